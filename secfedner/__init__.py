@@ -1,0 +1,56 @@
+"""Train one named-entity tagger across organisations that may not share text.
+
+The names in `__all__`, here and in `secfedner.secagg`, are the public interface. They are loaded
+on first use, so that `secfedner.secagg` and `--help` need no torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from secfedner.errors import InputError, ProtocolError, RunError, SecfednerError
+
+if TYPE_CHECKING:
+    from secfedner._api import run
+    from secfedner.data._conll import read
+    from secfedner.data._documents import Document, Entity
+    from secfedner.federation._result import Result
+    from secfedner.model._scoring import Scores
+    from secfedner.model._tagger import Tagger
+    from secfedner.plan import Plan
+
+__version__ = "0.1.0"
+__all__ = [
+    "Document",
+    "Entity",
+    "InputError",
+    "Plan",
+    "ProtocolError",
+    "Result",
+    "RunError",
+    "Scores",
+    "SecfednerError",
+    "Tagger",
+    "read",
+    "run",
+]
+
+_HOMES = {
+    "Document": "data._documents",
+    "Entity": "data._documents",
+    "Plan": "plan",
+    "Result": "federation._result",
+    "Scores": "model._scoring",
+    "Tagger": "model._tagger",
+    "read": "data._conll",
+    "run": "_api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'secfedner' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"secfedner.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from secfedner.cli._main import main
+
+main()

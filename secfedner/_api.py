@@ -1,0 +1,42 @@
+"""`secfedner.run`."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+from secfedner._files import PathLike
+from secfedner._progress import Progress
+from secfedner.data._sources import Source
+from secfedner.federation._folder import RunFolder
+from secfedner.federation._inputs import Sources
+from secfedner.federation._result import Result
+from secfedner.federation._run import run_in
+from secfedner.plan import Plan
+from secfedner.report._display import display
+
+
+def run(
+    plan: Plan | None = None,
+    *,
+    train: Source | None = None,
+    sites: Sequence[Source] | None = None,
+    dev: Source | None = None,
+    test: Source | None = None,
+    vectors: PathLike | None = None,
+    out: PathLike | None = None,
+    resume: bool = False,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Result:
+    """Train a tagger across sites on this machine, as `secfedner run` does.
+
+    `train` is split among `plan.clients` sites; `sites` gives each site's data by itself; with
+    neither, the synthetic demo corpus is used. Data is a path, a list of paths, or documents from
+    `read`. With `progress`, the command's display goes to stderr. Without it, warnings go through
+    the `warnings` module.
+    """
+    folder = RunFolder.choose(None if out is None else Path(out), resume)
+    sources = Sources(train, sites, dev, test)
+    vectors_path = None if vectors is None else Path(vectors)
+    with display() if progress else nullcontext(Progress()) as shown:
+        return run_in(folder, plan or Plan(), sources, vectors_path, resume, workers, shown)

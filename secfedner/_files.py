@@ -1,0 +1,101 @@
+"""Atomic writes, and reads of the project's own versioned files."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from secfedner.errors import InputError, RunError
+
+PathLike = str | os.PathLike[str]
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failure to write at `path` into an error that names the cause."""
+    try:
+        yield
+    except OSError as error:
+        raise RunError(
+            f"{path}: cannot write ({error.strerror}). Free some space or fix the permissions, "
+            "then try again."
+        ) from None
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[BinaryIO]:
+    """Write a file that only its owner can read, and that appears whole or not at all."""
+    partial = path.with_name(path.name + PARTIAL_SUFFIX)
+    with writing(path):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        partial.unlink(missing_ok=True)
+        try:
+            descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+            with os.fdopen(descriptor, "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+        _sync_folder(path.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    # The protocol relies on a rename outliving a power cut.
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic_file(path) as file:
+        file.write(content)
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    write_bytes(path, json.dumps(content, indent=2, allow_nan=False).encode() + b"\n")
+
+
+def unreadable(path: Path, error: OSError) -> InputError:
+    if isinstance(error, FileNotFoundError):
+        return InputError(f"{path}: no such file. Check the path.")
+    if isinstance(error, IsADirectoryError):
+        return InputError(f"{path}: this is a folder. Give the path of a file.")
+    return InputError(f"{path}: cannot read ({error.strerror}). Check the path and permissions.")
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def damaged(path: Path) -> InputError:
+    return InputError(f"{path}: the file is damaged. Restore it from a copy, or train again.")
+
+
+def check_version(path: Path, found: object, newest: int) -> None:
+    if type(found) is not int or found < 1:
+        raise damaged(path)
+    if found > newest:
+        raise InputError(
+            f"{path}: format version {found} is from a newer release. Upgrade secfedner."
+        )
+
+
+@contextmanager
+def stored_json(path: Path, newest: int) -> Iterator[dict[str, Any]]:
+    """Open one of the project's JSON files. A missing or mistyped entry means it is damaged."""
+    try:
+        content = json.loads(read_bytes(path))
+        check_version(path, content["version"], newest)
+        yield content
+    except (KeyError, TypeError, ValueError, RecursionError):
+        raise damaged(path) from None

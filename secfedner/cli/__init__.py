@@ -1,0 +1,1 @@
+"""Private: argument parsing. The commands and flags themselves are public."""

@@ -1,0 +1,1 @@
+"""Private: readers, documents, splits and the demo corpus."""

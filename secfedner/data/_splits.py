@@ -1,0 +1,55 @@
+"""Deal pooled sentences to simulated sites."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from secfedner.data._documents import Sentence, labels_of
+from secfedner.errors import InputError
+
+# The paper's skewed sites grow from 200 to 872 sentences.
+_SKEW = 872 / 200
+
+
+def split(sentences: Sequence[Sentence], sites: int, kind: str, seed: int) -> list[list[Sentence]]:
+    if sites > len(sentences):
+        raise InputError(
+            f"There are {sites} sites but only {len(sentences)} training sentences. "
+            "Lower --clients, or give more data."
+        )
+    # Raw draws are the one stream that NumPy keeps stable, and resuming needs the same split.
+    order = np.argsort(np.random.PCG64(seed).random_raw(len(sentences)), kind="stable")
+    shuffled = [sentences[index] for index in order]
+    owners = _balanced(shuffled, sites) if kind == "uniform" else _skewed(len(shuffled), sites)
+    shares: list[list[Sentence]] = [[] for _ in range(sites)]
+    for sentence, owner in zip(shuffled, owners, strict=True):
+        shares[owner].append(sentence)
+    return shares
+
+
+def _balanced(sentences: Sequence[Sentence], sites: int) -> NDArray[np.int64]:
+    """Sizes differ by one at most, and each sentence goes where its entity types are scarcest."""
+    columns = {label: index for index, label in enumerate(labels_of(sentences))}
+    counts = np.zeros((len(sentences), len(columns)), np.int64)
+    for row, sentence in enumerate(sentences):
+        for span in sentence.spans:
+            counts[row, columns[span.label]] += 1
+    rarity = counts.sum() // np.maximum(counts.sum(axis=0), 1)
+    room = np.bincount(np.arange(len(sentences)) % sites)
+    held = np.zeros((sites, len(columns)), np.int64)
+    owners = np.empty(len(sentences), np.int64)
+    # Sentences with many entities go first, so that the light ones can even out the rest.
+    for row in np.argsort(-(counts @ rarity), kind="stable"):
+        crowding = np.where(room > 0, held @ (counts[row] * rarity), np.iinfo(np.int64).max)
+        owner = owners[row] = np.lexsort((-room, crowding))[0]
+        held[owner] += counts[row]
+        room[owner] -= 1
+    return owners
+
+
+def _skewed(count: int, sites: int) -> NDArray[np.int64]:
+    """Sizes rise in a straight line, and no site is empty."""
+    shares = np.cumsum(np.linspace(1, _SKEW, sites))
+    ends = np.rint(shares / shares[-1] * (count - sites)).astype(np.int64)
+    return np.repeat(np.arange(sites), np.diff(ends, prepend=0) + 1)

@@ -1,0 +1,42 @@
+"""The errors that secfedner raises. None of them quotes the user's text."""
+
+import traceback
+
+__all__ = ["InputError", "ProtocolError", "RunError", "SecfednerError"]
+
+
+class SecfednerError(Exception):
+    """Base class of every error that secfedner raises on purpose."""
+
+
+class InputError(SecfednerError):
+    """A file, a setting or an argument is wrong. The message names the fix. Exit status 2."""
+
+
+class RunError(SecfednerError):
+    """A run that had started could not go on. Exit status 1."""
+
+
+class ProtocolError(RunError):
+    """A message failed a check. The party that raised this takes no further message.
+
+    `check` names the check. `sender` names a site only where its signature proves the fault.
+    """
+
+    def __init__(self, check: str, detail: str, sender: str | None = None) -> None:
+        super().__init__(check, detail, sender)
+        self.check = check
+        self.detail = detail
+        self.sender = sender
+
+    def __str__(self) -> str:
+        blame = f" (signed by {self.sender})" if self.sender else ""
+        return f"the '{self.check}' check failed: {self.detail}{blame}"
+
+
+def _describe_bug(error: BaseException) -> str:
+    """Where an unexpected error arose. Its own message is left out, since that may quote text."""
+    if isinstance(error, MemoryError):
+        return "The machine ran out of memory. Use fewer sites, or a smaller model."
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    return f"An unexpected {type(error).__name__} is a bug in secfedner. It arose here:\n{frames}"

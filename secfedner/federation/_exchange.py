@@ -1,0 +1,59 @@
+"""Carry a simulation's messages between its sites and its coordinator."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from secfedner._progress import Progress
+from secfedner.federation._folder import RunFolder
+from secfedner.federation._pool import Answers, Pool
+from secfedner.plan import Plan
+from secfedner.secagg import Coordinator
+
+# With recovery, a site sends an offer, an upload, a pledge and a release.
+_RECOVERY_STAGES = 4
+
+
+def simulated_dropouts(plan: Plan, round: int) -> dict[str, int]:
+    """The sites that go silent in this round, each with the first stage that it misses."""
+    rng = np.random.default_rng([plan.seed, round, 0xD509])
+    stages = _RECOVERY_STAGES if plan._is_masked else 1
+    names = sorted(plan.roster or ())
+    return {
+        name: int(rng.integers(stages)) for name in names if rng.random() < plan.simulate_dropout
+    }
+
+
+class Exchange:
+    def __init__(
+        self, coordinator: Coordinator, pool: Pool, folder: RunFolder, progress: Progress
+    ) -> None:
+        self._coordinator = coordinator
+        self._pool = pool
+        self._folder = folder
+        self._progress = progress
+        self.bytes_sent = 0
+
+    def finish(self, answers: Answers, dropouts: Mapping[str, int] | None = None) -> None:
+        """Relay messages until the coordinator waits for none."""
+        stage = 0
+        while self._coordinator.waiting_for:
+            silent = {name for name, first in (dropouts or {}).items() if first <= stage}
+            self._deliver(answers, silent)
+            recipients: dict[bytes, list[str]] = {}
+            for name, reply in self._coordinator.close().items():
+                recipients.setdefault(reply, []).append(name)
+            calls = [("receive", names, [reply]) for reply, names in recipients.items()]
+            answers = self._pool.call(calls)
+            stage += 1
+        self._deliver(answers, set())
+
+    def _deliver(self, answers: Answers, silent: set[str]) -> None:
+        for name, (send, store, warning) in answers:
+            if warning:
+                self._progress.warn(warning)
+            if store:
+                self._folder.save_memory(name, store)
+            if send and name not in silent:
+                self.bytes_sent += len(send)
+                self._coordinator.receive(send)

@@ -1,0 +1,136 @@
+"""The run folder: the plan, the keys, the checkpoint and the result."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import safetensors.numpy
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError, safe_open
+
+from secfedner._files import (
+    check_version,
+    damaged,
+    read_bytes,
+    stored_json,
+    write_bytes,
+    write_json,
+)
+from secfedner.errors import InputError
+from secfedner.federation._shared_state import SharedState
+from secfedner.plan import Plan
+
+_VERSION = 1
+_DEFAULT_PARENT = Path("runs")
+
+
+class RunFolder:
+    """The plan is written last when a run is set up, so a folder with one can be resumed."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.plan_path = path / "plan.toml"
+        self.result_path = path / "result.json"
+        self.model_path = path / "model"
+        self._inputs_path = path / "inputs.json"
+        self._checkpoint_path = path / "checkpoint.safetensors"
+        self._marker = path / ".secfedner-run"
+
+    @classmethod
+    def choose(cls, out: Path | None, resume: bool) -> "RunFolder":
+        """Without `out`: the newest folder under runs/ when resuming, or else a new one there."""
+        if out is not None:
+            return cls(out)
+        earlier = list(_DEFAULT_PARENT.glob("*/.secfedner-run")) if resume else []
+        if earlier:
+            return cls(max(earlier, key=lambda marker: marker.stat().st_mtime_ns).parent)
+        stamp = datetime.now().strftime("%Y%m%d-%H%M%S")
+        path, attempt = _DEFAULT_PARENT / stamp, 1
+        while path.exists():
+            attempt += 1
+            path = _DEFAULT_PARENT / f"{stamp}-{attempt}"
+        return cls(path)
+
+    @property
+    def has_run(self) -> bool:
+        return self.plan_path.is_file() and self._inputs_path.is_file()
+
+    def refuse_if_taken(self) -> None:
+        if self.has_run:
+            raise InputError(
+                f"{self.path} already holds a run. Add --resume to go on with it, "
+                "or choose another folder with --out."
+            )
+        if not self.path.exists():
+            return
+        # A run that was killed while it was being set up holds nothing of value.
+        set_up_files = (self._marker.name, ".lock", "keys", "inputs.json", "plan.toml.")
+        if self.path.is_dir():
+            allowed = set_up_files if self._marker.exists() else ()
+            if all(entry.name.startswith(allowed) for entry in self.path.iterdir()):
+                return
+        raise InputError(f"{self.path} is not an empty folder. Choose another one with --out.")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._marker.touch()
+            held = FileLock(self.path / ".lock", timeout=0).acquire()
+        except Timeout:
+            raise InputError(f"{self.path} is in use by another run. Wait for it to end.") from None
+        except OSError as error:
+            raise InputError(
+                f"{self.path}: cannot write here ({error.strerror}). Choose another --out."
+            ) from None
+        with held:
+            yield
+
+    def set_up(self, plan: Plan, inputs: dict[str, Any], identities: dict[str, bytes]) -> None:
+        for name, identity in identities.items():
+            write_json(self._identity_path(name), {"version": _VERSION, "ed25519": identity.hex()})
+        write_json(self._inputs_path, {"version": _VERSION, **inputs})
+        write_bytes(self.plan_path, plan._toml())
+
+    def inputs(self) -> dict[str, Any]:
+        with stored_json(self._inputs_path, _VERSION) as stored:
+            return {name: stored[name] for name in ("sources", "digests", "vectors")}
+
+    def identity(self, name: str) -> bytes:
+        with stored_json(self._identity_path(name), _VERSION) as stored:
+            return bytes.fromhex(stored["ed25519"])
+
+    def memory(self, name: str) -> bytes | None:
+        """None only before the first checkpoint: later, a lost memory would change the keys."""
+        path = self._memory_path(name)
+        return read_bytes(path) if path.exists() or self._checkpoint_path.exists() else None
+
+    def save_memory(self, name: str, memory: bytes) -> None:
+        write_bytes(self._memory_path(name), memory)
+
+    def checkpoint(self) -> tuple[SharedState, dict[str, Any]]:
+        """The sites' state and the driver's record, after the last finished round."""
+        path = self._checkpoint_path
+        if not path.exists():
+            return SharedState(), {}
+        try:
+            with safe_open(path, "numpy") as file:
+                metadata = file.metadata()
+                check_version(path, int(metadata["version"]), _VERSION)
+                state = SharedState.from_arrays(safetensors.numpy.load_file(path))
+                return state, json.loads(metadata["record"])
+        except (SafetensorError, OSError, KeyError, TypeError, ValueError):
+            raise damaged(path) from None
+
+    def save_checkpoint(self, state: SharedState, record: dict[str, Any]) -> None:
+        metadata = {"version": str(_VERSION), "record": json.dumps(record)}
+        write_bytes(self._checkpoint_path, safetensors.numpy.save(state.arrays(), metadata))
+
+    def _identity_path(self, name: str) -> Path:
+        return self.path / "keys" / f"{name}.identity"
+
+    def _memory_path(self, name: str) -> Path:
+        return self.path / "keys" / f"{name}.memory"

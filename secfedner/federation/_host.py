@@ -1,0 +1,59 @@
+"""Some of a simulation's sites, behind calls whose arguments are plain values."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import safetensors.numpy
+
+from secfedner._progress import Progress
+from secfedner.data._documents import Sentence, Span
+from secfedner.federation._shared_state import SharedState
+from secfedner.federation._site import TrainingSite
+from secfedner.plan import Plan
+from secfedner.secagg import Identity
+from secfedner.vocab._vectors import find_vectors
+
+# An action, the sites that take it, and its arguments. A broadcast thus crosses a pipe once.
+Call = tuple[str, Sequence[str], Sequence[Any]]
+
+
+def plain_sentences(sentences: Sequence[Sentence]) -> list[Any]:
+    return [(sentence.words, sentence.spans) for sentence in sentences]
+
+
+class Host:
+    def __init__(self) -> None:
+        self._sites: dict[str, TrainingSite] = {}
+
+    def serve(self, calls: Sequence[Call]) -> Iterator[tuple[str, Any]]:
+        """Yield each site's answer as soon as it is ready."""
+        for action, names, arguments in calls:
+            for name in names:
+                if action == "start":
+                    yield name, self._start(name, *arguments)
+                elif action == "state":
+                    yield name, safetensors.numpy.save(self._sites[name].state.arrays())
+                else:
+                    yield name, getattr(self._sites[name], action)(*arguments)
+
+    def _start(
+        self,
+        name: str,
+        settings: dict[str, Any],
+        identity: bytes,
+        memory: bytes | None,
+        sentences: list[Any],
+        state: bytes,
+    ) -> Any:
+        plan = Plan(**settings)
+        digest = plan.vectors_digest
+        self._sites[name] = TrainingSite(
+            plan,
+            name,
+            Identity(identity),
+            memory,
+            [Sentence(words, tuple(Span(*span) for span in spans)) for words, spans in sentences],
+            find_vectors(digest, None, None, Progress()) if digest else None,
+            SharedState.from_arrays(safetensors.numpy.load(state)),
+        )
+        return self._sites[name].hello()

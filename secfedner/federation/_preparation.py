@@ -1,0 +1,89 @@
+"""Everything that a run checks before it trains, for a new run and for a resumed one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from secfedner._progress import Progress
+from secfedner.errors import InputError
+from secfedner.federation import _schedule
+from secfedner.federation._folder import RunFolder
+from secfedner.federation._inputs import Corpus, Sources, gather
+from secfedner.model._blueprint import layout_for
+from secfedner.plan import Plan
+from secfedner.secagg import Identity
+from secfedner.secagg._terms import MAX_LENGTH
+from secfedner.vocab._vectors import Vectors, find_vectors, open_vectors
+
+
+@dataclass(frozen=True)
+class Job:
+    plan: Plan
+    corpus: Corpus
+    vectors: Vectors | None
+    vectors_path: Path | None
+
+
+def new_job(
+    plan: Plan, sources: Sources, vectors_path: Path | None, progress: Progress
+) -> tuple[Job, dict[str, bytes]]:
+    """The job, and a fresh private identity for each simulated site."""
+    corpus, plan = gather(sources, plan)
+    vectors = _vectors_for(plan, vectors_path, progress)
+    width = len(str(plan.clients))
+    identities = {f"site-{number:0{width}}": Identity() for number in range(1, plan.clients + 1)}
+    plan = plan.replace(
+        vectors_digest=vectors and vectors.digest,
+        vectors_dimension=vectors and vectors.dimension,
+        roster={name: identity.public_key.hex() for name, identity in identities.items()},
+    )
+    if layout_for(plan).size >= MAX_LENGTH:
+        raise InputError(
+            f"The model would have over {MAX_LENGTH:,} weights. Lower table_rows or hidden."
+        )
+    _schedule.terms_for(plan)
+    job = Job(plan, corpus, vectors, vectors_path and vectors_path.absolute())
+    return job, {name: identity.export() for name, identity in identities.items()}
+
+
+def resumed_job(
+    folder: RunFolder, asked: Plan, sources: Sources, vectors_path: Path | None, progress: Progress
+) -> Job:
+    plan, inputs = Plan.load(folder.plan_path), folder.inputs()
+    way_out = "or start a new run in another folder."
+    for name, value in asked._given.items():
+        # A simulation makes its own identities, so a roster from a plan file was never used.
+        if name != "roster" and value != getattr(plan, name):
+            raise InputError(
+                f"{folder.path} was started with {name} = {getattr(plan, name)}, not {value}. "
+                f"Leave that setting out, {way_out}"
+            )
+    sources = sources.or_else(inputs["sources"])
+    corpus, _ = gather(sources, plan)
+    for part, digest in corpus.digests().items():
+        if digest != inputs["digests"].get(part):
+            raise InputError(
+                f"The {part} data differs from what {folder.path} was started with. "
+                f"Give the same data, {way_out}"
+            )
+    last_path = Path(inputs["vectors"]) if inputs["vectors"] else None
+    vectors = None
+    if plan.vectors_digest:
+        vectors = find_vectors(plan.vectors_digest, vectors_path, last_path, progress)
+    elif vectors_path and "vocab" not in asked._given:
+        raise InputError(f"{folder.path} was started without --vectors. Leave it out, {way_out}")
+    return Job(plan, corpus, vectors, vectors_path.absolute() if vectors_path else last_path)
+
+
+def _vectors_for(plan: Plan, path: Path | None, progress: Progress) -> Vectors | None:
+    if "vocab" in plan._given and not plan._uses_vectors:
+        if path:
+            progress.warn(f"--vocab {plan.vocab} uses no public vectors, so --vectors is ignored.")
+        return None
+    if plan.vectors_digest:
+        return find_vectors(plan.vectors_digest, path, None, progress)
+    if path is None and plan._uses_vectors:
+        raise InputError(
+            f"--vocab {plan.vocab} needs public word vectors. Give a GloVe or word2vec text file "
+            "with --vectors, or use --vocab hashed."
+        )
+    return open_vectors(path, progress) if path else None

@@ -1,0 +1,35 @@
+"""What every site holds alike between rounds."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from secfedner.federation._global_step import GlobalModel
+
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass
+class SharedState:
+    total_size: int = 0  # of all sites' data, once they have added it up
+    model: GlobalModel | None = None
+
+    @property
+    def round(self) -> int:
+        return self.model.round if self.model else 0
+
+    def arrays(self) -> Arrays:
+        model = vars(self.model) if self.model else {}
+        every = {"total_size": self.total_size, **model}
+        return {name: np.asarray(value) for name, value in every.items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "SharedState":
+        model = None
+        if "weights" in arrays:
+            vectors = (arrays[name].copy() for name in ("weights", "mean", "variance"))
+            weights, mean, variance = vectors
+            model = GlobalModel(weights, mean, variance, int(arrays["round"]), int(arrays["steps"]))
+        return cls(int(arrays["total_size"]), model)

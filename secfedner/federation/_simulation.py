@@ -1,0 +1,161 @@
+"""The driver that runs a whole federation on one machine, with every check on."""
+
+import hashlib
+import time
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import safetensors.numpy
+
+from secfedner._progress import Progress
+from secfedner.errors import RunError
+from secfedner.federation import _schedule
+from secfedner.federation._exchange import Exchange, simulated_dropouts
+from secfedner.federation._folder import RunFolder
+from secfedner.federation._global_step import GlobalModel
+from secfedner.federation._host import plain_sentences
+from secfedner.federation._pool import Answers, Pool
+from secfedner.federation._preparation import Job
+from secfedner.federation._result import Result
+from secfedner.federation._shared_state import SharedState
+from secfedner.model import _storage
+from secfedner.model._blueprint import Blueprint
+from secfedner.model._scorer import Scorer
+from secfedner.model._training import sentences_per_round
+from secfedner.secagg import Coordinator
+
+_EVALUATIONS = 10
+
+
+@dataclass
+class _Record:
+    """The driver's own account of the run. It is stored with each checkpoint."""
+
+    history: list[dict[str, Any]] = field(default_factory=list)
+    seconds: float = 0.0
+    sentences_read: int = 0
+    bytes_sent: int = 0
+
+
+def simulate(job: Job, folder: RunFolder, workers: int | None, progress: Progress) -> Result:
+    sizes = dict(zip(sorted(job.plan.roster or ()), map(len, job.corpus.sites), strict=True))
+    with Pool(sizes, workers) as pool:
+        return _Simulation(job, folder, pool, sizes, progress).run()
+
+
+class _Simulation:
+    def __init__(
+        self, job: Job, folder: RunFolder, pool: Pool, sizes: dict[str, int], progress: Progress
+    ) -> None:
+        self._job, self._plan = job, job.plan
+        self._folder = folder
+        self._pool = pool
+        self._sizes = sizes
+        self._names = list(sizes)
+        self._progress = progress
+        self._state, record = folder.checkpoint()
+        self._record = _Record(**record)
+        self._began = time.monotonic() - self._record.seconds
+        self._coordinator = Coordinator(_schedule.terms_for(job.plan))
+        self._exchange = Exchange(self._coordinator, pool, folder, progress)
+        self._exchange.bytes_sent = self._record.bytes_sent
+
+    def run(self) -> Result:
+        self._report()
+        self._exchange.finish(self._start_sites())
+        if not self._state.total_size:
+            self._coordinator.begin(_schedule.SIZES)
+            self._exchange.finish(self._pool.call([("give_size", self._names, [])]))
+            self._fetch_state()
+        self._blueprint = Blueprint.of(self._plan, self._job.vectors, self._ask("vocabulary_key"))
+        corpus = self._job.corpus
+        watched = corpus.dev or corpus.test
+        self._watcher = Scorer(self._blueprint, watched) if watched else None
+        while self._state.round < self._plan.rounds:
+            self._run_round(self._state.round + 1)
+        self._take_stock()
+        self._coordinator.confirm()
+        self._exchange.finish(self._pool.call([("sign_model", self._names, [])]))
+        model = self._state.model
+        if model is None or not model.steps:
+            raise RunError(
+                "Every round was skipped, since too many sites dropped out. "
+                "Raise --max-dropouts or lower --simulate-dropout, in a new run."
+            )
+        _storage.save(
+            self._folder.model_path, self._blueprint, model.weights, self._job.vectors_path
+        )
+        return self._result(model)
+
+    def _start_sites(self) -> Answers:
+        folder, settings = self._folder, self._plan.model_dump()
+        state = safetensors.numpy.save(self._state.arrays())
+        for name, sentences in zip(self._names, self._job.corpus.sites, strict=True):
+            secrets = folder.identity(name), folder.memory(name)
+            arguments = [settings, *secrets, plain_sentences(sentences), state]
+            yield from self._pool.call([("start", [name], arguments)])
+
+    def _run_round(self, number: int) -> None:
+        dropouts = simulated_dropouts(self._plan, number)
+        absent = [name for name in self._names if dropouts.get(name) == 0]
+        present = [name for name in self._names if name not in absent]
+        answers = self._pool.call([("train", present, []), ("sit_out", absent, [])])
+        # The last round is scored and stored while the workers train. It is on disk before any
+        # message of this round is relayed, so a restart never goes back further than one round.
+        self._take_stock()
+        self._coordinator.begin(_schedule.training_round(number, self._blueprint.layout.size))
+        self._exchange.finish(answers, dropouts)
+        self._record.sentences_read += sum(
+            sentences_per_round(self._sizes[name], self._plan.local_epochs) for name in present
+        )
+        self._fetch_state()
+
+    def _ask(self, question: str) -> Any:
+        """Ask one site for what all of them hold alike."""
+        return dict(self._pool.call([(question, self._names[:1], [])]))[self._names[0]]
+
+    def _fetch_state(self) -> None:
+        self._state = SharedState.from_arrays(safetensors.numpy.load(self._ask("state")))
+
+    def _take_stock(self) -> None:
+        model, record, rounds = self._state.model, self._record, self._plan.rounds
+        done = self._state.round
+        is_due = done * _EVALUATIONS // rounds > (done - 1) * _EVALUATIONS // rounds
+        is_new = not record.history or record.history[-1]["round"] < done
+        if self._watcher and model and is_due and is_new:
+            f1 = self._watcher.scores(model.weights).f1
+            on = "dev" if self._job.corpus.dev else "test"
+            record.history.append({"round": done, "epochs": self._epochs(), "f1": f1, "on": on})
+        record.seconds = time.monotonic() - self._began
+        record.bytes_sent = self._exchange.bytes_sent
+        self._folder.save_checkpoint(self._state, asdict(record))
+        self._report()
+
+    def _report(self) -> None:
+        detail = "".join(f"{e['on']} F1 {100 * e['f1']:.1f}" for e in self._record.history[-1:])
+        self._progress.advance("Round", self._state.round, self._plan.rounds, detail)
+
+    def _epochs(self) -> float:
+        return round(self._record.sentences_read / sum(self._sizes.values()), 3)
+
+    def _result(self, model: GlobalModel) -> Result:
+        corpus = self._job.corpus
+        both = corpus.dev and corpus.test
+        scorer = Scorer(self._blueprint, corpus.test) if both else self._watcher
+        scores = scorer.scores(model.weights) if scorer else None
+        return Result(
+            precision=scores.precision if scores else None,
+            recall=scores.recall if scores else None,
+            f1=scores.f1 if scores else None,
+            by_type=scores.by_type if scores else {},
+            scored_on="test" if corpus.test else "dev" if corpus.dev else None,
+            synthetic=corpus.synthetic,
+            history=self._record.history,
+            epochs=self._epochs(),
+            seconds=round(time.monotonic() - self._began, 2),
+            skipped_rounds=model.round - model.steps,
+            bytes_sent=self._exchange.bytes_sent,
+            privacy=None,
+            model_digest=hashlib.sha256(model.weights.tobytes()).hexdigest(),
+            folder=self._folder.path,
+        )

@@ -1,0 +1,130 @@
+"""A site of a federation: it trains locally, and steps the global model from each opened sum.
+
+Like the protocol beneath it, it takes messages and returns messages, and does no I/O.
+"""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from secfedner import secagg
+from secfedner.data._documents import Sentence
+from secfedner.federation import _quantise, _schedule
+from secfedner.federation._global_step import GlobalModel
+from secfedner.federation._shared_state import SharedState
+from secfedner.model._blueprint import Blueprint, layout_for
+from secfedner.model._network import Network
+from secfedner.model._tagset import Tagset
+from secfedner.model._training import Recipe, Trainer
+from secfedner.plan import Plan
+from secfedner.vocab._vectors import Vectors
+
+
+class Reply(NamedTuple):
+    """`store` must be on disk before `send` leaves. `warning` is for the site's own operator."""
+
+    send: bytes | None
+    store: bytes | None
+    warning: str | None = None
+
+
+class TrainingSite:
+    def __init__(
+        self,
+        plan: Plan,
+        name: str,
+        identity: secagg.Identity,
+        memory: bytes | None,
+        sentences: Sequence[Sentence],
+        vectors: Vectors | None,
+        state: SharedState,
+    ) -> None:
+        self.state = state
+        self._plan = plan
+        self._name = name
+        self._sentences = sentences
+        self._vectors = vectors
+        self._protocol = secagg.Site(_schedule.terms_for(plan), name, identity, memory)
+        self._on_outcome: Callable[[secagg.Step], None] | None = None
+        self._trainer: Trainer | None = None
+
+    def hello(self) -> Reply:
+        return self._reply(self._protocol.hello())
+
+    def receive(self, message: bytes) -> Reply:
+        step = self._protocol.receive(message)
+        if step.send is None and self._on_outcome:
+            on_outcome, self._on_outcome = self._on_outcome, None
+            on_outcome(step)
+        return self._reply(step)
+
+    def vocabulary_key(self) -> bytes:
+        return self._protocol.shared_key("vocabulary")
+
+    def give_size(self) -> Reply:
+        self._on_outcome = self._keep_total_size
+        return self._reply(self._protocol.begin(_schedule.SIZES, [len(self._sentences)]))
+
+    def train(self) -> Reply:
+        """Train for the next round, and give the update to the secure sum."""
+        model, trainer = self._model(), self._trainer or self._make_trainer()
+        weights = trainer.network.weights
+        weights[:] = model.weights
+        trainer.train(model.round + 1)
+        weights -= model.weights
+        vector, clipped = _quantise.quantise(weights, len(self._sentences), self.state.total_size)
+        warning = (
+            f"{self._name}, round {model.round + 1}: {clipped} changes to weights were beyond "
+            f"±{_quantise.LIMIT:g} and were clipped. Lower --learning-rate."
+        )
+        return self._begin_round(vector)._replace(warning=warning if clipped else None)
+
+    def sit_out(self) -> Reply:
+        """Give nothing to the next round, but follow its outcome."""
+        return self._begin_round(None)
+
+    def sign_model(self) -> Reply:
+        return self._reply(self._protocol.confirm(self._model_digest()))
+
+    def _model(self) -> GlobalModel:
+        if self.state.model is None:
+            weights = layout_for(self._plan).initial_weights(self._plan.seed)
+            self.state.model = GlobalModel.initial(weights)
+        return self.state.model
+
+    def _make_trainer(self) -> Trainer:
+        plan = self._plan
+        blueprint = Blueprint.of(plan, self._vectors, self.vocabulary_key())
+        recipe = Recipe(**plan.model_dump(include=set(Recipe.__annotations__)))
+        seed = plan.seed, sorted(plan.roster or ()).index(self._name)
+        network = Network(blueprint.layout, Tagset(blueprint.labels))
+        self._trainer = Trainer(network, self._sentences, blueprint.vocabulary(), recipe, seed)
+        return self._trainer
+
+    def _begin_round(self, vector: _quantise.Integers | None) -> Reply:
+        model = self._model()
+        round = _schedule.training_round(model.round + 1, len(model.weights))
+        self._on_outcome = self._step_model
+        return self._reply(self._protocol.begin(round, vector, self._model_digest()))
+
+    def _keep_total_size(self, outcome: secagg.Step) -> None:
+        if outcome.total is not None:
+            self.state.total_size = int(outcome.total[0])
+
+    def _step_model(self, outcome: secagg.Step) -> None:
+        model, plan = self._model(), self._plan
+        if outcome.total is None:
+            model.skip()
+            return
+        delta = _quantise.average(outcome.total, self.state.total_size)
+        if plan.global_step == "adam":
+            model.adam_step(delta, plan.global_learning_rate, plan.rounds)
+        else:
+            model.plain_step(delta)
+
+    def _model_digest(self) -> bytes:
+        return hashlib.sha256(self._model().weights.astype("<f4", copy=False).data).digest()
+
+    @staticmethod
+    def _reply(step: secagg.Step) -> Reply:
+        return Reply(step.send, step.store)

@@ -1,0 +1,27 @@
+"""A worker process. It writes no file, so one that outlives a killed run can do no harm."""
+
+import contextlib
+import socket
+import sys
+
+from secfedner import errors
+from secfedner.federation import _pipe
+from secfedner.federation._host import Host
+
+
+def serve(pipe: socket.socket) -> None:
+    host = Host()
+    while True:
+        calls = _pipe.receive(pipe)
+        try:
+            for name, answer in host.serve(calls):
+                _pipe.send(pipe, (name, answer))
+        except errors.SecfednerError as error:
+            _pipe.send(pipe, (None, (type(error).__name__, error.args)))
+        except Exception as error:
+            _pipe.send(pipe, (None, ("RunError", [errors._describe_bug(error)])))
+
+
+if __name__ == "__main__":
+    with contextlib.suppress(EOFError, ConnectionError):
+        serve(socket.socket(fileno=int(sys.argv[1])))

@@ -1,0 +1,1 @@
+"""Private: the Bi-LSTM-CRF, its fast path, scoring and the saved tagger."""

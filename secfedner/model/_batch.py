@@ -1,0 +1,66 @@
+"""The arrays that the network reads for one batch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from secfedner.model._packing import Packing
+from secfedner.vocab._features import Features
+
+
+@dataclass
+class Batch:
+    """Every array has one row a word, in packed order, except `windows`."""
+
+    packing: Packing
+    places: NDArray[np.int64]  # each word's index in the flat arrays that it came from
+    table_rows: NDArray[np.int64]
+    windows: NDArray[np.int64]
+    window_offsets: NDArray[np.int64]
+    flags: NDArray[np.float32]
+    vectors: NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Dropout:
+    """Factors for the LSTM's input and output: zero, or one over the share that is kept."""
+
+    inputs: NDArray[np.float32]
+    outputs: NDArray[np.float32]
+
+    @classmethod
+    def draw(
+        cls, rate: float, words: int, inputs: int, outputs: int, rng: np.random.Generator
+    ) -> "Dropout":
+        # One byte a value is several times cheaper than a float, and as good.
+        threshold = round(rate * 256)
+        count = words * (inputs + outputs)
+        draws = rng.bit_generator.random_raw(count // 8 + 1).view(np.uint8)[:count]
+        factors = (draws >= threshold).astype(np.float32)
+        factors *= np.float32(256 / (256 - threshold))
+        first, second = factors[: words * inputs], factors[words * inputs :]
+        return cls(first.reshape(words, inputs), second.reshape(words, outputs))
+
+
+def make_batch(features: Features, starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> Batch:
+    """A batch of the word ranges that begin at `starts`, which must come longest first."""
+    packing = Packing(lengths)
+    places = packing.gather(starts)
+    words = features.words[places]
+    public = features.vocabulary.vectors
+    vectors = (
+        public.take(features.vector_rows[words])
+        if public
+        else np.empty((len(words), 0), np.float32)
+    )
+    windows, offsets = features.windows(words)
+    return Batch(
+        packing,
+        places,
+        features.table_rows[words],
+        windows,
+        offsets,
+        features.flags[words],
+        vectors,
+    )

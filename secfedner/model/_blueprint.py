@@ -1,0 +1,46 @@
+"""Everything about a model except its weights."""
+
+from dataclasses import dataclass, field
+
+from secfedner.model._tagset import Tagset
+from secfedner.model._weights import Layout
+from secfedner.plan import Plan
+from secfedner.vocab._features import FLAGS, Table, Vocabulary
+from secfedner.vocab._hashing import HashedTable, WordHasher
+from secfedner.vocab._vectors import Vectors
+
+
+def layout_for(plan: Plan) -> Layout:
+    """It needs no secret, so the coordinator can know the size of an upload."""
+    size, slots = (0, 0) if plan.vocab == "public" else (plan.table_rows, HashedTable.slots)
+    return Layout(
+        tags=len(Tagset(plan.labels or ())),
+        hidden=plan.hidden,
+        vector_dimension=plan.vectors_dimension or 0,
+        flags=FLAGS,
+        char_filters=plan.char_filters,
+        char_dimension=plan.char_dimension,
+        table_size=size,
+        table_slots=slots,
+        table_dimension=plan.table_dimension,
+    )
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    labels: tuple[str, ...]
+    vocab: str
+    layout: Layout
+    vectors: Vectors | None
+    key: bytes | None = field(repr=False)
+
+    @classmethod
+    def of(cls, plan: Plan, vectors: Vectors | None, key: bytes) -> "Blueprint":
+        needed_key = None if plan.vocab == "public" else key
+        return cls(plan.labels or (), plan.vocab, layout_for(plan), vectors, needed_key)
+
+    def vocabulary(self) -> Vocabulary:
+        table: Table | None = None
+        if self.key:
+            table = HashedTable(WordHasher(self.key), self.layout.table_size)
+        return Vocabulary(self.vectors, table)

@@ -1,0 +1,78 @@
+"""The CRF on packed batches: its loss with an analytic gradient, and Viterbi decoding."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from secfedner.model._packing import Packing
+
+Scores = NDArray[np.float64]
+
+
+class Chain(NamedTuple):
+    """Scores for the first tag, the last tag, and each pair (from, to); or their gradients."""
+
+    start: Scores
+    end: Scores
+    transitions: Scores
+
+
+def loss_and_gradients(
+    emissions: Scores, tags: NDArray[np.int16], chain: Chain, packing: Packing
+) -> tuple[float, Scores, Chain]:
+    """The summed negative log-likelihood. Its gradient is the marginals minus the gold counts.
+
+    `emissions` is (words, tags). The forward pass rescales each step in place of taking logs.
+    """
+    count, words = packing.count, np.arange(len(tags))
+    scores = emissions.copy()
+    scores[:count] += chain.start
+    scores[packing.last] += chain.end
+    scores -= scores.max(axis=1, keepdims=True)
+    peak = chain.transitions.max()
+    moves = np.exp(chain.transitions - peak)
+    likelihood = np.exp(scores)
+
+    forward, totals = likelihood.copy(), np.empty((len(tags), 1))
+    steps = list(zip(packing.offsets, packing.sizes, strict=True))
+    before = 0
+    for offset, size in steps:
+        here = forward[offset : offset + size]
+        if offset:
+            here *= forward[before : before + size] @ moves
+        here /= np.add.reduce(here, axis=1, keepdims=True, out=totals[offset : offset + size])
+        before = offset
+
+    backward, arriving = np.ones_like(forward), likelihood / totals
+    for (offset, size), (before, _) in zip(steps[:0:-1], steps[-2::-1], strict=True):
+        here = arriving[offset : offset + size]
+        here *= backward[offset : offset + size]
+        np.matmul(here, moves.T, out=backward[before : before + size])
+
+    gold_pairs = tags[packing.previous], tags[count:]
+    gold = scores[words, tags].sum() + (chain.transitions[gold_pairs] - peak).sum()
+    at_emissions = forward * backward
+    at_emissions[words, tags] -= 1
+    at_transitions = forward[packing.previous].T @ arriving[count:] * moves
+    np.subtract.at(at_transitions, gold_pairs, 1)
+    at_start, at_end = at_emissions[:count].sum(axis=0), at_emissions[packing.last].sum(axis=0)
+    return float(np.log(totals).sum() - gold), at_emissions, Chain(at_start, at_end, at_transitions)
+
+
+def decode(emissions: Scores, chain: Chain, packing: Packing) -> NDArray[np.int64]:
+    """The best tag of each word, in packed order."""
+    best = emissions.copy()
+    best[: packing.count] += chain.start
+    steps = list(zip(packing.offsets, packing.sizes, strict=True))
+    pairs = list(zip(steps[1:], packing.offsets, strict=False))
+    for (offset, size), before in pairs:
+        arriving = best[before : before + size].T[:, :, None] + chain.transitions[:, None, :]
+        best[offset : offset + size] += arriving.max(axis=0)
+    tags = np.empty(len(best), np.int64)
+    tags[packing.last] = (best[packing.last] + chain.end).argmax(axis=1)
+    # Finding the one pointer that a path uses is cheaper than storing all of them.
+    for (offset, size), before in reversed(pairs):
+        into = chain.transitions.T[tags[offset : offset + size]]
+        tags[before : before + size] = (best[before : before + size] + into).argmax(axis=1)
+    return tags

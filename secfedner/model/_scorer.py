@@ -1,0 +1,23 @@
+"""Score changing weights on fixed sentences."""
+
+from collections.abc import Sequence
+
+from secfedner.data._documents import Sentence
+from secfedner.model._blueprint import Blueprint
+from secfedner.model._network import Network
+from secfedner.model._prediction import predict
+from secfedner.model._scoring import Scores, score
+from secfedner.model._tagset import Tagset
+from secfedner.model._weights import Weights
+from secfedner.vocab._features import Features
+
+
+class Scorer:
+    def __init__(self, blueprint: Blueprint, sentences: Sequence[Sentence]) -> None:
+        self._sentences = sentences
+        self._features = Features([s.words for s in sentences], blueprint.vocabulary())
+        self._network = Network(blueprint.layout, Tagset(blueprint.labels))
+
+    def scores(self, weights: Weights) -> Scores:
+        self._network.weights[:] = weights
+        return score(self._sentences, predict(self._network, self._features))

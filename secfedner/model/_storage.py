@@ -1,0 +1,69 @@
+"""The model folder: model.json, weights.safetensors and, for a keyed vocabulary, its key."""
+
+import hashlib
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from secfedner._files import damaged, read_bytes, stored_json, write_bytes, write_json
+from secfedner._progress import Progress
+from secfedner.errors import InputError
+from secfedner.model._blueprint import Blueprint
+from secfedner.model._tagset import Tagset
+from secfedner.model._weights import Layout, Weights
+from secfedner.vocab._vectors import find_vectors
+
+_VERSION = 1
+_MANIFEST, _WEIGHTS, _KEY = "model.json", "weights.safetensors", "vocabulary.key"
+
+
+def save(folder: Path, blueprint: Blueprint, weights: Weights, vectors_path: Path | None) -> None:
+    files = {_WEIGHTS: safetensors.numpy.save(blueprint.layout.split(weights))}
+    if blueprint.key:
+        files[_KEY] = blueprint.key
+    for name, content in files.items():
+        write_bytes(folder / name, content)
+    vectors = blueprint.vectors and {"digest": blueprint.vectors.digest, "path": str(vectors_path)}
+    # The manifest comes last, so that a folder that has one is whole.
+    manifest = {
+        "version": _VERSION,
+        "labels": blueprint.labels,
+        "vocab": blueprint.vocab,
+        "layout": asdict(blueprint.layout),
+        "vectors": vectors,
+        "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
+    }
+    write_json(folder / _MANIFEST, manifest)
+
+
+def load(path: Path, vectors_path: Path | None, progress: Progress) -> tuple[Blueprint, Weights]:
+    """`path` is a model folder, or the run folder that holds one."""
+    folder = next((f for f in (path, path / "model") if (f / _MANIFEST).is_file()), None)
+    if folder is None:
+        raise InputError(
+            f"{path}: there is no finished model here. Give a run folder or its model folder. "
+            "If the run was interrupted, finish it with --resume."
+        )
+    with stored_json(folder / _MANIFEST, _VERSION) as manifest:
+
+        def checked(name: str) -> bytes:
+            content = read_bytes(folder / name)
+            if hashlib.sha256(content).hexdigest() != manifest["sha256"][name]:
+                raise damaged(folder / name)
+            return content
+
+        labels, vocab = tuple(map(str, manifest["labels"])), manifest["vocab"]
+        layout = Layout(**manifest["layout"])
+        parts = safetensors.numpy.load(checked(_WEIGHTS))
+        fits = all(parts[name].shape == part.shape for name, part in layout.parts.items())
+        if not fits or layout.tags != len(Tagset(labels)):
+            raise damaged(folder / _MANIFEST)
+        weights = np.concatenate([parts[name].ravel() for name in layout.parts])
+        key = checked(_KEY) if layout.table_slots else None
+        vectors = None
+        if layout.vector_dimension:
+            digest, last_path = manifest["vectors"]["digest"], Path(manifest["vectors"]["path"])
+            vectors = find_vectors(digest, vectors_path, last_path, progress)
+    return Blueprint(labels, vocab, layout, vectors, key), weights

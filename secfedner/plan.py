@@ -1,0 +1,160 @@
+"""The plan: the one frozen, validated description of a run."""
+
+import hashlib
+import json
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import tomli_w
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError
+
+from secfedner._files import PathLike, check_version, read_bytes
+from secfedner.data._schemes import is_tag
+from secfedner.data._text import BOM, decode
+from secfedner.errors import InputError
+from secfedner.secagg._terms import MAX_SITES, threshold_problem
+
+__all__ = ["Plan"]
+
+_VERSION = 1
+_MAX_LABELS = 200
+_Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+
+
+class Plan(BaseModel):
+    """The settings of a run. docs/settings.md explains each one.
+
+    `run` fills in what follows from the data, and stores the whole plan in the run folder.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+    # A setting added later must be None in older stored plans, so that their digests hold.
+    clients: int = Field(8, ge=1, le=MAX_SITES)
+    split: Literal["uniform", "skewed"] | None = None
+    seed: int = Field(1, ge=0, lt=2**63)
+    labels: tuple[str, ...] | None = Field(None, strict=False, min_length=1, max_length=_MAX_LABELS)
+
+    vocab: Literal["public", "hashed", "hybrid"] = "hashed"
+    vectors_digest: _Digest | None = None
+    vectors_dimension: int | None = Field(None, ge=1, le=2**14)
+    table_rows: int = Field(65_536, ge=1, le=2**22)
+    table_dimension: int = Field(16, ge=1, le=1024)
+    char_filters: int = Field(50, ge=0, le=1024)
+    char_dimension: int = Field(16, ge=1, le=256)
+    hidden: int = Field(100, ge=1, le=2048)
+
+    rounds: int = Field(200, ge=1, le=10**6)
+    local_epochs: float = Field(0.15, gt=0, le=1000)
+    batch_size: int = Field(20, ge=1, le=10**6)
+    learning_rate: float = Field(0.05, gt=0, le=1000)
+    max_gradient_norm: float = Field(5.0, gt=0)
+    dropout: float = Field(0.5, ge=0, le=0.95)
+    word_dropout: float = Field(0.5, ge=0)
+    global_step: Literal["adam", "plain"] = "adam"
+    global_learning_rate: float = Field(0.01, gt=0, le=10)
+
+    secure_agg: bool = True
+    max_dropouts: int = Field(0, ge=0)
+    colluders: int = Field(1, ge=1, le=MAX_SITES)
+    simulate_dropout: float = Field(0.0, ge=0, lt=1)
+    roster: dict[str, _Digest] | None = None
+
+    _given: dict[str, Any] = PrivateAttr()
+
+    def __init__(self, /, **settings: Any) -> None:
+        given = {name: value for name, value in settings.items() if value is not None}
+        try:
+            super().__init__(**(_defaults(given) | given))
+        except ValidationError as error:
+            raise InputError(_explain(error)) from None
+        self._given = {name: getattr(self, name) for name in given}
+        self._check_together()
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read a plan from a TOML file whose keys are the settings' names."""
+        return cls._with_flags(Path(path), {})
+
+    def replace(self, **settings: Any) -> Self:
+        """A validated copy with these settings changed. None restores a default."""
+        return type(self)(**(self._given | settings))
+
+    @classmethod
+    def _with_flags(cls, path: Path | None, flags: dict[str, Any]) -> Self:
+        """A file's settings and the flags that override them, checked as one."""
+        flags = {name: value for name, value in flags.items() if value is not None}
+        if path is None:
+            return cls(**flags)
+        settings = _read_toml(path) | flags
+        try:
+            return cls(**settings)
+        except InputError as error:
+            raise InputError(f"{path}{' and the flags' * bool(flags)}: {error}") from None
+
+    @property
+    def _uses_vectors(self) -> bool:
+        return self.vocab in ("public", "hybrid")
+
+    @property
+    def _is_masked(self) -> bool:
+        return self.secure_agg and self.clients > 1
+
+    def _stored(self) -> dict[str, Any]:
+        return {"version": _VERSION, **self.model_dump(exclude_none=True)}
+
+    def _toml(self) -> bytes:
+        return tomli_w.dumps(self._stored()).encode()
+
+    def _digest(self) -> bytes:
+        return hashlib.sha256(json.dumps(self._stored(), sort_keys=True).encode()).digest()
+
+    def _check_together(self) -> None:
+        labels = self.labels or ()
+        if len(set(labels)) < len(labels) or not all(is_tag(f"B-{label}") for label in labels):
+            raise InputError("labels: list each label once, with no white space in it.")
+        if self.simulate_dropout and not self.max_dropouts:
+            raise InputError(
+                "--simulate-dropout needs rounds that survive dropouts. Add --max-dropouts K."
+            )
+        # Until the number of sites is given, the data may still decide it.
+        if "clients" in self._given:
+            self._check_sites()
+
+    def _check_sites(self) -> None:
+        if self.max_dropouts >= self.clients:
+            raise InputError(
+                f"--max-dropouts must be less than the {self.clients} sites. Lower it."
+            )
+        problem = threshold_problem(self.clients, self.max_dropouts, self.colluders)
+        if self._is_masked and problem:
+            fix = "Add sites, or lower --max-dropouts or --colluders."
+            if self.clients == 2:
+                fix = "Use three sites or more, or give up the protection with --no-secure-agg."
+            raise InputError(f"Secure aggregation cannot protect this run: {problem}. {fix}")
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        settings = tomllib.loads(decode(read_bytes(path), path).removeprefix(BOM))
+    except (ValueError, RecursionError) as error:
+        line = re.search(r"\(at (line \d+)", str(error))
+        place = f"{path}, {line[1]}" if line else path
+        raise InputError(f"{place}: this is not TOML. Write lines like: rounds = 50") from None
+    check_version(path, settings.pop("version", _VERSION), _VERSION)
+    return settings
+
+
+def _defaults(given: dict[str, Any]) -> dict[str, Any]:
+    """The defaults that depend on other settings."""
+    return {"vocab": "public"} if "vectors_digest" in given else {}
+
+
+def _explain(error: ValidationError) -> str:
+    first = error.errors(include_input=False)[0]
+    name = str(first["loc"][0])
+    if first["type"] == "extra_forbidden":
+        return f"{name[:40]!r} is not a setting. The settings are: {', '.join(Plan.model_fields)}."
+    return f"The setting {name} is wrong: {first['msg'].replace('Input should', 'it should', 1)}."

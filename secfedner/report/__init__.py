@@ -1,0 +1,1 @@
+"""Private: what a person sees in the terminal."""

@@ -1,0 +1,226 @@
+"""The coordinator's state machine. It holds no key, and no site relies on its checks.
+
+Each stage gathers one kind of message with `receive`. `close` ends the stage, and returns what to
+send to each site. The driver decides when to stop waiting, since nothing here reads a clock.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from secfedner.errors import InputError, ProtocolError, RunError
+from secfedner.secagg import _messages as m
+from secfedner.secagg._epoch import epoch_id, keeps_group_secret
+from secfedner.secagg._masks import Scope, Vector
+from secfedner.secagg._party import Party
+from secfedner.secagg._recovery import cohort_id, unmasking_streams
+from secfedner.secagg._terms import Round, Terms
+from secfedner.secagg._wire import Channel
+
+Replies = dict[str, bytes]
+Announce = Callable[[NDArray[np.int32]], bytes]
+
+
+class Coordinator(Party):
+    """The coordinator of one key epoch. It starts by waiting for every site's hello."""
+
+    _bodies: dict[int, Any]
+    _signed: dict[int, bytes]
+
+    def __init__(self, terms: Terms) -> None:
+        self._terms = terms
+        self._everyone = range(terms._size)
+        self._channel = Channel(terms)
+        self._quorum = terms._size
+        self._expect(m.Hello, self._everyone)
+
+    @property
+    def waiting_for(self) -> tuple[str, ...]:
+        """The sites that have not yet answered in this stage. Empty between exchanges."""
+        return tuple(self._terms._names[site] for site in sorted(self._waiting))
+
+    def begin(self, round: Round, announce: Announce | None = None) -> None:
+        """Start a round. If it is not blind, `announce` turns its sum into what the sites get."""
+        with self._turn():
+            self._require_idle()
+            if round.blind != (announce is None):
+                raise InputError("Give `announce` for a round with blind=False, and for no other.")
+            self._round, self._announce = round, announce
+            self._channel = Channel(self._terms, self._channel.epoch, round.number)
+            self._quorum = self._terms._quorum(round)
+            self._total = Vector.zeros(round.length)
+            self._cohort = self._channel.epoch
+            self._state: bytes | None = None
+            self._members: dict[int, m.RoundKey] = {}
+            self._is_redone = False
+            self._expect(m.Offer if self._terms._recovers(round) else m.Upload, self._everyone)
+
+    def confirm(self) -> None:
+        """Gather the sites' signatures on a value that only they know."""
+        with self._turn():
+            self._require_idle()
+            self._quorum = self._terms._size
+            self._expect(m.Confirmation, self._everyone)
+
+    def receive(self, message: bytes) -> None:
+        """Take a message from a site. An upload is added to the sum, and not kept."""
+        with self._turn():
+            read = self._channel.read(message, [self._expected] if self._expected else [])
+            site, body = read.sender, read.body
+            if site not in self._waiting:
+                raise ProtocolError("turn", "a site answered twice, or after it had dropped out")
+            self._check(site, body)
+            self._waiting.remove(site)
+            if isinstance(body, m.Upload):
+                self._total.add_wire(body.vector)
+                self._bodies[site] = None
+            else:
+                self._bodies[site], self._signed[site] = body, message
+
+    def close(self) -> Replies:
+        """End the stage. Sites that have not answered count as dropped.
+
+        With too many missing, a round that allows dropouts is skipped. Any other exchange raises
+        `RunError` and stays open: redone without a site, it would reveal that site's vector.
+        """
+        with self._turn():
+            if self._expected is None:
+                raise InputError("No stage is open. Call begin() or confirm() first.")
+            if len(self._bodies) >= self._quorum:
+                self._bodies = dict(sorted(self._bodies.items()))
+                return _CLOSERS[self._expected](self)
+            if self._quorum < self._terms._size:
+                return self._finish(m.Skip())
+            raise RunError(f"Every site must answer. Waiting for {', '.join(self.waiting_for)}.")
+
+    def _check(self, site: int, body: m.Body) -> None:
+        name = self._terms._names[site]
+        if isinstance(body, m.Contribution | m.Offer) and len(body.boxes) != self._terms._size:
+            raise ProtocolError("box-count", "a message does not hold a box for each site", name)
+        if isinstance(body, m.Release) and len(body.shares) != len(self._members):
+            raise ProtocolError("share-count", "a release lacks a share for each member", name)
+        if isinstance(body, m.Offer):
+            keys = self._channel.read_signed([body.round_key], m.RoundKey, 1)
+            if site not in keys:
+                raise ProtocolError("borrowed-key", "an offer holds another site's key", name)
+            self._members[site] = keys[site]
+            self._check_state(keys[site].state)
+        if isinstance(body, m.Upload):
+            if len(body.vector) != Vector.wire_size(self._round.length):
+                raise ProtocolError("length", "an upload has the wrong number of values", name)
+            self._check_state(body.state)
+
+    def _check_state(self, state: bytes) -> None:
+        self._state = self._state or state
+        if state != self._state:
+            raise ProtocolError("model", "the sites do not all hold the same model")
+
+    # Set-up
+
+    def _close_hellos(self) -> Replies:
+        signed = self._in_order()
+        replies = self._to(self._everyone, m.Hellos(signed))
+        self._channel = Channel(self._terms, epoch_id(signed))
+        keeps = keeps_group_secret(self._bodies.values())
+        self._expect(m.Confirmation if keeps else m.Contribution, self._everyone)
+        return replies
+
+    def _close_contributions(self) -> Replies:
+        replies = self._route_boxes(m.Contributions)
+        self._expect(m.Confirmation, self._everyone)
+        return replies
+
+    def _close_confirmations(self) -> Replies:
+        return self._finish(m.Confirmations(self._in_order()))
+
+    # A round
+
+    def _close_offers(self) -> Replies:
+        # After a restart, the sites will sign only the list that they signed before.
+        if pledged := {offer.pledged for offer in self._bodies.values() if offer.pledged}:
+            sites = m.unpack_sites(min(pledged), self._terms._size)
+            if len(pledged) > 1 or len(sites) < self._quorum or set(sites) - self._bodies.keys():
+                return self._finish(m.Skip())
+            self._bodies = {site: self._bodies[site] for site in sites}
+            self._is_redone = True
+        self._members = {site: self._members[site] for site in self._bodies}
+        signed = tuple(offer.round_key for offer in self._bodies.values())
+        self._cohort = cohort_id(signed)
+        replies = self._route_boxes(lambda boxes: m.Cohort(signed, boxes))
+        self._expect(m.Upload, self._members)
+        return replies
+
+    def _close_uploads(self) -> Replies:
+        self._survivors = list(self._bodies)
+        if self._announce:
+            replies = self._to(self._everyone, m.Announcement(self._announce(self._total.signed)))
+            self._expect(m.Confirmation, self._everyone)
+            return replies
+        if not self._terms._recovers(self._round):
+            return self._publish_sum()
+        if self._is_redone and self._waiting:
+            return self._finish(m.Skip())
+        self._expect(m.Pledge, self._survivors)
+        return self._to(self._survivors, m.Survivors(self._packed_survivors()))
+
+    def _close_pledges(self) -> Replies:
+        signers, signed = list(self._bodies), self._in_order()
+        self._expect(m.Release, signers)
+        # A threshold of signatures is proof enough, and each one costs every site a check.
+        return self._to(signers, m.Pledges(signed[: self._quorum]))
+
+    def _close_releases(self) -> Replies:
+        terms, state = self._terms, self._state or b""
+        scope = Scope(terms._digest, self._channel.epoch, self._round, self._cohort, state)
+        streams = unmasking_streams(terms, scope, self._members, self._survivors, self._bodies)
+        self._total.add_streams(streams)
+        return self._publish_sum()
+
+    def _publish_sum(self) -> Replies:
+        return self._finish(
+            m.Sum(self._cohort, self._packed_survivors(), self._total.wire.tobytes())
+        )
+
+    # Helpers
+
+    def _expect(self, kind: type[m.FromSite] | None, sites: Iterable[int]) -> None:
+        self._expected, self._waiting = kind, set(sites)
+        self._bodies, self._signed = {}, {}
+
+    def _require_idle(self) -> None:
+        if self._expected:
+            raise InputError("Finish the key set-up, or the exchange that is under way, first.")
+
+    def _finish(self, body: m.FromCoordinator) -> Replies:
+        self._expect(None, ())
+        return self._to(self._everyone, body)
+
+    def _to(self, sites: Iterable[int], body: m.FromCoordinator) -> Replies:
+        return dict.fromkeys(
+            (self._terms._names[site] for site in sites), self._channel.relay(body)
+        )
+
+    def _route_boxes(self, wrap: Callable[[tuple[bytes, ...]], m.FromCoordinator]) -> Replies:
+        replies: Replies = {}
+        for site in self._bodies:
+            replies |= self._to([site], wrap(tuple(b.boxes[site] for b in self._bodies.values())))
+        return replies
+
+    def _in_order(self) -> tuple[bytes, ...]:
+        return tuple(self._signed[site] for site in self._bodies)
+
+    def _packed_survivors(self) -> bytes:
+        return m.pack_sites(self._survivors, self._terms._size)
+
+
+_CLOSERS: dict[type[m.FromSite], Callable[[Coordinator], Replies]] = {
+    m.Hello: Coordinator._close_hellos,
+    m.Contribution: Coordinator._close_contributions,
+    m.Confirmation: Coordinator._close_confirmations,
+    m.Offer: Coordinator._close_offers,
+    m.Upload: Coordinator._close_uploads,
+    m.Pledge: Coordinator._close_pledges,
+    m.Release: Coordinator._close_releases,
+}

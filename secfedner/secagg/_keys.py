@@ -1,0 +1,126 @@
+"""Identities, key exchange, key derivation and boxes, all on `cryptography`'s primitives."""
+
+import hashlib
+import hmac
+import secrets
+
+from cryptography.exceptions import InvalidSignature, InvalidTag
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from secfedner.errors import InputError, ProtocolError
+
+KEY_BYTES = 32
+SIGNATURE_BYTES = 64
+_DOMAIN = b"secfedner secagg 1"
+# Each box has a key of its own, so the nonce never repeats under one key.
+_NONCE = bytes(12)
+
+Field = bytes | str | int
+
+
+def frame(*fields: Field) -> bytes:
+    """Prefix each field with its length, so that no two lists of fields give the same bytes."""
+    parts = []
+    for field in (_DOMAIN, *fields):
+        if isinstance(field, int):
+            field = field.to_bytes(8, "big")
+        elif isinstance(field, str):
+            field = field.encode()
+        parts += [len(field).to_bytes(4, "big"), field]
+    return b"".join(parts)
+
+
+def digest(purpose: str, *fields: Field) -> bytes:
+    return hashlib.sha256(frame(purpose, *fields)).digest()
+
+
+def derive(secret: bytes, purpose: str, *fields: Field) -> bytes:
+    return HKDF(SHA256(), KEY_BYTES, salt=None, info=frame(purpose, *fields)).derive(secret)
+
+
+def fresh_secret() -> bytes:
+    return secrets.token_bytes(KEY_BYTES)
+
+
+class Identity:
+    """A site's long-term Ed25519 key. With no argument, a new one."""
+
+    def __init__(self, private_key: bytes | None = None) -> None:
+        if private_key is not None and len(private_key) != KEY_BYTES:
+            raise InputError(f"A private key is {KEY_BYTES} bytes, as Identity.export() gives it.")
+        self._key = Ed25519PrivateKey.from_private_bytes(private_key or fresh_secret())
+
+    @property
+    def public_key(self) -> bytes:
+        return self._key.public_key().public_bytes_raw()
+
+    def export(self) -> bytes:
+        """The private key. Store it where only its owner can read it."""
+        return self._key.private_bytes_raw()
+
+    def _sign(self, message_digest: bytes) -> bytes:
+        return self._key.sign(message_digest)
+
+
+def is_signed(public_key: bytes, signature: bytes, message_digest: bytes) -> bool:
+    try:
+        Ed25519PublicKey.from_public_bytes(public_key).verify(signature, message_digest)
+    except InvalidSignature:
+        return False
+    return True
+
+
+class ExchangeKey:
+    """An X25519 key for one key epoch, or for one round."""
+
+    def __init__(self, secret: bytes) -> None:
+        self._key = X25519PrivateKey.from_private_bytes(secret)
+        self.public_key = self._key.public_key().public_bytes_raw()
+
+    def shared_with(self, public_key: bytes, owner: str) -> bytes:
+        try:
+            return self._key.exchange(X25519PublicKey.from_public_bytes(public_key))
+        except ValueError:
+            raise ProtocolError(
+                "low-order-key", "a public key would make the shared secret zero", owner
+            ) from None
+
+
+def lock_box(key: bytes, content: bytes) -> bytes:
+    return AESGCM(key).encrypt(_NONCE, content, None)
+
+
+def open_box(key: bytes, box: bytes, size: int) -> bytes:
+    try:
+        content = AESGCM(key).decrypt(_NONCE, box, None)
+    except InvalidTag:
+        # The peer or the coordinator may be at fault, and nothing proves which.
+        raise ProtocolError("box", "a box was altered, or made for another use") from None
+    if len(content) != size:
+        raise ProtocolError("box-size", "a peer's box holds a value of the wrong size")
+    return content
+
+
+class GroupSecret:
+    """What all sites know and the coordinator does not."""
+
+    def __init__(self, secret: bytes) -> None:
+        self.secret = secret
+        self.pad_key = derive(secret, "pad key")
+        self._tag_key = derive(secret, "tag key")
+        self.fingerprint = self.tag("fingerprint")
+
+    @classmethod
+    def agreed(cls, contributions: list[bytes], epoch: bytes) -> "GroupSecret":
+        return cls(derive(b"".join(contributions), "group secret", epoch))
+
+    def tag(self, purpose: str, *fields: Field) -> bytes:
+        """Lets sites compare a value. A plain hash would let the coordinator test guesses of it."""
+        return hmac.digest(self._tag_key, frame(purpose, *fields), "sha256")
+
+    def shared_key(self, purpose: str) -> bytes:
+        return derive(self.secret, "shared key", purpose)

@@ -1,0 +1,259 @@
+"""A site's state machine.
+
+A site opens a key epoch with `hello`, and then takes part in rounds with `begin`. Each of these
+sends one message, and each message from the coordinator gets at most one answer:
+
+    set-up        Hello > Hellos > [Contribution > Contributions >] Confirmation > Confirmations
+    a round       Upload > Sum
+    with dropouts Offer > Cohort > Upload > Survivors > Pledge > Pledges > Release > Sum
+    not blind     Upload > Announcement > Confirmation > Confirmations
+
+`_expected` holds the one kind that may come next. While a round is open, its outcome (a Sum, or a
+Skip where dropouts are allowed) may come at any point, since the others may go on without us.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from secfedner.errors import InputError, ProtocolError
+from secfedner.secagg import _messages as m
+from secfedner.secagg._epoch import NO_SECRET, Epoch
+from secfedner.secagg._keys import ExchangeKey, GroupSecret, Identity, fresh_secret
+from secfedner.secagg._masks import Scope, Stream, Vector, negated
+from secfedner.secagg._memory import Memory
+from secfedner.secagg._party import Party
+from secfedner.secagg._recovery import Recovery
+from secfedner.secagg._terms import Round, Terms
+from secfedner.secagg._wire import Channel, check_quorum
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """What a site asks of its driver, and what it has learnt.
+
+    Write `store` durably before `send` leaves. It is secret, it replaces the one before, and a
+    restarted site takes it as its `memory`. When nothing is to be sent, the exchange is over:
+    `total` is the checked sum of `sites`' vectors, or None if the round was skipped.
+    """
+
+    send: bytes | None = field(default=None, repr=False)
+    store: bytes | None = field(default=None, repr=False)
+    total: NDArray[np.int32] | None = field(default=None, repr=False)
+    sites: tuple[str, ...] = ()
+    announcement: bytes | None = field(default=None, repr=False)
+
+
+class Site(Party):
+    """One site, for one key epoch. After a crash, make a new one from the stored memory."""
+
+    def __init__(
+        self, terms: Terms, name: str, identity: Identity, memory: bytes | None = None
+    ) -> None:
+        if (name, identity.public_key) not in zip(terms._names, terms._public_keys, strict=True):
+            raise InputError("The roster does not list this name with this identity's public key.")
+        self._terms = terms
+        self._index = terms._names.index(name)
+        self._identity = identity
+        self._memory = Memory.restore(memory, terms._digest, name)
+        self._exchange_key = ExchangeKey(fresh_secret())
+        self._channel = Channel(terms)
+        self._greeted = self._confirmed = False
+        self._expected: type[m.Body] | None = None
+        self._outcomes: tuple[type[m.Body], ...] = ()
+
+    def hello(self) -> Step:
+        """Open the key epoch. Every site must take part."""
+        with self._turn():
+            if self._greeted:
+                raise InputError("A Site says hello once. For a new key epoch, make a new Site.")
+            self._greeted = True
+            fingerprint = self._memory.group.fingerprint if self._memory.group else NO_SECRET
+            return self._send(m.Hello(self._exchange_key.public_key, fingerprint), m.Hellos)
+
+    def begin(self, round: Round, vector: ArrayLike | None, state: bytes = b"") -> Step:
+        """Give `vector` to a round, or with None only wait for the others' sum.
+
+        Values and their sum must fit in 32 signed bits. Sites whose `state` differs, such as the
+        digest of a model, get no sum. The coordinator learns nothing about `state`.
+        """
+        with self._turn():
+            self._require_idle()
+            recovers = self._terms._recovers(round)
+            if round.number <= self._channel.round:
+                raise ProtocolError("mask-reuse", "a round was begun twice, or out of order")
+            if recovers and round.number < self._memory.pledged_round:
+                raise ProtocolError("old-round", "this site has already signed for a later round")
+            may_drop = self._terms._quorum(round) < self._terms._size
+            if vector is None and not may_drop:
+                raise InputError("This round needs a vector from every site.")
+            self._vector = None if vector is None else _checked(vector, round.length)
+            self._round = round
+            self._channel = Channel(self._terms, self._epoch.id, round.number)
+            self._state = self._group.tag("state", self._epoch.id, *round._fields(), state)
+            self._outcomes = (m.Sum, m.Skip) if may_drop else (m.Sum,) if round.blind else ()
+            if vector is None:
+                return Step()
+            return self._offer() if recovers else self._upload_to_everyone()
+
+    def confirm(self, value: bytes) -> Step:
+        """Co-sign `value`. The exchange ends well only if every site gave the same one."""
+        with self._turn():
+            self._require_idle()
+            return self._confirm("value", value, Step())
+
+    def receive(self, message: bytes) -> Step:
+        """Take a message from the coordinator."""
+        with self._turn():
+            allowed = [*self._outcomes, self._expected] if self._expected else self._outcomes
+            body = self._channel.read(message, allowed).body
+            self._expected = None
+            return _HANDLERS[type(body)](self, body)
+
+    def shared_key(self, purpose: str) -> bytes:
+        """A 32-byte key that all sites derive alike, and that the coordinator cannot."""
+        with self._turn():
+            self._require_idle()
+            return self._group.shared_key(purpose)
+
+    # Set-up
+
+    def _on_hellos(self, hellos: m.Hellos) -> Step:
+        self._epoch = Epoch(self._terms, self._index, self._exchange_key, hellos)
+        self._channel = Channel(self._terms, self._epoch.id)
+        if self._memory.group and self._epoch.keeps_group_secret:
+            self._group: GroupSecret = self._memory.group
+            return self._confirm("epoch", b"", Step())
+        if self._memory.has_uploaded:
+            raise ProtocolError("group-secret", "a second group secret was asked for in one run")
+        return self._send(self._epoch.contribute(), m.Contributions)
+
+    def _on_contributions(self, contributions: m.Contributions) -> Step:
+        self._group = self._memory.group = self._epoch.agree(contributions)
+        return self._confirm("epoch", b"", Step(), store=True)
+
+    def _confirm(self, topic: str, value: bytes, outcome: Step, store: bool = False) -> Step:
+        tag = self._group.tag("confirmation", self._epoch.id, self._channel.round, topic, value)
+        self._confirmation, self._outcome = m.Confirmation(tag), outcome
+        return self._send(self._confirmation, m.Confirmations, store)
+
+    def _on_confirmations(self, relayed: m.Confirmations) -> Step:
+        signed = self._channel.read_signed(relayed.signed, m.Confirmation, self._terms._size)
+        if any(confirmation != self._confirmation for confirmation in signed.values()):
+            raise ProtocolError("confirmation", "the sites hold different keys, lists or models")
+        self._confirmed = True
+        return self._outcome
+
+    # A round
+
+    def _upload_to_everyone(self) -> Step:
+        scope = self._scope(self._epoch.id)
+        pairs = self._epoch.pair_secrets.items()
+        masks = [scope.pair_mask(secret, self._index, peer) for peer, secret in pairs]
+        return self._upload(scope, masks, None if self._round.blind else m.Announcement)
+
+    def _offer(self) -> Step:
+        self._recovery = Recovery(self._epoch, self._channel, self._state)
+        is_redone = self._memory.pledged_round == self._round.number
+        offer = self._recovery.offer(self._sign, self._memory.pledged_sites if is_redone else b"")
+        return self._send(offer, m.Cohort)
+
+    def _on_cohort(self, cohort: m.Cohort) -> Step:
+        scope = self._scope(self._recovery.join(cohort))
+        return self._upload(scope, self._recovery.masks(scope), m.Survivors)
+
+    def _upload(self, scope: Scope, masks: list[Stream], then: type[m.Body] | None) -> Step:
+        vector, self._vector = self._vector, None
+        if vector is None:
+            raise RuntimeError("a vector can be uploaded only once")
+        if self._terms._masked:
+            if self._round.blind:
+                vector.seals[:] = scope.seals(self._group.pad_key, vector.signed)
+                masks = masks + scope.pads(self._group.pad_key, [self._index])
+            vector.add_streams(masks)
+        is_first, self._memory.has_uploaded = not self._memory.has_uploaded, True
+        return self._send(m.Upload(self._state, vector.wire.tobytes()), then, store=is_first)
+
+    def _on_survivors(self, survivors: m.Survivors) -> Step:
+        pledge, memory = self._recovery.pledge(survivors), self._memory
+        if memory.pledged_round == self._round.number and memory.pledged_sites != survivors.sites:
+            raise ProtocolError(
+                "second-list", "this site has signed other survivors for this round"
+            )
+        memory.pledged_round, memory.pledged_sites = self._round.number, survivors.sites
+        return self._send(pledge, m.Pledges, store=True)
+
+    def _on_pledges(self, pledges: m.Pledges) -> Step:
+        return self._send(self._recovery.release(pledges), None)
+
+    def _on_sum(self, outcome: m.Sum) -> Step:
+        sites = m.unpack_sites(outcome.sites, self._terms._size)
+        check_quorum(len(sites), self._terms._quorum(self._round))
+        if len(outcome.vector) != Vector.wire_size(self._round.length):
+            raise ProtocolError("length", "the sum has the wrong number of values")
+        vector = Vector(np.frombuffer(outcome.vector, np.uint8).copy())
+        if self._terms._masked:
+            scope = self._scope(outcome.cohort)
+            vector.add_streams(negated(scope.pads(self._group.pad_key, sites)))
+            if not np.array_equal(vector.seals, scope.seals(self._group.pad_key, vector.signed)):
+                raise ProtocolError(
+                    "seal", "the sum was altered, overflowed, or mixes different models"
+                )
+        self._close_round()
+        return Step(total=vector.signed, sites=tuple(self._terms._names[site] for site in sites))
+
+    def _on_skip(self, _: m.Skip) -> Step:
+        self._close_round()
+        return Step()
+
+    def _on_announcement(self, announcement: m.Announcement) -> Step:
+        content = announcement.content
+        return self._confirm("announcement", content, Step(announcement=content))
+
+    # Helpers
+
+    def _close_round(self) -> None:
+        self._outcomes, self._vector = (), None
+
+    def _require_idle(self) -> None:
+        if not self._confirmed or self._expected or self._outcomes:
+            raise InputError("Finish the key set-up, or the exchange that is under way, first.")
+
+    def _scope(self, cohort: bytes) -> Scope:
+        return Scope(self._terms._digest, self._epoch.id, self._round, cohort, self._state)
+
+    def _sign(self, body: m.FromSite) -> bytes:
+        return self._channel.sign(body, self._index, self._identity)
+
+    def _send(self, body: m.FromSite, then: type[m.Body] | None, store: bool = False) -> Step:
+        self._expected = then
+        return Step(send=self._sign(body), store=self._memory.dump() if store else None)
+
+
+_HANDLERS: dict[type[m.Body], Callable[[Site, Any], Step]] = {
+    m.Hellos: Site._on_hellos,
+    m.Contributions: Site._on_contributions,
+    m.Confirmations: Site._on_confirmations,
+    m.Cohort: Site._on_cohort,
+    m.Survivors: Site._on_survivors,
+    m.Pledges: Site._on_pledges,
+    m.Sum: Site._on_sum,
+    m.Skip: Site._on_skip,
+    m.Announcement: Site._on_announcement,
+}
+
+
+def _checked(values: ArrayLike, length: int) -> Vector:
+    array = np.asarray(values)
+    if array.dtype.kind not in "iu" or array.shape != (length,):
+        raise InputError(f"The vector must be {length} integers. Scale and round floats first.")
+    if not np.can_cast(array.dtype, np.int32) and (
+        int(array.min()) < -(2**31) or int(array.max()) >= 2**31
+    ):
+        raise InputError("The vector's values must fit in 32 signed bits. Scale them down.")
+    vector = Vector.zeros(length)
+    vector.signed[:] = array
+    return vector

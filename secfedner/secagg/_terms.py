@@ -1,0 +1,102 @@
+"""What every party takes from its own disk, never from the coordinator."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from secfedner.errors import InputError
+from secfedner.secagg._keys import KEY_BYTES, Field, digest
+
+MAX_SITES = 1024
+MAX_LENGTH = 2**27
+MIN_SUM = 3
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}")
+
+
+def threshold_problem(sites: int, max_dropouts: int, colluders: int) -> str | None:
+    """Why masks would not protect an upload with these numbers, if they would not."""
+    threshold = sites - max_dropouts
+    if threshold < MIN_SUM:
+        return (
+            f"a sum must hold at least {MIN_SUM} sites, and here it could hold "
+            f"{max(threshold, 0)}: in a sum of two, each site can subtract its own part"
+        )
+    if threshold - colluders < 2:
+        return f"a sum of {threshold} sites must hold two that are not among {colluders} colluders"
+    if 2 * threshold <= sites + colluders:
+        return (
+            f"{sites} sites with {colluders} colluding can allow at most "
+            f"{(sites - colluders - 1) // 2} dropouts, or two lists of survivors could both pass"
+        )
+    return None
+
+
+class Terms:
+    """The roster and the rules. Their digest is bound into every key and every message.
+
+    `roster` maps each site's name to its identity's public key. `context` is anything else that
+    the parties must agree on, such as a plan's digest. `masked=False` turns all protection of
+    the vectors off, as a baseline.
+    """
+
+    def __init__(
+        self,
+        roster: Mapping[str, bytes],
+        *,
+        context: bytes = b"",
+        max_dropouts: int = 0,
+        colluders: int = 1,
+        masked: bool = True,
+    ) -> None:
+        if not 1 <= len(roster) <= MAX_SITES:
+            raise InputError(f"A roster must have 1 to {MAX_SITES} sites.")
+        if not all(_NAME.fullmatch(name) for name in roster):
+            raise InputError("A site's name must be 1 to 63 ASCII letters, digits, - or _.")
+        keys = set(roster.values())
+        if len(keys) != len(roster) or any(len(key) != KEY_BYTES for key in keys):
+            raise InputError("Each site needs a public key of its own, from Identity.public_key.")
+        if not 0 <= max_dropouts < len(roster) or colluders < 0:
+            raise InputError(
+                "max_dropouts must be 0 to one less than the sites, and colluders >= 0."
+            )
+        if masked and (problem := threshold_problem(len(roster), max_dropouts, colluders)):
+            raise InputError(f"These terms are not secure: {problem}.")
+        self._names = tuple(sorted(roster))
+        self._public_keys = tuple(roster[name] for name in self._names)
+        self._size = len(roster)
+        self._threshold = len(roster) - max_dropouts
+        self._masked = masked
+        members = [part for name in self._names for part in (name, roster[name])]
+        self._digest = digest("terms", context, max_dropouts, colluders, int(masked), *members)
+
+    def _quorum(self, round: "Round") -> int:
+        """The fewest sites that a sum of this round may hold."""
+        return self._size if round.everyone else self._threshold
+
+    def _recovers(self, round: "Round") -> bool:
+        return self._masked and self._quorum(round) < self._size
+
+
+@dataclass(frozen=True)
+class Round:
+    """One sum of vectors of `length` values. Every party must give a number the same meaning.
+
+    `everyone` allows no dropout, whatever the terms allow. With `blind=False` the coordinator
+    reads the sum in place of the sites, and they get only what it announces.
+    """
+
+    number: int
+    length: int
+    everyone: bool = False
+    blind: bool = True
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.number < 2**32:
+            raise InputError("A round's number must be from 1 to 2**32 - 1.")
+        if not 1 <= self.length <= MAX_LENGTH:
+            raise InputError(f"A vector must have 1 to {MAX_LENGTH} values.")
+        if not self.blind and not self.everyone:
+            raise InputError("A round that the coordinator reads needs everyone=True.")
+
+    def _fields(self) -> tuple[Field, ...]:
+        return int(self.number), int(self.length), int(self.everyone), int(self.blind)

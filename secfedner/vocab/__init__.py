@@ -1,0 +1,1 @@
+"""Private: how words become numbers without a shared word list."""

@@ -1,0 +1,99 @@
+"""What the network reads about each word."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from secfedner.vocab._hashing import utf8
+from secfedner.vocab._vectors import Vectors
+
+FLAGS = 12
+WINDOW = 3
+_WORD_START, _WORD_END = 256, 257
+BYTE_SYMBOLS = 258
+# The character encoder reads this many bytes from each end of a longer word.
+_EDGE_BYTES = 20
+
+
+class Table(Protocol):
+    """A way to pick rows of the trained table."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def slots(self) -> int: ...
+
+    def rows(self, words: Sequence[str]) -> NDArray[np.int64]: ...
+
+    def unseen_rows(self, count: int, rng: np.random.Generator) -> NDArray[np.int64]: ...
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    vectors: Vectors | None
+    table: Table | None
+
+
+class Features:
+    """Encoded sentences. Each distinct word is encoded once, and `words` points at it."""
+
+    def __init__(self, sentences: Sequence[Sequence[str]], vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        self.lengths = np.array([len(words) for words in sentences], np.int64)
+        self.starts = np.cumsum(self.lengths) - self.lengths
+        places: dict[str, int] = {}
+        self.words = np.fromiter(
+            (places.setdefault(word, len(places)) for words in sentences for word in words),
+            np.int32,
+        )
+        distinct = [unicodedata.normalize("NFC", word) for word in places]
+        vectors, table = vocabulary.vectors, vocabulary.table
+        self.vector_rows = vectors.rows(distinct) if vectors else np.full(len(distinct), -1)
+        self.table_rows = table.rows(distinct) if table else np.empty((len(distinct), 0), np.int64)
+        flags = [
+            _flags(word, row >= 0) for word, row in zip(distinct, self.vector_rows, strict=True)
+        ]
+        self.flags = np.array(flags, np.float32).reshape(-1, FLAGS)
+        symbols = [_symbols(word) for word in distinct]
+        sizes = np.array([len(word) for word in symbols], np.int64)
+        self._symbols = np.fromiter((symbol for word in symbols for symbol in word), np.int16)
+        self._first_window = np.cumsum(sizes) - sizes
+        self._window_counts = sizes - (WINDOW - 1)
+
+    def windows(self, words: NDArray[np.int32]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The byte windows of these words, shape (windows, WINDOW), and each word's first."""
+        counts = self._window_counts[words]
+        offsets = np.cumsum(counts) - counts
+        firsts = np.repeat(self._first_window[words] - offsets, counts) + np.arange(counts.sum())
+        return self._symbols[firsts[:, None] + np.arange(WINDOW)].astype(np.int64), offsets
+
+
+def _symbols(word: str) -> list[int]:
+    encoded = utf8(word or " ")
+    if len(encoded) > 2 * _EDGE_BYTES:
+        encoded = encoded[:_EDGE_BYTES] + encoded[-_EDGE_BYTES:]
+    return [_WORD_START, *encoded, _WORD_END]
+
+
+def _flags(word: str, has_vector: bool) -> tuple[bool, ...]:
+    has_digit = any(map(str.isdigit, word))
+    has_letter = any(map(str.isalpha, word))
+    return (
+        word.islower(),
+        word.isupper(),
+        word[:1].isupper(),
+        not word.isupper() and any(map(str.isupper, word[1:])),
+        word.isdigit(),
+        has_digit,
+        has_digit and has_letter,
+        not has_digit and not has_letter,
+        "-" in word,
+        "." in word,
+        len(word) == 1,
+        has_vector,
+    )

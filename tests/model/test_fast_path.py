@@ -1,0 +1,121 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from secfedner._progress import Progress
+from secfedner.data._documents import Sentence, Span
+from secfedner.model import _crf, _prediction
+from secfedner.model._batch import Dropout, make_batch
+from secfedner.model._network import Network, one_thread
+from secfedner.model._packing import Packing
+from secfedner.model._reference import ReferenceNetwork
+from secfedner.model._tagset import Tagset
+from secfedner.model._weights import Layout
+from secfedner.vocab._features import FLAGS, Features, Vocabulary
+from secfedner.vocab._hashing import HashedTable, WordHasher
+from secfedner.vocab._vectors import open_vectors
+
+WORDS = ["a", "aaaa", "Köln", "東京", "", "x" * 90, "U.S.", "1990", "the", "The"]
+TAGSET = Tagset(["LOC", "PER"])
+
+
+def sentence(length, rng):
+    edges = sorted({0, length, *rng.integers(0, length + 1, length).tolist()})
+    spans = [Span(a, b, rng.choice(["LOC", "PER"])) for a, b in itertools.pairwise(edges)]
+    words = tuple(WORDS[index] for index in rng.integers(len(WORDS), size=length))
+    return Sentence(words, tuple(span for span in spans if rng.random() < 0.6))
+
+
+def build(lengths, mode, tmp_path, char_filters=5):
+    rng = np.random.default_rng(len(lengths))
+    (tmp_path / "v.txt").write_text("a 1 2 3\nthe -1 0.5 2\nköln 0 1 -2\n", encoding="utf-8")
+    vectors = open_vectors(tmp_path / "v.txt", Progress()) if mode != "hashed" else None
+    # A tiny table makes rows repeat within a word and within a batch.
+    table = HashedTable(WordHasher(bytes(32)), 11) if mode != "public" else None
+    table_shape = (table.size, table.slots, 3) if table else (0, 0, 0)
+    layout = Layout(len(TAGSET), 6, 3 if vectors else 0, FLAGS, char_filters, 4, *table_shape)
+    sentences = [sentence(length, rng) for length in lengths]
+    features = Features([s.words for s in sentences], Vocabulary(vectors, table))
+    network = Network(layout, TAGSET)
+    network.weights[:] = rng.normal(0, 0.5, layout.size)
+    return network, features, sentences
+
+
+@pytest.mark.parametrize("lengths", [[1], [1, 1, 1], [7], [9, 9, 4, 2, 2, 1], [60, 3]])
+@pytest.mark.parametrize(
+    ("mode", "char_filters", "rate"),
+    [
+        ("public", 5, 0.5),
+        ("public", 0, 0),
+        ("hashed", 5, 0.3),
+        ("hybrid", 5, 0),
+        ("hybrid", 0, 0.5),
+    ],
+)
+def test_loss_and_gradients_equal_the_reference(lengths, mode, char_filters, rate, tmp_path):
+    network, features, sentences = build(lengths, mode, tmp_path, char_filters)
+    layout, before = network.layout, network.weights.copy()
+    batch = make_batch(features, features.starts, features.lengths)
+    tags = TAGSET.encode(sentences)[batch.places]
+    rng = np.random.default_rng(0)
+    dropout = Dropout.draw(rate, len(tags), layout.inputs, 12, rng) if rate else None
+    reference = ReferenceNetwork(layout, TAGSET, before)
+    expected_loss = reference.loss(batch, tags, dropout)
+    expected_loss.backward()
+    expected = reference.flat_gradient()
+
+    with one_thread():
+        loss = network.backpropagate(batch, tags, dropout)
+        norm = network.gradient_norm()
+        network.descend(1.0)
+
+    assert loss == pytest.approx(expected_loss.item(), rel=1e-4)
+    assert norm == pytest.approx(np.linalg.norm(expected), rel=1e-4)
+    for name, gradient in layout.split(before - network.weights).items():
+        wanted = layout.split(expected)[name]
+        np.testing.assert_allclose(gradient, wanted, atol=3e-4, rtol=1e-3, err_msg=name)
+
+
+def test_decoding_equals_the_reference(tmp_path):
+    network, features, _ = build([30, 12, 12, 5, 1], "hybrid", tmp_path)
+    reference = ReferenceNetwork(network.layout, TAGSET, network.weights)
+    paths = reference.decode(make_batch(features, features.starts, features.lengths))
+    predicted = _prediction.predict(network, features)
+    assert any(predicted)
+    assert predicted == [TAGSET.spans(np.array(path)) for path in paths]
+
+
+def test_decoding_gives_only_well_formed_paths():
+    emissions = np.random.default_rng(0).normal(0, 30, (400, len(TAGSET)))
+    chain = _crf.Chain(TAGSET.start, TAGSET.end, TAGSET.transitions)
+    tags = _crf.decode(emissions, chain, Packing(np.array([400])))
+
+    def rewritten(path):
+        return TAGSET.encode([Sentence(("w",) * 400, TAGSET.spans(path))]).tolist()
+
+    assert rewritten(tags) == tags.tolist()
+    assert rewritten(emissions.argmax(axis=1)) != emissions.argmax(axis=1).tolist()
+
+
+def test_a_long_sentence_read_in_stretches_is_tagged_like_one_read_whole(tmp_path, monkeypatch):
+    network, features, _ = build([1500, 385, 2], "hashed", tmp_path)
+    stretched = _prediction.predict(network, features)
+    monkeypatch.setattr(_prediction, "_STRETCH", 10_000)
+    assert stretched == _prediction.predict(network, features)
+    assert stretched[0][-1].end > 1400
+
+
+def test_the_loss_of_a_very_long_sentence_stays_finite():
+    emissions = np.random.default_rng(0).normal(0, 20, (5000, len(TAGSET)))
+    chain = _crf.Chain(TAGSET.start, TAGSET.end, TAGSET.transitions)
+    gold = np.zeros(5000, np.int16)
+    loss, gradient, _ = _crf.loss_and_gradients(emissions, gold, chain, Packing(np.array([5000])))
+    assert 0 < loss < np.inf
+    np.testing.assert_allclose(gradient.sum(axis=1), 0, atol=1e-9)
+
+
+def test_dropout_keeps_the_mean():
+    dropout = Dropout.draw(0.3, 1000, 100, 50, np.random.default_rng(0))
+    assert (dropout.inputs == 0).mean() == pytest.approx(0.3, abs=0.01)
+    assert dropout.outputs.mean() == pytest.approx(1, abs=0.02)
