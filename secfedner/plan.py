@@ -37,9 +37,11 @@ class Plan(BaseModel):
     seed: int = Field(1, ge=0, lt=2**63)
     labels: tuple[str, ...] | None = Field(None, strict=False, min_length=1, max_length=_MAX_LABELS)
 
-    vocab: Literal["public", "hashed", "hybrid"] = "hashed"
+    vocab: Literal["public", "hashed", "hybrid", "census"] = "hashed"
     vectors_digest: _Digest | None = None
     vectors_dimension: int | None = Field(None, ge=1, le=2**14)
+    census_min_sites: int | None = Field(None, ge=1, le=MAX_SITES)
+    census_max_words: int | None = Field(None, ge=1, le=5_000_000)
     table_rows: int = Field(65_536, ge=1, le=2**22)
     table_dimension: int = Field(16, ge=1, le=1024)
     char_filters: int = Field(50, ge=0, le=1024)
@@ -119,6 +121,8 @@ class Plan(BaseModel):
             raise InputError(
                 "--simulate-dropout needs rounds that survive dropouts. Add --max-dropouts K."
             )
+        if self.vocab != "census" and (self.census_min_sites or self.census_max_words):
+            raise InputError("The census settings need --vocab census. Add it, or leave them out.")
         # Until the number of sites is given, the data may still decide it.
         if "clients" in self._given:
             self._check_sites()
@@ -127,6 +131,11 @@ class Plan(BaseModel):
         if self.max_dropouts >= self.clients:
             raise InputError(
                 f"--max-dropouts must be less than the {self.clients} sites. Lower it."
+            )
+        if (self.census_min_sites or 0) > self.clients:
+            raise InputError(
+                f"No word can be at {self.census_min_sites} sites when there are {self.clients}. "
+                "Lower --census-min-sites."
             )
         problem = threshold_problem(self.clients, self.max_dropouts, self.colluders)
         if self._is_masked and problem:
@@ -149,6 +158,8 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 def _defaults(given: dict[str, Any]) -> dict[str, Any]:
     """The defaults that depend on other settings."""
+    if given.get("vocab") == "census":
+        return {"census_min_sites": 3, "census_max_words": 100_000, "table_dimension": 48}
     return {"vocab": "public"} if "vectors_digest" in given else {}
 
 

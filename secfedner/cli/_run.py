@@ -29,10 +29,19 @@ def run(
     split: Annotated[str | None, option(_DATA, "KIND", "uniform (default) or skewed.")] = None,
     vocab: Annotated[
         str | None,
-        option(_MODEL, "MODE", "hashed (default), public (default with --vectors) or hybrid."),
+        option(
+            _MODEL, "MODE", "hashed (default), public (default with --vectors), hybrid, census."
+        ),
     ] = None,
     vectors: Annotated[
         Path | None, option(_MODEL, "FILE", "GloVe or word2vec text: plain, gzip or zip.")
+    ] = None,
+    census_min_sites: Annotated[
+        int | None,
+        option(_MODEL, "K", "Sites that must use a word for it to get a row. Default: 3."),
+    ] = None,
+    census_max_words: Annotated[
+        int | None, option(_MODEL, "N", "A bound on all sites' distinct words. Default: 100000.")
     ] = None,
     rounds: Annotated[int | None, option(_MODEL, "R", "Default: 200.")] = None,
     local_epochs: Annotated[

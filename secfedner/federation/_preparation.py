@@ -36,7 +36,7 @@ def new_job(
         vectors_dimension=vectors and vectors.dimension,
         roster={name: identity.public_key.hex() for name, identity in identities.items()},
     )
-    if layout_for(plan).size >= MAX_LENGTH:
+    if layout_for(plan, None).size >= MAX_LENGTH:
         raise InputError(
             f"The model would have over {MAX_LENGTH:,} weights. Lower table_rows or hidden."
         )

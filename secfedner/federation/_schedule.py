@@ -1,7 +1,11 @@
 """The secure sums of a run, as every party derives them from the plan."""
 
+import numpy as np
+from numpy.typing import NDArray
+
 from secfedner.plan import Plan
 from secfedner.secagg import Round, Terms
+from secfedner.vocab import _census
 
 # The sites first add up their sizes, so that each can scale its update to the integers' range.
 SIZES = Round(1, 1, everyone=True)
@@ -16,6 +20,15 @@ def terms_for(plan: Plan) -> Terms:
         colluders=plan.colluders,
         masked=plan._is_masked,
     )
+
+
+def census_round(plan: Plan) -> Round:
+    """The coordinator reads this sum, and the sites must not: with the key they could test it."""
+    return Round(2, _census.table_length(plan.census_max_words or 0), everyone=True, blind=False)
+
+
+def announce_census(plan: Plan, total: NDArray[np.int32]) -> bytes:
+    return _census.common_hashes(total, plan.census_max_words or 0, plan.census_min_sites or 0)
 
 
 def training_round(number: int, weights: int) -> Round:

@@ -14,6 +14,7 @@ Arrays = dict[str, NDArray[Any]]
 @dataclass
 class SharedState:
     total_size: int = 0  # of all sites' data, once they have added it up
+    census: bytes | None = None
     model: GlobalModel | None = None
 
     @property
@@ -23,6 +24,8 @@ class SharedState:
     def arrays(self) -> Arrays:
         model = vars(self.model) if self.model else {}
         every = {"total_size": self.total_size, **model}
+        if self.census is not None:
+            every["census"] = np.frombuffer(self.census, np.uint8)
         return {name: np.asarray(value) for name, value in every.items()}
 
     @classmethod
@@ -32,4 +35,5 @@ class SharedState:
             vectors = (arrays[name].copy() for name in ("weights", "mean", "variance"))
             weights, mean, variance = vectors
             model = GlobalModel(weights, mean, variance, int(arrays["round"]), int(arrays["steps"]))
-        return cls(int(arrays["total_size"]), model)
+        census = arrays["census"].tobytes() if "census" in arrays else None
+        return cls(int(arrays["total_size"]), census, model)

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any
 
 import safetensors.numpy
@@ -23,6 +24,7 @@ from secfedner.model._blueprint import Blueprint
 from secfedner.model._scorer import Scorer
 from secfedner.model._training import sentences_per_round
 from secfedner.secagg import Coordinator
+from secfedner.vocab._hashing import HASH_BYTES
 
 _EVALUATIONS = 10
 
@@ -64,10 +66,9 @@ class _Simulation:
         self._report()
         self._exchange.finish(self._start_sites())
         if not self._state.total_size:
-            self._coordinator.begin(_schedule.SIZES)
-            self._exchange.finish(self._pool.call([("give_size", self._names, [])]))
-            self._fetch_state()
-        self._blueprint = Blueprint.of(self._plan, self._job.vectors, self._ask("vocabulary_key"))
+            self._take_first_sums()
+        key = self._ask("vocabulary_key")
+        self._blueprint = Blueprint.of(self._plan, self._job.vectors, key, self._state.census)
         corpus = self._job.corpus
         watched = corpus.dev or corpus.test
         self._watcher = Scorer(self._blueprint, watched) if watched else None
@@ -94,6 +95,20 @@ class _Simulation:
             secrets = folder.identity(name), folder.memory(name)
             arguments = [settings, *secrets, plain_sentences(sentences), state]
             yield from self._pool.call([("start", [name], arguments)])
+
+    def _take_first_sums(self) -> None:
+        self._coordinator.begin(_schedule.SIZES)
+        self._exchange.finish(self._pool.call([("give_size", self._names, [])]))
+        if self._plan.vocab == "census":
+            announce = partial(_schedule.announce_census, self._plan)
+            self._coordinator.begin(_schedule.census_round(self._plan), announce)
+            self._exchange.finish(self._pool.call([("give_words", self._names, [])]))
+        self._fetch_state()
+        if self._state.census is not None:
+            self._progress.notice(
+                f"The census found {len(self._state.census) // HASH_BYTES:,} words that "
+                f"{self._plan.census_min_sites} or more sites use."
+            )
 
     def _run_round(self, number: int) -> None:
         dropouts = simulated_dropouts(self._plan, number)

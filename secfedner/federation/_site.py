@@ -17,6 +17,8 @@ from secfedner.model._network import Network
 from secfedner.model._tagset import Tagset
 from secfedner.model._training import Recipe, Trainer
 from secfedner.plan import Plan
+from secfedner.vocab import _census
+from secfedner.vocab._hashing import WordHasher
 from secfedner.vocab._vectors import Vectors
 
 
@@ -65,6 +67,13 @@ class TrainingSite:
         self._on_outcome = self._keep_total_size
         return self._reply(self._protocol.begin(_schedule.SIZES, [len(self._sentences)]))
 
+    def give_words(self) -> Reply:
+        words = (word for sentence in self._sentences for word in sentence.words)
+        hasher, max_words = WordHasher(self.vocabulary_key()), self._plan.census_max_words or 0
+        table = _census.site_table(words, hasher, max_words)
+        self._on_outcome = self._keep_census
+        return self._reply(self._protocol.begin(_schedule.census_round(self._plan), table))
+
     def train(self) -> Reply:
         """Train for the next round, and give the update to the secure sum."""
         model, trainer = self._model(), self._trainer or self._make_trainer()
@@ -88,13 +97,13 @@ class TrainingSite:
 
     def _model(self) -> GlobalModel:
         if self.state.model is None:
-            weights = layout_for(self._plan).initial_weights(self._plan.seed)
+            weights = layout_for(self._plan, self.state.census).initial_weights(self._plan.seed)
             self.state.model = GlobalModel.initial(weights)
         return self.state.model
 
     def _make_trainer(self) -> Trainer:
         plan = self._plan
-        blueprint = Blueprint.of(plan, self._vectors, self.vocabulary_key())
+        blueprint = Blueprint.of(plan, self._vectors, self.vocabulary_key(), self.state.census)
         recipe = Recipe(**plan.model_dump(include=set(Recipe.__annotations__)))
         seed = plan.seed, sorted(plan.roster or ()).index(self._name)
         network = Network(blueprint.layout, Tagset(blueprint.labels))
@@ -110,6 +119,11 @@ class TrainingSite:
     def _keep_total_size(self, outcome: secagg.Step) -> None:
         if outcome.total is not None:
             self.state.total_size = int(outcome.total[0])
+
+    def _keep_census(self, outcome: secagg.Step) -> None:
+        census = outcome.announcement or b""
+        _census.check_announcement(census, self._plan.census_max_words or 0)
+        self.state.census = census
 
     def _step_model(self, outcome: secagg.Step) -> None:
         model, plan = self._model(), self._plan

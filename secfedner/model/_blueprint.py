@@ -5,14 +5,17 @@ from dataclasses import dataclass, field
 from secfedner.model._tagset import Tagset
 from secfedner.model._weights import Layout
 from secfedner.plan import Plan
+from secfedner.vocab._census import CensusTable
 from secfedner.vocab._features import FLAGS, Table, Vocabulary
 from secfedner.vocab._hashing import HashedTable, WordHasher
 from secfedner.vocab._vectors import Vectors
 
 
-def layout_for(plan: Plan) -> Layout:
+def layout_for(plan: Plan, census: bytes | None) -> Layout:
     """It needs no secret, so the coordinator can know the size of an upload."""
     size, slots = (0, 0) if plan.vocab == "public" else (plan.table_rows, HashedTable.slots)
+    if plan.vocab == "census":
+        size, slots = CensusTable.size_for(census or b""), CensusTable.slots
     return Layout(
         tags=len(Tagset(plan.labels or ())),
         hidden=plan.hidden,
@@ -33,14 +36,21 @@ class Blueprint:
     layout: Layout
     vectors: Vectors | None
     key: bytes | None = field(repr=False)
+    census: bytes | None = field(repr=False)
 
     @classmethod
-    def of(cls, plan: Plan, vectors: Vectors | None, key: bytes) -> "Blueprint":
+    def of(
+        cls, plan: Plan, vectors: Vectors | None, key: bytes, census: bytes | None
+    ) -> "Blueprint":
         needed_key = None if plan.vocab == "public" else key
-        return cls(plan.labels or (), plan.vocab, layout_for(plan), vectors, needed_key)
+        return cls(
+            plan.labels or (), plan.vocab, layout_for(plan, census), vectors, needed_key, census
+        )
 
     def vocabulary(self) -> Vocabulary:
         table: Table | None = None
-        if self.key:
+        if self.key and self.census is not None:
+            table = CensusTable(WordHasher(self.key), self.census)
+        elif self.key:
             table = HashedTable(WordHasher(self.key), self.layout.table_size)
         return Vocabulary(self.vectors, table)

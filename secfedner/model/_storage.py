@@ -17,12 +17,15 @@ from secfedner.vocab._vectors import find_vectors
 
 _VERSION = 1
 _MANIFEST, _WEIGHTS, _KEY = "model.json", "weights.safetensors", "vocabulary.key"
+_CENSUS = "census.bin"
 
 
 def save(folder: Path, blueprint: Blueprint, weights: Weights, vectors_path: Path | None) -> None:
     files = {_WEIGHTS: safetensors.numpy.save(blueprint.layout.split(weights))}
     if blueprint.key:
         files[_KEY] = blueprint.key
+    if blueprint.census is not None:
+        files[_CENSUS] = blueprint.census
     for name, content in files.items():
         write_bytes(folder / name, content)
     vectors = blueprint.vectors and {"digest": blueprint.vectors.digest, "path": str(vectors_path)}
@@ -62,8 +65,9 @@ def load(path: Path, vectors_path: Path | None, progress: Progress) -> tuple[Blu
             raise damaged(folder / _MANIFEST)
         weights = np.concatenate([parts[name].ravel() for name in layout.parts])
         key = checked(_KEY) if layout.table_slots else None
+        census = checked(_CENSUS) if vocab == "census" else None
         vectors = None
         if layout.vector_dimension:
             digest, last_path = manifest["vectors"]["digest"], Path(manifest["vectors"]["path"])
             vectors = find_vectors(digest, vectors_path, last_path, progress)
-    return Blueprint(labels, vocab, layout, vectors, key), weights
+    return Blueprint(labels, vocab, layout, vectors, key, census), weights

@@ -4,25 +4,38 @@ from secfedner.plan import Plan
 
 
 def exposure(plan: Plan) -> dict[str, str]:
-    has_table = plan.vocab != "public"
-    holder = "can learn about the training text from the model; there is no differential privacy."
-    if has_table:
-        holder = f"can test guessed words with its key, and {holder}"
     if plan.clients == 1:
-        return {"Centralised": "one site held all the text.", "Model holder": holder}
-    peers = "see the model, each round's sum, and the total number of sentences"
-    if plan.max_dropouts or plan.clients == 2:
-        peers += "; can work out the size and update of " + (
-            "the other site" if plan.clients == 2 else "a site that drops out, roughly"
+        return {"Centralised": "one site held all the text.", "Model holder": _holder(plan)}
+    return {
+        "Coordinator": _coordinator(plan),
+        "Other sites": _peers(plan),
+        "Model holder": _holder(plan),
+    }
+
+
+def _coordinator(plan: Plan) -> str:
+    if not plan.secure_agg:
+        hashes = " It sees each site's keyed word hashes." * (plan.vocab == "census")
+        return (
+            f"sees each site's update and size, and so the model. Updates can reveal text.{hashes}"
         )
-    peers += (
-        "; can test a guessed word against the rows that moved."
-        if has_table
-        else "; the sums can still reveal text."
-    )
-    coordinator = (
-        "sees the plan and masked numbers: no word, update, site size or model."
-        if plan.secure_agg
-        else "sees each site's update and size, and so the model. Updates can reveal text."
-    )
-    return {"Coordinator": coordinator, "Other sites": peers, "Model holder": holder}
+    census = " It learns nameless word hashes, with their site counts." * (plan.vocab == "census")
+    return f"sees the plan, with its labels, but no word, update, site size or model.{census}"
+
+
+def _peers(plan: Plan) -> str:
+    sights = ["see the model, each round's sum and the total number of sentences"]
+    if plan.clients == 2:
+        sights.append("can work out the other site's size and update")
+    elif plan.max_dropouts:
+        sights.append("learn the size of a site that drops out, and can estimate its update")
+    if plan.vocab == "census":
+        sights.append("can test whether a guessed word passed the census")
+    elif plan.vocab != "public":
+        sights.append("can test a guessed word against the rows that moved")
+    return "; ".join(sights) + ". Sums can reveal text."
+
+
+def _holder(plan: Plan) -> str:
+    guesses = ", and can test guessed words with its key" * (plan.vocab != "public")
+    return f"can learn about the training text{guesses}. There is no differential privacy."

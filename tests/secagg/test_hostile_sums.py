@@ -1,0 +1,227 @@
+"""A coordinator that reads, alters, replays or withholds what passes through it."""
+
+import copy
+import hashlib
+
+import numpy as np
+import pytest
+from parties import Federation, body, refused, relay, rewritten
+
+from secfedner.secagg import _messages as m
+from secfedner.secagg._masks import Vector
+
+both_modes = pytest.mark.parametrize("max_dropouts", [0, 1])
+
+
+def vector_of(message):
+    return Vector(np.frombuffer(body(message).vector, np.uint8).copy())
+
+
+def summed(uploads):
+    total = Vector.zeros(len(vector_of(uploads[0]).values))
+    for upload in uploads:
+        total.add_wire(body(upload).vector)
+    return total
+
+
+def looks_random(vector):
+    return abs(np.unpackbits(vector.wire).mean() - 0.5) < 0.01
+
+
+def held_sum(max_dropouts=0, **round):
+    federation = Federation(4, max_dropouts=max_dropouts).set_up()
+    return federation, federation.until(m.Sum, federation.begin(**round))["s000"]
+
+
+@both_modes
+def test_neither_an_upload_nor_the_sum_is_readable_by_the_coordinator(max_dropouts):
+    federation, total = held_sum(max_dropouts, vectors=np.zeros((4, 5000), np.int32))
+    uploads = [message for message in federation.received if isinstance(body(message), m.Upload)]
+    assert len(uploads) == 4
+    assert all(looks_random(vector_of(message)) for message in (*uploads, total))
+
+
+def test_a_colluding_sites_pad_key_opens_the_sum_but_no_upload():
+    federation = Federation(3).set_up()
+    uploads = list(federation.begin(1, np.zeros((3, 5000), np.int32)).values())
+    colluder = federation.sites["s002"]
+    scope, pad_key = colluder._scope(colluder._epoch.id), colluder._group.pad_key
+
+    def stripped(sites):
+        vector = summed([uploads[site] for site in sites])
+        known = [scope.pair_mask(colluder._epoch.pair_secrets[site], site, 2) for site in sites]
+        vector.add_streams((key, -sign) for key, sign in known + scope.pads(pad_key, sites))
+        return vector
+
+    assert not stripped([0, 1]).values.any()
+    assert looks_random(stripped([0])) and looks_random(stripped([1]))
+
+
+@both_modes
+def test_no_mask_repeats_across_rounds(max_dropouts):
+    federation = Federation(4, max_dropouts=max_dropouts).set_up()
+    for number in (1, 2):
+        federation.finish(federation.begin(number, np.zeros((4, 5000), np.int32)))
+    uploads = [vector_of(u) for u in federation.received if isinstance(body(u), m.Upload)]
+    uploads[0].values -= uploads[4].values
+    assert looks_random(uploads[0])
+
+
+def test_a_round_cannot_be_begun_twice_in_one_key_epoch():
+    federation = Federation(3).set_up()
+    federation.finish(federation.begin())
+    with refused("mask-reuse"):
+        federation.sites["s000"].begin(federation.round, [0, 0, 0, 0, 0])
+
+
+@both_modes
+def test_any_flipped_bit_of_the_sum_message_is_refused(max_dropouts):
+    federation, total = held_sum(max_dropouts)
+    site = federation.sites["s000"]
+    vector_start = len(total) - len(body(total).vector)
+    for bit in range(8 * len(total)):
+        altered = bytearray(total)
+        altered[bit // 8] ^= 1 << bit % 8
+        with pytest.raises(m.ProtocolError) as caught:
+            copy.copy(site).receive(bytes(altered))
+        assert bit // 8 < vector_start or caught.value.check == "seal"
+    assert np.array_equal(site.receive(total).total, federation.plain_sum(federation.names))
+
+
+@pytest.mark.parametrize("factor", [0, 2, 3, -1])
+def test_a_scaled_sum_is_refused(factor):
+    federation, total = held_sum()
+    vector = vector_of(total)
+    vector.values *= np.uint32(factor % 2**32)
+    vector.seals *= np.uint64(factor % 2**64)
+    with refused("seal"):
+        federation.sites["s000"].receive(rewritten(total, vector=vector.wire.tobytes()))
+
+
+@pytest.mark.parametrize(("listed", "check"), [(b"\1\1\1\1", "seal"), (b"\1\1\1\0", "threshold")])
+def test_a_sum_that_leaves_an_upload_out_is_refused(listed, check):
+    federation, total = held_sum()
+    partial = summed(federation.received[-4:-1]).wire.tobytes()
+    with refused(check):
+        federation.sites["s000"].receive(rewritten(total, sites=listed, vector=partial))
+
+
+@both_modes
+def test_an_empty_sum_of_nobody_is_refused(max_dropouts):
+    federation, total = held_sum(max_dropouts)
+    nothing = rewritten(total, sites=bytes(4), vector=Vector.zeros(5).wire.tobytes())
+    with refused("threshold"):
+        federation.sites["s000"].receive(nothing)
+
+
+def test_a_sum_of_the_wrong_length_is_refused():
+    federation, total = held_sum()
+    with refused("length"):
+        federation.sites["s000"].receive(rewritten(total, vector=body(total).vector[:-4]))
+
+
+def test_an_upload_of_the_wrong_length_is_refused_and_its_signer_named():
+    federation = Federation(3).set_up()
+    upload = federation.begin()["s001"]
+    short = rewritten(upload, federation.identities["s001"], vector=body(upload).vector[:-4])
+    with refused("length") as caught:
+        federation.coordinator.receive(short)
+    assert caught.value.sender == "s001"
+
+
+def test_an_upload_is_not_counted_twice():
+    federation = Federation(3).set_up()
+    upload = federation.begin()["s001"]
+    federation.coordinator.receive(upload)
+    with refused("turn"):
+        federation.coordinator.receive(upload)
+
+
+@pytest.mark.parametrize("relabelled", [False, True])
+@pytest.mark.parametrize(
+    ("source", "check"), [("round", "round"), ("epoch", "epoch"), ("run", "epoch")]
+)
+def test_a_replayed_sum_is_refused(source, check, relabelled):
+    federation, old = held_sum()
+    federation.deliver(dict.fromkeys(federation.names, old))
+    if source == "run":
+        federation = Federation(4, federation.identities).set_up()
+    elif source == "epoch":
+        federation.crash().set_up()
+    upload = federation.begin(2 if source == "round" else 1)["s000"]
+    with refused("seal" if relabelled else check):
+        federation.sites["s000"].receive(relay(upload, body(old)) if relabelled else old)
+
+
+@pytest.mark.parametrize(("as_sum", "check"), [(False, "order"), (True, "seal")])
+def test_an_upload_reflected_to_its_sender_is_refused(as_sum, check):
+    federation, total = held_sum()
+    upload = federation.received[-4]
+    with refused(check):
+        federation.sites["s000"].receive(
+            rewritten(total, vector=body(upload).vector) if as_sum else upload
+        )
+
+
+def test_a_sum_is_taken_once():
+    federation, total = held_sum()
+    federation.sites["s000"].receive(total)
+    with refused("order"):
+        federation.sites["s000"].receive(total)
+
+
+def test_a_round_that_needs_every_site_cannot_be_skipped():
+    federation, total = held_sum()
+    with refused("order"):
+        federation.sites["s000"].receive(relay(total, m.Skip()))
+
+
+def test_sites_on_different_models_get_no_sum():
+    federation = Federation(3).set_up()
+    uploads = federation.begin(states={"s001": b"another model"})
+    with refused("model"):
+        federation.gather(uploads)
+    forced = m.Sum(
+        federation.sites["s000"]._epoch.id, b"\1\1\1", summed([*uploads.values()]).wire.tobytes()
+    )
+    for site in federation.sites.values():
+        with refused("seal"):
+            site.receive(relay(uploads["s000"], forced))
+
+
+@pytest.mark.parametrize("then", ["another round", "the final signature"])
+def test_giving_one_site_the_sum_and_another_a_skip_is_caught(then):
+    federation, total = held_sum(max_dropouts=1)
+    federation.deliver(dict.fromkeys(federation.names, total) | {"s003": relay(total, m.Skip())})
+    models = {name: repr(step.total).encode() for name, step in federation.steps.items()}
+    if then == "another round":
+        offers = list(federation.begin(2, states=models).values())
+        keys, boxes = zip(*((body(o).round_key, body(o).boxes[0]) for o in offers), strict=True)
+        with refused("model"):
+            federation.sites["s000"].receive(relay(offers[0], m.Cohort(keys, boxes)))
+    else:
+        federation.coordinator.confirm()
+        steps = {name: site.confirm(models[name]) for name, site in federation.sites.items()}
+        with refused("confirmation"):
+            federation.finish(federation.sent(steps))
+
+
+def test_different_announcements_for_different_sites_are_caught():
+    federation = Federation(3).set_up()
+    uploads = federation.begin(announce=lambda _: b"one list", everyone=True, blind=False)
+    replies = federation.gather(uploads)
+    replies["s001"] = rewritten(replies["s001"], content=b"another list")
+    with refused("confirmation"):
+        federation.finish(federation.deliver(replies))
+
+
+def test_the_coordinator_cannot_test_a_guess_of_the_model():
+    model = hashlib.sha256(b"weights").digest()
+    tags = set()
+    for federation in (first := Federation(3), Federation(3, first.identities)):
+        federation.set_up()
+        for number in (1, 2):
+            uploads = federation.begin(number, states=dict.fromkeys(federation.names, model))
+            tags.add(body(uploads["s000"]).state)
+            federation.finish(uploads)
+    assert len(tags - {model}) == 4
