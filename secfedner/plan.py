@@ -42,7 +42,7 @@ class Plan(BaseModel):
     vectors_dimension: int | None = Field(None, ge=1, le=2**14)
     census_min_sites: int | None = Field(None, ge=1, le=MAX_SITES)
     census_max_words: int | None = Field(None, ge=1, le=5_000_000)
-    table_rows: int = Field(65_536, ge=1, le=2**22)
+    table_rows: int = Field(32_768, ge=1, le=2**22)
     table_dimension: int = Field(16, ge=1, le=1024)
     char_filters: int = Field(50, ge=0, le=1024)
     char_dimension: int = Field(16, ge=1, le=256)

@@ -107,7 +107,7 @@ class Network:
         pieces = [
             looked_up.view(words, self.layout.table_inputs),
             characters,
-            torch.from_numpy(batch.flags),
+            torch.from_numpy(batch.flags[:, : self.layout.flags]),
             torch.from_numpy(batch.vectors),
         ]
         inputs = torch.empty(2, words, self.layout.inputs)

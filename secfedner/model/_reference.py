@@ -74,7 +74,8 @@ class ReferenceNetwork(nn.Module):
 
     def _emissions(self, batch: Batch, dropout: Dropout | None) -> tuple[Tensor, Tensor]:
         """Shape (time, sentences, tags), and the mask of real words."""
-        pieces = [torch.from_numpy(batch.flags), torch.from_numpy(batch.vectors)]
+        flags = batch.flags[:, : self.layout.flags]
+        pieces = [torch.from_numpy(flags), torch.from_numpy(batch.vectors)]
         if self.layout.char_filters:
             responses = self.byte_embedding[batch.windows].flatten(1) @ self.char_filters
             by_word = responses.tensor_split(batch.window_offsets[1:].tolist())

@@ -1,0 +1,167 @@
+import io
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+from runs import DEMO, SITES, fixed_vocabulary_key, small_plan, write_conll
+
+import secfedner
+from secfedner.cli._main import main
+
+
+@pytest.fixture
+def command(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments, stdin=b""):
+        monkeypatch.setattr(sys, "argv", ["secfedner", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    plan = small_plan(rounds=40, local_epochs=1, global_learning_rate=0.04, dropout=0.1)
+    with fixed_vocabulary_key():
+        return secfedner.run(plan, sites=SITES, out=tmp_path_factory.mktemp("m"), workers=1).folder
+
+
+def test_the_demo_says_that_it_is_synthetic_and_who_could_see_what(command):
+    status, out, err = command("run", "--secure-agg", "--rounds", 2, "--workers", 1)
+    assert status == 0 and "synthetic" in out and "synthetic" in err
+    assert re.search(r"Round 2/2  dev F1 \d", err) and "\x1b" not in out + err
+    assert re.search(r"PER +[\d.]+ +[\d.]+ +[\d.]+ +\d+", out)
+    assert "no word, update" in out and "no differential privacy" in " ".join(out.split())
+    assert "Kelmouth" in out.splitlines()[-1]
+
+
+def test_the_baseline_does_not_claim_a_blind_coordinator(command):
+    _, out, err = command("run", "--no-secure-agg", "--clients", 2, "--rounds", 1, "--workers", 1)
+    assert "secure aggregation OFF" in err
+    assert "sees each site's update" in out and "no word" not in out
+
+
+def test_json_is_all_that_stdout_holds_and_equals_the_stored_result(command, tmp_path):
+    sites = [f"--site={write_conll(tmp_path / f'{i}.conll', s)}" for i, s in enumerate(SITES)]
+    (tmp_path / "plan.toml").write_text("\ufeffhidden = 8\r\ntable_rows = 64\r\nrounds = 99\r\n")
+    flags = ["--plan", "plan.toml", "--rounds", 2, "--test", "0.conll", "--workers", 1, "--json"]
+    status, out, _ = command("run", *sites, *flags, "--out", "run")
+    result = json.loads(out)
+    assert status == 0 and result == json.loads((tmp_path / "run/result.json").read_text())
+    assert {"precision", "recall", "f1", "by_type", "history", "epochs", "seconds"} < set(result)
+    assert result["privacy"] is None and result["synthetic"] is False
+    plan = secfedner.Plan.load(tmp_path / "run/plan.toml")
+    assert (plan.clients, plan.hidden, plan.rounds) == (4, 8, 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--train absent", "absent: no such file"),
+        ("--train empty", "empty: the file has no sentences"),
+        ("--train good --test broken", "broken, line 2"),
+        ("--train untagged --clients 1", "no entities"),
+        ("--train good --clients 55", "55 sites but only 54"),
+        ("--clients 2", "three sites or more"),
+        ("--site good --site good", "three sites or more"),
+        ("--site good --train good", "not both"),
+        ("--site good --clients 3", "Leave out --clients"),
+        ("--test good", "none to train on"),
+        ("--learning-rate nan", "learning_rate"),
+        ("--local-epochs inf", "local_epochs"),
+        ("--max-dropouts 1 --simulate-dropout nan", "simulate_dropout"),
+        ("--simulate-dropout 0.1", "--max-dropouts"),
+        ("--clients 8 --max-dropouts 4", "at most 3 dropouts"),
+        ("--rounds 0", "rounds"),
+        ("--workers 0", "--workers"),
+        ("--vocab glove", "'public', 'hashed'"),
+        ("--vocab public", "--vectors"),
+        ("--vectors broken", "broken, line 1"),
+        ("--census-min-sites 2", "--vocab census"),
+        ("--vocab census --census-min-sites 5", "Lower --census-min-sites"),
+        ("--plan broken", "broken, line 1: this is not TOML"),
+        ("--plan nan.toml", "nan.toml: The setting dropout"),
+        ("--plan typo.toml", "'round' is not a setting"),
+        ("--plan newer.toml", "newer release"),
+        ("--out good", "not an empty folder"),
+    ],
+)
+def test_bad_input_gets_one_message_and_status_2_before_anything_is_written(
+    command, tmp_path, arguments, message
+):
+    write_conll(tmp_path / "good", SITES[0])
+    files = {
+        "empty": "",
+        "broken": "Secret B-PER\nSecret\n",
+        "untagged": "Secret O\n",
+        "nan.toml": "dropout = nan",
+        "typo.toml": "round = 3",
+        "newer.toml": "version = 99",
+    }
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    status, out, err = command("run", *arguments.split())
+    assert (status, out) == (2, "")
+    assert len(err.splitlines()) == 1 and message in err and "Secret" not in err
+    assert not (tmp_path / "runs").exists()
+
+
+def test_tag_prints_a_line_for_each_document_with_offsets_in_code_points(command, model, tmp_path):
+    text = "\ufeff😀 Notes\r\nThe patient lives in Kelbury with Ada Norberg.\r\n"
+    (tmp_path / "note.txt").write_bytes(text.encode())
+    status, out, _ = command("tag", model, "note.txt", "-", stdin=b"")
+    note, empty = map(json.loads, out.splitlines())
+    assert status == 0 and empty == {"text": "", "entities": []} and note["text"] == text
+    start = text.index("Ada")
+    assert {"start": start, "end": start + 11, "label": "PER", "text": "Ada Norberg"} in note[
+        "entities"
+    ]
+
+
+@pytest.mark.parametrize("separator", [" . ", " and "], ids=["sentences", "one endless sentence"])
+def test_a_long_text_is_tagged_to_its_end(model, separator, monkeypatch):
+    monkeypatch.setattr("secfedner.model._tagger._WORDS_AT_ONCE", 1000)
+    text = separator.join(["Please copy Kelbury Clinic on 4 May 2021"] * 1000) + " " + "x" * 50_000
+    entities = secfedner.Tagger.load(model).tag(text)
+    assert sum(entity.text == "4 May 2021" for entity in entities) == 1000
+
+
+def test_evaluate_prints_the_scores_and_labels_stay_text(command, model, tmp_path):
+    path = write_conll(tmp_path / "test.conll", DEMO.test)
+    scores = json.loads(command("evaluate", model, path, "--json")[1])
+    assert scores["f1"] == secfedner.Tagger.load(model).evaluate(path).f1 > 0.6
+    path.write_text("Ada B-[/bold]:smile:\n")
+    status, out, _ = command("evaluate", model, path)
+    assert status == 0 and "[/bold]:smile:" in out
+
+
+def test_a_missing_or_damaged_model_is_bad_input(command, model, tmp_path):
+    assert command("tag", tmp_path)[::2] == (2, command("tag", tmp_path, "-")[2])
+    for path in (model / "model").iterdir():
+        (tmp_path / path.name).write_bytes(path.read_bytes())
+    (tmp_path / "vocabulary.key").write_bytes(bytes(32))
+    status, _, err = command("tag", tmp_path)
+    assert status == 2 and "vocabulary.key: the file is damaged" in err
+
+
+def test_an_unexpected_error_does_not_quote_the_text(command, model, monkeypatch):
+    monkeypatch.setattr(secfedner.Tagger, "tag", lambda _, text: {}[text])
+    status, _, err = command("tag", model, stdin=bytes.fromhex("536563726574"))
+    assert status == 1 and "KeyError" in err and "Secret" not in err
+
+
+def test_help_imports_nothing_heavy():
+    arguments = [sys.executable, "-X", "importtime", "-m", "secfedner", "run", "--help"]
+    done = subprocess.run(arguments, capture_output=True, text=True, check=True)
+    assert "--secure-agg" in done.stdout and "typer" in done.stderr
+    assert not re.search(r"\| +(torch|numpy|cryptography)$", done.stderr, re.MULTILINE)
+
+
+def test_every_public_name_can_be_imported():
+    assert all(getattr(secfedner, name).__name__ == name for name in secfedner.__all__)

@@ -1,0 +1,42 @@
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from secfedner.data._tokens import sentences
+
+
+def cut(text):
+    return " | ".join(" ".join(text[a:b] for a, b in words) for words in sentences(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "Dr. J. O'Neil didn't go. He's in the U.S. now!",
+            "Dr. J. O'Neil did n't go . | He 's in the U.S. now !",
+        ),
+        (
+            "(Köln-Süd), 1,250.5 on 1996-08-22; AT&T's",
+            "( Köln-Süd ) , 1,250.5 on 1996-08-22 ; AT&T 's",
+        ),
+        ('He said "stop." Then left...', 'He said " stop . " | Then left ...'),
+        ("Name: Ada\r\nTown: Rome", "Name : Ada | Town : Rome"),
+        ("a wrapped\nline\n\nnew one", "a wrapped line | new one"),
+        ("東京に行く。次", "東 京 に 行 く 。 | 次"),
+        ("\ufeffcafe\u0301 👩‍👩‍👧 ada@mail.org", "cafe\u0301 👩‍👩‍👧 ada@mail.org"),
+        (" \n ", ""),
+    ],
+)
+def test_text_is_cut_like_a_conll_corpus(text, expected):
+    assert cut(text) == expected
+
+
+@given(st.text() | st.text("a B.'s\n-1,n't東"))
+def test_every_visible_character_is_in_exactly_one_word(text):
+    covered = [index for words in sentences(text) for a, b in words for index in range(a, b)]
+    assert covered == sorted(set(covered))
+    left_out = {text[index] for index in set(range(len(text))) - set(covered)}
+    assert all(c.isspace() or unicodedata.category(c) in ("Cc", "Cf", "Cn") for c in left_out)

@@ -1,0 +1,95 @@
+"""Record every byte that reaches the coordinator in a real run, and search it."""
+
+import json
+
+import numpy as np
+import pytest
+from runs import SITES, small_plan
+
+from secfedner import run
+from secfedner.data._documents import sentences_of
+from secfedner.secagg import Coordinator, Site, _epoch, _recovery, _site
+from secfedner.secagg import _messages as m
+from secfedner.secagg._keys import GroupSecret, fresh_secret
+from secfedner.secagg._wire import decode
+from secfedner.vocab._hashing import WordHasher
+
+SIZES = [len(sentences_of(site)) for site in SITES]
+WORDS = {word for site in SITES for sentence in sentences_of(site) for word in sentence.words}
+
+
+def leaks(tmp_path, monkeypatch, **settings):
+    """The kinds of private thing that the coordinator's bytes contain."""
+    received, vectors, states, secrets = [], [], [], []
+    receive, begin = Coordinator.receive, Site.begin
+
+    def recording_begin(self, round, vector, state=b""):
+        vectors.append(np.array(vector, "<i4"))
+        states.append(state)
+        return begin(self, round, vector, state)
+
+    monkeypatch.setattr(Coordinator, "receive", lambda c, b: received.append(b) or receive(c, b))
+    monkeypatch.setattr(Site, "begin", recording_begin)
+    for module in (_site, _epoch, _recovery):
+        monkeypatch.setattr(
+            module, "fresh_secret", lambda: secrets.append(fresh_secret()) or secrets[-1]
+        )
+    folder = run(
+        small_plan(rounds=2, **settings), sites=SITES, out=tmp_path / "run", workers=1
+    ).folder
+
+    key = (folder / "model/vocabulary.key").read_bytes()
+    memory = json.loads((folder / "keys/site-1.memory").read_text())
+    group = GroupSecret(bytes.fromhex(memory["group_secret"]))
+    identities = [
+        json.loads(path.read_text())["ed25519"] for path in folder.glob("keys/*.identity")
+    ]
+    needles = {
+        # Shorter words would turn up in random bytes by chance.
+        "word": [form.encode() for w in WORDS if len(w) >= 6 for form in (w, w.lower())],
+        "word hash": [WordHasher(key).word(word)[:8] for word in WORDS],
+        "key": [key, group.secret, group.pad_key, *secrets, *map(bytes.fromhex, identities)],
+        "model digest": [state for state in states if state],
+    }
+    assert all(needles.values())
+    everything = b"".join(received)
+    found = {kind for kind, items in needles.items() if any(item in everything for item in items)}
+
+    bodies = [decode(message) for message in received]
+    uploads = [
+        np.frombuffer(b.body.vector[16:], "<i4") for b in bodies if isinstance(b.body, m.Upload)
+    ]
+    assert len(uploads) == len(vectors) >= 12
+    # One equal value in a run could be chance, about once in 10,000 runs; two could not.
+    if sum((up == plain).sum() for up, plain in zip(uploads, vectors, strict=True)) > 1:
+        found.add("unmasked value")
+    if any(upload[-1] in SIZES for upload in uploads):
+        found.add("site size")
+    traffic = [
+        sum(len(r) for r, b in zip(received, bodies, strict=True) if b.sender == s)
+        for s in range(4)
+    ]
+    if len(set(traffic)) > 1:
+        found.add("site size, by length")
+    if np.array_equal(sum(uploads[-4:]), sum(vectors[-4:])):
+        found.add("sum")
+    return found
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"max_dropouts": 1}, {"vocab": "census", "census_max_words": 100}]
+)
+def test_the_coordinator_receives_no_word_hash_key_size_or_unmasked_value(
+    tmp_path, monkeypatch, settings
+):
+    assert leaks(tmp_path, monkeypatch, **settings) == set()
+
+
+def test_the_search_finds_the_leaks_of_the_baseline(tmp_path, monkeypatch):
+    assert leaks(tmp_path, monkeypatch, secure_agg=False) == {"unmasked value", "site size", "sum"}
+
+
+def test_the_search_finds_a_word_that_a_faulty_site_would_send(tmp_path, monkeypatch):
+    word = max(WORDS, key=len).encode()
+    monkeypatch.setattr(GroupSecret, "tag", lambda *_: word.ljust(32))
+    assert leaks(tmp_path, monkeypatch) == {"word"}
