@@ -66,7 +66,9 @@ def main(sites: int, values: int, threshold: int) -> None:
         context.client_manager.register(GridClientProxy(node, grid, 1))
     context.state.config_records[MAIN_CONFIGS_RECORD] = ConfigRecord({Key.CURRENT_ROUND: 1})
     initial = ndarrays_to_parameters([np.zeros(values, np.float32)])
-    context.state.array_records[MAIN_PARAMS_RECORD] = compat.parameters_to_arrayrecord(initial, True)
+    context.state.array_records[MAIN_PARAMS_RECORD] = compat.parameters_to_arrayrecord(
+        initial, True
+    )
     workflow = SecAggPlusWorkflow(sites, threshold, max_weight=SITE_SIZE)
 
     began = time.process_time()

@@ -30,7 +30,9 @@ def flower_python() -> Path:
     if not ready.exists():
         print(f"Installing {FLOWER} in {folder}", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", FLOWER], check=True, stdout=sys.stderr)
+        subprocess.run(
+            [python, "-m", "pip", "install", "-q", FLOWER], check=True, stdout=sys.stderr
+        )
         ready.touch()
     return python
 

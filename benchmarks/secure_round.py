@@ -39,10 +39,14 @@ class TimedFederation:
         survivors = len(updates) - dropouts
         expected = updates[:survivors].mean(axis=0)
         for name, step in self._exchange(steps, list(self.sites)[survivors:]).items():
-            if not np.allclose(self._timed(name, average, step.total, total_size), expected, 0, 1e-5):
+            if not np.allclose(
+                self._timed(name, average, step.total, total_size), expected, 0, 1e-5
+            ):
                 raise SystemExit("The round did not give the mean of the updates.")
 
-    def _exchange(self, steps: dict[str, Step], dropping: list[str] | None = None) -> dict[str, Step]:
+    def _exchange(
+        self, steps: dict[str, Step], dropping: list[str] | None = None
+    ) -> dict[str, Step]:
         silent: list[str] = []
         while self.coordinator.waiting_for:
             for name, step in steps.items():
@@ -50,7 +54,9 @@ class TimedFederation:
                     self.bytes_sent += len(step.send)
                     self._timed("coordinator", self.coordinator.receive, step.send)
             replies, silent = self._timed("coordinator", self.coordinator.close), dropping or []
-            steps = {n: self._timed(n, self.sites[n].receive, reply) for n, reply in replies.items()}
+            steps = {
+                n: self._timed(n, self.sites[n].receive, reply) for n, reply in replies.items()
+            }
         return steps
 
     def _timed(self, party: str, action: Callable[..., Any], *arguments: Any) -> Any:

@@ -1,44 +1,57 @@
 """The `secfedner` command. Heavy imports wait inside each command, so that --help is quick."""
 
+import argparse
 import os
 import sys
-from typing import Annotated
-
-import typer
 
 import secfedner
 from secfedner.cli import _run, _tag
 from secfedner.errors import InputError, SecfednerError, _describe_bug
 
-# Typer's own tracebacks would show local variables, and those hold the user's text.
-app = typer.Typer(pretty_exceptions_enable=False, add_completion=False, no_args_is_help=True)
-app.command()(_run.run)
-app.command()(_tag.tag)
-app.command()(_tag.evaluate)
 
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"secfedner {secfedner.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _top(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    """Train one named-entity tagger across organisations that may not share text."""
+def _parse(words: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="secfedner",
+        description="Train one named-entity tagger across organisations that may not share text.",
+        epilog="Start with: secfedner run",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {secfedner.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for command, add_options in (
+        (_run.run, _run.add_options),
+        (_tag.tag, _tag.add_tag_options),
+        (_tag.evaluate, _tag.add_evaluate_options),
+    ):
+        # An abbreviation that works today would break when a later release adds a flag.
+        options = commands.add_parser(
+            command.__name__, help=command.__doc__, description=command.__doc__, allow_abbrev=False
+        )
+        options.set_defaults(command=command)
+        add_options(options)
+    if words and words[0] in commands.choices:
+        # Only a command's own parser can take flags between its paths.
+        return commands.choices[words[0]].parse_intermixed_args(words[1:])
+    parser.parse_args(words)
+    parser.print_help(sys.stderr)
+    sys.exit(2)
 
 
 def main() -> None:
     # NumPy's products are tiny here, and idle BLAS threads would take time from the workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    arguments = _parse(sys.argv[1:])
     try:
-        app(prog_name="secfedner")
+        arguments.command(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        # The reader, such as `head`, has left. Python would complain again when it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except Exception as error:
         message = error if isinstance(error, SecfednerError) else _describe_bug(error)
         print(f"Error: {message}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    sys.exit(0)

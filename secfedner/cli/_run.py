@@ -3,113 +3,97 @@
 import json
 import shlex
 import sys
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
-from typing import Annotated
 
-import typer
+# Each row is a flag, its value's name and type, and its help. A flag that names a setting of the
+# plan sets it, and the plan checks the value.
+_OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
+    "data": [
+        ("--dev", "PATH", Path, "held-out data that is scored during training"),
+        ("--test", "PATH", Path, "held-out data that is scored at the end"),
+        ("--clients", "N", int, "sites to split --train among (default 8); 1 is centralised"),
+        ("--split", "KIND", str, "uniform (default) or skewed"),
+    ],
+    "vocabulary": [
+        ("--vocab", "MODE", str, "hashed (default), public (default with vectors), hybrid, census"),
+        ("--vectors", "FILE", Path, "public GloVe or word2vec text: plain, gzip or zip"),
+        ("--census-min-sites", "K", int, "sites that must use a word of the census (default 3)"),
+        ("--census-max-words", "N", int, "a bound on all sites' distinct words (default 100000)"),
+    ],
+    "training": [
+        ("--rounds", "R", int, "sums of updates (default 200)"),
+        ("--local-epochs", "E", float, "passes over a site's data in one round (default 0.15)"),
+        ("--batch-size", "B", int, "sentences in a local step (default 20)"),
+        ("--learning-rate", "RATE", float, "for local SGD (default 0.05)"),
+        ("--global-step", "KIND", str, "adam (default), or plain for plain FedAvg"),
+        ("--seed", "S", int, "for the split and for training, never for a key (default 1)"),
+    ],
+    "privacy": [
+        ("--max-dropouts", "K", int, "sites that may drop out of a round (default 0)"),
+        ("--colluders", "C", int, "sites that may side with the coordinator (default 1)"),
+        ("--simulate-dropout", "RATE", float, "the chance that a site drops out of a round"),
+    ],
+    "running": [
+        ("--plan", "FILE", Path, "settings in TOML, which flags override"),
+        ("--out", "DIR", Path, "the run folder (default: a new one under runs/)"),
+        ("--workers", "W", int, "processes that train (default: one for each core)"),
+    ],
+}
 
-from secfedner.cli._options import Json, option
 
-_DATA, _MODEL, _PRIVACY, _RUN = "Data", "Model and training", "Privacy", "Running"
+def add_options(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [--train PATH... | --site PATH...] [options]"
+    groups = {title: parser.add_argument_group(title) for title in _OPTIONS}
+    for flag, help in (
+        ("--train", "CoNLL files to split among the sites (default: a synthetic demo corpus)"),
+        ("--site", "CoNLL files, one for each site"),
+    ):
+        groups["data"].add_argument(
+            flag, metavar="PATH", type=Path, nargs="+", action="extend", help=help
+        )
+    groups["privacy"].add_argument(
+        "--secure-agg", action=BooleanOptionalAction, help="mask every update (default: on)"
+    )
+    for title, options in _OPTIONS.items():
+        for flag, metavar, kind, help in options:
+            groups[title].add_argument(flag, metavar=metavar, type=kind, help=help)
+    for flag, help in (
+        ("--resume", "go on with the run in --out, or with the newest one under runs/"),
+        ("--json", "print one JSON object to stdout, and nothing else"),
+    ):
+        groups["running"].add_argument(flag, action="store_true", help=help)
 
 
-def run(
-    context: typer.Context,
-    train: Annotated[
-        list[Path] | None, option(_DATA, "PATH", "A CoNLL file to split among the sites. Repeats.")
-    ] = None,
-    site: Annotated[
-        list[Path] | None, option(_DATA, "PATH", "One site's own CoNLL file. Repeats.")
-    ] = None,
-    dev: Annotated[Path | None, option(_DATA, "PATH", "Scored during training.")] = None,
-    test: Annotated[Path | None, option(_DATA, "PATH", "Scored at the end.")] = None,
-    clients: Annotated[
-        int | None, option(_DATA, "N", "Sites to simulate; 1 is centralised. Default: 8.")
-    ] = None,
-    split: Annotated[str | None, option(_DATA, "KIND", "uniform (default) or skewed.")] = None,
-    vocab: Annotated[
-        str | None,
-        option(
-            _MODEL, "MODE", "hashed (default), public (default with --vectors), hybrid, census."
-        ),
-    ] = None,
-    vectors: Annotated[
-        Path | None, option(_MODEL, "FILE", "GloVe or word2vec text: plain, gzip or zip.")
-    ] = None,
-    census_min_sites: Annotated[
-        int | None,
-        option(_MODEL, "K", "Sites that must use a word for it to get a row. Default: 3."),
-    ] = None,
-    census_max_words: Annotated[
-        int | None, option(_MODEL, "N", "A bound on all sites' distinct words. Default: 100000.")
-    ] = None,
-    rounds: Annotated[int | None, option(_MODEL, "R", "Default: 200.")] = None,
-    local_epochs: Annotated[
-        float | None, option(_MODEL, "E", "Passes over a site's data in one round.")
-    ] = None,
-    batch_size: Annotated[int | None, option(_MODEL, "B", "Sentences in a local step.")] = None,
-    learning_rate: Annotated[float | None, option(_MODEL, "RATE", "For local SGD.")] = None,
-    global_step: Annotated[
-        str | None, option(_MODEL, "KIND", "adam (default), or plain FedAvg: plain.")
-    ] = None,
-    seed: Annotated[
-        int | None, option(_MODEL, "S", "For the split and training. Never for a key.")
-    ] = None,
-    secure_agg: Annotated[
-        bool | None,
-        option(_PRIVACY, None, "Mask every update. On by default.", "--secure-agg/--no-secure-agg"),
-    ] = None,
-    max_dropouts: Annotated[
-        int | None, option(_PRIVACY, "K", "Sites that may drop out of a round. Default: 0.")
-    ] = None,
-    colluders: Annotated[
-        int | None, option(_PRIVACY, "C", "Sites that may side with the coordinator. Default: 1.")
-    ] = None,
-    simulate_dropout: Annotated[
-        float | None, option(_PRIVACY, "RATE", "The chance that a site drops out of a round.")
-    ] = None,
-    plan_file: Annotated[
-        Path | None, option(_RUN, "FILE", "Settings in TOML. Flags override them.", "--plan")
-    ] = None,
-    out: Annotated[
-        Path | None, option(_RUN, "DIR", "The run folder. Default: a new one under runs/.")
-    ] = None,
-    resume: Annotated[
-        bool, option(_RUN, None, "Go on with the run in --out, or the newest one.", "--resume")
-    ] = False,
-    workers: Annotated[
-        int | None, option(_RUN, "W", "Processes that train. Default: one for each core.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Train a tagger across sites on this machine. With no data, use a synthetic demo corpus."""
+def run(arguments: Namespace) -> None:
+    """Train a tagger across sites, on this machine."""
     import secfedner
     from secfedner.data._demo import EXAMPLE
     from secfedner.federation._folder import RunFolder
     from secfedner.plan import Plan
     from secfedner.report import _summary
 
-    flags = {name: value for name, value in context.params.items() if name in Plan.model_fields}
-    plan = Plan._with_flags(plan_file, flags)
-    folder = RunFolder.choose(out, resume)
+    flags = {name: value for name, value in vars(arguments).items() if name in Plan.model_fields}
+    plan = Plan._with_flags(arguments.plan, flags)
+    folder = RunFolder.choose(arguments.out, arguments.resume)
     try:
         result = secfedner.run(
             plan,
-            train=train or None,
-            sites=site or None,
-            dev=dev,
-            test=test,
-            vectors=vectors,
+            train=arguments.train,
+            sites=arguments.site,
+            dev=arguments.dev,
+            test=arguments.test,
+            vectors=arguments.vectors,
             out=folder.path,
-            resume=resume,
-            workers=workers,
+            resume=arguments.resume,
+            workers=arguments.workers,
             progress=True,
         )
     except KeyboardInterrupt:
         again = f"secfedner run --resume --out {shlex.quote(str(folder.path))}"
         print(f"Stopped. Go on with: {again}" if folder.has_run else "Stopped.", file=sys.stderr)
-        raise typer.Exit(130) from None
-    if as_json:
+        raise
+    if arguments.json:
         print(json.dumps(result._json()))
         return
     _summary.print_summary(result, Plan.load(folder.plan_path))

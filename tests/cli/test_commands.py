@@ -9,6 +9,7 @@ from runs import DEMO, SITES, fixed_vocabulary_key, small_plan, write_conll
 
 import secfedner
 from secfedner.cli._main import main
+from secfedner.cli._run import _OPTIONS
 
 
 @pytest.fixture
@@ -134,7 +135,7 @@ def test_a_long_text_is_tagged_to_its_end(model, separator, monkeypatch):
 
 def test_evaluate_prints_the_scores_and_labels_stay_text(command, model, tmp_path):
     path = write_conll(tmp_path / "test.conll", DEMO.test)
-    scores = json.loads(command("evaluate", model, path, "--json")[1])
+    scores = json.loads(command("evaluate", model, "--json", path)[1])
     assert scores["f1"] == secfedner.Tagger.load(model).evaluate(path).f1 > 0.6
     path.write_text("Ada B-[/bold]:smile:\n")
     status, out, _ = command("evaluate", model, path)
@@ -159,8 +160,19 @@ def test_an_unexpected_error_does_not_quote_the_text(command, model, monkeypatch
 def test_help_imports_nothing_heavy():
     arguments = [sys.executable, "-X", "importtime", "-m", "secfedner", "run", "--help"]
     done = subprocess.run(arguments, capture_output=True, text=True, check=True)
-    assert "--secure-agg" in done.stdout and "typer" in done.stderr
-    assert not re.search(r"\| +(torch|numpy|cryptography)$", done.stderr, re.MULTILINE)
+    assert "--secure-agg" in done.stdout and "argparse" in done.stderr
+    assert not re.search(r"\| +(torch|numpy|pydantic|cryptography)$", done.stderr, re.MULTILINE)
+
+
+def test_the_defaults_in_the_help_are_the_plans():
+    rows = [row for options in _OPTIONS.values() for row in options]
+    stated = {
+        flag[2:].replace("-", "_"): kind(default[1])
+        for flag, _, kind, help in rows
+        if (default := re.search(r"\(default ([\d.e-]+)\)", help))
+    }
+    plan = secfedner.Plan(vocab="census")
+    assert len(stated) > 8 and stated == {name: getattr(plan, name) for name in stated}
 
 
 def test_every_public_name_can_be_imported():

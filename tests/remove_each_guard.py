@@ -1,0 +1,85 @@
+"""Take out each guard of the protocol in turn, in a copy, and check that some test then fails.
+
+Run it by hand after a change to secfedner/secagg. It takes a few minutes.
+"""
+
+import ast
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+# The pinned vectors would catch most of these for the wrong reason.
+TESTS = ["test_hostile_set_up", "test_hostile_recovery", "test_hostile_sums", "test_wire"]
+# The guards that are not a `raise`.
+EDITS = [
+    ("_site.py", "Step(), store=True)", "Step())"),
+    ("_site.py", "m.Pledges, store=True)", "m.Pledges)"),
+    ("_site.py", "store=is_first", "store=False"),
+    ("_site.py", "            self._expected = None\n", ""),
+    ("_site.py", "self._outcomes, self._vector = (), None", "pass"),
+    ("_site.py", "(m.Sum,) if round.blind", "(m.Sum, m.Skip) if round.blind"),
+    ("_site.py", "check_quorum(len(sites), self._terms._quorum(self._round))", "pass"),
+    ("_site.py", "m.Confirmation, self._terms._size", "m.Confirmation, 1"),
+    ("_site.py", '"state", self._epoch.id, *round._fields(), state', '"state", state'),
+    ("_epoch.py", "Hello, terms._size", "Hello, 1"),
+    ("_epoch.py", "round, sender, recipient)", "round, sender + recipient)"),
+    ("_epoch.py", "self.id, round, sender", "self.id, sender"),
+    ("_recovery.py", "RoundKey, self._threshold", "RoundKey, 1"),
+    ("_recovery.py", "Pledge, self._threshold", "Pledge, 1"),
+    ("_recovery.py", "check_quorum(len(self._survivors), self._threshold)", "pass"),
+    ("_recovery.py", '"survivors", self._cohort, ', '"survivors", '),
+    ("_masks.py", "added = set(sites)", "added = set()"),
+    ("_masks.py", "terms, epoch, *round._fields(), ", "terms, epoch, "),
+    ("_masks.py", "terms, epoch, *round._fields(), cohort,", "terms, *round._fields(),"),
+    ("_masks.py", "cohort, state)", "cohort)"),
+    ("_party.py", "self._failure = error", "pass"),
+]
+
+
+def mutants():
+    for path in sorted((ROOT / "secfedner/secagg").glob("_*.py")):
+        lines = path.read_text().splitlines(keepends=True)
+        for node in ast.walk(ast.parse("".join(lines))):
+            raised = ast.unparse(node) if isinstance(node, ast.Raise) else ""
+            if raised.startswith(("raise ProtocolError", "raise _malformed")):
+                kept = [*lines[: node.lineno - 1], " " * node.col_offset + "pass\n"]
+                yield path.name, f"line {node.lineno}", "".join(kept + lines[node.end_lineno :])
+    for name, old, new in EDITS:
+        source = (ROOT / "secfedner/secagg" / name).read_text()
+        if old not in source:
+            sys.exit(f"{name} no longer has {old!r}. Update EDITS.")
+        yield name, old.strip(), source.replace(old, new, 1)
+
+
+def passes(copy):
+    files = [f"tests/secagg/{name}.py" for name in TESTS]
+    command = [sys.executable, "-Bm", "pytest", "-xq", *files]
+    return subprocess.run(command, cwd=copy, capture_output=True).returncode == 0
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder)
+        for part in ("secfedner", "tests"):
+            shutil.copytree(ROOT / part, copy / part, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copy(ROOT / "pyproject.toml", copy)
+        if not passes(copy):
+            sys.exit("The tests fail with every guard in place.")
+        missed, every = 0, list(mutants())
+        for name, place, source in every:
+            target = copy / "secfedner/secagg" / name
+            original = target.read_text()
+            target.write_text(source)
+            if passes(copy):
+                missed += 1
+                print(f"No test fails without {name}, {place}", flush=True)
+            target.write_text(original)
+    print(f"{len(every) - missed} of {len(every)} guards are held by a test.")
+    sys.exit(bool(missed))
+
+
+if __name__ == "__main__":
+    main()
