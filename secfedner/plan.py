@@ -20,6 +20,7 @@ __all__ = ["Plan"]
 
 _VERSION = 1
 _MAX_LABELS = 200
+_MAX_CENSUS_WORDS = 5_000_000
 _Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
@@ -41,7 +42,7 @@ class Plan(BaseModel):
     vectors_digest: _Digest | None = None
     vectors_dimension: int | None = Field(None, ge=1, le=2**14)
     census_min_sites: int | None = Field(None, ge=1, le=MAX_SITES)
-    census_max_words: int | None = Field(None, ge=1, le=5_000_000)
+    census_max_words: int | None = Field(None, ge=1, le=_MAX_CENSUS_WORDS)
     table_rows: int = Field(32_768, ge=1, le=2**22)
     table_dimension: int = Field(16, ge=1, le=1024)
     char_filters: int = Field(50, ge=0, le=1024)

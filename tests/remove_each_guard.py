@@ -35,6 +35,9 @@ EDITS = [
     ("_masks.py", "terms, epoch, *round._fields(), ", "terms, epoch, "),
     ("_masks.py", "terms, epoch, *round._fields(), cohort,", "terms, *round._fields(),"),
     ("_masks.py", "cohort, state)", "cohort)"),
+    ("_masks.py", '"pair mask", self._scope, ', '"pair mask", '),
+    ("_masks.py", '"pad", self._scope, ', '"pad", '),
+    ("_coordinator.py", "count > self._terms._colluders", "count"),
     ("_party.py", "self._failure = error", "pass"),
 ]
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner.errors import RunError
+from secfedner.errors import ProtocolError, RunError
 from secfedner.model._weights import Weights
 
 Integers = NDArray[np.int32]
@@ -31,6 +31,8 @@ def quantise(delta: Weights, size: int, total_size: int) -> tuple[Integers, int]
 
 def average(total: Integers, total_size: int) -> Weights:
     """The weighted mean over the sites that are in the sum."""
+    if not 0 < total[-1] <= total_size:
+        raise ProtocolError("weight", "a sum's weight is not between one and the sites' total")
     mean = total[:-1].astype(np.float32)
     mean *= np.float32(total_size / (_SCALE * int(total[-1])))
     return mean

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from secfedner import secagg
 from secfedner.data._documents import Sentence
+from secfedner.errors import ProtocolError
 from secfedner.federation import _quantise, _schedule
 from secfedner.federation._global_step import GlobalModel
 from secfedner.federation._shared_state import SharedState
@@ -57,7 +58,9 @@ class TrainingSite:
         step = self._protocol.receive(message)
         if step.send is None and self._on_outcome:
             on_outcome, self._on_outcome = self._on_outcome, None
-            on_outcome(step)
+            # What fails here ends the protocol too, so nothing is sent after a refusal.
+            with self._protocol._turn():
+                on_outcome(step)
         return self._reply(step)
 
     def vocabulary_key(self) -> bytes:
@@ -93,7 +96,7 @@ class TrainingSite:
         return self._begin_round(None)
 
     def sign_model(self) -> Reply:
-        return self._reply(self._protocol.confirm(self._model_digest()))
+        return self._reply(self._protocol.confirm(self._state_digest()))
 
     def _model(self) -> GlobalModel:
         if self.state.model is None:
@@ -114,11 +117,13 @@ class TrainingSite:
         model = self._model()
         round = _schedule.training_round(model.round + 1, len(model.weights))
         self._on_outcome = self._step_model
-        return self._reply(self._protocol.begin(round, vector, self._model_digest()))
+        return self._reply(self._protocol.begin(round, vector, self._state_digest()))
 
     def _keep_total_size(self, outcome: secagg.Step) -> None:
-        if outcome.total is not None:
-            self.state.total_size = int(outcome.total[0])
+        total_size = 0 if outcome.total is None else int(outcome.total[0])
+        if total_size < len(self._sentences):
+            raise ProtocolError("total-size", "the sites' sizes add up to less than this one's")
+        self.state.total_size = total_size
 
     def _keep_census(self, outcome: secagg.Step) -> None:
         census = outcome.announcement or b""
@@ -136,8 +141,14 @@ class TrainingSite:
         else:
             model.plain_step(delta)
 
-    def _model_digest(self) -> bytes:
-        return hashlib.sha256(self._model().weights.astype("<f4", copy=False).data).digest()
+    def _state_digest(self) -> bytes:
+        """It must cover all that earlier sums can change about an upload.
+
+        Otherwise sums forged for each site could silence all sites but one.
+        """
+        hasher = hashlib.sha256(self._model().weights.astype("<f4", copy=False).data)
+        hasher.update(self.state.total_size.to_bytes(8, "big"))
+        return hasher.digest()
 
     @staticmethod
     def _reply(step: secagg.Step) -> Reply:

@@ -19,18 +19,21 @@ def _coordinator(plan: Plan) -> str:
         return (
             f"sees each site's update and size, and so the model. Updates can reveal text.{hashes}"
         )
-    census = " It learns nameless word hashes, with their site counts." * (plan.vocab == "census")
+    census = (
+        " It learns keyed word hashes with their site counts. Given the model's key, it could "
+        "test any word against them."
+    ) * (plan.vocab == "census")
     return f"sees the plan, with its labels, but no word, update, site size or model.{census}"
 
 
 def _peers(plan: Plan) -> str:
     sights = ["see the model, each round's sum and the total number of sentences"]
-    if plan.clients == 2:
-        sights.append("can work out the other site's size and update")
+    if plan.clients - plan.max_dropouts <= 2:
+        sights.append("can work out another site's size and update from a sum of one or two")
     elif plan.max_dropouts:
-        sights.append("learn the size of a site that drops out, and can estimate its update")
+        sights.append("learn the size of a site that drops out, and can work out its update")
     if plan.vocab == "census":
-        sights.append("can test whether a guessed word passed the census")
+        sights.append("can test whether a guessed word passed the census, and when it was used")
     elif plan.vocab != "public":
         sights.append("can test a guessed word against the rows that moved")
     return "; ".join(sights) + ". Sums can reveal text."

@@ -4,7 +4,9 @@ Each stage gathers one kind of message with `receive`. `close` ends the stage, a
 send to each site. The driver decides when to stop waiting, since nothing here reads a clock.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,8 +19,9 @@ from secfedner.secagg._masks import Scope, Vector
 from secfedner.secagg._party import Party
 from secfedner.secagg._recovery import cohort_id, unmasking_streams
 from secfedner.secagg._terms import Round, Terms
-from secfedner.secagg._wire import Channel
+from secfedner.secagg._wire import Channel, Message, decode
 
+_ROUND_KINDS = (m.Offer, m.Upload, m.Pledge, m.Release)
 Replies = dict[str, bytes]
 Announce = Callable[[NDArray[np.int32]], bytes]
 
@@ -34,6 +37,7 @@ class Coordinator(Party):
         self._everyone = range(terms._size)
         self._channel = Channel(terms)
         self._quorum = terms._size
+        self._closed: set[type[m.FromSite]] = set()
         self._expect(m.Hello, self._everyone)
 
     @property
@@ -54,7 +58,7 @@ class Coordinator(Party):
             self._cohort = self._channel.epoch
             self._state: bytes | None = None
             self._members: dict[int, m.RoundKey] = {}
-            self._is_redone = False
+            self._closed = set()
             self._expect(m.Offer if self._terms._recovers(round) else m.Upload, self._everyone)
 
     def confirm(self) -> None:
@@ -65,9 +69,16 @@ class Coordinator(Party):
             self._expect(m.Confirmation, self._everyone)
 
     def receive(self, message: bytes) -> None:
-        """Take a message from a site. An upload is added to the sum, and not kept."""
+        """Take a message from a site. An upload is added to the sum, and not kept.
+
+        An answer to a stage that was closed without it is ignored: that site has dropped out.
+        """
         with self._turn():
-            read = self._channel.read(message, [self._expected] if self._expected else [])
+            read = decode(message)
+            if self._is_late(read):
+                replace(self._channel, round=read.round).check(read, message, _ROUND_KINDS)
+                return
+            self._channel.check(read, message, [self._expected] if self._expected else [])
             site, body = read.sender, read.body
             if site not in self._waiting:
                 raise ProtocolError("turn", "a site answered twice, or after it had dropped out")
@@ -88,12 +99,19 @@ class Coordinator(Party):
         with self._turn():
             if self._expected is None:
                 raise InputError("No stage is open. Call begin() or confirm() first.")
+            if self._quorum < self._terms._size:
+                self._closed.add(self._expected)
             if len(self._bodies) >= self._quorum:
                 self._bodies = dict(sorted(self._bodies.items()))
                 return _CLOSERS[self._expected](self)
             if self._quorum < self._terms._size:
                 return self._finish(m.Skip())
             raise RunError(f"Every site must answer. Waiting for {', '.join(self.waiting_for)}.")
+
+    def _is_late(self, message: Message[m.Body]) -> bool:
+        if message.round == self._channel.round:
+            return type(message.body) in self._closed
+        return message.round < self._channel.round and self._terms._threshold < self._terms._size
 
     def _check(self, site: int, body: m.Body) -> None:
         name = self._terms._names[site]
@@ -102,6 +120,8 @@ class Coordinator(Party):
         if isinstance(body, m.Release) and len(body.shares) != len(self._members):
             raise ProtocolError("share-count", "a release lacks a share for each member", name)
         if isinstance(body, m.Offer):
+            if body.pledged:
+                m.unpack_sites(body.pledged, self._terms._size, name)
             keys = self._channel.read_signed([body.round_key], m.RoundKey, 1)
             if site not in keys:
                 raise ProtocolError("borrowed-key", "an offer holds another site's key", name)
@@ -138,13 +158,15 @@ class Coordinator(Party):
     # A round
 
     def _close_offers(self) -> Replies:
-        # After a restart, the sites will sign only the list that they signed before.
-        if pledged := {offer.pledged for offer in self._bodies.values() if offer.pledged}:
-            sites = m.unpack_sites(min(pledged), self._terms._size)
-            if len(pledged) > 1 or len(sites) < self._quorum or set(sites) - self._bodies.keys():
-                return self._finish(m.Skip())
-            self._bodies = {site: self._bodies[site] for site in sites}
-            self._is_redone = True
+        # After a restart, a site will sign only the list that it signed before. The cohort is cut
+        # to such a list only on an honest site's word, or a peer could choose who drops out.
+        self._pledged = Counter(offer.pledged for offer in self._bodies.values() if offer.pledged)
+        for pledged, count in self._pledged.most_common(1):
+            if count > self._terms._colluders:
+                sites = m.unpack_sites(pledged, self._terms._size)
+                if len(sites) < self._quorum or set(sites) - self._bodies.keys():
+                    return self._finish(m.Skip())
+                self._bodies = {site: self._bodies[site] for site in sites}
         self._members = {site: self._members[site] for site in self._bodies}
         signed = tuple(offer.round_key for offer in self._bodies.values())
         self._cohort = cohort_id(signed)
@@ -160,7 +182,7 @@ class Coordinator(Party):
             return replies
         if not self._terms._recovers(self._round):
             return self._publish_sum()
-        if self._is_redone and self._waiting:
+        if self._pledged.keys() - {self._packed_survivors()}:
             return self._finish(m.Skip())
         self._expect(m.Pledge, self._survivors)
         return self._to(self._survivors, m.Survivors(self._packed_survivors()))

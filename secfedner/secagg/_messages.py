@@ -160,7 +160,9 @@ def pack_sites(sites: Collection[int], size: int) -> bytes:
     return bytes(site in members for site in range(size))
 
 
-def unpack_sites(packed: bytes, size: int) -> tuple[int, ...]:
+def unpack_sites(packed: bytes, size: int, signer: str | None = None) -> tuple[int, ...]:
     if len(packed) != size or not set(packed) <= {0, 1}:
-        raise ProtocolError("site-list", "a list of sites must mark each site once, as in or out")
+        raise ProtocolError(
+            "site-list", "a list of sites must mark each site once, as in or out", signer
+        )
     return tuple(site for site, member in enumerate(packed) if member)

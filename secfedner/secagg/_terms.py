@@ -65,6 +65,7 @@ class Terms:
         self._public_keys = tuple(roster[name] for name in self._names)
         self._size = len(roster)
         self._threshold = len(roster) - max_dropouts
+        self._colluders = colluders
         self._masked = masked
         members = [part for name in self._names for part in (name, roster[name])]
         self._digest = digest("terms", context, max_dropouts, colluders, int(masked), *members)

@@ -112,7 +112,11 @@ class Channel:
         return encode(Message(COORDINATOR, self.terms._digest, self.epoch, self.round, body))
 
     def read(self, data: bytes, expected: Sequence[type[Body]]) -> Message[Body]:
-        message = decode(data)
+        return self.check(decode(data), data, expected)
+
+    def check(
+        self, message: Message[Body], data: bytes, expected: Sequence[type[Body]]
+    ) -> Message[Body]:
         if message.terms != self.terms._digest:
             raise ProtocolError("terms", "a message is for another plan, roster or threshold")
         if type(message.body) not in expected:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from secfedner.errors import InputError, ProtocolError
+from secfedner.plan import _MAX_CENSUS_WORDS
 from secfedner.vocab._hashing import HASH_BYTES, WordHasher, normal_form, spread
 
 _CELLS_A_HASH = 3
@@ -73,7 +74,7 @@ def peel(total: NDArray[np.int32], max_words: int) -> dict[bytes, int]:
         raise InputError(
             f"The census could not be decoded: the bound of {max_words:,} distinct words at all "
             f"sites together is too small. Start a new run with --census-max-words "
-            f"{8 * _part_size(max_words)} or more."
+            f"{min(8 * _part_size(max_words), _MAX_CENSUS_WORDS)}."
         )
     return counts
 

@@ -11,6 +11,7 @@ from secfedner.data._documents import sentences_of
 from secfedner.secagg import Coordinator, Site, _epoch, _recovery, _site
 from secfedner.secagg import _messages as m
 from secfedner.secagg._keys import GroupSecret, fresh_secret
+from secfedner.secagg._masks import Scope
 from secfedner.secagg._wire import decode
 from secfedner.vocab._hashing import WordHasher
 
@@ -20,8 +21,8 @@ WORDS = {word for site in SITES for sentence in sentences_of(site) for word in s
 
 def leaks(tmp_path, monkeypatch, **settings):
     """The kinds of private thing that the coordinator's bytes contain."""
-    received, vectors, states, secrets = [], [], [], []
-    receive, begin = Coordinator.receive, Site.begin
+    received, vectors, states, secrets, sums = [], [], [], [], []
+    receive, begin, publish = Coordinator.receive, Site.begin, Coordinator._publish_sum
 
     def recording_begin(self, round, vector, state=b""):
         vectors.append(np.array(vector, "<i4"))
@@ -29,6 +30,9 @@ def leaks(tmp_path, monkeypatch, **settings):
         return begin(self, round, vector, state)
 
     monkeypatch.setattr(Coordinator, "receive", lambda c, b: received.append(b) or receive(c, b))
+    monkeypatch.setattr(
+        Coordinator, "_publish_sum", lambda c: sums.append(c._total.signed) or publish(c)
+    )
     monkeypatch.setattr(Site, "begin", recording_begin)
     for module in (_site, _epoch, _recovery):
         monkeypatch.setattr(
@@ -44,10 +48,12 @@ def leaks(tmp_path, monkeypatch, **settings):
     identities = [
         json.loads(path.read_text())["ed25519"] for path in folder.glob("keys/*.identity")
     ]
+    hashes = [WordHasher(key).word(word)[:8] for word in WORDS]
     needles = {
         # Shorter words would turn up in random bytes by chance.
         "word": [form.encode() for w in WORDS if len(w) >= 6 for form in (w, w.lower())],
-        "word hash": [WordHasher(key).word(word)[:8] for word in WORDS],
+        # The census sends a hash in 16-bit limbs, each widened to 32 bits.
+        "word hash": [*hashes, *(np.frombuffer(h, "<u2").astype("<u4").tobytes() for h in hashes)],
         "key": [key, group.secret, group.pad_key, *secrets, *map(bytes.fromhex, identities)],
         "model digest": [state for state in states if state],
     }
@@ -71,7 +77,8 @@ def leaks(tmp_path, monkeypatch, **settings):
     ]
     if len(set(traffic)) > 1:
         found.add("site size, by length")
-    if np.array_equal(sum(uploads[-4:]), sum(vectors[-4:])):
+    plain_sums = [sum(vectors[first : first + 4]) for first in range(0, len(vectors), 4)]
+    if any(np.array_equal(held, plain) for held in sums for plain in plain_sums):
         found.add("sum")
     return found
 
@@ -87,6 +94,16 @@ def test_the_coordinator_receives_no_word_hash_key_size_or_unmasked_value(
 
 def test_the_search_finds_the_leaks_of_the_baseline(tmp_path, monkeypatch):
     assert leaks(tmp_path, monkeypatch, secure_agg=False) == {"unmasked value", "site size", "sum"}
+
+
+def test_the_search_finds_the_hashes_of_an_unmasked_census(tmp_path, monkeypatch):
+    census = {"vocab": "census", "census_max_words": 100}
+    assert "word hash" in leaks(tmp_path, monkeypatch, secure_agg=False, **census)
+
+
+def test_the_search_finds_a_sum_without_pads(tmp_path, monkeypatch):
+    monkeypatch.setattr(Scope, "pads", lambda *_: [])
+    assert leaks(tmp_path, monkeypatch, max_dropouts=1) == {"sum"}
 
 
 def test_the_search_finds_a_word_that_a_faulty_site_would_send(tmp_path, monkeypatch):

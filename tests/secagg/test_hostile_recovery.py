@@ -212,3 +212,26 @@ def test_an_offer_with_another_sites_key_is_refused(federation):
         federation.coordinator.receive(
             rewritten(offers["s004"], federation.identities["s004"], round_key=borrowed)
         )
+
+
+@pytest.mark.parametrize("claimed", [WITHOUT_LAST, b"\1\1"])
+def test_a_peer_cannot_choose_who_drops_out(federation, claimed):
+    offers = federation.begin()
+    offers["s001"] = rewritten(offers["s001"], federation.identities["s001"], pledged=claimed)
+    if len(claimed) == 6:
+        assert federation.finish(offers)["s001"].total is None
+        return
+    with refused("site-list") as caught:
+        federation.finish(offers)
+    assert caught.value.sender == "s001"
+
+
+def test_a_late_answer_is_ignored(federation):
+    offers = federation.begin(1)
+    late = offers.pop("s005")
+    uploads = federation.deliver(federation.gather(offers))
+    assert federation.finish({"s005": late} | uploads)["s005"].sites == tuple(offers)
+    federation.coordinator.receive(late)
+    assert len(federation.finish({"late": late} | federation.begin(2))["s005"].sites) == 6
+    with refused("signature"):
+        federation.coordinator.receive(rewritten(late, pledged=EVERYONE))

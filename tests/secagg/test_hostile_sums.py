@@ -8,7 +8,7 @@ import pytest
 from parties import Federation, body, refused, relay, rewritten
 
 from secfedner.secagg import _messages as m
-from secfedner.secagg._masks import Vector
+from secfedner.secagg._masks import Scope, Stream, Vector
 
 both_modes = pytest.mark.parametrize("max_dropouts", [0, 1])
 
@@ -57,14 +57,28 @@ def test_a_colluding_sites_pad_key_opens_the_sum_but_no_upload():
     assert looks_random(stripped([0])) and looks_random(stripped([1]))
 
 
-@both_modes
-def test_no_mask_repeats_across_rounds(max_dropouts):
-    federation = Federation(4, max_dropouts=max_dropouts).set_up()
-    for number in (1, 2):
-        federation.finish(federation.begin(number, np.zeros((4, 5000), np.int32)))
-    uploads = [vector_of(u) for u in federation.received if isinstance(body(u), m.Upload)]
-    uploads[0].values -= uploads[4].values
-    assert looks_random(uploads[0])
+@pytest.mark.parametrize("alone", ["pair_mask", "pads"])
+@pytest.mark.parametrize("restart", [False, True])
+def test_no_mask_repeats_across_rounds(alone, restart, monkeypatch):
+    """Either kind of stream would hide a repeat of the other, so one is taken out."""
+    if alone == "pads":
+        monkeypatch.setattr(Scope, "pair_mask", lambda _, __, i, j: Stream(bytes(32), i - j))
+    else:
+        monkeypatch.setattr(Scope, "pads", lambda *_: [])
+    federation, zeros = Federation(3).set_up(), np.zeros((3, 5000), np.int32)
+    uploads = federation.begin(1, zeros)
+    federation.finish(uploads)
+    if restart:
+        federation.crash().set_up()
+    difference = vector_of(federation.begin(1 if restart else 2, zeros)["s000"])
+    difference.values -= vector_of(uploads["s000"]).values
+    assert looks_random(difference)
+
+
+def test_the_masks_of_sites_on_different_models_do_not_cancel(monkeypatch):
+    monkeypatch.setattr(Scope, "pads", lambda *_: [])
+    federation, zeros = Federation(3).set_up(), np.zeros((3, 5000), np.int32)
+    assert looks_random(summed([*federation.begin(1, zeros, {"s001": b"another model"}).values()]))
 
 
 def test_a_round_cannot_be_begun_twice_in_one_key_epoch():
