@@ -7,6 +7,7 @@ from pathlib import Path
 from secfedner._files import PathLike
 from secfedner._progress import Progress
 from secfedner.data._sources import Source
+from secfedner.dp._budget import Account
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._inputs import Sources
 from secfedner.federation._result import Result
@@ -23,6 +24,8 @@ def run(
     dev: Source | None = None,
     test: Source | None = None,
     vectors: PathLike | None = None,
+    dataset: str | None = None,
+    epsilon_limit: float | None = None,
     out: PathLike | None = None,
     resume: bool = False,
     workers: int | None = None,
@@ -33,10 +36,14 @@ def run(
     `train` is split among `plan.clients` sites; `sites` gives each site's data by itself; with
     neither, the synthetic demo corpus is used. Data is a path, a list of paths, or documents from
     `read`. With `progress`, the command's display goes to stderr. Without it, warnings go through
-    the `warnings` module.
+    the `warnings` module. Under differential privacy, runs on one named `dataset` share their
+    ledgers, and stop before their total passes `epsilon_limit`.
     """
     folder = RunFolder.choose(None if out is None else Path(out), resume)
     sources = Sources(train, sites, dev, test)
+    account = Account(dataset, epsilon_limit)
     vectors_path = None if vectors is None else Path(vectors)
     with display() if progress else nullcontext(Progress()) as shown:
-        return run_in(folder, plan or Plan(), sources, vectors_path, resume, workers, shown)
+        return run_in(
+            folder, plan or Plan(), sources, vectors_path, account, resume, workers, shown
+        )

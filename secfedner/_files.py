@@ -11,6 +11,7 @@ from secfedner.errors import InputError, RunError
 
 PathLike = str | os.PathLike[str]
 PARTIAL_SUFFIX = ".partial"
+_RESTORE = "Restore it from a copy, or train again."
 
 
 @contextmanager
@@ -77,13 +78,13 @@ def read_bytes(path: Path) -> bytes:
         raise unreadable(path, error) from None
 
 
-def damaged(path: Path) -> InputError:
-    return InputError(f"{path}: the file is damaged. Restore it from a copy, or train again.")
+def damaged(path: Path, fix: str = _RESTORE) -> InputError:
+    return InputError(f"{path}: the file is damaged. {fix}")
 
 
-def check_version(path: Path, found: object, newest: int) -> None:
+def check_version(path: Path, found: object, newest: int, fix: str = _RESTORE) -> None:
     if type(found) is not int or found < 1:
-        raise damaged(path)
+        raise damaged(path, fix)
     if found > newest:
         raise InputError(
             f"{path}: format version {found} is from a newer release. Upgrade secfedner."
@@ -91,11 +92,11 @@ def check_version(path: Path, found: object, newest: int) -> None:
 
 
 @contextmanager
-def stored_json(path: Path, newest: int) -> Iterator[dict[str, Any]]:
+def stored_json(path: Path, newest: int, fix: str = _RESTORE) -> Iterator[dict[str, Any]]:
     """Open one of the project's JSON files. A missing or mistyped entry means it is damaged."""
     try:
         content = json.loads(read_bytes(path))
-        check_version(path, content["version"], newest)
+        check_version(path, content["version"], newest, fix)
         yield content
     except (KeyError, TypeError, ValueError, RecursionError):
-        raise damaged(path) from None
+        raise damaged(path, fix) from None

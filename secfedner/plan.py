@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError
 
+from secfedner import _recipes
 from secfedner._files import PathLike, check_version, read_bytes
 from secfedner.data._schemes import is_tag
 from secfedner.data._text import BOM, decode
@@ -48,14 +49,15 @@ class Plan(BaseModel):
     char_filters: int = Field(50, ge=0, le=1024)
     char_dimension: int = Field(16, ge=1, le=256)
     hidden: int = Field(100, ge=1, le=2048)
+    shortcut: bool = False
 
     rounds: int = Field(200, ge=1, le=10**6)
-    local_epochs: float = Field(0.15, gt=0, le=1000)
-    batch_size: int = Field(20, ge=1, le=10**6)
-    learning_rate: float = Field(0.05, gt=0, le=1000)
-    max_gradient_norm: float = Field(5.0, gt=0)
-    dropout: float = Field(0.5, ge=0, le=0.95)
-    word_dropout: float = Field(0.5, ge=0)
+    local_epochs: float | None = Field(None, gt=0, le=1000)
+    batch_size: int | None = Field(None, ge=1, le=10**6)
+    learning_rate: float | None = Field(None, gt=0, le=1000)
+    max_gradient_norm: float | None = Field(None, gt=0)
+    dropout: float | None = Field(None, ge=0, le=0.95)
+    word_dropout: float | None = Field(None, ge=0)
     global_step: Literal["adam", "plain"] = "adam"
     global_learning_rate: float = Field(0.01, gt=0, le=10)
 
@@ -65,12 +67,23 @@ class Plan(BaseModel):
     simulate_dropout: float = Field(0.0, ge=0, lt=1)
     roster: dict[str, _Digest] | None = None
 
+    epsilon: float | None = Field(None, gt=0, le=10**6)
+    delta: float | None = Field(None, ge=1e-30, lt=0.5)
+    dp_unit: Literal["sentence", "document", "subject", "site"] | None = None
+    dp_noise: Literal["shared", "local"] | None = None
+    dp_units: int | None = Field(None, ge=1, le=10**10)
+    sample_rate: float | None = Field(None, ge=1e-6, le=1)
+    clip_norm: float | None = Field(None, ge=1e-6, le=10**6)
+    noise_multiplier: float | None = Field(None, gt=0)
+
     _given: dict[str, Any] = PrivateAttr()
 
     def __init__(self, /, **settings: Any) -> None:
         given = {name: value for name, value in settings.items() if value is not None}
         try:
-            super().__init__(**(_defaults(given) | given))
+            # The defaults follow from the given settings, so those are checked first.
+            super().__init__(**given)
+            super().__init__(**(_recipes.defaults(self.model_dump(include=set(given))) | given))
         except ValidationError as error:
             raise InputError(_explain(error)) from None
         self._given = {name: getattr(self, name) for name in given}
@@ -105,6 +118,11 @@ class Plan(BaseModel):
     def _is_masked(self) -> bool:
         return self.secure_agg and self.clients > 1
 
+    @property
+    def _samples_units(self) -> bool:
+        """Whether a round is one private gradient step, in place of local training."""
+        return self.dp_unit not in (None, "site")
+
     def _stored(self) -> dict[str, Any]:
         return {"version": _VERSION, **self.model_dump(exclude_none=True)}
 
@@ -124,11 +142,51 @@ class Plan(BaseModel):
             )
         if self.vocab != "census" and (self.census_min_sites or self.census_max_words):
             raise InputError("The census settings need --vocab census. Add it, or leave them out.")
+        self._check_privacy()
         # Until the number of sites is given, the data may still decide it.
         if "clients" in self._given:
             self._check_sites()
 
+    def _check_privacy(self) -> None:
+        """Refuse what would void the guarantee, and what would only seem to give one."""
+        if self.epsilon is None:
+            if stray := [name for name in _recipes.PRIVACY_SETTINGS if name in self._given]:
+                raise InputError(
+                    f"The setting {stray[0]} does nothing without differential privacy. "
+                    "Switch that on with --epsilon, or leave the setting out."
+                )
+            return
+        if self.vocab == "census":
+            raise InputError(
+                "The census shows which words the sites use, with no noise, so it would void "
+                "the ε guarantee. Use --vocab public or hashed."
+            )
+        local = [name for name in _recipes.LOCAL_TRAINING if name in self._given]
+        if self._samples_units and local:
+            reason = (
+                "with several local steps, the later ones would see a model that carries only "
+                "one site's share of the noise"
+                if self.dp_noise == "shared"
+                else "the accounting covers no further local steps"
+            )
+            raise InputError(
+                f"With the {self.dp_unit} as the unit of privacy, a round is exactly one gradient "
+                f"step: {reason}. Leave out {local[0]}. To change the training, set --rounds, "
+                "--sample-rate or global_learning_rate."
+            )
+        if self.dp_unit == "site" and (self.dp_units or self.sample_rate != 1):
+            raise InputError(
+                "With --dp-unit site, every site takes part in every round. "
+                "Leave out --dp-units and --sample-rate."
+            )
+
     def _check_sites(self) -> None:
+        if self.dp_noise == "shared" and self.clients > 1 and not self.secure_agg:
+            raise InputError(
+                "Shared noise needs secure aggregation: without masks, the coordinator would see "
+                "each update with only a share of the noise. "
+                "Leave out --no-secure-agg, or add --dp-noise local."
+            )
         if self.max_dropouts >= self.clients:
             raise InputError(
                 f"--max-dropouts must be less than the {self.clients} sites. Lower it."
@@ -155,13 +213,6 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{place}: this is not TOML. Write lines like: rounds = 50") from None
     check_version(path, settings.pop("version", _VERSION), _VERSION)
     return settings
-
-
-def _defaults(given: dict[str, Any]) -> dict[str, Any]:
-    """The defaults that depend on other settings."""
-    if given.get("vocab") == "census":
-        return {"census_min_sites": 3, "census_max_words": 100_000, "table_dimension": 48}
-    return {"vocab": "public"} if "vectors_digest" in given else {}
 
 
 def _explain(error: ValidationError) -> str:

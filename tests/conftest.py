@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+# Test processes share the cores, and idle threads would spin on them.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -15,9 +18,10 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True, scope="session")
-def own_cache(tmp_path_factory):
+def own_cache_and_ledgers(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SECFEDNER_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("SECFEDNER_LEDGERS", str(tmp_path_factory.mktemp("ledgers")))
         yield
 
 

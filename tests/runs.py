@@ -17,6 +17,10 @@ def small_plan(**settings):
     return Plan(**(SMALL | {"rounds": 4, "local_epochs": 0.5} | settings))
 
 
+def private_plan(**settings):
+    return Plan(**(SMALL | {"rounds": 4, "epsilon": 4.0} | settings))
+
+
 def fixed_vocabulary_key():
     """Scores vary a little with the key, which no seed controls. For runs with one worker."""
     return mock.patch.object(TrainingSite, "vocabulary_key", lambda _: bytes(range(32)))

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,30 +14,38 @@ from secfedner.errors import InputError
 
 _DOCUMENT_MARKER = "-DOCSTART-"
 _LINE_END = re.compile(r"\r*\n|\r")
+_SUBJECT = re.compile(r"\ssubject=(\S+)")
 _SPACES = re.compile(r" +")
 
 
 def read(path: PathLike) -> list[Document]:
     """Read a CoNLL column file in IOB1, IOB2 or IOBES.
 
-    `-DOCSTART-` lines separate documents; a file without them is one document.
+    `-DOCSTART-` lines separate documents; a file without them is one document. A line such as
+    `-DOCSTART- subject=1234` also names the document's subject.
     """
     path = Path(path)
     documents: list[list[Sentence]] = [[]]
-    for sentence in _sentences(decode(read_bytes(path), path), path):
-        if sentence is None:
-            documents.append([])
+    subjects: list[str | None] = [None]
+    for item in _sentences(decode(read_bytes(path), path), path):
+        if isinstance(item, Sentence):
+            documents[-1].append(item)
         else:
-            documents[-1].append(sentence)
+            documents.append([])
+            subjects.append(item or None)
     if not any(documents):
         raise InputError(
             f"{path}: the file has no sentences. Give a file with a word and its tag on each line."
         )
-    return [join_sentences(sentences) for sentences in documents if sentences]
+    return [
+        join_sentences(sentences, subject, is_delimited=len(documents) > 1)
+        for sentences, subject in zip(documents, subjects, strict=True)
+        if sentences
+    ]
 
 
-def _sentences(text: str, path: Path) -> Iterator[Sentence | None]:
-    """Yield each sentence, and None for each document marker."""
+def _sentences(text: str, path: Path) -> Iterator[Sentence | str]:
+    """Yield each sentence, and for each document marker its subject or an empty string."""
     words: list[str] = []
     tags: list[str] = []
     width = 0
@@ -56,7 +65,8 @@ def _sentences(text: str, path: Path) -> Iterator[Sentence | None]:
             yield Sentence(tuple(words), spans_from_tags(tags))
             words, tags = [], []
         if is_marker:
-            yield None
+            named = _SUBJECT.search(line)
+            yield unicodedata.normalize("NFC", named[1]) if named else ""
 
 
 def _columns(line: str) -> list[str]:

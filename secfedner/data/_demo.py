@@ -10,7 +10,7 @@ EXAMPLE = (
     "Dr. Amara Velkinson saw the patient at Norbury General Hospital in Kelmouth on 4 May 2021."
 )
 
-_TRAINING_NOTES, _HELD_OUT_NOTES, _SENTENCES_A_NOTE = 400, 50, 6
+_TRAINING_NOTES, _HELD_OUT_NOTES, _SENTENCES_A_NOTE, _NOTES_A_PATIENT = 400, 50, 6, 2
 
 
 def _choices(text: str) -> list[str]:
@@ -104,8 +104,11 @@ class _Writer:
 
     def notes(self, count: int) -> list[Document]:
         return [
-            join_sentences([self._sentence() for _ in range(_SENTENCES_A_NOTE)])
-            for _ in range(count)
+            join_sentences(
+                [self._sentence() for _ in range(_SENTENCES_A_NOTE)],
+                subject=f"{self._families[0]}-{number // _NOTES_A_PATIENT}",
+            )
+            for number in range(count)
         ]
 
     def _some(self, choices: list[str], count: int) -> list[str]:

@@ -31,14 +31,19 @@ class Entity:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Document:
-    """An annotated text, as `secfedner.read` returns it."""
+    """An annotated text, as `secfedner.read` returns it. `subject` names whom it is about."""
 
     text: str = field(repr=False)
     entities: tuple[Entity, ...] = field(repr=False)
+    subject: str | None = field(default=None, repr=False)
     _sentences: tuple[Sentence, ...] = field(repr=False)
+    # False for a whole file that marks no documents, and so may hold any number of them.
+    _is_delimited: bool = field(default=True, repr=False)
 
 
-def join_sentences(sentences: Sequence[Sentence]) -> Document:
+def join_sentences(
+    sentences: Sequence[Sentence], subject: str | None = None, is_delimited: bool = True
+) -> Document:
     """The document for tokenised text: a space between words, and a line for each sentence."""
     lines, entities, offset = [], [], 0
     for sentence in sentences:
@@ -48,7 +53,13 @@ def join_sentences(sentences: Sequence[Sentence]) -> Document:
             entities.append(Entity(first, first + len(surface), label, surface))
         lines.append(" ".join(sentence.words))
         offset += len(lines[-1]) + 1
-    return Document(text="\n".join(lines), entities=tuple(entities), _sentences=tuple(sentences))
+    return Document(
+        text="\n".join(lines),
+        entities=tuple(entities),
+        subject=subject,
+        _sentences=tuple(sentences),
+        _is_delimited=is_delimited,
+    )
 
 
 def sentences_of(documents: Iterable[Document]) -> list[Sentence]:

@@ -1,11 +1,14 @@
-"""Deal pooled sentences to simulated sites."""
+"""Deal pooled sentences, or units of privacy, to simulated sites."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from secfedner.data._documents import Sentence, labels_of
+from secfedner.data._units import Unit
 from secfedner.errors import InputError
 
 # The paper's skewed sites grow from 200 to 872 sentences.
@@ -13,11 +16,7 @@ _SKEW = 872 / 200
 
 
 def split(sentences: Sequence[Sentence], sites: int, kind: str, seed: int) -> list[list[Sentence]]:
-    if sites > len(sentences):
-        raise InputError(
-            f"There are {sites} sites but only {len(sentences)} training sentences. "
-            "Lower --clients, or give more data."
-        )
+    _require_enough(len(sentences), sites, "sentences")
     # Raw draws are the one stream that NumPy keeps stable, and resuming needs the same split.
     order = np.argsort(np.random.PCG64(seed).random_raw(len(sentences)), kind="stable")
     shuffled = [sentences[index] for index in order]
@@ -26,6 +25,28 @@ def split(sentences: Sequence[Sentence], sites: int, kind: str, seed: int) -> li
     for sentence, owner in zip(shuffled, owners, strict=True):
         shares[owner].append(sentence)
     return shares
+
+
+def split_units(units: Sequence[Unit], sites: int, kind: str, seed: int) -> list[list[Unit]]:
+    """Each unit's site follows from that unit alone, so adding a unit moves no other.
+
+    A balanced split could move them all, and the privacy guarantee would not cover that.
+    """
+    _require_enough(len(units), sites, "units of privacy")
+    ends = np.cumsum(np.linspace(1, 1 if kind == "uniform" else _SKEW, sites))
+    shares: list[list[Unit]] = [[] for _ in range(sites)]
+    for unit in units:
+        digest = hashlib.sha256(json.dumps([seed, [s.words for s in unit]]).encode()).digest()
+        shares[np.searchsorted(ends, int.from_bytes(digest[:6]) / 2**48 * ends[-1])].append(unit)
+    return shares
+
+
+def _require_enough(count: int, sites: int, things: str) -> None:
+    if sites > count:
+        raise InputError(
+            f"There are {sites} sites but only {count} training {things}. "
+            "Lower --clients, or give more data."
+        )
 
 
 def _balanced(sentences: Sequence[Sentence], sites: int) -> NDArray[np.int64]:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from secfedner._progress import Progress
+from secfedner.dp._budget import Budget
+from secfedner.errors import RunError
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._pool import Answers, Pool
 from secfedner.plan import Plan
@@ -26,11 +28,17 @@ def simulated_dropouts(plan: Plan, round: int) -> dict[str, int]:
 
 class Exchange:
     def __init__(
-        self, coordinator: Coordinator, pool: Pool, folder: RunFolder, progress: Progress
+        self,
+        coordinator: Coordinator,
+        pool: Pool,
+        folder: RunFolder,
+        budget: Budget | None,
+        progress: Progress,
     ) -> None:
         self._coordinator = coordinator
         self._pool = pool
         self._folder = folder
+        self._budget = budget
         self._progress = progress
         self.bytes_sent = 0
 
@@ -49,9 +57,13 @@ class Exchange:
         self._deliver(answers, set())
 
     def _deliver(self, answers: Answers, silent: set[str]) -> None:
-        for name, (send, store, warning) in answers:
+        for name, (send, store, warning, spends) in answers:
             if warning:
                 self._progress.warn(warning)
+            if spends:
+                if self._budget is None:
+                    raise RunError("A private step has no ledger, so it was not sent.")
+                self._budget.charge(name)
             if store:
                 self._folder.save_memory(name, store)
             if send and name not in silent:

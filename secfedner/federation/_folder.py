@@ -97,7 +97,10 @@ class RunFolder:
 
     def inputs(self) -> dict[str, Any]:
         with stored_json(self._inputs_path, _VERSION) as stored:
-            return {name: stored[name] for name in ("sources", "digests", "vectors")}
+            return {
+                name: stored[name]
+                for name in ("sources", "digests", "vectors", "dataset", "inferred")
+            }
 
     def identity(self, name: str) -> bytes:
         with stored_json(self._identity_path(name), _VERSION) as stored:

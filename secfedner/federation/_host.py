@@ -44,6 +44,8 @@ class Host:
         memory: bytes | None,
         sentences: list[Any],
         state: bytes,
+        unit_sizes: list[int],
+        private_steps: int,
     ) -> Any:
         plan = Plan(**settings)
         digest = plan.vectors_digest
@@ -55,5 +57,7 @@ class Host:
             [Sentence(words, tuple(Span(*span) for span in spans)) for words, spans in sentences],
             find_vectors(digest, None, None, Progress()) if digest else None,
             SharedState.from_arrays(safetensors.numpy.load(state)),
+            unit_sizes,
+            private_steps,
         )
         return self._sites[name].hello()

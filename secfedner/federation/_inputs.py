@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,8 @@ from typing import Any
 from secfedner.data import _demo
 from secfedner.data._documents import Document, Sentence, labels_of, sentences_of
 from secfedner.data._sources import Source, load, paths_of
-from secfedner.data._splits import split
+from secfedner.data._splits import split, split_units
+from secfedner.data._units import units_of
 from secfedner.errors import InputError
 from secfedner.plan import Plan
 
@@ -64,11 +66,16 @@ class Corpus:
     dev: list[Sentence]
     test: list[Sentence]
     synthetic: bool
+    # The sentences in each of a site's units of privacy, which lie one after another.
+    unit_sizes: list[list[int]]
+    shared_subjects: int  # at more than one site
 
     def digests(self) -> dict[str, str]:
         """To notice changed data on resuming. They stay in the run folder, beside the keys."""
         parts = {"training": self.sites, "dev": [self.dev], "test": [self.test]}
-        return {name: _digest(groups) for name, groups in parts.items()}
+        units = hashlib.sha256(json.dumps(self.unit_sizes).encode()).hexdigest()
+        digests = {name: _digest(groups) for name, groups in parts.items()}
+        return digests | {"training": f"{digests['training']}-{units}"}
 
 
 def gather(sources: Sources, plan: Plan) -> tuple[Corpus, Plan]:
@@ -90,12 +97,31 @@ def gather(sources: Sources, plan: Plan) -> tuple[Corpus, Plan]:
         demo = _demo.generate(plan.clients)
         groups, dev, test = demo.sites, demo.dev, demo.test
 
-    sites = [sentences_of(group) for group in groups]
-    pooled = [sentence for site in sites for sentence in site]
+    sites, unit_sizes = _deal(groups, plan)
+    subjects = Counter(name for group in groups for name in {d.subject for d in group} if name)
+    corpus = Corpus(
+        sites,
+        sentences_of(dev or ()),
+        sentences_of(test or ()),
+        sources.is_demo,
+        unit_sizes,
+        sum(count > 1 for count in subjects.values()),
+    )
+    return corpus, plan.replace(labels=_labels([s for site in sites for s in site], plan))
+
+
+def _deal(groups: list[list[Document]], plan: Plan) -> tuple[list[list[Sentence]], list[list[int]]]:
+    """Each site's sentences, and the sizes of its units."""
+    if not plan._samples_units:
+        sites = [sentences_of(group) for group in groups]
+        if plan.split:
+            sites = split(sites[0], plan.clients, plan.split, plan.seed)
+        return sites, [[] for _ in sites]
+    shares = [units_of(group, plan.dp_unit or "") for group in groups]
     if plan.split:
-        sites = split(pooled, plan.clients, plan.split, plan.seed)
-    corpus = Corpus(sites, sentences_of(dev or ()), sentences_of(test or ()), sources.is_demo)
-    return corpus, plan.replace(labels=_labels(pooled, plan))
+        shares = split_units(shares[0], plan.clients, plan.split, plan.seed)
+    sites = [[sentence for unit in units for sentence in unit] for units in shares]
+    return sites, [list(map(len, units)) for units in shares]
 
 
 def _labels(training: list[Sentence], plan: Plan) -> tuple[str, ...]:

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from secfedner._progress import Progress
+from secfedner.dp._accounting import calibrate
+from secfedner.dp._budget import Account
+from secfedner.dp._mechanism import Mechanism
 from secfedner.errors import InputError
 from secfedner.federation import _schedule
 from secfedner.federation._folder import RunFolder
@@ -21,12 +24,16 @@ class Job:
     corpus: Corpus
     vectors: Vectors | None
     vectors_path: Path | None
+    account: Account
+    inferred: tuple[str, ...]  # the settings that were taken from the private data
 
 
 def new_job(
-    plan: Plan, sources: Sources, vectors_path: Path | None, progress: Progress
+    plan: Plan, sources: Sources, vectors_path: Path | None, account: Account, progress: Progress
 ) -> tuple[Job, dict[str, bytes]]:
     """The job, and a fresh private identity for each simulated site."""
+    facts = ("labels", "dp_units") if plan._samples_units else ("labels",)
+    inferred = tuple(name for name in facts if getattr(plan, name) is None)
     corpus, plan = gather(sources, plan)
     vectors = _vectors_for(plan, vectors_path, progress)
     width = len(str(plan.clients))
@@ -40,23 +47,36 @@ def new_job(
         raise InputError(
             f"The model would have over {MAX_LENGTH:,} weights. Lower table_rows or hidden."
         )
+    if plan.epsilon is not None:
+        plan = _calibrated(plan, corpus)
     _schedule.terms_for(plan)
-    job = Job(plan, corpus, vectors, vectors_path and vectors_path.absolute())
+    job = Job(plan, corpus, vectors, vectors_path and vectors_path.absolute(), account, inferred)
     return job, {name: identity.export() for name, identity in identities.items()}
 
 
 def resumed_job(
-    folder: RunFolder, asked: Plan, sources: Sources, vectors_path: Path | None, progress: Progress
+    folder: RunFolder,
+    asked: Plan,
+    sources: Sources,
+    vectors_path: Path | None,
+    account: Account,
+    progress: Progress,
 ) -> Job:
     plan, inputs = Plan.load(folder.plan_path), folder.inputs()
     way_out = "or start a new run in another folder."
     for name, value in asked._given.items():
-        # A simulation makes its own identities, so a roster from a plan file was never used.
-        if name != "roster" and value != getattr(plan, name):
+        # A new run sets these itself, so their values in a plan file were never used.
+        if name not in ("roster", "noise_multiplier") and value != getattr(plan, name):
             raise InputError(
                 f"{folder.path} was started with {name} = {getattr(plan, name)}, not {value}. "
                 f"Leave that setting out, {way_out}"
             )
+    if account.dataset is not None and account.dataset != inputs["dataset"]:
+        raise InputError(
+            f"{folder.path} was not started with --dataset {account.dataset}. "
+            f"Leave that flag out, {way_out}"
+        )
+    account = Account(inputs["dataset"], account.limit)
     sources = sources.or_else(inputs["sources"])
     corpus, _ = gather(sources, plan)
     for part, digest in corpus.digests().items():
@@ -71,7 +91,19 @@ def resumed_job(
         vectors = find_vectors(plan.vectors_digest, vectors_path, last_path, progress)
     elif vectors_path and "vocab" not in asked._given:
         raise InputError(f"{folder.path} was started without --vectors. Leave it out, {way_out}")
-    return Job(plan, corpus, vectors, vectors_path.absolute() if vectors_path else last_path)
+    vectors_path = vectors_path.absolute() if vectors_path else last_path
+    return Job(plan, corpus, vectors, vectors_path, account, tuple(inputs["inferred"]))
+
+
+def _calibrated(plan: Plan, corpus: Corpus) -> Plan:
+    """A noise level in a plan file is never trusted, since other settings may have changed."""
+    if plan._samples_units and plan.dp_units is None:
+        units = sum(map(len, corpus.unit_sizes))
+        plan = plan.replace(dp_units=int(float(f"{units:.2g}")))
+    noise = calibrate(plan.epsilon or 0, plan.delta or 0, plan.sample_rate or 0, plan.rounds)
+    plan = plan.replace(noise_multiplier=noise)
+    Mechanism.of(plan, layout_for(plan, None).size)
+    return plan
 
 
 def _vectors_for(plan: Plan, path: Path | None, progress: Progress) -> Vectors | None:

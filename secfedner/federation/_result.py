@@ -22,6 +22,7 @@ class Result:
     scored_on: str | None
     synthetic: bool
     history: Sequence[Mapping[str, Any]]
+    rounds: int
     epochs: float
     seconds: float
     skipped_rounds: int

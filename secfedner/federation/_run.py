@@ -4,6 +4,8 @@ from pathlib import Path
 
 from secfedner._files import write_json
 from secfedner._progress import Progress
+from secfedner.dp._budget import Account, Budget, budget_for
+from secfedner.dp._statement import statement
 from secfedner.errors import InputError
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._inputs import Sources
@@ -11,12 +13,15 @@ from secfedner.federation._preparation import Job, new_job, resumed_job
 from secfedner.federation._result import Result
 from secfedner.plan import Plan
 
+_FEW_UNITS = 2000
+
 
 def run_in(
     folder: RunFolder,
     plan: Plan,
     sources: Sources,
     vectors: Path | None,
+    account: Account,
     resume: bool,
     workers: int | None,
     progress: Progress,
@@ -26,31 +31,49 @@ def run_in(
         raise InputError("--workers must be a whole number, 1 or more.")
     identities = None
     if resume and folder.has_run:
-        job = resumed_job(folder, plan, sources, vectors, progress)
+        job = resumed_job(folder, plan, sources, vectors, account, progress)
     else:
         folder.refuse_if_taken()
-        job, identities = new_job(plan, sources, vectors, progress)
+        job, identities = new_job(plan, sources, vectors, account, progress)
         if resume:
             progress.notice(f"{folder.path} holds no run to resume, so this one starts afresh.")
-    with folder.locked():
-        if identities:
-            folder.refuse_if_taken()
-            inputs = {
-                "sources": sources.paths(),
-                "digests": job.corpus.digests(),
-                "vectors": job.vectors and str(job.vectors_path),
-            }
-            folder.set_up(job.plan, inputs, identities)
-        if folder.result_path.exists():
-            progress.notice(f"{folder.path} is already finished.")
-            return Result._load(folder.result_path)
-        _introduce(job, folder, progress)
-        # The simulation imports torch, which a refusal should not wait for.
-        from secfedner.federation._simulation import simulate
+    with budget_for(job.plan, job.account) as budget:
+        if budget and identities:
+            budget.require_a_step()
+        with folder.locked():
+            if identities:
+                _set_up(folder, job, sources, identities, budget)
+            if folder.result_path.exists():
+                progress.notice(f"{folder.path} is already finished.")
+                return Result._load(folder.result_path)
+            _introduce(job, folder, progress)
+            # The simulation imports torch, which a refusal should not wait for.
+            from secfedner.federation._simulation import simulate
 
-        result = simulate(job, folder, workers, progress)
-        write_json(folder.result_path, result._json())
-        return result
+            result = simulate(job, folder, budget, workers, progress)
+            write_json(folder.result_path, result._json())
+            return result
+
+
+def _set_up(
+    folder: RunFolder,
+    job: Job,
+    sources: Sources,
+    identities: dict[str, bytes],
+    budget: Budget | None,
+) -> None:
+    folder.refuse_if_taken()
+    # The ledgers come first, so that a run which can be resumed is always in them.
+    if budget:
+        budget.open_new_run()
+    inputs = {
+        "sources": sources.paths(),
+        "digests": job.corpus.digests(),
+        "vectors": job.vectors and str(job.vectors_path),
+        "dataset": job.account.dataset,
+        "inferred": job.inferred,
+    }
+    folder.set_up(job.plan, inputs, identities)
 
 
 def _introduce(job: Job, folder: RunFolder, progress: Progress) -> None:
@@ -65,3 +88,29 @@ def _introduce(job: Job, folder: RunFolder, progress: Progress) -> None:
     )
     if not corpus.dev and not corpus.test:
         progress.notice("There is no held-out data, so nothing is scored. Add --dev or --test.")
+    if plan.epsilon is not None:
+        _introduce_privacy(job, progress)
+
+
+def _introduce_privacy(job: Job, progress: Progress) -> None:
+    plan = job.plan
+    progress.notice(
+        f"Differential privacy: {statement(plan.epsilon or 0, plan.delta, plan.dp_unit)}, with "
+        f"{plan.dp_noise} noise of multiplier {plan.noise_multiplier:.3g}."
+    )
+    units = plan.dp_units or plan.clients
+    if (plan.delta or 0) * units >= 1:
+        progress.warn(
+            f"With about {units:,} units, δ = {plan.delta!r} would allow some to be given away "
+            f"whole. Set --delta well below {1 / units:.1g}."
+        )
+    if plan.dp_unit == "subject" and job.corpus.shared_subjects:
+        progress.warn(
+            f"More than one site has {job.corpus.shared_subjects:,} of the subject ids. If they "
+            "are the same people, each is several units, with a larger ε than the one shown."
+        )
+    if units < _FEW_UNITS:
+        progress.warn(
+            f"There are only about {units:,} units of privacy. Expect the noise to leave a weak "
+            "model. docs/privacy.md says how much data it takes."
+        )

@@ -7,7 +7,7 @@ from secfedner.plan import Plan
 from secfedner.secagg import Round, Terms
 from secfedner.vocab import _census
 
-# The sites first add up their sizes, so that each can scale its update to the integers' range.
+# Without DP the sites first add up their sizes, to scale their updates to the integers' range.
 SIZES = Round(1, 1, everyone=True)
 _SET_UP_ROUNDS = 2
 
@@ -31,6 +31,6 @@ def announce_census(plan: Plan, total: NDArray[np.int32]) -> bytes:
     return _census.common_hashes(total, plan.census_max_words or 0, plan.census_min_sites or 0)
 
 
-def training_round(number: int, weights: int) -> Round:
-    """The vector is the update, and then the site's FedAvg weight."""
-    return Round(_SET_UP_ROUNDS + number, weights + 1)
+def training_round(plan: Plan, number: int, weights: int) -> Round:
+    """The vector is the update and then, without DP, the site's FedAvg weight."""
+    return Round(_SET_UP_ROUNDS + number, weights + (plan.epsilon is None))

@@ -9,6 +9,7 @@ from typing import Any
 import safetensors.numpy
 
 from secfedner._progress import Progress
+from secfedner.dp._budget import Budget
 from secfedner.errors import RunError
 from secfedner.federation import _schedule
 from secfedner.federation._exchange import Exchange, simulated_dropouts
@@ -35,22 +36,31 @@ class _Record:
 
     history: list[dict[str, Any]] = field(default_factory=list)
     seconds: float = 0.0
-    sentences_read: int = 0
+    epochs: float = 0.0
     bytes_sent: int = 0
 
 
-def simulate(job: Job, folder: RunFolder, workers: int | None, progress: Progress) -> Result:
+def simulate(
+    job: Job, folder: RunFolder, budget: Budget | None, workers: int | None, progress: Progress
+) -> Result:
     sizes = dict(zip(sorted(job.plan.roster or ()), map(len, job.corpus.sites), strict=True))
     with Pool(sizes, workers) as pool:
-        return _Simulation(job, folder, pool, sizes, progress).run()
+        return _Simulation(job, folder, budget, pool, sizes, progress).run()
 
 
 class _Simulation:
     def __init__(
-        self, job: Job, folder: RunFolder, pool: Pool, sizes: dict[str, int], progress: Progress
+        self,
+        job: Job,
+        folder: RunFolder,
+        budget: Budget | None,
+        pool: Pool,
+        sizes: dict[str, int],
+        progress: Progress,
     ) -> None:
         self._job, self._plan = job, job.plan
         self._folder = folder
+        self._budget = budget
         self._pool = pool
         self._sizes = sizes
         self._names = list(sizes)
@@ -59,20 +69,23 @@ class _Simulation:
         self._record = _Record(**record)
         self._began = time.monotonic() - self._record.seconds
         self._coordinator = Coordinator(_schedule.terms_for(job.plan))
-        self._exchange = Exchange(self._coordinator, pool, folder, progress)
+        self._exchange = Exchange(self._coordinator, pool, folder, budget, progress)
         self._exchange.bytes_sent = self._record.bytes_sent
 
     def run(self) -> Result:
+        if self._budget:
+            self._budget.require_record(self._state.model.steps if self._state.model else 0)
+            self._budget.begin(self._progress)
         self._report()
         self._exchange.finish(self._start_sites())
-        if not self._state.total_size:
+        if self._plan.epsilon is None and not self._state.total_size:
             self._take_first_sums()
         key = self._ask("vocabulary_key")
         self._blueprint = Blueprint.of(self._plan, self._job.vectors, key, self._state.census)
         corpus = self._job.corpus
         watched = corpus.dev or corpus.test
         self._watcher = Scorer(self._blueprint, watched) if watched else None
-        while self._state.round < self._plan.rounds:
+        while not self._is_over():
             self._run_round(self._state.round + 1)
         self._take_stock()
         self._coordinator.confirm()
@@ -82,6 +95,8 @@ class _Simulation:
             raise RunError(
                 "Every round was skipped, since too many sites dropped out. "
                 "Raise --max-dropouts or lower --simulate-dropout, in a new run."
+                if self._state.round
+                else "The privacy budget was spent before any round ended, so there is no model."
             )
         _storage.save(
             self._folder.model_path, self._blueprint, model.weights, self._job.vectors_path
@@ -91,9 +106,13 @@ class _Simulation:
     def _start_sites(self) -> Answers:
         folder, settings = self._folder, self._plan.model_dump()
         state = safetensors.numpy.save(self._state.arrays())
-        for name, sentences in zip(self._names, self._job.corpus.sites, strict=True):
+        corpus = self._job.corpus
+        for name, sentences, units in zip(
+            self._names, corpus.sites, corpus.unit_sizes, strict=True
+        ):
             secrets = folder.identity(name), folder.memory(name)
-            arguments = [settings, *secrets, plain_sentences(sentences), state]
+            steps = self._budget.steps_left(name) if self._budget else 0
+            arguments = [settings, *secrets, plain_sentences(sentences), state, units, steps]
             yield from self._pool.call([("start", [name], arguments)])
 
     def _take_first_sums(self) -> None:
@@ -118,12 +137,24 @@ class _Simulation:
         # The last round is scored and stored while the workers train. It is on disk before any
         # message of this round is relayed, so a restart never goes back further than one round.
         self._take_stock()
-        self._coordinator.begin(_schedule.training_round(number, self._blueprint.layout.size))
-        self._exchange.finish(answers, dropouts)
-        self._record.sentences_read += sum(
-            sentences_per_round(self._sizes[name], self._plan.local_epochs) for name in present
+        self._coordinator.begin(
+            _schedule.training_round(self._plan, number, self._blueprint.layout.size)
         )
+        self._exchange.finish(answers, dropouts)
+        self._record.epochs += self._share_read(present)
         self._fetch_state()
+
+    def _share_read(self, sites: list[str]) -> float:
+        plan, sizes = self._plan, self._sizes
+        if plan.epsilon is not None:
+            # The true figure depends on the data, so the result has the expected one.
+            return (plan.local_epochs or plan.sample_rate or 0) * len(sites) / plan.clients
+        read = sum(sentences_per_round(sizes[name], plan.local_epochs or 0) for name in sites)
+        return read / sum(sizes.values())
+
+    def _is_over(self) -> bool:
+        is_spent = self._budget is not None and self._budget.is_spent
+        return is_spent or self._state.round >= self._plan.rounds
 
     def _ask(self, question: str) -> Any:
         """Ask one site for what all of them hold alike."""
@@ -137,7 +168,7 @@ class _Simulation:
         done = self._state.round
         is_due = done * _EVALUATIONS // rounds > (done - 1) * _EVALUATIONS // rounds
         is_new = not record.history or record.history[-1]["round"] < done
-        if self._watcher and model and is_due and is_new:
+        if self._watcher and model and (is_due or self._is_over()) and is_new:
             f1 = self._watcher.scores(model.weights).f1
             on = "dev" if self._job.corpus.dev else "test"
             record.history.append({"round": done, "epochs": self._epochs(), "f1": f1, "on": on})
@@ -147,17 +178,19 @@ class _Simulation:
         self._report()
 
     def _report(self) -> None:
-        detail = "".join(f"{e['on']} F1 {100 * e['f1']:.1f}" for e in self._record.history[-1:])
-        self._progress.advance("Round", self._state.round, self._plan.rounds, detail)
+        details = [f"{e['on']} F1 {100 * e['f1']:.1f}" for e in self._record.history[-1:]]
+        details += [self._budget.so_far()] if self._budget else []
+        self._progress.advance("Round", self._state.round, self._plan.rounds, "  ".join(details))
 
     def _epochs(self) -> float:
-        return round(self._record.sentences_read / sum(self._sizes.values()), 3)
+        return round(self._record.epochs, 3)
 
     def _result(self, model: GlobalModel) -> Result:
         corpus = self._job.corpus
         both = corpus.dev and corpus.test
         scorer = Scorer(self._blueprint, corpus.test) if both else self._watcher
         scores = scorer.scores(model.weights) if scorer else None
+        inferred = {"inferred": list(self._job.inferred)}
         return Result(
             precision=scores.precision if scores else None,
             recall=scores.recall if scores else None,
@@ -166,11 +199,12 @@ class _Simulation:
             scored_on="test" if corpus.test else "dev" if corpus.dev else None,
             synthetic=corpus.synthetic,
             history=self._record.history,
+            rounds=model.round,
             epochs=self._epochs(),
             seconds=round(time.monotonic() - self._began, 2),
             skipped_rounds=model.round - model.steps,
             bytes_sent=self._exchange.bytes_sent,
-            privacy=None,
+            privacy=self._budget.report() | inferred if self._budget else None,
             model_digest=hashlib.sha256(model.weights.tobytes()).hexdigest(),
             folder=self._folder.path,
         )

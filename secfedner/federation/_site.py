@@ -5,18 +5,17 @@ Like the protocol beneath it, it takes messages and returns messages, and does n
 
 import hashlib
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from secfedner import secagg
 from secfedner.data._documents import Sentence
-from secfedner.errors import ProtocolError
+from secfedner.errors import ProtocolError, RunError
 from secfedner.federation import _quantise, _schedule
 from secfedner.federation._global_step import GlobalModel
 from secfedner.federation._shared_state import SharedState
+from secfedner.federation._updates import PrivateUpdates, WeightedUpdates, updates_for
 from secfedner.model._blueprint import Blueprint, layout_for
-from secfedner.model._network import Network
-from secfedner.model._tagset import Tagset
-from secfedner.model._training import Recipe, Trainer
 from secfedner.plan import Plan
 from secfedner.vocab import _census
 from secfedner.vocab._hashing import WordHasher
@@ -24,11 +23,15 @@ from secfedner.vocab._vectors import Vectors
 
 
 class Reply(NamedTuple):
-    """`store` must be on disk before `send` leaves. `warning` is for the site's own operator."""
+    """Before `send` leaves, `store` must be on disk, and with `spends` a step in the ledger.
+
+    `warning` is for the site's own operator.
+    """
 
     send: bytes | None
     store: bytes | None
     warning: str | None = None
+    spends: bool = False
 
 
 class TrainingSite:
@@ -41,7 +44,10 @@ class TrainingSite:
         sentences: Sequence[Sentence],
         vectors: Vectors | None,
         state: SharedState,
+        unit_sizes: Sequence[int] = (),
+        private_steps: int = 0,
     ) -> None:
+        """Under DP, the sentences come unit by unit, and the ledger allows `private_steps`."""
         self.state = state
         self._plan = plan
         self._name = name
@@ -49,7 +55,8 @@ class TrainingSite:
         self._vectors = vectors
         self._protocol = secagg.Site(_schedule.terms_for(plan), name, identity, memory)
         self._on_outcome: Callable[[secagg.Step], None] | None = None
-        self._trainer: Trainer | None = None
+        self._unit_sizes = unit_sizes
+        self._private_steps = private_steps
 
     def hello(self) -> Reply:
         return self._reply(self._protocol.hello())
@@ -67,10 +74,12 @@ class TrainingSite:
         return self._protocol.shared_key("vocabulary")
 
     def give_size(self) -> Reply:
+        self._refuse_under_privacy()
         self._on_outcome = self._keep_total_size
         return self._reply(self._protocol.begin(_schedule.SIZES, [len(self._sentences)]))
 
     def give_words(self) -> Reply:
+        self._refuse_under_privacy()
         words = (word for sentence in self._sentences for word in sentence.words)
         hasher, max_words = WordHasher(self.vocabulary_key()), self._plan.census_max_words or 0
         table = _census.site_table(words, hasher, max_words)
@@ -79,17 +88,16 @@ class TrainingSite:
 
     def train(self) -> Reply:
         """Train for the next round, and give the update to the secure sum."""
-        model, trainer = self._model(), self._trainer or self._make_trainer()
-        weights = trainer.network.weights
-        weights[:] = model.weights
-        trainer.train(model.round + 1)
-        weights -= model.weights
-        vector, clipped = _quantise.quantise(weights, len(self._sentences), self.state.total_size)
-        warning = (
-            f"{self._name}, round {model.round + 1}: {clipped} changes to weights were beyond "
-            f"±{_quantise.LIMIT:g} and were clipped. Lower --learning-rate."
+        model, is_private = self._model(), self._plan.epsilon is not None
+        if is_private:
+            if self._private_steps < 1:
+                raise RunError(f"{self._name} has spent its privacy budget, and sends no more.")
+            self._private_steps -= 1
+        vector, warning = self._updates.make(model)
+        return self._begin_round(vector)._replace(
+            warning=warning and f"{self._name}, round {model.round + 1}: {warning}",
+            spends=is_private,
         )
-        return self._begin_round(vector)._replace(warning=warning if clipped else None)
 
     def sit_out(self) -> Reply:
         """Give nothing to the next round, but follow its outcome."""
@@ -98,24 +106,28 @@ class TrainingSite:
     def sign_model(self) -> Reply:
         return self._reply(self._protocol.confirm(self._state_digest()))
 
+    def _refuse_under_privacy(self) -> None:
+        if self._plan.epsilon is not None:
+            raise RunError("Under differential privacy, a site gives nothing without noise.")
+
     def _model(self) -> GlobalModel:
         if self.state.model is None:
             weights = layout_for(self._plan, self.state.census).initial_weights(self._plan.seed)
             self.state.model = GlobalModel.initial(weights)
         return self.state.model
 
-    def _make_trainer(self) -> Trainer:
-        plan = self._plan
-        blueprint = Blueprint.of(plan, self._vectors, self.vocabulary_key(), self.state.census)
-        recipe = Recipe(**plan.model_dump(include=set(Recipe.__annotations__)))
-        seed = plan.seed, sorted(plan.roster or ()).index(self._name)
-        network = Network(blueprint.layout, Tagset(blueprint.labels))
-        self._trainer = Trainer(network, self._sentences, blueprint.vocabulary(), recipe, seed)
-        return self._trainer
+    @cached_property
+    def _updates(self) -> WeightedUpdates | PrivateUpdates:
+        plan, state = self._plan, self.state
+        blueprint = Blueprint.of(plan, self._vectors, self.vocabulary_key(), state.census)
+        index = sorted(plan.roster or ()).index(self._name)
+        return updates_for(
+            plan, blueprint, index, self._sentences, self._unit_sizes, state.total_size
+        )
 
     def _begin_round(self, vector: _quantise.Integers | None) -> Reply:
         model = self._model()
-        round = _schedule.training_round(model.round + 1, len(model.weights))
+        round = _schedule.training_round(self._plan, model.round + 1, len(model.weights))
         self._on_outcome = self._step_model
         return self._reply(self._protocol.begin(round, vector, self._state_digest()))
 
@@ -135,7 +147,7 @@ class TrainingSite:
         if outcome.total is None:
             model.skip()
             return
-        delta = _quantise.average(outcome.total, self.state.total_size)
+        delta = self._updates.mean(outcome.total)
         if plan.global_step == "adam":
             model.adam_step(delta, plan.global_learning_rate, plan.rounds)
         else:

@@ -11,16 +11,31 @@ Scores = NDArray[np.float64]
 
 
 class Chain(NamedTuple):
-    """Scores for the first tag, the last tag, and each pair (from, to); or their gradients."""
+    """Scores for the first tag, the last tag, and each pair (from, to)."""
 
     start: Scores
     end: Scores
     transitions: Scores
 
 
+class Pairs(NamedTuple):
+    """The factors of the transitions' gradient, a row for each word after the first step."""
+
+    leaving: Scores
+    arriving: Scores
+    moves: Scores
+    gold: tuple[NDArray[np.int16], NDArray[np.int16]]
+
+    def gradient(self, weights: Scores) -> Scores:
+        """Each row's marginals minus its gold pair, summed with these weights."""
+        gradient = (self.leaving.T * weights) @ self.arriving * self.moves
+        np.subtract.at(gradient, self.gold, weights)
+        return gradient
+
+
 def loss_and_gradients(
     emissions: Scores, tags: NDArray[np.int16], chain: Chain, packing: Packing
-) -> tuple[float, Scores, Chain]:
+) -> tuple[float, Scores, Pairs]:
     """The summed negative log-likelihood. Its gradient is the marginals minus the gold counts.
 
     `emissions` is (words, tags). The forward pass rescales each step in place of taking logs.
@@ -54,10 +69,8 @@ def loss_and_gradients(
     gold = scores[words, tags].sum() + (chain.transitions[gold_pairs] - peak).sum()
     at_emissions = forward * backward
     at_emissions[words, tags] -= 1
-    at_transitions = forward[packing.previous].T @ arriving[count:] * moves
-    np.subtract.at(at_transitions, gold_pairs, 1)
-    at_start, at_end = at_emissions[:count].sum(axis=0), at_emissions[packing.last].sum(axis=0)
-    return float(np.log(totals).sum() - gold), at_emissions, Chain(at_start, at_end, at_transitions)
+    pairs = Pairs(forward[packing.previous], arriving[count:], moves, gold_pairs)
+    return float(np.log(totals).sum() - gold), at_emissions, pairs
 
 
 def decode(emissions: Scores, chain: Chain, packing: Packing) -> NDArray[np.int64]:

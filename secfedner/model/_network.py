@@ -41,6 +41,19 @@ class _Trace:
     outputs: Tensor  # (words, 2 * hidden)
 
 
+@dataclass(frozen=True)
+class Signals:
+    """The loss's gradient at each layer's output. With the trace, it gives the weights' own."""
+
+    loss: float
+    batch: Batch
+    trace: _Trace
+    pairs: _crf.Pairs
+    at_emissions: Tensor  # (words, tags)
+    at_gates: Tensor  # (2, words, 4 * hidden)
+    at_inputs: Tensor  # (words, trained inputs)
+
+
 class Network:
     """Call its methods under `one_thread`."""
 
@@ -76,15 +89,81 @@ class Network:
     def backpropagate(
         self, batch: Batch, tags: NDArray[np.int16], dropout: Dropout | None
     ) -> float:
-        """Return the loss summed over sentences, and keep its gradient for `descend`."""
+        """Return the loss summed over sentences, and keep its gradient."""
+        signals = self.signals(batch, tags, dropout)
+        self.accumulate(signals, None)
+        return signals.loss
+
+    def signals(self, batch: Batch, tags: NDArray[np.int16], dropout: Dropout | None) -> Signals:
+        """The forward pass, and the backward pass as far as it treats each sentence by itself."""
+        parts, packing = self._parts, batch.packing
         emissions, trace = self._forward(batch, dropout)
-        loss, at_emissions, at_chain = _crf.loss_and_gradients(
-            emissions.numpy().astype(np.float64), tags, self.chain(), batch.packing
+        loss, at_scores, pairs = _crf.loss_and_gradients(
+            emissions.numpy().astype(np.float64), tags, self.chain(), packing
         )
-        for name, gradient in at_chain._asdict().items():
-            self._gradients[name].copy_(torch.from_numpy(gradient))
-        self._backward(torch.from_numpy(at_emissions).float(), batch, trace, dropout)
-        return loss
+        at_emissions, mirror = torch.from_numpy(at_scores).float(), torch.from_numpy(packing.mirror)
+        at_outputs = at_emissions @ parts["output"].T
+        if dropout:
+            at_outputs.mul_(torch.from_numpy(dropout.outputs))
+        onward, mirrored = at_outputs.chunk(2, dim=1)
+        at_hidden = torch.stack([onward, mirrored.index_select(0, mirror)])
+        at_gates = _lstm.backward(at_hidden, trace.lstm, parts["lstm_recurrent"], packing)
+
+        # The frozen inputs need no gradient, which saves most of one large product.
+        trained = self.layout.trained_inputs
+        both = torch.bmm(at_gates, parts["lstm_input"][:, :trained].transpose(1, 2))
+        at_inputs = both[0].add_(both[1].index_select(0, mirror))
+        if self.layout.shortcut:
+            at_inputs.addmm_(at_emissions, parts["shortcut"][:trained].T)
+        if dropout:
+            at_inputs.mul_(torch.from_numpy(dropout.inputs[:, :trained]))
+        return Signals(loss, batch, trace, pairs, at_emissions, at_gates, at_inputs)
+
+    def accumulate(self, signals: Signals, weights: NDArray[np.float64] | None) -> None:
+        """Keep the sum of the sentences' gradients, each times its weight. Uses `signals` up."""
+        gradients, trace, packing = self._gradients, signals.trace, signals.batch.packing
+        at_emissions, at_gates = signals.at_emissions, signals.at_gates
+        by_word = np.ones(len(at_emissions)) if weights is None else weights[packing.sentence]
+        if weights is not None:
+            for signal in (at_emissions, at_gates, signals.at_inputs):
+                signal.mul_(torch.from_numpy(by_word).float()[:, None])
+
+        transitions = signals.pairs.gradient(by_word[packing.count :])
+        gradients["transitions"].copy_(torch.from_numpy(transitions))
+        torch.sum(at_emissions[: packing.count], dim=0, out=gradients["start"])
+        torch.sum(at_emissions[torch.from_numpy(packing.last)], dim=0, out=gradients["end"])
+        torch.mm(trace.outputs.T, at_emissions, out=gradients["output"])
+        torch.sum(at_emissions, dim=0, out=gradients["output_bias"])
+        if self.layout.shortcut:
+            torch.mm(trace.inputs[0].T, at_emissions, out=gradients["shortcut"])
+        torch.bmm(trace.inputs.transpose(1, 2), at_gates, out=gradients["lstm_input"])
+        torch.bmm(
+            _lstm.before_each(trace.lstm.hidden, packing).transpose(1, 2),
+            at_gates[:, packing.count :],
+            out=gradients["lstm_recurrent"],
+        )
+        torch.sum(at_gates, dim=1, keepdim=True, out=gradients["lstm_bias"])
+        if self.layout.table_inputs:
+            self._backward_table(signals.at_inputs[:, : self.layout.table_inputs], signals.batch)
+        if self.layout.char_filters:
+            at_responses, at_embedded = self.character_signals(signals)
+            torch.mm(trace.window_inputs.T, at_responses, out=gradients["char_filters"])
+            symbols = signals.batch.windows.ravel()
+            add_rows(gradients["byte_embedding"].zero_(), symbols, at_embedded)
+
+    def character_signals(self, signals: Signals) -> tuple[Tensor, Tensor]:
+        """For each byte window, the gradient at the filters' responses and at their input."""
+        at_pooled = signals.at_inputs[:, self.layout.table_inputs :]
+        at_responses = torch.zeros(len(signals.batch.windows), self.layout.char_filters)
+        at_responses.scatter_(0, signals.trace.winning_windows, at_pooled)
+        return at_responses, at_responses @ self._parts["char_filters"].T
+
+    def add_gradient_to(self, total: NDArray[np.float64]) -> None:
+        """Add the kept gradient to a vector that is laid out like the weights."""
+        dense = len(self._dense_gradient)
+        total[:dense] += self._dense_gradient.numpy()
+        table = total[dense:].reshape(self._parts["table"].shape)
+        table[self._rows.numpy()] += self._row_gradients.numpy()
 
     def gradient_norm(self) -> float:
         dense, rows = self._dense_gradient, self._row_gradients.flatten()
@@ -122,6 +201,8 @@ class Network:
         if dropout:
             outputs.mul_(torch.from_numpy(dropout.outputs))
         emissions = torch.addmm(parts["output_bias"], outputs, parts["output"])
+        if self.layout.shortcut:
+            emissions.addmm_(inputs[0], parts["shortcut"])
         return emissions, _Trace(window_inputs, winners, inputs, lstm, outputs)
 
     def _encode_characters(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
@@ -140,53 +221,13 @@ class Network:
         )
         return window_inputs, winners, pooled
 
-    def _backward(
-        self, at_emissions: Tensor, batch: Batch, trace: _Trace, dropout: Dropout | None
-    ) -> None:
-        parts, gradients, layout = self._parts, self._gradients, self.layout
-        packing, mirror = batch.packing, torch.from_numpy(batch.packing.mirror)
-        torch.mm(trace.outputs.T, at_emissions, out=gradients["output"])
-        torch.sum(at_emissions, dim=0, out=gradients["output_bias"])
-        at_outputs = at_emissions @ parts["output"].T
-        if dropout:
-            at_outputs.mul_(torch.from_numpy(dropout.outputs))
-        onward, mirrored = at_outputs.chunk(2, dim=1)
-        at_hidden = torch.stack([onward, mirrored.index_select(0, mirror)])
-
-        at_gates = _lstm.backward(at_hidden, trace.lstm, parts["lstm_recurrent"], packing)
-        torch.bmm(trace.inputs.transpose(1, 2), at_gates, out=gradients["lstm_input"])
-        torch.bmm(
-            _lstm.before_each(trace.lstm.hidden, packing).transpose(1, 2),
-            at_gates[:, packing.count :],
-            out=gradients["lstm_recurrent"],
-        )
-        torch.sum(at_gates, dim=1, keepdim=True, out=gradients["lstm_bias"])
-
-        # The frozen inputs need no gradient, which saves most of one large product.
-        trained = layout.trained_inputs
-        both = torch.bmm(at_gates, parts["lstm_input"][:, :trained].transpose(1, 2))
-        at_inputs = both[0].add_(both[1].index_select(0, mirror))
-        if dropout:
-            at_inputs.mul_(torch.from_numpy(dropout.inputs[:, :trained]))
-        if layout.table_inputs:
-            self._backward_table(at_inputs[:, : layout.table_inputs], batch)
-        if layout.char_filters:
-            self._backward_characters(at_inputs[:, layout.table_inputs :], batch, trace)
-
     def _backward_table(self, at_rows: Tensor, batch: Batch) -> None:
         rows, owners = np.unique(batch.table_rows.ravel(), return_inverse=True)
         self._rows = torch.from_numpy(rows)
         self._row_gradients = torch.zeros(len(rows), self.layout.table_dimension)
-        _add_rows(self._row_gradients, owners, at_rows)
-
-    def _backward_characters(self, at_pooled: Tensor, batch: Batch, trace: _Trace) -> None:
-        at_responses = torch.zeros(len(batch.windows), self.layout.char_filters)
-        at_responses.scatter_(0, trace.winning_windows, at_pooled)
-        torch.mm(trace.window_inputs.T, at_responses, out=self._gradients["char_filters"])
-        at_embedded = at_responses @ self._parts["char_filters"].T
-        _add_rows(self._gradients["byte_embedding"].zero_(), batch.windows.ravel(), at_embedded)
+        add_rows(self._row_gradients, owners, at_rows)
 
 
-def _add_rows(target: Tensor, rows: NDArray[np.int64], values: Tensor) -> None:
+def add_rows(target: Tensor, rows: NDArray[np.int64], values: Tensor) -> None:
     """target[rows] += values, with repeated rows added up."""
     target.index_add_(0, torch.from_numpy(rows), values.reshape(len(rows), -1))

@@ -1,7 +1,20 @@
 """A batch without padding: the first word of every sentence, then every second word, and so on."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
+
+_BATCH_WORDS = 2048
+
+
+def length_groups(lengths: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
+    """Indices of sentences of similar length, longest first."""
+    order, first = np.argsort(-lengths, kind="stable"), 0
+    while first < len(order):
+        count = max(_BATCH_WORDS // int(lengths[order[first]]), 1)
+        yield order[first : first + count]
+        first += count
 
 
 class Packing:

@@ -1,7 +1,5 @@
 """Tag sentences of any length."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,10 +7,9 @@ from secfedner.data._documents import Span
 from secfedner.model import _crf
 from secfedner.model._batch import make_batch
 from secfedner.model._network import Network, one_thread
-from secfedner.model._packing import Packing
+from secfedner.model._packing import Packing, length_groups
 from secfedner.vocab._features import Features
 
-_BATCH_WORDS = 2048
 # The LSTM reads a longer sentence in overlapping stretches, which bounds its memory.
 _STRETCH, _CONTEXT = 384, 64
 
@@ -22,7 +19,7 @@ def predict(network: Network, features: Features) -> list[tuple[Span, ...]]:
     tags = np.empty(len(features.words), np.int64)
     with one_thread():
         emissions, chain = _emissions(network, features), network.chain()
-        for group in _groups(features.lengths):
+        for group in length_groups(features.lengths):
             packing = Packing(features.lengths[group])
             places = packing.gather(features.starts[group])
             tags[places] = _crf.decode(emissions[places].astype(np.float64), chain, packing)
@@ -39,18 +36,9 @@ def _emissions(network: Network, features: Features) -> NDArray[np.float32]:
     starts, firsts, ends = np.array(stretches, np.int64).reshape(-1, 3).T
     lengths = ends - starts
     emissions = np.empty((len(features.words), network.layout.tags), np.float32)
-    for group in _groups(lengths):
+    for group in length_groups(lengths):
         batch = make_batch(features, starts[group], lengths[group])
         distance = batch.places - firsts[group][batch.packing.sentence]
         owned = (distance >= 0) & (distance < _STRETCH)
         emissions[batch.places[owned]] = network.emissions(batch)[owned]
     return emissions
-
-
-def _groups(lengths: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
-    """Indices of sentences of similar length, longest first."""
-    order, first = np.argsort(-lengths, kind="stable"), 0
-    while first < len(order):
-        count = max(_BATCH_WORDS // int(lengths[order[first]]), 1)
-        yield order[first : first + count]
-        first += count

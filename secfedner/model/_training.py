@@ -27,7 +27,7 @@ class Recipe:
 
 
 def sentences_per_round(sentences: int, local_epochs: float) -> int:
-    return max(round(sentences * local_epochs), 1)
+    return max(round(sentences * local_epochs), min(sentences, 1))
 
 
 def length_batches(

@@ -30,6 +30,7 @@ class Layout:
     table_size: int = 0
     table_slots: int = 0
     table_dimension: int = 0
+    shortcut: bool = False  # the input also goes straight to the output layer
 
     @property
     def table_inputs(self) -> int:
@@ -54,6 +55,7 @@ class Layout:
             "lstm_recurrent": Part((2, self.hidden, gates), math.sqrt(1 / self.hidden)),
             "lstm_bias": Part((2, 1, gates), 0.0),
             "output": Part((2 * self.hidden, self.tags), math.sqrt(1.5 / self.hidden)),
+            "shortcut": Part((self.inputs * self.shortcut, self.tags), 0.0),
             "output_bias": Part((self.tags,), 0.0),
             "start": Part((self.tags,), 0.0),
             "end": Part((self.tags,), 0.0),

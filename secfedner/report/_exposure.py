@@ -1,9 +1,23 @@
 """Who could see what under a plan, in plain words. SECURITY.md gives the full table."""
 
+from collections.abc import Mapping
+from typing import Any
+
+from secfedner.dp._statement import statement
 from secfedner.plan import Plan
 
+_UNPROTECTED = {
+    "sentence": "a name or fact that is in many sentences",
+    "document": "a name or fact that is in many documents",
+    "subject": "a person who is named under many subjects or at many sites",
+    "site": "which sites took part, and a fact that many of them hold",
+}
+_FACTS = {"labels": "the labels", "dp_units": "the rough count of units"}
 
-def exposure(plan: Plan) -> dict[str, str]:
+
+def exposure(plan: Plan, privacy: Mapping[str, Any] | None) -> dict[str, str]:
+    if privacy:
+        return _under_privacy(plan, privacy)
     if plan.clients == 1:
         return {"Centralised": "one site held all the text.", "Model holder": _holder(plan)}
     return {
@@ -11,6 +25,35 @@ def exposure(plan: Plan) -> dict[str, str]:
         "Other sites": _peers(plan),
         "Model holder": _holder(plan),
     }
+
+
+def _under_privacy(plan: Plan, privacy: Mapping[str, Any]) -> dict[str, str]:
+    bound = statement(privacy["epsilon"], plan.delta, plan.dp_unit)
+    if plan.clients == 1:
+        sights = {"Centralised": "one site held all the text."}
+    else:
+        seen = (
+            "the plan, with its labels, but no word, update, site size or model"
+            if plan.secure_agg
+            else f"each site's noised update, and so the model: {bound}"
+        )
+        trust = (
+            f", as long as at most {plan.colluders} of them pool their noise or leave it out"
+            if plan.dp_noise == "shared"
+            else ", whatever they do"
+        )
+        sights = {
+            "Coordinator": f"sees {seen}.",
+            "Other sites": f"see the model and each round's noised sum: {bound}{trust}.",
+        }
+    sights["Model holder"] = f"learns a bounded amount: {bound}."
+    if dataset := privacy["dataset"]:
+        total = statement(dataset["epsilon"], plan.delta, plan.dp_unit)
+        sights["All runs"] = f"on the data set {dataset['name']}, so far: {total}."
+    inferred = " and ".join(_FACTS[name] for name in privacy["inferred"])
+    outside = [_UNPROTECTED[privacy["unit"]], "held-out data and its scores"]
+    outside += [f"{inferred}, which this run took from the data"] if inferred else []
+    return sights | {"Not protected": "; ".join(outside) + "."}
 
 
 def _coordinator(plan: Plan) -> str:

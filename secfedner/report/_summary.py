@@ -39,11 +39,13 @@ def print_summary(result: Result, plan: Plan) -> None:
         print_scores(result)
     skipped = f" ({result.skipped_rounds} skipped)" if result.skipped_rounds else ""
     console.print(
-        f"\n{plan.rounds} rounds{skipped}, {result.epochs:.1f} epochs, {result.seconds:.0f} s."
+        f"\n{result.rounds} rounds{skipped}, {result.epochs:.1f} epochs, {result.seconds:.0f} s."
     )
+    if result.rounds < plan.rounds:
+        console.print(f"The privacy budget was spent before the planned {plan.rounds} rounds.")
     console.print("\nWho could see what, were the sites apart", style="bold")
     observers = Table.grid(padding=(0, 2))
-    for observer, sight in exposure(plan).items():
+    for observer, sight in exposure(plan, result.privacy).items():
         observers.add_row(observer, sight)
     observers.add_row("This machine", "ran every party: the run folder holds all of their keys.")
     console.print(observers)

@@ -90,6 +90,13 @@ def test_json_is_all_that_stdout_holds_and_equals_the_stored_result(command, tmp
         ("--plan nan.toml", "nan.toml: The setting dropout"),
         ("--plan typo.toml", "'round' is not a setting"),
         ("--plan newer.toml", "newer release"),
+        ("--epsilon nan", "epsilon"),
+        ("--epsilon 3 --local-epochs 2", "exactly one gradient step"),
+        ("--epsilon 3 --no-secure-agg", "--dp-noise local"),
+        ("--epsilon 3 --dp-unit person", "'sentence', 'document'"),
+        ("--epsilon 3 --train good --dp-unit document --clients 10", "only 9 training units"),
+        ("--dp-unit document", "--epsilon"),
+        ("--dataset notes", "--epsilon"),
         ("--out good", "not an empty folder"),
     ],
 )
@@ -171,8 +178,9 @@ def test_the_defaults_in_the_help_are_the_plans():
         for flag, _, kind, help in rows
         if (default := re.search(r"\(default ([\d.e-]+)\)", help))
     }
-    plan = secfedner.Plan(vocab="census")
-    assert len(stated) > 8 and stated == {name: getattr(plan, name) for name in stated}
+    plans = secfedner.Plan(epsilon=1.0), secfedner.Plan(vocab="census")
+    defaults = plans[0].model_dump() | plans[1].model_dump(exclude_none=True)
+    assert len(stated) > 8 and stated == {name: defaults[name] for name in stated}
 
 
 def test_every_public_name_can_be_imported():

@@ -53,7 +53,7 @@ def sites_told(totals):
 
 def test_sites_that_were_given_different_totals_get_no_sum():
     sites, coordinator, _ = sites_told([360, 2**31 - 1, 2**31 - 1, 2**31 - 1])
-    coordinator.begin(_schedule.training_round(1, layout_for(PLAN, None).size))
+    coordinator.begin(_schedule.training_round(PLAN, 1, layout_for(PLAN, None).size))
     coordinator.receive(sites["a"].train().send)
     with refused("model"):
         coordinator.receive(sites["b"].train().send)

@@ -1,0 +1,52 @@
+"""The defaults that depend on other settings. All were chosen on CoNLL-2003's dev set."""
+
+import math
+from typing import Any
+
+Settings = dict[str, Any]
+
+LOCAL_TRAINING: Settings = {
+    "local_epochs": 0.15,
+    "batch_size": 20,
+    "learning_rate": 0.05,
+    "max_gradient_norm": 5.0,
+    "dropout": 0.5,
+    "word_dropout": 0.5,
+}
+PRIVACY_SETTINGS = (
+    "delta",
+    "dp_unit",
+    "dp_noise",
+    "dp_units",
+    "sample_rate",
+    "clip_norm",
+    "noise_multiplier",
+)
+_CENSUS: Settings = {"census_min_sites": 3, "census_max_words": 100_000, "table_dimension": 48}
+
+
+def defaults(given: Settings) -> Settings:
+    vocab = given.get("vocab", "public" if "vectors_digest" in given else "hashed")
+    common = {"vocab": vocab} | (_CENSUS if vocab == "census" else {})
+    return common | (_private(common | given) if "epsilon" in given else LOCAL_TRAINING)
+
+
+def _private(given: Settings) -> Settings:
+    """Every weight gets its own noise, so the model is small."""
+    recipe: Settings = {
+        "delta": 1e-5,
+        "dp_unit": "sentence",
+        "dp_noise": "shared",
+        "clip_norm": 1.0,
+        "hidden": 16,
+        "shortcut": True,
+        "char_filters": 0,
+        "table_rows": 4096,
+        "table_dimension": 4,
+        "global_learning_rate": 0.015,
+    }
+    if given.get("dp_unit") == "site":
+        return recipe | LOCAL_TRAINING | {"sample_rate": 1.0}
+    if "dp_units" in given:
+        recipe["sample_rate"] = min(float(f"{16 / math.sqrt(given['dp_units']):.2g}"), 0.5)
+    return recipe

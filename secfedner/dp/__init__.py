@@ -1,0 +1,1 @@
+"""Private: clipping, noise, accounting and the ledger."""

@@ -1,0 +1,154 @@
+"""One run's allowance of private steps: what its plan allows, within the data set's limit."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from secfedner._progress import Progress
+from secfedner.dp import _accounting
+from secfedner.dp._accounting import Spend
+from secfedner.dp._ledger import Ledgers, Limit, folder_for, held_ledgers
+from secfedner.dp._statement import statement
+from secfedner.errors import InputError
+from secfedner.plan import Plan
+
+# ε takes a while to work out, so progress shows it for the next of this many marks.
+_MARKS = 20
+# Another CPU or release of the accountant may bound the same spend a little differently.
+_DRIFT = 1.005
+
+
+@dataclass(frozen=True)
+class Account:
+    """The operator's own choices, which are no part of the plan that all sites share."""
+
+    dataset: str | None = None
+    limit: float | None = None
+
+    def __post_init__(self) -> None:
+        folder_for(self.dataset, "")
+        if self.limit is not None and (
+            type(self.limit) not in (int, float) or not 0 < self.limit < math.inf
+        ):
+            raise InputError("--epsilon-limit must be a number above zero.")
+
+
+@contextmanager
+def budget_for(plan: Plan, account: Account) -> Iterator["Budget | None"]:
+    """None for a plan without differential privacy."""
+    if plan.epsilon is not None:
+        with held_ledgers(folder_for(account.dataset, plan._digest().hex())) as ledgers:
+            yield Budget(plan, account, ledgers)
+    elif account != Account():
+        raise InputError(
+            "--dataset and --epsilon-limit keep account of ε, and a run without differential "
+            "privacy would spend an unbounded amount. Add --epsilon."
+        )
+    else:
+        yield None
+
+
+class Budget:
+    def __init__(self, plan: Plan, account: Account, ledgers: Ledgers) -> None:
+        self._plan, self._account, self._ledgers = plan, account, ledgers
+        self._run = plan._digest().hex()
+        self._sites = sorted(plan.roster or ())
+        self._delta = plan.delta or 0.0
+        self._planned = Spend(plan.noise_multiplier or 0.0, plan.sample_rate or 0.0, plan.rounds)
+        if self._epsilon(plan.rounds) > (plan.epsilon or 0) * _DRIFT:
+            raise InputError("The plan has too little noise for its ε. Start a new run.")
+        if other_units := {ledger.unit for ledger in ledgers.by_site.values()} - {plan.dp_unit}:
+            unit = min(other_units)
+            raise InputError(
+                f"The ledgers in {ledgers.folder} count ε per {unit}, and different units do not "
+                f"add up. Use --dp-unit {unit}."
+            )
+        self._earlier = [spend for run, spend in ledgers.spends().items() if run != self._run]
+        self._limits = {Limit(account.limit, self._delta)} if account.limit else ledgers.limits()
+        self._allowed = min(
+            (_accounting.steps_within(*lim, self._earlier, self._planned) for lim in self._limits),
+            default=plan.rounds,
+        )
+
+    def require_a_step(self) -> None:
+        if not self._allowed:
+            spent = self._words(_accounting.epsilon(self._earlier, self._delta))
+            raise InputError(
+                f"This data set has spent {spent}, and one more round would pass its limit of "
+                f"{self._limit_words()}. Use other data, or raise --epsilon-limit."
+            )
+
+    def open_new_run(self) -> None:
+        self._ledgers.open_run(self._run, self._sites, self._plan.dp_unit or "", self._planned)
+
+    def require_record(self, model_steps: int) -> None:
+        """A ledger that is lost or out of date would let the run spend its ε a second time."""
+        ledgers = [self._ledgers.by_site.get(site) for site in self._sites]
+        whole = all(ledger and self._run in ledger.runs for ledger in ledgers)
+        # Each sum that the model has taken in holds all the sites but the allowed dropouts.
+        least = model_steps * (len(self._sites) - self._plan.max_dropouts)
+        if not whole or sum(min(self._steps_of(s), model_steps) for s in self._sites) < least:
+            raise InputError(
+                f"The ledgers in {self._ledgers.folder} lack what this run has spent, so it "
+                "cannot go on. Restore them, or set SECFEDNER_LEDGERS to where they are."
+            )
+
+    def begin(self, progress: Progress) -> None:
+        if self._account.limit:
+            self._ledgers.set_limit(min(self._limits))
+        if self._account.dataset:
+            spent = self._words(_accounting.epsilon(self._earlier, self._delta))
+            history = f"Other runs have spent {spent}" if self._earlier else "No other run is"
+            progress.notice(f"{history} in the ledgers at {self._ledgers.folder}")
+        if self._allowed < self._plan.rounds:
+            progress.warn(
+                f"The limit of {self._limit_words()} allows {self._allowed} of the "
+                f"{self._plan.rounds} rounds. The run will stop there, and keep its model. "
+                "A lower --epsilon would use the same allowance better."
+            )
+
+    def steps_left(self, site: str) -> int:
+        return max(self._allowed - self._steps_of(site), 0)
+
+    @property
+    def is_spent(self) -> bool:
+        return not all(map(self.steps_left, self._sites))
+
+    def charge(self, site: str) -> None:
+        """Put one step on the site's disk. Call it before that step's first message leaves."""
+        self._ledgers.charge(self._run, site)
+
+    def so_far(self) -> str:
+        stride = math.ceil(self._allowed / _MARKS) or 1
+        mark = min(math.ceil(self._steps() / stride) * stride, self._allowed)
+        return self._words(self._epsilon(max(mark, self._steps())))
+
+    def report(self) -> dict[str, Any]:
+        plan, name = self._plan, self._account.dataset
+        total = _accounting.epsilon(list(self._ledgers.spends().values()), self._delta)
+        return {
+            "epsilon": self._epsilon(self._steps()),
+            "delta": plan.delta,
+            "unit": plan.dp_unit,
+            "noise_multiplier": plan.noise_multiplier,
+            "sample_rate": plan.sample_rate,
+            "steps": self._steps(),
+            "dataset": name and {"name": name, "epsilon": total},
+        }
+
+    def _steps(self) -> int:
+        return self._ledgers.spends()[self._run].steps
+
+    def _steps_of(self, site: str) -> int:
+        return self._ledgers.by_site[site].runs[self._run].steps
+
+    def _epsilon(self, steps: int) -> float:
+        return _accounting.epsilon([self._planned._replace(steps=steps)], self._delta)
+
+    def _words(self, epsilon: float) -> str:
+        return statement(epsilon, self._delta, self._plan.dp_unit)
+
+    def _limit_words(self) -> str:
+        return statement(*min(self._limits), self._plan.dp_unit)

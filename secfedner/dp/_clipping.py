@@ -1,0 +1,82 @@
+"""The sum of the units' gradients, each clipped to one norm. A non-finite one counts as zero."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from secfedner.data._documents import Sentence
+from secfedner.dp._sentence_norms import sentence_norms
+from secfedner.model._batch import Batch, make_batch
+from secfedner.model._network import Network, one_thread
+from secfedner.model._packing import length_groups
+from secfedner.vocab._features import Features, Vocabulary
+
+# Clipping aims this far below the norm, which leaves room for float32's rounding in the sum.
+_MARGIN = 1 - 2**-10
+# The pairs of a longer sentence's words cost more than forming its gradient does.
+_LONGEST_PAIRED = 256
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+
+
+def clipped(vector: Floats, norm: float) -> Floats:
+    with np.errstate(all="ignore"):
+        size = float(np.sqrt(np.square(vector).sum()))
+    if not np.isfinite(size):
+        return np.zeros_like(vector)
+    return vector * (_MARGIN * norm / max(size, _MARGIN * norm))
+
+
+class UnitClipper:
+    """A unit's gradient depends on the weights and on that unit alone: there is no dropout."""
+
+    def __init__(
+        self, network: Network, units: Sequence[Sequence[Sentence]], vocabulary: Vocabulary
+    ) -> None:
+        self.network = network
+        sentences = [sentence for unit in units for sentence in unit]
+        self._features = Features([sentence.words for sentence in sentences], vocabulary)
+        self._tags = network.tagset.encode(sentences)
+        self._sizes = np.array([len(unit) for unit in units], np.int64)
+        self._firsts = np.cumsum(self._sizes) - self._sizes
+
+    def __len__(self) -> int:
+        return len(self._sizes)
+
+    def clipped_sum(self, units: Indices, norm: float) -> Floats:
+        lengths, firsts = self._features.lengths, self._firsts[units]
+        is_small = (self._sizes[units] == 1) & (lengths[firsts] <= _LONGEST_PAIRED)
+        total = np.zeros(self.network.layout.size)
+        with one_thread(), np.errstate(all="ignore"):
+            small = firsts[is_small]
+            for group in length_groups(lengths[small]):
+                self._add_sentences(small[group], norm, total)
+            for first, size in zip(firsts[~is_small], self._sizes[units][~is_small], strict=True):
+                total += clipped(self._whole_gradient(np.arange(first, first + size)), norm)
+        return total
+
+    def _add_sentences(self, chosen: Indices, norm: float, total: Floats) -> None:
+        while len(chosen):
+            batch = self._batch(chosen)
+            signals = self.network.signals(batch, self._tags[batch.places], None)
+            norms = sentence_norms(self.network, signals)
+            if np.isfinite(norms).all():
+                self.network.accumulate(signals, np.minimum(_MARGIN * norm / norms, 1.0))
+                self.network.add_gradient_to(total)
+                return
+            # A weight of zero would not do, since zero times NaN is NaN.
+            chosen = chosen[np.isfinite(norms)]
+
+    def _whole_gradient(self, sentences: Indices) -> Floats:
+        gradient = np.zeros(self.network.layout.size)
+        for group in length_groups(self._features.lengths[sentences]):
+            batch = self._batch(sentences[group])
+            self.network.backpropagate(batch, self._tags[batch.places], None)
+            self.network.add_gradient_to(gradient)
+        return gradient
+
+    def _batch(self, chosen: Indices) -> Batch:
+        features = self._features
+        return make_batch(features, features.starts[chosen], features.lengths[chosen])

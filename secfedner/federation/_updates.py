@@ -1,0 +1,124 @@
+"""What a site gives to a round's sum, and what the opened sum means, with and without DP."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from secfedner.data._documents import Sentence
+from secfedner.dp._clipping import UnitClipper, clipped
+from secfedner.dp._mechanism import Mechanism
+from secfedner.dp._randomness import SecretRandom
+from secfedner.federation import _quantise
+from secfedner.federation._global_step import GlobalModel
+from secfedner.federation._quantise import Integers
+from secfedner.model._blueprint import Blueprint
+from secfedner.model._network import Network
+from secfedner.model._tagset import Tagset
+from secfedner.model._training import Recipe, Trainer
+from secfedner.model._weights import Weights
+from secfedner.plan import Plan
+
+# A vector, and perhaps a warning for the site's own operator.
+Update = tuple[Integers, str | None]
+
+
+class LocalTraining:
+    def __init__(
+        self, plan: Plan, blueprint: Blueprint, sentences: Sequence[Sentence], site: int
+    ) -> None:
+        recipe = Recipe(**plan.model_dump(include=set(Recipe.__annotations__)))
+        network, seed = Network(blueprint.layout, Tagset(blueprint.labels)), (plan.seed, site)
+        self._trainer = Trainer(network, sentences, blueprint.vocabulary(), recipe, seed)
+
+    def delta(self, model: GlobalModel) -> Weights:
+        """The change that the next round makes. The next call overwrites it."""
+        weights = self._trainer.network.weights
+        weights[:] = model.weights
+        self._trainer.train(model.round + 1)
+        with np.errstate(all="ignore"):
+            weights -= model.weights
+        return weights
+
+
+class WeightedUpdates:
+    """FedAvg: the delta times the site's share of the data, and then the site's size."""
+
+    def __init__(self, training: LocalTraining, size: int, total_size: int) -> None:
+        self._training, self._size, self._total_size = training, size, total_size
+
+    def make(self, model: GlobalModel) -> Update:
+        vector, count = _quantise.quantise(
+            self._training.delta(model), self._size, self._total_size
+        )
+        warning = (
+            f"{count} changes to weights were beyond ±{_quantise.LIMIT:g} and were clipped. "
+            "Lower --learning-rate."
+        )
+        return vector, warning if count else None
+
+    def mean(self, total: Integers) -> Weights:
+        return _quantise.average(total, self._total_size)
+
+
+class SampledUnits:
+    """One gradient step on a secret sample of the site's units, each clipped by itself."""
+
+    def __init__(
+        self, plan: Plan, blueprint: Blueprint, sentences: Sequence[Sentence], sizes: Sequence[int]
+    ) -> None:
+        units = [sentences[first:end] for first, end in pairwise(accumulate(sizes, initial=0))]
+        network = Network(blueprint.layout, Tagset(blueprint.labels))
+        self._clipper = UnitClipper(network, units, blueprint.vocabulary())
+        self._rate = plan.sample_rate or 0.0
+
+    def clipped_sum(self, model: GlobalModel, norm: float) -> np.ndarray:
+        self._clipper.network.weights[:] = model.weights
+        sample = SecretRandom().poisson_sample(len(self._clipper), self._rate)
+        return -self._clipper.clipped_sum(sample, norm)
+
+
+class WholeSite:
+    """The site is the one unit, so it may take any number of local steps."""
+
+    def __init__(self, training: LocalTraining) -> None:
+        self._training = training
+
+    def clipped_sum(self, model: GlobalModel, norm: float) -> np.ndarray:
+        return clipped(self._training.delta(model).astype(np.float64), norm)
+
+
+class PrivateUpdates:
+    """A noised sum of clipped units. There is no weight, and no other figure from the data."""
+
+    def __init__(self, mechanism: Mechanism, units: SampledUnits | WholeSite) -> None:
+        self._mechanism, self._units = mechanism, units
+
+    def make(self, model: GlobalModel) -> Update:
+        total = self._units.clipped_sum(model, self._mechanism.clip_norm)
+        vector, count = self._mechanism.release(total)
+        warning = (
+            f"{count} values were beyond the integers' range and were clamped. Privacy holds, "
+            "but the model may suffer. Check that --dp-units is not far too low."
+        )
+        return vector, warning if count else None
+
+    def mean(self, total: Integers) -> Weights:
+        return self._mechanism.mean(total)
+
+
+def updates_for(
+    plan: Plan,
+    blueprint: Blueprint,
+    site: int,
+    sentences: Sequence[Sentence],
+    unit_sizes: Sequence[int],
+    total_size: int,
+) -> WeightedUpdates | PrivateUpdates:
+    if plan.epsilon is None:
+        training = LocalTraining(plan, blueprint, sentences, site)
+        return WeightedUpdates(training, len(sentences), total_size)
+    mechanism = Mechanism.of(plan, blueprint.layout.size)
+    if plan._samples_units:
+        return PrivateUpdates(mechanism, SampledUnits(plan, blueprint, sentences, unit_sizes))
+    return PrivateUpdates(mechanism, WholeSite(LocalTraining(plan, blueprint, sentences, site)))

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+import torch
+from networks import TAGSET, build
+from opacus import GradSampleModule
+from opacus.layers import DPLSTM
+from torch import nn
+from torchcrf import CRF
+
+from secfedner.dp._clipping import UnitClipper, clipped
+from secfedner.dp._sentence_norms import sentence_norms
+from secfedner.model._batch import make_batch
+from secfedner.model._network import one_thread
+from secfedner.model._reference import ReferenceNetwork
+from secfedner.vocab._features import Features
+
+MODELS = [("public", 0), ("public", 5), ("hashed", 5), ("hybrid", 5), ("hybrid", 0)]
+
+
+def autograd_gradient(network, vocabulary, unit):
+    """One backward pass of the reference network for each sentence."""
+    reference = ReferenceNetwork(network.layout, TAGSET, network.weights)
+    for sentence in unit:
+        features = Features([sentence.words], vocabulary)
+        batch = make_batch(features, features.starts, features.lengths)
+        reference.loss(batch, TAGSET.encode([sentence]), None).backward()
+    return reference.flat_gradient().astype(np.float64)
+
+
+@pytest.mark.parametrize("lengths", [[1], [1, 1], [9, 9, 4, 2, 2, 1], [60, 3]])
+@pytest.mark.parametrize(("mode", "char_filters"), MODELS)
+def test_each_norm_bounds_that_of_a_backward_pass_closely(lengths, mode, char_filters, tmp_path):
+    network, features, sentences = build(lengths, mode, tmp_path, char_filters)
+    batch = make_batch(features, features.starts, features.lengths)
+    with one_thread():
+        signals = network.signals(batch, TAGSET.encode(sentences)[batch.places], None)
+        norms = sentence_norms(network, signals)
+    exact = [
+        np.linalg.norm(autograd_gradient(network, features.vocabulary, [s])) for s in sentences
+    ]
+    assert np.all(norms / exact > 1 - 1e-4) and np.all(norms / exact < 1.005)
+
+
+@pytest.mark.parametrize("norm", [0.01, 8.0, 1e5])
+@pytest.mark.parametrize(("mode", "char_filters"), MODELS)
+def test_the_clipped_sum_equals_one_backward_pass_for_each_unit(mode, char_filters, norm, tmp_path):
+    lengths = [3, 1, 12, 7, 7, 2, 270, 5, 4, 1, 9]
+    network, features, sentences = build(lengths, mode, tmp_path, char_filters)
+    units = [*([sentence] for sentence in sentences[:7]), sentences[7:10], sentences[10:]]
+    chosen = np.array([0, 1, 2, 4, 5, 6, 7])
+    total = UnitClipper(network, units, features.vocabulary).clipped_sum(chosen, norm)
+    gradients = [autograd_gradient(network, features.vocabulary, units[i]) for i in chosen]
+    expected = sum(g * min(norm / np.linalg.norm(g), 1) for g in gradients)
+    for name, wanted in network.layout.split(expected).items():
+        error = np.linalg.norm(network.layout.split(total)[name] - wanted)
+        assert error <= 0.01 * np.linalg.norm(wanted), name
+
+
+@pytest.mark.filterwarnings("ignore:Full backward hook")
+def test_the_clipped_lstm_and_output_gradients_equal_those_of_opacus(tmp_path):
+    """Opacus is right for unpacked sentences of one length, with the CRF outside its hooks."""
+    network, features, sentences = build([6] * 5, "public", tmp_path, 0)
+    reference = ReferenceNetwork(network.layout, TAGSET, network.weights)
+    lstm = DPLSTM(network.layout.inputs, 6, bidirectional=True, batch_first=True)
+    lstm.load_state_dict(reference.lstm.state_dict())
+    layers = GradSampleModule(nn.ModuleList([lstm, reference.output]), loss_reduction="sum")
+    crf = CRF(len(TAGSET), batch_first=True)
+    crf.load_state_dict(reference.crf.state_dict())
+    batch = make_batch(features, features.starts, features.lengths)
+    inputs = torch.from_numpy(np.hstack([batch.flags, batch.vectors])).view(6, 5, -1)
+    tags = torch.from_numpy(TAGSET.encode(sentences)).long().view(5, 6)
+    emissions = reference.output(lstm(inputs.transpose(0, 1).requires_grad_())[0])
+    (-crf(emissions, tags, torch.ones(5, 6, dtype=torch.bool))).backward()
+    assert all(parameter.grad_sample is not None for parameter in layers.parameters())
+
+    theirs = {
+        "lstm_input": [lstm.weight_ih_l0, lstm.weight_ih_l0_reverse],
+        "lstm_recurrent": [lstm.weight_hh_l0, lstm.weight_hh_l0_reverse],
+        "output": [reference.output.weight],
+    }
+    gradients = [autograd_gradient(network, features.vocabulary, [s]) for s in sentences]
+    factors = torch.tensor([0.5 / np.linalg.norm(g) for g in gradients], dtype=torch.float32)
+    clipper = UnitClipper(network, [[s] for s in sentences], features.vocabulary)
+    ours = network.layout.split(clipper.clipped_sum(np.arange(5), 0.5))
+    for name, parameters in theirs.items():
+        wanted = np.stack([torch.einsum("s,sij->ji", factors, p.grad_sample) for p in parameters])
+        assert np.linalg.norm(ours[name] - wanted) < 0.005 * np.linalg.norm(wanted), name
+
+
+def test_a_unit_with_no_finite_gradient_counts_as_zero_and_spoils_no_other(tmp_path):
+    network, features, sentences = build([5, 5, 4, 3, 2, 2, 1, 1], "public", tmp_path)
+    # Only the bytes of 東京 read this row.
+    network.layout.split(network.weights)["byte_embedding"]["東".encode()[0]] = np.nan
+    sound = [index for index, s in enumerate(sentences) if "東京" not in s.words]
+    assert 0 < len(sound) < len(sentences)
+    units = [*([sentence] for sentence in sentences), sentences]
+    clipper = UnitClipper(network, units, features.vocabulary)
+    total = clipper.clipped_sum(np.arange(len(units)), 1.0)
+    assert np.linalg.norm(total) > 0.5
+    np.testing.assert_allclose(total, clipper.clipped_sum(np.array(sound), 1.0), atol=1e-6)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 1e200])
+def test_a_vector_with_no_finite_norm_is_clipped_to_zero(value):
+    assert clipped(np.array([1.0, value]), 1.0).tolist() == [0, 0]

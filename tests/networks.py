@@ -1,0 +1,48 @@
+"""Tiny networks with every kind of layer, and awkward sentences for them."""
+
+import itertools
+
+import numpy as np
+
+from secfedner._progress import Progress
+from secfedner.data._documents import Sentence, Span
+from secfedner.model._network import Network
+from secfedner.model._tagset import Tagset
+from secfedner.model._weights import Layout
+from secfedner.vocab._features import FLAGS, Features, Vocabulary
+from secfedner.vocab._hashing import HashedTable, WordHasher
+from secfedner.vocab._vectors import open_vectors
+
+WORDS = ["a", "aaaa", "Köln", "東京", "", "x" * 90, "U.S.", "1990", "the", "The"]
+TAGSET = Tagset(["LOC", "PER"])
+
+
+def sentence(length, rng):
+    edges = sorted({0, length, *rng.integers(0, length + 1, length).tolist()})
+    spans = [Span(a, b, rng.choice(["LOC", "PER"])) for a, b in itertools.pairwise(edges)]
+    words = tuple(WORDS[index] for index in rng.integers(len(WORDS), size=length))
+    return Sentence(words, tuple(span for span in spans if rng.random() < 0.6))
+
+
+def build(lengths, mode, tmp_path, char_filters=5):
+    rng = np.random.default_rng(len(lengths))
+    (tmp_path / "v.txt").write_text("a 1 2 3\nthe -1 0.5 2\nköln 0 1 -2\n", encoding="utf-8")
+    vectors = open_vectors(tmp_path / "v.txt", Progress()) if mode != "hashed" else None
+    # A tiny table makes rows repeat within a word and within a batch.
+    table = HashedTable(WordHasher(bytes(32)), 11) if mode != "public" else None
+    table_shape = (table.size, table.slots, 3) if table else (0, 0, 0)
+    layout = Layout(
+        len(TAGSET),
+        6,
+        3 if vectors else 0,
+        FLAGS,
+        char_filters,
+        4,
+        *table_shape,
+        shortcut=mode == "hybrid",
+    )
+    sentences = [sentence(length, rng) for length in lengths]
+    features = Features([s.words for s in sentences], Vocabulary(vectors, table))
+    network = Network(layout, TAGSET)
+    network.weights[:] = rng.normal(0, 0.5, layout.size)
+    return network, features, sentences
