@@ -1,0 +1,51 @@
+"""What an earlier release stored still opens. The fixtures are never made again.
+
+Their text is invented, and their keys protect nothing.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from secfedner import InputError, Plan, Tagger, read, run
+
+pytestmark = pytest.mark.filterwarnings("ignore:There are only about")
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    folder = shutil.copytree(Path(__file__).parent / "fixtures/v1", tmp_path / "v1")
+    monkeypatch.setenv("SECFEDNER_LEDGERS", str(folder / "ledgers"))
+    monkeypatch.chdir(folder)
+    return read("notes.conll")
+
+
+@pytest.mark.parametrize("model", ["finished", "census-model"])
+def test_a_version_1_model_tags_as_it_did(stored, model):
+    tagger = Tagger.load(model)
+    assert tagger.evaluate(stored).f1 == 1
+    found = [(entity.text, entity.label) for entity in tagger.tag("Ada left Kelbury")]
+    assert found == [("Ada", "PER"), ("Kelbury", "LOC")]
+
+
+def test_a_version_1_result_and_plan_open(stored):
+    result = run(out="finished", resume=True, train=stored, test=stored)
+    assert result._json() == json.loads(Path("finished/result.json").read_text())
+    plan = Plan.load("finished/plan.toml").replace(rounds=1)
+    assert run(plan, train=stored, vectors="vectors.txt", out="again", workers=1).rounds == 1
+
+
+def test_a_version_1_run_goes_on_with_its_keys(stored):
+    result = run(out="stopped", resume=True, train=stored, workers=1)
+    assert (result.rounds, result.skipped_rounds) == (4, 0)
+    assert Tagger.load("stopped").labels == ("LOC", "PER")
+
+
+def test_a_version_1_private_run_goes_on_and_its_ledgers_limit_holds(stored):
+    privacy = run(out="stopped-private", resume=True, train=stored, workers=1).privacy
+    assert privacy["steps"] == 4 and privacy["dataset"]["epsilon"] == pytest.approx(4, rel=0.01)
+    plan = Plan(clients=3, rounds=1, epsilon=4.0, dp_unit="subject", sample_rate=1.0)
+    with pytest.raises(InputError, match=r"its limit of ε ≤ 4\.5 "):
+        run(plan, train=stored, dataset="notes", out="again")
