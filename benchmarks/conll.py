@@ -6,6 +6,7 @@ scores eng.testa, which is the only way that settings should be chosen.
 
 import argparse
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -26,7 +27,10 @@ def main() -> None:
     data = ["--dev", dev] if arguments.tune else ["--train", dev, "--test", test]
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-m", "secfedner", "run", "--train", train, *data, *flags]
-        done = subprocess.run([*command, "--out", out, "--json"], stdout=subprocess.PIPE)
+        # Public data needs no lasting ledger.
+        environment = os.environ | {"SECFEDNER_LEDGERS": f"{out}/ledgers"}
+        command += ["--out", f"{out}/run", "--json"]
+        done = subprocess.run(command, env=environment, stdout=subprocess.PIPE)
     if done.returncode:
         sys.exit(done.returncode)
     result = json.loads(done.stdout)

@@ -38,15 +38,17 @@ def _private(given: Settings) -> Settings:
         "dp_unit": "sentence",
         "dp_noise": "shared",
         "clip_norm": 1.0,
-        "hidden": 16,
-        "shortcut": True,
+        "hidden": 32,
+        "initial_input_scale": 0.3,
         "char_filters": 0,
         "table_rows": 4096,
         "table_dimension": 4,
-        "global_learning_rate": 0.015,
+        "global_learning_rate": 0.012,
+        "global_momentum": 0.5,
+        "head_rate_factor": 3.0,
     }
     if given.get("dp_unit") == "site":
         return recipe | LOCAL_TRAINING | {"sample_rate": 1.0}
     if "dp_units" in given:
-        recipe["sample_rate"] = min(float(f"{16 / math.sqrt(given['dp_units']):.2g}"), 0.5)
+        recipe["sample_rate"] = min(float(f"{16 / math.sqrt(given['dp_units']):.2g}"), 0.12)
     return recipe

@@ -49,7 +49,7 @@ class Plan(BaseModel):
     char_filters: int = Field(50, ge=0, le=1024)
     char_dimension: int = Field(16, ge=1, le=256)
     hidden: int = Field(100, ge=1, le=2048)
-    shortcut: bool = False
+    initial_input_scale: float = Field(1.0, ge=0, le=100)
 
     rounds: int = Field(200, ge=1, le=10**6)
     local_epochs: float | None = Field(None, gt=0, le=1000)
@@ -60,6 +60,8 @@ class Plan(BaseModel):
     word_dropout: float | None = Field(None, ge=0)
     global_step: Literal["adam", "plain"] = "adam"
     global_learning_rate: float = Field(0.01, gt=0, le=10)
+    global_momentum: float = Field(0.9, ge=0, le=0.999)
+    head_rate_factor: float = Field(1.0, gt=0, le=100)
 
     secure_agg: bool = True
     max_dropouts: int = Field(0, ge=0)

@@ -24,23 +24,14 @@ def sentence(length, rng):
     return Sentence(words, tuple(span for span in spans if rng.random() < 0.6))
 
 
-def build(lengths, mode, tmp_path, char_filters=5):
+def build(lengths, mode, tmp_path, char_filters=5, hidden=6):
     rng = np.random.default_rng(len(lengths))
     (tmp_path / "v.txt").write_text("a 1 2 3\nthe -1 0.5 2\nköln 0 1 -2\n", encoding="utf-8")
     vectors = open_vectors(tmp_path / "v.txt", Progress()) if mode != "hashed" else None
     # A tiny table makes rows repeat within a word and within a batch.
     table = HashedTable(WordHasher(bytes(32)), 11) if mode != "public" else None
     table_shape = (table.size, table.slots, 3) if table else (0, 0, 0)
-    layout = Layout(
-        len(TAGSET),
-        6,
-        3 if vectors else 0,
-        FLAGS,
-        char_filters,
-        4,
-        *table_shape,
-        shortcut=mode == "hybrid",
-    )
+    layout = Layout(len(TAGSET), hidden, 3 if vectors else 0, FLAGS, char_filters, 4, *table_shape)
     sentences = [sentence(length, rng) for length in lengths]
     features = Features([s.words for s in sentences], Vocabulary(vectors, table))
     network = Network(layout, TAGSET)

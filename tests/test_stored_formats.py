@@ -11,7 +11,7 @@ import pytest
 
 from secfedner import InputError, Plan, Tagger, read, run
 
-pytestmark = pytest.mark.filterwarnings("ignore:There are only about")
+pytestmark = pytest.mark.filterwarnings("ignore:There are only")
 
 
 @pytest.fixture

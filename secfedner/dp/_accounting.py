@@ -97,7 +97,8 @@ def _numerical(history: list[Spend], delta: float, rough: float) -> float:
         return math.inf
     # These follow the accountant's own choice of a grid.
     steps, delta_error = sum(spend.steps for spend in history), delta / 1000
-    reach = _accountant("rdp", history).get_epsilon(delta_error / (8 * steps)) + 3
+    orders = [order for order in _ORDERS if order <= 64]
+    reach = _accountant("rdp", history).get_epsilon(delta_error / (8 * steps), alphas=orders) + 3
     finest = 2 * reach / _LARGEST_GRID * math.sqrt(steps * math.log(12 / delta_error) / 2)
     error = max(_TOLERANCE * rough, finest * len(history) ** 0.5)
     if not error < min(rough / 4, 1):

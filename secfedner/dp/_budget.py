@@ -1,7 +1,7 @@
 """One run's allowance of private steps: what its plan allows, within the data set's limit."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,7 @@ from secfedner.errors import InputError
 from secfedner.plan import Plan
 
 # ε takes a while to work out, so progress shows it for the next of this many marks.
-_MARKS = 20
+_MARKS = 10
 # Another CPU or release of the accountant may bound the same spend a little differently.
 _DRIFT = 1.005
 
@@ -38,16 +38,29 @@ class Account:
 @contextmanager
 def budget_for(plan: Plan, account: Account) -> Iterator["Budget | None"]:
     """None for a plan without differential privacy."""
-    if plan.epsilon is not None:
-        with held_ledgers(folder_for(account.dataset, plan._digest().hex())) as ledgers:
-            yield Budget(plan, account, ledgers)
-    elif account != Account():
+    _check_account(plan, account)
+    if plan.epsilon is None:
+        yield None
+        return
+    with held_ledgers(folder_for(account.dataset, plan._digest().hex())) as ledgers:
+        yield Budget(plan, account, ledgers)
+
+
+def _check_account(plan: Plan, account: Account) -> None:
+    if plan.epsilon is None and account != Account():
         raise InputError(
             "--dataset and --epsilon-limit keep account of ε, and a run without differential "
             "privacy would spend an unbounded amount. Add --epsilon."
         )
-    else:
-        yield None
+    if account.limit and not account.dataset:
+        raise InputError(
+            "--epsilon-limit bounds the total of all runs on a data set. Name it with --dataset."
+        )
+    if account.dataset and plan.dp_unit == "site" and plan.split:
+        raise InputError(
+            "Sites that are split from --train differ from run to run, so their ε does not add "
+            "up. Give each site with --site, or leave out --dataset."
+        )
 
 
 class Budget:
@@ -66,7 +79,10 @@ class Budget:
                 f"add up. Use --dp-unit {unit}."
             )
         self._earlier = [spend for run, spend in ledgers.spends().items() if run != self._run]
-        self._limits = {Limit(account.limit, self._delta)} if account.limit else ledgers.limits()
+        # A limit is stored at once, so that it binds even if this run is refused or cut short.
+        if account.limit:
+            ledgers.set_limit(Limit(account.limit, self._delta), self._sites, plan.dp_unit or "")
+        self._limits = ledgers.limits()
         self._allowed = min(
             (_accounting.steps_within(*lim, self._earlier, self._planned) for lim in self._limits),
             default=plan.rounds,
@@ -83,21 +99,23 @@ class Budget:
     def open_new_run(self) -> None:
         self._ledgers.open_run(self._run, self._sites, self._plan.dp_unit or "", self._planned)
 
-    def require_record(self, model_steps: int) -> None:
+    def charged(self) -> dict[str, int]:
+        """The steps in each site's ledger for this run."""
+        ledgers = self._ledgers.by_site.items()
+        return {
+            site: book.runs[self._run].steps for site, book in ledgers if self._run in book.runs
+        }
+
+    def require_record(self, at_checkpoint: Mapping[str, int]) -> None:
         """A ledger that is lost or out of date would let the run spend its ε a second time."""
-        ledgers = [self._ledgers.by_site.get(site) for site in self._sites]
-        whole = all(ledger and self._run in ledger.runs for ledger in ledgers)
-        # Each sum that the model has taken in holds all the sites but the allowed dropouts.
-        least = model_steps * (len(self._sites) - self._plan.max_dropouts)
-        if not whole or sum(min(self._steps_of(s), model_steps) for s in self._sites) < least:
+        charged = self.charged()
+        if any(charged.get(site, -1) < at_checkpoint.get(site, 0) for site in self._sites):
             raise InputError(
                 f"The ledgers in {self._ledgers.folder} lack what this run has spent, so it "
                 "cannot go on. Restore them, or set SECFEDNER_LEDGERS to where they are."
             )
 
-    def begin(self, progress: Progress) -> None:
-        if self._account.limit:
-            self._ledgers.set_limit(min(self._limits))
+    def introduce(self, progress: Progress) -> None:
         if self._account.dataset:
             spent = self._words(_accounting.epsilon(self._earlier, self._delta))
             history = f"Other runs have spent {spent}" if self._earlier else "No other run is"
@@ -110,11 +128,11 @@ class Budget:
             )
 
     def steps_left(self, site: str) -> int:
-        return max(self._allowed - self._steps_of(site), 0)
+        return max(self._allowed - self.charged()[site], 0)
 
     @property
     def is_spent(self) -> bool:
-        return not all(map(self.steps_left, self._sites))
+        return self._steps() >= self._allowed
 
     def charge(self, site: str) -> None:
         """Put one step on the site's disk. Call it before that step's first message leaves."""
@@ -140,9 +158,6 @@ class Budget:
 
     def _steps(self) -> int:
         return self._ledgers.spends()[self._run].steps
-
-    def _steps_of(self, site: str) -> int:
-        return self._ledgers.by_site[site].runs[self._run].steps
 
     def _epsilon(self, steps: int) -> float:
         return _accounting.epsilon([self._planned._replace(steps=steps)], self._delta)

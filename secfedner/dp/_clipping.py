@@ -6,10 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from secfedner.data._documents import Sentence
+from secfedner.dp._isolation import even_sigmoid, least_safe_rows, padded
 from secfedner.dp._sentence_norms import sentence_norms
 from secfedner.model._batch import Batch, make_batch
 from secfedner.model._network import Network, one_thread
 from secfedner.model._packing import length_groups
+from secfedner.model._tagset import Tagset
+from secfedner.model._weights import Layout
 from secfedner.vocab._features import Features, Vocabulary
 
 # Clipping aims this far below the norm, which leaves room for float32's rounding in the sum.
@@ -33,12 +36,18 @@ class UnitClipper:
     """A unit's gradient depends on the weights and on that unit alone: there is no dropout."""
 
     def __init__(
-        self, network: Network, units: Sequence[Sequence[Sentence]], vocabulary: Vocabulary
+        self,
+        layout: Layout,
+        tagset: Tagset,
+        units: Sequence[Sequence[Sentence]],
+        vocabulary: Vocabulary,
     ) -> None:
-        self.network = network
+        self.network = Network(layout, tagset, even_sigmoid)
+        # None if this machine cannot batch sentences safely. Each then goes by itself.
+        self.least_rows = least_safe_rows(layout)
         sentences = [sentence for unit in units for sentence in unit]
         self._features = Features([sentence.words for sentence in sentences], vocabulary)
-        self._tags = network.tagset.encode(sentences)
+        self._tags = tagset.encode(sentences)
         self._sizes = np.array([len(unit) for unit in units], np.int64)
         self._firsts = np.cumsum(self._sizes) - self._sizes
 
@@ -47,7 +56,8 @@ class UnitClipper:
 
     def clipped_sum(self, units: Indices, norm: float) -> Floats:
         lengths, firsts = self._features.lengths, self._firsts[units]
-        is_small = (self._sizes[units] == 1) & (lengths[firsts] <= _LONGEST_PAIRED)
+        longest = _LONGEST_PAIRED if self.least_rows else 0
+        is_small = (self._sizes[units] == 1) & (lengths[firsts] <= longest)
         total = np.zeros(self.network.layout.size)
         with one_thread(), np.errstate(all="ignore"):
             small = firsts[is_small]
@@ -59,15 +69,20 @@ class UnitClipper:
 
     def _add_sentences(self, chosen: Indices, norm: float, total: Floats) -> None:
         while len(chosen):
-            batch = self._batch(chosen)
+            batch = self._batch(padded(chosen, self._features.lengths, self.least_rows or 1))
             signals = self.network.signals(batch, self._tags[batch.places], None)
             norms = sentence_norms(self.network, signals)
+            copies = len(norms) - len(chosen)
             if np.isfinite(norms).all():
-                self.network.accumulate(signals, np.minimum(_MARGIN * norm / norms, 1.0))
+                weights = np.minimum(_MARGIN * norm / norms, 1.0)
+                weights[:copies] = 0
+                self.network.accumulate(signals, weights)
                 self.network.add_gradient_to(total)
                 return
             # A weight of zero would not do, since zero times NaN is NaN.
-            chosen = chosen[np.isfinite(norms)]
+            is_finite = np.isfinite(norms[copies:])
+            is_finite[0] &= np.isfinite(norms[:copies]).all()
+            chosen = chosen[is_finite]
 
     def _whole_gradient(self, sentences: Indices) -> Floats:
         gradient = np.zeros(self.network.layout.size)

@@ -113,7 +113,8 @@ class Ledgers:
             ledger.runs.setdefault(run, step._replace(steps=0))
             self._save(site)
 
-    def set_limit(self, limit: Limit) -> None:
+    def set_limit(self, limit: Limit, sites: Sequence[str], unit: str) -> None:
+        self.by_site = {site: Ledger(unit) for site in sites} | self.by_site
         for site, ledger in self.by_site.items():
             ledger.limit = limit
             self._save(site)

@@ -19,6 +19,7 @@ from secfedner.model._packing import Packing
 _ROUNDING = 1e-4
 # A square below float32's range reads as zero, and it may multiply a huge one.
 _UNDERFLOW = 1e-24
+_TRANSITIONS_AT_ONCE = 2**20
 
 
 def sentence_norms(network: Network, signals: Signals) -> NDArray[np.float64]:
@@ -27,7 +28,7 @@ def sentence_norms(network: Network, signals: Signals) -> NDArray[np.float64]:
     The signals must come from a pass without dropout.
     """
     layout, batch = network.layout, signals.batch
-    squares = _dense_layers(signals, layout.shortcut) + _chain(signals, batch.packing)
+    squares = _dense_layers(signals) + _chain(signals, batch.packing)
     if layout.table_inputs:
         at_rows = signals.at_inputs[:, : layout.table_inputs]
         squares += _looked_up(batch.table_rows, at_rows, batch.packing.sentence, len(squares))
@@ -73,8 +74,8 @@ def _from_grams(inputs: Tensor, gradients: Tensor) -> Tensor:
     return gradients.mul_(inputs).sum(dim=(1, 2)) + _ROUNDING * mass.square()
 
 
-def _dense_layers(signals: Signals, shortcut: bool) -> Tensor:
-    """The LSTM and the output layer. They share the Gram matrices of inputs and of states."""
+def _dense_layers(signals: Signals) -> Tensor:
+    """The LSTM and the output layer. They share the Gram matrices of the states."""
     trace, packing = signals.trace, signals.batch.packing
     onward = _Grid(packing.sentence, packing.count)
     # Read through the mirror, the second direction's rows are in the sentence's own order too.
@@ -82,7 +83,7 @@ def _dense_layers(signals: Signals, shortcut: bool) -> Tensor:
     # A bias is a weight on an input that is always one.
     inputs = onward.gram(trace.inputs[0]).add_(1)
     states = [grid.gram(hidden) for grid, hidden in zip(grids, trace.lstm.hidden, strict=True)]
-    read_by_output = (states[0] + states[1]).add_(inputs if shortcut else 1)
+    read_by_output = (states[0] + states[1]).add_(1)
     squares = _from_grams(read_by_output, onward.gram(signals.at_emissions))
     read_by_gates = inputs.clone(), inputs
     read_by_gates[0][:, 1:, 1:] += states[0][:, :-1, :-1]
@@ -99,10 +100,14 @@ def _chain(signals: Signals, packing: Packing) -> Tensor:
     sentences, places = packing.sentence[packing.count :], packing.position[packing.count :] - 1
     leaving, arriving = np.zeros(shape), np.zeros(shape)
     leaving[sentences, places], arriving[sentences, places] = pairs.leaving, pairs.arriving
-    transitions = leaving.transpose(0, 2, 1) @ arriving * pairs.moves
-    np.subtract.at(transitions, (sentences, *pairs.gold), 1)
-    squares = torch.from_numpy(np.square(transitions).sum(axis=(1, 2))).float()
-    return squares + torch.cat(ends, dim=1).square().sum(dim=1)
+    squares, stride = np.empty(packing.count), max(_TRANSITIONS_AT_ONCE // pairs.moves.size, 1)
+    for first in range(0, packing.count, stride):
+        some, theirs = slice(first, first + stride), sentences // stride == first // stride
+        transitions = leaving[some].transpose(0, 2, 1) @ arriving[some] * pairs.moves
+        gold = sentences[theirs] - first, pairs.gold[0][theirs], pairs.gold[1][theirs]
+        np.subtract.at(transitions, gold, 1)
+        squares[some] = np.einsum("sij,sij->s", transitions, transitions)
+    return torch.from_numpy(squares).float() + torch.cat(ends, dim=1).square().sum(dim=1)
 
 
 def _looked_up(

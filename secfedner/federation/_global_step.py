@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from secfedner.model._weights import Weights
+from secfedner.plan import Plan
 
-_BETA1, _BETA2, _EPSILON = 0.9, 0.99, 1e-6
+_BETA2, _EPSILON = 0.99, 1e-6
 _WARM_UP_ROUNDS = 5
 
 
@@ -35,15 +36,16 @@ class GlobalModel:
         self.round, self.steps = self.round + 1, self.steps + 1
         self.weights += delta
 
-    def adam_step(self, delta: Weights, peak_rate: float, rounds: int) -> None:
+    def adam_step(self, delta: Weights, plan: Plan, head: slice) -> None:
         """The rate warms up, holds, and falls to zero over the second half. Overwrites `delta`."""
         self.round, self.steps = self.round + 1, self.steps + 1
+        rounds, momentum = plan.rounds, plan.global_momentum
         share = min(self.round / _WARM_UP_ROUNDS, 1.0, 2 * (rounds - self.round + 1) / rounds)
-        rate = peak_rate * share / (1 - _power(_BETA1, self.steps))
+        rate = plan.global_learning_rate * share / (1 - _power(momentum, self.steps))
         correction = math.sqrt(1 - _power(_BETA2, self.steps))
 
-        scratch = delta * np.float32(1 - _BETA1)
-        self.mean *= np.float32(_BETA1)
+        scratch = delta * np.float32(1 - momentum)
+        self.mean *= np.float32(momentum)
         self.mean += scratch
         delta *= delta
         delta *= np.float32(1 - _BETA2)
@@ -54,6 +56,7 @@ class GlobalModel:
         scratch += np.float32(_EPSILON * correction)
         np.divide(self.mean, scratch, out=scratch)
         scratch *= np.float32(rate * correction)
+        scratch[head] *= np.float32(plan.head_rate_factor)
         self.weights += scratch
 
 

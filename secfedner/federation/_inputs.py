@@ -69,6 +69,7 @@ class Corpus:
     # The sentences in each of a site's units of privacy, which lie one after another.
     unit_sizes: list[list[int]]
     shared_subjects: int  # at more than one site
+    held_out_subjects: int  # that are trained on too
 
     def digests(self) -> dict[str, str]:
         """To notice changed data on resuming. They stay in the run folder, beside the keys."""
@@ -106,6 +107,7 @@ def gather(sources: Sources, plan: Plan) -> tuple[Corpus, Plan]:
         sources.is_demo,
         unit_sizes,
         sum(count > 1 for count in subjects.values()),
+        len(subjects.keys() & {document.subject for document in (*(dev or ()), *(test or ()))}),
     )
     return corpus, plan.replace(labels=_labels([s for site in sites for s in site], plan))
 

@@ -5,15 +5,13 @@ from pathlib import Path
 from secfedner._files import write_json
 from secfedner._progress import Progress
 from secfedner.dp._budget import Account, Budget, budget_for
-from secfedner.dp._statement import statement
 from secfedner.errors import InputError
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._inputs import Sources
+from secfedner.federation._introduction import introduce
 from secfedner.federation._preparation import Job, new_job, resumed_job
 from secfedner.federation._result import Result
 from secfedner.plan import Plan
-
-_FEW_UNITS = 2000
 
 
 def run_in(
@@ -46,7 +44,7 @@ def run_in(
             if folder.result_path.exists():
                 progress.notice(f"{folder.path} is already finished.")
                 return Result._load(folder.result_path)
-            _introduce(job, folder, progress)
+            introduce(job, folder, progress)
             # The simulation imports torch, which a refusal should not wait for.
             from secfedner.federation._simulation import simulate
 
@@ -74,43 +72,3 @@ def _set_up(
         "inferred": job.inferred,
     }
     folder.set_up(job.plan, inputs, identities)
-
-
-def _introduce(job: Job, folder: RunFolder, progress: Progress) -> None:
-    plan, corpus = job.plan, job.corpus
-    if corpus.synthetic:
-        progress.notice("No data was given, so this run uses the synthetic demo corpus.")
-    sites = f"{plan.clients} sites" if plan.clients > 1 else "one site"
-    masking = f", secure aggregation {'on' if plan.secure_agg else 'OFF'}" * (plan.clients > 1)
-    progress.notice(
-        f"Training on {sum(map(len, corpus.sites)):,} sentences at {sites}: "
-        f"{plan.vocab} vocabulary{masking}. Run folder: {folder.path}"
-    )
-    if not corpus.dev and not corpus.test:
-        progress.notice("There is no held-out data, so nothing is scored. Add --dev or --test.")
-    if plan.epsilon is not None:
-        _introduce_privacy(job, progress)
-
-
-def _introduce_privacy(job: Job, progress: Progress) -> None:
-    plan = job.plan
-    progress.notice(
-        f"Differential privacy: {statement(plan.epsilon or 0, plan.delta, plan.dp_unit)}, with "
-        f"{plan.dp_noise} noise of multiplier {plan.noise_multiplier:.3g}."
-    )
-    units = plan.dp_units or plan.clients
-    if (plan.delta or 0) * units >= 1:
-        progress.warn(
-            f"With about {units:,} units, δ = {plan.delta!r} would allow some to be given away "
-            f"whole. Set --delta well below {1 / units:.1g}."
-        )
-    if plan.dp_unit == "subject" and job.corpus.shared_subjects:
-        progress.warn(
-            f"More than one site has {job.corpus.shared_subjects:,} of the subject ids. If they "
-            "are the same people, each is several units, with a larger ε than the one shown."
-        )
-    if units < _FEW_UNITS:
-        progress.warn(
-            f"There are only about {units:,} units of privacy. Expect the noise to leave a weak "
-            "model. docs/privacy.md says how much data it takes."
-        )

@@ -38,6 +38,7 @@ class _Record:
     seconds: float = 0.0
     epochs: float = 0.0
     bytes_sent: int = 0
+    charged: dict[str, int] = field(default_factory=dict)
 
 
 def simulate(
@@ -74,8 +75,8 @@ class _Simulation:
 
     def run(self) -> Result:
         if self._budget:
-            self._budget.require_record(self._state.model.steps if self._state.model else 0)
-            self._budget.begin(self._progress)
+            self._budget.require_record(self._record.charged)
+            self._budget.introduce(self._progress)
         self._report()
         self._exchange.finish(self._start_sites())
         if self._plan.epsilon is None and not self._state.total_size:
@@ -174,6 +175,7 @@ class _Simulation:
             record.history.append({"round": done, "epochs": self._epochs(), "f1": f1, "on": on})
         record.seconds = time.monotonic() - self._began
         record.bytes_sent = self._exchange.bytes_sent
+        record.charged = self._budget.charged() if self._budget else {}
         self._folder.save_checkpoint(self._state, asdict(record))
         self._report()
 

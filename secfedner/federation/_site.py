@@ -112,7 +112,8 @@ class TrainingSite:
 
     def _model(self) -> GlobalModel:
         if self.state.model is None:
-            weights = layout_for(self._plan, self.state.census).initial_weights(self._plan.seed)
+            layout = layout_for(self._plan, self.state.census)
+            weights = layout.initial_weights(self._plan.seed, self._plan.initial_input_scale)
             self.state.model = GlobalModel.initial(weights)
         return self.state.model
 
@@ -149,7 +150,7 @@ class TrainingSite:
             return
         delta = self._updates.mean(outcome.total)
         if plan.global_step == "adam":
-            model.adam_step(delta, plan.global_learning_rate, plan.rounds)
+            model.adam_step(delta, plan, layout_for(plan, self.state.census).head)
         else:
             model.plain_step(delta)
 

@@ -68,9 +68,10 @@ class SampledUnits:
         self, plan: Plan, blueprint: Blueprint, sentences: Sequence[Sentence], sizes: Sequence[int]
     ) -> None:
         units = [sentences[first:end] for first, end in pairwise(accumulate(sizes, initial=0))]
-        network = Network(blueprint.layout, Tagset(blueprint.labels))
-        self._clipper = UnitClipper(network, units, blueprint.vocabulary())
+        tagset = Tagset(blueprint.labels)
+        self._clipper = UnitClipper(blueprint.layout, tagset, units, blueprint.vocabulary())
         self._rate = plan.sample_rate or 0.0
+        self.is_slow = plan.dp_unit == "sentence" and self._clipper.least_rows is None
 
     def clipped_sum(self, model: GlobalModel, norm: float) -> np.ndarray:
         self._clipper.network.weights[:] = model.weights
@@ -83,6 +84,7 @@ class WholeSite:
 
     def __init__(self, training: LocalTraining) -> None:
         self._training = training
+        self.is_slow = False
 
     def clipped_sum(self, model: GlobalModel, norm: float) -> np.ndarray:
         return clipped(self._training.delta(model).astype(np.float64), norm)
@@ -97,11 +99,17 @@ class PrivateUpdates:
     def make(self, model: GlobalModel) -> Update:
         total = self._units.clipped_sum(model, self._mechanism.clip_norm)
         vector, count = self._mechanism.release(total)
-        warning = (
-            f"{count} values were beyond the integers' range and were clamped. Privacy holds, "
-            "but the model may suffer. Check that --dp-units is not far too low."
-        )
-        return vector, warning if count else None
+        if count:
+            return vector, (
+                f"{count} values were beyond the integers' range and were clamped. Privacy holds, "
+                "but the model may suffer. Check that --dp-units is not far too low."
+            )
+        if self._units.is_slow and not model.round:
+            return vector, (
+                "this machine rounds a sentence differently from batch to batch. To keep the "
+                "guarantee, sentences are taken one at a time, which is several times slower."
+            )
+        return vector, None
 
     def mean(self, total: Integers) -> Weights:
         return self._mechanism.mean(total)

@@ -26,7 +26,6 @@ def layout_for(plan: Plan, census: bytes | None) -> Layout:
         table_size=size,
         table_slots=slots,
         table_dimension=plan.table_dimension,
-        shortcut=plan.shortcut,
     )
 
 

@@ -4,6 +4,7 @@ Tensors are (2, words, width) in packed order. Direction 1 holds the mirrored se
 the two directions take the same steps.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -12,6 +13,8 @@ from torch import Tensor
 from secfedner.model._packing import Packing
 
 _MINUS_ONE = torch.tensor(-1.0)
+
+Sigmoid = Callable[[Tensor], object]  # in place
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class LstmTrace:
     hidden: Tensor
 
 
-def forward(gates: Tensor, recurrent: Tensor, packing: Packing) -> LstmTrace:
+def forward(gates: Tensor, recurrent: Tensor, packing: Packing, sigmoid: Sigmoid) -> LstmTrace:
     """Run the recurrence. `gates` comes in as the input's share, and is overwritten."""
     cells, squashed, hidden = gates.new_empty(3, 2, gates.shape[1], recurrent.shape[1])
     tensors = (gates, *gates.chunk(4, dim=2), cells, squashed, hidden)
@@ -38,12 +41,12 @@ def forward(gates: Tensor, recurrent: Tensor, packing: Packing) -> LstmTrace:
             every.baddbmm_(gate_input, recurrent)
         # tanh(x) = 2 sigmoid(2x) - 1, and torch's sigmoid is several times faster than its tanh.
         new.add_(new)
-        every.sigmoid_()
+        sigmoid(every)
         torch.add(_MINUS_ONE, new, alpha=2, out=new)
         torch.mul(admit, new, out=cell)
         if before:
             cell.addcmul_(forget, cell_before)
-        torch.add(cell, cell, out=squash).sigmoid_()
+        sigmoid(torch.add(cell, cell, out=squash))
         torch.add(_MINUS_ONE, squash, alpha=2, out=squash)
         torch.mul(emit, squash, out=out)
         before = out, cell

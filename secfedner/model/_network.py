@@ -15,6 +15,8 @@ from secfedner.model._tagset import Tagset
 from secfedner.model._weights import Layout, Weights
 
 _MAX_POOLING = 2  # torch.embedding_bag's number for its "max" mode
+# A narrower product can round a row differently from batch to batch, which clipping cannot allow.
+_LEAST_COLUMNS = 16
 
 
 @contextmanager
@@ -57,7 +59,10 @@ class Signals:
 class Network:
     """Call its methods under `one_thread`."""
 
-    def __init__(self, layout: Layout, tagset: Tagset) -> None:
+    def __init__(
+        self, layout: Layout, tagset: Tagset, sigmoid: _lstm.Sigmoid = Tensor.sigmoid_
+    ) -> None:
+        self._sigmoid = sigmoid
         self.layout = layout
         self.tagset = tagset
         # torch aligns its memory, and the rounding of a matrix product can depend on alignment.
@@ -113,8 +118,6 @@ class Network:
         trained = self.layout.trained_inputs
         both = torch.bmm(at_gates, parts["lstm_input"][:, :trained].transpose(1, 2))
         at_inputs = both[0].add_(both[1].index_select(0, mirror))
-        if self.layout.shortcut:
-            at_inputs.addmm_(at_emissions, parts["shortcut"][:trained].T)
         if dropout:
             at_inputs.mul_(torch.from_numpy(dropout.inputs[:, :trained]))
         return Signals(loss, batch, trace, pairs, at_emissions, at_gates, at_inputs)
@@ -134,8 +137,6 @@ class Network:
         torch.sum(at_emissions[torch.from_numpy(packing.last)], dim=0, out=gradients["end"])
         torch.mm(trace.outputs.T, at_emissions, out=gradients["output"])
         torch.sum(at_emissions, dim=0, out=gradients["output_bias"])
-        if self.layout.shortcut:
-            torch.mm(trace.inputs[0].T, at_emissions, out=gradients["shortcut"])
         torch.bmm(trace.inputs.transpose(1, 2), at_gates, out=gradients["lstm_input"])
         torch.bmm(
             _lstm.before_each(trace.lstm.hidden, packing).transpose(1, 2),
@@ -196,13 +197,13 @@ class Network:
         torch.index_select(inputs[0], 0, mirror, out=inputs[1])
 
         gates = torch.baddbmm(parts["lstm_bias"], inputs, parts["lstm_input"])
-        lstm = _lstm.forward(gates, parts["lstm_recurrent"], batch.packing)
+        lstm = _lstm.forward(gates, parts["lstm_recurrent"], batch.packing, self._sigmoid)
         outputs = torch.cat([lstm.hidden[0], lstm.hidden[1].index_select(0, mirror)], dim=1)
         if dropout:
             outputs.mul_(torch.from_numpy(dropout.outputs))
-        emissions = torch.addmm(parts["output_bias"], outputs, parts["output"])
-        if self.layout.shortcut:
-            emissions.addmm_(inputs[0], parts["shortcut"])
+        tags = self.layout.tags
+        widened = torch.nn.functional.pad(parts["output"], (0, max(_LEAST_COLUMNS - tags, 0)))
+        emissions = (outputs @ widened)[:, :tags] + parts["output_bias"]
         return emissions, _Trace(window_inputs, winners, inputs, lstm, outputs)
 
     def _encode_characters(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:

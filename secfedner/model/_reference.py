@@ -20,7 +20,6 @@ class ReferenceNetwork(nn.Module):
         self.table = nn.Parameter(parts["table"])
         self.byte_embedding = nn.Parameter(parts["byte_embedding"])
         self.char_filters = nn.Parameter(parts["char_filters"])
-        self.shortcut = nn.Parameter(parts["shortcut"])
         self.lstm = nn.LSTM(layout.inputs, layout.hidden, bidirectional=True)
         self.output = nn.Linear(2 * layout.hidden, layout.tags)
         self.crf = CRF(layout.tags)
@@ -67,7 +66,6 @@ class ReferenceNetwork(nn.Module):
             "lstm_recurrent": both("weight_hh"),
             "lstm_bias": both("bias_ih"),
             "output": [self.output.weight],
-            "shortcut": [self.shortcut],
             "output_bias": [self.output.bias],
             "start": [self.crf.start_transitions],
             "end": [self.crf.end_transitions],
@@ -91,10 +89,7 @@ class ReferenceNetwork(nn.Module):
         if dropout:
             outputs = outputs * torch.from_numpy(dropout.outputs)
         mask = _padded(torch.ones(len(outputs), dtype=torch.bool), batch)
-        emissions = self.output(outputs)
-        if self.layout.shortcut:
-            emissions = emissions + inputs @ self.shortcut
-        return _padded(emissions, batch), mask
+        return _padded(self.output(outputs), batch), mask
 
 
 def _by_direction(name: str, parts: dict[str, Tensor]) -> list[Tensor]:

@@ -30,7 +30,6 @@ class Layout:
     table_size: int = 0
     table_slots: int = 0
     table_dimension: int = 0
-    shortcut: bool = False  # the input also goes straight to the output layer
 
     @property
     def table_inputs(self) -> int:
@@ -55,7 +54,6 @@ class Layout:
             "lstm_recurrent": Part((2, self.hidden, gates), math.sqrt(1 / self.hidden)),
             "lstm_bias": Part((2, 1, gates), 0.0),
             "output": Part((2 * self.hidden, self.tags), math.sqrt(1.5 / self.hidden)),
-            "shortcut": Part((self.inputs * self.shortcut, self.tags), 0.0),
             "output_bias": Part((self.tags,), 0.0),
             "start": Part((self.tags,), 0.0),
             "end": Part((self.tags,), 0.0),
@@ -67,6 +65,12 @@ class Layout:
     def size(self) -> int:
         return sum(math.prod(part.shape) for part in self.parts.values())
 
+    @property
+    def head(self) -> slice:
+        """Where the output layer and the CRF lie in the flat vector."""
+        sizes = [math.prod(part.shape) for part in self.parts.values()]
+        return slice(sum(sizes[: list(self.parts).index("output")]), sum(sizes[:-1]))
+
     def split(self, weights: Weights) -> dict[str, Weights]:
         """Views of `weights`, by name."""
         views, offset = {}, 0
@@ -75,7 +79,7 @@ class Layout:
             offset += math.prod(shape)
         return views
 
-    def initial_weights(self, seed: int) -> Weights:
+    def initial_weights(self, seed: int, input_scale: float = 1.0) -> Weights:
         """Bit-identical on every CPU: raw draws and element-wise arithmetic only."""
         weights = np.zeros(self.size, np.float32)
         draws = np.random.PCG64(seed)
@@ -84,6 +88,7 @@ class Layout:
             if spread:
                 uniform = (draws.random_raw(shape) >> np.uint64(40)) / 2.0**23 - 1.0
                 views[name][...] = uniform * spread
+        views["lstm_input"] *= np.float32(input_scale)
         # Forget gates start open, so that early gradients reach far.
         views["lstm_bias"][:, :, self.hidden : 2 * self.hidden] = 1.0
         return weights

@@ -12,7 +12,7 @@ _UNPROTECTED = {
     "subject": "a person who is named under many subjects or at many sites",
     "site": "which sites took part, and a fact that many of them hold",
 }
-_FACTS = {"labels": "the labels", "dp_units": "the rough count of units"}
+_FACTS = {"labels": "the labels", "dp_units": "the count"}
 
 
 def exposure(plan: Plan, privacy: Mapping[str, Any] | None) -> dict[str, str]:
@@ -38,9 +38,10 @@ def _under_privacy(plan: Plan, privacy: Mapping[str, Any]) -> dict[str, str]:
             else f"each site's noised update, and so the model: {bound}"
         )
         trust = (
-            f", as long as at most {plan.colluders} of them pool their noise or leave it out"
+            f", while the sites that read a sum together, and any that leave their noise out, "
+            f"number at most {plan.colluders}"
             if plan.dp_noise == "shared"
-            else ", whatever they do"
+            else ", also if all of them collude"
         )
         sights = {
             "Coordinator": f"sees {seen}.",
@@ -49,10 +50,15 @@ def _under_privacy(plan: Plan, privacy: Mapping[str, Any]) -> dict[str, str]:
     sights["Model holder"] = f"learns a bounded amount: {bound}."
     if dataset := privacy["dataset"]:
         total = statement(dataset["epsilon"], plan.delta, plan.dp_unit)
-        sights["All runs"] = f"on the data set {dataset['name']}, so far: {total}."
+        sights["All runs"] = f"on the data set {dataset['name']}, when this run ended: {total}."
     inferred = " and ".join(_FACTS[name] for name in privacy["inferred"])
-    outside = [_UNPROTECTED[privacy["unit"]], "held-out data and its scores"]
-    outside += [f"{inferred}, which this run took from the data"] if inferred else []
+    facts = "the labels and the count of units" if plan.dp_units else "the labels"
+    outside = [
+        _UNPROTECTED[privacy["unit"]],
+        "held-out data and its scores",
+        "the time that a site takes",
+        f"{facts} in the plan" + f" (this run took {inferred} from the data)" * bool(inferred),
+    ]
     return sights | {"Not protected": "; ".join(outside) + "."}
 
 

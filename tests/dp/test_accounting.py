@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import pytest
+from dp_accounting.gaussian_mechanism import get_epsilon_gaussian
 from dp_accounting.pld import privacy_loss_distribution as pld
 
 from secfedner import InputError
@@ -46,12 +47,21 @@ def test_epsilon_is_within_2_percent_of_dp_accountings_and_never_below_it(spends
 
 @pytest.mark.parametrize(
     ("spend", "delta"),
-    [((0.3, 1.0, 200), 1e-5), ((0.3, 0.5, 2000), 1e-5), ((2.0, 0.1, 300), 1e-13)],
+    [
+        ((0.3, 1.0, 200), 1e-5),
+        ((0.3, 0.5, 2000), 1e-5),
+        ((20.0, 1.0, 300), 1e-13),
+        ((20.0, 1.0, 300), 1e-30),
+        ((1e4, 1.0, 1), 1e-8),
+    ],
 )
 def test_at_the_extremes_epsilon_is_still_an_upper_bound(spend, delta):
-    ours = epsilon([Spend(*spend)], delta)
-    floor = pld_epsilon([spend], max(delta, 1e-10), ours / 30_000, False)
-    assert 0 < floor <= ours < 3 * floor
+    ours, (noise, rate, steps) = epsilon([Spend(*spend)], delta), spend
+    if rate == 1:
+        floor = get_epsilon_gaussian(noise / steps**0.5, delta)
+    else:
+        floor = pld_epsilon([spend], delta, ours / 30_000, False)
+    assert 0 < floor <= ours < max(3 * floor, 0.02)
 
 
 def test_nothing_spent_costs_nothing():

@@ -7,6 +7,7 @@ from opacus.layers import DPLSTM
 from torch import nn
 from torchcrf import CRF
 
+from secfedner.dp import _clipping, _isolation
 from secfedner.dp._clipping import UnitClipper, clipped
 from secfedner.dp._sentence_norms import sentence_norms
 from secfedner.model._batch import make_batch
@@ -15,6 +16,15 @@ from secfedner.model._reference import ReferenceNetwork
 from secfedner.vocab._features import Features
 
 MODELS = [("public", 0), ("public", 5), ("hashed", 5), ("hybrid", 5), ("hybrid", 0)]
+
+
+def clipper_for(network, units, vocabulary, batched=True):
+    clipper = UnitClipper(network.layout, TAGSET, units, vocabulary)
+    # Layers this narrow could make the probe turn off the very path that is under test.
+    if batched:
+        clipper.least_rows = 4
+    clipper.network.weights[:] = network.weights
+    return clipper
 
 
 def autograd_gradient(network, vocabulary, unit):
@@ -48,7 +58,7 @@ def test_the_clipped_sum_equals_one_backward_pass_for_each_unit(mode, char_filte
     network, features, sentences = build(lengths, mode, tmp_path, char_filters)
     units = [*([sentence] for sentence in sentences[:7]), sentences[7:10], sentences[10:]]
     chosen = np.array([0, 1, 2, 4, 5, 6, 7])
-    total = UnitClipper(network, units, features.vocabulary).clipped_sum(chosen, norm)
+    total = clipper_for(network, units, features.vocabulary).clipped_sum(chosen, norm)
     gradients = [autograd_gradient(network, features.vocabulary, units[i]) for i in chosen]
     expected = sum(g * min(norm / np.linalg.norm(g), 1) for g in gradients)
     for name, wanted in network.layout.split(expected).items():
@@ -80,7 +90,7 @@ def test_the_clipped_lstm_and_output_gradients_equal_those_of_opacus(tmp_path):
     }
     gradients = [autograd_gradient(network, features.vocabulary, [s]) for s in sentences]
     factors = torch.tensor([0.5 / np.linalg.norm(g) for g in gradients], dtype=torch.float32)
-    clipper = UnitClipper(network, [[s] for s in sentences], features.vocabulary)
+    clipper = clipper_for(network, [[s] for s in sentences], features.vocabulary)
     ours = network.layout.split(clipper.clipped_sum(np.arange(5), 0.5))
     for name, parameters in theirs.items():
         wanted = np.stack([torch.einsum("s,sij->ji", factors, p.grad_sample) for p in parameters])
@@ -94,7 +104,7 @@ def test_a_unit_with_no_finite_gradient_counts_as_zero_and_spoils_no_other(tmp_p
     sound = [index for index, s in enumerate(sentences) if "東京" not in s.words]
     assert 0 < len(sound) < len(sentences)
     units = [*([sentence] for sentence in sentences), sentences]
-    clipper = UnitClipper(network, units, features.vocabulary)
+    clipper = clipper_for(network, units, features.vocabulary)
     total = clipper.clipped_sum(np.arange(len(units)), 1.0)
     assert np.linalg.norm(total) > 0.5
     np.testing.assert_allclose(total, clipper.clipped_sum(np.array(sound), 1.0), atol=1e-6)
@@ -103,3 +113,42 @@ def test_a_unit_with_no_finite_gradient_counts_as_zero_and_spoils_no_other(tmp_p
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 1e200])
 def test_a_vector_with_no_finite_norm_is_clipped_to_zero(value):
     assert clipped(np.array([1.0, value]), 1.0).tolist() == [0, 0]
+
+
+def largest_move_under_chaos(tmp_path, hidden):
+    """Large recurrent weights blow a change in the last bit up into another gradient."""
+    lengths = [60, 58, 58, 55, 50, 50, 47, 41, 40, 33, 9, 1]
+    network, features, sentences = build(lengths, "hybrid", tmp_path, 16, hidden)
+    network.layout.split(network.weights)["lstm_recurrent"][:] *= 60 / hidden**0.5
+    clipper = clipper_for(network, [[s] for s in sentences], features.vocabulary, batched=False)
+    everyone = np.arange(len(lengths))
+    total = clipper.clipped_sum(everyone, 1.0)
+    others = (clipper.clipped_sum(np.delete(everyone, gone), 1.0) for gone in everyone)
+    return max(np.linalg.norm(total - rest) for rest in others)
+
+
+@pytest.mark.parametrize("hidden", [20, 32, 50])
+def test_a_chaotic_model_does_not_let_one_sentence_change_the_others(hidden, tmp_path):
+    assert 0.9 < largest_move_under_chaos(tmp_path, hidden) <= 1
+
+
+def test_a_machine_whose_rounding_depends_on_the_batch_takes_sentences_singly(
+    tmp_path, monkeypatch
+):
+    def uneven_sigmoid(values):
+        values.sigmoid_().mul_(1 - 2**-22 * (values.shape[1] % 2))
+
+    for module in (_clipping, _isolation):
+        monkeypatch.setattr(module, "even_sigmoid", uneven_sigmoid)
+    monkeypatch.setattr(_clipping, "least_safe_rows", _isolation.least_safe_rows.__wrapped__)
+    assert 0.9 < largest_move_under_chaos(tmp_path, 32) <= 1
+    monkeypatch.setattr(_clipping, "least_safe_rows", lambda _: 4)
+    assert largest_move_under_chaos(tmp_path, 32) > 1.2
+
+
+def test_the_transitions_norms_are_the_same_when_taken_in_pieces(tmp_path, monkeypatch):
+    network, features, sentences = build([9, 9, 4, 2, 2, 1, 1], "public", tmp_path)
+    clipper = clipper_for(network, [[s] for s in sentences], features.vocabulary)
+    whole = clipper.clipped_sum(np.arange(7), 0.1)
+    monkeypatch.setattr("secfedner.dp._sentence_norms._TRANSITIONS_AT_ONCE", 3 * len(TAGSET) ** 2)
+    np.testing.assert_allclose(clipper.clipped_sum(np.arange(7), 0.1), whole, atol=1e-8)

@@ -1,6 +1,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from runs import SITES, private_plan, small_plan
@@ -15,7 +16,7 @@ from secfedner.secagg._wire import decode
 # Few rounds at a sampling rate of one keep the accounting quick.
 PLAN = private_plan(rounds=6, sample_rate=1.0)
 DATA = {"sites": [site[:2] for site in SITES[:3]], "workers": 1}
-pytestmark = pytest.mark.filterwarnings("ignore:There are only about")
+pytestmark = pytest.mark.filterwarnings("ignore:There are only")
 
 
 @pytest.fixture(autouse=True)
@@ -110,6 +111,27 @@ def test_a_run_does_not_go_on_without_its_ledger(harm, tmp_path, ledgers, monkey
         run(out=tmp_path / "run", resume=True, **DATA)
 
 
+def test_a_ledger_one_step_behind_is_noticed_where_dropouts_are_allowed(
+    tmp_path, ledgers, monkeypatch
+):
+    run_until_upload(13, monkeypatch, PLAN.replace(max_dropouts=1), sites=SITES, out=tmp_path / "r")
+    path = max(ledgers.rglob("*.json"))
+    path.write_text(path.read_text().replace('"steps": 4', '"steps": 2'))
+    with pytest.raises(InputError, match="Restore"):
+        run(out=tmp_path / "r", resume=True, sites=SITES, workers=1)
+
+
+@pytest.mark.filterwarnings("ignore:The limit of")
+def test_a_limit_binds_even_if_its_run_was_refused_or_cut_short(tmp_path, monkeypatch):
+    for options in ({"epsilon_limit": 0.01}, {}):
+        with pytest.raises(InputError, match="would pass its limit"):
+            run(PLAN, dataset="notes", out=tmp_path / "run", **options, **DATA)
+    with monkeypatch.context() as patch, pytest.raises(Crash):
+        patch.setattr("secfedner.federation._simulation.simulate", mock.Mock(side_effect=Crash))
+        run(PLAN, dataset="notes", epsilon_limit=3, out=tmp_path / "run", **DATA)
+    assert 2 < run(out=tmp_path / "run", resume=True, **DATA).privacy["epsilon"] <= 3
+
+
 def test_runs_add_up_on_a_named_data_set_alone(tmp_path):
     first, other, unnamed, second = (
         run(PLAN, dataset=name, out=tmp_path / str(number), **DATA).privacy
@@ -152,6 +174,7 @@ def test_what_would_spoil_the_account_is_refused(tmp_path, ledgers, monkeypatch)
         (PLAN.replace(dp_unit="document"), {"dataset": "notes", **new}, "do not add up"),
         (small_plan(), {"dataset": "notes", **new}, "Add --epsilon"),
         (small_plan(), {"epsilon_limit": 3, **new}, "Add --epsilon"),
+        (PLAN, {"epsilon_limit": 3, **new}, "Name it with --dataset"),
         (PLAN, {"dataset": "../notes", **new}, "ASCII letters"),
         (PLAN, {"dataset": "", **new}, "ASCII letters"),
         (PLAN, {"epsilon_limit": float("nan"), **new}, "above zero"),
@@ -162,4 +185,6 @@ def test_what_would_spoil_the_account_is_refused(tmp_path, ledgers, monkeypatch)
             run(plan, **options, **DATA)
     with held_ledgers(ledgers / "datasets/notes"), pytest.raises(InputError, match="Another run"):
         run(PLAN, dataset="notes", **new, **DATA)
+    with pytest.raises(InputError, match="differ from run to run"):
+        run(PLAN.replace(dp_unit="site"), train=SITES[0], dataset="pooled", **new)
     assert not new["out"].exists()

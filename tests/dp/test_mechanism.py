@@ -109,8 +109,11 @@ def test_one_more_unit_moves_the_sum_by_at_most_the_sensitivity(unit, weights, s
         after = Federation([[added, *shares[0]], *shares[1:]], **settings).opened_sum()
         moves.append(np.linalg.norm(after - before) / without.mechanism.sensitivity)
     assert max(moves) <= 1
-    if weights == "initial":
+    # With huge or NaN weights no gradient is finite. Otherwise the bound must be nearly met.
+    if weights in ("initial", "tiny"):
         assert min(moves) > 0.98
+    elif weights == "large":
+        assert max(moves) > 0.9
 
 
 def test_the_first_unit_at_an_empty_site_moves_the_sum_by_at_most_the_sensitivity(same_noise):

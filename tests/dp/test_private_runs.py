@@ -12,28 +12,29 @@ from secfedner.dp._randomness import SecretRandom
 from secfedner.report._exposure import exposure
 from secfedner.secagg import Site
 
-pytestmark = pytest.mark.filterwarnings("ignore:There are only about")
+pytestmark = pytest.mark.filterwarnings("ignore:There are only")
 
 
 def test_a_private_run_learns_and_reports_its_guarantee(tmp_path, capsys):
-    plan = private_plan(epsilon=50.0, rounds=30, sample_rate=0.2, global_learning_rate=0.05)
+    plan = private_plan(epsilon=8.0, rounds=30, sample_rate=0.05, global_learning_rate=0.05)
     with fixed_vocabulary_key():
         result = run(plan, out=tmp_path, workers=1, progress=True)
     privacy = result.privacy
     # Noise is never seeded, so this bar is far below the usual score, and far above chance.
     assert result.f1 > 0.4
     spend = Spend(privacy["noise_multiplier"], privacy["sample_rate"], privacy["steps"])
-    assert spend[1:] == (0.2, 30) and 49 < privacy["epsilon"] == epsilon([spend], 1e-5) <= 50
+    assert spend[1:] == (0.05, 30) and 7.9 < privacy["epsilon"] == epsilon([spend], 1e-5) <= 8
     assert (privacy["unit"], privacy["inferred"]) == ("sentence", ["labels", "dp_units"])
     rounds = [line for line in capsys.readouterr().err.splitlines() if line.startswith("Round")]
     shown = [float(line.split("ε ≤ ")[1].split()[0]) for line in rounds]
-    assert shown == sorted(shown) and shown[1] < 20 and shown[-1] >= privacy["epsilon"]
+    assert shown == sorted(shown) and shown[1] < 6 and shown[-1] >= privacy["epsilon"]
     assert all("(δ = 1e-05, per sentence)" in line for line in rounds)
     sights = exposure(Plan.load(tmp_path / "plan.toml"), privacy)
-    assert "the labels and the rough count of units" in sights["Not protected"]
+    assert "took the labels and the count from the data" in sights["Not protected"]
     assert run(out=tmp_path, resume=True) == result
 
 
+@pytest.mark.filterwarnings("ignore:The sites are split")
 @pytest.mark.parametrize(
     "settings",
     [
@@ -117,12 +118,14 @@ def test_a_plan_that_would_void_the_guarantee_is_refused(settings, reason, tmp_p
     assert not (tmp_path / "run").exists()
 
 
-def test_a_large_delta_and_a_subject_at_two_sites_are_warned_of(tmp_path):
-    plan = private_plan(rounds=1, dp_unit="subject", delta=0.2)
+def test_a_large_delta_and_a_subject_in_two_places_are_warned_of(tmp_path):
+    plan = private_plan(rounds=1, dp_unit="subject", delta=0.2, dp_units=1)
+    sites = [SITES[0], SITES[0][:1], SITES[1]]
     with pytest.warns(UserWarning) as heard:
-        run(plan, sites=[SITES[0], SITES[0][:1], SITES[1]], out=tmp_path, workers=1)
+        run(plan, sites=sites, test=SITES[1][:4], out=tmp_path, workers=1)
     text = " ".join(str(warning.message) for warning in heard)
     assert "given away whole" in text and "1 of the subject ids" in text
+    assert "held-out data has 2 of" in text
 
 
 def test_a_subjects_documents_are_one_unit_across_files(tmp_path):

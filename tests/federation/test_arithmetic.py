@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from secfedner import RunError
+from secfedner import Plan, RunError
 from secfedner.federation._global_step import GlobalModel
 from secfedner.federation._quantise import average, quantise
 from secfedner.model._weights import Layout
@@ -33,23 +33,36 @@ def test_a_non_finite_value_is_an_error(value):
         quantise(np.array([0, value], np.float32), 1, 2)
 
 
-def test_the_adam_step_equals_torchs_with_warm_up_and_decay():
+@pytest.mark.parametrize(("momentum", "factor"), [(0.9, 1.0), (0.5, 3.0), (0.0, 1.0)])
+def test_the_adam_step_equals_torchs_with_warm_up_and_decay(momentum, factor):
     rng, rounds = np.random.default_rng(0), 20
     model = GlobalModel.initial(rng.normal(size=50).astype(np.float32))
+    plan = Plan(rounds=rounds, global_momentum=momentum, head_rate_factor=factor)
+    initial = model.weights.copy()
     weights = torch.tensor(model.weights, requires_grad=True)
-    adam = torch.optim.Adam([weights], betas=(0.9, 0.99), eps=1e-6)
+    adam = torch.optim.Adam([weights], betas=(momentum, 0.99), eps=1e-6)
     for share in [0.2, 0.4, 0.6, 0.8] + [1] * 7 + [n / 10 for n in range(9, 0, -1)]:
         delta = rng.normal(0, 1e-4, 50).astype(np.float32)
         weights.grad, adam.param_groups[0]["lr"] = -torch.tensor(delta), 0.01 * share
         adam.step()
-        model.adam_step(delta, 0.01, rounds)
-    np.testing.assert_allclose(model.weights, weights.detach(), atol=1e-6)
+        model.adam_step(delta, plan, slice(40, 45))
+    change = weights.detach().numpy() - initial
+    change[40:45] *= factor
+    np.testing.assert_allclose(model.weights - initial, change, atol=3e-6)
+
+
+def test_the_head_is_the_output_layer_and_the_crf():
+    layout = Layout(5, 7, 3, 12, 4, 3, 16, 6, 2)
+    marks = np.zeros(layout.size, np.float32)
+    marks[layout.head] = 1
+    shares = {name: part.mean() for name, part in layout.split(marks).items() if part.any()}
+    assert shares == dict.fromkeys(("output", "output_bias", "start", "end", "transitions"), 1)
 
 
 def test_initial_weights_and_global_steps_have_the_same_bits_on_every_machine():
     layout = Layout(tags=5, hidden=7, flags=12, char_filters=4, char_dimension=3)
     model = GlobalModel.initial(layout.initial_weights(1990))
     for seed in range(12):
-        model.adam_step(layout.initial_weights(seed) / np.float32(64), 0.01, 12)
+        model.adam_step(layout.initial_weights(seed) / np.float32(64), Plan(rounds=12), layout.head)
     model.plain_step(layout.initial_weights(12))
     assert hashlib.sha256(model.weights.tobytes()).hexdigest()[:16] == "fed21bb54f838b5d"

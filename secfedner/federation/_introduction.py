@@ -1,0 +1,58 @@
+"""What a run tells its operator before it trains."""
+
+from secfedner._progress import Progress
+from secfedner.dp._statement import statement
+from secfedner.federation._folder import RunFolder
+from secfedner.federation._preparation import Job
+
+_FEW_UNITS = 2000
+
+
+def introduce(job: Job, folder: RunFolder, progress: Progress) -> None:
+    plan, corpus = job.plan, job.corpus
+    if corpus.synthetic:
+        progress.notice("No data was given, so this run uses the synthetic demo corpus.")
+    sites = f"{plan.clients} sites" if plan.clients > 1 else "one site"
+    masking = f", secure aggregation {'on' if plan.secure_agg else 'OFF'}" * (plan.clients > 1)
+    progress.notice(
+        f"Training on {sum(map(len, corpus.sites)):,} sentences at {sites}: "
+        f"{plan.vocab} vocabulary{masking}. Run folder: {folder.path}"
+    )
+    if not corpus.dev and not corpus.test:
+        progress.notice("There is no held-out data, so nothing is scored. Add --dev or --test.")
+    if plan.epsilon is not None:
+        _introduce_privacy(job, progress)
+
+
+def _introduce_privacy(job: Job, progress: Progress) -> None:
+    plan = job.plan
+    progress.notice(
+        f"Differential privacy: {statement(plan.epsilon or 0, plan.delta, plan.dp_unit)}, with "
+        f"{plan.dp_noise} noise of multiplier {plan.noise_multiplier:.3g}."
+    )
+    units = sum(map(len, job.corpus.unit_sizes)) or plan.clients
+    if (plan.delta or 0) * units >= 1:
+        progress.warn(
+            f"With {units:,} units, δ = {plan.delta!r} would allow some to be given away "
+            f"whole. Set --delta well below {1 / units:.1g}."
+        )
+    if plan.dp_unit == "subject" and job.corpus.shared_subjects:
+        progress.warn(
+            f"More than one site has {job.corpus.shared_subjects:,} of the subject ids. If they "
+            "are the same people, each is several units, with a larger ε than the one shown."
+        )
+    if job.corpus.held_out_subjects:
+        progress.warn(
+            f"The held-out data has {job.corpus.held_out_subjects:,} of the training data's "
+            "subject ids. Scores on it are exact, so they are not protected."
+        )
+    if plan.dp_unit == "site" and plan.split:
+        progress.warn(
+            "The sites are split from --train, so ε is about simulated sites. It promises "
+            "nothing about a sentence or a person in those files."
+        )
+    if units < _FEW_UNITS:
+        progress.warn(
+            f"There are only {units:,} units of privacy. Expect the noise to leave a weak "
+            "model. A smaller unit or more data would help."
+        )
