@@ -173,8 +173,8 @@ class Plan(BaseModel):
             )
             raise InputError(
                 f"With the {self.dp_unit} as the unit of privacy, a round is exactly one gradient "
-                f"step: {reason}. Leave out {local[0]}. To change the training, set --rounds, "
-                "--sample-rate or global_learning_rate."
+                f"step: {reason}. Leave out {', '.join(local)}. To change the training, "
+                "set --rounds, --sample-rate or global_learning_rate."
             )
         if self.dp_unit == "site" and (self.dp_units or self.sample_rate != 1):
             raise InputError(

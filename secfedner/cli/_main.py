@@ -1,12 +1,16 @@
 """The `secfedner` command. Heavy imports wait inside each command, so that --help is quick."""
 
 import argparse
+import codecs
+import io
 import os
 import sys
 
 import secfedner
 from secfedner.cli import _run, _tag
 from secfedner.errors import InputError, SecfednerError, _describe_bug
+
+_SPELLINGS = {"ε": "epsilon", "δ": "delta", "≤": "<=", "±": "+/-"}
 
 
 def _parse(words: list[str]) -> argparse.Namespace:
@@ -37,7 +41,19 @@ def _parse(words: list[str]) -> argparse.Namespace:
     sys.exit(2)
 
 
+def _spell_out(error: UnicodeError) -> tuple[str, int]:
+    """For a terminal that lacks a character. A crash here would lose a run's summary."""
+    if not isinstance(error, UnicodeEncodeError):
+        raise error
+    missing = error.object[error.start : error.end]
+    return "".join(_SPELLINGS.get(char) or ascii(char)[1:-1] for char in missing), error.end
+
+
 def main() -> None:
+    codecs.register_error("secfedner", _spell_out)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="secfedner")
     # NumPy's products are tiny here, and idle BLAS threads would take time from the workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     arguments = _parse(sys.argv[1:])

@@ -14,7 +14,9 @@ from secfedner.errors import InputError
 
 _DOCUMENT_MARKER = "-DOCSTART-"
 _LINE_END = re.compile(r"\r*\n|\r")
-_SUBJECT = re.compile(r"\ssubject=(\S+)")
+_NAMES_SUBJECT = re.compile(r"subject\s*[=:]", re.IGNORECASE)
+_SUBJECT = re.compile(r"subject=([\w.:/@+-]+)")
+_FILLERS = (_DOCUMENT_MARKER, "-X-", "O", "_", "-")
 _SPACES = re.compile(r" +")
 
 
@@ -65,8 +67,20 @@ def _sentences(text: str, path: Path) -> Iterator[Sentence | str]:
             yield Sentence(tuple(words), spans_from_tags(tags))
             words, tags = [], []
         if is_marker:
-            named = _SUBJECT.search(line)
-            yield unicodedata.normalize("NFC", named[1]) if named else ""
+            yield _subject(line.removeprefix(BOM), f"{path}, line {number}")
+
+
+def _subject(marker: str, place: str) -> str:
+    """An id that was read loosely could split one person into many units of privacy."""
+    if not _NAMES_SUBJECT.search(marker):
+        return ""
+    fields = [f for f in unicodedata.normalize("NFC", marker).split() if f not in _FILLERS]
+    if len(fields) == 1 and (named := _SUBJECT.fullmatch(fields[0])):
+        return named[1]
+    raise InputError(
+        f"{place}: the subject is unclear. Write '-DOCSTART- subject=ID' and nothing more, with "
+        "only letters, digits and . : / @ + - _ in the id."
+    )
 
 
 def _columns(line: str) -> list[str]:

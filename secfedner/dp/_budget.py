@@ -36,14 +36,14 @@ class Account:
 
 
 @contextmanager
-def budget_for(plan: Plan, account: Account) -> Iterator["Budget | None"]:
+def budget_for(plan: Plan, account: Account, progress: Progress) -> Iterator["Budget | None"]:
     """None for a plan without differential privacy."""
     _check_account(plan, account)
     if plan.epsilon is None:
         yield None
         return
     with held_ledgers(folder_for(account.dataset, plan._digest().hex())) as ledgers:
-        yield Budget(plan, account, ledgers)
+        yield Budget(plan, account, ledgers, progress)
 
 
 def _check_account(plan: Plan, account: Account) -> None:
@@ -64,7 +64,7 @@ def _check_account(plan: Plan, account: Account) -> None:
 
 
 class Budget:
-    def __init__(self, plan: Plan, account: Account, ledgers: Ledgers) -> None:
+    def __init__(self, plan: Plan, account: Account, ledgers: Ledgers, progress: Progress) -> None:
         self._plan, self._account, self._ledgers = plan, account, ledgers
         self._run = plan._digest().hex()
         self._sites = sorted(plan.roster or ())
@@ -72,7 +72,7 @@ class Budget:
         self._planned = Spend(plan.noise_multiplier or 0.0, plan.sample_rate or 0.0, plan.rounds)
         if self._epsilon(plan.rounds) > (plan.epsilon or 0) * _DRIFT:
             raise InputError("The plan has too little noise for its ε. Start a new run.")
-        if other_units := {ledger.unit for ledger in ledgers.by_site.values()} - {plan.dp_unit}:
+        if other_units := ledgers.units() - {plan.dp_unit}:
             unit = min(other_units)
             raise InputError(
                 f"The ledgers in {ledgers.folder} count ε per {unit}, and different units do not "
@@ -81,7 +81,13 @@ class Budget:
         self._earlier = [spend for run, spend in ledgers.spends().items() if run != self._run]
         # A limit is stored at once, so that it binds even if this run is refused or cut short.
         if account.limit:
-            ledgers.set_limit(Limit(account.limit, self._delta), self._sites, plan.dp_unit or "")
+            limit, unit = Limit(account.limit, self._delta), plan.dp_unit or ""
+            for old in ledgers.limits() - {limit}:
+                progress.warn(
+                    f"The data set's limit changes from {statement(*old, unit)} to "
+                    f"{statement(*limit, unit)}."
+                )
+            ledgers.set_limit(limit, self._sites, unit)
         self._limits = ledgers.limits()
         self._allowed = min(
             (_accounting.steps_within(*lim, self._earlier, self._planned) for lim in self._limits),
@@ -93,7 +99,7 @@ class Budget:
             spent = self._words(_accounting.epsilon(self._earlier, self._delta))
             raise InputError(
                 f"This data set has spent {spent}, and one more round would pass its limit of "
-                f"{self._limit_words()}. Use other data, or raise --epsilon-limit."
+                f"{self._limit_words()}. Lower --epsilon, or raise --epsilon-limit."
             )
 
     def open_new_run(self) -> None:
@@ -120,6 +126,10 @@ class Budget:
             spent = self._words(_accounting.epsilon(self._earlier, self._delta))
             history = f"Other runs have spent {spent}" if self._earlier else "No other run is"
             progress.notice(f"{history} in the ledgers at {self._ledgers.folder}")
+            if self._limits:
+                progress.notice(f"The data set's limit is {self._limit_words()}.")
+        else:
+            progress.notice("With no --dataset, this run's ε is not added to any other run's.")
         if self._allowed < self._plan.rounds:
             progress.warn(
                 f"The limit of {self._limit_words()} allows {self._allowed} of the "

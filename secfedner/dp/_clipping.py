@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from secfedner.data._documents import Sentence
-from secfedner.dp._isolation import even_sigmoid, least_safe_rows, padded
+from secfedner.dp._isolation import least_safe_rows, padded
 from secfedner.dp._sentence_norms import sentence_norms
+from secfedner.model._arithmetic import EVEN
 from secfedner.model._batch import Batch, make_batch
 from secfedner.model._network import Network, one_thread
 from secfedner.model._packing import length_groups
@@ -42,7 +43,7 @@ class UnitClipper:
         units: Sequence[Sequence[Sentence]],
         vocabulary: Vocabulary,
     ) -> None:
-        self.network = Network(layout, tagset, even_sigmoid)
+        self.network = Network(layout, tagset, EVEN)
         # None if this machine cannot batch sentences safely. Each then goes by itself.
         self.least_rows = least_safe_rows(layout)
         sentences = [sentence for unit in units for sentence in unit]

@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from secfedner.model._arithmetic import EVEN
 from secfedner.model._batch import make_batch
 from secfedner.model._network import Network, one_thread
 from secfedner.model._tagset import Tagset
@@ -23,11 +24,6 @@ Indices = NDArray[np.int64]
 _ROWS_TO_TRY = (4, 8, 16)
 # Each step of a staircase has one sentence fewer, and a crowd makes the first steps wide.
 _STAIRS, _CROWD = 40, 600
-
-
-def even_sigmoid(values: Tensor) -> None:
-    """torch's own sigmoid rounds the last few values of an array differently from the rest."""
-    values.neg_().exp_().add_(1).reciprocal_()
 
 
 def padded(chosen: Indices, lengths: Indices, rows: int) -> Indices:
@@ -60,7 +56,7 @@ class _Probe:
         labels = [str(number) for number in range(layout.tags)]
         prefixes = "BIES" if layout.tags % 4 == 1 else "BI"
         tagset = Tagset(labels[: layout.tags // len(prefixes)], prefixes)
-        self._network = Network(layout, tagset, even_sigmoid)
+        self._network = Network(layout, tagset, EVEN)
         self._network.weights[:] = rng.normal(0, layout.hidden**-0.5, layout.size)
 
     def is_even(self, rows: int) -> bool:
@@ -83,7 +79,10 @@ class _Probe:
         with one_thread():
             signals = self._network.signals(batch, np.zeros(len(batch.places), np.int16), None)
             parts = [signals.trace.outputs, signals.at_emissions, signals.at_inputs]
-            packed = torch.cat([*parts, *signals.at_gates], dim=1)
-            by_place = torch.zeros(len(features.words), packed.shape[1])
+            # The CRF works in float64, and a cast to float32 would hide its last bits.
+            chain = np.hstack([signals.pairs.leaving, signals.pairs.arriving])
+            chain = np.pad(chain, ((len(chosen), 0), (0, 0)))
+            packed = torch.cat([*parts, *signals.at_gates, torch.from_numpy(chain)], dim=1)
+            by_place = packed.new_zeros(len(features.words), packed.shape[1])
             by_place[torch.from_numpy(batch.places)] = packed
         return torch.from_numpy(batch.places), by_place

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import platformdirs
 from filelock import FileLock, Timeout
 
-from secfedner._files import stored_json, write_json, writing
+from secfedner._files import stored_json, write_json
 from secfedner.dp._accounting import Spend
 from secfedner.errors import InputError
 
@@ -76,14 +76,18 @@ def folder_for(dataset: str | None, run: str) -> Path:
 @contextmanager
 def held_ledgers(folder: Path) -> Iterator["Ledgers"]:
     """Two runs at once could each stay within a limit that they pass together."""
-    with writing(folder):
+    try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        try:
-            held = FileLock(folder / ".lock", timeout=0).acquire()
-        except Timeout:
-            raise InputError(
-                f"Another run is spending from the ledgers in {folder}. Wait for it to end."
-            ) from None
+        held = FileLock(folder / ".lock", timeout=0).acquire()
+    except Timeout:
+        raise InputError(
+            f"Another run is spending from the ledgers in {folder}. Wait for it to end."
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"{folder.parents[1]}: cannot keep the privacy ledgers here ({error.strerror}). "
+            "Fix the permissions, or set SECFEDNER_LEDGERS to another folder."
+        ) from None
     with held:
         yield Ledgers(folder)
 
@@ -103,6 +107,10 @@ class Ledgers:
                 most[run] = max(most.get(run, spend), spend, key=lambda spend: spend.steps)
         return most
 
+    def units(self) -> set[str]:
+        """The unit is free to change until a run is in the ledgers."""
+        return {ledger.unit for ledger in self.by_site.values() if ledger.runs}
+
     def limits(self) -> set[Limit]:
         return {ledger.limit for ledger in self.by_site.values() if ledger.limit}
 
@@ -110,13 +118,14 @@ class Ledgers:
         limit = min(self.limits(), default=None)
         for site in sites:
             ledger = self.by_site.setdefault(site, Ledger(unit, limit))
+            ledger.unit = unit
             ledger.runs.setdefault(run, step._replace(steps=0))
             self._save(site)
 
     def set_limit(self, limit: Limit, sites: Sequence[str], unit: str) -> None:
         self.by_site = {site: Ledger(unit) for site in sites} | self.by_site
         for site, ledger in self.by_site.items():
-            ledger.limit = limit
+            ledger.unit, ledger.limit = unit, limit
             self._save(site)
 
     def charge(self, run: str, site: str) -> None:

@@ -11,7 +11,7 @@ from secfedner.federation._shared_state import SharedState
 from secfedner.federation._site import TrainingSite
 from secfedner.plan import Plan
 from secfedner.secagg import Identity
-from secfedner.vocab._vectors import find_vectors
+from secfedner.vocab._vectors import Vectors, find_vectors
 
 # An action, the sites that take it, and its arguments. A broadcast thus crosses a pipe once.
 Call = tuple[str, Sequence[str], Sequence[Any]]
@@ -24,6 +24,7 @@ def plain_sentences(sentences: Sequence[Sentence]) -> list[Any]:
 class Host:
     def __init__(self) -> None:
         self._sites: dict[str, TrainingSite] = {}
+        self._vectors: Vectors | None = None
 
     def serve(self, calls: Sequence[Call]) -> Iterator[tuple[str, Any]]:
         """Yield each site's answer as soon as it is ready."""
@@ -48,14 +49,16 @@ class Host:
         private_steps: int,
     ) -> Any:
         plan = Plan(**settings)
-        digest = plan.vectors_digest
+        # One mapping serves all of this process's sites.
+        if plan.vectors_digest and self._vectors is None:
+            self._vectors = find_vectors(plan.vectors_digest, None, None, Progress())
         self._sites[name] = TrainingSite(
             plan,
             name,
             Identity(identity),
             memory,
             [Sentence(words, tuple(Span(*span) for span in spans)) for words, spans in sentences],
-            find_vectors(digest, None, None, Progress()) if digest else None,
+            self._vectors,
             SharedState.from_arrays(safetensors.numpy.load(state)),
             unit_sizes,
             private_steps,

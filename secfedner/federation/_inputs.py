@@ -69,6 +69,7 @@ class Corpus:
     # The sentences in each of a site's units of privacy, which lie one after another.
     unit_sizes: list[list[int]]
     shared_subjects: int  # at more than one site
+    repeated_documents: int
     held_out_subjects: int  # that are trained on too
 
     def digests(self) -> dict[str, str]:
@@ -107,6 +108,7 @@ def gather(sources: Sources, plan: Plan) -> tuple[Corpus, Plan]:
         sources.is_demo,
         unit_sizes,
         sum(count > 1 for count in subjects.values()),
+        sum(map(len, groups)) - len({document.text for group in groups for document in group}),
         len(subjects.keys() & {document.subject for document in (*(dev or ()), *(test or ()))}),
     )
     return corpus, plan.replace(labels=_labels([s for site in sites for s in site], plan))

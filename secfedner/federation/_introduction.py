@@ -26,11 +26,21 @@ def introduce(job: Job, folder: RunFolder, progress: Progress) -> None:
 
 def _introduce_privacy(job: Job, progress: Progress) -> None:
     plan = job.plan
-    progress.notice(
-        f"Differential privacy: {statement(plan.epsilon or 0, plan.delta, plan.dp_unit)}, with "
-        f"{plan.dp_noise} noise of multiplier {plan.noise_multiplier:.3g}."
-    )
     units = sum(map(len, job.corpus.unit_sizes)) or plan.clients
+    progress.notice(
+        f"Differential privacy: {statement(plan.epsilon or 0, plan.delta, plan.dp_unit)} for "
+        f"{units:,} units, with {plan.dp_noise} noise of multiplier {plan.noise_multiplier:.3g}."
+    )
+    if plan.dp_units and not 0.5 <= plan.dp_units / units <= 2:
+        progress.warn(
+            f"The plan counts on {plan.dp_units:,} units. Privacy holds, but accuracy may "
+            "suffer. Correct --dp-units, or leave it out."
+        )
+    if job.corpus.repeated_documents:
+        progress.warn(
+            f"{job.corpus.repeated_documents:,} of the training documents repeat another. Each "
+            "copy counts by itself, so their text has a larger ε than the one shown."
+        )
     if (plan.delta or 0) * units >= 1:
         progress.warn(
             f"With {units:,} units, δ = {plan.delta!r} would allow some to be given away "

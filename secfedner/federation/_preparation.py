@@ -71,7 +71,7 @@ def resumed_job(
                 f"{folder.path} was started with {name} = {getattr(plan, name)}, not {value}. "
                 f"Leave that setting out, {way_out}"
             )
-    if account.dataset is not None and account.dataset != inputs["dataset"]:
+    if account.dataset and account.dataset.lower() != (inputs["dataset"] or "").lower():
         raise InputError(
             f"{folder.path} was not started with --dataset {account.dataset}. "
             f"Leave that flag out, {way_out}"

@@ -32,10 +32,15 @@ def run_in(
         job = resumed_job(folder, plan, sources, vectors, account, progress)
     else:
         folder.refuse_if_taken()
+        if resume and sources.is_demo and not plan._given:
+            raise InputError(
+                f"There is no run to resume in {folder.path}. Check --out, or give the run's "
+                "whole command again."
+            )
         job, identities = new_job(plan, sources, vectors, account, progress)
         if resume:
             progress.notice(f"{folder.path} holds no run to resume, so this one starts afresh.")
-    with budget_for(job.plan, job.account) as budget:
+    with budget_for(job.plan, job.account, progress) as budget:
         if budget and identities:
             budget.require_a_step()
         with folder.locked():

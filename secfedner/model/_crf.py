@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from secfedner.model._arithmetic import FAST, Arithmetic
 from secfedner.model._packing import Packing
 
 Scores = NDArray[np.float64]
@@ -34,7 +35,11 @@ class Pairs(NamedTuple):
 
 
 def loss_and_gradients(
-    emissions: Scores, tags: NDArray[np.int16], chain: Chain, packing: Packing
+    emissions: Scores,
+    tags: NDArray[np.int16],
+    chain: Chain,
+    packing: Packing,
+    arithmetic: Arithmetic = FAST,
 ) -> tuple[float, Scores, Pairs]:
     """The summed negative log-likelihood. Its gradient is the marginals minus the gold counts.
 
@@ -55,15 +60,16 @@ def loss_and_gradients(
     for offset, size in steps:
         here = forward[offset : offset + size]
         if offset:
-            here *= forward[before : before + size] @ moves
+            here *= arithmetic.product(forward[before : before + size], moves)
         here /= np.add.reduce(here, axis=1, keepdims=True, out=totals[offset : offset + size])
         before = offset
 
+    moves_back = np.ascontiguousarray(moves.T)
     backward, arriving = np.ones_like(forward), likelihood / totals
     for (offset, size), (before, _) in zip(steps[:0:-1], steps[-2::-1], strict=True):
         here = arriving[offset : offset + size]
         here *= backward[offset : offset + size]
-        np.matmul(here, moves.T, out=backward[before : before + size])
+        arithmetic.product(here, moves_back, out=backward[before : before + size])
 
     gold_pairs = tags[packing.previous], tags[count:]
     gold = scores[words, tags].sum() + (chain.transitions[gold_pairs] - peak).sum()

@@ -14,8 +14,6 @@ from secfedner.model._packing import Packing
 
 _MINUS_ONE = torch.tensor(-1.0)
 
-Sigmoid = Callable[[Tensor], object]  # in place
-
 
 @dataclass(frozen=True)
 class LstmTrace:
@@ -27,7 +25,9 @@ class LstmTrace:
     hidden: Tensor
 
 
-def forward(gates: Tensor, recurrent: Tensor, packing: Packing, sigmoid: Sigmoid) -> LstmTrace:
+def forward(
+    gates: Tensor, recurrent: Tensor, packing: Packing, sigmoid: Callable[[Tensor], object]
+) -> LstmTrace:
     """Run the recurrence. `gates` comes in as the input's share, and is overwritten."""
     cells, squashed, hidden = gates.new_empty(3, 2, gates.shape[1], recurrent.shape[1])
     tensors = (gates, *gates.chunk(4, dim=2), cells, squashed, hidden)

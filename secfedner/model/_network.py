@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from secfedner.model import _crf, _lstm
+from secfedner.model._arithmetic import FAST, Arithmetic
 from secfedner.model._batch import Batch, Dropout
 from secfedner.model._tagset import Tagset
 from secfedner.model._weights import Layout, Weights
@@ -59,10 +60,8 @@ class Signals:
 class Network:
     """Call its methods under `one_thread`."""
 
-    def __init__(
-        self, layout: Layout, tagset: Tagset, sigmoid: _lstm.Sigmoid = Tensor.sigmoid_
-    ) -> None:
-        self._sigmoid = sigmoid
+    def __init__(self, layout: Layout, tagset: Tagset, arithmetic: Arithmetic = FAST) -> None:
+        self._arithmetic = arithmetic
         self.layout = layout
         self.tagset = tagset
         # torch aligns its memory, and the rounding of a matrix product can depend on alignment.
@@ -104,7 +103,7 @@ class Network:
         parts, packing = self._parts, batch.packing
         emissions, trace = self._forward(batch, dropout)
         loss, at_scores, pairs = _crf.loss_and_gradients(
-            emissions.numpy().astype(np.float64), tags, self.chain(), packing
+            emissions.numpy().astype(np.float64), tags, self.chain(), packing, self._arithmetic
         )
         at_emissions, mirror = torch.from_numpy(at_scores).float(), torch.from_numpy(packing.mirror)
         at_outputs = at_emissions @ parts["output"].T
@@ -197,7 +196,9 @@ class Network:
         torch.index_select(inputs[0], 0, mirror, out=inputs[1])
 
         gates = torch.baddbmm(parts["lstm_bias"], inputs, parts["lstm_input"])
-        lstm = _lstm.forward(gates, parts["lstm_recurrent"], batch.packing, self._sigmoid)
+        lstm = _lstm.forward(
+            gates, parts["lstm_recurrent"], batch.packing, self._arithmetic.sigmoid
+        )
         outputs = torch.cat([lstm.hidden[0], lstm.hidden[1].index_select(0, mirror)], dim=1)
         if dropout:
             outputs.mul_(torch.from_numpy(dropout.outputs))

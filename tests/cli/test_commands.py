@@ -97,6 +97,7 @@ def test_json_is_all_that_stdout_holds_and_equals_the_stored_result(command, tmp
         ("--epsilon 3 --train good --dp-unit document --clients 10", "only 9 training units"),
         ("--dp-unit document", "--epsilon"),
         ("--dataset notes", "--epsilon"),
+        ("--resume --out mistyped", "no run to resume"),
         ("--out good", "not an empty folder"),
     ],
 )
@@ -169,6 +170,16 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run(arguments, capture_output=True, text=True, check=True)
     assert "--secure-agg" in done.stdout and "argparse" in done.stderr
     assert not re.search(r"\| +(torch|numpy|pydantic|cryptography)$", done.stderr, re.MULTILINE)
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "latin-1"])
+def test_a_terminal_without_greek_gets_the_summary_spelt_out(command, monkeypatch, encoding):
+    with io.TextIOWrapper(io.BytesIO(), encoding) as narrow, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", narrow)
+        flags = ["--epsilon=2", "--rounds=1", "--clients=3", "--dp-unit=site", "--workers=1"]
+        assert command("run", *flags)[0] == command("run", "--help")[0] == 0
+        narrow.seek(0)
+        assert "epsilon <= 2 (delta = 1e-05, per site)" in " ".join(narrow.read().split())
 
 
 def test_the_defaults_in_the_help_are_the_plans():

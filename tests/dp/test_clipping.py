@@ -7,9 +7,11 @@ from opacus.layers import DPLSTM
 from torch import nn
 from torchcrf import CRF
 
+from secfedner.data._documents import Sentence
 from secfedner.dp import _clipping, _isolation
 from secfedner.dp._clipping import UnitClipper, clipped
 from secfedner.dp._sentence_norms import sentence_norms
+from secfedner.model._arithmetic import EVEN
 from secfedner.model._batch import make_batch
 from secfedner.model._network import one_thread
 from secfedner.model._reference import ReferenceNetwork
@@ -139,11 +141,38 @@ def test_a_machine_whose_rounding_depends_on_the_batch_takes_sentences_singly(
         values.sigmoid_().mul_(1 - 2**-22 * (values.shape[1] % 2))
 
     for module in (_clipping, _isolation):
-        monkeypatch.setattr(module, "even_sigmoid", uneven_sigmoid)
+        monkeypatch.setattr(module, "EVEN", EVEN._replace(sigmoid=uneven_sigmoid))
     monkeypatch.setattr(_clipping, "least_safe_rows", _isolation.least_safe_rows.__wrapped__)
     assert 0.9 < largest_move_under_chaos(tmp_path, 32) <= 1
     monkeypatch.setattr(_clipping, "least_safe_rows", lambda _: 4)
     assert largest_move_under_chaos(tmp_path, 32) > 1.2
+
+
+def test_a_model_that_blows_up_the_crfs_rounding_does_not_either(tmp_path, monkeypatch):
+    """The gold path is certain, so the gradient is rounding alone, and huge weights enlarge it."""
+    lengths = sorted(np.random.default_rng(0).integers(3, 30, 120).tolist(), reverse=True)
+    network, features, sentences = build(lengths, "hashed", tmp_path, 0, 32)
+    parts = network.layout.split(network.weights)
+    parts["output"][:, 1:] = parts["table"][:] = 0
+    parts["transitions"][1:, 0] = parts["end"][1:] = -300
+    parts["lstm_input"][:, : network.layout.table_inputs] *= 1e17
+    units, everyone = [[Sentence(s.words, ())] for s in sentences], np.arange(len(lengths))
+
+    def largest_move(batched):
+        clipper = clipper_for(network, units, features.vocabulary, batched)
+        total = clipper.clipped_sum(everyone, 1.0)
+        others = (clipper.clipped_sum(np.delete(everyone, gone), 1.0) for gone in range(6))
+        return max(np.linalg.norm(total - rest) for rest in others)
+
+    def uneven_product(left, right, out=None):
+        return np.matmul(left * (1 + 2**-52 * (len(left) % 2)), right, out=out)
+
+    assert 0.9 < largest_move(batched=False) <= 1
+    for module in (_clipping, _isolation):
+        monkeypatch.setattr(module, "EVEN", EVEN._replace(product=uneven_product))
+    assert _isolation.least_safe_rows.__wrapped__(network.layout) is None
+    monkeypatch.setattr(_clipping, "least_safe_rows", lambda _: 4)
+    assert largest_move(batched=True) > 1.2
 
 
 def test_the_transitions_norms_are_the_same_when_taken_in_pieces(tmp_path, monkeypatch):

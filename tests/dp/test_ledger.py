@@ -121,7 +121,7 @@ def test_a_ledger_one_step_behind_is_noticed_where_dropouts_are_allowed(
         run(out=tmp_path / "r", resume=True, sites=SITES, workers=1)
 
 
-@pytest.mark.filterwarnings("ignore:The limit of")
+@pytest.mark.filterwarnings("ignore:The limit of", "ignore:The data set's limit")
 def test_a_limit_binds_even_if_its_run_was_refused_or_cut_short(tmp_path, monkeypatch):
     for options in ({"epsilon_limit": 0.01}, {}):
         with pytest.raises(InputError, match="would pass its limit"):
@@ -156,7 +156,23 @@ def test_a_limit_stops_the_run_keeps_its_model_and_binds_later_runs(tmp_path):
         with pytest.raises(InputError, match="would pass its limit"):
             run(plan, dataset="notes", sites=SITES[:sites], out=tmp_path / "c")
     assert not (tmp_path / "c").exists()
-    assert run(PLAN, epsilon_limit=10 * limit, out=tmp_path / "c", **options).rounds == 6
+    with pytest.warns(UserWarning, match="limit changes from ε ≤ 5 .* to ε ≤ 50 "):
+        assert run(PLAN, epsilon_limit=10 * limit, out=tmp_path / "c", **options).rounds == 6
+
+
+def test_a_refused_run_does_not_fix_the_data_sets_unit(tmp_path):
+    options = {"dataset": "notes", "out": tmp_path / "run", **DATA}
+    with pytest.raises(InputError, match="would pass its limit"):
+        run(PLAN, epsilon_limit=0.01, **options)
+    with pytest.warns(UserWarning, match="limit changes"):
+        assert run(PLAN.replace(dp_unit="subject"), epsilon_limit=9, **options).rounds == 6
+    assert run(resume=True, **(options | {"dataset": "NOTES"})).privacy["unit"] == "subject"
+
+
+def test_a_ledger_folder_that_cannot_be_made_is_bad_input(tmp_path, ledgers):
+    ledgers.write_text("a file")
+    with pytest.raises(InputError, match="set SECFEDNER_LEDGERS"):
+        run(PLAN, out=tmp_path / "run", **DATA)
 
 
 def test_a_unit_is_charged_for_whichever_site_spent_most(ledgers):

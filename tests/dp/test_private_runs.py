@@ -60,6 +60,7 @@ def test_the_seed_decides_neither_noise_nor_sample(settings, tmp_path, monkeypat
     assert plan.dp_unit == "site" or taken[: len(taken) // 2] != taken[len(taken) // 2 :]
 
 
+@pytest.mark.filterwarnings("ignore:The plan counts on")
 def test_nothing_but_the_noised_vector_depends_on_the_data(tmp_path, monkeypatch):
     rounds, begin = [], Site.begin
     monkeypatch.setattr(Site, "begin", lambda s, r, *a: rounds.append(r) or begin(s, r, *a))
@@ -125,7 +126,8 @@ def test_a_large_delta_and_a_subject_in_two_places_are_warned_of(tmp_path):
         run(plan, sites=sites, test=SITES[1][:4], out=tmp_path, workers=1)
     text = " ".join(str(warning.message) for warning in heard)
     assert "given away whole" in text and "1 of the subject ids" in text
-    assert "held-out data has 2 of" in text
+    assert "held-out data has 2 of" in text and "1 of the training documents repeat" in text
+    assert "counts on 1 units" in text
 
 
 def test_a_subjects_documents_are_one_unit_across_files(tmp_path):
@@ -138,6 +140,26 @@ def test_a_subjects_documents_are_one_unit_across_files(tmp_path):
     }
     assert sizes == {"sentence": [1] * 4, "document": [1, 1, 2], "subject": [3, 1]}
     assert "7" not in repr(documents[0])
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "subject=12,doc=3",
+        'subject="12"',
+        "subject=12\u200b",
+        "subject=MRN 12",
+        "subject=",
+        "subject=1 subject=2",
+        "Subject=12",
+        "subject: 12",
+        "subject = 12",
+    ],
+)
+def test_a_subject_that_could_be_misread_is_refused_by_line(rest, tmp_path):
+    (tmp_path / "a").write_text(f"Ada B-PER\n\n-DOCSTART- {rest}\nBo O\n", encoding="utf-8")
+    with pytest.raises(InputError, match="line 3: the subject is unclear"):
+        read(tmp_path / "a")
 
 
 def test_changed_boundaries_do_not_resume(tmp_path):
