@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from parties import Federation, body, refused, relay, rewritten
 
+from secfedner.secagg import Round
 from secfedner.secagg import _messages as m
 from secfedner.secagg._masks import Scope, Stream, Vector
 
@@ -73,6 +74,12 @@ def test_no_mask_repeats_across_rounds(alone, restart, monkeypatch):
     difference = vector_of(federation.begin(1 if restart else 2, zeros)["s000"])
     difference.values -= vector_of(uploads["s000"]).values
     assert looks_random(difference)
+
+
+def test_the_round_separates_masks_even_if_the_state_did_not():
+    rounds = [Round(1, 5), Round(2, 5), Round(1, 6), Round(1, 5, everyone=True)]
+    scopes = [Scope(b"terms", b"epoch", round, b"cohort", b"state") for round in rounds]
+    assert len({scope.pair_mask(bytes(32), 0, 1) for scope in scopes}) == len(rounds)
 
 
 def test_the_masks_of_sites_on_different_models_do_not_cancel(monkeypatch):
