@@ -4,7 +4,7 @@ For a layer with inputs a and output gradients g, a sentence's squared norm is t
 pairs of words (t, u) of (a_t . a_u)(g_t . g_u). Small and sparse layers are formed outright.
 """
 
-import copy
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -28,7 +28,8 @@ def sentence_norms(network: Network, signals: Signals) -> NDArray[np.float64]:
     The signals must come from a pass without dropout.
     """
     layout, batch = network.layout, signals.batch
-    squares = _dense_layers(signals) + _chain(signals, batch.packing)
+    squares = torch.cat([_dense_layers(signals, grids) for grids in _word_grids(batch.packing)])
+    squares += _chain(signals, batch.packing)
     if layout.table_inputs:
         at_rows = signals.at_inputs[:, : layout.table_inputs]
         squares += _looked_up(batch.table_rows, at_rows, batch.packing.sentence, len(squares))
@@ -38,24 +39,22 @@ def sentence_norms(network: Network, signals: Signals) -> NDArray[np.float64]:
 
 
 class _Grid:
-    """Lays rows out as (sentences, places), in their order within each sentence."""
+    """Lays rows out as (sentences, places). `index` says which row goes where."""
 
-    def __init__(self, sentences: NDArray[np.int64], count: int) -> None:
+    def __init__(self, index: NDArray[np.int64], is_real: NDArray[np.bool_]) -> None:
+        self.count = len(index)
+        # Padding repeats the sentence's own first row, so a NaN never reaches another sentence.
+        self._index = torch.from_numpy(np.where(is_real, index, index[:, :1]).ravel())
+        self._mask = torch.from_numpy(is_real).float()
+
+    @classmethod
+    def by_owner(cls, sentences: NDArray[np.int64], count: int) -> "_Grid":
+        """For rows that each name their sentence."""
         sizes = np.bincount(sentences, minlength=count)
         places = np.arange(sizes.max())
         is_real = places < sizes[:, None]
-        # Padding repeats the sentence's own first row, so a NaN never reaches another sentence.
         slots = (np.cumsum(sizes) - sizes)[:, None] + places * is_real
-        self.count = count
-        self._index = torch.from_numpy(np.argsort(sentences, kind="stable")[slots].ravel())
-        self._mask = torch.from_numpy(is_real).float()
-        self._pair_mask = self._mask[:, :, None] * self._mask[:, None, :]
-
-    def through(self, rows: NDArray[np.int64]) -> "_Grid":
-        """The same grid, for an array in which row i is found at rows[i]."""
-        grid = copy.copy(self)
-        grid._index = torch.from_numpy(rows)[self._index]
-        return grid
+        return cls(np.argsort(sentences, kind="stable")[slots], is_real)
 
     def padded(self, rows: Tensor) -> Tensor:
         return rows.index_select(0, self._index).view(self.count, -1, rows.shape[1])
@@ -65,7 +64,23 @@ class _Grid:
 
     def gram(self, rows: Tensor) -> Tensor:
         padded = self.padded(rows)
-        return torch.bmm(padded, padded.transpose(1, 2)).mul_(self._pair_mask)
+        gram = torch.bmm(padded, padded.transpose(1, 2))
+        return gram.mul_(self._mask[:, :, None]).mul_(self._mask[:, None, :])
+
+
+def _word_grids(packing: Packing) -> Iterator[tuple[_Grid, _Grid]]:
+    """For each direction, the words in the sentence's own order, a band of lengths at a time.
+
+    A Gram matrix costs the square of the padded length, so narrow bands save much of it.
+    """
+    lengths, first = packing.lengths, 0
+    while first < packing.count:
+        longest = int(lengths[first])
+        end = int(np.count_nonzero(lengths >= min(longest * 3 // 4, longest - 6)))
+        is_real = np.arange(longest) < lengths[first:end, None]
+        index = (np.arange(first, end)[:, None] + packing.offsets[:longest]) * is_real
+        yield _Grid(index, is_real), _Grid(packing.mirror[index], is_real)
+        first = end
 
 
 def _from_grams(inputs: Tensor, gradients: Tensor) -> Tensor:
@@ -74,12 +89,9 @@ def _from_grams(inputs: Tensor, gradients: Tensor) -> Tensor:
     return gradients.mul_(inputs).sum(dim=(1, 2)) + _ROUNDING * mass.square()
 
 
-def _dense_layers(signals: Signals) -> Tensor:
+def _dense_layers(signals: Signals, grids: tuple[_Grid, _Grid]) -> Tensor:
     """The LSTM and the output layer. They share the Gram matrices of the states."""
-    trace, packing = signals.trace, signals.batch.packing
-    onward = _Grid(packing.sentence, packing.count)
-    # Read through the mirror, the second direction's rows are in the sentence's own order too.
-    grids = onward, onward.through(packing.mirror)
+    trace, onward = signals.trace, grids[0]
     # A bias is a weight on an input that is always one.
     inputs = onward.gram(trace.inputs[0]).add_(1)
     states = [grid.gram(hidden) for grid, hidden in zip(grids, trace.lstm.hidden, strict=True)]
@@ -129,7 +141,7 @@ def _characters(network: Network, signals: Signals) -> Tensor:
     batch = signals.batch
     counts = np.diff(batch.window_offsets, append=len(batch.windows))
     sentences = np.repeat(batch.packing.sentence, counts)
-    windows = _Grid(sentences, batch.packing.count)
+    windows = _Grid.by_owner(sentences, batch.packing.count)
     at_responses, at_embedded = network.character_signals(signals)
     inputs, gradients = windows.padded(signals.trace.window_inputs), windows.masked(at_responses)
     filters = torch.bmm(inputs.transpose(1, 2), gradients).square().sum(dim=(1, 2))

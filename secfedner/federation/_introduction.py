@@ -5,7 +5,7 @@ from secfedner.dp._statement import statement
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._preparation import Job
 
-_FEW_UNITS = 2000
+_FEW_UNITS = 1000
 
 
 def introduce(job: Job, folder: RunFolder, progress: Progress) -> None:

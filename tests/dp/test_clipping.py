@@ -39,7 +39,7 @@ def autograd_gradient(network, vocabulary, unit):
     return reference.flat_gradient().astype(np.float64)
 
 
-@pytest.mark.parametrize("lengths", [[1], [1, 1], [9, 9, 4, 2, 2, 1], [60, 3]])
+@pytest.mark.parametrize("lengths", [[1], [1, 1], [9, 9, 4, 2, 2, 1], [60, 47, 30, 24, 3]])
 @pytest.mark.parametrize(("mode", "char_filters"), MODELS)
 def test_each_norm_bounds_that_of_a_backward_pass_closely(lengths, mode, char_filters, tmp_path):
     network, features, sentences = build(lengths, mode, tmp_path, char_filters)
