@@ -38,7 +38,7 @@ def test_words_are_found_as_spelt_then_in_lower_case(tmp_path):
         "7 3\n" + GLOVE.replace("\n", " \n"),
         "\ufeff" + GLOVE.replace("\n", "\r\n") + "\n",
         GLOVE.replace("the 0 2 0", "the\t0\t2.0\t0e0").rstrip(),
-        gzip.compress(GLOVE.encode()),
+        gzip.compress(GLOVE.encode(), mtime=0),
     ],
 )
 def test_every_form_of_a_table_has_one_digest(tmp_path, content):
@@ -87,7 +87,7 @@ def test_a_damaged_cache_is_rebuilt(tmp_path):
         ("3 2\na 1 2\n", "promises 3 words"),
         ("a 0 0\n", "every vector is zero"),
         (b"1 2\na " + np.ones(2, "<f4").tobytes(), "text form"),
-        (gzip.compress(GLOVE.encode())[:-12], "damaged"),
+        (gzip.compress(GLOVE.encode(), mtime=0)[:-12], "damaged"),
     ],
 )
 def test_a_bad_file_is_refused(tmp_path, content, message):
