@@ -80,7 +80,7 @@ def our_steps(
 ) -> tuple[Step, Step]:
     """The clipped sum of these sentences' gradients, and the plain one in the same batches."""
     network = Network(layout, tagset)
-    clipper = UnitClipper(layout, tagset, [[sentence] for sentence in sentences], vocabulary)
+    clipper = UnitClipper(layout, tagset, sentences, [1] * len(sentences), vocabulary)
     network.weights[:] = clipper.network.weights[:] = layout.initial_weights(0)
     features, tags = Features([s.words for s in sentences], vocabulary), tagset.encode(sentences)
 

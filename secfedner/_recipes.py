@@ -1,4 +1,4 @@
-"""The defaults that depend on other settings. All were chosen on CoNLL-2003's dev set."""
+"""The defaults that depend on other settings. Training's were tuned on CoNLL-2003's dev set."""
 
 import math
 from typing import Any

@@ -1,5 +1,6 @@
 """From what was spent to ε, and from ε to a noise level. The analysis is Opacus's."""
 
+import bisect
 import functools
 import logging
 import math
@@ -69,14 +70,12 @@ def calibrate(target: float, delta: float, sample_rate: float, steps: int) -> fl
 def steps_within(limit: float, delta: float, earlier: Sequence[Spend], wanted: Spend) -> int:
     """The most of the wanted steps that keep the total ε within `limit`."""
 
-    def fits(steps: int) -> bool:
-        return epsilon([*earlier, wanted._replace(steps=steps)], delta) <= limit
+    def total(steps: int) -> float:
+        return epsilon([*earlier, wanted._replace(steps=steps)], delta)
 
-    most, too_many = (wanted.steps, 0) if fits(wanted.steps) else (0, wanted.steps)
-    while too_many - most > 1:
-        middle = (most + too_many) // 2
-        most, too_many = (middle, too_many) if fits(middle) else (most, middle)
-    return most
+    if total(wanted.steps) <= limit:
+        return wanted.steps
+    return bisect.bisect_right(range(1, wanted.steps), limit, key=total)
 
 
 @functools.lru_cache(maxsize=256)

@@ -1,6 +1,7 @@
 """One run's allowance of private steps: what its plan allows, within the data set's limit."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from secfedner.plan import Plan
 _MARKS = 10
 # Another CPU or release of the accountant may bound the same spend a little differently.
 _DRIFT = 1.005
+_DATASET_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,11 @@ class Account:
     limit: float | None = None
 
     def __post_init__(self) -> None:
-        folder_for(self.dataset, "")
+        # The name becomes a folder's.
+        if self.dataset is not None and not (
+            isinstance(self.dataset, str) and _DATASET_NAME.fullmatch(self.dataset)
+        ):
+            raise InputError("--dataset must be 1 to 63 ASCII letters, digits, dots, - or _.")
         if self.limit is not None and (
             type(self.limit) not in (int, float) or not 0 < self.limit < math.inf
         ):

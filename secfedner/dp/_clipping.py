@@ -40,16 +40,17 @@ class UnitClipper:
         self,
         layout: Layout,
         tagset: Tagset,
-        units: Sequence[Sequence[Sentence]],
+        sentences: Sequence[Sentence],
+        unit_sizes: Sequence[int],
         vocabulary: Vocabulary,
     ) -> None:
+        """The sentences come unit by unit."""
         self.network = Network(layout, tagset, EVEN)
         # None if this machine cannot batch sentences safely. Each then goes by itself.
         self.least_rows = least_safe_rows(layout)
-        sentences = [sentence for unit in units for sentence in unit]
         self._features = Features([sentence.words for sentence in sentences], vocabulary)
         self._tags = tagset.encode(sentences)
-        self._sizes = np.array([len(unit) for unit in units], np.int64)
+        self._sizes = np.array(unit_sizes, np.int64)
         self._firsts = np.cumsum(self._sizes) - self._sizes
 
     def __len__(self) -> int:

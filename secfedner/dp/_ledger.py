@@ -5,7 +5,6 @@ Ledgers live outside the run folder, so that restoring or deleting a run undoes 
 
 import math
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -20,7 +19,6 @@ from secfedner.dp._accounting import Spend
 from secfedner.errors import InputError
 
 _VERSION = 1
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 
 
 class Limit(NamedTuple):
@@ -67,8 +65,6 @@ def folder_for(dataset: str | None, run: str) -> Path:
     root = Path(base or platformdirs.user_data_path("secfedner") / "ledgers").absolute()
     if dataset is None:
         return root / "unnamed" / run
-    if not isinstance(dataset, str) or not _NAME.fullmatch(dataset):
-        raise InputError("--dataset must be 1 to 63 ASCII letters, digits, dots, - or _.")
     # Some file systems ignore case, and a name must mean the same on all of them.
     return root / "datasets" / dataset.lower()
 

@@ -16,6 +16,7 @@ from secfedner.federation._global_step import GlobalModel
 from secfedner.federation._shared_state import SharedState
 from secfedner.federation._updates import PrivateUpdates, WeightedUpdates, updates_for
 from secfedner.model._blueprint import Blueprint, layout_for
+from secfedner.model._weights import Layout
 from secfedner.plan import Plan
 from secfedner.vocab import _census
 from secfedner.vocab._hashing import WordHasher
@@ -112,10 +113,14 @@ class TrainingSite:
 
     def _model(self) -> GlobalModel:
         if self.state.model is None:
-            layout = layout_for(self._plan, self.state.census)
-            weights = layout.initial_weights(self._plan.seed, self._plan.initial_input_scale)
+            weights = self._layout.initial_weights(self._plan.seed, self._plan.initial_input_scale)
             self.state.model = GlobalModel.initial(weights)
         return self.state.model
+
+    @cached_property
+    def _layout(self) -> Layout:
+        """The census, if there is one, has ended before the model is first needed."""
+        return layout_for(self._plan, self.state.census)
 
     @cached_property
     def _updates(self) -> WeightedUpdates | PrivateUpdates:
@@ -150,7 +155,7 @@ class TrainingSite:
             return
         delta = self._updates.mean(outcome.total)
         if plan.global_step == "adam":
-            model.adam_step(delta, plan, layout_for(plan, self.state.census).head)
+            model.adam_step(delta, plan, self._layout.head)
         else:
             model.plain_step(delta)
 

@@ -1,7 +1,6 @@
 """What a site gives to a round's sum, and what the opened sum means, with and without DP."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -67,9 +66,10 @@ class SampledUnits:
     def __init__(
         self, plan: Plan, blueprint: Blueprint, sentences: Sequence[Sentence], sizes: Sequence[int]
     ) -> None:
-        units = [sentences[first:end] for first, end in pairwise(accumulate(sizes, initial=0))]
         tagset = Tagset(blueprint.labels)
-        self._clipper = UnitClipper(blueprint.layout, tagset, units, blueprint.vocabulary())
+        self._clipper = UnitClipper(
+            blueprint.layout, tagset, sentences, sizes, blueprint.vocabulary()
+        )
         self._rate = plan.sample_rate or 0.0
         self.is_slow = plan.dp_unit == "sentence" and self._clipper.least_rows is None
 

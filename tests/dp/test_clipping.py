@@ -21,7 +21,8 @@ MODELS = [("public", 0), ("public", 5), ("hashed", 5), ("hybrid", 5), ("hybrid",
 
 
 def clipper_for(network, units, vocabulary, batched=True):
-    clipper = UnitClipper(network.layout, TAGSET, units, vocabulary)
+    sentences = [sentence for unit in units for sentence in unit]
+    clipper = UnitClipper(network.layout, TAGSET, sentences, list(map(len, units)), vocabulary)
     # Layers this narrow could make the probe turn off the very path that is under test.
     if batched:
         clipper.least_rows = 4
