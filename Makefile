@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+INPUTS := pyproject.toml constraints.txt setup.py $(wildcard secfedner/model/*.[ch])
+
 .PHONY: demo test lint
 
 demo: .venv/.installed
@@ -19,10 +21,10 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 
-.venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/.installed: $(INPUTS) | $(BIN)/pip
 	$(BIN)/pip install --quiet -c constraints.txt -e .
 	@touch $@
 
-.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/.installed-dev: $(INPUTS) | $(BIN)/pip
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
 	@touch $@ .venv/.installed

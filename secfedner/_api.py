@@ -10,10 +10,12 @@ from secfedner.data._sources import Source
 from secfedner.dp._budget import Account
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._inputs import Sources
+from secfedner.federation._machine import Machine
 from secfedner.federation._result import Result
 from secfedner.federation._run import run_in
 from secfedner.plan import Plan
 from secfedner.report._display import display
+from secfedner.report._page import write_run_page
 
 
 def run(
@@ -29,6 +31,7 @@ def run(
     out: PathLike | None = None,
     resume: bool = False,
     workers: int | None = None,
+    device: str = "cpu",
     progress: bool = False,
 ) -> Result:
     """Train a tagger across sites on this machine, as `secfedner run` does.
@@ -41,9 +44,11 @@ def run(
     """
     folder = RunFolder.choose(None if out is None else Path(out), resume)
     sources = Sources(train, sites, dev, test)
-    account = Account(dataset, epsilon_limit)
+    account, machine = Account(dataset, epsilon_limit), Machine(workers, device)
     vectors_path = None if vectors is None else Path(vectors)
     with display() if progress else nullcontext(Progress()) as shown:
-        return run_in(
-            folder, plan or Plan(), sources, vectors_path, account, resume, workers, shown
+        result = run_in(
+            folder, plan or Plan(), sources, vectors_path, account, resume, machine, shown
         )
+    write_run_page(folder)
+    return result

@@ -7,11 +7,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import platformdirs
+
 from secfedner.errors import InputError, RunError
 
 PathLike = str | os.PathLike[str]
 PARTIAL_SUFFIX = ".partial"
 _RESTORE = "Restore it from a copy, or train again."
+
+
+def cache_folder() -> Path:
+    """It holds public data alone."""
+    base = os.environ.get("SECFEDNER_CACHE") or platformdirs.user_cache_dir("secfedner")
+    return Path(base).absolute()
 
 
 @contextmanager

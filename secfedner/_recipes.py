@@ -6,7 +6,7 @@ from typing import Any
 Settings = dict[str, Any]
 
 LOCAL_TRAINING: Settings = {
-    "local_epochs": 0.15,
+    "local_epochs": 0.13,
     "batch_size": 20,
     "learning_rate": 0.05,
     "max_gradient_norm": 5.0,
@@ -22,13 +22,40 @@ PRIVACY_SETTINGS = (
     "clip_norm",
     "noise_multiplier",
 )
+# No cap on the gradient's norm. `layout_for` and `gather` hold the rest of the paper's protocol.
+_PAPER: Settings = {
+    "vocab": "public",
+    "seed": 1990,
+    "char_filters": 0,
+    "hidden": 100,
+    "initial_input_scale": 1.0,
+    "rounds": 200,
+    "local_epochs": 4.0,
+    "batch_size": 20,
+    "learning_rate": 0.01,
+    "max_gradient_norm": None,
+    "dropout": 0.5,
+    "word_dropout": 0.0,
+    "global_step": "plain",
+}
+# One site sends nothing, so its rounds are cheap, and more of them train a better model.
+_CENTRALISED: Settings = {"rounds": 800, "local_epochs": 0.049, "global_learning_rate": 0.005}
 _CENSUS: Settings = {"census_min_sites": 3, "census_max_words": 100_000, "table_dimension": 48}
 
 
 def defaults(given: Settings) -> Settings:
     vocab = given.get("vocab", "public" if "vectors_digest" in given else "hashed")
     common = {"vocab": vocab} | (_CENSUS if vocab == "census" else {})
-    return common | (_private(common | given) if "epsilon" in given else LOCAL_TRAINING)
+    if "epsilon" in given:
+        recipe = common | _private(common | given)
+    else:
+        recipe = common | LOCAL_TRAINING | (_CENTRALISED if _is_centralised(given) else {})
+    return recipe | _PAPER if "preset" in given else recipe
+
+
+def _is_centralised(given: Settings) -> bool:
+    """Whoever sets the rounds or their length gets the same schedule at any number of sites."""
+    return given.get("clients") == 1 and not given.keys() & {"rounds", "local_epochs"}
 
 
 def _private(given: Settings) -> Settings:
@@ -38,6 +65,7 @@ def _private(given: Settings) -> Settings:
         "dp_unit": "sentence",
         "dp_noise": "shared",
         "clip_norm": 1.0,
+        "rounds": 200,
         "hidden": 32,
         "initial_input_scale": 0.3,
         "char_filters": 0,
@@ -45,10 +73,9 @@ def _private(given: Settings) -> Settings:
         "table_dimension": 4,
         "global_learning_rate": 0.012,
         "global_momentum": 0.5,
-        "head_rate_factor": 3.0,
     }
     if given.get("dp_unit") == "site":
-        return recipe | LOCAL_TRAINING | {"sample_rate": 1.0}
+        return recipe | LOCAL_TRAINING | {"local_epochs": 0.15, "sample_rate": 1.0}
     if "dp_units" in given:
         recipe["sample_rate"] = min(float(f"{16 / math.sqrt(given['dp_units']):.2g}"), 0.12)
     return recipe

@@ -34,6 +34,7 @@ class Plan(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
 
     # A setting added later must be None in older stored plans, so that their digests hold.
+    preset: Literal["paper"] | None = None
     clients: int = Field(8, ge=1, le=MAX_SITES)
     split: Literal["uniform", "skewed"] | None = None
     seed: int = Field(1, ge=0, lt=2**63)
@@ -51,7 +52,7 @@ class Plan(BaseModel):
     hidden: int = Field(100, ge=1, le=2048)
     initial_input_scale: float = Field(1.0, ge=0, le=100)
 
-    rounds: int = Field(200, ge=1, le=10**6)
+    rounds: int = Field(300, ge=1, le=10**6)
     local_epochs: float | None = Field(None, gt=0, le=1000)
     batch_size: int | None = Field(None, ge=1, le=10**6)
     learning_rate: float | None = Field(None, gt=0, le=1000)
@@ -59,9 +60,9 @@ class Plan(BaseModel):
     dropout: float | None = Field(None, ge=0, le=0.95)
     word_dropout: float | None = Field(None, ge=0)
     global_step: Literal["adam", "plain"] = "adam"
-    global_learning_rate: float = Field(0.01, gt=0, le=10)
+    global_learning_rate: float = Field(0.009, gt=0, le=10)
     global_momentum: float = Field(0.9, ge=0, le=0.999)
-    head_rate_factor: float = Field(1.0, gt=0, le=100)
+    head_rate_factor: float = Field(3.0, gt=0, le=100)
 
     secure_agg: bool = True
     max_dropouts: int = Field(0, ge=0)
@@ -111,6 +112,16 @@ class Plan(BaseModel):
             return cls(**settings)
         except InputError as error:
             raise InputError(f"{path}{' and the flags' * bool(flags)}: {error}") from None
+
+    @classmethod
+    def _settings_in(cls, path: Path) -> dict[str, Any]:
+        """A file's settings, each checked by itself, for flags that are yet to join them."""
+        settings = _read_toml(path)
+        try:
+            BaseModel.__init__(cls.__new__(cls), **settings)
+        except ValidationError as error:
+            raise InputError(f"{path}: {_explain(error)}") from None
+        return settings
 
     @property
     def _uses_vectors(self) -> bool:
@@ -163,7 +174,7 @@ class Plan(BaseModel):
                 "The census shows which words the sites use, with no noise, so it would void "
                 "the ε guarantee. Use --vocab public or hashed."
             )
-        local = [name for name in _recipes.LOCAL_TRAINING if name in self._given]
+        local = [name for name in (*_recipes.LOCAL_TRAINING, "preset") if name in self._given]
         if self._samples_units and local:
             reason = (
                 "with several local steps, the later ones would see a model that carries only "

@@ -10,13 +10,17 @@ from pathlib import Path
 import pytest
 
 from secfedner import InputError, Plan, Tagger, read, run
+from secfedner.compare._request import Request
+from secfedner.compare._runner import compare_in
+from secfedner.federation._machine import Machine
 
+FIXTURES = Path(__file__).parent / "fixtures"
 pytestmark = pytest.mark.filterwarnings("ignore:There are only")
 
 
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
-    folder = shutil.copytree(Path(__file__).parent / "fixtures/v1", tmp_path / "v1")
+    folder = shutil.copytree(FIXTURES / "v1", tmp_path / "v1")
     monkeypatch.setenv("SECFEDNER_LEDGERS", str(folder / "ledgers"))
     monkeypatch.chdir(folder)
     return read("notes.conll")
@@ -49,3 +53,22 @@ def test_a_version_1_private_run_goes_on_and_its_ledgers_limit_holds(stored):
     plan = Plan(clients=3, rounds=1, epsilon=4.0, dp_unit="subject", sample_rate=1.0)
     with pytest.raises(InputError, match=r"its limit of ε ≤ 4\.5 "):
         run(plan, train=stored, dataset="notes", out="again")
+
+
+def test_a_version_1_run_gets_its_report_when_it_is_opened(stored):
+    run(out="finished", resume=True, train=stored, test=stored)
+    assert "100.00 <small>100.0 to 100.0" in Path("finished/report.html").read_text("utf-8")
+
+
+def test_a_version_2_model_of_the_papers_network_tags_as_it_did(stored):
+    tagger = Tagger.load(FIXTURES / "v2/paper-model", vectors="vectors.txt")
+    assert tagger.evaluate(stored).f1 == 1
+
+
+def test_a_version_1_comparison_opens_with_its_runs_and_their_analyses(stored):
+    folder = shutil.copytree(FIXTURES / "v2/comparison", Path("comparison"))
+    table = json.loads((folder / "comparison.json").read_text())
+    (analysis,) = folder.glob("*/analysis.json")
+    before = analysis.read_bytes()
+    assert compare_in(folder, Request(), None, True, Machine(1)).json == table
+    assert analysis.read_bytes() == before and len(list(folder.glob("*/plan.toml"))) == 1

@@ -5,9 +5,11 @@ import codecs
 import io
 import os
 import sys
+from collections.abc import Callable
+from typing import Any
 
 import secfedner
-from secfedner.cli import _run, _tag
+from secfedner.cli import _compare, _data, _run, _tag
 from secfedner.errors import InputError, SecfednerError, _describe_bug
 
 _SPELLINGS = {"ε": "epsilon", "δ": "delta", "≤": "<=", "±": "+/-"}
@@ -22,23 +24,36 @@ def _parse(words: list[str]) -> argparse.Namespace:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {secfedner.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for command, add_options in (
-        (_run.run, _run.add_options),
-        (_tag.tag, _tag.add_tag_options),
-        (_tag.evaluate, _tag.add_evaluate_options),
-    ):
-        # An abbreviation that works today would break when a later release adds a flag.
-        options = commands.add_parser(
-            command.__name__, help=command.__doc__, description=command.__doc__, allow_abbrev=False
-        )
-        options.set_defaults(command=command)
-        add_options(options)
-    if words and words[0] in commands.choices:
-        # Only a command's own parser can take flags between its paths.
-        return commands.choices[words[0]].parse_intermixed_args(words[1:])
+    parsers: dict[tuple[str, ...], argparse.ArgumentParser] = {
+        ("run",): _add(commands, _run.run, _run.add_options),
+        ("compare",): _add(commands, _compare.compare, _compare.add_options),
+        ("tag",): _add(commands, _tag.tag, _tag.add_tag_options),
+        ("evaluate",): _add(commands, _tag.evaluate, _tag.add_evaluate_options),
+    }
+    data = commands.add_parser("data", help="Get public data.", allow_abbrev=False)
+    data_commands = data.add_subparsers(title="commands", metavar="COMMAND")
+    parsers["data", "get"] = _add(data_commands, _data.get, _data.add_get_options)
+    for names, own_parser in parsers.items():
+        if tuple(words[: len(names)]) == names:
+            # Only a command's own parser can take flags between its paths.
+            return own_parser.parse_intermixed_args(words[len(names) :])
     parser.parse_args(words)
-    parser.print_help(sys.stderr)
+    (data if words == ["data"] else parser).print_help(sys.stderr)
     sys.exit(2)
+
+
+def _add(
+    commands: Any,
+    command: Callable[[argparse.Namespace], None],
+    add_options: Callable[[argparse.ArgumentParser], None],
+) -> argparse.ArgumentParser:
+    # An abbreviation that works today would break when a later release adds a flag.
+    parser: argparse.ArgumentParser = commands.add_parser(
+        command.__name__, help=command.__doc__, description=command.__doc__, allow_abbrev=False
+    )
+    parser.set_defaults(command=command)
+    add_options(parser)
+    return parser
 
 
 def _spell_out(error: UnicodeError) -> tuple[str, int]:

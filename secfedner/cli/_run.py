@@ -4,7 +4,9 @@ import json
 import shlex
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 # Each row is a flag, its value's name and type, and its help. A flag that names a setting of the
 # plan sets it, and the plan checks the value.
@@ -17,13 +19,19 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
     ],
     "vocabulary": [
         ("--vocab", "MODE", str, "hashed (default), public (default with vectors), hybrid, census"),
-        ("--vectors", "FILE", Path, "public GloVe or word2vec text: plain, gzip or zip"),
+        ("--vectors", "FILE", Path, "GloVe or word2vec text (plain, gzip, zip), or: glove"),
         ("--census-min-sites", "K", int, "sites that must use a word of the census (default 3)"),
         ("--census-max-words", "N", int, "a bound on all sites' distinct words (default 100000)"),
     ],
     "training": [
-        ("--rounds", "R", int, "sums of updates (default 200)"),
-        ("--local-epochs", "E", float, "passes over a site's data in one round (default 0.15)"),
+        (
+            "--preset",
+            "NAME",
+            str,
+            "paper: its network and protocol, which trains on --dev too",
+        ),
+        ("--rounds", "R", int, "sums of updates (default 300)"),
+        ("--local-epochs", "E", float, "passes over a site's data in one round (default 0.13)"),
         ("--batch-size", "B", int, "sentences in a local step (default 20)"),
         ("--learning-rate", "RATE", float, "for local SGD (default 0.05)"),
         ("--global-step", "KIND", str, "adam (default), or plain for plain FedAvg"),
@@ -48,11 +56,22 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
         ("--plan", "FILE", Path, "settings in TOML, which flags override"),
         ("--out", "DIR", Path, "the run folder (default: a new one under runs/)"),
         ("--workers", "W", int, "processes that train (default: one for each core)"),
+        ("--device", "D", str, "cpu (default), cuda or cuda:N, for local training"),
     ],
 }
 
 
 def add_options(parser: ArgumentParser) -> None:
+    groups = add_shared_options(parser, lambda _, kind: kind, {})
+    groups["privacy"].add_argument(
+        "--secure-agg", action=BooleanOptionalAction, help="mask every update (default: on)"
+    )
+
+
+def add_shared_options(
+    parser: ArgumentParser, type_of: Callable[[str, type], Any], own_help: dict[str, str]
+) -> dict[str, Any]:
+    """Add what `compare` takes too, and return the groups by title."""
     parser.usage = "%(prog)s [--train PATH... | --site PATH...] [options]"
     groups = {title: parser.add_argument_group(title) for title in _OPTIONS}
     for flag, help in (
@@ -62,17 +81,21 @@ def add_options(parser: ArgumentParser) -> None:
         groups["data"].add_argument(
             flag, metavar="PATH", type=Path, nargs="+", action="extend", help=help
         )
-    groups["privacy"].add_argument(
-        "--secure-agg", action=BooleanOptionalAction, help="mask every update (default: on)"
-    )
     for title, options in _OPTIONS.items():
         for flag, metavar, kind, help in options:
-            groups[title].add_argument(flag, metavar=metavar, type=kind, help=help)
+            groups[title].add_argument(
+                flag, metavar=metavar, type=type_of(flag, kind), help=own_help.get(flag, help)
+            )
     for flag, help in (
         ("--resume", "go on with the run in --out, or with the newest one under runs/"),
         ("--json", "print one JSON object to stdout, and nothing else"),
     ):
-        groups["running"].add_argument(flag, action="store_true", help=help)
+        groups["running"].add_argument(flag, action="store_true", help=own_help.get(flag, help))
+    return groups
+
+
+def say_stopped(again: str | None) -> None:
+    print(f"Stopped. Go on with: {again}" if again else "Stopped.", file=sys.stderr)
 
 
 def run(arguments: Namespace) -> None:
@@ -99,11 +122,12 @@ def run(arguments: Namespace) -> None:
             out=folder.path,
             resume=arguments.resume,
             workers=arguments.workers,
+            device=arguments.device or "cpu",
             progress=True,
         )
     except KeyboardInterrupt:
         again = f"secfedner run --resume --out {shlex.quote(str(folder.path))}"
-        print(f"Stopped. Go on with: {again}" if folder.has_run else "Stopped.", file=sys.stderr)
+        say_stopped(again if folder.has_run else None)
         raise
     if arguments.json:
         print(json.dumps(result._json()))

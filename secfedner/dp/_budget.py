@@ -44,7 +44,7 @@ class Account:
 @contextmanager
 def budget_for(plan: Plan, account: Account, progress: Progress) -> Iterator["Budget | None"]:
     """None for a plan without differential privacy."""
-    _check_account(plan, account)
+    check_account(plan, account)
     if plan.epsilon is None:
         yield None
         return
@@ -52,7 +52,7 @@ def budget_for(plan: Plan, account: Account, progress: Progress) -> Iterator["Bu
         yield Budget(plan, account, ledgers, progress)
 
 
-def _check_account(plan: Plan, account: Account) -> None:
+def check_account(plan: Plan, account: Account) -> None:
     if plan.epsilon is None and account != Account():
         raise InputError(
             "--dataset and --epsilon-limit keep account of ε, and a run without differential "
@@ -154,6 +154,9 @@ class Budget:
         """Put one step on the site's disk. Call it before that step's first message leaves."""
         self._ledgers.charge(self._run, site)
 
+    def spent(self) -> float:
+        return self._epsilon(self._steps())
+
     def so_far(self) -> str:
         stride = math.ceil(self._allowed / _MARKS) or 1
         mark = min(math.ceil(self._steps() / stride) * stride, self._allowed)
@@ -163,7 +166,7 @@ class Budget:
         plan, name = self._plan, self._account.dataset
         total = _accounting.epsilon(list(self._ledgers.spends().values()), self._delta)
         return {
-            "epsilon": self._epsilon(self._steps()),
+            "epsilon": self.spent(),
             "delta": plan.delta,
             "unit": plan.dp_unit,
             "noise_multiplier": plan.noise_multiplier,

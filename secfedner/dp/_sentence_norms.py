@@ -11,7 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from secfedner.model._network import Network, Signals, add_rows
+from secfedner.model._characters import add_rows
+from secfedner.model._network import Network, Signals
 from secfedner.model._packing import Packing
 
 # Terms that cancel leave float32 errors in proportion to their own size, not to the result's.
@@ -142,8 +143,8 @@ def _characters(network: Network, signals: Signals) -> Tensor:
     counts = np.diff(batch.window_offsets, append=len(batch.windows))
     sentences = np.repeat(batch.packing.sentence, counts)
     windows = _Grid.by_owner(sentences, batch.packing.count)
-    at_responses, at_embedded = network.character_signals(signals)
-    inputs, gradients = windows.padded(signals.trace.window_inputs), windows.masked(at_responses)
+    window_inputs, at_responses, at_embedded = network.character_signals(signals)
+    inputs, gradients = windows.padded(window_inputs), windows.masked(at_responses)
     filters = torch.bmm(inputs.transpose(1, 2), gradients).square().sum(dim=(1, 2))
     mass = (inputs.square().sum(dim=2) * gradients.square().sum(dim=2)).sqrt().sum(dim=1)
     embedding = _looked_up(batch.windows, at_embedded, sentences, windows.count)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,38 @@ from secfedner.plan import Plan
 
 _VERSION = 1
 _DEFAULT_PARENT = Path("runs")
+_MARKER = ".secfedner-run"
+
+
+def choose_path(out: Path | None, resume: bool, marker: str, prefix: str = "") -> Path:
+    """Without `out`: the newest marked folder under runs/ when resuming, or else a new one."""
+    if out is not None:
+        return out
+    earlier = list(_DEFAULT_PARENT.glob(f"*/{marker}")) if resume else []
+    if earlier:
+        return max(earlier, key=lambda found: found.stat().st_mtime_ns).parent
+    stamp = prefix + datetime.now().strftime("%Y%m%d-%H%M%S")
+    path, attempt = _DEFAULT_PARENT / stamp, 1
+    while path.exists():
+        attempt += 1
+        path = _DEFAULT_PARENT / f"{stamp}-{attempt}"
+    return path
+
+
+@contextmanager
+def locked_folder(path: Path, marker: str) -> Iterator[None]:
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (path / marker).touch()
+        held = FileLock(path / ".lock", timeout=0).acquire()
+    except Timeout:
+        raise InputError(f"{path} is in use by another run. Wait for it to end.") from None
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot write here ({error.strerror}). Choose another --out."
+        ) from None
+    with held:
+        yield
 
 
 class RunFolder:
@@ -34,25 +66,16 @@ class RunFolder:
         self.path = path
         self.plan_path = path / "plan.toml"
         self.result_path = path / "result.json"
+        self.analysis_path = path / "analysis.json"
+        self.report_path = path / "report.html"
         self.model_path = path / "model"
         self._inputs_path = path / "inputs.json"
         self._checkpoint_path = path / "checkpoint.safetensors"
-        self._marker = path / ".secfedner-run"
+        self._marker = path / _MARKER
 
     @classmethod
     def choose(cls, out: Path | None, resume: bool) -> "RunFolder":
-        """Without `out`: the newest folder under runs/ when resuming, or else a new one there."""
-        if out is not None:
-            return cls(out)
-        earlier = list(_DEFAULT_PARENT.glob("*/.secfedner-run")) if resume else []
-        if earlier:
-            return cls(max(earlier, key=lambda marker: marker.stat().st_mtime_ns).parent)
-        stamp = datetime.now().strftime("%Y%m%d-%H%M%S")
-        path, attempt = _DEFAULT_PARENT / stamp, 1
-        while path.exists():
-            attempt += 1
-            path = _DEFAULT_PARENT / f"{stamp}-{attempt}"
-        return cls(path)
+        return cls(choose_path(out, resume, _MARKER))
 
     @property
     def has_run(self) -> bool:
@@ -74,20 +97,8 @@ class RunFolder:
                 return
         raise InputError(f"{self.path} is not an empty folder. Choose another one with --out.")
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        try:
-            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._marker.touch()
-            held = FileLock(self.path / ".lock", timeout=0).acquire()
-        except Timeout:
-            raise InputError(f"{self.path} is in use by another run. Wait for it to end.") from None
-        except OSError as error:
-            raise InputError(
-                f"{self.path}: cannot write here ({error.strerror}). Choose another --out."
-            ) from None
-        with held:
-            yield
+    def locked(self) -> AbstractContextManager[None]:
+        return locked_folder(self.path, _MARKER)
 
     def set_up(self, plan: Plan, inputs: dict[str, Any], identities: dict[str, bytes]) -> None:
         for name, identity in identities.items():

@@ -47,6 +47,7 @@ class Host:
         state: bytes,
         unit_sizes: list[int],
         private_steps: int,
+        device: str,
     ) -> Any:
         plan = Plan(**settings)
         # One mapping serves all of this process's sites.
@@ -62,5 +63,6 @@ class Host:
             SharedState.from_arrays(safetensors.numpy.load(state)),
             unit_sizes,
             private_steps,
+            device,
         )
         return self._sites[name].hello()

@@ -16,7 +16,7 @@ from secfedner.data._units import units_of
 from secfedner.errors import InputError
 from secfedner.plan import Plan
 
-_DEMO_SITES = 4
+DEMO_SITES = 4
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Sources:
     sites: Sequence[Source] | None = None
     dev: Source | None = None
     test: Source | None = None
+    synthetic: bool = False  # the data is given, but comes from the demo corpus
 
     def __post_init__(self) -> None:
         if self.train is not None and self.sites is not None:
@@ -76,8 +77,13 @@ class Corpus:
         """To notice changed data on resuming. They stay in the run folder, beside the keys."""
         parts = {"training": self.sites, "dev": [self.dev], "test": [self.test]}
         units = hashlib.sha256(json.dumps(self.unit_sizes).encode()).hexdigest()
-        digests = {name: _digest(groups) for name, groups in parts.items()}
+        digests = {name: digest_of(groups) for name, groups in parts.items()}
         return digests | {"training": f"{digests['training']}-{units}"}
+
+
+def site_names(count: int) -> list[str]:
+    """They sort in the sites' order."""
+    return [f"site-{number:0{len(str(count))}}" for number in range(1, count + 1)]
 
 
 def gather(sources: Sources, plan: Plan) -> tuple[Corpus, Plan]:
@@ -87,7 +93,14 @@ def gather(sources: Sources, plan: Plan) -> tuple[Corpus, Plan]:
     if sources.train is not None:
         plan = plan.replace(clients=plan.clients, split=plan.split or "uniform")
         groups = [load(sources.train)]
+        if plan.preset and dev:
+            groups, dev = [groups[0] + dev], None
     elif sources.sites is not None:
+        if plan.preset and dev:
+            raise InputError(
+                "--preset paper trains on the dev set too, and with --site no site owns it. "
+                "Give it as --test, or leave it out."
+            )
         if plan._given.get("clients", len(sources.sites)) != len(sources.sites) or plan.split:
             raise InputError("With --site, each path is one site. Leave out --clients and --split.")
         plan = plan.replace(clients=len(sources.sites))
@@ -95,7 +108,7 @@ def gather(sources: Sources, plan: Plan) -> tuple[Corpus, Plan]:
     else:
         if dev or test:
             raise InputError("There is held-out data but none to train on. Add --train or --site.")
-        plan = plan.replace(clients=plan._given.get("clients", _DEMO_SITES))
+        plan = plan.replace(clients=plan._given.get("clients", DEMO_SITES))
         demo = _demo.generate(plan.clients)
         groups, dev, test = demo.sites, demo.dev, demo.test
 
@@ -105,7 +118,7 @@ def gather(sources: Sources, plan: Plan) -> tuple[Corpus, Plan]:
         sites,
         sentences_of(dev or ()),
         sentences_of(test or ()),
-        sources.is_demo,
+        sources.is_demo or sources.synthetic,
         unit_sizes,
         sum(count > 1 for count in subjects.values()),
         sum(map(len, groups)) - len({document.text for group in groups for document in group}),
@@ -143,7 +156,7 @@ def _labels(training: list[Sentence], plan: Plan) -> tuple[str, ...]:
     return plan.labels or found
 
 
-def _digest(groups: list[list[Sentence]]) -> str:
+def digest_of(groups: list[list[Sentence]]) -> str:
     hasher = hashlib.sha256()
     for group in groups:
         hasher.update(json.dumps([(s.words, s.spans) for s in group]).encode())

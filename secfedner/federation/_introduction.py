@@ -3,12 +3,13 @@
 from secfedner._progress import Progress
 from secfedner.dp._statement import statement
 from secfedner.federation._folder import RunFolder
+from secfedner.federation._machine import Machine
 from secfedner.federation._preparation import Job
 
 _FEW_UNITS = 1000
 
 
-def introduce(job: Job, folder: RunFolder, progress: Progress) -> None:
+def introduce(job: Job, folder: RunFolder, machine: Machine, progress: Progress) -> None:
     plan, corpus = job.plan, job.corpus
     if corpus.synthetic:
         progress.notice("No data was given, so this run uses the synthetic demo corpus.")
@@ -20,6 +21,11 @@ def introduce(job: Job, folder: RunFolder, progress: Progress) -> None:
     )
     if not corpus.dev and not corpus.test:
         progress.notice("There is no held-out data, so nothing is scored. Add --dev or --test.")
+    if plan._samples_units and machine.device != "cpu":
+        progress.warn(
+            f"Each {plan.dp_unit} is clipped on the CPU, not on {machine.device}: the privacy "
+            "guarantee depends on how the arithmetic rounds, and that is checked only there."
+        )
     if plan.epsilon is not None:
         _introduce_privacy(job, progress)
 

@@ -17,15 +17,11 @@ Answers = Iterator[tuple[str, Any]]
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class Pool:
     """With one worker, the sites live in this process."""
 
-    def __init__(self, sizes: dict[str, int], workers: int | None) -> None:
-        workers = min(workers or _usable_cores(), len(sizes))
+    def __init__(self, sizes: dict[str, int], workers: int) -> None:
+        workers = min(workers, len(sizes))
         self._local = Host() if workers == 1 else None
         self._count = 0 if self._local else workers
         self._processes: list[subprocess.Popen[bytes]] = []

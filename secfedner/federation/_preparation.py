@@ -10,11 +10,12 @@ from secfedner.dp._mechanism import Mechanism
 from secfedner.errors import InputError
 from secfedner.federation import _schedule
 from secfedner.federation._folder import RunFolder
-from secfedner.federation._inputs import Corpus, Sources, gather
+from secfedner.federation._inputs import Corpus, Sources, gather, site_names
 from secfedner.model._blueprint import layout_for
 from secfedner.plan import Plan
 from secfedner.secagg import Identity
 from secfedner.secagg._terms import MAX_LENGTH
+from secfedner.vocab import _glove
 from secfedner.vocab._vectors import Vectors, find_vectors, open_vectors
 
 
@@ -36,8 +37,7 @@ def new_job(
     inferred = tuple(name for name in facts if getattr(plan, name) is None)
     corpus, plan = gather(sources, plan)
     vectors = _vectors_for(plan, vectors_path, progress)
-    width = len(str(plan.clients))
-    identities = {f"site-{number:0{width}}": Identity() for number in range(1, plan.clients + 1)}
+    identities = {name: Identity() for name in site_names(plan.clients)}
     plan = plan.replace(
         vectors_digest=vectors and vectors.digest,
         vectors_dimension=vectors and vectors.dimension,
@@ -116,6 +116,6 @@ def _vectors_for(plan: Plan, path: Path | None, progress: Progress) -> Vectors |
     if path is None and plan._uses_vectors:
         raise InputError(
             f"--vocab {plan.vocab} needs public word vectors. Give a GloVe or word2vec text file "
-            "with --vectors, or use --vocab hashed."
+            f"with --vectors, or use --vocab hashed. For --vectors glove, first run: {_glove.GET}"
         )
     return open_vectors(path, progress) if path else None

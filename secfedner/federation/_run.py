@@ -6,12 +6,16 @@ from secfedner._files import write_json
 from secfedner._progress import Progress
 from secfedner.dp._budget import Account, Budget, budget_for
 from secfedner.errors import InputError
+from secfedner.federation._analysis import Analysis, count_entities
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._inputs import Sources
 from secfedner.federation._introduction import introduce
+from secfedner.federation._machine import Machine
 from secfedner.federation._preparation import Job, new_job, resumed_job
 from secfedner.federation._result import Result
+from secfedner.model._scoring import Intervals, bootstrap
 from secfedner.plan import Plan
+from secfedner.vocab import _glove
 
 
 def run_in(
@@ -21,13 +25,11 @@ def run_in(
     vectors: Path | None,
     account: Account,
     resume: bool,
-    workers: int | None,
+    machine: Machine,
     progress: Progress,
 ) -> Result:
     """Bad input is refused before anything is written."""
-    if workers is not None and (type(workers) is not int or workers < 1):
-        raise InputError("--workers must be a whole number, 1 or more.")
-    identities = None
+    identities, vectors = None, _glove.resolve(vectors)
     if resume and folder.has_run:
         job = resumed_job(folder, plan, sources, vectors, account, progress)
     else:
@@ -48,14 +50,32 @@ def run_in(
                 _set_up(folder, job, sources, identities, budget)
             if folder.result_path.exists():
                 progress.notice(f"{folder.path} is already finished.")
-                return Result._load(folder.result_path)
-            introduce(job, folder, progress)
-            # The simulation imports torch, which a refusal should not wait for.
-            from secfedner.federation._simulation import simulate
+                result = Result._load(folder.result_path)
+            else:
+                introduce(job, folder, machine, progress)
+                # The simulation imports torch, which a refusal should not wait for.
+                from secfedner.federation._simulation import simulate
 
-            result = simulate(job, folder, budget, workers, progress)
-            write_json(folder.result_path, result._json())
+                result = simulate(job, folder, budget, machine, progress)
+                write_json(folder.result_path, result._json())
+            if not folder.analysis_path.exists():
+                _analyse(job, folder).save(folder.analysis_path)
             return result
+
+
+def _analyse(job: Job, folder: RunFolder) -> Analysis:
+    """The counts pool the sites' text, and have no noise. Real sites and private runs get none."""
+    from secfedner.model._tagger import Tagger
+
+    plan, corpus = job.plan, job.corpus
+    overall, by_type = None, dict[str, Intervals]()
+    if held_out := corpus.test or corpus.dev:
+        tagger = Tagger._load(folder.model_path, None, Progress())
+        overall, by_type = bootstrap(held_out, tagger._predict([s.words for s in held_out]))
+    is_simulated = plan.split is not None or corpus.synthetic
+    may_count = is_simulated and plan.epsilon is None and plan.clients > 1
+    split = count_entities(corpus.sites, plan.labels or ()) if may_count else None
+    return Analysis(overall, by_type, split)
 
 
 def _set_up(

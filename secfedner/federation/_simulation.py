@@ -16,6 +16,7 @@ from secfedner.federation._exchange import Exchange, simulated_dropouts
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._global_step import GlobalModel
 from secfedner.federation._host import plain_sentences
+from secfedner.federation._machine import Machine
 from secfedner.federation._pool import Answers, Pool
 from secfedner.federation._preparation import Job
 from secfedner.federation._result import Result
@@ -42,11 +43,11 @@ class _Record:
 
 
 def simulate(
-    job: Job, folder: RunFolder, budget: Budget | None, workers: int | None, progress: Progress
+    job: Job, folder: RunFolder, budget: Budget | None, machine: Machine, progress: Progress
 ) -> Result:
     sizes = dict(zip(sorted(job.plan.roster or ()), map(len, job.corpus.sites), strict=True))
-    with Pool(sizes, workers) as pool:
-        return _Simulation(job, folder, budget, pool, sizes, progress).run()
+    with Pool(sizes, machine.processes) as pool:
+        return _Simulation(job, folder, budget, pool, sizes, progress).run(machine.device)
 
 
 class _Simulation:
@@ -73,12 +74,12 @@ class _Simulation:
         self._exchange = Exchange(self._coordinator, pool, folder, budget, progress)
         self._exchange.bytes_sent = self._record.bytes_sent
 
-    def run(self) -> Result:
+    def run(self, device: str) -> Result:
         if self._budget:
             self._budget.require_record(self._record.charged)
             self._budget.introduce(self._progress)
         self._report()
-        self._exchange.finish(self._start_sites())
+        self._exchange.finish(self._start_sites(device))
         if self._plan.epsilon is None and not self._state.total_size:
             self._take_first_sums()
         key = self._ask("vocabulary_key")
@@ -104,7 +105,7 @@ class _Simulation:
         )
         return self._result(model)
 
-    def _start_sites(self) -> Answers:
+    def _start_sites(self, device: str) -> Answers:
         folder, settings = self._folder, self._plan.model_dump()
         state = safetensors.numpy.save(self._state.arrays())
         corpus = self._job.corpus
@@ -113,7 +114,15 @@ class _Simulation:
         ):
             secrets = folder.identity(name), folder.memory(name)
             steps = self._budget.steps_left(name) if self._budget else 0
-            arguments = [settings, *secrets, plain_sentences(sentences), state, units, steps]
+            arguments = [
+                settings,
+                *secrets,
+                plain_sentences(sentences),
+                state,
+                units,
+                steps,
+                device,
+            ]
             yield from self._pool.call([("start", [name], arguments)])
 
     def _take_first_sums(self) -> None:
@@ -172,7 +181,10 @@ class _Simulation:
         if self._watcher and model and (is_due or self._is_over()) and is_new:
             f1 = self._watcher.scores(model.weights).f1
             on = "dev" if self._job.corpus.dev else "test"
-            record.history.append({"round": done, "epochs": self._epochs(), "f1": f1, "on": on})
+            entry = {"round": done, "epochs": self._epochs(), "f1": f1, "on": on}
+            record.history.append(
+                entry | ({"epsilon": self._budget.spent()} if self._budget else {})
+            )
         record.seconds = time.monotonic() - self._began
         record.bytes_sent = self._exchange.bytes_sent
         record.charged = self._budget.charged() if self._budget else {}

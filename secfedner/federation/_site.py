@@ -47,6 +47,7 @@ class TrainingSite:
         state: SharedState,
         unit_sizes: Sequence[int] = (),
         private_steps: int = 0,
+        device: str = "cpu",
     ) -> None:
         """Under DP, the sentences come unit by unit, and the ledger allows `private_steps`."""
         self.state = state
@@ -58,6 +59,7 @@ class TrainingSite:
         self._on_outcome: Callable[[secagg.Step], None] | None = None
         self._unit_sizes = unit_sizes
         self._private_steps = private_steps
+        self._device = device
 
     def hello(self) -> Reply:
         return self._reply(self._protocol.hello())
@@ -128,7 +130,13 @@ class TrainingSite:
         blueprint = Blueprint.of(plan, self._vectors, self.vocabulary_key(), state.census)
         index = sorted(plan.roster or ()).index(self._name)
         return updates_for(
-            plan, blueprint, index, self._sentences, self._unit_sizes, state.total_size
+            plan,
+            blueprint,
+            index,
+            self._sentences,
+            self._unit_sizes,
+            state.total_size,
+            self._device,
         )
 
     def _begin_round(self, vector: _quantise.Integers | None) -> Reply:

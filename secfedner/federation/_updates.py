@@ -12,8 +12,8 @@ from secfedner.federation import _quantise
 from secfedner.federation._global_step import GlobalModel
 from secfedner.federation._quantise import Integers
 from secfedner.model._blueprint import Blueprint
+from secfedner.model._device import DeviceNetwork
 from secfedner.model._network import Network
-from secfedner.model._tagset import Tagset
 from secfedner.model._training import Recipe, Trainer
 from secfedner.model._weights import Weights
 from secfedner.plan import Plan
@@ -24,10 +24,16 @@ Update = tuple[Integers, str | None]
 
 class LocalTraining:
     def __init__(
-        self, plan: Plan, blueprint: Blueprint, sentences: Sequence[Sentence], site: int
+        self,
+        plan: Plan,
+        blueprint: Blueprint,
+        sentences: Sequence[Sentence],
+        site: int,
+        device: str,
     ) -> None:
         recipe = Recipe(**plan.model_dump(include=set(Recipe.__annotations__)))
-        network, seed = Network(blueprint.layout, Tagset(blueprint.labels)), (plan.seed, site)
+        shape, seed = (blueprint.layout, blueprint.tagset()), (plan.seed, site)
+        network = Network(*shape) if device == "cpu" else DeviceNetwork(*shape, device)
         self._trainer = Trainer(network, sentences, blueprint.vocabulary(), recipe, seed)
 
     def delta(self, model: GlobalModel) -> Weights:
@@ -66,9 +72,8 @@ class SampledUnits:
     def __init__(
         self, plan: Plan, blueprint: Blueprint, sentences: Sequence[Sentence], sizes: Sequence[int]
     ) -> None:
-        tagset = Tagset(blueprint.labels)
         self._clipper = UnitClipper(
-            blueprint.layout, tagset, sentences, sizes, blueprint.vocabulary()
+            blueprint.layout, blueprint.tagset(), sentences, sizes, blueprint.vocabulary()
         )
         self._rate = plan.sample_rate or 0.0
         self.is_slow = plan.dp_unit == "sentence" and self._clipper.least_rows is None
@@ -122,11 +127,15 @@ def updates_for(
     sentences: Sequence[Sentence],
     unit_sizes: Sequence[int],
     total_size: int,
+    device: str,
 ) -> WeightedUpdates | PrivateUpdates:
-    if plan.epsilon is None:
-        training = LocalTraining(plan, blueprint, sentences, site)
-        return WeightedUpdates(training, len(sentences), total_size)
-    mechanism = Mechanism.of(plan, blueprint.layout.size)
+    """Sampled units stay on the CPU, where a sentence's bits are known not to depend on others."""
+    units: SampledUnits | WholeSite
     if plan._samples_units:
-        return PrivateUpdates(mechanism, SampledUnits(plan, blueprint, sentences, unit_sizes))
-    return PrivateUpdates(mechanism, WholeSite(LocalTraining(plan, blueprint, sentences, site)))
+        units = SampledUnits(plan, blueprint, sentences, unit_sizes)
+    else:
+        training = LocalTraining(plan, blueprint, sentences, site, device)
+        if plan.epsilon is None:
+            return WeightedUpdates(training, len(sentences), total_size)
+        units = WholeSite(training)
+    return PrivateUpdates(Mechanism.of(plan, blueprint.layout.size), units)

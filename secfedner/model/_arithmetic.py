@@ -1,17 +1,28 @@
-"""The two operations that are fastest in a form whose rounding depends on the batch's shape."""
+"""Ways to run the network's inner loops. They differ in speed and in rounding alone.
+
+FAST is for training and tagging. EVEN is for clipping: it gives each row the same bits, wherever
+the row stands and however many there are.
+"""
 
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from torch import Tensor
+
+from secfedner.model import _characters, _crf, _lstm
+from secfedner.model._batch import Words
+from secfedner.model._packing import Packing
 
 
 class Arithmetic(NamedTuple):
-    sigmoid: Callable[[Tensor], object]  # in place
-    product: Callable[..., NDArray[np.float64]]  # of two matrices, with an optional `out`
+    encode_characters: Callable[[Tensor, Tensor, Words], tuple[Tensor, Tensor]]
+    character_gradients: Callable[[Tensor, Tensor, Words, Tensor, Tensor], tuple[Tensor, Tensor]]
+    lstm_forward: Callable[[Tensor, Tensor, Tensor, Packing], _lstm.LstmTrace]
+    lstm_backward: Callable[[Tensor, _lstm.LstmTrace, Tensor, Packing], Tensor]
+    crf_passes: _crf.RunPasses
+    add_best_paths: _crf.AddPaths
 
 
 def _even_sigmoid(values: Tensor) -> None:
@@ -19,6 +30,27 @@ def _even_sigmoid(values: Tensor) -> None:
     values.neg_().exp_().add_(1).reciprocal_()
 
 
-FAST = Arithmetic(Tensor.sigmoid_, np.matmul)
-# Each row gets the same bits, wherever it stands and however many there are.
-EVEN = Arithmetic(_even_sigmoid, partial(np.einsum, "si,ij->sj"))
+PORTABLE = Arithmetic(
+    _characters.encode,
+    _characters.gradients,
+    _lstm.forward,
+    _lstm.backward,
+    _crf.passes,
+    _crf.add_best_paths,
+)
+PORTABLE_EVEN = PORTABLE._replace(
+    lstm_forward=partial(_lstm.forward, sigmoid=_even_sigmoid),
+    crf_passes=partial(_crf.passes, product=partial(np.einsum, "si,ij->sj")),
+)
+try:
+    from secfedner.model import _compiled
+except ImportError:
+    # The install found no C compiler, or the CPU is too old for the kernels.
+    FAST, EVEN = PORTABLE, PORTABLE_EVEN
+else:
+    FAST = Arithmetic(*(getattr(_compiled, name) for name in Arithmetic._fields))
+    # These loops treat every row alike. The character tables would let a weight that is not finite
+    # reach the sum through a byte that no sentence has, and so past the check on each sentence.
+    EVEN = FAST._replace(
+        encode_characters=_characters.encode, character_gradients=_characters.gradients
+    )

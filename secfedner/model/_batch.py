@@ -10,16 +10,22 @@ from secfedner.vocab._features import Features
 
 
 @dataclass
-class Batch:
-    """Every array has one row a word, in packed order, except `windows`."""
+class Words:
+    """Every array has one row a word, except `windows`."""
 
-    packing: Packing
-    places: NDArray[np.int64]  # each word's index in the flat arrays that it came from
     table_rows: NDArray[np.int64]
     windows: NDArray[np.int64]
     window_offsets: NDArray[np.int64]
     flags: NDArray[np.float32]
     vectors: NDArray[np.float32]
+
+
+@dataclass
+class Batch(Words):
+    """The words of some sentences, in packed order."""
+
+    packing: Packing
+    places: NDArray[np.int64]  # each word's index in the flat arrays that it came from
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,11 @@ def make_batch(features: Features, starts: NDArray[np.int64], lengths: NDArray[n
     """A batch of the word ranges that begin at `starts`, which must come longest first."""
     packing = Packing(lengths)
     places = packing.gather(starts)
-    words = features.words[places]
+    return Batch(**vars(look_up(features, features.words[places])), packing=packing, places=places)
+
+
+def look_up(features: Features, words: NDArray[np.int32]) -> Words:
+    """`words` point at the features' distinct words."""
     public = features.vocabulary.vectors
     vectors = (
         public.take(features.vector_rows[words])
@@ -55,12 +65,4 @@ def make_batch(features: Features, starts: NDArray[np.int64], lengths: NDArray[n
         else np.empty((len(words), 0), np.float32)
     )
     windows, offsets = features.windows(words)
-    return Batch(
-        packing,
-        places,
-        features.table_rows[words],
-        windows,
-        offsets,
-        features.flags[words],
-        vectors,
-    )
+    return Words(features.table_rows[words], windows, offsets, features.flags[words], vectors)

@@ -16,16 +16,19 @@ def layout_for(plan: Plan, census: bytes | None) -> Layout:
     size, slots = (0, 0) if plan.vocab == "public" else (plan.table_rows, HashedTable.slots)
     if plan.vocab == "census":
         size, slots = CensusTable.size_for(census or b""), CensusTable.slots
+    # The paper's count of parameters leaves room for no flag, no E or S tag and no end score.
+    is_bare = plan.preset == "paper"
     return Layout(
-        tags=len(Tagset(plan.labels or ())),
+        tags=len(Tagset(plan.labels or (), "BI" if is_bare else "BIES")),
         hidden=plan.hidden,
         vector_dimension=plan.vectors_dimension or 0,
-        flags=FLAGS,
+        flags=0 if is_bare else FLAGS,
         char_filters=plan.char_filters,
-        char_dimension=plan.char_dimension,
+        char_dimension=0 if is_bare and not plan.char_filters else plan.char_dimension,
         table_size=size,
         table_slots=slots,
         table_dimension=plan.table_dimension,
+        end_scores=not is_bare,
     )
 
 
@@ -46,6 +49,9 @@ class Blueprint:
         return cls(
             plan.labels or (), plan.vocab, layout_for(plan, census), vectors, needed_key, census
         )
+
+    def tagset(self) -> Tagset:
+        return Tagset.of_size(self.labels, self.layout.tags)
 
     def vocabulary(self) -> Vocabulary:
         table: Table | None = None

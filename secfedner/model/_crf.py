@@ -1,11 +1,11 @@
 """The CRF on packed batches: its loss with an analytic gradient, and Viterbi decoding."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner.model._arithmetic import FAST, Arithmetic
 from secfedner.model._packing import Packing
 
 Scores = NDArray[np.float64]
@@ -34,33 +34,30 @@ class Pairs(NamedTuple):
         return gradient
 
 
-def loss_and_gradients(
-    emissions: Scores,
-    tags: NDArray[np.int16],
-    chain: Chain,
-    packing: Packing,
-    arithmetic: Arithmetic = FAST,
-) -> tuple[float, Scores, Pairs]:
-    """The summed negative log-likelihood. Its gradient is the marginals minus the gold counts.
+class Passes(NamedTuple):
+    """Each is (words, tags), but `totals`: the column that scaled each forward row to sum to 1."""
 
-    `emissions` is (words, tags). The forward pass rescales each step in place of taking logs.
-    """
-    count, words = packing.count, np.arange(len(tags))
-    scores = emissions.copy()
-    scores[:count] += chain.start
-    scores[packing.last] += chain.end
-    scores -= scores.max(axis=1, keepdims=True)
-    peak = chain.transitions.max()
-    moves = np.exp(chain.transitions - peak)
-    likelihood = np.exp(scores)
+    forward: Scores
+    totals: Scores
+    backward: Scores
+    arriving: Scores
 
-    forward, totals = likelihood.copy(), np.empty((len(tags), 1))
+
+RunPasses = Callable[[Scores, Scores, Packing], Passes]
+AddPaths = Callable[[Scores, Scores, Packing], None]
+
+
+def passes(
+    likelihood: Scores, moves: Scores, packing: Packing, product: Callable[..., Scores] = np.matmul
+) -> Passes:
+    """The forward-backward algorithm. It rescales each step in place of taking logs."""
+    forward, totals = likelihood.copy(), np.empty((len(likelihood), 1))
     steps = list(zip(packing.offsets, packing.sizes, strict=True))
     before = 0
     for offset, size in steps:
         here = forward[offset : offset + size]
         if offset:
-            here *= arithmetic.product(forward[before : before + size], moves)
+            here *= product(forward[before : before + size], moves)
         here /= np.add.reduce(here, axis=1, keepdims=True, out=totals[offset : offset + size])
         before = offset
 
@@ -69,7 +66,29 @@ def loss_and_gradients(
     for (offset, size), (before, _) in zip(steps[:0:-1], steps[-2::-1], strict=True):
         here = arriving[offset : offset + size]
         here *= backward[offset : offset + size]
-        arithmetic.product(here, moves_back, out=backward[before : before + size])
+        product(here, moves_back, out=backward[before : before + size])
+    return Passes(forward, totals, backward, arriving)
+
+
+def loss_and_gradients(
+    emissions: Scores,
+    tags: NDArray[np.int16],
+    chain: Chain,
+    packing: Packing,
+    run_passes: RunPasses = passes,
+) -> tuple[float, Scores, Pairs]:
+    """The summed negative log-likelihood. Its gradient is the marginals minus the gold counts.
+
+    `emissions` is (words, tags).
+    """
+    count, words = packing.count, np.arange(len(tags))
+    scores = emissions.copy()
+    scores[:count] += chain.start
+    scores[packing.last] += chain.end
+    scores -= scores.max(axis=1, keepdims=True)
+    peak = chain.transitions.max()
+    moves = np.exp(chain.transitions - peak)
+    forward, totals, backward, arriving = run_passes(np.exp(scores), moves, packing)
 
     gold_pairs = tags[packing.previous], tags[count:]
     gold = scores[words, tags].sum() + (chain.transitions[gold_pairs] - peak).sum()
@@ -79,19 +98,30 @@ def loss_and_gradients(
     return float(np.log(totals).sum() - gold), at_emissions, pairs
 
 
-def decode(emissions: Scores, chain: Chain, packing: Packing) -> NDArray[np.int64]:
+def add_best_paths(best: Scores, transitions: Scores, packing: Packing) -> None:
+    """Viterbi's forward pass: add to each word's scores the best way to arrive at each tag."""
+    for before, offset, size in _steps_after_the_first(packing):
+        # With the sentences along the last axis, NumPy's inner loops are the long ones.
+        leaving = np.ascontiguousarray(best[before : before + size].T)
+        best[offset : offset + size] += (leaving[:, None] + transitions[:, :, None]).max(axis=0).T
+
+
+def _steps_after_the_first(packing: Packing) -> list[tuple[int, int, int]]:
+    """For each: the offset of the step before, its own offset, and its size."""
+    return list(zip(packing.offsets, packing.offsets[1:], packing.sizes[1:], strict=False))
+
+
+def decode(
+    emissions: Scores, chain: Chain, packing: Packing, add_paths: AddPaths = add_best_paths
+) -> NDArray[np.int64]:
     """The best tag of each word, in packed order."""
     best = emissions.copy()
     best[: packing.count] += chain.start
-    steps = list(zip(packing.offsets, packing.sizes, strict=True))
-    pairs = list(zip(steps[1:], packing.offsets, strict=False))
-    for (offset, size), before in pairs:
-        arriving = best[before : before + size].T[:, :, None] + chain.transitions[:, None, :]
-        best[offset : offset + size] += arriving.max(axis=0)
+    add_paths(best, chain.transitions, packing)
     tags = np.empty(len(best), np.int64)
     tags[packing.last] = (best[packing.last] + chain.end).argmax(axis=1)
     # Finding the one pointer that a path uses is cheaper than storing all of them.
-    for (offset, size), before in reversed(pairs):
+    for before, offset, size in reversed(_steps_after_the_first(packing)):
         into = chain.transitions.T[tags[offset : offset + size]]
         tags[before : before + size] = (best[before : before + size] + into).argmax(axis=1)
     return tags

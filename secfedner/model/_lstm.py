@@ -26,9 +26,14 @@ class LstmTrace:
 
 
 def forward(
-    gates: Tensor, recurrent: Tensor, packing: Packing, sigmoid: Callable[[Tensor], object]
+    gates: Tensor,
+    bias: Tensor,
+    recurrent: Tensor,
+    packing: Packing,
+    sigmoid: Callable[[Tensor], object] = Tensor.sigmoid_,
 ) -> LstmTrace:
     """Run the recurrence. `gates` comes in as the input's share, and is overwritten."""
+    gates.add_(bias)
     cells, squashed, hidden = gates.new_empty(3, 2, gates.shape[1], recurrent.shape[1])
     tensors = (gates, *gates.chunk(4, dim=2), cells, squashed, hidden)
     steps = zip(*(tensor.split_with_sizes(packing.sizes, 1) for tensor in tensors), strict=True)

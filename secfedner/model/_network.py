@@ -1,7 +1,7 @@
 """The fast path: the Bi-LSTM-CRF without autograd. `_reference.py` is its plain twin."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +9,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from secfedner.model import _crf, _lstm
+from secfedner.model import _characters, _crf, _lstm
 from secfedner.model._arithmetic import FAST, Arithmetic
-from secfedner.model._batch import Batch, Dropout
+from secfedner.model._batch import Batch, Dropout, Words
+from secfedner.model._packing import Packing
 from secfedner.model._tagset import Tagset
 from secfedner.model._weights import Layout, Weights
 
-_MAX_POOLING = 2  # torch.embedding_bag's number for its "max" mode
 # A narrower product can round a row differently from batch to batch, which clipping cannot allow.
 _LEAST_COLUMNS = 16
 
@@ -37,7 +37,6 @@ def one_thread() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class _Trace:
-    window_inputs: Tensor  # (windows, WINDOW * char_dimension)
     winning_windows: Tensor  # (words, char_filters)
     inputs: Tensor  # (2, words, inputs)
     lstm: _lstm.LstmTrace
@@ -67,6 +66,7 @@ class Network:
         # torch aligns its memory, and the rounding of a matrix product can depend on alignment.
         self.weights: Weights = torch.zeros(layout.size).numpy()
         self._parts = self._tensors(self.weights)
+        self._encoder = self._parts["byte_embedding"], self._parts["char_filters"]
         gradient = torch.zeros(layout.size).numpy()
         self._gradients = self._tensors(gradient)
         dense = layout.size - self._parts["table"].numel()
@@ -78,17 +78,35 @@ class Network:
             self._parts["table"][:0],
         )
 
+    def training(self) -> AbstractContextManager[None]:
+        return one_thread()
+
     def chain(self) -> _crf.Chain:
         """The CRF's scores, with ill-formed paths ruled out."""
-        return _crf.Chain(
-            self._parts["start"].numpy() + self.tagset.start,
-            self._parts["end"].numpy() + self.tagset.end,
-            self._parts["transitions"].numpy() + self.tagset.transitions,
-        )
+        parts, tagset = self._parts, self.tagset
+        start, end = tagset.start, tagset.end
+        if self.layout.end_scores:
+            start, end = start + parts["start"].numpy(), end + parts["end"].numpy()
+        return _crf.Chain(start, end, parts["transitions"].numpy() + tagset.transitions)
 
-    def emissions(self, batch: Batch) -> NDArray[np.float32]:
-        """Shape (words, tags)."""
-        return self._forward(batch, None)[0].numpy()
+    def input_gates(self, words: Words) -> Tensor:
+        """Each word's share of the gates, (2, words, 4 * hidden). It does not depend on context."""
+        inputs = torch.empty(len(words.flags), self.layout.inputs)
+        self._embed(words, inputs)
+        return torch.bmm(inputs.expand(2, -1, -1), self._parts["lstm_input"])
+
+    def emissions(
+        self, input_gates: Tensor, rows: NDArray[np.int64], packing: Packing
+    ) -> NDArray[np.float32]:
+        """Shape (words, tags), for the packed words that have these `rows` of `input_gates`."""
+        gates = torch.empty(2, len(rows), 4 * self.layout.hidden)
+        for way, order in enumerate((rows, rows[packing.mirror])):
+            torch.index_select(input_gates[way], 0, torch.from_numpy(order), out=gates[way])
+        return self._emit(self._recur(gates, packing)[1]).numpy()
+
+    def decode(self, emissions: NDArray[np.float32], packing: Packing) -> NDArray[np.int64]:
+        scores = emissions.astype(np.float64)
+        return _crf.decode(scores, self.chain(), packing, self._arithmetic.add_best_paths)
 
     def backpropagate(
         self, batch: Batch, tags: NDArray[np.int16], dropout: Dropout | None
@@ -100,10 +118,10 @@ class Network:
 
     def signals(self, batch: Batch, tags: NDArray[np.int16], dropout: Dropout | None) -> Signals:
         """The forward pass, and the backward pass as far as it treats each sentence by itself."""
-        parts, packing = self._parts, batch.packing
+        parts, packing, arithmetic = self._parts, batch.packing, self._arithmetic
         emissions, trace = self._forward(batch, dropout)
         loss, at_scores, pairs = _crf.loss_and_gradients(
-            emissions.numpy().astype(np.float64), tags, self.chain(), packing, self._arithmetic
+            emissions.numpy().astype(np.float64), tags, self.chain(), packing, arithmetic.crf_passes
         )
         at_emissions, mirror = torch.from_numpy(at_scores).float(), torch.from_numpy(packing.mirror)
         at_outputs = at_emissions @ parts["output"].T
@@ -111,7 +129,7 @@ class Network:
             at_outputs.mul_(torch.from_numpy(dropout.outputs))
         onward, mirrored = at_outputs.chunk(2, dim=1)
         at_hidden = torch.stack([onward, mirrored.index_select(0, mirror)])
-        at_gates = _lstm.backward(at_hidden, trace.lstm, parts["lstm_recurrent"], packing)
+        at_gates = arithmetic.lstm_backward(at_hidden, trace.lstm, parts["lstm_recurrent"], packing)
 
         # The frozen inputs need no gradient, which saves most of one large product.
         trained = self.layout.trained_inputs
@@ -132,8 +150,9 @@ class Network:
 
         transitions = signals.pairs.gradient(by_word[packing.count :])
         gradients["transitions"].copy_(torch.from_numpy(transitions))
-        torch.sum(at_emissions[: packing.count], dim=0, out=gradients["start"])
-        torch.sum(at_emissions[torch.from_numpy(packing.last)], dim=0, out=gradients["end"])
+        if self.layout.end_scores:
+            torch.sum(at_emissions[: packing.count], dim=0, out=gradients["start"])
+            torch.sum(at_emissions[torch.from_numpy(packing.last)], dim=0, out=gradients["end"])
         torch.mm(trace.outputs.T, at_emissions, out=gradients["output"])
         torch.sum(at_emissions, dim=0, out=gradients["output_bias"])
         torch.bmm(trace.inputs.transpose(1, 2), at_gates, out=gradients["lstm_input"])
@@ -146,17 +165,19 @@ class Network:
         if self.layout.table_inputs:
             self._backward_table(signals.at_inputs[:, : self.layout.table_inputs], signals.batch)
         if self.layout.char_filters:
-            at_responses, at_embedded = self.character_signals(signals)
-            torch.mm(trace.window_inputs.T, at_responses, out=gradients["char_filters"])
-            symbols = signals.batch.windows.ravel()
-            add_rows(gradients["byte_embedding"].zero_(), symbols, at_embedded)
+            at_pooled = signals.at_inputs[:, self.layout.table_inputs :]
+            at_embedding, at_filters = self._arithmetic.character_gradients(
+                *self._encoder, signals.batch, trace.winning_windows, at_pooled
+            )
+            gradients["byte_embedding"].copy_(at_embedding)
+            gradients["char_filters"].copy_(at_filters)
 
-    def character_signals(self, signals: Signals) -> tuple[Tensor, Tensor]:
-        """For each byte window, the gradient at the filters' responses and at their input."""
+    def character_signals(self, signals: Signals) -> tuple[Tensor, Tensor, Tensor]:
+        """For each byte window: its input, and the gradient at its responses and at that input."""
+        (embedding, filters), batch = self._encoder, signals.batch
         at_pooled = signals.at_inputs[:, self.layout.table_inputs :]
-        at_responses = torch.zeros(len(signals.batch.windows), self.layout.char_filters)
-        at_responses.scatter_(0, signals.trace.winning_windows, at_pooled)
-        return at_responses, at_responses @ self._parts["char_filters"].T
+        at_responses = _characters.at_responses(batch, signals.trace.winning_windows, at_pooled)
+        return _characters.window_inputs(embedding, batch), at_responses, at_responses @ filters.T
 
     def add_gradient_to(self, total: NDArray[np.float64]) -> None:
         """Add the kept gradient to a vector that is laid out like the weights."""
@@ -179,57 +200,46 @@ class Network:
         return {name: torch.from_numpy(view) for name, view in self.layout.split(flat).items()}
 
     def _forward(self, batch: Batch, dropout: Dropout | None) -> tuple[Tensor, _Trace]:
-        parts, words = self._parts, len(batch.places)
-        mirror = torch.from_numpy(batch.packing.mirror)
-        window_inputs, winners, characters = self._encode_characters(batch)
-        looked_up = parts["table"].index_select(0, torch.from_numpy(batch.table_rows.ravel()))
-        pieces = [
-            looked_up.view(words, self.layout.table_inputs),
-            characters,
-            torch.from_numpy(batch.flags[:, : self.layout.flags]),
-            torch.from_numpy(batch.vectors),
-        ]
-        inputs = torch.empty(2, words, self.layout.inputs)
-        torch.cat(pieces, dim=1, out=inputs[0])
+        inputs = torch.empty(2, len(batch.places), self.layout.inputs)
+        winners = self._embed(batch, inputs[0])
         if dropout:
             inputs[0].mul_(torch.from_numpy(dropout.inputs))
-        torch.index_select(inputs[0], 0, mirror, out=inputs[1])
-
-        gates = torch.baddbmm(parts["lstm_bias"], inputs, parts["lstm_input"])
-        lstm = _lstm.forward(
-            gates, parts["lstm_recurrent"], batch.packing, self._arithmetic.sigmoid
-        )
-        outputs = torch.cat([lstm.hidden[0], lstm.hidden[1].index_select(0, mirror)], dim=1)
+        torch.index_select(inputs[0], 0, torch.from_numpy(batch.packing.mirror), out=inputs[1])
+        lstm, outputs = self._recur(torch.bmm(inputs, self._parts["lstm_input"]), batch.packing)
         if dropout:
             outputs.mul_(torch.from_numpy(dropout.outputs))
-        tags = self.layout.tags
-        widened = torch.nn.functional.pad(parts["output"], (0, max(_LEAST_COLUMNS - tags, 0)))
-        emissions = (outputs @ widened)[:, :tags] + parts["output_bias"]
-        return emissions, _Trace(window_inputs, winners, inputs, lstm, outputs)
+        return self._emit(outputs), _Trace(winners, inputs, lstm, outputs)
 
-    def _encode_characters(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """A convolution over each word's bytes, and the largest response of each filter."""
-        if not self.layout.char_filters:
-            nothing = torch.empty(len(batch.places), 0)
-            return nothing, nothing, nothing
-        symbols = torch.from_numpy(batch.windows.ravel())
-        embedded = self._parts["byte_embedding"].index_select(0, symbols)
-        window_inputs = embedded.view(len(batch.windows), -1)
-        pooled, _, _, winners = torch.embedding_bag(
-            window_inputs @ self._parts["char_filters"],
-            torch.arange(len(batch.windows)),
-            torch.from_numpy(batch.window_offsets),
-            mode=_MAX_POOLING,
-        )
-        return window_inputs, winners, pooled
+    def _embed(self, words: Words, inputs: Tensor) -> Tensor:
+        """Fill `inputs`, and return the windows that won the character encoder's pooling."""
+        layout, count = self.layout, len(words.flags)
+        characters = winners = torch.empty(count, 0)
+        if layout.char_filters:
+            characters, winners = self._arithmetic.encode_characters(*self._encoder, words)
+        looked_up = self._parts["table"].index_select(0, torch.from_numpy(words.table_rows.ravel()))
+        pieces = [
+            looked_up.view(count, layout.table_inputs),
+            characters,
+            torch.from_numpy(words.flags[:, : layout.flags]),
+            torch.from_numpy(words.vectors),
+        ]
+        torch.cat(pieces, dim=1, out=inputs)
+        return winners
+
+    def _recur(self, gates: Tensor, packing: Packing) -> tuple[_lstm.LstmTrace, Tensor]:
+        weights = self._parts["lstm_bias"], self._parts["lstm_recurrent"]
+        lstm = self._arithmetic.lstm_forward(gates, *weights, packing)
+        mirrored = lstm.hidden[1].index_select(0, torch.from_numpy(packing.mirror))
+        return lstm, torch.cat([lstm.hidden[0], mirrored], dim=1)
+
+    def _emit(self, outputs: Tensor) -> Tensor:
+        tags, weights = self.layout.tags, self._parts["output"]
+        if tags < _LEAST_COLUMNS:
+            weights = torch.nn.functional.pad(weights, (0, _LEAST_COLUMNS - tags))
+        return (outputs @ weights)[:, :tags] + self._parts["output_bias"]
 
     def _backward_table(self, at_rows: Tensor, batch: Batch) -> None:
         rows, owners = np.unique(batch.table_rows.ravel(), return_inverse=True)
         self._rows = torch.from_numpy(rows)
         self._row_gradients = torch.zeros(len(rows), self.layout.table_dimension)
-        add_rows(self._row_gradients, owners, at_rows)
-
-
-def add_rows(target: Tensor, rows: NDArray[np.int64], values: Tensor) -> None:
-    """target[rows] += values, with repeated rows added up."""
-    target.index_add_(0, torch.from_numpy(rows), values.reshape(len(rows), -1))
+        _characters.add_rows(self._row_gradients, owners, at_rows)

@@ -30,6 +30,7 @@ class Packing:
         self.position, self.sentence = np.nonzero(running)
         sizes = running.sum(axis=1)
         offsets = np.cumsum(sizes) - sizes
+        self.size_array = sizes
         self.sizes: list[int] = sizes.tolist()
         self.offsets: list[int] = offsets.tolist()
         # The place of each word in the reversed sentence. Applied twice, it is the identity.

@@ -1,10 +1,13 @@
 """The plain path: `nn.LSTM`, pytorch-crf and autograd. The fast path is held to it."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence, pad_sequence
+from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 from torchcrf import CRF
 
 from secfedner.model._batch import Batch, Dropout
@@ -16,90 +19,109 @@ class ReferenceNetwork(nn.Module):
     def __init__(self, layout: Layout, tagset: Tagset, weights: Weights) -> None:
         super().__init__()
         self.layout = layout
-        parts = {name: torch.tensor(view) for name, view in layout.split(weights).items()}
-        self.table = nn.Parameter(parts["table"])
-        self.byte_embedding = nn.Parameter(parts["byte_embedding"])
-        self.char_filters = nn.Parameter(parts["char_filters"])
+        self._tagset = tagset
+        self.table = nn.Parameter(torch.empty(layout.parts["table"].shape))
+        self.byte_embedding = nn.Parameter(torch.empty(layout.parts["byte_embedding"].shape))
+        self.char_filters = nn.Parameter(torch.empty(layout.parts["char_filters"].shape))
         self.lstm = nn.LSTM(layout.inputs, layout.hidden, bidirectional=True)
         self.output = nn.Linear(2 * layout.hidden, layout.tags)
         self.crf = CRF(layout.tags)
-        for name in ("start", "end", "transitions"):
-            parts[name] += torch.from_numpy(getattr(tagset, name))
-        with torch.no_grad():
-            for name, parameters in self._by_part().items():
-                for parameter, part in zip(parameters, _by_direction(name, parts), strict=True):
-                    parameter.copy_(part)
         # The layout has one bias a gate, and nn.LSTM has two.
-        for name in ("bias_hh_l0", "bias_hh_l0_reverse"):
-            nn.init.zeros_(self.lstm.get_parameter(name)).requires_grad_(False)
+        unused = [self.lstm.get_parameter(f"bias_hh_l0{way}") for way in ("", "_reverse")]
+        if not layout.end_scores:
+            unused += [self.crf.start_transitions, self.crf.end_transitions]
+        for parameter in unused:
+            nn.init.zeros_(parameter).requires_grad_(False)
+        self.load(weights)
 
-    def loss(self, batch: Batch, tags: NDArray[np.int16], dropout: Dropout | None) -> Tensor:
-        """The negative log-likelihood, summed over sentences."""
-        emissions, mask = self._emissions(batch, dropout)
-        gold = _padded(torch.from_numpy(tags).long(), batch)
-        likelihood: Tensor = self.crf(emissions, gold, mask)
-        return -likelihood
+    def load(self, weights: Weights) -> None:
+        with torch.no_grad():
+            for parameter, part in self._beside(weights):
+                parameter.copy_(part)
 
-    def decode(self, batch: Batch) -> list[list[int]]:
-        paths: list[list[int]] = self.crf.decode(*self._emissions(batch, None))
-        return paths
+    def store(self, weights: Weights) -> None:
+        with torch.no_grad():
+            for parameter, part in self._beside(weights):
+                part.copy_(parameter)
 
     def flat_gradient(self) -> Weights:
         """The gradient after `backward`, laid out like the weights."""
         flat = np.zeros(self.layout.size, np.float32)
-        parts = {name: torch.from_numpy(view) for name, view in self.layout.split(flat).items()}
-        for name, parameters in self._by_part().items():
-            for parameter, part in zip(parameters, _by_direction(name, parts), strict=True):
-                if parameter.grad is not None:
-                    part.copy_(parameter.grad)
+        for parameter, part in self._beside(flat):
+            if parameter.grad is not None:
+                part.copy_(parameter.grad)
         return flat
 
-    def _by_part(self) -> dict[str, list[Tensor]]:
-        def both(name: str) -> list[Tensor]:
-            return [getattr(self.lstm, f"{name}_l0"), getattr(self.lstm, f"{name}_l0_reverse")]
+    def loss(self, batch: Batch, tags: NDArray[np.int16], dropout: Dropout | None) -> Tensor:
+        """The negative log-likelihood, summed over sentences."""
+        emissions, mask = self._emissions(batch, dropout)
+        gold = _padded(self._here(tags).long(), batch)
+        likelihood: Tensor = torch.func.functional_call(
+            self.crf, self._constrained(), (emissions, gold, mask)
+        )
+        return -likelihood
 
-        return {
-            "table": [self.table],
-            "byte_embedding": [self.byte_embedding],
-            "char_filters": [self.char_filters],
-            "lstm_input": both("weight_ih"),
-            "lstm_recurrent": both("weight_hh"),
-            "lstm_bias": both("bias_ih"),
-            "output": [self.output.weight],
-            "output_bias": [self.output.bias],
-            "start": [self.crf.start_transitions],
-            "end": [self.crf.end_transitions],
-            "transitions": [self.crf.transitions],
+    def decode(self, batch: Batch) -> list[list[int]]:
+        decoder = CRF(self.layout.tags)
+        decoder.load_state_dict(self._constrained())
+        paths: list[list[int]] = decoder.decode(*self._emissions(batch, None))
+        return paths
+
+    def _constrained(self) -> dict[str, Tensor]:
+        """The penalties are added apart from the weights, whose precision they would swamp."""
+        tagset = self._tagset
+        penalties = {
+            "start_transitions": tagset.start,
+            "end_transitions": tagset.end,
+            "transitions": tagset.transitions,
         }
+        return {
+            name: self.crf.get_parameter(name) + self._here(penalty.astype(np.float32))
+            for name, penalty in penalties.items()
+        }
+
+    def _beside(self, flat: Weights) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each parameter, with a view of its place in `flat` that has the same shape."""
+        parts = {name: torch.from_numpy(view) for name, view in self.layout.split(flat).items()}
+        yield self.table, parts["table"]
+        yield self.byte_embedding, parts["byte_embedding"]
+        yield self.char_filters, parts["char_filters"]
+        for way, suffix in enumerate(("_l0", "_l0_reverse")):
+            yield self.lstm.get_parameter(f"weight_ih{suffix}"), parts["lstm_input"][way].T
+            yield self.lstm.get_parameter(f"weight_hh{suffix}"), parts["lstm_recurrent"][way].T
+            yield self.lstm.get_parameter(f"bias_ih{suffix}"), parts["lstm_bias"][way, 0]
+        yield self.output.weight, parts["output"].T
+        yield self.output.bias, parts["output_bias"]
+        yield self.crf.transitions, parts["transitions"]
+        if self.layout.end_scores:
+            yield self.crf.start_transitions, parts["start"]
+            yield self.crf.end_transitions, parts["end"]
 
     def _emissions(self, batch: Batch, dropout: Dropout | None) -> tuple[Tensor, Tensor]:
         """Shape (time, sentences, tags), and the mask of real words."""
-        flags = batch.flags[:, : self.layout.flags]
-        pieces = [torch.from_numpy(flags), torch.from_numpy(batch.vectors)]
+        pieces = [self._here(batch.flags[:, : self.layout.flags]), self._here(batch.vectors)]
         if self.layout.char_filters:
-            responses = self.byte_embedding[batch.windows].flatten(1) @ self.char_filters
-            by_word = responses.tensor_split(batch.window_offsets[1:].tolist())
-            pieces.insert(0, pad_sequence(list(by_word), padding_value=-torch.inf).amax(dim=0))
+            pieces.insert(0, self._characters(batch))
         if self.layout.table_inputs:
-            pieces.insert(0, self.table[batch.table_rows].flatten(1))
+            pieces.insert(0, self.table[self._here(batch.table_rows)].flatten(1))
         inputs = torch.cat(pieces, dim=1)
         if dropout:
-            inputs = inputs * torch.from_numpy(dropout.inputs)
+            inputs = inputs * self._here(dropout.inputs)
         outputs = self.lstm(_packed(inputs, batch))[0].data
         if dropout:
-            outputs = outputs * torch.from_numpy(dropout.outputs)
-        mask = _padded(torch.ones(len(outputs), dtype=torch.bool), batch)
+            outputs = outputs * self._here(dropout.outputs)
+        mask = _padded(self._here(np.ones(len(outputs), bool)), batch)
         return _padded(self.output(outputs), batch), mask
 
+    def _characters(self, batch: Batch) -> Tensor:
+        responses = self.byte_embedding[self._here(batch.windows)].flatten(1) @ self.char_filters
+        counts = np.diff(batch.window_offsets, append=len(batch.windows))
+        words = self._here(np.repeat(np.arange(len(counts)), counts))
+        pooled = responses.new_full((len(counts), responses.shape[1]), -torch.inf)
+        return pooled.scatter_reduce(0, words[:, None].expand_as(responses), responses, "amax")
 
-def _by_direction(name: str, parts: dict[str, Tensor]) -> list[Tensor]:
-    """Views of one part in the shapes that torch's layers use."""
-    part = parts[name]
-    if name == "lstm_bias":
-        return list(part[:, 0])
-    if name.startswith("lstm"):
-        return list(part.transpose(1, 2))
-    return [part.T if name == "output" else part]
+    def _here(self, array: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(array).to(self.table.device)
 
 
 def _packed(rows: Tensor, batch: Batch) -> PackedSequence:

@@ -7,7 +7,6 @@ from secfedner.model._blueprint import Blueprint
 from secfedner.model._network import Network
 from secfedner.model._prediction import predict
 from secfedner.model._scoring import Scores, score
-from secfedner.model._tagset import Tagset
 from secfedner.model._weights import Weights
 from secfedner.vocab._features import Features
 
@@ -16,7 +15,7 @@ class Scorer:
     def __init__(self, blueprint: Blueprint, sentences: Sequence[Sentence]) -> None:
         self._sentences = sentences
         self._features = Features([s.words for s in sentences], blueprint.vocabulary())
-        self._network = Network(blueprint.layout, Tagset(blueprint.labels))
+        self._network = Network(blueprint.layout, blueprint.tagset())
 
     def scores(self, weights: Weights) -> Scores:
         self._network.weights[:] = weights

@@ -1,9 +1,13 @@
-"""Precision, recall and F1 of whole entities, by seqeval."""
+"""Precision, recall and F1 of whole entities, by seqeval, and their bootstrap intervals."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from secfedner.data._documents import Sentence, Span
+
+RESAMPLES = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +26,15 @@ class Scores:
     recall: float
     f1: float
     by_type: Mapping[str, TypeScores]
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """The two ends of each score's 95% interval."""
+
+    precision: list[float]
+    recall: list[float]
+    f1: list[float]
 
 
 def score(sentences: Sequence[Sentence], predicted: Sequence[Sequence[Span]]) -> Scores:
@@ -46,6 +59,35 @@ def score(sentences: Sequence[Sentence], predicted: Sequence[Sequence[Span]]) ->
     }
     precision, recall, f1 = map(float, total[:3])
     return Scores(precision=precision, recall=recall, f1=f1, by_type=by_type)
+
+
+def bootstrap(
+    sentences: Sequence[Sentence], predicted: Sequence[Sequence[Span]]
+) -> tuple[Intervals, dict[str, Intervals]]:
+    """Percentile intervals from resampled sentences: for all entities, and for each label."""
+    gold = [sentence.spans for sentence in sentences]
+    labels = sorted({span.label for spans in (*gold, *predicted) for span in spans})
+    columns = {label: index for index, label in enumerate(labels)}
+    # An event is a right, a predicted or a gold entity, with its sentence and its counter.
+    events = [
+        (row, kind * len(labels) + columns[span.label])
+        for row, (true, found) in enumerate(zip(gold, predicted, strict=True))
+        for kind, spans in enumerate((set(true) & set(found), found, true))
+        for span in spans
+    ]
+    rows, counters = np.array(events, np.int64).reshape(-1, 2).T
+    rng, counts = np.random.default_rng(0), np.empty((RESAMPLES, 3 * len(labels)))
+    for resample in counts:
+        copies = np.bincount(rng.integers(len(gold), size=len(gold)), minlength=len(gold))
+        resample[:] = np.bincount(counters, copies[rows], len(resample))
+    by_label = counts.reshape(RESAMPLES, 3, len(labels))
+
+    def intervals(right: np.ndarray, found: np.ndarray, true: np.ndarray) -> Intervals:
+        scores = (right / np.maximum(total, 0.5) for total in (found, true, (found + true) / 2))
+        return Intervals(*(np.percentile(values, [2.5, 97.5]).tolist() for values in scores))
+
+    each = {label: intervals(*by_label[:, :, index].T) for label, index in columns.items()}
+    return intervals(*by_label.sum(axis=2).T), each
 
 
 def _iob2(length: int, spans: Sequence[Span], aliases: dict[str, str]) -> list[str]:

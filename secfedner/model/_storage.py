@@ -15,7 +15,8 @@ from secfedner.model._tagset import Tagset
 from secfedner.model._weights import Layout, Weights
 from secfedner.vocab._vectors import find_vectors
 
-_VERSION = 1
+# Version 1 had only IOBES tags, and no `end_scores` in its layout.
+_VERSION = 2
 _MANIFEST, _WEIGHTS, _KEY = "model.json", "weights.safetensors", "vocabulary.key"
 _CENSUS = "census.bin"
 
@@ -61,7 +62,7 @@ def load(path: Path, vectors_path: Path | None, progress: Progress) -> tuple[Blu
         layout = Layout(**manifest["layout"])
         parts = safetensors.numpy.load(checked(_WEIGHTS))
         fits = all(parts[name].shape == part.shape for name, part in layout.parts.items())
-        if not fits or layout.tags != len(Tagset(labels)):
+        if not fits or layout.tags != len(Tagset.of_size(labels, layout.tags)):
             raise damaged(folder / _MANIFEST)
         weights = np.concatenate([parts[name].ravel() for name in layout.parts])
         key = checked(_KEY) if layout.table_slots else None

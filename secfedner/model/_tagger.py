@@ -13,8 +13,8 @@ from secfedner.model._blueprint import Blueprint
 from secfedner.model._network import Network
 from secfedner.model._prediction import predict
 from secfedner.model._scoring import Scores, score
-from secfedner.model._tagset import Tagset
 from secfedner.model._weights import Weights
+from secfedner.vocab import _glove
 from secfedner.vocab._features import Features
 
 _WORDS_AT_ONCE = 100_000
@@ -26,7 +26,7 @@ class Tagger:
     def __init__(self, _blueprint: Blueprint, _weights: Weights) -> None:
         self._labels = _blueprint.labels
         self._vocabulary = _blueprint.vocabulary()
-        self._network = Network(_blueprint.layout, Tagset(_blueprint.labels))
+        self._network = Network(_blueprint.layout, _blueprint.tagset())
         self._network.weights[:] = _weights
 
     @classmethod
@@ -56,7 +56,7 @@ class Tagger:
 
     @classmethod
     def _load(cls, path: Path, vectors: Path | None, progress: Progress) -> "Tagger":
-        return cls(*_storage.load(path, vectors, progress))
+        return cls(*_storage.load(path, _glove.resolve(vectors), progress))
 
     def _predict(self, sentences: Sequence[Sequence[str]]) -> list[tuple[Span, ...]]:
         return predict(self._network, Features(sentences, self._vocabulary))

@@ -1,4 +1,4 @@
-"""The network's tags: O, and B, I, E and S for each label."""
+"""The network's tags: O, and for each label B, I, E and S, or B and I alone."""
 
 from collections.abc import Sequence
 
@@ -6,10 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from secfedner.data._documents import Sentence, Span
-from secfedner.data._schemes import spans_from_tags
 
 # pytorch-crf gives NaN for -inf, and exp() of this is exactly zero.
 FORBIDDEN = -1e4
+
+
+def _continues(first: str, then: str) -> bool:
+    return first[0] in "BI" and then[0] in "IE" and first[2:] == then[2:]
 
 
 class Tagset:
@@ -18,12 +21,19 @@ class Tagset:
     def __init__(self, labels: Sequence[str], prefixes: str = "BIES") -> None:
         self.names = ["O", *(f"{prefix}-{label}" for label in labels for prefix in prefixes)]
         self._ids = {name: index for index, name in enumerate(self.names)}
+        self._labels = [name[2:] for name in self.names]
+        self._continues = np.array([[_continues(a, b) for b in self.names] for a in self.names])
         self._marks_ends = "E" in prefixes
         self.start = self._penalties([self._may_follow("O", tag) for tag in self.names])
         self.end = self._penalties([self._may_follow(tag, "O") for tag in self.names])
         self.transitions = self._penalties(
             [[self._may_follow(first, then) for then in self.names] for first in self.names]
         )
+
+    @classmethod
+    def of_size(cls, labels: Sequence[str], size: int) -> "Tagset":
+        """IOB2 if that gives `size` tags, and otherwise IOBES."""
+        return cls(labels, "BI" if size == 2 * len(labels) + 1 else "BIES")
 
     def __len__(self) -> int:
         return len(self.names)
@@ -41,14 +51,24 @@ class Tagset:
             offset += len(sentence.words)
         return tags
 
-    def spans(self, tags: NDArray[np.int64]) -> tuple[Span, ...]:
-        return spans_from_tags([self.names[tag] for tag in tags.tolist()])
+    def spans(self, tags: NDArray[np.int64], starts: NDArray[np.int64]) -> list[tuple[Span, ...]]:
+        """The entities of each sentence. `starts` says where in `tags` each one begins."""
+        continues = np.zeros(len(tags) + 1, bool)
+        continues[1:-1] = self._continues[tags[:-1], tags[1:]]
+        continues[starts] = False
+        firsts = np.flatnonzero((tags > 0) & ~continues[:-1])
+        afters = np.flatnonzero((tags > 0) & ~continues[1:]) + 1
+        owners = np.searchsorted(starts, firsts, side="right") - 1
+        columns = owners, firsts - starts[owners], afters - starts[owners], tags[firsts]
+        found: list[list[Span]] = [[] for _ in starts]
+        for owner, first, after, tag in zip(*(c.tolist() for c in columns), strict=True):
+            found[owner].append(Span(first, after, self._labels[tag]))
+        return list(map(tuple, found))
 
     def _may_follow(self, first: str, then: str) -> bool:
-        is_open = first[0] in "BI"
         if then[0] in "IE":
-            return is_open and first[2:] == then[2:]
-        return not (is_open and self._marks_ends)
+            return _continues(first, then)
+        return not (first[0] in "BI" and self._marks_ends)
 
     @staticmethod
     def _penalties(allowed: object) -> NDArray[np.float64]:

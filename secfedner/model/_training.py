@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from secfedner.data._documents import Sentence
 from secfedner.model._batch import Batch, Dropout, make_batch
-from secfedner.model._network import Network, one_thread
+from secfedner.model._device import DeviceNetwork
+from secfedner.model._network import Network
 from secfedner.vocab._features import Features, Vocabulary
 
 # Batches are cut from this many shuffled sentences after sorting them by length.
@@ -21,7 +22,7 @@ class Recipe:
     local_epochs: float
     batch_size: int
     learning_rate: float
-    max_gradient_norm: float
+    max_gradient_norm: float | None
     dropout: float
     word_dropout: float
 
@@ -40,12 +41,16 @@ def length_batches(
 
 
 def sgd_step(
-    network: Network, batch: Batch, tags: NDArray[np.int16], dropout: Dropout | None, recipe: Recipe
+    network: Network | DeviceNetwork,
+    batch: Batch,
+    tags: NDArray[np.int16],
+    dropout: Dropout | None,
+    recipe: Recipe,
 ) -> None:
     """One step on the loss averaged over sentences."""
     network.backpropagate(batch, tags, dropout)
-    count = batch.packing.count
-    excess = network.gradient_norm() / count / recipe.max_gradient_norm
+    count, cap = batch.packing.count, recipe.max_gradient_norm
+    excess = network.gradient_norm() / count / cap if cap else 1.0
     network.descend(recipe.learning_rate / count / max(excess, 1.0))
 
 
@@ -54,7 +59,7 @@ class Trainer:
 
     def __init__(
         self,
-        network: Network,
+        network: Network | DeviceNetwork,
         sentences: Sequence[Sentence],
         vocabulary: Vocabulary,
         recipe: Recipe,
@@ -74,7 +79,7 @@ class Trainer:
         features, layout, recipe = self._features, self.network.layout, self._recipe
         rng = np.random.default_rng([*self._seed, 0, round_number])
         # A run that diverges is caught, with a clear error, when its update is quantised.
-        with one_thread(), np.errstate(all="ignore"):
+        with self.network.training(), np.errstate(all="ignore"):
             for pool in self._pools(round_number):
                 for chosen in length_batches(pool, features.lengths, recipe.batch_size, rng):
                     batch = make_batch(features, features.starts[chosen], features.lengths[chosen])

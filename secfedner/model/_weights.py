@@ -30,6 +30,7 @@ class Layout:
     table_size: int = 0
     table_slots: int = 0
     table_dimension: int = 0
+    end_scores: bool = True  # whether the CRF scores a sentence's first and last tag
 
     @property
     def table_inputs(self) -> int:
@@ -55,8 +56,8 @@ class Layout:
             "lstm_bias": Part((2, 1, gates), 0.0),
             "output": Part((2 * self.hidden, self.tags), math.sqrt(1.5 / self.hidden)),
             "output_bias": Part((self.tags,), 0.0),
-            "start": Part((self.tags,), 0.0),
-            "end": Part((self.tags,), 0.0),
+            "start": Part((self.tags * self.end_scores,), 0.0),
+            "end": Part((self.tags * self.end_scores,), 0.0),
             "transitions": Part((self.tags, self.tags), 0.0),
             "table": Part((self.table_size, self.table_dimension), 0.0),
         }

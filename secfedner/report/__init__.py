@@ -1,1 +1,1 @@
-"""Private: what a person sees in the terminal."""
+"""Private: what a person sees, in the terminal and in report.html."""

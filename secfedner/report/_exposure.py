@@ -6,6 +6,11 @@ from typing import Any
 from secfedner.dp._statement import statement
 from secfedner.plan import Plan
 
+THIS_MACHINE = "ran every party: the run folder holds all of their keys."
+ALL_RUNS = (
+    "Each ε is for one run by itself. These runs read the same data, so sharing several of their "
+    "models or scores spends more, and a run without differential privacy has no bound at all."
+)
 _UNPROTECTED = {
     "sentence": "a name or fact that is in many sentences",
     "document": "a name or fact that is in many documents",

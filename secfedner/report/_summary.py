@@ -1,7 +1,8 @@
 """Scores and the closing summary, on stdout."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from rich import box
 from rich.console import Console
@@ -12,7 +13,10 @@ from secfedner.data._documents import Entity
 from secfedner.federation._result import Result
 from secfedner.model._scoring import Scores
 from secfedner.plan import Plan
-from secfedner.report._exposure import exposure
+from secfedner.report._exposure import ALL_RUNS, THIS_MACHINE, exposure
+from secfedner.report._rows import HEADINGS, Row, needs_all_runs_note, with_sites
+
+_UNBOUNDED_WIDTH = 1000
 
 
 def _console() -> Console:
@@ -34,8 +38,7 @@ def print_scores(scores: Scores | Result) -> None:
 def print_summary(result: Result, plan: Plan) -> None:
     console = _console()
     if result.scored_on:
-        caveat = " (synthetic data: this says nothing about real text)" * result.synthetic
-        console.print(f"\nScores on the {result.scored_on} set{caveat}", style="bold")
+        _print_heading(result)
         print_scores(result)
     skipped = f" ({result.skipped_rounds} skipped)" if result.skipped_rounds else ""
     console.print(
@@ -47,10 +50,42 @@ def print_summary(result: Result, plan: Plan) -> None:
     observers = Table.grid(padding=(0, 2))
     for observer, sight in exposure(plan, result.privacy).items():
         observers.add_row(observer, sight)
-    observers.add_row("This machine", "ran every party: the run folder holds all of their keys.")
+    observers.add_row("This machine", THIS_MACHINE)
     console.print(observers)
     model = shlex.quote(str(result.folder / "model"))
-    console.print(f"\nTag text with: secfedner tag {model} FILE", soft_wrap=True)
+    console.print(f"\nReport: {result.folder / 'report.html'}", soft_wrap=True)
+    console.print(f"Tag text with: secfedner tag {model} FILE", soft_wrap=True)
+
+
+def print_comparison(
+    rows: Sequence[Row], not_run: Mapping[str, str], folder: Path, again: str
+) -> None:
+    console = _console()
+    _print_heading(rows[0].runs[0].result)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
+    for heading in HEADINGS:
+        if heading in ("Run", "Privacy"):
+            table.add_column(heading, overflow="fold")
+        else:
+            table.add_column(heading, justify="right", no_wrap=True)
+    for row in with_sites(rows):
+        name, *figures = row.cells()
+        table.add_row(Text("  " * bool(row.site) + name), *figures)
+    if not console.is_terminal:
+        # In a file or a pipe, a row is one line.
+        console.width = _UNBOUNDED_WIDTH
+    console.print(table)
+    notes = [row.verdict() for row in rows if row.alone]
+    notes += [ALL_RUNS] if needs_all_runs_note(rows) else []
+    notes += [f"Not run: {name}. {reason}" for name, reason in not_run.items()]
+    notes += [f"To try those again: {again}"] if not_run else []
+    notes += [f"Report: {folder / 'report.html'}, beside comparison.csv and comparison.json"]
+    console.print("", *notes, sep="\n", soft_wrap=True)
+
+
+def _print_heading(result: Result) -> None:
+    caveat = " (synthetic data: this says nothing about real text)" * result.synthetic
+    _console().print(f"\nScores on the {result.scored_on} set{caveat}", style="bold")
 
 
 def print_tagged(text: str, entities: Sequence[Entity]) -> None:

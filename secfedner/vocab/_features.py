@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, count
 from typing import Protocol
 
 import numpy as np
@@ -46,22 +47,17 @@ class Features:
         self.vocabulary = vocabulary
         self.lengths = np.array([len(words) for words in sentences], np.int64)
         self.starts = np.cumsum(self.lengths) - self.lengths
-        places: dict[str, int] = {}
-        self.words = np.fromiter(
-            (places.setdefault(word, len(places)) for words in sentences for word in words),
-            np.int32,
-        )
+        places = dict(zip(dict.fromkeys(chain.from_iterable(sentences)), count(), strict=False))
+        self.words = np.fromiter(map(places.__getitem__, chain.from_iterable(sentences)), np.int32)
         distinct = [unicodedata.normalize("NFC", word) for word in places]
         vectors, table = vocabulary.vectors, vocabulary.table
         self.vector_rows = vectors.rows(distinct) if vectors else np.full(len(distinct), -1)
         self.table_rows = table.rows(distinct) if table else np.empty((len(distinct), 0), np.int64)
-        flags = [
-            _flags(word, row >= 0) for word, row in zip(distinct, self.vector_rows, strict=True)
-        ]
-        self.flags = np.array(flags, np.float32).reshape(-1, FLAGS)
+        flags = bytes(chain.from_iterable(map(_flags, distinct, (self.vector_rows >= 0).tolist())))
+        self.flags = np.frombuffer(flags, np.uint8).astype(np.float32).reshape(-1, FLAGS)
         symbols = [_symbols(word) for word in distinct]
         sizes = np.array([len(word) for word in symbols], np.int64)
-        self._symbols = np.fromiter((symbol for word in symbols for symbol in word), np.int16)
+        self._symbols = np.fromiter(chain.from_iterable(symbols), np.int16)
         self._first_window = np.cumsum(sizes) - sizes
         self._window_counts = sizes - (WINDOW - 1)
 
@@ -81,13 +77,14 @@ def _symbols(word: str) -> list[int]:
 
 
 def _flags(word: str, has_vector: bool) -> tuple[bool, ...]:
-    has_digit = any(map(str.isdigit, word))
-    has_letter = any(map(str.isalpha, word))
+    # Most words are letters alone, with at most a leading capital, and then need no scan.
+    has_digit = not word.isalpha() and any(map(str.isdigit, word))
+    has_letter = word.isalpha() or any(map(str.isalpha, word))
     return (
         word.islower(),
         word.isupper(),
         word[:1].isupper(),
-        not word.isupper() and any(map(str.isupper, word[1:])),
+        not word.isupper() and not word[1:].islower() and any(map(str.isupper, word[1:])),
         word.isdigit(),
         has_digit,
         has_digit and has_letter,

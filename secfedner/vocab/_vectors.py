@@ -1,7 +1,6 @@
 """Public word vectors: converted once into a cache, and memory-mapped from then on."""
 
 import hashlib
-import os
 import re
 import shutil
 import unicodedata
@@ -10,12 +9,12 @@ from pathlib import Path
 
 import mmh3
 import numpy as np
-import platformdirs
 from filelock import FileLock
 from numpy.typing import NDArray
 
 from secfedner._files import (
     atomic_file,
+    cache_folder,
     read_bytes,
     stored_json,
     unreadable,
@@ -49,8 +48,10 @@ class Vectors:
 
     def rows(self, words: Sequence[str]) -> NDArray[np.int64]:
         """Each word's row as it is spelt, or else in lower case, or else -1."""
-        exact = self._find([unicodedata.normalize("NFC", word) for word in words])
-        return np.where(exact >= 0, exact, self._find([normal_form(word) for word in words]))
+        rows = self._find([unicodedata.normalize("NFC", word) for word in words])
+        missing = np.flatnonzero(rows < 0)
+        rows[missing] = self._find([normal_form(words[index]) for index in missing.tolist()])
+        return rows
 
     def take(self, rows: NDArray[np.int64]) -> NDArray[np.float32]:
         """Shape (rows, dimension), with zeros for row -1."""
@@ -69,8 +70,7 @@ def _index_hashes(words: list[bytes]) -> NDArray[np.uint64]:
 
 
 def _cache() -> Path:
-    base = os.environ.get("SECFEDNER_CACHE") or platformdirs.user_cache_dir("secfedner")
-    return Path(base).absolute() / f"vectors-{_VERSION}"
+    return cache_folder() / f"vectors-{_VERSION}"
 
 
 def cached_vectors(digest: str) -> Vectors | None:

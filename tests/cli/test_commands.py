@@ -8,22 +8,7 @@ import pytest
 from runs import DEMO, SITES, fixed_vocabulary_key, small_plan, write_conll
 
 import secfedner
-from secfedner.cli._main import main
 from secfedner.cli._run import _OPTIONS
-
-
-@pytest.fixture
-def command(capsys, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments, stdin=b""):
-        monkeypatch.setattr(sys, "argv", ["secfedner", *map(str, arguments)])
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code, *capsys.readouterr()
-
-    return call
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +66,12 @@ def test_json_is_all_that_stdout_holds_and_equals_the_stored_result(command, tmp
         ("--clients 8 --max-dropouts 4", "at most 3 dropouts"),
         ("--rounds 0", "rounds"),
         ("--workers 0", "--workers"),
+        ("--device gpu", "cpu, cuda, or cuda:N"),
+        ("--device cuda:999", "There is no device cuda:999"),
+        ("--preset paper", "secfedner data get glove"),
+        ("--preset paper --epsilon 3", "Leave out preset"),
+        ("--preset paper --vocab hashed --site good --dev good", "Give it as --test"),
+        ("--vectors glove", "secfedner data get glove"),
         ("--vocab glove", "'public', 'hashed'"),
         ("--vocab public", "--vectors"),
         ("--vectors broken", "broken, line 1"),

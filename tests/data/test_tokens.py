@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from secfedner.data._tokens import sentences
+from secfedner.data._tokens import _WORD, sentences
 
 
 def cut(text):
@@ -40,3 +40,9 @@ def test_every_visible_character_is_in_exactly_one_word(text):
     assert covered == sorted(set(covered))
     left_out = {text[index] for index in set(range(len(text))) - set(covered)}
     assert all(c.isspace() or unicodedata.category(c) in ("Cc", "Cf", "Cn") for c in left_out)
+
+
+@given(st.text() | st.text("aB.'s \t\r\n\xa0-1,n't\u0301東"))
+def test_the_short_cut_for_plain_words_changes_no_word(text):
+    found = [word for words in sentences(text) for word in words]
+    assert found == [match.span() for match in _WORD.finditer(text)]

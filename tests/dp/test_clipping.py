@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -11,7 +13,8 @@ from secfedner.data._documents import Sentence
 from secfedner.dp import _clipping, _isolation
 from secfedner.dp._clipping import UnitClipper, clipped
 from secfedner.dp._sentence_norms import sentence_norms
-from secfedner.model._arithmetic import EVEN
+from secfedner.model import _crf, _lstm
+from secfedner.model._arithmetic import EVEN, PORTABLE_EVEN
 from secfedner.model._batch import make_batch
 from secfedner.model._network import one_thread
 from secfedner.model._reference import ReferenceNetwork
@@ -78,7 +81,7 @@ def test_the_clipped_lstm_and_output_gradients_equal_those_of_opacus(tmp_path):
     lstm.load_state_dict(reference.lstm.state_dict())
     layers = GradSampleModule(nn.ModuleList([lstm, reference.output]), loss_reduction="sum")
     crf = CRF(len(TAGSET), batch_first=True)
-    crf.load_state_dict(reference.crf.state_dict())
+    crf.load_state_dict(reference._constrained())
     batch = make_batch(features, features.starts, features.lengths)
     inputs = torch.from_numpy(np.hstack([batch.flags, batch.vectors])).view(6, 5, -1)
     tags = torch.from_numpy(TAGSET.encode(sentences)).long().view(5, 6)
@@ -135,6 +138,13 @@ def test_a_chaotic_model_does_not_let_one_sentence_change_the_others(hidden, tmp
     assert 0.9 < largest_move_under_chaos(tmp_path, hidden) <= 1
 
 
+def test_nor_does_it_without_the_c_kernels(tmp_path, monkeypatch):
+    for module in (_clipping, _isolation):
+        monkeypatch.setattr(module, "EVEN", PORTABLE_EVEN)
+    monkeypatch.setattr(_clipping, "least_safe_rows", _isolation.least_safe_rows.__wrapped__)
+    assert 0.9 < largest_move_under_chaos(tmp_path, 32) <= 1
+
+
 def test_a_machine_whose_rounding_depends_on_the_batch_takes_sentences_singly(
     tmp_path, monkeypatch
 ):
@@ -142,7 +152,11 @@ def test_a_machine_whose_rounding_depends_on_the_batch_takes_sentences_singly(
         values.sigmoid_().mul_(1 - 2**-22 * (values.shape[1] % 2))
 
     for module in (_clipping, _isolation):
-        monkeypatch.setattr(module, "EVEN", EVEN._replace(sigmoid=uneven_sigmoid))
+        monkeypatch.setattr(
+            module,
+            "EVEN",
+            EVEN._replace(lstm_forward=partial(_lstm.forward, sigmoid=uneven_sigmoid)),
+        )
     monkeypatch.setattr(_clipping, "least_safe_rows", _isolation.least_safe_rows.__wrapped__)
     assert 0.9 < largest_move_under_chaos(tmp_path, 32) <= 1
     monkeypatch.setattr(_clipping, "least_safe_rows", lambda _: 4)
@@ -170,7 +184,9 @@ def test_a_model_that_blows_up_the_crfs_rounding_does_not_either(tmp_path, monke
 
     assert 0.9 < largest_move(batched=False) <= 1
     for module in (_clipping, _isolation):
-        monkeypatch.setattr(module, "EVEN", EVEN._replace(product=uneven_product))
+        monkeypatch.setattr(
+            module, "EVEN", EVEN._replace(crf_passes=partial(_crf.passes, product=uneven_product))
+        )
     assert _isolation.least_safe_rows.__wrapped__(network.layout) is None
     monkeypatch.setattr(_clipping, "least_safe_rows", lambda _: 4)
     assert largest_move(batched=True) > 1.2

@@ -37,7 +37,9 @@ def test_a_non_finite_value_is_an_error(value):
 def test_the_adam_step_equals_torchs_with_warm_up_and_decay(momentum, factor):
     rng, rounds = np.random.default_rng(0), 20
     model = GlobalModel.initial(rng.normal(size=50).astype(np.float32))
-    plan = Plan(rounds=rounds, global_momentum=momentum, head_rate_factor=factor)
+    plan = Plan(
+        rounds=rounds, global_learning_rate=0.01, global_momentum=momentum, head_rate_factor=factor
+    )
     initial = model.weights.copy()
     weights = torch.tensor(model.weights, requires_grad=True)
     adam = torch.optim.Adam([weights], betas=(momentum, 0.99), eps=1e-6)
@@ -62,7 +64,8 @@ def test_the_head_is_the_output_layer_and_the_crf():
 def test_initial_weights_and_global_steps_have_the_same_bits_on_every_machine():
     layout = Layout(tags=5, hidden=7, flags=12, char_filters=4, char_dimension=3)
     model = GlobalModel.initial(layout.initial_weights(1990))
+    plan = Plan(rounds=12, global_learning_rate=0.01, head_rate_factor=1.0)
     for seed in range(12):
-        model.adam_step(layout.initial_weights(seed) / np.float32(64), Plan(rounds=12), layout.head)
+        model.adam_step(layout.initial_weights(seed) / np.float32(64), plan, layout.head)
     model.plain_step(layout.initial_weights(12))
     assert hashlib.sha256(model.weights.tobytes()).hexdigest()[:16] == "fed21bb54f838b5d"

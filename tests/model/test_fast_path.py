@@ -3,11 +3,27 @@ import pytest
 from networks import TAGSET, build
 
 from secfedner.data._documents import Sentence
+from secfedner.data._schemes import spans_from_tags
 from secfedner.model import _crf, _prediction
+from secfedner.model._arithmetic import FAST, PORTABLE
 from secfedner.model._batch import Dropout, make_batch
-from secfedner.model._network import one_thread
+from secfedner.model._network import Network, one_thread
 from secfedner.model._packing import Packing
 from secfedner.model._reference import ReferenceNetwork
+from secfedner.model._tagset import Tagset
+from secfedner.model._weights import Layout
+
+each_arithmetic = pytest.mark.parametrize("arithmetic", [FAST, PORTABLE], ids=["fast", "portable"])
+
+
+def spans(path, tagset=TAGSET):
+    return spans_from_tags([tagset.names[tag] for tag in path])
+
+
+def with_arithmetic(network, arithmetic):
+    twin = Network(network.layout, network.tagset, arithmetic)
+    twin.weights[:] = network.weights
+    return twin
 
 
 @pytest.mark.parametrize("lengths", [[1], [1, 1, 1], [7], [9, 9, 4, 2, 2, 1], [60, 3]])
@@ -21,14 +37,36 @@ from secfedner.model._reference import ReferenceNetwork
         ("hybrid", 0, 0.5),
     ],
 )
-def test_loss_and_gradients_equal_the_reference(lengths, mode, char_filters, rate, tmp_path):
+@each_arithmetic
+def test_loss_and_gradients_equal_the_reference(
+    lengths, mode, char_filters, rate, arithmetic, tmp_path
+):
     network, features, sentences = build(lengths, mode, tmp_path, char_filters)
+    assert_equals_the_reference(with_arithmetic(network, arithmetic), features, sentences, rate)
+
+
+@pytest.mark.parametrize("hidden", [1, 4, 16, 21])
+def test_they_do_at_every_size_of_a_products_blocks(hidden, tmp_path):
+    network, features, sentences = build(range(20, 0, -1), "public", tmp_path, 19, hidden)
+    network.weights *= 0.5
+    assert_equals_the_reference(network, features, sentences, 0)
+
+
+def test_they_do_for_the_papers_bare_network(tmp_path):
+    _, features, sentences = build([9, 4, 1], "public", tmp_path)
+    tagset = Tagset(["LOC", "PER"], "BI")
+    network = Network(Layout(len(tagset), 6, 3, end_scores=False), tagset)
+    network.weights[:] = np.random.default_rng(0).normal(0, 0.5, network.layout.size)
+    assert_equals_the_reference(network, features, sentences, 0.5)
+
+
+def assert_equals_the_reference(network, features, sentences, rate):
     layout, before = network.layout, network.weights.copy()
     batch = make_batch(features, features.starts, features.lengths)
-    tags = TAGSET.encode(sentences)[batch.places]
+    tags = network.tagset.encode(sentences)[batch.places]
     rng = np.random.default_rng(0)
-    dropout = Dropout.draw(rate, len(tags), layout.inputs, 12, rng) if rate else None
-    reference = ReferenceNetwork(layout, TAGSET, before)
+    dropout = Dropout.draw(rate, len(tags), layout.inputs, 2 * layout.hidden, rng) if rate else None
+    reference = ReferenceNetwork(layout, network.tagset, before)
     expected_loss = reference.loss(batch, tags, dropout)
     expected_loss.backward()
     expected = reference.flat_gradient()
@@ -45,13 +83,17 @@ def test_loss_and_gradients_equal_the_reference(lengths, mode, char_filters, rat
         np.testing.assert_allclose(gradient, wanted, atol=3e-4, rtol=1e-3, err_msg=name)
 
 
-def test_decoding_equals_the_reference(tmp_path):
+@each_arithmetic
+@pytest.mark.parametrize("run_words", [13, 1000])
+def test_decoding_equals_the_reference(arithmetic, run_words, tmp_path, monkeypatch):
+    monkeypatch.setattr(_prediction, "_RUN_WORDS", run_words)
     network, features, _ = build([30, 12, 12, 5, 1], "hybrid", tmp_path)
+    network = with_arithmetic(network, arithmetic)
     reference = ReferenceNetwork(network.layout, TAGSET, network.weights)
     paths = reference.decode(make_batch(features, features.starts, features.lengths))
     predicted = _prediction.predict(network, features)
     assert any(predicted)
-    assert predicted == [TAGSET.spans(np.array(path)) for path in paths]
+    assert predicted == [spans(path) for path in paths]
 
 
 def test_decoding_gives_only_well_formed_paths():
@@ -60,10 +102,17 @@ def test_decoding_gives_only_well_formed_paths():
     tags = _crf.decode(emissions, chain, Packing(np.array([400])))
 
     def rewritten(path):
-        return TAGSET.encode([Sentence(("w",) * 400, TAGSET.spans(path))]).tolist()
+        return TAGSET.encode([Sentence(("w",) * 400, spans(path))]).tolist()
 
     assert rewritten(tags) == tags.tolist()
     assert rewritten(emissions.argmax(axis=1)) != emissions.argmax(axis=1).tolist()
+
+
+@pytest.mark.parametrize("prefixes", ["BI", "BIES"])
+def test_spans_of_many_sentences_are_those_of_each_by_itself(prefixes):
+    tagset = Tagset(["LOC", "PER"], prefixes)
+    tags, starts = np.random.default_rng(0).integers(len(tagset), size=900), np.arange(0, 900, 3)
+    assert tagset.spans(tags, starts) == [spans(tags[at : at + 3], tagset) for at in starts]
 
 
 def test_a_long_sentence_read_in_stretches_is_tagged_like_one_read_whole(tmp_path, monkeypatch):

@@ -1,0 +1,1 @@
+"""Private: `secfedner compare`, which runs a grid of plans."""

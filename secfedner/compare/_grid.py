@@ -1,0 +1,97 @@
+"""From lists of values to the distinct runs that they ask for."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from secfedner import _recipes
+from secfedner.errors import InputError
+from secfedner.plan import Plan
+from secfedner.vocab import _glove
+
+Settings = dict[str, Any]
+Axes = Mapping[str, list[Any]]
+
+_MOST_RUNS = 1000
+_BETWEEN_SITES = ("split", "secure_agg", "max_dropouts", "colluders", "simulate_dropout")
+
+
+def with_default_question(axes: Axes, alone: bool) -> Axes:
+    """With nothing else to compare, it is public against hashed."""
+    varies = any(len(values) > 1 for name, values in axes.items() if name != "seed")
+    if varies or alone or axes.keys() & {"vocab", "preset"}:
+        return axes
+    return {"vocab": ["public", "hashed"], **axes}
+
+
+def cells(axes: Axes) -> list[Settings]:
+    """Each combination, less the settings that only other combinations have a use for."""
+    if (count := math.prod(map(len, axes.values()))) > _MOST_RUNS:
+        raise InputError(f"The lists make {count:,} runs. Shorten them to {_MOST_RUNS:,} or fewer.")
+    every = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    # A setting that no combination uses stays, so that the plan explains what is wrong with it.
+    never_used = set.intersection(*(set(_unused(cell)) for cell in every))
+    distinct = []
+    for cell in every:
+        cell = _without(cell, set(_unused(cell)) - never_used)
+        if cell not in distinct:
+            distinct.append(cell)
+    return distinct
+
+
+def used(cell: Settings) -> Settings:
+    return _without(cell, {*_unused(cell), *(name for name in cell if cell[name] is None)})
+
+
+def plan_of(cell: Settings) -> Plan:
+    return Plan(**_without(cell, {"vectors"}))
+
+
+def _without(cell: Settings, names: set[str]) -> Settings:
+    return {name: value for name, value in cell.items() if name not in names}
+
+
+def _unused(cell: Settings) -> Iterator[str]:
+    if cell.get("vocab") in ("hashed", "census"):
+        yield from ("vectors", "vectors_digest", "vectors_dimension")
+    if cell.get("vocab") != "census":
+        yield from ("census_min_sites", "census_max_words")
+    if cell.get("clients") == 1:
+        yield from _BETWEEN_SITES
+    elif not cell.get("max_dropouts"):
+        yield "simulate_dropout"
+    if cell.get("epsilon") is None:
+        yield from _recipes.PRIVACY_SETTINGS
+    elif cell.get("dp_unit") == "site":
+        yield from ("dp_units", "sample_rate")
+    else:
+        yield from _recipes.LOCAL_TRAINING
+
+
+def vectors_of(cell: Settings) -> Path | None:
+    """The downloaded GloVe stands in where a run needs vectors and names none."""
+    if cell.get("vectors"):
+        return Path(cell["vectors"])
+    vocab = cell.get("vocab") or ("public" if cell.get("preset") else None)
+    return _glove.NAME if vocab in ("public", "hybrid") and "vectors_digest" not in cell else None
+
+
+def settings_alone(cell: Settings) -> Settings:
+    """A site that shares nothing has no use for masks, noise or a census."""
+    unneeded = {*_BETWEEN_SITES, *_recipes.PRIVACY_SETTINGS, "epsilon", "roster"}
+    if cell.get("vocab") == "census":
+        unneeded |= {"census_min_sites", "census_max_words"}
+        cell = cell | {"vocab": "hashed"}
+    return _without(cell, unneeded) | {"clients": 1}
+
+
+def shown(cell: Settings, axes: Axes) -> Settings:
+    """The settings that tell this cell's row from the others."""
+    varied = {name: cell[name] for name in cell if len(axes[name]) > 1 and name != "seed"}
+    if varied.get("vectors"):
+        names = [Path(path).name for path in axes["vectors"] if path]
+        if len(set(names)) == len(names):
+            varied["vectors"] = Path(varied["vectors"]).name
+    return varied

@@ -1,0 +1,128 @@
+"""Run a comparison in its folder, and write its table."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from secfedner._files import write_bytes, write_json
+from secfedner.compare._request import Request
+from secfedner.compare._trials import Trial, trials_for
+from secfedner.dp._budget import Account
+from secfedner.errors import InputError, RunError
+from secfedner.federation._folder import RunFolder, choose_path, locked_folder
+from secfedner.federation._machine import Machine
+from secfedner.federation._run import run_in
+from secfedner.report import _exports
+from secfedner.report._display import display
+from secfedner.report._page import write_page, write_run_page
+from secfedner.report._rows import Finished, Row, describe
+
+_MARKER, _REQUEST = ".secfedner-comparison", "request.json"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    rows: list[Row]
+    not_run: dict[str, str]
+    failures: int
+    json: dict[str, Any]
+
+
+def choose_folder(out: Path | None, resume: bool) -> Path:
+    return choose_path(out, resume, _MARKER, "compare-")
+
+
+def has_comparison(folder: Path) -> bool:
+    return (folder / _REQUEST).is_file()
+
+
+def compare_in(
+    folder: Path, asked: Request, limit: float | None, resume: bool, machine: Machine
+) -> Comparison:
+    """Bad input is refused before anything is written."""
+    request = _request_in(folder, asked, resume)
+    account = Account(request.dataset, limit)
+    if request.alone and request.dataset:
+        raise InputError(
+            "--alone trains without differential privacy, which a --dataset's ledger cannot "
+            "account for. Leave out one of the two."
+        )
+    with display() as progress:
+        trials, not_run = trials_for(request, account, progress)
+        for name, reason in not_run.items():
+            progress.warn(f"Not running {name}. {reason}")
+    distinct = {each.key: each for trial in trials for each in (trial, *trial.alone)}
+    finished, failed = {}, {}
+    with locked_folder(folder, _MARKER):
+        if not has_comparison(folder):
+            request.save(folder / _REQUEST)
+        for number, (key, trial) in enumerate(distinct.items(), start=1):
+            place, run_folder = f"{number}/{len(distinct)}", RunFolder(trial.folder_in(folder))
+            try:
+                finished[key] = _run(trial, run_folder, place, account, machine)
+            except (InputError, RunError) as error:
+                # A run that diverges, or finds its ε spent, should not cost the rest of the grid.
+                # A refusal to resume is about the whole command.
+                if isinstance(error, InputError) and run_folder.has_run:
+                    raise
+                failed[trial.name] = f"It failed: {error}"
+        # Only now is it known that the runs took any changed flags.
+        request.save(folder / _REQUEST)
+        if not (rows := _rows(trials, finished)):
+            raise RunError("No run finished. {}: {}".format(*next(iter(failed.items()))))
+        not_run |= failed
+        table = _exports.as_json(rows, not_run)
+        write_json(folder / "comparison.json", table)
+        write_bytes(folder / "comparison.csv", _exports.as_csv(table))
+        write_page(folder / "report.html", "Comparison", rows, not_run)
+    return Comparison(rows, not_run, len(failed), table)
+
+
+def _request_in(folder: Path, asked: Request, resume: bool) -> Request:
+    if has_comparison(folder):
+        if not resume:
+            raise InputError(
+                f"{folder} already holds a comparison. Add --resume to go on with it, "
+                "or choose another folder with --out."
+            )
+        return asked.or_else(Request.load(folder / _REQUEST))
+    ours = (_MARKER, ".lock", _REQUEST)
+    if folder.exists() and not (
+        folder.is_dir() and all(entry.name.startswith(ours) for entry in folder.iterdir())
+    ):
+        raise InputError(f"{folder} is not an empty folder. Choose another one with --out.")
+    if resume and asked == Request():
+        raise InputError(
+            f"There is no comparison to resume in {folder}. Check --out, or give the whole "
+            "command again."
+        )
+    return asked
+
+
+def _run(
+    trial: Trial, folder: RunFolder, place: str, account: Account, machine: Machine
+) -> Finished:
+    with display() as progress:
+        progress.notice(f"[{place}] {trial.name}")
+        plan, sources, resume = trial.plan, trial.sources, folder.has_run
+        run_in(folder, plan, sources, trial.vectors, account, resume, machine, progress)
+    write_run_page(folder)
+    return Finished.load(folder)
+
+
+def _rows(trials: Iterable[Trial], finished: dict[str, Finished]) -> list[Row]:
+    """A row for each group of trials that differ in their seed alone."""
+    groups: dict[tuple[str, str | None], list[Trial]] = {}
+    for trial in trials:
+        if trial.key in finished:
+            groups.setdefault((describe(trial.shown), trial.site), []).append(trial)
+    return [
+        Row(
+            group[0].shown,
+            [finished[trial.key] for trial in group],
+            group[0].site,
+            _rows((each for trial in group for each in trial.alone), finished),
+        )
+        for group in groups.values()
+    ]

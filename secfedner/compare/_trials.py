@@ -1,0 +1,129 @@
+"""The runs of a comparison. All of them are checked before any is trained."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from secfedner._progress import Progress
+from secfedner.compare import _grid
+from secfedner.compare._grid import Settings
+from secfedner.compare._request import Request
+from secfedner.data import _demo
+from secfedner.data._documents import join_sentences
+from secfedner.data._sources import load
+from secfedner.dp._budget import Account, check_account
+from secfedner.errors import InputError
+from secfedner.federation._inputs import DEMO_SITES, Corpus, Sources, digest_of, gather, site_names
+from secfedner.plan import Plan
+from secfedner.report._rows import describe
+from secfedner.vocab import _glove
+from secfedner.vocab._vectors import open_vectors
+
+_FOLDER_NAME_LENGTH = 80
+_NEEDS_GLOVE = f"It needs public vectors. Get them with: {_glove.GET}"
+
+
+@dataclass(frozen=True)
+class Trial:
+    cell: Settings
+    shown: Settings
+    sources: Sources
+    site: str | None = None  # that trains alone
+    site_digest: str = ""
+    alone: list["Trial"] = field(default_factory=list)
+
+    @property
+    def plan(self) -> Plan:
+        return _grid.plan_of(_grid.used(self.cell))
+
+    @property
+    def vectors(self) -> Path | None:
+        return _grid.vectors_of(_grid.used(self.cell))
+
+    @property
+    def name(self) -> str:
+        site = f" {self.site} alone" if self.site else ""
+        return f"{describe(self.shown | {'seed': self.plan.seed})}{site}"
+
+    @property
+    def key(self) -> str:
+        """It follows from all that was asked of the run, and not from the rest of the grid."""
+        given = _grid.used(self.cell) | {"seed": self.plan.seed}
+        facts = [given, self.sources.synthetic, self.site_digest]
+        return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:10]
+
+    def folder_in(self, parent: Path) -> Path:
+        readable = re.sub(r"[^a-z0-9.]+", "-", self.name.lower())[:_FOLDER_NAME_LENGTH]
+        return next(parent.glob(f"*-{self.key}"), parent / f"{readable}-{self.key}")
+
+
+def trials_for(
+    request: Request, account: Account, progress: Progress
+) -> tuple[list[Trial], dict[str, str]]:
+    """The runs, and for each row that cannot be run, why not."""
+    axes = _grid.with_default_question(request.axes, request.alone)
+    sources = _sources(request)
+    documents = _read_once(sources)
+    trials, not_run, refused = [], {}, []
+    for cell in _grid.cells(axes):
+        trial = Trial(cell, _grid.shown(cell, axes), sources)
+        try:
+            corpus, plan = gather(documents, _grid.plan_of(cell))
+        except InputError as error:
+            refused.append((cell, error))
+            not_run[describe(trial.shown)] = str(error)
+            continue
+        check_account(plan, account)
+        if request.alone and plan.clients > 1:
+            trial.alone.extend(_alone(trial, corpus, plan, not_run))
+        trials.append(trial)
+    # Some values only clash with others. One that fits nowhere is a mistake.
+    for cell, refusal in refused:
+        if not trials or any(all(i not in t.cell.items() for t in trials) for i in cell.items()):
+            raise refusal
+    waiting = [trial for trial in trials if _glove.is_missing(trial.vectors)]
+    if len(waiting) == len(trials):
+        raise InputError(f"Every run needs public vectors. Give --vectors, or run: {_glove.GET}")
+    not_run |= {describe(trial.shown): _NEEDS_GLOVE for trial in waiting}
+    ready = [trial for trial in trials if not _glove.is_missing(trial.vectors)]
+    for path in {_glove.resolve(trial.vectors) for trial in ready}:
+        if path:
+            open_vectors(path, progress)
+    return ready, not_run
+
+
+def _sources(request: Request) -> Sources:
+    sources, axes = Sources(**request.sources), request.axes
+    if not sources.is_demo and not (sources.dev or sources.test):
+        raise InputError("A comparison needs held-out data to score. Add --test or --dev.")
+    if sources == Sources() and (len(axes.get("clients", ())) > 1 or "split" in axes):
+        # The demo's text depends on its number of sites, and every row must get the same text.
+        demo = _demo.generate(DEMO_SITES)
+        pooled = [document for site in demo.sites for document in site]
+        return Sources(pooled, None, demo.dev, demo.test, synthetic=True)
+    return sources
+
+
+def _read_once(sources: Sources) -> Sources:
+    files = {name: getattr(sources, name) for name in ("train", "dev", "test")}
+    train, dev, test = (source and load(source) for source in files.values())
+    sites = sources.sites and [load(site) for site in sources.sites]
+    return replace(sources, train=train, sites=sites, dev=dev, test=test)
+
+
+def _alone(joined: Trial, corpus: Corpus, plan: Plan, not_run: dict[str, str]) -> Iterator[Trial]:
+    """Each site gets the sentences that it had in the federation, and the same held-out set."""
+    cell = _grid.settings_alone(joined.cell)
+    held_out = [join_sentences(corpus.test or corpus.dev)]
+    dev, test = (None, held_out) if corpus.test else (held_out, None)
+    for name, sentences in zip(site_names(plan.clients), corpus.sites, strict=True):
+        if not any(sentence.spans for sentence in sentences):
+            not_run[f"{describe(joined.shown)} {name} alone".strip()] = "The site has no entities."
+            continue
+        sources = Sources(None, [[join_sentences(sentences)]], dev, test, corpus.synthetic)
+        if plan.preset:
+            sources = replace(sources, dev=None, test=held_out)
+        yield Trial(cell, joined.shown, sources, name, digest_of([sentences]))

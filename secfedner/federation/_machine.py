@@ -1,0 +1,30 @@
+"""How a run uses this machine. It is the operator's choice, and no part of the plan."""
+
+import os
+from dataclasses import dataclass
+
+from secfedner.errors import InputError
+
+
+@dataclass(frozen=True)
+class Machine:
+    workers: int | None = None
+    device: str = "cpu"
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and (type(self.workers) is not int or self.workers < 1):
+            raise InputError("--workers must be a whole number, 1 or more.")
+        if self.device != "cpu":
+            # It imports torch, which other refusals should not wait for.
+            from secfedner.model._device import check_device
+
+            check_device(self.device)
+
+    @property
+    def processes(self) -> int:
+        """Each process takes its own share of a GPU's memory, so the default there is one."""
+        return self.workers or (_usable_cores() if self.device == "cpu" else 1)
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,78 @@
+"""report.html: one file with no script, which loads nothing."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import jinja2
+
+import secfedner
+from secfedner._files import write_bytes
+from secfedner.federation._folder import RunFolder
+from secfedner.model._scoring import RESAMPLES
+from secfedner.report import _charts, _figures
+from secfedner.report._exposure import ALL_RUNS, THIS_MACHINE, exposure
+from secfedner.report._rows import (
+    HEADINGS,
+    Finished,
+    Row,
+    needs_all_runs_note,
+    printable,
+    spell,
+    with_sites,
+)
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("secfedner.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals.update(frame=_charts, headings=HEADINGS, resamples=RESAMPLES, spell=spell)
+# These are long, and no help to a reader.
+_UNLISTED = {"roster", "vectors_digest"}
+
+
+def write_run_page(folder: RunFolder) -> None:
+    write_page(folder.report_path, "Run", [Row({}, [Finished.load(folder)])], {})
+
+
+def write_page(path: Path, kind: str, rows: Sequence[Row], not_run: Mapping[str, str]) -> None:
+    result = rows[0].runs[0].result
+    lines, scale = _figures.by_type(rows)
+    page = _TEMPLATES.get_template("report.html").render(
+        title=f"{kind} {printable(path.absolute().parent.name)}",
+        version=secfedner.__version__,
+        result=result,
+        rows=rows,
+        table=with_sites(rows),
+        not_run=not_run,
+        curves=[c for c in (_figures.by_round(rows), _figures.by_epsilon(rows)) if c],
+        type_lines=lines,
+        type_scale=scale,
+        exposures=_exposures(rows),
+        this_machine=THIS_MACHINE,
+        all_runs=ALL_RUNS if needs_all_runs_note(rows) else None,
+        splits=_figures.by_split(rows),
+        settings=_shared_settings(rows),
+    )
+    write_bytes(path, page.encode("utf-8", "backslashreplace"))
+
+
+def _exposures(rows: Sequence[Row]) -> dict[tuple[tuple[str, str], ...], list[str]]:
+    """Each distinct account of who could see what, with the rows that it is true of."""
+    names: dict[tuple[tuple[str, str], ...], list[str]] = {}
+    for row in rows:
+        names.setdefault(tuple(exposure(row.plan, row.privacy).items()), []).append(row.name)
+    return names
+
+
+def _shared_settings(rows: Sequence[Row]) -> dict[str, object]:
+    plans = [
+        run.plan.model_dump(exclude=_UNLISTED, exclude_none=True) for r in rows for run in r.runs
+    ]
+    return {
+        name: ", ".join(value) if isinstance(value, tuple) else value
+        for name, value in plans[0].items()
+        if all(plan.get(name) == value for plan in plans)
+    }

@@ -1,0 +1,196 @@
+import csv
+import json
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import tomli_w
+from runs import DEMO, SITES, SMALL, write_conll, write_vectors
+
+from secfedner import Plan
+from secfedner.compare import _grid, _runner
+from secfedner.report._exports import _never_a_formula
+
+
+@pytest.fixture
+def compare(command, tmp_path):
+    quick = SMALL | {"rounds": 4, "global_learning_rate": 0.15}
+    (tmp_path / "plan.toml").write_text(tomli_w.dumps(quick))
+    write_conll(tmp_path / "train", SITES[3])
+    write_conll(tmp_path / "test", DEMO.test[:8])
+    write_vectors(tmp_path / "v.txt")
+
+    def call(flags, *more, data="--train train --test test"):
+        common = f"--plan plan.toml --workers 1 --out out {data} {flags}"
+        return command("compare", *common.split(), *more)
+
+    return call
+
+
+def test_a_grid_has_a_row_for_each_combination_with_its_spread_over_seeds(compare, command):
+    settings = "--vectors v.txt --local-epochs 2 --json"
+    status, out, _ = compare(f"--clients 1,3 --seed 1,2 {settings}")
+    table = json.loads(out)
+    assert status == 0 and table == json.loads(Path("out/comparison.json").read_text())
+    assert [row["settings"] for row in table["rows"]] == [{"clients": 1}, {"clients": 3}]
+    row = table["rows"][1]
+    scores = [run["f1"] for run in row["runs"]]
+    assert row["f1"] == statistics.fmean(scores) and row["f1_sd"] == statistics.stdev(scores) > 0
+    assert row["bytes_sent"] > 0 == table["rows"][0]["bytes_sent"]
+    alone = f"--plan plan.toml --train train --test test --clients 3 --seed 2 {settings}"
+    assert json.loads(command("run", *alone.split(), "--workers", 1)[1])["f1"] == scores[1]
+    with Path("out/comparison.csv").open(encoding="utf-8-sig") as file:
+        lines = list(csv.DictReader(file))
+    assert (lines[1]["clients"], float(lines[1]["f1"])) == ("3", row["f1"])
+    assert "centralised (clients=1)" in Path("out/report.html").read_text("utf-8")
+    assert len(list(Path("out").glob("*/report.html"))) == 4
+
+
+def test_with_no_list_it_compares_public_against_hashed(compare):
+    status, out, err = compare("--vectors v.txt --clients 3")
+    names = [line.split()[0] for line in out.splitlines() if "masked, no DP" in line]
+    assert status == 0 and names == ["vocab=public", "vocab=hashed"] and "Warning" not in err
+
+
+def test_an_interrupted_grid_goes_on_and_can_grow(compare, command, monkeypatch):
+    real = _runner.run_in
+
+    def stop_at_the_second(folder, plan, *rest):
+        if plan.clients == 4:
+            raise KeyboardInterrupt
+        return real(folder, plan, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(_runner, "run_in", stop_at_the_second)
+        status, _, err = compare("--clients 3,4")
+    assert status == 130 and "secfedner compare --resume --out out" in err
+    assert "Add --resume" in compare("--clients 3,4")[2]
+    again = "compare", "--resume", "--out", "out", "--workers", 1, "--json"
+    status, out, err = command(*again)
+    assert status == 0 and err.count("already finished") == 1 and len(json.loads(out)["rows"]) == 2
+    status, out, err = command(*again, "--clients", 3, "--seed", "1,2", "--vocab", "none")
+    assert err.count("already finished") == 1 and len(json.loads(out)["rows"][0]["runs"]) == 2
+    status, _, err = command(*again, "--test", "train")
+    assert status == 2 and "test data differs" in err and command(*again)[0] == 0
+
+
+def test_a_run_is_found_again_whatever_else_is_in_the_grid(compare):
+    compare("--vocab hashed --clients 1 --split skewed --vectors v.txt")
+    status, _, err = compare("--resume --vocab hashed,public --clients 1,3")
+    assert status == 0 and err.count("already finished") == 1
+
+
+def test_private_rows_state_their_bound_and_a_clash_is_skipped_with_its_reason(compare):
+    flags = "--clients 3 --vocab hashed,census --epsilon none,4 --delta 1e-4 --local-epochs 1"
+    status, out, _ = compare(f"{flags} --census-max-words 2000")
+    assert status == 0 and "(δ = 0.0001, per sentence)" in out and "spends more" in out
+    assert "Not run: vocab=census epsilon=4. The census shows" in out
+    page = Path("out/report.html").read_text("utf-8")
+    assert "F1 against ε" in page and "spends more" in page and "vocab=census, no DP" in page
+
+
+def test_each_site_also_trains_alone_on_its_own_sentences(compare, tmp_path):
+    for index, site in enumerate(SITES[:3]):
+        write_conll(tmp_path / f"s{index}", site)
+    (tmp_path / "s3").write_text("Nothing O\n")
+    status, out, err = compare("--alone", data="--site s0 s1 s2 s3 --dev test")
+    assert status == 0 and "of 3 sites" in out and "site-4 alone. The site has no entities" in out
+    sizes = [line.split()[2] for line in err.splitlines() if line.startswith("Training on")]
+    assert sizes == ["235", "54", "78", "102"]
+    rows = json.loads(Path("out/comparison.json").read_text())["rows"]
+    assert [row["alone"] for row in rows] == [None, "site-1", "site-2", "site-3"]
+
+
+def test_every_row_of_the_demo_gets_the_same_text(compare):
+    _, out, err = compare("--clients 1,7 --rounds 1 --local-epochs 0.01", data="")
+    assert "synthetic" in out and err.count("Training on 2,400 sentences") == 2
+    digests = [
+        json.loads(path.read_text())["digests"] for path in Path("out").glob("*/inputs.json")
+    ]
+    assert digests[0]["test"] == digests[1]["test"]
+
+
+def test_a_run_that_fails_does_not_cost_the_others(compare):
+    status, out, err = compare("--clients 7 --max-dropouts 1 --simulate-dropout 0,0.99")
+    assert (
+        status == 1
+        and "simulate-dropout=0  " in out
+        and "It failed" in out
+        and "1 of the runs" in err
+    )
+
+
+def test_file_names_stay_text(compare, tmp_path):
+    names = ["=cmd<b>.txt", "[red]\x1b,x\udcff.txt"]
+    for name in names:
+        write_vectors(tmp_path / name)
+    flags = "--clients 1 --rounds 1 --vectors"
+    assert compare(flags, names[1], "--out", "single")[0] == 0
+    names[1] = (tmp_path / names[1]).rename(tmp_path / names[1].replace(",", "")).name
+    status, out, _ = compare(flags, ",".join(names))
+    assert status == 0 and r"[red]\x1bx\udcff.txt" in out and "\x1b" not in out
+    assert ",'=cmd<b>.txt," in Path("out/comparison.csv").read_text("utf-8")
+    page = Path("out/report.html").read_text("utf-8")
+    assert "=cmd&lt;b&gt;.txt" in page and "cmd<b>" not in page
+
+
+@pytest.mark.parametrize(
+    ("cell", "safe"),
+    [("=1", "'=1"), (" +1", "' +1"), ("@a", "'@a"), ("a;-1", "a;'-1"), ("a=1", "a=1"), (-1, -1)],
+)
+def test_no_cell_of_the_csv_is_a_formula(cell, safe):
+    assert _never_a_formula(cell) == safe
+
+
+def test_a_setting_is_left_out_of_the_runs_that_have_no_use_for_it():
+    axes = {"clients": [1, 8], "split": ["uniform", "skewed"], "epsilon": [None, 1.0]}
+    cells = _grid.cells(axes | {"delta": [1e-6], "batch_size": [5]})
+    assert len(cells) == 6 and all(Plan(**cell).clients for cell in cells)
+    assert cells[:2] == [
+        {"clients": 1, "epsilon": None, "batch_size": 5},
+        {"clients": 1, "epsilon": 1.0, "delta": 1e-6},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--vocab hashed,hashd", "'public', 'hashed'"),
+        ("--clients 3,2", "three sites or more"),
+        ("--clients 3,500", "500 sites but only"),
+        ("--clients 3,x", "'x' is not a whole number"),
+        ("--clients 3,,4", "an item is empty"),
+        ("--secure-agg on,no", "on, off or on,off"),
+        ("--vocab hashed,census --epsilon 3", "would void"),
+        ("--clients 3,4 --delta 1e-6", "--epsilon"),
+        ("--vocab public,hybrid", "secfedner data get glove"),
+        ("--vocab hashed,public --vectors absent", "absent: no such file"),
+        ("--epsilon none,3 --dataset notes", "unbounded"),
+        ("--epsilon 3 --dataset notes --alone", "ledger cannot"),
+        ("--out train", "not an empty folder"),
+        ("--plan train", "train, line 1"),
+        (f"--seed {','.join(map(str, range(501)))}", "1,002 runs"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_bad_input_is_refused_before_anything_is_written(compare, flags, message):
+    status, out, err = compare(flags)
+    assert (status, out) == (2, "") and message in err and not Path("out").exists()
+
+
+def test_it_needs_held_out_data_and_something_to_resume(compare, command):
+    assert "Add --test" in compare("", data="--train train")[2]
+    assert "no comparison to resume" in command("compare", "--resume")[2]
+
+
+def test_the_example_puts_its_rows_beside_the_papers(compare, tmp_path):
+    for name in ("eng.train", "eng.testa", "eng.testb"):
+        write_conll(tmp_path / name, SITES[0])
+    script = Path(__file__).parents[2] / "examples/paper_table.py"
+    flags = "--vectors v.txt --plan plan.toml --rounds 1 --workers 1 --out out"
+    out = subprocess.check_output([sys.executable, script, ".", *flags.split()], text=True)
+    rows = [line.split(" | ") for line in out.splitlines()[2:]]
+    assert [row[-1] for row in rows] == ["90.51 |", "88.57 |", "88.34 |", "87.32 |", "87.39 |"]
+    assert len(list(Path("out").glob("*/*/result.json"))) == 5

@@ -1,0 +1,131 @@
+"""Downloads, from a server on loopback."""
+
+import hashlib
+import io
+import threading
+import urllib.error
+import urllib.request
+import zipfile
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from secfedner import Plan
+from secfedner._download import _NoDowngrade
+from secfedner.vocab import _glove
+
+
+def archive(**members):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as file:
+        for size, text in members.items():
+            file.writestr(zipfile.ZipInfo(f"glove.6B.{size[1:]}.txt"), text)
+    return content.getvalue()
+
+
+GLOVE = archive(_50d="the 1 2\n", _300d="the 1 2 3\npatient 3 2 1\n")
+# Each path has a status, headers and a body.
+ANSWERS = {
+    "/glove": (200, {"Content-Length": len(GLOVE)}, GLOVE),
+    "/no-length": (200, {}, GLOVE),
+    "/moved": (301, {"Location": "/glove"}, b""),
+    "/absent": (404, {}, b""),
+    "/short": (200, {"Content-Length": len(GLOVE)}, GLOVE[:50]),
+    "/portal": (200, {}, b"<html>Sign in</html>"),
+    "/other": (200, {}, archive(_50d="the 1 2\n")),
+    "/flipped": (200, {}, GLOVE.replace(b"patient 3", b"patient 4")),
+    "/huge": (200, {}, bytes(20_000)),
+}
+
+
+@pytest.fixture
+def server(monkeypatch, tmp_path):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            served.asked.append(self.path)
+            status, headers, body = ANSWERS[self.path]
+            self.send_response(status)
+            for name, value in headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as served:
+        served.asked, served.url = [], f"http://127.0.0.1:{served.server_port}"
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("SECFEDNER_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(_glove, "_URL", f"{served.url}/glove")
+        monkeypatch.setattr(_glove, "_MOST_BYTES", 10_000)
+        threading.Thread(target=served.serve_forever, args=(0.01,), daemon=True).start()
+        yield served
+        served.shutdown()
+
+
+def test_glove_is_downloaded_once_and_then_has_a_name(command, server, tmp_path):
+    status, out, err = command("data", "get", "glove")
+    assert status == 0 and "Pennington" in out and "--vectors glove" in out
+    assert "Downloading" in err and hashlib.sha256(GLOVE).hexdigest() in err
+    assert command("data", "get", "glove")[0] == 0 and server.asked == ["/glove"]
+    flags = ["--vectors", "glove", "--rounds", 1, "--local-epochs", 0.01, "--workers", 1]
+    assert command("run", *flags, "--out", "run")[0] == 0
+    assert Plan.load(tmp_path / "run/plan.toml").vectors_dimension == 3
+    assert command("tag", "run", "--vectors", "glove", stdin=b"Ada")[0] == 0
+
+
+def test_a_comparison_runs_what_it_can_and_the_rest_after_the_download(command, server):
+    flags = ["--rounds", 1, "--local-epochs", 0.01, "--workers", 1]
+    status, out, _ = command("compare", *flags)
+    assert status == 0 and "vocab=hashed  " in out and "vocab=public  " not in out
+    assert "secfedner data get glove" in out and "secfedner compare --resume" in out
+    assert server.asked == []
+    command("data", "get", "glove")
+    status, out, err = command("compare", "--resume", "--workers", 1)
+    assert status == 0 and "vocab=public  " in out and "Not run" not in out
+    assert err.count("already finished") == 1
+
+
+def test_a_file_that_is_called_glove_still_means_that_file(command, server, tmp_path):
+    command("data", "get", "glove")
+    (tmp_path / "glove").write_text("the 1 2 3 4\n")
+    flags = ["--vectors", "glove", "--rounds", 1, "--local-epochs", 0.01, "--workers", 1]
+    command("run", *flags, "--out", "run")
+    assert Plan.load(tmp_path / "run/plan.toml").vectors_dimension == 4
+
+
+@pytest.mark.parametrize("path", ["/moved", "/no-length"])
+def test_a_mirror_may_redirect_or_give_no_length(command, server, path):
+    assert command("data", "get", "glove", "--url", server.url + path)[0] == 0
+    assert _glove.is_downloaded() and server.asked[0] == path
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [
+        ("/absent", "status 404"),
+        ("/short", "ended after 50 of"),
+        ("/portal", "not a zip archive"),
+        ("/other", "not a zip archive with a whole"),
+        ("/flipped", "not a zip archive with a whole"),
+        ("/huge", "larger than"),
+    ],
+)
+def test_a_bad_download_leaves_nothing_behind(command, server, tmp_path, path, message):
+    status, out, err = command("data", "get", "glove", "--url", server.url + path)
+    assert (status, out) == (1, "") and message in err and "--url" in err
+    assert list((tmp_path / "cache/downloads").glob("*.zip*")) == []
+
+
+@pytest.mark.parametrize("url", ["glove.zip", "file:///glove.zip", "http://a:secret@127.0.0.1/"])
+def test_an_address_that_is_not_plain_http_is_refused(command, server, url):
+    status, _, err = command("data", "get", "glove", "--url", url)
+    assert status == 2 and "https://host/path" in err and "secret" not in err
+
+
+def test_a_redirect_may_not_drop_tls():
+    secure, answer = urllib.request.Request("https://127.0.0.1/a"), (None, 301, "", {})
+    assert _NoDowngrade().redirect_request(secure, *answer, "https://127.0.0.1/b").type == "https"
+    with pytest.raises(urllib.error.URLError, match="without TLS"):
+        _NoDowngrade().redirect_request(secure, *answer, "http://127.0.0.1/b")

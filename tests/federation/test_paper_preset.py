@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from runs import DEMO, SITES, write_vectors
+
+from secfedner import Plan, Tagger, run
+from secfedner.data._documents import sentences_of
+from secfedner.federation._global_step import GlobalModel
+from secfedner.federation._inputs import Sources, gather
+from secfedner.federation._updates import LocalTraining
+from secfedner.model import _storage
+from secfedner.model._blueprint import layout_for
+
+
+def test_it_has_the_papers_settings_and_count_of_parameters():
+    plan = Plan(preset="paper", labels=["LOC", "MISC", "ORG", "PER"], vectors_dimension=300)
+    assert layout_for(plan, None).size == 322_690
+    assert (plan.seed, plan.learning_rate, plan.batch_size, plan.dropout) == (1990, 0.01, 20, 0.5)
+    assert (plan.rounds, plan.local_epochs, plan.global_step) == (200, 4, "plain")
+    assert plan.max_gradient_norm is None and plan.secure_agg
+
+
+def test_a_given_setting_overrides_it_and_a_stored_plan_keeps_it(tmp_path):
+    plan = Plan(preset="paper", rounds=3)
+    (tmp_path / "plan.toml").write_bytes(plan._toml())
+    assert plan.rounds == 3 and Plan.load(tmp_path / "plan.toml")._digest() == plan._digest()
+
+
+def test_it_trains_on_the_dev_set_too():
+    corpus, _ = gather(Sources(SITES[0], dev=SITES[1], test=SITES[2]), Plan(preset="paper"))
+    assert sum(map(len, corpus.sites)) == len(sentences_of(SITES[0] + SITES[1]))
+    assert corpus.dev == [] and corpus.test == sentences_of(SITES[2])
+
+
+def test_a_round_is_the_size_weighted_mean_of_the_sites_models(tmp_path):
+    vectors = write_vectors(tmp_path / "v.txt")
+    plan, out = Plan(preset="paper", rounds=1, hidden=8), tmp_path / "run"
+    result = run(plan, sites=SITES, test=DEMO.test, vectors=vectors, out=out, workers=1)
+    blueprint, weights = _storage.load(out, None, None)
+    start, plan = blueprint.layout.initial_weights(1990), Plan.load(out / "plan.toml")
+    sites = [sentences_of(site) for site in SITES]
+    deltas = [
+        LocalTraining(plan, blueprint, site, index, "cpu").delta(GlobalModel.initial(start))
+        for index, site in enumerate(sites)
+    ]
+    expected = start + np.average(deltas, axis=0, weights=list(map(len, sites)))
+    assert np.abs(expected - start).max() > 0.01 and result.epochs == pytest.approx(4)
+    np.testing.assert_allclose(weights, expected, atol=1e-6)
+    assert Tagger.load(out).evaluate(DEMO.test).by_type == result.by_type
