@@ -8,9 +8,7 @@ noise does not depend on the batch, so it is timed by itself.
 
 import argparse
 import os
-import statistics
 import tempfile
-import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -19,12 +17,13 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 import torch
-from common import report
+from common import median_seconds, report
+from corpus import DIMENSION, random_vectors, sentences_from
 from opacus import GradSampleModule
 from opacus.layers import DPLSTM
 from opacus.optimizers import DPOptimizer
 from torch import nn
-from training import HIDDEN, INPUTS, TAGSET, generated_sentences, random_vocabulary
+from training import HIDDEN, TAGSET
 
 from secfedner import Plan
 from secfedner.data._documents import Sentence, Span
@@ -48,7 +47,7 @@ Step = Callable[[], object]
 class OpacusTagger(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.lstm = DPLSTM(INPUTS, HIDDEN, bidirectional=True, batch_first=True)
+        self.lstm = DPLSTM(DIMENSION, HIDDEN, bidirectional=True, batch_first=True)
         self.output = nn.Linear(2 * HIDDEN, len(TAGSET))
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
@@ -64,7 +63,7 @@ def opacus_step() -> Step:
         expected_batch_size=SENTENCES,
         loss_reduction="sum",
     )
-    inputs = torch.randn(SENTENCES, WORDS, INPUTS)
+    inputs = torch.randn(SENTENCES, WORDS, DIMENSION)
     tags = torch.randint(len(TAGSET), (SENTENCES * WORDS,))
 
     def step() -> None:
@@ -96,18 +95,6 @@ def our_steps(
     return lambda: clipper.clipped_sum(np.arange(len(sentences)), 1.0), plain
 
 
-def median_milliseconds(steps: dict[str, Step], repeats: int) -> dict[str, float]:
-    seconds: dict[str, list[float]] = {name: [] for name in steps}
-    # The steps take turns, so that a change in the machine's speed falls on all of them.
-    for _ in range(repeats + 1):
-        for name, step in steps.items():
-            torch.set_flush_denormal(True)
-            began = time.perf_counter()
-            step()
-            seconds[name].append(time.perf_counter() - began)
-    return {name: 1000 * statistics.median(times[1:]) for name, times in seconds.items()}
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=15)
@@ -121,13 +108,13 @@ def main() -> None:
         Sentence(tuple(f"w{word}" for word in rng.integers(5000, size=WORDS)), (Span(0, 1, "PER"),))
         for _ in range(SENTENCES)
     ]
-    sample = generated_sentences(SITE_SAMPLE, rng)
+    sample = sentences_from(None, SITE_SAMPLE)
     with tempfile.TemporaryDirectory() as folder:
-        vocabulary = random_vocabulary(even + sample, Path(folder))
+        vocabulary = Vocabulary(random_vectors(even + sample, Path(folder)), None)
         steps = {"opacus": opacus_step()}
-        paper = Layout(len(TAGSET), HIDDEN, vector_dimension=INPUTS)
+        paper = Layout(len(TAGSET), HIDDEN, vector_dimension=DIMENSION)
         steps["paper"], steps["paper_plain"] = our_steps(paper, TAGSET, even, vocabulary)
-        common = {"labels": ("LOC", "MISC", "ORG", "PER"), "vectors_dimension": INPUTS}
+        common = {"labels": ("LOC", "MISC", "ORG", "PER"), "vectors_dimension": DIMENSION}
         plans = {
             "every_layer": Plan(vocab="hybrid", **common),
             "dp_recipe": Plan(vocab="public", epsilon=3.0, **common),
@@ -139,7 +126,8 @@ def main() -> None:
         steps["dp_recipe_noise"] = lambda: SecretRandom().discrete_gaussian(
             10**5, model.layout.size
         )
-        times = median_milliseconds(steps, arguments.repeats)
+        seconds = median_seconds(steps, arguments.repeats, lambda: torch.set_flush_denormal(True))
+    times = {name: 1000 * each for name, each in seconds.items()}
 
     figures = {
         "speedup": times["opacus"] / times["paper"],

@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import report
+from common import peak_megabytes, report
 
 
 def main() -> None:
@@ -35,11 +35,9 @@ def main() -> None:
         sys.exit(done.returncode)
     result = json.loads(done.stdout)
     names = ("precision", "recall", "f1", "epochs", "seconds", "skipped_rounds", "privacy")
-    # The largest of all the processes, in kibibytes on Linux and in bytes on macOS.
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-    peak_megabytes = peak * (1 if sys.platform == "darwin" else 1024) / 1e6
+    peak = peak_megabytes(resource.RUSAGE_CHILDREN)
     figures = {name: result[name] for name in names}
-    report({"flags": " ".join(flags), **figures, "peak_megabytes": peak_megabytes}, arguments.json)
+    report({"flags": " ".join(flags), **figures, "peak_megabytes": peak}, arguments.json)
 
 
 if __name__ == "__main__":

@@ -1,56 +1,47 @@
-"""Tokens a second in training, on one thread: the fast path against nn.LSTM and pytorch-crf.
+"""The speed of training and tagging.
 
-The network is the paper's: 300 frozen inputs, a Bi-LSTM of 100, 9 tags, dropout 0.5, batch 20.
-Each side gathers its inputs, computes the gradient, caps its norm and takes an SGD step.
+step     Tokens a second on one thread: the fast path against nn.LSTM and pytorch-crf. The network
+         is the paper's: 300 frozen inputs, a Bi-LSTM of 100, 9 tags, dropout 0.5, batch 20. Each
+         side gathers its inputs, computes the gradient, caps its norm and takes an SGD step.
+tagging  See tagging.py.
+rounds   See rounds.py.
 """
 
 import argparse
 import os
-import statistics
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
+import rounds
+import tagging
 import torch
-from common import report
+from common import median_seconds, report
+from corpus import DATA_HELP, DIMENSION, LABELS, random_vectors, sentences_from
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
 from torchcrf import CRF
 
-from secfedner import read
-from secfedner._progress import Progress
-from secfedner.data._documents import Sentence, Span, sentences_of
+from secfedner.data._documents import Sentence
+from secfedner.model._arithmetic import FAST, PORTABLE, Arithmetic
 from secfedner.model._network import Network, one_thread
 from secfedner.model._tagset import Tagset
 from secfedner.model._training import Recipe, Trainer, length_batches
 from secfedner.model._weights import Layout
 from secfedner.vocab._features import Features, Vocabulary
-from secfedner.vocab._vectors import open_vectors
+from secfedner.vocab._vectors import Vectors
 
-INPUTS, HIDDEN, BATCH = 300, 100, 20
-TAGSET = Tagset(["LOC", "MISC", "ORG", "PER"], "BI")
+PARTS = ("step", "tagging", "rounds")
+HIDDEN, BATCH = 100, 20
+# The sentences in CoNLL-2003's train and dev sets, and in its test set.
+CORPUS, TAGGED = 17_291, 3_453
+TAGSET = Tagset(LABELS, "BI")
 RECIPE = Recipe(1.0, BATCH, 0.01, 5.0, 0.5, 0.0)
-
-
-def generated_sentences(count: int, rng: np.random.Generator) -> list[Sentence]:
-    """Lengths have CoNLL-2003's mean of 14.5 and its spread. The words do not affect speed."""
-    lengths = np.ceil(rng.gamma(1.5, 14 / 1.5, count)).astype(int)
-    return [
-        Sentence(tuple(f"w{word}" for word in rng.zipf(1.3, length) % 5000), (Span(0, 1, "PER"),))
-        for length in lengths
-    ]
-
-
-def random_vocabulary(sentences: list[Sentence], folder: Path) -> Vocabulary:
-    os.environ["SECFEDNER_CACHE"] = str(folder)
-    rng = np.random.default_rng(0)
-    with (folder / "vectors.txt").open("w", encoding="utf-8") as file:
-        for word in sorted({word for sentence in sentences for word in sentence.words}):
-            print(word, *rng.normal(size=INPUTS).round(2), file=file)
-    return Vocabulary(open_vectors(folder / "vectors.txt", Progress()), None)
 
 
 class Baseline(nn.Module):
@@ -58,7 +49,7 @@ class Baseline(nn.Module):
 
     def __init__(self, sentences: list[Sentence], vocabulary: Vocabulary) -> None:
         super().__init__()
-        self.lstm = nn.LSTM(INPUTS, HIDDEN, bidirectional=True)
+        self.lstm = nn.LSTM(DIMENSION, HIDDEN, bidirectional=True)
         self.output = nn.Linear(2 * HIDDEN, len(TAGSET))
         self.crf = CRF(len(TAGSET))
         self.dropout = nn.Dropout(RECIPE.dropout)
@@ -97,57 +88,61 @@ def matrix_product_limit(layout: Layout) -> float:
     return 1000 * 400 * 800 / min(seconds) / products_a_token
 
 
+def measure_step(sentences: list[Sentence], vectors: Vectors, repeats: int) -> dict[str, float]:
+    rng, everything = np.random.default_rng(0), np.arange(len(sentences))
+    vocabulary, tokens = Vocabulary(vectors, None), sum(len(s.words) for s in sentences)
+    layout = Layout(len(TAGSET), HIDDEN, vector_dimension=DIMENSION)
+    baseline = Baseline(sentences, vocabulary)
+
+    def one_pass(arithmetic: Arithmetic) -> Callable[[], None]:
+        network = Network(layout, TAGSET, arithmetic)
+        network.weights[:] = layout.initial_weights(0)
+        return partial(Trainer(network, sentences, vocabulary, RECIPE, (0,)).train, 1)
+
+    sides = {
+        "fast": one_pass(FAST),
+        "portable": one_pass(PORTABLE),
+        "baseline": lambda: baseline.fit(
+            np.array_split(rng.permutation(everything), -(-len(sentences) // BATCH))
+        ),
+        "bucketed": lambda: baseline.fit(length_batches(everything, baseline.lengths, BATCH, rng)),
+    }
+    seconds = median_seconds(sides, repeats, lambda: torch.set_flush_denormal(True))
+    rates = {name: tokens / each for name, each in seconds.items()}
+    return {
+        "has_c_kernels": FAST is not PORTABLE,
+        "tokens_per_second": rates["fast"],
+        "baseline_tokens_per_second": rates["baseline"],
+        "speedup": rates["fast"] / rates["baseline"],
+        "speedup_without_c_kernels": rates["portable"] / rates["baseline"],
+        "speedup_over_length_bucketed_baseline": rates["fast"] / rates["bucketed"],
+        "matrix_product_limit_tokens_per_second": matrix_product_limit(layout),
+        "mean_sentence_length": tokens / len(sentences),
+    }
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="CoNLL-2003's eng.train. Default: generated.")
-    parser.add_argument("--sentences", type=int, default=1000)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--data", type=Path, help=DATA_HELP)
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
+    parser.add_argument("--sentences", type=int, default=1000, help="for the step")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
 
     torch.set_num_threads(1)
-    rng = np.random.default_rng(0)
-    if arguments.data:
-        pool = sentences_of(read(arguments.data))
-        sentences = [pool[index] for index in rng.permutation(len(pool))[: arguments.sentences]]
-    else:
-        sentences = generated_sentences(arguments.sentences, rng)
-    tokens, everything = sum(len(s.words) for s in sentences), np.arange(len(sentences))
-
+    corpus, repeats, figures = sentences_from(arguments.data, CORPUS), arguments.repeats, {}
     with tempfile.TemporaryDirectory() as folder:
-        vocabulary = random_vocabulary(sentences, Path(folder))
-        layout = Layout(len(TAGSET), HIDDEN, vector_dimension=INPUTS)
-        network = Network(layout, TAGSET)
-        network.weights[:] = layout.initial_weights(0)
-        trainer = Trainer(network, sentences, vocabulary, RECIPE, (0,))
-        baseline = Baseline(sentences, vocabulary)
-        passes = {
-            "fast": lambda: trainer.train(1),
-            "baseline": lambda: baseline.fit(
-                np.array_split(rng.permutation(everything), -(-len(sentences) // BATCH))
-            ),
-            "bucketed": lambda: baseline.fit(
-                length_batches(everything, baseline.lengths, BATCH, rng)
-            ),
-        }
-        seconds = {name: [] for name in passes}
-        # The sides take turns, so that a change in the machine's speed falls on all of them.
-        for _ in range(arguments.repeats + 1):
-            for name, one_pass in passes.items():
-                torch.set_flush_denormal(True)
-                began = time.perf_counter()
-                one_pass()
-                seconds[name].append(time.perf_counter() - began)
-
-    rates = {name: tokens / statistics.median(times[1:]) for name, times in seconds.items()}
-    figures = {
-        "tokens_per_second": rates["fast"],
-        "baseline_tokens_per_second": rates["baseline"],
-        "speedup": rates["fast"] / rates["baseline"],
-        "speedup_over_length_bucketed_baseline": rates["fast"] / rates["bucketed"],
-        "matrix_product_limit_tokens_per_second": matrix_product_limit(layout),
-        "mean_sentence_length": tokens / len(sentences),
-    }
+        vectors = random_vectors(corpus, Path(folder))
+        if "step" in arguments.only:
+            chosen = np.random.default_rng(0).permutation(CORPUS)[: arguments.sentences]
+            figures |= measure_step([corpus[index] for index in chosen], vectors, repeats)
+        if "tagging" in arguments.only:
+            figures |= tagging.measure(corpus[:TAGGED], vectors, repeats)
+        if "rounds" in arguments.only:
+            figures |= rounds.measure(corpus, Path(folder) / "vectors.txt", (repeats + 1) // 2)
     report(figures, arguments.json)
 
 

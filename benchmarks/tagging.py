@@ -1,0 +1,70 @@
+"""Tokens a second of `Tagger.tag` on one thread, from raw text to entities.
+
+The reference path is the same tagger with nn.LSTM and pytorch-crf in place of the fast network. It
+gets the same tokeniser and features. Like the training baseline, it is timed with batches of 20
+sentences as they come, and again with the fast path's large batches of one length.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from common import median_seconds
+from corpus import LABELS
+
+from secfedner import Plan, Tagger
+from secfedner.data import _tokens
+from secfedner.data._documents import Sentence, Span
+from secfedner.federation._global_step import GlobalModel
+from secfedner.federation._updates import LocalTraining
+from secfedner.model._batch import make_batch
+from secfedner.model._blueprint import Blueprint
+from secfedner.model._network import one_thread
+from secfedner.model._packing import length_groups
+from secfedner.model._reference import ReferenceNetwork
+from secfedner.vocab._features import Features
+from secfedner.vocab._vectors import Vectors
+
+BATCH = 20
+
+
+class ReferenceTagger(Tagger):
+    def _predict(self, sentences: Sequence[Sequence[str]]) -> list[tuple[Span, ...]]:
+        fast, features = self._network, Features(sentences, self._vocabulary)
+        network = ReferenceNetwork(fast.layout, fast.tagset, fast.weights)
+        tags = np.empty(len(features.words), np.int64)
+        with one_thread():
+            for group in self._batches(features.lengths):
+                batch = make_batch(features, features.starts[group], features.lengths[group])
+                for start, path in zip(features.starts[group], network.decode(batch), strict=True):
+                    tags[start : start + len(path)] = path
+        return fast.tagset.spans(tags, features.starts)
+
+    def _batches(self, lengths: np.ndarray) -> Iterator[np.ndarray]:
+        for first in range(0, len(lengths), BATCH):
+            yield first + np.argsort(-lengths[first : first + BATCH])
+
+
+class BucketedReferenceTagger(ReferenceTagger):
+    _batches = staticmethod(length_groups)
+
+
+def measure(sentences: list[Sentence], vectors: Vectors, repeats: int) -> dict[str, float]:
+    pinned = {"vectors_digest": vectors.digest, "vectors_dimension": vectors.dimension}
+    plan = Plan(labels=LABELS, local_epochs=0.25, **pinned)
+    blueprint = Blueprint.of(plan, vectors, b"", None)
+    # A little training makes it find about as many entities as a real model would.
+    model = GlobalModel.initial(blueprint.layout.initial_weights(0))
+    model.plain_step(LocalTraining(plan, blueprint, sentences, 0, "cpu").delta(model))
+    text = "\n\n".join(" ".join(sentence.words) for sentence in sentences)
+    kinds = {"fast": Tagger, "reference": ReferenceTagger, "bucketed": BucketedReferenceTagger}
+    sides = {
+        name: partial(kind(blueprint, model.weights).tag, text) for name, kind in kinds.items()
+    }
+    seconds, tokens = median_seconds(sides, repeats), sum(map(len, _tokens.sentences(text)))
+    return {
+        "tag_tokens_per_second": tokens / seconds["fast"],
+        "tag_reference_tokens_per_second": tokens / seconds["reference"],
+        "tag_speedup": seconds["reference"] / seconds["fast"],
+        "tag_speedup_over_length_bucketed_reference": seconds["bucketed"] / seconds["fast"],
+    }
