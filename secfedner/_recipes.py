@@ -38,8 +38,13 @@ _PAPER: Settings = {
     "word_dropout": 0.0,
     "global_step": "plain",
 }
-# One site sends nothing, so its rounds are cheap, and more of them train a better model.
-_CENTRALISED: Settings = {"rounds": 800, "local_epochs": 0.049, "global_learning_rate": 0.005}
+# One site sends nothing, so more rounds and more weights cost it no uploads.
+_CENTRALISED: Settings = {
+    "rounds": 800,
+    "local_epochs": 0.049,
+    "global_learning_rate": 0.004,
+    "hidden": 200,
+}
 _CENSUS: Settings = {"census_min_sites": 3, "census_max_words": 100_000, "table_dimension": 48}
 
 
@@ -54,7 +59,7 @@ def defaults(given: Settings) -> Settings:
 
 
 def _is_centralised(given: Settings) -> bool:
-    """Whoever sets the rounds or their length gets the same schedule at any number of sites."""
+    """Whoever sets the rounds or their length gets the same recipe at any number of sites."""
     return given.get("clients") == 1 and not given.keys() & {"rounds", "local_epochs"}
 
 
