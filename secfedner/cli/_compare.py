@@ -69,7 +69,7 @@ def compare(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps(done.json))
     else:
-        print_comparison(done.rows, done.not_run, folder, again)
+        print_comparison(done.rows, done.not_run, done.notes, folder, again)
     if done.failures:
         sys.stdout.flush()
         raise RunError(f"{done.failures} of the runs failed, and are left out of the table.")

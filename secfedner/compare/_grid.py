@@ -94,4 +94,6 @@ def shown(cell: Settings, axes: Axes) -> Settings:
         names = [Path(path).name for path in axes["vectors"] if path]
         if len(set(names)) == len(names):
             varied["vectors"] = Path(varied["vectors"]).name
+    elif "vectors" in varied and vectors_of(cell):
+        varied["vectors"] = str(_glove.NAME)
     return varied

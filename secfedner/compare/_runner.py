@@ -6,17 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from secfedner._files import write_bytes, write_json
+from secfedner._progress import Progress
 from secfedner.compare._request import Request
 from secfedner.compare._trials import Trial, trials_for
-from secfedner.dp._budget import Account
+from secfedner.dp._budget import Account, total_spent
+from secfedner.dp._statement import statement
 from secfedner.errors import InputError, RunError
 from secfedner.federation._folder import RunFolder, choose_path, locked_folder
 from secfedner.federation._machine import Machine
+from secfedner.federation._preparation import resumed_job
 from secfedner.federation._run import run_in
 from secfedner.report import _exports
 from secfedner.report._display import display
 from secfedner.report._page import write_page, write_run_page
-from secfedner.report._rows import Finished, Row, describe
+from secfedner.report._rows import Finished, Row, caveats, describe
+from secfedner.vocab import _glove
 
 _MARKER, _REQUEST = ".secfedner-comparison", "request.json"
 
@@ -25,6 +29,7 @@ _MARKER, _REQUEST = ".secfedner-comparison", "request.json"
 class Comparison:
     rows: list[Row]
     not_run: dict[str, str]
+    notes: list[str]
     failures: int
     json: dict[str, Any]
 
@@ -55,28 +60,24 @@ def compare_in(
     distinct = {each.key: each for trial in trials for each in (trial, *trial.alone)}
     finished, failed = {}, {}
     with locked_folder(folder, _MARKER):
-        if not has_comparison(folder):
-            request.save(folder / _REQUEST)
+        _check_earlier_runs(folder, distinct.values(), account)
+        request.save(folder / _REQUEST)
         for number, (key, trial) in enumerate(distinct.items(), start=1):
             place, run_folder = f"{number}/{len(distinct)}", RunFolder(trial.folder_in(folder))
             try:
                 finished[key] = _run(trial, run_folder, place, account, machine)
             except (InputError, RunError) as error:
                 # A run that diverges, or finds its ε spent, should not cost the rest of the grid.
-                # A refusal to resume is about the whole command.
-                if isinstance(error, InputError) and run_folder.has_run:
-                    raise
                 failed[trial.name] = f"It failed: {error}"
-        # Only now is it known that the runs took any changed flags.
-        request.save(folder / _REQUEST)
         if not (rows := _rows(trials, finished)):
             raise RunError("No run finished. {}: {}".format(*next(iter(failed.items()))))
         not_run |= failed
-        table = _exports.as_json(rows, not_run)
+        notes = caveats(rows) + _totals(trials, account)
+        table = _exports.as_json(rows, not_run, notes)
         write_json(folder / "comparison.json", table)
         write_bytes(folder / "comparison.csv", _exports.as_csv(table))
-        write_page(folder / "report.html", "Comparison", rows, not_run)
-    return Comparison(rows, not_run, len(failed), table)
+        write_page(folder / "report.html", "Comparison", rows, not_run, notes)
+    return Comparison(rows, not_run, notes, len(failed), table)
 
 
 def _request_in(folder: Path, asked: Request, resume: bool) -> Request:
@@ -100,6 +101,24 @@ def _request_in(folder: Path, asked: Request, resume: bool) -> Request:
     return asked
 
 
+def _check_earlier_runs(folder: Path, trials: Iterable[Trial], account: Account) -> None:
+    """A refusal to resume is about the whole command, so it comes before any training."""
+    for trial in trials:
+        if (earlier := RunFolder(trial.folder_in(folder))).has_run:
+            vectors = _glove.resolve(trial.vectors)
+            resumed_job(earlier, trial.plan, trial.sources, vectors, account, Progress())
+
+
+def _totals(trials: Iterable[Trial], account: Account) -> list[str]:
+    if not (name := account.dataset):
+        return []
+    return [
+        f"All runs on the data set {name}, when this comparison ended: "
+        f"{statement(total_spent(name, delta or 0), delta, unit)}."
+        for delta, unit in dict.fromkeys((t.plan.delta, t.plan.dp_unit) for t in trials)
+    ]
+
+
 def _run(
     trial: Trial, folder: RunFolder, place: str, account: Account, machine: Machine
 ) -> Finished:
@@ -120,7 +139,7 @@ def _rows(trials: Iterable[Trial], finished: dict[str, Finished]) -> list[Row]:
     return [
         Row(
             group[0].shown,
-            [finished[trial.key] for trial in group],
+            [finished[key] for key in dict.fromkeys(trial.key for trial in group)],
             group[0].site,
             _rows((each for trial in group for each in trial.alone), finished),
         )

@@ -76,6 +76,8 @@ def trials_for(
             refused.append((cell, error))
             not_run[describe(trial.shown)] = str(error)
             continue
+        if not corpus.test and not corpus.dev:
+            raise InputError("--preset paper trains on the dev set, so it needs --test to score.")
         check_account(plan, account)
         if request.alone and plan.clients > 1:
             trial.alone.extend(_alone(trial, corpus, plan, not_run))
@@ -117,6 +119,8 @@ def _read_once(sources: Sources) -> Sources:
 def _alone(joined: Trial, corpus: Corpus, plan: Plan, not_run: dict[str, str]) -> Iterator[Trial]:
     """Each site gets the sentences that it had in the federation, and the same held-out set."""
     cell = _grid.settings_alone(joined.cell)
+    shown = {name: cell[name] for name in joined.shown if name in cell.keys() - {"clients"}}
+    shown |= {name: joined.shown[name] for name in shown.keys() & {"vectors"}}
     held_out = [join_sentences(corpus.test or corpus.dev)]
     dev, test = (None, held_out) if corpus.test else (held_out, None)
     for name, sentences in zip(site_names(plan.clients), corpus.sites, strict=True):
@@ -126,4 +130,4 @@ def _alone(joined: Trial, corpus: Corpus, plan: Plan, not_run: dict[str, str]) -
         sources = Sources(None, [[join_sentences(sentences)]], dev, test, corpus.synthetic)
         if plan.preset:
             sources = replace(sources, dev=None, test=held_out)
-        yield Trial(cell, joined.shown, sources, name, digest_of([sentences]))
+        yield Trial(cell, shown, sources, name, digest_of([sentences]))

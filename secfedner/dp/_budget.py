@@ -69,6 +69,12 @@ def check_account(plan: Plan, account: Account) -> None:
         )
 
 
+def total_spent(dataset: str, delta: float) -> float:
+    """The ε of all runs that are in the data set's ledgers now."""
+    with held_ledgers(folder_for(dataset, "")) as ledgers:
+        return _accounting.epsilon(list(ledgers.spends().values()), delta)
+
+
 class Budget:
     def __init__(self, plan: Plan, account: Account, ledgers: Ledgers, progress: Progress) -> None:
         self._plan, self._account, self._ledgers = plan, account, ledgers

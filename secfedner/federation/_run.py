@@ -58,7 +58,7 @@ def run_in(
 
                 result = simulate(job, folder, budget, machine, progress)
                 write_json(folder.result_path, result._json())
-            if not folder.analysis_path.exists():
+            if folder.model_path.exists() and not folder.analysis_path.exists():
                 _analyse(job, folder).save(folder.analysis_path)
             return result
 

@@ -12,7 +12,9 @@ _FIGURES = ("precision", "recall", "f1", "f1_sd", "seconds", "epochs", "bytes_se
 _PRIVACY = ("epsilon", "delta", "unit")
 
 
-def as_json(rows: Sequence[Row], not_run: Mapping[str, str]) -> dict[str, Any]:
+def as_json(
+    rows: Sequence[Row], not_run: Mapping[str, str], notes: Sequence[str]
+) -> dict[str, Any]:
     result = rows[0].runs[0].result
     return {
         "version": _VERSION,
@@ -20,6 +22,7 @@ def as_json(rows: Sequence[Row], not_run: Mapping[str, str]) -> dict[str, Any]:
         "synthetic": result.synthetic,
         "rows": [_record(each, row) for row in rows for each in (row, *row.alone)],
         "not_run": [{"name": name, "reason": reason} for name, reason in not_run.items()],
+        "notes": list(notes),
     }
 
 
@@ -27,8 +30,9 @@ def _record(row: Row, joined: Row) -> dict[str, Any]:
     privacy = row.privacy
     return {
         "name": row.name,
-        "settings": dict(joined.settings),
+        "settings": dict(row.settings),
         "alone": row.site,
+        "beside": joined.name if row.site else None,
         **{name: row.mean(name) for name in ("precision", "recall", "f1", "seconds", "epochs")},
         "f1_sd": row.spread,
         "bytes_sent": row.bytes_sent,
@@ -47,13 +51,14 @@ def as_csv(comparison: Mapping[str, Any]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     spent = [f"privacy_{name}" for name in _PRIVACY]
-    writer.writerow(["name", *varied, "alone", "seeds", *_FIGURES, *spent])
+    writer.writerow(["name", *varied, "alone", "beside", "seeds", *_FIGURES, *spent])
     for record in records:
         settings, privacy = record["settings"], record["privacy"] or {}
         cells = [
             record["name"],
             *(spell(settings[name]) if name in settings else None for name in varied),
             record["alone"],
+            record["beside"],
             len(record["runs"]),
             *(record[name] for name in _FIGURES),
             *(privacy.get(name) for name in _PRIVACY),

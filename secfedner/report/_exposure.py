@@ -11,6 +11,10 @@ ALL_RUNS = (
     "Each ε is for one run by itself. These runs read the same data, so sharing several of their "
     "models or scores spends more, and a run without differential privacy has no bound at all."
 )
+ALONE = (
+    "The sites that trained alone had no differential privacy. Their models, and their rows and "
+    "notes here, are outside every ε."
+)
 _UNPROTECTED = {
     "sentence": "a name or fact that is in many sentences",
     "document": "a name or fact that is in many documents",

@@ -36,7 +36,12 @@ def by_round(rows: Sequence[Row]) -> Chart | None:
             series.append(Series(row.name, points, style))
     if not all(line.points for line in series):
         return None
-    return line_chart(f"F1 on the {_watched(rows[0])} set against rounds", "Round", series)
+    watched = {_watched(row) for row in rows}
+    if len(watched) > 1:
+        pairs = zip(series, rows, strict=True)
+        series = [line._replace(name=f"{line.name}, on {_watched(row)}") for line, row in pairs]
+    where = f"the {watched.pop()} set" if len(watched) == 1 else "held-out data"
+    return line_chart(f"F1 on {where} against rounds", "Round", series)
 
 
 def by_epsilon(rows: Sequence[Row]) -> Chart | None:
@@ -96,7 +101,9 @@ def by_type(rows: Sequence[Row]) -> tuple[list[TypeLine], Scale]:
 
 def by_split(rows: Sequence[Row]) -> dict[str, list[Chart]]:
     """The charts of each distinct simulated split, by its description."""
-    charts = {}
+    charts: dict[str, list[Chart]] = {}
+    if any(row.privacy for row in rows):
+        return charts
     for run in (row.runs[0] for row in rows):
         plan, split = run.plan, run.analysis.split
         kind = f"{plan.split} split with seed {plan.seed}" if plan.split else "the demo corpus"

@@ -10,12 +10,12 @@ from secfedner._files import write_bytes
 from secfedner.federation._folder import RunFolder
 from secfedner.model._scoring import RESAMPLES
 from secfedner.report import _charts, _figures
-from secfedner.report._exposure import ALL_RUNS, THIS_MACHINE, exposure
+from secfedner.report._exposure import THIS_MACHINE, exposure
 from secfedner.report._rows import (
     HEADINGS,
     Finished,
     Row,
-    needs_all_runs_note,
+    caveats,
     printable,
     spell,
     with_sites,
@@ -31,13 +31,19 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.globals.update(frame=_charts, headings=HEADINGS, resamples=RESAMPLES, spell=spell)
 # These are long, and no help to a reader.
 _UNLISTED = {"roster", "vectors_digest"}
+_Sights = tuple[tuple[str, str], ...]
 
 
 def write_run_page(folder: RunFolder) -> None:
-    write_page(folder.report_path, "Run", [Row({}, [Finished.load(folder)])], {})
+    """A finished run whose model was taken away before it was analysed gets no page."""
+    if folder.analysis_path.exists():
+        rows = [Row({}, [Finished.load(folder)])]
+        write_page(folder.report_path, "Run", rows, {}, caveats(rows))
 
 
-def write_page(path: Path, kind: str, rows: Sequence[Row], not_run: Mapping[str, str]) -> None:
+def write_page(
+    path: Path, kind: str, rows: Sequence[Row], not_run: Mapping[str, str], notes: Sequence[str]
+) -> None:
     result = rows[0].runs[0].result
     lines, scale = _figures.by_type(rows)
     page = _TEMPLATES.get_template("report.html").render(
@@ -50,20 +56,22 @@ def write_page(path: Path, kind: str, rows: Sequence[Row], not_run: Mapping[str,
         curves=[c for c in (_figures.by_round(rows), _figures.by_epsilon(rows)) if c],
         type_lines=lines,
         type_scale=scale,
-        exposures=_exposures(rows),
+        exposures=_exposures(rows, has_totals=kind == "Run"),
         this_machine=THIS_MACHINE,
-        all_runs=ALL_RUNS if needs_all_runs_note(rows) else None,
+        notes=notes,
         splits=_figures.by_split(rows),
-        settings=_shared_settings(rows),
+        settings=_shared_settings(with_sites(rows)),
     )
     write_bytes(path, page.encode("utf-8", "backslashreplace"))
 
 
-def _exposures(rows: Sequence[Row]) -> dict[tuple[tuple[str, str], ...], list[str]]:
+def _exposures(rows: Sequence[Row], has_totals: bool) -> dict[_Sights, dict[str, None]]:
     """Each distinct account of who could see what, with the rows that it is true of."""
-    names: dict[tuple[tuple[str, str], ...], list[str]] = {}
-    for row in rows:
-        names.setdefault(tuple(exposure(row.plan, row.privacy).items()), []).append(row.name)
+    names: dict[_Sights, dict[str, None]] = {}
+    for row in with_sites(rows):
+        # In a comparison, the data set's total when one run ended is soon out of date.
+        privacy = row.privacy and {**row.privacy, **({} if has_totals else {"dataset": None})}
+        names.setdefault(tuple(exposure(row.plan, privacy).items()), {})[row.name] = None
     return names
 
 

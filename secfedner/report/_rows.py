@@ -12,6 +12,7 @@ from secfedner.federation._analysis import Analysis
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._result import Result
 from secfedner.plan import Plan
+from secfedner.report._exposure import ALL_RUNS, ALONE
 
 HEADINGS = ("Run", "P", "R", "F1", "SD", "Seeds", "Time", "Sent", "Privacy")
 
@@ -73,7 +74,7 @@ class Row:
     def protection(self) -> str:
         plan, privacy = self.plan, self.privacy
         if self.site:
-            return "nothing shared"
+            return "nothing shared, no DP"
         sharing = (
             "pooled text" if plan.clients == 1 else "masked" if plan.secure_agg else "unmasked"
         )
@@ -105,9 +106,19 @@ def with_sites(rows: Iterable[Row]) -> list[Row]:
     return [each for row in rows for each in (row, *row.alone)]
 
 
-def needs_all_runs_note(rows: Iterable[Row]) -> bool:
+def caveats(rows: Sequence[Row]) -> list[str]:
+    """What a reader must know, and the table does not show."""
     runs = [run for row in with_sites(rows) for run in row.runs]
-    return len(runs) > 1 and any(run.result.privacy for run in runs)
+    notes = []
+    if len(runs) > 1 and any(run.result.privacy for run in runs):
+        notes += [ALL_RUNS] + [ALONE] * any(row.alone for row in rows)
+    return notes + [
+        f"The privacy budget ended {row.name}, seed {run.plan.seed}, after {run.result.rounds} of "
+        f"its {run.plan.rounds} rounds."
+        for row in rows
+        for run in row.runs
+        if run.result.rounds < run.plan.rounds
+    ]
 
 
 def describe(settings: Mapping[str, Any]) -> str:

@@ -13,8 +13,8 @@ from secfedner.data._documents import Entity
 from secfedner.federation._result import Result
 from secfedner.model._scoring import Scores
 from secfedner.plan import Plan
-from secfedner.report._exposure import ALL_RUNS, THIS_MACHINE, exposure
-from secfedner.report._rows import HEADINGS, Row, needs_all_runs_note, with_sites
+from secfedner.report._exposure import THIS_MACHINE, exposure
+from secfedner.report._rows import HEADINGS, Row, with_sites
 
 _UNBOUNDED_WIDTH = 1000
 
@@ -58,7 +58,11 @@ def print_summary(result: Result, plan: Plan) -> None:
 
 
 def print_comparison(
-    rows: Sequence[Row], not_run: Mapping[str, str], folder: Path, again: str
+    rows: Sequence[Row],
+    not_run: Mapping[str, str],
+    caveats: Sequence[str],
+    folder: Path,
+    again: str,
 ) -> None:
     console = _console()
     _print_heading(rows[0].runs[0].result)
@@ -76,7 +80,7 @@ def print_comparison(
         console.width = _UNBOUNDED_WIDTH
     console.print(table)
     notes = [row.verdict() for row in rows if row.alone]
-    notes += [ALL_RUNS] if needs_all_runs_note(rows) else []
+    notes += caveats
     notes += [f"Not run: {name}. {reason}" for name, reason in not_run.items()]
     notes += [f"To try those again: {again}"] if not_run else []
     notes += [f"Report: {folder / 'report.html'}, beside comparison.csv and comparison.json"]

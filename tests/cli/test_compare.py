@@ -4,6 +4,7 @@ import statistics
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import tomli_w
@@ -11,6 +12,8 @@ from runs import DEMO, SITES, SMALL, write_conll, write_vectors
 
 from secfedner import Plan
 from secfedner.compare import _grid, _runner
+from secfedner.dp._budget import total_spent
+from secfedner.dp._statement import statement
 from secfedner.report._exports import _never_a_formula
 
 
@@ -89,6 +92,7 @@ def test_private_rows_state_their_bound_and_a_clash_is_skipped_with_its_reason(c
     assert "Not run: vocab=census epsilon=4. The census shows" in out
     page = Path("out/report.html").read_text("utf-8")
     assert "F1 against ε" in page and "spends more" in page and "vocab=census, no DP" in page
+    assert "Mentions of entities" not in page
 
 
 def test_each_site_also_trains_alone_on_its_own_sentences(compare, tmp_path):
@@ -101,6 +105,48 @@ def test_each_site_also_trains_alone_on_its_own_sentences(compare, tmp_path):
     assert sizes == ["235", "54", "78", "102"]
     rows = json.loads(Path("out/comparison.json").read_text())["rows"]
     assert [row["alone"] for row in rows] == [None, "site-1", "site-2", "site-3"]
+
+
+def test_a_site_alone_is_never_shown_as_private(compare):
+    _, out, _ = compare("--clients 3 --epsilon 2,4 --alone")
+    assert out.count("nothing shared, no DP") == 6 and "outside every ε" in out
+    assert [path.name[:19] for path in sorted(Path("out").glob("*alone*"))] == [
+        f"seed-1-site-{number}-alone" for number in "123"
+    ]
+    row = json.loads(Path("out/comparison.json").read_text())["rows"][1]
+    assert (row["settings"], row["beside"], row["privacy"]) == ({}, "epsilon=2", None)
+    page = Path("out/report.html").read_text("utf-8")
+    assert "dp_unit" not in page and "There is no differential privacy" in page
+
+
+def test_the_data_sets_total_counts_every_run_and_a_run_cut_short_is_named(compare):
+    flags = "--clients 3 --vocab hashed --epsilon 2 --dataset compared --epsilon-limit 2.15"
+    _, out, _ = compare(f"{flags} --seed 1,2")
+    total = total_spent("compared", 1e-5)
+    note = f"when this comparison ended: {statement(total, 1e-5, 'sentence')}"
+    page = Path("out/report.html").read_text("utf-8")
+    assert 2.01 < total <= 2.15 and note in out and note in page
+    assert "when this run ended" not in page and "The privacy budget ended federated, seed 2" in out
+
+
+def test_a_refused_resume_trains_nothing_and_an_interrupted_one_is_kept(compare, monkeypatch):
+    compare("--clients 3 --vocab hashed")
+    status, _, err = compare("--resume --seed 2,1", data="--train test")
+    assert status == 2 and "differs" in err and len(list(Path("out").glob("*/plan.toml"))) == 1
+    with monkeypatch.context() as patch:
+        patch.setattr(_runner, "run_in", mock.Mock(side_effect=KeyboardInterrupt))
+        assert compare("--resume --seed none,1,2")[0] == 130
+    (row,) = json.loads(compare("--resume --json")[1])["rows"]
+    assert [run["seed"] for run in row["runs"]] == [1, 2]
+
+
+def test_a_census_that_overflows_does_not_cost_the_other_runs(compare, tmp_path):
+    (tmp_path / "many").write_text(
+        "".join(f"w{n} B-PER\n" + "\n" * (n % 9 == 0) for n in range(30_000))
+    )
+    flags = "--clients 3 --vocab census,hashed --census-max-words 10 --rounds 1"
+    status, out, _ = compare(flags, data="--train many --test test")
+    assert status == 1 and "vocab=hashed" in out and "vocab=census seed=1. It failed" in out
 
 
 def test_every_row_of_the_demo_gets_the_same_text(compare):
@@ -182,6 +228,10 @@ def test_bad_input_is_refused_before_anything_is_written(compare, flags, message
 
 def test_it_needs_held_out_data_and_something_to_resume(compare, command):
     assert "Add --test" in compare("", data="--train train")[2]
+    assert (
+        "needs --test"
+        in compare("--preset paper --vectors v.txt", data="--train train --dev test")[2]
+    )
     assert "no comparison to resume" in command("compare", "--resume")[2]
 
 
