@@ -1,10 +1,12 @@
 """Tokens a second of `Tagger.tag` on one thread, from raw text to entities.
 
 The reference path is the same tagger with nn.LSTM and pytorch-crf in place of the fast network. It
-gets the same tokeniser and features. Like the training baseline, it is timed with batches of 20
-sentences as they come, and again with the fast path's large batches of one length.
+gets the same tokeniser and features, and is spared the confidences. Like the training baseline, it
+is timed with batches of 20 sentences as they come,
+and again with the fast path's large batches of one length.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -14,13 +16,14 @@ from corpus import LABELS
 
 from secfedner import Plan, Tagger
 from secfedner.data import _tokens
-from secfedner.data._documents import Sentence, Span
+from secfedner.data._documents import Sentence
 from secfedner.federation._global_step import GlobalModel
 from secfedner.federation._updates import LocalTraining
 from secfedner.model._batch import make_batch
 from secfedner.model._blueprint import Blueprint
 from secfedner.model._network import one_thread
 from secfedner.model._packing import length_groups
+from secfedner.model._prediction import Prediction
 from secfedner.model._reference import ReferenceNetwork
 from secfedner.vocab._features import Features
 from secfedner.vocab._vectors import Vectors
@@ -29,7 +32,7 @@ BATCH = 20
 
 
 class ReferenceTagger(Tagger):
-    def _predict(self, sentences: Sequence[Sequence[str]]) -> list[tuple[Span, ...]]:
+    def _predict(self, sentences: Sequence[Sequence[str]], recall: float | None) -> Prediction:
         fast, features = self._network, Features(sentences, self._vocabulary)
         network = ReferenceNetwork(fast.layout, fast.tagset, fast.weights)
         tags = np.empty(len(features.words), np.int64)
@@ -38,7 +41,8 @@ class ReferenceTagger(Tagger):
                 batch = make_batch(features, features.starts[group], features.lengths[group])
                 for start, path in zip(features.starts[group], network.decode(batch), strict=True):
                     tags[start : start + len(path)] = path
-        return fast.tagset.spans(tags, features.starts)
+        spans = fast.tagset.spans(tags, features.starts)
+        return Prediction(spans, [math.nan for each in spans for _ in each])
 
     def _batches(self, lengths: np.ndarray) -> Iterator[np.ndarray]:
         for first in range(0, len(lengths), BATCH):

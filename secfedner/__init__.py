@@ -11,8 +11,8 @@ from secfedner.errors import InputError, ProtocolError, RunError, SecfednerError
 
 if TYPE_CHECKING:
     from secfedner._api import run
-    from secfedner.data._conll import read
     from secfedner.data._documents import Document, Entity
+    from secfedner.data._sources import read
     from secfedner.federation._result import Result
     from secfedner.model._scoring import Scores
     from secfedner.model._tagger import Tagger
@@ -41,7 +41,7 @@ _HOMES = {
     "Result": "federation._result",
     "Scores": "model._scoring",
     "Tagger": "model._tagger",
-    "read": "data._conll",
+    "read": "data._sources",
     "run": "_api",
 }
 

@@ -9,10 +9,10 @@ from secfedner._progress import Progress
 from secfedner.data._sources import Source
 from secfedner.dp._budget import Account
 from secfedner.federation._folder import RunFolder
-from secfedner.federation._inputs import Sources
 from secfedner.federation._machine import Machine
 from secfedner.federation._result import Result
 from secfedner.federation._run import run_in
+from secfedner.federation._sources import Sources
 from secfedner.plan import Plan
 from secfedner.report._display import display
 from secfedner.report._page import write_run_page

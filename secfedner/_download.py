@@ -18,7 +18,9 @@ _TIMEOUT_SECONDS = 60
 _SCHEMES = ("https", "http")
 
 
-def download(url: str, target: Path, most_bytes: int, progress: Progress) -> str:
+def download(
+    url: str, target: Path, most_bytes: int, progress: Progress, pinned: str | None = None
+) -> str:
     """Store the whole file or nothing, and return its SHA-256."""
     hasher = hashlib.sha256()
     pieces = _pieces(url, _host_of(url), most_bytes, progress)
@@ -26,6 +28,11 @@ def download(url: str, target: Path, most_bytes: int, progress: Progress) -> str
         for piece in pieces:
             hasher.update(piece)
             file.write(piece)
+        if pinned and hasher.hexdigest() != pinned:
+            raise RunError(
+                f"{target.name} does not have the pinned SHA-256, so it was not kept. "
+                "Try again, or name a mirror with --url."
+            )
     return hasher.hexdigest()
 
 

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import tomli_w
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError
+from pydantic import BaseModel, Field, PrivateAttr, ValidationError
 
 from secfedner import _recipes
 from secfedner._files import PathLike, check_version, read_bytes
+from secfedner.data._reading import Reading, SiteSettings, explain
 from secfedner.data._schemes import is_tag
 from secfedner.data._text import BOM, decode
 from secfedner.errors import InputError
@@ -25,13 +26,11 @@ _MAX_CENSUS_WORDS = 5_000_000
 _Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
-class Plan(BaseModel):
+class Plan(Reading):
     """The settings of a run. docs/settings.md explains each one.
 
     `run` fills in what follows from the data, and stores the whole plan in the run folder.
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
 
     # A setting added later must be None in older stored plans, so that their digests hold.
     preset: Literal["paper"] | None = None
@@ -39,6 +38,8 @@ class Plan(BaseModel):
     split: Literal["uniform", "skewed"] | None = None
     seed: int = Field(1, ge=0, lt=2**63)
     labels: tuple[str, ...] | None = Field(None, strict=False, min_length=1, max_length=_MAX_LABELS)
+    sites: dict[str, SiteSettings] | None = None
+    tokeniser: Literal["conll", "fine"] | None = None
 
     vocab: Literal["public", "hashed", "hybrid", "census"] = "hashed"
     vectors_digest: _Digest | None = None
@@ -88,7 +89,7 @@ class Plan(BaseModel):
             super().__init__(**given)
             super().__init__(**(_recipes.defaults(self.model_dump(include=set(given))) | given))
         except ValidationError as error:
-            raise InputError(_explain(error)) from None
+            raise InputError(explain(error, Plan)) from None
         self._given = {name: getattr(self, name) for name in given}
         self._check_together()
 
@@ -120,7 +121,7 @@ class Plan(BaseModel):
         try:
             BaseModel.__init__(cls.__new__(cls), **settings)
         except ValidationError as error:
-            raise InputError(f"{path}: {_explain(error)}") from None
+            raise InputError(f"{path}: {explain(error, Plan)}") from None
         return settings
 
     @property
@@ -135,6 +136,9 @@ class Plan(BaseModel):
     def _samples_units(self) -> bool:
         """Whether a round is one private gradient step, in place of local training."""
         return self.dp_unit not in (None, "site")
+
+    def _site(self, name: str) -> SiteSettings:
+        return (self.sites or {}).get(name) or SiteSettings()
 
     def _stored(self) -> dict[str, Any]:
         return {"version": _VERSION, **self.model_dump(exclude_none=True)}
@@ -226,11 +230,3 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{place}: this is not TOML. Write lines like: rounds = 50") from None
     check_version(path, settings.pop("version", _VERSION), _VERSION)
     return settings
-
-
-def _explain(error: ValidationError) -> str:
-    first = error.errors(include_input=False)[0]
-    name = str(first["loc"][0])
-    if first["type"] == "extra_forbidden":
-        return f"{name[:40]!r} is not a setting. The settings are: {', '.join(Plan.model_fields)}."
-    return f"The setting {name} is wrong: {first['msg'].replace('Input should', 'it should', 1)}."

@@ -15,6 +15,7 @@ from secfedner.vocab._vectors import open_vectors
 
 WORDS = ["a", "aaaa", "Köln", "東京", "", "x" * 90, "U.S.", "1990", "the", "The"]
 TAGSET = Tagset(["LOC", "PER"])
+WITHOUT_LOC = Tagset(["LOC", "PER"], unannotated=["LOC"])
 
 
 def sentence(length, rng):
@@ -24,7 +25,7 @@ def sentence(length, rng):
     return Sentence(words, tuple(span for span in spans if rng.random() < 0.6))
 
 
-def build(lengths, mode, tmp_path, char_filters=5, hidden=6):
+def build(lengths, mode, tmp_path, char_filters=5, hidden=6, tagset=TAGSET):
     rng = np.random.default_rng(len(lengths))
     (tmp_path / "v.txt").write_text("a 1 2 3\nthe -1 0.5 2\nköln 0 1 -2\n", encoding="utf-8")
     vectors = open_vectors(tmp_path / "v.txt", Progress()) if mode != "hashed" else None
@@ -34,6 +35,6 @@ def build(lengths, mode, tmp_path, char_filters=5, hidden=6):
     layout = Layout(len(TAGSET), hidden, 3 if vectors else 0, FLAGS, char_filters, 4, *table_shape)
     sentences = [sentence(length, rng) for length in lengths]
     features = Features([s.words for s in sentences], Vocabulary(vectors, table))
-    network = Network(layout, TAGSET)
+    network = Network(layout, tagset)
     network.weights[:] = rng.normal(0, 0.5, layout.size)
     return network, features, sentences

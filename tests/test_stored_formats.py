@@ -72,3 +72,16 @@ def test_a_version_1_comparison_opens_with_its_runs_and_their_analyses(stored):
     before = analysis.read_bytes()
     assert compare_in(folder, Request(), None, True, Machine(1)).json == table
     assert analysis.read_bytes() == before and len(list(folder.glob("*/plan.toml"))) == 1
+
+
+def test_a_version_2_model_keeps_its_fine_tokeniser_and_its_plan_its_sites():
+    assert (
+        Tagger.load(FIXTURES / "v2/fine-model").redact("Ada-12 left Kelbury")
+        == "[PER]-12 left [LOC]"
+    )
+    site = Plan.load(FIXTURES / "v2/sites-plan.toml").sites["site-1"]
+    assert (site.label_map, site.unannotated) == ({"NAME": "PER"}, ("LOC",))
+
+
+def test_version_1_jsonl_reads_as_what_it_was_converted_from(stored):
+    assert read(FIXTURES / "v2/notes.jsonl") == stored

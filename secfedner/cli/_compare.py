@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from secfedner.cli import _run
+from secfedner.cli import _reading, _run
 from secfedner.errors import RunError
 
 # These are one for the whole comparison.
@@ -25,6 +25,7 @@ def add_options(parser: ArgumentParser) -> None:
         "combination is run: --vocab public,hashed --clients 1,8,32 --epsilon none,8,1 --seed 1,2,3"
     )
     groups = _run.add_shared_options(parser, _type_of, _HELP)
+    _reading.add_options(parser, lambda kind: lambda text: [kind(text)])
     groups["privacy"].add_argument(
         "--secure-agg",
         metavar="on,off",
@@ -45,8 +46,8 @@ def compare(arguments: Namespace) -> None:
     """Run a grid of settings, and print one table. By default: public against hashed words."""
     from secfedner.compare._request import Request
     from secfedner.compare._runner import choose_folder, compare_in, has_comparison
-    from secfedner.federation._inputs import Sources
     from secfedner.federation._machine import Machine
+    from secfedner.federation._sources import Sources
     from secfedner.plan import Plan
     from secfedner.report._summary import print_comparison
 

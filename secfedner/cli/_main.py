@@ -4,6 +4,7 @@ import argparse
 import codecs
 import io
 import os
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -30,8 +31,10 @@ def _parse(words: list[str]) -> argparse.Namespace:
         ("tag",): _add(commands, _tag.tag, _tag.add_tag_options),
         ("evaluate",): _add(commands, _tag.evaluate, _tag.add_evaluate_options),
     }
-    data = commands.add_parser("data", help="Get public data.", allow_abbrev=False)
+    data = commands.add_parser("data", help="Check, convert or download data.", allow_abbrev=False)
     data_commands = data.add_subparsers(title="commands", metavar="COMMAND")
+    parsers["data", "check"] = _add(data_commands, _data.check, _data.add_check_options)
+    parsers["data", "convert"] = _add(data_commands, _data.convert, _data.add_convert_options)
     parsers["data", "get"] = _add(data_commands, _data.get, _data.add_get_options)
     for names, own_parser in parsers.items():
         if tuple(words[: len(names)]) == names:
@@ -83,6 +86,8 @@ def main() -> None:
         sys.exit(1)
     except Exception as error:
         message = error if isinstance(error, SecfednerError) else _describe_bug(error)
-        print(f"Error: {message}", file=sys.stderr)
+        # A file's name may hold control codes.
+        shown = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda c: ascii(c[0])[1:-1], str(message))
+        print(f"Error: {shown}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     sys.exit(0)

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from secfedner.cli import _reading
+
 # Each row is a flag, its value's name and type, and its help. A flag that names a setting of the
 # plan sets it, and the plan checks the value.
 _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
@@ -20,6 +22,7 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
     "vocabulary": [
         ("--vocab", "MODE", str, "hashed (default), public (default with vectors), hybrid, census"),
         ("--vectors", "FILE", Path, "GloVe or word2vec text (plain, gzip, zip), or: glove"),
+        ("--tokeniser", "KIND", str, "fine or conll (default: fine if any training text is raw)"),
         ("--census-min-sites", "K", int, "sites that must use a word of the census (default 3)"),
         ("--census-max-words", "N", int, "a bound on all sites' distinct words (default 100000)"),
     ],
@@ -63,6 +66,7 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
 
 def add_options(parser: ArgumentParser) -> None:
     groups = add_shared_options(parser, lambda _, kind: kind, {})
+    _reading.add_options(parser)
     groups["privacy"].add_argument(
         "--secure-agg", action=BooleanOptionalAction, help="mask every update (default: on)"
     )
@@ -75,8 +79,8 @@ def add_shared_options(
     parser.usage = "%(prog)s [--train PATH... | --site PATH...] [options]"
     groups = {title: parser.add_argument_group(title) for title in _OPTIONS}
     for flag, help in (
-        ("--train", "CoNLL files to split among the sites (default: a synthetic demo corpus)"),
-        ("--site", "CoNLL files, one for each site"),
+        ("--train", "annotated files or folders to split among the sites (default: a demo corpus)"),
+        ("--site", "an annotated file or folder for each site"),
     ):
         groups["data"].add_argument(
             flag, metavar="PATH", type=Path, nargs="+", action="extend", help=help

@@ -7,60 +7,136 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from secfedner._files import read_bytes
-from secfedner.data._text import decode
+from secfedner._outputs import output_file, refuse_existing
+from secfedner.cli import _reading
+from secfedner.data._tally import Tally
+from secfedner.errors import InputError
 
 if TYPE_CHECKING:
+    from secfedner.data._notes import Note
     from secfedner.model._tagger import Tagger
 
 
 def add_tag_options(parser: ArgumentParser) -> None:
     _add_model_options(parser)
-    help = "raw text, one document a file; - or none reads stdin"
-    parser.add_argument("files", metavar="FILE", nargs="*", default=["-"], help=help)
+    help = "files of raw text, or folders of them; - or none reads stdin"
+    parser.add_argument("files", metavar="FILE", type=Path, nargs="*", help=help)
+    help = "give the text with [LABEL] in place of each entity"
+    parser.add_argument("--redact", action="store_true", help=help)
+    help = "a new file, or with --redact a folder (default: stdout)"
+    parser.add_argument("--out", metavar="PATH", type=Path, help=help)
+    parser.add_argument("--encoding", metavar="NAME", type=str.lower, help=_reading.ENCODING_HELP)
 
 
 def add_evaluate_options(parser: ArgumentParser) -> None:
     _add_model_options(parser)
-    parser.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="CoNLL files")
+    help = "annotated files or folders"
+    parser.add_argument("paths", metavar="PATH", type=Path, nargs="+", help=help)
+    help = "list the missed entities, with their text, in this new file"
+    parser.add_argument("--misses", metavar="FILE", type=Path, help=help)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    _reading.add_options_and_plan(parser)
 
 
 def tag(arguments: Namespace) -> None:
-    """Find the entities in raw text, and print a line of JSON for each document."""
+    """Find the entities in raw text: a line of JSON for each document, or the text redacted."""
+    from secfedner.data._notes import STDIN, notes_in
+    from secfedner.data._reading import Reading
+    from secfedner.report._display import warn_of
+
+    Reading._checked({"encoding": arguments.encoding})
+    tally = Tally()
+    notes = notes_in(arguments.files or [STDIN], tally)
+    (_redact if arguments.redact else _list_entities)(notes, arguments, tally)
+    warn_of(tally)
+
+
+def _list_entities(notes: list["Note"], arguments: Namespace, tally: Tally) -> None:
+    from secfedner.data._writers import entity_fields
+
     tagger = _load(arguments)
-    for name in arguments.files:
-        if name == "-" and sys.stdin.isatty():
-            print("Type the text, and then press Ctrl-D.", file=sys.stderr)
-        content = sys.stdin.buffer.read() if name == "-" else read_bytes(Path(name))
-        text = decode(content, "stdin" if name == "-" else name)
-        entities = [asdict(entity) for entity in tagger.tag(text)]
-        # Escapes keep control codes from the terminal, and a document on one line.
-        print(json.dumps({"text": text, "entities": entities}), flush=True)
+    with output_file(arguments.out, [note.path for note in notes]) as file:
+        for note in notes:
+            _prompt(note)
+            pieces = note.open(arguments.encoding, tally)[1]
+            stretches = list(tagger._stretches(pieces, arguments.recall, note.path))
+            row = {
+                "text": "".join(stretch.text for stretch in stretches),
+                "entities": [entity_fields(e) for stretch in stretches for e in stretch.entities],
+                **({"file": str(note.path)} if note.in_folder else {}),
+            }
+            # Escapes keep control codes from the terminal, and a document on one line.
+            file.write(json.dumps(row).encode() + b"\n")
+            file.flush()
+
+
+def _redact(notes: list["Note"], arguments: Namespace, tally: Tally) -> None:
+    from secfedner.model._redaction import Redactor, targets_for
+    from secfedner.report._display import display
+
+    out = arguments.out
+    if not out and (len(notes) > 1 or notes[0].in_folder):
+        raise InputError("Several files need a place to go. Name a folder with --out.")
+    targets = targets_for(notes, arguments.files, out) if out else []
+    for note in notes:
+        note.check(arguments.encoding)
+    tagger = _load(arguments)
+    _prompt(notes[0])
+    redactor = Redactor(tagger, arguments.recall, arguments.encoding, tally)
+    if not out:
+        with output_file(None, [notes[0].path]) as file:
+            redactor.into(file, notes[0])
+        return
+    with display() as progress:
+        redactor.into_files(notes, targets, out, progress)
+        progress.notice(
+            f"Wrote {out} (files: {len(notes):,}; entities replaced: {redactor.replaced:,}). "
+            "A model misses some, and file names are unchanged, so review them before sharing."
+        )
 
 
 def evaluate(arguments: Namespace) -> None:
     """Score a model on annotated data."""
+    from secfedner.data._folders import files_of
     from secfedner.data._sources import load
-    from secfedner.report._summary import print_scores
+    from secfedner.data._writers import entity_fields
+    from secfedner.report._display import warn_of
+    from secfedner.report._summary import print_evaluation
 
-    documents = load(arguments.paths)
-    scores = _load(arguments).evaluate(documents)
+    if arguments.misses:
+        refuse_existing(arguments.misses)
+    tally = Tally()
+    documents = load(arguments.paths, _reading.reading_of(arguments), tally)
+    scores, misses = _load(arguments)._evaluate(documents, arguments.recall, tally)
+    if arguments.misses:
+        with output_file(arguments.misses, files_of(arguments.paths)) as file:
+            for miss in misses:
+                row = {"document": miss.document, "place": miss.place, "leaks": miss.leaks}
+                file.write(json.dumps(row | entity_fields(miss.entity)).encode() + b"\n")
+    warn_of(tally)
     if arguments.json:
         print(json.dumps(asdict(scores)))
     else:
-        print_scores(scores)
+        print_evaluation(scores)
 
 
 def _add_model_options(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", type=Path, help="a run folder, or its model/")
     help = "the model's public vectors, if their file has moved"
     parser.add_argument("--vectors", metavar="FILE", type=Path, help=help)
+    help = "find more, less precisely: pass over a word only if at least this sure, such as 0.99"
+    parser.add_argument("--recall", metavar="P", type=float, help=help)
+
+
+def _prompt(note: "Note") -> None:
+    if str(note.path) == "-" and sys.stdin.isatty():
+        print("Type the text, and then press Ctrl-D.", file=sys.stderr)
 
 
 def _load(arguments: Namespace) -> "Tagger":
-    from secfedner.model._tagger import Tagger
+    from secfedner.model._tagger import Tagger, check_recall
     from secfedner.report._display import display
 
+    check_recall(arguments.recall)
     with display() as progress:
         return Tagger._load(arguments.model, arguments.vectors, progress)

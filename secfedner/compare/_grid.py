@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from secfedner import _recipes
+from secfedner.data._reading import Reading
 from secfedner.errors import InputError
 from secfedner.plan import Plan
 from secfedner.vocab import _glove
@@ -79,8 +80,9 @@ def vectors_of(cell: Settings) -> Path | None:
 
 
 def settings_alone(cell: Settings) -> Settings:
-    """A site that shares nothing has no use for masks, noise or a census."""
+    """A site that shares nothing has no use for masks, noise or a census. Its data is read."""
     unneeded = {*_BETWEEN_SITES, *_recipes.PRIVACY_SETTINGS, "epsilon", "roster"}
+    unneeded |= {*Reading.model_fields, "sites"}
     if cell.get("vocab") == "census":
         unneeded |= {"census_min_sites", "census_max_words"}
         cell = cell | {"vocab": "hashed"}

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from secfedner._files import stored_json, write_json
-from secfedner.federation._inputs import Sources
+from secfedner.federation._sources import Sources
 
 _VERSION = 1
 

@@ -12,11 +12,11 @@ from secfedner.compare import _grid
 from secfedner.compare._grid import Settings
 from secfedner.compare._request import Request
 from secfedner.data import _demo
-from secfedner.data._documents import join_sentences
-from secfedner.data._sources import load
+from secfedner.data._documents import Document, Sentence, join_sentences
 from secfedner.dp._budget import Account, check_account
 from secfedner.errors import InputError
-from secfedner.federation._inputs import DEMO_SITES, Corpus, Sources, digest_of, gather, site_names
+from secfedner.federation._inputs import DEMO_SITES, Corpus, digest_of, gather, site_names
+from secfedner.federation._sources import Sources
 from secfedner.plan import Plan
 from secfedner.report._rows import describe
 from secfedner.vocab import _glove
@@ -66,12 +66,11 @@ def trials_for(
     """The runs, and for each row that cannot be run, why not."""
     axes = _grid.with_default_question(request.axes, request.alone)
     sources = _sources(request)
-    documents = _read_once(sources)
     trials, not_run, refused = [], {}, []
     for cell in _grid.cells(axes):
         trial = Trial(cell, _grid.shown(cell, axes), sources)
         try:
-            corpus, plan = gather(documents, _grid.plan_of(cell))
+            corpus, plan = gather(sources, _grid.plan_of(cell))
         except InputError as error:
             refused.append((cell, error))
             not_run[describe(trial.shown)] = str(error)
@@ -109,25 +108,22 @@ def _sources(request: Request) -> Sources:
     return sources
 
 
-def _read_once(sources: Sources) -> Sources:
-    files = {name: getattr(sources, name) for name in ("train", "dev", "test")}
-    train, dev, test = (source and load(source) for source in files.values())
-    sites = sources.sites and [load(site) for site in sources.sites]
-    return replace(sources, train=train, sites=sites, dev=dev, test=test)
-
-
 def _alone(joined: Trial, corpus: Corpus, plan: Plan, not_run: dict[str, str]) -> Iterator[Trial]:
     """Each site gets the sentences that it had in the federation, and the same held-out set."""
     cell = _grid.settings_alone(joined.cell)
     shown = {name: cell[name] for name in joined.shown if name in cell.keys() - {"clients"}}
     shown |= {name: joined.shown[name] for name in shown.keys() & {"vectors"}}
-    held_out = [join_sentences(corpus.test or corpus.dev)]
+    held_out = [_as_cut(corpus.test or corpus.dev, plan)]
     dev, test = (None, held_out) if corpus.test else (held_out, None)
     for name, sentences in zip(site_names(plan.clients), corpus.sites, strict=True):
         if not any(sentence.spans for sentence in sentences):
             not_run[f"{describe(joined.shown)} {name} alone".strip()] = "The site has no entities."
             continue
-        sources = Sources(None, [[join_sentences(sentences)]], dev, test, corpus.synthetic)
+        sources = Sources(None, [[_as_cut(sentences, plan)]], dev, test, corpus.synthetic)
         if plan.preset:
             sources = replace(sources, dev=None, test=held_out)
         yield Trial(cell, shown, sources, name, digest_of([sentences]))
+
+
+def _as_cut(sentences: list[Sentence], plan: Plan) -> Document:
+    return replace(join_sentences(sentences), _cut_by=plan.tokeniser)

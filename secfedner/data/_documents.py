@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import NamedTuple
+
+from secfedner.data._tokens import Tokeniser
 
 
 class Span(NamedTuple):
@@ -17,16 +20,23 @@ class Span(NamedTuple):
 class Sentence:
     words: tuple[str, ...] = field(repr=False)
     spans: tuple[Span, ...]
+    # Words are cut and sentences joined to fit the spans. If that changed anything, this has what
+    # the tokeniser alone made: for each of its sentences, the indices in `words` of its edges.
+    unaided: tuple[tuple[int, ...], ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Entity:
-    """A named entity. Offsets count code points in the document's text, and `end` is exclusive."""
+    """A named entity. Offsets count code points in the document's text, and `end` is exclusive.
+
+    `confidence` is a tagger's probability of exactly this span and label.
+    """
 
     start: int
     end: int
     label: str
     text: str
+    confidence: float | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,8 +47,11 @@ class Document:
     entities: tuple[Entity, ...] = field(repr=False)
     subject: str | None = field(default=None, repr=False)
     _sentences: tuple[Sentence, ...] = field(repr=False)
-    # False for a whole file that marks no documents, and so may hold any number of them.
+    # False where a file marks no documents, so that this may be many of them, or part of one.
     _is_delimited: bool = field(default=True, repr=False)
+    # None if the file gave the words.
+    _cut_by: Tokeniser | None = field(default=None, repr=False)
+    _place: str = field(default="the documents given", repr=False, compare=False)
 
 
 def join_sentences(
@@ -47,8 +60,9 @@ def join_sentences(
     """The document for tokenised text: a space between words, and a line for each sentence."""
     lines, entities, offset = [], [], 0
     for sentence in sentences:
+        before = list(accumulate(map(len, sentence.words), initial=0)) if sentence.spans else []
         for start, end, label in sentence.spans:
-            first = offset + sum(map(len, sentence.words[:start])) + start
+            first = offset + before[start] + start
             surface = " ".join(sentence.words[start:end])
             entities.append(Entity(first, first + len(surface), label, surface))
         lines.append(" ".join(sentence.words))

@@ -1,15 +1,25 @@
-"""From a sentence's tags to its spans, in IOB1, IOB2, IOBES or BILOU."""
+"""Tags and their labels: from IOB1, IOB2, IOBES or BILOU to spans, and back."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 
 from secfedner.data._documents import Span
 
+TAG_HEADINGS = ("ner", "ner_tag", "ner_tags", "tag", "tags", "label", "labels", "iob", "bio")
 _TAG = re.compile(r"O|[BIESLU]-\S+")
 
 
 def is_tag(text: str) -> bool:
     return _TAG.fullmatch(text) is not None and text.isprintable()
+
+
+def is_tag_in_file(text: str) -> bool:
+    """There a label may hold spaces, but not a second tag."""
+    if text == "O" or is_tag(text):
+        return True
+    first, *rest = text.split(" ")
+    return is_tag(first) and text.isprintable() and not any(map(is_tag, rest))
 
 
 def spans_from_tags(tags: Sequence[str]) -> tuple[Span, ...]:
@@ -24,3 +34,23 @@ def spans_from_tags(tags: Sequence[str]) -> tuple[Span, ...]:
             spans.append(Span(index, index + 1, label))
         open_label = label if prefix in "BI" else None
     return tuple(spans)
+
+
+def iob2(length: int, spans: Iterable[Span]) -> list[str]:
+    tags = ["O"] * length
+    for start, end, label in spans:
+        tags[start:end] = [f"B-{label}"] + [f"I-{label}"] * (end - start - 1)
+    return tags
+
+
+def lookalike_warnings(labels: Iterable[str]) -> list[str]:
+    """For labels that differ only in case, width or punctuation."""
+    groups: dict[str, list[str]] = {}
+    for label in sorted(labels):
+        bare = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", label).casefold())
+        groups.setdefault(bare or label, []).append(label)
+    return [
+        f"The labels {' and '.join(group)} are different types. To join them, add a label map."
+        for group in groups.values()
+        if len(group) > 1
+    ]

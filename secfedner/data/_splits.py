@@ -27,18 +27,41 @@ def split(sentences: Sequence[Sentence], sites: int, kind: str, seed: int) -> li
     return shares
 
 
-def split_units(units: Sequence[Unit], sites: int, kind: str, seed: int) -> list[list[Unit]]:
+def split_subjects(
+    subjects: Sequence[Unit], sites: int, kind: str, seed: int
+) -> list[list[Sentence]]:
+    """Each subject goes whole to the site that is furthest below its share."""
+    _require_enough(len(subjects), sites, "subjects")
+    order = np.argsort(np.random.PCG64(seed).random_raw(len(subjects)), kind="stable")
+    wanted, held = _proportions(sites, kind), np.zeros(sites)
+    shares: list[list[Sentence]] = [[] for _ in range(sites)]
+    for index in order:
+        owner = int(np.argmin(held / wanted))
+        shares[owner] += subjects[index]
+        held[owner] += len(subjects[index])
+    return shares
+
+
+def split_units(
+    units: Sequence[Unit], sites: int, kind: str, seed: int, subjects: Sequence[str] = ()
+) -> list[list[Unit]]:
     """Each unit's site follows from that unit alone, so adding a unit moves no other.
 
-    A balanced split could move them all, and the privacy guarantee would not cover that.
+    A balanced split could move them all, and the privacy guarantee would not cover that. With
+    `subjects`, one for each unit, the site follows from the unit's subject.
     """
     _require_enough(len(units), sites, "units of privacy")
-    ends = np.cumsum(np.linspace(1, 1 if kind == "uniform" else _SKEW, sites))
+    ends = np.cumsum(_proportions(sites, kind))
     shares: list[list[Unit]] = [[] for _ in range(sites)]
-    for unit in units:
-        digest = hashlib.sha256(json.dumps([seed, [s.words for s in unit]]).encode()).digest()
+    for index, unit in enumerate(units):
+        key = subjects[index] if subjects else [sentence.words for sentence in unit]
+        digest = hashlib.sha256(json.dumps([seed, key]).encode()).digest()
         shares[np.searchsorted(ends, int.from_bytes(digest[:6]) / 2**48 * ends[-1])].append(unit)
     return shares
+
+
+def _proportions(sites: int, kind: str) -> NDArray[np.float64]:
+    return np.linspace(1, 1 if kind == "uniform" else _SKEW, sites)
 
 
 def _require_enough(count: int, sites: int, things: str) -> None:

@@ -1,11 +1,17 @@
-"""Cut raw text into words and sentences, the way that CoNLL-style corpora are cut."""
+"""Cut raw text into words and sentences.
+
+`conll` cuts as CoNLL-style corpora are cut, for models that were trained on such words. `fine` cuts
+wherever an annotated span might begin or end.
+"""
 
 import re
 from collections.abc import Iterator
+from typing import Literal
 
 import regex
 
 Offsets = tuple[int, int]
+Tokeniser = Literal["conll", "fine"]
 
 _WORD = regex.compile(
     r"""
@@ -29,27 +35,52 @@ _WORD = regex.compile(
 )
 # Most stretches between spaces are one plain word or mark. The first group takes those.
 _STRETCH = re.compile(r"([A-Za-z0-9]++|[!-~])(?![^ \t\r\n])|[^ \t\r\n]++")
+_FINE_WORD = regex.compile(
+    r"""
+      [A-Z]*+[a-z]++ (?![^\x00-\x7f])
+    | [\p{Lu}\p{Lt}] [\p{Lu}\p{Lt}\p{M}]*+ [LOWER\p{M}]*+
+    | LOWER [LOWER\p{M}]*+
+    | \p{Nd}++
+    | (?=[^\s\p{Cc}\p{Cf}]) \X
+    """.replace(
+        "LOWER",
+        r"[\p{L}--[\p{Lu}\p{Lt}\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}"
+        r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]",
+    ),
+    regex.VERBOSE | regex.VERSION1,
+)
+# A fine sentence that is this long ends at any stop. Before that, a stop may be an abbreviation's.
+_LONG_SENTENCE = 100
 _STOPS = frozenset(".!?\u3002\uff01\uff1f")
 _CLOSERS = frozenset("\"')]\u2019\u201d")
 
 
-def _words(text: str) -> Iterator[Offsets]:
+def _words(text: str, start: int, end: int) -> Iterator[Offsets]:
     """The matches of `_WORD`, which is too slow to try at every place."""
-    for stretch in _STRETCH.finditer(text):
+    for stretch in _STRETCH.finditer(text, start, end):
         if stretch.lastindex:
             yield stretch.span()
         else:
             yield from (match.span() for match in _WORD.finditer(text, *stretch.span()))
 
 
-def sentences(text: str) -> Iterator[list[Offsets]]:
-    """Yield the word offsets of each sentence. Only white space and control codes are left out."""
+def words_in(text: str, start: int, end: int, tokeniser: Tokeniser) -> Iterator[Offsets]:
+    """Only white space and control codes are left out."""
+    if tokeniser == "fine":
+        return (match.span() for match in _FINE_WORD.finditer(text, start, end))
+    return _words(text, start, end)
+
+
+def sentences(text: str, tokeniser: Tokeniser = "conll") -> Iterator[list[Offsets]]:
+    """Yield the word offsets of each sentence."""
     words: list[Offsets] = []
     stopped = False
-    for start, end in _words(text):
+    for start, end in words_in(text, 0, len(text), tokeniser):
         word = text[start:end]
         gap = text[words[-1][1] : start] if words else ""
         closes = word in _STOPS or (stopped and not gap and word in _CLOSERS)
+        if closes and word == "." and tokeniser == "fine" and not stopped:
+            closes = len(words) >= _LONG_SENTENCE or _follows_a_plain_word(text, words, end)
         # One line break before lower case is wrapped text, not a new sentence.
         breaks = 0 if gap == " " else len((gap + ".").splitlines()) - 1
         if breaks > 1 or ((breaks or (stopped and not closes)) and not word[0].islower()):
@@ -59,3 +90,9 @@ def sentences(text: str) -> Iterator[list[Offsets]]:
         stopped = closes
     if words:
         yield words
+
+
+def _follows_a_plain_word(text: str, words: list[Offsets], end: int) -> bool:
+    """Whether the stop that ends at `end` is surely not that of `Avda.`, `km.` or an address."""
+    last = text[slice(*words[-1])] if words else ""
+    return len(last) > 4 and last.islower() and not text[end : end + 1].isalnum()

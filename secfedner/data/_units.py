@@ -16,16 +16,21 @@ def units_of(documents: Sequence[Document], kind: str) -> list[Unit]:
         if not all(document._is_delimited for document in documents):
             raise InputError(
                 "--dp-unit document needs document boundaries, and a training file has none. "
-                "Begin each document with a -DOCSTART- line, or use --dp-unit sentence."
+                "Begin each document with a -DOCSTART- line, give it a row of JSONL, "
+                "or use --dp-unit sentence."
             )
         return [document._sentences for document in documents]
-    if nameless := sum(not document.subject for document in documents):
+    return [tuple(sentences_of(each)) for each in by_subject(documents).values()]
+
+
+def by_subject(documents: Sequence[Document]) -> dict[str, list[Document]]:
+    if nameless := [document for document in documents if not document.subject]:
         raise InputError(
-            f"--dp-unit subject needs every document's subject, and {nameless} of "
-            f"{len(documents)} have none. Begin each document with a line such as "
-            "'-DOCSTART- subject=1234', or use another unit."
+            f"This run needs every document's subject, and {len(nameless)} of {len(documents)} "
+            f"have none (first in {nameless[0]._place}). Name the field that holds it with "
+            "--subject, or begin each document with a line such as '-DOCSTART- subject=1234'."
         )
-    subjects: dict[str | None, list[Sentence]] = {}
+    subjects: dict[str, list[Document]] = {}
     for document in documents:
-        subjects.setdefault(document.subject, []).extend(document._sentences)
-    return [tuple(sentences) for sentences in subjects.values()]
+        subjects.setdefault(document.subject or "", []).append(document)
+    return subjects

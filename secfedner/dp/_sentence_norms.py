@@ -111,14 +111,18 @@ def _chain(signals: Signals, packing: Packing) -> Tensor:
     ends = signals.at_emissions[: packing.count], signals.at_emissions[packing.last.tolist()]
     pairs, shape = signals.pairs, (packing.count, len(packing.sizes) - 1, len(signals.pairs.moves))
     sentences, places = packing.sentence[packing.count :], packing.position[packing.count :] - 1
-    leaving, arriving = np.zeros(shape), np.zeros(shape)
-    leaving[sentences, places], arriving[sentences, places] = pairs.leaving, pairs.arriving
+    factors = np.zeros((4 if pairs.agreeing else 2, *shape))
+    factors[:, sentences, places] = pairs.leaving, pairs.arriving, *(pairs.agreeing or ())
+    leaving, arriving = factors[::2].swapaxes(2, 3), factors[1::2]
     squares, stride = np.empty(packing.count), max(_TRANSITIONS_AT_ONCE // pairs.moves.size, 1)
     for first in range(0, packing.count, stride):
         some, theirs = slice(first, first + stride), sentences // stride == first // stride
-        transitions = leaving[some].transpose(0, 2, 1) @ arriving[some] * pairs.moves
-        gold = sentences[theirs] - first, pairs.gold[0][theirs], pairs.gold[1][theirs]
-        np.subtract.at(transitions, gold, 1)
+        transitions = leaving[0, some] @ arriving[0, some] * pairs.moves
+        if pairs.agreeing:
+            transitions -= leaving[1, some] @ arriving[1, some] * pairs.moves
+        else:
+            gold = sentences[theirs] - first, pairs.gold[0][theirs], pairs.gold[1][theirs]
+            np.subtract.at(transitions, gold, 1)
         squares[some] = np.einsum("sij,sij->s", transitions, transitions)
     return torch.from_numpy(squares).float() + torch.cat(ends, dim=1).square().sum(dim=1)
 

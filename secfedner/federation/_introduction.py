@@ -19,6 +19,13 @@ def introduce(job: Job, folder: RunFolder, machine: Machine, progress: Progress)
         f"Training on {sum(map(len, corpus.sites)):,} sentences at {sites}: "
         f"{plan.vocab} vocabulary{masking}. Run folder: {folder.path}"
     )
+    for warning in corpus.warnings:
+        progress.warn(warning)
+    if plan.subject and plan.epsilon is None and corpus.held_out_subjects:
+        progress.warn(
+            f"The held-out data has {corpus.held_out_subjects:,} of the training data's subject "
+            "ids, so its scores may be too high. Hold out whole subjects."
+        )
     if not corpus.dev and not corpus.test:
         progress.notice("There is no held-out data, so nothing is scored. Add --dev or --test.")
     if plan._samples_units and machine.device != "cpu":

@@ -10,7 +10,8 @@ from secfedner.dp._mechanism import Mechanism
 from secfedner.errors import InputError
 from secfedner.federation import _schedule
 from secfedner.federation._folder import RunFolder
-from secfedner.federation._inputs import Corpus, Sources, gather, site_names
+from secfedner.federation._inputs import Corpus, gather, site_names
+from secfedner.federation._sources import Sources
 from secfedner.model._blueprint import layout_for
 from secfedner.plan import Plan
 from secfedner.secagg import Identity
@@ -35,7 +36,8 @@ def new_job(
     """The job, and a fresh private identity for each simulated site."""
     facts = ("labels", "dp_units") if plan._samples_units else ("labels",)
     inferred = tuple(name for name in facts if getattr(plan, name) is None)
-    corpus, plan = gather(sources, plan)
+    asked, (corpus, plan) = plan, gather(sources, plan)
+    inferred += ("tokeniser",) * (plan.tokeniser != asked.tokeniser)
     vectors = _vectors_for(plan, vectors_path, progress)
     identities = {name: Identity() for name in site_names(plan.clients)}
     plan = plan.replace(

@@ -8,11 +8,11 @@ from secfedner.dp._budget import Account, Budget, budget_for
 from secfedner.errors import InputError
 from secfedner.federation._analysis import Analysis, count_entities
 from secfedner.federation._folder import RunFolder
-from secfedner.federation._inputs import Sources
 from secfedner.federation._introduction import introduce
 from secfedner.federation._machine import Machine
 from secfedner.federation._preparation import Job, new_job, resumed_job
 from secfedner.federation._result import Result
+from secfedner.federation._sources import Sources
 from secfedner.model._scoring import Intervals, bootstrap
 from secfedner.plan import Plan
 from secfedner.vocab import _glove
@@ -71,7 +71,7 @@ def _analyse(job: Job, folder: RunFolder) -> Analysis:
     overall, by_type = None, dict[str, Intervals]()
     if held_out := corpus.test or corpus.dev:
         tagger = Tagger._load(folder.model_path, None, Progress())
-        overall, by_type = bootstrap(held_out, tagger._predict([s.words for s in held_out]))
+        overall, by_type = bootstrap(held_out, tagger._predict_held_out(held_out, None))
     is_simulated = plan.split is not None or corpus.synthetic
     may_count = is_simulated and plan.epsilon is None and plan.clients > 1
     split = count_entities(corpus.sites, plan.labels or ()) if may_count else None

@@ -5,6 +5,7 @@ Like the protocol beneath it, it takes messages and returns messages, and does n
 
 import hashlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -128,6 +129,7 @@ class TrainingSite:
     def _updates(self) -> WeightedUpdates | PrivateUpdates:
         plan, state = self._plan, self.state
         blueprint = Blueprint.of(plan, self._vectors, self.vocabulary_key(), state.census)
+        blueprint = replace(blueprint, unannotated=plan._site(self._name).unannotated or ())
         index = sorted(plan.roster or ()).index(self._name)
         return updates_for(
             plan,

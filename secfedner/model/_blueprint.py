@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from secfedner.data._tokens import Tokeniser
 from secfedner.model._tagset import Tagset
 from secfedner.model._weights import Layout
 from secfedner.plan import Plan
@@ -40,18 +41,20 @@ class Blueprint:
     vectors: Vectors | None
     key: bytes | None = field(repr=False)
     census: bytes | None = field(repr=False)
+    tokeniser: Tokeniser
+    # At the site that trains with it. This is no part of a saved model.
+    unannotated: tuple[str, ...] = ()
 
     @classmethod
     def of(
         cls, plan: Plan, vectors: Vectors | None, key: bytes, census: bytes | None
     ) -> "Blueprint":
         needed_key = None if plan.vocab == "public" else key
-        return cls(
-            plan.labels or (), plan.vocab, layout_for(plan, census), vectors, needed_key, census
-        )
+        layout, tokeniser = layout_for(plan, census), plan.tokeniser or "conll"
+        return cls(plan.labels or (), plan.vocab, layout, vectors, needed_key, census, tokeniser)
 
     def tagset(self) -> Tagset:
-        return Tagset.of_size(self.labels, self.layout.tags)
+        return Tagset.of_size(self.labels, self.layout.tags, self.unannotated)
 
     def vocabulary(self) -> Vocabulary:
         table: Table | None = None

@@ -20,17 +20,25 @@ class Chain(NamedTuple):
 
 
 class Pairs(NamedTuple):
-    """The factors of the transitions' gradient, a row for each word after the first step."""
+    """The factors of the transitions' gradient, a row for each word after the first step.
+
+    Where several paths agree with the annotation, `agreeing` has their `leaving` and `arriving`,
+    and stands in for `gold`.
+    """
 
     leaving: Scores
     arriving: Scores
     moves: Scores
     gold: tuple[NDArray[np.int16], NDArray[np.int16]]
+    agreeing: tuple[Scores, Scores] | None = None
 
     def gradient(self, weights: Scores) -> Scores:
         """Each row's marginals minus its gold pair, summed with these weights."""
         gradient = (self.leaving.T * weights) @ self.arriving * self.moves
-        np.subtract.at(gradient, self.gold, weights)
+        if self.agreeing:
+            gradient -= (self.agreeing[0].T * weights) @ self.agreeing[1] * self.moves
+        else:
+            np.subtract.at(gradient, self.gold, weights)
         return gradient
 
 
@@ -70,31 +78,44 @@ def passes(
     return Passes(forward, totals, backward, arriving)
 
 
+def scaled(emissions: Scores, chain: Chain, packing: Packing) -> tuple[Scores, Scores]:
+    """The words' scores, with those for the ends, and the transitions'. Each peaks at zero."""
+    scores = emissions.copy()
+    scores[: packing.count] += chain.start
+    scores[packing.last] += chain.end
+    scores -= scores.max(axis=1, keepdims=True)
+    return scores, chain.transitions - chain.transitions.max()
+
+
 def loss_and_gradients(
     emissions: Scores,
     tags: NDArray[np.int16],
     chain: Chain,
     packing: Packing,
     run_passes: RunPasses = passes,
+    agreeing: NDArray[np.bool_] | None = None,
 ) -> tuple[float, Scores, Pairs]:
     """The summed negative log-likelihood. Its gradient is the marginals minus the gold counts.
 
-    `emissions` is (words, tags).
+    `emissions` is (words, tags). With `agreeing` (see `Tagset`), the likelihood is that of all the
+    paths that agree with `tags`, and their marginals are the gold counts.
     """
     count, words = packing.count, np.arange(len(tags))
-    scores = emissions.copy()
-    scores[:count] += chain.start
-    scores[packing.last] += chain.end
-    scores -= scores.max(axis=1, keepdims=True)
-    peak = chain.transitions.max()
-    moves = np.exp(chain.transitions - peak)
+    scores, transitions = scaled(emissions, chain, packing)
+    moves = np.exp(transitions)
     forward, totals, backward, arriving = run_passes(np.exp(scores), moves, packing)
-
-    gold_pairs = tags[packing.previous], tags[count:]
-    gold = scores[words, tags].sum() + (chain.transitions[gold_pairs] - peak).sum()
-    at_emissions = forward * backward
-    at_emissions[words, tags] -= 1
+    at_emissions, gold_pairs = forward * backward, (tags[packing.previous], tags[count:])
     pairs = Pairs(forward[packing.previous], arriving[count:], moves, gold_pairs)
+    if agreeing is None:
+        gold = scores[words, tags].sum() + transitions[gold_pairs].sum()
+        at_emissions[words, tags] -= 1
+    else:
+        allowed = np.where(agreeing[tags], scores, -np.inf)
+        peaks = allowed.max(axis=1, keepdims=True)
+        within = run_passes(np.exp(allowed - peaks), moves, packing)
+        gold = (np.log(within.totals) + peaks).sum()
+        at_emissions -= within.forward * within.backward
+        pairs = pairs._replace(agreeing=(within.forward[packing.previous], within.arriving[count:]))
     return float(np.log(totals).sum() - gold), at_emissions, pairs
 
 

@@ -13,6 +13,7 @@ from secfedner.model import _characters, _crf, _lstm
 from secfedner.model._arithmetic import FAST, Arithmetic
 from secfedner.model._batch import Batch, Dropout, Words
 from secfedner.model._packing import Packing
+from secfedner.model._posterior import Posterior
 from secfedner.model._tagset import Tagset
 from secfedner.model._weights import Layout, Weights
 
@@ -108,6 +109,13 @@ class Network:
         scores = emissions.astype(np.float64)
         return _crf.decode(scores, self.chain(), packing, self._arithmetic.add_best_paths)
 
+    def posterior(self, emissions: NDArray[np.float32], packing: Packing) -> Posterior:
+        scores, transitions = _crf.scaled(emissions.astype(np.float64), self.chain(), packing)
+        moves = np.exp(transitions)
+        return Posterior(
+            self._arithmetic.crf_passes(np.exp(scores), moves, packing), moves, packing
+        )
+
     def backpropagate(
         self, batch: Batch, tags: NDArray[np.int16], dropout: Dropout | None
     ) -> float:
@@ -121,7 +129,12 @@ class Network:
         parts, packing, arithmetic = self._parts, batch.packing, self._arithmetic
         emissions, trace = self._forward(batch, dropout)
         loss, at_scores, pairs = _crf.loss_and_gradients(
-            emissions.numpy().astype(np.float64), tags, self.chain(), packing, arithmetic.crf_passes
+            emissions.numpy().astype(np.float64),
+            tags,
+            self.chain(),
+            packing,
+            arithmetic.crf_passes,
+            self.tagset.agreeing,
         )
         at_emissions, mirror = torch.from_numpy(at_scores).float(), torch.from_numpy(packing.mirror)
         at_outputs = at_emissions @ parts["output"].T

@@ -17,6 +17,11 @@ def length_groups(lengths: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
         first += count
 
 
+def word_breaks(lengths: NDArray[np.int64], words: int) -> NDArray[np.int64]:
+    """Where to split sentences into runs of about this many words."""
+    return np.flatnonzero(np.diff(np.cumsum(lengths) // words)) + 1
+
+
 class Packing:
     """Index arrays for sentences of these lengths, which must be positive and longest first.
 

@@ -1,12 +1,14 @@
 """Tag sentences of any length."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from secfedner.data._documents import Span
 from secfedner.model._batch import look_up
 from secfedner.model._network import Network, one_thread
-from secfedner.model._packing import Packing, length_groups
+from secfedner.model._packing import Packing, length_groups, word_breaks
 from secfedner.vocab._features import Features
 
 # The LSTM reads a longer sentence in overlapping stretches, which bounds its memory.
@@ -14,16 +16,37 @@ _STRETCH, _CONTEXT = 384, 64
 _RUN_WORDS = 50_000
 
 
-def predict(network: Network, features: Features) -> list[tuple[Span, ...]]:
-    """The entities of each sentence. Decoding sees a sentence whole, so no entity is cut."""
-    tags = np.empty(len(features.words), np.int64)
-    with one_thread():
+class Prediction(NamedTuple):
+    """The entities of each sentence, and the probability of each, all in one list."""
+
+    spans: list[tuple[Span, ...]]
+    confidences: list[float]
+
+
+def predict(network: Network, features: Features, recall: float | None = None) -> Prediction:
+    """Decoding sees a sentence whole, so no entity is cut.
+
+    With `recall`, a word stays outside the entities only if it is at least that likely to be so.
+    """
+    tags, log_factors = np.empty(len(features.words), np.int64), np.empty(len(features.words))
+    with one_thread(), np.errstate(all="ignore"):
         emissions = _emissions(network, features)
         for group in length_groups(features.lengths):
             packing = Packing(features.lengths[group])
             places = packing.gather(features.starts[group])
-            tags[places] = network.decode(emissions[places], packing)
-    return network.tagset.spans(tags, features.starts)
+            scores = emissions[places]
+            best, posterior = network.decode(scores, packing), network.posterior(scores, packing)
+            if recall:
+                # Fixing which words are inside makes a higher setting cover all that a lower does.
+                is_outside = (best == 0) & (posterior.outside() >= recall)
+                scores[is_outside, 1:] = scores[~is_outside, 0] = -np.inf
+                best = network.decode(scores, packing)
+            tags[places] = best
+            log_factors[places] = posterior.log_factors(best, network.tagset.continues)
+    spans = network.tagset.spans(tags, features.starts)
+    lengths = np.array([span.end - span.start for each in spans for span in each], np.int64)
+    sums = np.add.reduceat(log_factors[tags > 0], np.cumsum(lengths) - lengths)
+    return Prediction(spans, np.exp(sums).tolist())
 
 
 def _emissions(network: Network, features: Features) -> NDArray[np.float32]:
@@ -37,7 +60,7 @@ def _emissions(network: Network, features: Features) -> NDArray[np.float32]:
     emissions = np.empty((len(features.words), network.layout.tags), np.float32)
     # A word's share of the gates is the larger part of the work, so each distinct word's is
     # computed once. Taking a run of the text at a time bounds the memory that they need.
-    for run in np.split(np.arange(len(starts)), _run_breaks(lengths)):
+    for run in np.split(np.arange(len(starts)), word_breaks(lengths, _RUN_WORDS)):
         if not len(run):
             continue
         begin = int(starts[run[0]])
@@ -51,7 +74,3 @@ def _emissions(network: Network, features: Features) -> NDArray[np.float32]:
             found = network.emissions(input_gates, rows[places - begin], packing)
             emissions[places[owned]] = found[owned]
     return emissions
-
-
-def _run_breaks(lengths: NDArray[np.int64]) -> NDArray[np.int64]:
-    return np.flatnonzero(np.diff(np.cumsum(lengths) // _RUN_WORDS)) + 1

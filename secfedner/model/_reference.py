@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 from torchcrf import CRF
 
 from secfedner.model._batch import Batch, Dropout
-from secfedner.model._tagset import Tagset
+from secfedner.model._tagset import FORBIDDEN, Tagset
 from secfedner.model._weights import Layout, Weights
 
 
@@ -56,10 +56,18 @@ class ReferenceNetwork(nn.Module):
         """The negative log-likelihood, summed over sentences."""
         emissions, mask = self._emissions(batch, dropout)
         gold = _padded(self._here(tags).long(), batch)
-        likelihood: Tensor = torch.func.functional_call(
-            self.crf, self._constrained(), (emissions, gold, mask)
-        )
-        return -likelihood
+
+        def likelihood(scores: Tensor) -> Tensor:
+            found: Tensor = torch.func.functional_call(
+                self.crf, self._constrained(), (scores, gold, mask)
+            )
+            return found
+
+        if (agreeing := self._tagset.agreeing) is None:
+            return -likelihood(emissions)
+        # The gold path's own score cancels, which leaves the two sums over paths.
+        penalties = torch.where(self._here(agreeing)[gold], 0.0, FORBIDDEN)
+        return likelihood(emissions + penalties) - likelihood(emissions)
 
     def decode(self, batch: Batch) -> list[list[int]]:
         decoder = CRF(self.layout.tags)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from secfedner.data._cutting import on_gold_words, unaided_words
 from secfedner.data._documents import Sentence
 from secfedner.model._blueprint import Blueprint
 from secfedner.model._network import Network
@@ -14,9 +15,10 @@ from secfedner.vocab._features import Features
 class Scorer:
     def __init__(self, blueprint: Blueprint, sentences: Sequence[Sentence]) -> None:
         self._sentences = sentences
-        self._features = Features([s.words for s in sentences], blueprint.vocabulary())
+        self._features = Features(unaided_words(sentences), blueprint.vocabulary())
         self._network = Network(blueprint.layout, blueprint.tagset())
 
     def scores(self, weights: Weights) -> Scores:
         self._network.weights[:] = weights
-        return score(self._sentences, predict(self._network, self._features))
+        spans = predict(self._network, self._features).spans
+        return score(self._sentences, on_gold_words(self._sentences, spans))

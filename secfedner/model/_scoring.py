@@ -1,11 +1,12 @@
 """Precision, recall and F1 of whole entities, by seqeval, and their bootstrap intervals."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from secfedner.data._documents import Sentence, Span
+from secfedner.data._schemes import iob2
 
 RESAMPLES = 1000
 
@@ -20,12 +21,19 @@ class TypeScores:
 
 @dataclass(frozen=True, kw_only=True)
 class Scores:
-    """Fractions, micro-averaged. An entity is right only if its span and its label both are."""
+    """Fractions, micro-averaged. An entity is right only if its span and its label both are.
+
+    Of the `documents`, the two shares are those with an entity that was not found exactly, and
+    those with an entity of which redaction would leave some.
+    """
 
     precision: float
     recall: float
     f1: float
     by_type: Mapping[str, TypeScores]
+    documents: int | None = field(default=None, compare=False)
+    share_with_a_miss: float | None = field(default=None, compare=False)
+    share_with_a_leak: float | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -91,7 +99,4 @@ def bootstrap(
 
 
 def _iob2(length: int, spans: Sequence[Span], aliases: dict[str, str]) -> list[str]:
-    tags = ["O"] * length
-    for start, end, label in spans:
-        tags[start:end] = [f"B-{aliases[label]}"] + [f"I-{aliases[label]}"] * (end - start - 1)
-    return tags
+    return iob2(length, (span._replace(label=aliases[span.label]) for span in spans))

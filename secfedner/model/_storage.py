@@ -3,19 +3,21 @@
 import hashlib
 from dataclasses import asdict
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import safetensors.numpy
 
 from secfedner._files import damaged, read_bytes, stored_json, write_bytes, write_json
 from secfedner._progress import Progress
+from secfedner.data._tokens import Tokeniser
 from secfedner.errors import InputError
 from secfedner.model._blueprint import Blueprint
 from secfedner.model._tagset import Tagset
 from secfedner.model._weights import Layout, Weights
 from secfedner.vocab._vectors import find_vectors
 
-# Version 1 had only IOBES tags, and no `end_scores` in its layout.
+# Version 1 had only IOBES tags, no `end_scores` in its layout, and no `tokeniser`.
 _VERSION = 2
 _MANIFEST, _WEIGHTS, _KEY = "model.json", "weights.safetensors", "vocabulary.key"
 _CENSUS = "census.bin"
@@ -35,6 +37,7 @@ def save(folder: Path, blueprint: Blueprint, weights: Weights, vectors_path: Pat
         "version": _VERSION,
         "labels": blueprint.labels,
         "vocab": blueprint.vocab,
+        "tokeniser": blueprint.tokeniser,
         "layout": asdict(blueprint.layout),
         "vectors": vectors,
         "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
@@ -62,6 +65,8 @@ def load(path: Path, vectors_path: Path | None, progress: Progress) -> tuple[Blu
         layout = Layout(**manifest["layout"])
         parts = safetensors.numpy.load(checked(_WEIGHTS))
         fits = all(parts[name].shape == part.shape for name, part in layout.parts.items())
+        tokeniser = manifest.get("tokeniser", "conll")
+        fits &= tokeniser in get_args(Tokeniser)
         if not fits or layout.tags != len(Tagset.of_size(labels, layout.tags)):
             raise damaged(folder / _MANIFEST)
         weights = np.concatenate([parts[name].ravel() for name in layout.parts])
@@ -71,4 +76,4 @@ def load(path: Path, vectors_path: Path | None, progress: Progress) -> tuple[Blu
         if layout.vector_dimension:
             digest, last_path = manifest["vectors"]["digest"], Path(manifest["vectors"]["path"])
             vectors = find_vectors(digest, vectors_path, last_path, progress)
-    return Blueprint(labels, vocab, layout, vectors, key, census), weights
+    return Blueprint(labels, vocab, layout, vectors, key, census, tokeniser), weights

@@ -1,23 +1,29 @@
 """A trained tagger."""
 
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from secfedner._files import PathLike
 from secfedner._progress import Progress
-from secfedner.data import _tokens
-from secfedner.data._documents import Entity, Span, sentences_of
-from secfedner.data._sources import Source, load
+from secfedner.data._cutting import on_gold_words, unaided_words
+from secfedner.data._documents import Document, Entity, Sentence, Span, sentences_of
+from secfedner.data._reading import Reading
+from secfedner.data._sources import Source, load, recut
+from secfedner.data._tally import Tally
+from secfedner.errors import InputError
 from secfedner.model import _storage
 from secfedner.model._blueprint import Blueprint
+from secfedner.model._misses import Miss, misses
 from secfedner.model._network import Network
-from secfedner.model._prediction import predict
+from secfedner.model._prediction import Prediction, predict
 from secfedner.model._scoring import Scores, score
+from secfedner.model._streaming import Stretch, stretches
 from secfedner.model._weights import Weights
 from secfedner.vocab import _glove
 from secfedner.vocab._features import Features
-
-_WORDS_AT_ONCE = 100_000
 
 
 class Tagger:
@@ -25,6 +31,7 @@ class Tagger:
 
     def __init__(self, _blueprint: Blueprint, _weights: Weights) -> None:
         self._labels = _blueprint.labels
+        self._tokeniser = _blueprint.tokeniser
         self._vocabulary = _blueprint.vocabulary()
         self._network = Network(_blueprint.layout, _blueprint.tagset())
         self._network.weights[:] = _weights
@@ -38,38 +45,60 @@ class Tagger:
     def labels(self) -> tuple[str, ...]:
         return self._labels
 
-    def tag(self, text: str) -> list[Entity]:
-        """The entities of a raw text of any length, in order."""
-        entities = []
-        for group in _sentence_groups(text):
-            words = [[text[start:end] for start, end in offsets] for offsets in group]
-            for offsets, spans in zip(group, self._predict(words), strict=True):
-                for first, after, label in spans:
-                    start, end = offsets[first][0], offsets[after - 1][1]
-                    entities.append(Entity(start, end, label, text[start:end]))
-        return entities
+    def tag(self, text: str, *, recall: float | None = None) -> list[Entity]:
+        """The entities of a raw text of any length, in order.
 
-    def evaluate(self, data: Source) -> Scores:
+        With `recall`, from 0 to 1, a word is left out only if the model is at least that sure.
+        """
+        every = self._stretches([text], recall, "the text")
+        return [entity for stretch in every for entity in stretch.entities]
+
+    def redact(self, text: str, *, recall: float | None = None) -> str:
+        """The text with `[LABEL]` in place of each entity that `tag` finds."""
+        return "".join(each.redacted() for each in self._stretches([text], recall, "the text"))
+
+    def evaluate(self, data: Source, *, recall: float | None = None) -> Scores:
         """Score the tagger on annotated files, or on documents from `secfedner.read`."""
-        sentences = sentences_of(load(data))
-        return score(sentences, self._predict([sentence.words for sentence in sentences]))
+        tally = Tally()
+        scores, _ = self._evaluate(load(data, Reading(), tally), recall, tally)
+        for warning in tally.warnings():
+            warnings.warn(warning, stacklevel=2)
+        return scores
 
     @classmethod
     def _load(cls, path: Path, vectors: Path | None, progress: Progress) -> "Tagger":
         return cls(*_storage.load(path, _glove.resolve(vectors), progress))
 
-    def _predict(self, sentences: Sequence[Sequence[str]]) -> list[tuple[Span, ...]]:
-        return predict(self._network, Features(sentences, self._vocabulary))
+    def _stretches(
+        self, pieces: Iterable[str], recall: float | None, source: object
+    ) -> Iterator[Stretch]:
+        return stretches(pieces, self._tokeniser, partial(self._predict, recall=recall), source)
+
+    def _evaluate(
+        self, documents: Sequence[Document], recall: float | None, tally: Tally
+    ) -> tuple[Scores, list[Miss]]:
+        documents = recut(documents, self._tokeniser, tally)
+        sentences, count = sentences_of(documents), max(len(documents), 1)
+        predicted = self._predict_held_out(sentences, recall)
+        missed = list(misses(documents, predicted))
+        scores = replace(
+            score(sentences, predicted),
+            documents=len(documents),
+            share_with_a_miss=len({miss.document for miss in missed}) / count,
+            share_with_a_leak=len({miss.document for miss in missed if miss.leaks}) / count,
+        )
+        return scores, missed
+
+    def _predict_held_out(
+        self, sentences: Sequence[Sentence], recall: float | None
+    ) -> list[tuple[Span, ...]]:
+        return on_gold_words(sentences, self._predict(unaided_words(sentences), recall).spans)
+
+    def _predict(self, sentences: Sequence[Sequence[str]], recall: float | None) -> Prediction:
+        check_recall(recall)
+        return predict(self._network, Features(sentences, self._vocabulary), recall)
 
 
-def _sentence_groups(text: str) -> Iterator[list[list[_tokens.Offsets]]]:
-    group: list[list[_tokens.Offsets]] = []
-    words = 0
-    for sentence in _tokens.sentences(text):
-        group.append(sentence)
-        words += len(sentence)
-        if words >= _WORDS_AT_ONCE:
-            yield group
-            group, words = [], 0
-    if group:
-        yield group
+def check_recall(recall: object) -> None:
+    if recall is not None and not (isinstance(recall, int | float) and 0 <= recall < 1):
+        raise InputError("--recall must be at least 0 and below 1. Try 0.99.")

@@ -16,13 +16,22 @@ def _continues(first: str, then: str) -> bool:
 
 
 class Tagset:
-    """Tag names, and the penalties that keep every path a well-formed one."""
+    """Tag names, and the penalties that keep every path a well-formed one.
 
-    def __init__(self, labels: Sequence[str], prefixes: str = "BIES") -> None:
+    With `unannotated` labels, row t of `agreeing` marks the tags that may stand where the gold tag
+    is t: an O may hide an entity with such a label.
+    """
+
+    def __init__(
+        self, labels: Sequence[str], prefixes: str = "BIES", unannotated: Sequence[str] = ()
+    ) -> None:
         self.names = ["O", *(f"{prefix}-{label}" for label in labels for prefix in prefixes)]
         self._ids = {name: index for index, name in enumerate(self.names)}
         self._labels = [name[2:] for name in self.names]
-        self._continues = np.array([[_continues(a, b) for b in self.names] for a in self.names])
+        self.continues = np.array([[_continues(a, b) for b in self.names] for a in self.names])
+        self.agreeing = np.eye(len(self.names), dtype=bool) if unannotated else None
+        if self.agreeing is not None:
+            self.agreeing[0, 1:] = [label in unannotated for label in self._labels[1:]]
         self._marks_ends = "E" in prefixes
         self.start = self._penalties([self._may_follow("O", tag) for tag in self.names])
         self.end = self._penalties([self._may_follow(tag, "O") for tag in self.names])
@@ -31,9 +40,9 @@ class Tagset:
         )
 
     @classmethod
-    def of_size(cls, labels: Sequence[str], size: int) -> "Tagset":
+    def of_size(cls, labels: Sequence[str], size: int, unannotated: Sequence[str] = ()) -> "Tagset":
         """IOB2 if that gives `size` tags, and otherwise IOBES."""
-        return cls(labels, "BI" if size == 2 * len(labels) + 1 else "BIES")
+        return cls(labels, "BI" if size == 2 * len(labels) + 1 else "BIES", unannotated)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -54,7 +63,7 @@ class Tagset:
     def spans(self, tags: NDArray[np.int64], starts: NDArray[np.int64]) -> list[tuple[Span, ...]]:
         """The entities of each sentence. `starts` says where in `tags` each one begins."""
         continues = np.zeros(len(tags) + 1, bool)
-        continues[1:-1] = self._continues[tags[:-1], tags[1:]]
+        continues[1:-1] = self.continues[tags[:-1], tags[1:]]
         continues[starts] = False
         firsts = np.flatnonzero((tags > 0) & ~continues[:-1])
         afters = np.flatnonzero((tags > 0) & ~continues[1:]) + 1

@@ -11,10 +11,13 @@ from secfedner.data._documents import Sentence
 from secfedner.model._batch import Batch, Dropout, make_batch
 from secfedner.model._device import DeviceNetwork
 from secfedner.model._network import Network
+from secfedner.model._packing import word_breaks
 from secfedner.vocab._features import Features, Vocabulary
 
 # Batches are cut from this many shuffled sentences after sorting them by length.
 _POOL = 1000
+# A step's memory grows with its words, so very long sentences make smaller batches.
+_BATCH_WORDS = 50_000
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,11 @@ def length_batches(
 ) -> list[NDArray[np.int64]]:
     """Batches of similar length, in random order. Each has its longest sentence first."""
     ordered = pool[np.argsort(-lengths[pool], kind="stable")]
-    batches = np.array_split(ordered, math.ceil(len(pool) / size))
+    batches = [
+        part
+        for batch in np.array_split(ordered, math.ceil(len(pool) / size))
+        for part in np.split(batch, word_breaks(lengths[batch], _BATCH_WORDS))
+    ]
     return [batches[index] for index in rng.permutation(len(batches))]
 
 

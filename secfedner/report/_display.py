@@ -10,6 +10,8 @@ from rich.console import Console
 from rich.text import Text
 
 from secfedner._progress import Progress
+from secfedner.data._tally import Tally
+from secfedner.report._text import printable
 
 _SECONDS_BETWEEN_LINES = 15
 # Larger totals are bytes, which read better as a percentage.
@@ -29,6 +31,11 @@ def display() -> Iterator[Progress]:
     )
     with rich.progress.Progress(*columns, console=console, redirect_stdout=False) as bars:
         yield _Bars(bars)
+
+
+def warn_of(tally: Tally) -> None:
+    for warning in tally.warnings():
+        _Lines().warn(warning)
 
 
 class _Clock:
@@ -60,7 +67,7 @@ class _Lines(Progress):
         print(message, file=sys.stderr, flush=True)
 
     def warn(self, message: str) -> None:
-        self.notice(f"Warning: {message}")
+        self.notice(f"Warning: {printable(message)}")
 
     def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
         parts = self._clock.describe(task, done, total, detail)
@@ -80,7 +87,7 @@ class _Bars(Progress):
         self._bars.console.print(Text(message))
 
     def warn(self, message: str) -> None:
-        self._bars.console.print(Text(f"Warning: {message}", style="yellow"))
+        self._bars.console.print(Text(f"Warning: {printable(message)}", style="yellow"))
 
     def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
         title, detail = self._clock.describe(task, done, total, detail)

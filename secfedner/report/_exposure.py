@@ -21,7 +21,7 @@ _UNPROTECTED = {
     "subject": "a person who is named under many subjects or at many sites",
     "site": "which sites took part, and a fact that many of them hold",
 }
-_FACTS = {"labels": "the labels", "dp_units": "the count"}
+_FACTS = {"labels": "the labels", "dp_units": "the count", "tokeniser": "the tokeniser"}
 
 
 def exposure(plan: Plan, privacy: Mapping[str, Any] | None) -> dict[str, str]:

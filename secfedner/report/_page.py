@@ -16,10 +16,10 @@ from secfedner.report._rows import (
     Finished,
     Row,
     caveats,
-    printable,
     spell,
     with_sites,
 )
+from secfedner.report._text import printable
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("secfedner.report"),
@@ -80,7 +80,13 @@ def _shared_settings(rows: Sequence[Row]) -> dict[str, object]:
         run.plan.model_dump(exclude=_UNLISTED, exclude_none=True) for r in rows for run in r.runs
     ]
     return {
-        name: ", ".join(value) if isinstance(value, tuple) else value
+        name: _in_a_line(value)
         for name, value in plans[0].items()
         if all(plan.get(name) == value for plan in plans)
     }
+
+
+def _in_a_line(value: object) -> object:
+    if isinstance(value, dict):
+        return "{" + "; ".join(f"{key}: {_in_a_line(each)}" for key, each in value.items()) + "}"
+    return ", ".join(value) if isinstance(value, tuple) else value

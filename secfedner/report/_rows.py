@@ -13,6 +13,7 @@ from secfedner.federation._folder import RunFolder
 from secfedner.federation._result import Result
 from secfedner.plan import Plan
 from secfedner.report._exposure import ALL_RUNS, ALONE
+from secfedner.report._text import printable
 
 HEADINGS = ("Run", "P", "R", "F1", "SD", "Seeds", "Time", "Sent", "Privacy")
 
@@ -130,11 +131,6 @@ def spell(value: Any) -> str:
     if value is None or isinstance(value, bool):
         return {None: "none", True: "on", False: "off"}[value]
     return printable(str(value).removesuffix(".0") if isinstance(value, float) else str(value))
-
-
-def printable(text: str) -> str:
-    """A file's name may hold control codes, or bytes that are no text at all."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def percent(fraction: float) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
@@ -15,12 +14,9 @@ from secfedner.model._scoring import Scores
 from secfedner.plan import Plan
 from secfedner.report._exposure import THIS_MACHINE, exposure
 from secfedner.report._rows import HEADINGS, Row, with_sites
+from secfedner.report._text import plain_console
 
 _UNBOUNDED_WIDTH = 1000
-
-
-def _console() -> Console:
-    return Console(markup=False, highlight=False, emoji=False)
 
 
 def print_scores(scores: Scores | Result) -> None:
@@ -32,11 +28,21 @@ def print_scores(scores: Scores | Result) -> None:
     for label, row, count in (*rows, ("All", scores, sum(count for _, _, count in rows))):
         percents = (f"{100 * (value or 0):.2f}" for value in (row.precision, row.recall, row.f1))
         table.add_row(Text(label), *percents, f"{count:,}", style="bold" if row is scores else None)
-    _console().print(table)
+    plain_console().print(table)
+
+
+def print_evaluation(scores: Scores) -> None:
+    print_scores(scores)
+    plain_console().print(
+        f"\nDocuments: {scores.documents:,}",
+        f"With an entity that was not found exactly: {scores.share_with_a_miss:.1%}",
+        f"With an entity that redaction would leave some of: {scores.share_with_a_leak:.1%}",
+        sep="\n",
+    )
 
 
 def print_summary(result: Result, plan: Plan) -> None:
-    console = _console()
+    console = plain_console()
     if result.scored_on:
         _print_heading(result)
         print_scores(result)
@@ -64,7 +70,7 @@ def print_comparison(
     folder: Path,
     again: str,
 ) -> None:
-    console = _console()
+    console = plain_console()
     _print_heading(rows[0].runs[0].result)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
     for heading in HEADINGS:
@@ -89,7 +95,7 @@ def print_comparison(
 
 def _print_heading(result: Result) -> None:
     caveat = " (synthetic data: this says nothing about real text)" * result.synthetic
-    _console().print(f"\nScores on the {result.scored_on} set{caveat}", style="bold")
+    plain_console().print(f"\nScores on the {result.scored_on} set{caveat}", style="bold")
 
 
 def print_tagged(text: str, entities: Sequence[Entity]) -> None:
@@ -98,5 +104,5 @@ def print_tagged(text: str, entities: Sequence[Entity]) -> None:
         line.append(text[done : entity.start])
         line.append(f"[{entity.text} {entity.label}]", style="bold cyan")
         done = entity.end
-    _console().print("\nThe new model on an invented sentence", style="bold")
-    _console().print(line.append(text[done:]), soft_wrap=True)
+    plain_console().print("\nThe new model on an invented sentence", style="bold")
+    plain_console().print(line.append(text[done:]), soft_wrap=True)

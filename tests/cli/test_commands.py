@@ -5,17 +5,10 @@ import subprocess
 import sys
 
 import pytest
-from runs import DEMO, SITES, fixed_vocabulary_key, small_plan, write_conll
+from runs import DEMO, SITES, write_conll
 
 import secfedner
 from secfedner.cli._run import _OPTIONS
-
-
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    plan = small_plan(rounds=40, local_epochs=1, global_learning_rate=0.04, dropout=0.1)
-    with fixed_vocabulary_key():
-        return secfedner.run(plan, sites=SITES, out=tmp_path_factory.mktemp("m"), workers=1).folder
 
 
 def test_the_demo_says_that_it_is_synthetic_and_who_could_see_what(command):
@@ -119,17 +112,9 @@ def test_tag_prints_a_line_for_each_document_with_offsets_in_code_points(command
     note, empty = map(json.loads, out.splitlines())
     assert status == 0 and empty == {"text": "", "entities": []} and note["text"] == text
     start = text.index("Ada")
-    assert {"start": start, "end": start + 11, "label": "PER", "text": "Ada Norberg"} in note[
-        "entities"
-    ]
-
-
-@pytest.mark.parametrize("separator", [" . ", " and "], ids=["sentences", "one endless sentence"])
-def test_a_long_text_is_tagged_to_its_end(model, separator, monkeypatch):
-    monkeypatch.setattr("secfedner.model._tagger._WORDS_AT_ONCE", 1000)
-    text = separator.join(["Please copy Kelbury Clinic on 4 May 2021"] * 1000) + " " + "x" * 50_000
-    entities = secfedner.Tagger.load(model).tag(text)
-    assert sum(entity.text == "4 May 2021" for entity in entities) == 1000
+    found = note["entities"][-1]
+    assert 0.5 < found.pop("confidence") <= 1
+    assert found == {"start": start, "end": start + 11, "label": "PER", "text": "Ada Norberg"}
 
 
 def test_evaluate_prints_the_scores_and_labels_stay_text(command, model, tmp_path):
@@ -151,7 +136,9 @@ def test_a_missing_or_damaged_model_is_bad_input(command, model, tmp_path):
 
 
 def test_an_unexpected_error_does_not_quote_the_text(command, model, monkeypatch):
-    monkeypatch.setattr(secfedner.Tagger, "tag", lambda _, text: {}[text])
+    monkeypatch.setattr(
+        secfedner.Tagger, "_stretches", lambda _, pieces, *rest: {}["".join(pieces)]
+    )
     status, _, err = command("tag", model, stdin=bytes.fromhex("536563726574"))
     assert status == 1 and "KeyError" in err and "Secret" not in err
 

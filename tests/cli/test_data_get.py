@@ -12,6 +12,7 @@ import pytest
 
 from secfedner import Plan
 from secfedner._download import _NoDowngrade
+from secfedner.data._corpora import CORPORA, PublicCorpus
 from secfedner.vocab import _glove
 
 
@@ -34,6 +35,8 @@ ANSWERS = {
     "/portal": (200, {}, b"<html>Sign in</html>"),
     "/other": (200, {}, archive(_50d="the 1 2\n")),
     "/flipped": (200, {}, GLOVE.replace(b"patient 3", b"patient 4")),
+    "/corpus/train.tsv": (200, {}, b"Ada\tB-PER\n"),
+    "/altered/train.tsv": (200, {}, b"Ada\tO\n"),
     "/huge": (200, {}, bytes(20_000)),
 }
 
@@ -129,3 +132,25 @@ def test_a_redirect_may_not_drop_tls():
     assert _NoDowngrade().redirect_request(secure, *answer, "https://127.0.0.1/b").type == "https"
     with pytest.raises(urllib.error.URLError, match="without TLS"):
         _NoDowngrade().redirect_request(secure, *answer, "http://127.0.0.1/b")
+
+
+def test_a_corpus_is_kept_only_with_its_pinned_digest(command, server, monkeypatch, tmp_path):
+    content, target = ANSWERS["/corpus/train.tsv"][2], tmp_path / "data/btc/train.tsv"
+    files = {"train.tsv": ("--train", hashlib.sha256(content).hexdigest())}
+    monkeypatch.setitem(CORPORA, "btc", PublicCorpus("Credit.", f"{server.url}/corpus", files))
+    status, _, err = command("data", "get", "btc", "--url", f"{server.url}/altered/")
+    assert status == 1 and "pinned SHA-256" in err and not list(target.parent.iterdir())
+    status, out, _ = command("data", "get", "btc")
+    assert status == 0 and target.read_bytes() == content
+    assert "Credit." in out and "secfedner run --train data/btc/train.tsv" in out
+    assert command("data", "get", "btc")[0] == 0 and len(server.asked) == 2
+    target.write_text("mine")
+    assert command("data", "get", "btc")[0] == 2 and target.read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", CORPORA)
+def test_the_real_files_have_the_pinned_digests(command, server, corpora, monkeypatch, name):
+    for file in CORPORA[name].files:
+        monkeypatch.setitem(ANSWERS, f"/{file}", (200, {}, (corpora / name / file).read_bytes()))
+    status, out, _ = command("data", "get", name, "--url", server.url, "--out", "here")
+    assert status == 0 and "CC BY 4.0" in out and len(server.asked) == len(CORPORA[name].files)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from secfedner.data._tokens import _WORD, sentences
 
 
-def cut(text):
-    return " | ".join(" ".join(text[a:b] for a, b in words) for words in sentences(text))
+def cut(text, tokeniser="conll"):
+    return " | ".join(" ".join(text[a:b] for a, b in words) for words in sentences(text, tokeniser))
 
 
 @pytest.mark.parametrize(
@@ -34,9 +34,11 @@ def test_text_is_cut_like_a_conll_corpus(text, expected):
     assert cut(text) == expected
 
 
-@given(st.text() | st.text("a B.'s\n-1,n't東"))
-def test_every_visible_character_is_in_exactly_one_word(text):
-    covered = [index for words in sentences(text) for a, b in words for index in range(a, b)]
+@given(st.text() | st.text("a B.'s\n-1,n't東"), st.sampled_from(["conll", "fine"]))
+def test_every_visible_character_is_in_exactly_one_word(text, tokeniser):
+    covered = [
+        index for words in sentences(text, tokeniser) for a, b in words for index in range(a, b)
+    ]
     assert covered == sorted(set(covered))
     left_out = {text[index] for index in set(range(len(text))) - set(covered)}
     assert all(c.isspace() or unicodedata.category(c) in ("Cc", "Cf", "Cn") for c in left_out)
@@ -46,3 +48,25 @@ def test_every_visible_character_is_in_exactly_one_word(text):
 def test_the_short_cut_for_plain_words_changes_no_word(text):
     found = [word for words in sentences(text) for word in words]
     assert found == [match.span() for match in _WORD.finditer(text)]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("NHC:nhc-2805.\nSexo: H.", "NHC : nhc - 2805 . | Sexo : H ."),
+        ("MartínezNºCol 12ab ÁVILA", "Martínez Nº Col 12 ab ÁVILA"),
+        (
+            "Vive en Avda. Cid, km. 9. Tiene fiebre. Sale",
+            "Vive en Avda . Cid , km . 9 . Tiene fiebre . | Sale",
+        ),
+        ("maria.Lopez@x.es", "maria . Lopez @ x . es"),
+        ("東京へ行く。김철수는", "東 京 へ 行 く 。 | 김 철 수 는"),
+        ("\ufeffcafe\u0301 👩‍👩‍👧", "cafe\u0301 👩‍👩‍👧"),
+    ],
+)
+def test_the_fine_tokeniser_cuts_where_a_span_might_end(text, expected):
+    assert cut(text, "fine") == expected
+
+
+def test_a_long_line_of_doubtful_stops_still_has_sentences():
+    assert max(map(len, sentences("Ada lives in Kelbury. " * 500, "fine"))) < 110

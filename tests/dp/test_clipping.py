@@ -3,7 +3,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from networks import TAGSET, build
+from networks import TAGSET, WITHOUT_LOC, build
 from opacus import GradSampleModule
 from opacus.layers import DPLSTM
 from torch import nn
@@ -21,11 +21,14 @@ from secfedner.model._reference import ReferenceNetwork
 from secfedner.vocab._features import Features
 
 MODELS = [("public", 0), ("public", 5), ("hashed", 5), ("hybrid", 5), ("hybrid", 0)]
+each_tagset = pytest.mark.parametrize("tagset", [TAGSET, WITHOUT_LOC], ids=["whole", "partial"])
 
 
 def clipper_for(network, units, vocabulary, batched=True):
     sentences = [sentence for unit in units for sentence in unit]
-    clipper = UnitClipper(network.layout, TAGSET, sentences, list(map(len, units)), vocabulary)
+    clipper = UnitClipper(
+        network.layout, network.tagset, sentences, list(map(len, units)), vocabulary
+    )
     # Layers this narrow could make the probe turn off the very path that is under test.
     if batched:
         clipper.least_rows = 4
@@ -35,7 +38,7 @@ def clipper_for(network, units, vocabulary, batched=True):
 
 def autograd_gradient(network, vocabulary, unit):
     """One backward pass of the reference network for each sentence."""
-    reference = ReferenceNetwork(network.layout, TAGSET, network.weights)
+    reference = ReferenceNetwork(network.layout, network.tagset, network.weights)
     for sentence in unit:
         features = Features([sentence.words], vocabulary)
         batch = make_batch(features, features.starts, features.lengths)
@@ -45,8 +48,11 @@ def autograd_gradient(network, vocabulary, unit):
 
 @pytest.mark.parametrize("lengths", [[1], [1, 1], [9, 9, 4, 2, 2, 1], [60, 47, 30, 24, 3]])
 @pytest.mark.parametrize(("mode", "char_filters"), MODELS)
-def test_each_norm_bounds_that_of_a_backward_pass_closely(lengths, mode, char_filters, tmp_path):
-    network, features, sentences = build(lengths, mode, tmp_path, char_filters)
+@each_tagset
+def test_each_norm_bounds_that_of_a_backward_pass_closely(
+    lengths, mode, char_filters, tagset, tmp_path
+):
+    network, features, sentences = build(lengths, mode, tmp_path, char_filters, tagset=tagset)
     batch = make_batch(features, features.starts, features.lengths)
     with one_thread():
         signals = network.signals(batch, TAGSET.encode(sentences)[batch.places], None)
@@ -59,9 +65,12 @@ def test_each_norm_bounds_that_of_a_backward_pass_closely(lengths, mode, char_fi
 
 @pytest.mark.parametrize("norm", [0.01, 8.0, 1e5])
 @pytest.mark.parametrize(("mode", "char_filters"), MODELS)
-def test_the_clipped_sum_equals_one_backward_pass_for_each_unit(mode, char_filters, norm, tmp_path):
+@each_tagset
+def test_the_clipped_sum_equals_one_backward_pass_for_each_unit(
+    mode, char_filters, norm, tagset, tmp_path
+):
     lengths = [3, 1, 12, 7, 7, 2, 270, 5, 4, 1, 9]
-    network, features, sentences = build(lengths, mode, tmp_path, char_filters)
+    network, features, sentences = build(lengths, mode, tmp_path, char_filters, tagset=tagset)
     units = [*([sentence] for sentence in sentences[:7]), sentences[7:10], sentences[10:]]
     chosen = np.array([0, 1, 2, 4, 5, 6, 7])
     total = clipper_for(network, units, features.vocabulary).clipped_sum(chosen, norm)
@@ -121,10 +130,10 @@ def test_a_vector_with_no_finite_norm_is_clipped_to_zero(value):
     assert clipped(np.array([1.0, value]), 1.0).tolist() == [0, 0]
 
 
-def largest_move_under_chaos(tmp_path, hidden):
+def largest_move_under_chaos(tmp_path, hidden, tagset=TAGSET):
     """Large recurrent weights blow a change in the last bit up into another gradient."""
     lengths = [60, 58, 58, 55, 50, 50, 47, 41, 40, 33, 9, 1]
-    network, features, sentences = build(lengths, "hybrid", tmp_path, 16, hidden)
+    network, features, sentences = build(lengths, "hybrid", tmp_path, 16, hidden, tagset)
     network.layout.split(network.weights)["lstm_recurrent"][:] *= 60 / hidden**0.5
     clipper = clipper_for(network, [[s] for s in sentences], features.vocabulary, batched=False)
     everyone = np.arange(len(lengths))
@@ -134,8 +143,9 @@ def largest_move_under_chaos(tmp_path, hidden):
 
 
 @pytest.mark.parametrize("hidden", [20, 32, 50])
-def test_a_chaotic_model_does_not_let_one_sentence_change_the_others(hidden, tmp_path):
-    assert 0.9 < largest_move_under_chaos(tmp_path, hidden) <= 1
+@each_tagset
+def test_a_chaotic_model_does_not_let_one_sentence_change_the_others(hidden, tagset, tmp_path):
+    assert 0.9 < largest_move_under_chaos(tmp_path, hidden, tagset) <= 1
 
 
 def test_nor_does_it_without_the_c_kernels(tmp_path, monkeypatch):

@@ -5,7 +5,8 @@ from runs import DEMO, SITES, write_vectors
 from secfedner import Plan, Tagger, run
 from secfedner.data._documents import sentences_of
 from secfedner.federation._global_step import GlobalModel
-from secfedner.federation._inputs import Sources, gather
+from secfedner.federation._inputs import gather
+from secfedner.federation._sources import Sources
 from secfedner.federation._updates import LocalTraining
 from secfedner.model import _storage
 from secfedner.model._blueprint import layout_for

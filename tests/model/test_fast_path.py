@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from networks import TAGSET, build
+from networks import TAGSET, WITHOUT_LOC, build
 
 from secfedner.data._documents import Sentence
 from secfedner.data._schemes import spans_from_tags
@@ -11,6 +11,7 @@ from secfedner.model._network import Network, one_thread
 from secfedner.model._packing import Packing
 from secfedner.model._reference import ReferenceNetwork
 from secfedner.model._tagset import Tagset
+from secfedner.model._training import length_batches
 from secfedner.model._weights import Layout
 
 each_arithmetic = pytest.mark.parametrize("arithmetic", [FAST, PORTABLE], ids=["fast", "portable"])
@@ -60,6 +61,13 @@ def test_they_do_for_the_papers_bare_network(tmp_path):
     assert_equals_the_reference(network, features, sentences, 0.5)
 
 
+@pytest.mark.parametrize("lengths", [[1], [30, 9, 9, 2, 1]])
+@each_arithmetic
+def test_they_do_with_an_unannotated_type(lengths, arithmetic, tmp_path):
+    network, features, sentences = build(lengths, "hybrid", tmp_path, tagset=WITHOUT_LOC)
+    assert_equals_the_reference(with_arithmetic(network, arithmetic), features, sentences, 0.3)
+
+
 def assert_equals_the_reference(network, features, sentences, rate):
     layout, before = network.layout, network.weights.copy()
     batch = make_batch(features, features.starts, features.lengths)
@@ -91,7 +99,7 @@ def test_decoding_equals_the_reference(arithmetic, run_words, tmp_path, monkeypa
     network = with_arithmetic(network, arithmetic)
     reference = ReferenceNetwork(network.layout, TAGSET, network.weights)
     paths = reference.decode(make_batch(features, features.starts, features.lengths))
-    predicted = _prediction.predict(network, features)
+    predicted = _prediction.predict(network, features).spans
     assert any(predicted)
     assert predicted == [spans(path) for path in paths]
 
@@ -117,9 +125,9 @@ def test_spans_of_many_sentences_are_those_of_each_by_itself(prefixes):
 
 def test_a_long_sentence_read_in_stretches_is_tagged_like_one_read_whole(tmp_path, monkeypatch):
     network, features, _ = build([1500, 385, 2], "hashed", tmp_path)
-    stretched = _prediction.predict(network, features)
+    stretched = _prediction.predict(network, features).spans
     monkeypatch.setattr(_prediction, "_STRETCH", 10_000)
-    assert stretched == _prediction.predict(network, features)
+    assert stretched == _prediction.predict(network, features).spans
     assert stretched[0][-1].end > 1400
 
 
@@ -136,3 +144,10 @@ def test_dropout_keeps_the_mean():
     dropout = Dropout.draw(0.3, 1000, 100, 50, np.random.default_rng(0))
     assert (dropout.inputs == 0).mean() == pytest.approx(0.3, abs=0.01)
     assert dropout.outputs.mean() == pytest.approx(1, abs=0.02)
+
+
+def test_very_long_sentences_make_smaller_batches_and_none_is_lost():
+    lengths = np.array([30_000] * 5 + [10] * 35)
+    batches = length_batches(np.arange(40), lengths, 20, np.random.default_rng(0))
+    assert sorted(np.concatenate(batches)) == list(range(40))
+    assert max(lengths[batch].sum() for batch in batches) <= 61_000

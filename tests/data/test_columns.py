@@ -1,4 +1,5 @@
 import pytest
+from annotated import found, read_content, words_of
 
 from secfedner import InputError, read
 from secfedner.data._documents import sentences_of
@@ -15,18 +16,6 @@ SCHEMES = {
 
 def lines(scheme="IOB2", gap=" "):
     return "".join(f"{w}{gap}{t}\n" for w, t in zip(WORDS, SCHEMES[scheme].split(), strict=True))
-
-
-def read_content(tmp_path, content):
-    path = tmp_path / "data.conll"
-    path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read(path)
-
-
-def found(documents):
-    for document in documents:
-        assert all(document.text[e.start : e.end] == e.text for e in document.entities)
-    return [(entity.text, entity.label) for d in documents for entity in d.entities]
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
@@ -46,6 +35,8 @@ def test_every_scheme_gives_the_same_entities(tmp_path, scheme):
         "\ufeff" + lines().rstrip(),
         "\n\n" + lines() + "\t\n\n",
         lines().encode("utf-16"),
+        lines().encode("utf-16-le"),
+        lines().encode("utf-16-be"),
     ],
 )
 def test_ordinary_ways_of_saving_a_file_change_nothing(tmp_path, content):
@@ -84,8 +75,9 @@ def test_odd_words_stay_words(tmp_path):
         ("a O\nSecret B-\x1b[2J\n", "line 2: the last column is not a tag"),
         ("a NN O\nSecret O\n", "line 2: there are 2 columns"),
         (b"a O\nSecret\xff O\n", "line 2: this is not UTF-8"),
-        ("a O\nSecret O".encode("utf-16-le"), "line 1: this is not UTF-8"),
-        ("".join(f"{i} Secret O\n" for i in range(1, 10)), "line 1: the first column counts"),
+        ("a O\nb O\nSecret O c O\n", "line 3: there are 4 columns"),
+        ("a\tO\n#Secret\n", "line 2: there is only one column"),
+        ("a O\n\n#Secret\tB-\n", "line 3: the last column is not a tag"),
     ],
 )
 def test_a_bad_file_is_refused_by_line_without_quoting_it(tmp_path, content, message):
@@ -95,28 +87,54 @@ def test_a_bad_file_is_refused_by_line_without_quoting_it(tmp_path, content, mes
     assert caught.value.__cause__ is None and caught.value.__context__ is None
 
 
-def test_a_missing_file_and_a_folder_are_refused(tmp_path):
+def test_a_missing_file_and_an_empty_folder_are_refused(tmp_path):
     with pytest.raises(InputError, match="no such file"):
         read(tmp_path / "absent")
     with pytest.raises(InputError, match="folder"):
         read(tmp_path)
 
 
+def test_comments_are_passed_over_and_hashtags_are_words(tmp_path):
+    content = "# id = 1\n# text = O\n#ada B-PER\n# O\n# a note\nleft O\n\n#begin part two\n#x O\n"
+    assert words_of(read_content(tmp_path, content)) == [("#ada", "#", "left"), ("#x",)]
+
+
+def test_an_index_column_newdoc_comments_and_a_named_subject(tmp_path):
+    rows = "1-2\tAda's\t_\t_\n1\tAda\tB-PER\t-\n2\t's\tO\t-\n3\t#\tO\t-\n\n"
+    content = f"# newdoc id = a\n# patient = 7\n{rows}{rows}# patient = 8\n# newdoc\n{rows}"
+    documents = read_content(tmp_path, content, subject="patient")
+    assert words_of(documents) == [("Ada", "'s", "#")] * 3
+    assert [(d.subject, len(d.entities)) for d in documents] == [("7", 2), ("8", 1)]
+
+
 @pytest.mark.parametrize(
-    ("name", "sentences", "entities"),
+    "content",
     [
-        ("conll2003/eng.train", 14_041, 23_499),
-        ("conll2003/eng.testa", 3_250, 5_942),
-        ("conll2003/eng.testb", 3_453, 5_648),
-        ("wnut17/wnut17train.conll", 3_394, 1_975),
-        ("wnut17/emerging.test.annotated", 1_287, 1_079),
-        ("btc/a.conll", 1_000, 521),
-        ("btc/f.conll", 2_001, 4_376),
-        ("btc/h.conll", 2_001, 3_368),
-        ("ncbi-disease/test.tsv", 940, 960),
-        ("ncbi-disease/test.iobes.tsv", 940, 960),
+        "Ada B-PER NNP\nleft O VBD\n",
+        "Ada B-PER B-NP\nleft O B-VP\n",
+        "Ada NNP B-NP B-PER\nleft VBD B-VP O\n",
+        "B-PER\tAda\nO\tleft\n",
+        "word\ttag\nAda\tB-PER\nleft\tO\n",
+        "Ada\tB-PER\tnote\nleft\tO\t\n",
     ],
 )
-def test_real_corpora_give_their_published_counts(corpora, name, sentences, entities):
-    documents = read(corpora / name)
-    assert (len(sentences_of(documents)), len(found(documents))) == (sentences, entities)
+def test_the_tags_may_be_in_any_column(tmp_path, content):
+    documents = read_content(tmp_path, content)
+    assert words_of(documents) == [("Ada", "left")] and found(documents) == [("Ada", "PER")]
+
+
+def test_several_tag_columns_are_never_chosen_from_in_silence(tmp_path):
+    with pytest.warns(UserWarning, match="tags in several columns"):
+        assert found(read_content(tmp_path, "Rome B-ORG B-LOC\n")) == [("Rome", "LOC")]
+    content = "1 AS B-ORG O\n2 Rome I-ORG B-LOC\n"
+    with pytest.raises(InputError, match="columns 3 and 4 hold tags"):
+        read_content(tmp_path, content)
+    assert found(read_content(tmp_path, content, tag_column=3)) == [("AS Rome", "ORG")]
+    with pytest.raises(InputError, match="there are 4 columns"):
+        read_content(tmp_path, content, tag_column=5)
+
+
+def test_a_word_with_spaces_among_space_separated_lines_is_counted(tmp_path):
+    with pytest.warns(UserWarning, match=r"a word with spaces: 1 \(in .*line 3"):
+        documents = read_content(tmp_path, "To O\nold O\nNew York B-LOC\n")
+    assert words_of(documents) == [("To", "old", "New York")]

@@ -1,0 +1,67 @@
+"""The flags that say how to read annotated files. Every command that reads them has these."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from secfedner.data._reading import Reading
+
+ENCODING_HELP = "utf-8, utf-16-le, utf-16-be, windows-1252 or latin-1 (default: detected)"
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _label_map(text: str) -> dict[str, str]:
+    pairs = [_names(pair.replace("=", ",")) for pair in text.split(",")]
+    if not all(len(pair) == 2 and all(pair) for pair in pairs):
+        raise ArgumentTypeError("write it like PATIENT=PER,NAME=PER")
+    if len(mapping := {pair[0]: pair[1] for pair in pairs}) < len(pairs):
+        raise ArgumentTypeError("a label is mapped twice. Give each once")
+    return mapping
+
+
+def _column(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
+
+
+_FLAGS: list[tuple[str, str, Callable[[str], Any], str]] = [
+    (
+        "--format",
+        "NAME",
+        str,
+        "columns, csv, brat, jsonl, doccano, prodigy, label-studio or huggingface "
+        "(default: detected)",
+    ),
+    ("--encoding", "NAME", str.lower, ENCODING_HELP),
+    ("--offsets", "UNIT", str, "code-points or utf-16 (default: from the quoted text)"),
+    ("--text-field", "NAME", str, "the key or the CSV column with the text or the words"),
+    ("--tag-column", "COLUMN", _column, "the number, heading or key of the tags"),
+    ("--tag-names", "O,B-PER,...", _names, "the names of integer tags, in order"),
+    ("--subject", "FIELD", str, "the field that says whom a document is about; for brat: folder"),
+    ("--label-map", "OLD=NEW,...", _label_map, "rename labels; NEW may be O, to leave them out"),
+]
+
+
+def add_options(parser: ArgumentParser, wrap: Callable[[Any], Any] = lambda kind: kind) -> Any:
+    group = parser.add_argument_group("reading annotated files")
+    for flag, metavar, kind, help in _FLAGS:
+        group.add_argument(flag, metavar=metavar, type=wrap(kind), help=help)
+    return group
+
+
+def add_options_and_plan(parser: ArgumentParser) -> None:
+    help = "take these settings from a plan, which flags override"
+    add_options(parser).add_argument("--plan", metavar="FILE", type=Path, help=help)
+
+
+def reading_of(arguments: Namespace) -> "Reading":
+    from secfedner.data._reading import Reading
+    from secfedner.plan import Plan
+
+    in_file = Plan._settings_in(arguments.plan) if arguments.plan else {}
+    settings = in_file | {name: v for name, v in vars(arguments).items() if v is not None}
+    return Reading._checked({name: settings.get(name) for name in Reading.model_fields})

@@ -1,0 +1,162 @@
+"""Column files, as CoNLL's: a line for each word, and a blank line after each sentence."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from secfedner.data._column_layout import INDEX, ColumnLayout, layout_of
+from secfedner.data._documents import Document, Sentence
+from secfedner.data._intake import Intake
+from secfedner.data._limits import SENTENCE_WORDS, check_sentence
+from secfedner.data._schemes import TAG_HEADINGS, is_tag_in_file
+from secfedner.data._text import lines
+from secfedner.errors import InputError
+
+DOCUMENT_MARKER = "-DOCSTART-"
+SUBJECT_ID = re.compile(r"[\w.:/@+-]+")
+_NAMES_SUBJECT = re.compile(r"subject\s*[=:]", re.IGNORECASE)
+_FILLERS = (DOCUMENT_MARKER, "-X-", "O", "_", "-")
+_SPACES = re.compile(r" +")
+_ASSIGNMENT = re.compile(r"#\s*([^\W\d][\w .-]{0,99}?) ?= ?(.*)", re.DOTALL)
+_SAMPLE_ROWS = 20_000
+
+
+@dataclass
+class _Part:
+    place: str
+    subject: str | None = None
+    sentences: list[Sentence] = field(default_factory=list)
+
+
+def read_columns(text: str, path: Path, intake: Intake) -> list[Document]:
+    rows = (_cells(line) for _, line in lines(text, path) if not line.startswith("#"))
+    sample = (row for row in rows if row and not row[0].startswith(DOCUMENT_MARKER))
+    layout = layout_of(list(islice(sample, _SAMPLE_ROWS)), path, intake)
+    parts, is_delimited = [_Part(str(path))], False
+    for number, item in _sentences_and_notes(text, path, layout, intake):
+        if isinstance(item, Sentence):
+            parts[-1].sentences.append(item)
+            continue
+        place, note = f"{path}, line {number}", _ASSIGNMENT.fullmatch(item)
+        if not item.startswith("#") or item[1:].split()[:1] == ["newdoc"]:
+            # A comment may name the subject just before the document's mark.
+            is_pending = not parts[-1].sentences and item.startswith("#")
+            subject = parts[-1].subject if is_pending else _marked_subject(item, place)
+            parts.append(_Part(place, subject))
+            is_delimited = True
+        if note and note[1] == intake.reading.subject:
+            subject = intake.subject_id(note[2], place)
+            if parts[-1].sentences and subject != parts[-1].subject:
+                parts.append(_Part(place))
+            parts[-1].subject = subject
+    return [
+        intake.from_sentences(part.sentences, part.subject, is_delimited, part.place)
+        for part in parts
+        if part.sentences
+    ]
+
+
+def _sentences_and_notes(
+    text: str, path: Path, layout: ColumnLayout, intake: Intake
+) -> Iterator[tuple[int, Sentence | str]]:
+    """Each sentence, and each line that is a document marker or a comment."""
+    words: list[str] = []
+    tags: list[str] = []
+    first, may_be_heading = 0, True
+    for number, line in lines(text + "\n", path):
+        cells = _cells(line)
+        if line.startswith("#") and _is_comment(line, cells, layout, bool(words)):
+            yield number, line
+        elif cells and not cells[0].startswith(DOCUMENT_MARKER):
+            if len(cells) != layout.width or not is_tag_in_file(cells[layout.tag]):
+                if may_be_heading and {cell.lower() for cell in cells} & set(TAG_HEADINGS):
+                    continue
+                cells = _mended(cells, line, layout, f"{path}, line {number}", intake)
+            may_be_heading = False
+            if layout.has_index and not cells[0].isdecimal() and INDEX.fullmatch(cells[0]):
+                if cells[layout.tag][:1] in "BSU":
+                    what = "Entity tags left out, since they are on a row such as 1-2 or 1.1"
+                    intake.tally.add(what, f"{path}, line {number}")
+                continue
+            first = first if words else number
+            words.append(cells[layout.word])
+            tags.append(cells[layout.tag])
+            if len(words) > SENTENCE_WORDS:
+                check_sentence(len(words), f"{path}, line {first}")
+        else:
+            if words:
+                yield first, intake.sentence(words, tags, f"{path}, line {first}")
+                words, tags = [], []
+            if cells:
+                yield number, line.lstrip()
+
+
+def _cells(line: str) -> list[str]:
+    if not line.strip():
+        return []
+    line = line.rstrip(" \t")
+    if "\t" in line:
+        return [cell.strip(" ") for cell in line.split("\t")]
+    return _SPACES.split(line.lstrip(" "))
+
+
+def _is_comment(line: str, cells: list[str], layout: ColumnLayout, in_sentence: bool) -> bool:
+    """A #hashtag has a word's columns. One that has lost its tag must be an error."""
+    if layout.has_index or ("\t" not in line and line[1:2] == " " and " = " in line):
+        return True
+    if len(cells) == layout.width and (is_tag_in_file(cells[layout.tag]) or "\t" in line):
+        return False
+    return line[1:2] in (" ", "#") or (not in_sentence and (len(cells) > 1 or line == "#"))
+
+
+def _mended(
+    cells: list[str], line: str, layout: ColumnLayout, place: str, intake: Intake
+) -> list[str]:
+    """The row, if a word with spaces or a row that is no word explains it. Otherwise an error."""
+    extra, word = len(cells) - layout.width, layout.word
+    if extra > 0 and "\t" not in line and not any(map(is_tag_in_file, cells[word:][: extra + 1])):
+        joined = [*cells[:word], " ".join(cells[word:][: extra + 1]), *cells[word + extra + 1 :]]
+        if is_tag_in_file(joined[layout.tag]):
+            intake.tally.add("Lines with extra columns, taken as a word with spaces", place)
+            return joined
+    if layout.has_index and not extra and INDEX.fullmatch(cells[0]) and not cells[0].isdecimal():
+        return cells
+    # Empty cells at a line's end are not counted.
+    if "\t" in line and max(word, layout.tag) < len(cells) < layout.width <= line.count("\t") + 1:
+        extra = 0
+        if is_tag_in_file(cells[layout.tag]):
+            return cells
+    if len(cells) < 2:
+        problem = (
+            "there is only one column. Give a word and its tag, with a space or a tab between, "
+            "or name another --format."
+        )
+    elif extra:
+        problem = (
+            f"there are {len(cells)} columns, but other lines have {layout.width}. Give every "
+            "line the same columns, with tabs between them if a word holds a space."
+        )
+    else:
+        column = "the last column" if layout.tag == layout.width - 1 else f"column {layout.tag + 1}"
+        problem = (
+            f"{column} is not a tag. Write O, or B-, I-, E- or S- and a label, such as B-PER, "
+            "or name another --tag-column or --format."
+        )
+    raise InputError(f"{place}: {problem}")
+
+
+def _marked_subject(marker: str, place: str) -> str | None:
+    """An id that was read loosely could split one person into many units of privacy."""
+    if marker.startswith("#") or not _NAMES_SUBJECT.search(marker):
+        return None
+    fields = [f for f in unicodedata.normalize("NFC", marker).split() if f not in _FILLERS]
+    name, _, subject = fields[0].partition("=")
+    if len(fields) == 1 and name == "subject" and SUBJECT_ID.fullmatch(subject):
+        return subject
+    raise InputError(
+        f"{place}: the subject is unclear. Write '-DOCSTART- subject=ID' and nothing more, with "
+        "only letters, digits and . : / @ + - _ in the id."
+    )

@@ -1,0 +1,84 @@
+"""Label Studio's JSON: tasks, each with its `data` and its `annotations`."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from secfedner.data._documents import Document
+from secfedner.data._intake import Intake
+from secfedner.data._json_rows import Row
+from secfedner.data._marks import Mark, in_code_points
+from secfedner.data._span_rows import marks_in
+from secfedner.data._tally import Tally
+from secfedner.errors import InputError
+
+
+def read_label_studio(rows: Sequence[Row], intake: Intake) -> Iterator[Document]:
+    tasks = []
+    for row in rows:
+        if (annotation := _chosen_annotation(row, intake)) is not None:
+            marks = _marks(row, annotation)
+            tasks.append((row, marks, _possible_keys(row, annotation, marks, intake)))
+    # A task without entities takes the key that the others' entities point at.
+    certain = Counter(keys[0] for _, marks, keys in tasks if marks and len(keys) == 1)
+    for row, marks, keys in tasks:
+        if name := intake.reading.text_field:
+            text = row.find(name)
+        else:
+            likely = [key for key in (*certain, "text") if key in keys][:1] or keys
+            text = row.fields["data"][likely[0]] if len(likely) == 1 else None
+        if not isinstance(text, str):
+            raise row.wrong("it is unclear where the text is", "Name its key with --text-field.")
+        yield from intake.from_text(text, marks, row.subject(intake), row.place)
+
+
+def _chosen_annotation(row: Row, intake: Intake) -> dict[str, Any] | None:
+    """The ground truth if one is marked, and otherwise the last."""
+    every = row.objects_in(row.fields, "annotations") or row.objects_in(row.fields, "completions")
+    live = []
+    for annotation in every:
+        if annotation.get("was_cancelled") or annotation.get("skipped"):
+            count = len(_marks(row, annotation))
+            intake.tally.add("Entities left out with cancelled annotations", row.place, count)
+        else:
+            live.append(annotation)
+    if not live:
+        what = "Tasks left out, since they have no annotation or only cancelled ones"
+        intake.tally.add(what, row.place)
+        return None
+    *others, chosen = sorted(live, key=lambda annotation: bool(annotation.get("ground_truth")))
+    count = sum(len(_marks(row, other)) for other in others)
+    intake.tally.add("Entities left out with a task's other annotations", row.place, count)
+    return chosen
+
+
+def _marks(row: Row, annotation: dict[str, Any]) -> list[Mark]:
+    """Relations, choices and notes are not entities."""
+    marks: list[Mark] = []
+    for result in row.objects_in(annotation, "result"):
+        value, kind = result.get("value"), str(result.get("type", "labels"))
+        if isinstance(value, dict) and ("labels" in value or kind.endswith("labels")):
+            if not value.get("labels"):
+                raise row.wrong("a region has no label, or is not a span of plain text")
+            marks += marks_in(row, value)
+    return marks
+
+
+def _possible_keys(
+    row: Row, annotation: dict[str, Any], marks: list[Mark], intake: Intake
+) -> list[str]:
+    data = row.fields.get("data")
+    if not isinstance(data, dict):
+        raise row.wrong("the task has no `data`")
+    keys = [key for key, value in data.items() if isinstance(value, str)]
+    fitting = [key for key in keys if _fits(data[key], marks, intake)] or keys
+    targets = [result.get("to_name") for result in row.objects_in(annotation, "result")]
+    return [key for key in fitting if key in targets] or fitting
+
+
+def _fits(text: str, marks: list[Mark], intake: Intake) -> bool:
+    try:
+        in_code_points(text, marks, intake.reading.offsets, Tally())
+    except InputError:
+        return False
+    return True

@@ -1,0 +1,64 @@
+"""Documents as JSONL or as CoNLL columns, such that reading gives them back."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from secfedner.data._columns import DOCUMENT_MARKER, SUBJECT_ID
+from secfedner.data._documents import Document, Entity
+from secfedner.data._limits import check_line
+from secfedner.data._schemes import iob2
+from secfedner.data._tally import Tally
+from secfedner.errors import InputError
+
+_BREAKS_A_ROW = re.compile(f"[\t\r\n\0\ud800-\udfff]|^(\ufeff|{DOCUMENT_MARKER})")
+
+
+def entity_fields(entity: Entity) -> dict[str, Any]:
+    fields = {"start": entity.start, "end": entity.end, "label": entity.label, "text": entity.text}
+    return (
+        fields
+        if entity.confidence is None
+        else fields | {"confidence": round(entity.confidence, 4)}
+    )
+
+
+def _jsonl(documents: Sequence[Document], tally: Tally) -> Iterator[str]:
+    for document in documents:
+        row = {"text": document.text, "entities": list(map(entity_fields, document.entities))}
+        extras: dict[str, Any] = {"subject": document.subject} if document.subject else {}
+        if not document._cut_by:
+            extras["sentences"] = [sentence.words for sentence in document._sentences]
+        if not document._is_delimited:
+            extras["is_document"] = False
+        # Escapes keep control codes from the terminal, and a document on one line.
+        line = json.dumps(row | extras)
+        check_line(len(line), document._place)
+        yield line + "\n"
+
+
+def _conll(documents: Sequence[Document], tally: Tally) -> Iterator[str]:
+    """IOB2, with a tab between a word and its tag."""
+    before: tuple[bool, str | None] = False, None
+    for document in documents:
+        place, subject = document._place, document.subject
+        if subject and not SUBJECT_ID.fullmatch(subject):
+            raise InputError(f"{place}: columns cannot hold this subject's id. Use --to jsonl.")
+        # A marker would pass off a mere row as a whole document.
+        if document._is_delimited or before != (False, subject):
+            yield DOCUMENT_MARKER + (f" subject={subject}" if subject else "\tO") + "\n\n"
+        before = document._is_delimited, subject
+        if document._cut_by:
+            what = "Documents that became words, without their white space (--to jsonl keeps it)"
+            tally.add(what, place)
+        for sentence in document._sentences:
+            if any(map(_BREAKS_A_ROW.search, sentence.words)):
+                raise InputError(f"{place}: columns cannot hold one of the words. Use --to jsonl.")
+            yield from map(
+                "{}\t{}\n".format, sentence.words, iob2(len(sentence.words), sentence.spans)
+            )
+            yield "\n"
+
+
+WRITERS = {"jsonl": _jsonl, "conll": _conll}

@@ -1,0 +1,156 @@
+"""`tag --redact`, and what `evaluate` says about misses."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from annotated import jsonl
+from runs import SITES
+
+from secfedner import Tagger
+from secfedner.data import _notes
+from secfedner.model import _streaming
+
+NOTE = "Notes «é»\r\n\tThe patient lives in Kelbury with  Ada Norberg.\r\n \x0c"
+REDACTED = NOTE.replace("Kelbury", "[LOC]").replace("Ada Norberg", "[PER]")
+
+
+def tree(folder):
+    return {
+        str(p.relative_to(folder)): p.read_bytes() for p in Path(folder).rglob("*") if p.is_file()
+    }
+
+
+@pytest.fixture
+def notes(command):
+    Path("notes/ward").mkdir(parents=True)
+    for name in ("a.txt", "ward/b"):
+        Path("notes", name).write_bytes(NOTE.encode())
+    return tree("notes")
+
+
+@pytest.mark.parametrize(
+    ("mark", "encoding"),
+    [
+        ("", "utf-8"),
+        ("\ufeff", "utf-8"),
+        ("\ufeff", "utf-16-be"),
+        ("", "utf-16-le"),
+        ("", "cp1252"),
+    ],
+)
+def test_every_other_byte_stays_as_it_was(command, model, mark, encoding, monkeypatch):
+    monkeypatch.setattr(_notes, "_PIECE_BYTES", 15)
+    Path("note").write_bytes((mark + NOTE).encode(encoding))
+    status, out, err = command("tag", model, "note", "--redact", "--out", "clean")
+    assert (status, out) == (0, "") and ("Windows-1252" in err) == (encoding == "cp1252")
+    assert Path("clean").read_bytes() == (mark + REDACTED).encode(encoding)
+    assert Path("clean").stat().st_mode & 0o077 == 0
+
+
+def test_stdin_and_python_give_the_same(command, model):
+    assert command("tag", model, "--redact", stdin=NOTE.encode())[:2] == (0, REDACTED)
+    assert Tagger.load(model).redact(NOTE) == REDACTED
+
+
+def test_a_folder_is_mirrored_without_what_cannot_be_redacted(command, model, notes):
+    Path("notes/a.ann").write_text("T1\tPER 0 3\tAda")
+    Path("notes/empty.txt").touch()
+    status, _, err = command("tag", model, "notes", "--redact", "--out", "clean")
+    assert status == 0 and "not plain text: 1" in err and "entities replaced: 4" in err
+    assert tree("clean") == dict.fromkeys(notes, REDACTED.encode()) | {"empty.txt": b""}
+    rows = command("tag", model, "notes")[1].splitlines()
+    assert json.loads(rows[-1])["file"] == "notes/ward/b"
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("notes", "Name a folder with --out"),
+        ("notes --out notes", "mix with the originals"),
+        ("notes --out link/ward/clean", "mix with the originals"),
+        ("notes/a.txt --out notes/a.txt", "never replaced"),
+        ("notes/a.txt --out link", "never replaced"),
+        ("notes link --out clean", "would both become"),
+        ("notes absent --out clean", "no such file"),
+        ("notes broken --out clean", "broken, line 2: this is not UTF-8"),
+        ("notes huge --out clean", "a word has over"),
+        ("notes --out clean --recall 1", "below 1"),
+        ("notes --out clean --recall nan", "below 1"),
+        ("notes --out clean --encoding rot13", "'utf-8'"),
+    ],
+)
+def test_a_refusal_changes_no_input_and_leaves_no_output(command, model, notes, flags, message):
+    Path("link").symlink_to("notes")
+    Path("broken").write_bytes("é\n".encode() + b"\xe9")
+    Path("huge").write_text("x" * 100_001)
+    status, out, err = command("tag", model, "--redact", *flags.split())
+    assert (status, out) == (2, "") and message in err
+    assert tree("notes") == notes
+    assert {path.name for path in Path().iterdir()} == {"broken", "huge", "link", "notes"}
+
+
+def test_stdout_may_not_be_the_input(command, model, notes, monkeypatch):
+    with Path("notes/a.txt").open("a") as appended, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", appended)
+        assert command("tag", model, "notes/a.txt", "--redact")[0] == 2
+    assert tree("notes") == notes
+
+
+@pytest.mark.parametrize("separator", [" . ", " and "], ids=["sentences", "one endless sentence"])
+def test_a_long_text_is_held_a_stretch_at_a_time_and_no_entity_is_cut(
+    model, separator, monkeypatch
+):
+    text = separator.join(["Please copy Kelbury Clinic on 4 May 2021"] * 1000) + " " * 30_000
+    tagger = Tagger.load(model)
+    whole = tagger.tag(text)
+    monkeypatch.setattr(_streaming, "STRETCH_CHARACTERS", 5003)
+    pieces = iter([text[at : at + 700] for at in range(0, len(text), 700)])
+    stretches = tagger._stretches(pieces, None, "text")
+    first = next(stretches)
+    assert pieces.__length_hint__() > 90
+    every = [first, *stretches]
+    assert "".join(stretch.text for stretch in every) == text
+    entities = [entity for stretch in every for entity in stretch.entities]
+    assert entities == tagger.tag(text) and all(text[e.start : e.end] == e.text for e in entities)
+    assert sum(entity.text == "4 May 2021" for entity in entities) == 1000
+    assert entities == whole or separator == " and "
+
+
+def test_evaluate_gives_the_shares_of_documents_and_lists_misses_only_on_request(command, model):
+    town, name = NOTE.index("Kelbury"), NOTE.index("Ada")
+    labels = [[[town, town + 7, "LOC"]], [[name, name + 3, "PER"]], [[0, 5, "PER"]], []]
+    Path("test").write_text(jsonl(*({"text": NOTE, "label": each} for each in labels)))
+    status, out, err = command("evaluate", model, "test", "--json", "--misses", "missed")
+    scores = json.loads(out)
+    assert status == 0 and scores["recall"] == pytest.approx(1 / 3) and "Ada" not in out + err
+    assert [scores[n] for n in ("documents", "share_with_a_miss", "share_with_a_leak")] == [
+        4,
+        0.5,
+        0.25,
+    ]
+    rows = map(json.loads, Path("missed").read_text().splitlines())
+    assert [(r["place"], r["text"], r["leaks"]) for r in rows] == [
+        ("test, line 2", "Ada", False),
+        ("test, line 3", "Notes", True),
+    ]
+    assert command("evaluate", model, "test", "--misses", "test")[0] == 2
+    assert "leave some of: 0.0%" in command("evaluate", model, "test", "--recall", 1 - 1e-12)[1]
+
+
+def test_the_example_goes_from_a_brat_export_to_redacted_notes(tmp_path):
+    for number, document in enumerate(SITES[0]):
+        folder = tmp_path / ("train", "dev", "test")[number % 3]
+        folder.mkdir(exist_ok=True)
+        (folder / f"{number}.txt").write_text(document.text)
+        marks = (f"T1\t{e.label} {e.start} {e.end}\t{e.text}\n" for e in document.entities)
+        (folder / f"{number}.ann").write_text("".join(marks))
+    script = Path(__file__).parents[2] / "examples/meddocan.sh"
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    arguments = [script, tmp_path, tmp_path / "out", "--rounds", "2", "--workers", "1"]
+    subprocess.run(arguments, env=os.environ | {"PATH": path}, check=True, capture_output=True)
+    redacted = tree(tmp_path / "out/redacted")
+    assert sorted(redacted) == ["2.txt", "5.txt", "8.txt"] and b"[" in redacted["2.txt"]
