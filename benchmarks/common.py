@@ -18,8 +18,12 @@ def report(figures: dict[str, Any], as_json: bool) -> None:
 
 
 def peak_megabytes(who: int = resource.RUSAGE_SELF) -> float:
+    return megabytes(resource.getrusage(who))
+
+
+def megabytes(usage: resource.struct_rusage) -> float:
     # The figure is in kibibytes on Linux, and in bytes on macOS.
-    return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 def median_seconds(

@@ -8,6 +8,7 @@ import numpy as np
 from secfedner import read
 from secfedner._progress import Progress
 from secfedner.data._documents import Sentence, Span, sentences_of
+from secfedner.data._schemes import iob2
 from secfedner.vocab._vectors import Vectors, open_vectors
 
 DIMENSION = 300
@@ -40,3 +41,10 @@ def random_vectors(sentences: list[Sentence], folder: Path) -> Vectors:
         for word in sorted({word for sentence in sentences for word in sentence.words}):
             file.write(" ".join([word, *map(str, rng.integers(-9, 10, DIMENSION).tolist())]) + "\n")
     return open_vectors(folder / "vectors.txt", Progress())
+
+
+def write_columns(sentences: list[Sentence], path: Path) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        for sentence in sentences:
+            tags = iob2(len(sentence.words), sentence.spans)
+            print(*map("{} {}".format, sentence.words, tags), "", sep="\n", file=file)

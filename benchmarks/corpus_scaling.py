@@ -16,24 +16,13 @@ from pathlib import Path
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from common import peak_megabytes, report
-from corpus import DATA_HELP, random_vectors, sentences_from
+from corpus import DATA_HELP, random_vectors, sentences_from, write_columns
 from rounds import round_seconds
 
 from secfedner import Plan
-from secfedner.data._documents import Sentence
-from secfedner.model._tagset import Tagset
 
 PLAN = Plan(clients=8, rounds=4)
 TINY = 200
-
-
-def write_columns(sentences: list[Sentence], path: Path) -> None:
-    tagset = Tagset(sorted({span.label for s in sentences for span in s.spans}))
-    with path.open("w", encoding="utf-8") as file:
-        for sentence in sentences:
-            for word, tag in zip(sentence.words, tagset.encode([sentence]), strict=True):
-                print(word, tagset.names[tag], file=file)
-            print(file=file)
 
 
 def main() -> None:

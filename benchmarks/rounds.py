@@ -12,9 +12,9 @@ from secfedner.data._documents import Sentence, join_sentences
 from secfedner.data._sources import Source
 from secfedner.dp._budget import Account
 from secfedner.federation._folder import RunFolder
-from secfedner.federation._inputs import Sources
 from secfedner.federation._machine import Machine
 from secfedner.federation._run import run_in
+from secfedner.federation._sources import Sources
 
 
 class _Stopwatch(Progress):
