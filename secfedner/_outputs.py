@@ -16,6 +16,8 @@ from secfedner.errors import InputError
 def refuse_existing(path: Path) -> None:
     if os.path.lexists(path):
         raise InputError(f"{path} exists, and is never replaced. Remove it, or name another.")
+    if blocker := next((p for p in path.parents if os.path.lexists(p) and not p.is_dir()), None):
+        raise InputError(f"{blocker} is not a folder. Name another place to write to.")
 
 
 @contextmanager

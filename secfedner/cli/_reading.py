@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from secfedner.errors import InputError
+
 if TYPE_CHECKING:
     from secfedner.data._reading import Reading
 
@@ -55,7 +57,9 @@ def add_options(parser: ArgumentParser, wrap: Callable[[Any], Any] = lambda kind
 
 def add_options_and_plan(parser: ArgumentParser) -> None:
     help = "take these settings from a plan, which flags override"
-    add_options(parser).add_argument("--plan", metavar="FILE", type=Path, help=help)
+    group = add_options(parser)
+    group.add_argument("--plan", metavar="FILE", type=Path, help=help)
+    group.add_argument("--as-site", metavar="NAME", help="also take that site's from the plan")
 
 
 def reading_of(arguments: Namespace) -> "Reading":
@@ -63,5 +67,12 @@ def reading_of(arguments: Namespace) -> "Reading":
     from secfedner.plan import Plan
 
     in_file = Plan._settings_in(arguments.plan) if arguments.plan else {}
-    settings = in_file | {name: v for name, v in vars(arguments).items() if v is not None}
-    return Reading._checked({name: settings.get(name) for name in Reading.model_fields})
+    sites = in_file.get("sites", {})
+    if arguments.as_site and arguments.as_site not in sites:
+        raise InputError("--as-site must name one of the `sites` of a --plan, such as site-1.")
+    layers = in_file, sites.get(arguments.as_site, {}), vars(arguments)
+    general, own, flags = (
+        Reading._checked({name: layer.get(name) for name in Reading.model_fields})
+        for layer in layers
+    )
+    return general._overridden_by(own)._overridden_by(flags)

@@ -15,6 +15,9 @@ from secfedner.errors import InputError
 INDEX = re.compile(r"[0-9]{1,9}([-.][0-9]{1,9})?")
 # CoNLL-2003 tags phrases in the same scheme as entities.
 _PHRASES = {"NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP"}
+_PHRASES |= {"NC", "VC", "PC"}
+# CoNLL-U has ten columns. The last may hold a tag among its features, and more may follow.
+_MISC, _FEATURE = 9, re.compile(r"(?:^|\|)(?:ner|ne|name)=([^|]+)", re.IGNORECASE)
 
 
 class ColumnLayout(NamedTuple):
@@ -23,6 +26,14 @@ class ColumnLayout(NamedTuple):
     tag: int
     has_index: bool
 
+    def plain(self, cells: list[str]) -> list[str]:
+        """The row, with CoNLL-U's ways of writing a tag made plain."""
+        if not self.has_index or len(cells) <= _MISC:
+            return cells
+        feature, extra = _FEATURE.search(cells[_MISC]), cells[_MISC + 1 :]
+        misc = feature[1] if feature else "O" if re.search("=|^_$", cells[_MISC]) else cells[_MISC]
+        return [*cells[:_MISC], misc, *("O" if cell == "_" else cell for cell in extra)]
+
 
 def layout_of(sample: Sequence[list[str]], path: Path, intake: Intake) -> ColumnLayout:
     """Rows that do not fit the others are left for the reader to refuse, by their line."""
@@ -30,6 +41,7 @@ def layout_of(sample: Sequence[list[str]], path: Path, intake: Intake) -> Column
     width = widths.most_common(1)[0][0] if widths else 2
     rows = [row for row in sample if len(row) == width]
     has_index = width > 2 and _counts_up([row[0] for row in rows])
+    rows = list(map(ColumnLayout(width, 0, 0, has_index).plain, rows))
     if (asked := intake.reading.tag_column) is None:
         tag = _tag_column(rows, width, has_index, path, intake)
     elif str(asked).isdecimal() and has_index < int(str(asked)[:9]) <= width:
@@ -57,18 +69,18 @@ def _tag_column(
     tags = [{cell: n for cell, n in each.items() if is_tag_in_file(cell)} for each in cells]
     counts = [sum(each.values()) for each in tags]
     labels = [{tag[2:] for tag in each if tag != "O"} for each in tags]
+    is_phrases = [bool(each) and (each <= _PHRASES or {"NP", "VP"} <= each) for each in labels]
     # A word can look like a tag, so the word's usual column is the last resort.
-    usual = range(has_index + 1, width)
-    tagged = [c for c in usual if 2 * counts[c] > len(rows) and not labels[c] <= _PHRASES]
+    last, usual = width - 1, [c for c in range(has_index + 1, width) if not is_phrases[c]]
+    tagged = [column for column in usual if 2 * counts[column] > len(rows) and labels[column]]
+    if not has_index and last in usual and 2 * counts[last] > len(rows):
+        what = "Files with tags in several columns, of which the last was read (see --tag-column)"
+        intake.tally.add(what, path, tagged not in ([], [last]))
+        return last
     if len(tagged) > 1:
         numbers = " and ".join(str(column + 1) for column in tagged)
-        if has_index or tagged[-1] != width - 1:
-            raise InputError(f"{path}: columns {numbers} hold tags. Choose with --tag-column.")
-        intake.tally.add(
-            "Files with tags in several columns, of which the last was read (see --tag-column)",
-            path,
-        )
-    if tagged:
-        return tagged[-1]
+        raise InputError(f"{path}: columns {numbers} hold tags. Choose with --tag-column.")
+    if tagged or is_phrases[last]:
+        return tagged[0] if tagged else last
     best = max(reversed(usual), key=counts.__getitem__)
     return int(has_index) if counts[best] * 2 < len(rows) == counts[has_index] else best

@@ -17,17 +17,17 @@ from secfedner.errors import InputError
 
 DOCUMENT_MARKER = "-DOCSTART-"
 SUBJECT_ID = re.compile(r"[\w.:/@+-]+")
+_ID_RULE = "with only letters, digits and . : / @ + - _ in the id."
 _NAMES_SUBJECT = re.compile(r"subject\s*[=:]", re.IGNORECASE)
 _FILLERS = (DOCUMENT_MARKER, "-X-", "O", "_", "-")
 _SPACES = re.compile(r" +")
-_ASSIGNMENT = re.compile(r"#\s*([^\W\d][\w .-]{0,99}?) ?= ?(.*)", re.DOTALL)
 _SAMPLE_ROWS = 20_000
 
 
 @dataclass
 class _Part:
     place: str
-    subject: str | None = None
+    subject: str | None
     sentences: list[Sentence] = field(default_factory=list)
 
 
@@ -35,28 +35,26 @@ def read_columns(text: str, path: Path, intake: Intake) -> list[Document]:
     rows = (_cells(line) for _, line in lines(text, path) if not line.startswith("#"))
     sample = (row for row in rows if row and not row[0].startswith(DOCUMENT_MARKER))
     layout = layout_of(list(islice(sample, _SAMPLE_ROWS)), path, intake)
-    parts, is_delimited = [_Part(str(path))], False
+    parts, has_marks, has_pieces = list[_Part](), False, False
+    # What the lines since the last sentence have said.
+    opened: _Part | None = _Part(str(path), None)
+    named = None
     for number, item in _sentences_and_notes(text, path, layout, intake):
         if isinstance(item, Sentence):
+            if not opened and named not in (None, parts[-1].subject):
+                # Such a piece is no whole document, and nor is the one before it.
+                opened, has_pieces = _Part(f"{path}, line {number}", named), True
+            if opened:
+                parts.append(_Part(opened.place, named or opened.subject))
             parts[-1].sentences.append(item)
+            opened = named = None
             continue
-        place, note = f"{path}, line {number}", _ASSIGNMENT.fullmatch(item)
+        place = f"{path}, line {number}"
         if not item.startswith("#") or item[1:].split()[:1] == ["newdoc"]:
-            # A comment may name the subject just before the document's mark.
-            is_pending = not parts[-1].sentences and item.startswith("#")
-            subject = parts[-1].subject if is_pending else _marked_subject(item, place)
-            parts.append(_Part(place, subject))
-            is_delimited = True
-        if note and note[1] == intake.reading.subject:
-            subject = intake.subject_id(note[2], place)
-            if parts[-1].sentences and subject != parts[-1].subject:
-                parts.append(_Part(place))
-            parts[-1].subject = subject
-    return [
-        intake.from_sentences(part.sentences, part.subject, is_delimited, part.place)
-        for part in parts
-        if part.sentences
-    ]
+            opened, has_marks = _Part(place, _marked_subject(item, place)), True
+        named = _commented_subject(item, intake.reading.subject, place) or named
+    is_delimited = has_marks and not has_pieces
+    return [intake.from_sentences(p.sentences, p.subject, is_delimited, p.place) for p in parts]
 
 
 def _sentences_and_notes(
@@ -67,7 +65,7 @@ def _sentences_and_notes(
     tags: list[str] = []
     first, may_be_heading = 0, True
     for number, line in lines(text + "\n", path):
-        cells = _cells(line)
+        cells = layout.plain(_cells(line))
         if line.startswith("#") and _is_comment(line, cells, layout, bool(words)):
             yield number, line
         elif cells and not cells[0].startswith(DOCUMENT_MARKER):
@@ -109,6 +107,8 @@ def _is_comment(line: str, cells: list[str], layout: ColumnLayout, in_sentence: 
         return True
     if len(cells) == layout.width and (is_tag_in_file(cells[layout.tag]) or "\t" in line):
         return False
+    if any(cell != "O" and is_tag_in_file(cell) for cell in (cells[-1], *cells[layout.tag :][:1])):
+        return False
     return line[1:2] in (" ", "#") or (not in_sentence and (len(cells) > 1 or line == "#"))
 
 
@@ -148,6 +148,16 @@ def _mended(
     raise InputError(f"{place}: {problem}")
 
 
+def _commented_subject(comment: str, name: str | None, place: str) -> str | None:
+    """A near miss must not hand the text to the subject before."""
+    found = name and re.match(rf"#\s*{re.escape(name)}\s*[=:](.*)", comment, re.I | re.DOTALL)
+    if not found:
+        return None
+    if SUBJECT_ID.fullmatch(subject := unicodedata.normalize("NFC", found[1]).strip()):
+        return subject
+    raise InputError(f"{place}: the subject is unclear. Write its id and nothing more, {_ID_RULE}")
+
+
 def _marked_subject(marker: str, place: str) -> str | None:
     """An id that was read loosely could split one person into many units of privacy."""
     if marker.startswith("#") or not _NAMES_SUBJECT.search(marker):
@@ -157,6 +167,6 @@ def _marked_subject(marker: str, place: str) -> str | None:
     if len(fields) == 1 and name == "subject" and SUBJECT_ID.fullmatch(subject):
         return subject
     raise InputError(
-        f"{place}: the subject is unclear. Write '-DOCSTART- subject=ID' and nothing more, with "
-        "only letters, digits and . : / @ + - _ in the id."
+        f"{place}: the subject is unclear. Write '-DOCSTART- subject=ID' and nothing more, "
+        f"{_ID_RULE}"
     )

@@ -11,8 +11,9 @@ from secfedner.data._folders import files_in
 from secfedner.data._intake import Intake
 from secfedner.data._json_rows import Row, looks_like_json, rows_of
 from secfedner.data._label_studio import read_label_studio
-from secfedner.data._span_rows import SPAN_KEYS, read_span_rows
-from secfedner.data._spreadsheet import read_table, table_by_headings, table_by_position
+from secfedner.data._span_rows import read_span_rows
+from secfedner.data._spreadsheet import read_table
+from secfedner.data._table_layout import table_by_headings, table_by_position
 from secfedner.data._token_rows import TAG_KEYS, WORD_KEYS, read_token_rows
 from secfedner.errors import InputError
 
@@ -97,8 +98,6 @@ def _read_rows(rows: Sequence[Row], intake: Intake) -> Iterable[Document]:
         return read_label_studio(rows, intake)
     if format == "huggingface":
         return read_token_rows(rows, intake)
-    if format != "prodigy" and not any(k in row.fields for row in rows for k in SPAN_KEYS[format]):
-        raise rows[0].wrong(f"no row has the `{SPAN_KEYS[format][0]}` of this format")
     return read_span_rows(rows, format, intake)
 
 
@@ -115,11 +114,4 @@ def _format_of(rows: Sequence[Row], intake: Intake) -> str:
         return "huggingface"
     if keys & {"spans", "_input_hash"}:
         return "prodigy"
-    if keys & {"label", "labels", "relations", "Comments"}:
-        return "doccano"
-    if "entities" in keys:
-        return "jsonl"
-    raise rows[0].wrong(
-        "no row has entities under a known key",
-        "They are `entities`, `label`, `labels`, `spans`, `annotations` and `ner_tags`.",
-    )
+    return "doccano" if keys & {"label", "labels", "relations", "Comments"} else "jsonl"

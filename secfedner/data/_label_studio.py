@@ -18,6 +18,7 @@ def read_label_studio(rows: Sequence[Row], intake: Intake) -> Iterator[Document]
     for row in rows:
         if (annotation := _chosen_annotation(row, intake)) is not None:
             marks = _marks(row, annotation)
+            _count_unlabelled(row, annotation, intake)
             tasks.append((row, marks, _possible_keys(row, annotation, marks, intake)))
     # A task without entities takes the key that the others' entities point at.
     certain = Counter(keys[0] for _, marks, keys in tasks if marks and len(keys) == 1)
@@ -52,16 +53,25 @@ def _chosen_annotation(row: Row, intake: Intake) -> dict[str, Any] | None:
     return chosen
 
 
+def _regions(row: Row, annotation: dict[str, Any]) -> list[dict[str, Any]]:
+    """Relations and the choices about a whole text are not regions."""
+    values = (result.get("value") for result in row.objects_in(annotation, "result"))
+    return [value for value in values if isinstance(value, dict) and {"start", "labels"} & {*value}]
+
+
 def _marks(row: Row, annotation: dict[str, Any]) -> list[Mark]:
-    """Relations, choices and notes are not entities."""
-    marks: list[Mark] = []
-    for result in row.objects_in(annotation, "result"):
-        value, kind = result.get("value"), str(result.get("type", "labels"))
-        if isinstance(value, dict) and ("labels" in value or kind.endswith("labels")):
-            if not value.get("labels"):
-                raise row.wrong("a region has no label, or is not a span of plain text")
-            marks += marks_in(row, value)
-    return marks
+    labelled = (region for region in _regions(row, annotation) if region.get("labels"))
+    return [mark for region in labelled for mark in marks_in(row, region)]
+
+
+def _count_unlabelled(row: Row, annotation: dict[str, Any], intake: Intake) -> None:
+    """A note or a choice about an entity is a second region in the same place."""
+    places: dict[str, bool] = {}
+    for region in _regions(row, annotation):
+        place = repr((region.get("start"), region.get("end")))
+        places[place] = places.get(place, False) or bool(region.get("labels"))
+    what = "Regions left out, since they have no `labels`"
+    intake.tally.add(what, row.place, len(places) - sum(places.values()))
 
 
 def _possible_keys(

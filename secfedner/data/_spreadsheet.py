@@ -3,160 +3,90 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from secfedner.data._documents import Document
 from secfedner.data._intake import Intake
-from secfedner.data._reading import Reading
 from secfedner.data._schemes import TAG_HEADINGS, is_tag_in_file
-from secfedner.data._text import BOM, lines
+from secfedner.data._table_layout import Table, plain_heading
+from secfedner.data._text import BOM
 from secfedner.errors import InputError
-
-_WORD_HEADINGS = ("word", "words", "token", "tokens", "form", "text")
-_SENTENCE_HEADING = re.compile(r"sent(ence)?s?(id|idx|index|no|nr|num|number)?")
-_DOCUMENT_HEADING = re.compile(r"doc(ument)?(id|idx|index|no|nr|num|number|name)?")
-_DELIMITERS = ",;\t|"
-# A title or a `sep=` line may stand above the headings.
-_HEADING_LINES = 30
-
-
-class Table(NamedTuple):
-    """`first_line` is that of the first word. The rest but `delimiter` count columns."""
-
-    delimiter: str
-    first_line: int
-    width: int
-    word: int
-    tag: int
-    sentence: int | None
-    document: int | None = None
-    subject: int | None = None
 
 
 class _Row(NamedTuple):
-    """`document` and `sentence` count up from row to row."""
-
-    document: int
-    sentence: int
-    subject: str | None
+    document: str
+    subject: str
+    sentence: str
     word: str
     tag: str
     line: int
 
 
-def table_by_headings(text: str, path: Path, reading: Reading) -> Table | None:
-    tables = (_by_headings(cells, d, n + 1, reading) for n, d, cells in _top_rows(text, path))
-    return next(filter(None, tables), None)
-
-
-def table_by_position(text: str, path: Path) -> Table | None:
-    """Sentence, word and tag, or word and tag, under at most one row of unknown headings."""
-    filled = (number for number, line in lines(text, path) if line.strip(_DELIMITERS + " "))
-    first_two = list(islice(filled, 2))
-    for number, delimiter, cells in _top_rows(text, path):
-        # With tabs and no quotation marks, it is a column file.
-        may_be_table = delimiter != "\t" or text.lstrip(BOM).startswith('"')
-        is_a_row = (width := len(cells)) in (2, 3) and cells[-2] and is_tag_in_file(cells[-1])
-        if number in first_two and may_be_table and is_a_row:
-            return Table(delimiter, number, width, width - 2, width - 1, 0 if width == 3 else None)
-    return None
-
-
-def _top_rows(text: str, path: Path) -> Iterator[tuple[int, str, list[str]]]:
-    """Each of the first lines' cells, by each delimiter that it holds."""
-    for number, line in islice(lines(text, path), _HEADING_LINES):
-        for delimiter in _DELIMITERS:
-            if delimiter in line and len(line) < 10_000 and not line.startswith("# "):
-                cells = next(csv.reader([line], delimiter=delimiter))
-                yield number, delimiter, [cell.strip() for cell in cells]
-
-
-def _plain(heading: object) -> str:
-    return re.sub(r"[\W_]", "", str(heading).lower())
-
-
-def _by_headings(cells: list[str], delimiter: str, line: int, reading: Reading) -> Table | None:
-    headings = list(map(_plain, cells))
-
-    def named(names: Sequence[object]) -> int | None:
-        return next((headings.index(n) for n in map(_plain, names) if n in headings), None)
-
-    def matching(pattern: re.Pattern[str]) -> int | None:
-        """`sentence_id` goes before `sentence`, which may then hold the text."""
-        found = [heading for heading in headings if pattern.fullmatch(heading)]
-        return (
-            headings.index(max(found, key=lambda h: h[-2:] not in ("ce", "nt"))) if found else None
-        )
-
-    word = named([reading.text_field] if reading.text_field else _WORD_HEADINGS)
-    tag = named([reading.tag_column] if reading.tag_column else TAG_HEADINGS)
-    if tag is None and str(reading.tag_column) in map(str, range(1, len(cells) + 1)):
-        tag = int(str(reading.tag_column)) - 1
-    sentence, subject = (
-        matching(_SENTENCE_HEADING),
-        named([reading.subject] * bool(reading.subject)),
-    )
-    # With tabs and no sentence column, it is a column file.
-    if word is None or tag is None or (sentence is None and delimiter == "\t"):
-        return None
-    if any(map(is_tag_in_file, cells)):
-        return None
-    document = matching(_DOCUMENT_HEADING)
-    return Table(delimiter, line, len(cells), word, tag, sentence, document, subject)
-
-
 def read_table(text: str, path: Path, table: Table, intake: Intake) -> Iterator[Document]:
-    for _, grouped in groupby(_rows(text, path, table, intake), lambda row: row.document):
-        sentences = [list(rows) for _, rows in groupby(grouped, lambda row: row.sentence)]
-        places = [f"{path}, line {rows[0].line}" for rows in sentences]
+    tally = intake.tally
+    parts = [
+        [list(rows) for _, rows in groupby(part, lambda row: row.sentence)]
+        for _, part in groupby(_rows(text, path, table, intake), lambda row: row[:2])
+    ]
+    if table.doubt:
+        tally.add(table.doubt, path)
+    if table.sentence is None and sum(map(len, parts)) == 1:
+        tally.add("Tables with no sentence column or empty row, read as one sentence", path)
+    # A document whose rows are apart, or are about several subjects, is read in pieces.
+    pieces = Counter(sentences[0][0].document for sentences in parts)
+    for sentences in parts:
+        first, places = sentences[0][0], [f"{path}, line {rows[0].line}" for rows in sentences]
+        returns = len(sentences) - len({rows[0].sentence for rows in sentences})
+        tally.add("Sentence ids that come back, and start a new sentence", places[0], returns)
         made = [
             intake.sentence([row.word for row in rows], [row.tag for row in rows], place)
             for rows, place in zip(sentences, places, strict=True)
         ]
-        is_delimited = table.document is not None
-        yield intake.from_sentences(made, sentences[0][0].subject, is_delimited, places[0])
+        is_whole = bool(first.document) and pieces[first.document] == 1
+        what = "Pieces of documents whose rows are apart, or are about several subjects"
+        tally.add(what, places[0], bool(first.document) and not is_whole)
+        subject = intake.subject_id(first.subject, places[0])
+        yield intake.from_sentences(made, subject, is_whole, places[0])
 
 
 def _rows(text: str, path: Path, table: Table, intake: Intake) -> Iterator[_Row]:
-    """An empty cell for the sentence, the document or the subject continues the one above."""
-    document = sentence = 0
-    document_id = sentence_id = subject = ""
+    """An empty cell for the sentence or the document continues the one above."""
+    above, repeats_subjects = _Row("", "", "", "", "", 0), False
     for line, cells in _records(text, path, table):
         place = f"{path}, line {line}"
-        if any(cells[table.width :]) or (any(cells) and len(cells) <= table.word):
-            raise InputError(
-                f"{place}: there are {len(cells)} cells, and not {table.width}. Put a word that "
-                f"holds {table.delimiter!r} in double quotes."
-            )
         if not any(cells):
-            sentence += table.sentence is None
+            above = above._replace(sentence=str(line)) if table.sentence is None else above
             continue
-        cells += [""] * (table.width - len(cells))
-        new_document, new_sentence, new_subject = (
-            "" if column is None else cells[column]
-            for column in (table.document, table.sentence, table.subject)
-        )
-        if new_document not in ("", document_id) or new_subject not in ("", subject):
-            document, document_id, subject = document + 1, new_document or document_id, new_subject
-        if new_sentence not in ("", sentence_id):
-            sentence, sentence_id = sentence + 1, new_sentence
         word, tag = cells[table.word], cells[table.tag]
-        if not tag and not word:
-            continue
-        intake.tally.add("Tags beside an empty word", place, not word)
-        if not tag:
-            intake.tally.add("Words with an empty tag, which were read as O", place)
-        elif not is_tag_in_file(tag):
-            if _plain(tag) in map(_plain, TAG_HEADINGS):
+        if tag and not is_tag_in_file(tag):
+            if plain_heading(tag) in map(plain_heading, TAG_HEADINGS):
                 continue
             raise InputError(
                 f"{place}: column {table.tag + 1} is not a tag. Write O, or B-, I-, E- or S- and "
                 "a label, such as B-PER, or name another --tag-column."
             )
-        yield _Row(document, sentence, intake.subject_id(subject, place), word, tag or "O", line)
+        document, subject, sentence = (
+            "" if column is None else cells[column]
+            for column in (table.document, table.subject, table.sentence)
+        )
+        # Where a sheet writes each subject again and again, an empty cell is a missing id.
+        repeats_subjects |= bool(subject) and subject == above.subject
+        if not subject and document in ("", above.document):
+            if sentence in ("", above.sentence):
+                subject = above.subject
+            elif above.subject and not repeats_subjects:
+                intake.tally.add("Sentences with no subject, which took the one above", place)
+                subject = above.subject
+        ids = document or above.document, subject, sentence or above.sentence
+        above = _Row(*ids, word, tag or "O", line)
+        if word or tag:
+            intake.tally.add("Tags beside an empty word", place, not word)
+            intake.tally.add("Words with an empty tag, which were read as O", place, not tag)
+            yield above
 
 
 def _records(text: str, path: Path, table: Table) -> Iterator[tuple[int, list[str]]]:
@@ -170,10 +100,15 @@ def _records(text: str, path: Path, table: Table) -> Iterator[tuple[int, list[st
     line = table.first_line
     try:
         for cells in reader:
-            # Two stray quotation marks would swallow the rows between them.
-            if len(cells) > table.word and re.search("[\r\n]", cells[table.word].strip()):
+            cells = [cell.strip() for cell in cells]
+            if table.first_line + reader.line_num > line + 1 and _holds_rows(cells, table):
                 break
-            yield line, [cell.strip() for cell in cells]
+            if any(cells[table.width :]) or (any(cells) and len(cells) <= table.word):
+                raise InputError(
+                    f"{path}, line {line}: there are {len(cells)} cells, and not {table.width}. "
+                    f"Put a word that holds {table.delimiter!r} in double quotes."
+                )
+            yield line, cells + [""] * (table.width - len(cells))
             line = table.first_line + reader.line_num
         else:
             return
@@ -183,4 +118,13 @@ def _records(text: str, path: Path, table: Table) -> Iterator[tuple[int, list[st
         f"{path}, line {line}: a word is too long or has a line break, or quotation marks "
         "do not pair up. "
         'Write the word " as """", as a spreadsheet does.'
+    )
+
+
+def _holds_rows(cells: list[str], table: Table) -> bool:
+    """Two stray quotation marks would swallow the rows between them into one cell."""
+    return any(
+        column == table.word or any(map(is_tag_in_file, line.split(table.delimiter)[1:]))
+        for column, cell in enumerate(cells)
+        for line in re.split("[\r\n]+", cell)[1:]
     )

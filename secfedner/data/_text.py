@@ -16,7 +16,7 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
-_LINE = re.compile(r"([^\r\n]*+)(?:\r*+\n|\r|\Z)")
+_LINE = re.compile(r"([^\r\n]*+)(?:\r{0,8}\n|\r|\Z)")
 _STRAY_BYTES = re.compile("[\udc80-\udcff]+")
 _WHOLE = re.compile("[\x80-\udc7f\udd00-\U0010ffff]")
 # Western text in UTF-8 is full of these, and Windows-1252 all but never spells one by chance.

@@ -29,6 +29,7 @@ _WORD = regex.compile(
         | (?<=\p{Ll}) \. (?=\p{Ll})
       )*+
     | \.{2,}+ | -{2,}+
+    | \p{RI}{1,2}+ [\p{GCB=Extend}\p{GCB=ZWJ}\p{GCB=SpacingMark}]*+  # \X is slow on many flags
     | (?=[^\s\p{Cc}\p{Cf}]) \X
     """,
     regex.VERBOSE,
@@ -41,6 +42,7 @@ _FINE_WORD = regex.compile(
     | [\p{Lu}\p{Lt}] [\p{Lu}\p{Lt}\p{M}]*+ [LOWER\p{M}]*+
     | LOWER [LOWER\p{M}]*+
     | \p{Nd}++
+    | \p{RI}{1,2}+
     | (?=[^\s\p{Cc}\p{Cf}]) \X
     """.replace(
         "LOWER",

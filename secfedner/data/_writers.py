@@ -40,15 +40,19 @@ def _jsonl(documents: Sequence[Document], tally: Tally) -> Iterator[str]:
 
 def _conll(documents: Sequence[Document], tally: Tally) -> Iterator[str]:
     """IOB2, with a tab between a word and its tag."""
-    before: tuple[bool, str | None] = False, None
+    # A marker would pass off a mere row as a whole document.
+    is_marked = any(document._is_delimited or document.subject for document in documents)
     for document in documents:
         place, subject = document._place, document.subject
         if subject and not SUBJECT_ID.fullmatch(subject):
             raise InputError(f"{place}: columns cannot hold this subject's id. Use --to jsonl.")
-        # A marker would pass off a mere row as a whole document.
-        if document._is_delimited or before != (False, subject):
+        if is_marked and not document._is_delimited:
+            raise InputError(
+                f"{place}: this is not known to be a whole document, which columns cannot say "
+                "beside subjects or marked documents. Use --to jsonl."
+            )
+        if is_marked:
             yield DOCUMENT_MARKER + (f" subject={subject}" if subject else "\tO") + "\n\n"
-        before = document._is_delimited, subject
         if document._cut_by:
             what = "Documents that became words, without their white space (--to jsonl keeps it)"
             tally.add(what, place)

@@ -17,17 +17,18 @@ from secfedner.model._tagger import Tagger
 
 def targets_for(notes: Sequence[Note], given: Sequence[Path], out: Path) -> list[Path]:
     """One file goes to `out` itself, unless that is a folder. Anything else goes below it."""
-    for path in given:
-        if path.is_dir() and out.resolve().is_relative_to(path.resolve()):
-            raise InputError(
-                f"--out is in {path}, where redacted notes would mix with the originals. "
-                "Name a folder outside it."
-            )
     if len(notes) == 1 and not notes[0].in_folder and not out.is_dir():
         return [out]
     if any(note.path == STDIN for note in notes):
         raise InputError("Text from stdin has no name. Give it by itself, and a file as --out.")
     targets = [out / (note.in_folder or note.path.name) for note in notes]
+    folders = {folder.resolve() for folder in {target.parent for target in targets}}
+    for path in filter(Path.is_dir, given):
+        if any(folder.is_relative_to(path.resolve()) for folder in folders):
+            raise InputError(
+                f"--out leads into {path}, where redacted notes would mix with the originals. "
+                "Name a folder outside it."
+            )
     clashes = [path for path, count in Counter(targets).items() if count > 1]
     if clashes := clashes or sorted({p for path in targets for p in path.parents} & {*targets}):
         raise InputError(f"Two inputs would both become {clashes[0]}. Redact them apart.")

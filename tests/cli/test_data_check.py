@@ -119,3 +119,17 @@ def test_convert_replaces_nothing_and_writes_nothing_that_would_not_read_back(co
     assert status == 2 and "never replaced" in err and Path("a").read_text() == content
     status, out, err = command("data", "convert", "a", "--to", "conll", "--out", "b")
     assert (status, out) == (2, "") and "--to jsonl" in err and not Path("b").exists()
+
+
+def test_rows_with_subjects_do_not_become_marked_documents(command):
+    Path("a").write_text(jsonl({"tokens": ["a"], "ner_tags": ["O"], "p": 1}))
+    status, _, err = command("data", "convert", "a", "--to", "conll", "--subject", "p")
+    assert status == 2 and "not known to be a whole document" in err
+
+
+def test_a_sites_own_settings_can_be_checked(command):
+    Path("a").write_text("a B-NAME\nb B-TOWN\n")
+    Path("plan").write_text('label_map = {TOWN = "LOC"}\n[sites.site-2.label_map]\nNAME = "PER"')
+    flags = "data", "check", "a", "--plan", "plan", "--json", "--as-site"
+    assert json.loads(command(*flags, "site-2")[1])["labels"] == {"LOC": 1, "PER": 1}
+    assert command(*flags, "site-3")[0] == 2

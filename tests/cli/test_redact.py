@@ -75,6 +75,7 @@ def test_a_folder_is_mirrored_without_what_cannot_be_redacted(command, model, no
         ("notes/a.txt --out notes/a.txt", "never replaced"),
         ("notes/a.txt --out link", "never replaced"),
         ("notes link --out clean", "would both become"),
+        ("notes --out huge", "is not a folder"),
         ("notes absent --out clean", "no such file"),
         ("notes broken --out clean", "broken, line 2: this is not UTF-8"),
         ("notes huge --out clean", "a word has over"),

@@ -76,6 +76,7 @@ def test_odd_words_stay_words(tmp_path):
         ("a NN O\nSecret O\n", "line 2: there are 2 columns"),
         (b"a O\nSecret\xff O\n", "line 2: this is not UTF-8"),
         ("a O\nb O\nSecret O c O\n", "line 3: there are 4 columns"),
+        ("Hi, O\nAda B-PER\nSecret\nRome B-LOC\n", "line 3: there is only one column"),
         ("a\tO\n#Secret\n", "line 2: there is only one column"),
         ("a O\n\n#Secret\tB-\n", "line 3: the last column is not a tag"),
     ],
@@ -114,7 +115,7 @@ def test_an_index_column_newdoc_comments_and_a_named_subject(tmp_path):
         "Ada B-PER B-NP\nleft O B-VP\n",
         "Ada NNP B-NP B-PER\nleft VBD B-VP O\n",
         "B-PER\tAda\nO\tleft\n",
-        "word\ttag\nAda\tB-PER\nleft\tO\n",
+        "word\ttag\n-DOCSTART-\nAda\tB-PER\nleft\tO\n",
         "Ada\tB-PER\tnote\nleft\tO\t\n",
     ],
 )
@@ -138,3 +139,36 @@ def test_a_word_with_spaces_among_space_separated_lines_is_counted(tmp_path):
     with pytest.warns(UserWarning, match=r"a word with spaces: 1 \(in .*line 3"):
         documents = read_content(tmp_path, "To O\nold O\nNew York B-LOC\n")
     assert words_of(documents) == [("To", "old", "New York")]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    ["#Rome\tB-LOC\t\nx\tO\t-\ny\tO\t-\n", "#New Rome B-LOC\nx O\n", "x O\n# 12 B-LOC\ny O\n"],
+)
+@pytest.mark.filterwarnings("ignore:Lines with extra")
+def test_a_line_with_an_entity_is_no_comment(tmp_path, rows):
+    assert [label for _, label in found(read_content(tmp_path, rows))] == ["LOC"]
+
+
+def test_phrase_tags_are_never_taken_for_the_entities_of_another_column(tmp_path):
+    assert found(read_content(tmp_path, "Es PPER I-NC O\nregnet VVFIN I-VC O\n")) == []
+    with pytest.raises(InputError, match="line 1: the last column is not a tag"):
+        read_content(tmp_path, "Ada NNP B-NP PER\nleft VBD B-VP O\nRome NNP B-NP LOC\n")
+
+
+@pytest.mark.parametrize("ends", [("SpaceAfter=No|NER=B-PER", "_"), ("_\tB-PER", "A=b\t_")])
+def test_conll_u_may_have_its_tags_among_its_features_or_after_them(tmp_path, ends):
+    blank = "\t_" * 7
+    content = f"1\tAda{blank}\t{ends[0]}\n2\tleft{blank}\t{ends[1]}\n"
+    assert found(read_content(tmp_path, content)) == [("Ada", "PER")]
+
+
+def test_a_subjects_comment_is_matched_loosely_and_its_id_strictly(tmp_path):
+    comments = ["# patient = 1", "# Patient  = 2", "#patient: 3"]
+    content = "-DOCSTART-\n" + "".join(f"{comment}\nAda B-PER\n\n" for comment in comments)
+    documents = read_content(tmp_path, content, subject="patient")
+    assert [(d.subject, d._is_delimited) for d in documents] == [(n, False) for n in "123"]
+    with pytest.raises(InputError, match="line 1: the subject is unclear"):
+        read_content(tmp_path, "# patient = 1 (again)\nAda B-PER\n", subject="patient")
+    twice = read_content(tmp_path, "# patient = 1\n# newdoc\nAda B-PER\n\n" * 2, subject="patient")
+    assert [(d.subject, d._is_delimited) for d in twice] == [("1", True)] * 2

@@ -134,3 +134,26 @@ def test_a_bad_export_is_refused_without_quoting_it(tmp_path, content, message):
     with pytest.raises(InputError, match=message) as caught:
         read_content(tmp_path, content)
     assert "Secret" not in str(caught.value) and caught.value.__context__ is None
+
+
+def test_different_spans_under_two_keys_must_be_chosen_from(tmp_path):
+    content = jsonl({"text": TEXT, "entities": SPANS[:1], "label": TRIPLES[1:]})
+    with pytest.raises(InputError, match="`entities`, `label` hold different entities"):
+        read_content(tmp_path, content)
+    assert found(read_content(tmp_path, content, tag_column="label")) == ENTITIES[1:]
+    assert found(read_content(tmp_path, content, tag_column="entities,label")) == ENTITIES
+    assert found(read_content(tmp_path, jsonl(ROWS["prodigy"], ROWS["doccano"]))) == ENTITIES * 2
+
+
+def test_label_studios_regions_without_labels_are_counted(tmp_path):
+    task = {"data": {"text": TEXT}, "annotations": [annotation()]}
+    values = [{"labels": [], "start": 4, "end": 8}, {"taxonomy": [], "start": 5, "end": 8}]
+    values.append({"choices": ["sure"], "start": 0, "end": 3})
+    task["annotations"][0]["result"] += [{"value": value} for value in values]
+    documents, said = with_warnings(read_content, tmp_path, jsonl(task))
+    assert found(documents) == ENTITIES and "no `labels`: 2" in said
+
+
+def test_a_row_that_says_it_is_no_document_is_none(tmp_path):
+    (document,) = read_content(tmp_path, jsonl(ROWS["doccano"] | {"is_document": False}))
+    assert not document._is_delimited

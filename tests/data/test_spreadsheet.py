@@ -21,7 +21,8 @@ WORDS = [("NA", "null", ","), ('"', "Köln")]
         'sentence\tword\tlabel\n1\tNA\tB-PER\n1\tnull\tO\n1\t,\tO\n2\t"\tO\n2\tKöln\tB-LOC\n',
         'word,tag\nNA,B-PER\nnull,O\n",",O\n,\n"""",O\nKöln,B-LOC\n',
         '"NA"\t"B-PER"\n"null"\t"O"\n","\t"O"\n\n""""\t"O"\n"Köln"\t"B-LOC"\n',
-        'Satz,Wort,Marke\n1,NA,B-PER\n,null,O\n,",",O\n2,"""",O\n,Köln,B-LOC\n',
+        'lemma\ttoken\tner\nx\tNA\tB-PER\nx\tnull\tO\nx\t","\tO\n\t\t\nx\t""""\tO\nx\tKöln\tB-LOC\n',
+        '1,NA,B-PER\n,null,O\n,",",O\n2,"""",O\n,Köln,B-LOC\n',
     ],
     ids=lambda content: content[:12],
 )
@@ -58,3 +59,37 @@ def test_unknown_headings_are_refused_and_can_be_named(tmp_path):
         read_content(tmp_path, content, "a.csv")
     documents = read_content(tmp_path, content, "a.csv", text_field="Wort", tag_column="Marke")
     assert found(documents) == [("Ada", "PER")]
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        ("Satz,Wort,Marke\n1,Ada,B-PER\n", "taken as headings: 1"),
+        ("id,word,tag\n1,Ada,B-PER\n", "read as one sentence: 1"),
+        ("sentence,word,label,tag\n1,Ada,O,B-PER\n", "column 4 was read"),
+        ("sentence,word,tag\n1,Ada,B-PER\n2,a,O\n1,b,O\n", "ids that come back"),
+    ],
+)
+def test_each_guess_is_counted(tmp_path, content, warning):
+    documents, said = with_warnings(read_content, tmp_path, content)
+    assert found(documents) == [("Ada", "PER")] and warning in said
+
+
+def test_a_document_in_pieces_is_not_passed_off_as_several(tmp_path):
+    content = "document,sentence,word,tag\nA,1,a,O\nB,1,b,O\nA,2,c,O\n"
+    documents, said = with_warnings(read_content, tmp_path, content)
+    assert [d._is_delimited for d in documents] == [False, True, False] and "Pieces" in said
+
+
+@pytest.mark.parametrize(("again", "subjects"), [("7", ["7", None, "8"]), ("", ["7", "8"])])
+def test_an_empty_subject_is_missing_where_ids_are_repeated(tmp_path, again, subjects):
+    content = f"sentence,p,word,tag\n1,7,a,O\n1,{again},b,O\n2,,c,O\n3,8,d,O\n"
+    documents, said = with_warnings(read_content, tmp_path, content, subject="p")
+    assert [document.subject for document in documents] == subjects and ": 1 (in" in said
+
+
+def test_stray_quotation_marks_in_another_column_swallow_no_row(tmp_path):
+    head = 'sentence,word,tag,note\n1,Ada,B-PER,"check\n'
+    assert len(found(read_content(tmp_path, head + 'this, too"\n'))) == 1
+    with pytest.raises(InputError, match="do not pair up"):
+        read_content(tmp_path, head + '1,Bo,B-PER,\n1,Cy,B-PER,5"\n')
