@@ -59,11 +59,16 @@ _CLOSERS = frozenset("\"')]\u2019\u201d")
 
 def _words(text: str, start: int, end: int) -> Iterator[Offsets]:
     """The matches of `_WORD`, which is too slow to try at every place."""
+    known: dict[str, list[Offsets]] = {}
     for stretch in _STRETCH.finditer(text, start, end):
         if stretch.lastindex:
             yield stretch.span()
-        else:
-            yield from (match.span() for match in _WORD.finditer(text, *stretch.span()))
+            continue
+        if (part := stretch[0]) not in known:
+            known[part] = [match.span() for match in _WORD.finditer(part)]
+        offset = stretch.start()
+        for first, after in known[part]:
+            yield offset + first, offset + after
 
 
 def words_in(text: str, start: int, end: int, tokeniser: Tokeniser) -> Iterator[Offsets]:
@@ -76,10 +81,15 @@ def words_in(text: str, start: int, end: int, tokeniser: Tokeniser) -> Iterator[
 def sentences(text: str, tokeniser: Tokeniser = "conll") -> Iterator[list[Offsets]]:
     """Yield the word offsets of each sentence."""
     words: list[Offsets] = []
-    stopped = False
-    for start, end in words_in(text, 0, len(text), tokeniser):
-        word = text[start:end]
-        gap = text[words[-1][1] : start] if words else ""
+    stopped, last_end = False, 0
+    for span in words_in(text, 0, len(text), tokeniser):
+        start, end = span
+        gap, last_end = text[last_end:start], end
+        # Most words neither end a sentence nor could begin one.
+        if gap == " " and not stopped and text[start] not in _STOPS:
+            words.append(span)
+            continue
+        word, gap = text[start:end], gap if words else ""
         closes = word in _STOPS or (stopped and not gap and word in _CLOSERS)
         if closes and word == "." and tokeniser == "fine" and not stopped:
             closes = len(words) >= _LONG_SENTENCE or _follows_a_plain_word(text, words, end)
@@ -88,7 +98,7 @@ def sentences(text: str, tokeniser: Tokeniser = "conll") -> Iterator[list[Offset
         if breaks > 1 or ((breaks or (stopped and not closes)) and not word[0].islower()):
             yield words
             words = []
-        words.append((start, end))
+        words.append(span)
         stopped = closes
     if words:
         yield words
