@@ -9,6 +9,7 @@ from secfedner.data._documents import Span
 from secfedner.model._batch import look_up
 from secfedner.model._network import Network, one_thread
 from secfedner.model._packing import Packing, length_groups, word_breaks
+from secfedner.model._posterior import Posterior
 from secfedner.vocab._features import Features
 
 # The LSTM reads a longer sentence in overlapping stretches, which bounds its memory.
@@ -37,16 +38,26 @@ def predict(network: Network, features: Features, recall: float | None = None) -
             scores = emissions[places]
             best, posterior = network.decode(scores, packing), network.posterior(scores, packing)
             if recall:
-                # Fixing which words are inside makes a higher setting cover all that a lower does.
-                is_outside = (best == 0) & (posterior.outside() >= recall)
-                scores[is_outside, 1:] = scores[~is_outside, 0] = -np.inf
-                best = network.decode(scores, packing)
+                allowed = _widened(best, posterior, recall, network.tagset.continues)
+                best = network.decode(np.where(allowed, scores, -np.inf), packing)
             tags[places] = best
             log_factors[places] = posterior.log_factors(best, network.tagset.continues)
     spans = network.tagset.spans(tags, features.starts)
     lengths = np.array([span.end - span.start for each in spans for span in each], np.int64)
     sums = np.add.reduceat(log_factors[tags > 0], np.cumsum(lengths) - lengths)
     return Prediction(spans, np.exp(sums).tolist())
+
+
+def _widened(
+    best: NDArray[np.int64], posterior: Posterior, recall: float, continues: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """The tags that each word may take: the best path's entities stay, and doubts make new ones."""
+    packing, allowed = posterior.packing, np.eye(len(continues), dtype=bool)[best]
+    is_doubtful = (best == 0) & ~(posterior.outside() >= recall)
+    entity_tags = np.ones_like(allowed)
+    entity_tags[packing.count :] = ~continues[best[packing.previous]]
+    entity_tags[:, 0] = False
+    return np.where(is_doubtful[:, None], entity_tags, allowed)
 
 
 def _emissions(network: Network, features: Features) -> NDArray[np.float32]:

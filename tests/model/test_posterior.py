@@ -74,3 +74,14 @@ def test_the_partial_loss_sums_the_paths_that_differ_only_in_the_unannotated_typ
         0
     ]
     assert loss == pytest.approx(-np.log(agreeing))
+
+
+@pytest.mark.parametrize("prefixes", ["BI", "BIES"])
+def test_recall_only_adds_entities(prefixes, tmp_path):
+    _, features, _ = build([200], "public", tmp_path)
+    tagset = Tagset(["LOC", "PER"], prefixes)
+    network = Network(Layout(len(tagset), 6, 3), tagset)
+    network.weights[:] = np.random.default_rng(0).normal(0, 0.7, network.layout.size)
+    network.layout.split(network.weights)["output_bias"][0] += 1.5
+    usual, wide = (set(_prediction.predict(network, features, r).spans[0]) for r in (None, 0.99))
+    assert usual and usual < wide
