@@ -1,11 +1,6 @@
-"""The time of whole rounds of the default recipe at 8 sites: by workers, and with masks off.
-
-Cores that share a cache or a host slow each other down. So the machine's own limit for two workers
-is measured too, as two unrelated one-worker runs at the same time.
-"""
+"""The time of whole rounds of the default recipe at 8 sites: by workers, and with masks off."""
 
 import itertools
-import os
 import statistics
 import tempfile
 import time
@@ -40,26 +35,11 @@ def round_seconds(plan: Plan, train: Source, vectors: Path, workers: int) -> lis
     return [end - start for start, end in itertools.pairwise(watch.ends.values())][:-1]
 
 
-def beside_another(plan: Plan, train: Source, vectors: Path) -> list[float]:
-    """The rounds of one worker, while a longer run keeps another core busy."""
-    if not (other := os.fork()):
-        try:
-            round_seconds(plan.replace(rounds=plan.rounds + 2), train, vectors, 1)
-        finally:
-            os._exit(0)
-    try:
-        return round_seconds(plan, train, vectors, 1)
-    finally:
-        os.waitpid(other, 0)
-
-
 def measure(sentences: list[Sentence], vectors: Path, repeats: int) -> dict[str, float]:
     plan, train = Plan(clients=8, rounds=8), [join_sentences(sentences)]
     sides = {"one": (plan, 1), "two": (plan, 2), "clear": (plan.replace(secure_agg=False), 2)}
     seconds: dict[str, list[float]] = {name: [] for name in sides}
-    crowded: list[float] = []
     for _ in range(repeats):
-        crowded += beside_another(plan, train, vectors)
         for name, (settings, workers) in sides.items():
             seconds[name] += round_seconds(settings, train, vectors, workers)
     one, two, clear = (statistics.median(seconds[name]) for name in sides)
@@ -68,6 +48,5 @@ def measure(sentences: list[Sentence], vectors: Path, repeats: int) -> dict[str,
         "round_seconds_two_workers": two,
         "round_seconds_two_workers_unmasked": clear,
         "two_worker_speedup": one / two,
-        "two_worker_limit_of_this_machine": 2 * one / statistics.median(crowded),
         "secure_aggregation_overhead": two / clear - 1,
     }
