@@ -10,18 +10,22 @@ from typing import TYPE_CHECKING, Any
 from secfedner.errors import InputError, ProtocolError, RunError, SecfednerError
 
 if TYPE_CHECKING:
-    from secfedner._api import run
+    from secfedner._api import audit, run
+    from secfedner.auditing._outcome import Audit
     from secfedner.data._documents import Document, Entity
     from secfedner.data._sources import read
     from secfedner.federation._result import Result
     from secfedner.model._scoring import Scores
     from secfedner.model._tagger import Tagger
     from secfedner.plan import Plan
+    from secfedner.rules._finding import Finding
 
 __version__ = "0.1.0"
 __all__ = [
+    "Audit",
     "Document",
     "Entity",
+    "Finding",
     "InputError",
     "Plan",
     "ProtocolError",
@@ -30,17 +34,21 @@ __all__ = [
     "Scores",
     "SecfednerError",
     "Tagger",
+    "audit",
     "read",
     "run",
 ]
 
 _HOMES = {
+    "Audit": "auditing._outcome",
     "Document": "data._documents",
     "Entity": "data._documents",
+    "Finding": "rules._finding",
     "Plan": "plan",
     "Result": "federation._result",
     "Scores": "model._scoring",
     "Tagger": "model._tagger",
+    "audit": "_api",
     "read": "data._sources",
     "run": "_api",
 }

@@ -1,11 +1,15 @@
-"""`secfedner.run`."""
+"""`secfedner.run` and `secfedner.audit`."""
 
+import os
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
 from secfedner._files import PathLike
 from secfedner._progress import Progress
+from secfedner.auditing import _saving
+from secfedner.auditing._outcome import Audit
+from secfedner.auditing._request import Request, examine, target_at
 from secfedner.data._sources import Source
 from secfedner.dp._budget import Account
 from secfedner.federation._folder import RunFolder
@@ -52,3 +56,38 @@ def run(
         )
     write_run_page(folder)
     return result
+
+
+def audit(
+    target: Plan | PathLike | None = None,
+    *,
+    train: Source | None = None,
+    sites: Sequence[Source] | None = None,
+    dev: Source | None = None,
+    test: Source | None = None,
+    vectors: PathLike | None = None,
+    dataset: str | None = None,
+    measure: bool = False,
+    out: PathLike | None = None,
+    workers: int | None = None,
+    device: str = "cpu",
+    progress: bool = False,
+) -> Audit:
+    """Say what a plan, a plan's file or a run folder leaks, as `secfedner audit` does.
+
+    The other arguments are those of `run`, and none is needed. `measure` also trains with planted
+    names, and attacks what each party receives. `out` gets audit.html and audit.json.
+    """
+    request = Request(
+        target_at(Path(target)) if isinstance(target, str | os.PathLike) else target or Plan(),
+        Sources(train, sites, dev, test),
+        None if vectors is None else Path(vectors),
+        Account(dataset),
+    )
+    if out is not None:
+        _saving.check_place(Path(out))
+    with display() if progress else nullcontext(Progress()) as shown:
+        found, plan = examine(request, Machine(workers, device) if measure else None, shown)
+    if out is not None:
+        _saving.save(found, plan, "high", Path(out))
+    return found

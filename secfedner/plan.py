@@ -16,7 +16,9 @@ from secfedner.data._reading import Reading, SiteSettings, explain
 from secfedner.data._schemes import is_tag
 from secfedner.data._text import BOM, decode
 from secfedner.errors import InputError
-from secfedner.secagg._terms import MAX_SITES, threshold_problem
+from secfedner.rules._finding import Finding
+from secfedner.rules._refusals import privacy_refusals, site_refusals
+from secfedner.secagg._terms import MAX_SITES
 
 __all__ = ["Plan"]
 
@@ -92,6 +94,7 @@ class Plan(Reading):
             raise InputError(explain(error, Plan)) from None
         self._given = {name: getattr(self, name) for name in given}
         self._check_together()
+        self._refuse()
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -159,51 +162,9 @@ class Plan(Reading):
             )
         if self.vocab != "census" and (self.census_min_sites or self.census_max_words):
             raise InputError("The census settings need --vocab census. Add it, or leave them out.")
-        self._check_privacy()
         # Until the number of sites is given, the data may still decide it.
-        if "clients" in self._given:
-            self._check_sites()
-
-    def _check_privacy(self) -> None:
-        """Refuse what would void the guarantee, and what would only seem to give one."""
-        if self.epsilon is None:
-            if stray := [name for name in _recipes.PRIVACY_SETTINGS if name in self._given]:
-                raise InputError(
-                    f"The setting {stray[0]} does nothing without differential privacy. "
-                    "Switch that on with --epsilon, or leave the setting out."
-                )
+        if "clients" not in self._given:
             return
-        if self.vocab == "census":
-            raise InputError(
-                "The census shows which words the sites use, with no noise, so it would void "
-                "the ε guarantee. Use --vocab public or hashed."
-            )
-        local = [name for name in (*_recipes.LOCAL_TRAINING, "preset") if name in self._given]
-        if self._samples_units and local:
-            reason = (
-                "with several local steps, the later ones would see a model that carries only "
-                "one site's share of the noise"
-                if self.dp_noise == "shared"
-                else "the accounting covers no further local steps"
-            )
-            raise InputError(
-                f"With the {self.dp_unit} as the unit of privacy, a round is exactly one gradient "
-                f"step: {reason}. Leave out {', '.join(local)}. To change the training, "
-                "set --rounds, --sample-rate or global_learning_rate."
-            )
-        if self.dp_unit == "site" and (self.dp_units or self.sample_rate != 1):
-            raise InputError(
-                "With --dp-unit site, every site takes part in every round. "
-                "Leave out --dp-units and --sample-rate."
-            )
-
-    def _check_sites(self) -> None:
-        if self.dp_noise == "shared" and self.clients > 1 and not self.secure_agg:
-            raise InputError(
-                "Shared noise needs secure aggregation: without masks, the coordinator would see "
-                "each update with only a share of the noise. "
-                "Leave out --no-secure-agg, or add --dp-noise local."
-            )
         if self.max_dropouts >= self.clients:
             raise InputError(
                 f"--max-dropouts must be less than the {self.clients} sites. Lower it."
@@ -213,12 +174,21 @@ class Plan(Reading):
                 f"No word can be at {self.census_min_sites} sites when there are {self.clients}. "
                 "Lower --census-min-sites."
             )
-        problem = threshold_problem(self.clients, self.max_dropouts, self.colluders)
-        if self._is_masked and problem:
-            fix = "Add sites, or lower --max-dropouts or --colluders."
-            if self.clients == 2:
-                fix = "Use three sites or more, or give up the protection with --no-secure-agg."
-            raise InputError(f"Secure aggregation cannot protect this run: {problem}. {fix}")
+
+    def _refusals(self) -> list[Finding]:
+        by_sites = site_refusals(self) if "clients" in self._given else ()
+        return [*privacy_refusals(self), *by_sites]
+
+    def _refuse(self) -> None:
+        if refusals := self._refusals():
+            raise InputError(str(refusals[0]))
+
+
+class _Proposal(Plan):
+    """A plan that may break the privacy rules, so that `audit` can say which. It is never run."""
+
+    def _refuse(self) -> None:
+        pass
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

@@ -33,6 +33,12 @@ def test_every_check_of_the_protocol_is_listed():
     assert len(checks) > 20 and [check for check in checks if f"`{check}`" not in listed] == []
 
 
+def test_every_finding_is_listed():
+    ids = set(re.findall(r'Finding\(\s*"([\w-]+)"', source("secfedner")))
+    page = PAGES[ROOT / "docs/audit.md"]
+    assert len(ids) > 25 and [name for name in ids if f"`{name}`" not in page] == []
+
+
 def test_every_setting_is_explained():
     page = PAGES[ROOT / "docs/settings.md"]
     assert [name for name in Plan.model_fields if f"`{name}`" not in page] == []

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import secfedner
-from secfedner.cli import _compare, _data, _run, _tag
+from secfedner.cli import _audit, _compare, _data, _run, _tag
 from secfedner.errors import InputError, SecfednerError, _describe_bug
 
 _SPELLINGS = {"ε": "epsilon", "δ": "delta", "≤": "<=", "±": "+/-"}
@@ -28,6 +28,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
     parsers: dict[tuple[str, ...], argparse.ArgumentParser] = {
         ("run",): _add(commands, _run.run, _run.add_options),
         ("compare",): _add(commands, _compare.compare, _compare.add_options),
+        ("audit",): _add(commands, _audit.audit, _audit.add_options),
         ("tag",): _add(commands, _tag.tag, _tag.add_tag_options),
         ("evaluate",): _add(commands, _tag.evaluate, _tag.add_evaluate_options),
     }

@@ -64,8 +64,8 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
 }
 
 
-def add_options(parser: ArgumentParser) -> None:
-    groups = add_shared_options(parser, lambda _, kind: kind, {})
+def add_options(parser: ArgumentParser, own_help: dict[str, str] | None = None) -> None:
+    groups = add_shared_options(parser, lambda _, kind: kind, own_help or {})
     _reading.add_options(parser)
     groups["privacy"].add_argument(
         "--secure-agg", action=BooleanOptionalAction, help="mask every update (default: on)"
@@ -98,6 +98,14 @@ def add_shared_options(
     return groups
 
 
+def settings_of(arguments: Namespace) -> dict[str, Any]:
+    """The plan's settings among the flags that were given."""
+    from secfedner.plan import Plan
+
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    return {name: value for name, value in given.items() if name in Plan.model_fields}
+
+
 def say_stopped(again: str | None) -> None:
     print(f"Stopped. Go on with: {again}" if again else "Stopped.", file=sys.stderr)
 
@@ -110,8 +118,7 @@ def run(arguments: Namespace) -> None:
     from secfedner.plan import Plan
     from secfedner.report import _summary
 
-    flags = {name: value for name, value in vars(arguments).items() if name in Plan.model_fields}
-    plan = Plan._with_flags(arguments.plan, flags)
+    plan = Plan._with_flags(arguments.plan, settings_of(arguments))
     folder = RunFolder.choose(arguments.out, arguments.resume)
     try:
         result = secfedner.run(

@@ -18,7 +18,7 @@ from secfedner.plan import Plan
 # ε takes a while to work out, so progress shows it for the next of this many marks.
 _MARKS = 10
 # Another CPU or release of the accountant may bound the same spend a little differently.
-_DRIFT = 1.005
+DRIFT = 1.005
 _DATASET_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 
 
@@ -82,7 +82,7 @@ class Budget:
         self._sites = sorted(plan.roster or ())
         self._delta = plan.delta or 0.0
         self._planned = Spend(plan.noise_multiplier or 0.0, plan.sample_rate or 0.0, plan.rounds)
-        if self._epsilon(plan.rounds) > (plan.epsilon or 0) * _DRIFT:
+        if self._epsilon(plan.rounds) > (plan.epsilon or 0) * DRIFT:
             raise InputError("The plan has too little noise for its ε. Start a new run.")
         if other_units := ledgers.units() - {plan.dp_unit}:
             unit = min(other_units)

@@ -1,6 +1,7 @@
 """The sum of the units' gradients, each clipped to one norm. A non-finite one counts as zero."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from secfedner.model._batch import Batch, make_batch
 from secfedner.model._network import Network, one_thread
 from secfedner.model._packing import length_groups
 from secfedner.model._tagset import Tagset
-from secfedner.model._weights import Layout
+from secfedner.model._weights import Layout, Weights
 from secfedner.vocab._features import Features, Vocabulary
 
 # Clipping aims this far below the norm, which leaves room for float32's rounding in the sum.
@@ -31,6 +32,14 @@ def clipped(vector: Floats, norm: float) -> Floats:
     if not np.isfinite(size):
         return np.zeros_like(vector)
     return vector * (_MARGIN * norm / max(size, _MARGIN * norm))
+
+
+class Clipper(Protocol):
+    def __len__(self) -> int: ...
+
+    def load(self, weights: Weights) -> None: ...
+
+    def clipped_sum(self, units: Indices, norm: float) -> Floats: ...
 
 
 class UnitClipper:
@@ -55,6 +64,9 @@ class UnitClipper:
 
     def __len__(self) -> int:
         return len(self._sizes)
+
+    def load(self, weights: Weights) -> None:
+        self.network.weights[:] = weights
 
     def clipped_sum(self, units: Indices, norm: float) -> Floats:
         lengths, firsts = self._features.lengths, self._firsts[units]

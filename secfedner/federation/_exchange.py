@@ -1,13 +1,13 @@
 """Carry a simulation's messages between its sites and its coordinator."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from secfedner._progress import Progress
-from secfedner.dp._budget import Budget
 from secfedner.errors import RunError
-from secfedner.federation._folder import RunFolder
+from secfedner.federation import _schedule
 from secfedner.federation._pool import Answers, Pool
 from secfedner.plan import Plan
 from secfedner.secagg import Coordinator
@@ -31,16 +31,25 @@ class Exchange:
         self,
         coordinator: Coordinator,
         pool: Pool,
-        folder: RunFolder,
-        budget: Budget | None,
+        store: Callable[[str, bytes], None],
+        charge: Callable[[str], None] | None,
         progress: Progress,
     ) -> None:
         self._coordinator = coordinator
         self._pool = pool
-        self._folder = folder
-        self._budget = budget
+        self._store = store
+        self._charge = charge
         self._progress = progress
         self.bytes_sent = 0
+
+    def take_first_sums(self, plan: Plan, names: Sequence[str]) -> None:
+        """What comes before training, without differential privacy."""
+        self._coordinator.begin(_schedule.SIZES)
+        self.finish(self._pool.call([("give_size", names, [])]))
+        if plan.vocab == "census":
+            announce = partial(_schedule.announce_census, plan)
+            self._coordinator.begin(_schedule.census_round(plan), announce)
+            self.finish(self._pool.call([("give_words", names, [])]))
 
     def finish(self, answers: Answers, dropouts: Mapping[str, int] | None = None) -> None:
         """Relay messages until the coordinator waits for none."""
@@ -61,11 +70,11 @@ class Exchange:
             if warning:
                 self._progress.warn(warning)
             if spends:
-                if self._budget is None:
+                if self._charge is None:
                     raise RunError("A private step has no ledger, so it was not sent.")
-                self._budget.charge(name)
+                self._charge(name)
             if store:
-                self._folder.save_memory(name, store)
+                self._store(name, store)
             if send and name not in silent:
                 self.bytes_sent += len(send)
                 self._coordinator.receive(send)

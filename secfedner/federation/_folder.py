@@ -22,10 +22,12 @@ from secfedner._files import (
 from secfedner.errors import InputError
 from secfedner.federation._shared_state import SharedState
 from secfedner.plan import Plan
+from secfedner.rules._finding import Facts
 
 _VERSION = 1
 _DEFAULT_PARENT = Path("runs")
 _MARKER = ".secfedner-run"
+AUDIT_FILES = ("audit.html", "audit.json")
 
 
 def choose_path(out: Path | None, resume: bool, marker: str, prefix: str = "") -> Path:
@@ -92,7 +94,7 @@ class RunFolder:
         # A run that was killed while it was being set up holds nothing of value.
         set_up_files = (self._marker.name, ".lock", "keys", "inputs.json", "plan.toml.")
         if self.path.is_dir():
-            allowed = set_up_files if self._marker.exists() else ()
+            allowed = AUDIT_FILES + (set_up_files if self._marker.exists() else ())
             if all(entry.name.startswith(allowed) for entry in self.path.iterdir()):
                 return
         raise InputError(f"{self.path} is not an empty folder. Choose another one with --out.")
@@ -112,6 +114,12 @@ class RunFolder:
                 name: stored[name]
                 for name in ("sources", "digests", "vectors", "dataset", "inferred")
             }
+
+    def facts(self) -> Facts:
+        """An older run stored only two of them."""
+        with stored_json(self._inputs_path, _VERSION) as stored:
+            known = {"inferred": tuple(stored["inferred"]), "dataset": stored["dataset"]}
+            return Facts(**(stored.get("facts", {}) | known))
 
     def identity(self, name: str) -> bytes:
         with stored_json(self._identity_path(name), _VERSION) as stored:
@@ -138,6 +146,9 @@ class RunFolder:
                 return state, json.loads(metadata["record"])
         except (SafetensorError, OSError, KeyError, TypeError, ValueError):
             raise damaged(path) from None
+
+    def rounds_done(self) -> int:
+        return self.checkpoint()[0].round
 
     def save_checkpoint(self, state: SharedState, record: dict[str, Any]) -> None:
         metadata = {"version": str(_VERSION), "record": json.dumps(record)}

@@ -22,6 +22,8 @@ def plain_sentences(sentences: Sequence[Sentence]) -> list[Any]:
 
 
 class Host:
+    site_kind = TrainingSite
+
     def __init__(self) -> None:
         self._sites: dict[str, TrainingSite] = {}
         self._vectors: Vectors | None = None
@@ -53,7 +55,7 @@ class Host:
         # One mapping serves all of this process's sites.
         if plan.vectors_digest and self._vectors is None:
             self._vectors = find_vectors(plan.vectors_digest, None, None, Progress())
-        self._sites[name] = TrainingSite(
+        self._sites[name] = self.site_kind(
             plan,
             name,
             Identity(identity),

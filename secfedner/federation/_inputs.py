@@ -16,6 +16,7 @@ from secfedner.errors import InputError
 from secfedner.federation._label_checks import label_warnings
 from secfedner.federation._sources import Sources
 from secfedner.plan import Plan
+from secfedner.rules._finding import Facts
 
 DEMO_SITES = 4
 
@@ -31,7 +32,19 @@ class Corpus:
     shared_subjects: int  # at more than one site
     repeated_documents: int
     held_out_subjects: int  # that are trained on too
+    has_documents: bool  # of several sentences
     warnings: list[str]
+
+    def facts(self, inferred: tuple[str, ...], dataset: str | None) -> Facts:
+        return Facts(
+            inferred,
+            dataset,
+            sum(map(len, self.unit_sizes)) or None,
+            self.has_documents,
+            self.repeated_documents,
+            self.shared_subjects,
+            self.held_out_subjects,
+        )
 
     def digests(self) -> dict[str, str]:
         """To notice changed data on resuming. They stay in the run folder, beside the keys."""
@@ -66,9 +79,17 @@ def gather(sources: Sources, plan: Plan) -> tuple[Corpus, Plan]:
         sum(count > 1 for count in subjects.values()),
         sum(map(len, groups)) - len({document.text for group in groups for document in group}),
         len(subjects.keys() & {document.subject for document in (*dev, *test)}),
+        any(d._is_delimited and len(d._sentences) > 1 for group in groups for d in group),
         [*tally.warnings(), *label_warnings(by_name, chain(*held_out), plan)],
     )
     return corpus, plan
+
+
+def inferred_settings(asked: Plan, completed: Plan) -> tuple[str, ...]:
+    """The settings that a run takes from the private data."""
+    facts = ("labels", "dp_units") if asked._samples_units else ("labels",)
+    missing = tuple(name for name in facts if getattr(asked, name) is None)
+    return missing + ("tokeniser",) * (completed.tokeniser != asked.tokeniser)
 
 
 def _read(

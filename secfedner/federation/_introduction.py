@@ -5,8 +5,7 @@ from secfedner.dp._statement import statement
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._machine import Machine
 from secfedner.federation._preparation import Job
-
-_FEW_UNITS = 1000
+from secfedner.rules._risks import FEW_UNITS, risks
 
 
 def introduce(job: Job, folder: RunFolder, machine: Machine, progress: Progress) -> None:
@@ -35,6 +34,12 @@ def introduce(job: Job, folder: RunFolder, machine: Machine, progress: Progress)
         )
     if plan.epsilon is not None:
         _introduce_privacy(job, progress)
+    for finding in risks(plan, job.facts):
+        # Without ε, a medium finding is a known limit of the mode, and weakens no stated bound.
+        if finding.severity == "high" or (finding.severity == "medium" and plan.epsilon):
+            progress.warn(f"{finding} [{finding.id}]")
+        elif finding.severity == "medium":
+            progress.notice(f"Note: {finding} [{finding.id}]")
 
 
 def _introduce_privacy(job: Job, progress: Progress) -> None:
@@ -49,32 +54,7 @@ def _introduce_privacy(job: Job, progress: Progress) -> None:
             f"The plan counts on {plan.dp_units:,} units. Privacy holds, but accuracy may "
             "suffer. Correct --dp-units, or leave it out."
         )
-    if job.corpus.repeated_documents:
-        progress.warn(
-            f"{job.corpus.repeated_documents:,} of the training documents repeat another. Each "
-            "copy counts by itself, so their text has a larger ε than the one shown."
-        )
-    if (plan.delta or 0) * units >= 1:
-        progress.warn(
-            f"With {units:,} units, δ = {plan.delta!r} would allow some to be given away "
-            f"whole. Set --delta well below {1 / units:.1g}."
-        )
-    if plan.dp_unit == "subject" and job.corpus.shared_subjects:
-        progress.warn(
-            f"More than one site has {job.corpus.shared_subjects:,} of the subject ids. If they "
-            "are the same people, each is several units, with a larger ε than the one shown."
-        )
-    if job.corpus.held_out_subjects:
-        progress.warn(
-            f"The held-out data has {job.corpus.held_out_subjects:,} of the training data's "
-            "subject ids. Scores on it are exact, so they are not protected."
-        )
-    if plan.dp_unit == "site" and plan.split:
-        progress.warn(
-            "The sites are split from --train, so ε is about simulated sites. It promises "
-            "nothing about a sentence or a person in those files."
-        )
-    if units < _FEW_UNITS:
+    if units < FEW_UNITS:
         progress.warn(
             f"There are only {units:,} units of privacy. Expect the noise to leave a weak "
             "model. A smaller unit or more data would help."

@@ -14,15 +14,17 @@ from secfedner.federation._host import Call, Host
 
 Answers = Iterator[tuple[str, Any]]
 
+_WORKER = "secfedner.federation._worker"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 class Pool:
     """With one worker, the sites live in this process."""
 
-    def __init__(self, sizes: dict[str, int], workers: int) -> None:
+    def __init__(self, sizes: dict[str, int], workers: int, host: type[Host] = Host) -> None:
         workers = min(workers, len(sizes))
-        self._local = Host() if workers == 1 else None
+        self._local = host() if workers == 1 else None
+        self._host = f"{host.__module__}:{host.__name__}"
         self._count = 0 if self._local else workers
         self._processes: list[subprocess.Popen[bytes]] = []
         self._pipes: list[socket.socket] = []
@@ -40,7 +42,7 @@ class Pool:
             with theirs:
                 # A session of its own keeps Ctrl-C from a worker; this process ends it instead.
                 process = subprocess.Popen(
-                    [sys.executable, "-Pm", "secfedner.federation._worker", str(theirs.fileno())],
+                    [sys.executable, "-Pm", _WORKER, self._host, str(theirs.fileno())],
                     pass_fds=[theirs.fileno()],
                     env=environment,
                     stdin=subprocess.DEVNULL,
@@ -56,6 +58,9 @@ class Pool:
             process.wait()
         for pipe in self._pipes:
             pipe.close()
+
+    def ask(self, name: str, action: str, *arguments: Any) -> Any:
+        return dict(self.call([(action, [name], arguments)]))[name]
 
     def call(self, calls: Sequence[Call]) -> Answers:
         """Set the workers going. Take all the answers, in any order, before the next call."""

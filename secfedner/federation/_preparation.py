@@ -10,10 +10,11 @@ from secfedner.dp._mechanism import Mechanism
 from secfedner.errors import InputError
 from secfedner.federation import _schedule
 from secfedner.federation._folder import RunFolder
-from secfedner.federation._inputs import Corpus, gather, site_names
+from secfedner.federation._inputs import Corpus, gather, inferred_settings, site_names
 from secfedner.federation._sources import Sources
 from secfedner.model._blueprint import layout_for
 from secfedner.plan import Plan
+from secfedner.rules._finding import Facts
 from secfedner.secagg import Identity
 from secfedner.secagg._terms import MAX_LENGTH
 from secfedner.vocab import _glove
@@ -29,15 +30,17 @@ class Job:
     account: Account
     inferred: tuple[str, ...]  # the settings that were taken from the private data
 
+    @property
+    def facts(self) -> Facts:
+        return self.corpus.facts(self.inferred, self.account.dataset)
+
 
 def new_job(
     plan: Plan, sources: Sources, vectors_path: Path | None, account: Account, progress: Progress
 ) -> tuple[Job, dict[str, bytes]]:
     """The job, and a fresh private identity for each simulated site."""
-    facts = ("labels", "dp_units") if plan._samples_units else ("labels",)
-    inferred = tuple(name for name in facts if getattr(plan, name) is None)
     asked, (corpus, plan) = plan, gather(sources, plan)
-    inferred += ("tokeniser",) * (plan.tokeniser != asked.tokeniser)
+    inferred = inferred_settings(asked, plan)
     vectors = _vectors_for(plan, vectors_path, progress)
     identities = {name: Identity() for name in site_names(plan.clients)}
     plan = plan.replace(
@@ -97,11 +100,15 @@ def resumed_job(
     return Job(plan, corpus, vectors, vectors_path, account, tuple(inputs["inferred"]))
 
 
+def with_unit_count(plan: Plan, corpus: Corpus) -> Plan:
+    if not plan._samples_units or plan.dp_units:
+        return plan
+    return plan.replace(dp_units=int(float(f"{sum(map(len, corpus.unit_sizes)):.2g}")))
+
+
 def _calibrated(plan: Plan, corpus: Corpus) -> Plan:
     """A noise level in a plan file is never trusted, since other settings may have changed."""
-    if plan._samples_units and plan.dp_units is None:
-        units = sum(map(len, corpus.unit_sizes))
-        plan = plan.replace(dp_units=int(float(f"{units:.2g}")))
+    plan = with_unit_count(plan, corpus)
     noise = calibrate(plan.epsilon or 0, plan.delta or 0, plan.sample_rate or 0, plan.rounds)
     plan = plan.replace(noise_multiplier=noise)
     Mechanism.of(plan, layout_for(plan, None).size)

@@ -1,5 +1,6 @@
 """Start or resume a run in its folder."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 from secfedner._files import write_json
@@ -95,5 +96,6 @@ def _set_up(
         "vectors": job.vectors and str(job.vectors_path),
         "dataset": job.account.dataset,
         "inferred": job.inferred,
+        "facts": asdict(job.facts),
     }
     folder.set_up(job.plan, inputs, identities)

@@ -3,7 +3,6 @@
 import hashlib
 import time
 from dataclasses import asdict, dataclass, field
-from functools import partial
 from typing import Any
 
 import safetensors.numpy
@@ -71,7 +70,8 @@ class _Simulation:
         self._record = _Record(**record)
         self._began = time.monotonic() - self._record.seconds
         self._coordinator = Coordinator(_schedule.terms_for(job.plan))
-        self._exchange = Exchange(self._coordinator, pool, folder, budget, progress)
+        charge = budget.charge if budget else None
+        self._exchange = Exchange(self._coordinator, pool, folder.save_memory, charge, progress)
         self._exchange.bytes_sent = self._record.bytes_sent
 
     def run(self, device: str) -> Result:
@@ -126,12 +126,7 @@ class _Simulation:
             yield from self._pool.call([("start", [name], arguments)])
 
     def _take_first_sums(self) -> None:
-        self._coordinator.begin(_schedule.SIZES)
-        self._exchange.finish(self._pool.call([("give_size", self._names, [])]))
-        if self._plan.vocab == "census":
-            announce = partial(_schedule.announce_census, self._plan)
-            self._coordinator.begin(_schedule.census_round(self._plan), announce)
-            self._exchange.finish(self._pool.call([("give_words", self._names, [])]))
+        self._exchange.take_first_sums(self._plan, self._names)
         self._fetch_state()
         if self._state.census is not None:
             self._progress.notice(
@@ -168,7 +163,7 @@ class _Simulation:
 
     def _ask(self, question: str) -> Any:
         """Ask one site for what all of them hold alike."""
-        return dict(self._pool.call([(question, self._names[:1], [])]))[self._names[0]]
+        return self._pool.ask(self._names[0], question)
 
     def _fetch_state(self) -> None:
         self._state = SharedState.from_arrays(safetensors.numpy.load(self._ask("state")))

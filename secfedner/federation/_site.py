@@ -128,18 +128,21 @@ class TrainingSite:
     @cached_property
     def _updates(self) -> WeightedUpdates | PrivateUpdates:
         plan, state = self._plan, self.state
-        blueprint = Blueprint.of(plan, self._vectors, self.vocabulary_key(), state.census)
-        blueprint = replace(blueprint, unannotated=plan._site(self._name).unannotated or ())
         index = sorted(plan.roster or ()).index(self._name)
         return updates_for(
             plan,
-            blueprint,
+            self._blueprint(),
             index,
             self._sentences,
             self._unit_sizes,
             state.total_size,
             self._device,
         )
+
+    def _blueprint(self) -> Blueprint:
+        plan = self._plan
+        blueprint = Blueprint.of(plan, self._vectors, self.vocabulary_key(), self.state.census)
+        return replace(blueprint, unannotated=plan._site(self._name).unannotated or ())
 
     def _begin_round(self, vector: _quantise.Integers | None) -> Reply:
         model = self._model()

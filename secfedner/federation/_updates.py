@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from secfedner.data._documents import Sentence
-from secfedner.dp._clipping import UnitClipper, clipped
+from secfedner.dp._clipping import Clipper, UnitClipper, clipped
 from secfedner.dp._mechanism import Mechanism
 from secfedner.dp._randomness import SecretRandom
 from secfedner.federation import _quantise
@@ -69,17 +69,13 @@ class WeightedUpdates:
 class SampledUnits:
     """One gradient step on a secret sample of the site's units, each clipped by itself."""
 
-    def __init__(
-        self, plan: Plan, blueprint: Blueprint, sentences: Sequence[Sentence], sizes: Sequence[int]
-    ) -> None:
-        self._clipper = UnitClipper(
-            blueprint.layout, blueprint.tagset(), sentences, sizes, blueprint.vocabulary()
-        )
+    def __init__(self, clipper: Clipper, plan: Plan, is_slow: bool = False) -> None:
+        self._clipper = clipper
         self._rate = plan.sample_rate or 0.0
-        self.is_slow = plan.dp_unit == "sentence" and self._clipper.least_rows is None
+        self.is_slow = is_slow
 
     def clipped_sum(self, model: GlobalModel, norm: float) -> np.ndarray:
-        self._clipper.network.weights[:] = model.weights
+        self._clipper.load(model.weights)
         sample = SecretRandom().poisson_sample(len(self._clipper), self._rate)
         return -self._clipper.clipped_sum(sample, norm)
 
@@ -132,7 +128,9 @@ def updates_for(
     """Sampled units stay on the CPU, where a sentence's bits are known not to depend on others."""
     units: SampledUnits | WholeSite
     if plan._samples_units:
-        units = SampledUnits(plan, blueprint, sentences, unit_sizes)
+        shape = blueprint.layout, blueprint.tagset()
+        clipper = UnitClipper(*shape, sentences, unit_sizes, blueprint.vocabulary())
+        units = SampledUnits(clipper, plan, plan.dp_unit == "sentence" and not clipper.least_rows)
     else:
         training = LocalTraining(plan, blueprint, sentences, site, device)
         if plan.epsilon is None:

@@ -1,6 +1,7 @@
 """A worker process. It writes no file, so one that outlives a killed run can do no harm."""
 
 import contextlib
+import pkgutil
 import socket
 import sys
 
@@ -9,8 +10,7 @@ from secfedner.federation import _pipe
 from secfedner.federation._host import Host
 
 
-def serve(pipe: socket.socket) -> None:
-    host = Host()
+def serve(pipe: socket.socket, host: Host) -> None:
     while True:
         calls = _pipe.receive(pipe)
         try:
@@ -24,4 +24,4 @@ def serve(pipe: socket.socket) -> None:
 
 if __name__ == "__main__":
     with contextlib.suppress(EOFError, ConnectionError):
-        serve(socket.socket(fileno=int(sys.argv[1])))
+        serve(socket.socket(fileno=int(sys.argv[2])), pkgutil.resolve_name(sys.argv[1])())

@@ -59,7 +59,10 @@ class Blueprint:
     def vocabulary(self) -> Vocabulary:
         table: Table | None = None
         if self.key and self.census is not None:
-            table = CensusTable(WordHasher(self.key), self.census)
+            table = CensusTable(self._hasher(self.key), self.census)
         elif self.key:
-            table = HashedTable(WordHasher(self.key), self.layout.table_size)
+            table = HashedTable(self._hasher(self.key), self.layout.table_size)
         return Vocabulary(self.vectors, table)
+
+    def _hasher(self, key: bytes) -> WordHasher:
+        return WordHasher(key)

@@ -31,7 +31,7 @@ def predict(network: Network, features: Features, recall: float | None = None) -
     """
     tags, log_factors = np.empty(len(features.words), np.int64), np.empty(len(features.words))
     with one_thread(), np.errstate(all="ignore"):
-        emissions = _emissions(network, features)
+        emissions = emissions_of(network, features)
         for group in length_groups(features.lengths):
             packing = Packing(features.lengths[group])
             places = packing.gather(features.starts[group])
@@ -60,7 +60,8 @@ def _widened(
     return np.where(is_doubtful[:, None], entity_tags, allowed)
 
 
-def _emissions(network: Network, features: Features) -> NDArray[np.float32]:
+def emissions_of(network: Network, features: Features) -> NDArray[np.float32]:
+    """Shape (words, tags). Call it under `one_thread`."""
     stretches = [
         (max(first - _CONTEXT, start), first, min(first + _STRETCH + _CONTEXT, start + length))
         for start, length in zip(features.starts.tolist(), features.lengths.tolist(), strict=True)

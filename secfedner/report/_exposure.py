@@ -5,6 +5,7 @@ from typing import Any
 
 from secfedner.dp._statement import statement
 from secfedner.plan import Plan
+from secfedner.rules._risks import FACT_NAMES
 
 THIS_MACHINE = "ran every party: the run folder holds all of their keys."
 ALL_RUNS = (
@@ -21,7 +22,6 @@ _UNPROTECTED = {
     "subject": "a person who is named under many subjects or at many sites",
     "site": "which sites took part, and a fact that many of them hold",
 }
-_FACTS = {"labels": "the labels", "dp_units": "the count", "tokeniser": "the tokeniser"}
 
 
 def exposure(plan: Plan, privacy: Mapping[str, Any] | None) -> dict[str, str]:
@@ -34,6 +34,57 @@ def exposure(plan: Plan, privacy: Mapping[str, Any] | None) -> dict[str, str]:
         "Other sites": _peers(plan),
         "Model holder": _holder(plan),
     }
+
+
+def colluding(plan: Plan, privacy: Mapping[str, Any] | None) -> str:
+    """What the coordinator and a site learn together."""
+    if privacy:
+        bound = statement(privacy["epsilon"], plan.delta, plan.dp_unit)
+        many = "any number" if plan.dp_noise == "local" else f"up to {plan.colluders}"
+        return f"learn no more than the bound allows: {bound}, with {many} of the sites."
+    if not plan.secure_agg:
+        return "see each site's update, and have the key to test guessed words against it."
+    sights = [
+        "learn all that a site does, and can forge sums. The masks still hide each upload, but a "
+        "model that they steer can make later sums give away text, even one site's."
+    ]
+    if plan.max_dropouts:
+        sights.append("They choose who drops out, and so can work out a site's update.")
+    if plan.vocab == "census":
+        sights.append("They can test any guessed word, and read its number of sites.")
+    return " ".join(sights)
+
+
+def leaving(plan: Plan) -> list[str]:
+    """Everything that a site sends."""
+    if plan.clients == 1:
+        return ["Nothing: there is one site."]
+    how = "masked" if plan.secure_agg else "in the clear"
+    sent = ["Public keys, signatures, and secrets that are encrypted for the other sites."]
+    if plan.epsilon is None:
+        sent.append(f"Its number of sentences, {how}.")
+        sent.append(f"In each of {plan.rounds:,} rounds, its change to the model, {how}.")
+    else:
+        sent.append(f"In each of {plan.rounds:,} rounds, a clipped and noised update, {how}.")
+    if plan.vocab == "census":
+        sent.append(f"Once, a table of keyed hashes of its distinct words, {how}.")
+    if plan.max_dropouts and plan.secure_agg:
+        sent.append("Shares of the keys to masks, so that a round can end without some sites.")
+    return [*sent, "The time that it takes to answer, which grows with its data."]
+
+
+def limits(plan: Plan) -> list[str]:
+    """What every claim rests on, or leaves out."""
+    trusted = [
+        f"The sites that side with the coordinator must number at most {plan.colluders}, and each "
+        "site must confirm the list of sites with the others directly.",
+        "A site can spoil the model, and any party can stop the run.",
+    ]
+    return [
+        "The protocol and its code have had no outside review.",
+        *(trusted if plan.clients > 1 else ()),
+        "No setting makes a model anonymous in law by itself.",
+    ]
 
 
 def _under_privacy(plan: Plan, privacy: Mapping[str, Any]) -> dict[str, str]:
@@ -60,13 +111,13 @@ def _under_privacy(plan: Plan, privacy: Mapping[str, Any]) -> dict[str, str]:
     if dataset := privacy["dataset"]:
         total = statement(dataset["epsilon"], plan.delta, plan.dp_unit)
         sights["All runs"] = f"on the data set {dataset['name']}, when this run ended: {total}."
-    inferred = " and ".join(_FACTS[name] for name in privacy["inferred"])
+    inferred = " and ".join(FACT_NAMES[name] for name in privacy["inferred"])
     facts = "the labels and the count of units" if plan.dp_units else "the labels"
     outside = [
         _UNPROTECTED[privacy["unit"]],
         "held-out data and its scores",
         "the time that a site takes",
-        f"{facts} in the plan" + f" (this run took {inferred} from the data)" * bool(inferred),
+        f"{facts} in the plan" + f" ({inferred}: taken from the data)" * bool(inferred),
     ]
     return sights | {"Not protected": "; ".join(outside) + "."}
 

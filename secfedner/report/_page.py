@@ -9,7 +9,9 @@ import secfedner
 from secfedner._files import write_bytes
 from secfedner.federation._folder import RunFolder
 from secfedner.model._scoring import RESAMPLES
+from secfedner.plan import Plan
 from secfedner.report import _charts, _figures
+from secfedner.report._card import write_card
 from secfedner.report._exposure import THIS_MACHINE, exposure
 from secfedner.report._rows import (
     HEADINGS,
@@ -35,9 +37,12 @@ _Sights = tuple[tuple[str, str], ...]
 
 
 def write_run_page(folder: RunFolder) -> None:
-    """A finished run whose model was taken away before it was analysed gets no page."""
+    """Also the model card. A run whose model was taken away before it was analysed gets no page."""
     if folder.analysis_path.exists():
-        rows = [Row({}, [Finished.load(folder)])]
+        run = Finished.load(folder)
+        if folder.model_path.is_dir():
+            write_card(folder, run.plan, run.result)
+        rows = [Row({}, [run])]
         write_page(folder.report_path, "Run", rows, {}, caveats(rows))
 
 
@@ -46,9 +51,10 @@ def write_page(
 ) -> None:
     result = rows[0].runs[0].result
     lines, scale = _figures.by_type(rows)
-    page = _TEMPLATES.get_template("report.html").render(
+    write_template(
+        path,
+        "report.html",
         title=f"{kind} {printable(path.absolute().parent.name)}",
-        version=secfedner.__version__,
         result=result,
         rows=rows,
         table=with_sites(rows),
@@ -60,8 +66,12 @@ def write_page(
         this_machine=THIS_MACHINE,
         notes=notes,
         splits=_figures.by_split(rows),
-        settings=_shared_settings(with_sites(rows)),
+        settings=listed_settings([run.plan for row in with_sites(rows) for run in row.runs]),
     )
+
+
+def write_template(path: Path, name: str, **values: object) -> None:
+    page = _TEMPLATES.get_template(name).render(version=secfedner.__version__, **values)
     write_bytes(path, page.encode("utf-8", "backslashreplace"))
 
 
@@ -75,10 +85,9 @@ def _exposures(rows: Sequence[Row], has_totals: bool) -> dict[_Sights, dict[str,
     return names
 
 
-def _shared_settings(rows: Sequence[Row]) -> dict[str, object]:
-    plans = [
-        run.plan.model_dump(exclude=_UNLISTED, exclude_none=True) for r in rows for run in r.runs
-    ]
+def listed_settings(every: Sequence[Plan]) -> dict[str, object]:
+    """Those that all the plans share."""
+    plans = [plan.model_dump(exclude=_UNLISTED, exclude_none=True) for plan in every]
     return {
         name: _in_a_line(value)
         for name, value in plans[0].items()

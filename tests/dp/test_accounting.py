@@ -7,6 +7,7 @@ from dp_accounting.pld import privacy_loss_distribution as pld
 
 from secfedner import InputError
 from secfedner.dp._accounting import Spend, calibrate, epsilon, steps_within
+from secfedner.dp._recheck import recheck
 from secfedner.dp._statement import statement
 
 
@@ -43,6 +44,14 @@ def test_epsilon_is_within_2_percent_of_dp_accountings_and_never_below_it(spends
     ours = epsilon([Spend(*spend) for spend in spends], delta)
     theirs = pld_epsilon(spends, delta, ours / 3000, True)
     assert theirs <= ours <= 1.02 * theirs
+    assert recheck([Spend(*spend) for spend in spends], delta) == pytest.approx(theirs, rel=0.002)
+
+
+@pytest.mark.parametrize(
+    ("spend", "delta"), [((2.0, 0.1, 300), 1e-14), ((0.1, 1.0, 50), 1e-5), ((0.3, 1.0, 900), 1e-5)]
+)
+def test_beyond_its_grid_the_second_accountant_gives_the_firsts_bound(spend, delta):
+    assert recheck([Spend(*spend)], delta) == epsilon([Spend(*spend)], delta)
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def test_a_private_run_learns_and_reports_its_guarantee(tmp_path, capsys):
     assert shown == sorted(shown) and shown[1] < 6 and shown[-1] >= privacy["epsilon"]
     assert all("(δ = 1e-05, per sentence)" in line for line in rounds)
     sights = exposure(Plan.load(tmp_path / "plan.toml"), privacy)
-    assert "took the labels and the count from the data" in sights["Not protected"]
+    assert "the labels and the count: taken from the data" in sights["Not protected"]
     assert run(out=tmp_path, resume=True) == result
 
 

@@ -1,0 +1,67 @@
+"""Word recovery and membership on CoNLL-2003, for each observer under each configuration.
+
+python benchmarks/leakage.py FOLDER --vectors FILE [--rounds R] [--only NAME...]
+
+It takes the steps of `secfedner audit --measure`, without repeating the controls for each row.
+"""
+
+import argparse
+from pathlib import Path
+
+from secfedner import Plan
+from secfedner._progress import Progress
+from secfedner.auditing._measure import planted
+from secfedner.auditing._planting import Amounts
+from secfedner.auditing._recovery import watch
+from secfedner.auditing._rehearsal import rehearsal
+from secfedner.dp._budget import Account
+from secfedner.federation._machine import Machine
+from secfedner.federation._preparation import new_job
+from secfedner.federation._sources import Sources
+
+CONFIGURATIONS = {
+    "naive": {"secure_agg": False},
+    "keyed": {"secure_agg": False},
+    "secure": {},
+    "census": {"vocab": "census"},
+    "public": {"vocab": "public"},
+    "hashed-dp": {"epsilon": 3.0},
+    "public-dp": {"vocab": "public", "epsilon": 3.0},
+}
+
+
+def cell(found: dict) -> str:
+    return "{:.2f} ({:.2f} to {:.2f}), {:.0%} ({:.0%} to {:.0%}){}".format(
+        found["auc"],
+        *found["auc_interval"],
+        found["tpr"],
+        *found["tpr_interval"],
+        " LEAKS" * found["leak_found"],
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--vectors", type=Path, required=True)
+    parser.add_argument("--rounds", type=int, help="without differential privacy")
+    parser.add_argument("--only", nargs="+", choices=CONFIGURATIONS, default=CONFIGURATIONS)
+    parser.add_argument("--workers", type=int)
+    arguments, progress = parser.parse_args(), Progress()
+    sources = Sources([arguments.folder / "eng.train", arguments.folder / "eng.testa"])
+    for name in arguments.only:
+        settings = CONFIGURATIONS[name]
+        plan = Plan(**settings, rounds=None if "epsilon" in settings else arguments.rounds)
+        vectors = arguments.vectors if plan.vocab == "public" else None
+        job, _ = new_job(plan, sources, vectors, Account(), progress)
+        planting, holdings = planted(job, Amounts())
+        with rehearsal(job.plan, holdings, Machine(arguments.workers), progress) as run:
+            if name == "naive":
+                run.use_no_key()
+            found = watch(run, run.prepare(job.vectors), planting, name)
+        for test, result in (*found["word_recovery"].items(), ("membership", found["membership"])):
+            print(f"{name:10} {test:13} {cell(result)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Private: what a plan leaks, by its rules and by measurement."""

@@ -1,0 +1,56 @@
+"""Word recovery and membership, from what each observer receives in one rehearsal."""
+
+from typing import Any
+
+import numpy as np
+
+from secfedner.auditing._clues import Clue, UpdateClues, loss_gaps, model_clues
+from secfedner.auditing._planting import Planting
+from secfedner.auditing._rehearsal import Rehearsal
+from secfedner.auditing._rigged import UnkeyedBlueprint
+from secfedner.auditing._scoring import attack, detection
+from secfedner.model._blueprint import Blueprint
+from secfedner.vocab import _census
+
+
+def watch(run: Rehearsal, blueprint: Blueprint, planting: Planting, task: str) -> dict[str, Any]:
+    """Each observer is told which site to suspect, which can only help it."""
+    plan, names = run.plan, planting.names
+    keyless = UnkeyedBlueprint(**vars(blueprint))
+    upload, peer_sum, bare_upload = (UpdateClues(b, names) for b in (keyless, blueprint, blueprint))
+    insiders = min(plan.colluders, plan.clients - 1)
+    joint_sum = peer_sum if insiders == 1 else UpdateClues(blueprint, names)
+    for _ in run.rounds(task):
+        if plan.clients > 1:
+            upload.see(run.upload())
+            bare_upload.see(run.upload_without_pad())
+            peer_sum.see(run.others_sum(1))
+            if insiders > 1:
+                joint_sum.see(run.others_sum(insiders))
+    weights = run.weights()
+    model = model_clues(blueprint, weights, names)
+    clues = {}
+    if plan.clients > 1:
+        keyless_model = [] if plan.secure_agg else model_clues(keyless, weights, names)
+        counted, keyless_counted = (_site_counts(run, b, names) for b in (blueprint, keyless))
+        clues = {
+            "coordinator": [*upload.clues(), *keyless_model, *keyless_counted],
+            "peer": [*peer_sum.clues(), *model],
+            "colluding": [*joint_sum.clues(), *bare_upload.clues(), *model, *counted],
+        }
+    clues["model_holder"] = model
+    return {
+        "word_recovery": {name: attack(own, planting.is_planted) for name, own in clues.items()},
+        "membership": detection(
+            loss_gaps(blueprint, weights, planting.canaries), planting.is_member
+        ),
+    }
+
+
+def _site_counts(run: Rehearsal, blueprint: Blueprint, names: list[str]) -> list[Clue]:
+    """Whoever reads the census's sum can look a hash up in it."""
+    if (total := run.coordinator.census_sum) is None:
+        return []
+    counts = _census.peel(total, run.plan.census_max_words or 0)
+    hasher = blueprint._hasher(blueprint.key or b"")
+    return [np.array([counts.get(hasher.word(name), 0) for name in names], float)]

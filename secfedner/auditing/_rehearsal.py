@@ -1,0 +1,130 @@
+"""Run a plan through the real protocol in memory. It writes no key, model or ledger."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from secfedner._progress import Progress
+from secfedner.auditing._rigged import RiggedHost, TappedCoordinator, UnkeyedBlueprint
+from secfedner.data._documents import Sentence
+from secfedner.federation import _schedule
+from secfedner.federation._exchange import Exchange, simulated_dropouts
+from secfedner.federation._host import plain_sentences
+from secfedner.federation._inputs import site_names
+from secfedner.federation._machine import Machine
+from secfedner.federation._pool import Pool
+from secfedner.federation._quantise import Integers
+from secfedner.federation._shared_state import SharedState
+from secfedner.model._blueprint import Blueprint
+from secfedner.model._weights import Weights
+from secfedner.plan import Plan
+from secfedner.secagg import Identity
+from secfedner.secagg._masks import Vector
+from secfedner.vocab._vectors import Vectors
+
+# A site's sentences, and the sizes of its units.
+Holding = tuple[Sequence[Sentence], Sequence[int]]
+
+
+@contextmanager
+def rehearsal(
+    plan: Plan, holdings: Sequence[Holding], machine: Machine, progress: Progress
+) -> Iterator["Rehearsal"]:
+    sizes = dict(zip(site_names(plan.clients), (len(s) + 1 for s, _ in holdings), strict=True))
+    with Pool(sizes, machine.processes, RiggedHost) as pool:
+        yield Rehearsal(plan, holdings, pool, machine.device, progress)
+
+
+class Rehearsal:
+    """The last site is the one that is watched, and the first ones watch."""
+
+    def __init__(
+        self, plan: Plan, holdings: Sequence[Holding], pool: Pool, device: str, progress: Progress
+    ) -> None:
+        self.names = site_names(plan.clients)
+        identities = {name: Identity() for name in self.names}
+        roster = {name: identity.public_key.hex() for name, identity in identities.items()}
+        self.plan = plan = plan.replace(roster=roster)
+        self.coordinator = TappedCoordinator(_schedule.terms_for(plan), plan.clients - 1)
+        self._pool, self._progress, self._is_unkeyed = pool, progress, False
+        self._exchange = Exchange(self.coordinator, pool, _discard, _discard, progress)
+        state = safetensors.numpy.save(SharedState().arrays())
+        starts = [
+            (
+                "start",
+                [name],
+                [
+                    *(plan.model_dump(), identities[name].export(), None),
+                    *(plain_sentences(sentences), state, units, plan.rounds, device),
+                ],
+            )
+            for name, (sentences, units) in zip(self.names, holdings, strict=True)
+        ]
+        self._exchange.finish(pool.call(starts))
+
+    def tell(self, names: Sequence[str], action: str, *arguments: Any) -> None:
+        list(self._pool.call([(action, names, arguments)]))
+
+    def use_no_key(self) -> None:
+        self._is_unkeyed = True
+        self.tell(self.names, "use_no_key")
+
+    def prepare(self, vectors: Vectors | None) -> Blueprint:
+        """Take the sums that come before training. The blueprint is the one that sites hold."""
+        if self.plan.epsilon is None:
+            self._exchange.take_first_sums(self.plan, self.names)
+        key = self._pool.ask(self.names[0], "vocabulary_key")
+        blueprint = Blueprint.of(self.plan, vectors, key, self._state().census)
+        self._size = blueprint.layout.size
+        return UnkeyedBlueprint(**vars(blueprint)) if self._is_unkeyed else blueprint
+
+    def rounds(self, task: str, always_absent: Sequence[str] | None = None) -> Iterator[None]:
+        """Pause after each round. Without `always_absent`, sites drop out as the plan says."""
+        for number in range(1, self.plan.rounds + 1):
+            dropouts = dict.fromkeys(always_absent or (), 0)
+            if always_absent is None:
+                dropouts = simulated_dropouts(self.plan, number)
+            absent = [name for name in self.names if dropouts.get(name) == 0]
+            present = [name for name in self.names if name not in absent]
+            answers = self._pool.call([("train", present, []), ("sit_out", absent, [])])
+            self.coordinator.begin(_schedule.training_round(self.plan, number, self._size))
+            self._exchange.finish(answers, dropouts)
+            yield
+            self._progress.advance(task, number, self.plan.rounds)
+
+    def others_sum(self, insiders: int) -> Integers | None:
+        """The last sum, less the parts of the first `insiders` sites. None if it was skipped."""
+        if (total := self._pool.ask(self.names[0], "opened_sum")) is None:
+            return None
+        rest = np.frombuffer(total, np.int32).copy()
+        for _, part in self._pool.call([("own_part", self.names[:insiders], [])]):
+            if part is not None:
+                rest -= np.frombuffer(part, np.int32)
+        return rest[: self._size]
+
+    def upload(self) -> Integers | None:
+        """The watched site's last upload, as the coordinator got it."""
+        wire = self.coordinator.upload
+        return None if wire is None else Vector(np.frombuffer(wire, np.uint8)).signed[: self._size]
+
+    def upload_without_pad(self) -> Integers | None:
+        if (wire := self.coordinator.upload) is None:
+            return None
+        arguments = wire, self.plan.clients - 1, self.coordinator.cohort
+        bare = self._pool.ask(self.names[0], "without_pad", *arguments)
+        return np.frombuffer(bare, np.int32)[: self._size]
+
+    def weights(self) -> Weights:
+        model = self._state().model
+        return model.weights if model else np.zeros(self._size, np.float32)
+
+    def _state(self) -> SharedState:
+        stored = self._pool.ask(self.names[0], "state")
+        return SharedState.from_arrays(safetensors.numpy.load(stored))
+
+
+def _discard(*_: object) -> None:
+    """Nothing of a rehearsal is kept or released."""

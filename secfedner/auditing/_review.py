@@ -1,0 +1,42 @@
+"""The part of an audit that needs no training."""
+
+from collections.abc import Iterable
+
+from secfedner.auditing._outcome import Audit
+from secfedner.auditing._spending import spending
+from secfedner.auditing._subject import Subject
+from secfedner.dp._statement import statement
+from secfedner.report._exposure import THIS_MACHINE, colluding, exposure, leaving, limits
+from secfedner.rules._finding import SEVERITIES, Finding
+from secfedner.rules._risks import risks
+
+
+def review(subject: Subject) -> Audit:
+    plan = subject.plan
+    refusals = plan._refusals()
+    findings = [*refusals, *subject.findings, *risks(plan, subject.facts)]
+    privacy, observers = None, {}
+    if not refusals:
+        privacy, about_epsilon = spending(subject)
+        findings += about_epsilon
+        for name, sight in exposure(plan, privacy).items():
+            observers[name] = sight
+            if name == "Other sites":
+                observers["Coordinator and a site"] = colluding(plan, privacy)
+        if privacy and (dataset := privacy["dataset"]):
+            total = statement(dataset["epsilon"], plan.delta, plan.dp_unit)
+            observers["All runs"] = f"on the data set {dataset['name']}, with this one: {total}."
+    machine = [f"The machine of this simulated run {THIS_MACHINE}"] if subject.folder else []
+    return Audit(
+        findings=worst_first(findings),
+        refused=bool(refusals),
+        plan_digest=plan._digest().hex() if plan.roster else None,
+        leaves_a_site=[] if refusals else leaving(plan),
+        observers=observers,
+        privacy=privacy,
+        limits=[] if refusals else limits(plan) + machine,
+    )
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: -SEVERITIES.index(finding.severity))

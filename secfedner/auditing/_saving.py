@@ -1,0 +1,42 @@
+"""audit.html, for a reader who has nothing else, and audit.json beside it."""
+
+import json
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
+
+from secfedner._files import write_json
+from secfedner._outputs import refuse_existing
+from secfedner.auditing import _words
+from secfedner.auditing._outcome import Audit
+from secfedner.errors import InputError
+from secfedner.federation._folder import AUDIT_FILES
+from secfedner.plan import Plan
+from secfedner.report._page import listed_settings, write_template
+
+
+def check_place(folder: Path) -> None:
+    """An audit that took a second may be replaced. Nothing else may."""
+    page, data = (folder / name for name in AUDIT_FILES)
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        if json.loads(data.read_bytes())["measured"] is None:
+            return
+        raise InputError(f"{folder} holds a measured audit. Choose another folder with --out.")
+    refuse_existing(page)
+    refuse_existing(data)
+
+
+def save(audit: Audit, plan: Plan, fail_on: str, folder: Path) -> Path:
+    page, data = (folder / name for name in AUDIT_FILES)
+    write_json(data, audit._json(fail_on))
+    write_template(
+        page,
+        "audit.html",
+        title="Privacy audit",
+        audit=audit,
+        words=_words,
+        fail_on=fail_on,
+        today=date.today().isoformat(),
+        settings=listed_settings([plan]),
+    )
+    return page

@@ -1,0 +1,73 @@
+"""What is audited: a plan, perhaps with its data, or a run folder."""
+
+import shlex
+import stat
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from secfedner._progress import Progress
+from secfedner.dp._budget import Account, check_account
+from secfedner.federation._folder import RunFolder
+from secfedner.federation._inputs import gather, inferred_settings
+from secfedner.federation._preparation import with_unit_count
+from secfedner.federation._sources import Sources
+from secfedner.plan import Plan, _Proposal
+from secfedner.rules._finding import Facts, Finding
+
+
+@dataclass(frozen=True)
+class Subject:
+    plan: Plan
+    facts: Facts
+    folder: RunFolder | None = None
+    findings: list[Finding] = field(default_factory=list)  # about its files
+
+
+def proposed(
+    asked: Plan, sources: Sources, has_vectors: bool, account: Account, progress: Progress
+) -> Subject:
+    """The plan as `run` would complete it. The data is read only if it is here."""
+    plan: Plan = _Proposal(**asked._given)
+    if has_vectors and "vocab" not in plan._given:
+        plan = plan.replace(vocab="public")
+    absent = [path for path in _files(sources.paths()) if not Path(path).exists()]
+    if absent:
+        progress.warn(f"{absent[0]} is not here, so the rules on the data were not applied.")
+    if absent or sources.is_demo:
+        split = plan.split or ("uniform" if sources.train else None)
+        plan = plan.replace(clients=len(sources.sites or ()) or plan.clients, split=split)
+        facts = Facts(inferred_settings(asked, plan), account.dataset)
+    else:
+        corpus, plan = gather(sources, plan)
+        facts = corpus.facts(inferred_settings(asked, plan), account.dataset)
+        plan = with_unit_count(plan, corpus)
+    check_account(plan, account)
+    return Subject(plan, facts)
+
+
+def stored(folder: RunFolder) -> Subject:
+    subject = Subject(_Proposal.load(folder.plan_path), folder.facts(), folder)
+    return replace(subject, findings=list(readable_keys(folder.path)))
+
+
+def readable_keys(folder: Path) -> Iterator[Finding]:
+    """A closed folder above a key is no excuse: a copy keeps the key's own permissions."""
+    keys = [*folder.glob("keys/*"), *folder.glob("*.key"), *folder.glob("model/*.key")]
+    others = stat.S_IRWXG | stat.S_IRWXO
+    if loose := sorted(key for key in keys if key.is_file() and key.stat().st_mode & others):
+        yield Finding(
+            "readable-keys",
+            "high",
+            f"The permissions of {len(loose)} of the key files let other users in, first "
+            f"{loose[0].relative_to(folder)}. Keys open the sums, or test guessed words.",
+            f"Run: chmod -R go-rwx {shlex.quote(str(folder))}",
+        )
+
+
+def _files(paths: Any) -> Iterator[str]:
+    if isinstance(paths, str):
+        yield paths
+    for each in paths.values() if isinstance(paths, dict) else paths if type(paths) is list else ():
+        yield from _files(each)

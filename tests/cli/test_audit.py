@@ -1,0 +1,77 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from runs import SITES, SMALL, write_conll
+
+from secfedner import Plan
+from secfedner.auditing import _planting
+
+
+def test_the_exit_status_follows_the_worst_finding(command):
+    assert command("audit")[0] == 0 and command("audit", "--fail-on", "medium")[0] == 1
+    status, out, _ = command("audit", "--no-secure-agg", "--json")
+    worst = json.loads(out)["findings"][0]
+    assert status == 1 and worst.keys() == {"id", "severity", "message", "fix"}
+    assert (worst["id"], worst["severity"]) == ("no-secure-aggregation", "high")
+    assert command("audit", "--no-secure-agg", "--fail-on", "never")[0] == 0
+    assert not list(Path().iterdir())
+
+
+def test_a_plan_file_is_audited_with_its_flags_even_if_run_would_refuse_it(command):
+    Path("plan.toml").write_text("clients = 2\n")
+    status, out, _ = command("audit", "plan.toml")
+    assert status == 1 and "too-few-sites" in out and "Who can learn" not in out
+    assert command("audit", "plan.toml", "--clients", 3)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["nowhere.toml"], "no such file"),
+        (["."], "no run folder"),
+        (["--epsilon", "-1"], "epsilon is wrong"),
+        (["--dataset", "notes"], "Add --epsilon"),
+        ([".", "--rounds", "3"], "has its own settings"),
+    ],
+)
+def test_bad_input_is_not_a_finding(command, words, cause):
+    status, out, err = command("audit", *words)
+    assert (status, out) == (2, "") and cause in err
+
+
+def test_the_page_stands_alone_and_leaves_the_folder_free_for_the_run(command):
+    Path("plan.toml").write_text('labels = ["<script>", "DATE", "LOC", "ORG", "PER"]\nrounds = 1\n')
+    words = ("--plan", "plan.toml", "--epsilon", 3, "--workers", 1, "--out", "run")
+    assert command("audit", *words)[0] == command("audit", *words)[0] == 0
+    page = Path("run/audit.html").read_text("utf-8")
+    assert "ε ≤ 3 (δ = 1e-05, per sentence)" in page and "at most 21 in a hundred" in page
+    assert "<script" not in page and "Nothing was measured" in page and "verified" not in page
+    assert command("run", *words)[0] == 0
+    assert json.loads(command("audit", "run", "--json")[1])["privacy"]["source"] == "ledger"
+
+
+def test_a_measured_audit_is_kept_and_never_replaced(command, monkeypatch):
+    few = _planting.Amounts(20, 100, 20, 600, 2)
+    monkeypatch.setattr(_planting, "Amounts", lambda: few)
+    Path("plan.toml").write_bytes(Plan(**SMALL, rounds=2, epsilon=1.0, clients=3)._toml())
+    data = write_conll(Path("notes.conll"), SITES[3])
+    _, out, err = command("audit", "plan.toml", "--train", data, "--measure", "--workers", 1)
+    (page,) = Path("runs").glob("audit-*/audit.html")
+    text = page.read_text("utf-8")
+    assert "No violation found" in out and "catches halved noise" in text and str(page) in err
+    assert not any(entity.text in text for note in SITES[3] for entity in note.entities)
+    assert json.loads(page.with_suffix(".json").read_text())["measured"]["epsilon"]["claimed"] == 1
+    status, _, err = command("audit", "--out", page.parent)
+    assert status == 2 and "measured audit" in err
+
+
+def test_the_rules_load_no_torch(model):
+    script = (
+        "import sys, secfedner as s; s.audit(sys.argv[1]);"
+        "s.audit(s.Plan(epsilon=3.0, sample_rate=0.1, noise_multiplier=3.0));"
+        "sys.exit(len({'torch', 'scipy'} & set(sys.modules)))"
+    )
+    assert subprocess.run([sys.executable, "-c", script, model]).returncode == 0
