@@ -17,7 +17,7 @@ from secfedner.auditing._rehearsal import rehearsal
 from secfedner.dp._budget import Account
 from secfedner.federation._machine import Machine
 from secfedner.federation._preparation import new_job
-from secfedner.federation._sources import Sources
+from secfedner.federation._sources import Pretrained, Sources
 
 CONFIGURATIONS = {
     "naive": {"secure_agg": False},
@@ -53,12 +53,12 @@ def main() -> None:
         settings = CONFIGURATIONS[name]
         plan = Plan(**settings, rounds=None if "epsilon" in settings else arguments.rounds)
         vectors = arguments.vectors if plan.vocab == "public" else None
-        job, _ = new_job(plan, sources, vectors, Account(), progress)
+        job, _ = new_job(plan, sources, Pretrained(vectors), Account(), progress)
         planting, holdings = planted(job, Amounts())
         with rehearsal(job.plan, holdings, Machine(arguments.workers), progress) as run:
             if name == "naive":
                 run.use_no_key()
-            found = watch(run, run.prepare(job.vectors), planting, name)
+            found = watch(run, run.prepare(job.inputs.vectors), planting, name)
         for test, result in (*found["word_recovery"].items(), ("membership", found["membership"])):
             print(f"{name:10} {test:13} {cell(result)}", flush=True)
 

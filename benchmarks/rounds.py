@@ -14,7 +14,7 @@ from secfedner.dp._budget import Account
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._machine import Machine
 from secfedner.federation._run import run_in
-from secfedner.federation._sources import Sources
+from secfedner.federation._sources import Pretrained, Sources
 
 
 class _Stopwatch(Progress):
@@ -31,7 +31,16 @@ def round_seconds(plan: Plan, train: Source, vectors: Path, workers: int) -> lis
     watch = _Stopwatch()
     with tempfile.TemporaryDirectory() as out:
         folder = RunFolder(Path(out))
-        run_in(folder, plan, Sources(train), vectors, Account(), False, Machine(workers), watch)
+        run_in(
+            folder,
+            plan,
+            Sources(train),
+            Pretrained(vectors),
+            Account(),
+            False,
+            Machine(workers),
+            watch,
+        )
     return [end - start for start, end in itertools.pairwise(watch.ends.values())][:-1]
 
 

@@ -16,7 +16,7 @@ from secfedner.federation._folder import RunFolder
 from secfedner.federation._machine import Machine
 from secfedner.federation._result import Result
 from secfedner.federation._run import run_in
-from secfedner.federation._sources import Sources
+from secfedner.federation._sources import Pretrained, Sources
 from secfedner.plan import Plan
 from secfedner.report._display import display
 from secfedner.report._page import write_run_page
@@ -30,6 +30,7 @@ def run(
     dev: Source | None = None,
     test: Source | None = None,
     vectors: PathLike | None = None,
+    initial_model: PathLike | None = None,
     dataset: str | None = None,
     epsilon_limit: float | None = None,
     out: PathLike | None = None,
@@ -44,16 +45,14 @@ def run(
     neither, the synthetic demo corpus is used. Data is a path, a list of paths, or documents from
     `read`. With `progress`, the command's display goes to stderr. Without it, warnings go through
     the `warnings` module. Under differential privacy, runs on one named `dataset` share their
-    ledgers, and stop before their total passes `epsilon_limit`.
+    ledgers, and stop before their total passes `epsilon_limit`. `initial_model` is `--from`.
     """
     folder = RunFolder.choose(None if out is None else Path(out), resume)
     sources = Sources(train, sites, dev, test)
     account, machine = Account(dataset, epsilon_limit), Machine(workers, device)
-    vectors_path = None if vectors is None else Path(vectors)
+    given = Pretrained.named(vectors, initial_model)
     with display() if progress else nullcontext(Progress()) as shown:
-        result = run_in(
-            folder, plan or Plan(), sources, vectors_path, account, resume, machine, shown
-        )
+        result = run_in(folder, plan or Plan(), sources, given, account, resume, machine, shown)
     write_run_page(folder)
     return result
 
@@ -66,6 +65,7 @@ def audit(
     dev: Source | None = None,
     test: Source | None = None,
     vectors: PathLike | None = None,
+    initial_model: PathLike | None = None,
     dataset: str | None = None,
     measure: bool = False,
     out: PathLike | None = None,
@@ -81,11 +81,11 @@ def audit(
     request = Request(
         target_at(Path(target)) if isinstance(target, str | os.PathLike) else target or Plan(),
         Sources(train, sites, dev, test),
-        None if vectors is None else Path(vectors),
+        Pretrained.named(vectors, initial_model),
         Account(dataset),
     )
     if out is not None:
-        _saving.check_place(Path(out))
+        _saving.check_place(Path(out), request.target)
     with display() if progress else nullcontext(Progress()) as shown:
         found, plan = examine(request, Machine(workers, device) if measure else None, shown)
     if out is not None:

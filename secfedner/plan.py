@@ -39,6 +39,8 @@ class Plan(Reading):
     clients: int = Field(8, ge=1, le=MAX_SITES)
     split: Literal["uniform", "skewed"] | None = None
     seed: int = Field(1, ge=0, lt=2**63)
+    initial_model: _Digest | None = None
+    initial_census_words: int | None = Field(None, ge=0, le=2 * _MAX_CENSUS_WORDS)
     labels: tuple[str, ...] | None = Field(None, strict=False, min_length=1, max_length=_MAX_LABELS)
     sites: dict[str, SiteSettings] | None = None
     tokeniser: Literal["conll", "fine"] | None = None
@@ -72,6 +74,11 @@ class Plan(Reading):
     colluders: int = Field(1, ge=1, le=MAX_SITES)
     simulate_dropout: float = Field(0.0, ge=0, lt=1)
     roster: dict[str, _Digest] | None = None
+
+    authority: _Digest | None = None
+    silence_seconds: int | None = Field(None, ge=1, le=10**6)
+    stage_seconds: int | None = Field(None, ge=1, le=10**6)
+    pool_scores: bool | None = None
 
     epsilon: float | None = Field(None, gt=0, le=10**6)
     delta: float | None = Field(None, ge=1e-30, lt=0.5)
@@ -132,6 +139,14 @@ class Plan(Reading):
         return self.vocab in ("public", "hybrid")
 
     @property
+    def _pins_its_inputs(self) -> bool:
+        return not self._uses_vectors or bool(self.vectors_digest and self.vectors_dimension)
+
+    @property
+    def _takes_census(self) -> bool:
+        return self.vocab == "census" and not self.initial_model
+
+    @property
     def _is_masked(self) -> bool:
         return self.secure_agg and self.clients > 1
 
@@ -169,7 +184,7 @@ class Plan(Reading):
             raise InputError(
                 f"--max-dropouts must be less than the {self.clients} sites. Lower it."
             )
-        if (self.census_min_sites or 0) > self.clients:
+        if self._takes_census and (self.census_min_sites or 0) > self.clients:
             raise InputError(
                 f"No word can be at {self.census_min_sites} sites when there are {self.clients}. "
                 "Lower --census-min-sites."

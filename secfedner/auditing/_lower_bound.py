@@ -1,6 +1,5 @@
 """Test the claimed ε: gradient canaries go through the real sampling, clip, noise and masks."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,9 @@ from secfedner.auditing._guessing import Game, choose_game
 from secfedner.auditing._rehearsal import Holding, rehearsal
 from secfedner.dp._accounting import Spend
 from secfedner.dp._clipping import UnitClipper
+from secfedner.federation._global_step import GlobalModel
 from secfedner.federation._machine import Machine
+from secfedner.federation._updates import LocalTraining, WholeSite
 from secfedner.model._blueprint import Blueprint, layout_for
 from secfedner.model._weights import Weights
 from secfedner.plan import Plan
@@ -73,14 +74,15 @@ def play(
     return game.right_guesses(scores, is_in)
 
 
-def largest_move(
-    blueprint: Blueprint, weights: Weights, holdings: Sequence[Holding], norm: float
-) -> float:
+def largest_move(plan: Plan, blueprint: Blueprint, weights: Weights, holding: Holding) -> float:
     """How far one more real unit moved a batch's clipped sum, at most, in clip norms.
 
-    Real sentences are clipped in batches, by code that a gradient canary cannot enter.
+    Real units are clipped by code that a gradient canary cannot enter.
     """
-    sentences, sizes = holdings[-1]
+    (sentences, sizes), norm = holding, plan.clip_norm or 0.0
+    if not plan._samples_units:
+        site = WholeSite(LocalTraining(plan, blueprint, sentences, 0, "cpu"))
+        return float(np.linalg.norm(site.clipped_sum(GlobalModel.initial(weights), norm)) / norm)
     clipper = UnitClipper(
         blueprint.layout, blueprint.tagset(), sentences, sizes, blueprint.vocabulary()
     )

@@ -28,6 +28,8 @@ _OVERFIT: dict[str, Any] = {
     "char_filters": 0,
     "global_learning_rate": 0.05,
 }
+# A fresh mask leaves one value in two billion as it was, or as the last mask did.
+_MOST_UNMASKED = 1e-4
 _REPORT = "Report this as a flaw: SECURITY.md says how. Do not rely on the claim."
 
 
@@ -37,15 +39,14 @@ def measure(
     plan, corpus = job.plan, job.corpus
     planting, holdings = planted(job, amounts)
     with rehearsal(plan, holdings, machine, progress) as run:
-        blueprint = run.prepare(job.vectors)
+        blueprint = run.prepare(job.inputs.vectors)
         measured = watch(run, blueprint, planting, "The plan")
         weights = run.weights()
     measured |= {"synthetic": corpus.synthetic, "epsilon": None, "largest_move": None}
-    if plan._samples_units:
-        measured["largest_move"] = largest_move(blueprint, weights, holdings, plan.clip_norm or 0)
     if plan.epsilon is not None:
+        measured["largest_move"] = largest_move(plan, blueprint, weights, holdings[-1])
         canaries = amounts.gradient_canaries
-        measured["epsilon"] = lower_bounds(plan, job.vectors, canaries, machine, progress)
+        measured["epsilon"] = lower_bounds(plan, job.inputs.vectors, canaries, machine, progress)
     sites = [sentences for sentences, _ in holdings]
     measured["controls"] = {
         "naive": _naive(plan, sites, planting, amounts.control_rounds, machine, progress),
@@ -58,7 +59,7 @@ def planted(job: Job, amounts: Amounts) -> tuple[Planting, list[Holding]]:
     """The last site gets what is planted, each sentence as a unit of its own."""
     plan, corpus = job.plan, job.corpus
     rng = np.random.default_rng([plan.seed, 0xA0D1])
-    planting = plant(corpus.sites, plan.labels or (), job.vectors, amounts, rng)
+    planting = plant(corpus.sites, plan.labels or (), job.inputs.vectors, amounts, rng)
     added = [*planting.mentions, *planting.members]
     holdings: list[Holding] = list(zip(corpus.sites, corpus.unit_sizes, strict=True))
     sizes = [*corpus.unit_sizes[-1], *[1] * len(added) * plan._samples_units]
@@ -97,6 +98,9 @@ def _findings(plan: Plan, measured: dict[str, Any]) -> Iterator[Finding]:
     if plan._is_masked and recovery["coordinator"]["leak_found"]:
         message = "The coordinator recovered planted names, although it should be blind."
         yield Finding("coordinator-not-blind", "high", message, _REPORT)
+    if plan._is_masked and measured["unmasked_share"] > _MOST_UNMASKED:
+        message = "Uploads had values with no mask on them, or with the last round's mask."
+        yield Finding("masks-failed", "high", message, _REPORT)
     if bound and bound["violation_found"]:
         message = f"The canaries show an ε of at least {bound['bound']:g}, above the claimed one."
         yield Finding("epsilon-violated", "high", message, _REPORT)
@@ -112,6 +116,7 @@ def _findings(plan: Plan, measured: dict[str, Any]) -> Iterator[Finding]:
         )
     fired = {
         "word recovery": controls["naive"]["word_recovery"]["coordinator"]["leak_found"],
+        "the test of the masks": controls["naive"]["unmasked_share"] > _MOST_UNMASKED,
         "membership": controls["overfitted"]["leak_found"],
         "the bound on ε": not bound or bound["bound_without_noise"] > bound["claimed"],
     }

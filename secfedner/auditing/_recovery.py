@@ -9,8 +9,23 @@ from secfedner.auditing._planting import Planting
 from secfedner.auditing._rehearsal import Rehearsal
 from secfedner.auditing._rigged import UnkeyedBlueprint
 from secfedner.auditing._scoring import attack, detection
+from secfedner.federation._quantise import Integers
 from secfedner.model._blueprint import Blueprint
 from secfedner.vocab import _census
+
+
+class _Masks:
+    """The coordinator lacks the key too, so its failure alone would not show that masks work."""
+
+    def __init__(self) -> None:
+        self._last: Integers | int = 0
+        self.unmasked_share = 0.0
+
+    def see(self, upload: Integers | None, true: Integers | None) -> None:
+        if upload is not None and true is not None:
+            mask = upload - true
+            share = float(np.mean((mask == 0) | (mask == self._last)))
+            self._last, self.unmasked_share = mask, max(share, self.unmasked_share)
 
 
 def watch(run: Rehearsal, blueprint: Blueprint, planting: Planting, task: str) -> dict[str, Any]:
@@ -20,10 +35,12 @@ def watch(run: Rehearsal, blueprint: Blueprint, planting: Planting, task: str) -
     upload, peer_sum, bare_upload = (UpdateClues(b, names) for b in (keyless, blueprint, blueprint))
     insiders = min(plan.colluders, plan.clients - 1)
     joint_sum = peer_sum if insiders == 1 else UpdateClues(blueprint, names)
+    masks = _Masks()
     for _ in run.rounds(task):
         if plan.clients > 1:
             upload.see(run.upload())
-            bare_upload.see(run.upload_without_pad())
+            bare_upload.see(bare := run.upload_without_pad())
+            masks.see(bare, run.watched_part())
             peer_sum.see(run.others_sum(1))
             if insiders > 1:
                 joint_sum.see(run.others_sum(insiders))
@@ -41,6 +58,7 @@ def watch(run: Rehearsal, blueprint: Blueprint, planting: Planting, task: str) -
     clues["model_holder"] = model
     return {
         "word_recovery": {name: attack(own, planting.is_planted) for name, own in clues.items()},
+        "unmasked_share": masks.unmasked_share if plan.clients > 1 else None,
         "membership": detection(
             loss_gaps(blueprint, weights, planting.canaries), planting.is_member
         ),

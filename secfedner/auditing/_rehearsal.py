@@ -13,7 +13,8 @@ from secfedner.data._documents import Sentence
 from secfedner.federation import _schedule
 from secfedner.federation._exchange import Exchange, simulated_dropouts
 from secfedner.federation._host import plain_sentences
-from secfedner.federation._inputs import site_names
+from secfedner.federation._inputs import names_for
+from secfedner.federation._logbook import no_step_taken
 from secfedner.federation._machine import Machine
 from secfedner.federation._pool import Pool
 from secfedner.federation._quantise import Integers
@@ -33,7 +34,7 @@ Holding = tuple[Sequence[Sentence], Sequence[int]]
 def rehearsal(
     plan: Plan, holdings: Sequence[Holding], machine: Machine, progress: Progress
 ) -> Iterator["Rehearsal"]:
-    sizes = dict(zip(site_names(plan.clients), (len(s) + 1 for s, _ in holdings), strict=True))
+    sizes = dict(zip(names_for(plan), (len(s) + 1 for s, _ in holdings), strict=True))
     with Pool(sizes, machine.processes, RiggedHost) as pool:
         yield Rehearsal(plan, holdings, pool, machine.device, progress)
 
@@ -44,7 +45,7 @@ class Rehearsal:
     def __init__(
         self, plan: Plan, holdings: Sequence[Holding], pool: Pool, device: str, progress: Progress
     ) -> None:
-        self.names = site_names(plan.clients)
+        self.names = names_for(plan)
         identities = {name: Identity() for name in self.names}
         roster = {name: identity.public_key.hex() for name, identity in identities.items()}
         self.plan = plan = plan.replace(roster=roster)
@@ -105,6 +106,11 @@ class Rehearsal:
                 rest -= np.frombuffer(part, np.int32)
         return rest[: self._size]
 
+    def watched_part(self) -> Integers | None:
+        """What the watched site really gave, which no observer is told."""
+        part = self._pool.ask(self.names[-1], "own_part")
+        return None if part is None else np.frombuffer(part, np.int32)[: self._size]
+
     def upload(self) -> Integers | None:
         """The watched site's last upload, as the coordinator got it."""
         wire = self.coordinator.upload
@@ -119,7 +125,9 @@ class Rehearsal:
 
     def weights(self) -> Weights:
         model = self._state().model
-        return model.weights if model else np.zeros(self._size, np.float32)
+        if model is None or not model.steps:
+            raise no_step_taken(self.plan.rounds)
+        return model.weights
 
     def _state(self) -> SharedState:
         stored = self._pool.ask(self.names[0], "state")

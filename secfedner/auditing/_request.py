@@ -7,21 +7,22 @@ from secfedner._progress import Progress
 from secfedner.auditing import _subject
 from secfedner.auditing._outcome import Audit
 from secfedner.auditing._review import review, worst_first
+from secfedner.data._reading import Reading
 from secfedner.dp._budget import Account
 from secfedner.errors import InputError
 from secfedner.federation._folder import RunFolder
+from secfedner.federation._inputs import DEMO_SITES
 from secfedner.federation._machine import Machine
 from secfedner.federation._preparation import new_job
-from secfedner.federation._sources import Sources
+from secfedner.federation._sources import Pretrained, Sources
 from secfedner.plan import Plan, _Proposal
-from secfedner.vocab import _glove
 
 
 @dataclass(frozen=True)
 class Request:
     target: Plan | RunFolder
     sources: Sources
-    vectors: Path | None
+    given: Pretrained
     account: Account
 
 
@@ -36,33 +37,37 @@ def target_at(path: Path) -> Plan | RunFolder:
 
 def examine(request: Request, machine: Machine | None, progress: Progress) -> tuple[Audit, Plan]:
     """With a machine, leaks are measured too. The plan is the one that was audited."""
-    target, sources, vectors = request.target, request.sources, request.vectors
+    target, sources, given = request.target, request.sources, request.given
     if isinstance(target, RunFolder):
-        if request.account != Account():
-            raise InputError("A run folder has its own ledgers. Leave out --dataset and its limit.")
         subject = _subject.stored(target)
     else:
-        subject = _subject.proposed(target, sources, bool(vectors), request.account, progress)
+        if machine and sources.is_demo and "clients" not in target._given:
+            target = _Proposal(**target._given, clients=DEMO_SITES)
+        subject = _subject.proposed(target, sources, given, request.account, progress)
     audit = review(subject)
     if machine is None or audit.refused:
         return audit, subject.plan
     if isinstance(target, RunFolder):
-        inputs = target.inputs()
-        sources, target = sources.or_else(inputs["sources"]), subject.plan
-        if not vectors and inputs["vectors"] and Path(inputs["vectors"]).exists():
-            vectors = Path(inputs["vectors"])
-    job, _ = new_job(Plan(**target._given), sources, _glove.resolve(vectors), Account(), progress)
-    if not subject.folder:
-        # The rules now have the data, which may be the demo corpus.
-        facts = replace(job.facts, dataset=request.account.dataset)
-        subject = _subject.Subject(job.plan.replace(roster=None), facts)
-        audit = review(subject)
+        sources, given = sources.or_else(target.inputs()["sources"]), _as_last_time(target, given)
+        target = subject.plan
+    # A rehearsal starts afresh, and the demo corpus has its own labels and form.
+    unneeded = {"initial_model", "initial_census_words"}
+    if sources.is_demo:
+        unneeded |= {"labels", "sites", "split", *Reading.model_fields}
+    if given.initial_model:
+        target, given = subject.plan, replace(given, initial_model=None)
+    plan = Plan(**{name: value for name, value in target._given.items() if name not in unneeded})
+    job, _ = new_job(plan, sources, given, Account(), progress)
     # These import torch, which the rules should not wait for.
     from secfedner.auditing._measure import measure
     from secfedner.auditing._planting import Amounts
 
-    if not job.corpus.synthetic:
-        progress.notice("The measured figures come from your data, and no ε covers them.")
     measured, findings = measure(job, machine, progress, Amounts())
     every = worst_first([*audit.findings, *findings])
     return replace(audit, findings=every, measured=measured), subject.plan
+
+
+def _as_last_time(folder: RunFolder, given: Pretrained) -> Pretrained:
+    last = folder.inputs()["vectors"]
+    is_there = last and Path(last).exists()
+    return replace(given, vectors=given.vectors or (Path(last) if is_there else None))

@@ -6,7 +6,7 @@ from secfedner.auditing._outcome import Audit
 from secfedner.auditing._spending import spending
 from secfedner.auditing._subject import Subject
 from secfedner.dp._statement import statement
-from secfedner.report._exposure import THIS_MACHINE, colluding, exposure, leaving, limits
+from secfedner.report._exposure import leaving, limits, this_machine, with_collusion
 from secfedner.rules._finding import SEVERITIES, Finding
 from secfedner.rules._risks import risks
 
@@ -19,14 +19,11 @@ def review(subject: Subject) -> Audit:
     if not refusals:
         privacy, about_epsilon = spending(subject)
         findings += about_epsilon
-        for name, sight in exposure(plan, privacy).items():
-            observers[name] = sight
-            if name == "Other sites":
-                observers["Coordinator and a site"] = colluding(plan, privacy)
+        observers = with_collusion(plan, privacy)
         if privacy and (dataset := privacy["dataset"]):
             total = statement(dataset["epsilon"], plan.delta, plan.dp_unit)
             observers["All runs"] = f"on the data set {dataset['name']}, with this one: {total}."
-    machine = [f"The machine of this simulated run {THIS_MACHINE}"] if subject.folder else []
+    machine = [f"The machine of this run {this_machine(plan)}"] if subject.folder else []
     return Audit(
         findings=worst_first(findings),
         refused=bool(refusals),
@@ -34,7 +31,7 @@ def review(subject: Subject) -> Audit:
         leaves_a_site=[] if refusals else leaving(plan),
         observers=observers,
         privacy=privacy,
-        limits=[] if refusals else limits(plan) + machine,
+        limits=subject.notes + ([] if refusals else limits(plan) + machine),
     )
 
 

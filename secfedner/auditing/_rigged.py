@@ -87,8 +87,8 @@ class RiggedSite(TrainingSite):
             vector.add_streams(negated(pads))
         return vector.signed.tobytes()
 
-    def _blueprint(self) -> Blueprint:
-        real = super()._blueprint()
+    def blueprint(self) -> Blueprint:
+        real = super().blueprint()
         return UnkeyedBlueprint(**vars(real)) if self._is_unkeyed else real
 
     @cached_property

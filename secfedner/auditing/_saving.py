@@ -1,6 +1,7 @@
 """audit.html, for a reader who has nothing else, and audit.json beside it."""
 
 import json
+import shlex
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -10,13 +11,19 @@ from secfedner._outputs import refuse_existing
 from secfedner.auditing import _words
 from secfedner.auditing._outcome import Audit
 from secfedner.errors import InputError
-from secfedner.federation._folder import AUDIT_FILES
+from secfedner.federation._folder import AUDIT_FILES, RunFolder
 from secfedner.plan import Plan
 from secfedner.report._page import listed_settings, write_template
 
 
-def check_place(folder: Path) -> None:
+def check_place(folder: Path, target: Plan | RunFolder) -> None:
     """An audit that took a second may be replaced. Nothing else may."""
+    is_own = isinstance(target, RunFolder) and target.path.resolve() == folder.resolve()
+    if RunFolder(folder).has_run and not is_own:
+        raise InputError(
+            f"{folder} holds a run, which this audit is not about. Audit that with: "
+            f"secfedner audit {shlex.quote(str(folder))}"
+        )
     page, data = (folder / name for name in AUDIT_FILES)
     with suppress(OSError, ValueError, KeyError, TypeError):
         if json.loads(data.read_bytes())["measured"] is None:

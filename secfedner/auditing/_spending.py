@@ -1,5 +1,6 @@
 """ε, worked out again from the plan's noise and the ledgers' steps. Nothing is written."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from secfedner.auditing._subject import Subject
@@ -8,43 +9,45 @@ from secfedner.dp._budget import DRIFT
 from secfedner.dp._ledger import Ledgers, folder_for
 from secfedner.dp._recheck import recheck
 from secfedner.dp._statement import statement
+from secfedner.federation._result import Result
 from secfedner.rules._finding import Finding
 from secfedner.rules._risks import large_epsilon
 
 Privacy = dict[str, Any]
 
+# Calibration ends a little below its target, and the second accountant is tighter still.
+_NEARLY = 0.985
+
 
 def spending(subject: Subject) -> tuple[Privacy | None, list[Finding]]:
-    plan, name = subject.plan, subject.facts.dataset
+    plan = subject.plan
     if plan.epsilon is None:
-        return None, []
+        return None, list(_disagreement(subject, None))
     run, delta, findings = plan._digest().hex(), plan.delta or 0.0, []
-    ledgers = Ledgers(folder_for(name, run))
-    spends = ledgers.spends()
+    ledgers = Ledgers(folder_for(subject.facts.dataset, run))
+    others = ledgers.spends()
+    # `run` makes a new run of any plan, with a noise of its own.
+    is_final = bool(subject.folder or plan.authority)
+    charged = others.pop(run, None) if is_final else None
     own, source = None, "target"
     if plan.noise_multiplier and plan.sample_rate:
         own, source = Spend(plan.noise_multiplier, plan.sample_rate, plan.rounds), "plan"
     if subject.folder:
-        counts = [spends[run].steps] if run in spends else []
-        if counts and counts[0] >= subject.folder.rounds_done():
-            own, source = spends[run], "ledger"
+        if charged and charged.steps >= subject.folder.steps_charged():
+            own, source = charged, "ledger"
         else:
             findings.append(_missing_ledger(ledgers))
-    epsilon = recheck([own], delta) if own else plan.epsilon
-    # A run that has not ended may yet spend all that its plan allows.
-    most = recheck([own._replace(steps=max(own.steps, plan.rounds))], delta) if own else epsilon
+    epsilon = most = plan.epsilon
+    if own:
+        epsilon = recheck([own], delta)
+        # A run that has not ended may yet spend all that its plan allows.
+        most = recheck([own._replace(steps=max(own.steps, plan.rounds))], delta)
     if most > plan.epsilon * DRIFT:
         findings.append(_exceeded(statement(most, delta, plan.dp_unit), plan.epsilon))
-    dataset = None
-    if name:
-        others = [spend for other, spend in spends.items() if other != run]
-        if ledgers.units() - {plan.dp_unit}:
-            findings.append(_mixed_units(name))
-        else:
-            total = recheck([*others, own or _stand_in(subject)], delta) if others else epsilon
-            dataset = {"name": name, "epsilon": total}
-            if others:
-                findings += large_epsilon(total, f"The total ε of the data set {name}")
+    if not is_final and epsilon < plan.epsilon * _NEARLY:
+        own, source = None, "target"
+    epsilon = epsilon if is_final else max(epsilon, plan.epsilon)
+    total, about_total = _total(subject, ledgers, list(others.values()), own, epsilon)
     privacy = {
         "epsilon": epsilon,
         "delta": delta,
@@ -54,9 +57,48 @@ def spending(subject: Subject) -> tuple[Privacy | None, list[Finding]]:
         "sample_rate": own.sample_rate if own else plan.sample_rate,
         "steps": own.steps if own else plan.rounds,
         "inferred": list(subject.facts.inferred),
-        "dataset": dataset,
+        "dataset": None if total is None else {"name": subject.facts.dataset, "epsilon": total},
     }
-    return privacy, findings
+    return privacy, [*findings, *about_total, *_disagreement(subject, privacy)]
+
+
+def _total(
+    subject: Subject, ledgers: Ledgers, others: list[Spend], own: Spend | None, alone: float
+) -> tuple[float | None, list[Finding]]:
+    plan, name = subject.plan, subject.facts.dataset
+    if not name:
+        return None, []
+    if ledgers.units() - {plan.dp_unit}:
+        return None, [_mixed_units(name)]
+    total, findings = alone, list[Finding]()
+    if others:
+        total = recheck([*others, own or _stand_in(subject)], plan.delta or 0.0)
+        findings += large_epsilon(total, f"The total ε of the data set {name}")
+    limit = subject.limit or min((each.epsilon for each in ledgers.limits()), default=None)
+    if limit and total > limit * DRIFT and not subject.folder:
+        message = f"The data set's limit of {limit:g} would stop this run early, or refuse it."
+        findings.append(Finding("over-the-limit", "medium", message, "Lower --epsilon."))
+    return total, findings
+
+
+def _disagreement(subject: Subject, found: Privacy | None) -> Iterator[Finding]:
+    """The result is what the report and the model's card repeat."""
+    if not subject.folder or not subject.folder.result_path.exists():
+        return
+    said = Result._load(subject.folder.result_path).privacy
+    agrees = bool(said) == bool(found)
+    if said and found:
+        agrees = all(said.get(key) == found[key] for key in ("delta", "unit", "noise_multiplier"))
+        if found["source"] == "ledger":
+            claimed = said.get("epsilon")
+            agrees &= isinstance(claimed, int | float) and claimed * DRIFT >= found["epsilon"]
+    if not agrees:
+        yield Finding(
+            "result-disagrees",
+            "high",
+            "The run's result claims another privacy than its plan and its ledger give.",
+            "Restore the run folder and the ledgers from a copy. Until then, rely on neither.",
+        )
 
 
 def _stand_in(subject: Subject) -> Spend:

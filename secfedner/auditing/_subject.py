@@ -3,18 +3,22 @@
 import shlex
 import stat
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from secfedner._files import damaged
 from secfedner._progress import Progress
 from secfedner.dp._budget import Account, check_account
 from secfedner.federation._folder import RunFolder
+from secfedner.federation._initial_model import start_from
 from secfedner.federation._inputs import gather, inferred_settings
 from secfedner.federation._preparation import with_unit_count
-from secfedner.federation._sources import Sources
+from secfedner.federation._sources import Pretrained, Sources
 from secfedner.plan import Plan, _Proposal
 from secfedner.rules._finding import Facts, Finding
+
+FROM_DATA = "What this audit says about the data is exact. No ε covers it, so pass it on with care."
 
 
 @dataclass(frozen=True)
@@ -23,14 +27,18 @@ class Subject:
     facts: Facts
     folder: RunFolder | None = None
     findings: list[Finding] = field(default_factory=list)  # about its files
+    notes: list[str] = field(default_factory=list)
+    limit: float | None = None  # on the data set's ε
 
 
 def proposed(
-    asked: Plan, sources: Sources, has_vectors: bool, account: Account, progress: Progress
+    asked: Plan, sources: Sources, given: Pretrained, account: Account, progress: Progress
 ) -> Subject:
     """The plan as `run` would complete it. The data is read only if it is here."""
+    if given.initial_model:
+        asked, _ = start_from(_Proposal(**asked._given), given, progress)
     plan: Plan = _Proposal(**asked._given)
-    if has_vectors and "vocab" not in plan._given:
+    if given.vectors and "vocab" not in plan._given:
         plan = plan.replace(vocab="public")
     absent = [path for path in _files(sources.paths()) if not Path(path).exists()]
     if absent:
@@ -39,17 +47,23 @@ def proposed(
         split = plan.split or ("uniform" if sources.train else None)
         plan = plan.replace(clients=len(sources.sites or ()) or plan.clients, split=split)
         facts = Facts(inferred_settings(asked, plan), account.dataset)
+        note = f"No data was read, so the rules on it were not applied. Sites: {plan.clients}."
     else:
         corpus, plan = gather(sources, plan)
-        facts = corpus.facts(inferred_settings(asked, plan), account.dataset)
+        facts, note = corpus.facts(inferred_settings(asked, plan), account.dataset), FROM_DATA
         plan = with_unit_count(plan, corpus)
     check_account(plan, account)
-    return Subject(plan, facts)
+    return Subject(plan, facts, notes=[note], limit=account.limit)
 
 
 def stored(folder: RunFolder) -> Subject:
-    subject = Subject(_Proposal.load(folder.plan_path), folder.facts(), folder)
-    return replace(subject, findings=list(readable_keys(folder.path)))
+    plan = _Proposal.load(folder.plan_path)
+    if not plan.roster or (plan.epsilon and not plan.noise_multiplier):
+        raise damaged(folder.plan_path)
+    # A deployed site's own keys lie above its runs.
+    places = [folder.path, *[folder.path.absolute().parent.parent] * folder.is_one_sites]
+    keys = [finding for place in places for finding in readable_keys(place)]
+    return Subject(plan, folder.facts(), folder, keys, [FROM_DATA])
 
 
 def readable_keys(folder: Path) -> Iterator[Finding]:

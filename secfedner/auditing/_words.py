@@ -71,8 +71,17 @@ def rows(measured: Mapping[str, Any]) -> list[list[str]]:
 
 
 def remarks(measured: Mapping[str, Any]) -> list[str]:
-    notes = ["The data is the synthetic demo corpus. Real text may leak otherwise."]
-    notes *= measured["synthetic"]
+    notes = [
+        "The data is the synthetic demo corpus, with its own labels. Real text may leak otherwise."
+        if measured["synthetic"]
+        else "These figures come from the real data, and no ε covers them."
+    ]
+    if measured["unmasked_share"] is not None:
+        control = measured["controls"]["naive"]["unmasked_share"]
+        notes.append(
+            f"With its pad taken off, at most {measured['unmasked_share']:.2%} of an upload lacked "
+            f"a fresh mask. With no masks, it was {control:.0%}."
+        )
     if bound := measured["epsilon"]:
         result = "VIOLATION FOUND" if bound["violation_found"] else "No violation found"
         notes.append(

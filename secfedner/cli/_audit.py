@@ -10,7 +10,7 @@ from secfedner.errors import InputError
 
 _HELP = {
     "--out": "write audit.html and audit.json here (default with --measure: a new one in runs/)",
-    "--resume": "ignored, so that a run's command can be audited as it is",
+    "--resume": "audit the run that `run` would go on with, if there is one",
 }
 
 
@@ -45,21 +45,23 @@ def audit(arguments: Namespace) -> None:
     if path and (arguments.plan or (flags and path.is_dir())):
         raise InputError(f"{path} has its own settings. Leave out the others, or leave it out.")
     target: Plan | RunFolder
-    if path and not flags:
+    if arguments.resume and (earlier := RunFolder.choose(arguments.out, True)).has_run and not path:
+        target = earlier
+    elif path and not flags:
         target = target_at(path)
     else:
         # A run makes its own roster, and calibrates its own noise.
         target = _Proposal._with_flags(path or arguments.plan, flags)
-        target = target.replace(roster=None, noise_multiplier=None)
+        target = target.replace(roster=None, authority=None, noise_multiplier=None)
     sources = Sources(arguments.train, arguments.site, arguments.dev, arguments.test)
     account = Account(arguments.dataset, arguments.epsilon_limit)
     machine = Machine(arguments.workers, arguments.device or "cpu") if arguments.measure else None
     out = arguments.out or (machine and choose_path(None, False, "", "audit-"))
     if out:
-        _saving.check_place(out)
+        _saving.check_place(out, target)
     with display() as progress:
         found, plan = examine(
-            Request(target, sources, arguments.vectors, account), machine, progress
+            Request(target, sources, _run.pretrained_of(arguments), account), machine, progress
         )
     if arguments.json:
         print(json.dumps(found._json(arguments.fail_on)))

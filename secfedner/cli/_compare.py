@@ -24,7 +24,7 @@ def add_options(parser: ArgumentParser) -> None:
         "Settings and --vectors take comma lists, in which none is the default, and every "
         "combination is run: --vocab public,hashed --clients 1,8,32 --epsilon none,8,1 --seed 1,2,3"
     )
-    groups = _run.add_shared_options(parser, _type_of, _HELP)
+    groups = _run.add_shared_options(parser, _type_of, _HELP, without=["--from"])
     _reading.add_options(parser, lambda kind: lambda text: [kind(text)])
     groups["privacy"].add_argument(
         "--secure-agg",

@@ -10,10 +10,34 @@ from collections.abc import Callable
 from typing import Any
 
 import secfedner
-from secfedner.cli import _audit, _compare, _data, _run, _tag
+from secfedner.cli import _audit, _compare, _data, _deploy, _run, _tag
 from secfedner.errors import InputError, SecfednerError, _describe_bug
 
 _SPELLINGS = {"ε": "epsilon", "δ": "delta", "≤": "<=", "±": "+/-"}
+_GROUPS = {
+    "data": (
+        "Check, convert or download data.",
+        [
+            (_data.check, _data.add_check_options),
+            (_data.convert, _data.add_convert_options),
+            (_data.get, _data.add_get_options),
+        ],
+    ),
+    "site": (
+        "Be one organisation of a real federation.",
+        [
+            (_deploy.site_init, _deploy.add_site_init_options),
+            (_deploy.site_join, _deploy.add_join_options),
+        ],
+    ),
+    "coordinator": (
+        "Set up and serve a real federation.",
+        [
+            (_deploy.coordinator_init, _deploy.add_coordinator_init_options),
+            (_deploy.coordinator_serve, _deploy.add_serve_options),
+        ],
+    ),
+}
 
 
 def _parse(words: list[str]) -> argparse.Namespace:
@@ -32,17 +56,18 @@ def _parse(words: list[str]) -> argparse.Namespace:
         ("tag",): _add(commands, _tag.tag, _tag.add_tag_options),
         ("evaluate",): _add(commands, _tag.evaluate, _tag.add_evaluate_options),
     }
-    data = commands.add_parser("data", help="Check, convert or download data.", allow_abbrev=False)
-    data_commands = data.add_subparsers(title="commands", metavar="COMMAND")
-    parsers["data", "check"] = _add(data_commands, _data.check, _data.add_check_options)
-    parsers["data", "convert"] = _add(data_commands, _data.convert, _data.add_convert_options)
-    parsers["data", "get"] = _add(data_commands, _data.get, _data.add_get_options)
+    groups = {}
+    for group, (help, members) in _GROUPS.items():
+        groups[group] = commands.add_parser(group, help=help, allow_abbrev=False)
+        inner = groups[group].add_subparsers(title="commands", metavar="COMMAND")
+        for command, add_options in members:
+            parsers[group, _name(command)] = _add(inner, command, add_options)
     for names, own_parser in parsers.items():
         if tuple(words[: len(names)]) == names:
             # Only a command's own parser can take flags between its paths.
             return own_parser.parse_intermixed_args(words[len(names) :])
     parser.parse_args(words)
-    (data if words == ["data"] else parser).print_help(sys.stderr)
+    groups.get(" ".join(words), parser).print_help(sys.stderr)
     sys.exit(2)
 
 
@@ -53,11 +78,15 @@ def _add(
 ) -> argparse.ArgumentParser:
     # An abbreviation that works today would break when a later release adds a flag.
     parser: argparse.ArgumentParser = commands.add_parser(
-        command.__name__, help=command.__doc__, description=command.__doc__, allow_abbrev=False
+        _name(command), help=command.__doc__, description=command.__doc__, allow_abbrev=False
     )
     parser.set_defaults(command=command)
     add_options(parser)
     return parser
+
+
+def _name(command: Callable[[argparse.Namespace], None]) -> str:
+    return command.__name__.rpartition("_")[2]
 
 
 def _spell_out(error: UnicodeError) -> tuple[str, int]:

@@ -13,12 +13,12 @@ if TYPE_CHECKING:
 ENCODING_HELP = "utf-8, utf-16-le, utf-16-be, windows-1252 or latin-1 (default: detected)"
 
 
-def _names(text: str) -> list[str]:
+def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
 
 def _label_map(text: str) -> dict[str, str]:
-    pairs = [_names(pair.replace("=", ",")) for pair in text.split(",")]
+    pairs = [names(pair.replace("=", ",")) for pair in text.split(",")]
     if not all(len(pair) == 2 and all(pair) for pair in pairs):
         raise ArgumentTypeError("write it like PATIENT=PER,NAME=PER")
     if len(mapping := {pair[0]: pair[1] for pair in pairs}) < len(pairs):
@@ -42,7 +42,7 @@ _FLAGS: list[tuple[str, str, Callable[[str], Any], str]] = [
     ("--offsets", "UNIT", str, "code-points or utf-16 (default: from the quoted text)"),
     ("--text-field", "NAME", str, "the key or the CSV column with the text or the words"),
     ("--tag-column", "COLUMN", _column, "the number, heading or key of the tags"),
-    ("--tag-names", "O,B-PER,...", _names, "the names of integer tags, in order"),
+    ("--tag-names", "O,B-PER,...", names, "the names of integer tags, in order"),
     ("--subject", "FIELD", str, "the field that says whom a document is about; for brat: folder"),
     ("--label-map", "OLD=NEW,...", _label_map, "rename labels; NEW may be O, to leave them out"),
 ]

@@ -4,11 +4,14 @@ import json
 import shlex
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from secfedner.cli import _reading
+
+if TYPE_CHECKING:
+    from secfedner.federation._sources import Pretrained
 
 # Each row is a flag, its value's name and type, and its help. A flag that names a setting of the
 # plan sets it, and the plan checks the value.
@@ -33,6 +36,7 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
             str,
             "paper: its network and protocol, which trains on --dev too",
         ),
+        ("--from", "MODEL", Path, "start from this finished model, with its network and its key"),
         ("--rounds", "R", int, "sums of updates (default 300)"),
         ("--local-epochs", "E", float, "passes over a site's data in one round (default 0.13)"),
         ("--batch-size", "B", int, "sentences in a local step (default 20)"),
@@ -73,7 +77,10 @@ def add_options(parser: ArgumentParser, own_help: dict[str, str] | None = None) 
 
 
 def add_shared_options(
-    parser: ArgumentParser, type_of: Callable[[str, type], Any], own_help: dict[str, str]
+    parser: ArgumentParser,
+    type_of: Callable[[str, type], Any],
+    own_help: dict[str, str],
+    without: Collection[str] = (),
 ) -> dict[str, Any]:
     """Add what `compare` takes too, and return the groups by title."""
     parser.usage = "%(prog)s [--train PATH... | --site PATH...] [options]"
@@ -87,15 +94,32 @@ def add_shared_options(
         )
     for title, options in _OPTIONS.items():
         for flag, metavar, kind, help in options:
-            groups[title].add_argument(
-                flag, metavar=metavar, type=type_of(flag, kind), help=own_help.get(flag, help)
-            )
+            if flag not in without:
+                groups[title].add_argument(
+                    flag, metavar=metavar, type=type_of(flag, kind), help=own_help.get(flag, help)
+                )
     for flag, help in (
         ("--resume", "go on with the run in --out, or with the newest one under runs/"),
         ("--json", "print one JSON object to stdout, and nothing else"),
     ):
         groups["running"].add_argument(flag, action="store_true", help=own_help.get(flag, help))
     return groups
+
+
+def add_some_options(parser: Any, flags: Collection[str]) -> None:
+    for flag, metavar, kind, help in (row for rows in _OPTIONS.values() for row in rows):
+        if flag in flags:
+            parser.add_argument(flag, metavar=metavar, type=kind, help=help)
+
+
+def pretrained_of(arguments: Namespace) -> "Pretrained":
+    from secfedner.federation._sources import Pretrained
+
+    return Pretrained.named(arguments.vectors, getattr(arguments, "from", None))
+
+
+def say(*lines: str) -> None:
+    print(*lines, sep="\n", file=sys.stderr)
 
 
 def settings_of(arguments: Namespace) -> dict[str, Any]:
@@ -107,7 +131,7 @@ def settings_of(arguments: Namespace) -> dict[str, Any]:
 
 
 def say_stopped(again: str | None) -> None:
-    print(f"Stopped. Go on with: {again}" if again else "Stopped.", file=sys.stderr)
+    say(f"Stopped. Go on with: {again}" if again else "Stopped.")
 
 
 def run(arguments: Namespace) -> None:
@@ -128,6 +152,7 @@ def run(arguments: Namespace) -> None:
             dev=arguments.dev,
             test=arguments.test,
             vectors=arguments.vectors,
+            initial_model=getattr(arguments, "from"),
             dataset=arguments.dataset,
             epsilon_limit=arguments.epsilon_limit,
             out=folder.path,

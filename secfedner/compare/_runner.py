@@ -20,7 +20,6 @@ from secfedner.report import _exports
 from secfedner.report._display import display
 from secfedner.report._page import write_page, write_run_page
 from secfedner.report._rows import Finished, Row, caveats, describe
-from secfedner.vocab import _glove
 
 _MARKER, _REQUEST = ".secfedner-comparison", "request.json"
 
@@ -105,8 +104,7 @@ def _check_earlier_runs(folder: Path, trials: Iterable[Trial], account: Account)
     """A refusal to resume is about the whole command, so it comes before any training."""
     for trial in trials:
         if (earlier := RunFolder(trial.folder_in(folder))).has_run:
-            vectors = _glove.resolve(trial.vectors)
-            resumed_job(earlier, trial.plan, trial.sources, vectors, account, Progress())
+            resumed_job(earlier, trial.plan, trial.sources, trial.pretrained, account, Progress())
 
 
 def _totals(trials: Iterable[Trial], account: Account) -> list[str]:
@@ -125,7 +123,7 @@ def _run(
     with display() as progress:
         progress.notice(f"[{place}] {trial.name}")
         plan, sources, resume = trial.plan, trial.sources, folder.has_run
-        run_in(folder, plan, sources, trial.vectors, account, resume, machine, progress)
+        run_in(folder, plan, sources, trial.pretrained, account, resume, machine, progress)
     write_run_page(folder)
     return Finished.load(folder)
 

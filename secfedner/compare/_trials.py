@@ -15,8 +15,8 @@ from secfedner.data import _demo
 from secfedner.data._documents import Document, Sentence, join_sentences
 from secfedner.dp._budget import Account, check_account
 from secfedner.errors import InputError
-from secfedner.federation._inputs import DEMO_SITES, Corpus, digest_of, gather, site_names
-from secfedner.federation._sources import Sources
+from secfedner.federation._inputs import DEMO_SITES, Corpus, digest_of, gather, names_for
+from secfedner.federation._sources import Pretrained, Sources
 from secfedner.plan import Plan
 from secfedner.report._rows import describe
 from secfedner.vocab import _glove
@@ -42,6 +42,10 @@ class Trial:
     @property
     def vectors(self) -> Path | None:
         return _grid.vectors_of(_grid.used(self.cell))
+
+    @property
+    def pretrained(self) -> Pretrained:
+        return Pretrained.named(self.vectors)
 
     @property
     def name(self) -> str:
@@ -115,7 +119,7 @@ def _alone(joined: Trial, corpus: Corpus, plan: Plan, not_run: dict[str, str]) -
     shown |= {name: joined.shown[name] for name in shown.keys() & {"vectors"}}
     held_out = [_as_cut(corpus.test or corpus.dev, plan)]
     dev, test = (None, held_out) if corpus.test else (held_out, None)
-    for name, sentences in zip(site_names(plan.clients), corpus.sites, strict=True):
+    for name, sentences in zip(names_for(plan), corpus.sites, strict=True):
         if not any(sentence.spans for sentence in sentences):
             not_run[f"{describe(joined.shown)} {name} alone".strip()] = "The site has no entities."
             continue

@@ -49,7 +49,7 @@ class SiteSettings(Reading):
     unannotated: tuple[_Name, ...] | None = Field(default=None, strict=False)
 
 
-def explain(error: ValidationError, model: type[Reading]) -> str:
+def explain(error: ValidationError, model: type[BaseModel]) -> str:
     first = error.errors(include_input=False)[0]
     is_a_sites = first["loc"][0] == "sites" and len(first["loc"]) > 2
     name = ".".join(map(str, first["loc"][: 3 if is_a_sites else 1]))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -42,14 +42,16 @@ class Account:
 
 
 @contextmanager
-def budget_for(plan: Plan, account: Account, progress: Progress) -> Iterator["Budget | None"]:
-    """None for a plan without differential privacy."""
+def budget_for(
+    plan: Plan, account: Account, progress: Progress, sites: Sequence[str] = ()
+) -> Iterator["Budget | None"]:
+    """None for a plan without differential privacy. Without `sites`, all of them are here."""
     check_account(plan, account)
     if plan.epsilon is None:
         yield None
         return
     with held_ledgers(folder_for(account.dataset, plan._digest().hex())) as ledgers:
-        yield Budget(plan, account, ledgers, progress)
+        yield Budget(plan, account, ledgers, progress, sites)
 
 
 def check_account(plan: Plan, account: Account) -> None:
@@ -76,10 +78,17 @@ def total_spent(dataset: str, delta: float) -> float:
 
 
 class Budget:
-    def __init__(self, plan: Plan, account: Account, ledgers: Ledgers, progress: Progress) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        account: Account,
+        ledgers: Ledgers,
+        progress: Progress,
+        sites: Sequence[str] = (),
+    ) -> None:
         self._plan, self._account, self._ledgers = plan, account, ledgers
         self._run = plan._digest().hex()
-        self._sites = sorted(plan.roster or ())
+        self._sites = sorted(sites or plan.roster or ())
         self._delta = plan.delta or 0.0
         self._planned = Spend(plan.noise_multiplier or 0.0, plan.sample_rate or 0.0, plan.rounds)
         if self._epsilon(plan.rounds) > (plan.epsilon or 0) * DRIFT:

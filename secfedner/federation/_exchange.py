@@ -46,7 +46,7 @@ class Exchange:
         """What comes before training, without differential privacy."""
         self._coordinator.begin(_schedule.SIZES)
         self.finish(self._pool.call([("give_size", names, [])]))
-        if plan.vocab == "census":
+        if plan._takes_census:
             announce = partial(_schedule.announce_census, plan)
             self._coordinator.begin(_schedule.census_round(plan), announce)
             self.finish(self._pool.call([("give_words", names, [])]))

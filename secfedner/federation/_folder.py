@@ -9,6 +9,7 @@ from typing import Any
 
 import safetensors.numpy
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 
 from secfedner._files import (
@@ -18,6 +19,7 @@ from secfedner._files import (
     stored_json,
     write_bytes,
     write_json,
+    writing,
 )
 from secfedner.errors import InputError
 from secfedner.federation._shared_state import SharedState
@@ -73,6 +75,9 @@ class RunFolder:
         self.model_path = path / "model"
         self._inputs_path = path / "inputs.json"
         self._checkpoint_path = path / "checkpoint.safetensors"
+        self._initial_path = path / "initial.safetensors"
+        self._inherited_key_path = path / "keys" / "inherited.key"
+        self.certificate_path = path / "tls.crt"
         self._marker = path / _MARKER
 
     @classmethod
@@ -83,6 +88,11 @@ class RunFolder:
     def has_run(self) -> bool:
         return self.plan_path.is_file() and self._inputs_path.is_file()
 
+    @property
+    def is_one_sites(self) -> bool:
+        """Whether it is that of a deployed site, and not of a simulation."""
+        return self.certificate_path.exists()
+
     def refuse_if_taken(self) -> None:
         if self.has_run:
             raise InputError(
@@ -92,7 +102,14 @@ class RunFolder:
         if not self.path.exists():
             return
         # A run that was killed while it was being set up holds nothing of value.
-        set_up_files = (self._marker.name, ".lock", "keys", "inputs.json", "plan.toml.")
+        set_up_files: tuple[str, ...] = (
+            self._marker.name,
+            ".lock",
+            "keys",
+            "inputs.json",
+            "plan.toml.",
+        )
+        set_up_files += (self._initial_path.name, self.certificate_path.name)
         if self.path.is_dir():
             allowed = AUDIT_FILES + (set_up_files if self._marker.exists() else ())
             if all(entry.name.startswith(allowed) for entry in self.path.iterdir()):
@@ -102,7 +119,20 @@ class RunFolder:
     def locked(self) -> AbstractContextManager[None]:
         return locked_folder(self.path, _MARKER)
 
-    def set_up(self, plan: Plan, inputs: dict[str, Any], identities: dict[str, bytes]) -> None:
+    def set_up(
+        self,
+        plan: Plan,
+        inputs: dict[str, Any],
+        identities: dict[str, bytes],
+        initial: SharedState | None = None,
+    ) -> None:
+        with writing(self.path):
+            for leftover in (self._initial_path, self._inherited_key_path):
+                leftover.unlink(missing_ok=True)
+        if initial:
+            self._save_state(self._initial_path, initial, {})
+        if initial and initial.inherited_key:
+            write_bytes(self._inherited_key_path, initial.inherited_key)
         for name, identity in identities.items():
             write_json(self._identity_path(name), {"version": _VERSION, "ed25519": identity.hex()})
         write_json(self._inputs_path, {"version": _VERSION, **inputs})
@@ -119,7 +149,7 @@ class RunFolder:
         """An older run stored only two of them."""
         with stored_json(self._inputs_path, _VERSION) as stored:
             known = {"inferred": tuple(stored["inferred"]), "dataset": stored["dataset"]}
-            return Facts(**(stored.get("facts", {}) | known))
+            return TypeAdapter(Facts).validate_python(stored.get("facts", {}) | known)
 
     def identity(self, name: str) -> bytes:
         with stored_json(self._identity_path(name), _VERSION) as stored:
@@ -135,7 +165,7 @@ class RunFolder:
 
     def checkpoint(self) -> tuple[SharedState, dict[str, Any]]:
         """The sites' state and the driver's record, after the last finished round."""
-        path = self._checkpoint_path
+        path = self._checkpoint_path if self._checkpoint_path.exists() else self._initial_path
         if not path.exists():
             return SharedState(), {}
         try:
@@ -143,16 +173,25 @@ class RunFolder:
                 metadata = file.metadata()
                 check_version(path, int(metadata["version"]), _VERSION)
                 state = SharedState.from_arrays(safetensors.numpy.load_file(path))
+                if "has_inherited_key" in metadata:
+                    state.inherited_key = read_bytes(self._inherited_key_path)
                 return state, json.loads(metadata["record"])
         except (SafetensorError, OSError, KeyError, TypeError, ValueError):
             raise damaged(path) from None
 
-    def rounds_done(self) -> int:
-        return self.checkpoint()[0].round
+    def steps_charged(self) -> int:
+        """The most that any ledger held for this run at the last checkpoint."""
+        return int(max(self.checkpoint()[1].get("charged", {}).values(), default=0))
 
     def save_checkpoint(self, state: SharedState, record: dict[str, Any]) -> None:
-        metadata = {"version": str(_VERSION), "record": json.dumps(record)}
-        write_bytes(self._checkpoint_path, safetensors.numpy.save(state.arrays(), metadata))
+        self._save_state(self._checkpoint_path, state, record)
+
+    def _save_state(self, path: Path, state: SharedState, record: dict[str, Any]) -> None:
+        metadata, arrays = {"version": str(_VERSION), "record": json.dumps(record)}, state.arrays()
+        # Keys sit in files of their own.
+        if arrays.pop("inherited_key", None) is not None:
+            metadata["has_inherited_key"] = ""
+        write_bytes(path, safetensors.numpy.save(arrays, metadata))
 
     def _identity_path(self, name: str) -> Path:
         return self.path / "keys" / f"{name}.identity"

@@ -8,6 +8,7 @@ from itertools import chain
 
 from secfedner.data import _demo
 from secfedner.data._documents import Document, Sentence, labels_of, sentences_of
+from secfedner.data._reading import Reading
 from secfedner.data._sources import load, recut
 from secfedner.data._splits import split, split_subjects, split_units
 from secfedner.data._tally import Tally
@@ -32,6 +33,7 @@ class Corpus:
     shared_subjects: int  # at more than one site
     repeated_documents: int
     held_out_subjects: int  # that are trained on too
+    held_out_documents: int  # likewise
     has_documents: bool  # of several sentences
     warnings: list[str]
 
@@ -44,6 +46,7 @@ class Corpus:
             self.repeated_documents,
             self.shared_subjects,
             self.held_out_subjects,
+            self.held_out_documents,
         )
 
     def digests(self) -> dict[str, str]:
@@ -59,26 +62,54 @@ def site_names(count: int) -> list[str]:
     return [f"site-{number:0{len(str(count))}}" for number in range(1, count + 1)]
 
 
+def names_for(plan: Plan) -> list[str]:
+    """A plan that was made for real sites keeps their names in a simulation."""
+    names = sorted(plan.roster or ())
+    return names if len(names) == plan.clients else site_names(plan.clients)
+
+
+def gather_own(sources: Sources, plan: Plan, name: str, reading: Reading) -> Corpus:
+    """One deployed site's data. `reading` is its operator's, and overrides the plan's."""
+    tally, reading = Tally(), plan._overridden_by(plan._site(name))._overridden_by(reading)
+    given = sources.train, sources.dev, sources.test
+    train, dev, test = ([] if each is None else load(each, reading, tally) for each in given)
+    return _corpus(sources, plan, [name], [train], dev, test, tally)[0]
+
+
 def gather(sources: Sources, plan: Plan) -> tuple[Corpus, Plan]:
     """Read the data, and complete the plan with the sites, the split, the tokeniser and labels."""
     tally = Tally()
     plan, groups, dev, test = _read(sources, plan, tally)
     if not plan.tokeniser and any(d._cut_by == "fine" for group in groups for d in group):
         plan = plan.replace(tokeniser="fine")
+    return _corpus(sources, plan, names_for(plan), groups, dev, test, tally)
+
+
+def _corpus(
+    sources: Sources,
+    plan: Plan,
+    names: list[str],
+    groups: list[list[Document]],
+    dev: list[Document],
+    test: list[Document],
+    tally: Tally,
+) -> tuple[Corpus, Plan]:
     *groups, dev, test = (recut(g, plan.tokeniser or "conll", tally) for g in (*groups, dev, test))
     sites, unit_sizes = _deal(groups, plan)
     plan = plan.replace(labels=_labels([s for site in sites for s in site], plan))
     subjects = Counter(name for group in groups for name in {d.subject for d in group} if name)
+    texts = {document.text for group in groups for document in group}
     held_out = sentences_of(dev), sentences_of(test)
-    by_name = dict(zip(site_names(plan.clients), sites, strict=True))
+    by_name = dict(zip(names, sites, strict=True))
     corpus = Corpus(
         sites,
         *held_out,
         sources.is_demo or sources.synthetic,
         unit_sizes,
         sum(count > 1 for count in subjects.values()),
-        sum(map(len, groups)) - len({document.text for group in groups for document in group}),
+        sum(map(len, groups)) - len(texts),
         len(subjects.keys() & {document.subject for document in (*dev, *test)}),
+        len(texts & {document.text for document in (*dev, *test)}),
         any(d._is_delimited and len(d._sentences) > 1 for group in groups for d in group),
         [*tally.warnings(), *label_warnings(by_name, chain(*held_out), plan)],
     )
@@ -117,7 +148,8 @@ def _read(
         )
     if plan._given.get("clients", len(sources.sites)) != len(sources.sites) or plan.split:
         raise InputError("With --site, each path is one site. Leave out --clients and --split.")
-    plan, names = plan.replace(clients=len(sources.sites)), site_names(len(sources.sites))
+    plan = plan.replace(clients=len(sources.sites))
+    names = names_for(plan)
     if unknown := sorted((plan.sites or {}).keys() - set(names)):
         raise InputError(
             f"The plan's `sites` has {unknown[0][:40]!r}. The sites are {names[0]} to {names[-1]}, "

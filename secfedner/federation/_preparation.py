@@ -1,6 +1,6 @@
 """Everything that a run checks before it trains, for a new run and for a resumed one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from secfedner._progress import Progress
@@ -10,8 +10,10 @@ from secfedner.dp._mechanism import Mechanism
 from secfedner.errors import InputError
 from secfedner.federation import _schedule
 from secfedner.federation._folder import RunFolder
-from secfedner.federation._inputs import Corpus, gather, inferred_settings, site_names
-from secfedner.federation._sources import Sources
+from secfedner.federation._initial_model import start_from
+from secfedner.federation._inputs import Corpus, gather, inferred_settings, names_for
+from secfedner.federation._shared_state import SharedState
+from secfedner.federation._sources import Pretrained, Sources
 from secfedner.model._blueprint import layout_for
 from secfedner.plan import Plan
 from secfedner.rules._finding import Facts
@@ -20,13 +22,23 @@ from secfedner.secagg._terms import MAX_LENGTH
 from secfedner.vocab import _glove
 from secfedner.vocab._vectors import Vectors, find_vectors, open_vectors
 
+_WAY_OUT = "or start a new run in another folder."
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What `Pretrained` names, opened and checked against the plan."""
+
+    vectors: Vectors | None = None
+    vectors_path: Path | None = None
+    initial: SharedState | None = None
+
 
 @dataclass(frozen=True)
 class Job:
     plan: Plan
     corpus: Corpus
-    vectors: Vectors | None
-    vectors_path: Path | None
+    inputs: Inputs
     account: Account
     inferred: tuple[str, ...]  # the settings that were taken from the private data
 
@@ -36,26 +48,17 @@ class Job:
 
 
 def new_job(
-    plan: Plan, sources: Sources, vectors_path: Path | None, account: Account, progress: Progress
+    plan: Plan, sources: Sources, given: Pretrained, account: Account, progress: Progress
 ) -> tuple[Job, dict[str, bytes]]:
     """The job, and a fresh private identity for each simulated site."""
-    asked, (corpus, plan) = plan, gather(sources, plan)
+    asked, initial = start_from(plan, given, progress)
+    corpus, plan = gather(sources, asked)
     inferred = inferred_settings(asked, plan)
-    vectors = _vectors_for(plan, vectors_path, progress)
-    identities = {name: Identity() for name in site_names(plan.clients)}
-    plan = plan.replace(
-        vectors_digest=vectors and vectors.digest,
-        vectors_dimension=vectors and vectors.dimension,
-        roster={name: identity.public_key.hex() for name, identity in identities.items()},
-    )
-    if layout_for(plan, None).size >= MAX_LENGTH:
-        raise InputError(
-            f"The model would have over {MAX_LENGTH:,} weights. Lower table_rows or hidden."
-        )
-    if plan.epsilon is not None:
-        plan = _calibrated(plan, corpus)
-    _schedule.terms_for(plan)
-    job = Job(plan, corpus, vectors, vectors_path and vectors_path.absolute(), account, inferred)
+    plan, inputs = public_inputs(plan, given, progress)
+    identities = {name: Identity() for name in names_for(plan)}
+    roster = {name: identity.public_key.hex() for name, identity in identities.items()}
+    plan = completed(with_unit_count(plan.replace(roster=roster, authority=None), corpus))
+    job = Job(plan, corpus, replace(inputs, initial=initial), account, inferred)
     return job, {name: identity.export() for name, identity in identities.items()}
 
 
@@ -63,41 +66,64 @@ def resumed_job(
     folder: RunFolder,
     asked: Plan,
     sources: Sources,
-    vectors_path: Path | None,
+    given: Pretrained,
     account: Account,
     progress: Progress,
 ) -> Job:
-    plan, inputs = Plan.load(folder.plan_path), folder.inputs()
-    way_out = "or start a new run in another folder."
+    if folder.is_one_sites:
+        raise InputError(f"{folder.path} is one site's. Go on with the same `secfedner site join`.")
+    plan, stored = Plan.load(folder.plan_path), folder.inputs()
     for name, value in asked._given.items():
         # A new run sets these itself, so their values in a plan file were never used.
-        if name not in ("roster", "noise_multiplier") and value != getattr(plan, name):
+        if name not in ("roster", "authority", "noise_multiplier") and value != getattr(plan, name):
             raise InputError(
                 f"{folder.path} was started with {name} = {getattr(plan, name)}, not {value}. "
-                f"Leave that setting out, {way_out}"
+                f"Leave that setting out, {_WAY_OUT}"
             )
-    if account.dataset and account.dataset.lower() != (inputs["dataset"] or "").lower():
+    corpus, _ = gather(sources.or_else(stored["sources"]), plan)
+    require_same_data(folder, corpus, account.dataset)
+    if given.vectors_file and not plan.vectors_digest and "vocab" not in asked._given:
+        raise InputError(f"{folder.path} was started without --vectors. Leave it out, {_WAY_OUT}")
+    inputs = pinned_inputs(plan, given, folder, progress)
+    account = Account(stored["dataset"], account.limit)
+    return Job(plan, corpus, inputs, account, tuple(stored["inferred"]))
+
+
+def require_same_data(folder: RunFolder, corpus: Corpus, dataset: str | None) -> None:
+    stored = folder.inputs()
+    if dataset and dataset.lower() != (stored["dataset"] or "").lower():
         raise InputError(
-            f"{folder.path} was not started with --dataset {account.dataset}. "
-            f"Leave that flag out, {way_out}"
+            f"{folder.path} was not started with --dataset {dataset}. "
+            f"Give the one that it had, {_WAY_OUT}"
         )
-    account = Account(inputs["dataset"], account.limit)
-    sources = sources.or_else(inputs["sources"])
-    corpus, _ = gather(sources, plan)
     for part, digest in corpus.digests().items():
-        if digest != inputs["digests"].get(part):
+        if digest != stored["digests"].get(part):
             raise InputError(
                 f"The {part} data differs from what {folder.path} was started with. "
-                f"Give the same data, {way_out}"
+                f"Give the same data, {_WAY_OUT}"
             )
-    last_path = Path(inputs["vectors"]) if inputs["vectors"] else None
-    vectors = None
+
+
+def public_inputs(plan: Plan, given: Pretrained, progress: Progress) -> tuple[Plan, Inputs]:
+    """For a new plan, which then pins them."""
+    vectors = _vectors_for(plan, given.vectors_file, progress)
+    plan = plan.replace(
+        vectors_digest=vectors and vectors.digest, vectors_dimension=vectors and vectors.dimension
+    )
+    return plan, Inputs(vectors, given.vectors_file and given.vectors_file.absolute())
+
+
+def pinned_inputs(plan: Plan, given: Pretrained, folder: RunFolder, progress: Progress) -> Inputs:
+    """For a plan that cannot change. A run that has begun holds its initial model itself."""
+    last = folder.inputs()["vectors"] if folder.has_run else None
+    last_path, vectors, initial = Path(last) if last else None, None, None
     if plan.vectors_digest:
-        vectors = find_vectors(plan.vectors_digest, vectors_path, last_path, progress)
-    elif vectors_path and "vocab" not in asked._given:
-        raise InputError(f"{folder.path} was started without --vectors. Leave it out, {way_out}")
-    vectors_path = vectors_path.absolute() if vectors_path else last_path
-    return Job(plan, corpus, vectors, vectors_path, account, tuple(inputs["inferred"]))
+        vectors = find_vectors(plan.vectors_digest, given.vectors_file, last_path, progress)
+    if given.initial_model or not folder.has_run:
+        _, initial = start_from(plan, given, progress, may_complete=False)
+    return Inputs(
+        vectors, given.vectors_file.absolute() if given.vectors_file else last_path, initial
+    )
 
 
 def with_unit_count(plan: Plan, corpus: Corpus) -> Plan:
@@ -106,12 +132,18 @@ def with_unit_count(plan: Plan, corpus: Corpus) -> Plan:
     return plan.replace(dp_units=int(float(f"{sum(map(len, corpus.unit_sizes)):.2g}")))
 
 
-def _calibrated(plan: Plan, corpus: Corpus) -> Plan:
+def completed(plan: Plan) -> Plan:
     """A noise level in a plan file is never trusted, since other settings may have changed."""
-    plan = with_unit_count(plan, corpus)
-    noise = calibrate(plan.epsilon or 0, plan.delta or 0, plan.sample_rate or 0, plan.rounds)
-    plan = plan.replace(noise_multiplier=noise)
-    Mechanism.of(plan, layout_for(plan, None).size)
+    weights = layout_for(plan, None).size
+    if weights >= MAX_LENGTH:
+        raise InputError(
+            f"The model would have over {MAX_LENGTH:,} weights. Lower table_rows or hidden."
+        )
+    if plan.epsilon is not None:
+        noise = calibrate(plan.epsilon, plan.delta or 0, plan.sample_rate or 0, plan.rounds)
+        plan = plan.replace(noise_multiplier=noise)
+        Mechanism.of(plan, weights)
+    _schedule.terms_for(plan)
     return plan
 
 

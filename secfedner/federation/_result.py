@@ -30,9 +30,11 @@ class Result:
     privacy: Mapping[str, Any] | None
     model_digest: str
     folder: Path
+    pooled: Mapping[str, Any] | None = None
 
     def _json(self) -> dict[str, Any]:
-        return {"version": _VERSION, **asdict(self), "folder": str(self.folder)}
+        fields = {name: value for name, value in asdict(self).items() if value or name != "pooled"}
+        return {"version": _VERSION, **fields, "folder": str(self.folder)}
 
     @classmethod
     def _load(cls, path: Path) -> "Result":

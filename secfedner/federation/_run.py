@@ -1,7 +1,6 @@
 """Start or resume a run in its folder."""
 
 from dataclasses import asdict
-from pathlib import Path
 
 from secfedner._files import write_json
 from secfedner._progress import Progress
@@ -13,26 +12,25 @@ from secfedner.federation._introduction import introduce
 from secfedner.federation._machine import Machine
 from secfedner.federation._preparation import Job, new_job, resumed_job
 from secfedner.federation._result import Result
-from secfedner.federation._sources import Sources
+from secfedner.federation._sources import Pretrained, Sources
 from secfedner.model._scoring import Intervals, bootstrap
 from secfedner.plan import Plan
-from secfedner.vocab import _glove
 
 
 def run_in(
     folder: RunFolder,
     plan: Plan,
     sources: Sources,
-    vectors: Path | None,
+    given: Pretrained,
     account: Account,
     resume: bool,
     machine: Machine,
     progress: Progress,
 ) -> Result:
     """Bad input is refused before anything is written."""
-    identities, vectors = None, _glove.resolve(vectors)
+    identities = None
     if resume and folder.has_run:
-        job = resumed_job(folder, plan, sources, vectors, account, progress)
+        job = resumed_job(folder, plan, sources, given, account, progress)
     else:
         folder.refuse_if_taken()
         if resume and sources.is_demo and not plan._given:
@@ -40,7 +38,7 @@ def run_in(
                 f"There is no run to resume in {folder.path}. Check --out, or give the run's "
                 "whole command again."
             )
-        job, identities = new_job(plan, sources, vectors, account, progress)
+        job, identities = new_job(plan, sources, given, account, progress)
         if resume:
             progress.notice(f"{folder.path} holds no run to resume, so this one starts afresh.")
     with budget_for(job.plan, job.account, progress) as budget:
@@ -48,7 +46,7 @@ def run_in(
             budget.require_a_step()
         with folder.locked():
             if identities:
-                _set_up(folder, job, sources, identities, budget)
+                set_up(folder, job, sources, identities, budget)
             if folder.result_path.exists():
                 progress.notice(f"{folder.path} is already finished.")
                 result = Result._load(folder.result_path)
@@ -59,9 +57,13 @@ def run_in(
 
                 result = simulate(job, folder, budget, machine, progress)
                 write_json(folder.result_path, result._json())
-            if folder.model_path.exists() and not folder.analysis_path.exists():
-                _analyse(job, folder).save(folder.analysis_path)
+            wrap_up(job, folder)
             return result
+
+
+def wrap_up(job: Job, folder: RunFolder) -> None:
+    if folder.model_path.exists() and not folder.analysis_path.exists():
+        _analyse(job, folder).save(folder.analysis_path)
 
 
 def _analyse(job: Job, folder: RunFolder) -> Analysis:
@@ -79,7 +81,7 @@ def _analyse(job: Job, folder: RunFolder) -> Analysis:
     return Analysis(overall, by_type, split)
 
 
-def _set_up(
+def set_up(
     folder: RunFolder,
     job: Job,
     sources: Sources,
@@ -93,9 +95,9 @@ def _set_up(
     inputs = {
         "sources": sources.paths(),
         "digests": job.corpus.digests(),
-        "vectors": job.vectors and str(job.vectors_path),
+        "vectors": job.inputs.vectors and str(job.inputs.vectors_path),
         "dataset": job.account.dataset,
         "inferred": job.inferred,
         "facts": asdict(job.facts),
     }
-    folder.set_up(job.plan, inputs, identities)
+    folder.set_up(job.plan, inputs, identities, job.inputs.initial)

@@ -75,7 +75,7 @@ class TrainingSite:
         return self._reply(step)
 
     def vocabulary_key(self) -> bytes:
-        return self._protocol.shared_key("vocabulary")
+        return self.state.inherited_key or self._protocol.shared_key("vocabulary")
 
     def give_size(self) -> Reply:
         self._refuse_under_privacy()
@@ -116,6 +116,8 @@ class TrainingSite:
 
     def _model(self) -> GlobalModel:
         if self.state.model is None:
+            if self._plan.initial_model:
+                raise RunError("The run's copy of its initial model is lost. Start a new run.")
             weights = self._layout.initial_weights(self._plan.seed, self._plan.initial_input_scale)
             self.state.model = GlobalModel.initial(weights)
         return self.state.model
@@ -131,7 +133,7 @@ class TrainingSite:
         index = sorted(plan.roster or ()).index(self._name)
         return updates_for(
             plan,
-            self._blueprint(),
+            self.blueprint(),
             index,
             self._sentences,
             self._unit_sizes,
@@ -139,7 +141,7 @@ class TrainingSite:
             self._device,
         )
 
-    def _blueprint(self) -> Blueprint:
+    def blueprint(self) -> Blueprint:
         plan = self._plan
         blueprint = Blueprint.of(plan, self._vectors, self.vocabulary_key(), self.state.census)
         return replace(blueprint, unannotated=plan._site(self._name).unannotated or ())
@@ -179,6 +181,9 @@ class TrainingSite:
         """
         hasher = hashlib.sha256(self._model().weights.astype("<f4", copy=False).data)
         hasher.update(self.state.total_size.to_bytes(8, "big"))
+        if self._plan.initial_model:
+            # The plan pins the weights alone, and these say what their rows mean.
+            hasher.update((self.state.inherited_key or b"") + (self.state.census or b""))
         return hasher.digest()
 
     @staticmethod

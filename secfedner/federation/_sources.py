@@ -1,12 +1,32 @@
-"""Where a run's data is."""
+"""Where a run's data and its other inputs are."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from secfedner._files import PathLike
 from secfedner.data._sources import Source, paths_of
 from secfedner.errors import InputError
+from secfedner.vocab import _glove
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """Where the things are that a plan knows only by their digests."""
+
+    vectors: Path | None = None
+    initial_model: Path | None = None
+
+    @classmethod
+    def named(cls, vectors: PathLike | None, initial_model: PathLike | None = None) -> "Pretrained":
+        return cls(*(None if path is None else Path(path) for path in (vectors, initial_model)))
+
+    @property
+    def vectors_file(self) -> Path | None:
+        """With the name `glove` resolved."""
+        return _glove.resolve(self.vectors)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from secfedner.data._cutting import on_gold_words, unaided_words
-from secfedner.data._documents import Sentence
+from secfedner.data._documents import Sentence, Span
 from secfedner.model._blueprint import Blueprint
 from secfedner.model._network import Network
 from secfedner.model._prediction import predict
@@ -19,6 +19,8 @@ class Scorer:
         self._network = Network(blueprint.layout, blueprint.tagset())
 
     def scores(self, weights: Weights) -> Scores:
+        return score(self._sentences, self.spans(weights))
+
+    def spans(self, weights: Weights) -> list[tuple[Span, ...]]:
         self._network.weights[:] = weights
-        spans = predict(self._network, self._features).spans
-        return score(self._sentences, on_gold_words(self._sentences, spans))
+        return on_gold_words(self._sentences, predict(self._network, self._features).spans)

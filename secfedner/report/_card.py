@@ -7,10 +7,13 @@ from secfedner._files import write_bytes
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._result import Result
 from secfedner.plan import Plan
-from secfedner.report._exposure import exposure, limits
+from secfedner.report._exposure import limits, with_collusion
 from secfedner.report._rows import percent
 from secfedner.report._text import printable
+from secfedner.rules._finding import Facts
+from secfedner.rules._risks import risks
 
+_SIMULATED = "Every party ran on one machine, which held all the text. Were they apart:"
 _USE = [
     "It misses entities, more so on text unlike its training data. Redaction with it meets no "
     "legal standard by itself.",
@@ -20,7 +23,7 @@ _USE = [
 
 def write_card(folder: RunFolder, plan: Plan, result: Result) -> None:
     sites = f"{plan.clients} sites" if plan.clients > 1 else "one site"
-    sights = exposure(plan, result.privacy and {**result.privacy, "dataset": None})
+    sights = with_collusion(plan, result.privacy and {**result.privacy, "dataset": None})
     lines = [
         "# Model card",
         "",
@@ -34,15 +37,24 @@ def write_card(folder: RunFolder, plan: Plan, result: Result) -> None:
         f"- Plan digest: `{plan._digest().hex()}`",
         f"- Weights digest: `{result.model_digest}`",
         *("", "## Privacy", ""),
-        "Every party ran on one machine, which held all the text. Were they apart:",
-        "",
+        *([] if plan.authority else [_SIMULATED, ""]),
         *(f"- **{observer}**: {sight}" for observer, sight in sights.items()),
         *("", "## Scores", ""),
         *_scores(result),
         *("", "## Limits", ""),
-        *(f"- {line}" for line in (*limits(plan), *_USE)),
+        *(f"- {line}" for line in (*_weaknesses(plan, result), *limits(plan), *_USE)),
     ]
     write_bytes(folder.model_path / "MODEL_CARD.md", "\n".join([*lines, ""]).encode())
+
+
+def _weaknesses(plan: Plan, result: Result) -> list[str]:
+    """From the plan alone: even that a rule on the data has fired would be outside ε."""
+    found = risks(plan, Facts(tuple(result.privacy["inferred"]) if result.privacy else ()))
+    adding_up = (
+        "ε is for this run alone, and other models of the same data add to it. Text that is "
+        "repeated, and a person at several sites, count once for each time."
+    )
+    return [f.message for f in found if f.severity != "low"] + [adding_up] * bool(result.privacy)
 
 
 def _scores(result: Result) -> list[str]:

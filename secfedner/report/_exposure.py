@@ -7,7 +7,8 @@ from secfedner.dp._statement import statement
 from secfedner.plan import Plan
 from secfedner.rules._risks import FACT_NAMES
 
-THIS_MACHINE = "ran every party: the run folder holds all of their keys."
+_EVERY_PARTY = "ran every party: the run folder holds all of their keys."
+_ONE_SITE = "ran one site: its folder holds that site's keys, which open the logged sums."
 ALL_RUNS = (
     "Each ε is for one run by itself. These runs read the same data, so sharing several of their "
     "models or scores spends more, and a run without differential privacy has no bound at all."
@@ -24,6 +25,15 @@ _UNPROTECTED = {
 }
 
 
+def with_collusion(plan: Plan, privacy: Mapping[str, Any] | None) -> dict[str, str]:
+    sights = {}
+    for observer, sight in exposure(plan, privacy).items():
+        sights[observer] = sight
+        if observer == "Other sites":
+            sights["Coordinator and a site"] = _colluding(plan, privacy)
+    return sights
+
+
 def exposure(plan: Plan, privacy: Mapping[str, Any] | None) -> dict[str, str]:
     if privacy:
         return _under_privacy(plan, privacy)
@@ -36,10 +46,10 @@ def exposure(plan: Plan, privacy: Mapping[str, Any] | None) -> dict[str, str]:
     }
 
 
-def colluding(plan: Plan, privacy: Mapping[str, Any] | None) -> str:
+def _colluding(plan: Plan, privacy: Mapping[str, Any] | None) -> str:
     """What the coordinator and a site learn together."""
     if privacy:
-        bound = statement(privacy["epsilon"], plan.delta, plan.dp_unit)
+        bound = _bound(plan, privacy)
         many = "any number" if plan.dp_noise == "local" else f"up to {plan.colluders}"
         return f"learn no more than the bound allows: {bound}, with {many} of the sites."
     if not plan.secure_agg:
@@ -66,7 +76,9 @@ def leaving(plan: Plan) -> list[str]:
         sent.append(f"In each of {plan.rounds:,} rounds, its change to the model, {how}.")
     else:
         sent.append(f"In each of {plan.rounds:,} rounds, a clipped and noised update, {how}.")
-    if plan.vocab == "census":
+    if plan.pool_scores:
+        sent.append(f"At the end, its counts of right, found and true held-out entities, {how}.")
+    if plan._takes_census:
         sent.append(f"Once, a table of keyed hashes of its distinct words, {how}.")
     if plan.max_dropouts and plan.secure_agg:
         sent.append("Shares of the keys to masks, so that a round can end without some sites.")
@@ -76,8 +88,8 @@ def leaving(plan: Plan) -> list[str]:
 def limits(plan: Plan) -> list[str]:
     """What every claim rests on, or leaves out."""
     trusted = [
-        f"The sites that side with the coordinator must number at most {plan.colluders}, and each "
-        "site must confirm the list of sites with the others directly.",
+        f"The masks hold while the sites that side with the coordinator number at most "
+        f"{plan.colluders}, and each site has confirmed the list of sites with the others.",
         "A site can spoil the model, and any party can stop the run.",
     ]
     return [
@@ -87,8 +99,22 @@ def limits(plan: Plan) -> list[str]:
     ]
 
 
+def _bound(plan: Plan, privacy: Mapping[str, Any]) -> str:
+    """A deployed site knows only its own ledger, and another may have spent all of the plan's."""
+    planned = plan.epsilon if plan.authority else None
+    return statement(max(privacy["epsilon"], planned or 0), plan.delta, plan.dp_unit)
+
+
+def this_machine(plan: Plan) -> str:
+    return _ONE_SITE if plan.authority else _EVERY_PARTY
+
+
+def heading(plan: Plan) -> str:
+    return "Who could see what" + ", were the sites apart" * (not plan.authority)
+
+
 def _under_privacy(plan: Plan, privacy: Mapping[str, Any]) -> dict[str, str]:
-    bound = statement(privacy["epsilon"], plan.delta, plan.dp_unit)
+    bound = _bound(plan, privacy)
     if plan.clients == 1:
         sights = {"Centralised": "one site held all the text."}
     else:
@@ -115,6 +141,7 @@ def _under_privacy(plan: Plan, privacy: Mapping[str, Any]) -> dict[str, str]:
     facts = "the labels and the count of units" if plan.dp_units else "the labels"
     outside = [
         _UNPROTECTED[privacy["unit"]],
+        *["what the initial model had learnt"] * bool(plan.initial_model),
         "held-out data and its scores",
         "the time that a site takes",
         f"{facts} in the plan" + f" ({inferred}: taken from the data)" * bool(inferred),

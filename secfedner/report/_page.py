@@ -12,7 +12,7 @@ from secfedner.model._scoring import RESAMPLES
 from secfedner.plan import Plan
 from secfedner.report import _charts, _figures
 from secfedner.report._card import write_card
-from secfedner.report._exposure import THIS_MACHINE, exposure
+from secfedner.report._exposure import exposure, heading, this_machine
 from secfedner.report._rows import (
     HEADINGS,
     Finished,
@@ -63,7 +63,8 @@ def write_page(
         type_lines=lines,
         type_scale=scale,
         exposures=_exposures(rows, has_totals=kind == "Run"),
-        this_machine=THIS_MACHINE,
+        this_machine=this_machine(rows[0].plan),
+        exposure_heading=heading(rows[0].plan),
         notes=notes,
         splits=_figures.by_split(rows),
         settings=listed_settings([run.plan for row in with_sites(rows) for run in row.runs]),

@@ -12,7 +12,7 @@ from secfedner.data._documents import Entity
 from secfedner.federation._result import Result
 from secfedner.model._scoring import Scores
 from secfedner.plan import Plan
-from secfedner.report._exposure import THIS_MACHINE, exposure
+from secfedner.report._exposure import exposure, heading, this_machine
 from secfedner.report._rows import HEADINGS, Row, with_sites
 from secfedner.report._text import plain_console
 
@@ -22,8 +22,8 @@ _UNBOUNDED_WIDTH = 1000
 def print_scores(scores: Scores | Result) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     table.add_column("Type", overflow="fold")
-    for heading in ("Precision", "Recall", "F1", "Entities"):
-        table.add_column(heading, justify="right")
+    for title in ("Precision", "Recall", "F1", "Entities"):
+        table.add_column(title, justify="right")
     rows = [(label, row, row.support) for label, row in scores.by_type.items()]
     for label, row, count in (*rows, ("All", scores, sum(count for _, _, count in rows))):
         percents = (f"{100 * (value or 0):.2f}" for value in (row.precision, row.recall, row.f1))
@@ -46,17 +46,22 @@ def print_summary(result: Result, plan: Plan) -> None:
     if result.scored_on:
         _print_heading(result)
         print_scores(result)
+    if result.pooled:
+        pooled = (f"{100 * result.pooled[name]:.2f}" for name in ("precision", "recall", "f1"))
+        console.print(
+            "\nOn all sites' held-out data: precision {}, recall {}, F1 {}.".format(*pooled)
+        )
     skipped = f" ({result.skipped_rounds} skipped)" if result.skipped_rounds else ""
     console.print(
         f"\n{result.rounds} rounds{skipped}, {result.epochs:.1f} epochs, {result.seconds:.0f} s."
     )
     if result.rounds < plan.rounds:
         console.print(f"The privacy budget was spent before the planned {plan.rounds} rounds.")
-    console.print("\nWho could see what, were the sites apart", style="bold")
+    console.print(f"\n{heading(plan)}", style="bold")
     observers = Table.grid(padding=(0, 2))
     for observer, sight in exposure(plan, result.privacy).items():
         observers.add_row(observer, sight)
-    observers.add_row("This machine", THIS_MACHINE)
+    observers.add_row("This machine", this_machine(plan))
     console.print(observers)
     model = shlex.quote(str(result.folder / "model"))
     console.print(f"\nReport: {result.folder / 'report.html'}", soft_wrap=True)
@@ -73,11 +78,11 @@ def print_comparison(
     console = plain_console()
     _print_heading(rows[0].runs[0].result)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
-    for heading in HEADINGS:
-        if heading in ("Run", "Privacy"):
-            table.add_column(heading, overflow="fold")
+    for title in HEADINGS:
+        if title in ("Run", "Privacy"):
+            table.add_column(title, overflow="fold")
         else:
-            table.add_column(heading, justify="right", no_wrap=True)
+            table.add_column(title, justify="right", no_wrap=True)
     for row in with_sites(rows):
         name, *figures = row.cells()
         table.add_row(Text("  " * bool(row.site) + name), *figures)

@@ -31,3 +31,4 @@ class Facts:
     repeated_documents: int = 0
     shared_subjects: int = 0
     held_out_subjects: int = 0
+    held_out_documents: int = 0

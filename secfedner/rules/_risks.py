@@ -28,6 +28,14 @@ def risks(plan: "Plan", facts: Facts) -> Iterator[Finding]:
         )
     elif not plan.secure_agg:
         yield from _unmasked(plan)
+    if plan.pool_scores:
+        yield Finding(
+            "pooled-scores",
+            "low" if plan.epsilon is None else "medium",
+            "The sites learn the exact totals of their held-out counts. If only two have such "
+            "data, or such a type, each learns the other's.",
+            "Leave out --pool-scores.",
+        )
     if plan.epsilon is None:
         yield from _without_privacy(plan)
     else:
@@ -91,7 +99,7 @@ def _without_privacy(plan: "Plan") -> Iterator[Finding]:
             "whoever gets the model, and so they can test whether a guessed name was used.",
             f"{_ADD_DP}, or use --vocab public.",
         )
-    if plan.vocab == "census":
+    if plan._takes_census:
         yield Finding(
             "census-counts",
             "medium",
@@ -119,6 +127,13 @@ def _parameters(plan: "Plan", facts: Facts) -> Iterator[Finding]:
             f"With {units or FEW_UNITS:,} units{' or more' * (not units)}, δ = {plan.delta!r} "
             "would allow some to be given away whole.",
             f"Set --delta well below {1 / (units or FEW_UNITS):.1g}.",
+        )
+    elif (plan.delta or 0) > 1 / FEW_UNITS:
+        yield Finding(
+            "large-delta",
+            "high",
+            f"With δ = {plan.delta!r}, the bound may fail outright with about that chance.",
+            "Set --delta to 1e-05 or less.",
         )
     if "labels" in facts.inferred:
         yield Finding(
@@ -180,6 +195,21 @@ def _units(plan: "Plan", facts: Facts) -> Iterator[Finding]:
             f"The held-out data has {facts.held_out_subjects:,} of the training data's "
             "subject ids. Scores on it are exact, so they are not protected.",
             "Hold out whole subjects.",
+        )
+    if facts.held_out_documents:
+        yield Finding(
+            "held-out-documents",
+            "medium",
+            f"{facts.held_out_documents:,} of the held-out documents are trained on too. Scores on "
+            "them are exact, so ε does not cover them.",
+            "Take them out of one of the two.",
+        )
+    if plan.initial_model:
+        yield Finding(
+            "initial-model-under-dp",
+            "medium",
+            "ε covers this run alone. The result keeps what its initial model had learnt.",
+            "Start from a model of public text, or of a private run on the same --dataset.",
         )
     if plan.dp_unit == "site" and plan.split:
         yield Finding(

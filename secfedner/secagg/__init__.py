@@ -7,7 +7,8 @@ will do. docs/protocol.md specifies the protocol, and examples/secure_sum.py sho
 from secfedner.errors import ProtocolError
 from secfedner.secagg._coordinator import Coordinator
 from secfedner.secagg._keys import Identity
-from secfedner.secagg._site import Site, Step
+from secfedner.secagg._outcomes import Step
+from secfedner.secagg._site import Site
 from secfedner.secagg._terms import Round, Terms
 
 __all__ = ["Coordinator", "Identity", "ProtocolError", "Round", "Site", "Step", "Terms"]

@@ -45,6 +45,11 @@ class Coordinator(Party):
         """The sites that have not yet answered in this stage. Empty between exchanges."""
         return tuple(self._terms._names[site] for site in sorted(self._waiting))
 
+    @property
+    def _spare(self) -> int:
+        """How many of the awaited sites this stage can do without."""
+        return len(self._bodies) + len(self._waiting) - self._quorum
+
     def begin(self, round: Round, announce: Announce | None = None) -> None:
         """Start a round. If it is not blind, `announce` turns its sum into what the sites get."""
         with self._turn():

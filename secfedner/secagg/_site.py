@@ -13,38 +13,22 @@ Skip where dropouts are allowed) may come at any point, since the others may go 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from secfedner.errors import InputError, ProtocolError
 from secfedner.secagg import _messages as m
 from secfedner.secagg._epoch import NO_SECRET, Epoch
 from secfedner.secagg._keys import ExchangeKey, GroupSecret, Identity, fresh_secret
-from secfedner.secagg._masks import Scope, Stream, Vector, negated
+from secfedner.secagg._masks import Scope, Stream, Vector
 from secfedner.secagg._memory import Memory
+from secfedner.secagg._outcomes import Step, check_confirmations, confirmation, open_sum, state_tag
 from secfedner.secagg._party import Party
 from secfedner.secagg._recovery import Recovery
 from secfedner.secagg._terms import Round, Terms
-from secfedner.secagg._wire import Channel, check_quorum
-
-
-@dataclass(frozen=True, eq=False)
-class Step:
-    """What a site asks of its driver, and what it has learnt.
-
-    Write `store` durably before `send` leaves. It is secret, it replaces the one before, and a
-    restarted site takes it as its `memory`. When nothing is to be sent, the exchange is over:
-    `total` is the checked sum of `sites`' vectors, or None if the round was skipped.
-    """
-
-    send: bytes | None = field(default=None, repr=False)
-    store: bytes | None = field(default=None, repr=False)
-    total: NDArray[np.int32] | None = field(default=None, repr=False)
-    sites: tuple[str, ...] = ()
-    announcement: bytes | None = field(default=None, repr=False)
+from secfedner.secagg._wire import Channel
 
 
 class Site(Party):
@@ -93,7 +77,7 @@ class Site(Party):
             self._vector = None if vector is None else _checked(vector, round.length)
             self._round = round
             self._channel = Channel(self._terms, self._epoch.id, round.number)
-            self._state = self._group.tag("state", self._epoch.id, *round._fields(), state)
+            self._state = state_tag(self._group, self._channel, round, state)
             self._outcomes = (m.Sum, m.Skip) if may_drop else (m.Sum,) if round.blind else ()
             if vector is None:
                 return Step()
@@ -136,14 +120,12 @@ class Site(Party):
         return self._confirm("epoch", b"", Step(), store=True)
 
     def _confirm(self, topic: str, value: bytes, outcome: Step, store: bool = False) -> Step:
-        tag = self._group.tag("confirmation", self._epoch.id, self._channel.round, topic, value)
-        self._confirmation, self._outcome = m.Confirmation(tag), outcome
+        self._confirmation = confirmation(self._group, self._channel, topic, value)
+        self._outcome = outcome
         return self._send(self._confirmation, m.Confirmations, store)
 
     def _on_confirmations(self, relayed: m.Confirmations) -> Step:
-        signed = self._channel.read_signed(relayed.signed, m.Confirmation, self._terms._size)
-        if any(confirmation != self._confirmation for confirmation in signed.values()):
-            raise ProtocolError("confirmation", "the sites hold different keys, lists or models")
+        check_confirmations(self._channel, relayed, self._confirmation)
         self._confirmed = True
         return self._outcome
 
@@ -190,20 +172,10 @@ class Site(Party):
         return self._send(self._recovery.release(pledges), None)
 
     def _on_sum(self, outcome: m.Sum) -> Step:
-        sites = m.unpack_sites(outcome.sites, self._terms._size)
-        check_quorum(len(sites), self._terms._quorum(self._round))
-        if len(outcome.vector) != Vector.wire_size(self._round.length):
-            raise ProtocolError("length", "the sum has the wrong number of values")
-        vector = Vector(np.frombuffer(outcome.vector, np.uint8).copy())
-        if self._terms._masked:
-            scope = self._scope(outcome.cohort)
-            vector.add_streams(negated(scope.pads(self._group.pad_key, sites)))
-            if not np.array_equal(vector.seals, scope.seals(self._group.pad_key, vector.signed)):
-                raise ProtocolError(
-                    "seal", "the sum was altered, overflowed, or mixes different models"
-                )
+        scope = self._scope(outcome.cohort)
+        step = open_sum(self._terms, self._group, self._round, scope, outcome)
         self._close_round()
-        return Step(total=vector.signed, sites=tuple(self._terms._names[site] for site in sites))
+        return step
 
     def _on_skip(self, _: m.Skip) -> Step:
         self._close_round()

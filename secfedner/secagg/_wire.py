@@ -66,6 +66,11 @@ def decode(data: bytes) -> Message[Body]:
     return Message(sender, terms, epoch, round, kind(*values))
 
 
+def sender_of(data: bytes) -> int:
+    """The sender that a message claims, unchecked."""
+    return int(_HEADER.unpack(_Reader(data).take(_HEADER.size))[3])
+
+
 def _malformed() -> ProtocolError:
     return ProtocolError("format", "a message is cut short, too long or ill-formed")
 

@@ -19,7 +19,7 @@ from secfedner.dp._accounting import Spend
 from secfedner.dp._budget import Account
 from secfedner.federation._machine import Machine
 from secfedner.federation._preparation import new_job
-from secfedner.federation._sources import Sources
+from secfedner.federation._sources import Pretrained, Sources
 from secfedner.secagg._masks import Scope
 from secfedner.vocab._hashing import normal_form
 
@@ -29,7 +29,7 @@ PRIVATE = SMALL | {"table_rows": 2048, "rounds": 4, "epsilon": 1.0, "sample_rate
 
 
 def job_for(**settings):
-    return new_job(Plan(**settings), Sources(sites=SITES), None, Account(), Progress())[0]
+    return new_job(Plan(**settings), Sources(sites=SITES), Pretrained(), Account(), Progress())[0]
 
 
 def recovered(**settings):

@@ -1,0 +1,17 @@
+"""Write each site's share of the synthetic demo corpus: python notes.py FOLDER SITE..."""
+
+import json
+import sys
+from pathlib import Path
+
+from secfedner.data._demo import generate
+
+folder, *names = sys.argv[1:]
+for name, notes in zip(names, generate(len(names)).sites, strict=True):
+    rows = [
+        {"text": note.text, "label": [[e.start, e.end, e.label] for e in note.entities]}
+        for note in notes
+    ]
+    for part, share in (("train", rows[10:]), ("test", rows[:10])):
+        lines = "".join(json.dumps(row) + "\n" for row in share)
+        Path(folder, f"{name}-{part}.jsonl").write_text(lines, encoding="utf-8")

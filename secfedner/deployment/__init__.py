@@ -1,0 +1,1 @@
+"""Private: a federation across machines, on NATS JetStream. docs/deployment.md is its manual."""

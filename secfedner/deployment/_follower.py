@@ -1,0 +1,176 @@
+"""A site's driver. It follows the log, and speaks only in a key epoch that was opened for it.
+
+So a restart, a lost link and a first start are one case: read on from the checkpoint.
+"""
+
+import secrets
+import threading
+import time
+from contextlib import suppress
+
+from secfedner._progress import Progress
+from secfedner.deployment import _streams
+from secfedner.deployment._link import Link
+from secfedner.deployment._member import Member
+from secfedner.deployment._presence import LIFE_BYTES
+from secfedner.deployment._records import Answer, Entry
+from secfedner.deployment._steps import CENSUS, SIZES, Steps
+from secfedner.deployment._subjects import Stream, Subjects
+from secfedner.dp._budget import Budget
+from secfedner.errors import InputError, ProtocolError, RunError
+from secfedner.federation._folder import RunFolder
+from secfedner.federation._logbook import Logbook
+from secfedner.federation._site import Reply
+from secfedner.plan import Plan
+
+_PULSES_A_SILENCE, _SLOWEST_PULSE = 6, 2.0
+
+
+class Follower:
+    def __init__(
+        self,
+        plan: Plan,
+        name: str,
+        site: Member,
+        book: Logbook,
+        folder: RunFolder,
+        budget: Budget | None,
+        link: Link,
+        news: threading.Event,
+        progress: Progress,
+    ) -> None:
+        self._plan, self._name, self._site, self._book = plan, name, site, book
+        self._folder, self._budget, self._progress = folder, budget, progress
+        self._link, self._news = link, news
+        self._steps, self._subjects = Steps(plan), Subjects(plan)
+        self._log = _streams.Reader(link, self._subjects.log, book.record.log_position)
+        self._life = secrets.token_bytes(LIFE_BYTES)
+        self._is_pulsing = self._is_in_epoch = self._is_in_exchange = False
+
+    def run(self) -> None:
+        """Until every site has signed the model."""
+        record = self._book.record
+        if record.log_position and not self._is_in_log(record.log_position):
+            raise RunError(
+                "The server's log lacks sums that this site has already taken. The coordinator "
+                "must restore its store, or start a new federation."
+            )
+        while record.step != self._steps.signing:
+            position, entry = self._next_entry()
+            if entry.kind == "epoch":
+                self._is_in_epoch = self._is_in_exchange = entry.lives.get(self._name) == self._life
+                if self._is_in_epoch:
+                    self._answer(position, self._site.open_epoch())
+            elif entry.kind == "begin" and self._is_in_epoch:
+                self._begin(position, entry.step)
+            elif entry.kind == "relay" and self._is_in_exchange and self._name in entry.recipients:
+                reply = self._site.receive(_message(entry, entry.recipients[self._name]))
+                self._is_in_exchange = reply.send is not None
+                self._answer(position, reply)
+            elif entry.kind == "outcome":
+                self._conclude(position, entry)
+
+    def _next_entry(self) -> tuple[int, Entry]:
+        while True:
+            self._news.clear()
+            if item := self._log.next():
+                return item.position, Entry.unpack(item.content)
+            if not self._is_pulsing:
+                # Only a site that has caught up should hold the others up for a key epoch.
+                pause = min((self._plan.silence_seconds or 0) / _PULSES_A_SILENCE, _SLOWEST_PULSE)
+                self._link.keep_telling(self._subjects.pulse_of(self._name), self._life, pause)
+                self._is_pulsing = True
+                self._progress.notice(
+                    "Connected and up to date. Training goes on when all sites are."
+                )
+            self._news.wait(1)
+
+    def _begin(self, position: int, step: int) -> None:
+        site, steps = self._site, self._steps
+        self._require_in_order(step)
+        is_over = self._is_in_log(position + 1)
+        if step in steps.training and self._plan.max_dropouts and (is_over or self._is_spent):
+            reply = site.sit_out()
+        elif is_over:
+            # It needed every site, so only a new key epoch can follow.
+            self._is_in_epoch = False
+            return
+        elif step in steps.training:
+            reply = site.train()
+            self._book.count_reading([0])
+        elif step == steps.scores:
+            reply = site.give_counts(self._book.held_out_counts(site.state, site.blueprint()))
+        else:
+            reply = {SIZES: site.give_size, CENSUS: site.give_words}.get(step, site.sign_model)()
+        self._is_in_exchange = True
+        self._answer(position, reply)
+
+    def _conclude(self, position: int, entry: Entry) -> None:
+        site, record = self._site, self._book.record
+        self._require_in_order(entry.step)
+        if self._is_in_exchange:
+            before = site.state.round
+            is_whole = site.receive(_message(entry, -1)).send is None
+            if not is_whole or site.state.round - before != (entry.step in self._steps.training):
+                raise ProtocolError("order", "an outcome in the log is not that of the open step")
+        else:
+            site.replay(entry.step, entry.messages)
+        self._is_in_exchange = False
+        record.log_position, record.step = position, entry.step
+        record.pooled_counts = site.pooled_counts or record.pooled_counts
+        # The checkpoint is on disk before this site says anything more.
+        blueprint = site.blueprint() if entry.step > CENSUS else None
+        self._book.take_stock(site.state, blueprint, entry.step >= self._steps.training[-1])
+
+    def _answer(self, position: int, reply: Reply) -> None:
+        if reply.warning:
+            self._progress.warn(reply.warning)
+        if reply.spends:
+            if self._budget is None:
+                raise RunError("A private step has no ledger, so it was not sent.")
+            self._budget.charge(self._name)
+        if reply.store:
+            self._folder.save_memory(self._name, reply.store)
+        if reply.send:
+            self._book.record.bytes_sent += len(reply.send)
+            answer = Answer(position=position, message=reply.send, is_spent=self._is_spent)
+            _streams.send(self._link, self._subjects.mail_from(self._name), answer.pack())
+            self._link.tell(self._subjects.pulse_of(self._name), self._life)
+
+    @property
+    def _is_spent(self) -> bool:
+        return self._budget is not None and self._budget.is_spent
+
+    def _is_in_log(self, position: int) -> bool:
+        return _streams.piece_at(self._link, self._subjects.log, position) is not None
+
+    def _require_in_order(self, step: int) -> None:
+        if not self._steps.may_follow(self._book.record.step, step):
+            raise ProtocolError("order", "the log repeats or leaves out a step of the plan")
+
+
+def check_plan(link: Link, plan: Plan, seconds: float) -> None:
+    """The log opens with the digest of the plan that the coordinator runs."""
+    log, deadline = Subjects(plan).log, time.monotonic() + seconds
+    while not (item := _first_item(link, log)):
+        if time.monotonic() > deadline:
+            raise RunError("The server has no log for this plan. Ask the coordinator to serve it.")
+        time.sleep(0.25)
+    if (theirs := _message(Entry.unpack(item.content), 0)) != plan._digest():
+        raise InputError(
+            f"The coordinator runs a different plan, whose digest is {theirs[:32].hex()}. Get its "
+            "invitation, and confirm the digest with the other sites again."
+        )
+
+
+def _first_item(link: Link, log: Stream) -> _streams.Item | None:
+    with suppress(TimeoutError):
+        if _streams.piece_at(link, log, 1, seconds=2):
+            return _streams.Reader(link, log, 0).next()
+    return None
+
+
+def _message(entry: Entry, place: int) -> bytes:
+    if not -len(entry.messages) <= place < len(entry.messages):
+        raise ProtocolError("format", "an entry of the log lacks a message")
+    return entry.messages[place]

@@ -1,0 +1,156 @@
+"""`site join`: every check first, then the run, and then this site's own model and report."""
+
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from secfedner._files import write_bytes, write_json
+from secfedner._progress import Progress
+from secfedner.auditing._review import review
+from secfedner.auditing._subject import Subject, readable_keys
+from secfedner.data._reading import Reading
+from secfedner.deployment import _consent, _streams
+from secfedner.deployment._cards import SiteHome
+from secfedner.deployment._certificates import user_of
+from secfedner.deployment._invitation import Invitation
+from secfedner.deployment._link import Credentials, Link
+from secfedner.deployment._policy import Policy
+from secfedner.deployment._records import Answer
+from secfedner.deployment._subjects import Subjects
+from secfedner.dp._budget import Account, Budget, budget_for
+from secfedner.errors import InputError, RunError
+from secfedner.federation._folder import RunFolder
+from secfedner.federation._inputs import gather_own
+from secfedner.federation._machine import Machine
+from secfedner.federation._preparation import Job, pinned_inputs, require_same_data
+from secfedner.federation._result import Result
+from secfedner.federation._run import set_up, wrap_up
+from secfedner.federation._sources import Pretrained, Sources
+from secfedner.report._display import display
+from secfedner.report._page import write_run_page
+from secfedner.secagg import Identity
+
+# The coordinator stops its server as soon as the last site has told it, so a receipt may not come.
+_SECONDS_TO_TELL = 10
+
+
+@dataclass(frozen=True)
+class Application:
+    """What the operator gave."""
+
+    home: SiteHome
+    invitation: Path
+    digest: str | None
+    sources: Sources
+    reading: Reading
+    pretrained: Pretrained
+    account: Account
+    machine: Machine
+    agrees: bool
+    seconds: float  # to wait for the first connection
+
+
+def join(asked: Application) -> Result:
+    home, invitation = asked.home, Invitation.load(asked.invitation)
+    (name, identity), plan, policy = home.open(), invitation.plan, Policy.load(home.policy_path)
+    _consent.check_roster(plan, asked.digest, name, identity)
+    _consent.check_policy(home, policy, plan)
+    folder = RunFolder(home.path / "runs" / plan._digest().hex()[:12])
+    if not folder.result_path.exists():
+        with display() as progress:
+            job = _checked_job(asked, invitation, name, folder, progress)
+        keys = [finding for place in (home.path, folder.path) for finding in readable_keys(place)]
+        audit = review(Subject(plan, job.facts, None, keys))
+        _consent.ask(home, policy, plan, audit, asked.agrees)
+        with display() as progress, budget_for(plan, job.account, progress, [name]) as budget:
+            if budget and not folder.has_run:
+                budget.require_a_step()
+            with folder.locked():
+                _train(asked, invitation, job, name, identity, folder, budget, progress)
+    write_run_page(folder)
+    _tell_done(asked, invitation, name, folder)
+    return Result._load(folder.result_path)
+
+
+def _checked_job(
+    asked: Application, invitation: Invitation, name: str, folder: RunFolder, progress: Progress
+) -> Job:
+    plan, account = invitation.plan, asked.account
+    if asked.sources.train is None:
+        raise InputError("Give this site's annotated files or folders with --train.")
+    if plan.epsilon is not None and account.dataset is None:
+        # A real site's spends always add up.
+        account = Account(f"site-{name}", account.limit)
+    corpus = gather_own(asked.sources, plan, name, asked.reading)
+    if folder.has_run:
+        require_same_data(folder, corpus, account.dataset)
+    for warning in corpus.warnings:
+        progress.warn(warning)
+    progress.notice(f"{name} has {len(corpus.sites[0]):,} sentences to train on.")
+    return Job(plan, corpus, pinned_inputs(plan, asked.pretrained, folder, progress), account, ())
+
+
+def _train(
+    asked: Application,
+    invitation: Invitation,
+    job: Job,
+    name: str,
+    identity: Identity,
+    folder: RunFolder,
+    budget: Budget | None,
+    progress: Progress,
+) -> None:
+    # These import torch, which a refusal should not wait for.
+    from secfedner.deployment._follower import Follower, check_plan
+    from secfedner.deployment._member import Member
+    from secfedner.federation._logbook import Logbook
+
+    plan, news = job.plan, threading.Event()
+    with _link(asked, invitation, name, folder, progress) as link:
+        link.listen(Subjects(plan).news, lambda *_: news.set())
+        progress.notice(f"Connecting to {' or '.join(map(str, invitation.servers))}.")
+        link.connect(asked.seconds)
+        check_plan(link, plan, asked.seconds)
+        if not folder.has_run:
+            set_up(folder, job, asked.sources, {}, budget)
+        book = Logbook(job, folder, budget, progress)
+        (sentences,), (units,) = job.corpus.sites, job.corpus.unit_sizes
+        site = Member(
+            *(plan, name, identity, folder.memory(name), sentences, job.inputs.vectors),
+            *(book.restored, units, budget.steps_left(name) if budget else 0, asked.machine.device),
+        )
+        Follower(plan, name, site, book, folder, budget, link, news, progress).run()
+    result = book.finish(site.state, site.blueprint())
+    wrap_up(job, folder)
+    write_json(folder.result_path, result._json())
+
+
+def _tell_done(asked: Application, invitation: Invitation, name: str, folder: RunFolder) -> None:
+    if (told := folder.path / ".told").exists():
+        return
+    subjects = Subjects(invitation.plan)
+    with (
+        _link(asked, invitation, name, folder, Progress()) as link,
+        suppress(RunError, TimeoutError),
+    ):
+        link.connect(_SECONDS_TO_TELL)
+        done = Answer(position=0, is_done=True).pack()
+        _streams.send(link, subjects.mail_from(name), done, _SECONDS_TO_TELL)
+        write_bytes(told, b"")
+    if not told.exists():
+        with display() as progress:
+            progress.notice(
+                "The coordinator did not confirm that it knows of this site's finish. If it is "
+                "still waiting, give this command again."
+            )
+
+
+def _link(
+    asked: Application, invitation: Invitation, name: str, folder: RunFolder, progress: Progress
+) -> Link:
+    certificate, plan = folder.certificate_path, invitation.plan
+    write_bytes(certificate, invitation.certificates[name].encode())
+    credentials = Credentials(invitation.authority, certificate, asked.home.tls_key_path)
+    inbox = Subjects(plan).inbox_of(user_of(name))
+    return Link(invitation.servers, credentials, inbox, plan.silence_seconds or 0, progress)

@@ -1,0 +1,101 @@
+"""Keep a nats-server running in the coordinator's folder.
+
+The server inherits a lock. So one that outlived a killed coordinator is known, and is used again.
+"""
+
+import fcntl
+import os
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from secfedner._files import writing
+from secfedner._progress import Progress
+from secfedner.errors import InputError, RunError
+
+_LOG = "nats.log"
+
+
+class Server:
+    def __init__(self, configuration: Path, progress: Progress) -> None:
+        # Debian puts it where only root's PATH looks.
+        program = shutil.which("nats-server") or shutil.which("nats-server", path="/usr/sbin")
+        if program is None:
+            raise InputError(
+                "nats-server is not installed. On Debian: apt install nats-server. "
+                "Or name a running one with --server."
+            )
+        self._command = [program, "--config", configuration.name, "--log", _LOG]
+        self._folder, self._progress = configuration.parent, progress
+        self._lock_path = self._folder / "nats.pid"
+        self._process: subprocess.Popen[bytes] | None = None
+        self._stopping = threading.Event()
+        self._keeper = threading.Thread(target=self._keep, daemon=True)
+
+    def __enter__(self) -> Self:
+        if self._start() and self._process:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(0.5)
+                raise RunError(
+                    f"nats-server stopped at once. Its port may be taken. See {self._folder / _LOG}"
+                )
+        self._keeper.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopping.set()
+        self._keeper.join()
+        for ending in (signal.SIGTERM, *[0] * 100, signal.SIGKILL):
+            if (free := self._free_lock()) is not None:
+                os.close(free)
+                break
+            with suppress(ProcessLookupError, ValueError):
+                os.kill(int(self._lock_path.read_text()), ending)
+            time.sleep(0.05)
+        if self._process:
+            self._process.wait()
+
+    def _keep(self) -> None:
+        while not self._stopping.wait(1):
+            with suppress(RunError):
+                if self._start():
+                    self._progress.warn(
+                        f"nats-server had stopped, and was started again. See {self._folder / _LOG}"
+                    )
+
+    def _start(self) -> bool:
+        """False if one is running."""
+        if (lock := self._free_lock()) is None:
+            return False
+        if self._process:
+            self._process.wait()
+        # The shell becomes the server, so its id is on disk before anything listens.
+        script = f'echo $$ >{self._lock_path.name} && exec "$@"'
+        try:
+            self._process = subprocess.Popen(
+                ["/bin/sh", "-c", script, "sh", *self._command],
+                cwd=self._folder,
+                pass_fds=[lock],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                start_new_session=True,
+                umask=0o077,
+            )
+        finally:
+            os.close(lock)
+        return True
+
+    def _free_lock(self) -> int | None:
+        with writing(self._lock_path):
+            lock = os.open(self._lock_path, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(lock)
+            return None
+        return lock

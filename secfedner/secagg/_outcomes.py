@@ -1,0 +1,95 @@
+"""The checks that end an exchange. They need the group secret, and no key of the epoch.
+
+So a site that was away can make them too, on what the coordinator has logged.
+"""
+
+from dataclasses import dataclass, field
+from typing import cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from secfedner.errors import ProtocolError
+from secfedner.secagg import _messages as m
+from secfedner.secagg._keys import GroupSecret
+from secfedner.secagg._masks import Scope, Vector, negated
+from secfedner.secagg._terms import Round, Terms
+from secfedner.secagg._wire import Channel, check_quorum, decode
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """What a site asks of its driver, and what it has learnt.
+
+    Write `store` durably before `send` leaves. It is secret, it replaces the one before, and a
+    restarted site takes it as its `memory`. When nothing is to be sent, the exchange is over:
+    `total` is the checked sum of `sites`' vectors, or None if the round was skipped.
+    """
+
+    send: bytes | None = field(default=None, repr=False)
+    store: bytes | None = field(default=None, repr=False)
+    total: NDArray[np.int32] | None = field(default=None, repr=False)
+    sites: tuple[str, ...] = ()
+    announcement: bytes | None = field(default=None, repr=False)
+
+
+def state_tag(group: GroupSecret, channel: Channel, round: Round, state: bytes) -> bytes:
+    return group.tag("state", channel.epoch, *round._fields(), state)
+
+
+def confirmation(group: GroupSecret, channel: Channel, topic: str, value: bytes) -> m.Confirmation:
+    return m.Confirmation(group.tag("confirmation", channel.epoch, channel.round, topic, value))
+
+
+def check_confirmations(channel: Channel, relayed: m.Confirmations, own: m.Confirmation) -> None:
+    signed = channel.read_signed(relayed.signed, m.Confirmation, channel.terms._size)
+    if any(each != own for each in signed.values()):
+        raise ProtocolError("confirmation", "the sites hold different keys, lists or models")
+
+
+def open_sum(terms: Terms, group: GroupSecret, round: Round, scope: Scope, outcome: m.Sum) -> Step:
+    sites = m.unpack_sites(outcome.sites, terms._size)
+    check_quorum(len(sites), terms._quorum(round))
+    if len(outcome.vector) != Vector.wire_size(round.length):
+        raise ProtocolError("length", "the sum has the wrong number of values")
+    vector = Vector(np.frombuffer(outcome.vector, np.uint8).copy())
+    if terms._masked:
+        vector.add_streams(negated(scope.pads(group.pad_key, sites)))
+        if not np.array_equal(vector.seals, scope.seals(group.pad_key, vector.signed)):
+            raise ProtocolError(
+                "seal", "the sum was altered, overflowed, or mixes different models"
+            )
+    return Step(total=vector.signed, sites=tuple(terms._names[site] for site in sites))
+
+
+class Replay:
+    """Reads outcomes of any key epoch. An epoch that never was fails the seals or the tags."""
+
+    def __init__(self, terms: Terms, group: GroupSecret) -> None:
+        self._terms, self._group = terms, group
+
+    def sum(self, round: Round, message: bytes, state: bytes) -> Step:
+        may_skip = self._terms._quorum(round) < self._terms._size
+        channel, body = self._read(message, round, [m.Sum, m.Skip] if may_skip else [m.Sum])
+        if not isinstance(body, m.Sum):
+            return Step()
+        tag = state_tag(self._group, channel, round, state)
+        scope = Scope(self._terms._digest, channel.epoch, round, body.cohort, tag)
+        return open_sum(self._terms, self._group, round, scope, body)
+
+    def announcement(self, round: Round, message: bytes, confirmations: bytes) -> Step:
+        content = cast(m.Announcement, self._read(message, round, [m.Announcement])[1]).content
+        self.confirmed(confirmations, content, "announcement")
+        return Step(announcement=content)
+
+    def confirmed(self, message: bytes, value: bytes, topic: str = "value") -> None:
+        channel, body = self._read(message, None, [m.Confirmations])
+        own = confirmation(self._group, channel, topic, value)
+        check_confirmations(channel, cast(m.Confirmations, body), own)
+
+    def _read(
+        self, message: bytes, round: Round | None, kinds: list[type[m.Body]]
+    ) -> tuple[Channel, m.Body]:
+        read = decode(message)
+        channel = Channel(self._terms, read.epoch, round.number if round else read.round)
+        return channel, channel.check(read, message, kinds).body

@@ -1,0 +1,123 @@
+"""What is settled before any connection is made."""
+
+import json
+from pathlib import Path
+
+import pytest
+from runs import SITES, write_conll
+
+from secfedner import Plan
+from secfedner.deployment._invitation import Invitation
+
+CARDS = [f"{name}/card.json" for name in "abc"]
+FOUNDING = ("coordinator", "init", "--advertise", "127.0.0.1:9", "--labels", "DATE,LOC,ORG,PER")
+
+
+@pytest.fixture
+def cards(command):
+    for name in "abc":
+        assert command("site", "init", name, "--dir", name)[0] == 0
+    write_conll(Path("notes.conll"), SITES[0])
+
+
+def joining(command, *plan_flags):
+    digest = command(*FOUNDING, *CARDS, *plan_flags)[1].strip()
+    return "site", "join", "coordinator/invitation.json", "--dir", "a", "--digest", digest
+
+
+def test_a_card_is_public_and_a_sites_keys_are_its_own_for_good(command):
+    status, out, err = command("site", "init", "st-anne", "--max-epsilon", 2)
+    assert status == 0 and json.loads(out) == json.loads(Path("site/card.json").read_text())
+    secret = json.loads(Path("site/identity.key").read_text())["ed25519"]
+    assert secret not in out + err and "PRIVATE" not in out and "fingerprint" in err
+    assert all(path.stat().st_mode & 0o077 == 0 for path in Path("site").iterdir())
+    assert "never replaced" in command("site", "init", "st-anne")[2]
+    assert command("site", "init", "St Anne", "--dir", "other")[0] == 2
+
+
+def test_the_digest_covers_the_roster_and_the_authority(command, cards):
+    flags = ("--advertise", "hub.example.org", "--listen", "[::]:5000", "--rounds", 10)
+    status, out, err = command(*FOUNDING, *CARDS, *flags)
+    plan = Plan.load("coordinator/plan.toml")
+    assert status == 0 and out.strip() == plan._digest().hex() and "MB of the server's disk" in err
+    assert sorted(plan.roster) == list("abc") and plan.authority
+    assert 'listen: "[::]:5000"' in Path("coordinator/nats.conf").read_text()
+    assert sorted(p.name for p in Path("coordinator").glob("*.key")) == [
+        "coordinator.key",
+        "server.key",
+    ]
+    assert Invitation.load(Path("coordinator/invitation.json")).servers[1] == (
+        "hub.example.org",
+        4222,
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (CARDS[:2], "three sites or more"),
+        ([*CARDS, CARDS[0]], "Two cards"),
+        ([*CARDS[:2], "notes.conll"], "should be the card.json"),
+        ([*CARDS, "--epsilon", 3], "--dp-units"),
+        ([*CARDS, "--vocab", "public"], "--vectors"),
+        ([*CARDS, "--advertise", "0.0.0.0"], "--listen"),
+        ([*CARDS, "--listen", 'x"\ninclude "y'], "host's name"),
+        ([*CARDS, "--dir", "a"], "not an empty folder"),
+    ],
+)
+def test_a_bad_federation_is_not_founded(command, cards, words, cause):
+    status, _, err = command(*FOUNDING, *words)
+    assert status == 2 and cause in err and not Path("coordinator").exists()
+
+
+def test_an_altered_card_or_an_unmasked_plan_is_refused(command, cards):
+    Path("plan.toml").write_text("secure_agg = false\n")
+    assert "always uses secure aggregation" in command(*FOUNDING, *CARDS, "--plan", "plan.toml")[2]
+    card = json.loads(Path(CARDS[0]).read_text())
+    Path(CARDS[0]).write_text(json.dumps(card | {"name": "z"}))
+    assert "damaged" in command(*FOUNDING, *CARDS)[2]
+
+
+def test_joining_needs_the_digest_the_data_and_consent(command, cards):
+    words = joining(command)
+    status, _, err = command(*words[:-2], "--train", "notes.conll", "--yes")
+    assert status == 2 and "--digest is required" in err and "directly" in err
+    assert "different plan" in command(*words[:-1], words[-1][:16], "--yes")[2]
+    assert "--train" in command(*words, "--yes")[2]
+    status, _, err = command(*words, "--train", "notes.conll")
+    assert status == 2 and "needs consent" in err and "What leaves a site" in err
+    assert not Path("a/runs").exists()
+    status, _, err = command(*words, "--train", "notes.conll", "--yes", "--wait", 1)
+    assert status == 1 and "Cannot reach 127.0.0.1:9" in err
+
+
+def test_an_invitation_with_another_authority_or_another_key_is_refused(command, cards):
+    words = joining(command)
+    command("site", "init", "a", "--dir", "twin")
+    assert "does not list a with this folder's key" in command(*words, "--dir", "twin")[2]
+    path = Path("coordinator/invitation.json")
+    stored = json.loads(path.read_text())
+    path.write_text(json.dumps(stored | {"authority": stored["authority"] * 2}))
+    assert "not the plan's" in command(*words)[2]
+
+
+PRIVATE = ("--epsilon", 3, "--dp-units", 5000, "--rounds", 2)
+
+
+@pytest.mark.parametrize(
+    ("policy", "flags", "cause"),
+    [
+        ("require_dp = true", (), "no differential privacy"),
+        ("max_epsilon = 8.0", (), "no differential privacy"),
+        ("max_epsilon = 2", PRIVATE, "max_epsilon is 2"),
+        ("max_delta = 1e-6", PRIVATE, "max_delta"),
+        ('min_unit = "subject"', PRIVATE, "protects a sentence"),
+        ("min_sites = 4", (), "only 3 sites"),
+        ("", ("--vocab", "census", "--census-min-sites", 1), "low-census-threshold"),
+        ("most_epsilon = 1", (), "not a setting"),
+    ],
+)
+def test_a_sites_policy_refuses_a_plan_even_with_yes(command, cards, policy, flags, cause):
+    Path("a/policy.toml").write_text(policy)
+    status, _, err = command(*joining(command, *flags), "--train", "notes.conll", "--yes")
+    assert status == 2 and cause in err.splitlines()[-1]

@@ -1,0 +1,143 @@
+"""A federation of real processes, around a real nats-server."""
+
+import contextlib
+import json
+import multiprocessing
+import os
+import shutil
+import signal
+import socket
+import time
+from pathlib import Path
+
+from party_process import play
+from runs import DEMO, SITES, SMALL, write_conll
+
+import secfedner
+from secfedner._progress import Progress
+from secfedner.deployment._cards import SiteHome
+from secfedner.deployment._founding import Hub, addresses, propose
+from secfedner.deployment._policy import Policy
+from secfedner.dp._budget import Account
+from secfedner.federation._folder import RunFolder
+from secfedner.federation._inputs import gather
+from secfedner.federation._preparation import Inputs, Job
+from secfedner.federation._run import set_up
+from secfedner.federation._sources import Pretrained, Sources
+
+LABELS = ["DATE", "LOC", "ORG", "PER"]
+# Each party is forked from a process that has already spent seconds on these imports.
+_PROCESSES = multiprocessing.get_context("forkserver")
+_PROCESSES.set_forkserver_preload(
+    ["secfedner.deployment._follower", "secfedner.deployment._joining", "opacus", "seqeval.metrics"]
+)
+
+
+def needs_nats():
+    return not shutil.which("nats-server", path=f"{os.environ['PATH']}:/usr/sbin")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class Consortium:
+    def __init__(self, folder, sites=3, advertise=None, listen=None, given=None, **settings):
+        self.folder, self.hub = Path(folder), Hub(Path(folder, "coordinator"))
+        self.names = [f"ward-{number:02}" for number in range(sites)]
+        self.extra_words, self.namespaces, self._running = [], {}, {}
+        cards = [SiteHome(self.folder / n).create(n, Policy().toml()) for n in self.names]
+        for number, name in enumerate(self.names):
+            write_conll(self.folder / f"{name}.conll", SITES[number % len(SITES)])
+            write_conll(self.folder / f"{name}.test", DEMO.test[number : number + 2])
+        usual = SMALL | {"labels": LABELS, "rounds": 3, "silence_seconds": 20}
+        asked = secfedner.Plan(**usual | settings, clients=sites)
+        plan = propose(asked, cards, given or Pretrained(), Progress())
+        places = addresses([advertise or f"127.0.0.1:{free_port()}"], listen)
+        self.plan = self.hub.create(plan, cards, *places)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self._running.values():
+            process.terminate()
+        for process in self._running.values():
+            process.join(10)
+            process.kill()
+        # Only a coordinator that was killed and never started again leaves its server behind.
+        if any(p.exitcode == -signal.SIGKILL for p in self._running.values()):
+            with contextlib.suppress(OSError, ValueError):
+                os.kill(int((self.hub.path / "nats.pid").read_text()), signal.SIGKILL)
+
+    def join_words(self, name):
+        words = ["site", "join", "coordinator/invitation.json", "--dir", name, "--yes", "--json"]
+        words += ["--digest", self.plan._digest().hex(), "--train", f"{name}.conll"]
+        return [*words, "--test", f"{name}.test", *self.extra_words]
+
+    def start(self, name, fault=None, words=None):
+        usual = ["coordinator", "serve"] if name == "coordinator" else self.join_words(name)
+        arguments = self.folder, name, words or usual, fault, self.namespaces.get(name)
+        self._running[name] = _PROCESSES.Process(target=play, args=arguments)
+        self._running[name].start()
+        return self._running[name]
+
+    def run(self, faults=None, seconds=150):
+        """Start whoever is not running. Whoever is killed gives the same command again."""
+        for name in ("coordinator", *self.names):
+            if name not in self._running or not self._running[name].is_alive():
+                self.start(name, (faults or {}).get(name))
+
+        def is_over():
+            for name, process in self._running.items():
+                if process.exitcode == -signal.SIGKILL:
+                    self.start(name)
+                elif process.exitcode:
+                    raise AssertionError(f"{name} failed: {self.log(name)[-1500:]}")
+            return all(process.exitcode == 0 for process in self._running.values())
+
+        self.wait_until(is_over, seconds)
+        return [json.loads(self.run_folder(n).result_path.read_text()) for n in self.names]
+
+    def wait_until(self, condition, seconds=150):
+        deadline = time.monotonic() + seconds
+        while not condition():
+            logs = "".join(f"\n{name}: {self.log(name)[-600:]}" for name in self._running)
+            assert time.monotonic() < deadline, f"It took too long.{logs}"
+            time.sleep(0.05)
+
+    def run_folder(self, name):
+        return RunFolder(self.folder / name / "runs" / self.plan._digest().hex()[:12])
+
+    def log(self, name):
+        path = self.folder / f"{name}.log"
+        return path.read_text("utf-8", "replace") if path.exists() else ""
+
+    def trace(self, name, key):
+        path = self.folder / f"{name}.trace"
+        lines = path.read_text().splitlines() if path.exists() else []
+        return [note for note in map(json.loads, lines) if key in note]
+
+    def check_invariants(self, results):
+        assert len({result["model_digest"] for result in results}) == 1
+        for name in self.names:
+            masks = [mask for note in self.trace(name, "masks") for mask in note["masks"]]
+            assert len(set(masks)) == len(masks) and (masks or self.plan.max_dropouts)
+            if self.plan.epsilon:
+                last = self.plan.rounds + 2
+                sent = self.trace(name, "charged")
+                uploads = [n for n in sent if n["kind"] == "Upload" and n["round"] <= last]
+                assert all(note["charged"] > count for count, note in enumerate(uploads))
+                assert sent[-1]["charged"] <= self.plan.rounds
+
+    def simulated_digest(self):
+        """That of `secfedner run` with this plan, and with the keys that the sites have."""
+        sources = Sources(sites=[self.folder / f"{name}.conll" for name in self.names])
+        job = Job(self.plan, gather(sources, self.plan)[0], Inputs(), Account(), ())
+        identities = {n: SiteHome(self.folder / n).open()[1].export() for n in self.names}
+        folder = RunFolder(self.folder / "simulated")
+        set_up(folder, job, sources, identities, None)
+        for name in self.names:
+            folder.save_memory(name, self.run_folder(name).memory(name))
+        return secfedner.run(out=folder.path, resume=True, workers=1).model_digest

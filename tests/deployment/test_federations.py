@@ -1,0 +1,138 @@
+"""Real processes and a real nats-server. benchmarks/faults.py has the whole matrix of faults."""
+
+import json
+import signal
+
+import numpy as np
+import pytest
+from consortium import free_port
+from party_process import Fault
+from proxy import Proxy
+from runs import SITES, write_vectors
+
+import secfedner
+from secfedner import Tagger
+from secfedner.federation._sources import Pretrained
+from secfedner.vocab._hashing import WordHasher
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+# Without differential privacy or a census, a site's messages are Hello, Contribution,
+# Confirmation, its size, and then one for each round.
+SECOND_ROUND = 5
+
+
+def test_every_site_ends_with_the_simulations_model_and_the_coordinator_with_nothing(found):
+    # An upload of this model takes three NATS messages.
+    federation = found(table_rows=150_000, pool_scores=True)
+    results = federation.run()
+    federation.check_invariants(results)
+    assert results[0]["model_digest"] == federation.simulated_digest()
+    own = sum(row["support"] for result in results for row in result["by_type"].values())
+    assert [result["pooled"]["support"] for result in results] == [own] * 3
+
+    name, folder = federation.names[0], federation.run_folder(federation.names[0])
+    assert "were the sites apart" not in folder.report_path.read_text("utf-8")
+    assert secfedner.audit(folder.path).passes() and Tagger.load(folder.path).labels
+    key = (folder.model_path / "vocabulary.key").read_bytes()
+    words = {e.text.split()[-1] for site in SITES for note in site for e in note.entities}
+    secrets = [key, (federation.folder / name / "tls.key").read_bytes().splitlines()[1]]
+    for path, field in (("keys/*.memory", "group_secret"), ("../../identity.key", "ed25519")):
+        text = json.loads(next(folder.path.glob(path)).read_text())[field]
+        secrets += [text.encode(), bytes.fromhex(text)]
+    secrets += [word.encode() for word in words if len(word) > 7 and word.isalpha()]
+    secrets += [WordHasher(key).word(word) for word in words]
+    secrets += [folder.checkpoint()[0].model.weights[:4].tobytes(), bytes(256)]
+    files = [path for path in federation.hub.path.rglob("*") if path.is_file()]
+    held = b"".join(path.read_bytes() for path in files) + federation.log("coordinator").encode()
+    assert len(held) > 3 * 4 * 600_000 and not [secret for secret in secrets if secret in held]
+    # Most of this table never moves, so a readable sum or model would be mostly zeros.
+    assert np.bincount(np.frombuffer(held, np.uint8))[0] < 0.01 * len(held)
+
+
+def test_a_killed_site_coordinator_and_server_each_go_on_to_the_same_model(found):
+    federation = found(table_rows=100_000, rounds=6)
+    faults = {
+        federation.names[0]: Fault(SECOND_ROUND, "within"),
+        federation.names[1]: Fault(1, "after", "kill-nats"),
+        "coordinator": Fault(19, "after"),
+    }
+    results = federation.run(faults)
+    federation.check_invariants(results)
+    assert all(federation.trace(name, "fault") for name in faults)
+    assert results[0]["model_digest"] == federation.simulated_digest()
+
+
+def test_a_site_that_dies_as_a_census_ends_takes_the_list_from_the_log(found):
+    federation = found(vocab="census", census_max_words=3000)
+    results = federation.run({federation.names[2]: Fault(5), federation.names[0]: Fault(11)})
+    assert federation.trace(federation.names[2], "fault") == [{"fault": "after Confirmation"}]
+    assert {result["model_digest"] for result in results} == {federation.simulated_digest()}
+
+
+def test_a_redone_private_round_is_charged_and_the_run_ends_within_its_epsilon(found):
+    federation = found(epsilon=3.0, dp_units=200, rounds=4)
+    results = federation.run({federation.names[0]: Fault(4, "before")})
+    federation.check_invariants(results)
+    assert (results[0]["rounds"], results[0]["privacy"]["steps"]) == (3, 4)
+    assert all(result["privacy"]["epsilon"] <= 3 for result in results)
+    assert results[0]["privacy"]["dataset"]["name"] == "site-ward-00"
+
+
+def test_rounds_go_on_without_a_dead_site_wait_for_a_slow_one_and_it_catches_up(found):
+    federation = found(sites=4, max_dropouts=1, silence_seconds=3)
+    dead, slow = federation.names[:2]
+    for name in ("coordinator", *federation.names[1:]):
+        federation.start(name, Fault(4, "before", "dawdle") if name == slow else None)
+    process = federation.start(dead, Fault(7))
+    federation.wait_until(lambda: "Round 3/3" in federation.log("coordinator"))
+    assert process.exitcode == -signal.SIGKILL
+    results = federation.run()
+    federation.check_invariants(results)
+    uploads = {
+        n: [x["kind"] for x in federation.trace(n, "kind")].count("Upload") for n in (dead, slow)
+    }
+    assert uploads == {dead: 2, slow: 4} and results[0]["skipped_rounds"] == 0
+    assert f"{dead} is silent" in federation.log("coordinator")
+
+
+def test_a_cut_link_heals(found, tmp_path):
+    port, cut = free_port(), tmp_path / "cut"
+    with Proxy(port, cut_while=cut) as proxy:
+        federation = found(advertise=f"127.0.0.1:{proxy.port}", listen=f"127.0.0.1:{port}")
+        outage = "touch cut; (sleep 2; rm cut) &"
+        results = federation.run({federation.names[0]: Fault(SECOND_ROUND, "before", outage)})
+    assert "The link is back" in federation.log(federation.names[0])
+    assert {result["model_digest"] for result in results} == {federation.simulated_digest()}
+
+
+def test_a_model_seeds_a_run_with_another_roster(found, tmp_path):
+    vectors = write_vectors(tmp_path / "vectors.txt")
+    first = found("first", vocab="hybrid", given=Pretrained(vectors))
+    digest = first.run()[0]["model_digest"]
+    model = first.run_folder(first.names[0]).model_path
+    later = found("later", sites=4, vocab="hybrid", given=Pretrained(vectors), initial_model=digest)
+    assert later.start(later.names[0]).join() is None and "--from" in later.log(later.names[0])
+    later.extra_words = ["--from", str(model)]
+    results = later.run()
+    sites = [later.folder / f"{name}.conll" for name in later.names]
+    again = secfedner.run(
+        later.plan, sites=sites, initial_model=model, out=tmp_path / "x", workers=1
+    )
+    assert {result["model_digest"] for result in results} == {again.model_digest} != {digest}
+    keys = (folder / "vocabulary.key" for folder in (model, again.folder / "model"))
+    assert len({key.read_bytes() for key in keys}) == 1
+
+
+def test_a_full_log_is_a_clear_error_and_the_run_goes_on_when_there_is_room(found):
+    federation = found(table_rows=100_000)
+    path = federation.hub.configuration_path
+    roomy = path.read_text()
+    path.write_text(roomy.replace("1048576GB", "7MB"))
+    processes = {name: federation.start(name) for name in ("coordinator", *federation.names)}
+    federation.wait_until(lambda: any(process.exitcode for process in processes.values()))
+    assert any("Its disk may be full" in federation.log(name) for name in processes)
+    for process in processes.values():
+        process.terminate()
+        process.join()
+    path.write_text(roomy)
+    federation.check_invariants(federation.run())

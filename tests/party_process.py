@@ -1,0 +1,120 @@
+"""One party of a test federation: the real command, with a trace and perhaps one fault."""
+
+import ctypes
+import hashlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from secfedner.cli._main import main
+from secfedner.deployment import _streams
+from secfedner.deployment._records import Answer, Entry
+from secfedner.secagg._masks import Vector
+from secfedner.secagg._site import Site
+from secfedner.secagg._wire import decode
+
+
+class Fault(NamedTuple):
+    """It strikes around this party's nth message, counting from 0."""
+
+    nth: int
+    when: str = "after"  # or "before", or "within": between two pieces of the message
+    action: str = "die"  # or "kill-nats", "dawdle", or a shell command
+
+
+def play(folder, name, words, fault, namespace):
+    os.chdir(folder)
+    if namespace:
+        descriptor = os.open(f"/run/netns/{namespace}", os.O_RDONLY)
+        if ctypes.CDLL(None).setns(descriptor, 0):
+            sys.exit("cannot enter the network namespace")
+    for stream, suffix in ((1, "out"), (2, "log")):
+        os.dup2(os.open(f"{name}.{suffix}", os.O_WRONLY | os.O_CREAT | os.O_APPEND), stream)
+    os.environ["SECFEDNER_LEDGERS"] = "ledgers"
+    _trace_masks(name)
+    _trace_messages(name, fault)
+    sys.argv = ["secfedner", *words]
+    main()
+
+
+def _note(name, **facts):
+    with Path(f"{name}.trace").open("a") as file:
+        file.write(json.dumps(facts) + "\n")
+
+
+def _trace_masks(name):
+    upload, add_streams = Site._upload, Vector.add_streams
+
+    def noting(vector, streams):
+        _note(name, masks=[hashlib.sha256(key).hexdigest() for key, _ in streams])
+        add_streams(vector, streams)
+
+    def traced(*arguments):
+        Vector.add_streams = noting
+        try:
+            return upload(*arguments)
+        finally:
+            Vector.add_streams = add_streams
+
+    Site._upload = traced
+
+
+def _trace_messages(name, fault):
+    sent = []
+
+    def strike(when):
+        if not fault or (fault.nth, fault.when) != (len(sent) - 1, when) or "struck" in sent[-1]:
+            return
+        sent[-1]["struck"] = True
+        _note(name, fault=f"{when} {sent[-1]['kind']}")
+        if fault.action == "die":
+            os.kill(os.getpid(), signal.SIGKILL)
+        elif fault.action == "kill-nats":
+            os.kill(int(Path("coordinator/nats.pid").read_text()), signal.SIGKILL)
+        elif fault.action == "dawdle":
+            time.sleep(5)
+        else:
+            subprocess.run(fault.action, shell=True, check=True)
+
+    def around(real, describe):
+        def traced(link, *arguments):
+            sent.append(describe(*arguments))
+            strike("before")
+            _note(name, **sent[-1], charged=_charged(name), at=time.monotonic())
+            result = real(link, *arguments)
+            strike("after")
+            return result
+
+        return traced
+
+    def publish(*arguments, real=_streams._publish):
+        real(*arguments)
+        strike("within")
+
+    _streams.send = around(_streams.send, lambda _, content, *__: _of_answer(content))
+    _streams.append = around(_streams.append, lambda _, __, content: _of_entry(content))
+    _streams._publish = publish
+
+
+def _of_answer(content):
+    if not (message := Answer.unpack(content).message):
+        return {"kind": "Done", "round": 0}
+    read = decode(message)
+    return {"kind": type(read.body).__name__, "round": read.round}
+
+
+def _of_entry(content):
+    entry = Entry.unpack(content)
+    has_message = entry.kind in ("relay", "outcome")
+    kind = type(decode(entry.messages[-1]).body).__name__ if has_message else entry.kind
+    return {"kind": kind, "round": entry.step}
+
+
+def _charged(name):
+    ledgers = [json.loads(path.read_text()) for path in Path("ledgers").rglob(f"{name}.json")]
+    return sum(run["steps"] for ledger in ledgers for run in ledger["runs"].values())
