@@ -40,8 +40,10 @@ def namespaces() -> Iterator[tuple[str, str]]:
     try:
         shell(f"""ip netns add {hub}; ip netns add {far}
             ip -n {hub} link add wire type veth peer name wire netns {far}
-            ip -n {hub} address add 192.0.2.1/24 dev wire; ip -n {far} address add 192.0.2.2/24 dev wire
-            ip -n {hub} link set lo up; ip -n {hub} link set wire up; ip -n {far} link set wire up""")
+            ip -n {hub} address add 192.0.2.1/24 dev wire
+            ip -n {far} address add 192.0.2.2/24 dev wire
+            ip -n {hub} link set lo up; ip -n {hub} link set wire up
+            ip -n {far} link set wire up""")
         yield hub, far
     finally:
         shell(f"ip netns delete {hub}; ip netns delete {far}")

@@ -58,7 +58,7 @@ def main() -> None:
         with rehearsal(job.plan, holdings, Machine(arguments.workers), progress) as run:
             if name == "naive":
                 run.use_no_key()
-            found = watch(run, run.prepare(job.inputs.vectors), planting, name)
+            found = watch(run, run.prepare(job.inputs), planting, name)
         for test, result in (*found["word_recovery"].items(), ("membership", found["membership"])):
             print(f"{name:10} {test:13} {cell(result)}", flush=True)
 

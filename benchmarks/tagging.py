@@ -7,7 +7,7 @@ and again with the fast path's large batches of one length.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -16,7 +16,7 @@ from corpus import LABELS
 
 from secfedner import Plan, Tagger
 from secfedner.data import _tokens
-from secfedner.data._documents import Sentence
+from secfedner.data._documents import Sentence, Text
 from secfedner.federation._global_step import GlobalModel
 from secfedner.federation._updates import LocalTraining
 from secfedner.model._batch import make_batch
@@ -32,8 +32,8 @@ BATCH = 20
 
 
 class ReferenceTagger(Tagger):
-    def _predict(self, sentences: Sequence[Sequence[str]], recall: float | None) -> Prediction:
-        fast, features = self._network, Features(sentences, self._vocabulary)
+    def _predict(self, text: Text, recall: float | None) -> Prediction:
+        fast, features = self._network, Features.of(text, self._vocabulary)
         network = ReferenceNetwork(fast.layout, fast.tagset, fast.weights)
         tags = np.empty(len(features.words), np.int64)
         with one_thread():

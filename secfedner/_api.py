@@ -30,6 +30,7 @@ def run(
     dev: Source | None = None,
     test: Source | None = None,
     vectors: PathLike | None = None,
+    encoder: PathLike | None = None,
     initial_model: PathLike | None = None,
     dataset: str | None = None,
     epsilon_limit: float | None = None,
@@ -50,7 +51,7 @@ def run(
     folder = RunFolder.choose(None if out is None else Path(out), resume)
     sources = Sources(train, sites, dev, test)
     account, machine = Account(dataset, epsilon_limit), Machine(workers, device)
-    given = Pretrained.named(vectors, initial_model)
+    given = Pretrained.named(vectors, initial_model, encoder)
     with display() if progress else nullcontext(Progress()) as shown:
         result = run_in(folder, plan or Plan(), sources, given, account, resume, machine, shown)
     write_run_page(folder)
@@ -65,6 +66,7 @@ def audit(
     dev: Source | None = None,
     test: Source | None = None,
     vectors: PathLike | None = None,
+    encoder: PathLike | None = None,
     initial_model: PathLike | None = None,
     dataset: str | None = None,
     measure: bool = False,
@@ -81,7 +83,7 @@ def audit(
     request = Request(
         target_at(Path(target)) if isinstance(target, str | os.PathLike) else target or Plan(),
         Sources(train, sites, dev, test),
-        Pretrained.named(vectors, initial_model),
+        Pretrained.named(vectors, initial_model, encoder),
         Account(dataset),
     )
     if out is not None:

@@ -45,17 +45,28 @@ _CENTRALISED: Settings = {
     "global_learning_rate": 0.004,
     "hidden": 200,
 }
+_ENCODER: Settings = {"rounds": 150}
 _CENSUS: Settings = {"census_min_sites": 3, "census_max_words": 100_000, "table_dimension": 48}
 
 
 def defaults(given: Settings) -> Settings:
-    vocab = given.get("vocab", "public" if "vectors_digest" in given else "hashed")
+    has_encoder = "encoder_digest" in given
+    usual = "public" if "vectors_digest" in given else "encoder" if has_encoder else "hashed"
+    vocab = given.get("vocab", usual)
     common = {"vocab": vocab} | (_CENSUS if vocab == "census" else {})
     if "epsilon" in given:
         recipe = common | _private(common | given)
     else:
         recipe = common | LOCAL_TRAINING | (_CENTRALISED if _is_centralised(given) else {})
+    if has_encoder:
+        recipe |= _with_encoder(recipe | given, given)
     return recipe | _PAPER if "preset" in given else recipe
+
+
+def _with_encoder(settings: Settings, given: Settings) -> Settings:
+    context = "sentence" if settings.get("dp_unit") == "sentence" else "document"
+    recipe = {"encoder_precision": "int8", "encoder_context": context}
+    return recipe if "epsilon" in given or _is_centralised(given) else recipe | _ENCODER
 
 
 def _is_centralised(given: Settings) -> bool:

@@ -25,6 +25,7 @@ __all__ = ["Plan"]
 _VERSION = 1
 _MAX_LABELS = 200
 _MAX_CENSUS_WORDS = 5_000_000
+_Layer = Annotated[int, Field(ge=0, le=1000, strict=True)]
 _Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
@@ -45,9 +46,14 @@ class Plan(Reading):
     sites: dict[str, SiteSettings] | None = None
     tokeniser: Literal["conll", "fine"] | None = None
 
-    vocab: Literal["public", "hashed", "hybrid", "census"] = "hashed"
+    vocab: Literal["public", "hashed", "hybrid", "census", "encoder"] = "hashed"
     vectors_digest: _Digest | None = None
     vectors_dimension: int | None = Field(None, ge=1, le=2**14)
+    encoder_digest: _Digest | None = None
+    encoder_dimension: int | None = Field(None, ge=1, le=2**14)
+    encoder_layers: tuple[_Layer, _Layer] | None = Field(None, strict=False)
+    encoder_precision: Literal["int8", "float32"] | None = None
+    encoder_context: Literal["document", "sentence"] | None = None
     census_min_sites: int | None = Field(None, ge=1, le=MAX_SITES)
     census_max_words: int | None = Field(None, ge=1, le=_MAX_CENSUS_WORDS)
     table_rows: int = Field(32_768, ge=1, le=2**22)
@@ -139,7 +145,11 @@ class Plan(Reading):
         return self.vocab in ("public", "hybrid")
 
     @property
-    def _pins_its_inputs(self) -> bool:
+    def _trains_a_table(self) -> bool:
+        return self.vocab not in ("public", "encoder")
+
+    @property
+    def _pins_its_vectors(self) -> bool:
         return not self._uses_vectors or bool(self.vectors_digest and self.vectors_dimension)
 
     @property
@@ -177,6 +187,11 @@ class Plan(Reading):
             )
         if self.vocab != "census" and (self.census_min_sites or self.census_max_words):
             raise InputError("The census settings need --vocab census. Add it, or leave them out.")
+        first, last = self.encoder_layers or (0, 1)
+        if first > last or not last:
+            raise InputError("encoder_layers: give the first and the last layer, such as [6, 10].")
+        if self.encoder_digest and not (self.encoder_dimension and self.encoder_layers):
+            raise InputError("encoder_digest needs the rest of what `run` stores. Leave it out.")
         # Until the number of sites is given, the data may still decide it.
         if "clients" not in self._given:
             return

@@ -22,7 +22,16 @@ def own_cache_and_ledgers(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SECFEDNER_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("SECFEDNER_LEDGERS", str(tmp_path_factory.mktemp("ledgers")))
+        patch.setenv("SECFEDNER_FEATURES", str(tmp_path_factory.mktemp("features")))
+        patch.setenv("HF_HUB_OFFLINE", "1")
         yield
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    from encoders import write_encoder
+
+    return write_encoder(tmp_path_factory.mktemp("encoder"))
 
 
 @pytest.fixture

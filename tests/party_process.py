@@ -35,7 +35,7 @@ def play(folder, name, words, fault, namespace):
             sys.exit("cannot enter the network namespace")
     for stream, suffix in ((1, "out"), (2, "log")):
         os.dup2(os.open(f"{name}.{suffix}", os.O_WRONLY | os.O_CREAT | os.O_APPEND), stream)
-    os.environ["SECFEDNER_LEDGERS"] = "ledgers"
+    os.environ.update(SECFEDNER_LEDGERS="ledgers", SECFEDNER_FEATURES=f"{name}/features")
     _trace_masks(name)
     _trace_messages(name, fault)
     sys.argv = ["secfedner", *words]

@@ -3,6 +3,7 @@
 Their text is invented, and their keys protect nothing.
 """
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -12,6 +13,15 @@ import pytest
 from secfedner import InputError, Plan, Tagger, read, run
 from secfedner.compare._request import Request
 from secfedner.compare._runner import compare_in
+from secfedner.deployment._cards import SiteHome
+from secfedner.deployment._chunks import Assembler
+from secfedner.deployment._founding import Hub
+from secfedner.deployment._member import Member
+from secfedner.deployment._policy import Policy
+from secfedner.deployment._position import Position
+from secfedner.deployment._records import Entry
+from secfedner.federation._folder import RunFolder
+from secfedner.federation._logbook import Record
 from secfedner.federation._machine import Machine
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -85,3 +95,35 @@ def test_a_version_2_model_keeps_its_fine_tokeniser_and_its_plan_its_sites():
 
 def test_version_1_jsonl_reads_as_what_it_was_converted_from(stored):
     assert read(FIXTURES / "v2/notes.jsonl") == stored
+
+
+@pytest.fixture
+def third(stored, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(FIXTURES / "v3", tmp_path / "v3"))
+    return stored
+
+
+def test_a_version_3_model_with_an_encoder_tags_as_it_did(third):
+    assert Tagger.load("encoder-model").evaluate(third).f1 == 1
+
+
+def test_a_version_1_run_from_an_initial_model_goes_on_with_its_key(third):
+    run(out="seeded", resume=True, train=third, workers=1)
+    keys = "seeded/keys/inherited.key", "seeded/model/vocabulary.key"
+    assert len({Path(key).read_bytes() for key in keys}) == 1
+
+
+def test_a_version_1_site_takes_the_rest_of_a_version_1_log(third):
+    home, (invitation, _) = SiteHome(Path("site")), Hub(Path("coordinator")).open()
+    home.tls_key_path.touch()
+    (name, identity), plan = home.open(), invitation.plan
+    assert not list(Policy.load(home.policy_path).objections(plan))
+    folder = RunFolder(home.path / "runs" / plan._digest().hex()[:12])
+    state, record = folder.checkpoint()
+    assert Position.load(Path("coordinator/position.json")).log == record["log_position"]
+    site = Member(plan, name, identity, folder.memory(name), third[0]._sentences, None, state)
+    pieces = [path.read_bytes() for path in sorted(Path("log").iterdir())]
+    for content in map(Assembler().add, pieces[Record(**record).log_position :]):
+        if (entry := Entry.unpack(content)).kind == "outcome":
+            site.replay(entry.step, entry.messages)
+    assert hashlib.sha256(site.state.model.weights.tobytes()).hexdigest().startswith("e4c0b1eb97b7")

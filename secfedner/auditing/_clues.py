@@ -119,8 +119,10 @@ def model_clues(blueprint: Blueprint, weights: Weights, names: Sequence[str]) ->
     return clues
 
 
-def loss_gaps(blueprint: Blueprint, weights: Weights, canaries: Sequence[list[Sentence]]) -> Clue:
-    """How much lower each canary's CRF loss is than that of its references."""
+def loss_clues(
+    blueprint: Blueprint, weights: Weights, canaries: Sequence[list[Sentence]]
+) -> list[Clue]:
+    """Each canary's CRF loss, and how much lower that is than under other names."""
     network, sentences = _network(blueprint, weights), [s for each in canaries for s in each]
     features = Features([sentence.words for sentence in sentences], blueprint.vocabulary())
     tags, losses = network.tagset.encode(sentences), []
@@ -129,8 +131,7 @@ def loss_gaps(blueprint: Blueprint, weights: Weights, canaries: Sequence[list[Se
             batch = make_batch(features, features.starts[[index]], features.lengths[[index]])
             losses.append(network.signals(batch, tags[batch.places], None).loss)
     by_canary = np.reshape(losses, (len(canaries), -1))
-    gaps: Clue = by_canary[:, 1:].mean(axis=1) - by_canary[:, 0]
-    return gaps
+    return [by_canary[:, 0], by_canary[:, 1:].mean(axis=1) - by_canary[:, 0]]
 
 
 def _network(blueprint: Blueprint, weights: Weights) -> Network:

@@ -11,24 +11,22 @@ from secfedner.dp._accounting import Spend
 from secfedner.dp._clipping import UnitClipper
 from secfedner.federation._global_step import GlobalModel
 from secfedner.federation._machine import Machine
+from secfedner.federation._preparation import Inputs
 from secfedner.federation._updates import LocalTraining, WholeSite
 from secfedner.model._blueprint import Blueprint, layout_for
 from secfedner.model._weights import Weights
 from secfedner.plan import Plan
-from secfedner.vocab._vectors import Vectors
 
 _CLIP_TRIALS, _CLIP_BATCH = 16, 32
 
 
-def lower_bounds(
-    plan: Plan, vectors: Vectors | None, canaries: int, machine: Machine, progress: Progress
-) -> dict[str, Any]:
+def lower_bounds(plan: Plan, canaries: int, machine: Machine, progress: Progress) -> dict[str, Any]:
     claimed = plan.epsilon or 0.0
     spend = Spend(plan.noise_multiplier or 0.0, plan.sample_rate or 0.0, plan.rounds)
     count = min(canaries, layout_for(plan, None).size)
     game = choose_game(count, claimed, plan.delta or 0.0, spend)
     right, right_without_noise = (
-        play(plan, vectors, game, factor, machine, progress) for factor in (1.0, 0.0)
+        play(plan, game, factor, machine, progress) for factor in (1.0, 0.0)
     )
     return {
         "claimed": claimed,
@@ -46,7 +44,6 @@ def lower_bounds(
 
 def play(
     plan: Plan,
-    vectors: Vectors | None,
     game: Game,
     noise_factor: float,
     machine: Machine,
@@ -66,7 +63,7 @@ def play(
     with rehearsal(plan, [((), ())] * plan.clients, machine, progress) as run:
         run.tell(run.names[:-1], "hold_only_canaries", [], noise_factor)
         run.tell(run.names[-1:], "hold_only_canaries", places[is_in].tolist(), noise_factor)
-        run.prepare(vectors)
+        run.prepare(Inputs())
         scores = np.zeros(game.canaries)
         for _ in run.rounds(task, run.names[insiders:-1][: plan.max_dropouts]):
             if (total := run.others_sum(insiders)) is not None:

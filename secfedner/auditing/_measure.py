@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from secfedner._progress import Progress
-from secfedner.auditing._clues import loss_gaps
+from secfedner.auditing._clues import loss_clues
 from secfedner.auditing._lower_bound import largest_move, lower_bounds
 from secfedner.auditing._planting import Amounts, Planting, plant
 from secfedner.auditing._recovery import watch
 from secfedner.auditing._rehearsal import Holding, rehearsal
-from secfedner.auditing._scoring import detection
+from secfedner.auditing._scoring import attack
 from secfedner.data._documents import Sentence
+from secfedner.federation._encoding import encode
 from secfedner.federation._machine import Machine
-from secfedner.federation._preparation import Job
+from secfedner.federation._preparation import Inputs, Job
 from secfedner.plan import Plan
 from secfedner.rules._finding import Finding
 
@@ -38,15 +39,18 @@ def measure(
 ) -> tuple[dict[str, Any], list[Finding]]:
     plan, corpus = job.plan, job.corpus
     planting, holdings = planted(job, amounts)
+    encode(
+        job.inputs.encoder, [sentences for sentences, _ in holdings], [], machine.threads, progress
+    )
     with rehearsal(plan, holdings, machine, progress) as run:
-        blueprint = run.prepare(job.inputs.vectors)
+        blueprint = run.prepare(job.inputs)
         measured = watch(run, blueprint, planting, "The plan")
         weights = run.weights()
     measured |= {"synthetic": corpus.synthetic, "epsilon": None, "largest_move": None}
     if plan.epsilon is not None:
         measured["largest_move"] = largest_move(plan, blueprint, weights, holdings[-1])
         canaries = amounts.gradient_canaries
-        measured["epsilon"] = lower_bounds(plan, job.inputs.vectors, canaries, machine, progress)
+        measured["epsilon"] = lower_bounds(plan, canaries, machine, progress)
     sites = [sentences for sentences, _ in holdings]
     measured["controls"] = {
         "naive": _naive(plan, sites, planting, amounts.control_rounds, machine, progress),
@@ -80,7 +84,7 @@ def _naive(
     naive = Plan(labels=plan.labels, clients=len(holdings), secure_agg=False, rounds=rounds)
     with rehearsal(naive, holdings, machine, progress) as run:
         run.use_no_key()
-        return watch(run, run.prepare(None), planting, "Control: naive hashing")
+        return watch(run, run.prepare(Inputs()), planting, "Control: naive hashing")
 
 
 def _overfitted(
@@ -88,9 +92,9 @@ def _overfitted(
 ) -> dict[str, Any]:
     holdings = [([*planting.mentions, *planting.members], ())]
     with rehearsal(Plan(labels=plan.labels, **_OVERFIT), holdings, machine, progress) as run:
-        blueprint = run.prepare(None)
+        blueprint = run.prepare(Inputs())
         list(run.rounds("Control: overfitting"))
-        return detection(loss_gaps(blueprint, run.weights(), planting.canaries), planting.is_member)
+        return attack(loss_clues(blueprint, run.weights(), planting.canaries), planting.is_member)
 
 
 def _findings(plan: Plan, measured: dict[str, Any]) -> Iterator[Finding]:

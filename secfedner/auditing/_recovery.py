@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from secfedner.auditing._clues import Clue, UpdateClues, loss_gaps, model_clues
+from secfedner.auditing._clues import Clue, UpdateClues, loss_clues, model_clues
 from secfedner.auditing._planting import Planting
 from secfedner.auditing._rehearsal import Rehearsal
 from secfedner.auditing._rigged import UnkeyedBlueprint
-from secfedner.auditing._scoring import attack, detection
+from secfedner.auditing._scoring import attack
 from secfedner.federation._quantise import Integers
 from secfedner.model._blueprint import Blueprint
 from secfedner.vocab import _census
@@ -59,9 +59,7 @@ def watch(run: Rehearsal, blueprint: Blueprint, planting: Planting, task: str) -
     return {
         "word_recovery": {name: attack(own, planting.is_planted) for name, own in clues.items()},
         "unmasked_share": masks.unmasked_share if plan.clients > 1 else None,
-        "membership": detection(
-            loss_gaps(blueprint, weights, planting.canaries), planting.is_member
-        ),
+        "membership": attack(loss_clues(blueprint, weights, planting.canaries), planting.is_member),
     }
 
 

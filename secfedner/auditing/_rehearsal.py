@@ -17,6 +17,7 @@ from secfedner.federation._inputs import names_for
 from secfedner.federation._logbook import no_step_taken
 from secfedner.federation._machine import Machine
 from secfedner.federation._pool import Pool
+from secfedner.federation._preparation import Inputs
 from secfedner.federation._quantise import Integers
 from secfedner.federation._shared_state import SharedState
 from secfedner.model._blueprint import Blueprint
@@ -24,7 +25,6 @@ from secfedner.model._weights import Weights
 from secfedner.plan import Plan
 from secfedner.secagg import Identity
 from secfedner.secagg._masks import Vector
-from secfedner.vocab._vectors import Vectors
 
 # A site's sentences, and the sizes of its units.
 Holding = tuple[Sequence[Sentence], Sequence[int]]
@@ -73,12 +73,14 @@ class Rehearsal:
         self._is_unkeyed = True
         self.tell(self.names, "use_no_key")
 
-    def prepare(self, vectors: Vectors | None) -> Blueprint:
+    def prepare(self, inputs: Inputs) -> Blueprint:
         """Take the sums that come before training. The blueprint is the one that sites hold."""
         if self.plan.epsilon is None:
             self._exchange.take_first_sums(self.plan, self.names)
         key = self._pool.ask(self.names[0], "vocabulary_key")
-        blueprint = Blueprint.of(self.plan, vectors, key, self._state().census)
+        blueprint = Blueprint.of(
+            self.plan, inputs.vectors, key, self._state().census, inputs.encoder
+        )
         self._size = blueprint.layout.size
         return UnkeyedBlueprint(**vars(blueprint)) if self._is_unkeyed else blueprint
 
@@ -126,7 +128,7 @@ class Rehearsal:
     def weights(self) -> Weights:
         model = self._state().model
         if model is None or not model.steps:
-            raise no_step_taken(self.plan.rounds)
+            raise no_step_taken(self.plan, self.plan.rounds)
         return model.weights
 
     def _state(self) -> SharedState:

@@ -11,6 +11,7 @@ from secfedner.data._reading import Reading
 from secfedner.dp._budget import Account
 from secfedner.errors import InputError
 from secfedner.federation._folder import RunFolder
+from secfedner.federation._initial_model import start_from
 from secfedner.federation._inputs import DEMO_SITES
 from secfedner.federation._machine import Machine
 from secfedner.federation._preparation import new_job
@@ -55,7 +56,8 @@ def examine(request: Request, machine: Machine | None, progress: Progress) -> tu
     if sources.is_demo:
         unneeded |= {"labels", "sites", "split", *Reading.model_fields}
     if given.initial_model:
-        target, given = subject.plan, replace(given, initial_model=None)
+        target, _, given = start_from(target, given, progress)
+        given = replace(given, initial_model=None)
     plan = Plan(**{name: value for name, value in target._given.items() if name not in unneeded})
     job, _ = new_job(plan, sources, given, Account(), progress)
     # These import torch, which the rules should not wait for.
@@ -68,6 +70,6 @@ def examine(request: Request, machine: Machine | None, progress: Progress) -> tu
 
 
 def _as_last_time(folder: RunFolder, given: Pretrained) -> Pretrained:
-    last = folder.inputs()["vectors"]
-    is_there = last and Path(last).exists()
-    return replace(given, vectors=given.vectors or (Path(last) if is_there else None))
+    last = folder.inputs()
+    vectors = Path(last["vectors"]) if last["vectors"] and Path(last["vectors"]).exists() else None
+    return Pretrained(given.vectors or vectors, None, given.encoder or last["encoder"])

@@ -33,6 +33,11 @@ def check_place(folder: Path, target: Plan | RunFolder) -> None:
     refuse_existing(data)
 
 
+def _as_asked(plan: Plan) -> Plan:
+    """An encoder that was not opened has only stand-ins for its sizes."""
+    return plan.model_copy(update={"encoder_dimension": None, "encoder_layers": None})
+
+
 def save(audit: Audit, plan: Plan, fail_on: str, folder: Path) -> Path:
     page, data = (folder / name for name in AUDIT_FILES)
     write_json(data, audit._json(fail_on))
@@ -44,6 +49,6 @@ def save(audit: Audit, plan: Plan, fail_on: str, folder: Path) -> Path:
         words=_words,
         fail_on=fail_on,
         today=date.today().isoformat(),
-        settings=listed_settings([plan]),
+        settings=listed_settings([plan if plan.roster else _as_asked(plan)]),
     )
     return page

@@ -10,6 +10,7 @@ from typing import Any
 from secfedner._files import damaged
 from secfedner._progress import Progress
 from secfedner.dp._budget import Account, check_account
+from secfedner.federation._encoding import pin_encoder
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._initial_model import start_from
 from secfedner.federation._inputs import gather, inferred_settings
@@ -35,9 +36,10 @@ def proposed(
     asked: Plan, sources: Sources, given: Pretrained, account: Account, progress: Progress
 ) -> Subject:
     """The plan as `run` would complete it. The data is read only if it is here."""
+    asked = _Proposal(**asked._given)
     if given.initial_model:
-        asked, _ = start_from(_Proposal(**asked._given), given, progress)
-    plan: Plan = _Proposal(**asked._given)
+        asked, _, given = start_from(asked, given, progress)
+    plan = asked = _with_encoder(asked, given.encoder, progress)
     if given.vectors and "vocab" not in plan._given:
         plan = plan.replace(vocab="public")
     absent = [path for path in _files(sources.paths()) if not Path(path).exists()]
@@ -54,6 +56,14 @@ def proposed(
         plan = with_unit_count(plan, corpus)
     check_account(plan, account)
     return Subject(plan, facts, notes=[note], limit=account.limit)
+
+
+def _with_encoder(plan: Plan, name: str | None, progress: Progress) -> Plan:
+    """The rules need to know only that there is one, so nothing is read or downloaded."""
+    if name and not plan.encoder_digest:
+        layers = plan.encoder_layers or (0, 1)
+        return plan.replace(encoder_digest="0" * 64, encoder_dimension=1, encoder_layers=layers)
+    return pin_encoder(plan, None, progress)
 
 
 def stored(folder: RunFolder) -> Subject:

@@ -21,8 +21,8 @@ _HELP = {
 
 def add_options(parser: ArgumentParser) -> None:
     parser.epilog = (
-        "Settings and --vectors take comma lists, in which none is the default, and every "
-        "combination is run: --vocab public,hashed --clients 1,8,32 --epsilon none,8,1 --seed 1,2,3"
+        "Settings, --vectors and --encoder take comma lists, in which none is the default, and "
+        "every combination is run: --vocab public,hashed --clients 1,8,32 --epsilon none,8,1"
     )
     groups = _run.add_shared_options(parser, _type_of, _HELP, without=["--from"])
     _reading.add_options(parser, lambda kind: lambda text: [kind(text)])
@@ -55,7 +55,7 @@ def compare(arguments: Namespace) -> None:
     axes = {name: [value] for name, value in in_file.items()} | {
         name: values
         for name, values in vars(arguments).items()
-        if name in (*Plan.model_fields, "vectors") and values is not None
+        if name in (*Plan.model_fields, "vectors", "encoder") and values is not None
     }
     sources = Sources(arguments.train, arguments.site, arguments.dev, arguments.test).paths()
     request = Request(axes, sources, arguments.alone, arguments.dataset)
@@ -80,6 +80,8 @@ def _type_of(flag: str, kind: type) -> Callable[[str], Any]:
     if flag == "--vectors":
         # A file's own name may hold a comma.
         return lambda text: [_vectors(text)] if Path(text).is_file() else _list_of(_vectors)(text)
+    if flag == "--encoder":
+        return lambda text: [_encoder(text)] if Path(text).is_dir() else _list_of(_encoder)(text)
     return kind if flag[2:] in _SINGLE else _list_of(kind)
 
 
@@ -103,6 +105,10 @@ def _switch(text: str) -> bool:
     if text not in ("on", "off"):
         raise ArgumentTypeError("give on, off or on,off")
     return text == "on"
+
+
+def _encoder(text: str) -> str:
+    return str(Path(text).absolute()) if Path(text).is_dir() else text
 
 
 def _vectors(text: str) -> str:

@@ -19,8 +19,18 @@ _PLAN_FLAGS = (
     *("--rounds", "--local-epochs", "--batch-size", "--learning-rate", "--global-step", "--seed"),
     *("--max-dropouts", "--colluders", "--epsilon", "--delta", "--dp-unit", "--dp-noise"),
     *("--dp-units", "--sample-rate", "--plan"),
+    *("--encoder", "--encoder-context", "--encoder-precision"),
 )
-_SITE_FLAGS = ("--dev", "--test", "--vectors", "--from", "--dataset", "--epsilon-limit", "--device")
+_SITE_FLAGS = (
+    "--dev",
+    "--test",
+    "--vectors",
+    "--encoder",
+    "--from",
+    "--dataset",
+    "--epsilon-limit",
+    "--device",
+)
 
 
 def add_site_init_options(parser: ArgumentParser) -> None:

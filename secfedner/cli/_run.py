@@ -25,6 +25,9 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
     "vocabulary": [
         ("--vocab", "MODE", str, "hashed (default), public (default with vectors), hybrid, census"),
         ("--vectors", "FILE", Path, "GloVe or word2vec text (plain, gzip, zip), or: glove"),
+        ("--encoder", "NAME|FOLDER", str, "a frozen transformer, alone or beside any --vocab"),
+        ("--encoder-context", "KIND", str, "document (default, where it is allowed) or sentence"),
+        ("--encoder-precision", "KIND", str, "int8 (default), or float32, which is slower"),
         ("--tokeniser", "KIND", str, "fine or conll (default: fine if any training text is raw)"),
         ("--census-min-sites", "K", int, "sites that must use a word of the census (default 3)"),
         ("--census-max-words", "N", int, "a bound on all sites' distinct words (default 100000)"),
@@ -115,7 +118,7 @@ def add_some_options(parser: Any, flags: Collection[str]) -> None:
 def pretrained_of(arguments: Namespace) -> "Pretrained":
     from secfedner.federation._sources import Pretrained
 
-    return Pretrained.named(arguments.vectors, getattr(arguments, "from", None))
+    return Pretrained.named(arguments.vectors, getattr(arguments, "from", None), arguments.encoder)
 
 
 def say(*lines: str) -> None:
@@ -152,6 +155,7 @@ def run(arguments: Namespace) -> None:
             dev=arguments.dev,
             test=arguments.test,
             vectors=arguments.vectors,
+            encoder=arguments.encoder,
             initial_model=getattr(arguments, "from"),
             dataset=arguments.dataset,
             epsilon_limit=arguments.epsilon_limit,

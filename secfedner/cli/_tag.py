@@ -124,6 +124,8 @@ def _add_model_options(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", type=Path, help="a run folder, or its model/")
     help = "the model's public vectors, if their file has moved"
     parser.add_argument("--vectors", metavar="FILE", type=Path, help=help)
+    help = "the model's encoder, if it is not on this machine or has moved"
+    parser.add_argument("--encoder", metavar="NAME|FOLDER", help=help)
     help = "find more, less precisely: pass over a word only if at least this sure, such as 0.99"
     parser.add_argument("--recall", metavar="P", type=float, help=help)
 
@@ -139,4 +141,4 @@ def _load(arguments: Namespace) -> "Tagger":
 
     check_recall(arguments.recall)
     with display() as progress:
-        return Tagger._load(arguments.model, arguments.vectors, progress)
+        return Tagger._load(arguments.model, arguments.vectors, arguments.encoder, progress)

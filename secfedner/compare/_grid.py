@@ -20,10 +20,12 @@ _BETWEEN_SITES = ("split", "secure_agg", "max_dropouts", "colluders", "simulate_
 
 
 def with_default_question(axes: Axes, alone: bool) -> Axes:
-    """With nothing else to compare, it is public against hashed."""
+    """With nothing else to compare, it is public against hashed, or an encoder against none."""
     varies = any(len(values) > 1 for name, values in axes.items() if name != "seed")
     if varies or alone or axes.keys() & {"vocab", "preset"}:
         return axes
+    if encoder := axes.get("encoder", [None])[0]:
+        return {**axes, "encoder": [None, encoder]}
     return {"vocab": ["public", "hashed"], **axes}
 
 
@@ -47,7 +49,7 @@ def used(cell: Settings) -> Settings:
 
 
 def plan_of(cell: Settings) -> Plan:
-    return Plan(**_without(cell, {"vectors"}))
+    return Plan(**_without(cell, {"vectors", "encoder"}))
 
 
 def _without(cell: Settings, names: set[str]) -> Settings:
@@ -55,10 +57,12 @@ def _without(cell: Settings, names: set[str]) -> Settings:
 
 
 def _unused(cell: Settings) -> Iterator[str]:
-    if cell.get("vocab") in ("hashed", "census"):
+    if cell.get("vocab") in ("hashed", "census", "encoder"):
         yield from ("vectors", "vectors_digest", "vectors_dimension")
     if cell.get("vocab") != "census":
         yield from ("census_min_sites", "census_max_words")
+    if not cell.get("encoder"):
+        yield from (name for name in Plan.model_fields if name.startswith("encoder_"))
     if cell.get("clients") == 1:
         yield from _BETWEEN_SITES
     elif not cell.get("max_dropouts"):
@@ -92,10 +96,10 @@ def settings_alone(cell: Settings) -> Settings:
 def shown(cell: Settings, axes: Axes) -> Settings:
     """The settings that tell this cell's row from the others."""
     varied = {name: cell[name] for name in cell if len(axes[name]) > 1 and name != "seed"}
-    if varied.get("vectors"):
-        names = [Path(path).name for path in axes["vectors"] if path]
+    for axis in (axis for axis in ("vectors", "encoder") if varied.get(axis)):
+        names = [Path(path).name for path in axes[axis] if path]
         if len(set(names)) == len(names):
-            varied["vectors"] = Path(varied["vectors"]).name
-    elif "vectors" in varied and vectors_of(cell):
+            varied[axis] = Path(varied[axis]).name
+    if varied.get("vectors", True) is None and vectors_of(cell):
         varied["vectors"] = str(_glove.NAME)
     return varied

@@ -12,9 +12,10 @@ from secfedner.compare import _grid
 from secfedner.compare._grid import Settings
 from secfedner.compare._request import Request
 from secfedner.data import _demo
-from secfedner.data._documents import Document, Sentence, join_sentences
+from secfedner.data._documents import Document, Sentence, join_sentences, passages_of
 from secfedner.dp._budget import Account, check_account
 from secfedner.errors import InputError
+from secfedner.federation._encoding import pin_encoder
 from secfedner.federation._inputs import DEMO_SITES, Corpus, digest_of, gather, names_for
 from secfedner.federation._sources import Pretrained, Sources
 from secfedner.plan import Plan
@@ -45,7 +46,7 @@ class Trial:
 
     @property
     def pretrained(self) -> Pretrained:
-        return Pretrained.named(self.vectors)
+        return Pretrained.named(self.vectors, encoder=self.cell.get("encoder"))
 
     @property
     def name(self) -> str:
@@ -74,7 +75,9 @@ def trials_for(
     for cell in _grid.cells(axes):
         trial = Trial(cell, _grid.shown(cell, axes), sources)
         try:
-            corpus, plan = gather(sources, _grid.plan_of(cell))
+            corpus, plan = gather(
+                sources, pin_encoder(_grid.plan_of(cell), cell.get("encoder"), progress)
+            )
         except InputError as error:
             refused.append((cell, error))
             not_run[describe(trial.shown)] = str(error)
@@ -116,18 +119,19 @@ def _alone(joined: Trial, corpus: Corpus, plan: Plan, not_run: dict[str, str]) -
     """Each site gets the sentences that it had in the federation, and the same held-out set."""
     cell = _grid.settings_alone(joined.cell)
     shown = {name: cell[name] for name in joined.shown if name in cell.keys() - {"clients"}}
-    shown |= {name: joined.shown[name] for name in shown.keys() & {"vectors"}}
-    held_out = [_as_cut(corpus.test or corpus.dev, plan)]
+    shown |= {name: joined.shown[name] for name in shown.keys() & {"vectors", "encoder"}}
+    held_out = _as_cut(corpus.test or corpus.dev, plan)
     dev, test = (None, held_out) if corpus.test else (held_out, None)
     for name, sentences in zip(names_for(plan), corpus.sites, strict=True):
         if not any(sentence.spans for sentence in sentences):
             not_run[f"{describe(joined.shown)} {name} alone".strip()] = "The site has no entities."
             continue
-        sources = Sources(None, [[_as_cut(sentences, plan)]], dev, test, corpus.synthetic)
+        sources = Sources(None, [_as_cut(sentences, plan)], dev, test, corpus.synthetic)
         if plan.preset:
             sources = replace(sources, dev=None, test=held_out)
         yield Trial(cell, shown, sources, name, digest_of([sentences]))
 
 
-def _as_cut(sentences: list[Sentence], plan: Plan) -> Document:
-    return replace(join_sentences(sentences), _cut_by=plan.tokeniser)
+def _as_cut(sentences: list[Sentence], plan: Plan) -> list[Document]:
+    groups = passages_of(sentences) if plan.encoder_digest else [tuple(sentences)]
+    return [replace(join_sentences(group), _cut_by=plan.tokeniser) for group in groups]

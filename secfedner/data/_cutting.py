@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
-from secfedner.data._documents import Entity, Sentence, Span
+from secfedner.data._documents import Entity, Sentence, Span, Text
 from secfedner.data._limits import check_sentence, check_word
 from secfedner.data._tokens import Offsets
 
@@ -74,6 +74,11 @@ def unaided_words(sentences: Iterable[Sentence]) -> list[Sequence[str]]:
         for edges in sentence.unaided or ():
             found.append(["".join(sentence.words[start:end]) for start, end in pairwise(edges)])
     return found
+
+
+def unaided_text(sentences: Sequence[Sentence]) -> Text:
+    follows = [s.follows or n > 0 for s in sentences for n in range(len(s.unaided or [()]))]
+    return unaided_words(sentences), follows
 
 
 def on_gold_words(

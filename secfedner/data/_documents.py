@@ -1,11 +1,14 @@
 """Documents, sentences and entities."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from itertools import accumulate
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from secfedner.data._tokens import Tokeniser
+
+# The words of each sentence, and whether it `follows`.
+Text = tuple[Sequence[Sequence[str]], Sequence[bool]]
 
 
 class Span(NamedTuple):
@@ -23,6 +26,8 @@ class Sentence:
     # Words are cut and sentences joined to fit the spans. If that changed anything, this has what
     # the tokeniser alone made: for each of its sentences, the indices in `words` of its edges.
     unaided: tuple[tuple[int, ...], ...] | None = None
+    # Whether an encoder reads it on from the sentence before, which must then stay beside it.
+    follows: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +83,23 @@ def join_sentences(
 
 def sentences_of(documents: Iterable[Document]) -> list[Sentence]:
     return [sentence for document in documents for sentence in document._sentences]
+
+
+def in_context(document: Document) -> Document:
+    """Where a file marks no documents, a sentence's neighbours may have nothing to do with it."""
+    if not document._is_delimited:
+        return document
+    every = enumerate(document._sentences)
+    return replace(document, _sentences=tuple(replace(s, follows=n > 0) for n, s in every))
+
+
+def passages_of(sentences: Sequence[Sentence]) -> list[tuple[Sentence, ...]]:
+    firsts = [index for index, sentence in enumerate(sentences) if not sentence.follows]
+    return [tuple(sentences[a:b]) for a, b in pairwise([*firsts, len(sentences)])]
+
+
+def text_of(sentences: Sequence[Sentence]) -> Text:
+    return [sentence.words for sentence in sentences], [sentence.follows for sentence in sentences]
 
 
 def labels_of(sentences: Iterable[Sentence]) -> tuple[str, ...]:

@@ -28,10 +28,10 @@ def split(sentences: Sequence[Sentence], sites: int, kind: str, seed: int) -> li
 
 
 def split_subjects(
-    subjects: Sequence[Unit], sites: int, kind: str, seed: int
+    subjects: Sequence[Unit], sites: int, kind: str, seed: int, things: str = "subjects"
 ) -> list[list[Sentence]]:
-    """Each subject goes whole to the site that is furthest below its share."""
-    _require_enough(len(subjects), sites, "subjects")
+    """Each subject, or document, goes whole to the site that is furthest below its share."""
+    _require_enough(len(subjects), sites, things)
     order = np.argsort(np.random.PCG64(seed).random_raw(len(subjects)), kind="stable")
     wanted, held = _proportions(sites, kind), np.zeros(sites)
     shares: list[list[Sentence]] = [[] for _ in range(sites)]

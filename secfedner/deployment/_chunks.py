@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from secfedner.secagg._terms import MAX_LENGTH
 
-# A mark, the message's random id, the piece's number and the count of pieces.
+# The format, the message's random id, the piece's number and the count of pieces.
 _HEADER = struct.Struct(">4s12sII")
-_MARK = b"SFC\x01"
+_MAGIC = b"SFC\x01"
 # NATS counts its own headers against its limit too.
 _ROOM_FOR_HEADERS = 1024
 _LARGEST_PIECE = 2**20
@@ -20,8 +20,12 @@ def cut(message: bytes, max_payload: int) -> Iterator[tuple[str, bytes]]:
     size, name = min(max_payload - _ROOM_FOR_HEADERS, _LARGEST_PIECE), secrets.token_bytes(12)
     firsts, view = range(0, len(message) or 1, size), memoryview(message)
     for number, first in enumerate(firsts):
-        header = _HEADER.pack(_MARK, name, number, len(firsts))
+        header = _HEADER.pack(_MAGIC, name, number, len(firsts))
         yield f"{name.hex()}-{number}", header + view[first : first + size]
+
+
+def mark_of(piece: bytes) -> str:
+    return piece[: _HEADER.size].hex()
 
 
 class Assembler:
@@ -35,7 +39,7 @@ class Assembler:
 
     def add(self, piece: bytes) -> bytes | None:
         """The whole message, if this piece ends it. A repeated or stray piece is ignored."""
-        if len(piece) < _HEADER.size or not piece.startswith(_MARK):
+        if len(piece) < _HEADER.size or not piece.startswith(_MAGIC):
             return None
         _, name, number, count = _HEADER.unpack_from(piece)
         if number == 0 and name not in self._begun:

@@ -23,7 +23,7 @@ _SECONDS_BEFORE_NAMING = 3
 
 
 class _Restarted(Exception):
-    """A site that the exchange cannot do without has restarted, or the server has."""
+    """The exchange cannot end: it needs a site that has restarted or is spent, or lost mail."""
 
 
 class Conductor:
@@ -45,7 +45,9 @@ class Conductor:
         self._path, self._position = path, Position.load(path)
         self._copies = copies
         self._lives: dict[str, bytes] = {}
-        self._spent: set[str] = set()
+        # For each site that has no budget left, where the log stood when it spent the last.
+        self._spent: dict[str, int] = {}
+        self._is_closing = False
         self._done: set[str] = set()
         self._open_streams()
 
@@ -88,6 +90,7 @@ class Conductor:
         while log.position < self._end:
             if item := log.next():
                 is_empty, entry = False, Entry.unpack(item.content)
+                self._is_closing |= entry.step >= self._steps.scores
                 if entry.kind == "outcome":
                     self._position.pass_over(entry, item.position)
         if is_empty:
@@ -101,7 +104,9 @@ class Conductor:
 
     def _take_step(self) -> None:
         plan, position = self._plan, self._position
-        step = self._steps.after(position.step, len(self._spent) > plan.max_dropouts)
+        is_spent = self._is_closing or len(self._spent) > plan.max_dropouts
+        step = self._steps.after(position.step, is_spent)
+        self._is_closing = step >= self._steps.scores
         if step == self._steps.signing:
             self._coordinator.confirm()
         else:
@@ -113,10 +118,10 @@ class Conductor:
 
     def _exchange(self, opening: Entry) -> None:
         step, earlier = opening.step, tuple[bytes, ...]()
-        idle = self._spent.copy() if step in self._steps.training else set()
         self._write(opening)
+        begun = self._end if step in self._steps.training else 0
         while self._coordinator.waiting_for:
-            self._gather(idle)
+            self._gather(begun)
             replies = self._coordinator.close()
             places = {reply: place for place, reply in enumerate(dict.fromkeys(replies.values()))}
             if step and not self._coordinator.waiting_for:
@@ -131,10 +136,11 @@ class Conductor:
             if opening.step != self._steps.signing:
                 _streams.forget(self._link, self._subjects.mail, self._mail.position)
 
-    def _gather(self, idle: set[str]) -> None:
+    def _gather(self, begun: int) -> None:
         """Until all have answered, or the stage can do without those that will not."""
         for seconds in self._listening():
             waiting = set(self._coordinator.waiting_for)
+            idle = {name for name, position in self._spent.items() if position < begun}
             restarted = {
                 name for name in waiting if self._presence.lives[name] != self._lives[name]
             }
@@ -142,7 +148,7 @@ class Conductor:
             given_up = waiting if is_overdue else restarted | idle | self._presence.away()
             if waiting <= given_up and len(waiting) <= self._coordinator._spare:
                 return
-            if restarted and len(restarted | (idle & waiting)) > self._coordinator._spare:
+            if len(restarted | (idle & waiting)) > self._coordinator._spare:
                 raise _Restarted
             self._name_laggards(waiting, seconds, "to answer" + ", past the deadline" * is_overdue)
 
@@ -180,9 +186,9 @@ class Conductor:
         elif self._lives and answer.position == self._end and site in self._coordinator.waiting_for:
             self._coordinator.receive(answer.message)
         if answer.is_spent:
-            self._spent.add(site)
+            self._spent.setdefault(site, answer.position)
         elif answer.position == self._end:
-            self._spent.discard(site)
+            self._spent.pop(site, None)
 
     def _write(self, entry: Entry) -> None:
         self._end = _streams.append(self._link, self._subjects.log, self._end, entry.pack())

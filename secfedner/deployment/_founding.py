@@ -10,7 +10,8 @@ from secfedner.deployment._address import Address
 from secfedner.deployment._cards import Card
 from secfedner.deployment._invitation import Invitation, check_deployable
 from secfedner.errors import InputError
-from secfedner.federation._preparation import completed, public_inputs
+from secfedner.federation._encoding import encoder_for, pin_encoder
+from secfedner.federation._preparation import completed, pin_vectors
 from secfedner.federation._sources import Pretrained
 from secfedner.plan import Plan
 
@@ -83,6 +84,7 @@ def propose(asked: Plan, cards: Sequence[Card], pretrained: Pretrained, progress
             (c for c, v in zip(cards, values, strict=True) if values.count(v) > 1), None
         ):
             raise InputError(f"Two cards have the {kind} of {twice.name}. Give each site's once.")
+    asked = pin_encoder(asked, pretrained.encoder, progress)
     plan = asked.replace(
         clients=len(cards),
         roster={card.name: card.public_key for card in cards},
@@ -91,8 +93,10 @@ def propose(asked: Plan, cards: Sequence[Card], pretrained: Pretrained, progress
     )
     check_deployable(plan)
     # The coordinator need not hold what an earlier plan has pinned already.
-    if pretrained != Pretrained() or not plan._pins_its_inputs:
-        plan, _ = public_inputs(plan, pretrained, progress)
+    if pretrained.vectors or not plan._pins_its_vectors:
+        plan, _ = pin_vectors(plan, pretrained.vectors_file, progress)
+    if pretrained.encoder:
+        encoder_for(plan, pretrained.encoder, None, progress)
     return completed(plan)
 
 

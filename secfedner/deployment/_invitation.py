@@ -47,7 +47,8 @@ class Invitation:
             authority = str(stored["authority"])
             if _certificates.digest_of(authority) != plan.authority:
                 raise InputError(f"{path}: its certificate authority is not the plan's. {fix}")
-            if not servers or len(certificates) != plan.clients or not plan.tokeniser:
+            settled = servers, plan.tokeniser, plan.silence_seconds, plan.stage_seconds
+            if not all(settled) or len(certificates) != plan.clients:
                 raise ValueError
             return cls(plan, authority, servers, certificates)
 

@@ -1,7 +1,8 @@
 """`site join`: every check first, then the run, and then this site's own model and report."""
 
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from secfedner.deployment._policy import Policy
 from secfedner.deployment._records import Answer
 from secfedner.deployment._subjects import Subjects
 from secfedner.dp._budget import Account, Budget, budget_for
-from secfedner.errors import InputError, RunError
+from secfedner.errors import InputError, ProtocolError, RunError
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._inputs import gather_own
 from secfedner.federation._machine import Machine
@@ -27,12 +28,15 @@ from secfedner.federation._preparation import Job, pinned_inputs, require_same_d
 from secfedner.federation._result import Result
 from secfedner.federation._run import set_up, wrap_up
 from secfedner.federation._sources import Pretrained, Sources
+from secfedner.plan import Plan
 from secfedner.report._display import display
 from secfedner.report._page import write_run_page
+from secfedner.report._text import printable
 from secfedner.secagg import Identity
 
-# The coordinator stops its server as soon as the last site has told it, so a receipt may not come.
-_SECONDS_TO_TELL = 10
+# The coordinator may have heard the first time, and have stopped its server since.
+_SECONDS_TO_TELL_AGAIN = 10
+_REFUSAL = "refused.txt"
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,9 @@ def join(asked: Application) -> Result:
     _consent.check_roster(plan, asked.digest, name, identity)
     _consent.check_policy(home, policy, plan)
     folder = RunFolder(home.path / "runs" / plan._digest().hex()[:12])
-    if not folder.result_path.exists():
+    _check_folder(folder, plan)
+    is_finished = folder.result_path.exists()
+    if not is_finished:
         with display() as progress:
             job = _checked_job(asked, invitation, name, folder, progress)
         keys = [finding for place in (home.path, folder.path) for finding in readable_keys(place)]
@@ -66,11 +72,33 @@ def join(asked: Application) -> Result:
         with display() as progress, budget_for(plan, job.account, progress, [name]) as budget:
             if budget and not folder.has_run:
                 budget.require_a_step()
-            with folder.locked():
+            with folder.locked(), _refusal_is_final(folder):
                 _train(asked, invitation, job, name, identity, folder, budget, progress)
     write_run_page(folder)
-    _tell_done(asked, invitation, name, folder)
+    _tell_done(
+        asked, invitation, name, folder, _SECONDS_TO_TELL_AGAIN if is_finished else asked.seconds
+    )
     return Result._load(folder.result_path)
+
+
+def _check_folder(folder: RunFolder, plan: Plan) -> None:
+    if folder.has_run and Plan.load(folder.plan_path)._digest() != plan._digest():
+        raise InputError(f"{folder.path} holds the run of a different plan. Ask for a new one.")
+    if (refusal := folder.path / _REFUSAL).exists():
+        raise InputError(
+            f"This site has refused a message of this run: see {refusal}. Find the cause with the "
+            "other sites. To go on after that, delete the file."
+        )
+
+
+@contextmanager
+def _refusal_is_final(folder: RunFolder) -> Iterator[None]:
+    """Else a service manager's restart would give a dishonest coordinator another try."""
+    try:
+        yield
+    except ProtocolError as error:
+        write_bytes(folder.path / _REFUSAL, f"{error}\n".encode())
+        raise
 
 
 def _checked_job(
@@ -82,12 +110,21 @@ def _checked_job(
     if plan.epsilon is not None and account.dataset is None:
         # A real site's spends always add up.
         account = Account(f"site-{name}", account.limit)
+    planned = plan._overridden_by(plan._site(name))
+    if plan.dp_unit == "subject" and planned.subject and not asked.reading.subject:
+        raise InputError(
+            f"The plan says that the field {planned.subject[:40]!r} tells whom a document is "
+            "about, and ε rests on that. Name the field yourself, with --subject."
+        )
+    if reading := planned._overridden_by(asked.reading).model_dump(exclude_none=True):
+        progress.notice(f"The data is read with: {printable(str(reading))}")
     corpus = gather_own(asked.sources, plan, name, asked.reading)
     if folder.has_run:
         require_same_data(folder, corpus, account.dataset)
     for warning in corpus.warnings:
         progress.warn(warning)
-    progress.notice(f"{name} has {len(corpus.sites[0]):,} sentences to train on.")
+    units = f", in {len(corpus.unit_sizes[0]):,} units of privacy" * plan._samples_units
+    progress.notice(f"{name} has {len(corpus.sites[0]):,} sentences to train on{units}.")
     return Job(plan, corpus, pinned_inputs(plan, asked.pretrained, folder, progress), account, ())
 
 
@@ -104,7 +141,7 @@ def _train(
     # These import torch, which a refusal should not wait for.
     from secfedner.deployment._follower import Follower, check_plan
     from secfedner.deployment._member import Member
-    from secfedner.federation._logbook import Logbook
+    from secfedner.federation._logbook import Logbook, no_step_taken
 
     plan, news = job.plan, threading.Event()
     with _link(asked, invitation, name, folder, progress) as link:
@@ -114,6 +151,7 @@ def _train(
         check_plan(link, plan, asked.seconds)
         if not folder.has_run:
             set_up(folder, job, asked.sources, {}, budget)
+        job.encode(asked.machine.threads, progress)
         book = Logbook(job, folder, budget, progress)
         (sentences,), (units,) = job.corpus.sites, job.corpus.unit_sizes
         site = Member(
@@ -121,12 +159,17 @@ def _train(
             *(book.restored, units, budget.steps_left(name) if budget else 0, asked.machine.device),
         )
         Follower(plan, name, site, book, folder, budget, link, news, progress).run()
+    if not (site.state.model and site.state.model.steps):
+        _tell_done(asked, invitation, name, folder, asked.seconds)
+        raise InputError(str(no_step_taken(plan, site.state.round)))
     result = book.finish(site.state, site.blueprint())
     wrap_up(job, folder)
     write_json(folder.result_path, result._json())
 
 
-def _tell_done(asked: Application, invitation: Invitation, name: str, folder: RunFolder) -> None:
+def _tell_done(
+    asked: Application, invitation: Invitation, name: str, folder: RunFolder, seconds: float
+) -> None:
     if (told := folder.path / ".told").exists():
         return
     subjects = Subjects(invitation.plan)
@@ -134,9 +177,9 @@ def _tell_done(asked: Application, invitation: Invitation, name: str, folder: Ru
         _link(asked, invitation, name, folder, Progress()) as link,
         suppress(RunError, TimeoutError),
     ):
-        link.connect(_SECONDS_TO_TELL)
+        link.connect(seconds)
         done = Answer(position=0, is_done=True).pack()
-        _streams.send(link, subjects.mail_from(name), done, _SECONDS_TO_TELL)
+        _streams.send(link, subjects.mail_from(name), done, seconds)
         write_bytes(told, b"")
     if not told.exists():
         with display() as progress:

@@ -117,6 +117,10 @@ class Link:
         """It is made again after a lost link, so it must be safe to repeat."""
         return self._wait(self._persist(request), seconds)
 
+    def fail(self, error: RunError) -> None:
+        """From any thread: make the call that is waiting raise this, and every later one."""
+        self._loop.call_soon_threadsafe(self._end, error)
+
     def tell(self, subject: str, content: bytes = b"") -> None:
         """A hint, which may be lost."""
         asyncio.run_coroutine_threadsafe(self._tell(subject, content), self._loop)
@@ -170,7 +174,9 @@ class Link:
             except TimeoutError:
                 # A slow link needs longer, and a request to a missing stream gets no answer.
                 if timeout < self._patience <= 2 * timeout:
-                    self._progress.notice(f"The log at {self._where} does not answer. Waiting.")
+                    self._progress.notice(
+                        f"The log at {self._where} does not answer. Its disk may be full."
+                    )
                 timeout = min(2 * timeout, max(self._patience, _LONGEST_TIMEOUT))
             except (nats.errors.Error, OSError):
                 pass
@@ -236,9 +242,10 @@ class Link:
             self._trouble = str(getattr(error, "strerror", "")) if is_clear else "no answer"
 
     def _refuse(self, reason: str) -> None:
-        self._refusal = self._refusal or RunError(
-            f"No access to the server at {self._where}: {reason}."
-        )
+        self._end(RunError(f"No access to the server at {self._where}: {reason}."))
+
+    def _end(self, error: RunError) -> None:
+        self._refusal = self._refusal or error
         self._lost.set()
 
     async def _on_loss(self) -> None:

@@ -10,6 +10,7 @@ import signal
 import subprocess
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -19,6 +20,7 @@ from secfedner._progress import Progress
 from secfedner.errors import InputError, RunError
 
 _LOG = "nats.log"
+_LEAST_ROOM = 2**22
 
 
 class Server:
@@ -34,6 +36,8 @@ class Server:
         self._folder, self._progress = configuration.parent, progress
         self._lock_path = self._folder / "nats.pid"
         self._process: subprocess.Popen[bytes] | None = None
+        # On a full disk, nats-server may stop answering and give no error.
+        self.on_full_disk: Callable[[RunError], None] = lambda _: None
         self._stopping = threading.Event()
         self._keeper = threading.Thread(target=self._keep, daemon=True)
 
@@ -62,7 +66,14 @@ class Server:
 
     def _keep(self) -> None:
         while not self._stopping.wait(1):
-            with suppress(RunError):
+            with suppress(RuntimeError, RunError, OSError):
+                if shutil.disk_usage(self._folder).free < _LEAST_ROOM:
+                    self.on_full_disk(
+                        RunError(
+                            f"The disk of {self._folder} is full. Free some space, and give the "
+                            "same command again."
+                        )
+                    )
                 if self._start():
                     self._progress.warn(
                         f"nats-server had stopped, and was started again. See {self._folder / _LOG}"

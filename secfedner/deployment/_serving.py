@@ -37,9 +37,11 @@ def serve(hub: Hub, servers: Sequence[Address], seconds: float, progress: Progre
         credentials = Credentials(invitation.authority, hub.certificate_path, hub.key_path)
         inbox, silence = subjects.inbox_of(COORDINATOR), plan.silence_seconds or 0
         with (
-            nullcontext() if servers else Server(hub.configuration_path, progress),
+            nullcontext() if servers else Server(hub.configuration_path, progress) as own,
             Link(servers or [listen.from_here], credentials, inbox, silence, progress) as link,
         ):
+            if own:
+                own.on_full_disk = link.fail
             presence = Presence(plan.roster or (), link, silence, progress)
             link.listen(subjects.pulse_of("*"), presence.hear)
             link.connect(seconds)

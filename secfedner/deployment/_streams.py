@@ -23,16 +23,21 @@ class Item(NamedTuple):
 
 
 class Reader:
-    def __init__(self, link: Link, stream: Stream, position: int) -> None:
-        """It reads what follows `position`."""
+    def __init__(self, link: Link, stream: Stream, position: int, mark: str = "") -> None:
+        """It reads what follows `position`. `mark` tells the piece there from any other."""
         self._link, self._stream = link, stream
-        self.position = position
+        self.position, self.mark = position, mark
         self._assemblers: defaultdict[str, _chunks.Assembler] = defaultdict(_chunks.Assembler)
+
+    def is_intact(self) -> bool:
+        """Whether the last piece that was read is still there."""
+        piece = piece_at(self._link, self._stream, self.position) if self.position else None
+        return _chunks.mark_of(piece.data or b"" if piece else b"") == self.mark
 
     def next(self) -> Item | None:
         """None if no further message is whole yet."""
         while piece := piece_at(self._link, self._stream, self.position + 1):
-            self.position += 1
+            self.position, self.mark = self.position + 1, _chunks.mark_of(piece.data or b"")
             subject = piece.subject or ""
             if (content := self._assemblers[subject].add(piece.data or b"")) is not None:
                 return Item(self.position, subject, content)

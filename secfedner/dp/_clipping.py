@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner.data._documents import Sentence
+from secfedner.data._documents import Sentence, text_of
 from secfedner.dp._isolation import least_safe_rows, padded
 from secfedner.dp._sentence_norms import sentence_norms
 from secfedner.model._arithmetic import EVEN
@@ -57,7 +57,7 @@ class UnitClipper:
         self.network = Network(layout, tagset, EVEN)
         # None if this machine cannot batch sentences safely. Each then goes by itself.
         self.least_rows = least_safe_rows(layout)
-        self._features = Features([sentence.words for sentence in sentences], vocabulary)
+        self._features = Features.of(text_of(sentences), vocabulary)
         self._tags = tagset.encode(sentences)
         self._sizes = np.array(unit_sizes, np.int64)
         self._firsts = np.cumsum(self._sizes) - self._sizes

@@ -51,7 +51,7 @@ class _Probe:
         sentences = [list(map(str, rng.integers(1000, size=length))) for length in lengths]
         self._features = Features(sentences, Vocabulary(None, None))
         words = sum(lengths)
-        self._vectors = rng.normal(size=(words, layout.vector_dimension)).astype(np.float32)
+        self._vectors = rng.normal(size=(words, layout.public_inputs)).astype(np.float32)
         self._table_rows = rng.integers(layout.table_size or 1, size=(words, layout.table_slots))
         labels = [str(number) for number in range(layout.tags)]
         prefixes = "BIES" if layout.tags % 4 == 1 else "BI"

@@ -57,7 +57,7 @@ def locked_folder(path: Path, marker: str) -> Iterator[None]:
         raise InputError(f"{path} is in use by another run. Wait for it to end.") from None
     except OSError as error:
         raise InputError(
-            f"{path}: cannot write here ({error.strerror}). Choose another --out."
+            f"{path}: cannot write here ({error.strerror}). Choose another folder."
         ) from None
     with held:
         yield
@@ -140,7 +140,7 @@ class RunFolder:
 
     def inputs(self) -> dict[str, Any]:
         with stored_json(self._inputs_path, _VERSION) as stored:
-            return {
+            return {"encoder": stored.get("encoder")} | {
                 name: stored[name]
                 for name in ("sources", "digests", "vectors", "dataset", "inferred")
             }

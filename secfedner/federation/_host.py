@@ -18,7 +18,7 @@ Call = tuple[str, Sequence[str], Sequence[Any]]
 
 
 def plain_sentences(sentences: Sequence[Sentence]) -> list[Any]:
-    return [(sentence.words, sentence.spans) for sentence in sentences]
+    return [(sentence.words, sentence.spans, sentence.follows) for sentence in sentences]
 
 
 class Host:
@@ -60,7 +60,10 @@ class Host:
             name,
             Identity(identity),
             memory,
-            [Sentence(words, tuple(Span(*span) for span in spans)) for words, spans in sentences],
+            [
+                Sentence(words, tuple(Span(*span) for span in spans), None, follows)
+                for words, spans, follows in sentences
+            ],
             self._vectors,
             SharedState.from_arrays(safetensors.numpy.load(state)),
             unit_sizes,

@@ -1,6 +1,7 @@
 """A finished model as the start of a later run, which inherits its weights, key and census."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,8 @@ from secfedner.vocab._hashing import HASH_BYTES
 
 def start_from(
     plan: Plan, given: Pretrained, progress: Progress, may_complete: bool = True
-) -> tuple[Plan, SharedState | None]:
-    """The plan with the model's architecture, and the state before the first round."""
+) -> tuple[Plan, SharedState | None, Pretrained]:
+    """The plan with the model's network, the state before the first round, and its encoder."""
     path = given.initial_model
     if path is None:
         if plan.initial_model:
@@ -26,8 +27,8 @@ def start_from(
                 f"The plan starts from the model with the weights digest {plan.initial_model}. "
                 "Give its folder with --from."
             )
-        return plan, None
-    blueprint, weights = _storage.load(path, given.vectors_file, progress)
+        return plan, None, given
+    blueprint, weights = _storage.load(path, given.vectors_file, given.encoder, progress)
     needed = {
         "initial_model": hashlib.sha256(weights.tobytes()).hexdigest(),
         **_settings(blueprint),
@@ -43,12 +44,18 @@ def start_from(
     plan = plan.replace(**needed)
     if layout_for(plan, blueprint.census) != blueprint.layout:
         raise _other_network(path)
-    return plan, SharedState(0, blueprint.census, GlobalModel.initial(weights), blueprint.key)
+    if blueprint.encoder and blueprint.encoder.files:
+        given = replace(given, encoder=blueprint.encoder.files.name)
+    return (
+        plan,
+        SharedState(0, blueprint.census, GlobalModel.initial(weights), blueprint.key),
+        given,
+    )
 
 
 def _settings(blueprint: Blueprint) -> dict[str, Any]:
     layout, census = blueprint.layout, blueprint.census
-    settings = {
+    settings: dict[str, Any] = {
         "labels": blueprint.labels,
         "vocab": blueprint.vocab,
         "tokeniser": blueprint.tokeniser,
@@ -59,6 +66,11 @@ def _settings(blueprint: Blueprint) -> dict[str, Any]:
         "vectors_dimension": layout.vector_dimension or None,
         "initial_census_words": None if census is None else len(census) // HASH_BYTES,
     }
+    settings["encoder_digest"] = None
+    if blueprint.encoder:
+        settings |= blueprint.encoder.spec.settings()
+        # The network can learn to do with more context, or with less.
+        del settings["encoder_context"]
     if layout.char_dimension:
         settings["char_dimension"] = layout.char_dimension
     if layout.table_size and census is None:

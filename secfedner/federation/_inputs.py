@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from itertools import chain
 
 from secfedner.data import _demo
-from secfedner.data._documents import Document, Sentence, labels_of, sentences_of
+from secfedner.data._documents import (
+    Document,
+    Sentence,
+    in_context,
+    labels_of,
+    passages_of,
+    sentences_of,
+)
 from secfedner.data._reading import Reading
 from secfedner.data._sources import load, recut
 from secfedner.data._splits import split, split_subjects, split_units
@@ -95,6 +102,11 @@ def _corpus(
     tally: Tally,
 ) -> tuple[Corpus, Plan]:
     *groups, dev, test = (recut(g, plan.tokeniser or "conll", tally) for g in (*groups, dev, test))
+    has_documents = any(d._is_delimited and len(d._sentences) > 1 for g in groups for d in g)
+    if plan.encoder_digest and not (has_documents or plan.epsilon or plan.authority):
+        plan = plan.replace(encoder_context=plan._given.get("encoder_context", "sentence"))
+    if plan.encoder_context == "document":
+        *groups, dev, test = (list(map(in_context, group)) for group in (*groups, dev, test))
     sites, unit_sizes = _deal(groups, plan)
     plan = plan.replace(labels=_labels([s for site in sites for s in site], plan))
     subjects = Counter(name for group in groups for name in {d.subject for d in group} if name)
@@ -110,7 +122,7 @@ def _corpus(
         sum(map(len, groups)) - len(texts),
         len(subjects.keys() & {document.subject for document in (*dev, *test)}),
         len(texts & {document.text for document in (*dev, *test)}),
-        any(d._is_delimited and len(d._sentences) > 1 for group in groups for d in group),
+        has_documents,
         [*tally.warnings(), *label_warnings(by_name, chain(*held_out), plan)],
     )
     return corpus, plan
@@ -167,6 +179,10 @@ def _deal(groups: list[list[Document]], plan: Plan) -> tuple[list[list[Sentence]
         if plan.split and plan.subject:
             subjects = units_of(groups[0], "subject")
             sites = split_subjects(subjects, plan.clients, plan.split, plan.seed)
+        elif plan.split and any(sentence.follows for sentence in sites[0]):
+            # A site may take context only from text that it holds.
+            passages = passages_of(sites[0])
+            sites = split_subjects(passages, plan.clients, plan.split, plan.seed, "documents")
         elif plan.split:
             sites = split(sites[0], plan.clients, plan.split, plan.seed)
         return sites, [[] for _ in sites]
@@ -192,7 +208,8 @@ def _labels(training: list[Sentence], plan: Plan) -> tuple[str, ...]:
     if plan.labels and (unlisted := set(found) - set(plan.labels)):
         raise InputError(
             f"The training data has labels that the plan does not list: "
-            f"{', '.join(sorted(unlisted))}. Add them to `labels`, or leave that setting out."
+            f"{', '.join(sorted(unlisted))}. Add them to `labels`, or rename them with "
+            "--label-map, in which O leaves a label out."
         )
     labels = plan.labels or found
     for name, site in (plan.sites or {}).items():
@@ -207,6 +224,6 @@ def _labels(training: list[Sentence], plan: Plan) -> tuple[str, ...]:
 def digest_of(groups: list[list[Sentence]]) -> str:
     hasher = hashlib.sha256()
     for group in groups:
-        rows = [(s.words, s.spans, *(s.unaided or ())) for s in group]
+        rows = [(s.words, s.spans, *(s.unaided or ()), *[True] * s.follows) for s in group]
         hasher.update(json.dumps(rows).encode())
     return hasher.hexdigest()

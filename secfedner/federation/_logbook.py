@@ -4,7 +4,7 @@ import hashlib
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from secfedner._progress import Progress
@@ -18,6 +18,7 @@ from secfedner.model import _storage
 from secfedner.model._blueprint import Blueprint
 from secfedner.model._scorer import Scorer
 from secfedner.model._training import sentences_per_round
+from secfedner.plan import Plan
 
 _EVALUATIONS = 10
 
@@ -34,6 +35,8 @@ class Record:
     # At a deployed site: the last step that it has taken from the log, and where that ends.
     step: int = 0
     log_position: int = 0
+    log_mark: str = ""
+    has_given_counts: bool = False
     pooled_counts: list[int] | None = None
 
 
@@ -96,7 +99,8 @@ class Logbook:
         """Store the model that all sites have signed."""
         model, on, record = state.model, self._scored_on, self.record
         if model is None or not model.steps:
-            raise no_step_taken(state.round)
+            raise no_step_taken(self._plan, state.round)
+        blueprint = replace(blueprint, encoder=self._job.inputs.encoder)
         _storage.save(
             self._folder.model_path, blueprint, model.weights, self._job.inputs.vectors_path
         )
@@ -136,10 +140,11 @@ class Logbook:
         self._progress.advance("Round", state.round, self._plan.rounds, "  ".join(details))
 
 
-def no_step_taken(rounds: int) -> RunError:
+def no_step_taken(plan: Plan, rounds: int) -> RunError:
+    fix = " or lower --simulate-dropout" * bool(plan.simulate_dropout)
     return RunError(
         "Every round was skipped, since too many sites dropped out. "
-        "Raise --max-dropouts or lower --simulate-dropout, in a new run."
+        f"Raise --max-dropouts{fix}, in a new run."
         if rounds
         else "The privacy budget was spent before any round ended, so there is no model."
     )

@@ -1,8 +1,8 @@
 """How a run uses this machine. It is the operator's choice, and no part of the plan."""
 
-import os
 from dataclasses import dataclass
 
+from secfedner._cores import usable_cores
 from secfedner.errors import InputError
 
 
@@ -23,8 +23,9 @@ class Machine:
     @property
     def processes(self) -> int:
         """Each process takes its own share of a GPU's memory, so the default there is one."""
-        return self.workers or (_usable_cores() if self.device == "cpu" else 1)
+        return self.workers or (usable_cores() if self.device == "cpu" else 1)
 
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    @property
+    def threads(self) -> int:
+        """For an encoder, which runs on the CPU."""
+        return self.workers or usable_cores()

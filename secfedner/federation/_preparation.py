@@ -1,14 +1,16 @@
 """Everything that a run checks before it trains, for a new run and for a resumed one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from secfedner._progress import Progress
 from secfedner.dp._accounting import calibrate
 from secfedner.dp._budget import Account
 from secfedner.dp._mechanism import Mechanism
+from secfedner.encoder._encoder import Encoder
 from secfedner.errors import InputError
 from secfedner.federation import _schedule
+from secfedner.federation._encoding import encode, encoder_for, pin_encoder
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._initial_model import start_from
 from secfedner.federation._inputs import Corpus, gather, inferred_settings, names_for
@@ -22,7 +24,7 @@ from secfedner.secagg._terms import MAX_LENGTH
 from secfedner.vocab import _glove
 from secfedner.vocab._vectors import Vectors, find_vectors, open_vectors
 
-_WAY_OUT = "or start a new run in another folder."
+_WAY_OUT = "or start a new run."
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Inputs:
 
     vectors: Vectors | None = None
     vectors_path: Path | None = None
+    encoder: Encoder | None = None
     initial: SharedState | None = None
 
 
@@ -46,19 +49,31 @@ class Job:
     def facts(self) -> Facts:
         return self.corpus.facts(self.inferred, self.account.dataset)
 
+    def encode(self, threads: int, progress: Progress) -> None:
+        """Fill the encoder's cache, if there is one, with all that the run will read."""
+        corpus = self.corpus
+        encode(self.inputs.encoder, corpus.sites, [corpus.dev, corpus.test], threads, progress)
+
 
 def new_job(
     plan: Plan, sources: Sources, given: Pretrained, account: Account, progress: Progress
 ) -> tuple[Job, dict[str, bytes]]:
     """The job, and a fresh private identity for each simulated site."""
-    asked, initial = start_from(plan, given, progress)
+    asked, initial, given = start_from(plan, given, progress)
+    if initial and given.encoder and not asked.encoder_digest:
+        raise InputError("The model of --from has no encoder. Leave out one of the two flags.")
+    asked = pin_encoder(asked, given.encoder, progress)
     corpus, plan = gather(sources, asked)
     inferred = inferred_settings(asked, plan)
-    plan, inputs = public_inputs(plan, given, progress)
+    path = given.vectors_file
+    plan, vectors = pin_vectors(plan, path, progress)
+    encoder = encoder_for(plan, given.encoder, None, progress)
     identities = {name: Identity() for name in names_for(plan)}
     roster = {name: identity.public_key.hex() for name, identity in identities.items()}
     plan = completed(with_unit_count(plan.replace(roster=roster, authority=None), corpus))
-    job = Job(plan, corpus, replace(inputs, initial=initial), account, inferred)
+    job = Job(
+        plan, corpus, Inputs(vectors, path and path.absolute(), encoder, initial), account, inferred
+    )
     return job, {name: identity.export() for name, identity in identities.items()}
 
 
@@ -104,25 +119,26 @@ def require_same_data(folder: RunFolder, corpus: Corpus, dataset: str | None) ->
             )
 
 
-def public_inputs(plan: Plan, given: Pretrained, progress: Progress) -> tuple[Plan, Inputs]:
-    """For a new plan, which then pins them."""
-    vectors = _vectors_for(plan, given.vectors_file, progress)
-    plan = plan.replace(
-        vectors_digest=vectors and vectors.digest, vectors_dimension=vectors and vectors.dimension
-    )
-    return plan, Inputs(vectors, given.vectors_file and given.vectors_file.absolute())
+def pin_vectors(plan: Plan, path: Path | None, progress: Progress) -> tuple[Plan, Vectors | None]:
+    vectors = _vectors_for(plan, path, progress)
+    digest, dimension = (vectors.digest, vectors.dimension) if vectors else (None, None)
+    return plan.replace(vectors_digest=digest, vectors_dimension=dimension), vectors
 
 
 def pinned_inputs(plan: Plan, given: Pretrained, folder: RunFolder, progress: Progress) -> Inputs:
     """For a plan that cannot change. A run that has begun holds its initial model itself."""
-    last = folder.inputs()["vectors"] if folder.has_run else None
-    last_path, vectors, initial = Path(last) if last else None, None, None
+    last = folder.inputs() if folder.has_run else {}
+    last_path, vectors, initial = Path(last["vectors"]) if last.get("vectors") else None, None, None
     if plan.vectors_digest:
         vectors = find_vectors(plan.vectors_digest, given.vectors_file, last_path, progress)
     if given.initial_model or not folder.has_run:
-        _, initial = start_from(plan, given, progress, may_complete=False)
+        _, initial, given = start_from(plan, given, progress, may_complete=False)
+    encoder = encoder_for(plan, given.encoder, last.get("encoder"), progress)
     return Inputs(
-        vectors, given.vectors_file.absolute() if given.vectors_file else last_path, initial
+        vectors,
+        given.vectors_file.absolute() if given.vectors_file else last_path,
+        encoder,
+        initial,
     )
 
 

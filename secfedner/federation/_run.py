@@ -52,6 +52,7 @@ def run_in(
                 result = Result._load(folder.result_path)
             else:
                 introduce(job, folder, machine, progress)
+                job.encode(machine.threads, progress)
                 # The simulation imports torch, which a refusal should not wait for.
                 from secfedner.federation._simulation import simulate
 
@@ -73,7 +74,7 @@ def _analyse(job: Job, folder: RunFolder) -> Analysis:
     plan, corpus = job.plan, job.corpus
     overall, by_type = None, dict[str, Intervals]()
     if held_out := corpus.test or corpus.dev:
-        tagger = Tagger._load(folder.model_path, None, Progress())
+        tagger = Tagger._load(folder.model_path, None, job.inputs.encoder, Progress())
         overall, by_type = bootstrap(held_out, tagger._predict_held_out(held_out, None))
     is_simulated = plan.split is not None or corpus.synthetic
     may_count = is_simulated and plan.epsilon is None and plan.clients > 1
@@ -92,10 +93,12 @@ def set_up(
     # The ledgers come first, so that a run which can be resumed is always in them.
     if budget:
         budget.open_new_run()
+    encoder = job.inputs.encoder
     inputs = {
         "sources": sources.paths(),
         "digests": job.corpus.digests(),
         "vectors": job.inputs.vectors and str(job.inputs.vectors_path),
+        "encoder": encoder and encoder.files and encoder.files.name,
         "dataset": job.account.dataset,
         "inferred": job.inferred,
         "facts": asdict(job.facts),

@@ -181,9 +181,8 @@ class TrainingSite:
         """
         hasher = hashlib.sha256(self._model().weights.astype("<f4", copy=False).data)
         hasher.update(self.state.total_size.to_bytes(8, "big"))
-        if self._plan.initial_model:
-            # The plan pins the weights alone, and these say what their rows mean.
-            hasher.update((self.state.inherited_key or b"") + (self.state.census or b""))
+        # These say what the table's rows mean.
+        hasher.update((self.state.inherited_key or b"") + (self.state.census or b""))
         return hasher.digest()
 
     @staticmethod

@@ -18,10 +18,20 @@ class Pretrained:
 
     vectors: Path | None = None
     initial_model: Path | None = None
+    encoder: str | None = None  # a folder, or a name on the hub
 
     @classmethod
-    def named(cls, vectors: PathLike | None, initial_model: PathLike | None = None) -> "Pretrained":
-        return cls(*(None if path is None else Path(path) for path in (vectors, initial_model)))
+    def named(
+        cls,
+        vectors: PathLike | None,
+        initial_model: PathLike | None = None,
+        encoder: PathLike | None = None,
+    ) -> "Pretrained":
+        return cls(
+            None if vectors is None else Path(vectors),
+            None if initial_model is None else Path(initial_model),
+            None if encoder is None else str(encoder),
+        )
 
     @property
     def vectors_file(self) -> Path | None:

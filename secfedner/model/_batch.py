@@ -53,7 +53,15 @@ def make_batch(features: Features, starts: NDArray[np.int64], lengths: NDArray[n
     """A batch of the word ranges that begin at `starts`, which must come longest first."""
     packing = Packing(lengths)
     places = packing.gather(starts)
-    return Batch(**vars(look_up(features, features.words[places])), packing=packing, places=places)
+    return Batch(**vars(words_at(features, places)), packing=packing, places=places)
+
+
+def words_at(features: Features, places: NDArray[np.int64]) -> Words:
+    """An encoder's features go after the public vectors."""
+    words = look_up(features, features.words[places])
+    if context := features.context:
+        words.vectors = np.hstack([words.vectors, context.table[context.rows[places]]])
+    return words
 
 
 def look_up(features: Features, words: NDArray[np.int32]) -> Words:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from secfedner.data._tokens import Tokeniser
+from secfedner.encoder._encoder import Encoder, Spec
 from secfedner.model._tagset import Tagset
 from secfedner.model._weights import Layout
 from secfedner.plan import Plan
@@ -14,7 +15,7 @@ from secfedner.vocab._vectors import Vectors
 
 def layout_for(plan: Plan, census: bytes | None) -> Layout:
     """It needs no secret, so the coordinator can know the size of an upload."""
-    size, slots = (0, 0) if plan.vocab == "public" else (plan.table_rows, HashedTable.slots)
+    size, slots = (plan.table_rows, HashedTable.slots) if plan._trains_a_table else (0, 0)
     if plan.vocab == "census":
         size, slots = CensusTable.size_for(census or b""), CensusTable.slots
     # The paper's count of parameters leaves room for no flag, no E or S tag and no end score.
@@ -30,6 +31,7 @@ def layout_for(plan: Plan, census: bytes | None) -> Layout:
         table_slots=slots,
         table_dimension=plan.table_dimension,
         end_scores=not is_bare,
+        encoder_dimension=plan.encoder_dimension or 0,
     )
 
 
@@ -42,16 +44,26 @@ class Blueprint:
     key: bytes | None = field(repr=False)
     census: bytes | None = field(repr=False)
     tokeniser: Tokeniser
+    encoder: Encoder | None = None
     # At the site that trains with it. This is no part of a saved model.
     unannotated: tuple[str, ...] = ()
 
     @classmethod
     def of(
-        cls, plan: Plan, vectors: Vectors | None, key: bytes, census: bytes | None
+        cls,
+        plan: Plan,
+        vectors: Vectors | None,
+        key: bytes,
+        census: bytes | None,
+        encoder: Encoder | None = None,
     ) -> "Blueprint":
-        needed_key = None if plan.vocab == "public" else key
+        """Without `encoder`, a plan's is read from the cache alone."""
+        needed_key, spec = key if plan._trains_a_table else None, Spec.of(plan)
+        encoder = encoder or (Encoder(spec) if spec else None)
         layout, tokeniser = layout_for(plan, census), plan.tokeniser or "conll"
-        return cls(plan.labels or (), plan.vocab, layout, vectors, needed_key, census, tokeniser)
+        return cls(
+            plan.labels or (), plan.vocab, layout, vectors, needed_key, census, tokeniser, encoder
+        )
 
     def tagset(self) -> Tagset:
         return Tagset.of_size(self.labels, self.layout.tags, self.unannotated)
@@ -62,7 +74,7 @@ class Blueprint:
             table = CensusTable(self._hasher(self.key), self.census)
         elif self.key:
             table = HashedTable(self._hasher(self.key), self.layout.table_size)
-        return Vocabulary(self.vectors, table)
+        return Vocabulary(self.vectors, table, self.encoder)
 
     def _hasher(self, key: bytes) -> WordHasher:
         return WordHasher(key)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from secfedner.data._documents import Span
-from secfedner.model._batch import look_up
+from secfedner.model._batch import look_up, words_at
 from secfedner.model._network import Network, one_thread
 from secfedner.model._packing import Packing, length_groups, word_breaks
 from secfedner.model._posterior import Posterior
@@ -71,18 +71,24 @@ def emissions_of(network: Network, features: Features) -> NDArray[np.float32]:
     lengths = ends - starts
     emissions = np.empty((len(features.words), network.layout.tags), np.float32)
     # A word's share of the gates is the larger part of the work, so each distinct word's is
-    # computed once. Taking a run of the text at a time bounds the memory that they need.
+    # computed once, unless an encoder makes it depend on context. Taking a run of the text at a
+    # time bounds the memory that they need.
     for run in np.split(np.arange(len(starts)), word_breaks(lengths, _RUN_WORDS)):
         if not len(run):
             continue
         begin = int(starts[run[0]])
         distinct, rows = np.unique(features.words[begin : ends[run[-1]]], return_inverse=True)
-        input_gates = network.input_gates(look_up(features, distinct))
+        if not features.context:
+            input_gates = network.input_gates(look_up(features, distinct))
         for group in (run[indices] for indices in length_groups(lengths[run])):
             packing = Packing(lengths[group])
             places = packing.gather(starts[group])
             distance = places - firsts[group][packing.sentence]
             owned = (distance >= 0) & (distance < _STRETCH)
-            found = network.emissions(input_gates, rows[places - begin], packing)
+            own_rows = rows[places - begin]
+            if features.context:
+                input_gates = network.input_gates(words_at(features, places))
+                own_rows = np.arange(len(places))
+            found = network.emissions(input_gates, own_rows, packing)
             emissions[places[owned]] = found[owned]
     return emissions

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from secfedner.data._cutting import on_gold_words, unaided_words
+from secfedner.data._cutting import on_gold_words, unaided_text
 from secfedner.data._documents import Sentence, Span
 from secfedner.model._blueprint import Blueprint
 from secfedner.model._network import Network
@@ -15,7 +15,7 @@ from secfedner.vocab._features import Features
 class Scorer:
     def __init__(self, blueprint: Blueprint, sentences: Sequence[Sentence]) -> None:
         self._sentences = sentences
-        self._features = Features(unaided_words(sentences), blueprint.vocabulary())
+        self._features = Features.of(unaided_text(sentences), blueprint.vocabulary())
         self._network = Network(blueprint.layout, blueprint.tagset())
 
     def scores(self, weights: Weights) -> Scores:

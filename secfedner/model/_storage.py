@@ -7,10 +7,14 @@ from typing import get_args
 
 import numpy as np
 import safetensors.numpy
+from pydantic import TypeAdapter
 
+from secfedner._cores import usable_cores
 from secfedner._files import damaged, read_bytes, stored_json, write_bytes, write_json
 from secfedner._progress import Progress
 from secfedner.data._tokens import Tokeniser
+from secfedner.encoder._encoder import Encoder, Spec
+from secfedner.encoder._source import find_encoder
 from secfedner.errors import InputError
 from secfedner.model._blueprint import Blueprint
 from secfedner.model._tagset import Tagset
@@ -18,7 +22,8 @@ from secfedner.model._weights import Layout, Weights
 from secfedner.vocab._vectors import find_vectors
 
 # Version 1 had only IOBES tags, no `end_scores` in its layout, and no `tokeniser`.
-_VERSION = 2
+# Version 2 had no encoder.
+_VERSION = 3
 _MANIFEST, _WEIGHTS, _KEY = "model.json", "weights.safetensors", "vocabulary.key"
 _CENSUS = "census.bin"
 
@@ -32,6 +37,7 @@ def save(folder: Path, blueprint: Blueprint, weights: Weights, vectors_path: Pat
     for name, content in files.items():
         write_bytes(folder / name, content)
     vectors = blueprint.vectors and {"digest": blueprint.vectors.digest, "path": str(vectors_path)}
+    encoder = blueprint.encoder
     # The manifest comes last, so that a folder that has one is whole.
     manifest = {
         "version": _VERSION,
@@ -40,13 +46,18 @@ def save(folder: Path, blueprint: Blueprint, weights: Weights, vectors_path: Pat
         "tokeniser": blueprint.tokeniser,
         "layout": asdict(blueprint.layout),
         "vectors": vectors,
+        "encoder": encoder
+        and encoder.files
+        and asdict(encoder.spec) | {"name": encoder.files.name},
         "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
     }
     write_json(folder / _MANIFEST, manifest)
 
 
-def load(path: Path, vectors_path: Path | None, progress: Progress) -> tuple[Blueprint, Weights]:
-    """`path` is a model folder, or the run folder that holds one."""
+def load(
+    path: Path, vectors_path: Path | None, encoder: Encoder | str | None, progress: Progress
+) -> tuple[Blueprint, Weights]:
+    """`path` is a model folder, or the run folder that holds one. An encoder may be named."""
     folder = next((f for f in (path, path / "model") if (f / _MANIFEST).is_file()), None)
     if folder is None:
         raise InputError(
@@ -76,4 +87,13 @@ def load(path: Path, vectors_path: Path | None, progress: Progress) -> tuple[Blu
         if layout.vector_dimension:
             digest, last_path = manifest["vectors"]["digest"], Path(manifest["vectors"]["path"])
             vectors = find_vectors(digest, vectors_path, last_path, progress)
-    return Blueprint(labels, vocab, layout, vectors, key, census, tokeniser), weights
+        if not layout.encoder_dimension:
+            encoder = None
+        elif not isinstance(encoder, Encoder):
+            spec = TypeAdapter(Spec).validate_python(manifest["encoder"])
+            files = find_encoder(spec.digest, encoder, str(manifest["encoder"]["name"]), progress)
+            fits = 0 <= spec.layers[0] <= spec.layers[1] <= files.depth
+            if not fits or not spec.dimension == files.dimension == layout.encoder_dimension:
+                raise damaged(folder / _MANIFEST)
+            encoder = Encoder(spec, files, keeps=False, threads=usable_cores())
+    return Blueprint(labels, vocab, layout, vectors, key, census, tokeniser, encoder), weights

@@ -3,16 +3,24 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from secfedner._files import PathLike
 from secfedner._progress import Progress
-from secfedner.data._cutting import on_gold_words, unaided_words
-from secfedner.data._documents import Document, Entity, Sentence, Span, sentences_of
+from secfedner.data._cutting import on_gold_words, unaided_text
+from secfedner.data._documents import (
+    Document,
+    Entity,
+    Sentence,
+    Span,
+    Text,
+    in_context,
+    sentences_of,
+)
 from secfedner.data._reading import Reading
 from secfedner.data._sources import Source, load, recut
 from secfedner.data._tally import Tally
+from secfedner.encoder._encoder import Encoder
 from secfedner.errors import InputError
 from secfedner.model import _storage
 from secfedner.model._blueprint import Blueprint
@@ -37,9 +45,15 @@ class Tagger:
         self._network.weights[:] = _weights
 
     @classmethod
-    def load(cls, path: PathLike, *, vectors: PathLike | None = None) -> "Tagger":
-        """Open a run folder or its model folder. Give `vectors` if their file has moved."""
-        return cls._load(Path(path), None if vectors is None else Path(vectors), Progress())
+    def load(
+        cls, path: PathLike, *, vectors: PathLike | None = None, encoder: PathLike | None = None
+    ) -> "Tagger":
+        """Open a run folder or its model folder. Give `vectors` or `encoder` if they have moved."""
+        moved = (
+            None if vectors is None else Path(vectors),
+            None if encoder is None else str(encoder),
+        )
+        return cls._load(Path(path), *moved, Progress())
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -66,18 +80,24 @@ class Tagger:
         return scores
 
     @classmethod
-    def _load(cls, path: Path, vectors: Path | None, progress: Progress) -> "Tagger":
-        return cls(*_storage.load(path, _glove.resolve(vectors), progress))
+    def _load(
+        cls, path: Path, vectors: Path | None, encoder: Encoder | str | None, progress: Progress
+    ) -> "Tagger":
+        return cls(*_storage.load(path, _glove.resolve(vectors), encoder, progress))
 
     def _stretches(
         self, pieces: Iterable[str], recall: float | None, source: object
     ) -> Iterator[Stretch]:
-        return stretches(pieces, self._tokeniser, partial(self._predict, recall=recall), source)
+        def predict_on(sentences: Sequence[Sequence[str]]) -> Prediction:
+            return self._predict((sentences, [True] * len(sentences)), recall)
+
+        return stretches(pieces, self._tokeniser, predict_on, source)
 
     def _evaluate(
         self, documents: Sequence[Document], recall: float | None, tally: Tally
     ) -> tuple[Scores, list[Miss]]:
         documents = recut(documents, self._tokeniser, tally)
+        documents = list(map(in_context, documents)) if self._vocabulary.encoder else documents
         sentences, count = sentences_of(documents), max(len(documents), 1)
         predicted = self._predict_held_out(sentences, recall)
         missed = list(misses(documents, predicted))
@@ -92,11 +112,11 @@ class Tagger:
     def _predict_held_out(
         self, sentences: Sequence[Sentence], recall: float | None
     ) -> list[tuple[Span, ...]]:
-        return on_gold_words(sentences, self._predict(unaided_words(sentences), recall).spans)
+        return on_gold_words(sentences, self._predict(unaided_text(sentences), recall).spans)
 
-    def _predict(self, sentences: Sequence[Sequence[str]], recall: float | None) -> Prediction:
+    def _predict(self, text: Text, recall: float | None) -> Prediction:
         check_recall(recall)
-        return predict(self._network, Features(sentences, self._vocabulary), recall)
+        return predict(self._network, Features.of(text, self._vocabulary), recall)
 
 
 def check_recall(recall: object) -> None:

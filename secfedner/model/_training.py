@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner.data._documents import Sentence
+from secfedner.data._documents import Sentence, text_of
 from secfedner.model._batch import Batch, Dropout, make_batch
 from secfedner.model._device import DeviceNetwork
 from secfedner.model._network import Network
@@ -75,7 +75,7 @@ class Trainer:
         self.network = network
         self._recipe = recipe
         self._seed = seed
-        self._features = Features([sentence.words for sentence in sentences], vocabulary)
+        self._features = Features.of(text_of(sentences), vocabulary)
         self._tags = network.tagset.encode(sentences)
         # A rare word is hidden more often, so that the network learns to read unseen ones.
         counts = np.bincount(self._features.words)

@@ -19,7 +19,7 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """The input is the table's rows, the character filters, the flags and the public vector."""
+    """The input is the table's rows, the character filters, the flags, and the public features."""
 
     tags: int
     hidden: int
@@ -31,6 +31,11 @@ class Layout:
     table_slots: int = 0
     table_dimension: int = 0
     end_scores: bool = True  # whether the CRF scores a sentence's first and last tag
+    encoder_dimension: int = 0
+
+    @property
+    def public_inputs(self) -> int:
+        return self.vector_dimension + self.encoder_dimension
 
     @property
     def table_inputs(self) -> int:
@@ -42,7 +47,7 @@ class Layout:
 
     @property
     def inputs(self) -> int:
-        return self.trained_inputs + self.flags + self.vector_dimension
+        return self.trained_inputs + self.flags + self.public_inputs
 
     @property
     def parts(self) -> dict[str, Part]:

@@ -34,6 +34,7 @@ def write_card(folder: RunFolder, plan: Plan, result: Result) -> None:
         "",
         f"- Labels: {', '.join(map(_code, plan.labels or ()))}",
         f"- Vocabulary: {plan.vocab}",
+        *[f"- Encoder digest: `{plan.encoder_digest}`"] * bool(plan.encoder_digest),
         f"- Plan digest: `{plan._digest().hex()}`",
         f"- Weights digest: `{result.model_digest}`",
         *("", "## Privacy", ""),

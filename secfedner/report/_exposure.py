@@ -17,6 +17,10 @@ ALONE = (
     "The sites that trained alone had no differential privacy. Their models, and their rows and "
     "notes here, are outside every ε."
 )
+_CACHE = (
+    "The encoder counts as public. Its features of the text are cached at each site, and are as "
+    "private as the text."
+)
 _UNPROTECTED = {
     "sentence": "a name or fact that is in many sentences",
     "document": "a name or fact that is in many documents",
@@ -95,6 +99,7 @@ def limits(plan: Plan) -> list[str]:
     return [
         "The protocol and its code have had no outside review.",
         *(trusted if plan.clients > 1 else ()),
+        *[_CACHE] * bool(plan.encoder_digest),
         "No setting makes a model anonymous in law by itself.",
     ]
 
@@ -170,11 +175,11 @@ def _peers(plan: Plan) -> str:
         sights.append("learn the size of a site that drops out, and can work out its update")
     if plan.vocab == "census":
         sights.append("can test whether a guessed word passed the census, and when it was used")
-    elif plan.vocab != "public":
+    elif plan._trains_a_table:
         sights.append("can test a guessed word against the rows that moved")
     return "; ".join(sights) + ". Sums can reveal text."
 
 
 def _holder(plan: Plan) -> str:
-    guesses = ", and can test guessed words with its key" * (plan.vocab != "public")
+    guesses = ", and can test guessed words with its key" * plan._trains_a_table
     return f"can learn about the training text{guesses}. There is no differential privacy."

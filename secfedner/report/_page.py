@@ -32,7 +32,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals.update(frame=_charts, headings=HEADINGS, resamples=RESAMPLES, spell=spell)
 # These are long, and no help to a reader.
-_UNLISTED = {"roster", "vectors_digest"}
+_UNLISTED = {"roster", "vectors_digest", "encoder_digest", "authority"}
 _Sights = tuple[tuple[str, str], ...]
 
 
@@ -99,4 +99,4 @@ def listed_settings(every: Sequence[Plan]) -> dict[str, object]:
 def _in_a_line(value: object) -> object:
     if isinstance(value, dict):
         return "{" + "; ".join(f"{key}: {_in_a_line(each)}" for key, each in value.items()) + "}"
-    return ", ".join(value) if isinstance(value, tuple) else value
+    return ", ".join(map(str, value)) if isinstance(value, tuple) else value

@@ -45,6 +45,13 @@ def privacy_refusals(plan: "Plan") -> Iterator[Finding]:
             f"Leave out {', '.join(local)}. To change the training, "
             "set --rounds, --sample-rate or global_learning_rate.",
         )
+    if plan.dp_unit == "sentence" and plan.encoder_context == "document":
+        yield Finding(
+            "context-across-units",
+            "high",
+            "With the document as context, one sentence would change the features of many others.",
+            "Use --encoder-context sentence, or a larger --dp-unit.",
+        )
     if plan.dp_unit == "site" and (plan.dp_units or plan.sample_rate != 1):
         yield Finding(
             "sampled-sites",

@@ -91,7 +91,7 @@ def _without_privacy(plan: "Plan") -> Iterator[Finding]:
             "drops out, so with one site's help it can single out another's.",
             f"{_ADD_DP}, or set --max-dropouts 0.",
         )
-    if plan.vocab != "public":
+    if plan._trains_a_table:
         yield Finding(
             "trained-table-without-dp",
             "medium",

@@ -4,11 +4,12 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, count
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from secfedner.data._documents import Text
 from secfedner.vocab._hashing import utf8
 from secfedner.vocab._vectors import Vectors
 
@@ -34,17 +35,38 @@ class Table(Protocol):
     def unseen_rows(self, count: int, rng: np.random.Generator) -> NDArray[np.int64]: ...
 
 
+class Context(NamedTuple):
+    """An encoder's feature of each word of a text, as a row of `table`."""
+
+    table: NDArray[np.float16]
+    rows: NDArray[np.int64]
+
+
+class Reader(Protocol):
+    def context(
+        self, sentences: Sequence[Sequence[str]], follows: Sequence[bool] | None
+    ) -> Context: ...
+
+
 @dataclass(frozen=True)
 class Vocabulary:
     vectors: Vectors | None
     table: Table | None
+    encoder: Reader | None = None
 
 
 class Features:
     """Encoded sentences. Each distinct word is encoded once, and `words` points at it."""
 
-    def __init__(self, sentences: Sequence[Sequence[str]], vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
+    def __init__(
+        self,
+        sentences: Sequence[Sequence[str]],
+        vocabulary: Vocabulary,
+        follows: Sequence[bool] | None = None,
+    ) -> None:
+        """A sentence that `follows` is read on from the one before, if there is an encoder."""
+        self.vocabulary, encoder = vocabulary, vocabulary.encoder
+        self.context = encoder.context(sentences, follows) if encoder else None
         self.lengths = np.array([len(words) for words in sentences], np.int64)
         self.starts = np.cumsum(self.lengths) - self.lengths
         places = dict(zip(dict.fromkeys(chain.from_iterable(sentences)), count(), strict=False))
@@ -60,6 +82,10 @@ class Features:
         self._symbols = np.fromiter(chain.from_iterable(symbols), np.int16)
         self._first_window = np.cumsum(sizes) - sizes
         self._window_counts = sizes - (WINDOW - 1)
+
+    @classmethod
+    def of(cls, text: Text, vocabulary: Vocabulary) -> "Features":
+        return cls(text[0], vocabulary, text[1])
 
     def windows(self, words: NDArray[np.int32]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The byte windows of these words, shape (windows, WINDOW), and each word's first."""

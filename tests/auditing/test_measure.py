@@ -10,7 +10,7 @@ from secfedner import Plan
 from secfedner._progress import Progress
 from secfedner.auditing import _lower_bound, _measure, _rigged
 from secfedner.auditing._guessing import Game, choose_game
-from secfedner.auditing._planting import Amounts
+from secfedner.auditing._planting import Amounts, _fresh_names
 from secfedner.auditing._recovery import watch
 from secfedner.auditing._rehearsal import rehearsal
 from secfedner.auditing._scoring import attack, detection
@@ -19,7 +19,9 @@ from secfedner.dp._accounting import Spend
 from secfedner.dp._budget import Account
 from secfedner.federation._machine import Machine
 from secfedner.federation._preparation import new_job
+from secfedner.federation._schedule import SIZES
 from secfedner.federation._sources import Pretrained, Sources
+from secfedner.model._blueprint import Blueprint
 from secfedner.secagg._masks import Scope
 from secfedner.vocab._hashing import normal_form
 
@@ -36,15 +38,13 @@ def recovered(**settings):
     job = job_for(**QUICK | settings)
     planting, holdings = _measure.planted(job, FEW)
     with rehearsal(job.plan, holdings, Machine(1), Progress()) as run:
-        found = watch(run, run.prepare(None), planting, "")["word_recovery"]
+        found = watch(run, run.prepare(job.inputs), planting, "")["word_recovery"]
     return {observer: result["auc"] for observer, result in found.items()}
 
 
 def bound(noise_factor=1.0, **settings):
     plan, game = job_for(**PRIVATE | settings).plan, Game(9000, 600, 1e-5)
-    return game.lower_bound(
-        _lower_bound.play(plan, None, game, noise_factor, Machine(1), Progress())
-    )
+    return game.lower_bound(_lower_bound.play(plan, game, noise_factor, Machine(1), Progress()))
 
 
 def test_planted_names_are_new_and_only_the_chosen_ones_are_in_the_data():
@@ -80,7 +80,37 @@ def test_a_site_that_lost_its_key_and_masks_fails_the_audit(monkeypatch):
     monkeypatch.setattr(_rigged.RiggedSite, "_is_unkeyed", True)
     monkeypatch.setattr(_rigged.Vector, "add_streams", lambda *_: None)
     _, findings = _measure.measure(job_for(**QUICK), Machine(1), Progress(), FEW)
-    assert findings[0].id == "coordinator-not-blind"
+    assert [finding.id for finding in findings[:2]] == ["coordinator-not-blind", "masks-failed"]
+
+
+def test_a_mask_that_is_used_in_every_round_is_noticed(monkeypatch):
+    job, init = job_for(**QUICK | {"rounds": 2}), Scope.__init__
+    monkeypatch.setattr(Scope, "__init__", lambda self, *_: init(self, b"", b"", SIZES, b"", b""))
+    planting, holdings = _measure.planted(job, FEW)
+    with rehearsal(job.plan, holdings, Machine(1), Progress()) as run:
+        assert watch(run, run.prepare(job.inputs), planting, "")["unmasked_share"] == 1
+
+
+def test_a_small_update_gives_away_the_public_vectors_that_it_read(tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "vectors.txt"
+    names = _fresh_names([], None, 1000, rng)
+    rows = (" ".join([name, *map("{:.3f}".format, rng.normal(size=200))]) for name in names)
+    path.write_text("\n".join(rows))
+    plan = Plan(**QUICK | {"rounds": 10, "local_epochs": 0.1})
+    job = new_job(plan, Sources(sites=SITES), Pretrained(path), Account(), Progress())[0]
+    planting, holdings = _measure.planted(job, FEW)
+    with rehearsal(job.plan, holdings, Machine(1), Progress()) as run:
+        found = watch(run, run.prepare(job.inputs), planting, "")["word_recovery"]
+    assert found["peer"]["auc"] > 0.8 and found["coordinator"]["auc"] < 0.72
+
+
+def test_the_clip_of_a_whole_site_is_measured(monkeypatch):
+    job = job_for(**PRIVATE | {"dp_unit": "site", "sample_rate": None, "clip_norm": 0.01})
+    blueprint = Blueprint.of(job.plan, None, bytes(32), None)
+    arguments = job.plan, blueprint, blueprint.layout.initial_weights(1), (job.corpus.sites[0], ())
+    assert 0.99 < _lower_bound.largest_move(*arguments) < 1
+    monkeypatch.setattr("secfedner.federation._updates.clipped", lambda vector, _: vector)
+    assert _lower_bound.largest_move(*arguments) > 1
 
 
 def test_colluders_would_read_an_upload_that_had_only_its_pad(monkeypatch):
@@ -91,7 +121,7 @@ def test_colluders_would_read_an_upload_that_had_only_its_pad(monkeypatch):
         _rigged.Vector, "add_streams", lambda v, ss: add(v, [s for s in ss if s.sign])
     )
     with rehearsal(job.plan, _measure.planted(job, FEW)[1], Machine(1), Progress()) as run:
-        run.prepare(None)
+        run.prepare(job.inputs)
         list(run.rounds(""))
         assert np.array_equal(run.upload_without_pad(), run.others_sum(3))
         assert not np.array_equal(run.upload(), run.others_sum(3))

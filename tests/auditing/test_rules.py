@@ -46,7 +46,7 @@ def test_a_careful_plan_has_no_finding():
         (CAREFUL | {"epsilon": 50.0}, "large-epsilon", "high"),
         (CAREFUL | {"delta": 2e-4}, "large-delta", "high"),
         ({"epsilon": 1.0, "delta": 0.01}, "large-delta", "high"),
-        ({"epsilon": 1.0, "delta": 0.2, "dp_unit": "site"}, "large-delta", "high"),
+        ({"epsilon": 1.0, "delta": 0.1, "dp_unit": "site"}, "large-delta", "high"),
         (CAREFUL | {"dp_unit": "sentence"}, "sentence-unit-on-documents", "medium"),
         (CAREFUL | {"labels": None}, "labels-from-data", "medium"),
         (CAREFUL | {"dp_units": None}, "settings-from-data", "low"),
@@ -128,6 +128,28 @@ def test_a_runs_epsilon_is_recomputed_from_its_ledger(private_run, tmp_path):
     lost = audit(private_run.folder)
     assert "ledger-missing" in severities(lost) and lost.privacy["source"] == "plan"
     assert not (tmp_path / "ledgers").exists()
+
+
+def test_a_stored_plan_is_a_new_run_and_its_old_noise_does_not_lower_its_epsilon(private_run):
+    path = private_run.folder / "plan.toml"
+    assert audit(path, dataset="notes").privacy["dataset"]["epsilon"] > 3.3
+    assert audit(Plan.load(path).replace(epsilon=9.0)).privacy["epsilon"] == 9
+
+
+def test_a_result_or_a_plan_that_was_edited_does_not_pass(private_run):
+    path = private_run.folder / "result.json"
+    result = json.loads(path.read_text())
+    for privacy in (result["privacy"] | {"epsilon": 0.1}, None):
+        path.write_text(json.dumps(result | {"privacy": privacy}))
+        assert severities(audit(private_run.folder))["result-disagrees"] == "high"
+    (private_run.folder / "plan.toml").write_text("")
+    with pytest.raises(InputError, match="damaged"):
+        audit(private_run.folder)
+
+
+def test_what_comes_from_the_data_is_said_to_be_outside_epsilon():
+    found = audit(Plan(**CAREFUL), sites=SITES, test=SITES[0][:2])
+    assert "held-out-documents" in severities(found) and "No ε covers it" in found.limits[0]
 
 
 def test_a_plan_is_added_to_what_its_data_set_has_spent(private_run):

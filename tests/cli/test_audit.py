@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +8,7 @@ import pytest
 from runs import SITES, SMALL, write_conll
 
 from secfedner import Plan
-from secfedner.auditing import _planting
+from secfedner.auditing import _measure, _planting
 
 
 def test_the_exit_status_follows_the_worst_finding(command):
@@ -66,6 +67,19 @@ def test_a_measured_audit_is_kept_and_never_replaced(command, monkeypatch):
     assert json.loads(page.with_suffix(".json").read_text())["measured"]["epsilon"]["claimed"] == 1
     status, _, err = command("audit", "--out", page.parent)
     assert status == 2 and "measured audit" in err
+
+
+def test_measuring_on_the_demo_corpus_drops_no_finding_about_the_plan(command, monkeypatch):
+    monkeypatch.setattr(_measure, "measure", lambda job, *_: (None, []))
+    Path("plan.toml").write_text('labels = ["DRUG"]\nepsilon = 1.0\ndp_units = 1000000\nrounds = 2')
+    status, out, _ = command("audit", "plan.toml", "--measure", "--json")
+    assert status == 1 and json.loads(out)["findings"][0]["id"] == "large-delta"
+
+
+def test_the_command_that_resumes_a_run_audits_that_run(command, model):
+    copy = shutil.copytree(model, "run")
+    assert json.loads(command("audit", "--resume", "--out", copy, "--json")[1])["plan_digest"]
+    assert "not about" in command("audit", "--out", copy)[2]
 
 
 def test_the_rules_load_no_torch(model):

@@ -244,3 +244,15 @@ def test_the_example_puts_its_rows_beside_the_papers(compare, tmp_path):
     rows = [line.split(" | ") for line in out.splitlines()[2:]]
     assert [row[-1] for row in rows] == ["90.51 |", "88.57 |", "88.34 |", "87.32 |", "87.39 |"]
     assert len(list(Path("out").glob("*/*/result.json"))) == 5
+
+
+def test_an_encoder_is_compared_with_none_and_used_by_each_site_alone(command, encoder):
+    Path("small.toml").write_text("hidden = 12\nchar_filters = 0\ntable_rows = 64\nrounds = 1\n")
+    sites = [write_conll(Path(f"{n}.conll"), site) for n, site in enumerate(SITES[:3])]
+    words = ("compare", "--plan", "small.toml", "--site", *sites, "--test", sites[0], "--json")
+    words += ("--workers", 1, "--encoder", encoder)
+    rows = json.loads(command(*words)[1])["rows"]
+    assert [row["name"] for row in rows] == ["encoder=none", f"encoder={encoder.name}"]
+    assert len(json.loads(command(*words, "--alone", "--out", "alone")[1])["rows"]) == 4
+    plans = [path.read_text() for path in Path("alone").glob("*/plan.toml")]
+    assert len(plans) == 4 and all('encoder_context = "document"' in plan for plan in plans)

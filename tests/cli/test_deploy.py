@@ -101,6 +101,12 @@ def test_an_invitation_with_another_authority_or_another_key_is_refused(command,
     assert "not the plan's" in command(*words)[2]
 
 
+def test_the_plan_alone_cannot_say_what_a_subject_is(command, cards):
+    Path("plan.toml").write_text('subject = "note_id"\ndp_unit = "subject"\n')
+    words = joining(command, *PRIVATE, "--plan", "plan.toml")
+    assert "Name the field yourself" in command(*words, "--train", "notes.conll", "--yes")[2]
+
+
 PRIVATE = ("--epsilon", 3, "--dp-units", 5000, "--rounds", 2)
 
 

@@ -12,6 +12,7 @@ from runs import SITES, write_vectors
 
 import secfedner
 from secfedner import Tagger
+from secfedner.dp._accounting import Spend, epsilon
 from secfedner.federation._sources import Pretrained
 from secfedner.vocab._hashing import WordHasher
 
@@ -95,6 +96,19 @@ def test_rounds_go_on_without_a_dead_site_wait_for_a_slow_one_and_it_catches_up(
     assert f"{dead} is silent" in federation.log("coordinator")
 
 
+def test_a_run_ends_when_more_sites_are_spent_than_may_drop_out_even_if_one_says_so_late(found):
+    federation = found(sites=4, max_dropouts=1, stage_seconds=3, epsilon=3.0, dp_units=200)
+    plan = federation.plan
+    one_round = epsilon([Spend(plan.noise_multiplier, plan.sample_rate, 1)], plan.delta)
+    for name, fault in zip(federation.names, (None, Fault(3, "before", "dawdle")), strict=False):
+        limit = ["--epsilon-limit", str(1.01 * one_round)]
+        federation.start(name, fault, [*federation.join_words(name), *limit])
+    results = federation.run()
+    federation.check_invariants(results)
+    assert [result["privacy"]["steps"] for result in results[:2]] == [1, 1]
+    assert results[0]["rounds"] < plan.rounds
+
+
 def test_a_cut_link_heals(found, tmp_path):
     port, cut = free_port(), tmp_path / "cut"
     with Proxy(port, cut_while=cut) as proxy:
@@ -136,3 +150,14 @@ def test_a_full_log_is_a_clear_error_and_the_run_goes_on_when_there_is_room(foun
         process.join()
     path.write_text(roomy)
     federation.check_invariants(federation.run())
+
+
+def test_sites_with_an_encoder_end_with_the_simulations_model(found, encoder, tmp_path):
+    federation = found(given=Pretrained(encoder=str(encoder)), rounds=2)
+    federation.extra_words = ["--encoder", str(encoder)]
+    sites = [federation.folder / f"{name}.conll" for name in federation.names]
+    results = federation.run()
+    again = secfedner.run(
+        federation.plan, sites=sites, encoder=encoder, out=tmp_path / "x", workers=1
+    )
+    assert {result["model_digest"] for result in results} == {again.model_digest}

@@ -36,7 +36,7 @@ def test_a_round_is_the_size_weighted_mean_of_the_sites_models(tmp_path):
     vectors = write_vectors(tmp_path / "v.txt")
     plan, out = Plan(preset="paper", rounds=1, hidden=8), tmp_path / "run"
     result = run(plan, sites=SITES, test=DEMO.test, vectors=vectors, out=out, workers=1)
-    blueprint, weights = _storage.load(out, None, None)
+    blueprint, weights = _storage.load(out, None, None, None)
     start, plan = blueprint.layout.initial_weights(1990), Plan.load(out / "plan.toml")
     sites = [sentences_of(site) for site in SITES]
     deltas = [

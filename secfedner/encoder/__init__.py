@@ -1,0 +1,1 @@
+"""Private: a public, frozen transformer that gives each word a feature in its context."""

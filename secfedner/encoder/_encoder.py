@@ -1,0 +1,128 @@
+"""An encoder as a plan pins it. It loads the transformer only if there is something to compute."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from secfedner._progress import Progress
+from secfedner.encoder._cache import FeatureCache, key_of
+from secfedner.encoder._source import EncoderFiles
+from secfedner.errors import RunError
+from secfedner.plan import Plan
+from secfedner.vocab._features import Context
+
+if TYPE_CHECKING:
+    from secfedner.encoder._pass import Pass
+
+Passage = list[Sequence[str]]
+
+# An interruption loses at most about this much work.
+_WORDS_BETWEEN_SAVES = 4000
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Each field is the plan's setting of that name, after `encoder_`."""
+
+    digest: str
+    dimension: int
+    layers: tuple[int, int]
+    precision: Literal["int8", "float32"]
+    context: Literal["document", "sentence"]
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Spec | None":
+        fields = {name: getattr(plan, f"encoder_{name}") for name in cls.__annotations__}
+        return cls(**fields) if plan.encoder_digest else None
+
+    def settings(self) -> dict[str, object]:
+        return {f"encoder_{name}": value for name, value in vars(self).items()}
+
+
+class Encoder:
+    def __init__(
+        self, spec: Spec, files: EncoderFiles | None = None, keeps: bool = True, threads: int = 1
+    ) -> None:
+        """Unless it `keeps` features, it leaves the disk alone. Without `files` it only reads."""
+        self.spec, self.files = spec, files
+        self._keeps, self.threads = keeps, threads
+
+    def context(
+        self, sentences: Sequence[Sequence[str]], follows: Sequence[bool] | None
+    ) -> Context:
+        passages = self._passages(sentences, follows)
+        sizes = np.array([sum(map(len, passage)) for passage in passages], np.int64)
+        if not passages:
+            return Context(np.empty((0, self.spec.dimension), np.float16), sizes)
+        if not self._keeps:
+            return Context(
+                np.concatenate(self._pass.read(passages, self.threads)), np.arange(sizes.sum())
+            )
+        firsts = self._stored(passages, Progress())
+        rows = np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+        return Context(self._cache.table(), rows)
+
+    def prepare(
+        self, texts: Sequence[tuple[Sequence[Sequence[str]], Sequence[bool]]], progress: Progress
+    ) -> None:
+        """Compute whatever the cache lacks of these, and then free the transformer's memory."""
+        self._stored([each for text in texts for each in self._passages(*text)], progress)
+        vars(self).pop("_pass", None)
+
+    def _passages(
+        self, sentences: Sequence[Sequence[str]], follows: Sequence[bool] | None
+    ) -> list[Passage]:
+        passages: list[Passage] = []
+        for index, words in enumerate(sentences):
+            if index and follows and follows[index] and self.spec.context == "document":
+                passages[-1].append(words)
+            else:
+                passages.append([words])
+        return passages
+
+    def _stored(self, passages: list[Passage], progress: Progress) -> np.ndarray:
+        """Each passage's first row in the cache."""
+        keys = list(map(key_of, passages))
+        firsts = self._cache.find(set(keys))
+        missing = {k: p for k, p in zip(keys, passages, strict=True) if k not in firsts}
+        done, total = 0, sum(len(words) for passage in missing.values() for words in passage)
+        if missing:
+            progress.notice(
+                f"Encoding {total:,} words. {self._cache.folder} is as private as the text."
+            )
+            progress.advance("Encoding", 0, total)
+        for share in _shares(missing):
+            rows = self._pass.read(list(share.values()), self.threads)
+            firsts |= self._cache.add(dict(zip(share, rows, strict=True)))
+            done += sum(map(len, rows))
+            progress.advance("Encoding", done, total)
+        return np.array([firsts[key] for key in keys], np.int64)
+
+    @cached_property
+    def _cache(self) -> FeatureCache:
+        spec = self.spec
+        name = "-".join(map(str, (spec.digest[:32], *spec.layers, spec.precision)))
+        return FeatureCache(name, spec.dimension)
+
+    @cached_property
+    def _pass(self) -> "Pass":
+        if self.files is None:
+            raise RunError("The encoder's cache was cleared during the run. Go on with --resume.")
+        from secfedner.encoder._pass import Pass
+
+        return Pass(self.files, self.spec.layers, self.spec.precision)
+
+
+def _shares(passages: dict[bytes, Passage]) -> Iterator[dict[bytes, Passage]]:
+    """Those of like length go together, so that batches fill."""
+    share, words = {}, 0
+    for key, passage in sorted(passages.items(), key=lambda item: sum(map(len, item[1]))):
+        share[key], words = passage, words + sum(map(len, passage))
+        if words >= _WORDS_BETWEEN_SAVES:
+            yield share
+            share, words = {}, 0
+    if share:
+        yield share

@@ -1,0 +1,210 @@
+"""Real site drivers, under a coordinator that writes each of them a log of its own choosing."""
+
+import queue
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+from consortium import Consortium
+
+from secfedner import InputError, ProtocolError
+from secfedner._progress import Progress
+from secfedner.data._reading import Reading
+from secfedner.deployment import _chunks, _joining, _streams
+from secfedner.deployment._cards import SiteHome
+from secfedner.deployment._follower import Follower
+from secfedner.deployment._member import Member
+from secfedner.deployment._records import Answer, Entry
+from secfedner.deployment._steps import CENSUS, SIZES, Steps, weights_for
+from secfedner.dp._budget import Account, budget_for
+from secfedner.federation import _schedule
+from secfedner.federation._inputs import gather_own
+from secfedner.federation._logbook import Logbook
+from secfedner.federation._preparation import Inputs, Job
+from secfedner.federation._run import set_up
+from secfedner.federation._sources import Sources
+from secfedner.secagg import Coordinator
+
+PRIVATE = {"epsilon": 3.0, "dp_units": 100, "rounds": 6}
+
+
+class OwnLog:
+    """It stands where a site's link to NATS would."""
+
+    connected_since = 0
+
+    def __init__(self):
+        self.pieces, self.answers, self.news = [], queue.Queue(), threading.Event()
+        self.is_closed = False
+
+    def write(self, **fields):
+        self.pieces += [piece for _, piece in _chunks.cut(Entry(**fields).pack(), 2**20)]
+        self.news.set()
+
+    def piece_at(self, _, position):
+        if self.is_closed:
+            raise EOFError
+        is_there = position <= len(self.pieces)
+        return _streams.api.RawStreamMsg(data=self.pieces[position - 1]) if is_there else None
+
+    def tell(self, *_):
+        pass
+
+    keep_telling = tell
+
+
+class Script:
+    def __init__(self, federation, stack):
+        self.federation, self.plan, self.steps = federation, federation.plan, Steps(federation.plan)
+        self.logs, self.followers, self.ends = {}, {}, {}
+        pool = stack.enter_context(ThreadPoolExecutor(3))
+        for name in federation.names:
+            self.followers[name] = self._follower(name, stack)
+            self.ends[name] = pool.submit(self.followers[name].run)
+            stack.callback(setattr, self.logs[name], "is_closed", True)
+
+    def _follower(self, name, stack):
+        plan, root, quiet = self.plan, self.federation.folder, Progress()
+        sources = Sources(root / f"{name}.conll", test=root / f"{name}.test")
+        account = Account(f"{root.name}-{name}"[-60:].strip("_-") if plan.epsilon else None)
+        job = Job(plan, gather_own(sources, plan, name, Reading()), Inputs(), account, ())
+        budget = stack.enter_context(budget_for(plan, account, quiet, [name]))
+        set_up(folder := self.federation.run_folder(name), job, sources, {}, budget)
+        book, identity = Logbook(job, folder, budget, quiet), SiteHome(root / name).open()[1]
+        own = job.corpus.sites[0], None, book.restored, job.corpus.unit_sizes[0], plan.rounds
+        log = self.logs[name] = OwnLog()
+        site = Member(plan, name, identity, None, *own)
+        return Follower(plan, name, site, book, folder, budget, log, log.news, quiet)
+
+    def tell_all(self, **fields):
+        for log in self.logs.values():
+            log.write(**fields)
+
+    def exchange(self, **opening):
+        """The messages of its stages. The last has not been passed on."""
+        self.tell_all(**opening)
+        said = []
+        while True:
+            for log in self.logs.values():
+                self.hub.receive(log.answers.get(timeout=60))
+            replies = self.hub.close()
+            said.append(replies[self.federation.names[0]])
+            if not self.hub.waiting_for:
+                return tuple(said)
+            for name, reply in replies.items():
+                self.logs[name].write(kind="relay", messages=(reply,), recipients={name: 0})
+
+    def relay(self, message):
+        self.tell_all(kind="relay", messages=(message,), recipients=dict.fromkeys(self.logs, 0))
+
+    def epoch(self, ends=True):
+        self.hub = Coordinator(_schedule.terms_for(self.plan))
+        lives = {name: follower._life for name, follower in self.followers.items()}
+        last = self.exchange(kind="epoch", lives=lives)[-1]
+        return self.relay(last) if ends else last
+
+    def step(self, step, ends=True, census=None, words=0):
+        if step == self.steps.signing:
+            self.hub.confirm()
+        else:
+            announce = census and (lambda _: census)
+            self.hub.begin(self.steps.round(step, weights_for(self.plan, words)), announce)
+        said = self.exchange(kind="begin", step=step)
+        if ends:
+            self.tell_all(kind="outcome", step=step, messages=said)
+        return said
+
+    def all_raise(self, kind, cause):
+        for end in self.ends.values():
+            with pytest.raises(kind, match=cause):
+                end.result(60)
+
+
+@pytest.fixture
+def script(tmp_path, monkeypatch):
+    def send(log, _, content):
+        log.answers.put(Answer.unpack(content).message)
+
+    monkeypatch.setenv("SECFEDNER_LEDGERS", str(tmp_path / "ledgers"))
+    monkeypatch.setattr(_streams, "piece_at", OwnLog.piece_at)
+    monkeypatch.setattr(_streams, "send", send)
+    with ExitStack() as stack:
+
+        def begin(**settings):
+            made = Script(Consortium(tmp_path, **{"rounds": 1} | settings), stack)
+            made.epoch()
+            if not made.plan.epsilon:
+                made.step(SIZES)
+            return made
+
+        yield begin
+
+
+def test_an_honest_script_ends_well(script):
+    honest = script()
+    honest.step(3)
+    honest.step(honest.steps.signing)
+    assert [end.result(60) for end in honest.ends.values()] == [None] * 3
+
+
+def test_the_signatures_of_a_key_epoch_do_not_pass_for_those_on_the_model(script):
+    hostile = script()
+    hostile.step(3)
+    signatures = hostile.epoch(ends=False)
+    hostile.tell_all(kind="outcome", step=hostile.steps.signing, messages=(signatures,))
+    hostile.all_raise(ProtocolError, "order")
+
+
+def test_a_sum_outside_an_outcome_does_not_buy_another_round(script):
+    hostile = script()
+    hostile.relay(hostile.step(3, ends=False)[-1])
+    hostile.all_raise(ProtocolError, "no outcome")
+
+
+def test_sites_that_were_given_different_censuses_get_no_sum(script):
+    hostile, lists = script(vocab="census", census_max_words=3000), []
+    for byte in (b"a", b"b"):
+        lists.append(hostile.step(CENSUS, ends=False, census=byte * 16))
+        hostile.epoch()
+    for number, log in enumerate(hostile.logs.values()):
+        log.write(kind="outcome", step=CENSUS, messages=lists[number > 0])
+    with pytest.raises(ProtocolError, match="same model"):
+        hostile.step(3, words=1)
+
+
+def test_a_site_gives_its_held_out_counts_for_one_model_alone(script):
+    hostile = script(**PRIVATE, pool_scores=True)
+    hostile.step(hostile.steps.scores, ends=False)
+    hostile.epoch()
+    hostile.tell_all(kind="begin", step=3)
+    hostile.all_raise(ProtocolError, "order")
+    folder = hostile.federation.run_folder(hostile.federation.names[0])
+    assert folder.checkpoint()[1]["has_given_counts"]
+
+
+def test_a_round_that_keeps_failing_does_not_use_up_a_sites_budget(script):
+    failing = script(**PRIVATE)
+    for _ in range(4):
+        failing.step(3, ends=False)
+        failing.epoch()
+    failing.tell_all(kind="begin", step=3)
+    failing.all_raise(InputError, "keeps failing")
+
+
+def test_a_site_notices_that_the_log_has_lost_a_sum(script):
+    forgetful = script()
+    forgetful.step(3, ends=False)
+    for log in forgetful.logs.values():
+        del log.pieces[-2:]
+        log.connected_since += 1
+    forgetful.all_raise(Exception, "lacks sums")
+
+
+def test_a_refusal_outlasts_a_restart(tmp_path):
+    federation = Consortium(tmp_path)
+    folder = federation.run_folder(federation.names[0])
+    with pytest.raises(ProtocolError), _joining._refusal_is_final(folder):
+        raise ProtocolError("seal", "altered")
+    with pytest.raises(InputError, match="has refused a message"):
+        _joining._check_folder(folder, federation.plan)
