@@ -34,7 +34,11 @@ class Policy(BaseModel):
 
     @classmethod
     def load(cls, path: Path) -> "Policy":
-        return cls.of(_read_toml(path), path)
+        if not (settings := _read_toml(path)):
+            raise InputError(
+                f"{path} is empty. Restore it, or for the default write: min_sites = 3"
+            )
+        return cls.of(settings, path)
 
     def toml(self) -> bytes:
         return tomli_w.dumps({"version": _VERSION, **self.model_dump(exclude_none=True)}).encode()

@@ -119,7 +119,8 @@ PRIVATE = ("--epsilon", 3, "--dp-units", 5000, "--rounds", 2)
         ("max_delta = 1e-6", PRIVATE, "max_delta"),
         ('min_unit = "subject"', PRIVATE, "protects a sentence"),
         ("min_sites = 4", (), "only 3 sites"),
-        ("", ("--vocab", "census", "--census-min-sites", 1), "low-census-threshold"),
+        ("", (), "is empty"),
+        ("min_sites = 3", ("--vocab", "census", "--census-min-sites", 1), "low-census-threshold"),
         ("most_epsilon = 1", (), "not a setting"),
     ],
 )
