@@ -45,7 +45,8 @@ _CENTRALISED: Settings = {
     "global_learning_rate": 0.004,
     "hidden": 200,
 }
-_ENCODER: Settings = {"rounds": 150}
+# Its features need few epochs, and make each round dearer.
+_ENCODER: Settings = {"rounds": 100}
 _CENSUS: Settings = {"census_min_sites": 3, "census_max_words": 100_000, "table_dimension": 48}
 
 

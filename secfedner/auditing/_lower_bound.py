@@ -6,10 +6,11 @@ import numpy as np
 
 from secfedner._progress import Progress
 from secfedner.auditing._guessing import Game, choose_game
-from secfedner.auditing._rehearsal import Holding, rehearsal
+from secfedner.auditing._rehearsal import rehearsal
 from secfedner.dp._accounting import Spend
 from secfedner.dp._clipping import UnitClipper
 from secfedner.federation._global_step import GlobalModel
+from secfedner.federation._host import Holding
 from secfedner.federation._machine import Machine
 from secfedner.federation._preparation import Inputs
 from secfedner.federation._updates import LocalTraining, WholeSite

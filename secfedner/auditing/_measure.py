@@ -10,10 +10,11 @@ from secfedner.auditing._clues import loss_clues
 from secfedner.auditing._lower_bound import largest_move, lower_bounds
 from secfedner.auditing._planting import Amounts, Planting, plant
 from secfedner.auditing._recovery import watch
-from secfedner.auditing._rehearsal import Holding, rehearsal
+from secfedner.auditing._rehearsal import rehearsal
 from secfedner.auditing._scoring import attack
 from secfedner.data._documents import Sentence
 from secfedner.federation._encoding import encode
+from secfedner.federation._host import Holding
 from secfedner.federation._machine import Machine
 from secfedner.federation._preparation import Inputs, Job
 from secfedner.plan import Plan
@@ -65,7 +66,7 @@ def planted(job: Job, amounts: Amounts) -> tuple[Planting, list[Holding]]:
     rng = np.random.default_rng([plan.seed, 0xA0D1])
     planting = plant(corpus.sites, plan.labels or (), job.inputs.vectors, amounts, rng)
     added = [*planting.mentions, *planting.members]
-    holdings: list[Holding] = list(zip(corpus.sites, corpus.unit_sizes, strict=True))
+    holdings = corpus.holdings
     sizes = [*corpus.unit_sizes[-1], *[1] * len(added) * plan._samples_units]
     holdings[-1] = [*corpus.sites[-1], *added], sizes
     return planting, holdings

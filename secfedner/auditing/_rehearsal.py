@@ -5,29 +5,23 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 
 from secfedner._progress import Progress
 from secfedner.auditing._rigged import RiggedHost, TappedCoordinator, UnkeyedBlueprint
-from secfedner.data._documents import Sentence
 from secfedner.federation import _schedule
 from secfedner.federation._exchange import Exchange, simulated_dropouts
-from secfedner.federation._host import plain_sentences
+from secfedner.federation._host import Holding, start_call
 from secfedner.federation._inputs import names_for
 from secfedner.federation._logbook import no_step_taken
 from secfedner.federation._machine import Machine
 from secfedner.federation._pool import Pool
-from secfedner.federation._preparation import Inputs
+from secfedner.federation._preparation import Inputs, with_new_roster
 from secfedner.federation._quantise import Integers
 from secfedner.federation._shared_state import SharedState
 from secfedner.model._blueprint import Blueprint
 from secfedner.model._weights import Weights
 from secfedner.plan import Plan
-from secfedner.secagg import Identity
 from secfedner.secagg._masks import Vector
-
-# A site's sentences, and the sizes of its units.
-Holding = tuple[Sequence[Sentence], Sequence[int]]
 
 
 @contextmanager
@@ -45,24 +39,16 @@ class Rehearsal:
     def __init__(
         self, plan: Plan, holdings: Sequence[Holding], pool: Pool, device: str, progress: Progress
     ) -> None:
-        self.names = names_for(plan)
-        identities = {name: Identity() for name in self.names}
-        roster = {name: identity.public_key.hex() for name, identity in identities.items()}
-        self.plan = plan = plan.replace(roster=roster)
+        plan, identities = with_new_roster(plan)
+        self.plan, self.names = plan, names_for(plan)
         self.coordinator = TappedCoordinator(_schedule.terms_for(plan), plan.clients - 1)
         self._pool, self._progress, self._is_unkeyed = pool, progress, False
         self._exchange = Exchange(self.coordinator, pool, _discard, _discard, progress)
-        state = safetensors.numpy.save(SharedState().arrays())
         starts = [
-            (
-                "start",
-                [name],
-                [
-                    *(plan.model_dump(), identities[name].export(), None),
-                    *(plain_sentences(sentences), state, units, plan.rounds, device),
-                ],
+            start_call(
+                plan, name, (identities[name], None), holding, SharedState(), plan.rounds, device
             )
-            for name, (sentences, units) in zip(self.names, holdings, strict=True)
+            for name, holding in zip(self.names, holdings, strict=True)
         ]
         self._exchange.finish(pool.call(starts))
 
@@ -79,7 +65,11 @@ class Rehearsal:
             self._exchange.take_first_sums(self.plan, self.names)
         key = self._pool.ask(self.names[0], "vocabulary_key")
         blueprint = Blueprint.of(
-            self.plan, inputs.vectors, key, self._state().census, inputs.encoder
+            self.plan,
+            inputs.vectors,
+            key,
+            self._pool.state_of(self.names[0]).census,
+            inputs.encoder,
         )
         self._size = blueprint.layout.size
         return UnkeyedBlueprint(**vars(blueprint)) if self._is_unkeyed else blueprint
@@ -90,11 +80,8 @@ class Rehearsal:
             dropouts = dict.fromkeys(always_absent or (), 0)
             if always_absent is None:
                 dropouts = simulated_dropouts(self.plan, number)
-            absent = [name for name in self.names if dropouts.get(name) == 0]
-            present = [name for name in self.names if name not in absent]
-            answers = self._pool.call([("train", present, []), ("sit_out", absent, [])])
-            self.coordinator.begin(_schedule.training_round(self.plan, number, self._size))
-            self._exchange.finish(answers, dropouts)
+            round = _schedule.training_round(self.plan, number, self._size)
+            self._exchange.take_round(round, self.names, dropouts)
             yield
             self._progress.advance(task, number, self.plan.rounds)
 
@@ -126,14 +113,10 @@ class Rehearsal:
         return np.frombuffer(bare, np.int32)[: self._size]
 
     def weights(self) -> Weights:
-        model = self._state().model
+        model = self._pool.state_of(self.names[0]).model
         if model is None or not model.steps:
             raise no_step_taken(self.plan, self.plan.rounds)
         return model.weights
-
-    def _state(self) -> SharedState:
-        stored = self._pool.ask(self.names[0], "state")
-        return SharedState.from_arrays(safetensors.numpy.load(stored))
 
 
 def _discard(*_: object) -> None:

@@ -14,7 +14,7 @@ from secfedner.federation._folder import RunFolder
 from secfedner.federation._initial_model import start_from
 from secfedner.federation._inputs import DEMO_SITES
 from secfedner.federation._machine import Machine
-from secfedner.federation._preparation import new_job
+from secfedner.federation._preparation import new_job, pinned_inputs
 from secfedner.federation._sources import Pretrained, Sources
 from secfedner.plan import Plan, _Proposal
 
@@ -49,8 +49,11 @@ def examine(request: Request, machine: Machine | None, progress: Progress) -> tu
     if machine is None or audit.refused:
         return audit, subject.plan
     if isinstance(target, RunFolder):
-        sources, given = sources.or_else(target.inputs()["sources"]), _as_last_time(target, given)
-        target = subject.plan
+        inputs = pinned_inputs(subject.plan, given, target, progress)
+        sources, target = sources.or_else(target.inputs()["sources"]), subject.plan
+        # Both are on this machine by now, so nothing is fetched on a stored name's word.
+        files = inputs.encoder and inputs.encoder.files
+        given = Pretrained(encoder=str(files.folder) if files else None)
     # A rehearsal starts afresh, and the demo corpus has its own labels and form.
     unneeded = {"initial_model", "initial_census_words"}
     if sources.is_demo:
@@ -67,9 +70,3 @@ def examine(request: Request, machine: Machine | None, progress: Progress) -> tu
     measured, findings = measure(job, machine, progress, Amounts())
     every = worst_first([*audit.findings, *findings])
     return replace(audit, findings=every, measured=measured), subject.plan
-
-
-def _as_last_time(folder: RunFolder, given: Pretrained) -> Pretrained:
-    last = folder.inputs()
-    vectors = Path(last["vectors"]) if last["vectors"] and Path(last["vectors"]).exists() else None
-    return Pretrained(given.vectors or vectors, None, given.encoder or last["encoder"])

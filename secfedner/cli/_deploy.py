@@ -6,11 +6,10 @@ import signal
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 
+from secfedner._extras import require_extra
 from secfedner.cli import _reading, _run
-from secfedner.errors import InputError
 
 _WAIT_HELP = "seconds to wait for the first connection (default 300)"
 # The rest of run's flags are about a simulation, or are each site's own.
@@ -103,11 +102,12 @@ def site_init(arguments: Namespace) -> None:
 
 def site_join(arguments: Namespace) -> None:
     """Check a plan and this site's data, and train with the other sites."""
-    _require_extra()
+    require_extra("deploy", "nats", "A deployment")
     from secfedner.data._reading import Reading
     from secfedner.deployment._cards import SiteHome
     from secfedner.deployment._joining import Application, join
     from secfedner.dp._budget import Account
+    from secfedner.federation._folder import RunFolder
     from secfedner.federation._machine import Machine
     from secfedner.federation._sources import Sources
     from secfedner.plan import Plan
@@ -130,7 +130,7 @@ def site_join(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps(result._json()))
     else:
-        print_summary(result, Plan.load(result.folder / "plan.toml"))
+        print_summary(result, Plan.load(RunFolder(result.folder).plan_path))
 
 
 def coordinator_init(arguments: Namespace) -> None:
@@ -160,7 +160,7 @@ def coordinator_init(arguments: Namespace) -> None:
 
 def coordinator_serve(arguments: Namespace) -> None:
     """Add up the sites' masked updates, until each site has the model."""
-    _require_extra()
+    require_extra("deploy", "nats", "A deployment")
     from secfedner.deployment._address import Address
     from secfedner.deployment._founding import Hub
     from secfedner.deployment._serving import serve
@@ -180,14 +180,6 @@ def _add_folder(parser: ArgumentParser, default: str) -> None:
 
 def _seconds(text: str) -> int:
     return min(abs(int(text)), 10**7)
-
-
-def _require_extra() -> None:
-    if not find_spec("nats"):
-        raise InputError(
-            "A deployment needs the nats-py package. In secfedner's folder, run: "
-            "pip install -c constraints.txt '.[deploy]'"
-        )
 
 
 @contextmanager

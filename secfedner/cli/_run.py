@@ -23,7 +23,12 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
         ("--split", "KIND", str, "uniform (default) or skewed"),
     ],
     "vocabulary": [
-        ("--vocab", "MODE", str, "hashed (default), public (default with vectors), hybrid, census"),
+        (
+            "--vocab",
+            "MODE",
+            str,
+            "hashed (default), public (with vectors), hybrid, census, encoder",
+        ),
         ("--vectors", "FILE", Path, "GloVe or word2vec text (plain, gzip, zip), or: glove"),
         ("--encoder", "NAME|FOLDER", str, "a frozen transformer, alone or beside any --vocab"),
         ("--encoder-context", "KIND", str, "document (default, where it is allowed) or sentence"),
@@ -40,7 +45,7 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
             "paper: its network and protocol, which trains on --dev too",
         ),
         ("--from", "MODEL", Path, "start from this finished model, with its network and its key"),
-        ("--rounds", "R", int, "sums of updates (default 300)"),
+        ("--rounds", "R", int, "sums of updates (default 300; with --encoder 100; with ε 200)"),
         ("--local-epochs", "E", float, "passes over a site's data in one round (default 0.13)"),
         ("--batch-size", "B", int, "sentences in a local step (default 20)"),
         ("--learning-rate", "RATE", float, "for local SGD (default 0.05)"),

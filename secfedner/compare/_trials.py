@@ -15,7 +15,7 @@ from secfedner.data import _demo
 from secfedner.data._documents import Document, Sentence, join_sentences, passages_of
 from secfedner.dp._budget import Account, check_account
 from secfedner.errors import InputError
-from secfedner.federation._encoding import pin_encoder
+from secfedner.federation._encoding import encoder_for, pin_encoder
 from secfedner.federation._inputs import DEMO_SITES, Corpus, digest_of, gather, names_for
 from secfedner.federation._sources import Pretrained, Sources
 from secfedner.plan import Plan
@@ -96,6 +96,9 @@ def trials_for(
     if len(waiting) == len(trials):
         raise InputError(f"Every run needs public vectors. Give --vectors, or run: {_glove.GET}")
     not_run |= {describe(trial.shown): _NEEDS_GLOVE for trial in waiting}
+    for trial in trials:
+        name = trial.cell.get("encoder")
+        encoder_for(pin_encoder(trial.plan, name, progress), name, None, progress)
     ready = [trial for trial in trials if not _glove.is_missing(trial.vectors)]
     for path in {_glove.resolve(trial.vectors) for trial in ready}:
         if path:

@@ -94,6 +94,6 @@ def _balanced(sentences: Sequence[Sentence], sites: int) -> NDArray[np.int64]:
 
 def _skewed(count: int, sites: int) -> NDArray[np.int64]:
     """Sizes rise in a straight line, and no site is empty."""
-    shares = np.cumsum(np.linspace(1, _SKEW, sites))
+    shares = np.cumsum(_proportions(sites, "skewed"))
     ends = np.rint(shares / shares[-1] * (count - sites)).astype(np.int64)
     return np.repeat(np.arange(sites), np.diff(ends, prepend=0) + 1)

@@ -65,7 +65,7 @@ class Conductor:
             self._position.is_over = True
         else:
             # A key epoch needs every site, so one that is back may have to wait for another.
-            may_wait = self._plan.max_dropouts and self._presence.away()
+            may_wait = self._plan.max_dropouts and not self._presence.are_all_fresh()
             if not self._lives or (self._lives != self._presence.lives and not may_wait):
                 self._open_epoch()
             self._take_step()
@@ -81,14 +81,18 @@ class Conductor:
 
     def _read_log(self) -> None:
         if self._end < self._position.log:
-            raise RunError(
-                "The server's log is shorter than it was, so sums are lost. Restore its store, or "
-                "start a new federation."
-            )
+            raise _lost_log()
         log = _streams.Reader(self._link, self._subjects.log, self._position.log)
         is_empty = not self._position.log
+        deadline = time.monotonic() + (self._plan.silence_seconds or 0)
         while log.position < self._end:
-            if item := log.next():
+            if (item := log.next()) is None:
+                # A cluster's copy may lag. A piece that stays away is lost.
+                if time.monotonic() > deadline and log.position < self._end:
+                    raise _lost_log()
+                time.sleep(0.05)
+            else:
+                deadline = time.monotonic() + (self._plan.silence_seconds or 0)
                 is_empty, entry = False, Entry.unpack(item.content)
                 self._is_closing |= entry.step >= self._steps.scores
                 if entry.kind == "outcome":
@@ -201,3 +205,9 @@ class Conductor:
     def _report(self, detail: str) -> None:
         done = min(max(self._position.step - CENSUS, 0), self._plan.rounds)
         self._progress.advance("Round", done, self._plan.rounds, detail)
+
+
+def _lost_log() -> RunError:
+    return RunError(
+        "The server's log lacks sums that it had. Restore its store, or start a new federation."
+    )

@@ -47,7 +47,6 @@ class Follower:
         self._folder, self._budget, self._progress = folder, budget, progress
         self._link, self._news = link, news
         self._steps, self._subjects = Steps(plan), Subjects(plan)
-        self._life = secrets.token_bytes(LIFE_BYTES)
         self._is_pulsing, self._spends_on_this_step = False, 0
         self._rewind()
 
@@ -71,7 +70,8 @@ class Follower:
                 self._conclude(entry)
 
     def _rewind(self) -> None:
-        """Go back to the checkpoint, outside any key epoch."""
+        """Go back to the checkpoint, as a new life: an old key epoch's entries may come again."""
+        self._life = secrets.token_bytes(LIFE_BYTES)
         record, log = self._book.record, self._subjects.log
         self._connected_since = self._link.connected_since
         self._log = _streams.Reader(self._link, log, record.log_position, record.log_mark)
@@ -96,7 +96,9 @@ class Follower:
             if not self._is_pulsing:
                 # Only a site that has caught up should hold the others up for a key epoch.
                 pause = min((self._plan.silence_seconds or 0) / _PULSES_A_SILENCE, _SLOWEST_PULSE)
-                self._link.keep_telling(self._subjects.pulse_of(self._name), self._life, pause)
+                self._link.keep_telling(
+                    self._subjects.pulse_of(self._name), lambda: self._life, pause
+                )
                 self._is_pulsing = True
                 self._progress.notice("Connected and up to date. Training needs the other sites.")
             self._news.wait(1)
@@ -176,7 +178,7 @@ class Follower:
 
     @property
     def _is_spent(self) -> bool:
-        return self._budget is not None and self._budget.is_spent
+        return self._book.record.has_given_counts or bool(self._budget and self._budget.is_spent)
 
     def _require_in_order(self, step: int, is_free: bool) -> None:
         record = self._book.record

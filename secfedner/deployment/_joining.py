@@ -125,7 +125,10 @@ def _checked_job(
         progress.warn(warning)
     units = f", in {len(corpus.unit_sizes[0]):,} units of privacy" * plan._samples_units
     progress.notice(f"{name} has {len(corpus.sites[0]):,} sentences to train on{units}.")
-    return Job(plan, corpus, pinned_inputs(plan, asked.pretrained, folder, progress), account, ())
+    inputs = pinned_inputs(plan, asked.pretrained, folder, progress)
+    if inputs.encoder and not folder.has_run:
+        inputs.encoder.check()
+    return Job(plan, corpus, inputs, account, ())
 
 
 def _train(

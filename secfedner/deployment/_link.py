@@ -125,10 +125,10 @@ class Link:
         """A hint, which may be lost."""
         asyncio.run_coroutine_threadsafe(self._tell(subject, content), self._loop)
 
-    def keep_telling(self, subject: str, content: bytes, seconds: float) -> None:
+    def keep_telling(self, subject: str, content: Callable[[], bytes], seconds: float) -> None:
         async def repeat() -> None:
             while True:
-                await self._tell(subject, content)
+                await self._tell(subject, content())
                 await asyncio.sleep(seconds)
 
         self._loop.call_soon_threadsafe(lambda: self._tasks.append(asyncio.ensure_future(repeat())))

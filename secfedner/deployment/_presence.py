@@ -19,12 +19,15 @@ class Presence:
         self._announced: dict[str, bytes] = {}
         # A life is one process of a site, from its start to its end.
         self.lives = dict.fromkeys(self._heard, b"")
+        self._last_change = 0.0
         self.stirred = threading.Event()
 
     def hear(self, subject: str, life: bytes) -> None:
         site = subject.rpartition(".")[2]
         if site in self._heard and len(life) == LIFE_BYTES:
-            self._heard[site], self.lives[site] = time.monotonic(), life
+            now = time.monotonic()
+            self._last_change = self._last_change if life == self.lives[site] else now
+            self._heard[site], self.lives[site] = now, life
             self.stirred.set()
 
     def away(self) -> set[str]:
@@ -33,6 +36,10 @@ class Presence:
         may_judge = self._link.is_connected and self._link.connected_since < since
         silent = {site for site, heard in self._heard.items() if may_judge and heard < since}
         return silent | {site for site, life in self.lives.items() if not life}
+
+    def are_all_fresh(self) -> bool:
+        """Whether every site has been heard since the last restart, and is still there."""
+        return min(self._heard.values()) > self._last_change and not self.away()
 
     def announce_changes(self) -> None:
         away = self.away()

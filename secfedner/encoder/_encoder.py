@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from secfedner._extras import require_extra
 from secfedner._progress import Progress
+from secfedner.data._documents import Text
 from secfedner.encoder._cache import FeatureCache, key_of
 from secfedner.encoder._source import EncoderFiles
+from secfedner.encoder._windows import Passage
 from secfedner.errors import RunError
 from secfedner.plan import Plan
 from secfedner.vocab._features import Context
 
 if TYPE_CHECKING:
     from secfedner.encoder._pass import Pass
-
-Passage = list[Sequence[str]]
 
 # An interruption loses at most about this much work.
 _WORDS_BETWEEN_SAVES = 4000
@@ -44,11 +45,29 @@ class Spec:
 
 class Encoder:
     def __init__(
-        self, spec: Spec, files: EncoderFiles | None = None, keeps: bool = True, threads: int = 1
+        self,
+        spec: Spec,
+        files: EncoderFiles | None = None,
+        keeps: bool = True,
+        threads: int = 1,
+        is_private: bool = False,
     ) -> None:
-        """Unless it `keeps` features, it leaves the disk alone. Without `files` it only reads."""
-        self.spec, self.files = spec, files
-        self._keeps, self.threads = keeps, threads
+        """Unless it `keeps` features, it leaves the disk alone. Without `files` it only reads.
+
+        If it `is_private`, each window goes by itself. In a batch, one more unit of privacy could
+        change the others' last bits, and so their gradients.
+        """
+        self.spec, self.files, self.threads = spec, files, threads
+        self._keeps, self._is_private = keeps, is_private
+
+    @classmethod
+    def of(cls, plan: Plan, files: EncoderFiles | None = None) -> "Encoder | None":
+        spec = Spec.of(plan)
+        return cls(spec, files, is_private=plan.epsilon is not None) if spec else None
+
+    def check(self) -> None:
+        """Load the transformer now, so that a broken one is refused before a run is set up."""
+        _ = self._pass
 
     def context(
         self, sentences: Sequence[Sequence[str]], follows: Sequence[bool] | None
@@ -65,9 +84,7 @@ class Encoder:
         rows = np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
         return Context(self._cache.table(), rows)
 
-    def prepare(
-        self, texts: Sequence[tuple[Sequence[Sequence[str]], Sequence[bool]]], progress: Progress
-    ) -> None:
+    def prepare(self, texts: Sequence[Text], progress: Progress) -> None:
         """Compute whatever the cache lacks of these, and then free the transformer's memory."""
         self._stored([each for text in texts for each in self._passages(*text)], progress)
         vars(self).pop("_pass", None)
@@ -105,15 +122,16 @@ class Encoder:
     def _cache(self) -> FeatureCache:
         spec = self.spec
         name = "-".join(map(str, (spec.digest[:32], *spec.layers, spec.precision)))
-        return FeatureCache(name, spec.dimension)
+        return FeatureCache(name + "-singly" * self._is_private, spec.dimension)
 
     @cached_property
     def _pass(self) -> "Pass":
         if self.files is None:
             raise RunError("The encoder's cache was cleared during the run. Go on with --resume.")
+        require_extra("encoder", "transformers", "An encoder")
         from secfedner.encoder._pass import Pass
 
-        return Pass(self.files, self.spec.layers, self.spec.precision)
+        return Pass(self.files, self.spec.layers, self.spec.precision, not self._is_private)
 
 
 def _shares(passages: dict[bytes, Passage]) -> Iterator[dict[bytes, Passage]]:

@@ -1,7 +1,4 @@
-"""One pass of the encoder. A passage's features have the same bits whatever is read beside it.
-
-Differential privacy needs that: else one more unit could move the gradients of all the others.
-"""
+"""One pass of the encoder."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,10 +10,8 @@ from numpy.typing import NDArray
 
 from secfedner.encoder._source import EncoderFiles
 from secfedner.encoder._transformer import Transformer
-from secfedner.encoder._windows import Window, windows
+from secfedner.encoder._windows import Passage, Window, windows
 
-# Sentences that are each other's context.
-Passage = Sequence[Sequence[str]]
 Rows = NDArray[np.float16]
 _Job = tuple[int, Window]
 
@@ -26,16 +21,18 @@ _TYPICAL, _LARGEST = 0.32, 1.6
 
 
 class Pass:
-    def __init__(self, files: EncoderFiles, layers: tuple[int, int], precision: str) -> None:
+    def __init__(
+        self, files: EncoderFiles, layers: tuple[int, int], precision: str, may_batch: bool = True
+    ) -> None:
         self._transformer = Transformer(files, layers, precision)
         # Products of integers are exact. Those of floats round by the batch's shape.
-        self.may_batch = precision == "int8" and self._batches_evenly()
+        self.may_batch = may_batch and precision == "int8" and self._batches_evenly()
 
     def read(self, passages: Sequence[Passage], threads: int) -> list[Rows]:
         """For each passage, a row for each word."""
         texts = [_as_read(passage) for passage in passages]
         distinct = list(dict.fromkeys(chain.from_iterable(texts)))
-        pieces = dict(zip(distinct, self._transformer.pieces(distinct), strict=True))
+        pieces = dict(zip(distinct, self._transformer.pieces.of(distinct), strict=True))
         jobs = [
             (number, window)
             for number, text in enumerate(texts)
@@ -69,7 +66,7 @@ class Pass:
 
     def _batches_evenly(self) -> bool:
         """Try on this machine whether a window gets the same bits in a batch as by itself."""
-        known = list(chain.from_iterable(self._transformer.pieces(list("abcdefghijklmnop"))))
+        known = list(chain.from_iterable(self._transformer.pieces.of(list("abcdefghijklmnop"))))
         rng = np.random.default_rng(0)
         for shape in ((21, 1), (3, 6), (3, 19)):
             batch = rng.choice(known, shape)

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError, safe_open
+
+from secfedner._extras import require_extra
 from secfedner._files import read_bytes, unreadable
 from secfedner._progress import Progress
 from secfedner.errors import InputError
 
-WEIGHTS, CONFIG = "model.safetensors", "config.json"
-_TOKENISER_FILES = (
-    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
-    *("vocab.txt", "vocab.json", "merges.txt"),
-)
-_FILES = (CONFIG, WEIGHTS, *_TOKENISER_FILES)
+WEIGHTS, CONFIG, PIECES = "model.safetensors", "config.json", "tokenizer.json"
+# Older BERTs have these in place of PIECES.
+WORD_PIECES = ("vocab.txt", "tokenizer_config.json")
 _HUB_NAME = re.compile(r"[A-Za-z0-9][\w.-]*/[A-Za-z0-9][\w.-]*", re.ASCII)
 # Each kind's names for its width and its depth.
 _KINDS = dict.fromkeys(
@@ -30,10 +30,6 @@ _ARCHITECTURE = {
     *("hidden_act", "layer_norm_eps", "embedding_size"),
     *("dim", "n_layers", "n_heads", "hidden_dim", "activation", "sinusoidal_pos_embds"),
 }
-MISSING_EXTRA = (
-    "--encoder needs the transformers package. In secfedner's folder, run: "
-    "pip install -c constraints.txt '.[encoder]'"
-)
 
 
 @dataclass(frozen=True)
@@ -51,6 +47,9 @@ class EncoderFiles:
     def depth(self) -> int:
         return int(self.config[_KINDS[self.config["model_type"]][1]])
 
+    def fits(self, dimension: int, layers: tuple[int, int]) -> bool:
+        return dimension == self.dimension and 0 <= layers[0] <= layers[1] <= self.depth
+
     def config_up_to(self, layer: int) -> dict[str, Any]:
         return self.config | {_KINDS[self.config["model_type"]][1]: layer}
 
@@ -60,7 +59,8 @@ def open_encoder(name: str, progress: Progress, may_download: bool = True) -> En
     folder = Path(name)
     if folder.is_dir():
         name = str(folder.absolute())
-    elif _HUB_NAME.fullmatch(name):
+    # A mistyped folder must not fetch a stranger's model of that name.
+    elif _HUB_NAME.fullmatch(name) and not folder.parent.is_dir():
         folder = _from_hub(name, progress, may_download)
     else:
         raise InputError(
@@ -72,6 +72,13 @@ def open_encoder(name: str, progress: Progress, may_download: bool = True) -> En
             f"{name} has no {WEIGHTS}. Other weight files can run code when they are opened, so "
             "convert the model to that one file, or choose another encoder."
         )
+    try:
+        with safe_open(folder / WEIGHTS, "numpy"):
+            is_whole = all(map(Path.exists, _files_in(folder)))
+    except (SafetensorError, OSError):
+        is_whole = False
+    if not is_whole:
+        raise broken(name)
     return EncoderFiles(name, folder, _digest(folder), _config(folder / CONFIG))
 
 
@@ -90,20 +97,32 @@ def find_encoder(
     return files
 
 
+def broken(name: str) -> InputError:
+    return InputError(
+        f"{name}: its weights, configuration and tokeniser are damaged, incomplete or not of one "
+        f"model. Get it again, with its {PIECES}."
+    )
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """All that is ever read. Other files beside them do not change the digest."""
+    pieces = (PIECES,) if (folder / PIECES).exists() else WORD_PIECES
+    return [folder / name for name in (CONFIG, WEIGHTS, *pieces)]
+
+
 def _from_hub(name: str, progress: Progress, may_download: bool) -> Path:
+    require_extra("encoder", "huggingface_hub", "--encoder")
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
     try:
-        from huggingface_hub import snapshot_download, try_to_load_from_cache
-    except ImportError:
-        raise InputError(MISSING_EXTRA) from None
-    try:
-        cached = [try_to_load_from_cache(name, file) for file in (WEIGHTS, CONFIG)]
-        if isinstance(cached[0], str) and isinstance(cached[1], str):
-            return Path(cached[0]).parent
+        cached = try_to_load_from_cache(name, WEIGHTS)
+        if isinstance(cached, str) and all(map(Path.exists, _files_in(Path(cached).parent))):
+            return Path(cached).parent
         if may_download:
             progress.notice(f"Downloading {name} from the Hugging Face hub.")
             # The weights come last, so that a folder which has them is whole.
-            snapshot_download(name, allow_patterns=[CONFIG, *_TOKENISER_FILES])
+            snapshot_download(name, allow_patterns=[CONFIG, PIECES, *WORD_PIECES])
             return Path(snapshot_download(name, allow_patterns=[WEIGHTS]))
     except Exception as error:
         raise InputError(
@@ -114,9 +133,8 @@ def _from_hub(name: str, progress: Progress, may_download: bool) -> Path:
 
 
 def _digest(folder: Path) -> str:
-    """It covers the weights, the architecture and the tokeniser."""
     hasher = hashlib.sha256()
-    for path in (folder / name for name in _FILES if (folder / name).exists()):
+    for path in _files_in(folder):
         try:
             with path.open("rb") as file:
                 hasher.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-# A word of more pieces, such as a long code, is read by its beginning.
-MOST_PIECES = 12
+# Sentences that are each other's context.
+Passage = list[Sequence[str]]
 
 
 class Window(NamedTuple):

@@ -37,12 +37,12 @@ def encoder_for(
             raise InputError("The plan has no encoder. Leave out --encoder, or start a new run.")
         return None
     files = find_encoder(spec.digest, given, last, progress)
-    if spec.dimension != files.dimension or spec.layers[1] > files.depth:
+    if not files.fits(spec.dimension, spec.layers):
         raise InputError(
             f"{files.name} has {files.depth} layers of {files.dimension} values. "
             "Correct encoder_layers and encoder_dimension, or leave them out."
         )
-    return Encoder(spec, files)
+    return Encoder.of(plan, files)
 
 
 def encode(

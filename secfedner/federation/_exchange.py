@@ -10,7 +10,7 @@ from secfedner.errors import RunError
 from secfedner.federation import _schedule
 from secfedner.federation._pool import Answers, Pool
 from secfedner.plan import Plan
-from secfedner.secagg import Coordinator
+from secfedner.secagg import Coordinator, Round
 
 # With recovery, a site sends an offer, an upload, a pledge and a release.
 _RECOVERY_STAGES = 4
@@ -50,6 +50,23 @@ class Exchange:
             announce = partial(_schedule.announce_census, plan)
             self._coordinator.begin(_schedule.census_round(plan), announce)
             self.finish(self._pool.call([("give_words", names, [])]))
+
+    def take_round(
+        self,
+        round: Round,
+        names: Sequence[str],
+        dropouts: Mapping[str, int],
+        meanwhile: Callable[[], None] | None = None,
+    ) -> list[str]:
+        """Returns the sites that trained. `meanwhile` ends before any message is relayed."""
+        absent = [name for name in names if dropouts.get(name) == 0]
+        present = [name for name in names if name not in absent]
+        answers = self._pool.call([("train", present, []), ("sit_out", absent, [])])
+        if meanwhile:
+            meanwhile()
+        self._coordinator.begin(round)
+        self.finish(answers, dropouts)
+        return present
 
     def finish(self, answers: Answers, dropouts: Mapping[str, int] | None = None) -> None:
         """Relay messages until the coordinator waits for none."""

@@ -15,10 +15,27 @@ from secfedner.vocab._vectors import Vectors, find_vectors
 
 # An action, the sites that take it, and its arguments. A broadcast thus crosses a pipe once.
 Call = tuple[str, Sequence[str], Sequence[Any]]
+# A site's sentences, and the sizes of its units.
+Holding = tuple[Sequence[Sentence], Sequence[int]]
 
 
-def plain_sentences(sentences: Sequence[Sentence]) -> list[Any]:
-    return [(sentence.words, sentence.spans, sentence.follows) for sentence in sentences]
+def start_call(
+    plan: Plan,
+    name: str,
+    secrets: tuple[bytes, bytes | None],
+    holding: Holding,
+    state: SharedState,
+    private_steps: int,
+    device: str,
+) -> Call:
+    """`secrets` are the site's identity and its memory."""
+    (sentences, unit_sizes), stored = holding, safetensors.numpy.save(state.arrays())
+    plain = [(sentence.words, sentence.spans, sentence.follows) for sentence in sentences]
+    return (
+        "start",
+        [name],
+        [plan.model_dump(), *secrets, plain, stored, unit_sizes, private_steps, device],
+    )
 
 
 class Host:

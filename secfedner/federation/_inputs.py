@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -27,6 +28,11 @@ from secfedner.plan import Plan
 from secfedner.rules._finding import Facts
 
 DEMO_SITES = 4
+_WHOLE = "documents, which stay whole unless you give --encoder-context sentence"
+_NO_CONTEXT = (
+    "No training file marks documents, so the encoder reads sentences singly here, but whole texts "
+    "in `tag`. Mark the documents, or set --encoder-context sentence in the plan."
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,10 @@ class Corpus:
     held_out_documents: int  # likewise
     has_documents: bool  # of several sentences
     warnings: list[str]
+
+    @property
+    def holdings(self) -> list[tuple[Sequence[Sentence], Sequence[int]]]:
+        return list(zip(self.sites, self.unit_sizes, strict=True))
 
     def facts(self, inferred: tuple[str, ...], dataset: str | None) -> Facts:
         return Facts(
@@ -108,6 +118,7 @@ def _corpus(
     if plan.encoder_context == "document":
         *groups, dev, test = (list(map(in_context, group)) for group in (*groups, dev, test))
     sites, unit_sizes = _deal(groups, plan)
+    mismatch = [_NO_CONTEXT] * (plan.encoder_context == "document" and not has_documents)
     plan = plan.replace(labels=_labels([s for site in sites for s in site], plan))
     subjects = Counter(name for group in groups for name in {d.subject for d in group} if name)
     texts = {document.text for group in groups for document in group}
@@ -123,7 +134,7 @@ def _corpus(
         len(subjects.keys() & {document.subject for document in (*dev, *test)}),
         len(texts & {document.text for document in (*dev, *test)}),
         has_documents,
-        [*tally.warnings(), *label_warnings(by_name, chain(*held_out), plan)],
+        [*tally.warnings(), *mismatch, *label_warnings(by_name, chain(*held_out), plan)],
     )
     return corpus, plan
 
@@ -182,7 +193,7 @@ def _deal(groups: list[list[Document]], plan: Plan) -> tuple[list[list[Sentence]
         elif plan.split and any(sentence.follows for sentence in sites[0]):
             # A site may take context only from text that it holds.
             passages = passages_of(sites[0])
-            sites = split_subjects(passages, plan.clients, plan.split, plan.seed, "documents")
+            sites = split_subjects(passages, plan.clients, plan.split, plan.seed, _WHOLE)
         elif plan.split:
             sites = split(sites[0], plan.clients, plan.split, plan.seed)
         return sites, [[] for _ in sites]

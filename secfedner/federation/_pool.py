@@ -8,9 +8,12 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
+import safetensors.numpy
+
 from secfedner import errors
 from secfedner.federation import _pipe
 from secfedner.federation._host import Call, Host
+from secfedner.federation._shared_state import SharedState
 
 Answers = Iterator[tuple[str, Any]]
 
@@ -61,6 +64,9 @@ class Pool:
 
     def ask(self, name: str, action: str, *arguments: Any) -> Any:
         return dict(self.call([(action, [name], arguments)]))[name]
+
+    def state_of(self, name: str) -> SharedState:
+        return SharedState.from_arrays(safetensors.numpy.load(self.ask(name, "state")))
 
     def call(self, calls: Sequence[Call]) -> Answers:
         """Set the workers going. Take all the answers, in any order, before the next call."""

@@ -60,21 +60,26 @@ def new_job(
 ) -> tuple[Job, dict[str, bytes]]:
     """The job, and a fresh private identity for each simulated site."""
     asked, initial, given = start_from(plan, given, progress)
-    if initial and given.encoder and not asked.encoder_digest:
-        raise InputError("The model of --from has no encoder. Leave out one of the two flags.")
     asked = pin_encoder(asked, given.encoder, progress)
     corpus, plan = gather(sources, asked)
     inferred = inferred_settings(asked, plan)
     path = given.vectors_file
     plan, vectors = pin_vectors(plan, path, progress)
     encoder = encoder_for(plan, given.encoder, None, progress)
-    identities = {name: Identity() for name in names_for(plan)}
-    roster = {name: identity.public_key.hex() for name, identity in identities.items()}
-    plan = completed(with_unit_count(plan.replace(roster=roster, authority=None), corpus))
+    plan, identities = with_new_roster(plan)
+    plan = completed(with_unit_count(plan, corpus))
     job = Job(
         plan, corpus, Inputs(vectors, path and path.absolute(), encoder, initial), account, inferred
     )
-    return job, {name: identity.export() for name, identity in identities.items()}
+    return job, identities
+
+
+def with_new_roster(plan: Plan) -> tuple[Plan, dict[str, bytes]]:
+    """The plan for simulated sites, and their private identities."""
+    identities = {name: Identity() for name in names_for(plan)}
+    roster = {name: identity.public_key.hex() for name, identity in identities.items()}
+    private = {name: identity.export() for name, identity in identities.items()}
+    return plan.replace(roster=roster, authority=None), private
 
 
 def resumed_job(

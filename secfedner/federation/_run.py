@@ -39,6 +39,8 @@ def run_in(
                 "whole command again."
             )
         job, identities = new_job(plan, sources, given, account, progress)
+        if job.inputs.encoder:
+            job.inputs.encoder.check()
         if resume:
             progress.notice(f"{folder.path} holds no run to resume, so this one starts afresh.")
     with budget_for(job.plan, job.account, progress) as budget:

@@ -1,19 +1,16 @@
 """The driver that runs a whole federation on one machine, with every check on."""
 
-import safetensors.numpy
-
 from secfedner._progress import Progress
 from secfedner.dp._budget import Budget
 from secfedner.federation import _schedule
 from secfedner.federation._exchange import Exchange, simulated_dropouts
 from secfedner.federation._folder import RunFolder
-from secfedner.federation._host import plain_sentences
+from secfedner.federation._host import start_call
 from secfedner.federation._logbook import Logbook
 from secfedner.federation._machine import Machine
 from secfedner.federation._pool import Answers, Pool
 from secfedner.federation._preparation import Job
 from secfedner.federation._result import Result
-from secfedner.federation._shared_state import SharedState
 from secfedner.model._blueprint import Blueprint
 from secfedner.secagg import Coordinator
 from secfedner.vocab._hashing import HASH_BYTES
@@ -61,20 +58,16 @@ class _Simulation:
         return self._book.finish(self._state, self._blueprint)
 
     def _start_sites(self, device: str) -> Answers:
-        folder, settings = self._folder, self._plan.model_dump()
-        state = safetensors.numpy.save(self._state.arrays())
-        corpus = self._job.corpus
-        for name, sentences, units in zip(
-            self._names, corpus.sites, corpus.unit_sizes, strict=True
-        ):
+        folder, corpus = self._folder, self._job.corpus
+        for name, holding in zip(self._names, corpus.holdings, strict=True):
             secrets = folder.identity(name), folder.memory(name)
             steps = self._budget.steps_left(name) if self._budget else 0
-            holding = plain_sentences(sentences), state, units, steps, device
-            yield from self._pool.call([("start", [name], [settings, *secrets, *holding])])
+            call = start_call(self._plan, name, secrets, holding, self._state, steps, device)
+            yield from self._pool.call([call])
 
     def _take_first_sums(self) -> None:
         self._exchange.take_first_sums(self._plan, self._names)
-        self._fetch_state()
+        self._state = self._pool.state_of(self._names[0])
         if self._plan._takes_census:
             self._progress.notice(
                 f"The census found {len(self._state.census or b'') // HASH_BYTES:,} words that "
@@ -82,27 +75,17 @@ class _Simulation:
             )
 
     def _run_round(self, number: int) -> None:
+        round = _schedule.training_round(self._plan, number, self._blueprint.layout.size)
         dropouts = simulated_dropouts(self._plan, number)
-        absent = [name for name in self._names if dropouts.get(name) == 0]
-        present = [name for name in self._names if name not in absent]
-        answers = self._pool.call([("train", present, []), ("sit_out", absent, [])])
         # The last round is scored and stored while the workers train. It is on disk before any
         # message of this round is relayed, so a restart never goes back further than one round.
-        self._take_stock()
-        self._coordinator.begin(
-            _schedule.training_round(self._plan, number, self._blueprint.layout.size)
-        )
-        self._exchange.finish(answers, dropouts)
+        present = self._exchange.take_round(round, self._names, dropouts, self._take_stock)
         self._book.count_reading(list(map(self._names.index, present)))
-        self._fetch_state()
+        self._state = self._pool.state_of(self._names[0])
 
     def _is_over(self) -> bool:
         is_spent = self._budget is not None and self._budget.is_spent
         return is_spent or self._state.round >= self._plan.rounds
-
-    def _fetch_state(self) -> None:
-        stored = self._pool.ask(self._names[0], "state")
-        self._state = SharedState.from_arrays(safetensors.numpy.load(stored))
 
     def _take_stock(self) -> None:
         self._book.record.bytes_sent = self._exchange.bytes_sent

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from secfedner.data._tokens import Tokeniser
-from secfedner.encoder._encoder import Encoder, Spec
+from secfedner.encoder._encoder import Encoder
 from secfedner.model._tagset import Tagset
 from secfedner.model._weights import Layout
 from secfedner.plan import Plan
@@ -58,8 +58,7 @@ class Blueprint:
         encoder: Encoder | None = None,
     ) -> "Blueprint":
         """Without `encoder`, a plan's is read from the cache alone."""
-        needed_key, spec = key if plan._trains_a_table else None, Spec.of(plan)
-        encoder = encoder or (Encoder(spec) if spec else None)
+        needed_key, encoder = key if plan._trains_a_table else None, encoder or Encoder.of(plan)
         layout, tokeniser = layout_for(plan, census), plan.tokeniser or "conll"
         return cls(
             plan.labels or (), plan.vocab, layout, vectors, needed_key, census, tokeniser, encoder
@@ -77,4 +76,5 @@ class Blueprint:
         return Vocabulary(self.vectors, table, self.encoder)
 
     def _hasher(self, key: bytes) -> WordHasher:
+        """The audit's control overrides this."""
         return WordHasher(key)

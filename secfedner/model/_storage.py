@@ -88,12 +88,13 @@ def load(
             digest, last_path = manifest["vectors"]["digest"], Path(manifest["vectors"]["path"])
             vectors = find_vectors(digest, vectors_path, last_path, progress)
         if not layout.encoder_dimension:
+            if encoder:
+                raise InputError(f"{path} was trained with no encoder. Leave out --encoder.")
             encoder = None
         elif not isinstance(encoder, Encoder):
             spec = TypeAdapter(Spec).validate_python(manifest["encoder"])
             files = find_encoder(spec.digest, encoder, str(manifest["encoder"]["name"]), progress)
-            fits = 0 <= spec.layers[0] <= spec.layers[1] <= files.depth
-            if not fits or not spec.dimension == files.dimension == layout.encoder_dimension:
+            if not files.fits(layout.encoder_dimension, spec.layers):
                 raise damaged(folder / _MANIFEST)
             encoder = Encoder(spec, files, keeps=False, threads=usable_cores())
     return Blueprint(labels, vocab, layout, vectors, key, census, tokeniser, encoder), weights

@@ -2,6 +2,7 @@
 
 import queue
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -199,6 +200,22 @@ def test_a_site_notices_that_the_log_has_lost_a_sum(script):
         del log.pieces[-2:]
         log.connected_since += 1
     forgetful.all_raise(Exception, "lacks sums")
+
+
+def test_a_site_goes_on_when_the_log_loses_only_what_followed_its_checkpoint(script):
+    forgetful = script(**PRIVATE)
+    lives = {name: follower._life for name, follower in forgetful.followers.items()}
+    forgetful.step(3, ends=False)
+    for log in forgetful.logs.values():
+        del log.pieces[-1:]
+        log.connected_since += 1
+    while any(each._life == lives[name] for name, each in forgetful.followers.items()):
+        assert not any(end.done() for end in forgetful.ends.values())
+        time.sleep(0.05)
+    forgetful.epoch()
+    forgetful.step(3)
+    forgetful.step(forgetful.steps.signing)
+    assert [end.result(60) for end in forgetful.ends.values()] == [None] * 3
 
 
 def test_a_refusal_outlasts_a_restart(tmp_path):

@@ -11,15 +11,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from runs import SITES
 
-from secfedner import InputError
+from secfedner import InputError, Plan
 from secfedner._progress import Progress
 from secfedner.data._documents import sentences_of
 from secfedner.encoder import _encoder
 from secfedner.encoder._encoder import Encoder, Spec
 from secfedner.encoder._pass import Pass, normalised
-from secfedner.encoder._source import open_encoder
+from secfedner.encoder._pieces import Pieces
+from secfedner.encoder._source import find_encoder, open_encoder
 from secfedner.encoder._transformer import Transformer
 from secfedner.encoder._windows import windows
+from secfedner.federation._encoding import pin_encoder
 
 SENTENCES = [sentence.words for sentence in sentences_of(SITES[0])]
 SHORT = ["Ada", "left", "Kelbury"]
@@ -51,14 +53,18 @@ def test_a_feature_is_the_mean_of_its_layers_in_the_whole_model(tmp_path, kind):
     assert np.abs(exact - expected).max() < 0.003 < np.abs(rough - expected).max() < 0.15
 
 
-@pytest.mark.parametrize("precision", ["int8", "float32"])
-def test_a_feature_has_the_same_bits_whatever_is_read_beside_it(encoder, precision):
-    alike = [[first, *SHORT[1:]] for first in ("Ada", "Bao", "Eva", "Uma", "Wei", "Zoe")]
-    together = features(opened(encoder, precision, keeps=False, threads=2), alike + SENTENCES)
-    reader = opened(encoder, precision, keeps=False)
-    assert np.array_equal(
-        together, np.concatenate([features(reader, [s]) for s in alike + SENTENCES])
-    )
+def test_a_feature_has_the_same_bits_whatever_is_read_beside_it(tmp_path):
+    # At these odd sizes, a batch can round differently although the machine's trial passes.
+    folder = write_encoder(tmp_path, hidden_size=42, intermediate_size=70)
+    files = open_encoder(str(folder), Progress())
+    plan = pin_encoder(Plan(epsilon=3.0), str(folder), Progress())
+    texts = [[letter * length] for letter in "abcdefgh" for length in range(1, 11)] + SENTENCES
+    features(Encoder.of(pin_encoder(Plan(), str(folder), Progress()), files), texts)
+    private = Encoder.of(plan, files)
+    private.threads = 2
+    alone = Encoder(private.spec, files, keeps=False)
+    expected = np.concatenate([features(alone, [text]) for text in texts])
+    assert np.array_equal(features(private, texts), expected) and not private._pass.may_batch
 
 
 def test_a_machine_whose_batches_differ_takes_windows_singly(encoder, monkeypatch):
@@ -81,10 +87,7 @@ def test_every_word_gets_a_feature_and_none_is_taken_for_a_mark(encoder):
     odd = ["\u200b", "\x00", "a\ud800", "[SEP]", "字", "x" * 5000, "e\u0301"]
     found = features(opened(encoder), [odd, SHORT * 200])
     assert found.shape == (607, 32) and np.isfinite(found).all() and found.any(axis=1).all()
-    (pieces,) = Transformer(open_encoder(str(encoder), Progress()), (1, 1), "float32").pieces(
-        ["[SEP]"]
-    )
-    assert len(pieces) == 5
+    assert len(Pieces(open_encoder(str(encoder), Progress())).of(["[SEP]"])[0]) == 5
 
 
 @given(st.lists(st.integers(1, 12), min_size=1, max_size=200), st.integers(10, 80))
@@ -160,3 +163,34 @@ def test_a_configuration_cannot_name_a_kernel_or_other_weights(encoder, tmp_path
     edit_config(folder, _attn_implementation_internal="some/kernel", transformers_weights="x.bin")
     assert np.array_equal(*(features(opened(f, keeps=False), [SHORT]) for f in (folder, encoder)))
     assert opened(folder).spec.digest != opened(encoder).spec.digest
+
+
+def test_no_file_outside_the_digest_is_read(encoder, tmp_path):
+    folder = shutil.copytree(encoder, tmp_path / "copy")
+    settings = {
+        "tokenizer_class": "AutoFeatureExtractor",
+        "fast_tokenizer_files": ["tokenizer.4.json"],
+    }
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    for name in ("tokenizer.4.json", "preprocessor_config.json", "vocab.txt"):
+        (folder / name).write_text("not even JSON")
+    assert np.array_equal(*(features(opened(f, keeps=False), [SHORT]) for f in (folder, encoder)))
+    assert opened(folder).spec.digest == opened(encoder).spec.digest
+
+
+def test_an_older_bert_with_a_list_of_pieces_reads_alike(encoder, tmp_path):
+    folder = shutil.copytree(encoder, tmp_path / "copy")
+    pieces = json.loads((folder / "tokenizer.json").read_text())["model"]["vocab"]
+    (folder / "vocab.txt").write_text("\n".join(sorted(pieces, key=pieces.get)))
+    (folder / "tokenizer.json").unlink()
+    assert np.array_equal(*(features(opened(f, keeps=False), SENTENCES) for f in (folder, encoder)))
+
+
+def test_only_a_name_that_is_given_now_is_downloaded(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.snapshot_download", pytest.fail)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="Download it by adding"):
+        find_encoder("0" * 64, None, "someone/some-model", Progress())
+    (tmp_path / "models").mkdir()
+    with pytest.raises(InputError, match="no such folder"):
+        open_encoder("models/mistyped", Progress())
