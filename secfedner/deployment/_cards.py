@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from secfedner._files import read_bytes, stored_json, write_bytes, write_json
+from secfedner._outputs import refuse_existing
 from secfedner.deployment import _certificates
 from secfedner.errors import InputError
 from secfedner.secagg import Identity
@@ -63,6 +64,8 @@ class SiteHome:
                 f"{self.path} already holds a site, whose keys are never replaced. Its card is "
                 f"{self.card_path}. For another site, choose another --dir."
             )
+        for path in (self._identity_path, self.tls_key_path, self.policy_path):
+            refuse_existing(path)
         identity, (_, tls_key) = Identity(), _certificates.new_key()
         request = _certificates.request_for(name, tls_key)
         signature = identity._sign(_signed(name, request)).hex()

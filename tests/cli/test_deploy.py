@@ -32,6 +32,9 @@ def test_a_card_is_public_and_a_sites_keys_are_its_own_for_good(command):
     assert secret not in out + err and "PRIVATE" not in out and "fingerprint" in err
     assert all(path.stat().st_mode & 0o077 == 0 for path in Path("site").iterdir())
     assert "never replaced" in command("site", "init", "st-anne")[2]
+    Path("tls.key").write_text("mine")
+    assert command("site", "init", "b", "--dir", ".")[0] == 2
+    assert Path("tls.key").read_text() == "mine"
     assert command("site", "init", "St Anne", "--dir", "other")[0] == 2
 
 
