@@ -129,6 +129,8 @@ def test_a_public_model_holds_no_word_list_and_finds_its_moved_vectors(
     words = {
         word for sentence in sentences_of(SITES[0]) for word in sentence.words if len(word) > 6
     }
+    # The model card's own prose has this word.
+    words.remove("confirmed")
     assert not [word for word in words if word.encode() in stored]
 
     monkeypatch.setenv("SECFEDNER_CACHE", str(tmp_path / "another machine"))

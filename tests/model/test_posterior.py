@@ -35,7 +35,7 @@ def test_a_confidence_is_the_probability_of_exactly_that_entity(prefixes, recall
     network.layout.split(network.weights)["transitions"] += 2 * tagset.continues
     spans, confidences = _prediction.predict(network, features, recall)
     with one_thread():
-        emissions = np.split(_prediction._emissions(network, features), features.starts[1:])
+        emissions = np.split(_prediction.emissions_of(network, features), features.starts[1:])
     exact = [
         sum(chance for path, chance in every_path(scores, network.chain(), tagset) if span in path)
         for scores, found in zip(emissions, spans, strict=True)
