@@ -46,8 +46,8 @@ def run(
     neither, the synthetic demo corpus is used. Data is a path, a list of paths, or documents from
     `read`. With `progress`, the command's display goes to stderr. Without it, warnings go through
     the `warnings` module. Under differential privacy, runs on one named `dataset` share their
-    ledgers, and stop before their total passes `epsilon_limit`. `encoder` is a folder or a name on the
-    hub, and `initial_model` is `--from`.
+    ledgers, and stop before their total passes `epsilon_limit`. `encoder` is a folder or a name on
+    the hub, and `initial_model` is `--from`.
     """
     folder = RunFolder.choose(None if out is None else Path(out), resume)
     sources = Sources(train, sites, dev, test)
