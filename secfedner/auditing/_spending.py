@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from secfedner.auditing._subject import Subject
-from secfedner.dp._accounting import Spend
+from secfedner.dp._accounting import Spend, calibrate
 from secfedner.dp._budget import DRIFT
 from secfedner.dp._ledger import Ledgers, folder_for
 from secfedner.dp._recheck import recheck
@@ -103,8 +103,6 @@ def _disagreement(subject: Subject, found: Privacy | None) -> Iterator[Finding]:
 
 def _stand_in(subject: Subject) -> Spend:
     """The steps that `run` would take. With no count of units, the default rate's upper end."""
-    from secfedner.dp._accounting import calibrate
-
     plan = subject.plan
     rate = plan.sample_rate or plan.replace(dp_units=1).sample_rate or 1.0
     return Spend(

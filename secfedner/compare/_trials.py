@@ -14,6 +14,7 @@ from secfedner.compare._request import Request
 from secfedner.data import _demo
 from secfedner.data._documents import Document, Sentence, join_sentences, passages_of
 from secfedner.dp._budget import Account, check_account
+from secfedner.encoder._encoder import Spec
 from secfedner.errors import InputError
 from secfedner.federation._encoding import encoder_for, pin_encoder
 from secfedner.federation._inputs import DEMO_SITES, Corpus, digest_of, gather, names_for
@@ -72,6 +73,8 @@ def trials_for(
     axes = _grid.with_default_question(request.axes, request.alone)
     sources = _sources(request)
     trials, not_run, refused = [], {}, []
+    # Checking an encoder reads all its weights, so cells that share one check it once.
+    encoders = {}
     for cell in _grid.cells(axes):
         trial = Trial(cell, _grid.shown(cell, axes), sources)
         try:
@@ -88,6 +91,7 @@ def trials_for(
         if request.alone and plan.clients > 1:
             trial.alone.extend(_alone(trial, corpus, plan, not_run))
         trials.append(trial)
+        encoders[cell.get("encoder"), Spec.of(plan)] = plan
     # Some values only clash with others. One that fits nowhere is a mistake.
     for cell, refusal in refused:
         if not trials or any(all(i not in t.cell.items() for t in trials) for i in cell.items()):
@@ -96,9 +100,8 @@ def trials_for(
     if len(waiting) == len(trials):
         raise InputError(f"Every run needs public vectors. Give --vectors, or run: {_glove.GET}")
     not_run |= {describe(trial.shown): _NEEDS_GLOVE for trial in waiting}
-    for trial in trials:
-        name = trial.cell.get("encoder")
-        encoder_for(pin_encoder(trial.plan, name, progress), name, None, progress)
+    for (name, _), plan in encoders.items():
+        encoder_for(plan, name, None, progress)
     ready = [trial for trial in trials if not _glove.is_missing(trial.vectors)]
     for path in {_glove.resolve(trial.vectors) for trial in ready}:
         if path:

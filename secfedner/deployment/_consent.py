@@ -3,8 +3,6 @@
 import re
 import sys
 
-from rich.console import Console
-
 from secfedner.auditing._outcome import Audit
 from secfedner.auditing._printing import print_audit
 from secfedner.deployment._cards import SiteHome
@@ -12,6 +10,7 @@ from secfedner.deployment._invitation import roster_lines
 from secfedner.deployment._policy import Policy
 from secfedner.errors import InputError
 from secfedner.plan import Plan
+from secfedner.report._text import plain_console
 from secfedner.secagg import Identity
 
 CONFIRM = (
@@ -50,7 +49,7 @@ def check_policy(home: SiteHome, policy: Policy, plan: Plan) -> None:
 
 
 def ask(home: SiteHome, policy: Policy, plan: Plan, audit: Audit, agrees: bool) -> None:
-    console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+    console = plain_console(stderr=True)
     console.print("The sites", style="bold")
     console.print(*roster_lines(plan), CONFIRM, "", sep="\n")
     print_audit(audit, policy.fail_on, console)

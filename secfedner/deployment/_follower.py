@@ -18,6 +18,7 @@ from secfedner.deployment._steps import CENSUS, SIZES, Steps
 from secfedner.deployment._subjects import Stream, Subjects
 from secfedner.dp._budget import Budget
 from secfedner.errors import InputError, ProtocolError, RunError
+from secfedner.federation._exchange import released
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._logbook import Logbook
 from secfedner.federation._site import Reply
@@ -162,17 +163,10 @@ class Follower:
         self._book.take_stock(site.state, blueprint, entry.step >= self._steps.training[-1])
 
     def _answer(self, position: int, reply: Reply) -> None:
-        if reply.warning:
-            self._progress.warn(reply.warning)
-        if reply.spends:
-            if self._budget is None:
-                raise RunError("A private step has no ledger, so it was not sent.")
-            self._budget.charge(self._name)
-        if reply.store:
-            self._folder.save_memory(self._name, reply.store)
-        if reply.send:
-            self._book.record.bytes_sent += len(reply.send)
-            answer = Answer(position=position, message=reply.send, is_spent=self._is_spent)
+        charge = self._budget.charge if self._budget else None
+        if message := released(self._name, reply, self._folder.save_memory, charge, self._progress):
+            self._book.record.bytes_sent += len(message)
+            answer = Answer(position=position, message=message, is_spent=self._is_spent)
             _streams.send(self._link, self._subjects.mail_from(self._name), answer.pack())
             self._link.tell(self._subjects.pulse_of(self._name), self._life)
 

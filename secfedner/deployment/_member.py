@@ -1,4 +1,4 @@
-"""A training site that outlives key epochs, and can take a sum from the log. It does no I/O."""
+"""A training site that outlives key epochs, and can take a sum from the log."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -9,6 +9,7 @@ from secfedner._progress import Progress
 from secfedner.errors import RunError
 from secfedner.federation import _schedule
 from secfedner.federation._pool import Answers, Pool
+from secfedner.federation._site import Reply
 from secfedner.plan import Plan
 from secfedner.secagg import Coordinator, Round
 
@@ -24,6 +25,25 @@ def simulated_dropouts(plan: Plan, round: int) -> dict[str, int]:
     return {
         name: int(rng.integers(stages)) for name in names if rng.random() < plan.simulate_dropout
     }
+
+
+def released(
+    name: str,
+    reply: Reply,
+    store: Callable[[str, bytes], None],
+    charge: Callable[[str], None] | None,
+    progress: Progress,
+) -> bytes | None:
+    """A site's message, once its spend and its memory are on disk. Every driver goes this way."""
+    if reply.warning:
+        progress.warn(reply.warning)
+    if reply.spends:
+        if charge is None:
+            raise RunError("A private step has no ledger, so it was not sent.")
+        charge(name)
+    if reply.store:
+        store(name, reply.store)
+    return reply.send
 
 
 class Exchange:
@@ -83,15 +103,8 @@ class Exchange:
         self._deliver(answers, set())
 
     def _deliver(self, answers: Answers, silent: set[str]) -> None:
-        for name, (send, store, warning, spends) in answers:
-            if warning:
-                self._progress.warn(warning)
-            if spends:
-                if self._charge is None:
-                    raise RunError("A private step has no ledger, so it was not sent.")
-                self._charge(name)
-            if store:
-                self._store(name, store)
+        for name, answer in answers:
+            send = released(name, Reply(*answer), self._store, self._charge, self._progress)
             if send and name not in silent:
                 self.bytes_sent += len(send)
                 self._coordinator.receive(send)

@@ -1,6 +1,7 @@
 """A site of a federation: it trains locally, and steps the global model from each opened sum.
 
-Like the protocol beneath it, it takes messages and returns messages, and does no I/O.
+Like the protocol beneath it, it takes messages and returns messages. Its only I/O is to open an
+encoder's cache.
 """
 
 import hashlib

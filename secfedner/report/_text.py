@@ -3,8 +3,8 @@
 from rich.console import Console
 
 
-def plain_console() -> Console:
-    return Console(markup=False, highlight=False, emoji=False)
+def plain_console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
 def printable(text: str) -> str:
