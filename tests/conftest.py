@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -40,3 +41,9 @@ def corpora():
     if not folder or not Path(folder).is_dir():
         pytest.skip("SECFEDNER_TEST_DATA does not name a folder of real corpora")
     return Path(folder)
+
+
+@pytest.fixture
+def nats():
+    if not shutil.which("nats-server", path=f"{os.environ['PATH']}:/usr/sbin"):
+        pytest.skip("nats-server is not installed")

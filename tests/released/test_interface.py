@@ -1,0 +1,41 @@
+"""A program that was written against the released names and flags keeps working.
+
+fixtures/pins/interface.json is from the released commit, and is never made again.
+"""
+
+import pytest
+from outside import flags, pins, public_signatures
+
+RELEASED = pins("interface")
+# Each of these is a promise too, so the public surface grows only on purpose.
+ADDED = set()
+
+
+@pytest.fixture(scope="module")
+def signatures():
+    return public_signatures()
+
+
+def test_the_public_names_are_the_released_ones_and_those_added_on_purpose(signatures):
+    assert set(signatures) == set(RELEASED["signatures"]) | ADDED
+
+
+def test_every_released_call_still_fits_its_signature(signatures):
+    for name, before in RELEASED["signatures"].items():
+        now = signatures[name]
+        if not isinstance(before, list):
+            assert now == before, name
+            continue
+        by_name = {parameter[0]: parameter for parameter in now}
+        for place, (parameter, kind, default) in enumerate(before):
+            assert by_name[parameter][1] == kind, name
+            assert default in (None, by_name.pop(parameter)[2]), name
+            assert kind == "KEYWORD_ONLY" or now[place][0] == parameter, name
+        assert all(default is not None for _, _, default in by_name.values()), name
+
+
+def test_every_released_command_still_takes_its_flags():
+    now = flags()
+    assert len(RELEASED["flags"]) == 12
+    for command, released in RELEASED["flags"].items():
+        assert set(released) <= set(now[command]), command
