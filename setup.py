@@ -3,9 +3,9 @@
 from setuptools import Extension, setup
 
 kernels = Extension(
-    "secfedner.model._kernels",
-    ["secfedner/model/_kernels.c"],
-    depends=["secfedner/model/_loops.h"],
+    "secfedner._model.bilstm_crf._kernels",
+    ["secfedner/_model/bilstm_crf/_kernels.c"],
+    depends=["secfedner/_model/bilstm_crf/_loops.h"],
     # These let loops be vectorised. Unlike -ffast-math, they keep NaN and the order of sums.
     extra_compile_args=["-O3", "-fno-trapping-math", "-ffp-contract=fast"],
     py_limited_api=True,

@@ -26,16 +26,15 @@ from torch import nn
 from training import HIDDEN, TAGSET
 
 from secfedner import Plan
-from secfedner.data._documents import Sentence, Span
-from secfedner.dp._clipping import UnitClipper
-from secfedner.dp._randomness import SecretRandom
-from secfedner.model._batch import make_batch
-from secfedner.model._blueprint import Blueprint
-from secfedner.model._network import Network, one_thread
-from secfedner.model._packing import length_groups
-from secfedner.model._tagset import Tagset
-from secfedner.model._weights import Layout
-from secfedner.vocab._features import Features, Vocabulary
+from secfedner._data.document import Sentence, Span
+from secfedner._features.words import Features, Vocabulary
+from secfedner._model.bilstm_crf.batch import length_groups, make_batch
+from secfedner._model.bilstm_crf.clipping import UnitClipper
+from secfedner._model.bilstm_crf.layout import ParameterLayout
+from secfedner._model.bilstm_crf.network import Network, one_thread
+from secfedner._model.local_model import ModelSpec
+from secfedner._model.tagset import Tagset
+from secfedner._privacy.randomness import SecretRandom
 
 SENTENCES, WORDS = 64, 16
 # One of eight sites' sample of CoNLL-2003.
@@ -75,7 +74,7 @@ def opacus_step() -> Step:
 
 
 def our_steps(
-    layout: Layout, tagset: Tagset, sentences: list[Sentence], vocabulary: Vocabulary
+    layout: ParameterLayout, tagset: Tagset, sentences: list[Sentence], vocabulary: Vocabulary
 ) -> tuple[Step, Step]:
     """The clipped sum of these sentences' gradients, and the plain one in the same batches."""
     network = Network(layout, tagset)
@@ -112,7 +111,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         vocabulary = Vocabulary(random_vectors(even + sample, Path(folder)), None)
         steps = {"opacus": opacus_step()}
-        paper = Layout(len(TAGSET), HIDDEN, vector_dimension=DIMENSION)
+        paper = ParameterLayout(len(TAGSET), HIDDEN, vector_dimension=DIMENSION)
         steps["paper"], steps["paper_plain"] = our_steps(paper, TAGSET, even, vocabulary)
         common = {"labels": ("LOC", "MISC", "ORG", "PER"), "vectors_dimension": DIMENSION}
         plans = {
@@ -120,7 +119,7 @@ def main() -> None:
             "dp_recipe": Plan(vocab="public", epsilon=3.0, **common),
         }
         for name, plan in plans.items():
-            model = Blueprint.of(plan, vocabulary.vectors, bytes(32), None)
+            model = ModelSpec.of(plan, vocabulary.vectors, bytes(32), None)
             pair = our_steps(model.layout, Tagset(model.labels), sample, model.vocabulary())
             steps[name], steps[f"{name}_plain"] = pair
         steps["dp_recipe_noise"] = lambda: SecretRandom().discrete_gaussian(

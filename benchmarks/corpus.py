@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from secfedner import read
+from secfedner._data.document import Sentence, Span, sentences_of
+from secfedner._data.tags import iob2
+from secfedner._features.vectors import Vectors, open_vectors
 from secfedner._progress import Progress
-from secfedner.data._documents import Sentence, Span, sentences_of
-from secfedner.data._schemes import iob2
-from secfedner.vocab._vectors import Vectors, open_vectors
 
 DIMENSION = 300
 LABELS = ("LOC", "MISC", "ORG", "PER")

@@ -11,9 +11,9 @@ import time
 import numpy as np
 
 import secfedner
+from secfedner._features.encoder.files import open_encoder
+from secfedner._features.encoder.passes import EncoderPass
 from secfedner._progress import Progress
-from secfedner.encoder._pass import Pass
-from secfedner.encoder._source import open_encoder
 
 LAYERS, WORDS = (6, 10), 900
 
@@ -38,7 +38,7 @@ def main() -> None:
     ]
     before = None
     for name, passages, precision, layers, may_batch in steps:
-        encoder = Pass(files, layers, precision)
+        encoder = EncoderPass(files, layers, precision)
         encoder.may_batch &= may_batch
         began = time.process_time()
         rows = np.concatenate(encoder.read(passages, 1)).astype(np.float32)

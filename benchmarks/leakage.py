@@ -9,15 +9,15 @@ import argparse
 from pathlib import Path
 
 from secfedner import Plan
+from secfedner._privacy.budget import Account
 from secfedner._progress import Progress
 from secfedner.auditing._measure import planted
 from secfedner.auditing._planting import Amounts
 from secfedner.auditing._recovery import watch
 from secfedner.auditing._rehearsal import rehearsal
-from secfedner.dp._budget import Account
-from secfedner.federation._machine import Machine
+from secfedner.federation._machine import ComputeOptions
 from secfedner.federation._preparation import new_job
-from secfedner.federation._sources import Pretrained, Sources
+from secfedner.federation._sources import AssetPaths, DataPaths
 
 CONFIGURATIONS = {
     "naive": {"secure_agg": False},
@@ -48,14 +48,14 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=CONFIGURATIONS, default=CONFIGURATIONS)
     parser.add_argument("--workers", type=int)
     arguments, progress = parser.parse_args(), Progress()
-    sources = Sources([arguments.folder / "eng.train", arguments.folder / "eng.testa"])
+    sources = DataPaths([arguments.folder / "eng.train", arguments.folder / "eng.testa"])
     for name in arguments.only:
         settings = CONFIGURATIONS[name]
         plan = Plan(**settings, rounds=None if "epsilon" in settings else arguments.rounds)
         vectors = arguments.vectors if plan.vocab == "public" else None
-        job, _ = new_job(plan, sources, Pretrained(vectors), Account(), progress)
+        job, _ = new_job(plan, sources, AssetPaths(vectors), Account(), progress)
         planting, holdings = planted(job, Amounts())
-        with rehearsal(job.plan, holdings, Machine(arguments.workers), progress) as run:
+        with rehearsal(job.plan, holdings, ComputeOptions(arguments.workers), progress) as run:
             if name == "naive":
                 run.use_no_key()
             found = watch(run, run.prepare(job.inputs), planting, name)

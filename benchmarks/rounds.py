@@ -7,14 +7,14 @@ import time
 from pathlib import Path
 
 from secfedner import Plan
+from secfedner._data.document import Sentence, join_sentences
+from secfedner._data.reading import Source
+from secfedner._privacy.budget import Account
 from secfedner._progress import Progress
-from secfedner.data._documents import Sentence, join_sentences
-from secfedner.data._sources import Source
-from secfedner.dp._budget import Account
 from secfedner.federation._folder import RunFolder
-from secfedner.federation._machine import Machine
+from secfedner.federation._machine import ComputeOptions
 from secfedner.federation._run import run_in
-from secfedner.federation._sources import Pretrained, Sources
+from secfedner.federation._sources import AssetPaths, DataPaths
 
 
 class _Stopwatch(Progress):
@@ -34,11 +34,11 @@ def round_seconds(plan: Plan, train: Source, vectors: Path, workers: int) -> lis
         run_in(
             folder,
             plan,
-            Sources(train),
-            Pretrained(vectors),
+            DataPaths(train),
+            AssetPaths(vectors),
             Account(),
             False,
-            Machine(workers),
+            ComputeOptions(workers),
             watch,
         )
     return [end - start for start, end in itertools.pairwise(watch.ends.values())][:-1]

@@ -15,18 +15,17 @@ from common import median_seconds
 from corpus import LABELS
 
 from secfedner import Plan, Tagger
-from secfedner.data import _tokens
-from secfedner.data._documents import Sentence, Text
+from secfedner._data.document import Sentence, Text
+from secfedner._data.tokenise import split_sentences
+from secfedner._features.vectors import Vectors
+from secfedner._features.words import Features
+from secfedner._model.bilstm_crf.batch import length_groups, make_batch
+from secfedner._model.bilstm_crf.network import one_thread
+from secfedner._model.bilstm_crf.prediction import Prediction
+from secfedner._model.bilstm_crf.reference import ReferenceNetwork
+from secfedner._model.local_model import ModelSpec
 from secfedner.federation._global_step import GlobalModel
 from secfedner.federation._updates import LocalTraining
-from secfedner.model._batch import make_batch
-from secfedner.model._blueprint import Blueprint
-from secfedner.model._network import one_thread
-from secfedner.model._packing import length_groups
-from secfedner.model._prediction import Prediction
-from secfedner.model._reference import ReferenceNetwork
-from secfedner.vocab._features import Features
-from secfedner.vocab._vectors import Vectors
 
 BATCH = 20
 
@@ -56,16 +55,14 @@ class BucketedReferenceTagger(ReferenceTagger):
 def measure(sentences: list[Sentence], vectors: Vectors, repeats: int) -> dict[str, float]:
     pinned = {"vectors_digest": vectors.digest, "vectors_dimension": vectors.dimension}
     plan = Plan(labels=LABELS, local_epochs=0.25, **pinned)
-    blueprint = Blueprint.of(plan, vectors, b"", None)
+    spec = ModelSpec.of(plan, vectors, b"", None)
     # A little training makes it find about as many entities as a real model would.
-    model = GlobalModel.initial(blueprint.layout.initial_weights(0))
-    model.plain_step(LocalTraining(plan, blueprint, sentences, 0, "cpu").delta(model))
+    model = GlobalModel.initial(spec.layout.initial_weights(0))
+    model.plain_step(LocalTraining(plan, spec, sentences, 0, "cpu").delta(model))
     text = "\n\n".join(" ".join(sentence.words) for sentence in sentences)
     kinds = {"fast": Tagger, "reference": ReferenceTagger, "bucketed": BucketedReferenceTagger}
-    sides = {
-        name: partial(kind(blueprint, model.weights).tag, text) for name, kind in kinds.items()
-    }
-    seconds, tokens = median_seconds(sides, repeats), sum(map(len, _tokens.sentences(text)))
+    sides = {name: partial(kind(spec, model.weights).tag, text) for name, kind in kinds.items()}
+    seconds, tokens = median_seconds(sides, repeats), sum(map(len, split_sentences(text)))
     return {
         "tag_tokens_per_second": tokens / seconds["fast"],
         "tag_reference_tokens_per_second": tokens / seconds["reference"],

@@ -27,21 +27,21 @@ from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
 from torchcrf import CRF
 
-from secfedner.data._documents import Sentence
-from secfedner.model._arithmetic import FAST, PORTABLE, Arithmetic
-from secfedner.model._network import Network, one_thread
-from secfedner.model._tagset import Tagset
-from secfedner.model._training import Recipe, Trainer, length_batches
-from secfedner.model._weights import Layout
-from secfedner.vocab._features import Features, Vocabulary
-from secfedner.vocab._vectors import Vectors
+from secfedner._data.document import Sentence
+from secfedner._features.vectors import Vectors
+from secfedner._features.words import Features, Vocabulary
+from secfedner._model.bilstm_crf.arithmetic import FAST, PORTABLE, Arithmetic
+from secfedner._model.bilstm_crf.layout import ParameterLayout
+from secfedner._model.bilstm_crf.network import Network, one_thread
+from secfedner._model.bilstm_crf.training import Trainer, TrainingConfig, length_batches
+from secfedner._model.tagset import Tagset
 
 PARTS = ("step", "tagging", "rounds")
 HIDDEN, BATCH = 100, 20
 # The sentences in CoNLL-2003's train and dev sets, and in its test set.
 CORPUS, TAGGED = 17_291, 3_453
 TAGSET = Tagset(LABELS, "BI")
-RECIPE = Recipe(1.0, BATCH, 0.01, 5.0, 0.5, 0.0)
+RECIPE = TrainingConfig(1.0, BATCH, 0.01, 5.0, 0.5, 0.0)
 
 
 class Baseline(nn.Module):
@@ -75,7 +75,7 @@ class Baseline(nn.Module):
             self.optimiser.step()
 
 
-def matrix_product_limit(layout: Layout) -> float:
+def matrix_product_limit(layout: ParameterLayout) -> float:
     """Tokens a second if a step were only its LSTM products, at the rate of one large product."""
     left, right = torch.randn(1000, 400), torch.randn(400, 800)
     seconds = []
@@ -91,7 +91,7 @@ def matrix_product_limit(layout: Layout) -> float:
 def measure_step(sentences: list[Sentence], vectors: Vectors, repeats: int) -> dict[str, float]:
     rng, everything = np.random.default_rng(0), np.arange(len(sentences))
     vocabulary, tokens = Vocabulary(vectors, None), sum(len(s.words) for s in sentences)
-    layout = Layout(len(TAGSET), HIDDEN, vector_dimension=DIMENSION)
+    layout = ParameterLayout(len(TAGSET), HIDDEN, vector_dimension=DIMENSION)
     baseline = Baseline(sentences, vocabulary)
 
     def one_pass(arithmetic: Arithmetic) -> Callable[[], None]:

@@ -21,12 +21,12 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from consortium import Consortium, free_port
 from proxy import Proxy
 
+from secfedner._privacy.budget import Account
 from secfedner._progress import Progress
-from secfedner.dp._budget import Account
 from secfedner.federation._folder import RunFolder
-from secfedner.federation._machine import Machine
+from secfedner.federation._machine import ComputeOptions
 from secfedner.federation._run import run_in
-from secfedner.federation._sources import Pretrained, Sources
+from secfedner.federation._sources import AssetPaths, DataPaths
 
 PLAN = {"table_rows": 92_000, "rounds": 16, "silence_seconds": 120}
 
@@ -58,11 +58,13 @@ def measure(sites: int, delay: float) -> None:
             [n["at"] for n in federation.trace("coordinator", "kind") if n["kind"] == "Sum"]
         )
         sources, watch = (
-            Sources(sites=[folder / f"{n}.conll" for n in federation.names]),
+            DataPaths(sites=[folder / f"{n}.conll" for n in federation.names]),
             Stopwatch(),
         )
         run = RunFolder(folder / "simulated")
-        run_in(run, federation.plan, sources, Pretrained(), Account(), False, Machine(), watch)
+        run_in(
+            run, federation.plan, sources, AssetPaths(), Account(), False, ComputeOptions(), watch
+        )
         simulated = median_gap(list(watch.times.values()))
     print(
         f"{sites} sites, {1000 * delay:.0f} ms each way: a round takes {deployed:.3f} s deployed "

@@ -11,14 +11,14 @@ from secfedner.errors import InputError, ProtocolError, RunError, SecfednerError
 
 if TYPE_CHECKING:
     from secfedner._api import audit, run
+    from secfedner._config.rules import Finding
+    from secfedner._data.document import Document, Entity
+    from secfedner._data.reading import read
+    from secfedner._inference.scoring import Scores
+    from secfedner._inference.tagger import Tagger
     from secfedner.auditing._outcome import Audit
-    from secfedner.data._documents import Document, Entity
-    from secfedner.data._sources import read
     from secfedner.federation._result import Result
-    from secfedner.model._scoring import Scores
-    from secfedner.model._tagger import Tagger
     from secfedner.plan import Plan
-    from secfedner.rules._finding import Finding
 
 __version__ = "0.1.0"
 __all__ = [
@@ -41,15 +41,15 @@ __all__ = [
 
 _HOMES = {
     "Audit": "auditing._outcome",
-    "Document": "data._documents",
-    "Entity": "data._documents",
-    "Finding": "rules._finding",
+    "Document": "_data.document",
+    "Entity": "_data.document",
+    "Finding": "_config.rules",
     "Plan": "plan",
     "Result": "federation._result",
-    "Scores": "model._scoring",
-    "Tagger": "model._tagger",
+    "Scores": "_inference.scoring",
+    "Tagger": "_inference.tagger",
     "audit": "_api",
-    "read": "data._sources",
+    "read": "_data.reading",
     "run": "_api",
 }
 

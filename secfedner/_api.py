@@ -5,21 +5,21 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
+from secfedner._data.reading import Source
 from secfedner._files import PathLike
+from secfedner._privacy.budget import Account
 from secfedner._progress import Progress
+from secfedner._report.pages import write_run_page
+from secfedner._report.terminal import display
 from secfedner.auditing import _saving
 from secfedner.auditing._outcome import Audit
 from secfedner.auditing._request import Request, examine, target_at
-from secfedner.data._sources import Source
-from secfedner.dp._budget import Account
 from secfedner.federation._folder import RunFolder
-from secfedner.federation._machine import Machine
+from secfedner.federation._machine import ComputeOptions
 from secfedner.federation._result import Result
 from secfedner.federation._run import run_in
-from secfedner.federation._sources import Pretrained, Sources
+from secfedner.federation._sources import AssetPaths, DataPaths
 from secfedner.plan import Plan
-from secfedner.report._display import display
-from secfedner.report._page import write_run_page
 
 
 def run(
@@ -50,11 +50,11 @@ def run(
     the hub, and `initial_model` is `--from`.
     """
     folder = RunFolder.choose(None if out is None else Path(out), resume)
-    sources = Sources(train, sites, dev, test)
-    account, machine = Account(dataset, epsilon_limit), Machine(workers, device)
-    given = Pretrained.named(vectors, initial_model, encoder)
+    sources = DataPaths(train, sites, dev, test)
+    account, compute = Account(dataset, epsilon_limit), ComputeOptions(workers, device)
+    given = AssetPaths.named(vectors, initial_model, encoder)
     with display() if progress else nullcontext(Progress()) as shown:
-        result = run_in(folder, plan or Plan(), sources, given, account, resume, machine, shown)
+        result = run_in(folder, plan or Plan(), sources, given, account, resume, compute, shown)
     write_run_page(folder)
     return result
 
@@ -83,14 +83,14 @@ def audit(
     """
     request = Request(
         target_at(Path(target)) if isinstance(target, str | os.PathLike) else target or Plan(),
-        Sources(train, sites, dev, test),
-        Pretrained.named(vectors, initial_model, encoder),
+        DataPaths(train, sites, dev, test),
+        AssetPaths.named(vectors, initial_model, encoder),
         Account(dataset),
     )
     if out is not None:
         _saving.check_place(Path(out), request.target)
     with display() if progress else nullcontext(Progress()) as shown:
-        found, plan = examine(request, Machine(workers, device) if measure else None, shown)
+        found, plan = examine(request, ComputeOptions(workers, device) if measure else None, shown)
     if out is not None:
         _saving.save(found, plan, "high", Path(out))
     return found

@@ -1,8 +1,8 @@
-"""Atomic writes, and reads of the project's own versioned files."""
+"""Atomic writes, the project's own versioned files, and the files in a folder."""
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -108,3 +108,26 @@ def stored_json(path: Path, newest: int, fix: str = _RESTORE) -> Iterator[dict[s
         yield content
     except (KeyError, TypeError, ValueError, RecursionError):
         raise damaged(path, fix) from None
+
+
+_CLUTTER = ("__macosx", "thumbs.db", "desktop.ini")
+
+
+def files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """In order of name, at any depth. Hidden files and an operating system's own are left out."""
+    try:
+        entries, here = sorted(folder.iterdir()), folder.resolve()
+    except OSError as error:
+        raise unreadable(folder, error) from None
+    # A link may lead back up.
+    for entry in () if here in above else entries:
+        if entry.name.startswith((".", "~$")) or entry.name.lower() in _CLUTTER:
+            continue
+        if entry.is_dir():
+            yield from files_in(entry, (*above, here))
+        else:
+            yield entry
+
+
+def files_of(paths: Iterable[Path]) -> list[Path]:
+    return [file for path in paths for file in (files_in(path) if path.is_dir() else [path])]

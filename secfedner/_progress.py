@@ -1,5 +1,6 @@
 """The callbacks through which long work reports. The base class passes on warnings alone."""
 
+import traceback
 import warnings
 
 
@@ -13,3 +14,11 @@ class Progress:
 
     def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
         """`done` of the `total` units of `task` are finished."""
+
+
+def describe_bug(error: BaseException) -> str:
+    """Where an unexpected error arose. Its own message is left out, since that may quote text."""
+    if isinstance(error, MemoryError):
+        return "The machine ran out of memory. Use fewer sites, or a smaller model."
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    return f"An unexpected {type(error).__name__} is a bug in secfedner. It arose here:\n{frames}"

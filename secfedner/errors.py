@@ -1,7 +1,5 @@
 """The errors that secfedner raises. None of them quotes the user's text."""
 
-import traceback
-
 __all__ = ["InputError", "ProtocolError", "RunError", "SecfednerError"]
 
 
@@ -32,11 +30,3 @@ class ProtocolError(RunError):
     def __str__(self) -> str:
         blame = f" (signed by {self.sender})" if self.sender else ""
         return f"the '{self.check}' check failed: {self.detail}{blame}"
-
-
-def _describe_bug(error: BaseException) -> str:
-    """Where an unexpected error arose. Its own message is left out, since that may quote text."""
-    if isinstance(error, MemoryError):
-        return "The machine ran out of memory. Use fewer sites, or a smaller model."
-    frames = "".join(traceback.format_tb(error.__traceback__))
-    return f"An unexpected {type(error).__name__} is a bug in secfedner. It arose here:\n{frames}"

@@ -10,26 +10,25 @@ from typing import Annotated, Any, Literal, Self
 import tomli_w
 from pydantic import BaseModel, Field, PrivateAttr, ValidationError
 
-from secfedner import _recipes
+from secfedner._config.defaults import defaults_for
+from secfedner._config.rules import Finding, privacy_refusals, site_refusals
+from secfedner._data.options import ReadOptions, SiteSettings, explain
+from secfedner._data.tags import is_tag
+from secfedner._data.text import BOM, decode_text
 from secfedner._files import PathLike, check_version, read_bytes
-from secfedner.data._reading import Reading, SiteSettings, explain
-from secfedner.data._schemes import is_tag
-from secfedner.data._text import BOM, decode
 from secfedner.errors import InputError
-from secfedner.rules._finding import Finding
-from secfedner.rules._refusals import privacy_refusals, site_refusals
 from secfedner.secagg._terms import MAX_SITES
 
 __all__ = ["Plan"]
 
 _VERSION = 1
 _MAX_LABELS = 200
-_MAX_CENSUS_WORDS = 5_000_000
+MAX_CENSUS_WORDS = 5_000_000
 _Layer = Annotated[int, Field(ge=0, le=1000, strict=True)]
 _Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
-class Plan(Reading):
+class Plan(ReadOptions):
     """The settings of a run. docs/settings.md explains each one.
 
     `run` fills in what follows from the data, and stores the whole plan in the run folder.
@@ -41,7 +40,7 @@ class Plan(Reading):
     split: Literal["uniform", "skewed"] | None = None
     seed: int = Field(1, ge=0, lt=2**63)
     initial_model: _Digest | None = None
-    initial_census_words: int | None = Field(None, ge=0, le=2 * _MAX_CENSUS_WORDS)
+    initial_census_words: int | None = Field(None, ge=0, le=2 * MAX_CENSUS_WORDS)
     labels: tuple[str, ...] | None = Field(None, strict=False, min_length=1, max_length=_MAX_LABELS)
     sites: dict[str, SiteSettings] | None = None
     tokeniser: Literal["conll", "fine"] | None = None
@@ -55,7 +54,7 @@ class Plan(Reading):
     encoder_precision: Literal["int8", "float32"] | None = None
     encoder_context: Literal["document", "sentence"] | None = None
     census_min_sites: int | None = Field(None, ge=1, le=MAX_SITES)
-    census_max_words: int | None = Field(None, ge=1, le=_MAX_CENSUS_WORDS)
+    census_max_words: int | None = Field(None, ge=1, le=MAX_CENSUS_WORDS)
     table_rows: int = Field(32_768, ge=1, le=2**22)
     table_dimension: int = Field(16, ge=1, le=1024)
     char_filters: int = Field(50, ge=0, le=1024)
@@ -102,7 +101,7 @@ class Plan(Reading):
         try:
             # The defaults follow from the given settings, so those are checked first.
             super().__init__(**given)
-            super().__init__(**(_recipes.defaults(self.model_dump(include=set(given))) | given))
+            super().__init__(**(defaults_for(self.model_dump(include=set(given))) | given))
         except ValidationError as error:
             raise InputError(explain(error, Plan)) from None
         self._given = {name: getattr(self, name) for name in given}
@@ -124,7 +123,7 @@ class Plan(Reading):
         flags = {name: value for name, value in flags.items() if value is not None}
         if path is None:
             return cls(**flags)
-        settings = _read_toml(path) | flags
+        settings = read_toml(path) | flags
         try:
             return cls(**settings)
         except InputError as error:
@@ -133,7 +132,7 @@ class Plan(Reading):
     @classmethod
     def _settings_in(cls, path: Path) -> dict[str, Any]:
         """A file's settings, each checked by itself, for flags that are yet to join them."""
-        settings = _read_toml(path)
+        settings = read_toml(path)
         try:
             BaseModel.__init__(cls.__new__(cls), **settings)
         except ValidationError as error:
@@ -221,9 +220,9 @@ class _Proposal(Plan):
         pass
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
-        settings = tomllib.loads(decode(read_bytes(path), path).removeprefix(BOM))
+        settings = tomllib.loads(decode_text(read_bytes(path), path).removeprefix(BOM))
     except (ValueError, RecursionError) as error:
         line = re.search(r"\(at (line \d+)", str(error))
         place = f"{path}, {line[1]}" if line else path

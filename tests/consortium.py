@@ -14,16 +14,16 @@ from party_process import play
 from runs import DEMO, SITES, SMALL, write_conll
 
 import secfedner
+from secfedner._privacy.budget import Account
 from secfedner._progress import Progress
 from secfedner.deployment._cards import SiteHome
 from secfedner.deployment._founding import Hub, addresses, propose
 from secfedner.deployment._policy import Policy
-from secfedner.dp._budget import Account
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._inputs import gather
 from secfedner.federation._preparation import Inputs, Job
 from secfedner.federation._run import set_up
-from secfedner.federation._sources import Pretrained, Sources
+from secfedner.federation._sources import AssetPaths, DataPaths
 
 LABELS = ["DATE", "LOC", "ORG", "PER"]
 # Each party is forked from a process that has already spent seconds on these imports.
@@ -53,7 +53,7 @@ class Consortium:
             write_conll(self.folder / f"{name}.test", DEMO.test[number : number + 2])
         usual = SMALL | {"labels": LABELS, "rounds": 3, "silence_seconds": 20}
         asked = secfedner.Plan(**usual | settings, clients=sites)
-        plan = propose(asked, cards, given or Pretrained(), Progress())
+        plan = propose(asked, cards, given or AssetPaths(), Progress())
         places = addresses([advertise or f"127.0.0.1:{free_port()}"], listen)
         self.plan = self.hub.create(plan, cards, *places)
 
@@ -133,7 +133,7 @@ class Consortium:
 
     def simulated_digest(self):
         """That of `secfedner run` with this plan, and with the keys that the sites have."""
-        sources = Sources(sites=[self.folder / f"{name}.conll" for name in self.names])
+        sources = DataPaths(sites=[self.folder / f"{name}.conll" for name in self.names])
         job = Job(self.plan, gather(sources, self.plan)[0], Inputs(), Account(), ())
         identities = {n: SiteHome(self.folder / n).open()[1].export() for n in self.names}
         folder = RunFolder(self.folder / "simulated")

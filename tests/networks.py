@@ -4,14 +4,14 @@ import itertools
 
 import numpy as np
 
+from secfedner._data.document import Sentence, Span
+from secfedner._features.hashing import HashedTable, WordHasher
+from secfedner._features.vectors import open_vectors
+from secfedner._features.words import FLAGS, Features, Vocabulary
+from secfedner._model.bilstm_crf.layout import ParameterLayout
+from secfedner._model.bilstm_crf.network import Network
+from secfedner._model.tagset import Tagset
 from secfedner._progress import Progress
-from secfedner.data._documents import Sentence, Span
-from secfedner.model._network import Network
-from secfedner.model._tagset import Tagset
-from secfedner.model._weights import Layout
-from secfedner.vocab._features import FLAGS, Features, Vocabulary
-from secfedner.vocab._hashing import HashedTable, WordHasher
-from secfedner.vocab._vectors import open_vectors
 
 WORDS = ["a", "aaaa", "Köln", "東京", "", "x" * 90, "U.S.", "1990", "the", "The"]
 TAGSET = Tagset(["LOC", "PER"])
@@ -32,7 +32,9 @@ def build(lengths, mode, tmp_path, char_filters=5, hidden=6, tagset=TAGSET):
     # A tiny table makes rows repeat within a word and within a batch.
     table = HashedTable(WordHasher(bytes(32)), 11) if mode != "public" else None
     table_shape = (table.size, table.slots, 3) if table else (0, 0, 0)
-    layout = Layout(len(TAGSET), hidden, 3 if vectors else 0, FLAGS, char_filters, 4, *table_shape)
+    layout = ParameterLayout(
+        len(TAGSET), hidden, 3 if vectors else 0, FLAGS, char_filters, 4, *table_shape
+    )
     sentences = [sentence(length, rng) for length in lengths]
     features = Features([s.words for s in sentences], Vocabulary(vectors, table))
     network = Network(layout, tagset)

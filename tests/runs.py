@@ -3,12 +3,12 @@
 from unittest import mock
 
 from secfedner import Plan
-from secfedner.data import _demo
-from secfedner.data._documents import sentences_of
+from secfedner._data.demo import generate_demo
+from secfedner._data.document import sentences_of
+from secfedner._model.tagset import Tagset
 from secfedner.federation._site import TrainingSite
-from secfedner.model._tagset import Tagset
 
-DEMO = _demo.generate(4)
+DEMO = generate_demo(4)
 SITES = [site[: 9 + 4 * index] for index, site in enumerate(DEMO.sites)]
 SMALL = {"hidden": 12, "char_filters": 8, "table_rows": 512, "table_dimension": 4}
 

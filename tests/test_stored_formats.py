@@ -22,7 +22,7 @@ from secfedner.deployment._position import Position
 from secfedner.deployment._records import Entry
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._logbook import Record
-from secfedner.federation._machine import Machine
+from secfedner.federation._machine import ComputeOptions
 
 FIXTURES = Path(__file__).parent / "fixtures"
 pytestmark = pytest.mark.filterwarnings("ignore:There are only")
@@ -80,7 +80,7 @@ def test_a_version_1_comparison_opens_with_its_runs_and_their_analyses(stored):
     table = json.loads((folder / "comparison.json").read_text())
     (analysis,) = folder.glob("*/analysis.json")
     before = analysis.read_bytes()
-    assert compare_in(folder, Request(), None, True, Machine(1)).json == table
+    assert compare_in(folder, Request(), None, True, ComputeOptions(1)).json == table
     assert analysis.read_bytes() == before and len(list(folder.glob("*/plan.toml"))) == 1
 
 

@@ -4,10 +4,10 @@ import json
 import sys
 from pathlib import Path
 
-from secfedner.data._demo import generate
+from secfedner._data.demo import generate_demo
 
 folder, *names = sys.argv[1:]
-for name, notes in zip(names, generate(len(names)).sites, strict=True):
+for name, notes in zip(names, generate_demo(len(names)).sites, strict=True):
     rows = [
         {"text": note.text, "label": [[e.start, e.end, e.label] for e in note.entities]}
         for note in notes

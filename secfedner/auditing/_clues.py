@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner.data._documents import Sentence
+from secfedner._data.document import Sentence
+from secfedner._features.hashing import WORD_SLOTS
+from secfedner._features.words import Features
+from secfedner._model.bilstm_crf.batch import make_batch
+from secfedner._model.bilstm_crf.layout import Weights
+from secfedner._model.bilstm_crf.network import Network, one_thread
+from secfedner._model.bilstm_crf.prediction import emissions_of
+from secfedner._model.local_model import ModelSpec
 from secfedner.federation._quantise import Integers
-from secfedner.model._batch import make_batch
-from secfedner.model._blueprint import Blueprint
-from secfedner.model._network import Network, one_thread
-from secfedner.model._prediction import emissions_of
-from secfedner.model._weights import Weights
-from secfedner.vocab._features import Features
-from secfedner.vocab._hashing import WORD_SLOTS
 
 Clue = NDArray[np.floating]
 
@@ -21,11 +21,11 @@ _TINY = 1e-12
 
 
 class UpdateClues:
-    """From one update a round. `blueprint` has the key that the observer would try."""
+    """From one update a round. `spec` has the key that the observer would try."""
 
-    def __init__(self, blueprint: Blueprint, names: Sequence[str]) -> None:
-        self._layout = blueprint.layout
-        vocabulary = blueprint.vocabulary()
+    def __init__(self, spec: ModelSpec, names: Sequence[str]) -> None:
+        self._layout = spec.layout
+        vocabulary = spec.vocabulary()
         table, vectors = vocabulary.table, vocabulary.vectors
         self._rows = _RowClues(table.rows(names)[:, :WORD_SLOTS]) if table else None
         self._vectors = _VectorClues(vectors.take(vectors.rows(names))) if vectors else None
@@ -105,26 +105,24 @@ class _VectorClues:
         return energy / (float(energy.mean()) + _TINY)
 
 
-def model_clues(blueprint: Blueprint, weights: Weights, names: Sequence[str]) -> list[Clue]:
+def model_clues(spec: ModelSpec, weights: Weights, names: Sequence[str]) -> list[Clue]:
     """How sure the model is about the bare name, and how far the name's rows are from zero."""
-    features = Features([[name] for name in names], blueprint.vocabulary())
+    features = Features([[name] for name in names], spec.vocabulary())
     with one_thread():
-        scores = emissions_of(_network(blueprint, weights), features)
+        scores = emissions_of(_network(spec, weights), features)
     ranked = np.sort(scores[:, 1:], axis=1)
     clues = [ranked[:, -1] - scores[:, 0], ranked[:, -1] - ranked.mean(axis=1)]
-    if blueprint.layout.table_slots:
+    if spec.layout.table_slots:
         rows = features.table_rows[features.words, :WORD_SLOTS]
-        sizes = np.linalg.norm(blueprint.layout.split(weights)["table"][rows], axis=2)
+        sizes = np.linalg.norm(spec.layout.split(weights)["table"][rows], axis=2)
         clues += [sizes.min(axis=1), sizes.mean(axis=1), sizes.std(axis=1)]
     return clues
 
 
-def loss_clues(
-    blueprint: Blueprint, weights: Weights, canaries: Sequence[list[Sentence]]
-) -> list[Clue]:
+def loss_clues(spec: ModelSpec, weights: Weights, canaries: Sequence[list[Sentence]]) -> list[Clue]:
     """Each canary's CRF loss, and how much lower that is than under other names."""
-    network, sentences = _network(blueprint, weights), [s for each in canaries for s in each]
-    features = Features([sentence.words for sentence in sentences], blueprint.vocabulary())
+    network, sentences = _network(spec, weights), [s for each in canaries for s in each]
+    features = Features([sentence.words for sentence in sentences], spec.vocabulary())
     tags, losses = network.tagset.encode(sentences), []
     with one_thread(), np.errstate(all="ignore"):
         for index in range(len(sentences)):
@@ -134,7 +132,7 @@ def loss_clues(
     return [by_canary[:, 0], by_canary[:, 1:].mean(axis=1) - by_canary[:, 0]]
 
 
-def _network(blueprint: Blueprint, weights: Weights) -> Network:
-    network = Network(blueprint.layout, blueprint.tagset())
+def _network(spec: ModelSpec, weights: Weights) -> Network:
+    network = Network(spec.layout, spec.tagset())
     network.weights[:] = weights
     return network

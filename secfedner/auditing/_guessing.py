@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special, stats
 
-from secfedner.dp._accounting import Spend
+from secfedner._privacy.accountant import PrivacyEvent
 
 _DOUBT = 0.05
 _GUESS_COUNTS = (200, 1000, 10_000)
@@ -45,7 +45,7 @@ class Game:
     def reach(self) -> float:
         return self.lower_bound(self.guesses)
 
-    def power(self, epsilon: float, spend: Spend, rng: np.random.Generator) -> float:
+    def power(self, epsilon: float, spend: PrivacyEvent, rng: np.random.Generator) -> float:
         """The simulated chance of a bound above `epsilon`, were the noise half of the plan's."""
         needed = bisect.bisect_left(
             range(self.guesses + 1), True, key=lambda r: self.chance_of(r, epsilon) <= _DOUBT
@@ -61,7 +61,7 @@ class Game:
         return caught / _SIMULATIONS
 
 
-def choose_game(canaries: int, epsilon: float, delta: float, spend: Spend) -> Game:
+def choose_game(canaries: int, epsilon: float, delta: float, spend: PrivacyEvent) -> Game:
     """From the plan alone, before any canary is drawn: the guesses with the most power."""
     counts = dict.fromkeys(min(count, max(canaries // 6 * 2, 2)) for count in _GUESS_COUNTS)
     games, rng = [Game(canaries, count, delta) for count in counts], np.random.default_rng(0)

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from secfedner._config.rules import Finding
+from secfedner._data.document import Sentence
 from secfedner._progress import Progress
 from secfedner.auditing._clues import loss_clues
 from secfedner.auditing._lower_bound import largest_move, lower_bounds
@@ -12,13 +14,11 @@ from secfedner.auditing._planting import Amounts, Planting, plant
 from secfedner.auditing._recovery import watch
 from secfedner.auditing._rehearsal import rehearsal
 from secfedner.auditing._scoring import attack
-from secfedner.data._documents import Sentence
 from secfedner.federation._encoding import encode
 from secfedner.federation._host import Holding
-from secfedner.federation._machine import Machine
+from secfedner.federation._machine import ComputeOptions
 from secfedner.federation._preparation import Inputs, Job
 from secfedner.plan import Plan
-from secfedner.rules._finding import Finding
 
 _OVERFIT: dict[str, Any] = {
     "clients": 1,
@@ -36,26 +36,26 @@ _REPORT = "Report this as a flaw: SECURITY.md says how. Do not rely on the claim
 
 
 def measure(
-    job: Job, machine: Machine, progress: Progress, amounts: Amounts
+    job: Job, compute: ComputeOptions, progress: Progress, amounts: Amounts
 ) -> tuple[dict[str, Any], list[Finding]]:
     plan, corpus = job.plan, job.corpus
     planting, holdings = planted(job, amounts)
     encode(
-        job.inputs.encoder, [sentences for sentences, _ in holdings], [], machine.threads, progress
+        job.inputs.encoder, [sentences for sentences, _ in holdings], [], compute.threads, progress
     )
-    with rehearsal(plan, holdings, machine, progress) as run:
-        blueprint = run.prepare(job.inputs)
-        measured = watch(run, blueprint, planting, "The plan")
+    with rehearsal(plan, holdings, compute, progress) as run:
+        spec = run.prepare(job.inputs)
+        measured = watch(run, spec, planting, "The plan")
         weights = run.weights()
     measured |= {"synthetic": corpus.synthetic, "epsilon": None, "largest_move": None}
     if plan.epsilon is not None:
-        measured["largest_move"] = largest_move(plan, blueprint, weights, holdings[-1])
+        measured["largest_move"] = largest_move(plan, spec, weights, holdings[-1])
         canaries = amounts.gradient_canaries
-        measured["epsilon"] = lower_bounds(plan, canaries, machine, progress)
+        measured["epsilon"] = lower_bounds(plan, canaries, compute, progress)
     sites = [sentences for sentences, _ in holdings]
     measured["controls"] = {
-        "naive": _naive(plan, sites, planting, amounts.control_rounds, machine, progress),
-        "overfitted": _overfitted(plan, planting, machine, progress),
+        "naive": _naive(plan, sites, planting, amounts.control_rounds, compute, progress),
+        "overfitted": _overfitted(plan, planting, compute, progress),
     }
     return measured, list(_findings(plan, measured))
 
@@ -77,25 +77,25 @@ def _naive(
     sites: Sequence[Sequence[Sentence]],
     planting: Planting,
     rounds: int,
-    machine: Machine,
+    compute: ComputeOptions,
     progress: Progress,
 ) -> dict[str, Any]:
     """Unkeyed mmh3 and plain updates, on the same data."""
     holdings: list[Holding] = [((), ())] * (len(sites) == 1) + [(site, ()) for site in sites]
     naive = Plan(labels=plan.labels, clients=len(holdings), secure_agg=False, rounds=rounds)
-    with rehearsal(naive, holdings, machine, progress) as run:
+    with rehearsal(naive, holdings, compute, progress) as run:
         run.use_no_key()
         return watch(run, run.prepare(Inputs()), planting, "Control: naive hashing")
 
 
 def _overfitted(
-    plan: Plan, planting: Planting, machine: Machine, progress: Progress
+    plan: Plan, planting: Planting, compute: ComputeOptions, progress: Progress
 ) -> dict[str, Any]:
     holdings = [([*planting.mentions, *planting.members], ())]
-    with rehearsal(Plan(labels=plan.labels, **_OVERFIT), holdings, machine, progress) as run:
-        blueprint = run.prepare(Inputs())
+    with rehearsal(Plan(labels=plan.labels, **_OVERFIT), holdings, compute, progress) as run:
+        spec = run.prepare(Inputs())
         list(run.rounds("Control: overfitting"))
-        return attack(loss_clues(blueprint, run.weights(), planting.canaries), planting.is_member)
+        return attack(loss_clues(spec, run.weights(), planting.canaries), planting.is_member)
 
 
 def _findings(plan: Plan, measured: dict[str, Any]) -> Iterator[Finding]:

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from secfedner._config.rules import SEVERITIES, Finding
 from secfedner.errors import InputError
-from secfedner.rules._finding import SEVERITIES, Finding
 
 _VERSION = 1
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner.data._documents import Sentence, Span
-from secfedner.vocab._hashing import normal_form
-from secfedner.vocab._vectors import Vectors
+from secfedner._data.document import Sentence, Span
+from secfedner._features.hashing import normal_form
+from secfedner._features.vectors import Vectors
 
 _SOUNDS = {"c": "bcdfghjklmnprstvwz", "v": "aeiou"}
 _SHAPES = ("cvcv", "vcvc", "cvcvc", "cvccv", "vcvcv")

@@ -5,9 +5,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from secfedner._report.terminal import plain_console, printable
 from secfedner.auditing import _words
 from secfedner.auditing._outcome import Audit
-from secfedner.report._text import plain_console, printable
 
 _STYLES = {"high": "bold red", "medium": "yellow", "low": "dim"}
 

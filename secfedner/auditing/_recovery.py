@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from secfedner._features.census import peel
+from secfedner._model.local_model import ModelSpec
 from secfedner.auditing._clues import Clue, UpdateClues, loss_clues, model_clues
 from secfedner.auditing._planting import Planting
 from secfedner.auditing._rehearsal import Rehearsal
 from secfedner.auditing._rigged import UnkeyedBlueprint
 from secfedner.auditing._scoring import attack
 from secfedner.federation._quantise import Integers
-from secfedner.model._blueprint import Blueprint
-from secfedner.vocab import _census
 
 
 class _Masks:
@@ -28,13 +28,13 @@ class _Masks:
             self._last, self.unmasked_share = mask, max(share, self.unmasked_share)
 
 
-def watch(run: Rehearsal, blueprint: Blueprint, planting: Planting, task: str) -> dict[str, Any]:
+def watch(run: Rehearsal, spec: ModelSpec, planting: Planting, task: str) -> dict[str, Any]:
     """Each observer is told which site to suspect, which can only help it."""
     plan, names = run.plan, planting.names
-    keyless = UnkeyedBlueprint(**vars(blueprint))
-    upload, peer_sum, bare_upload = (UpdateClues(b, names) for b in (keyless, blueprint, blueprint))
+    keyless = UnkeyedBlueprint(**vars(spec))
+    upload, peer_sum, bare_upload = (UpdateClues(b, names) for b in (keyless, spec, spec))
     insiders = min(plan.colluders, plan.clients - 1)
-    joint_sum = peer_sum if insiders == 1 else UpdateClues(blueprint, names)
+    joint_sum = peer_sum if insiders == 1 else UpdateClues(spec, names)
     masks = _Masks()
     for _ in run.rounds(task):
         if plan.clients > 1:
@@ -45,11 +45,11 @@ def watch(run: Rehearsal, blueprint: Blueprint, planting: Planting, task: str) -
             if insiders > 1:
                 joint_sum.see(run.others_sum(insiders))
     weights = run.weights()
-    model = model_clues(blueprint, weights, names)
+    model = model_clues(spec, weights, names)
     clues = {}
     if plan.clients > 1:
         keyless_model = [] if plan.secure_agg else model_clues(keyless, weights, names)
-        counted, keyless_counted = (_site_counts(run, b, names) for b in (blueprint, keyless))
+        counted, keyless_counted = (_site_counts(run, b, names) for b in (spec, keyless))
         clues = {
             "coordinator": [*upload.clues(), *keyless_model, *keyless_counted],
             "peer": [*peer_sum.clues(), *model],
@@ -59,14 +59,14 @@ def watch(run: Rehearsal, blueprint: Blueprint, planting: Planting, task: str) -
     return {
         "word_recovery": {name: attack(own, planting.is_planted) for name, own in clues.items()},
         "unmasked_share": masks.unmasked_share if plan.clients > 1 else None,
-        "membership": attack(loss_clues(blueprint, weights, planting.canaries), planting.is_member),
+        "membership": attack(loss_clues(spec, weights, planting.canaries), planting.is_member),
     }
 
 
-def _site_counts(run: Rehearsal, blueprint: Blueprint, names: list[str]) -> list[Clue]:
+def _site_counts(run: Rehearsal, spec: ModelSpec, names: list[str]) -> list[Clue]:
     """Whoever reads the census's sum can look a hash up in it."""
     if (total := run.coordinator.census_sum) is None:
         return []
-    counts = _census.peel(total, run.plan.census_max_words or 0)
-    hasher = blueprint._hasher(blueprint.key or b"")
+    counts = peel(total, run.plan.census_max_words or 0)
+    hasher = spec._hasher(spec.key or b"")
     return [np.array([counts.get(hasher.word(name), 0) for name in names], float)]

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from secfedner._model.bilstm_crf.layout import Weights
+from secfedner._model.local_model import ModelSpec
 from secfedner._progress import Progress
 from secfedner.auditing._rigged import RiggedHost, TappedCoordinator, UnkeyedBlueprint
 from secfedner.federation import _schedule
@@ -13,24 +15,22 @@ from secfedner.federation._exchange import Exchange, simulated_dropouts
 from secfedner.federation._host import Holding, start_call
 from secfedner.federation._inputs import names_for
 from secfedner.federation._logbook import no_step_taken
-from secfedner.federation._machine import Machine
+from secfedner.federation._machine import ComputeOptions
 from secfedner.federation._pool import Pool
 from secfedner.federation._preparation import Inputs, with_new_roster
 from secfedner.federation._quantise import Integers
 from secfedner.federation._shared_state import SharedState
-from secfedner.model._blueprint import Blueprint
-from secfedner.model._weights import Weights
 from secfedner.plan import Plan
 from secfedner.secagg._masks import Vector
 
 
 @contextmanager
 def rehearsal(
-    plan: Plan, holdings: Sequence[Holding], machine: Machine, progress: Progress
+    plan: Plan, holdings: Sequence[Holding], compute: ComputeOptions, progress: Progress
 ) -> Iterator["Rehearsal"]:
     sizes = dict(zip(names_for(plan), (len(s) + 1 for s, _ in holdings), strict=True))
-    with Pool(sizes, machine.processes, RiggedHost) as pool:
-        yield Rehearsal(plan, holdings, pool, machine.device, progress)
+    with Pool(sizes, compute.processes, RiggedHost) as pool:
+        yield Rehearsal(plan, holdings, pool, compute.device, progress)
 
 
 class Rehearsal:
@@ -59,20 +59,20 @@ class Rehearsal:
         self._is_unkeyed = True
         self.tell(self.names, "use_no_key")
 
-    def prepare(self, inputs: Inputs) -> Blueprint:
+    def prepare(self, inputs: Inputs) -> ModelSpec:
         """Take the sums that come before training. The blueprint is the one that sites hold."""
         if self.plan.epsilon is None:
             self._exchange.take_first_sums(self.plan, self.names)
         key = self._pool.ask(self.names[0], "vocabulary_key")
-        blueprint = Blueprint.of(
+        spec = ModelSpec.of(
             self.plan,
             inputs.vectors,
             key,
             self._pool.state_of(self.names[0]).census,
             inputs.encoder,
         )
-        self._size = blueprint.layout.size
-        return UnkeyedBlueprint(**vars(blueprint)) if self._is_unkeyed else blueprint
+        self._size = spec.layout.size
+        return UnkeyedBlueprint(**vars(spec)) if self._is_unkeyed else spec
 
     def rounds(self, task: str, always_absent: Sequence[str] | None = None) -> Iterator[None]:
         """Pause after each round. Without `always_absent`, sites drop out as the plan says."""

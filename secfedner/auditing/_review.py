@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable
 
+from secfedner._config.rules import SEVERITIES, Finding, risks
+from secfedner._privacy.accountant import statement
+from secfedner._report.exposure import leaving, limits, this_machine, with_collusion
 from secfedner.auditing._outcome import Audit
 from secfedner.auditing._spending import spending
 from secfedner.auditing._subject import Subject
-from secfedner.dp._statement import statement
-from secfedner.report._exposure import leaving, limits, this_machine, with_collusion
-from secfedner.rules._finding import SEVERITIES, Finding
-from secfedner.rules._risks import risks
 
 
 def review(subject: Subject) -> Audit:
@@ -23,7 +22,7 @@ def review(subject: Subject) -> Audit:
         if privacy and (dataset := privacy["dataset"]):
             total = statement(dataset["epsilon"], plan.delta, plan.dp_unit)
             observers["All runs"] = f"on the data set {dataset['name']}, with this one: {total}."
-    machine = [f"The machine of this run {this_machine(plan)}"] if subject.folder else []
+    compute = [f"The machine of this run {this_machine(plan)}"] if subject.folder else []
     return Audit(
         findings=worst_first(findings),
         refused=bool(refusals),
@@ -31,7 +30,7 @@ def review(subject: Subject) -> Audit:
         leaves_a_site=[] if refusals else leaving(plan),
         observers=observers,
         privacy=privacy,
-        limits=subject.notes + ([] if refusals else limits(plan) + machine),
+        limits=subject.notes + ([] if refusals else limits(plan) + compute),
     )
 
 

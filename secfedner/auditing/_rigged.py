@@ -13,18 +13,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from secfedner import secagg
-from secfedner.dp._clipping import Floats, Indices, clipped
-from secfedner.dp._mechanism import Mechanism
+from secfedner._features.hashing import WordHasher, utf8
+from secfedner._model.bilstm_crf.clipping import Floats, Indices, clipped
+from secfedner._model.bilstm_crf.layout import Weights
+from secfedner._model.local_model import ModelSpec
+from secfedner._privacy.mechanism import Mechanism
 from secfedner.federation._host import Host
 from secfedner.federation._quantise import Integers
 from secfedner.federation._site import Reply, TrainingSite
 from secfedner.federation._updates import PrivateUpdates, SampledUnits, WeightedUpdates
-from secfedner.model._blueprint import Blueprint
-from secfedner.model._weights import Weights
 from secfedner.secagg._masks import Vector, negated
 from secfedner.secagg._messages import Upload
 from secfedner.secagg._wire import decode
-from secfedner.vocab._hashing import WordHasher, utf8
 
 # A canary's gradient is this many times the clip norm, so a clip that fails would show.
 _OVERSIZE = 100
@@ -37,7 +37,7 @@ class UnkeyedHasher(WordHasher):
         return mmh3.hash_bytes(kind.encode() + b"\0" + utf8(text))
 
 
-class UnkeyedBlueprint(Blueprint):
+class UnkeyedBlueprint(ModelSpec):
     def _hasher(self, key: bytes) -> WordHasher:
         return UnkeyedHasher(b"")
 
@@ -87,8 +87,8 @@ class RiggedSite(TrainingSite):
             vector.add_streams(negated(pads))
         return vector.signed.tobytes()
 
-    def blueprint(self) -> Blueprint:
-        real = super().blueprint()
+    def spec(self) -> ModelSpec:
+        real = super().spec()
         return UnkeyedBlueprint(**vars(real)) if self._is_unkeyed else real
 
     @cached_property

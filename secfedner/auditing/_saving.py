@@ -8,12 +8,12 @@ from pathlib import Path
 
 from secfedner._files import write_json
 from secfedner._outputs import refuse_existing
+from secfedner._report.pages import listed_settings, write_template
 from secfedner.auditing import _words
 from secfedner.auditing._outcome import Audit
 from secfedner.errors import InputError
 from secfedner.federation._folder import AUDIT_FILES, RunFolder
 from secfedner.plan import Plan
-from secfedner.report._page import listed_settings, write_template
 
 
 def check_place(folder: Path, target: Plan | RunFolder) -> None:

@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+from secfedner._config.rules import Finding, large_epsilon
+from secfedner._privacy.accountant import PrivacyEvent, calibrate, statement
+from secfedner._privacy.budget import DRIFT
+from secfedner._privacy.ledger import Ledgers, folder_for
+from secfedner._privacy.recheck import recheck
 from secfedner.auditing._subject import Subject
-from secfedner.dp._accounting import Spend, calibrate
-from secfedner.dp._budget import DRIFT
-from secfedner.dp._ledger import Ledgers, folder_for
-from secfedner.dp._recheck import recheck
-from secfedner.dp._statement import statement
 from secfedner.federation._result import Result
-from secfedner.rules._finding import Finding
-from secfedner.rules._risks import large_epsilon
 
 Privacy = dict[str, Any]
 
@@ -31,7 +29,7 @@ def spending(subject: Subject) -> tuple[Privacy | None, list[Finding]]:
     charged = others.pop(run, None) if is_final else None
     own, source = None, "target"
     if plan.noise_multiplier and plan.sample_rate:
-        own, source = Spend(plan.noise_multiplier, plan.sample_rate, plan.rounds), "plan"
+        own, source = PrivacyEvent(plan.noise_multiplier, plan.sample_rate, plan.rounds), "plan"
     if subject.folder:
         if charged and charged.steps >= subject.folder.steps_charged():
             own, source = charged, "ledger"
@@ -63,7 +61,11 @@ def spending(subject: Subject) -> tuple[Privacy | None, list[Finding]]:
 
 
 def _total(
-    subject: Subject, ledgers: Ledgers, others: list[Spend], own: Spend | None, alone: float
+    subject: Subject,
+    ledgers: Ledgers,
+    others: list[PrivacyEvent],
+    own: PrivacyEvent | None,
+    alone: float,
 ) -> tuple[float | None, list[Finding]]:
     plan, name = subject.plan, subject.facts.dataset
     if not name:
@@ -101,11 +103,11 @@ def _disagreement(subject: Subject, found: Privacy | None) -> Iterator[Finding]:
         )
 
 
-def _stand_in(subject: Subject) -> Spend:
+def _stand_in(subject: Subject) -> PrivacyEvent:
     """The steps that `run` would take. With no count of units, the default rate's upper end."""
     plan = subject.plan
     rate = plan.sample_rate or plan.replace(dp_units=1).sample_rate or 1.0
-    return Spend(
+    return PrivacyEvent(
         calibrate(plan.epsilon or 0, plan.delta or 0, rate, plan.rounds), rate, plan.rounds
     )
 

@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from secfedner._config.rules import Facts, Finding
 from secfedner._files import damaged
+from secfedner._privacy.budget import Account, check_account
 from secfedner._progress import Progress
-from secfedner.dp._budget import Account, check_account
 from secfedner.federation._encoding import pin_encoder
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._initial_model import start_from
 from secfedner.federation._inputs import gather, inferred_settings
 from secfedner.federation._preparation import with_unit_count
-from secfedner.federation._sources import Pretrained, Sources
+from secfedner.federation._sources import AssetPaths, DataPaths
 from secfedner.plan import Plan, _Proposal
-from secfedner.rules._finding import Facts, Finding
 
 FROM_DATA = "What this audit says about the data is exact. No ε covers it, so pass it on with care."
 
@@ -33,7 +33,7 @@ class Subject:
 
 
 def proposed(
-    asked: Plan, sources: Sources, given: Pretrained, account: Account, progress: Progress
+    asked: Plan, sources: DataPaths, given: AssetPaths, account: Account, progress: Progress
 ) -> Subject:
     """The plan as `run` would complete it. The data is read only if it is here."""
     asked = _Proposal(**asked._given)

@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from secfedner._privacy.accountant import statement
 from secfedner.auditing._outcome import Audit
-from secfedner.dp._statement import statement
 
 HEADINGS = ("Test", "AUC", "Found at 1% false alarms", "Result")
 _OBSERVERS = {

@@ -31,15 +31,15 @@ def add_options(parser: ArgumentParser) -> None:
 
 def audit(arguments: Namespace) -> None:
     """Say what a plan or a run leaks, and to whom. With --measure, test that too."""
+    from secfedner._privacy.budget import Account
+    from secfedner._report.terminal import display
     from secfedner.auditing import _saving
     from secfedner.auditing._printing import print_audit
     from secfedner.auditing._request import Request, examine, target_at
-    from secfedner.dp._budget import Account
     from secfedner.federation._folder import RunFolder, choose_path
-    from secfedner.federation._machine import Machine
-    from secfedner.federation._sources import Sources
+    from secfedner.federation._machine import ComputeOptions
+    from secfedner.federation._sources import DataPaths
     from secfedner.plan import Plan, _Proposal
-    from secfedner.report._display import display
 
     path, flags = arguments.target, _run.settings_of(arguments)
     if path and (arguments.plan or (flags and path.is_dir())):
@@ -53,15 +53,17 @@ def audit(arguments: Namespace) -> None:
         # A run makes its own roster, and calibrates its own noise.
         target = _Proposal._with_flags(path or arguments.plan, flags)
         target = target.replace(roster=None, authority=None, noise_multiplier=None)
-    sources = Sources(arguments.train, arguments.site, arguments.dev, arguments.test)
+    sources = DataPaths(arguments.train, arguments.site, arguments.dev, arguments.test)
     account = Account(arguments.dataset, arguments.epsilon_limit)
-    machine = Machine(arguments.workers, arguments.device or "cpu") if arguments.measure else None
-    out = arguments.out or (machine and choose_path(None, False, "", "audit-"))
+    compute = (
+        ComputeOptions(arguments.workers, arguments.device or "cpu") if arguments.measure else None
+    )
+    out = arguments.out or (compute and choose_path(None, False, "", "audit-"))
     if out:
         _saving.check_place(out, target)
     with display() as progress:
         found, plan = examine(
-            Request(target, sources, _run.pretrained_of(arguments), account), machine, progress
+            Request(target, sources, _run.pretrained_of(arguments), account), compute, progress
         )
     if arguments.json:
         print(json.dumps(found._json(arguments.fail_on)))

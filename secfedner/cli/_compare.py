@@ -44,12 +44,12 @@ def add_options(parser: ArgumentParser) -> None:
 
 def compare(arguments: Namespace) -> None:
     """Run a grid of settings, and print one table. By default: public against hashed words."""
+    from secfedner._report.summary import print_comparison
     from secfedner.compare._request import Request
     from secfedner.compare._runner import choose_folder, compare_in, has_comparison
-    from secfedner.federation._machine import Machine
-    from secfedner.federation._sources import Sources
+    from secfedner.federation._machine import ComputeOptions
+    from secfedner.federation._sources import DataPaths
     from secfedner.plan import Plan
-    from secfedner.report._summary import print_comparison
 
     in_file = Plan._settings_in(arguments.plan) if arguments.plan else {}
     axes = {name: [value] for name, value in in_file.items()} | {
@@ -57,13 +57,13 @@ def compare(arguments: Namespace) -> None:
         for name, values in vars(arguments).items()
         if name in (*Plan.model_fields, "vectors", "encoder") and values is not None
     }
-    sources = Sources(arguments.train, arguments.site, arguments.dev, arguments.test).paths()
+    sources = DataPaths(arguments.train, arguments.site, arguments.dev, arguments.test).paths()
     request = Request(axes, sources, arguments.alone, arguments.dataset)
-    machine = Machine(arguments.workers, arguments.device or "cpu")
+    compute = ComputeOptions(arguments.workers, arguments.device or "cpu")
     folder = choose_folder(arguments.out, arguments.resume)
     again = f"secfedner compare --resume --out {shlex.quote(str(folder))}"
     try:
-        done = compare_in(folder, request, arguments.epsilon_limit, arguments.resume, machine)
+        done = compare_in(folder, request, arguments.epsilon_limit, arguments.resume, compute)
     except KeyboardInterrupt:
         _run.say_stopped(again if has_comparison(folder) else None)
         raise

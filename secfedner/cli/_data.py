@@ -5,10 +5,10 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from secfedner._data.corpora import CORPORA
+from secfedner._files import files_of
 from secfedner._outputs import output_file
 from secfedner.cli import _reading
-from secfedner.data._corpora import CORPORA
-from secfedner.data._folders import files_of
 from secfedner.errors import InputError
 
 _PATHS_HELP = "annotated files or folders"
@@ -39,8 +39,8 @@ def add_get_options(parser: ArgumentParser) -> None:
 
 def check(arguments: Namespace) -> None:
     """Count what annotated files hold, and list what reading them left out or changed."""
-    from secfedner.data._check import check_data
-    from secfedner.report._inventory import print_inventory
+    from secfedner._data.check import check_data
+    from secfedner._report.summary import print_inventory
 
     found = check_data(arguments.paths, arguments.test or [], _reading.reading_of(arguments))
     if arguments.json:
@@ -51,23 +51,23 @@ def check(arguments: Namespace) -> None:
 
 def convert(arguments: Namespace) -> None:
     """Write annotated files again as JSONL or as CoNLL columns."""
-    from secfedner.data._sources import load
-    from secfedner.data._tally import Tally
-    from secfedner.data._writers import WRITERS
-    from secfedner.report._display import warn_of
+    from secfedner._data.formats.writers import WRITERS
+    from secfedner._data.options import ReadWarnings
+    from secfedner._data.reading import read_source
+    from secfedner._report.terminal import warn_of
 
-    tally = Tally()
-    documents = load(arguments.paths, _reading.reading_of(arguments), tally)
-    content = "".join(WRITERS[arguments.to](documents, tally)).encode()
+    notices = ReadWarnings()
+    documents = read_source(arguments.paths, _reading.reading_of(arguments), notices)
+    content = "".join(WRITERS[arguments.to](documents, notices)).encode()
     with output_file(arguments.out, files_of(arguments.paths)) as file:
         file.write(content)
-    warn_of(tally)
+    warn_of(notices)
 
 
 def get(arguments: Namespace) -> None:
     """Download public vectors or a public corpus."""
-    from secfedner.report._display import display
-    from secfedner.vocab import _glove
+    from secfedner._features import glove
+    from secfedner._report.terminal import display
 
     if corpus := CORPORA.get(arguments.name):
         folder = arguments.out or Path("data", arguments.name)
@@ -79,5 +79,5 @@ def get(arguments: Namespace) -> None:
     if arguments.out:
         raise InputError("GloVe goes into the cache. Leave out --out, and set SECFEDNER_CACHE.")
     with display() as progress:
-        archive = _glove.get(arguments.url, progress)
-    print(f"{_glove.CREDIT}\nIt is in {archive}\nUse it with: secfedner run --vectors glove")
+        archive = glove.get(arguments.url, progress)
+    print(f"{glove.CREDIT}\nIt is in {archive}\nUse it with: secfedner run --vectors glove")

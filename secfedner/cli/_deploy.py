@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from secfedner._extras import require_extra
+from secfedner._environment import require_extra
 from secfedner.cli import _reading, _run
 
 _WAIT_HELP = "seconds to wait for the first connection (default 300)"
@@ -103,25 +103,25 @@ def site_init(arguments: Namespace) -> None:
 def site_join(arguments: Namespace) -> None:
     """Check a plan and this site's data, and train with the other sites."""
     require_extra("deploy", "nats", "A deployment")
-    from secfedner.data._reading import Reading
+    from secfedner._data.options import ReadOptions
+    from secfedner._privacy.budget import Account
+    from secfedner._report.summary import print_summary
     from secfedner.deployment._cards import SiteHome
     from secfedner.deployment._joining import Application, join
-    from secfedner.dp._budget import Account
     from secfedner.federation._folder import RunFolder
-    from secfedner.federation._machine import Machine
-    from secfedner.federation._sources import Sources
+    from secfedner.federation._machine import ComputeOptions
+    from secfedner.federation._sources import DataPaths
     from secfedner.plan import Plan
-    from secfedner.report._summary import print_summary
 
     asked = Application(
         SiteHome(arguments.dir),
         arguments.invitation,
         arguments.digest,
-        Sources(arguments.train, None, arguments.dev, arguments.test),
-        Reading._checked({name: getattr(arguments, name) for name in Reading.model_fields}),
+        DataPaths(arguments.train, None, arguments.dev, arguments.test),
+        ReadOptions._checked({name: getattr(arguments, name) for name in ReadOptions.model_fields}),
         _run.pretrained_of(arguments),
         Account(arguments.dataset, arguments.epsilon_limit),
-        Machine(None, arguments.device or "cpu"),
+        ComputeOptions(None, arguments.device or "cpu"),
         arguments.yes,
         arguments.wait,
     )
@@ -135,12 +135,12 @@ def site_join(arguments: Namespace) -> None:
 
 def coordinator_init(arguments: Namespace) -> None:
     """Propose a roster and a plan, and write the server's configuration and the invitation."""
+    from secfedner._report.terminal import display
     from secfedner.deployment._cards import Card
     from secfedner.deployment._founding import Hub, addresses, propose
     from secfedner.deployment._invitation import roster_lines
     from secfedner.deployment._steps import disk_use
     from secfedner.plan import Plan
-    from secfedner.report._display import display
 
     servers, listen = addresses(arguments.advertise, arguments.listen)
     cards, hub = [Card.load(path) for path in arguments.cards], Hub(arguments.dir)
@@ -161,10 +161,10 @@ def coordinator_init(arguments: Namespace) -> None:
 def coordinator_serve(arguments: Namespace) -> None:
     """Add up the sites' masked updates, until each site has the model."""
     require_extra("deploy", "nats", "A deployment")
+    from secfedner._report.terminal import display
     from secfedner.deployment._address import Address
     from secfedner.deployment._founding import Hub
     from secfedner.deployment._serving import serve
-    from secfedner.report._display import display
 
     servers = [Address.parse(url, "--server") for url in arguments.server]
     with _stoppable(), display() as progress:

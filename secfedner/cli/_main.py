@@ -10,8 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 import secfedner
+from secfedner._progress import describe_bug
 from secfedner.cli import _audit, _compare, _data, _deploy, _run, _tag
-from secfedner.errors import InputError, SecfednerError, _describe_bug
+from secfedner.errors import InputError, SecfednerError
 
 _SPELLINGS = {"ε": "epsilon", "δ": "delta", "≤": "<=", "±": "+/-"}
 _GROUPS = {
@@ -115,7 +116,7 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except Exception as error:
-        message = error if isinstance(error, SecfednerError) else _describe_bug(error)
+        message = error if isinstance(error, SecfednerError) else describe_bug(error)
         # A file's name may hold control codes.
         shown = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda c: ascii(c[0])[1:-1], str(message))
         print(f"Error: {shown}", file=sys.stderr)

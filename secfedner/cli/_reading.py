@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from secfedner.errors import InputError
 
 if TYPE_CHECKING:
-    from secfedner.data._reading import Reading
+    from secfedner._data.options import ReadOptions
 
 ENCODING_HELP = "utf-8, utf-16-le, utf-16-be, windows-1252 or latin-1 (default: detected)"
 
@@ -62,8 +62,8 @@ def add_options_and_plan(parser: ArgumentParser) -> None:
     group.add_argument("--as-site", metavar="NAME", help="also take that site's from the plan")
 
 
-def reading_of(arguments: Namespace) -> "Reading":
-    from secfedner.data._reading import Reading
+def reading_of(arguments: Namespace) -> "ReadOptions":
+    from secfedner._data.options import ReadOptions
     from secfedner.plan import Plan
 
     in_file = Plan._settings_in(arguments.plan) if arguments.plan else {}
@@ -72,7 +72,7 @@ def reading_of(arguments: Namespace) -> "Reading":
         raise InputError("--as-site must name one of the `sites` of a --plan, such as site-1.")
     layers = in_file, sites.get(arguments.as_site, {}), vars(arguments)
     general, own, flags = (
-        Reading._checked({name: layer.get(name) for name in Reading.model_fields})
+        ReadOptions._checked({name: layer.get(name) for name in ReadOptions.model_fields})
         for layer in layers
     )
     return general._overridden_by(own)._overridden_by(flags)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from secfedner.cli import _reading
 
 if TYPE_CHECKING:
-    from secfedner.federation._sources import Pretrained
+    from secfedner.federation._sources import AssetPaths
 
 # Each row is a flag, its value's name and type, and its help. A flag that names a setting of the
 # plan sets it, and the plan checks the value.
@@ -120,10 +120,10 @@ def add_some_options(parser: Any, flags: Collection[str]) -> None:
             parser.add_argument(flag, metavar=metavar, type=kind, help=help)
 
 
-def pretrained_of(arguments: Namespace) -> "Pretrained":
-    from secfedner.federation._sources import Pretrained
+def pretrained_of(arguments: Namespace) -> "AssetPaths":
+    from secfedner.federation._sources import AssetPaths
 
-    return Pretrained.named(arguments.vectors, getattr(arguments, "from", None), arguments.encoder)
+    return AssetPaths.named(arguments.vectors, getattr(arguments, "from", None), arguments.encoder)
 
 
 def say(*lines: str) -> None:
@@ -145,10 +145,10 @@ def say_stopped(again: str | None) -> None:
 def run(arguments: Namespace) -> None:
     """Train a tagger across sites, on this machine."""
     import secfedner
-    from secfedner.data._demo import EXAMPLE
+    from secfedner._data.demo import EXAMPLE
+    from secfedner._report import summary
     from secfedner.federation._folder import RunFolder
     from secfedner.plan import Plan
-    from secfedner.report import _summary
 
     plan = Plan._with_flags(arguments.plan, settings_of(arguments))
     folder = RunFolder.choose(arguments.out, arguments.resume)
@@ -177,6 +177,6 @@ def run(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps(result._json()))
         return
-    _summary.print_summary(result, Plan.load(folder.plan_path))
+    summary.print_summary(result, Plan.load(folder.plan_path))
     if result.synthetic:
-        _summary.print_tagged(EXAMPLE, secfedner.Tagger.load(folder.path).tag(EXAMPLE))
+        summary.print_tagged(EXAMPLE, secfedner.Tagger.load(folder.path).tag(EXAMPLE))

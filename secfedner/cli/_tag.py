@@ -7,14 +7,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from secfedner._data.options import ReadWarnings
 from secfedner._outputs import output_file, refuse_existing
 from secfedner.cli import _reading
-from secfedner.data._tally import Tally
 from secfedner.errors import InputError
 
 if TYPE_CHECKING:
-    from secfedner.data._notes import Note
-    from secfedner.model._tagger import Tagger
+    from secfedner._data.notes import Note
+    from secfedner._inference.tagger import Tagger
 
 
 def add_tag_options(parser: ArgumentParser) -> None:
@@ -40,29 +40,29 @@ def add_evaluate_options(parser: ArgumentParser) -> None:
 
 def tag(arguments: Namespace) -> None:
     """Find the entities in raw text: a line of JSON for each document, or the text redacted."""
-    from secfedner.data._notes import STDIN, notes_in
-    from secfedner.data._reading import Reading
-    from secfedner.report._display import warn_of
+    from secfedner._data.notes import STDIN, notes_in
+    from secfedner._data.options import ReadOptions
+    from secfedner._report.terminal import warn_of
 
-    Reading._checked({"encoding": arguments.encoding})
-    tally = Tally()
-    notes = notes_in(arguments.files or [STDIN], tally)
-    (_redact if arguments.redact else _list_entities)(notes, arguments, tally)
-    warn_of(tally)
+    ReadOptions._checked({"encoding": arguments.encoding})
+    notices = ReadWarnings()
+    notes = notes_in(arguments.files or [STDIN], notices)
+    (_redact if arguments.redact else _list_entities)(notes, arguments, notices)
+    warn_of(notices)
 
 
-def _list_entities(notes: list["Note"], arguments: Namespace, tally: Tally) -> None:
-    from secfedner.data._writers import entity_fields
+def _list_entities(notes: list["Note"], arguments: Namespace, notices: ReadWarnings) -> None:
+    from secfedner._data.formats.writers import entity_fields
 
     tagger = _load(arguments)
     with output_file(arguments.out, [note.path for note in notes]) as file:
         for note in notes:
             _prompt(note)
-            pieces = note.open(arguments.encoding, tally)[1]
-            stretches = list(tagger._stretches(pieces, arguments.recall, note.path))
+            pieces = note.open(arguments.encoding, notices)[1]
+            chunks = list(tagger._chunks(pieces, arguments.recall, note.path))
             row = {
-                "text": "".join(stretch.text for stretch in stretches),
-                "entities": [entity_fields(e) for stretch in stretches for e in stretch.entities],
+                "text": "".join(chunk.text for chunk in chunks),
+                "entities": [entity_fields(e) for chunk in chunks for e in chunk.entities],
                 **({"file": str(note.path)} if note.in_folder else {}),
             }
             # Escapes keep control codes from the terminal, and a document on one line.
@@ -70,9 +70,9 @@ def _list_entities(notes: list["Note"], arguments: Namespace, tally: Tally) -> N
             file.flush()
 
 
-def _redact(notes: list["Note"], arguments: Namespace, tally: Tally) -> None:
-    from secfedner.model._redaction import Redactor, targets_for
-    from secfedner.report._display import display
+def _redact(notes: list["Note"], arguments: Namespace, notices: ReadWarnings) -> None:
+    from secfedner._deid.redaction import Redactor, targets_for
+    from secfedner._report.terminal import display
 
     out = arguments.out
     if not out and (len(notes) > 1 or notes[0].in_folder):
@@ -82,7 +82,7 @@ def _redact(notes: list["Note"], arguments: Namespace, tally: Tally) -> None:
         note.check(arguments.encoding)
     tagger = _load(arguments)
     _prompt(notes[0])
-    redactor = Redactor(tagger, arguments.recall, arguments.encoding, tally)
+    redactor = Redactor(tagger, arguments.recall, arguments.encoding, notices)
     if not out:
         with output_file(None, [notes[0].path]) as file:
             redactor.into(file, notes[0])
@@ -97,23 +97,23 @@ def _redact(notes: list["Note"], arguments: Namespace, tally: Tally) -> None:
 
 def evaluate(arguments: Namespace) -> None:
     """Score a model on annotated data."""
-    from secfedner.data._folders import files_of
-    from secfedner.data._sources import load
-    from secfedner.data._writers import entity_fields
-    from secfedner.report._display import warn_of
-    from secfedner.report._summary import print_evaluation
+    from secfedner._data.formats.writers import entity_fields
+    from secfedner._data.reading import read_source
+    from secfedner._files import files_of
+    from secfedner._report.summary import print_evaluation
+    from secfedner._report.terminal import warn_of
 
     if arguments.misses:
         refuse_existing(arguments.misses)
-    tally = Tally()
-    documents = load(arguments.paths, _reading.reading_of(arguments), tally)
-    scores, misses = _load(arguments)._evaluate(documents, arguments.recall, tally)
+    notices = ReadWarnings()
+    documents = read_source(arguments.paths, _reading.reading_of(arguments), notices)
+    scores, misses = _load(arguments)._evaluate(documents, arguments.recall, notices)
     if arguments.misses:
         with output_file(arguments.misses, files_of(arguments.paths)) as file:
             for miss in misses:
                 row = {"document": miss.document, "place": miss.place, "leaks": miss.leaks}
                 file.write(json.dumps(row | entity_fields(miss.entity)).encode() + b"\n")
-    warn_of(tally)
+    warn_of(notices)
     if arguments.json:
         print(json.dumps(asdict(scores)))
     else:
@@ -136,8 +136,8 @@ def _prompt(note: "Note") -> None:
 
 
 def _load(arguments: Namespace) -> "Tagger":
-    from secfedner.model._tagger import Tagger, check_recall
-    from secfedner.report._display import display
+    from secfedner._inference.tagger import Tagger, check_recall
+    from secfedner._report.terminal import display
 
     check_recall(arguments.recall)
     with display() as progress:

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from secfedner import _recipes
-from secfedner.data._reading import Reading
+from secfedner._config.defaults import LOCAL_TRAINING, PRIVACY_SETTINGS
+from secfedner._data.options import ReadOptions
+from secfedner._features import glove
 from secfedner.errors import InputError
 from secfedner.plan import Plan
-from secfedner.vocab import _glove
 
 Settings = dict[str, Any]
 Axes = Mapping[str, list[Any]]
@@ -68,11 +68,11 @@ def _unused(cell: Settings) -> Iterator[str]:
     elif not cell.get("max_dropouts"):
         yield "simulate_dropout"
     if cell.get("epsilon") is None:
-        yield from _recipes.PRIVACY_SETTINGS
+        yield from PRIVACY_SETTINGS
     elif cell.get("dp_unit") == "site":
         yield from ("dp_units", "sample_rate")
     else:
-        yield from _recipes.LOCAL_TRAINING
+        yield from LOCAL_TRAINING
 
 
 def vectors_of(cell: Settings) -> Path | None:
@@ -80,13 +80,13 @@ def vectors_of(cell: Settings) -> Path | None:
     if cell.get("vectors"):
         return Path(cell["vectors"])
     vocab = cell.get("vocab") or ("public" if cell.get("preset") else None)
-    return _glove.NAME if vocab in ("public", "hybrid") and "vectors_digest" not in cell else None
+    return glove.NAME if vocab in ("public", "hybrid") and "vectors_digest" not in cell else None
 
 
 def settings_alone(cell: Settings) -> Settings:
     """A site that shares nothing has no use for masks, noise or a census. Its data is read."""
-    unneeded = {*_BETWEEN_SITES, *_recipes.PRIVACY_SETTINGS, "epsilon", "roster"}
-    unneeded |= {*Reading.model_fields, "sites"}
+    unneeded = {*_BETWEEN_SITES, *PRIVACY_SETTINGS, "epsilon", "roster"}
+    unneeded |= {*ReadOptions.model_fields, "sites"}
     if cell.get("vocab") == "census":
         unneeded |= {"census_min_sites", "census_max_words"}
         cell = cell | {"vocab": "hashed"}
@@ -101,5 +101,5 @@ def shown(cell: Settings, axes: Axes) -> Settings:
         if len(set(names)) == len(names):
             varied[axis] = Path(varied[axis]).name
     if varied.get("vectors", True) is None and vectors_of(cell):
-        varied["vectors"] = str(_glove.NAME)
+        varied["vectors"] = str(glove.NAME)
     return varied

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from secfedner._files import stored_json, write_json
-from secfedner.federation._sources import Sources
+from secfedner.federation._sources import DataPaths
 
 _VERSION = 1
 
@@ -38,5 +38,5 @@ class Request:
     def load(cls, path: Path) -> "Request":
         with stored_json(path, _VERSION) as stored:
             axes = {name: list(values) for name, values in dict(stored["axes"]).items()}
-            sources = Sources(**stored["sources"]).paths()
+            sources = DataPaths(**stored["sources"]).paths()
             return cls(axes, sources, bool(stored["alone"]), stored["dataset"])

@@ -6,20 +6,20 @@ from pathlib import Path
 from typing import Any
 
 from secfedner._files import write_bytes, write_json
+from secfedner._privacy.accountant import statement
+from secfedner._privacy.budget import Account, total_spent
 from secfedner._progress import Progress
+from secfedner._report.exports import as_csv, as_json
+from secfedner._report.pages import write_page, write_run_page
+from secfedner._report.rows import Finished, Row, caveats, describe
+from secfedner._report.terminal import display
 from secfedner.compare._request import Request
 from secfedner.compare._trials import Trial, trials_for
-from secfedner.dp._budget import Account, total_spent
-from secfedner.dp._statement import statement
 from secfedner.errors import InputError, RunError
 from secfedner.federation._folder import RunFolder, choose_path, locked_folder
-from secfedner.federation._machine import Machine
+from secfedner.federation._machine import ComputeOptions
 from secfedner.federation._preparation import resumed_job
 from secfedner.federation._run import run_in
-from secfedner.report import _exports
-from secfedner.report._display import display
-from secfedner.report._page import write_page, write_run_page
-from secfedner.report._rows import Finished, Row, caveats, describe
 
 _MARKER, _REQUEST = ".secfedner-comparison", "request.json"
 
@@ -42,7 +42,7 @@ def has_comparison(folder: Path) -> bool:
 
 
 def compare_in(
-    folder: Path, asked: Request, limit: float | None, resume: bool, machine: Machine
+    folder: Path, asked: Request, limit: float | None, resume: bool, compute: ComputeOptions
 ) -> Comparison:
     """Bad input is refused before anything is written."""
     request = _request_in(folder, asked, resume)
@@ -64,7 +64,7 @@ def compare_in(
         for number, (key, trial) in enumerate(distinct.items(), start=1):
             place, run_folder = f"{number}/{len(distinct)}", RunFolder(trial.folder_in(folder))
             try:
-                finished[key] = _run(trial, run_folder, place, account, machine)
+                finished[key] = _run(trial, run_folder, place, account, compute)
             except (InputError, RunError) as error:
                 # A run that diverges, or finds its ε spent, should not cost the rest of the grid.
                 failed[trial.name] = f"It failed: {error}"
@@ -72,9 +72,9 @@ def compare_in(
             raise RunError("No run finished. {}: {}".format(*next(iter(failed.items()))))
         not_run |= failed
         notes = caveats(rows) + _totals(trials, account)
-        table = _exports.as_json(rows, not_run, notes)
+        table = as_json(rows, not_run, notes)
         write_json(folder / "comparison.json", table)
-        write_bytes(folder / "comparison.csv", _exports.as_csv(table))
+        write_bytes(folder / "comparison.csv", as_csv(table))
         write_page(folder / "report.html", "Comparison", rows, not_run, notes)
     return Comparison(rows, not_run, notes, len(failed), table)
 
@@ -118,12 +118,12 @@ def _totals(trials: Iterable[Trial], account: Account) -> list[str]:
 
 
 def _run(
-    trial: Trial, folder: RunFolder, place: str, account: Account, machine: Machine
+    trial: Trial, folder: RunFolder, place: str, account: Account, compute: ComputeOptions
 ) -> Finished:
     with display() as progress:
         progress.notice(f"[{place}] {trial.name}")
         plan, sources, resume = trial.plan, trial.sources, folder.has_run
-        run_in(folder, plan, sources, trial.pretrained, account, resume, machine, progress)
+        run_in(folder, plan, sources, trial.pretrained, account, resume, compute, progress)
     write_run_page(folder)
     return Finished.load(folder)
 

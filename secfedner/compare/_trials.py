@@ -7,32 +7,32 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from secfedner._data.demo import generate_demo
+from secfedner._data.document import Document, Sentence, join_sentences, passages_of
+from secfedner._features import glove
+from secfedner._features.encoder.encoder import EncoderConfig
+from secfedner._features.vectors import open_vectors
+from secfedner._privacy.budget import Account, check_account
 from secfedner._progress import Progress
+from secfedner._report.rows import describe
 from secfedner.compare import _grid
 from secfedner.compare._grid import Settings
 from secfedner.compare._request import Request
-from secfedner.data import _demo
-from secfedner.data._documents import Document, Sentence, join_sentences, passages_of
-from secfedner.dp._budget import Account, check_account
-from secfedner.encoder._encoder import Spec
 from secfedner.errors import InputError
 from secfedner.federation._encoding import encoder_for, pin_encoder
 from secfedner.federation._inputs import DEMO_SITES, Corpus, digest_of, gather, names_for
-from secfedner.federation._sources import Pretrained, Sources
+from secfedner.federation._sources import AssetPaths, DataPaths
 from secfedner.plan import Plan
-from secfedner.report._rows import describe
-from secfedner.vocab import _glove
-from secfedner.vocab._vectors import open_vectors
 
 _FOLDER_NAME_LENGTH = 80
-_NEEDS_GLOVE = f"It needs public vectors. Get them with: {_glove.GET}"
+_NEEDS_GLOVE = f"It needs public vectors. Get them with: {glove.GET}"
 
 
 @dataclass(frozen=True)
 class Trial:
     cell: Settings
     shown: Settings
-    sources: Sources
+    sources: DataPaths
     site: str | None = None  # that trains alone
     site_digest: str = ""
     alone: list["Trial"] = field(default_factory=list)
@@ -46,8 +46,8 @@ class Trial:
         return _grid.vectors_of(_grid.used(self.cell))
 
     @property
-    def pretrained(self) -> Pretrained:
-        return Pretrained.named(self.vectors, encoder=self.cell.get("encoder"))
+    def pretrained(self) -> AssetPaths:
+        return AssetPaths.named(self.vectors, encoder=self.cell.get("encoder"))
 
     @property
     def name(self) -> str:
@@ -91,33 +91,33 @@ def trials_for(
         if request.alone and plan.clients > 1:
             trial.alone.extend(_alone(trial, corpus, plan, not_run))
         trials.append(trial)
-        encoders[cell.get("encoder"), Spec.of(plan)] = plan
+        encoders[cell.get("encoder"), EncoderConfig.of(plan)] = plan
     # Some values only clash with others. One that fits nowhere is a mistake.
     for cell, refusal in refused:
         if not trials or any(all(i not in t.cell.items() for t in trials) for i in cell.items()):
             raise refusal
-    waiting = [trial for trial in trials if _glove.is_missing(trial.vectors)]
+    waiting = [trial for trial in trials if glove.is_missing(trial.vectors)]
     if len(waiting) == len(trials):
-        raise InputError(f"Every run needs public vectors. Give --vectors, or run: {_glove.GET}")
+        raise InputError(f"Every run needs public vectors. Give --vectors, or run: {glove.GET}")
     not_run |= {describe(trial.shown): _NEEDS_GLOVE for trial in waiting}
     for (name, _), plan in encoders.items():
         encoder_for(plan, name, None, progress)
-    ready = [trial for trial in trials if not _glove.is_missing(trial.vectors)]
-    for path in {_glove.resolve(trial.vectors) for trial in ready}:
+    ready = [trial for trial in trials if not glove.is_missing(trial.vectors)]
+    for path in {glove.resolve(trial.vectors) for trial in ready}:
         if path:
             open_vectors(path, progress)
     return ready, not_run
 
 
-def _sources(request: Request) -> Sources:
-    sources, axes = Sources(**request.sources), request.axes
+def _sources(request: Request) -> DataPaths:
+    sources, axes = DataPaths(**request.sources), request.axes
     if not sources.is_demo and not (sources.dev or sources.test):
         raise InputError("A comparison needs held-out data to score. Add --test or --dev.")
-    if sources == Sources() and (len(axes.get("clients", ())) > 1 or "split" in axes):
+    if sources == DataPaths() and (len(axes.get("clients", ())) > 1 or "split" in axes):
         # The demo's text depends on its number of sites, and every row must get the same text.
-        demo = _demo.generate(DEMO_SITES)
+        demo = generate_demo(DEMO_SITES)
         pooled = [document for site in demo.sites for document in site]
-        return Sources(pooled, None, demo.dev, demo.test, synthetic=True)
+        return DataPaths(pooled, None, demo.dev, demo.test, synthetic=True)
     return sources
 
 
@@ -132,7 +132,7 @@ def _alone(joined: Trial, corpus: Corpus, plan: Plan, not_run: dict[str, str]) -
         if not any(sentence.spans for sentence in sentences):
             not_run[f"{describe(joined.shown)} {name} alone".strip()] = "The site has no entities."
             continue
-        sources = Sources(None, [_as_cut(sentences, plan)], dev, test, corpus.synthetic)
+        sources = DataPaths(None, [_as_cut(sentences, plan)], dev, test, corpus.synthetic)
         if plan.preset:
             sources = replace(sources, dev=None, test=held_out)
         yield Trial(cell, shown, sources, name, digest_of([sentences]))

@@ -3,6 +3,7 @@
 import re
 import sys
 
+from secfedner._report.terminal import plain_console
 from secfedner.auditing._outcome import Audit
 from secfedner.auditing._printing import print_audit
 from secfedner.deployment._cards import SiteHome
@@ -10,7 +11,6 @@ from secfedner.deployment._invitation import roster_lines
 from secfedner.deployment._policy import Policy
 from secfedner.errors import InputError
 from secfedner.plan import Plan
-from secfedner.report._text import plain_console
 from secfedner.secagg import Identity
 
 CONFIRM = (

@@ -8,6 +8,7 @@ import threading
 import time
 from contextlib import suppress
 
+from secfedner._privacy.budget import Budget
 from secfedner._progress import Progress
 from secfedner.deployment import _streams
 from secfedner.deployment._link import Link
@@ -16,7 +17,6 @@ from secfedner.deployment._presence import LIFE_BYTES
 from secfedner.deployment._records import Answer, Entry
 from secfedner.deployment._steps import CENSUS, SIZES, Steps
 from secfedner.deployment._subjects import Stream, Subjects
-from secfedner.dp._budget import Budget
 from secfedner.errors import InputError, ProtocolError, RunError
 from secfedner.federation._exchange import released
 from secfedner.federation._folder import RunFolder
@@ -120,7 +120,7 @@ class Follower:
             # Counts for several models would be so many exact questions about the held-out text.
             self._book.record.has_given_counts = True
             self._book.take_stock(site.state, None, False)
-            reply = site.give_counts(self._book.held_out_counts(site.state, site.blueprint()))
+            reply = site.give_counts(self._book.held_out_counts(site.state, site.spec()))
         else:
             reply = {SIZES: site.give_size, CENSUS: site.give_words}.get(step, site.sign_model)()
         self._open = step
@@ -159,8 +159,8 @@ class Follower:
         )
         record.pooled_counts = site.pooled_counts or record.pooled_counts
         # The checkpoint is on disk before this site says anything more.
-        blueprint = site.blueprint() if entry.step > CENSUS else None
-        self._book.take_stock(site.state, blueprint, entry.step >= self._steps.training[-1])
+        spec = site.spec() if entry.step > CENSUS else None
+        self._book.take_stock(site.state, spec, entry.step >= self._steps.training[-1])
 
     def _answer(self, position: int, reply: Reply) -> None:
         charge = self._budget.charge if self._budget else None

@@ -12,7 +12,7 @@ from secfedner.deployment._invitation import Invitation, check_deployable
 from secfedner.errors import InputError
 from secfedner.federation._encoding import encoder_for, pin_encoder
 from secfedner.federation._preparation import completed, pin_vectors
-from secfedner.federation._sources import Pretrained
+from secfedner.federation._sources import AssetPaths
 from secfedner.plan import Plan
 
 _VERSION = 1
@@ -77,7 +77,7 @@ class Hub:
         return plan
 
 
-def propose(asked: Plan, cards: Sequence[Card], pretrained: Pretrained, progress: Progress) -> Plan:
+def propose(asked: Plan, cards: Sequence[Card], pretrained: AssetPaths, progress: Progress) -> Plan:
     """Nothing is left for the data to decide, since no party may see all of it."""
     for kind, values in ("name", [c.name for c in cards]), ("key", [c.public_key for c in cards]):
         if twice := next(

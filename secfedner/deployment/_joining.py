@@ -6,11 +6,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from secfedner._data.options import ReadOptions
 from secfedner._files import write_bytes, write_json
+from secfedner._privacy.budget import Account, Budget, budget_for
 from secfedner._progress import Progress
+from secfedner._report.pages import write_run_page
+from secfedner._report.terminal import display, printable
 from secfedner.auditing._review import review
 from secfedner.auditing._subject import Subject, readable_keys
-from secfedner.data._reading import Reading
 from secfedner.deployment import _consent, _streams
 from secfedner.deployment._cards import SiteHome
 from secfedner.deployment._certificates import user_of
@@ -19,19 +22,15 @@ from secfedner.deployment._link import Credentials, Link
 from secfedner.deployment._policy import Policy
 from secfedner.deployment._records import Answer
 from secfedner.deployment._subjects import Subjects
-from secfedner.dp._budget import Account, Budget, budget_for
 from secfedner.errors import InputError, ProtocolError, RunError
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._inputs import gather_own
-from secfedner.federation._machine import Machine
+from secfedner.federation._machine import ComputeOptions
 from secfedner.federation._preparation import Job, pinned_inputs, require_same_data
 from secfedner.federation._result import Result
 from secfedner.federation._run import set_up, wrap_up
-from secfedner.federation._sources import Pretrained, Sources
+from secfedner.federation._sources import AssetPaths, DataPaths
 from secfedner.plan import Plan
-from secfedner.report._display import display
-from secfedner.report._page import write_run_page
-from secfedner.report._text import printable
 from secfedner.secagg import Identity
 
 # The coordinator may have heard the first time, and have stopped its server since.
@@ -46,11 +45,11 @@ class Application:
     home: SiteHome
     invitation: Path
     digest: str | None
-    sources: Sources
-    reading: Reading
-    pretrained: Pretrained
+    sources: DataPaths
+    reading: ReadOptions
+    pretrained: AssetPaths
     account: Account
-    machine: Machine
+    compute: ComputeOptions
     agrees: bool
     seconds: float  # to wait for the first connection
 
@@ -154,18 +153,18 @@ def _train(
         check_plan(link, plan, asked.seconds)
         if not folder.has_run:
             set_up(folder, job, asked.sources, {}, budget)
-        job.encode(asked.machine.threads, progress)
+        job.encode(asked.compute.threads, progress)
         book = Logbook(job, folder, budget, progress)
         (sentences,), (units,) = job.corpus.sites, job.corpus.unit_sizes
         site = Member(
             *(plan, name, identity, folder.memory(name), sentences, job.inputs.vectors),
-            *(book.restored, units, budget.steps_left(name) if budget else 0, asked.machine.device),
+            *(book.restored, units, budget.steps_left(name) if budget else 0, asked.compute.device),
         )
         Follower(plan, name, site, book, folder, budget, link, news, progress).run()
     if not (site.state.model and site.state.model.steps):
         _tell_done(asked, invitation, name, folder, asked.seconds)
         raise InputError(str(no_step_taken(plan, site.state.round)))
-    result = book.finish(site.state, site.blueprint())
+    result = book.finish(site.state, site.spec())
     wrap_up(job, folder)
     write_json(folder.result_path, result._json())
 

@@ -7,9 +7,9 @@ from typing import Any, Literal
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from secfedner.data._reading import explain
+from secfedner._data.options import explain
 from secfedner.errors import InputError
-from secfedner.plan import Plan, _read_toml
+from secfedner.plan import Plan, read_toml
 
 _VERSION = 1
 _UNITS = ("sentence", "document", "subject", "site")
@@ -34,7 +34,7 @@ class Policy(BaseModel):
 
     @classmethod
     def load(cls, path: Path) -> "Policy":
-        if not (settings := _read_toml(path)):
+        if not (settings := read_toml(path)):
             raise InputError(
                 f"{path} is empty. Restore it, or for the default write: min_sites = 3"
             )

@@ -3,12 +3,12 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from secfedner._features.hashing import HASH_BYTES
 from secfedner._files import stored_json, write_json
 from secfedner.deployment._records import Entry
 from secfedner.deployment._steps import CENSUS
 from secfedner.secagg._messages import Announcement, Skip
 from secfedner.secagg._wire import decode
-from secfedner.vocab._hashing import HASH_BYTES
 
 _VERSION = 1
 

@@ -2,12 +2,12 @@
 
 from rich.filesize import decimal
 
+from secfedner._features.census import table_length
+from secfedner._features.hashing import HASH_BYTES
+from secfedner._model.local_model import layout_for
 from secfedner.federation import _schedule
-from secfedner.model._blueprint import layout_for
 from secfedner.plan import Plan
 from secfedner.secagg import Round
-from secfedner.vocab import _census
-from secfedner.vocab._hashing import HASH_BYTES
 
 SIZES, CENSUS = 1, 2
 
@@ -51,7 +51,7 @@ def weights_for(plan: Plan, census_words: int) -> int:
 def log_bytes(plan: Plan) -> int:
     """About the most that the server stores: every round's sum, and one round's uploads."""
     words, sites = plan.census_max_words or 0, plan.clients
-    uploads = max(4 * weights_for(plan, words), 4 * _census.table_length(words) * bool(words))
+    uploads = max(4 * weights_for(plan, words), 4 * table_length(words) * bool(words))
     shares = 500 * sites**2 * bool(plan.max_dropouts)
     return (4 * weights_for(plan, words) + shares + 2000) * plan.rounds + (uploads + 2000) * sites
 

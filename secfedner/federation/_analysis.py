@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from secfedner._data.document import Sentence
 from secfedner._files import stored_json, write_json
-from secfedner.data._documents import Sentence
-from secfedner.model._scoring import Intervals
+from secfedner._inference.scoring import Intervals
 
 _VERSION = 1
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from secfedner._data.alignment import unaided_text
+from secfedner._data.document import Sentence, text_of
+from secfedner._features.encoder.encoder import Encoder, EncoderConfig
+from secfedner._features.encoder.files import find_encoder, open_encoder
 from secfedner._progress import Progress
-from secfedner.data._cutting import unaided_text
-from secfedner.data._documents import Sentence, text_of
-from secfedner.encoder._encoder import Encoder, Spec
-from secfedner.encoder._source import find_encoder, open_encoder
 from secfedner.errors import InputError
 from secfedner.plan import Plan
 
@@ -32,7 +32,7 @@ def pin_encoder(plan: Plan, name: str | None, progress: Progress) -> Plan:
 def encoder_for(
     plan: Plan, given: str | None, last: str | None, progress: Progress
 ) -> Encoder | None:
-    if (spec := Spec.of(plan)) is None:
+    if (spec := EncoderConfig.of(plan)) is None:
         if given:
             raise InputError("The plan has no encoder. Leave out --encoder, or start a new run.")
         return None

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 
+from secfedner._config.rules import Facts
 from secfedner._files import (
     check_version,
     damaged,
@@ -24,7 +25,6 @@ from secfedner._files import (
 from secfedner.errors import InputError
 from secfedner.federation._shared_state import SharedState
 from secfedner.plan import Plan
-from secfedner.rules._finding import Facts
 
 _VERSION = 1
 _DEFAULT_PARENT = Path("runs")

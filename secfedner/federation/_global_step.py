@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from secfedner.model._weights import Weights
+from secfedner._model.bilstm_crf.layout import Weights
 from secfedner.plan import Plan
 
 _BETA2, _EPSILON = 0.99, 1e-6

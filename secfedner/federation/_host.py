@@ -5,13 +5,13 @@ from typing import Any
 
 import safetensors.numpy
 
+from secfedner._data.document import Sentence, Span
+from secfedner._features.vectors import Vectors, find_vectors
 from secfedner._progress import Progress
-from secfedner.data._documents import Sentence, Span
 from secfedner.federation._shared_state import SharedState
 from secfedner.federation._site import TrainingSite
 from secfedner.plan import Plan
 from secfedner.secagg import Identity
-from secfedner.vocab._vectors import Vectors, find_vectors
 
 # An action, the sites that take it, and its arguments. A broadcast thus crosses a pipe once.
 Call = tuple[str, Sequence[str], Sequence[Any]]

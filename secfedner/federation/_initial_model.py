@@ -5,20 +5,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from secfedner._features.hashing import HASH_BYTES
+from secfedner._model.local_model import ModelSpec, layout_for
+from secfedner._model.storage import load_model
 from secfedner._progress import Progress
 from secfedner.errors import InputError
 from secfedner.federation._global_step import GlobalModel
 from secfedner.federation._shared_state import SharedState
-from secfedner.federation._sources import Pretrained
-from secfedner.model import _storage
-from secfedner.model._blueprint import Blueprint, layout_for
+from secfedner.federation._sources import AssetPaths
 from secfedner.plan import Plan
-from secfedner.vocab._hashing import HASH_BYTES
 
 
 def start_from(
-    plan: Plan, given: Pretrained, progress: Progress, may_complete: bool = True
-) -> tuple[Plan, SharedState | None, Pretrained]:
+    plan: Plan, given: AssetPaths, progress: Progress, may_complete: bool = True
+) -> tuple[Plan, SharedState | None, AssetPaths]:
     """The plan with the model's network, the state before the first round, and its encoder."""
     path = given.initial_model
     if path is None:
@@ -28,10 +28,10 @@ def start_from(
                 "Give its folder with --from."
             )
         return plan, None, given
-    blueprint, weights = _storage.load(path, given.vectors_file, given.encoder, progress)
+    spec, weights = load_model(path, given.vectors_file, given.encoder, progress)
     needed = {
         "initial_model": hashlib.sha256(weights.tobytes()).hexdigest(),
-        **_settings(blueprint),
+        **_settings(spec),
     }
     fixed = needed.keys() & plan._given.keys() if may_complete else needed
     if clashes := [
@@ -42,33 +42,33 @@ def start_from(
             f"{'; '.join(f'{name} = {needed[name]}' for name in clashes)}."
         )
     plan = plan.replace(**needed)
-    if layout_for(plan, blueprint.census) != blueprint.layout:
+    if layout_for(plan, spec.census) != spec.layout:
         raise _other_network(path)
-    if blueprint.encoder and blueprint.encoder.files:
-        given = replace(given, encoder=blueprint.encoder.files.name)
+    if spec.encoder and spec.encoder.files:
+        given = replace(given, encoder=spec.encoder.files.name)
     return (
         plan,
-        SharedState(0, blueprint.census, GlobalModel.initial(weights), blueprint.key),
+        SharedState(0, spec.census, GlobalModel.initial(weights), spec.key),
         given,
     )
 
 
-def _settings(blueprint: Blueprint) -> dict[str, Any]:
-    layout, census = blueprint.layout, blueprint.census
+def _settings(spec: ModelSpec) -> dict[str, Any]:
+    layout, census = spec.layout, spec.census
     settings: dict[str, Any] = {
-        "labels": blueprint.labels,
-        "vocab": blueprint.vocab,
-        "tokeniser": blueprint.tokeniser,
+        "labels": spec.labels,
+        "vocab": spec.vocab,
+        "tokeniser": spec.tokeniser,
         "hidden": layout.hidden,
         "char_filters": layout.char_filters,
         "table_dimension": layout.table_dimension,
-        "vectors_digest": blueprint.vectors and blueprint.vectors.digest,
+        "vectors_digest": spec.vectors and spec.vectors.digest,
         "vectors_dimension": layout.vector_dimension or None,
         "initial_census_words": None if census is None else len(census) // HASH_BYTES,
     }
     settings["encoder_digest"] = None
-    if blueprint.encoder:
-        settings |= blueprint.encoder.spec.settings()
+    if spec.encoder:
+        settings |= spec.encoder.config.settings()
         # The network can learn to do with more context, or with less.
         del settings["encoder_context"]
     if layout.char_dimension:

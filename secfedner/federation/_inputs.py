@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from secfedner.data import _demo
-from secfedner.data._documents import (
+from secfedner._config.rules import Facts
+from secfedner._data.demo import generate_demo
+from secfedner._data.document import (
     Document,
     Sentence,
     in_context,
@@ -16,16 +17,13 @@ from secfedner.data._documents import (
     passages_of,
     sentences_of,
 )
-from secfedner.data._reading import Reading
-from secfedner.data._sources import load, recut
-from secfedner.data._splits import split, split_subjects, split_units
-from secfedner.data._tally import Tally
-from secfedner.data._units import by_subject, units_of
+from secfedner._data.options import ReadOptions, ReadWarnings
+from secfedner._data.partition import by_subject, split, split_subjects, split_units, units_of
+from secfedner._data.reading import read_source, retokenise
 from secfedner.errors import InputError
 from secfedner.federation._label_checks import label_warnings
-from secfedner.federation._sources import Sources
+from secfedner.federation._sources import DataPaths
 from secfedner.plan import Plan
-from secfedner.rules._finding import Facts
 
 DEMO_SITES = 4
 _WHOLE = "documents, which stay whole unless you give --encoder-context sentence"
@@ -85,33 +83,37 @@ def names_for(plan: Plan) -> list[str]:
     return names if len(names) == plan.clients else site_names(plan.clients)
 
 
-def gather_own(sources: Sources, plan: Plan, name: str, reading: Reading) -> Corpus:
+def gather_own(sources: DataPaths, plan: Plan, name: str, reading: ReadOptions) -> Corpus:
     """One deployed site's data. `reading` is its operator's, and overrides the plan's."""
-    tally, reading = Tally(), plan._overridden_by(plan._site(name))._overridden_by(reading)
+    notices, reading = ReadWarnings(), plan._overridden_by(plan._site(name))._overridden_by(reading)
     given = sources.train, sources.dev, sources.test
-    train, dev, test = ([] if each is None else load(each, reading, tally) for each in given)
-    return _corpus(sources, plan, [name], [train], dev, test, tally)[0]
+    train, dev, test = (
+        [] if each is None else read_source(each, reading, notices) for each in given
+    )
+    return _corpus(sources, plan, [name], [train], dev, test, notices)[0]
 
 
-def gather(sources: Sources, plan: Plan) -> tuple[Corpus, Plan]:
+def gather(sources: DataPaths, plan: Plan) -> tuple[Corpus, Plan]:
     """Read the data, and complete the plan with the sites, the split, the tokeniser and labels."""
-    tally = Tally()
-    plan, groups, dev, test = _read(sources, plan, tally)
+    notices = ReadWarnings()
+    plan, groups, dev, test = _read(sources, plan, notices)
     if not plan.tokeniser and any(d._cut_by == "fine" for group in groups for d in group):
         plan = plan.replace(tokeniser="fine")
-    return _corpus(sources, plan, names_for(plan), groups, dev, test, tally)
+    return _corpus(sources, plan, names_for(plan), groups, dev, test, notices)
 
 
 def _corpus(
-    sources: Sources,
+    sources: DataPaths,
     plan: Plan,
     names: list[str],
     groups: list[list[Document]],
     dev: list[Document],
     test: list[Document],
-    tally: Tally,
+    notices: ReadWarnings,
 ) -> tuple[Corpus, Plan]:
-    *groups, dev, test = (recut(g, plan.tokeniser or "conll", tally) for g in (*groups, dev, test))
+    *groups, dev, test = (
+        retokenise(g, plan.tokeniser or "conll", notices) for g in (*groups, dev, test)
+    )
     has_documents = any(d._is_delimited and len(d._sentences) > 1 for g in groups for d in g)
     if plan.encoder_digest and not (has_documents or plan.epsilon or plan.authority):
         plan = plan.replace(encoder_context=plan._given.get("encoder_context", "sentence"))
@@ -134,7 +136,7 @@ def _corpus(
         len(subjects.keys() & {document.subject for document in (*dev, *test)}),
         len(texts & {document.text for document in (*dev, *test)}),
         has_documents,
-        [*tally.warnings(), *mismatch, *label_warnings(by_name, chain(*held_out), plan)],
+        [*notices.warnings(), *mismatch, *label_warnings(by_name, chain(*held_out), plan)],
     )
     return corpus, plan
 
@@ -147,22 +149,26 @@ def inferred_settings(asked: Plan, completed: Plan) -> tuple[str, ...]:
 
 
 def _read(
-    sources: Sources, plan: Plan, tally: Tally
+    sources: DataPaths, plan: Plan, notices: ReadWarnings
 ) -> tuple[Plan, list[list[Document]], list[Document], list[Document]]:
     """The plan with its sites, then the training data by source, the dev set and the test set."""
     if plan.sites and sources.sites is None:
         raise InputError("The plan's `sites` are for data that is given with --site. Use that.")
-    dev, test = ([] if s is None else load(s, plan, tally) for s in (sources.dev, sources.test))
+    dev, test = (
+        [] if s is None else read_source(s, plan, notices) for s in (sources.dev, sources.test)
+    )
     if sources.train is not None:
         plan = plan.replace(clients=plan.clients, split=plan.split or "uniform")
-        train = load(sources.train, plan, tally)
+        train = read_source(sources.train, plan, notices)
         return (plan, [train + dev], [], test) if plan.preset else (plan, [train], dev, test)
     if sources.sites is None:
         if dev or test:
             raise InputError("There is held-out data but none to train on. Add --train or --site.")
         plan = plan.replace(clients=plan._given.get("clients", DEMO_SITES))
-        demo = _demo.generate(plan.clients)
-        *groups, dev, test = (load(g, plan, tally) for g in (*demo.sites, demo.dev, demo.test))
+        demo = generate_demo(plan.clients)
+        *groups, dev, test = (
+            read_source(g, plan, notices) for g in (*demo.sites, demo.dev, demo.test)
+        )
         return plan, groups, dev, test
     if plan.preset and dev:
         raise InputError(
@@ -179,7 +185,9 @@ def _read(
             "in the order of --site."
         )
     pairs = zip(names, sources.sites, strict=True)
-    groups = [load(site, plan._overridden_by(plan._site(name)), tally) for name, site in pairs]
+    groups = [
+        read_source(site, plan._overridden_by(plan._site(name)), notices) for name, site in pairs
+    ]
     return plan, groups, dev, test
 
 

@@ -1,14 +1,14 @@
 """What a run tells its operator before it trains."""
 
+from secfedner._config.rules import FEW_UNITS, risks
+from secfedner._privacy.accountant import statement
 from secfedner._progress import Progress
-from secfedner.dp._statement import statement
 from secfedner.federation._folder import RunFolder
-from secfedner.federation._machine import Machine
+from secfedner.federation._machine import ComputeOptions
 from secfedner.federation._preparation import Job
-from secfedner.rules._risks import FEW_UNITS, risks
 
 
-def introduce(job: Job, folder: RunFolder, machine: Machine, progress: Progress) -> None:
+def introduce(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Progress) -> None:
     plan, corpus = job.plan, job.corpus
     if corpus.synthetic:
         progress.notice("No data was given, so this run uses the synthetic demo corpus.")
@@ -27,9 +27,9 @@ def introduce(job: Job, folder: RunFolder, machine: Machine, progress: Progress)
         )
     if not corpus.dev and not corpus.test:
         progress.notice("There is no held-out data, so nothing is scored. Add --dev or --test.")
-    if plan._samples_units and machine.device != "cpu":
+    if plan._samples_units and compute.device != "cpu":
         progress.warn(
-            f"Each {plan.dp_unit} is clipped on the CPU, not on {machine.device}: the privacy "
+            f"Each {plan.dp_unit} is clipped on the CPU, not on {compute.device}: the privacy "
             "guarantee depends on how the arithmetic rounds, and that is checked only there."
         )
     if plan.epsilon is not None:

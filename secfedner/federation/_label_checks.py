@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from secfedner.data._documents import Sentence, labels_of
-from secfedner.data._schemes import lookalike_warnings
+from secfedner._data.document import Sentence, labels_of
+from secfedner._data.tags import lookalike_warnings
 from secfedner.plan import Plan
 
 # A site that would have this many entities of a type, at the others' rate, lacks them for a reason.

@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from secfedner._inference.scoring import Scorer
+from secfedner._model.bilstm_crf.training import sentences_per_round
+from secfedner._model.local_model import ModelSpec
+from secfedner._model.storage import save_model
+from secfedner._privacy.budget import Budget
 from secfedner._progress import Progress
-from secfedner.dp._budget import Budget
 from secfedner.errors import RunError
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._preparation import Job
 from secfedner.federation._result import Result
 from secfedner.federation._shared_state import SharedState
-from secfedner.model import _storage
-from secfedner.model._blueprint import Blueprint
-from secfedner.model._scorer import Scorer
-from secfedner.model._training import sentences_per_round
 from secfedner.plan import Plan
 
 _EVALUATIONS = 10
@@ -66,14 +66,14 @@ class Logbook:
             share = read / sum(sizes)
         self.record.epochs += share
 
-    def take_stock(self, state: SharedState, blueprint: Blueprint | None, is_over: bool) -> None:
+    def take_stock(self, state: SharedState, spec: ModelSpec | None, is_over: bool) -> None:
         """Score the model if that is due, and store a checkpoint."""
         record, done, rounds = self.record, state.round, self._plan.rounds
         is_due = done * _EVALUATIONS // rounds > (done - 1) * _EVALUATIONS // rounds
         is_new = done > (record.history[-1]["round"] if record.history else 0)
         on = "dev" if self._corpus.dev else "test" if self._corpus.test else None
-        if on and blueprint and state.model and (is_due or is_over) and is_new:
-            f1 = self._scorer(on, blueprint).scores(state.model.weights).f1
+        if on and spec and state.model and (is_due or is_over) and is_new:
+            f1 = self._scorer(on, spec).scores(state.model.weights).f1
             entry = {"round": done, "epochs": round(record.epochs, 3), "f1": f1, "on": on}
             record.history.append(
                 entry | ({"epsilon": self._budget.spent()} if self._budget else {})
@@ -83,11 +83,11 @@ class Logbook:
         self._folder.save_checkpoint(state, asdict(record))
         self._report(state)
 
-    def held_out_counts(self, state: SharedState, blueprint: Blueprint) -> list[int]:
+    def held_out_counts(self, state: SharedState, spec: ModelSpec) -> list[int]:
         """For each of the plan's labels: the right, the predicted and the true entities."""
         counts = Counter[tuple[str, int]]()
         if (on := self._scored_on) and state.model:
-            predicted = self._scorer(on, blueprint).spans(state.model.weights)
+            predicted = self._scorer(on, spec).spans(state.model.weights)
             for sentence, found in zip(getattr(self._corpus, on), predicted, strict=True):
                 kinds = set(found) & set(sentence.spans), found, sentence.spans
                 counts.update(
@@ -95,16 +95,14 @@ class Logbook:
                 )
         return [counts[label, kind] for label in self._plan.labels or () for kind in range(3)]
 
-    def finish(self, state: SharedState, blueprint: Blueprint) -> Result:
+    def finish(self, state: SharedState, spec: ModelSpec) -> Result:
         """Store the model that all sites have signed."""
         model, on, record = state.model, self._scored_on, self.record
         if model is None or not model.steps:
             raise no_step_taken(self._plan, state.round)
-        blueprint = replace(blueprint, encoder=self._job.inputs.encoder)
-        _storage.save(
-            self._folder.model_path, blueprint, model.weights, self._job.inputs.vectors_path
-        )
-        scores = self._scorer(on, blueprint).scores(model.weights) if on else None
+        spec = replace(spec, encoder=self._job.inputs.encoder)
+        save_model(self._folder.model_path, spec, model.weights, self._job.inputs.vectors_path)
+        scores = self._scorer(on, spec).scores(model.weights) if on else None
         inferred = {"inferred": list(self._job.inferred)}
         return Result(
             precision=scores.precision if scores else None,
@@ -129,9 +127,9 @@ class Logbook:
     def _scored_on(self) -> str | None:
         return "test" if self._corpus.test else "dev" if self._corpus.dev else None
 
-    def _scorer(self, on: str, blueprint: Blueprint) -> Scorer:
+    def _scorer(self, on: str, spec: ModelSpec) -> Scorer:
         if on not in self._scorers:
-            self._scorers[on] = Scorer(blueprint, getattr(self._corpus, on))
+            self._scorers[on] = Scorer(spec, getattr(self._corpus, on))
         return self._scorers[on]
 
     def _report(self, state: SharedState) -> None:

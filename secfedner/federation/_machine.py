@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from secfedner._cores import usable_cores
+from secfedner._environment import usable_cores
 from secfedner.errors import InputError
 
 
 @dataclass(frozen=True)
-class Machine:
+class ComputeOptions:
     workers: int | None = None
     device: str = "cpu"
 
@@ -16,7 +16,7 @@ class Machine:
             raise InputError("--workers must be a whole number, 1 or more.")
         if self.device != "cpu":
             # It imports torch, which other refusals should not wait for.
-            from secfedner.model._device import check_device
+            from secfedner._model.bilstm_crf.reference import check_device
 
             check_device(self.device)
 

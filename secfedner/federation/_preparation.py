@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from secfedner._config.rules import Facts
+from secfedner._features import glove
+from secfedner._features.encoder.encoder import Encoder
+from secfedner._features.vectors import Vectors, find_vectors, open_vectors
+from secfedner._model.local_model import layout_for
+from secfedner._privacy.accountant import calibrate
+from secfedner._privacy.budget import Account
+from secfedner._privacy.mechanism import Mechanism
 from secfedner._progress import Progress
-from secfedner.dp._accounting import calibrate
-from secfedner.dp._budget import Account
-from secfedner.dp._mechanism import Mechanism
-from secfedner.encoder._encoder import Encoder
 from secfedner.errors import InputError
 from secfedner.federation import _schedule
 from secfedner.federation._encoding import encode, encoder_for, pin_encoder
@@ -15,21 +19,17 @@ from secfedner.federation._folder import RunFolder
 from secfedner.federation._initial_model import start_from
 from secfedner.federation._inputs import Corpus, gather, inferred_settings, names_for
 from secfedner.federation._shared_state import SharedState
-from secfedner.federation._sources import Pretrained, Sources
-from secfedner.model._blueprint import layout_for
+from secfedner.federation._sources import AssetPaths, DataPaths
 from secfedner.plan import Plan
-from secfedner.rules._finding import Facts
 from secfedner.secagg import Identity
 from secfedner.secagg._terms import MAX_LENGTH
-from secfedner.vocab import _glove
-from secfedner.vocab._vectors import Vectors, find_vectors, open_vectors
 
 _WAY_OUT = "or start a new run."
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """What `Pretrained` names, opened and checked against the plan."""
+    """What `AssetPaths` names, opened and checked against the plan."""
 
     vectors: Vectors | None = None
     vectors_path: Path | None = None
@@ -56,7 +56,7 @@ class Job:
 
 
 def new_job(
-    plan: Plan, sources: Sources, given: Pretrained, account: Account, progress: Progress
+    plan: Plan, sources: DataPaths, given: AssetPaths, account: Account, progress: Progress
 ) -> tuple[Job, dict[str, bytes]]:
     """The job, and a fresh private identity for each simulated site."""
     asked, initial, given = start_from(plan, given, progress)
@@ -85,8 +85,8 @@ def with_new_roster(plan: Plan) -> tuple[Plan, dict[str, bytes]]:
 def resumed_job(
     folder: RunFolder,
     asked: Plan,
-    sources: Sources,
-    given: Pretrained,
+    sources: DataPaths,
+    given: AssetPaths,
     account: Account,
     progress: Progress,
 ) -> Job:
@@ -130,7 +130,7 @@ def pin_vectors(plan: Plan, path: Path | None, progress: Progress) -> tuple[Plan
     return plan.replace(vectors_digest=digest, vectors_dimension=dimension), vectors
 
 
-def pinned_inputs(plan: Plan, given: Pretrained, folder: RunFolder, progress: Progress) -> Inputs:
+def pinned_inputs(plan: Plan, given: AssetPaths, folder: RunFolder, progress: Progress) -> Inputs:
     """For a plan that cannot change. A run that has begun holds its initial model itself."""
     last = folder.inputs() if folder.has_run else {}
     last_path, vectors, initial = Path(last["vectors"]) if last.get("vectors") else None, None, None
@@ -178,6 +178,6 @@ def _vectors_for(plan: Plan, path: Path | None, progress: Progress) -> Vectors |
     if path is None and plan._uses_vectors:
         raise InputError(
             f"--vocab {plan.vocab} needs public word vectors. Give a GloVe or word2vec text file "
-            f"with --vectors, or use --vocab hashed. For --vectors glove, first run: {_glove.GET}"
+            f"with --vectors, or use --vocab hashed. For --vectors glove, first run: {glove.GET}"
         )
     return open_vectors(path, progress) if path else None

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from secfedner._model.bilstm_crf.layout import Weights
 from secfedner.errors import ProtocolError, RunError
-from secfedner.model._weights import Weights
 
 Integers = NDArray[np.int32]
 

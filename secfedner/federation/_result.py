@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from secfedner._files import stored_json
-from secfedner.model._scoring import TypeScores
+from secfedner._inference.scoring import TypeScores
 
 _VERSION = 1
 

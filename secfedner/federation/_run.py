@@ -3,28 +3,28 @@
 from dataclasses import asdict
 
 from secfedner._files import write_json
+from secfedner._inference.scoring import Intervals, bootstrap
+from secfedner._privacy.budget import Account, Budget, budget_for
 from secfedner._progress import Progress
-from secfedner.dp._budget import Account, Budget, budget_for
 from secfedner.errors import InputError
 from secfedner.federation._analysis import Analysis, count_entities
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._introduction import introduce
-from secfedner.federation._machine import Machine
+from secfedner.federation._machine import ComputeOptions
 from secfedner.federation._preparation import Job, new_job, resumed_job
 from secfedner.federation._result import Result
-from secfedner.federation._sources import Pretrained, Sources
-from secfedner.model._scoring import Intervals, bootstrap
+from secfedner.federation._sources import AssetPaths, DataPaths
 from secfedner.plan import Plan
 
 
 def run_in(
     folder: RunFolder,
     plan: Plan,
-    sources: Sources,
-    given: Pretrained,
+    sources: DataPaths,
+    given: AssetPaths,
     account: Account,
     resume: bool,
-    machine: Machine,
+    compute: ComputeOptions,
     progress: Progress,
 ) -> Result:
     """Bad input is refused before anything is written."""
@@ -53,12 +53,12 @@ def run_in(
                 progress.notice(f"{folder.path} is already finished.")
                 result = Result._load(folder.result_path)
             else:
-                introduce(job, folder, machine, progress)
-                job.encode(machine.threads, progress)
+                introduce(job, folder, compute, progress)
+                job.encode(compute.threads, progress)
                 # The simulation imports torch, which a refusal should not wait for.
                 from secfedner.federation._simulation import simulate
 
-                result = simulate(job, folder, budget, machine, progress)
+                result = simulate(job, folder, budget, compute, progress)
                 write_json(folder.result_path, result._json())
             wrap_up(job, folder)
             return result
@@ -71,7 +71,7 @@ def wrap_up(job: Job, folder: RunFolder) -> None:
 
 def _analyse(job: Job, folder: RunFolder) -> Analysis:
     """The counts pool the sites' text, and have no noise. Real sites and private runs get none."""
-    from secfedner.model._tagger import Tagger
+    from secfedner._inference.tagger import Tagger
 
     plan, corpus = job.plan, job.corpus
     overall, by_type = None, dict[str, Intervals]()
@@ -87,7 +87,7 @@ def _analyse(job: Job, folder: RunFolder) -> Analysis:
 def set_up(
     folder: RunFolder,
     job: Job,
-    sources: Sources,
+    sources: DataPaths,
     identities: dict[str, bytes],
     budget: Budget | None,
 ) -> None:

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from secfedner._features.census import common_hashes, table_length
 from secfedner.plan import Plan
 from secfedner.secagg import Round, Terms
-from secfedner.vocab import _census
 
 # Without DP the sites first add up their sizes, to scale their updates to the integers' range.
 SIZES = Round(1, 1, everyone=True)
@@ -24,11 +24,11 @@ def terms_for(plan: Plan) -> Terms:
 
 def census_round(plan: Plan) -> Round:
     """The coordinator reads this sum, and the sites must not: with the key they could test it."""
-    return Round(2, _census.table_length(plan.census_max_words or 0), everyone=True, blind=False)
+    return Round(2, table_length(plan.census_max_words or 0), everyone=True, blind=False)
 
 
 def announce_census(plan: Plan, total: NDArray[np.int32]) -> bytes:
-    return _census.common_hashes(total, plan.census_max_words or 0, plan.census_min_sites or 0)
+    return common_hashes(total, plan.census_max_words or 0, plan.census_min_sites or 0)
 
 
 def training_round(plan: Plan, number: int, weights: int) -> Round:

@@ -1,27 +1,27 @@
 """The driver that runs a whole federation on one machine, with every check on."""
 
+from secfedner._features.hashing import HASH_BYTES
+from secfedner._model.local_model import ModelSpec
+from secfedner._privacy.budget import Budget
 from secfedner._progress import Progress
-from secfedner.dp._budget import Budget
 from secfedner.federation import _schedule
 from secfedner.federation._exchange import Exchange, simulated_dropouts
 from secfedner.federation._folder import RunFolder
 from secfedner.federation._host import start_call
 from secfedner.federation._logbook import Logbook
-from secfedner.federation._machine import Machine
+from secfedner.federation._machine import ComputeOptions
 from secfedner.federation._pool import Answers, Pool
 from secfedner.federation._preparation import Job
 from secfedner.federation._result import Result
-from secfedner.model._blueprint import Blueprint
 from secfedner.secagg import Coordinator
-from secfedner.vocab._hashing import HASH_BYTES
 
 
 def simulate(
-    job: Job, folder: RunFolder, budget: Budget | None, machine: Machine, progress: Progress
+    job: Job, folder: RunFolder, budget: Budget | None, compute: ComputeOptions, progress: Progress
 ) -> Result:
     sizes = dict(zip(sorted(job.plan.roster or ()), map(len, job.corpus.sites), strict=True))
-    with Pool(sizes, machine.processes) as pool:
-        return _Simulation(job, folder, budget, pool, progress).run(machine.device)
+    with Pool(sizes, compute.processes) as pool:
+        return _Simulation(job, folder, budget, pool, progress).run(compute.device)
 
 
 class _Simulation:
@@ -46,16 +46,14 @@ class _Simulation:
         if self._plan.epsilon is None and not self._state.total_size:
             self._take_first_sums()
         key = self._pool.ask(self._names[0], "vocabulary_key")
-        self._blueprint = Blueprint.of(
-            self._plan, self._job.inputs.vectors, key, self._state.census
-        )
+        self._spec = ModelSpec.of(self._plan, self._job.inputs.vectors, key, self._state.census)
         while not self._is_over():
             self._run_round(self._state.round + 1)
         self._take_stock()
         self._coordinator.confirm()
         self._exchange.finish(self._pool.call([("sign_model", self._names, [])]))
         self._book.record.bytes_sent = self._exchange.bytes_sent
-        return self._book.finish(self._state, self._blueprint)
+        return self._book.finish(self._state, self._spec)
 
     def _start_sites(self, device: str) -> Answers:
         folder, corpus = self._folder, self._job.corpus
@@ -75,7 +73,7 @@ class _Simulation:
             )
 
     def _run_round(self, number: int) -> None:
-        round = _schedule.training_round(self._plan, number, self._blueprint.layout.size)
+        round = _schedule.training_round(self._plan, number, self._spec.layout.size)
         dropouts = simulated_dropouts(self._plan, number)
         # The last round is scored and stored while the workers train. It is on disk before any
         # message of this round is relayed, so a restart never goes back further than one round.
@@ -89,4 +87,4 @@ class _Simulation:
 
     def _take_stock(self) -> None:
         self._book.record.bytes_sent = self._exchange.bytes_sent
-        self._book.take_stock(self._state, self._blueprint, self._is_over())
+        self._book.take_stock(self._state, self._spec, self._is_over())

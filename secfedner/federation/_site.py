@@ -11,18 +11,18 @@ from functools import cached_property
 from typing import NamedTuple
 
 from secfedner import secagg
-from secfedner.data._documents import Sentence
+from secfedner._data.document import Sentence
+from secfedner._features.census import check_announcement, site_table
+from secfedner._features.hashing import WordHasher
+from secfedner._features.vectors import Vectors
+from secfedner._model.bilstm_crf.layout import ParameterLayout
+from secfedner._model.local_model import ModelSpec, layout_for
 from secfedner.errors import ProtocolError, RunError
 from secfedner.federation import _quantise, _schedule
 from secfedner.federation._global_step import GlobalModel
 from secfedner.federation._shared_state import SharedState
 from secfedner.federation._updates import PrivateUpdates, WeightedUpdates, updates_for
-from secfedner.model._blueprint import Blueprint, layout_for
-from secfedner.model._weights import Layout
 from secfedner.plan import Plan
-from secfedner.vocab import _census
-from secfedner.vocab._hashing import WordHasher
-from secfedner.vocab._vectors import Vectors
 
 
 class Reply(NamedTuple):
@@ -87,7 +87,7 @@ class TrainingSite:
         self._refuse_under_privacy()
         words = (word for sentence in self._sentences for word in sentence.words)
         hasher, max_words = WordHasher(self.vocabulary_key()), self._plan.census_max_words or 0
-        table = _census.site_table(words, hasher, max_words)
+        table = site_table(words, hasher, max_words)
         self._on_outcome = self._keep_census
         return self._reply(self._protocol.begin(_schedule.census_round(self._plan), table))
 
@@ -124,7 +124,7 @@ class TrainingSite:
         return self.state.model
 
     @cached_property
-    def _layout(self) -> Layout:
+    def _layout(self) -> ParameterLayout:
         """The census, if there is one, has ended before the model is first needed."""
         return layout_for(self._plan, self.state.census)
 
@@ -134,7 +134,7 @@ class TrainingSite:
         index = sorted(plan.roster or ()).index(self._name)
         return updates_for(
             plan,
-            self.blueprint(),
+            self.spec(),
             index,
             self._sentences,
             self._unit_sizes,
@@ -142,10 +142,10 @@ class TrainingSite:
             self._device,
         )
 
-    def blueprint(self) -> Blueprint:
+    def spec(self) -> ModelSpec:
         plan = self._plan
-        blueprint = Blueprint.of(plan, self._vectors, self.vocabulary_key(), self.state.census)
-        return replace(blueprint, unannotated=plan._site(self._name).unannotated or ())
+        spec = ModelSpec.of(plan, self._vectors, self.vocabulary_key(), self.state.census)
+        return replace(spec, unannotated=plan._site(self._name).unannotated or ())
 
     def _begin_round(self, vector: _quantise.Integers | None) -> Reply:
         model = self._model()
@@ -161,7 +161,7 @@ class TrainingSite:
 
     def _keep_census(self, outcome: secagg.Step) -> None:
         census = outcome.announcement or b""
-        _census.check_announcement(census, self._plan.census_max_words or 0)
+        check_announcement(census, self._plan.census_max_words or 0)
         self.state.census = census
 
     def _step_model(self, outcome: secagg.Step) -> None:

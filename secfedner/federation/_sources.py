@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from secfedner._data.reading import Source, paths_of
+from secfedner._features import glove
 from secfedner._files import PathLike
-from secfedner.data._sources import Source, paths_of
 from secfedner.errors import InputError
-from secfedner.vocab import _glove
 
 
 @dataclass(frozen=True)
-class Pretrained:
+class AssetPaths:
     """Where the things are that a plan knows only by their digests."""
 
     vectors: Path | None = None
@@ -26,7 +26,7 @@ class Pretrained:
         vectors: PathLike | None,
         initial_model: PathLike | None = None,
         encoder: PathLike | None = None,
-    ) -> "Pretrained":
+    ) -> "AssetPaths":
         return cls(
             None if vectors is None else Path(vectors),
             None if initial_model is None else Path(initial_model),
@@ -36,11 +36,11 @@ class Pretrained:
     @property
     def vectors_file(self) -> Path | None:
         """With the name `glove` resolved."""
-        return _glove.resolve(self.vectors)
+        return glove.resolve(self.vectors)
 
 
 @dataclass(frozen=True)
-class Sources:
+class DataPaths:
     """Where the data is. With neither `train` nor `sites`, it is the demo corpus."""
 
     train: Source | None = None
@@ -71,11 +71,11 @@ class Sources:
             found["sites"] = each if all(each) else None
         return found
 
-    def or_else(self, paths: dict[str, Any]) -> "Sources":
+    def or_else(self, paths: dict[str, Any]) -> "DataPaths":
         """These sources, with the gaps filled from the paths that the run started with."""
         given = {name: source for name, source in vars(self).items() if source is not None}
         unneeded = () if self.is_demo else ("train", "sites")
         merged = {name: path for name, path in paths.items() if name not in unneeded} | given
         if missing := [name for name, source in merged.items() if source is None]:
             raise InputError(f"This run was given `{missing[0]}` as documents. Give them again.")
-        return Sources(**merged)
+        return DataPaths(**merged)

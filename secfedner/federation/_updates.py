@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from secfedner.data._documents import Sentence
-from secfedner.dp._clipping import Clipper, UnitClipper, clipped
-from secfedner.dp._mechanism import Mechanism
-from secfedner.dp._randomness import SecretRandom
+from secfedner._data.document import Sentence
+from secfedner._model.bilstm_crf.clipping import Clipper, UnitClipper, clipped
+from secfedner._model.bilstm_crf.layout import Weights
+from secfedner._model.bilstm_crf.network import Network
+from secfedner._model.bilstm_crf.reference import DeviceNetwork
+from secfedner._model.bilstm_crf.training import Trainer, TrainingConfig
+from secfedner._model.local_model import ModelSpec
+from secfedner._privacy.mechanism import Mechanism
+from secfedner._privacy.randomness import SecretRandom
 from secfedner.federation import _quantise
 from secfedner.federation._global_step import GlobalModel
 from secfedner.federation._quantise import Integers
-from secfedner.model._blueprint import Blueprint
-from secfedner.model._device import DeviceNetwork
-from secfedner.model._network import Network
-from secfedner.model._training import Recipe, Trainer
-from secfedner.model._weights import Weights
 from secfedner.plan import Plan
 
 # A vector, and perhaps a warning for the site's own operator.
@@ -26,15 +26,15 @@ class LocalTraining:
     def __init__(
         self,
         plan: Plan,
-        blueprint: Blueprint,
+        spec: ModelSpec,
         sentences: Sequence[Sentence],
         site: int,
         device: str,
     ) -> None:
-        recipe = Recipe(**plan.model_dump(include=set(Recipe.__annotations__)))
-        shape, seed = (blueprint.layout, blueprint.tagset()), (plan.seed, site)
+        recipe = TrainingConfig(**plan.model_dump(include=set(TrainingConfig.__annotations__)))
+        shape, seed = (spec.layout, spec.tagset()), (plan.seed, site)
         network = Network(*shape) if device == "cpu" else DeviceNetwork(*shape, device)
-        self._trainer = Trainer(network, sentences, blueprint.vocabulary(), recipe, seed)
+        self._trainer = Trainer(network, sentences, spec.vocabulary(), recipe, seed)
 
     def delta(self, model: GlobalModel) -> Weights:
         """The change that the next round makes. The next call overwrites it."""
@@ -118,7 +118,7 @@ class PrivateUpdates:
 
 def updates_for(
     plan: Plan,
-    blueprint: Blueprint,
+    spec: ModelSpec,
     site: int,
     sentences: Sequence[Sentence],
     unit_sizes: Sequence[int],
@@ -128,12 +128,12 @@ def updates_for(
     """Sampled units stay on the CPU, where a sentence's bits are known not to depend on others."""
     units: SampledUnits | WholeSite
     if plan._samples_units:
-        shape = blueprint.layout, blueprint.tagset()
-        clipper = UnitClipper(*shape, sentences, unit_sizes, blueprint.vocabulary())
+        shape = spec.layout, spec.tagset()
+        clipper = UnitClipper(*shape, sentences, unit_sizes, spec.vocabulary())
         units = SampledUnits(clipper, plan, plan.dp_unit == "sentence" and not clipper.least_rows)
     else:
-        training = LocalTraining(plan, blueprint, sentences, site, device)
+        training = LocalTraining(plan, spec, sentences, site, device)
         if plan.epsilon is None:
             return WeightedUpdates(training, len(sentences), total_size)
         units = WholeSite(training)
-    return PrivateUpdates(Mechanism.of(plan, blueprint.layout.size), units)
+    return PrivateUpdates(Mechanism.of(plan, spec.layout.size), units)

@@ -6,6 +6,7 @@ import socket
 import sys
 
 from secfedner import errors
+from secfedner._progress import describe_bug
 from secfedner.federation import _pipe
 from secfedner.federation._host import Host
 
@@ -19,7 +20,7 @@ def serve(pipe: socket.socket, host: Host) -> None:
         except errors.SecfednerError as error:
             _pipe.send(pipe, (None, (type(error).__name__, error.args)))
         except Exception as error:
-            _pipe.send(pipe, (None, ("RunError", [errors._describe_bug(error)])))
+            _pipe.send(pipe, (None, ("RunError", [describe_bug(error)])))
 
 
 if __name__ == "__main__":

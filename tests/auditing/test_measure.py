@@ -7,6 +7,12 @@ import pytest
 from runs import SITES, SMALL
 
 from secfedner import Plan
+from secfedner._features.hashing import normal_form
+from secfedner._model.bilstm_crf import clipping
+from secfedner._model.local_model import ModelSpec
+from secfedner._privacy import mechanism
+from secfedner._privacy.accountant import PrivacyEvent
+from secfedner._privacy.budget import Account
 from secfedner._progress import Progress
 from secfedner.auditing import _lower_bound, _measure, _rigged
 from secfedner.auditing._guessing import Game, choose_game
@@ -14,16 +20,11 @@ from secfedner.auditing._planting import Amounts, _fresh_names
 from secfedner.auditing._recovery import watch
 from secfedner.auditing._rehearsal import rehearsal
 from secfedner.auditing._scoring import attack, detection
-from secfedner.dp import _clipping, _mechanism
-from secfedner.dp._accounting import Spend
-from secfedner.dp._budget import Account
-from secfedner.federation._machine import Machine
+from secfedner.federation._machine import ComputeOptions
 from secfedner.federation._preparation import new_job
 from secfedner.federation._schedule import SIZES
-from secfedner.federation._sources import Pretrained, Sources
-from secfedner.model._blueprint import Blueprint
+from secfedner.federation._sources import AssetPaths, DataPaths
 from secfedner.secagg._masks import Scope
-from secfedner.vocab._hashing import normal_form
 
 FEW = Amounts(planted=80, decoys=400, canary_sentences=80, gradient_canaries=9000, control_rounds=8)
 QUICK = SMALL | {"table_rows": 8192, "rounds": 10, "local_epochs": 0.4, "word_dropout": 0.0}
@@ -31,20 +32,22 @@ PRIVATE = SMALL | {"table_rows": 2048, "rounds": 4, "epsilon": 1.0, "sample_rate
 
 
 def job_for(**settings):
-    return new_job(Plan(**settings), Sources(sites=SITES), Pretrained(), Account(), Progress())[0]
+    return new_job(Plan(**settings), DataPaths(sites=SITES), AssetPaths(), Account(), Progress())[0]
 
 
 def recovered(**settings):
     job = job_for(**QUICK | settings)
     planting, holdings = _measure.planted(job, FEW)
-    with rehearsal(job.plan, holdings, Machine(1), Progress()) as run:
+    with rehearsal(job.plan, holdings, ComputeOptions(1), Progress()) as run:
         found = watch(run, run.prepare(job.inputs), planting, "")["word_recovery"]
     return {observer: result["auc"] for observer, result in found.items()}
 
 
 def bound(noise_factor=1.0, **settings):
     plan, game = job_for(**PRIVATE | settings).plan, Game(9000, 600, 1e-5)
-    return game.lower_bound(_lower_bound.play(plan, game, noise_factor, Machine(1), Progress()))
+    return game.lower_bound(
+        _lower_bound.play(plan, game, noise_factor, ComputeOptions(1), Progress())
+    )
 
 
 def test_planted_names_are_new_and_only_the_chosen_ones_are_in_the_data():
@@ -58,7 +61,7 @@ def test_planted_names_are_new_and_only_the_chosen_ones_are_in_the_data():
 
 
 def test_a_whole_measurement_fires_its_controls_and_reports_the_peers_leak():
-    measured, findings = _measure.measure(job_for(**QUICK), Machine(2), Progress(), FEW)
+    measured, findings = _measure.measure(job_for(**QUICK), ComputeOptions(2), Progress(), FEW)
     recovery, controls = measured["word_recovery"], measured["controls"]
     assert abs(recovery["coordinator"]["auc"] - 0.5) < 0.22 and recovery["peer"]["auc"] > 0.9
     assert controls["naive"]["word_recovery"]["coordinator"]["auc"] > 0.75
@@ -79,7 +82,7 @@ def test_a_census_gives_a_rare_name_away_to_colluders_alone():
 def test_a_site_that_lost_its_key_and_masks_fails_the_audit(monkeypatch):
     monkeypatch.setattr(_rigged.RiggedSite, "_is_unkeyed", True)
     monkeypatch.setattr(_rigged.Vector, "add_streams", lambda *_: None)
-    _, findings = _measure.measure(job_for(**QUICK), Machine(1), Progress(), FEW)
+    _, findings = _measure.measure(job_for(**QUICK), ComputeOptions(1), Progress(), FEW)
     assert [finding.id for finding in findings[:2]] == ["coordinator-not-blind", "masks-failed"]
 
 
@@ -87,7 +90,7 @@ def test_a_mask_that_is_used_in_every_round_is_noticed(monkeypatch):
     job, init = job_for(**QUICK | {"rounds": 2}), Scope.__init__
     monkeypatch.setattr(Scope, "__init__", lambda self, *_: init(self, b"", b"", SIZES, b"", b""))
     planting, holdings = _measure.planted(job, FEW)
-    with rehearsal(job.plan, holdings, Machine(1), Progress()) as run:
+    with rehearsal(job.plan, holdings, ComputeOptions(1), Progress()) as run:
         assert watch(run, run.prepare(job.inputs), planting, "")["unmasked_share"] == 1
 
 
@@ -97,17 +100,17 @@ def test_a_small_update_gives_away_the_public_vectors_that_it_read(tmp_path):
     rows = (" ".join([name, *map("{:.3f}".format, rng.normal(size=200))]) for name in names)
     path.write_text("\n".join(rows))
     plan = Plan(**QUICK | {"rounds": 10, "local_epochs": 0.1})
-    job = new_job(plan, Sources(sites=SITES), Pretrained(path), Account(), Progress())[0]
+    job = new_job(plan, DataPaths(sites=SITES), AssetPaths(path), Account(), Progress())[0]
     planting, holdings = _measure.planted(job, FEW)
-    with rehearsal(job.plan, holdings, Machine(1), Progress()) as run:
+    with rehearsal(job.plan, holdings, ComputeOptions(1), Progress()) as run:
         found = watch(run, run.prepare(job.inputs), planting, "")["word_recovery"]
     assert found["peer"]["auc"] > 0.8 and found["coordinator"]["auc"] < 0.72
 
 
 def test_the_clip_of_a_whole_site_is_measured(monkeypatch):
     job = job_for(**PRIVATE | {"dp_unit": "site", "sample_rate": None, "clip_norm": 0.01})
-    blueprint = Blueprint.of(job.plan, None, bytes(32), None)
-    arguments = job.plan, blueprint, blueprint.layout.initial_weights(1), (job.corpus.sites[0], ())
+    spec = ModelSpec.of(job.plan, None, bytes(32), None)
+    arguments = job.plan, spec, spec.layout.initial_weights(1), (job.corpus.sites[0], ())
     assert 0.99 < _lower_bound.largest_move(*arguments) < 1
     monkeypatch.setattr("secfedner.federation._updates.clipped", lambda vector, _: vector)
     assert _lower_bound.largest_move(*arguments) > 1
@@ -120,7 +123,7 @@ def test_colluders_would_read_an_upload_that_had_only_its_pad(monkeypatch):
     monkeypatch.setattr(
         _rigged.Vector, "add_streams", lambda v, ss: add(v, [s for s in ss if s.sign])
     )
-    with rehearsal(job.plan, _measure.planted(job, FEW)[1], Machine(1), Progress()) as run:
+    with rehearsal(job.plan, _measure.planted(job, FEW)[1], ComputeOptions(1), Progress()) as run:
         run.prepare(job.inputs)
         list(run.rounds(""))
         assert np.array_equal(run.upload_without_pad(), run.others_sum(3))
@@ -143,7 +146,7 @@ def test_the_bound_catches_weak_noise_and_a_clip_that_does_nothing(monkeypatch):
 
 def test_the_bound_catches_noise_that_counts_on_the_colluders(monkeypatch):
     assert bound(colluders=2) < 1
-    monkeypatch.setattr(_mechanism, "trusted_noise_sources", lambda plan: 8 * plan.clients)
+    monkeypatch.setattr(mechanism, "trusted_noise_sources", lambda plan: 8 * plan.clients)
     assert bound(colluders=2) > 1
 
 
@@ -151,9 +154,9 @@ def test_a_private_measurement_notices_a_broken_sentence_clip_and_keeps_no_ledge
     monkeypatch, tmp_path
 ):
     monkeypatch.setenv("SECFEDNER_LEDGERS", str(tmp_path))
-    monkeypatch.setattr(_clipping, "_MARGIN", 1.2)
+    monkeypatch.setattr(clipping, "_MARGIN", 1.2)
     few = replace(FEW, gradient_canaries=600, control_rounds=1)
-    measured, findings = _measure.measure(job_for(**PRIVATE), Machine(1), Progress(), few)
+    measured, findings = _measure.measure(job_for(**PRIVATE), ComputeOptions(1), Progress(), few)
     assert measured["largest_move"] == pytest.approx(1.2, rel=0.02)
     assert "clip-violated" in [finding.id for finding in findings] and not list(tmp_path.iterdir())
 
@@ -173,11 +176,11 @@ def test_randomised_response_is_seldom_accused_of_more_than_its_epsilon():
 
 
 def test_power_grows_with_the_canaries_and_is_zero_beyond_the_reach():
-    spend, rng = Spend(6.5, 0.12, 200), np.random.default_rng(0)
+    spend, rng = PrivacyEvent(6.5, 0.12, 200), np.random.default_rng(0)
     few, many = (Game(count, 200, 1e-5) for count in (1000, 30_000))
     assert few.power(1, spend, rng) < 0.15 and many.power(1, spend, rng) > 0.85
     assert 3 < few.reach < 4.3 and few.power(5, spend, rng) == 0
-    assert choose_game(3000, 4.5, 1e-6, Spend(2, 0.12, 200)).reach > 4.5
+    assert choose_game(3000, 4.5, 1e-6, PrivacyEvent(2, 0.12, 200)).reach > 4.5
 
 
 def test_scores_match_a_known_separation_and_noise_is_no_leak():

@@ -11,10 +11,10 @@ import tomli_w
 from runs import DEMO, SITES, SMALL, write_conll, write_vectors
 
 from secfedner import Plan
+from secfedner._privacy.accountant import statement
+from secfedner._privacy.budget import total_spent
+from secfedner._report.exports import _never_a_formula
 from secfedner.compare import _grid, _runner
-from secfedner.dp._budget import total_spent
-from secfedner.dp._statement import statement
-from secfedner.report._exports import _never_a_formula
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from secfedner import Plan
+from secfedner._data.corpora import CORPORA, PublicCorpus
 from secfedner._download import _NoDowngrade
-from secfedner.data._corpora import CORPORA, PublicCorpus
-from secfedner.vocab import _glove
+from secfedner._features import glove
 
 
 def archive(**members):
@@ -60,8 +60,8 @@ def server(monkeypatch, tmp_path):
         served.asked, served.url = [], f"http://127.0.0.1:{served.server_port}"
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("SECFEDNER_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setattr(_glove, "_URL", f"{served.url}/glove")
-        monkeypatch.setattr(_glove, "_MOST_BYTES", 10_000)
+        monkeypatch.setattr(glove, "_URL", f"{served.url}/glove")
+        monkeypatch.setattr(glove, "_MOST_BYTES", 10_000)
         threading.Thread(target=served.serve_forever, args=(0.01,), daemon=True).start()
         yield served
         served.shutdown()
@@ -101,7 +101,7 @@ def test_a_file_that_is_called_glove_still_means_that_file(command, server, tmp_
 @pytest.mark.parametrize("path", ["/moved", "/no-length"])
 def test_a_mirror_may_redirect_or_give_no_length(command, server, path):
     assert command("data", "get", "glove", "--url", server.url + path)[0] == 0
-    assert _glove.is_downloaded() and server.asked[0] == path
+    assert glove.is_downloaded() and server.asked[0] == path
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,7 @@ from annotated import jsonl
 from runs import SITES
 
 from secfedner import Tagger
-from secfedner.data import _notes
-from secfedner.model import _streaming
+from secfedner._inference import chunking
 
 NOTE = "Notes «é»\r\n\tThe patient lives in Kelbury with  Ada Norberg.\r\n \x0c"
 REDACTED = NOTE.replace("Kelbury", "[LOC]").replace("Ada Norberg", "[PER]")
@@ -43,7 +42,7 @@ def notes(command):
     ],
 )
 def test_every_other_byte_stays_as_it_was(command, model, mark, encoding, monkeypatch):
-    monkeypatch.setattr(_notes, "_PIECE_BYTES", 15)
+    monkeypatch.setattr("secfedner._data.notes._PIECE_BYTES", 15)
     Path("note").write_bytes((mark + NOTE).encode(encoding))
     status, out, err = command("tag", model, "note", "--redact", "--out", "clean")
     assert (status, out) == (0, "") and ("Windows-1252" in err) == (encoding == "cp1252")
@@ -102,20 +101,18 @@ def test_stdout_may_not_be_the_input(command, model, notes, monkeypatch):
 
 
 @pytest.mark.parametrize("separator", [" . ", " and "], ids=["sentences", "one endless sentence"])
-def test_a_long_text_is_held_a_stretch_at_a_time_and_no_entity_is_cut(
-    model, separator, monkeypatch
-):
+def test_a_long_text_is_held_a_chunk_at_a_time_and_no_entity_is_cut(model, separator, monkeypatch):
     text = separator.join(["Please copy Kelbury Clinic on 4 May 2021"] * 1000) + " " * 30_000
     tagger = Tagger.load(model)
     whole = tagger.tag(text)
-    monkeypatch.setattr(_streaming, "STRETCH_CHARACTERS", 5003)
+    monkeypatch.setattr(chunking, "CHUNK_CHARACTERS", 5003)
     pieces = iter([text[at : at + 700] for at in range(0, len(text), 700)])
-    stretches = tagger._stretches(pieces, None, "text")
-    first = next(stretches)
+    chunks = tagger._chunks(pieces, None, "text")
+    first = next(chunks)
     assert pieces.__length_hint__() > 90
-    every = [first, *stretches]
-    assert "".join(stretch.text for stretch in every) == text
-    entities = [entity for stretch in every for entity in stretch.entities]
+    every = [first, *chunks]
+    assert "".join(chunk.text for chunk in every) == text
+    entities = [entity for chunk in every for entity in chunk.entities]
     assert entities == tagger.tag(text) and all(text[e.start : e.end] == e.text for e in entities)
     assert sum(entity.text == "4 May 2021" for entity in entities) == 1000
     assert entities == whole or separator == " and "

@@ -2,7 +2,7 @@ import pytest
 from annotated import found, jsonl, read_content
 
 from secfedner import InputError
-from secfedner.data import _limits, _text
+from secfedner._data.text import decode_stream, detect_encoding
 
 pytestmark = pytest.mark.filterwarnings("error")
 LINES = "“ O\nMüller B-PER\n€ O\n"
@@ -12,8 +12,8 @@ LINES = "“ O\nMüller B-PER\n€ O\n"
 @pytest.mark.parametrize("text", [LINES, "\ufeff" + LINES, "東京へ行きました。\n大阪です\n", "a"])
 def test_unicode_is_read_as_it_is_in_pieces_of_any_size(text, encoding):
     content = text.encode(encoding)
-    assert _text.detect([content]) == encoding
-    assert "".join(_text.decode_pieces((bytes([b]) for b in content), encoding, "x")) == text
+    assert detect_encoding([content]) == encoding
+    assert "".join(decode_stream((bytes([b]) for b in content), encoding, "x")) == text
 
 
 def test_windows_1252_is_read_with_a_notice_unless_it_is_named(tmp_path):
@@ -61,6 +61,6 @@ def test_input_past_a_limit_is_refused(tmp_path, content, message):
 def test_input_at_the_limits_is_read_whole(tmp_path, monkeypatch):
     (document,) = read_content(tmp_path, "a O\n" * 49_999 + "x" * 100_000 + " B-X\n")
     assert document._sentences[0].spans == ((49_999, 50_000, "X"),)
-    monkeypatch.setattr(_limits, "LINE_CHARACTERS", 100_000)
+    monkeypatch.setattr("secfedner._data.text.LINE_CHARACTERS", 100_000)
     with pytest.raises(InputError, match="line 1: a line or a text has over"):
         read_content(tmp_path, "x" * 100_000 + " O\n")

@@ -6,13 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from secfedner import InputError, read
-from secfedner.data import _tokens
-from secfedner.data._cutting import on_gold_words, unaided_words
-from secfedner.data._documents import Span
-from secfedner.data._intake import Intake
-from secfedner.data._marks import Mark
-from secfedner.data._reading import Reading
-from secfedner.data._tally import Tally
+from secfedner._data.alignment import Annotation, on_gold_words, unaided_words
+from secfedner._data.builder import DocumentBuilder
+from secfedner._data.document import Span
+from secfedner._data.options import ReadOptions, ReadWarnings
+from secfedner._data.tokenise import split_sentences
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -138,15 +136,15 @@ def visible(text):
 )
 def test_every_mark_is_kept_as_it_is_or_counted(text, edges, tokeniser):
     ranges = [tuple(sorted(min(edge, len(text)) for edge in pair)) for pair in edges]
-    tally = Tally()
-    intake = Intake(Reading(offsets="code-points"), tally)
-    marks = [Mark([each], "X", None, "here") for each in ranges]
-    for document in intake.from_text(text, marks, None, "here"):
+    notices = ReadWarnings()
+    builder = DocumentBuilder(ReadOptions(offsets="code-points"), notices)
+    marks = [Annotation([each], "X", None, "here") for each in ranges]
+    for document in builder.from_text(text, marks, None, "here"):
         kept = {(entity.start, entity.end) for entity in document.entities}
-        counted = sum(n for what, n in tally._counts.items() if "tokeniser" not in what)
+        counted = sum(n for what, n in notices._counts.items() if "tokeniser" not in what)
         assert len(marks) - len(kept & set(ranges)) <= counted
-        sentences = intake.recut(document, tokeniser)._sentences
+        sentences = builder.retokenise(document, tokeniser)._sentences
         surfaces = ["".join(s.words[a:b]) for s in sentences for a, b, _ in s.spans]
         assert list(map(visible, surfaces)) == [visible(e.text) for e in document.entities]
-        as_tag_cuts = [[text[a:b] for a, b in s] for s in _tokens.sentences(text, tokeniser)]
+        as_tag_cuts = [[text[a:b] for a, b in s] for s in split_sentences(text, tokeniser)]
         assert list(map(list, unaided_words(sentences))) == as_tag_cuts

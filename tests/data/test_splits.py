@@ -3,11 +3,11 @@ from collections import Counter
 import pytest
 
 from secfedner import InputError, read
-from secfedner.data import _demo
-from secfedner.data._documents import Sentence, labels_of, sentences_of
-from secfedner.data._splits import split
+from secfedner._data.demo import generate_demo
+from secfedner._data.document import Sentence, labels_of, sentences_of
+from secfedner._data.partition import split
 
-POOL = sentences_of(_demo.generate(1).sites[0])
+POOL = sentences_of(generate_demo(1).sites[0])
 
 
 def spread_by_label(shares):
@@ -52,7 +52,7 @@ def test_more_sites_than_sentences_is_refused():
 
 
 def test_demo_sites_differ_in_names_and_phrasing_and_the_test_set_is_unseen():
-    demo = _demo.generate(4)
+    demo = generate_demo(4)
     groups = [sentences_of(documents) for documents in (*demo.sites, demo.test)]
     assert all(labels_of(group) == ("DATE", "LOC", "ORG", "PER") for group in groups)
     names = [
@@ -62,4 +62,4 @@ def test_demo_sites_differ_in_names_and_phrasing_and_the_test_set_is_unseen():
     assert len(set().union(*names)) == sum(map(len, names))
     wordings = [frozenset(w for s in group for w in s.words if w.islower()) for group in groups]
     assert len(set(wordings)) == 5
-    assert demo == _demo.generate(4)
+    assert demo == generate_demo(4)

@@ -4,11 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from secfedner.data._tokens import _WORD, sentences
+from secfedner._data.tokenise import _WORD, split_sentences
 
 
 def cut(text, tokeniser="conll"):
-    return " | ".join(" ".join(text[a:b] for a, b in words) for words in sentences(text, tokeniser))
+    return " | ".join(
+        " ".join(text[a:b] for a, b in words) for words in split_sentences(text, tokeniser)
+    )
 
 
 @pytest.mark.parametrize(
@@ -37,7 +39,10 @@ def test_text_is_cut_like_a_conll_corpus(text, expected):
 @given(st.text() | st.text("a B.'s\n-1,n't東"), st.sampled_from(["conll", "fine"]))
 def test_every_visible_character_is_in_exactly_one_word(text, tokeniser):
     covered = [
-        index for words in sentences(text, tokeniser) for a, b in words for index in range(a, b)
+        index
+        for words in split_sentences(text, tokeniser)
+        for a, b in words
+        for index in range(a, b)
     ]
     assert covered == sorted(set(covered))
     left_out = {text[index] for index in set(range(len(text))) - set(covered)}
@@ -46,7 +51,7 @@ def test_every_visible_character_is_in_exactly_one_word(text, tokeniser):
 
 @given(st.text() | st.text("aB.'s \t\r\n\xa0-1,n't\u0301東"))
 def test_the_short_cut_for_plain_words_changes_no_word(text):
-    found = [word for words in sentences(text) for word in words]
+    found = [word for words in split_sentences(text) for word in words]
     assert found == [match.span() for match in _WORD.finditer(text)]
 
 
@@ -69,4 +74,4 @@ def test_the_fine_tokeniser_cuts_where_a_span_might_end(text, expected):
 
 
 def test_a_long_line_of_doubtful_stops_still_has_sentences():
-    assert max(map(len, sentences("Ada lives in Kelbury. " * 500, "fine"))) < 110
+    assert max(map(len, split_sentences("Ada lives in Kelbury. " * 500, "fine"))) < 110

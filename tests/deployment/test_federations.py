@@ -12,9 +12,9 @@ from runs import SITES, write_vectors
 
 import secfedner
 from secfedner import Tagger
-from secfedner.dp._accounting import Spend, epsilon
-from secfedner.federation._sources import Pretrained
-from secfedner.vocab._hashing import WordHasher
+from secfedner._features.hashing import WordHasher
+from secfedner._privacy.accountant import PrivacyEvent, epsilon_of
+from secfedner.federation._sources import AssetPaths
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 # Without differential privacy or a census, a site's messages are Hello, Contribution,
@@ -99,7 +99,7 @@ def test_rounds_go_on_without_a_dead_site_wait_for_a_slow_one_and_it_catches_up(
 def test_a_run_ends_when_more_sites_are_spent_than_may_drop_out_even_if_one_says_so_late(found):
     federation = found(sites=4, max_dropouts=1, stage_seconds=3, epsilon=3.0, dp_units=200)
     plan = federation.plan
-    one_round = epsilon([Spend(plan.noise_multiplier, plan.sample_rate, 1)], plan.delta)
+    one_round = epsilon_of([PrivacyEvent(plan.noise_multiplier, plan.sample_rate, 1)], plan.delta)
     for name, fault in zip(federation.names, (None, Fault(3, "before", "dawdle")), strict=False):
         limit = ["--epsilon-limit", str(1.01 * one_round)]
         federation.start(name, fault, [*federation.join_words(name), *limit])
@@ -121,10 +121,10 @@ def test_a_cut_link_heals(found, tmp_path):
 
 def test_a_model_seeds_a_run_with_another_roster(found, tmp_path):
     vectors = write_vectors(tmp_path / "vectors.txt")
-    first = found("first", vocab="hybrid", given=Pretrained(vectors))
+    first = found("first", vocab="hybrid", given=AssetPaths(vectors))
     digest = first.run()[0]["model_digest"]
     model = first.run_folder(first.names[0]).model_path
-    later = found("later", sites=4, vocab="hybrid", given=Pretrained(vectors), initial_model=digest)
+    later = found("later", sites=4, vocab="hybrid", given=AssetPaths(vectors), initial_model=digest)
     assert later.start(later.names[0]).join() is None and "--from" in later.log(later.names[0])
     later.extra_words = ["--from", str(model)]
     results = later.run()
@@ -153,7 +153,7 @@ def test_a_full_log_is_a_clear_error_and_the_run_goes_on_when_there_is_room(foun
 
 
 def test_sites_with_an_encoder_end_with_the_simulations_model(found, encoder, tmp_path):
-    federation = found(given=Pretrained(encoder=str(encoder)), rounds=2)
+    federation = found(given=AssetPaths(encoder=str(encoder)), rounds=2)
     federation.extra_words = ["--encoder", str(encoder)]
     sites = [federation.folder / f"{name}.conll" for name in federation.names]
     results = federation.run()

@@ -10,21 +10,21 @@ import pytest
 from consortium import Consortium
 
 from secfedner import InputError, ProtocolError
+from secfedner._data.options import ReadOptions
+from secfedner._privacy.budget import Account, budget_for
 from secfedner._progress import Progress
-from secfedner.data._reading import Reading
 from secfedner.deployment import _chunks, _joining, _streams
 from secfedner.deployment._cards import SiteHome
 from secfedner.deployment._follower import Follower
 from secfedner.deployment._member import Member
 from secfedner.deployment._records import Answer, Entry
 from secfedner.deployment._steps import CENSUS, SIZES, Steps, weights_for
-from secfedner.dp._budget import Account, budget_for
 from secfedner.federation import _schedule
 from secfedner.federation._inputs import gather_own
 from secfedner.federation._logbook import Logbook
 from secfedner.federation._preparation import Inputs, Job
 from secfedner.federation._run import set_up
-from secfedner.federation._sources import Sources
+from secfedner.federation._sources import DataPaths
 from secfedner.secagg import Coordinator
 
 PRIVATE = {"epsilon": 3.0, "dp_units": 100, "rounds": 6}
@@ -67,9 +67,9 @@ class Script:
 
     def _follower(self, name, stack):
         plan, root, quiet = self.plan, self.federation.folder, Progress()
-        sources = Sources(root / f"{name}.conll", test=root / f"{name}.test")
+        sources = DataPaths(root / f"{name}.conll", test=root / f"{name}.test")
         account = Account(f"{root.name}-{name}"[-60:].strip("_-") if plan.epsilon else None)
-        job = Job(plan, gather_own(sources, plan, name, Reading()), Inputs(), account, ())
+        job = Job(plan, gather_own(sources, plan, name, ReadOptions()), Inputs(), account, ())
         budget = stack.enter_context(budget_for(plan, account, quiet, [name]))
         set_up(folder := self.federation.run_folder(name), job, sources, {}, budget)
         book, identity = Logbook(job, folder, budget, quiet), SiteHome(root / name).open()[1]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from runs import SITES, small_plan
 
 from secfedner import Plan, ProtocolError
-from secfedner.data._documents import sentences_of
+from secfedner._data.document import sentences_of
 from secfedner.deployment import _chunks
 from secfedner.deployment._member import Member
 from secfedner.deployment._records import Entry

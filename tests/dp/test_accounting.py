@@ -6,9 +6,14 @@ from dp_accounting.gaussian_mechanism import get_epsilon_gaussian
 from dp_accounting.pld import privacy_loss_distribution as pld
 
 from secfedner import InputError
-from secfedner.dp._accounting import Spend, calibrate, epsilon, steps_within
-from secfedner.dp._recheck import recheck
-from secfedner.dp._statement import statement
+from secfedner._privacy.accountant import (
+    PrivacyEvent,
+    calibrate,
+    epsilon_of,
+    statement,
+    steps_within,
+)
+from secfedner._privacy.recheck import recheck
 
 
 def pld_epsilon(spends, delta, interval, pessimistic):
@@ -41,17 +46,19 @@ def pld_epsilon(spends, delta, interval, pessimistic):
     ],
 )
 def test_epsilon_is_within_2_percent_of_dp_accountings_and_never_below_it(spends, delta):
-    ours = epsilon([Spend(*spend) for spend in spends], delta)
+    ours = epsilon_of([PrivacyEvent(*spend) for spend in spends], delta)
     theirs = pld_epsilon(spends, delta, ours / 3000, True)
     assert theirs <= ours <= 1.02 * theirs
-    assert recheck([Spend(*spend) for spend in spends], delta) == pytest.approx(theirs, rel=0.002)
+    assert recheck([PrivacyEvent(*spend) for spend in spends], delta) == pytest.approx(
+        theirs, rel=0.002
+    )
 
 
 @pytest.mark.parametrize(
     ("spend", "delta"), [((2.0, 0.1, 300), 1e-14), ((0.1, 1.0, 50), 1e-5), ((0.3, 1.0, 900), 1e-5)]
 )
 def test_beyond_its_grid_the_second_accountant_gives_the_firsts_bound(spend, delta):
-    assert recheck([Spend(*spend)], delta) == epsilon([Spend(*spend)], delta)
+    assert recheck([PrivacyEvent(*spend)], delta) == epsilon_of([PrivacyEvent(*spend)], delta)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +72,7 @@ def test_beyond_its_grid_the_second_accountant_gives_the_firsts_bound(spend, del
     ],
 )
 def test_at_the_extremes_epsilon_is_still_an_upper_bound(spend, delta):
-    ours, (noise, rate, steps) = epsilon([Spend(*spend)], delta), spend
+    ours, (noise, rate, steps) = epsilon_of([PrivacyEvent(*spend)], delta), spend
     if rate == 1:
         floor = get_epsilon_gaussian(noise / steps**0.5, delta)
     else:
@@ -74,15 +81,15 @@ def test_at_the_extremes_epsilon_is_still_an_upper_bound(spend, delta):
 
 
 def test_nothing_spent_costs_nothing():
-    assert epsilon([], 1e-5) == epsilon([Spend(1.0, 0.1, 0)], 1e-5) == 0
+    assert epsilon_of([], 1e-5) == epsilon_of([PrivacyEvent(1.0, 0.1, 0)], 1e-5) == 0
 
 
 @pytest.mark.parametrize(
     ("target", "rate", "steps"), [(8, 0.12, 200), (1, 0.12, 200), (0.2, 1.0, 3), (3, 0.5, 1)]
 )
 def test_the_calibrated_noise_spends_just_under_the_target(target, rate, steps):
-    spend = Spend(calibrate(target, 1e-5, rate, steps), rate, steps)
-    assert 0.99 * target < epsilon([spend], 1e-5) <= target
+    spend = PrivacyEvent(calibrate(target, 1e-5, rate, steps), rate, steps)
+    assert 0.99 * target < epsilon_of([spend], 1e-5) <= target
 
 
 def test_a_huge_epsilon_still_gets_noise_and_a_hopeless_one_is_refused():
@@ -92,9 +99,11 @@ def test_a_huge_epsilon_still_gets_noise_and_a_hopeless_one_is_refused():
 
 
 def test_a_limit_allows_the_most_steps_that_fit():
-    earlier, wanted = [Spend(4.0, 1.0, 5)], Spend(3.0, 1.0, 40)
+    earlier, wanted = [PrivacyEvent(4.0, 1.0, 5)], PrivacyEvent(3.0, 1.0, 40)
     steps = steps_within(4.0, 1e-5, earlier, wanted)
-    fits, passes = (epsilon([*earlier, wanted._replace(steps=n)], 1e-5) for n in (steps, steps + 1))
+    fits, passes = (
+        epsilon_of([*earlier, wanted._replace(steps=n)], 1e-5) for n in (steps, steps + 1)
+    )
     assert steps and fits <= 4.0 < passes
     assert steps_within(1.0, 1e-5, earlier, wanted) == 0
     assert steps_within(100.0, 1e-5, earlier, wanted) == 40
@@ -108,8 +117,8 @@ def test_an_epsilon_is_shown_rounded_up_with_its_delta_and_unit():
 
 def test_accounting_leaves_the_programs_logging_alone():
     code = (
-        "import logging; from secfedner.dp._accounting import Spend, epsilon;"
-        "epsilon([Spend(2.0, 1.0, 1)], 1e-5); print(logging.root.handlers, logging.root.level)"
+        "import logging; from secfedner._privacy.accountant import Spend, epsilon_of;"
+        "epsilon_of([Spend(2.0, 1.0, 1)], 1e-5); print(logging.root.handlers, logging.root.level)"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("[] 30\n", "")

@@ -9,16 +9,15 @@ from opacus.layers import DPLSTM
 from torch import nn
 from torchcrf import CRF
 
-from secfedner.data._documents import Sentence
-from secfedner.dp import _clipping, _isolation
-from secfedner.dp._clipping import UnitClipper, clipped
-from secfedner.dp._sentence_norms import sentence_norms
-from secfedner.model import _crf, _lstm
-from secfedner.model._arithmetic import EVEN, PORTABLE_EVEN
-from secfedner.model._batch import make_batch
-from secfedner.model._network import one_thread
-from secfedner.model._reference import ReferenceNetwork
-from secfedner.vocab._features import Features
+from secfedner._data.document import Sentence
+from secfedner._features.words import Features
+from secfedner._model.bilstm_crf import clipping, crf, isolation, lstm
+from secfedner._model.bilstm_crf.arithmetic import EVEN, PORTABLE_EVEN
+from secfedner._model.bilstm_crf.batch import make_batch
+from secfedner._model.bilstm_crf.clipping import UnitClipper, clipped
+from secfedner._model.bilstm_crf.ghost_clipping import sentence_norms
+from secfedner._model.bilstm_crf.network import one_thread
+from secfedner._model.bilstm_crf.reference import ReferenceNetwork
 
 MODELS = [("public", 0), ("public", 5), ("hashed", 5), ("hybrid", 5), ("hybrid", 0)]
 each_tagset = pytest.mark.parametrize("tagset", [TAGSET, WITHOUT_LOC], ids=["whole", "partial"])
@@ -149,9 +148,9 @@ def test_a_chaotic_model_does_not_let_one_sentence_change_the_others(hidden, tag
 
 
 def test_nor_does_it_without_the_c_kernels(tmp_path, monkeypatch):
-    for module in (_clipping, _isolation):
+    for module in (clipping, isolation):
         monkeypatch.setattr(module, "EVEN", PORTABLE_EVEN)
-    monkeypatch.setattr(_clipping, "least_safe_rows", _isolation.least_safe_rows.__wrapped__)
+    monkeypatch.setattr(clipping, "least_safe_rows", isolation.least_safe_rows.__wrapped__)
     assert 0.9 < largest_move_under_chaos(tmp_path, 32) <= 1
 
 
@@ -161,15 +160,15 @@ def test_a_machine_whose_rounding_depends_on_the_batch_takes_sentences_singly(
     def uneven_sigmoid(values):
         values.sigmoid_().mul_(1 - 2**-22 * (values.shape[1] % 2))
 
-    for module in (_clipping, _isolation):
+    for module in (clipping, isolation):
         monkeypatch.setattr(
             module,
             "EVEN",
-            EVEN._replace(lstm_forward=partial(_lstm.forward, sigmoid=uneven_sigmoid)),
+            EVEN._replace(lstm_forward=partial(lstm.forward, sigmoid=uneven_sigmoid)),
         )
-    monkeypatch.setattr(_clipping, "least_safe_rows", _isolation.least_safe_rows.__wrapped__)
+    monkeypatch.setattr(clipping, "least_safe_rows", isolation.least_safe_rows.__wrapped__)
     assert 0.9 < largest_move_under_chaos(tmp_path, 32) <= 1
-    monkeypatch.setattr(_clipping, "least_safe_rows", lambda _: 4)
+    monkeypatch.setattr(clipping, "least_safe_rows", lambda _: 4)
     assert largest_move_under_chaos(tmp_path, 32) > 1.2
 
 
@@ -193,12 +192,12 @@ def test_a_model_that_blows_up_the_crfs_rounding_does_not_either(tmp_path, monke
         return np.matmul(left * (1 + 2**-52 * (len(left) % 2)), right, out=out)
 
     assert 0.9 < largest_move(batched=False) <= 1
-    for module in (_clipping, _isolation):
+    for module in (clipping, isolation):
         monkeypatch.setattr(
-            module, "EVEN", EVEN._replace(crf_passes=partial(_crf.passes, product=uneven_product))
+            module, "EVEN", EVEN._replace(crf_passes=partial(crf.passes, product=uneven_product))
         )
-    assert _isolation.least_safe_rows.__wrapped__(network.layout) is None
-    monkeypatch.setattr(_clipping, "least_safe_rows", lambda _: 4)
+    assert isolation.least_safe_rows.__wrapped__(network.layout) is None
+    monkeypatch.setattr(clipping, "least_safe_rows", lambda _: 4)
     assert largest_move(batched=True) > 1.2
 
 
@@ -206,5 +205,7 @@ def test_the_transitions_norms_are_the_same_when_taken_in_pieces(tmp_path, monke
     network, features, sentences = build([9, 9, 4, 2, 2, 1, 1], "public", tmp_path)
     clipper = clipper_for(network, [[s] for s in sentences], features.vocabulary)
     whole = clipper.clipped_sum(np.arange(7), 0.1)
-    monkeypatch.setattr("secfedner.dp._sentence_norms._TRANSITIONS_AT_ONCE", 3 * len(TAGSET) ** 2)
+    monkeypatch.setattr(
+        "secfedner._model.bilstm_crf.ghost_clipping._TRANSITIONS_AT_ONCE", 3 * len(TAGSET) ** 2
+    )
     np.testing.assert_allclose(clipper.clipped_sum(np.arange(7), 0.1), whole, atol=1e-8)

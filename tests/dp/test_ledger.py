@@ -7,8 +7,8 @@ import pytest
 from runs import SITES, private_plan, small_plan
 
 from secfedner import InputError, RunError, Tagger, run
-from secfedner.dp._accounting import Spend, epsilon
-from secfedner.dp._ledger import Ledgers, held_ledgers
+from secfedner._privacy.accountant import PrivacyEvent, epsilon_of
+from secfedner._privacy.ledger import Ledgers, held_ledgers
 from secfedner.secagg import Coordinator
 from secfedner.secagg import _messages as m
 from secfedner.secagg._wire import decode
@@ -139,7 +139,7 @@ def test_runs_add_up_on_a_named_data_set_alone(tmp_path):
     )
     assert first["dataset"]["epsilon"] == other["dataset"]["epsilon"] == first["epsilon"]
     assert unnamed["dataset"] is None and second["epsilon"] == first["epsilon"]
-    both = epsilon([Spend(first["noise_multiplier"], 1.0, 12)], 1e-5)
+    both = epsilon_of([PrivacyEvent(first["noise_multiplier"], 1.0, 12)], 1e-5)
     assert second["dataset"]["epsilon"] == both > 1.4 * first["epsilon"]
 
 
@@ -149,7 +149,7 @@ def test_a_limit_stops_the_run_keeps_its_model_and_binds_later_runs(tmp_path):
     with pytest.warns(UserWarning, match="allows 2 of the 6 rounds"):
         stopped = run(PLAN, out=tmp_path / "b", **options)
     assert stopped.rounds == 2 and Tagger.load(stopped.folder).labels
-    one_more = epsilon([Spend(stopped.privacy["noise_multiplier"], 1.0, 9)], 1e-5)
+    one_more = epsilon_of([PrivacyEvent(stopped.privacy["noise_multiplier"], 1.0, 9)], 1e-5)
     assert stopped.privacy["dataset"]["epsilon"] <= limit < one_more
     # Neither a looser δ nor other sites get round it.
     for plan, sites in ((PLAN.replace(delta=1e-3), 3), (PLAN, 4)):
@@ -178,7 +178,7 @@ def test_a_ledger_folder_that_cannot_be_made_is_bad_input(tmp_path, ledgers):
 def test_a_unit_is_charged_for_whichever_site_spent_most(ledgers):
     book = Ledgers(ledgers)
     for name, site in (("first", "a"), ("second", "b")):
-        book.open_run(name, ["a", "b"], "sentence", Spend(2.0, 0.5, 9))
+        book.open_run(name, ["a", "b"], "sentence", PrivacyEvent(2.0, 0.5, 9))
         book.charge(name, site)
     assert [spend.steps for spend in Ledgers(ledgers).spends().values()] == [1, 1]
 

@@ -7,16 +7,16 @@ import pytest
 from runs import SITES, private_plan
 
 from secfedner import InputError, RunError
-from secfedner.data._documents import Sentence, Span
-from secfedner.data._units import units_of
-from secfedner.dp._mechanism import Mechanism
-from secfedner.dp._randomness import SecretRandom
+from secfedner._data.document import Sentence, Span
+from secfedner._data.partition import units_of
+from secfedner._model.local_model import layout_for
+from secfedner._privacy.mechanism import Mechanism
+from secfedner._privacy.randomness import SecretRandom
 from secfedner.federation import _schedule
 from secfedner.federation._global_step import GlobalModel
 from secfedner.federation._shared_state import SharedState
 from secfedner.federation._site import TrainingSite
 from secfedner.federation._updates import PrivateUpdates
-from secfedner.model._blueprint import layout_for
 from secfedner.secagg import Coordinator, Identity
 
 NOISE = 1.5

@@ -5,11 +5,10 @@ import pytest
 from runs import DEMO, SITES, fixed_vocabulary_key, private_plan, write_conll, write_vectors
 
 from secfedner import InputError, Plan, read, run
-from secfedner.data._splits import split_units
-from secfedner.data._units import units_of
-from secfedner.dp._accounting import Spend, epsilon
-from secfedner.dp._randomness import SecretRandom
-from secfedner.report._exposure import exposure
+from secfedner._data.partition import split_units, units_of
+from secfedner._privacy.accountant import PrivacyEvent, epsilon_of
+from secfedner._privacy.randomness import SecretRandom
+from secfedner._report.exposure import exposure
 from secfedner.secagg import Site
 
 pytestmark = pytest.mark.filterwarnings("ignore:There are only")
@@ -22,8 +21,8 @@ def test_a_private_run_learns_and_reports_its_guarantee(tmp_path, capsys):
     privacy = result.privacy
     # Noise is never seeded, so this bar is far below the usual score, and far above chance.
     assert result.f1 > 0.4
-    spend = Spend(privacy["noise_multiplier"], privacy["sample_rate"], privacy["steps"])
-    assert spend[1:] == (0.05, 30) and 7.9 < privacy["epsilon"] == epsilon([spend], 1e-5) <= 8
+    spend = PrivacyEvent(privacy["noise_multiplier"], privacy["sample_rate"], privacy["steps"])
+    assert spend[1:] == (0.05, 30) and 7.9 < privacy["epsilon"] == epsilon_of([spend], 1e-5) <= 8
     assert (privacy["unit"], privacy["inferred"]) == ("sentence", ["labels", "dp_units"])
     rounds = [line for line in capsys.readouterr().err.splitlines() if line.startswith("Round")]
     shown = [float(line.split("ε ≤ ")[1].split()[0]) for line in rounds]

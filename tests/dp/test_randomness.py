@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from secfedner.dp._randomness import MAX_SIGMA, SecretRandom
+from secfedner._privacy.randomness import MAX_SIGMA, SecretRandom
 
 DRAWS = 400_000
 

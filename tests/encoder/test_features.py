@@ -12,15 +12,12 @@ from hypothesis import strategies as st
 from runs import SITES
 
 from secfedner import InputError, Plan
+from secfedner._data.document import sentences_of
+from secfedner._features.encoder.encoder import Encoder, EncoderConfig
+from secfedner._features.encoder.files import find_encoder, open_encoder
+from secfedner._features.encoder.passes import EncoderPass, normalised, windows
+from secfedner._features.encoder.transformer import Subwords, Transformer
 from secfedner._progress import Progress
-from secfedner.data._documents import sentences_of
-from secfedner.encoder import _encoder
-from secfedner.encoder._encoder import Encoder, Spec
-from secfedner.encoder._pass import Pass, normalised
-from secfedner.encoder._pieces import Pieces
-from secfedner.encoder._source import find_encoder, open_encoder
-from secfedner.encoder._transformer import Transformer
-from secfedner.encoder._windows import windows
 from secfedner.federation._encoding import pin_encoder
 
 SENTENCES = [sentence.words for sentence in sentences_of(SITES[0])]
@@ -30,7 +27,7 @@ SHORT = ["Ada", "left", "Kelbury"]
 def opened(folder, precision="int8", context="document", **options):
     files = open_encoder(str(folder), Progress())
     return Encoder(
-        Spec(files.digest, files.dimension, (2, 3), precision, context), files, **options
+        EncoderConfig(files.digest, files.dimension, (2, 3), precision, context), files, **options
     )
 
 
@@ -43,11 +40,11 @@ def features(reader, sentences, follows=None):
 def test_a_feature_is_the_mean_of_its_layers_in_the_whole_model(tmp_path, kind):
     folder = write_encoder(tmp_path, kind)
     tokeniser = transformers.AutoTokenizer.from_pretrained(folder, add_prefix_space=True)
-    pieces = tokeniser(SHORT, is_split_into_words=True, return_tensors="pt")
+    subwords = tokeniser(SHORT, is_split_into_words=True, return_tensors="pt")
     with torch.no_grad():
         model = transformers.AutoModel.from_pretrained(folder)
-        states = model(input_ids=pieces["input_ids"], output_hidden_states=True).hidden_states
-    firsts = [pieces.word_ids().index(word) for word in range(len(SHORT))]
+        states = model(input_ids=subwords["input_ids"], output_hidden_states=True).hidden_states
+    firsts = [subwords.word_ids().index(word) for word in range(len(SHORT))]
     expected = normalised(((states[2] + states[3]) / 2)[0, firsts].numpy())
     exact, rough = (features(opened(folder, p, keeps=False), [SHORT]) for p in ("float32", "int8"))
     assert np.abs(exact - expected).max() < 0.003 < np.abs(rough - expected).max() < 0.15
@@ -62,16 +59,16 @@ def test_a_feature_has_the_same_bits_whatever_is_read_beside_it(tmp_path):
     features(Encoder.of(pin_encoder(Plan(), str(folder), Progress()), files), texts)
     private = Encoder.of(plan, files)
     private.threads = 2
-    alone = Encoder(private.spec, files, keeps=False)
+    alone = Encoder(private.config, files, keeps=False)
     expected = np.concatenate([features(alone, [text]) for text in texts])
     assert np.array_equal(features(private, texts), expected) and not private._pass.may_batch
 
 
 def test_a_machine_whose_batches_differ_takes_windows_singly(encoder, monkeypatch):
     files, states = open_encoder(str(encoder), Progress()), Transformer.states
-    assert Pass(files, (2, 3), "int8").may_batch
+    assert EncoderPass(files, (2, 3), "int8").may_batch
     monkeypatch.setattr(Transformer, "states", lambda self, x: states(self, x) + (len(x) > 1))
-    assert not Pass(files, (2, 3), "int8").may_batch
+    assert not EncoderPass(files, (2, 3), "int8").may_batch
 
 
 def test_context_comes_only_from_sentences_that_follow(encoder):
@@ -87,7 +84,7 @@ def test_every_word_gets_a_feature_and_none_is_taken_for_a_mark(encoder):
     odd = ["\u200b", "\x00", "a\ud800", "[SEP]", "字", "x" * 5000, "e\u0301"]
     found = features(opened(encoder), [odd, SHORT * 200])
     assert found.shape == (607, 32) and np.isfinite(found).all() and found.any(axis=1).all()
-    assert len(Pieces(open_encoder(str(encoder), Progress())).of(["[SEP]"])[0]) == 5
+    assert len(Subwords(open_encoder(str(encoder), Progress())).of(["[SEP]"])[0]) == 5
 
 
 @given(st.lists(st.integers(1, 12), min_size=1, max_size=200), st.integers(10, 80))
@@ -95,15 +92,15 @@ def test_windows_fit_and_give_each_word_its_first_piece_once(sizes, width):
     words = [[100 * number + piece for piece in range(size)] for number, size in enumerate(sizes)]
     found = np.full(len(words), -1)
     for window in windows(words, width):
-        assert len(window.pieces) <= width and (found[window.words] == -1).all()
-        found[window.words] = window.pieces[window.places]
+        assert len(window.subwords) <= width and (found[window.words] == -1).all()
+        found[window.words] = window.subwords[window.places]
     assert found.tolist() == [word[0] for word in words]
 
 
 def test_the_cache_is_private_resumes_and_survives_damage(encoder, tmp_path, monkeypatch):
     monkeypatch.setenv("SECFEDNER_FEATURES", str(tmp_path / "features"))
-    monkeypatch.setattr(_encoder, "_WORDS_BETWEEN_SAVES", 60)
-    expected, read, counts = features(opened(encoder, keeps=False), SENTENCES), Pass.read, []
+    monkeypatch.setattr("secfedner._features.encoder.encoder._WORDS_BETWEEN_SAVES", 60)
+    expected, read, counts = features(opened(encoder, keeps=False), SENTENCES), EncoderPass.read, []
     assert not (tmp_path / "features").exists()
 
     def counting(self, passages, threads):
@@ -112,7 +109,7 @@ def test_the_cache_is_private_resumes_and_survives_damage(encoder, tmp_path, mon
             raise KeyboardInterrupt
         return read(self, passages, threads)
 
-    monkeypatch.setattr(Pass, "read", counting)
+    monkeypatch.setattr(EncoderPass, "read", counting)
     with pytest.raises(KeyboardInterrupt):
         features(opened(encoder), SENTENCES)
     for path in tmp_path.glob("features/*/*.*"):
@@ -124,7 +121,7 @@ def test_the_cache_is_private_resumes_and_survives_damage(encoder, tmp_path, mon
     (rows,) = tmp_path.glob("features/*/rows.f16")
     rows.write_bytes(b"\xff" * 8 + rows.read_bytes()[8:-100])
     assert np.array_equal(features(opened(encoder), SENTENCES), expected)
-    assert np.array_equal(features(Encoder(opened(encoder).spec), SENTENCES), expected)
+    assert np.array_equal(features(Encoder(opened(encoder).config), SENTENCES), expected)
 
 
 def edit_config(folder, **changes):
@@ -162,7 +159,7 @@ def test_a_configuration_cannot_name_a_kernel_or_other_weights(encoder, tmp_path
     folder = shutil.copytree(encoder, tmp_path / "copy")
     edit_config(folder, _attn_implementation_internal="some/kernel", transformers_weights="x.bin")
     assert np.array_equal(*(features(opened(f, keeps=False), [SHORT]) for f in (folder, encoder)))
-    assert opened(folder).spec.digest != opened(encoder).spec.digest
+    assert opened(folder).config.digest != opened(encoder).config.digest
 
 
 def test_no_file_outside_the_digest_is_read(encoder, tmp_path):
@@ -175,13 +172,13 @@ def test_no_file_outside_the_digest_is_read(encoder, tmp_path):
     for name in ("tokenizer.4.json", "preprocessor_config.json", "vocab.txt"):
         (folder / name).write_text("not even JSON")
     assert np.array_equal(*(features(opened(f, keeps=False), [SHORT]) for f in (folder, encoder)))
-    assert opened(folder).spec.digest == opened(encoder).spec.digest
+    assert opened(folder).config.digest == opened(encoder).config.digest
 
 
 def test_an_older_bert_with_a_list_of_pieces_reads_alike(encoder, tmp_path):
     folder = shutil.copytree(encoder, tmp_path / "copy")
-    pieces = json.loads((folder / "tokenizer.json").read_text())["model"]["vocab"]
-    (folder / "vocab.txt").write_text("\n".join(sorted(pieces, key=pieces.get)))
+    subwords = json.loads((folder / "tokenizer.json").read_text())["model"]["vocab"]
+    (folder / "vocab.txt").write_text("\n".join(sorted(subwords, key=subwords.get)))
     (folder / "tokenizer.json").unlink()
     assert np.array_equal(*(features(opened(f, keeps=False), SENTENCES) for f in (folder, encoder)))
 

@@ -6,21 +6,23 @@ from encoders import write_encoder
 from runs import DEMO, SITES, private_plan, small_plan, write_vectors
 
 from secfedner import InputError, Plan, Tagger, audit, run
+from secfedner._data.document import join_sentences, passages_of, sentences_of
+from secfedner._privacy.budget import Account
 from secfedner._progress import Progress
 from secfedner.auditing import _measure
 from secfedner.auditing._planting import Amounts
-from secfedner.data._documents import join_sentences, passages_of, sentences_of
-from secfedner.dp._budget import Account
-from secfedner.federation._machine import Machine
+from secfedner.federation._machine import ComputeOptions
 from secfedner.federation._preparation import new_job
-from secfedner.federation._sources import Pretrained, Sources
+from secfedner.federation._sources import AssetPaths, DataPaths
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 POOLED = [note for site in SITES for note in site]
 
 
 def job_for(plan, encoder, train=POOLED):
-    return new_job(plan, Sources(train), Pretrained(encoder=str(encoder)), Account(), Progress())[0]
+    return new_job(plan, DataPaths(train), AssetPaths(encoder=str(encoder)), Account(), Progress())[
+        0
+    ]
 
 
 def test_a_model_learns_from_the_encoder_alone_and_finds_it_again(encoder, tmp_path, monkeypatch):
@@ -87,5 +89,5 @@ def test_a_private_plan_with_an_encoder_is_audited_and_measured(encoder):
     assert [finding.id for finding in found.findings] == ["no-dp"]
     assert any("as private as the text" in limit for limit in found.limits)
     job = job_for(private_plan(clients=3, rounds=2), encoder)
-    measured, _ = _measure.measure(job, Machine(1), Progress(), Amounts(20, 100, 20, 600, 1))
+    measured, _ = _measure.measure(job, ComputeOptions(1), Progress(), Amounts(20, 100, 20, 600, 1))
     assert 0.99 < measured["largest_move"] < 1 and measured["unmasked_share"] < 1e-3

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from secfedner import Plan, RunError
+from secfedner._model.bilstm_crf.layout import ParameterLayout
 from secfedner.federation._global_step import GlobalModel
 from secfedner.federation._quantise import average, quantise
-from secfedner.model._weights import Layout
 
 
 @pytest.mark.parametrize("present", [[0, 1, 2], [0, 2]])
@@ -54,7 +54,7 @@ def test_the_adam_step_equals_torchs_with_warm_up_and_decay(momentum, factor):
 
 
 def test_the_head_is_the_output_layer_and_the_crf():
-    layout = Layout(5, 7, 3, 12, 4, 3, 16, 6, 2)
+    layout = ParameterLayout(5, 7, 3, 12, 4, 3, 16, 6, 2)
     marks = np.zeros(layout.size, np.float32)
     marks[layout.head] = 1
     shares = {name: part.mean() for name, part in layout.split(marks).items() if part.any()}
@@ -62,7 +62,7 @@ def test_the_head_is_the_output_layer_and_the_crf():
 
 
 def test_initial_weights_and_global_steps_have_the_same_bits_on_every_machine():
-    layout = Layout(tags=5, hidden=7, flags=12, char_filters=4, char_dimension=3)
+    layout = ParameterLayout(tags=5, hidden=7, flags=12, char_filters=4, char_dimension=3)
     model = GlobalModel.initial(layout.initial_weights(1990))
     plan = Plan(rounds=12, global_learning_rate=0.01, head_rate_factor=1.0)
     for seed in range(12):

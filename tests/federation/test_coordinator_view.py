@@ -7,13 +7,13 @@ import pytest
 from runs import SITES, small_plan
 
 from secfedner import run
-from secfedner.data._documents import sentences_of
+from secfedner._data.document import sentences_of
+from secfedner._features.hashing import WordHasher
 from secfedner.secagg import Coordinator, Site, _epoch, _recovery, _site
 from secfedner.secagg import _messages as m
 from secfedner.secagg._keys import GroupSecret, fresh_secret
 from secfedner.secagg._masks import Scope
 from secfedner.secagg._wire import decode
-from secfedner.vocab._hashing import WordHasher
 
 SIZES = [len(sentences_of(site)) for site in SITES]
 WORDS = {word for site in SITES for sentence in sentences_of(site) for word in sentence.words}

@@ -5,12 +5,12 @@ import pytest
 from parties import refused, relay
 from runs import SITES, small_plan
 
-from secfedner.data._documents import sentences_of
+from secfedner._data.document import sentences_of
+from secfedner._model.local_model import layout_for
 from secfedner.federation import _schedule
 from secfedner.federation._quantise import average
 from secfedner.federation._shared_state import SharedState
 from secfedner.federation._site import TrainingSite
-from secfedner.model._blueprint import layout_for
 from secfedner.secagg import Coordinator, Identity
 from secfedner.secagg import _messages as m
 from secfedner.secagg._masks import Vector

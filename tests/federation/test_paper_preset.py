@@ -3,13 +3,13 @@ import pytest
 from runs import DEMO, SITES, write_vectors
 
 from secfedner import Plan, Tagger, run
-from secfedner.data._documents import sentences_of
+from secfedner._data.document import sentences_of
+from secfedner._model.local_model import layout_for
+from secfedner._model.storage import load_model
 from secfedner.federation._global_step import GlobalModel
 from secfedner.federation._inputs import gather
-from secfedner.federation._sources import Sources
+from secfedner.federation._sources import DataPaths
 from secfedner.federation._updates import LocalTraining
-from secfedner.model import _storage
-from secfedner.model._blueprint import layout_for
 
 
 def test_it_has_the_papers_settings_and_count_of_parameters():
@@ -27,7 +27,7 @@ def test_a_given_setting_overrides_it_and_a_stored_plan_keeps_it(tmp_path):
 
 
 def test_it_trains_on_the_dev_set_too():
-    corpus, _ = gather(Sources(SITES[0], dev=SITES[1], test=SITES[2]), Plan(preset="paper"))
+    corpus, _ = gather(DataPaths(SITES[0], dev=SITES[1], test=SITES[2]), Plan(preset="paper"))
     assert sum(map(len, corpus.sites)) == len(sentences_of(SITES[0] + SITES[1]))
     assert corpus.dev == [] and corpus.test == sentences_of(SITES[2])
 
@@ -36,11 +36,11 @@ def test_a_round_is_the_size_weighted_mean_of_the_sites_models(tmp_path):
     vectors = write_vectors(tmp_path / "v.txt")
     plan, out = Plan(preset="paper", rounds=1, hidden=8), tmp_path / "run"
     result = run(plan, sites=SITES, test=DEMO.test, vectors=vectors, out=out, workers=1)
-    blueprint, weights = _storage.load(out, None, None, None)
-    start, plan = blueprint.layout.initial_weights(1990), Plan.load(out / "plan.toml")
+    spec, weights = load_model(out, None, None, None)
+    start, plan = spec.layout.initial_weights(1990), Plan.load(out / "plan.toml")
     sites = [sentences_of(site) for site in SITES]
     deltas = [
-        LocalTraining(plan, blueprint, site, index, "cpu").delta(GlobalModel.initial(start))
+        LocalTraining(plan, spec, site, index, "cpu").delta(GlobalModel.initial(start))
         for index, site in enumerate(sites)
     ]
     expected = start + np.average(deltas, axis=0, weights=list(map(len, sites)))

@@ -7,7 +7,7 @@ from runs import DEMO, SITES, small_plan, write_vectors
 from safetensors.numpy import load_file
 
 from secfedner import InputError, Plan, RunError, Tagger, run
-from secfedner.data._documents import sentences_of
+from secfedner._data.document import sentences_of
 from secfedner.secagg import Coordinator
 
 

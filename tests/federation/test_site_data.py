@@ -8,7 +8,7 @@ from runs import DEMO, SITES, fixed_vocabulary_key, private_plan, small_plan, wr
 
 from secfedner import InputError, Plan, Tagger, run
 from secfedner.federation._inputs import gather
-from secfedner.federation._sources import Sources
+from secfedner.federation._sources import DataPaths
 
 LEARNS = {"rounds": 40, "local_epochs": 1, "global_learning_rate": 0.04, "dropout": 0.1}
 
@@ -72,35 +72,35 @@ def test_a_type_that_most_sites_never_annotated_is_learnt_only_if_they_say_so(tm
 def test_a_split_keeps_each_named_subject_at_one_site(plan):
     documents = [replace(d, subject=str(n % 9)) for n, d in enumerate(DEMO.sites[0][:45])]
     owners = {id(s): document.subject for document in documents for s in document._sentences}
-    sites = gather(Sources(documents), plan.replace(clients=3, subject="patient"))[0].sites
+    sites = gather(DataPaths(documents), plan.replace(clients=3, subject="patient"))[0].sites
     assert sum(len({owners[id(s)] for s in site}) for site in sites) == 9
     assert sum(map(len, sites)) == len(owners)
     with pytest.raises(InputError, match="1 of 46 have none"):
         gather(
-            Sources([*documents, replace(documents[0], subject=None)]), plan.replace(subject="p")
+            DataPaths([*documents, replace(documents[0], subject=None)]), plan.replace(subject="p")
         )
 
 
 def test_a_named_field_gives_the_units_of_privacy(tmp_path):
     plan = private_plan(clients=1, dp_unit="subject", subject="meta.patient")
-    corpus, _ = gather(Sources(export(tmp_path / "a", SITES[3])), plan)
+    corpus, _ = gather(DataPaths(export(tmp_path / "a", SITES[3])), plan)
     assert len(corpus.unit_sizes[0]) == 7
 
 
 def test_rows_that_may_be_mere_sentences_are_no_documents_for_privacy(tmp_path):
     (tmp_path / "a").write_text(jsonl({"tokens": ["Ada"], "ner_tags": ["B-PER"]}))
     with pytest.raises(InputError, match="needs document boundaries"):
-        gather(Sources(tmp_path / "a"), private_plan(clients=1, dp_unit="document"))
+        gather(DataPaths(tmp_path / "a"), private_plan(clients=1, dp_unit="document"))
 
 
 @pytest.mark.parametrize(
     ("sites", "sources", "message"),
     [
-        ({"ward": {}}, Sources(sites=SITES), "are site-1 to site-4"),
-        ({"site-1": {}}, Sources(SITES[0]), "given with --site"),
-        ({"site-1": {"unannotated": ["NAME"]}}, Sources(sites=SITES), "not among the labels"),
-        ({"site-1": {"unanotated": []}}, Sources(), "'sites.site-1.unanotated' is not a setting"),
-        ({"site-1": {"format": "xml"}}, Sources(), "sites.site-1.format is wrong"),
+        ({"ward": {}}, DataPaths(sites=SITES), "are site-1 to site-4"),
+        ({"site-1": {}}, DataPaths(SITES[0]), "given with --site"),
+        ({"site-1": {"unannotated": ["NAME"]}}, DataPaths(sites=SITES), "not among the labels"),
+        ({"site-1": {"unanotated": []}}, DataPaths(), "'sites.site-1.unanotated' is not a setting"),
+        ({"site-1": {"format": "xml"}}, DataPaths(), "sites.site-1.format is wrong"),
     ],
 )
 def test_wrong_settings_for_a_site_are_refused(sites, sources, message):
@@ -110,5 +110,5 @@ def test_wrong_settings_for_a_site_are_refused(sites, sources, message):
 
 def test_held_out_labels_that_nobody_trains_on_are_named(tmp_path):
     test = export(tmp_path / "test", DEMO.test[:3], PER="NAME")
-    corpus, _ = gather(Sources(sites=SITES, test=test), Plan())
+    corpus, _ = gather(DataPaths(sites=SITES, test=test), Plan())
     assert "no site trains on: NAME." in corpus.warnings[-1]

@@ -7,12 +7,11 @@ from networks import TAGSET, build
 from runs import DEMO, SITES, private_plan, small_plan
 
 import secfedner
+from secfedner._model.bilstm_crf import reference
+from secfedner._model.bilstm_crf.batch import Dropout, make_batch
+from secfedner._model.bilstm_crf.reference import DeviceNetwork, ReferenceNetwork
+from secfedner._model.bilstm_crf.training import Trainer, TrainingConfig
 from secfedner.federation import _updates
-from secfedner.model import _device
-from secfedner.model._batch import Dropout, make_batch
-from secfedner.model._device import DeviceNetwork
-from secfedner.model._reference import ReferenceNetwork
-from secfedner.model._training import Recipe, Trainer
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -26,7 +25,9 @@ def test_training_on_a_device_moves_the_weights_as_the_fast_path_does(
     other, before = DeviceNetwork(fast.layout, TAGSET, device), fast.weights.copy()
     other.weights[:] = before
     for network in (fast, other):
-        trainer = Trainer(network, sentences, features.vocabulary, Recipe(1, 3, 0.1, 2, 0.3, 1), ())
+        trainer = Trainer(
+            network, sentences, features.vocabulary, TrainingConfig(1, 3, 0.1, 2, 0.3, 1), ()
+        )
         trainer.train(1)
         trainer.train(2)
     assert np.abs(fast.weights - before).max() > 0.02
@@ -51,7 +52,7 @@ def devices(monkeypatch):
         used.append(device)
         return DeviceNetwork(layout, tagset, "cpu")
 
-    monkeypatch.setattr(_device, "check_device", lambda _: None)
+    monkeypatch.setattr(reference, "check_device", lambda _: None)
     monkeypatch.setattr(_updates, "DeviceNetwork", stand_in)
     return used
 

@@ -2,17 +2,16 @@ import numpy as np
 import pytest
 from networks import TAGSET, WITHOUT_LOC, build
 
-from secfedner.data._documents import Sentence
-from secfedner.data._schemes import spans_from_tags
-from secfedner.model import _crf, _prediction
-from secfedner.model._arithmetic import FAST, PORTABLE
-from secfedner.model._batch import Dropout, make_batch
-from secfedner.model._network import Network, one_thread
-from secfedner.model._packing import Packing
-from secfedner.model._reference import ReferenceNetwork
-from secfedner.model._tagset import Tagset
-from secfedner.model._training import length_batches
-from secfedner.model._weights import Layout
+from secfedner._data.document import Sentence
+from secfedner._data.tags import spans_from_tags
+from secfedner._model.bilstm_crf import crf, prediction
+from secfedner._model.bilstm_crf.arithmetic import FAST, PORTABLE
+from secfedner._model.bilstm_crf.batch import Dropout, Packing, make_batch
+from secfedner._model.bilstm_crf.layout import ParameterLayout
+from secfedner._model.bilstm_crf.network import Network, one_thread
+from secfedner._model.bilstm_crf.reference import ReferenceNetwork
+from secfedner._model.bilstm_crf.training import length_batches
+from secfedner._model.tagset import Tagset
 
 each_arithmetic = pytest.mark.parametrize("arithmetic", [FAST, PORTABLE], ids=["fast", "portable"])
 
@@ -56,7 +55,7 @@ def test_they_do_at_every_size_of_a_products_blocks(hidden, tmp_path):
 def test_they_do_for_the_papers_bare_network(tmp_path):
     _, features, sentences = build([9, 4, 1], "public", tmp_path)
     tagset = Tagset(["LOC", "PER"], "BI")
-    network = Network(Layout(len(tagset), 6, 3, end_scores=False), tagset)
+    network = Network(ParameterLayout(len(tagset), 6, 3, end_scores=False), tagset)
     network.weights[:] = np.random.default_rng(0).normal(0, 0.5, network.layout.size)
     assert_equals_the_reference(network, features, sentences, 0.5)
 
@@ -94,20 +93,20 @@ def assert_equals_the_reference(network, features, sentences, rate):
 @each_arithmetic
 @pytest.mark.parametrize("run_words", [13, 1000])
 def test_decoding_equals_the_reference(arithmetic, run_words, tmp_path, monkeypatch):
-    monkeypatch.setattr(_prediction, "_RUN_WORDS", run_words)
+    monkeypatch.setattr(prediction, "_RUN_WORDS", run_words)
     network, features, _ = build([30, 12, 12, 5, 1], "hybrid", tmp_path)
     network = with_arithmetic(network, arithmetic)
     reference = ReferenceNetwork(network.layout, TAGSET, network.weights)
     paths = reference.decode(make_batch(features, features.starts, features.lengths))
-    predicted = _prediction.predict(network, features).spans
+    predicted = prediction.predict(network, features).spans
     assert any(predicted)
     assert predicted == [spans(path) for path in paths]
 
 
 def test_decoding_gives_only_well_formed_paths():
     emissions = np.random.default_rng(0).normal(0, 30, (400, len(TAGSET)))
-    chain = _crf.Chain(TAGSET.start, TAGSET.end, TAGSET.transitions)
-    tags = _crf.decode(emissions, chain, Packing(np.array([400])))
+    chain = crf.Chain(TAGSET.start, TAGSET.end, TAGSET.transitions)
+    tags = crf.decode(emissions, chain, Packing(np.array([400])))
 
     def rewritten(path):
         return TAGSET.encode([Sentence(("w",) * 400, spans(path))]).tolist()
@@ -125,17 +124,17 @@ def test_spans_of_many_sentences_are_those_of_each_by_itself(prefixes):
 
 def test_a_long_sentence_read_in_stretches_is_tagged_like_one_read_whole(tmp_path, monkeypatch):
     network, features, _ = build([1500, 385, 2], "hashed", tmp_path)
-    stretched = _prediction.predict(network, features).spans
-    monkeypatch.setattr(_prediction, "_STRETCH", 10_000)
-    assert stretched == _prediction.predict(network, features).spans
+    stretched = prediction.predict(network, features).spans
+    monkeypatch.setattr(prediction, "_STRETCH", 10_000)
+    assert stretched == prediction.predict(network, features).spans
     assert stretched[0][-1].end > 1400
 
 
 def test_the_loss_of_a_very_long_sentence_stays_finite():
     emissions = np.random.default_rng(0).normal(0, 20, (5000, len(TAGSET)))
-    chain = _crf.Chain(TAGSET.start, TAGSET.end, TAGSET.transitions)
+    chain = crf.Chain(TAGSET.start, TAGSET.end, TAGSET.transitions)
     gold = np.zeros(5000, np.int16)
-    loss, gradient, _ = _crf.loss_and_gradients(emissions, gold, chain, Packing(np.array([5000])))
+    loss, gradient, _ = crf.loss_and_gradients(emissions, gold, chain, Packing(np.array([5000])))
     assert 0 < loss < np.inf
     np.testing.assert_allclose(gradient.sum(axis=1), 0, atol=1e-9)
 

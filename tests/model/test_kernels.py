@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from secfedner.model._arithmetic import FAST, PORTABLE
-from secfedner.model._packing import Packing
+from secfedner._model.bilstm_crf.arithmetic import FAST, PORTABLE
+from secfedner._model.bilstm_crf.batch import Packing
 
-_kernels = pytest.importorskip("secfedner.model._kernels", reason="the C kernels were not built")
+_kernels = pytest.importorskip(
+    "secfedner._model.bilstm_crf._kernels", reason="the C kernels were not built"
+)
 
 
 def floats(*shape):

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from networks import TAGSET, WITHOUT_LOC, build
 
-from secfedner.data._schemes import spans_from_tags
-from secfedner.model import _crf, _prediction
-from secfedner.model._network import Network, one_thread
-from secfedner.model._packing import Packing
-from secfedner.model._tagset import Tagset
-from secfedner.model._weights import Layout
+from secfedner._data.tags import spans_from_tags
+from secfedner._model.bilstm_crf import crf, prediction
+from secfedner._model.bilstm_crf.batch import Packing
+from secfedner._model.bilstm_crf.layout import ParameterLayout
+from secfedner._model.bilstm_crf.network import Network, one_thread
+from secfedner._model.tagset import Tagset
 
 
 def every_path(emissions, chain, tagset):
@@ -30,12 +30,12 @@ def every_path(emissions, chain, tagset):
 def test_a_confidence_is_the_probability_of_exactly_that_entity(prefixes, recall, tmp_path):
     _, features, _ = build([4, 1, 3, 4, 2, 4], "public", tmp_path)
     tagset = Tagset(["LOC", "PER"], prefixes)
-    network = Network(Layout(len(tagset), 6, 3), tagset)
+    network = Network(ParameterLayout(len(tagset), 6, 3), tagset)
     network.weights[:] = np.random.default_rng(3).normal(0, 0.7, network.layout.size)
     network.layout.split(network.weights)["transitions"] += 2 * tagset.continues
-    spans, confidences = _prediction.predict(network, features, recall)
+    spans, confidences = prediction.predict(network, features, recall)
     with one_thread():
-        emissions = np.split(_prediction.emissions_of(network, features), features.starts[1:])
+        emissions = np.split(prediction.emissions_of(network, features), features.starts[1:])
     exact = [
         sum(chance for path, chance in every_path(scores, network.chain(), tagset) if span in path)
         for scores, found in zip(emissions, spans, strict=True)
@@ -50,7 +50,7 @@ def test_a_higher_recall_covers_all_that_a_lower_one_does(tmp_path):
     network.layout.split(network.weights)["output_bias"][0] += 4
 
     def covered(recall):
-        found = _prediction.predict(network, features, recall).spans
+        found = prediction.predict(network, features, recall).spans
         return {
             (n, word) for n, spans in enumerate(found) for a, b, _ in spans for word in range(a, b)
         }
@@ -62,7 +62,7 @@ def test_a_higher_recall_covers_all_that_a_lower_one_does(tmp_path):
 def test_the_partial_loss_sums_the_paths_that_differ_only_in_the_unannotated_type():
     rng = np.random.default_rng(0)
     emissions, moves = rng.normal(size=(4, 9)), rng.normal(size=(9, 9))
-    chain = _crf.Chain(TAGSET.start, TAGSET.end, TAGSET.transitions + moves)
+    chain = crf.Chain(TAGSET.start, TAGSET.end, TAGSET.transitions + moves)
     gold = np.array([0, 0, TAGSET.names.index("S-PER"), 0], np.int16)
     agreeing = sum(
         chance
@@ -70,9 +70,7 @@ def test_the_partial_loss_sums_the_paths_that_differ_only_in_the_unannotated_typ
         if [span for span in spans if span.label != "LOC"] == [(2, 3, "PER")]
     )
     packing = Packing(np.array([4]))
-    loss = _crf.loss_and_gradients(emissions, gold, chain, packing, agreeing=WITHOUT_LOC.agreeing)[
-        0
-    ]
+    loss = crf.loss_and_gradients(emissions, gold, chain, packing, agreeing=WITHOUT_LOC.agreeing)[0]
     assert loss == pytest.approx(-np.log(agreeing))
 
 
@@ -80,8 +78,8 @@ def test_the_partial_loss_sums_the_paths_that_differ_only_in_the_unannotated_typ
 def test_recall_only_adds_entities(prefixes, tmp_path):
     _, features, _ = build([200], "public", tmp_path)
     tagset = Tagset(["LOC", "PER"], prefixes)
-    network = Network(Layout(len(tagset), 6, 3), tagset)
+    network = Network(ParameterLayout(len(tagset), 6, 3), tagset)
     network.weights[:] = np.random.default_rng(0).normal(0, 0.7, network.layout.size)
     network.layout.split(network.weights)["output_bias"][0] += 1.5
-    usual, wide = (set(_prediction.predict(network, features, r).spans[0]) for r in (None, 0.99))
+    usual, wide = (set(prediction.predict(network, features, r).spans[0]) for r in (None, 0.99))
     assert usual and usual < wide

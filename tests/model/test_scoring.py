@@ -1,7 +1,7 @@
 import pytest
 
-from secfedner.data._documents import Sentence, Span
-from secfedner.model._scoring import score
+from secfedner._data.document import Sentence, Span
+from secfedner._inference.scoring import score
 
 
 def test_an_entity_is_right_only_with_its_span_and_its_label():

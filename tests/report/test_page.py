@@ -7,10 +7,10 @@ import pytest
 from runs import DEMO, SITES, private_plan, small_plan
 
 import secfedner
-from secfedner.data._documents import Sentence, Span, join_sentences, sentences_of
+from secfedner._data.document import Sentence, Span, join_sentences, sentences_of
+from secfedner._inference.scoring import bootstrap
+from secfedner._report import charts
 from secfedner.federation._analysis import LabelCounts, count_entities
-from secfedner.model._scoring import bootstrap
-from secfedner.report import _charts
 
 
 class Page(HTMLParser):
@@ -99,19 +99,19 @@ def test_an_interval_is_as_wide_as_the_binomials():
 
 
 def test_a_point_lies_at_its_ticks_and_a_level_spans_the_chart():
-    series = [_charts.Series("a", [(1, 80), (10, 90)], 0), _charts.Series("b", [(0, 86)], 1, True)]
-    chart = _charts.line_chart("", "", series, is_log=True)
+    series = [charts.Series("a", [(1, 80), (10, 90)], 0), charts.Series("b", [(0, 86)], 1, True)]
+    chart = charts.line_chart("", "", series, is_log=True)
     x, y = ({text: place for place, text in axis.ticks} for axis in (chart.x, chart.y))
     assert chart.series[0].points == [(x["1"], y["80"]), (x["10"], y["90"])]
-    assert chart.series[1].points == [(_charts.LEFT, y["86"]), (_charts.RIGHT, y["86"])]
+    assert chart.series[1].points == [(charts.LEFT, y["86"]), (charts.RIGHT, y["86"])]
     assert x["2"] - x["1"] == pytest.approx(x["10"] - x["5"], abs=0.2) and y["90"] < y["80"]
 
 
 def test_bars_stack_and_a_count_of_one_shows_on_the_log_scale():
-    chart = _charts.bar_chart("", "", {"A": [2, 0], "B": [4, 0]})
+    chart = charts.bar_chart("", "", {"A": [2, 0], "B": [4, 0]})
     y = {text: place for place, text in chart.y.ticks}
     assert [(bar.y, round(bar.y + bar.height, 1)) for bar in chart.bars] == [
         (y["2"], y["0"]),
         (y["6"], y["2"]),
     ]
-    assert all(bar.height > 5 for bar in _charts.bar_chart("", "", {"A": [900, 1]}, True).bars)
+    assert all(bar.height > 5 for bar in charts.bar_chart("", "", {"A": [900, 1]}, True).bars)

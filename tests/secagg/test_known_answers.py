@@ -16,12 +16,12 @@ import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from parties import Federation
 
+from secfedner._features import census
+from secfedner._features.hashing import HashedTable, WordHasher
 from secfedner.secagg import Round, _shamir
 from secfedner.secagg._keys import GroupSecret, derive
 from secfedner.secagg._masks import Scope, Vector
 from secfedner.secagg._wire import decode
-from secfedner.vocab import _census
-from secfedner.vocab._hashing import HashedTable, WordHasher
 
 PINNED = Path(__file__).parents[1] / "fixtures" / "known-answers-v1.json"
 SECRET = bytes(range(32))
@@ -42,7 +42,7 @@ def stream_bytes(streams, length=5):
 
 def primitives():
     group, hasher = GroupSecret(SECRET), WordHasher(SECRET)
-    cells = _census.site_table(WORDS[:1], hasher, 1).reshape(-1, 13)
+    cells = census.site_table(WORDS[:1], hasher, 1).reshape(-1, 13)
     return {
         "inputs": {
             "secret": SECRET.hex(),

@@ -1,4 +1,4 @@
-from secfedner.vocab._hashing import HashedTable, WordHasher, shape
+from secfedner._features.hashing import HashedTable, WordHasher, shape
 
 
 def rows(word, key=bytes(32)):

@@ -1,0 +1,1 @@
+"""Settings, their defaults, the privacy rules, and the resolved plan."""

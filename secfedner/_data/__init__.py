@@ -1,0 +1,1 @@
+"""Documents, and reading, cutting and splitting them."""

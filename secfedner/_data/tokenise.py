@@ -1,0 +1,110 @@
+"""Cut raw text into words and sentences.
+
+`conll` cuts as CoNLL-style corpora are cut, for models that were trained on such words. `fine` cuts
+wherever an annotated span might begin or end.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+import regex
+
+Offsets = tuple[int, int]
+Tokeniser = Literal["conll", "fine"]
+
+_WORD = regex.compile(
+    r"""
+    (?(DEFINE)
+        (?P<unspaced> [\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}] )
+        (?P<clitic> (?i: n['\u2019]t | ['\u2019](?:s|d|m|ll|re|ve) ) (?![\p{L}\p{N}]) )
+        (?P<letter> (?!(?&unspaced)|(?&clitic)) [\p{L}\p{N}\p{M}] )
+    )
+      (?<=[\p{L}\p{N}.]) (?&clitic)
+    | (?: \p{L}\. ){2,}+ (?!\p{L})
+    | (?: Mrs?|Ms|Dr|Prof|St|Jr|Sr|Inc|Ltd|Corp|Co|Gen|Sen|Rep|Gov|Mt|vs | \p{Lu} ) \. (?!\p{L})
+    | (?&letter) (?: (?&letter)
+        | (?!(?&clitic)) [-'\u2019&_@\u00ad] (?=(?&letter))
+        | (?<=\p{N}) [.,:/] (?=\p{N})
+        | (?<=\p{Ll}) \. (?=\p{Ll})
+      )*+
+    | \.{2,}+ | -{2,}+
+    | \p{RI}{1,2}+ [\p{GCB=Extend}\p{GCB=ZWJ}\p{GCB=SpacingMark}]*+  # \X is slow on many flags
+    | (?=[^\s\p{Cc}\p{Cf}]) \X
+    """,
+    regex.VERBOSE,
+)
+# Most stretches between spaces are one plain word or mark. The first group takes those.
+_STRETCH = re.compile(r"([A-Za-z0-9]++|[!-~])(?![^ \t\r\n])|[^ \t\r\n]++")
+_FINE_WORD = regex.compile(
+    r"""
+      [A-Z]*+[a-z]++ (?![^\x00-\x7f])
+    | [\p{Lu}\p{Lt}] [\p{Lu}\p{Lt}\p{M}]*+ [LOWER\p{M}]*+
+    | LOWER [LOWER\p{M}]*+
+    | \p{Nd}++
+    | \p{RI}{1,2}+
+    | (?=[^\s\p{Cc}\p{Cf}]) \X
+    """.replace(
+        "LOWER",
+        r"[\p{L}--[\p{Lu}\p{Lt}\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}"
+        r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]",
+    ),
+    regex.VERBOSE | regex.VERSION1,
+)
+# A fine sentence that is this long ends at any stop. Before that, a stop may be an abbreviation's.
+_LONG_SENTENCE = 100
+_STOPS = frozenset(".!?\u3002\uff01\uff1f")
+_CLOSERS = frozenset("\"')]\u2019\u201d")
+
+
+def _words(text: str, start: int, end: int) -> Iterator[Offsets]:
+    """The matches of `_WORD`, which is too slow to try at every place."""
+    known: dict[str, list[Offsets]] = {}
+    for stretch in _STRETCH.finditer(text, start, end):
+        if stretch.lastindex:
+            yield stretch.span()
+            continue
+        if (part := stretch[0]) not in known:
+            known[part] = [match.span() for match in _WORD.finditer(part)]
+        offset = stretch.start()
+        for first, after in known[part]:
+            yield offset + first, offset + after
+
+
+def words_in(text: str, start: int, end: int, tokeniser: Tokeniser) -> Iterator[Offsets]:
+    """Only white space and control codes are left out."""
+    if tokeniser == "fine":
+        return (match.span() for match in _FINE_WORD.finditer(text, start, end))
+    return _words(text, start, end)
+
+
+def split_sentences(text: str, tokeniser: Tokeniser = "conll") -> Iterator[list[Offsets]]:
+    """Yield the word offsets of each sentence."""
+    words: list[Offsets] = []
+    stopped, last_end = False, 0
+    for span in words_in(text, 0, len(text), tokeniser):
+        start, end = span
+        gap, last_end = text[last_end:start], end
+        # Most words neither end a sentence nor could begin one.
+        if gap == " " and not stopped and text[start] not in _STOPS:
+            words.append(span)
+            continue
+        word, gap = text[start:end], gap if words else ""
+        closes = word in _STOPS or (stopped and not gap and word in _CLOSERS)
+        if closes and word == "." and tokeniser == "fine" and not stopped:
+            closes = len(words) >= _LONG_SENTENCE or _follows_a_plain_word(text, words, end)
+        # One line break before lower case is wrapped text, not a new sentence.
+        breaks = 0 if gap == " " else len((gap + ".").splitlines()) - 1
+        if breaks > 1 or ((breaks or (stopped and not closes)) and not word[0].islower()):
+            yield words
+            words = []
+        words.append(span)
+        stopped = closes
+    if words:
+        yield words
+
+
+def _follows_a_plain_word(text: str, words: list[Offsets], end: int) -> bool:
+    """Whether the stop that ends at `end` is surely not that of `Avda.`, `km.` or an address."""
+    last = text[slice(*words[-1])] if words else ""
+    return len(last) > 4 and last.islower() and not text[end : end + 1].isalnum()

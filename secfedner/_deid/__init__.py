@@ -1,0 +1,1 @@
+"""De-identification: text without its entities."""

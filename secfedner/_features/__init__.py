@@ -1,0 +1,1 @@
+"""How words become numbers without a shared word list."""

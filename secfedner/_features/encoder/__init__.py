@@ -1,0 +1,1 @@
+"""A public, frozen transformer that gives each word a feature in its context."""

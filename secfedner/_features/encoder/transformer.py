@@ -1,0 +1,174 @@
+"""The frozen transformer itself: its subwords, and its layers in 8-bit integers.
+
+transformers' own loader would read whatever files and classes a folder's settings name. So this
+takes the `tokenizers` library and the digested files alone.
+"""
+
+import json
+import unicodedata
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+import transformers
+from numpy.typing import NDArray
+from tokenizers import BertWordPieceTokenizer, Tokenizer
+from torch import Tensor, nn
+
+from secfedner._features.encoder.files import PIECES, WEIGHTS, WORD_PIECES, EncoderFiles, broken
+from secfedner.errors import InputError
+
+_WIDEST = 512
+
+
+class Transformer:
+    """A feature is the mean of the hidden states from layer `layers[0]` to `layers[1]`."""
+
+    def __init__(self, files: EncoderFiles, layers: tuple[int, int], precision: str) -> None:
+        self._layers, self.dimension = layers, files.dimension
+        try:
+            self.subwords, self._model = Subwords(files), _load(files, layers[1])
+        except MemoryError:
+            raise
+        except Exception:
+            raise broken(files.name) from None
+        # RoBERTa keeps two positions for itself, and two more go to the marks at the ends.
+        self.width = min(self._model.config.max_position_embeddings - 2, _WIDEST) - 2
+        if precision == "int8":
+            try:
+                quantise(self._model)
+                self.states(np.zeros((1, 1), np.int64))
+            except (AttributeError, RuntimeError):
+                raise InputError(
+                    "This build of torch cannot multiply 8-bit integers. Train with "
+                    "--encoder-precision float32, or use torch's own build on x86-64."
+                ) from None
+
+    def states(self, subwords: NDArray[np.int64]) -> NDArray[np.float16]:
+        """From (windows, subwords) to (windows, subwords, dimension). Nothing is padded."""
+        marks = self.subwords.opening, self.subwords.closing
+        marked = torch.from_numpy(np.pad(subwords, ((0, 0), (1, 1)), constant_values=marks))
+        with torch.inference_mode():
+            hidden = self._model(input_ids=marked, output_hidden_states=True).hidden_states
+            first, *rest = hidden[self._layers[0] :]
+            mean: torch.Tensor = sum(rest, first) / (len(rest) + 1)
+            return mean[:, 1:-1].nan_to_num().clamp(-6e4, 6e4).half().numpy()
+
+
+def _load(files: EncoderFiles, last_layer: int) -> Any:
+    """transformers is given no path, so it can open nothing that the digest does not cover."""
+    config = transformers.AutoConfig.for_model(**files.config_up_to(last_layer))
+    kind: Any = transformers.MODEL_MAPPING[type(config)]
+    with _quietly():
+        model, report = kind.from_pretrained(
+            None,
+            config=config,
+            state_dict=safetensors.torch.load_file(files.folder / WEIGHTS),
+            dtype=torch.float32,
+            attn_implementation="sdpa",
+            output_loading_info=True,
+        )
+    # Missing weights would be drawn at random, and differ from site to site.
+    if not all(key.startswith("pooler.") for key in report["missing_keys"]):
+        raise ValueError
+    model.pooler = None
+    return model.eval()
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """It would report each weight of the layers that are left out."""
+    logs: Any = transformers.utils.logging
+    verbosity, has_bars = logs.get_verbosity(), logs.is_progress_bar_enabled()
+    logs.set_verbosity_error()
+    logs.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logs.set_verbosity(verbosity)
+        if has_bars:
+            logs.enable_progress_bar()
+
+
+# A word of more subwords, such as a long code, is read by its beginning.
+_MOST_SUBWORDS = 12
+
+
+class Subwords:
+    def __init__(self, files: EncoderFiles) -> None:
+        self._tokeniser = tokeniser = _load_tokeniser(files)
+        tokeniser.no_padding()
+        tokeniser.no_truncation()
+        # A user's "[SEP]" stays text.
+        tokeniser.encode_special_tokens = True
+        marked, bare = (tokeniser.encode("a", add_special_tokens=add).ids for add in (True, False))
+        known = [tokeniser.token_to_id(name) for name in ("[UNK]", "<unk>")]
+        unknown = next((subword for subword in known if subword is not None), None)
+        fits = tokeniser.get_vocab_size() <= files.config["vocab_size"]
+        if unknown is None or marked[1:-1] != bare or not fits:
+            raise ValueError
+        self._unknown, self.opening, self.closing = unknown, marked[0], marked[-1]
+
+    def of(self, words: Sequence[str]) -> list[list[int]]:
+        """At least one subword for each word, whatever the tokeniser makes of it."""
+        # Some tokenisers know a word's start by the space before it.
+        texts = (
+            " " + unicodedata.normalize("NFC", w.encode(errors="replace").decode()) for w in words
+        )
+        found = (self._tokeniser.encode(text, add_special_tokens=False).ids for text in texts)
+        return [subwords[:_MOST_SUBWORDS] or [self._unknown] for subwords in found]
+
+
+def _load_tokeniser(files: EncoderFiles) -> Tokenizer:
+    if (files.folder / PIECES).exists():
+        return Tokenizer.from_file(str(files.folder / PIECES))
+    vocabulary, path = (files.folder / name for name in WORD_PIECES)
+    settings = json.loads(path.read_bytes())
+    older = BertWordPieceTokenizer(
+        str(vocabulary),
+        lowercase=settings.get("do_lower_case", True),
+        strip_accents=settings.get("strip_accents"),
+    )
+    return Tokenizer.from_str(older.to_str())
+
+
+# Without VNNI, a CPU adds pairs of products in 16 bits. Weights of 7 bits cannot overflow that.
+_WEIGHT_LEVELS, _INPUT_LEVELS = 63, 255
+_TINY = 1e-12
+
+
+class Int8Linear(nn.Module):
+    """Each row has its own scale, so no row affects another."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        weight = linear.weight.detach()
+        self._scales = weight.abs().amax(dim=1).clamp_min(_TINY) / _WEIGHT_LEVELS
+        levels = (weight / self._scales[:, None]).round()
+        self._packed = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), None)
+        self._zeros = torch.zeros(len(weight), dtype=torch.int64)
+        self._row_sums = levels.sum(dim=1) * self._scales
+        self._bias = torch.zeros(len(weight)) if linear.bias is None else linear.bias.detach()
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        rows = inputs.reshape(-1, inputs.shape[-1])
+        low = rows.amin(dim=1, keepdim=True)
+        step = (rows.amax(dim=1, keepdim=True) - low).clamp_min_(_TINY) / _INPUT_LEVELS
+        levels = (rows - low).div_(step).round_().to(torch.uint8)
+        outputs: Tensor = torch.ops.onednn.qlinear_pointwise(
+            *(levels, 1.0, 0, self._packed, self._scales, self._zeros, None),
+            *(1.0, 0, torch.float32, "none", [], ""),
+        )
+        outputs.mul_(step).addcmul_(low, self._row_sums).add_(self._bias)
+        return outputs.view(*inputs.shape[:-1], -1)
+
+
+def quantise(module: nn.Module) -> None:
+    for name, child in module.named_children():
+        if isinstance(child, nn.Linear):
+            setattr(module, name, Int8Linear(child))
+        else:
+            quantise(child)

@@ -1,0 +1,122 @@
+"""What the network reads about each word."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, count
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from secfedner._data.document import Text
+from secfedner._features.hashing import utf8
+from secfedner._features.vectors import Vectors
+
+FLAGS = 12
+WINDOW = 3
+_WORD_START, _WORD_END = 256, 257
+BYTE_SYMBOLS = 258
+# The character encoder reads this many bytes from each end of a longer word.
+_EDGE_BYTES = 20
+
+
+class Table(Protocol):
+    """A way to pick rows of the trained table."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def slots(self) -> int: ...
+
+    def rows(self, words: Sequence[str]) -> NDArray[np.int64]: ...
+
+    def unseen_rows(self, count: int, rng: np.random.Generator) -> NDArray[np.int64]: ...
+
+
+class Context(NamedTuple):
+    """An encoder's feature of each word of a text, as a row of `table`."""
+
+    table: NDArray[np.float16]
+    rows: NDArray[np.int64]
+
+
+class Reader(Protocol):
+    def context(
+        self, sentences: Sequence[Sequence[str]], follows: Sequence[bool] | None
+    ) -> Context: ...
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    vectors: Vectors | None
+    table: Table | None
+    encoder: Reader | None = None
+
+
+class Features:
+    """Encoded sentences. Each distinct word is encoded once, and `words` points at it."""
+
+    def __init__(
+        self,
+        sentences: Sequence[Sequence[str]],
+        vocabulary: Vocabulary,
+        follows: Sequence[bool] | None = None,
+    ) -> None:
+        """A sentence that `follows` is read on from the one before, if there is an encoder."""
+        self.vocabulary, encoder = vocabulary, vocabulary.encoder
+        self.context = encoder.context(sentences, follows) if encoder else None
+        self.lengths = np.array([len(words) for words in sentences], np.int64)
+        self.starts = np.cumsum(self.lengths) - self.lengths
+        places = dict(zip(dict.fromkeys(chain.from_iterable(sentences)), count(), strict=False))
+        self.words = np.fromiter(map(places.__getitem__, chain.from_iterable(sentences)), np.int32)
+        distinct = [unicodedata.normalize("NFC", word) for word in places]
+        vectors, table = vocabulary.vectors, vocabulary.table
+        self.vector_rows = vectors.rows(distinct) if vectors else np.full(len(distinct), -1)
+        self.table_rows = table.rows(distinct) if table else np.empty((len(distinct), 0), np.int64)
+        flags = bytes(chain.from_iterable(map(_flags, distinct, (self.vector_rows >= 0).tolist())))
+        self.flags = np.frombuffer(flags, np.uint8).astype(np.float32).reshape(-1, FLAGS)
+        symbols = [_symbols(word) for word in distinct]
+        sizes = np.array([len(word) for word in symbols], np.int64)
+        self._symbols = np.fromiter(chain.from_iterable(symbols), np.int16)
+        self._first_window = np.cumsum(sizes) - sizes
+        self._window_counts = sizes - (WINDOW - 1)
+
+    @classmethod
+    def of(cls, text: Text, vocabulary: Vocabulary) -> "Features":
+        return cls(text[0], vocabulary, text[1])
+
+    def windows(self, words: NDArray[np.int32]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The byte windows of these words, shape (windows, WINDOW), and each word's first."""
+        counts = self._window_counts[words]
+        offsets = np.cumsum(counts) - counts
+        firsts = np.repeat(self._first_window[words] - offsets, counts) + np.arange(counts.sum())
+        return self._symbols[firsts[:, None] + np.arange(WINDOW)].astype(np.int64), offsets
+
+
+def _symbols(word: str) -> list[int]:
+    encoded = utf8(word or " ")
+    if len(encoded) > 2 * _EDGE_BYTES:
+        encoded = encoded[:_EDGE_BYTES] + encoded[-_EDGE_BYTES:]
+    return [_WORD_START, *encoded, _WORD_END]
+
+
+def _flags(word: str, has_vector: bool) -> tuple[bool, ...]:
+    # Most words are letters alone, with at most a leading capital, and then need no scan.
+    has_digit = not word.isalpha() and any(map(str.isdigit, word))
+    has_letter = word.isalpha() or any(map(str.isalpha, word))
+    return (
+        word.islower(),
+        word.isupper(),
+        word[:1].isupper(),
+        not word.isupper() and not word[1:].islower() and any(map(str.isupper, word[1:])),
+        word.isdigit(),
+        has_digit,
+        has_digit and has_letter,
+        not has_digit and not has_letter,
+        "-" in word,
+        "." in word,
+        len(word) == 1,
+        has_vector,
+    )

@@ -1,0 +1,1 @@
+"""Tagging text with a stored model, and scoring it."""

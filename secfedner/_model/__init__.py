@@ -1,0 +1,1 @@
+"""What any kind of tagger must offer, and the model folder."""

@@ -1,0 +1,1 @@
+"""The Bi-LSTM-CRF: its fast path, its plain reference, and its clipping."""

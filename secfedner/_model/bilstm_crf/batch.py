@@ -1,0 +1,119 @@
+"""A batch without padding: the first word of every sentence, then every second word, and so on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from secfedner._features.words import Features
+
+_BATCH_WORDS = 2048
+
+
+def length_groups(lengths: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
+    """Indices of sentences of similar length, longest first."""
+    order, first = np.argsort(-lengths, kind="stable"), 0
+    while first < len(order):
+        count = max(_BATCH_WORDS // int(lengths[order[first]]), 1)
+        yield order[first : first + count]
+        first += count
+
+
+def word_breaks(lengths: NDArray[np.int64], words: int) -> NDArray[np.int64]:
+    """Where to split sentences into runs of about this many words."""
+    return np.flatnonzero(np.diff(np.cumsum(lengths) // words)) + 1
+
+
+class Packing:
+    """Index arrays for sentences of these lengths, which must be positive and longest first.
+
+    The sentences that are still running at a step are then the leading ones of the step before.
+    """
+
+    def __init__(self, lengths: NDArray[np.int64]) -> None:
+        running = np.arange(lengths[0])[:, None] < lengths
+        self.lengths = lengths
+        self.count = len(lengths)
+        self.position, self.sentence = np.nonzero(running)
+        sizes = running.sum(axis=1)
+        offsets = np.cumsum(sizes) - sizes
+        self.size_array = sizes
+        self.sizes: list[int] = sizes.tolist()
+        self.offsets: list[int] = offsets.tolist()
+        # The place of each word in the reversed sentence. Applied twice, it is the identity.
+        self.mirror = offsets[lengths[self.sentence] - 1 - self.position] + self.sentence
+        # For each word after the first step, the word before it.
+        self.previous = (offsets[self.position - 1] + self.sentence)[self.count :]
+        self.last = self.mirror[: self.count]
+
+    def gather(self, starts: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Each packed word's index in a flat array where the sentences begin at `starts`."""
+        return starts[self.sentence] + self.position
+
+
+@dataclass
+class Words:
+    """Every array has one row a word, except `windows`."""
+
+    table_rows: NDArray[np.int64]
+    windows: NDArray[np.int64]
+    window_offsets: NDArray[np.int64]
+    flags: NDArray[np.float32]
+    vectors: NDArray[np.float32]
+
+
+@dataclass
+class Batch(Words):
+    """The words of some sentences, in packed order."""
+
+    packing: Packing
+    places: NDArray[np.int64]  # each word's index in the flat arrays that it came from
+
+
+@dataclass(frozen=True)
+class Dropout:
+    """Factors for the LSTM's input and output: zero, or one over the share that is kept."""
+
+    inputs: NDArray[np.float32]
+    outputs: NDArray[np.float32]
+
+    @classmethod
+    def draw(
+        cls, rate: float, words: int, inputs: int, outputs: int, rng: np.random.Generator
+    ) -> "Dropout":
+        # One byte a value is several times cheaper than a float, and as good.
+        threshold = round(rate * 256)
+        count = words * (inputs + outputs)
+        draws = rng.bit_generator.random_raw(count // 8 + 1).view(np.uint8)[:count]
+        factors = (draws >= threshold).astype(np.float32)
+        factors *= np.float32(256 / (256 - threshold))
+        first, second = factors[: words * inputs], factors[words * inputs :]
+        return cls(first.reshape(words, inputs), second.reshape(words, outputs))
+
+
+def make_batch(features: Features, starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> Batch:
+    """A batch of the word ranges that begin at `starts`, which must come longest first."""
+    packing = Packing(lengths)
+    places = packing.gather(starts)
+    return Batch(**vars(words_at(features, places)), packing=packing, places=places)
+
+
+def words_at(features: Features, places: NDArray[np.int64]) -> Words:
+    """An encoder's features go after the public vectors."""
+    words = look_up(features, features.words[places])
+    if context := features.context:
+        words.vectors = np.hstack([words.vectors, context.table[context.rows[places]]])
+    return words
+
+
+def look_up(features: Features, words: NDArray[np.int32]) -> Words:
+    """`words` point at the features' distinct words."""
+    public = features.vocabulary.vectors
+    vectors = (
+        public.take(features.vector_rows[words])
+        if public
+        else np.empty((len(words), 0), np.float32)
+    )
+    windows, offsets = features.windows(words)
+    return Words(features.table_rows[words], windows, offsets, features.flags[words], vectors)

@@ -1,0 +1,114 @@
+"""Local training: SGD on one site's sentences."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from secfedner._data.document import Sentence, text_of
+from secfedner._features.words import Features, Vocabulary
+from secfedner._model.bilstm_crf.batch import Batch, Dropout, make_batch, word_breaks
+from secfedner._model.bilstm_crf.network import Network
+from secfedner._model.bilstm_crf.reference import DeviceNetwork
+
+# Batches are cut from this many shuffled sentences after sorting them by length.
+_POOL = 1000
+# A step's memory grows with its words, so very long sentences make smaller batches.
+_BATCH_WORDS = 50_000
+
+
+@dataclass(frozen=True)
+class TrainingConfig:
+    local_epochs: float
+    batch_size: int
+    learning_rate: float
+    max_gradient_norm: float | None
+    dropout: float
+    word_dropout: float
+
+
+def sentences_per_round(sentences: int, local_epochs: float) -> int:
+    return max(round(sentences * local_epochs), min(sentences, 1))
+
+
+def length_batches(
+    pool: NDArray[np.int64], lengths: NDArray[np.int64], size: int, rng: np.random.Generator
+) -> list[NDArray[np.int64]]:
+    """Batches of similar length, in random order. Each has its longest sentence first."""
+    ordered = pool[np.argsort(-lengths[pool], kind="stable")]
+    batches = [
+        part
+        for batch in np.array_split(ordered, math.ceil(len(pool) / size))
+        for part in np.split(batch, word_breaks(lengths[batch], _BATCH_WORDS))
+    ]
+    return [batches[index] for index in rng.permutation(len(batches))]
+
+
+def sgd_step(
+    network: Network | DeviceNetwork,
+    batch: Batch,
+    tags: NDArray[np.int16],
+    dropout: Dropout | None,
+    recipe: TrainingConfig,
+) -> None:
+    """One step on the loss averaged over sentences."""
+    network.backpropagate(batch, tags, dropout)
+    count, cap = batch.packing.count, recipe.max_gradient_norm
+    excess = network.gradient_norm() / count / cap if cap else 1.0
+    network.descend(recipe.learning_rate / count / max(excess, 1.0))
+
+
+class Trainer:
+    """A round's result depends only on the weights, the seed and the round's number."""
+
+    def __init__(
+        self,
+        network: Network | DeviceNetwork,
+        sentences: Sequence[Sentence],
+        vocabulary: Vocabulary,
+        recipe: TrainingConfig,
+        seed: tuple[int, ...],
+    ) -> None:
+        self.network = network
+        self._recipe = recipe
+        self._seed = seed
+        self._features = Features.of(text_of(sentences), vocabulary)
+        self._tags = network.tagset.encode(sentences)
+        # A rare word is hidden more often, so that the network learns to read unseen ones.
+        counts = np.bincount(self._features.words)
+        self._hide_rate = recipe.word_dropout / (recipe.word_dropout + counts)
+
+    def train(self, round_number: int) -> None:
+        """Move the network's weights by one round of local steps. Rounds count from 1."""
+        features, layout, recipe = self._features, self.network.layout, self._recipe
+        rng = np.random.default_rng([*self._seed, 0, round_number])
+        # A run that diverges is caught, with a clear error, when its update is quantised.
+        with self.network.training(), np.errstate(all="ignore"):
+            for pool in self._pools(round_number):
+                for chosen in length_batches(pool, features.lengths, recipe.batch_size, rng):
+                    batch = make_batch(features, features.starts[chosen], features.lengths[chosen])
+                    self._hide_words(batch, rng)
+                    shape = len(batch.places), layout.inputs, 2 * layout.hidden
+                    dropout = Dropout.draw(recipe.dropout, *shape, rng)
+                    sgd_step(self.network, batch, self._tags[batch.places], dropout, recipe)
+
+    def _pools(self, round_number: int) -> Iterator[NDArray[np.int64]]:
+        """This round's stretch of an endless stream of shuffled epochs."""
+        size = len(self._features.lengths)
+        quota = sentences_per_round(size, self._recipe.local_epochs)
+        position, end = (round_number - 1) * quota, round_number * quota
+        while position < end:
+            epoch, first = divmod(position, size)
+            order = np.random.default_rng([*self._seed, 1, epoch]).permutation(size)
+            stretch = order[first : first + end - position]
+            yield from np.array_split(stretch, math.ceil(len(stretch) / _POOL))
+            position += len(stretch)
+
+    def _hide_words(self, batch: Batch, rng: np.random.Generator) -> None:
+        if table := self._features.vocabulary.table:
+            rates = self._hide_rate[self._features.words[batch.places]]
+            hidden = np.flatnonzero(rng.random(len(rates)) < rates)
+            rows = table.unseen_rows(len(hidden), rng)
+            batch.table_rows[hidden, : rows.shape[1]] = rows

@@ -1,0 +1,100 @@
+"""The model folder: model.json, weights.safetensors and, for a keyed vocabulary, its key."""
+
+import hashlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import safetensors.numpy
+from pydantic import TypeAdapter
+
+from secfedner._data.tokenise import Tokeniser
+from secfedner._environment import usable_cores
+from secfedner._features.encoder.encoder import Encoder, EncoderConfig
+from secfedner._features.encoder.files import find_encoder
+from secfedner._features.vectors import find_vectors
+from secfedner._files import damaged, read_bytes, stored_json, write_bytes, write_json
+from secfedner._model.bilstm_crf.layout import ParameterLayout, Weights
+from secfedner._model.local_model import ModelSpec
+from secfedner._model.tagset import Tagset
+from secfedner._progress import Progress
+from secfedner.errors import InputError
+
+# Version 1 had only IOBES tags, no `end_scores` in its layout, and no `tokeniser`.
+# Version 2 had no encoder.
+_VERSION = 3
+_MANIFEST, _WEIGHTS, _KEY = "model.json", "weights.safetensors", "vocabulary.key"
+_CENSUS = "census.bin"
+
+
+def save_model(folder: Path, spec: ModelSpec, weights: Weights, vectors_path: Path | None) -> None:
+    files = {_WEIGHTS: safetensors.numpy.save(spec.layout.split(weights))}
+    if spec.key:
+        files[_KEY] = spec.key
+    if spec.census is not None:
+        files[_CENSUS] = spec.census
+    for name, content in files.items():
+        write_bytes(folder / name, content)
+    vectors = spec.vectors and {"digest": spec.vectors.digest, "path": str(vectors_path)}
+    encoder = spec.encoder
+    # The manifest comes last, so that a folder that has one is whole.
+    manifest = {
+        "version": _VERSION,
+        "labels": spec.labels,
+        "vocab": spec.vocab,
+        "tokeniser": spec.tokeniser,
+        "layout": asdict(spec.layout),
+        "vectors": vectors,
+        "encoder": encoder
+        and encoder.files
+        and asdict(encoder.config) | {"name": encoder.files.name},
+        "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
+    }
+    write_json(folder / _MANIFEST, manifest)
+
+
+def load_model(
+    path: Path, vectors_path: Path | None, encoder: Encoder | str | None, progress: Progress
+) -> tuple[ModelSpec, Weights]:
+    """`path` is a model folder, or the run folder that holds one. An encoder may be named."""
+    folder = next((f for f in (path, path / "model") if (f / _MANIFEST).is_file()), None)
+    if folder is None:
+        raise InputError(
+            f"{path}: there is no finished model here. Give a run folder or its model folder. "
+            "If the run was interrupted, finish it with --resume."
+        )
+    with stored_json(folder / _MANIFEST, _VERSION) as manifest:
+
+        def checked(name: str) -> bytes:
+            content = read_bytes(folder / name)
+            if hashlib.sha256(content).hexdigest() != manifest["sha256"][name]:
+                raise damaged(folder / name)
+            return content
+
+        labels, vocab = tuple(map(str, manifest["labels"])), manifest["vocab"]
+        layout = ParameterLayout(**manifest["layout"])
+        parts = safetensors.numpy.load(checked(_WEIGHTS))
+        fits = all(parts[name].shape == part.shape for name, part in layout.parts.items())
+        tokeniser = manifest.get("tokeniser", "conll")
+        fits &= tokeniser in get_args(Tokeniser)
+        if not fits or layout.tags != len(Tagset.of_size(labels, layout.tags)):
+            raise damaged(folder / _MANIFEST)
+        weights = np.concatenate([parts[name].ravel() for name in layout.parts])
+        key = checked(_KEY) if layout.table_slots else None
+        census = checked(_CENSUS) if vocab == "census" else None
+        vectors = None
+        if layout.vector_dimension:
+            digest, last_path = manifest["vectors"]["digest"], Path(manifest["vectors"]["path"])
+            vectors = find_vectors(digest, vectors_path, last_path, progress)
+        if not layout.encoder_dimension:
+            if encoder:
+                raise InputError(f"{path} was trained with no encoder. Leave out --encoder.")
+            encoder = None
+        elif not isinstance(encoder, Encoder):
+            config = TypeAdapter(EncoderConfig).validate_python(manifest["encoder"])
+            files = find_encoder(config.digest, encoder, str(manifest["encoder"]["name"]), progress)
+            if not files.fits(layout.encoder_dimension, config.layers):
+                raise damaged(folder / _MANIFEST)
+            encoder = Encoder(config, files, keeps=False, threads=usable_cores())
+    return ModelSpec(labels, vocab, layout, vectors, key, census, tokeniser, encoder), weights

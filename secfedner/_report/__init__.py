@@ -1,0 +1,1 @@
+"""What a person sees: the terminal, the HTML pages and the model card."""

@@ -1,0 +1,76 @@
+"""The model card, which travels with a model to people who never saw its run."""
+
+import re
+
+import secfedner
+from secfedner._config.rules import Facts, risks
+from secfedner._files import write_bytes
+from secfedner._report.exposure import limits, with_collusion
+from secfedner._report.rows import percent
+from secfedner._report.terminal import printable
+from secfedner.federation._folder import RunFolder
+from secfedner.federation._result import Result
+from secfedner.plan import Plan
+
+_SIMULATED = "Every party ran on one machine, which held all the text. Were they apart:"
+_USE = [
+    "It misses entities, more so on text unlike its training data. Redaction with it meets no "
+    "legal standard by itself.",
+    "This card is not signed. Compare its digests with those that the sites hold.",
+]
+
+
+def write_card(folder: RunFolder, plan: Plan, result: Result) -> None:
+    sites = f"{plan.clients} sites" if plan.clients > 1 else "one site"
+    sights = with_collusion(plan, result.privacy and {**result.privacy, "dataset": None})
+    lines = [
+        "# Model card",
+        "",
+        f"A named-entity tagger, trained by secfedner {secfedner.__version__} at {sites} in "
+        f"{result.rounds:,} rounds."
+        + " **Its data was synthetic: it is of no use on real text.**"
+        * result.synthetic,
+        "",
+        f"- Labels: {', '.join(map(_code, plan.labels or ()))}",
+        f"- Vocabulary: {plan.vocab}",
+        *[f"- Encoder digest: `{plan.encoder_digest}`"] * bool(plan.encoder_digest),
+        f"- Plan digest: `{plan._digest().hex()}`",
+        f"- Weights digest: `{result.model_digest}`",
+        *("", "## Privacy", ""),
+        *([] if plan.authority else [_SIMULATED, ""]),
+        *(f"- **{observer}**: {sight}" for observer, sight in sights.items()),
+        *("", "## Scores", ""),
+        *_scores(result),
+        *("", "## Limits", ""),
+        *(f"- {line}" for line in (*_weaknesses(plan, result), *limits(plan), *_USE)),
+    ]
+    write_bytes(folder.model_path / "MODEL_CARD.md", "\n".join([*lines, ""]).encode())
+
+
+def _weaknesses(plan: Plan, result: Result) -> list[str]:
+    """From the plan alone: even that a rule on the data has fired would be outside ε."""
+    found = risks(plan, Facts(tuple(result.privacy["inferred"]) if result.privacy else ()))
+    adding_up = (
+        "ε is for this run alone, and other models of the same data add to it. Text that is "
+        "repeated, and a person at several sites, count once for each time."
+    )
+    return [f.message for f in found if f.severity != "low"] + [adding_up] * bool(result.privacy)
+
+
+def _scores(result: Result) -> list[str]:
+    """Totals alone: a count for each type would say more about the held-out data."""
+    if not result.scored_on:
+        return ["There was no held-out data, so nothing was scored."]
+    scores = (percent(score or 0) for score in (result.precision, result.recall, result.f1))
+    return [
+        "Precision {}, recall {} and F1 {}, over whole entities of the {} set.".format(
+            *scores, result.scored_on
+        ),
+        "They are exact, and no ε covers them. If that set is private, remove them before sharing.",
+    ]
+
+
+def _code(text: str) -> str:
+    """A code span, in which no character is markup."""
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence} {printable(text)} {fence}" if "`" in text else f"`{printable(text)}`"

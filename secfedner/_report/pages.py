@@ -1,0 +1,95 @@
+"""report.html: one file with no script, which loads nothing."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import jinja2
+
+import secfedner
+from secfedner._files import write_bytes
+from secfedner._inference.scoring import RESAMPLES
+from secfedner._report import charts, figures
+from secfedner._report.exposure import exposure, heading, this_machine
+from secfedner._report.model_card import write_card
+from secfedner._report.rows import HEADINGS, Finished, Row, caveats, spell, with_sites
+from secfedner._report.terminal import printable
+from secfedner.federation._folder import RunFolder
+from secfedner.plan import Plan
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("secfedner._report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals.update(frame=charts, headings=HEADINGS, resamples=RESAMPLES, spell=spell)
+# These are long, and no help to a reader.
+_UNLISTED = {"roster", "vectors_digest", "encoder_digest", "authority"}
+_Sights = tuple[tuple[str, str], ...]
+
+
+def write_run_page(folder: RunFolder) -> None:
+    """Also the model card. A run whose model was taken away before it was analysed gets no page."""
+    if folder.analysis_path.exists():
+        run = Finished.load(folder)
+        if folder.model_path.is_dir():
+            write_card(folder, run.plan, run.result)
+        rows = [Row({}, [run])]
+        write_page(folder.report_path, "Run", rows, {}, caveats(rows))
+
+
+def write_page(
+    path: Path, kind: str, rows: Sequence[Row], not_run: Mapping[str, str], notes: Sequence[str]
+) -> None:
+    result = rows[0].runs[0].result
+    lines, scale = figures.by_type(rows)
+    write_template(
+        path,
+        "report.html",
+        title=f"{kind} {printable(path.absolute().parent.name)}",
+        result=result,
+        rows=rows,
+        table=with_sites(rows),
+        not_run=not_run,
+        curves=[c for c in (figures.by_round(rows), figures.by_epsilon(rows)) if c],
+        type_lines=lines,
+        type_scale=scale,
+        exposures=_exposures(rows, has_totals=kind == "Run"),
+        this_machine=this_machine(rows[0].plan),
+        exposure_heading=heading(rows[0].plan),
+        notes=notes,
+        splits=figures.by_split(rows),
+        settings=listed_settings([run.plan for row in with_sites(rows) for run in row.runs]),
+    )
+
+
+def write_template(path: Path, name: str, **values: object) -> None:
+    page = _TEMPLATES.get_template(name).render(version=secfedner.__version__, **values)
+    write_bytes(path, page.encode("utf-8", "backslashreplace"))
+
+
+def _exposures(rows: Sequence[Row], has_totals: bool) -> dict[_Sights, dict[str, None]]:
+    """Each distinct account of who could see what, with the rows that it is true of."""
+    names: dict[_Sights, dict[str, None]] = {}
+    for row in with_sites(rows):
+        # In a comparison, the data set's total when one run ended is soon out of date.
+        privacy = row.privacy and {**row.privacy, **({} if has_totals else {"dataset": None})}
+        names.setdefault(tuple(exposure(row.plan, privacy).items()), {})[row.name] = None
+    return names
+
+
+def listed_settings(every: Sequence[Plan]) -> dict[str, object]:
+    """Those that all the plans share."""
+    plans = [plan.model_dump(exclude=_UNLISTED, exclude_none=True) for plan in every]
+    return {
+        name: _in_a_line(value)
+        for name, value in plans[0].items()
+        if all(plan.get(name) == value for plan in plans)
+    }
+
+
+def _in_a_line(value: object) -> object:
+    if isinstance(value, dict):
+        return "{" + "; ".join(f"{key}: {_in_a_line(each)}" for key, each in value.items()) + "}"
+    return ", ".join(map(str, value)) if isinstance(value, tuple) else value

@@ -1,0 +1,135 @@
+"""Scores, counts and the closing summary, on stdout."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from secfedner._data.document import Entity
+from secfedner._inference.scoring import Scores
+from secfedner._report.exposure import exposure, heading, this_machine
+from secfedner._report.rows import HEADINGS, Row, with_sites
+from secfedner._report.terminal import plain_console, printable
+from secfedner.federation._result import Result
+from secfedner.plan import Plan
+
+_UNBOUNDED_WIDTH = 1000
+
+
+def print_scores(scores: Scores | Result) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    table.add_column("Type", overflow="fold")
+    for title in ("Precision", "Recall", "F1", "Entities"):
+        table.add_column(title, justify="right")
+    rows = [(label, row, row.support) for label, row in scores.by_type.items()]
+    for label, row, count in (*rows, ("All", scores, sum(count for _, _, count in rows))):
+        percents = (f"{100 * (value or 0):.2f}" for value in (row.precision, row.recall, row.f1))
+        table.add_row(Text(label), *percents, f"{count:,}", style="bold" if row is scores else None)
+    plain_console().print(table)
+
+
+def print_evaluation(scores: Scores) -> None:
+    print_scores(scores)
+    plain_console().print(
+        f"\nDocuments: {scores.documents:,}",
+        f"With an entity that was not found exactly: {scores.share_with_a_miss:.1%}",
+        f"With an entity that redaction would leave some of: {scores.share_with_a_leak:.1%}",
+        sep="\n",
+    )
+
+
+def print_summary(result: Result, plan: Plan) -> None:
+    console = plain_console()
+    if result.scored_on:
+        _print_heading(result)
+        print_scores(result)
+    if result.pooled:
+        pooled = (f"{100 * result.pooled[name]:.2f}" for name in ("precision", "recall", "f1"))
+        console.print(
+            "\nOn all sites' held-out data: precision {}, recall {}, F1 {}.".format(*pooled)
+        )
+    skipped = f" ({result.skipped_rounds} skipped)" if result.skipped_rounds else ""
+    console.print(
+        f"\n{result.rounds} rounds{skipped}, {result.epochs:.1f} epochs, {result.seconds:.0f} s."
+    )
+    if result.rounds < plan.rounds:
+        console.print(f"The privacy budget was spent before the planned {plan.rounds} rounds.")
+    console.print(f"\n{heading(plan)}", style="bold")
+    observers = Table.grid(padding=(0, 2))
+    for observer, sight in exposure(plan, result.privacy).items():
+        observers.add_row(observer, sight)
+    observers.add_row("This machine", this_machine(plan))
+    console.print(observers)
+    model = shlex.quote(str(result.folder / "model"))
+    console.print(f"\nReport: {result.folder / 'report.html'}", soft_wrap=True)
+    console.print(f"Tag text with: secfedner tag {model} FILE", soft_wrap=True)
+
+
+def print_comparison(
+    rows: Sequence[Row],
+    not_run: Mapping[str, str],
+    caveats: Sequence[str],
+    folder: Path,
+    again: str,
+) -> None:
+    console = plain_console()
+    _print_heading(rows[0].runs[0].result)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
+    for title in HEADINGS:
+        if title in ("Run", "Privacy"):
+            table.add_column(title, overflow="fold")
+        else:
+            table.add_column(title, justify="right", no_wrap=True)
+    for row in with_sites(rows):
+        name, *figures = row.cells()
+        table.add_row(Text("  " * bool(row.site) + name), *figures)
+    if not console.is_terminal:
+        # In a file or a pipe, a row is one line.
+        console.width = _UNBOUNDED_WIDTH
+    console.print(table)
+    notes = [row.verdict() for row in rows if row.alone]
+    notes += caveats
+    notes += [f"Not run: {name}. {reason}" for name, reason in not_run.items()]
+    notes += [f"To try those again: {again}"] if not_run else []
+    notes += [f"Report: {folder / 'report.html'}, beside comparison.csv and comparison.json"]
+    console.print("", *notes, sep="\n", soft_wrap=True)
+
+
+def _print_heading(result: Result) -> None:
+    caveat = " (synthetic data: this says nothing about real text)" * result.synthetic
+    plain_console().print(f"\nScores on the {result.scored_on} set{caveat}", style="bold")
+
+
+def print_tagged(text: str, entities: Sequence[Entity]) -> None:
+    line, done = Text(), 0
+    for entity in entities:
+        line.append(text[done : entity.start])
+        line.append(f"[{entity.text} {entity.label}]", style="bold cyan")
+        done = entity.end
+    plain_console().print("\nThe new model on an invented sentence", style="bold")
+    plain_console().print(line.append(text[done:]), soft_wrap=True)
+
+
+_COUNTS = ("documents", "subjects", "sentences", "tokens", "entities")
+
+
+def print_inventory(found: Mapping[str, Any]) -> None:
+    sources = found["sources"]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    table.add_column(no_wrap=True)
+    for source in sources:
+        heading = printable(source["path"]) + " (test)" * source["test"]
+        table.add_column(heading, justify="right", overflow="fold")
+    for name in _COUNTS:
+        if name != "subjects" or any(source[name] for source in sources):
+            table.add_row(name.capitalize(), *(f"{source[name]:,}" for source in sources))
+    for label in sorted({label for source in sources for label in source["labels"]}):
+        table.add_row(f"  {label}", *(f"{source['labels'].get(label, 0):,}" for source in sources))
+    output = plain_console()
+    output.print(table)
+    notes = [f"Warning: {printable(warning)}" for warning in found["warnings"]]
+    output.print("", *notes or ["No warnings."], sep="\n", soft_wrap=True)

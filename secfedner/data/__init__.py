@@ -1,1 +1,0 @@
-"""Private: readers, documents, splits and the demo corpus."""

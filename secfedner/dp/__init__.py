@@ -1,1 +1,0 @@
-"""Private: clipping, noise, accounting and the ledger."""

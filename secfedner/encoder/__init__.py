@@ -1,1 +1,0 @@
-"""Private: a public, frozen transformer that gives each word a feature in its context."""

@@ -1,1 +1,0 @@
-"""Private: the Bi-LSTM-CRF, its fast path, scoring and the saved tagger."""

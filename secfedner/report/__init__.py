@@ -1,1 +1,0 @@
-"""Private: what a person sees, in the terminal and in report.html."""

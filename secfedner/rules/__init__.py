@@ -1,1 +1,0 @@
-"""Private: the privacy rules. `audit` lists their findings, and `run` refuses or warns by them."""

@@ -1,1 +1,0 @@
-"""Private: how words become numbers without a shared word list."""
