@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 INPUTS := pyproject.toml constraints.txt setup.py $(wildcard secfedner/_model/bilstm_crf/*.[ch])
 
-.PHONY: demo test lint
+.PHONY: demo test lint guards
 
 demo: .venv/.installed
 	$(BIN)/secfedner run --secure-agg
@@ -16,6 +16,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+guards: .venv/.installed-dev
+	$(BIN)/python tests/remove_each_guard.py
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Try: make PYTHON=python3.11")'

@@ -25,16 +25,17 @@ from opacus.optimizers import DPOptimizer
 from torch import nn
 from training import HIDDEN, TAGSET
 
-from secfedner import Plan
+from secfedner._config.resolve import DataSummary, resolve_simulation
+from secfedner._config.settings import Draft
 from secfedner._data.document import Sentence, Span
 from secfedner._features.words import Features, Vocabulary
 from secfedner._model.bilstm_crf.batch import length_groups, make_batch
 from secfedner._model.bilstm_crf.clipping import UnitClipper
 from secfedner._model.bilstm_crf.layout import ParameterLayout
 from secfedner._model.bilstm_crf.network import Network, one_thread
-from secfedner._model.local_model import ModelSpec
+from secfedner._model.kinds import spec_for
 from secfedner._model.tagset import Tagset
-from secfedner._privacy.randomness import SecretRandom
+from secfedner._privacy.noise import SecretRandom
 
 SENTENCES, WORDS = 64, 16
 # One of eight sites' sample of CoNLL-2003.
@@ -115,16 +116,15 @@ def main() -> None:
         steps["paper"], steps["paper_plain"] = our_steps(paper, TAGSET, even, vocabulary)
         common = {"labels": ("LOC", "MISC", "ORG", "PER"), "vectors_dimension": DIMENSION}
         plans = {
-            "every_layer": Plan(vocab="hybrid", **common),
-            "dp_recipe": Plan(vocab="public", epsilon=3.0, **common),
+            "every_layer": Draft(vocab="hybrid", **common),
+            "dp_recipe": Draft(vocab="public", epsilon=3.0, **common),
         }
-        for name, plan in plans.items():
-            model = ModelSpec.of(plan, vocabulary.vectors, bytes(32), None)
-            pair = our_steps(model.layout, Tagset(model.labels), sample, model.vocabulary())
+        for name, asked in plans.items():
+            plan, _ = resolve_simulation(asked, DataSummary(8, units=17_000), {})
+            spec = spec_for(plan, vocabulary.vectors, bytes(32), None)
+            pair = our_steps(spec.model, Tagset(spec.labels), sample, spec.vocabulary())
             steps[name], steps[f"{name}_plain"] = pair
-        steps["dp_recipe_noise"] = lambda: SecretRandom().discrete_gaussian(
-            10**5, model.layout.size
-        )
+        steps["dp_recipe_noise"] = lambda: SecretRandom().discrete_gaussian(10**5, spec.model.size)
         seconds = median_seconds(steps, arguments.repeats, lambda: torch.set_flush_denormal(True))
     times = {name: 1000 * each for name, each in seconds.items()}
 

@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from secfedner import read
-from secfedner._data.document import Sentence, Span, sentences_of
-from secfedner._data.tags import iob2
+from secfedner._data.document import Sentence, Span, iob2, sentences_of
 from secfedner._features.vectors import Vectors, open_vectors
 from secfedner._progress import Progress
 

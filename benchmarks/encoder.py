@@ -12,7 +12,7 @@ import numpy as np
 
 import secfedner
 from secfedner._features.encoder.files import open_encoder
-from secfedner._features.encoder.passes import EncoderPass
+from secfedner._features.encoder.transformer import EncoderPass
 from secfedner._progress import Progress
 
 LAYERS, WORDS = (6, 10), 900
@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("--encoder", default="google-bert/bert-base-cased")
     arguments = parser.parse_args()
     files = open_encoder(arguments.encoder, Progress())
-    documents = [[s.words for s in d._sentences] for d in secfedner.read(arguments.data)]
+    documents = [[s.words for s in d.sentences] for d in secfedner.read(arguments.data)]
     every = [words for document in documents for words in document]
     # A real pass sorts by length too.
     sentences = [[s] for n in (8, 25) for s in [s for s in every if len(s) == n][: WORDS // n]]

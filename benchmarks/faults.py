@@ -65,7 +65,7 @@ def case(plan: str, party: str, fault: Fault | None) -> Consortium:
         results = stack.enter_context(federation).run({victim: fault})
         federation.check_invariants(results)
         if (
-            not federation.plan.epsilon
+            not federation.plan.privacy
             and results[0]["model_digest"] != federation.simulated_digest()
         ):
             raise AssertionError("The model is not the simulation's.")

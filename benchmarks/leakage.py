@@ -8,16 +8,14 @@ It takes the steps of `secfedner audit --measure`, without repeating the control
 import argparse
 from pathlib import Path
 
-from secfedner import Plan
-from secfedner._privacy.budget import Account
+from secfedner._audit.attacks.audit_run import audit_run
+from secfedner._audit.attacks.measure import planted
+from secfedner._audit.attacks.word_recovery import Amounts, watch
+from secfedner._config.settings import Draft
+from secfedner._federated.assets import AssetPaths
+from secfedner._federated.corpus import DataPaths
+from secfedner._federated.job import ComputeOptions, RunRequest, new_job
 from secfedner._progress import Progress
-from secfedner.auditing._measure import planted
-from secfedner.auditing._planting import Amounts
-from secfedner.auditing._recovery import watch
-from secfedner.auditing._rehearsal import rehearsal
-from secfedner.federation._machine import ComputeOptions
-from secfedner.federation._preparation import new_job
-from secfedner.federation._sources import AssetPaths, DataPaths
 
 CONFIGURATIONS = {
     "naive": {"secure_agg": False},
@@ -51,14 +49,16 @@ def main() -> None:
     sources = DataPaths([arguments.folder / "eng.train", arguments.folder / "eng.testa"])
     for name in arguments.only:
         settings = CONFIGURATIONS[name]
-        plan = Plan(**settings, rounds=None if "epsilon" in settings else arguments.rounds)
+        plan = Draft(**settings, rounds=None if "epsilon" in settings else arguments.rounds)
         vectors = arguments.vectors if plan.vocab == "public" else None
-        job, _ = new_job(plan, sources, AssetPaths(vectors), Account(), progress)
+        job, _ = new_job(RunRequest(plan, sources, AssetPaths(vectors)), progress)
         planting, holdings = planted(job, Amounts())
-        with rehearsal(job.plan, holdings, ComputeOptions(arguments.workers), progress) as run:
+        with audit_run(
+            job.plan.settings, holdings, ComputeOptions(arguments.workers), progress
+        ) as run:
             if name == "naive":
                 run.use_no_key()
-            found = watch(run, run.prepare(job.inputs), planting, name)
+            found = watch(run, run.prepare(job), planting, name)
         for test, result in (*found["word_recovery"].items(), ("membership", found["membership"])):
             print(f"{name:10} {test:13} {cell(result)}", flush=True)
 

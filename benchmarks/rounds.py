@@ -7,14 +7,15 @@ import time
 from pathlib import Path
 
 from secfedner import Plan
+from secfedner._config.settings import Draft
 from secfedner._data.document import Sentence, join_sentences
 from secfedner._data.reading import Source
-from secfedner._privacy.budget import Account
+from secfedner._federated.assets import AssetPaths
+from secfedner._federated.corpus import DataPaths
+from secfedner._federated.job import ComputeOptions, RunRequest
+from secfedner._federated.run_folder import RunFolder
 from secfedner._progress import Progress
-from secfedner.federation._folder import RunFolder
-from secfedner.federation._machine import ComputeOptions
-from secfedner.federation._run import run_in
-from secfedner.federation._sources import AssetPaths, DataPaths
+from secfedner._simulation.driver import run_in
 
 
 class _Stopwatch(Progress):
@@ -30,17 +31,8 @@ def round_seconds(plan: Plan, train: Source, vectors: Path, workers: int) -> lis
     """Each round but the first, which holds the start-up, and the last, which ends differently."""
     watch = _Stopwatch()
     with tempfile.TemporaryDirectory() as out:
-        folder = RunFolder(Path(out))
-        run_in(
-            folder,
-            plan,
-            DataPaths(train),
-            AssetPaths(vectors),
-            Account(),
-            False,
-            ComputeOptions(workers),
-            watch,
-        )
+        request = RunRequest(Draft(**plan.given), DataPaths(train), AssetPaths(vectors))
+        run_in(RunFolder(Path(out)), request, False, ComputeOptions(workers), watch)
     return [end - start for start, end in itertools.pairwise(watch.ends.values())][:-1]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from secfedner.federation._quantise import average, quantise
+from secfedner._federated.updates import average, quantise
 from secfedner.secagg import Coordinator, Identity, Round, Site, Step, Terms
 
 SITE_SIZE = 540

@@ -3,7 +3,8 @@
 The reference path is the same tagger with nn.LSTM and pytorch-crf in place of the fast network. It
 gets the same tokeniser and features, and is spared the confidences. Like the training baseline, it
 is timed with batches of 20 sentences as they come,
-and again with the fast path's large batches of one length.
+and again with the fast path's large batches of one length. `Tagger.pipe` is timed against
+`tag` on the same text, with each sentence as a row by itself.
 """
 
 import math
@@ -14,25 +15,26 @@ import numpy as np
 from common import median_seconds
 from corpus import LABELS
 
-from secfedner import Plan, Tagger
+from secfedner import Tagger
+from secfedner._config.resolve import DataSummary, resolve_simulation
+from secfedner._config.settings import Draft
 from secfedner._data.document import Sentence, Text
 from secfedner._data.tokenise import split_sentences
 from secfedner._features.vectors import Vectors
 from secfedner._features.words import Features
+from secfedner._inference.tagger import Pipeline
 from secfedner._model.bilstm_crf.batch import length_groups, make_batch
 from secfedner._model.bilstm_crf.network import one_thread
-from secfedner._model.bilstm_crf.prediction import Prediction
 from secfedner._model.bilstm_crf.reference import ReferenceNetwork
-from secfedner._model.local_model import ModelSpec
-from secfedner.federation._global_step import GlobalModel
-from secfedner.federation._updates import LocalTraining
+from secfedner._model.kinds import spec_for
+from secfedner._model.local_model import Prediction
 
 BATCH = 20
 
 
-class ReferenceTagger(Tagger):
+class ReferenceTagger(Pipeline):
     def _predict(self, text: Text, recall: float | None) -> Prediction:
-        fast, features = self._network, Features.of(text, self._vocabulary)
+        fast, features = self._predictor._network, Features.of(text, self._predictor._vocabulary)
         network = ReferenceNetwork(fast.layout, fast.tagset, fast.weights)
         tags = np.empty(len(features.words), np.int64)
         with one_thread():
@@ -54,18 +56,22 @@ class BucketedReferenceTagger(ReferenceTagger):
 
 def measure(sentences: list[Sentence], vectors: Vectors, repeats: int) -> dict[str, float]:
     pinned = {"vectors_digest": vectors.digest, "vectors_dimension": vectors.dimension}
-    plan = Plan(labels=LABELS, local_epochs=0.25, **pinned)
-    spec = ModelSpec.of(plan, vectors, b"", None)
+    plan, _ = resolve_simulation(Draft(labels=LABELS, local_epochs=0.25), DataSummary(8), pinned)
+    spec = spec_for(plan, vectors, b"", None)
     # A little training makes it find about as many entities as a real model would.
-    model = GlobalModel.initial(spec.layout.initial_weights(0))
-    model.plain_step(LocalTraining(plan, spec, sentences, 0, "cpu").delta(model))
+    weights = spec.model.initial_weights(0)
+    weights += spec.model.trainer(spec, sentences, plan.training, (1, 0), "cpu").delta(weights, 1)
     text = "\n\n".join(" ".join(sentence.words) for sentence in sentences)
-    kinds = {"fast": Tagger, "reference": ReferenceTagger, "bucketed": BucketedReferenceTagger}
-    sides = {name: partial(kind(spec, model.weights).tag, text) for name, kind in kinds.items()}
+    kinds = {"fast": Pipeline, "reference": ReferenceTagger, "bucketed": BucketedReferenceTagger}
+    sides = {name: partial(Tagger(kind(spec, weights)).tag, text) for name, kind in kinds.items()}
+    tagger, rows = Tagger(Pipeline(spec, weights)), text.split("\n\n")
+    sides |= {"rows": lambda: list(map(tagger.tag, rows)), "pipe": lambda: list(tagger.pipe(rows))}
     seconds, tokens = median_seconds(sides, repeats), sum(map(len, split_sentences(text)))
     return {
         "tag_tokens_per_second": tokens / seconds["fast"],
         "tag_reference_tokens_per_second": tokens / seconds["reference"],
+        "pipe_speedup_over_rows": seconds["rows"] / seconds["pipe"],
+        "pipe_tokens_per_second": tokens / seconds["pipe"],
         "tag_speedup": seconds["reference"] / seconds["fast"],
         "tag_speedup_over_length_bucketed_reference": seconds["bucketed"] / seconds["fast"],
     }

@@ -21,12 +21,11 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from consortium import Consortium, free_port
 from proxy import Proxy
 
-from secfedner._privacy.budget import Account
+from secfedner._federated.corpus import DataPaths
+from secfedner._federated.job import ComputeOptions, RunRequest
+from secfedner._federated.run_folder import RunFolder
 from secfedner._progress import Progress
-from secfedner.federation._folder import RunFolder
-from secfedner.federation._machine import ComputeOptions
-from secfedner.federation._run import run_in
-from secfedner.federation._sources import AssetPaths, DataPaths
+from secfedner._simulation.driver import run_in
 
 PLAN = {"table_rows": 92_000, "rounds": 16, "silence_seconds": 120}
 
@@ -62,9 +61,7 @@ def measure(sites: int, delay: float) -> None:
             Stopwatch(),
         )
         run = RunFolder(folder / "simulated")
-        run_in(
-            run, federation.plan, sources, AssetPaths(), Account(), False, ComputeOptions(), watch
-        )
+        run_in(run, RunRequest(federation.plan.settings, sources), False, ComputeOptions(), watch)
         simulated = median_gap(list(watch.times.values()))
     print(
         f"{sites} sites, {1000 * delay:.0f} ms each way: a round takes {deployed:.3f} s deployed "

@@ -7,20 +7,22 @@ on first use, so that `secfedner.secagg` and `--help` need no torch.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from secfedner._environment import VERSION
 from secfedner.errors import InputError, ProtocolError, RunError, SecfednerError
 
 if TYPE_CHECKING:
-    from secfedner._api import audit, run
+    from secfedner._audit.audit import audit
+    from secfedner._audit.outcome import Audit
     from secfedner._config.rules import Finding
     from secfedner._data.document import Document, Entity
     from secfedner._data.reading import read
+    from secfedner._federated.run_folder import Result
     from secfedner._inference.scoring import Scores
     from secfedner._inference.tagger import Tagger
-    from secfedner.auditing._outcome import Audit
-    from secfedner.federation._result import Result
+    from secfedner._simulation.driver import run
     from secfedner.plan import Plan
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "Audit",
     "Document",
@@ -40,24 +42,24 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Audit": "auditing._outcome",
-    "Document": "_data.document",
-    "Entity": "_data.document",
-    "Finding": "_config.rules",
-    "Plan": "plan",
-    "Result": "federation._result",
-    "Scores": "_inference.scoring",
-    "Tagger": "_inference.tagger",
-    "audit": "_api",
-    "read": "_data.reading",
-    "run": "_api",
+    "_audit.audit": ["audit"],
+    "_audit.outcome": ["Audit"],
+    "_config.rules": ["Finding"],
+    "_data.document": ["Document", "Entity"],
+    "_data.reading": ["read"],
+    "_federated.run_folder": ["Result"],
+    "_inference.scoring": ["Scores"],
+    "_inference.tagger": ["Tagger"],
+    "_simulation.driver": ["run"],
+    "plan": ["Plan"],
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'secfedner' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"secfedner.{_HOMES[name]}"), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"secfedner.{home}"), name)
+    raise AttributeError(f"module 'secfedner' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -1,3 +1,3 @@
-from secfedner.cli._main import main
+from secfedner._cli.main import main
 
 main()

@@ -5,15 +5,16 @@ import http.client
 import urllib.error
 import urllib.parse
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from secfedner._files import atomic_file
+from secfedner._files import atomic_file, read_bytes
 from secfedner._progress import Progress
 from secfedner.errors import InputError, RunError
 
 _PIECE_BYTES = 1 << 20
+_SMALL_FILE_BYTES = 2**24
 _TIMEOUT_SECONDS = 60
 _SCHEMES = ("https", "http")
 
@@ -84,3 +85,14 @@ def _pieces(url: str, host: str, most_bytes: int, progress: Progress) -> Iterato
         progress.advance("Downloading", most_bytes, most_bytes)
     elif received != promised:
         raise failed(f"it ended after {received:,} of {promised:,} bytes")
+
+
+def download_files(url: str, digests: Mapping[str, str], folder: Path, progress: Progress) -> None:
+    """These small files, each with its SHA-256, from the folder at `url`."""
+    base, _, query = url.partition("?")
+    for name, digest in digests.items():
+        if not (path := folder / name).exists():
+            address = f"{base.rstrip('/')}/{name}" + f"?{query}" * bool(query)
+            download(address, path, _SMALL_FILE_BYTES, progress, digest)
+        elif hashlib.sha256(read_bytes(path)).hexdigest() != digest:
+            raise InputError(f"{path} is not the pinned file. Move it, or give another --out.")

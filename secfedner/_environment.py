@@ -5,6 +5,8 @@ from importlib.util import find_spec
 
 from secfedner.errors import InputError
 
+VERSION = "0.1.0"
+
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

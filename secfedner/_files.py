@@ -1,9 +1,15 @@
-"""Atomic writes, the project's own versioned files, and the files in a folder."""
+"""Files that appear whole or not at all: the project's own, which are versioned, and a user's.
+
+A file that a user asked for never replaces anything.
+"""
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+import stat
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,6 +20,7 @@ from secfedner.errors import InputError, RunError
 PathLike = str | os.PathLike[str]
 PARTIAL_SUFFIX = ".partial"
 _RESTORE = "Restore it from a copy, or train again."
+_CLUTTER = ("__macosx", "thumbs.db", "desktop.ini")
 
 
 def cache_folder() -> Path:
@@ -110,9 +117,6 @@ def stored_json(path: Path, newest: int, fix: str = _RESTORE) -> Iterator[dict[s
         raise damaged(path, fix) from None
 
 
-_CLUTTER = ("__macosx", "thumbs.db", "desktop.ini")
-
-
 def files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """In order of name, at any depth. Hidden files and an operating system's own are left out."""
     try:
@@ -131,3 +135,55 @@ def files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
 
 def files_of(paths: Iterable[Path]) -> list[Path]:
     return [file for path in paths for file in (files_in(path) if path.is_dir() else [path])]
+
+
+def refuse_existing(path: Path) -> None:
+    if os.path.lexists(path):
+        raise InputError(f"{path} exists, and is never replaced. Remove it, or name another.")
+    if blocker := next((p for p in path.parents if os.path.lexists(p) and not p.is_dir()), None):
+        raise InputError(f"{blocker} is not a folder. Name another place to write to.")
+
+
+@contextmanager
+def output_file(path: Path | None, inputs: Iterable[Path]) -> Iterator[BinaryIO]:
+    """Without a path, it is stdout."""
+    if path is None:
+        _refuse_stdout_among(inputs)
+        yield sys.stdout.buffer
+        return
+    with output_files([path], path.parent) as staged, atomic_file(staged(path)) as file:
+        yield file
+
+
+@contextmanager
+def output_files(paths: Iterable[Path], folder: Path) -> Iterator[Callable[[Path], Path]]:
+    """Gives the place to write each path at. Only when all are written do they move to `folder`."""
+    numbers = {path: str(number) for number, path in enumerate(paths)}
+    for path in numbers:
+        refuse_existing(path)
+    is_new = not folder.exists()
+    try:
+        with writing(folder):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            stage = tempfile.TemporaryDirectory(prefix=".secfedner-unfinished-", dir=folder)
+        with stage:
+            yield lambda path: Path(stage.name, numbers[path])
+            for path, number in numbers.items():
+                refuse_existing(path)
+                with writing(path):
+                    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                    Path(stage.name, number).rename(path)
+    finally:
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def _refuse_stdout_among(inputs: Iterable[Path]) -> None:
+    """With `>> input`, the command would write into what it reads."""
+    with suppress(OSError, ValueError):
+        stdout = os.fstat(sys.stdout.fileno())
+        for path in inputs if stat.S_ISREG(stdout.st_mode) else ():
+            is_stdin = str(path) == "-"
+            if os.path.samestat(os.fstat(0) if is_stdin else path.stat(), stdout):
+                raise InputError(f"{path} is both read and written. Name another file with --out.")

@@ -47,3 +47,14 @@ def corpora():
 def nats():
     if not shutil.which("nats-server", path=f"{os.environ['PATH']}:/usr/sbin"):
         pytest.skip("nats-server is not installed")
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    from runs import SITES, fixed_vocabulary_key, small_plan
+
+    import secfedner
+
+    plan = small_plan(rounds=40, local_epochs=1, global_learning_rate=0.04, dropout=0.1)
+    with fixed_vocabulary_key():
+        return secfedner.run(plan, sites=SITES, out=tmp_path_factory.mktemp("m"), workers=1).folder

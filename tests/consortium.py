@@ -4,37 +4,30 @@ import contextlib
 import json
 import multiprocessing
 import os
-import shutil
 import signal
 import socket
 import time
 from pathlib import Path
 
 from party_process import play
-from runs import DEMO, SITES, SMALL, write_conll
+from runs import DEMO, LABELS, SITES, SMALL, write_conll
 
 import secfedner
-from secfedner._privacy.budget import Account
+from secfedner._config.settings import Draft
+from secfedner._deployment.enrolment.coordinator_dir import CoordinatorDir, addresses
+from secfedner._deployment.enrolment.site_dir import Policy, SiteDir
+from secfedner._federated.assets import AssetPaths, Assets
+from secfedner._federated.corpus import DataPaths
+from secfedner._federated.job import Job, preview
+from secfedner._federated.run_folder import RunFolder
+from secfedner._privacy.ledger import Account
 from secfedner._progress import Progress
-from secfedner.deployment._cards import SiteHome
-from secfedner.deployment._founding import Hub, addresses, propose
-from secfedner.deployment._policy import Policy
-from secfedner.federation._folder import RunFolder
-from secfedner.federation._inputs import gather
-from secfedner.federation._preparation import Inputs, Job
-from secfedner.federation._run import set_up
-from secfedner.federation._sources import AssetPaths, DataPaths
 
-LABELS = ["DATE", "LOC", "ORG", "PER"]
 # Each party is forked from a process that has already spent seconds on these imports.
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(
-    ["secfedner.deployment._follower", "secfedner.deployment._joining", "opacus", "seqeval.metrics"]
+    ["secfedner._cli.join", "secfedner._model.bilstm_crf.training", "opacus"]
 )
-
-
-def needs_nats():
-    return not shutil.which("nats-server", path=f"{os.environ['PATH']}:/usr/sbin")
 
 
 def free_port():
@@ -44,18 +37,17 @@ def free_port():
 
 class Consortium:
     def __init__(self, folder, sites=3, advertise=None, listen=None, given=None, **settings):
-        self.folder, self.hub = Path(folder), Hub(Path(folder, "coordinator"))
+        self.folder, self.hub = Path(folder), CoordinatorDir(Path(folder, "coordinator"))
         self.names = [f"ward-{number:02}" for number in range(sites)]
         self.extra_words, self.namespaces, self._running = [], {}, {}
-        cards = [SiteHome(self.folder / n).create(n, Policy().toml()) for n in self.names]
+        cards = [SiteDir(self.folder / n).create(n, Policy().toml()) for n in self.names]
         for number, name in enumerate(self.names):
             write_conll(self.folder / f"{name}.conll", SITES[number % len(SITES)])
             write_conll(self.folder / f"{name}.test", DEMO.test[number : number + 2])
         usual = SMALL | {"labels": LABELS, "rounds": 3, "silence_seconds": 20}
-        asked = secfedner.Plan(**usual | settings, clients=sites)
-        plan = propose(asked, cards, given or AssetPaths(), Progress())
+        asked = Draft(**usual | settings, clients=sites)
         places = addresses([advertise or f"127.0.0.1:{free_port()}"], listen)
-        self.plan = self.hub.create(plan, cards, *places)
+        self.plan = self.hub.create(asked, cards, given or AssetPaths(), *places, Progress())
 
     def __enter__(self):
         return self
@@ -73,7 +65,7 @@ class Consortium:
 
     def join_words(self, name):
         words = ["site", "join", "coordinator/invitation.json", "--dir", name, "--yes", "--json"]
-        words += ["--digest", self.plan._digest().hex(), "--train", f"{name}.conll"]
+        words += ["--digest", self.plan.digest.hex(), "--train", f"{name}.conll"]
         return [*words, "--test", f"{name}.test", *self.extra_words]
 
     def start(self, name, fault=None, words=None):
@@ -108,7 +100,7 @@ class Consortium:
             time.sleep(0.05)
 
     def run_folder(self, name):
-        return RunFolder(self.folder / name / "runs" / self.plan._digest().hex()[:12])
+        return RunFolder(self.folder / name / "runs" / self.plan.digest.hex()[:12])
 
     def log(self, name):
         path = self.folder / f"{name}.log"
@@ -124,7 +116,7 @@ class Consortium:
         for name in self.names:
             masks = [mask for note in self.trace(name, "masks") for mask in note["masks"]]
             assert len(set(masks)) == len(masks) and (masks or self.plan.max_dropouts)
-            if self.plan.epsilon:
+            if self.plan.privacy:
                 last = self.plan.rounds + 2
                 sent = self.trace(name, "charged")
                 uploads = [n for n in sent if n["kind"] == "Upload" and n["round"] <= last]
@@ -134,10 +126,10 @@ class Consortium:
     def simulated_digest(self):
         """That of `secfedner run` with this plan, and with the keys that the sites have."""
         sources = DataPaths(sites=[self.folder / f"{name}.conll" for name in self.names])
-        job = Job(self.plan, gather(sources, self.plan)[0], Inputs(), Account(), ())
-        identities = {n: SiteHome(self.folder / n).open()[1].export() for n in self.names}
+        job = Job(self.plan, preview(self.plan.settings, sources, {})[1], Assets(), Account())
+        identities = {n: SiteDir(self.folder / n).open()[1].export() for n in self.names}
         folder = RunFolder(self.folder / "simulated")
-        set_up(folder, job, sources, identities, None)
+        job.set_up(folder, sources, identities, None)
         for name in self.names:
             folder.save_memory(name, self.run_folder(name).memory(name))
         return secfedner.run(out=folder.path, resume=True, workers=1).model_digest

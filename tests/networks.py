@@ -40,3 +40,12 @@ def build(lengths, mode, tmp_path, char_filters=5, hidden=6, tagset=TAGSET):
     network = Network(layout, tagset)
     network.weights[:] = rng.normal(0, 0.5, layout.size)
     return network, features, sentences
+
+
+def flat_gradient(reference):
+    """The gradient after `backward`, laid out like the weights."""
+    flat = np.zeros(reference.layout.size, np.float32)
+    for parameter, part in reference._beside(flat):
+        if parameter.grad is not None:
+            part.copy_(parameter.grad)
+    return flat

@@ -11,9 +11,9 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from secfedner.cli._main import main
-from secfedner.deployment import _streams
-from secfedner.deployment._records import Answer, Entry
+from secfedner._cli.main import main
+from secfedner._deployment.nats import streams
+from secfedner._deployment.records import Answer, Entry
 from secfedner.secagg._masks import Vector
 from secfedner.secagg._site import Site
 from secfedner.secagg._wire import decode
@@ -92,13 +92,13 @@ def _trace_messages(name, fault):
 
         return traced
 
-    def publish(*arguments, real=_streams._publish):
+    def publish(*arguments, real=streams._publish):
         real(*arguments)
         strike("within")
 
-    _streams.send = around(_streams.send, lambda _, content, *__: _of_answer(content))
-    _streams.append = around(_streams.append, lambda _, __, content: _of_entry(content))
-    _streams._publish = publish
+    streams.send = around(streams.send, lambda _, content, *__: _of_answer(content))
+    streams.append = around(streams.append, lambda _, __, content: _of_entry(content))
+    streams._publish = publish
 
 
 def _of_answer(content):

@@ -1,6 +1,6 @@
 """Take out each guard of the protocol in turn, in a copy, and check that some test then fails.
 
-Run it by hand after a change to secfedner/secagg. It takes a few minutes.
+`make guards` runs it, and so does CI. It takes a few minutes.
 """
 
 import ast
@@ -21,10 +21,10 @@ EDITS = [
     ("_site.py", "            self._expected = None\n", ""),
     ("_site.py", "self._outcomes, self._vector = (), None", "pass"),
     ("_site.py", "(m.Sum,) if round.blind", "(m.Sum, m.Skip) if round.blind"),
-    ("_outcomes.py", "check_quorum(len(sites), terms._quorum(round))", "pass"),
-    ("_outcomes.py", "m.Confirmation, channel.terms._size", "m.Confirmation, 1"),
-    ("_outcomes.py", '"state", channel.epoch, *round._fields(), state', '"state", state'),
-    ("_epoch.py", "Hello, terms._size", "Hello, 1"),
+    ("_outcomes.py", "check_quorum(len(sites), terms.quorum(round))", "pass"),
+    ("_outcomes.py", "m.Confirmation, channel.terms.size", "m.Confirmation, 1"),
+    ("_outcomes.py", '"state", channel.epoch, *fields_of(round), state', '"state", state'),
+    ("_epoch.py", "Hello, terms.size", "Hello, 1"),
     ("_epoch.py", "round, sender, recipient)", "round, sender + recipient)"),
     ("_epoch.py", "self.id, round, sender", "self.id, sender"),
     ("_recovery.py", "RoundKey, self._threshold", "RoundKey, 1"),
@@ -32,12 +32,12 @@ EDITS = [
     ("_recovery.py", "check_quorum(len(self._survivors), self._threshold)", "pass"),
     ("_recovery.py", '"survivors", self._cohort, ', '"survivors", '),
     ("_masks.py", "added = set(sites)", "added = set()"),
-    ("_masks.py", "terms, epoch, *round._fields(), ", "terms, epoch, "),
-    ("_masks.py", "terms, epoch, *round._fields(), cohort,", "terms, *round._fields(),"),
+    ("_masks.py", "terms, epoch, *fields_of(round), ", "terms, epoch, "),
+    ("_masks.py", "terms, epoch, *fields_of(round), cohort,", "terms, *fields_of(round),"),
     ("_masks.py", "cohort, state)", "cohort)"),
     ("_masks.py", '"pair mask", self._scope, ', '"pair mask", '),
     ("_masks.py", '"pad", self._scope, ', '"pad", '),
-    ("_coordinator.py", "count > self._terms._colluders", "count"),
+    ("_coordinator.py", "count > self._terms.colluders", "count"),
     ("_party.py", "self._failure = error", "pass"),
 ]
 

@@ -3,13 +3,21 @@
 from unittest import mock
 
 from secfedner import Plan
+from secfedner._config.resolve import ResolvedPlan
+from secfedner._config.settings import Draft
 from secfedner._data.demo import generate_demo
 from secfedner._data.document import sentences_of
+from secfedner._federated.assets import AssetPaths
+from secfedner._federated.job import RunRequest, new_job, preview
+from secfedner._federated.server_optimizer import SharedState
+from secfedner._federated.site import FederatedSite, SiteSetup
 from secfedner._model.tagset import Tagset
-from secfedner.federation._site import TrainingSite
+from secfedner._progress import Progress
+from secfedner.secagg import Identity, Replay
 
 DEMO = generate_demo(4)
 SITES = [site[: 9 + 4 * index] for index, site in enumerate(DEMO.sites)]
+LABELS = ("DATE", "LOC", "ORG", "PER")
 SMALL = {"hidden": 12, "char_filters": 8, "table_rows": 512, "table_dimension": 4}
 
 
@@ -21,9 +29,33 @@ def private_plan(**settings):
     return Plan(**(SMALL | {"rounds": 4, "epsilon": 4.0} | settings))
 
 
+def resolved(plan, identities=None):
+    """The plan as it stands, noise and all, with made-up sites and labels where it has none."""
+    identities = identities or {f"s{number:04}": Identity() for number in range(plan.clients)}
+    roster = {name: identity.public_key.hex() for name, identity in identities.items()}
+    return ResolvedPlan.of(Draft(**{"labels": LABELS} | plan.given | {"roster": roster}))
+
+
+def job_for(plan, data, **assets):
+    return new_job(
+        RunRequest(Draft(**plan.given), data, AssetPaths.named(**{"vectors": None} | assets)),
+        Progress(),
+    )[0]
+
+
+def corpus_for(plan, data):
+    return preview(Draft(**plan.given), data, {})[1]
+
+
+def site_of(plan, name, identity, sentences, memory=None, state=None, sizes=(), steps=0):
+    state = state or SharedState()
+    setup = SiteSetup(plan, name, identity.export(), memory, (sentences, sizes), state, steps)
+    return FederatedSite(setup, None)
+
+
 def fixed_vocabulary_key():
     """Scores vary a little with the key, which no seed controls. For runs with one worker."""
-    return mock.patch.object(TrainingSite, "vocabulary_key", lambda _: bytes(range(32)))
+    return mock.patch.object(Replay, "shared_key", lambda *_: bytes(range(32)))
 
 
 def write_conll(path, documents):

@@ -34,7 +34,7 @@ def test_every_check_of_the_protocol_is_listed():
 
 
 def test_every_finding_is_listed():
-    ids = set(re.findall(r'Finding\(\s*"([\w-]+)"', source("secfedner")))
+    ids = set(re.findall(r'\b(?:Finding|low|medium|high)\(\s*"([\w-]+)"', source("secfedner")))
     page = PAGES[ROOT / "docs/audit.md"]
     assert len(ids) > 25 and [name for name in ids if f"`{name}`" not in page] == []
 

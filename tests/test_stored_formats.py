@@ -9,20 +9,19 @@ import shutil
 from pathlib import Path
 
 import pytest
+from runs import site_of
 
 from secfedner import InputError, Plan, Tagger, read, run
-from secfedner.compare._request import Request
-from secfedner.compare._runner import compare_in
-from secfedner.deployment._cards import SiteHome
-from secfedner.deployment._chunks import Assembler
-from secfedner.deployment._founding import Hub
-from secfedner.deployment._member import Member
-from secfedner.deployment._policy import Policy
-from secfedner.deployment._position import Position
-from secfedner.deployment._records import Entry
-from secfedner.federation._folder import RunFolder
-from secfedner.federation._logbook import Record
-from secfedner.federation._machine import ComputeOptions
+from secfedner._deployment.coordinator_driver import Position
+from secfedner._deployment.enrolment.coordinator_dir import CoordinatorDir
+from secfedner._deployment.enrolment.site_dir import Policy, SiteDir
+from secfedner._deployment.nats.streams import Assembler
+from secfedner._deployment.records import Entry
+from secfedner._federated.checkpoint import RunState
+from secfedner._federated.job import ComputeOptions
+from secfedner._federated.run_folder import RunFolder, result_json
+from secfedner._federated.schedule import Schedule
+from secfedner._simulation.compare import GridRequest, compare_in
 
 FIXTURES = Path(__file__).parent / "fixtures"
 pytestmark = pytest.mark.filterwarnings("ignore:There are only")
@@ -46,7 +45,7 @@ def test_a_version_1_model_tags_as_it_did(stored, model):
 
 def test_a_version_1_result_and_plan_open(stored):
     result = run(out="finished", resume=True, train=stored, test=stored)
-    assert result._json() == json.loads(Path("finished/result.json").read_text())
+    assert result_json(result) == json.loads(Path("finished/result.json").read_text())
     plan = Plan.load("finished/plan.toml").replace(rounds=1)
     assert run(plan, train=stored, vectors="vectors.txt", out="again", workers=1).rounds == 1
 
@@ -80,7 +79,7 @@ def test_a_version_1_comparison_opens_with_its_runs_and_their_analyses(stored):
     table = json.loads((folder / "comparison.json").read_text())
     (analysis,) = folder.glob("*/analysis.json")
     before = analysis.read_bytes()
-    assert compare_in(folder, Request(), None, True, ComputeOptions(1)).json == table
+    assert compare_in(folder, GridRequest(), None, True, ComputeOptions(1)).json == table
     assert analysis.read_bytes() == before and len(list(folder.glob("*/plan.toml"))) == 1
 
 
@@ -114,16 +113,17 @@ def test_a_version_1_run_from_an_initial_model_goes_on_with_its_key(third):
 
 
 def test_a_version_1_site_takes_the_rest_of_a_version_1_log(third):
-    home, (invitation, _) = SiteHome(Path("site")), Hub(Path("coordinator")).open()
+    home, (invitation, _) = SiteDir(Path("site")), CoordinatorDir(Path("coordinator")).open()
     home.tls_key_path.touch()
     (name, identity), plan = home.open(), invitation.plan
     assert not list(Policy.load(home.policy_path).objections(plan))
-    folder = RunFolder(home.path / "runs" / plan._digest().hex()[:12])
+    folder = RunFolder(home.path / "runs" / plan.digest.hex()[:12])
     state, record = folder.checkpoint()
     assert Position.load(Path("coordinator/position.json")).log == record["log_position"]
-    site = Member(plan, name, identity, folder.memory(name), third[0]._sentences, None, state)
+    site = site_of(plan, name, identity, third[0].sentences, folder.memory(name), state)
+    done = RunState(**record).step
     pieces = [path.read_bytes() for path in sorted(Path("log").iterdir())]
-    for content in map(Assembler().add, pieces[Record(**record).log_position :]):
+    for content in map(Assembler().add, pieces[RunState(**record).log_position :]):
         if (entry := Entry.unpack(content)).kind == "outcome":
-            site.replay(entry.step, entry.messages)
+            site.replay(Schedule(plan).following(done, done := entry.step), entry.messages)
     assert hashlib.sha256(site.state.model.weights.tobytes()).hexdigest().startswith("e4c0b1eb97b7")

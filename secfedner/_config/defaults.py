@@ -3,9 +3,7 @@
 import math
 from typing import Any
 
-Settings = dict[str, Any]
-
-LOCAL_TRAINING: Settings = {
+LOCAL_TRAINING: dict[str, Any] = {
     "local_epochs": 0.13,
     "batch_size": 20,
     "learning_rate": 0.05,
@@ -22,8 +20,8 @@ PRIVACY_SETTINGS = (
     "clip_norm",
     "noise_multiplier",
 )
-# No cap on the gradient's norm. `layout_for` and `gather` hold the rest of the paper's protocol.
-_PAPER: Settings = {
+# No cap on the gradient's norm. The rest of its protocol is in `BiLstmCrf.of` and `read_dataset`.
+_PAPER: dict[str, Any] = {
     "vocab": "public",
     "seed": 1990,
     "char_filters": 0,
@@ -39,18 +37,22 @@ _PAPER: Settings = {
     "global_step": "plain",
 }
 # One site sends nothing, so more rounds and more weights cost it no uploads.
-_CENTRALISED: Settings = {
+_CENTRALISED: dict[str, Any] = {
     "rounds": 800,
     "local_epochs": 0.049,
     "global_learning_rate": 0.004,
     "hidden": 200,
 }
 # Its features need few epochs, and make each round dearer.
-_ENCODER: Settings = {"rounds": 100}
-_CENSUS: Settings = {"census_min_sites": 3, "census_max_words": 100_000, "table_dimension": 48}
+_ENCODER: dict[str, Any] = {"rounds": 100}
+_CENSUS: dict[str, Any] = {
+    "census_min_sites": 3,
+    "census_max_words": 100_000,
+    "table_dimension": 48,
+}
 
 
-def defaults_for(given: Settings) -> Settings:
+def defaults_for(given: dict[str, Any]) -> dict[str, Any]:
     has_encoder = "encoder_digest" in given
     usual = "public" if "vectors_digest" in given else "encoder" if has_encoder else "hashed"
     vocab = given.get("vocab", usual)
@@ -64,20 +66,20 @@ def defaults_for(given: Settings) -> Settings:
     return recipe | _PAPER if "preset" in given else recipe
 
 
-def _with_encoder(settings: Settings, given: Settings) -> Settings:
+def _with_encoder(settings: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     context = "sentence" if settings.get("dp_unit") == "sentence" else "document"
     recipe = {"encoder_precision": "int8", "encoder_context": context}
     return recipe if "epsilon" in given or _is_centralised(given) else recipe | _ENCODER
 
 
-def _is_centralised(given: Settings) -> bool:
+def _is_centralised(given: dict[str, Any]) -> bool:
     """Whoever sets the rounds or their length gets the same recipe at any number of sites."""
     return given.get("clients") == 1 and not given.keys() & {"rounds", "local_epochs"}
 
 
-def _private(given: Settings) -> Settings:
+def _private(given: dict[str, Any]) -> dict[str, Any]:
     """Every weight gets its own noise, so the model is small."""
-    recipe: Settings = {
+    recipe: dict[str, Any] = {
         "delta": 1e-5,
         "dp_unit": "sentence",
         "dp_noise": "shared",

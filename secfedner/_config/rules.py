@@ -4,15 +4,25 @@ A refusal is a plan that would void a guarantee, or only seem to give one: no co
 risk is what a plan that can run still leaves open.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from secfedner._config.defaults import LOCAL_TRAINING, PRIVACY_SETTINGS
+from secfedner._config.settings import Draft
+from secfedner.errors import InputError
 from secfedner.secagg._terms import MIN_SUM, threshold_problem
 
 Severity = Literal["low", "medium", "high"]
 SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high")
+
+# Past the first, a test with 1% false alarms may find most units. Past the second, it may find
+# them all with one false alarm in 20,000.
+_LARGE_EPSILON, _VOID_EPSILON = 4, 10
+# Fewer units than this give no useful model, so a plan that names no count has at least as many.
+FEW_UNITS = 1000
+FACT_NAMES = {"labels": "the labels", "dp_units": "the count", "tokeniser": "the tokeniser"}
+_ADD_DP = "Add --epsilon"
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,13 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.message} {self.fix}"
+
+
+def _rated(severity: Severity) -> Callable[[str, str, str], Finding]:
+    return lambda id, message, fix: Finding(id, severity, message, fix)
+
+
+low, medium, high = map(_rated, SEVERITIES)
 
 
 @dataclass(frozen=True)
@@ -42,99 +59,85 @@ class Facts:
     held_out_documents: int = 0
 
 
-if TYPE_CHECKING:
-    from secfedner.plan import Plan
+def refusals(plan: Draft) -> list[Finding]:
+    # Until the number of sites is given, the data may still decide it.
+    return [*_privacy_refusals(plan), *(_site_refusals(plan) if "clients" in plan.given else ())]
 
 
-def privacy_refusals(plan: "Plan") -> Iterator[Finding]:
+def refuse(plan: Draft) -> None:
+    if found := refusals(plan):
+        raise InputError(str(found[0]))
+
+
+def _privacy_refusals(plan: Draft) -> Iterator[Finding]:
     if plan.epsilon is None:
-        if stray := [name for name in PRIVACY_SETTINGS if name in plan._given]:
-            yield Finding(
+        if stray := [name for name in PRIVACY_SETTINGS if name in plan.given]:
+            yield high(
                 "dp-setting-without-dp",
-                "high",
                 f"The setting {stray[0]} does nothing without differential privacy.",
                 "Switch that on with --epsilon, or leave the setting out.",
             )
         return
     if plan.vocab == "census":
-        yield Finding(
+        yield high(
             "census-under-dp",
-            "high",
             "The census shows which words the sites use, with no noise, so it would void "
             "the ε guarantee.",
             "Use --vocab public or hashed.",
         )
-    local = [name for name in (*LOCAL_TRAINING, "preset") if name in plan._given]
-    if plan._samples_units and local:
+    local = [name for name in (*LOCAL_TRAINING, "preset") if name in plan.given]
+    if plan.sampled_unit and local:
         reason = (
             "with several local steps, the later ones would see a model that carries only "
             "one site's share of the noise"
             if plan.dp_noise == "shared"
             else "the accounting covers no further local steps"
         )
-        yield Finding(
+        yield high(
             "local-steps-under-dp",
-            "high",
             f"With the {plan.dp_unit} as the unit of privacy, a round is exactly one gradient "
             f"step: {reason}.",
             f"Leave out {', '.join(local)}. To change the training, "
             "set --rounds, --sample-rate or global_learning_rate.",
         )
     if plan.dp_unit == "sentence" and plan.encoder_context == "document":
-        yield Finding(
+        yield high(
             "context-across-units",
-            "high",
             "With the document as context, one sentence would change the features of many others.",
             "Use --encoder-context sentence, or a larger --dp-unit.",
         )
     if plan.dp_unit == "site" and (plan.dp_units or plan.sample_rate != 1):
-        yield Finding(
+        yield high(
             "sampled-sites",
-            "high",
             "With --dp-unit site, every site takes part in every round.",
             "Leave out --dp-units and --sample-rate.",
         )
 
 
-def site_refusals(plan: "Plan") -> Iterator[Finding]:
-    """These need the number of sites."""
+def _site_refusals(plan: Draft) -> Iterator[Finding]:
     if plan.dp_noise == "shared" and plan.clients > 1 and not plan.secure_agg:
-        yield Finding(
+        yield high(
             "shared-noise-unmasked",
-            "high",
             "Shared noise needs secure aggregation: without masks, the coordinator would see "
             "each update with only a share of the noise.",
             "Leave out --no-secure-agg, or add --dp-noise local.",
         )
     problem = threshold_problem(plan.clients, plan.max_dropouts, plan.colluders)
-    if plan._is_masked and problem:
+    if plan.is_masked and problem:
         fix = "Add sites, or lower --max-dropouts or --colluders."
         if plan.clients == 2:
             fix = "Use three sites or more, or give up the protection with --no-secure-agg."
         message = f"Secure aggregation cannot protect this run: {problem}."
         if plan.clients - plan.max_dropouts < MIN_SUM:
-            yield Finding("too-few-sites", "high", message, fix)
+            yield high("too-few-sites", message, fix)
         else:
-            yield Finding("threshold-too-low", "high", message, fix)
+            yield high("threshold-too-low", message, fix)
 
 
-if TYPE_CHECKING:
-    from secfedner.plan import Plan
-
-# Past the first, a test with 1% false alarms may find most units. Past the second, it may find
-# them all with one false alarm in 20,000.
-_LARGE_EPSILON, _VOID_EPSILON = 4, 10
-# Fewer units than this give no useful model, so a plan that names no count has at least as many.
-FEW_UNITS = 1000
-FACT_NAMES = {"labels": "the labels", "dp_units": "the count", "tokeniser": "the tokeniser"}
-_ADD_DP = "Add --epsilon"
-
-
-def risks(plan: "Plan", facts: Facts) -> Iterator[Finding]:
+def risks(plan: Draft, facts: Facts) -> Iterator[Finding]:
     if plan.clients == 1:
-        yield Finding(
+        yield low(
             "centralised",
-            "low",
             "One site holds all the text, so nothing is aggregated.",
             "If the text has several owners, give each its own --site.",
         )
@@ -148,11 +151,11 @@ def risks(plan: "Plan", facts: Facts) -> Iterator[Finding]:
             "data, or such a type, each learns the other's.",
             "Leave out --pool-scores.",
         )
-    if plan.epsilon is None:
+    if (target := plan.target) is None:
         yield from _without_privacy(plan)
     else:
-        yield from large_epsilon(plan.epsilon, "ε")
-        yield from _parameters(plan, facts)
+        yield from large_epsilon(target.epsilon, "ε")
+        yield from _parameters(plan, target.delta, facts)
         yield from _units(plan, facts)
 
 
@@ -169,7 +172,7 @@ def large_epsilon(epsilon: float, name: str) -> Iterator[Finding]:
         )
 
 
-def _unmasked(plan: "Plan") -> Iterator[Finding]:
+def _unmasked(plan: Draft) -> Iterator[Finding]:
     is_noised = plan.dp_noise == "local"
     yield Finding(
         "no-secure-aggregation",
@@ -179,42 +182,37 @@ def _unmasked(plan: "Plan") -> Iterator[Finding]:
         "Leave out --no-secure-agg.",
     )
     if not is_noised and plan.clients - plan.max_dropouts < MIN_SUM:
-        yield Finding(
+        yield high(
             "too-few-sites",
-            "high",
             f"A sum may hold fewer than {MIN_SUM} sites, so a site can work out another's update.",
             "Add sites, or lower --max-dropouts.",
         )
 
 
-def _without_privacy(plan: "Plan") -> Iterator[Finding]:
-    yield Finding(
+def _without_privacy(plan: Draft) -> Iterator[Finding]:
+    yield low(
         "no-dp",
-        "low",
         "There is no differential privacy, so nothing bounds what the sums and the model reveal "
         "about the text.",
         f"{_ADD_DP}, or give the model only to those who may see the text.",
     )
     if plan.max_dropouts and plan.clients > 1:
-        yield Finding(
+        yield medium(
             "dropouts-without-dp",
-            "medium",
             "Sums with and without a site differ by about its update. The coordinator chooses who "
             "drops out, so with one site's help it can single out another's.",
             f"{_ADD_DP}, or set --max-dropouts 0.",
         )
-    if plan._trains_a_table:
-        yield Finding(
+    if plan.trains_a_table:
+        yield medium(
             "trained-table-without-dp",
-            "medium",
             "A word moves its own rows of the trained table. The sites have the key, as does "
             "whoever gets the model, and so they can test whether a guessed name was used.",
             f"{_ADD_DP}, or use --vocab public.",
         )
-    if plan._takes_census:
-        yield Finding(
+    if plan.takes_census:
+        yield medium(
             "census-counts",
-            "medium",
             "The coordinator learns a keyed hash of every word, with its number of sites. With "
             "the key, from one site or from the model, it can test any guessed word exactly.",
             "Use --vocab public or hashed, or keep the model and every site's key from it.",
@@ -230,104 +228,116 @@ def _without_privacy(plan: "Plan") -> Iterator[Finding]:
         )
 
 
-def _parameters(plan: "Plan", facts: Facts) -> Iterator[Finding]:
+def _parameters(plan: Draft, delta: float, facts: Facts) -> Iterator[Finding]:
     units = plan.clients if plan.dp_unit == "site" else facts.units or plan.dp_units
-    if (plan.delta or 0) * (units or FEW_UNITS) >= 1:
-        yield Finding(
+    if delta * (units or FEW_UNITS) >= 1:
+        yield high(
             "large-delta",
-            "high",
-            f"With {units or FEW_UNITS:,} units{' or more' * (not units)}, δ = {plan.delta!r} "
+            f"With {units or FEW_UNITS:,} units{' or more' * (not units)}, δ = {delta!r} "
             "would allow some to be given away whole.",
             f"Set --delta well below {1 / (units or FEW_UNITS):.1g}.",
         )
-    elif (plan.delta or 0) > 1 / FEW_UNITS:
-        yield Finding(
+    elif delta > 1 / FEW_UNITS:
+        yield high(
             "large-delta",
-            "high",
-            f"With δ = {plan.delta!r}, the bound may fail outright with about that chance.",
+            f"With δ = {delta!r}, the bound may fail outright with about that chance.",
             "Set --delta to 1e-05 or less.",
         )
     if "labels" in facts.inferred:
-        yield Finding(
+        yield medium(
             "labels-from-data",
-            "medium",
             "The labels are taken from the private data, and every party sees them. A label "
             "that one unit alone has would give that unit away.",
             "List `labels` in a --plan file.",
         )
     if others := [name for name in facts.inferred if name != "labels"]:
-        yield Finding(
+        yield low(
             "settings-from-data",
-            "low",
             f"The plan takes {' and '.join(FACT_NAMES[name] for name in others)} from the "
             "private data, with no noise.",
             f"Set {' and '.join('--' + name.replace('_', '-') for name in others)}.",
         )
     if not facts.dataset:
-        yield Finding(
+        yield low(
             "unnamed-dataset",
-            "low",
             "This run's ε is not added to that of other runs on the same data.",
             "Name the data with --dataset, and cap the total with --epsilon-limit.",
         )
 
 
-def _units(plan: "Plan", facts: Facts) -> Iterator[Finding]:
+def _units(plan: Draft, facts: Facts) -> Iterator[Finding]:
     if plan.dp_unit == "sentence" and facts.has_documents is not False:
         premise = (
             "The data has documents, but" if facts.has_documents else "If the data has documents:"
         )
-        yield Finding(
+        yield medium(
             "sentence-unit-on-documents",
-            "medium",
             f"{premise} ε covers one sentence. It does not protect a whole note, nor a name that "
             "is in many sentences.",
             "Use --dp-unit document, or subject to protect people.",
         )
     if facts.repeated_documents:
-        yield Finding(
+        yield medium(
             "repeated-documents",
-            "medium",
             f"{facts.repeated_documents:,} of the training documents repeat another. Each "
             "copy counts by itself, so their text has a larger ε than the one shown.",
             "Remove the copies.",
         )
     if plan.dp_unit == "subject" and facts.shared_subjects:
-        yield Finding(
+        yield medium(
             "shared-subjects",
-            "medium",
             f"More than one site has {facts.shared_subjects:,} of the subject ids. If they "
             "are the same people, each is several units, with a larger ε than the one shown.",
             "Keep each person at one site, or divide --epsilon by their number of sites.",
         )
     if facts.held_out_subjects:
-        yield Finding(
+        yield medium(
             "held-out-subjects",
-            "medium",
             f"The held-out data has {facts.held_out_subjects:,} of the training data's "
             "subject ids. Scores on it are exact, so they are not protected.",
             "Hold out whole subjects.",
         )
     if facts.held_out_documents:
-        yield Finding(
+        yield medium(
             "held-out-documents",
-            "medium",
             f"{facts.held_out_documents:,} of the held-out documents are trained on too. Scores on "
             "them are exact, so ε does not cover them.",
             "Take them out of one of the two.",
         )
     if plan.initial_model:
-        yield Finding(
+        yield medium(
             "initial-model-under-dp",
-            "medium",
             "ε covers this run alone. The result keeps what its initial model had learnt.",
             "Start from a model of public text, or of a private run on the same --dataset.",
         )
     if plan.dp_unit == "site" and plan.split:
-        yield Finding(
+        yield medium(
             "simulated-site-unit",
-            "medium",
             "The sites are split from --train, so ε is about simulated sites. It promises "
             "nothing about a sentence or a person in those files.",
             "Give each site with --site, or use a smaller --dp-unit.",
+        )
+
+
+def check_deployable(plan: Draft) -> None:
+    if not plan.is_masked:
+        raise InputError(
+            "A deployment always uses secure aggregation, among three sites or more. "
+            "Leave out --no-secure-agg, or add sites."
+        )
+    if plan.split or plan.simulate_dropout:
+        raise InputError("Real sites are not simulated. Leave out `split` and `simulate_dropout`.")
+    if not plan.labels:
+        raise InputError(
+            "The sites must agree on the labels beforehand. Give them like --labels PER,LOC,ORG."
+        )
+    if plan.sampled_unit and not plan.dp_units:
+        raise InputError(
+            f"Give a public, rough count of all sites' {plan.dp_unit}s with --dp-units."
+        )
+    named = {label for site in (plan.sites or {}).values() for label in site.unannotated or ()}
+    if (plan.sites or {}).keys() - (plan.roster or {}).keys() or named - set(plan.labels):
+        raise InputError(
+            "The plan's `sites` names a site that has no card, or an unannotated type that is "
+            "no label. Use the cards' names, and the plan's labels."
         )

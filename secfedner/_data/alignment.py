@@ -58,9 +58,7 @@ def in_code_points(
             annotations = converted
         elif fits_converted:
             moved = [
-                annotation
-                for annotation, other in zip(annotations, converted, strict=True)
-                if annotation != other
+                each for each, other in zip(annotations, converted, strict=True) if each != other
             ]
             notices.add(
                 "Entities after an emoji whose offsets were taken as code points (if the tool "
@@ -79,13 +77,13 @@ def _shifted(annotations: Sequence[Annotation], shift: Callable[[int], int]) -> 
 
 def misfit(text: str, annotations: Sequence[Annotation]) -> Annotation | None:
     """The first mark that lies outside the text, or quotes other text than it points at."""
-    for annotation in annotations:
-        if not all(0 <= start <= end <= len(text) for start, end in annotation.ranges):
-            return annotation
-        if annotation.surface is not None:
-            found = " ".join(text[start:end] for start, end in annotation.ranges)
-            if found != annotation.surface and _bare(found) != _bare(annotation.surface):
-                return annotation
+    for each in annotations:
+        if not all(0 <= start <= end <= len(text) for start, end in each.ranges):
+            return each
+        if each.surface is not None:
+            found = " ".join(text[start:end] for start, end in each.ranges)
+            if found != each.surface and _bare(found) != _bare(each.surface):
+                return each
     return None
 
 
@@ -128,29 +126,27 @@ def entities_of(
     return [Entity(*edges, label, text[slice(*edges)]) for edges, label in sorted(kept.items())]
 
 
-def _trimmed(
-    text: str, annotation: Annotation, notices: ReadWarnings
-) -> list[tuple[int, int, str]]:
+def _trimmed(text: str, given: Annotation, notices: ReadWarnings) -> list[tuple[int, int, str]]:
     parts: list[tuple[int, int]] = []
-    for start, end in sorted(annotation.ranges):
+    for start, end in sorted(given.ranges):
         # brat breaks an entity at each line end.
         if parts and not _VISIBLE.search(text, parts[-1][1], max(start, parts[-1][1])):
             parts[-1] = parts[-1][0], max(end, parts[-1][1])
         else:
             parts.append((start, end))
     if len(parts) > 1:
-        notices.add("Discontinuous entities, of which each part became an entity", annotation.place)
-    elif len(annotation.ranges) > 1:
-        notices.add("Entities whose parts were joined across white space", annotation.place)
+        notices.add("Discontinuous entities, of which each part became an entity", given.place)
+    elif len(given.ranges) > 1:
+        notices.add("Entities whose parts were joined across white space", given.place)
     found = []
     for start, end in parts:
         first, last = _VISIBLE.search(text, start, end), _LAST_VISIBLE.search(text, start, end)
         if not first or not last:
-            notices.add("Entities left out, since they hold only white space", annotation.place)
+            notices.add("Entities left out, since they hold only white space", given.place)
             continue
         if (first.start(), last.end()) != (start, end):
-            notices.add("Entities with white space at an edge, which was trimmed", annotation.place)
-        found.append((first.start(), last.end(), annotation.label))
+            notices.add("Entities with white space at an edge, which was trimmed", given.place)
+        found.append((first.start(), last.end(), given.label))
     return found
 
 

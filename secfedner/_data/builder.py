@@ -4,8 +4,10 @@ import sys
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 
+from secfedner._arguments import WrongTypeError, wrong_type
 from secfedner._data.alignment import (
     Annotation,
     entities_of,
@@ -13,9 +15,16 @@ from secfedner._data.alignment import (
     in_code_points,
     unreachable,
 )
-from secfedner._data.document import Document, Sentence, Span, join_sentences
+from secfedner._data.document import (
+    Document,
+    Entity,
+    Sentence,
+    Span,
+    Tokenised,
+    join_sentences,
+    spans_from_tags,
+)
 from secfedner._data.options import ReadOptions, ReadWarnings
-from secfedner._data.tags import spans_from_tags
 from secfedner._data.text import (
     GUESSED,
     LABEL_CHARACTERS,
@@ -37,14 +46,14 @@ def _without_spaces(label: str) -> str:
 class DocumentBuilder:
     def __init__(self, options: ReadOptions, notices: ReadWarnings) -> None:
         self.options = options
-        self.notices = notices
+        self.notices, self.count = notices, notices.add
         self._map = {_without_spaces(old): new for old, new in (options.label_map or {}).items()}
 
     def text_of(self, path: Path) -> str:
         content = read_bytes(path)
-        encoding = self.options.encoding or detect_encoding([content])
+        encoding = self.options.encoding or detect_encoding(content)
         if encoding == "windows-1252" and not self.options.encoding:
-            self.notices.add(GUESSED, path)
+            self.count(GUESSED, path)
         return decode_text(content, path, encoding)
 
     def sentence(self, words: Sequence[str], tags: Sequence[str], place: str) -> Sentence:
@@ -58,37 +67,32 @@ class DocumentBuilder:
 
     def from_sentences(
         self, sentences: Sequence[Sentence], subject: str | None, is_delimited: bool, place: str
-    ) -> Document:
+    ) -> Tokenised:
         self._note_subject(subject, place)
-        return replace(join_sentences(sentences, subject, is_delimited), _place=place)
+        return replace(join_sentences(sentences, subject, is_delimited), place=place)
 
     def from_text(
         self, text: str, annotations: Sequence[Annotation], subject: str | None, place: str
-    ) -> Iterator[Document]:
+    ) -> Iterator[Tokenised]:
         """The document, unless it is blank."""
-        check_line(len(text), place)
         annotations = in_code_points(text, annotations, self.options.offsets, self.notices)
-        blank = Document(text=text, entities=(), subject=subject, _sentences=(), _place=place)
-        document = self._cut(blank, self._mapped(annotations), "fine")
-        if document._sentences:
-            self._note_subject(subject, place)
-            yield document
-        else:
-            self.notices.add("Documents left out, since they have no text", place)
+        return self._from_code_points(text, annotations, subject, place)
 
-    def relabelled(self, document: Document) -> Document:
-        """A document that was read earlier, with this reading's label map."""
-        if not self._map:
-            return document
-        place = document._place
-        if document._cut_by:
-            return self._cut(document, self._mapped(_annotations_of(document)), document._cut_by)
-        sentences = [self.spanned(s.words, s.spans, place) for s in document._sentences]
-        return self.from_sentences(sentences, document.subject, document._is_delimited, place)
+    def from_document(self, document: Document, place: str) -> Iterator[Tokenised]:
+        """One that a program gave, with these options' label map, unless it is blank."""
+        if isinstance(document, Tokenised) and not document.is_edited:
+            yield self._relabelled(document)
+            return
+        text, subject = document.text, document.subject
+        annotations = [_annotation_of(entity, text, place) for entity in document.entities]
+        subject = self.subject_id(None if subject is None else str(subject), place)
+        is_delimited = not isinstance(document, Tokenised) or document.is_delimited
+        for made in self._from_code_points(text, annotations, subject, place):
+            yield replace(made, is_delimited=is_delimited)
 
-    def retokenise(self, document: Document, tokeniser: Tokeniser) -> Document:
+    def retokenise(self, document: Tokenised, tokeniser: Tokeniser) -> Tokenised:
         """The document for a model with this tokeniser. `conll` takes given words as they are."""
-        if (document._cut_by or "conll") == tokeniser:
+        if (document.cut_by or "conll") == tokeniser:
             return document
         return self._cut(document, _annotations_of(document), tokeniser)
 
@@ -100,39 +104,61 @@ class DocumentBuilder:
             raise InputError(f"{place}: the subject is not one id. Give a text or a whole number.")
         return None if value is None else unicodedata.normalize("NFC", str(value)).strip() or None
 
+    def _from_code_points(
+        self, text: str, annotations: Sequence[Annotation], subject: str | None, place: str
+    ) -> Iterator[Tokenised]:
+        check_line(len(text), place)
+        blank = Tokenised(text=text, subject=subject, sentences=(), place=place)
+        document = self._cut(blank, self._mapped(annotations), "fine")
+        if document.sentences:
+            self._note_subject(subject, place)
+            yield document
+        else:
+            self.count("Documents left out, since they have no text", place)
+
+    def _relabelled(self, document: Tokenised) -> Tokenised:
+        if not self._map:
+            return document
+        place = document.place
+        if document.cut_by:
+            return self._cut(document, self._mapped(_annotations_of(document)), document.cut_by)
+        sentences = [self.spanned(s.words, s.spans, place) for s in document.sentences]
+        return self.from_sentences(sentences, document.subject, document.is_delimited, place)
+
     def _cut(
-        self, document: Document, annotations: Sequence[Annotation], tokeniser: Tokeniser
-    ) -> Document:
-        text, place = document.text, document._place
+        self, document: Tokenised, annotations: Sequence[Annotation], tokeniser: Tokeniser
+    ) -> Tokenised:
+        text, place = document.text, document.place
         entities = entities_of(text, annotations, self.notices)
-        has_given_words = document._sentences and not document._cut_by
+        has_given_words = document.sentences and not document.cut_by
         cut = _within_given(document, tokeniser) if has_given_words else None
         sentences = fit_sentences(text, entities, cut or split_sentences(text, tokeniser), place)
-        self.notices.add(
+        self.count(
             f"Entities that the {tokeniser} tokeniser cannot match, since they end inside a word "
             "or span sentences (they are trained on, and count as missed in scores)",
             place,
             sum(map(unreachable, sentences)),
         )
         return replace(
-            document, entities=tuple(entities), _sentences=tuple(sentences), _cut_by=tokeniser
+            document,
+            entities=tuple(entities),
+            sentences=tuple(sentences),
+            cut_by=tokeniser,
+            original=None,
         )
 
     def _mapped(self, annotations: Sequence[Annotation]) -> list[Annotation]:
-        mapped = (
-            annotation._replace(label=self._label(annotation.label, annotation.place))
-            for annotation in annotations
-        )
-        return [annotation for annotation in mapped if annotation.label]
+        mapped = (each._replace(label=self._label(each.label, each.place)) for each in annotations)
+        return [each for each in mapped if each.label]
 
     def _label(self, given: str, place: str) -> str:
         """Empty for an entity that is to be left out."""
         label = self._map.get(_without_spaces(given), given).strip()
         if label == "O":
-            self.notices.add("Entities left out, since their label is mapped to O", place)
+            self.count("Entities left out, since their label is mapped to O", place)
             return ""
         if label != (joined := _without_spaces(label)):
-            self.notices.add("Entities whose label has spaces, which became _", place)
+            self.count("Entities whose label has spaces, which became _", place)
         if not joined.isprintable() or not 0 < len(joined) <= LABEL_CHARACTERS:
             raise InputError(
                 f"{place}: a label is empty, has control codes, or has over "
@@ -142,18 +168,32 @@ class DocumentBuilder:
 
     def _note_subject(self, subject: str | None, place: str) -> None:
         if self.options.subject and subject is None:
-            self.notices.add("Documents with nothing in the field that --subject names", place)
+            self.count("Documents with nothing in the field that --subject names", place)
 
 
-def _annotations_of(document: Document) -> list[Annotation]:
+def _annotation_of(entity: Entity, text: str, place: str) -> Annotation:
+    start, end = entity.start, entity.end
+    if not (isinstance(start, Integral) and isinstance(end, Integral)):
+        raise WrongTypeError(f"{place}: an entity's `start` and `end` must be whole numbers.")
+    if not isinstance(entity.label, str):
+        raise wrong_type("label", entity.label, "a string")
+    if not 0 <= start <= end <= len(text) or text[start:end] != entity.text:
+        raise InputError(
+            f"{place}: an entity's `text` is not text[start:end]. Offsets count code points in "
+            "the document's text, and `end` is exclusive."
+        )
+    return Annotation([(int(start), int(end))], entity.label, None, place)
+
+
+def _annotations_of(document: Tokenised) -> list[Annotation]:
     return [
-        Annotation([(e.start, e.end)], e.label, None, document._place) for e in document.entities
+        Annotation([(e.start, e.end)], e.label, None, document.place) for e in document.entities
     ]
 
 
-def _within_given(document: Document, tokeniser: Tokeniser) -> Iterator[list[Offsets]]:
+def _within_given(document: Tokenised, tokeniser: Tokeniser) -> Iterator[list[Offsets]]:
     start = 0
-    for sentence in document._sentences:
+    for sentence in document.sentences:
         end = start + sum(map(len, sentence.words)) + len(sentence.words) - 1
         if words := list(words_in(document.text, start, end, tokeniser)):
             yield words

@@ -4,7 +4,7 @@ import itertools
 import random
 from dataclasses import dataclass
 
-from secfedner._data.document import Document, Sentence, Span, join_sentences
+from secfedner._data.document import Sentence, Span, Tokenised, join_sentences
 
 EXAMPLE = (
     "Dr. Amara Velkinson saw the patient at Norbury General Hospital in Kelmouth on 4 May 2021."
@@ -62,9 +62,9 @@ _PHRASES = _choices(
 
 @dataclass(frozen=True)
 class DemoCorpus:
-    sites: list[list[Document]]
-    dev: list[Document]
-    test: list[Document]
+    sites: list[list[Tokenised]]
+    dev: list[Tokenised]
+    test: list[Tokenised]
 
 
 def generate_demo(sites: int) -> DemoCorpus:
@@ -102,7 +102,7 @@ class _Writer:
             for phrase in self._some(_PHRASES, 12 if has_habits else len(_PHRASES))
         ]
 
-    def notes(self, count: int) -> list[Document]:
+    def notes(self, count: int) -> list[Tokenised]:
         return [
             join_sentences(
                 [self._sentence() for _ in range(_SENTENCES_A_NOTE)],

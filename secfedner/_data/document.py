@@ -1,14 +1,20 @@
-"""Documents, sentences and entities."""
+"""Documents, their sentences and their entities, and the tags that spell an entity's words."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
+from numbers import Integral
 from typing import NamedTuple
 
+from secfedner._arguments import wrong_type
 from secfedner._data.tokenise import Tokeniser
 
 # The words of each sentence, and whether it `follows`.
 Text = tuple[Sequence[Sequence[str]], Sequence[bool]]
+TAG_HEADINGS = ("ner", "ner_tag", "ner_tags", "tag", "tags", "label", "labels", "iob", "bio")
+_TAG = re.compile(r"O|[BIESLU]-\S+")
 
 
 class Span(NamedTuple):
@@ -44,24 +50,70 @@ class Entity:
     confidence: float | None = field(default=None, compare=False, repr=False)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Document:
-    """An annotated text, as `secfedner.read` returns it. `subject` names whom it is about."""
+    """A text and its entities. `subject` names whom it is about.
+
+    `secfedner.read` and `Tagger.pipe` give documents, and `run` and `Tagger.evaluate` take them.
+    """
 
     text: str = field(repr=False)
-    entities: tuple[Entity, ...] = field(repr=False)
+    entities: tuple[Entity, ...] = field(default=(), repr=False)
     subject: str | None = field(default=None, repr=False)
-    _sentences: tuple[Sentence, ...] = field(repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, str):
+            raise wrong_type("text", self.text, "a string")
+        if not isinstance(self.subject, str | Integral | None):
+            raise wrong_type("subject", self.subject, "a string or None")
+        if not isinstance(self.entities, Iterable):
+            raise wrong_type("entities", self.entities, "a list of Entity")
+        object.__setattr__(self, "entities", tuple(self.entities))
+        for entity in self.entities:
+            if not isinstance(entity, Entity):
+                raise wrong_type("entities[...]", entity, "an Entity(start, end, label, text)")
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Document):
+            return NotImplemented
+        return (self.text, self.entities, self.subject) == (
+            other.text,
+            other.entities,
+            other.subject,
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.text, self.entities, self.subject))
+
+    def __repr__(self) -> str:
+        return "Document()"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
+class Tokenised(Document):
+    """A document with its sentences, as the readers make it. None of these fields is public."""
+
+    sentences: tuple[Sentence, ...]
     # False where a file marks no documents, so that this may be many of them, or part of one.
-    _is_delimited: bool = field(default=True, repr=False)
+    is_delimited: bool = True
     # None if the file gave the words.
-    _cut_by: Tokeniser | None = field(default=None, repr=False)
-    _place: str = field(default="the documents given", repr=False, compare=False)
+    cut_by: Tokeniser | None = None
+    place: str = "the documents given"
+    # What the sentences were cut from. `dataclasses.replace` could leave them out of date.
+    original: tuple[str, tuple[Entity, ...]] | None = None
+
+    def __post_init__(self) -> None:
+        Document.__post_init__(self)
+        object.__setattr__(self, "original", self.original or (self.text, self.entities))
+
+    @property
+    def is_edited(self) -> bool:
+        return self.original != (self.text, self.entities)
 
 
 def join_sentences(
     sentences: Sequence[Sentence], subject: str | None = None, is_delimited: bool = True
-) -> Document:
+) -> Tokenised:
     """The document for tokenised text: a space between words, and a line for each sentence."""
     lines, entities, offset = [], [], 0
     for sentence in sentences:
@@ -72,25 +124,25 @@ def join_sentences(
             entities.append(Entity(first, first + len(surface), label, surface))
         lines.append(" ".join(sentence.words))
         offset += len(lines[-1]) + 1
-    return Document(
+    return Tokenised(
         text="\n".join(lines),
         entities=tuple(entities),
         subject=subject,
-        _sentences=tuple(sentences),
-        _is_delimited=is_delimited,
+        sentences=tuple(sentences),
+        is_delimited=is_delimited,
     )
 
 
-def sentences_of(documents: Iterable[Document]) -> list[Sentence]:
-    return [sentence for document in documents for sentence in document._sentences]
+def sentences_of(documents: Iterable[Tokenised]) -> list[Sentence]:
+    return [sentence for document in documents for sentence in document.sentences]
 
 
-def in_context(document: Document) -> Document:
+def in_context(document: Tokenised) -> Tokenised:
     """Where a file marks no documents, a sentence's neighbours may have nothing to do with it."""
-    if not document._is_delimited:
+    if not document.is_delimited:
         return document
-    every = enumerate(document._sentences)
-    return replace(document, _sentences=tuple(replace(s, follows=n > 0) for n, s in every))
+    every = enumerate(document.sentences)
+    return replace(document, sentences=tuple(replace(s, follows=n > 0) for n, s in every))
 
 
 def passages_of(sentences: Sequence[Sentence]) -> list[tuple[Sentence, ...]]:
@@ -104,3 +156,49 @@ def text_of(sentences: Sequence[Sentence]) -> Text:
 
 def labels_of(sentences: Iterable[Sentence]) -> tuple[str, ...]:
     return tuple(sorted({span.label for sentence in sentences for span in sentence.spans}))
+
+
+def is_tag(text: str) -> bool:
+    return _TAG.fullmatch(text) is not None and text.isprintable()
+
+
+def is_tag_in_file(text: str) -> bool:
+    """There a label may hold spaces, but not a second tag."""
+    if text == "O" or is_tag(text):
+        return True
+    first, *rest = text.split(" ")
+    return is_tag(first) and text.isprintable() and not any(map(is_tag, rest))
+
+
+def spans_from_tags(tags: Sequence[str]) -> tuple[Span, ...]:
+    """One rule reads every scheme: a tag that cannot continue the open entity starts one."""
+    spans: list[Span] = []
+    open_label = None
+    for index, tag in enumerate(tags):
+        prefix, label = tag[0], tag[2:]
+        if prefix in "IEL" and label == open_label:
+            spans[-1] = spans[-1]._replace(end=index + 1)
+        elif prefix != "O":
+            spans.append(Span(index, index + 1, label))
+        open_label = label if prefix in "BI" else None
+    return tuple(spans)
+
+
+def iob2(length: int, spans: Iterable[Span]) -> list[str]:
+    tags = ["O"] * length
+    for start, end, label in spans:
+        tags[start:end] = [f"B-{label}"] + [f"I-{label}"] * (end - start - 1)
+    return tags
+
+
+def lookalike_warnings(labels: Iterable[str]) -> list[str]:
+    """For labels that differ only in case, width or punctuation."""
+    groups: dict[str, list[str]] = {}
+    for label in sorted(labels):
+        bare = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", label).casefold())
+        groups.setdefault(bare or label, []).append(label)
+    return [
+        f"The labels {' and '.join(group)} are different types. To join them, add a label map."
+        for group in groups.values()
+        if len(group) > 1
+    ]

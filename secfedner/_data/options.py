@@ -1,18 +1,26 @@
 """The settings that say how to read annotated files, and the warnings that reading gives."""
 
 from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from secfedner.errors import InputError
 
 Format = Literal[
     "columns", "csv", "brat", "jsonl", "doccano", "prodigy", "label-studio", "huggingface"
 ]
-# Each gives back the very bytes that it read, which redaction relies on.
-Encoding = Literal["utf-8", "utf-16-le", "utf-16-be", "windows-1252", "latin-1"]
 _Name = Annotated[str, Field(min_length=1)]
+
+
+def _text_codec(name: str) -> str:
+    try:
+        # Python also has codecs that are not for text, such as rot13 and base64.
+        "é".encode(name, "replace")
+    except (LookupError, ValueError):
+        raise ValueError("give a text codec that Python has, such as 'utf-8' or 'cp1251'") from None
+    return name
 
 
 class ReadOptions(BaseModel):
@@ -21,7 +29,7 @@ class ReadOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
 
     format: Format | None = None
-    encoding: Encoding | None = None
+    encoding: Annotated[str, AfterValidator(_text_codec)] | None = None
     offsets: Literal["code-points", "utf-16"] | None = None
     text_field: _Name | None = None
     tag_column: Annotated[int, Field(ge=1)] | _Name | None = None
@@ -29,25 +37,24 @@ class ReadOptions(BaseModel):
     subject: _Name | None = None
     label_map: dict[_Name, _Name] | None = None
 
-    @classmethod
-    def _checked(cls, settings: dict[str, Any]) -> Self:
-        try:
-            return cls(**settings)
-        except ValidationError as error:
-            raise InputError(explain(error, cls)) from None
-
-    def _overridden_by(self, other: "ReadOptions") -> "ReadOptions":
-        """The other's settings win, and the two label maps are merged."""
-        names = set(ReadOptions.model_fields)
-        mine, theirs = (each.model_dump(include=names, exclude_none=True) for each in (self, other))
-        merged = (self.label_map or {}) | (other.label_map or {})
-        return ReadOptions._checked(mine | theirs | {"label_map": merged or None})
-
 
 class SiteSettings(ReadOptions):
     """One site's own way of reading, and the types that it never annotated."""
 
     unannotated: tuple[_Name, ...] | None = Field(default=None, strict=False)
+
+
+def read_options(*layers: ReadOptions | Mapping[str, Any]) -> ReadOptions:
+    """A later layer's settings win, and the label maps are merged. Other keys are passed over."""
+    merged: dict[str, Any] = {}
+    for layer in (dict(each) for each in layers):
+        try:
+            own = ReadOptions(**{name: layer.get(name) for name in ReadOptions.model_fields})
+        except ValidationError as error:
+            raise InputError(explain(error, ReadOptions)) from None
+        label_map = (merged.get("label_map") or {}) | (own.label_map or {})
+        merged |= own.model_dump(exclude_none=True) | {"label_map": label_map or None}
+    return ReadOptions(**merged)
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> str:
@@ -57,7 +64,8 @@ def explain(error: ValidationError, model: type[BaseModel]) -> str:
     if first["type"] == "extra_forbidden":
         known = (SiteSettings if is_a_sites else model).model_fields
         return f"{name[:60]!r} is not a setting. The settings are: {', '.join(known)}."
-    return f"The setting {name} is wrong: {first['msg'].replace('Input should', 'it should', 1)}."
+    problem = first["msg"].removeprefix("Value error, ").replace("Input should", "it should", 1)
+    return f"The setting {name} is wrong: {problem}."
 
 
 class ReadWarnings:

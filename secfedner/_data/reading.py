@@ -1,25 +1,43 @@
-"""Read annotated data as users give it: tell each file's format, and hand it to its reader."""
+"""Read annotated data as users give it: tell each file's format, and hand it to its reader.
+
+`data check` reports on what was read. It gives counts, labels and paths, and none of the text.
+"""
 
 import os
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+from secfedner._arguments import WrongTypeError
 from secfedner._data.builder import DocumentBuilder
-from secfedner._data.document import Document
+from secfedner._data.document import Document, Tokenised, lookalike_warnings, sentences_of
 from secfedner._data.formats.brat import read_brat
 from secfedner._data.formats.columns import read_columns
-from secfedner._data.formats.json_rows import Row, looks_like_json, rows_of
-from secfedner._data.formats.jsonl import TAG_KEYS, WORD_KEYS, read_span_rows, read_token_rows
-from secfedner._data.formats.label_studio import read_label_studio
+from secfedner._data.formats.json_rows import (
+    TAG_KEYS,
+    WORD_KEYS,
+    Row,
+    looks_like_json,
+    read_label_studio,
+    read_span_rows,
+    read_token_rows,
+    rows_of,
+)
 from secfedner._data.formats.tables import read_table, table_by_headings, table_by_position
-from secfedner._data.options import ReadOptions, ReadWarnings
+from secfedner._data.options import ReadOptions, ReadWarnings, read_options
 from secfedner._data.tokenise import Tokeniser
 from secfedner._files import PathLike, files_in
 from secfedner.errors import InputError
 
 Source = PathLike | Sequence[PathLike | Document]
+_NOT_DATA = re.compile(r"(readme|licen[cs]e)(\.\w+)?|.*\.(md|conf)", re.IGNORECASE)
+_ARCHIVES = (".zip", ".gz", ".xlsx", ".xls", ".ods", ".parquet", ".arrow", ".docx", ".pdf")
+_VERSION = 1
+# Shorter sentences, such as headings, recur by nature.
+_TELLING_CHARACTERS = 40
 
 
 def read(
@@ -38,42 +56,32 @@ def read(
 
     Whatever was left out, moved or assumed is counted in a warning.
     """
-    options = ReadOptions._checked(
-        {
-            "format": format,
-            "encoding": encoding,
-            "offsets": offsets,
-            "text_field": text_field,
-            "tag_column": tag_column,
-            "tag_names": tag_names,
-            "subject": subject,
-            "label_map": dict(label_map) if isinstance(label_map, Mapping) else label_map,
-        }
-    )
+    label_map = dict(label_map) if isinstance(label_map, Mapping) else label_map
+    # Each keyword is the option of that name.
+    options = read_options(locals())
     notices = ReadWarnings()
     documents = read_source([path], options, notices)
     for warning in notices.warnings():
         warnings.warn(warning, stacklevel=2)
-    return documents
+    return list(documents)
 
 
-def read_source(source: Source, options: ReadOptions, notices: ReadWarnings) -> list[Document]:
-    builder, documents = DocumentBuilder(options, notices), list[Document]()
-    for item in _items(source):
-        documents += (
-            [builder.relabelled(item)]
-            if isinstance(item, Document)
-            else read_path(Path(item), builder)
-        )
+def read_source(source: Source, options: ReadOptions, notices: ReadWarnings) -> list[Tokenised]:
+    builder, documents = DocumentBuilder(options, notices), list[Tokenised]()
+    for number, item in enumerate(_items(source), start=1):
+        if isinstance(item, Document):
+            documents += builder.from_document(item, f"document {number} of those given")
+        else:
+            documents += read_path(Path(item), builder)
     return documents
 
 
 def retokenise(
-    documents: Sequence[Document], tokeniser: Tokeniser, notices: ReadWarnings
-) -> list[Document]:
+    documents: Sequence[Tokenised], tokeniser: Tokeniser, notices: ReadWarnings
+) -> list[Tokenised]:
     builder = DocumentBuilder(ReadOptions(), notices)
     every = (builder.retokenise(document, tokeniser) for document in documents)
-    return [document for document in every if document._sentences]
+    return [document for document in every if document.sentences]
 
 
 def paths_of(source: Source) -> list[str] | None:
@@ -88,15 +96,11 @@ def _items(source: Source) -> list[PathLike | Document]:
         list(source) if isinstance(source, Sequence) and not isinstance(source, str) else [source]
     )
     if not items or not all(isinstance(item, str | os.PathLike | Document) for item in items):
-        raise InputError("Give data as a path, a list of paths, or the documents from read().")
+        raise WrongTypeError("Give data as a path, a list of paths, or a list of Document.")
     return items
 
 
-_NOT_DATA = re.compile(r"(readme|licen[cs]e)(\.\w+)?|.*\.(md|conf)", re.IGNORECASE)
-_ARCHIVES = (".zip", ".gz", ".xlsx", ".xls", ".ods", ".parquet", ".arrow", ".docx", ".pdf")
-
-
-def read_path(path: Path, builder: DocumentBuilder) -> list[Document]:
+def read_path(path: Path, builder: DocumentBuilder) -> list[Tokenised]:
     documents = list(_read_folder(path, builder) if path.is_dir() else _read_file(path, builder))
     if not documents:
         reasons = "".join(f" {warning}" for warning in builder.notices.warnings())
@@ -107,20 +111,20 @@ def read_path(path: Path, builder: DocumentBuilder) -> list[Document]:
     return documents
 
 
-def _read_folder(folder: Path, builder: DocumentBuilder) -> Iterator[Document]:
+def _read_folder(folder: Path, builder: DocumentBuilder) -> Iterator[Tokenised]:
     files = [path for path in files_in(folder) if not _NOT_DATA.fullmatch(path.name)]
     annotated = {path.with_suffix("") for path in files if path.suffix.lower() == ".ann"}
     for path in files:
         if path.suffix.lower() == ".txt" and (annotated or builder.options.format == "brat"):
             if path.with_suffix("") not in annotated:
-                builder.notices.add("Texts left out, since they have no .ann file", path)
+                builder.count("Texts left out, since they have no .ann file", path)
         elif documents := list(_read_file(path, builder)):
             yield from documents
         else:
-            builder.notices.add("Files that gave no document", path)
+            builder.count("Files that gave no document", path)
 
 
-def _read_file(path: Path, builder: DocumentBuilder) -> Iterable[Document]:
+def _read_file(path: Path, builder: DocumentBuilder) -> Iterable[Tokenised]:
     format, suffix = builder.options.format, path.suffix.lower()
     is_brat = suffix == ".ann" or (suffix == ".txt" and _beside(path, ".ann").is_file())
     if format == "brat" or (is_brat and not format and not _is_lone_column_file(path, builder)):
@@ -165,7 +169,7 @@ def _is_lone_column_file(path: Path, builder: DocumentBuilder) -> bool:
     )
 
 
-def _read_rows(rows: Sequence[Row], builder: DocumentBuilder) -> Iterable[Document]:
+def _read_rows(rows: Sequence[Row], builder: DocumentBuilder) -> Iterable[Tokenised]:
     if not rows:
         return ()
     format = builder.options.format or _format_of(rows, builder)
@@ -190,3 +194,48 @@ def _format_of(rows: Sequence[Row], builder: DocumentBuilder) -> str:
     if keys & {"spans", "_input_hash"}:
         return "prodigy"
     return "doccano" if keys & {"label", "labels", "relations", "Comments"} else "jsonl"
+
+
+def check_data(
+    paths: Sequence[Path], tests: Sequence[Path], options: ReadOptions
+) -> dict[str, Any]:
+    """The totals leave out `tests`. Each path's text is looked for in the paths before it."""
+    notices, sources, counted = ReadWarnings(), [], list[Tokenised]()
+    known_documents, known_sentences = set[str](), set[str]()
+    for number, path in enumerate((*paths, *tests)):
+        documents = read_source([path], options, notices)
+        # Tools differ in where they put white space.
+        texts = ["".join("".join(s.words) for s in d.sentences) for d in documents]
+        lines = ["".join(sentence.words) for sentence in sentences_of(documents)]
+        lines = [line for line in lines if len(line) >= _TELLING_CHARACTERS]
+        repeated = [d for d, text in zip(documents, texts, strict=True) if text in known_documents]
+        sentences = sum(line in known_sentences for line in lines)
+        for document in repeated:
+            notices.add("Documents that are repeated from an earlier path", document.place)
+        notices.add("Long sentences that are repeated from an earlier path", path, sentences)
+        notices.add("Documents that repeat another in their path", path, len(texts) - len({*texts}))
+        known_documents.update(texts)
+        known_sentences.update(lines)
+        is_test = number >= len(paths)
+        counted += [] if is_test else documents
+        repeats = {"repeated_documents": len(repeated), "repeated_sentences": sentences}
+        sources.append({"path": str(path), "test": is_test, **_counts(documents), **repeats})
+    totals = _counts(counted)
+    empty = [source["path"] for source in sources if not source["entities"]]
+    notices.add("Paths with no entity at all", empty and empty[0], len(empty))
+    labels = {label for source in sources for label in source["labels"]}
+    warnings = notices.warnings() + lookalike_warnings(labels)
+    return {"version": _VERSION, **totals, "warnings": warnings, "sources": sources}
+
+
+def _counts(documents: Sequence[Tokenised]) -> dict[str, Any]:
+    sentences = sentences_of(documents)
+    labels = Counter(entity.label for document in documents for entity in document.entities)
+    return {
+        "documents": len(documents),
+        "sentences": len(sentences),
+        "tokens": sum(len(sentence.words) for sentence in sentences),
+        "entities": labels.total(),
+        "subjects": len({document.subject for document in documents} - {None}),
+        "labels": dict(sorted(labels.items())),
+    }

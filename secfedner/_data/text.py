@@ -1,13 +1,20 @@
-"""From bytes to lines of text, within limits that are far above any real data.
+"""From bytes to text, within limits that are far above any real data. docs/data.md lists them.
 
-A byte-order mark is kept, since offsets count it. docs/data.md lists the limits.
+A byte-order mark is kept, since offsets count it. Raw text to tag is read piece by piece.
 """
 
 import codecs
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
+import chardet
+
+from secfedner._data.options import ReadWarnings
+from secfedner._files import files_in, unreadable
 from secfedner.errors import InputError
 
 LINE_CHARACTERS = 50_000_000
@@ -15,6 +22,17 @@ WORD_CHARACTERS = 100_000
 SENTENCE_WORDS = 50_000
 LABEL_CHARACTERS = 200
 NESTING = 200
+BOM = "\ufeff"
+GUESSED = "Files that are not UTF-8, and were read as Windows-1252"
+_UNICODE = ("utf-8", "utf-16-le", "utf-16-be")
+# From chardet's names to ours.
+_CODECS = {"ascii": "utf-8", "cp1252": "windows-1252"} | {name: name for name in _UNICODE}
+_CONTROLS_TO_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
+_LINE = re.compile(r"([^\r\n]*+)(?:\r{0,8}\n|\r|\Z)")
+STDIN = Path("-")
+_PIECE_BYTES, _SAMPLE_PIECES = 1 << 20, 2
+# A tagger cannot read these, and brat's .ann files quote the very names that are to be removed.
+_NOT_NOTES = re.compile(r"\.(ann|conf|pdf|rtf|docx?|od[ts]|xlsx?|png|jpe?g|gif|tiff?|dcm|zip|gz)")
 
 
 def check_line(length: int, place: object) -> None:
@@ -41,58 +59,17 @@ def check_sentence(length: int, place: object) -> None:
         )
 
 
-BOM = "\ufeff"
-GUESSED = "Files that are not UTF-8, and were read as Windows-1252"
-
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
-_LINE = re.compile(r"([^\r\n]*+)(?:\r{0,8}\n|\r|\Z)")
-_STRAY_BYTES = re.compile("[\udc80-\udcff]+")
-_WHOLE = re.compile("[\x80-\udc7f\udd00-\U0010ffff]")
-# Western text in UTF-8 is full of these, and Windows-1252 all but never spells one by chance.
-_WESTERN = re.compile("[\xa0-\xff\u2000-\u20ff]")
-# Windows-1252 has no letter for the first five, and the last two are more often damage.
-_UNDEFINED, _DAMAGE = frozenset("\udc81\udc8d\udc8f\udc90\udc9d"), frozenset("\udcfe\udcff")
-
-
-def detect_encoding(pieces: Iterable[bytes]) -> str:
-    """The encoding of these bytes. When in doubt it is UTF-8, whose decoding then fails."""
-    pieces = iter(pieces)
-    head = next(pieces, b"")
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    if b"\0" in head:
-        return _unmarked_utf16(head) or "utf-8"
-    whole = stray = in_runs = 0
-    kinds: set[str] = set()
-    for text in codecs.iterdecode(
-        itertools.chain([head], pieces), "utf-8", errors="surrogateescape"
-    ):
-        if text.isascii():
-            continue
-        if _WESTERN.search(text):
-            return "utf-8"
-        whole += len(_WHOLE.findall(text))
-        runs = _STRAY_BYTES.findall(text)
-        stray += sum(map(len, runs))
-        # Whole words of such bytes are another alphabet's code page.
-        in_runs += sum(len(run) for run in runs if len(run) > 3)
-        kinds.update(*runs)
-    is_western = 10 * whole < stray and 2 * in_runs < stray
-    return "windows-1252" if is_western and kinds - _DAMAGE and not kinds & _UNDEFINED else "utf-8"
-
-
-def _unmarked_utf16(head: bytes) -> str | None:
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    # A few NULs in text that is otherwise UTF-8 are damage.
-    rest = head.replace(b"\0", b"").decode("utf-8", "replace")
-    if 8 * (even + odd) < len(head) and 20 * rest.count("\ufffd") < len(rest):
-        return None
-    return "utf-16-le" if odd > even else "utf-16-be"
+def detect_encoding(sample: bytes, is_whole: bool = True) -> str:
+    """A codec that keeps the byte-order mark. In doubt it is UTF-8, whose decoding then fails."""
+    if marked := [name for name in _UNICODE if sample.startswith(BOM.encode(name))]:
+        return marked[0]
+    # chardet names nothing for a few bytes, or for 8-bit text with many control codes. And it takes
+    # a last letter for one that was cut short, unless something follows.
+    sample = sample if 0 in sample else sample.translate(_CONTROLS_TO_SPACES) + b" " * is_whole
+    sample *= 8 if len(sample) < 16 else 1
+    size = len(sample) + 1
+    found = chardet.detect(sample, max_bytes=size, include_encodings=_CODECS, compat_names=False)
+    return _CODECS.get(found["encoding"] or "", "utf-8")
 
 
 def decode_stream(pieces: Iterable[bytes], encoding: str, source: object) -> Iterator[str]:
@@ -104,6 +81,8 @@ def decode_stream(pieces: Iterable[bytes], encoding: str, source: object) -> Ite
             cause = None if good == text else "a NUL character"
         except UnicodeDecodeError as error:
             good, cause = error.object[: error.start].decode(encoding, "replace"), "a stray byte"
+        except UnicodeError:
+            good, cause = "", "no byte-order mark, or a form that this codec refuses"
         line += good.count("\n") or good.count("\r")
         if cause:
             raise InputError(
@@ -114,7 +93,7 @@ def decode_stream(pieces: Iterable[bytes], encoding: str, source: object) -> Ite
 
 
 def decode_text(content: bytes, source: object, encoding: str | None = None) -> str:
-    return "".join(decode_stream([content], encoding or detect_encoding([content]), source))
+    return "".join(decode_stream([content], encoding or detect_encoding(content), source))
 
 
 def lines(text: str, source: object) -> Iterator[tuple[int, str]]:
@@ -124,3 +103,64 @@ def lines(text: str, source: object) -> Iterator[tuple[int, str]]:
             check_line(line.end(1) - line.start(), f"{source}, line {number}")
         # Files that were joined end to end have a mark at the start of each part.
         yield number, line[1].removeprefix(BOM)
+
+
+class Note(NamedTuple):
+    path: Path
+    in_folder: Path | None  # its path below the folder that was given
+
+    def open(self, encoding: str | None, notices: ReadWarnings) -> tuple[str, Iterator[str]]:
+        """The encoding, and the text. A pipe's encoding is told from its first pieces."""
+        pieces, name = self._bytes(), "stdin" if self.path == STDIN else self.path
+        if not encoding:
+            if self.path != STDIN and self.path.is_file():
+                # Plain ASCII says nothing about the encoding, however much of it there is.
+                telling = itertools.dropwhile(lambda p: p.isascii() and 0 not in p, self._bytes())
+                sample = list(itertools.islice(telling, _SAMPLE_PIECES))
+            else:
+                sample = list(itertools.islice(pieces, _SAMPLE_PIECES))
+                pieces = itertools.chain(sample, pieces)
+            content = b"".join(sample)
+            encoding = detect_encoding(content, len(content) < _SAMPLE_PIECES * _PIECE_BYTES)
+            notices.add(GUESSED, name, encoding == "windows-1252")
+        return encoding, decode_stream(pieces, encoding, name)
+
+    def check(self, encoding: str | None) -> None:
+        """Refuse a file that cannot be read to its end, before any work is done."""
+        if self.path != STDIN and (self.path.is_file() or not self.path.exists()):
+            for _ in self.open(encoding, ReadWarnings())[1]:
+                pass
+
+    def _bytes(self) -> Iterator[bytes]:
+        try:
+            if self.path == STDIN:
+                yield from _pieces(sys.stdin.buffer)
+            else:
+                with self.path.open("rb") as file:
+                    yield from _pieces(file)
+        except OSError as error:
+            raise unreadable(self.path, error) from None
+
+
+def _pieces(file: BinaryIO) -> Iterator[bytes]:
+    # A short read is the end. Reading on would wait for a second Ctrl-D at a terminal.
+    while len(piece := file.read(_PIECE_BYTES)) == _PIECE_BYTES:
+        yield piece
+    yield piece
+
+
+def notes_in(paths: Sequence[Path], notices: ReadWarnings) -> list[Note]:
+    notes = []
+    for path in paths:
+        if path == STDIN or not path.is_dir():
+            notes.append(Note(path, None))
+            continue
+        count = len(notes)
+        for file in files_in(path):
+            if _NOT_NOTES.fullmatch(file.suffix.lower()) or (file.exists() and not file.is_file()):
+                notices.add("Files left out, since they are not plain text", file)
+            else:
+                notes.append(Note(file, file.relative_to(path)))
+        if len(notes) == count:
+            raise InputError(f"{path}: the folder has no plain text files. Check the path.")
+    return notes

@@ -1,16 +1,16 @@
 """Redact files. All but the entities stays as it was, byte for byte."""
 
+import codecs
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from secfedner._data.notes import STDIN, Note
 from secfedner._data.options import ReadWarnings
-from secfedner._files import atomic_file
-from secfedner._inference.tagger import Tagger
-from secfedner._outputs import output_files
+from secfedner._data.text import STDIN, Note
+from secfedner._files import atomic_file, output_files
+from secfedner._inference.tagger import Pipeline
 from secfedner._progress import Progress
 from secfedner.errors import InputError
 
@@ -36,8 +36,8 @@ def targets_for(notes: Sequence[Note], given: Sequence[Path], out: Path) -> list
 
 
 @dataclass
-class Redactor:
-    tagger: Tagger
+class FileRedactor:
+    tagger: Pipeline
     recall: float | None
     encoding: str | None
     notices: ReadWarnings
@@ -63,8 +63,10 @@ class Redactor:
         self, file: BinaryIO, note: Note, on_read: Callable[[int], None] = lambda _: None
     ) -> None:
         encoding, pieces = note.open(self.encoding, self.notices)
-        for chunk in self.tagger._chunks(pieces, self.recall, note.path):
-            # Only a label can hold what the encoding lacks.
-            file.write(chunk.redacted().encode(encoding, "replace"))
+        # Only a label can hold what the encoding lacks. Some encodings have a state, or a mark.
+        encoder = codecs.getincrementalencoder(encoding)("replace")
+        for chunk in self.tagger.chunks(pieces, self.recall, note.path):
+            file.write(encoder.encode(chunk.redacted()))
             self.replaced += len(chunk.entities)
-            on_read(len(chunk.text.encode(encoding)))
+            on_read(len(chunk.text.encode(encoding, "replace")))
+        file.write(encoder.encode("", final=True))

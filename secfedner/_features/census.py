@@ -11,9 +11,9 @@ import mmh3
 import numpy as np
 from numpy.typing import NDArray
 
+from secfedner._config.settings import MAX_CENSUS_WORDS
 from secfedner._features.hashing import HASH_BYTES, WordHasher, normal_form, spread
 from secfedner.errors import InputError, ProtocolError
-from secfedner.plan import MAX_CENSUS_WORDS
 
 _CELLS_A_HASH = 3
 # In a very small table, two words too often share all three cells.
@@ -98,6 +98,10 @@ def common_hashes(total: NDArray[np.int32], max_words: int, min_sites: int) -> b
     return b"".join(sorted(word_hash for word_hash in counts if counts[word_hash] >= min_sites))
 
 
+def word_count(census: bytes | None) -> int:
+    return len(census or b"") // HASH_BYTES
+
+
 def _hashes(census: bytes) -> list[bytes]:
     return [census[first : first + HASH_BYTES] for first in range(0, len(census), HASH_BYTES)]
 
@@ -116,11 +120,7 @@ class CensusTable:
     def __init__(self, hasher: WordHasher, census: bytes) -> None:
         self._hasher = hasher
         self._rows = {word_hash: row for row, word_hash in enumerate(_hashes(census), start=1)}
-        self.size = self.size_for(census)
-
-    @staticmethod
-    def size_for(census: bytes) -> int:
-        return len(census) // HASH_BYTES + 1
+        self.size = word_count(census) + 1
 
     def rows(self, words: Sequence[str]) -> NDArray[np.int64]:
         rows = [self._rows.get(self._hasher.word(word), 0) for word in words]

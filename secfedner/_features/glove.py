@@ -32,7 +32,7 @@ def is_missing(path: Path | None) -> bool:
     return path == NAME and not NAME.is_file() and not is_downloaded()
 
 
-def resolve(path: Path | None) -> Path | None:
+def file_for(path: Path | None) -> Path | None:
     """The file that `--vectors` names. One in the working folder that is called glove wins."""
     if is_missing(path):
         raise InputError(f"The GloVe vectors are not here yet. Download them with: {GET}")

@@ -41,6 +41,12 @@ _VERSION = 1
 _DIGEST = re.compile("[0-9a-f]{64}")
 # Every table is scaled to this root mean square, so that one recipe suits them all.
 _TARGET_RMS = 0.4
+_BLOCK_LINES = 2000
+_HEADER = re.compile(rb"(\d{1,12}) (\d{1,6})")
+_STRAY_VALUE = re.compile(rb" -?\d*\.\d{3,}(e-?\d+)?$")
+_FORM = "Each line must be a word and then its numbers, separated by spaces."
+Block = tuple[list[bytes], NDArray[np.float32]]
+_Line = tuple[int, bytes]
 
 
 class Vectors:
@@ -170,15 +176,6 @@ def find_vectors(
             f"{path}: these are not the vectors that training used. Give those with --vectors."
         )
     return vectors
-
-
-_BLOCK_LINES = 2000
-_HEADER = re.compile(rb"(\d{1,12}) (\d{1,6})")
-_STRAY_VALUE = re.compile(rb" -?\d*\.\d{3,}(e-?\d+)?$")
-_FORM = "Each line must be a word and then its numbers, separated by spaces."
-
-Block = tuple[list[bytes], NDArray[np.float32]]
-_Line = tuple[int, bytes]
 
 
 def locate(path: Path) -> tuple[Path, str | None]:

@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from secfedner._data.alignment import on_gold_words, unaided_text
-from secfedner._data.document import Document, Entity, Sentence, Span
-from secfedner._data.tags import iob2
-from secfedner._features.words import Features
-from secfedner._model.bilstm_crf.layout import Weights
-from secfedner._model.bilstm_crf.network import Network
-from secfedner._model.bilstm_crf.prediction import predict
-from secfedner._model.local_model import ModelSpec
+from secfedner._data.document import Entity, Sentence, Span, Tokenised
+from secfedner._model.local_model import ModelSpec, Weights
 
 RESAMPLES = 1000
+
+Counts = NDArray[np.int64]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,75 +50,77 @@ class Intervals:
     f1: list[float]
 
 
-def score(sentences: Sequence[Sentence], predicted: Sequence[Sequence[Span]]) -> Scores:
-    # seqeval imports scikit-learn, which `tag` should not wait for.
-    from seqeval.metrics.sequence_labeling import precision_recall_fscore_support
+class CountTable:
+    """The right, the predicted and the true entities of each label. Every score comes from this."""
 
-    gold = [sentence.spans for sentence in sentences]
-    labels = sorted({span.label for spans in (*gold, *predicted) for span in spans})
-    if not labels:
-        return Scores(precision=0.0, recall=0.0, f1=0.0, by_type={})
-    # seqeval parses labels and sorts them, so it gets plain ones in the same order.
-    aliases = {label: f"T{index:06}" for index, label in enumerate(labels)}
-    true, found = (
-        [_iob2(len(s.words), spans, aliases) for s, spans in zip(sentences, every, strict=True)]
-        for every in (gold, predicted)
-    )
-    total = precision_recall_fscore_support(true, found, average="micro", zero_division=0)
-    each = precision_recall_fscore_support(true, found, average=None, zero_division=0)
-    by_type = {
-        label: TypeScores(precision=float(p), recall=float(r), f1=float(f1), support=int(count))
-        for label, p, r, f1, count in zip(labels, *each, strict=True)
-    }
-    precision, recall, f1 = map(float, total[:3])
-    return Scores(precision=precision, recall=recall, f1=f1, by_type=by_type)
+    def __init__(
+        self,
+        sentences: Sequence[Sentence],
+        predicted: Sequence[Sequence[Span]],
+        labels: Sequence[str] | None = None,
+    ) -> None:
+        """Without `labels`, they are all that occur."""
+        entities = [
+            (row, span.label, kind)
+            for row, (sentence, found) in enumerate(zip(sentences, predicted, strict=True))
+            for kind, spans in enumerate((set(sentence.spans) & set(found), found, sentence.spans))
+            for span in spans
+        ]
+        self.labels = labels or sorted({label for _, label, _ in entities})
+        firsts = {label: 3 * index for index, label in enumerate(self.labels)}
+        cells = [(row, firsts[label] + kind) for row, label, kind in entities if label in firsts]
+        self._rows, self._cells = np.array(cells, np.int64).reshape(-1, 2).T
+        self._sentences = len(sentences)
 
+    def counts(self, copies: Counts | None = None) -> Counts:
+        """Shape (labels, 3). `copies` says how often each sentence counts."""
+        weights = None if copies is None else copies[self._rows]
+        counts = np.bincount(self._cells, weights, 3 * len(self.labels))
+        return counts.astype(np.int64).reshape(-1, 3)
 
-def bootstrap(
-    sentences: Sequence[Sentence], predicted: Sequence[Sequence[Span]]
-) -> tuple[Intervals, dict[str, Intervals]]:
-    """Percentile intervals from resampled sentences: for all entities, and for each label."""
-    gold = [sentence.spans for sentence in sentences]
-    labels = sorted({span.label for spans in (*gold, *predicted) for span in spans})
-    columns = {label: index for index, label in enumerate(labels)}
-    # An event is a right, a predicted or a gold entity, with its sentence and its counter.
-    events = [
-        (row, kind * len(labels) + columns[span.label])
-        for row, (true, found) in enumerate(zip(gold, predicted, strict=True))
-        for kind, spans in enumerate((set(true) & set(found), found, true))
-        for span in spans
-    ]
-    rows, counters = np.array(events, np.int64).reshape(-1, 2).T
-    rng, counts = np.random.default_rng(0), np.empty((RESAMPLES, 3 * len(labels)))
-    for resample in counts:
-        copies = np.bincount(rng.integers(len(gold), size=len(gold)), minlength=len(gold))
-        resample[:] = np.bincount(counters, copies[rows], len(resample))
-    by_label = counts.reshape(RESAMPLES, 3, len(labels))
+    def scores(self) -> Scores:
+        return scores_of(self.labels, self.counts())
 
-    def intervals(right: np.ndarray, found: np.ndarray, true: np.ndarray) -> Intervals:
-        scores = (right / np.maximum(total, 0.5) for total in (found, true, (found + true) / 2))
-        return Intervals(*(np.percentile(values, [2.5, 97.5]).tolist() for values in scores))
+    def bootstrap(self) -> tuple[Intervals, dict[str, Intervals]]:
+        """Percentile intervals from resampled sentences: for all entities, and for each label."""
+        rng, size = np.random.default_rng(0), self._sentences
+        draws = (rng.integers(size, size=size) for _ in range(RESAMPLES))
+        resamples = np.array([self.counts(np.bincount(draw, minlength=size)) for draw in draws])
 
-    each = {label: intervals(*by_label[:, :, index].T) for label, index in columns.items()}
-    return intervals(*by_label.sum(axis=2).T), each
+        def intervals(counts: Counts) -> Intervals:
+            return Intervals(*np.percentile(_ratios(counts), [2.5, 97.5], axis=1).T.tolist())
+
+        each = {label: intervals(resamples[:, index]) for index, label in enumerate(self.labels)}
+        return intervals(resamples.sum(axis=1)), each
 
 
-def _iob2(length: int, spans: Sequence[Span], aliases: dict[str, str]) -> list[str]:
-    return iob2(length, (span._replace(label=aliases[span.label]) for span in spans))
+def scores_of(labels: Sequence[str], counts: Counts) -> Scores:
+    def named(row: Counts) -> dict[str, Any]:
+        return dict(zip(("precision", "recall", "f1"), _ratios(row).tolist(), strict=True))
+
+    rows = zip(labels, counts, strict=True)
+    by_type = {label: TypeScores(**named(row), support=int(row[2])) for label, row in rows}
+    return Scores(**named(counts.sum(axis=0)), by_type=by_type)
+
+
+def _ratios(counts: Counts) -> NDArray[np.float64]:
+    """From (..., 3) to precision, recall and F1, as (3, ...). With nothing to count, 0."""
+    right, found, true = counts.T
+    ratios: NDArray[np.float64] = right / np.maximum([found, true, (found + true) / 2], 0.5)
+    return ratios
 
 
 class Scorer:
+    """Scores changing weights on fixed sentences."""
+
     def __init__(self, spec: ModelSpec, sentences: Sequence[Sentence]) -> None:
-        self._sentences = sentences
-        self._features = Features.of(unaided_text(sentences), spec.vocabulary())
-        self._network = Network(spec.layout, spec.tagset())
+        self._sentences, self._predictor = sentences, spec.model.predictor(spec)
+        self._predict = self._predictor.prepare(unaided_text(sentences))
 
-    def scores(self, weights: Weights) -> Scores:
-        return score(self._sentences, self.spans(weights))
-
-    def spans(self, weights: Weights) -> list[tuple[Span, ...]]:
-        self._network.weights[:] = weights
-        return on_gold_words(self._sentences, predict(self._network, self._features).spans)
+    def table(self, weights: Weights, labels: Sequence[str] | None = None) -> CountTable:
+        self._predictor.load(weights)
+        predicted = on_gold_words(self._sentences, self._predict(None).spans)
+        return CountTable(self._sentences, predicted, labels)
 
 
 class Miss(NamedTuple):
@@ -130,13 +130,13 @@ class Miss(NamedTuple):
     leaks: bool  # some of its words are in no predicted entity, so redaction would leave them
 
 
-def misses(documents: Sequence[Document], predicted: Sequence[Sequence[Span]]) -> Iterator[Miss]:
+def misses(documents: Sequence[Tokenised], predicted: Sequence[Sequence[Span]]) -> Iterator[Miss]:
     each = iter(predicted)
     for number, document in enumerate(documents, start=1):
         entities = iter(document.entities)
-        for sentence, found in zip(document._sentences, each, strict=False):
+        for sentence, found in zip(document.sentences, each, strict=False):
             exact, covered = set(found), {w for start, end, _ in found for w in range(start, end)}
             for span, entity in zip(sentence.spans, entities, strict=False):
                 if span not in exact:
                     leaks = not covered.issuperset(range(span.start, span.end))
-                    yield Miss(number, document._place, entity, leaks)
+                    yield Miss(number, document.place, entity, leaks)

@@ -1,45 +1,126 @@
-"""Everything about a model except its weights."""
+"""All that the federation, the storage and the tagger ask of a kind of model.
 
+Weights are one flat float32 vector. The federation adds, clips and stores it, and never looks
+inside. A model's size needs no torch, so that a coordinator can know the size of an upload.
+"""
+
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
+from secfedner._config.resolve import NetworkConfig, TrainingConfig
+from secfedner._data.document import Sentence, Span, Text
 from secfedner._data.tokenise import Tokeniser
 from secfedner._features.census import CensusTable
 from secfedner._features.encoder.encoder import Encoder
 from secfedner._features.hashing import HashedTable, WordHasher
 from secfedner._features.vectors import Vectors
-from secfedner._features.words import FLAGS, Table, Vocabulary
-from secfedner._model.bilstm_crf.layout import ParameterLayout
-from secfedner._model.tagset import Tagset
-from secfedner.plan import Plan
+from secfedner._features.words import Table, Vocabulary
+from secfedner.errors import InputError
+
+Weights = NDArray[np.float32]
 
 
-def layout_for(plan: Plan, census: bytes | None) -> ParameterLayout:
-    """It needs no secret, so the coordinator can know the size of an upload."""
-    size, slots = (plan.table_rows, HashedTable.slots) if plan._trains_a_table else (0, 0)
-    if plan.vocab == "census":
-        size, slots = CensusTable.size_for(census or b""), CensusTable.slots
-    # The paper's count of parameters leaves room for no flag, no E or S tag and no end score.
-    is_bare = plan.preset == "paper"
-    return ParameterLayout(
-        tags=len(Tagset(plan.labels or (), "BI" if is_bare else "BIES")),
-        hidden=plan.hidden,
-        vector_dimension=plan.vectors_dimension or 0,
-        flags=0 if is_bare else FLAGS,
-        char_filters=plan.char_filters,
-        char_dimension=0 if is_bare and not plan.char_filters else plan.char_dimension,
-        table_size=size,
-        table_slots=slots,
-        table_dimension=plan.table_dimension,
-        end_scores=not is_bare,
-        encoder_dimension=plan.encoder_dimension or 0,
-    )
+class Prediction(NamedTuple):
+    """The entities of each sentence, and the probability of each, all in one list."""
+
+    spans: list[tuple[Span, ...]]
+    confidences: list[float]
+
+
+class LocalTrainer(Protocol):
+    def delta(self, weights: Weights, round: int) -> Weights:
+        """The change that this round's local training makes. The next call may overwrite it."""
+
+
+class Clipper(Protocol):
+    """A unit's gradient must depend on the weights and on that unit alone, to the last bit."""
+
+    is_batched: bool  # False if that forces this machine to take sentences one at a time
+
+    def __len__(self) -> int: ...
+
+    def load(self, weights: Weights) -> None: ...
+
+    def clipped_sum(self, units: NDArray[np.int64], norm: float) -> NDArray[np.float64]:
+        """The sum of these units' gradients, each cut to `norm`. A non-finite one is zero."""
+
+
+class Predictor(Protocol):
+    def load(self, weights: Weights) -> None: ...
+
+    def prepare(self, text: Text) -> Callable[[float | None], Prediction]:
+        """Read the text once. The result takes a `recall`, and uses the weights last loaded."""
+
+
+class LocalModel(Protocol):
+    """One kind of tagger, at one size. It holds no weights, key or data."""
+
+    kind: ClassVar[str]
+
+    @classmethod
+    def of(cls, config: NetworkConfig, census_words: int) -> Self: ...
+
+    @classmethod
+    def from_manifest(cls, stored: dict[str, Any], labels: Sequence[str]) -> Self:
+        """From what `manifest` gave. Raises ValueError or TypeError if that is damaged."""
+
+    def manifest(self) -> dict[str, Any]: ...
+
+    def settings(self) -> dict[str, Any]:
+        """The plan's settings that give these sizes, for a run that starts from this model."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def head(self) -> slice:
+        """The weights that the server optimiser moves faster."""
+
+    @property
+    def table_size(self) -> int:
+        """The rows that keyed hashes pick among. With none, the model has no key."""
+
+    @property
+    def vector_dimension(self) -> int: ...
+
+    @property
+    def encoder_dimension(self) -> int: ...
+
+    def split(self, weights: Weights) -> dict[str, Weights]:
+        """Views of `weights`, under the names that they are stored by."""
+
+    def initial_weights(self, seed: int, input_scale: float = 1.0) -> Weights:
+        """They must have the same bits on every CPU."""
+
+    def trainer(
+        self,
+        spec: "ModelSpec",
+        sentences: Sequence[Sentence],
+        config: TrainingConfig,
+        seed: tuple[int, ...],
+        device: str,
+    ) -> LocalTrainer: ...
+
+    def clipper(
+        self, spec: "ModelSpec", sentences: Sequence[Sentence], unit_sizes: Sequence[int]
+    ) -> Clipper:
+        """The sentences come unit by unit."""
+
+    def predictor(self, spec: "ModelSpec") -> Predictor: ...
 
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """Everything about a model except its weights."""
+
     labels: tuple[str, ...]
     vocab: str
-    layout: ParameterLayout
+    model: LocalModel
     vectors: Vectors | None
     key: bytes | None = field(repr=False)
     census: bytes | None = field(repr=False)
@@ -48,33 +129,29 @@ class ModelSpec:
     # At the site that trains with it. This is no part of a saved model.
     unannotated: tuple[str, ...] = ()
 
-    @classmethod
-    def of(
-        cls,
-        plan: Plan,
-        vectors: Vectors | None,
-        key: bytes,
-        census: bytes | None,
-        encoder: Encoder | None = None,
-    ) -> "ModelSpec":
-        """Without `encoder`, a plan's is read from the cache alone."""
-        needed_key, encoder = key if plan._trains_a_table else None, encoder or Encoder.of(plan)
-        layout, tokeniser = layout_for(plan, census), plan.tokeniser or "conll"
-        return cls(
-            plan.labels or (), plan.vocab, layout, vectors, needed_key, census, tokeniser, encoder
-        )
-
-    def tagset(self) -> Tagset:
-        return Tagset.of_size(self.labels, self.layout.tags, self.unannotated)
-
     def vocabulary(self) -> Vocabulary:
         table: Table | None = None
         if self.key and self.census is not None:
-            table = CensusTable(self._hasher(self.key), self.census)
+            table = CensusTable(self.hasher(self.key), self.census)
         elif self.key:
-            table = HashedTable(self._hasher(self.key), self.layout.table_size)
+            table = HashedTable(self.hasher(self.key), self.model.table_size)
         return Vocabulary(self.vectors, table, self.encoder)
 
-    def _hasher(self, key: bytes) -> WordHasher:
+    def hasher(self, key: bytes) -> WordHasher:
         """The audit's control overrides this."""
         return WordHasher(key)
+
+
+def check_device(device: object) -> None:
+    name = re.fullmatch(r"cuda(?::(0|[1-9][0-9]{0,2}))?", device) if type(device) is str else None
+    if not name:
+        raise InputError("--device must be cpu, cuda, or cuda:N for one of several GPUs.")
+    import torch
+
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if int(name[1] or 0) >= count:
+        found = f"finds {count} GPUs" if torch.version.cuda else "was built without CUDA"
+        raise InputError(
+            f"There is no device {device}: this torch {found}. Use --device cpu, or install a "
+            "CUDA build of torch on a machine with a GPU."
+        )

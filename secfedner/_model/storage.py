@@ -9,15 +9,16 @@ import numpy as np
 import safetensors.numpy
 from pydantic import TypeAdapter
 
+from secfedner._config.resolve import EncoderConfig
 from secfedner._data.tokenise import Tokeniser
 from secfedner._environment import usable_cores
-from secfedner._features.encoder.encoder import Encoder, EncoderConfig
+from secfedner._features.encoder.encoder import Encoder
 from secfedner._features.encoder.files import find_encoder
 from secfedner._features.vectors import find_vectors
 from secfedner._files import damaged, read_bytes, stored_json, write_bytes, write_json
-from secfedner._model.bilstm_crf.layout import ParameterLayout, Weights
-from secfedner._model.local_model import ModelSpec
-from secfedner._model.tagset import Tagset
+from secfedner._model.bilstm_crf.model import BiLstmCrf
+from secfedner._model.kinds import MODEL_KINDS
+from secfedner._model.local_model import LocalModel, ModelSpec, Weights
 from secfedner._progress import Progress
 from secfedner.errors import InputError
 
@@ -29,7 +30,7 @@ _CENSUS = "census.bin"
 
 
 def save_model(folder: Path, spec: ModelSpec, weights: Weights, vectors_path: Path | None) -> None:
-    files = {_WEIGHTS: safetensors.numpy.save(spec.layout.split(weights))}
+    files = {_WEIGHTS: safetensors.numpy.save(spec.model.split(weights))}
     if spec.key:
         files[_KEY] = spec.key
     if spec.census is not None:
@@ -44,7 +45,9 @@ def save_model(folder: Path, spec: ModelSpec, weights: Weights, vectors_path: Pa
         "labels": spec.labels,
         "vocab": spec.vocab,
         "tokeniser": spec.tokeniser,
-        "layout": asdict(spec.layout),
+        # A manifest that names no kind is a Bi-LSTM-CRF's.
+        **({} if spec.model.kind == BiLstmCrf.kind else {"kind": spec.model.kind}),
+        "layout": spec.model.manifest(),
         "vectors": vectors,
         "encoder": encoder
         and encoder.files
@@ -73,28 +76,36 @@ def load_model(
             return content
 
         labels, vocab = tuple(map(str, manifest["labels"])), manifest["vocab"]
-        layout = ParameterLayout(**manifest["layout"])
-        parts = safetensors.numpy.load(checked(_WEIGHTS))
-        fits = all(parts[name].shape == part.shape for name, part in layout.parts.items())
-        tokeniser = manifest.get("tokeniser", "conll")
-        fits &= tokeniser in get_args(Tokeniser)
-        if not fits or layout.tags != len(Tagset.of_size(labels, layout.tags)):
-            raise damaged(folder / _MANIFEST)
-        weights = np.concatenate([parts[name].ravel() for name in layout.parts])
-        key = checked(_KEY) if layout.table_slots else None
+        kind = MODEL_KINDS[manifest.get("kind", BiLstmCrf.kind)]
+        model = kind.from_manifest(manifest["layout"], labels)
+        weights = _joined(model, safetensors.numpy.load(checked(_WEIGHTS)))
+        if (tokeniser := manifest.get("tokeniser", "conll")) not in get_args(Tokeniser):
+            raise ValueError
+        key = checked(_KEY) if model.table_size else None
         census = checked(_CENSUS) if vocab == "census" else None
         vectors = None
-        if layout.vector_dimension:
+        if model.vector_dimension:
             digest, last_path = manifest["vectors"]["digest"], Path(manifest["vectors"]["path"])
             vectors = find_vectors(digest, vectors_path, last_path, progress)
-        if not layout.encoder_dimension:
+        if not model.encoder_dimension:
             if encoder:
                 raise InputError(f"{path} was trained with no encoder. Leave out --encoder.")
             encoder = None
         elif not isinstance(encoder, Encoder):
             config = TypeAdapter(EncoderConfig).validate_python(manifest["encoder"])
             files = find_encoder(config.digest, encoder, str(manifest["encoder"]["name"]), progress)
-            if not files.fits(layout.encoder_dimension, config.layers):
+            if not files.fits(model.encoder_dimension, config.layers):
                 raise damaged(folder / _MANIFEST)
             encoder = Encoder(config, files, keeps=False, threads=usable_cores())
-    return ModelSpec(labels, vocab, layout, vectors, key, census, tokeniser, encoder), weights
+    return ModelSpec(labels, vocab, model, vectors, key, census, tokeniser, encoder), weights
+
+
+def _joined(model: LocalModel, parts: dict[str, Weights]) -> Weights:
+    if sum(part.size for part in parts.values()) != model.size:
+        raise ValueError
+    weights = np.empty(model.size, np.float32)
+    for name, view in model.split(weights).items():
+        if parts[name].shape != view.shape:
+            raise ValueError
+        view[...] = parts[name]
+    return weights

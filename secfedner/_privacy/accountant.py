@@ -5,9 +5,12 @@ import functools
 import logging
 import math
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, Context
 from typing import Any, NamedTuple
+
+import scipy
 
 from secfedner.errors import InputError
 
@@ -32,44 +35,48 @@ class PrivacyEvent(NamedTuple):
 
 def epsilon_of(spends: Sequence[PrivacyEvent], delta: float) -> float:
     """An upper bound on the ε of all these spends together."""
-    steps: dict[tuple[float, float], int] = {}
+    return _epsilon(merged(spends), delta)
+
+
+def merged(spends: Sequence[PrivacyEvent]) -> tuple[PrivacyEvent, ...]:
+    """One event for each noise and rate that has any steps."""
+    steps = Counter[tuple[float, float]]()
     for noise, rate, count in spends:
-        steps[noise, rate] = steps.get((noise, rate), 0) + count
-    return _epsilon(
-        tuple(PrivacyEvent(*kind, count) for kind, count in steps.items() if count), delta
-    )
+        steps[noise, rate] += count
+    return tuple(PrivacyEvent(*kind, count) for kind, count in steps.items() if count)
 
 
 @functools.cache
 def calibrate(target: float, delta: float, sample_rate: float, steps: int) -> float:
     """A noise multiplier whose ε is at most `target`, and as a rule within 0.5% of it."""
+    enough = []
 
-    def excess(noise: float) -> float:
-        return math.log(
-            max(epsilon_of([PrivacyEvent(noise, sample_rate, steps)], delta), 1e-9) / target
+    # ε is nearly a power of the noise, so the search is on logarithms.
+    @functools.cache
+    def excess(log_noise: float) -> float:
+        noise = float(f"{math.exp(log_noise):.5g}")
+        spent = epsilon_of([PrivacyEvent(noise, sample_rate, steps)], delta)
+        if spent <= target:
+            enough.append(noise)
+        # Zero ends the search. It aims at the middle of what is close enough.
+        is_close = 0.995 * target < spent <= target
+        return 0.0 if is_close else math.log(max(spent, 1e-9) / (0.9975 * target))
+
+    # The accountant is slow where the noise is far too little, so the bracket starts at a guess.
+    least, most = math.log(_LEAST_NOISE), math.log(_MOST_NOISE)
+    near = far = min(math.log(max(4 * sample_rate * math.sqrt(steps) / target, 1)), most)
+    while excess(near) * excess(far) > 0 and far != (most if excess(far) > 0 else least):
+        stride = max(excess(far), 0.01) if excess(far) > 0 else max(excess(far), -0.5)
+        near, far = far, min(max(far + stride, least), most)
+    if excess(near) * excess(far) < 0:
+        scipy.optimize.brentq(excess, near, far, xtol=1e-3)
+    if not enough:
+        raise InputError(
+            f"No usable noise gives ε = {target:g} at δ = {delta:g} over {steps} rounds. "
+            "Raise --epsilon or --delta, or lower --rounds."
         )
-
-    too_little, enough = _LEAST_NOISE * 0.9999, math.inf
-    noise, slope = max(4 * sample_rate * math.sqrt(steps) / target, 1.0), 1.0
-    tried: list[tuple[float, float]] = []
-    while enough > too_little * 1.001:
-        if noise > _MOST_NOISE:
-            raise InputError(
-                f"No usable noise gives ε = {target:g} at δ = {delta:g} over {steps} rounds. "
-                "Raise --epsilon or --delta, or lower --rounds."
-            )
-        over = excess(noise)
-        if -0.005 < over <= 0:
-            return noise
-        too_little, enough = (noise, enough) if over > 0 else (too_little, noise)
-        # ε is nearly a power of the noise, so a secant on the logarithms needs few tries.
-        if tried:
-            slope = max((tried[-1][1] - over) / math.log(noise / tried[-1][0]), 0.5)
-        tried.append((noise, over))
-        noise = max(float(f"{noise * math.exp((over + 0.002) / slope):.5g}"), _LEAST_NOISE)
-        if not too_little < noise < enough or len(tried) > 8:
-            noise = max(min(math.sqrt(too_little * enough), 4 * too_little), _LEAST_NOISE)
-    return enough
+    # The root itself may lie on the wrong side, so only a noise that was checked is returned.
+    return min(enough)
 
 
 def steps_within(
@@ -133,5 +140,6 @@ def _accountant(kind: str, history: list[PrivacyEvent]) -> Any:
 
 
 def statement(epsilon: float, delta: float | None, unit: str | None) -> str:
+    """An ε in words: rounded up, and never without its δ and its unit."""
     rounded = Context(prec=3, rounding=ROUND_CEILING).create_decimal(repr(epsilon))
     return f"ε ≤ {float(rounded):g} (δ = {delta!r}, per {unit})"

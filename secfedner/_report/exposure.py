@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from secfedner._config.rules import FACT_NAMES
+from secfedner._config.settings import Draft
 from secfedner._privacy.accountant import statement
-from secfedner.plan import Plan
 
 _EVERY_PARTY = "ran every party: the run folder holds all of their keys."
 _ONE_SITE = "ran one site: its folder holds that site's keys, which open the logged sums."
@@ -29,7 +29,7 @@ _UNPROTECTED = {
 }
 
 
-def with_collusion(plan: Plan, privacy: Mapping[str, Any] | None) -> dict[str, str]:
+def with_collusion(plan: Draft, privacy: Mapping[str, Any] | None) -> dict[str, str]:
     sights = {}
     for observer, sight in exposure(plan, privacy).items():
         sights[observer] = sight
@@ -38,7 +38,7 @@ def with_collusion(plan: Plan, privacy: Mapping[str, Any] | None) -> dict[str, s
     return sights
 
 
-def exposure(plan: Plan, privacy: Mapping[str, Any] | None) -> dict[str, str]:
+def exposure(plan: Draft, privacy: Mapping[str, Any] | None) -> dict[str, str]:
     if privacy:
         return _under_privacy(plan, privacy)
     if plan.clients == 1:
@@ -50,7 +50,7 @@ def exposure(plan: Plan, privacy: Mapping[str, Any] | None) -> dict[str, str]:
     }
 
 
-def _colluding(plan: Plan, privacy: Mapping[str, Any] | None) -> str:
+def _colluding(plan: Draft, privacy: Mapping[str, Any] | None) -> str:
     """What the coordinator and a site learn together."""
     if privacy:
         bound = _bound(plan, privacy)
@@ -69,7 +69,7 @@ def _colluding(plan: Plan, privacy: Mapping[str, Any] | None) -> str:
     return " ".join(sights)
 
 
-def leaving(plan: Plan) -> list[str]:
+def leaving(plan: Draft) -> list[str]:
     """Everything that a site sends."""
     if plan.clients == 1:
         return ["Nothing: there is one site."]
@@ -82,14 +82,14 @@ def leaving(plan: Plan) -> list[str]:
         sent.append(f"In each of {plan.rounds:,} rounds, a clipped and noised update, {how}.")
     if plan.pool_scores:
         sent.append(f"At the end, its counts of right, found and true held-out entities, {how}.")
-    if plan._takes_census:
+    if plan.takes_census:
         sent.append(f"Once, a table of keyed hashes of its distinct words, {how}.")
     if plan.max_dropouts and plan.secure_agg:
         sent.append("Shares of the keys to masks, so that a round can end without some sites.")
     return [*sent, "The time that it takes to answer, which grows with its data."]
 
 
-def limits(plan: Plan) -> list[str]:
+def limits(plan: Draft) -> list[str]:
     """What every claim rests on, or leaves out."""
     trusted = [
         f"The masks hold while the sites that side with the coordinator number at most "
@@ -104,21 +104,21 @@ def limits(plan: Plan) -> list[str]:
     ]
 
 
-def _bound(plan: Plan, privacy: Mapping[str, Any]) -> str:
+def _bound(plan: Draft, privacy: Mapping[str, Any]) -> str:
     """A deployed site knows only its own ledger, and another may have spent all of the plan's."""
     planned = plan.epsilon if plan.authority else None
     return statement(max(privacy["epsilon"], planned or 0), plan.delta, plan.dp_unit)
 
 
-def this_machine(plan: Plan) -> str:
+def this_machine(plan: Draft) -> str:
     return _ONE_SITE if plan.authority else _EVERY_PARTY
 
 
-def heading(plan: Plan) -> str:
+def heading(plan: Draft) -> str:
     return "Who could see what" + ", were the sites apart" * (not plan.authority)
 
 
-def _under_privacy(plan: Plan, privacy: Mapping[str, Any]) -> dict[str, str]:
+def _under_privacy(plan: Draft, privacy: Mapping[str, Any]) -> dict[str, str]:
     bound = _bound(plan, privacy)
     if plan.clients == 1:
         sights = {"Centralised": "one site held all the text."}
@@ -154,7 +154,7 @@ def _under_privacy(plan: Plan, privacy: Mapping[str, Any]) -> dict[str, str]:
     return sights | {"Not protected": "; ".join(outside) + "."}
 
 
-def _coordinator(plan: Plan) -> str:
+def _coordinator(plan: Draft) -> str:
     if not plan.secure_agg:
         hashes = " It sees each site's keyed word hashes." * (plan.vocab == "census")
         return (
@@ -167,7 +167,7 @@ def _coordinator(plan: Plan) -> str:
     return f"sees the plan, with its labels, but no word, update, site size or model.{census}"
 
 
-def _peers(plan: Plan) -> str:
+def _peers(plan: Draft) -> str:
     sights = ["see the model, each round's sum and the total number of sentences"]
     if plan.clients - plan.max_dropouts <= 2:
         sights.append("can work out another site's size and update from a sum of one or two")
@@ -175,11 +175,11 @@ def _peers(plan: Plan) -> str:
         sights.append("learn the size of a site that drops out, and can work out its update")
     if plan.vocab == "census":
         sights.append("can test whether a guessed word passed the census, and when it was used")
-    elif plan._trains_a_table:
+    elif plan.trains_a_table:
         sights.append("can test a guessed word against the rows that moved")
     return "; ".join(sights) + ". Sums can reveal text."
 
 
-def _holder(plan: Plan) -> str:
-    guesses = ", and can test guessed words with its key" * plan._trains_a_table
+def _holder(plan: Draft) -> str:
+    guesses = ", and can test guessed words with its key" * plan.trains_a_table
     return f"can learn about the training text{guesses}. There is no differential privacy."

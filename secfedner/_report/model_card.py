@@ -2,15 +2,14 @@
 
 import re
 
-import secfedner
 from secfedner._config.rules import Facts, risks
+from secfedner._config.settings import Draft
+from secfedner._environment import VERSION
+from secfedner._federated.run_folder import Result, RunFolder
 from secfedner._files import write_bytes
 from secfedner._report.exposure import limits, with_collusion
 from secfedner._report.rows import percent
 from secfedner._report.terminal import printable
-from secfedner.federation._folder import RunFolder
-from secfedner.federation._result import Result
-from secfedner.plan import Plan
 
 _SIMULATED = "Every party ran on one machine, which held all the text. Were they apart:"
 _USE = [
@@ -20,13 +19,13 @@ _USE = [
 ]
 
 
-def write_card(folder: RunFolder, plan: Plan, result: Result) -> None:
+def write_card(folder: RunFolder, plan: Draft, result: Result) -> None:
     sites = f"{plan.clients} sites" if plan.clients > 1 else "one site"
     sights = with_collusion(plan, result.privacy and {**result.privacy, "dataset": None})
     lines = [
         "# Model card",
         "",
-        f"A named-entity tagger, trained by secfedner {secfedner.__version__} at {sites} in "
+        f"A named-entity tagger, trained by secfedner {VERSION} at {sites} in "
         f"{result.rounds:,} rounds."
         + " **Its data was synthetic: it is of no use on real text.**"
         * result.synthetic,
@@ -34,7 +33,7 @@ def write_card(folder: RunFolder, plan: Plan, result: Result) -> None:
         f"- Labels: {', '.join(map(_code, plan.labels or ()))}",
         f"- Vocabulary: {plan.vocab}",
         *[f"- Encoder digest: `{plan.encoder_digest}`"] * bool(plan.encoder_digest),
-        f"- Plan digest: `{plan._digest().hex()}`",
+        f"- Plan digest: `{plan.digest.hex()}`",
         f"- Weights digest: `{result.model_digest}`",
         *("", "## Privacy", ""),
         *([] if plan.authority else [_SIMULATED, ""]),
@@ -47,7 +46,7 @@ def write_card(folder: RunFolder, plan: Plan, result: Result) -> None:
     write_bytes(folder.model_path / "MODEL_CARD.md", "\n".join([*lines, ""]).encode())
 
 
-def _weaknesses(plan: Plan, result: Result) -> list[str]:
+def _weaknesses(plan: Draft, result: Result) -> list[str]:
     """From the plan alone: even that a rule on the data has fired would be outside ε."""
     found = risks(plan, Facts(tuple(result.privacy["inferred"]) if result.privacy else ()))
     adding_up = (

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import jinja2
 
-import secfedner
+from secfedner._config.settings import Draft
+from secfedner._environment import VERSION
+from secfedner._federated.run_folder import RunFolder
 from secfedner._files import write_bytes
 from secfedner._inference.scoring import RESAMPLES
-from secfedner._report import charts, figures
+from secfedner._report import charts
 from secfedner._report.exposure import exposure, heading, this_machine
 from secfedner._report.model_card import write_card
 from secfedner._report.rows import HEADINGS, Finished, Row, caveats, spell, with_sites
 from secfedner._report.terminal import printable
-from secfedner.federation._folder import RunFolder
-from secfedner.plan import Plan
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("secfedner._report"),
@@ -43,7 +43,7 @@ def write_page(
     path: Path, kind: str, rows: Sequence[Row], not_run: Mapping[str, str], notes: Sequence[str]
 ) -> None:
     result = rows[0].runs[0].result
-    lines, scale = figures.by_type(rows)
+    lines, scale = charts.by_type(rows)
     write_template(
         path,
         "report.html",
@@ -52,20 +52,20 @@ def write_page(
         rows=rows,
         table=with_sites(rows),
         not_run=not_run,
-        curves=[c for c in (figures.by_round(rows), figures.by_epsilon(rows)) if c],
+        curves=[c for c in (charts.by_round(rows), charts.by_epsilon(rows)) if c],
         type_lines=lines,
         type_scale=scale,
         exposures=_exposures(rows, has_totals=kind == "Run"),
         this_machine=this_machine(rows[0].plan),
         exposure_heading=heading(rows[0].plan),
         notes=notes,
-        splits=figures.by_split(rows),
+        splits=charts.by_split(rows),
         settings=listed_settings([run.plan for row in with_sites(rows) for run in row.runs]),
     )
 
 
 def write_template(path: Path, name: str, **values: object) -> None:
-    page = _TEMPLATES.get_template(name).render(version=secfedner.__version__, **values)
+    page = _TEMPLATES.get_template(name).render(version=VERSION, **values)
     write_bytes(path, page.encode("utf-8", "backslashreplace"))
 
 
@@ -79,7 +79,7 @@ def _exposures(rows: Sequence[Row], has_totals: bool) -> dict[_Sights, dict[str,
     return names
 
 
-def listed_settings(every: Sequence[Plan]) -> dict[str, object]:
+def listed_settings(every: Sequence[Draft]) -> dict[str, object]:
     """Those that all the plans share."""
     plans = [plan.model_dump(exclude=_UNLISTED, exclude_none=True) for plan in every]
     return {

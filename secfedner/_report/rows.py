@@ -1,5 +1,10 @@
-"""Finished runs, grouped into the rows of a table. A row's runs differ in their seed alone."""
+"""Finished runs as the rows of a table, also in JSON and CSV.
 
+A row's runs differ in their seed alone. docs/formats.md describes the files.
+"""
+
+import csv
+import io
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,27 +12,28 @@ from typing import Any
 
 from rich.filesize import decimal
 
+from secfedner._config.settings import Draft
+from secfedner._federated.run_folder import Analysis, Result, RunFolder, load_result
 from secfedner._privacy.accountant import statement
 from secfedner._report.exposure import ALL_RUNS, ALONE
 from secfedner._report.terminal import printable
-from secfedner.federation._analysis import Analysis
-from secfedner.federation._folder import RunFolder
-from secfedner.federation._result import Result
-from secfedner.plan import Plan
 
 HEADINGS = ("Run", "P", "R", "F1", "SD", "Seeds", "Time", "Sent", "Privacy")
+_VERSION = 1
+_FIGURES = ("precision", "recall", "f1", "f1_sd", "seconds", "epochs", "bytes_sent", "protection")
+_PRIVACY = ("epsilon", "delta", "unit")
 
 
 @dataclass(frozen=True)
 class Finished:
-    plan: Plan
+    plan: Draft
     result: Result
     analysis: Analysis
 
     @classmethod
     def load(cls, folder: RunFolder) -> "Finished":
-        result, analysis = Result._load(folder.result_path), Analysis.load(folder.analysis_path)
-        return cls(Plan.load(folder.plan_path), result, analysis)
+        result, analysis = load_result(folder.result_path), Analysis.load(folder.analysis_path)
+        return cls(Draft.load(folder.plan_path), result, analysis)
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ class Row:
         return f"{self.site} alone" if self.site else self.name_without()
 
     @property
-    def plan(self) -> Plan:
+    def plan(self) -> Draft:
         return self.runs[0].plan
 
     def name_without(self, *left_out: str) -> str:
@@ -135,3 +141,67 @@ def spell(value: Any) -> str:
 
 def percent(fraction: float) -> str:
     return f"{100 * fraction:.2f}"
+
+
+def as_json(
+    rows: Sequence[Row], not_run: Mapping[str, str], notes: Sequence[str]
+) -> dict[str, Any]:
+    result = rows[0].runs[0].result
+    return {
+        "version": _VERSION,
+        "scored_on": result.scored_on,
+        "synthetic": result.synthetic,
+        "rows": [_record(each, row) for row in rows for each in (row, *row.alone)],
+        "not_run": [{"name": name, "reason": reason} for name, reason in not_run.items()],
+        "notes": list(notes),
+    }
+
+
+def _record(row: Row, joined: Row) -> dict[str, Any]:
+    privacy = row.privacy
+    return {
+        "name": row.name,
+        "settings": dict(row.settings),
+        "alone": row.site,
+        "beside": joined.name if row.site else None,
+        **{name: row.mean(name) for name in ("precision", "recall", "f1", "seconds", "epochs")},
+        "f1_sd": row.spread,
+        "bytes_sent": row.bytes_sent,
+        "protection": row.protection,
+        "privacy": privacy and {name: privacy[name] for name in _PRIVACY},
+        "runs": [
+            {"seed": run.plan.seed, "f1": run.result.f1, "folder": run.result.folder.name}
+            for run in row.runs
+        ],
+    }
+
+
+def as_csv(comparison: Mapping[str, Any]) -> bytes:
+    records = comparison["rows"]
+    varied = list(dict.fromkeys(name for record in records for name in record["settings"]))
+    text = io.StringIO()
+    writer = csv.writer(text)
+    spent = [f"privacy_{name}" for name in _PRIVACY]
+    writer.writerow(["name", *varied, "alone", "beside", "seeds", *_FIGURES, *spent])
+    for record in records:
+        settings, privacy = record["settings"], record["privacy"] or {}
+        cells = [
+            record["name"],
+            *(spell(settings[name]) if name in settings else None for name in varied),
+            record["alone"],
+            record["beside"],
+            len(record["runs"]),
+            *(record[name] for name in _FIGURES),
+            *(privacy.get(name) for name in _PRIVACY),
+        ]
+        writer.writerow(map(_never_a_formula, cells))
+    # Without the byte-order mark, Excel misreads the ε.
+    return text.getvalue().encode("utf-8-sig")
+
+
+def _never_a_formula(cell: Any) -> Any:
+    """A spreadsheet would run text that starts so, also after a `;` where that splits cells."""
+    if not isinstance(cell, str):
+        return cell
+    parts = cell.split(";")
+    return ";".join("'" * p.lstrip(' "').startswith(("=", "+", "-", "@")) + p for p in parts)

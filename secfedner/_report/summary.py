@@ -9,15 +9,16 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from secfedner._config.settings import Draft
 from secfedner._data.document import Entity
+from secfedner._federated.run_folder import Result
 from secfedner._inference.scoring import Scores
 from secfedner._report.exposure import exposure, heading, this_machine
 from secfedner._report.rows import HEADINGS, Row, with_sites
 from secfedner._report.terminal import plain_console, printable
-from secfedner.federation._result import Result
-from secfedner.plan import Plan
 
 _UNBOUNDED_WIDTH = 1000
+_COUNTS = ("documents", "subjects", "sentences", "tokens", "entities")
 
 
 def print_scores(scores: Scores | Result) -> None:
@@ -42,7 +43,7 @@ def print_evaluation(scores: Scores) -> None:
     )
 
 
-def print_summary(result: Result, plan: Plan) -> None:
+def print_summary(result: Result, plan: Draft) -> None:
     console = plain_console()
     if result.scored_on:
         _print_heading(result)
@@ -112,9 +113,6 @@ def print_tagged(text: str, entities: Sequence[Entity]) -> None:
         done = entity.end
     plain_console().print("\nThe new model on an invented sentence", style="bold")
     plain_console().print(line.append(text[done:]), soft_wrap=True)
-
-
-_COUNTS = ("documents", "subjects", "sentences", "tokens", "entities")
 
 
 def print_inventory(found: Mapping[str, Any]) -> None:

@@ -12,6 +12,10 @@ from rich.text import Text
 from secfedner._data.options import ReadWarnings
 from secfedner._progress import Progress
 
+_SECONDS_BETWEEN_LINES = 15
+# Larger totals are bytes, which read better as a percentage.
+_LARGEST_COUNT = 100_000
+
 
 def plain_console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
@@ -20,11 +24,6 @@ def plain_console(stderr: bool = False) -> Console:
 def printable(text: str) -> str:
     """A file's name may hold control codes, or bytes that are no text at all."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
-_SECONDS_BETWEEN_LINES = 15
-# Larger totals are bytes, which read better as a percentage.
-_LARGEST_COUNT = 100_000
 
 
 @contextmanager

@@ -34,19 +34,19 @@ class Coordinator(Party):
 
     def __init__(self, terms: Terms) -> None:
         self._terms = terms
-        self._everyone = range(terms._size)
+        self._everyone = range(terms.size)
         self._channel = Channel(terms)
-        self._quorum = terms._size
+        self._quorum = terms.size
         self._closed: set[type[m.FromSite]] = set()
         self._expect(m.Hello, self._everyone)
 
     @property
     def waiting_for(self) -> tuple[str, ...]:
         """The sites that have not yet answered in this stage. Empty between exchanges."""
-        return tuple(self._terms._names[site] for site in sorted(self._waiting))
+        return tuple(self._terms.names[site] for site in sorted(self._waiting))
 
     @property
-    def _spare(self) -> int:
+    def spare(self) -> int:
         """How many of the awaited sites this stage can do without."""
         return len(self._bodies) + len(self._waiting) - self._quorum
 
@@ -58,19 +58,19 @@ class Coordinator(Party):
                 raise InputError("Give `announce` for a round with blind=False, and for no other.")
             self._round, self._announce = round, announce
             self._channel = Channel(self._terms, self._channel.epoch, round.number)
-            self._quorum = self._terms._quorum(round)
+            self._quorum = self._terms.quorum(round)
             self._total = Vector.zeros(round.length)
             self._cohort = self._channel.epoch
             self._state: bytes | None = None
             self._members: dict[int, m.RoundKey] = {}
             self._closed = set()
-            self._expect(m.Offer if self._terms._recovers(round) else m.Upload, self._everyone)
+            self._expect(m.Offer if self._terms.recovers(round) else m.Upload, self._everyone)
 
     def confirm(self) -> None:
         """Gather the sites' signatures on a value that only they know."""
         with self._turn():
             self._require_idle()
-            self._quorum = self._terms._size
+            self._quorum = self._terms.size
             self._expect(m.Confirmation, self._everyone)
 
     def receive(self, message: bytes) -> None:
@@ -104,29 +104,38 @@ class Coordinator(Party):
         with self._turn():
             if self._expected is None:
                 raise InputError("No stage is open. Call begin() or confirm() first.")
-            if self._quorum < self._terms._size:
+            if self._quorum < self._terms.size:
                 self._closed.add(self._expected)
             if len(self._bodies) >= self._quorum:
                 self._bodies = dict(sorted(self._bodies.items()))
-                return _CLOSERS[self._expected](self)
-            if self._quorum < self._terms._size:
+                closers: dict[type[m.FromSite], Callable[[], Replies]] = {
+                    m.Hello: self._close_hellos,
+                    m.Contribution: self._close_contributions,
+                    m.Confirmation: self._close_confirmations,
+                    m.Offer: self._close_offers,
+                    m.Upload: self._close_uploads,
+                    m.Pledge: self._close_pledges,
+                    m.Release: self._close_releases,
+                }
+                return closers[self._expected]()
+            if self._quorum < self._terms.size:
                 return self._finish(m.Skip())
             raise RunError(f"Every site must answer. Waiting for {', '.join(self.waiting_for)}.")
 
     def _is_late(self, message: Message[m.Body]) -> bool:
         if message.round == self._channel.round:
             return type(message.body) in self._closed
-        return message.round < self._channel.round and self._terms._threshold < self._terms._size
+        return message.round < self._channel.round and self._terms.threshold < self._terms.size
 
     def _check(self, site: int, body: m.Body) -> None:
-        name = self._terms._names[site]
-        if isinstance(body, m.Contribution | m.Offer) and len(body.boxes) != self._terms._size:
+        name = self._terms.names[site]
+        if isinstance(body, m.Contribution | m.Offer) and len(body.boxes) != self._terms.size:
             raise ProtocolError("box-count", "a message does not hold a box for each site", name)
         if isinstance(body, m.Release) and len(body.shares) != len(self._members):
             raise ProtocolError("share-count", "a release lacks a share for each member", name)
         if isinstance(body, m.Offer):
             if body.pledged:
-                m.unpack_sites(body.pledged, self._terms._size, name)
+                m.unpack_sites(body.pledged, self._terms.size, name)
             keys = self._channel.read_signed([body.round_key], m.RoundKey, 1)
             if site not in keys:
                 raise ProtocolError("borrowed-key", "an offer holds another site's key", name)
@@ -167,8 +176,8 @@ class Coordinator(Party):
         # to such a list only on an honest site's word, or a peer could choose who drops out.
         self._pledged = Counter(offer.pledged for offer in self._bodies.values() if offer.pledged)
         for pledged, count in self._pledged.most_common(1):
-            if count > self._terms._colluders:
-                sites = m.unpack_sites(pledged, self._terms._size)
+            if count > self._terms.colluders:
+                sites = m.unpack_sites(pledged, self._terms.size)
                 if len(sites) < self._quorum or set(sites) - self._bodies.keys():
                     return self._finish(m.Skip())
                 self._bodies = {site: self._bodies[site] for site in sites}
@@ -185,7 +194,7 @@ class Coordinator(Party):
             replies = self._to(self._everyone, m.Announcement(self._announce(self._total.signed)))
             self._expect(m.Confirmation, self._everyone)
             return replies
-        if not self._terms._recovers(self._round):
+        if not self._terms.recovers(self._round):
             return self._publish_sum()
         if self._pledged.keys() - {self._packed_survivors()}:
             return self._finish(m.Skip())
@@ -200,7 +209,7 @@ class Coordinator(Party):
 
     def _close_releases(self) -> Replies:
         terms, state = self._terms, self._state or b""
-        scope = Scope(terms._digest, self._channel.epoch, self._round, self._cohort, state)
+        scope = Scope(terms.digest, self._channel.epoch, self._round, self._cohort, state)
         streams = unmasking_streams(terms, scope, self._members, self._survivors, self._bodies)
         self._total.add_streams(streams)
         return self._publish_sum()
@@ -225,9 +234,7 @@ class Coordinator(Party):
         return self._to(self._everyone, body)
 
     def _to(self, sites: Iterable[int], body: m.FromCoordinator) -> Replies:
-        return dict.fromkeys(
-            (self._terms._names[site] for site in sites), self._channel.relay(body)
-        )
+        return dict.fromkeys((self._terms.names[site] for site in sites), self._channel.relay(body))
 
     def _route_boxes(self, wrap: Callable[[tuple[bytes, ...]], m.FromCoordinator]) -> Replies:
         replies: Replies = {}
@@ -239,15 +246,4 @@ class Coordinator(Party):
         return tuple(self._signed[site] for site in self._bodies)
 
     def _packed_survivors(self) -> bytes:
-        return m.pack_sites(self._survivors, self._terms._size)
-
-
-_CLOSERS: dict[type[m.FromSite], Callable[[Coordinator], Replies]] = {
-    m.Hello: Coordinator._close_hellos,
-    m.Contribution: Coordinator._close_contributions,
-    m.Confirmation: Coordinator._close_confirmations,
-    m.Offer: Coordinator._close_offers,
-    m.Upload: Coordinator._close_uploads,
-    m.Pledge: Coordinator._close_pledges,
-    m.Release: Coordinator._close_releases,
-}
+        return m.pack_sites(self._survivors, self._terms.size)

@@ -39,14 +39,14 @@ def pair_secrets(
     if len(set(public_keys.values())) != len(public_keys):
         raise ProtocolError("repeated-key", "two sites gave the same public key")
     peers = (peer for peer in public_keys if peer != site)
-    return {peer: own.shared_with(public_keys[peer], terms._names[peer]) for peer in peers}
+    return {peer: own.shared_with(public_keys[peer], terms.names[peer]) for peer in peers}
 
 
 class Epoch:
     """It lives in memory alone, so that a restarted site cannot make the same masks again."""
 
     def __init__(self, terms: Terms, site: int, own: ExchangeKey, relayed: Hellos) -> None:
-        hellos = Channel(terms).read_signed(relayed.signed, Hello, terms._size)
+        hellos = Channel(terms).read_signed(relayed.signed, Hello, terms.size)
         keys = {sender: hello.exchange_key for sender, hello in hellos.items()}
         self.terms = terms
         self.site = site
@@ -56,10 +56,10 @@ class Epoch:
         self._contribution = fresh_secret()
 
     def contribute(self) -> Contribution:
-        return Contribution(self.lock_boxes(0, [self._contribution] * self.terms._size))
+        return Contribution(self.lock_boxes(0, [self._contribution] * self.terms.size))
 
     def agree(self, relayed: Contributions) -> GroupSecret:
-        everyone = range(self.terms._size)
+        everyone = range(self.terms.size)
         opened = self.open_boxes(0, everyone, relayed.boxes, self._contribution)
         return GroupSecret.agreed(list(opened.values()), self.id)
 
@@ -84,4 +84,4 @@ class Epoch:
 
     def _box_key(self, round: int, sender: int, recipient: int) -> bytes:
         secret = self.pair_secrets[recipient if sender == self.site else sender]
-        return derive(secret, "box", self.terms._digest, self.id, round, sender, recipient)
+        return derive(secret, "box", self.terms.digest, self.id, round, sender, recipient)

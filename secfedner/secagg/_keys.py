@@ -62,7 +62,8 @@ class Identity:
         """The private key. Store it where only its owner can read it."""
         return self._key.private_bytes_raw()
 
-    def _sign(self, message_digest: bytes) -> bytes:
+    def sign(self, message_digest: bytes) -> bytes:
+        """Whoever may choose the digest can speak as this site, so never sign another's."""
         return self._key.sign(message_digest)
 
 

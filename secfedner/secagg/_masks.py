@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algori
 from numpy.typing import NDArray
 
 from secfedner.secagg._keys import derive, digest
-from secfedner.secagg._terms import Round
+from secfedner.secagg._terms import Round, fields_of
 
 SEALS = 2
 SEAL_BYTES = 8 * SEALS
@@ -78,7 +78,7 @@ class Scope:
     def __init__(
         self, terms: bytes, epoch: bytes, round: Round, cohort: bytes, state: bytes
     ) -> None:
-        self._scope = digest("scope", terms, epoch, *round._fields(), cohort, state)
+        self._scope = digest("scope", terms, epoch, *fields_of(round), cohort, state)
 
     def pair_mask(self, shared_secret: bytes, site: int, peer: int) -> Stream:
         """`site`'s half of the pair. The peer's half has the other sign, so they cancel."""

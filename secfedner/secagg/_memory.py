@@ -35,7 +35,7 @@ class Memory:
                 int(content["pledged_round"]),
                 bytes.fromhex(content["pledged_sites"]),
             )
-            whole = len(secret) == KEY_BYTES and content["checksum"] == memory._checksum()
+            whole = len(secret) == KEY_BYTES and content["checksum"] == memory.checksum()
         except (KeyError, TypeError, ValueError, OverflowError, RecursionError):
             whole = False
         if not whole:
@@ -55,14 +55,14 @@ class Memory:
             "has_uploaded": self.has_uploaded,
             "pledged_round": self.pledged_round,
             "pledged_sites": self.pledged_sites.hex(),
-            "checksum": self._checksum(),
+            "checksum": self.checksum(),
         }
         return json.dumps(content).encode()
 
     def _secret(self) -> bytes:
         return self.group.secret if self.group else b""
 
-    def _checksum(self) -> str:
+    def checksum(self) -> str:
         # A pledge that rotted on disk would otherwise read as a valid, older one.
         state = (int(self.has_uploaded), self.pledged_round, self.pledged_sites)
         return digest("checksum", self.owner, self._secret(), *state).hex()

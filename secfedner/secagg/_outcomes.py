@@ -13,7 +13,7 @@ from secfedner.errors import ProtocolError
 from secfedner.secagg import _messages as m
 from secfedner.secagg._keys import GroupSecret
 from secfedner.secagg._masks import Scope, Vector, negated
-from secfedner.secagg._terms import Round, Terms
+from secfedner.secagg._terms import Round, Terms, fields_of
 from secfedner.secagg._wire import Channel, check_quorum, decode
 
 
@@ -34,7 +34,7 @@ class Step:
 
 
 def state_tag(group: GroupSecret, channel: Channel, round: Round, state: bytes) -> bytes:
-    return group.tag("state", channel.epoch, *round._fields(), state)
+    return group.tag("state", channel.epoch, *fields_of(round), state)
 
 
 def confirmation(group: GroupSecret, channel: Channel, topic: str, value: bytes) -> m.Confirmation:
@@ -42,47 +42,61 @@ def confirmation(group: GroupSecret, channel: Channel, topic: str, value: bytes)
 
 
 def check_confirmations(channel: Channel, relayed: m.Confirmations, own: m.Confirmation) -> None:
-    signed = channel.read_signed(relayed.signed, m.Confirmation, channel.terms._size)
+    signed = channel.read_signed(relayed.signed, m.Confirmation, channel.terms.size)
     if any(each != own for each in signed.values()):
         raise ProtocolError("confirmation", "the sites hold different keys, lists or models")
 
 
 def open_sum(terms: Terms, group: GroupSecret, round: Round, scope: Scope, outcome: m.Sum) -> Step:
-    sites = m.unpack_sites(outcome.sites, terms._size)
-    check_quorum(len(sites), terms._quorum(round))
+    sites = m.unpack_sites(outcome.sites, terms.size)
+    check_quorum(len(sites), terms.quorum(round))
     if len(outcome.vector) != Vector.wire_size(round.length):
         raise ProtocolError("length", "the sum has the wrong number of values")
     vector = Vector(np.frombuffer(outcome.vector, np.uint8).copy())
-    if terms._masked:
+    if terms.masked:
         vector.add_streams(negated(scope.pads(group.pad_key, sites)))
         if not np.array_equal(vector.seals, scope.seals(group.pad_key, vector.signed)):
             raise ProtocolError(
                 "seal", "the sum was altered, overflowed, or mixes different models"
             )
-    return Step(total=vector.signed, sites=tuple(terms._names[site] for site in sites))
+    return Step(total=vector.signed, sites=tuple(terms.names[site] for site in sites))
 
 
 class Replay:
-    """Reads outcomes of any key epoch. An epoch that never was fails the seals or the tags."""
+    """Checks and opens the last messages of an exchange of any key epoch. `Site.replay` gives it.
 
-    def __init__(self, terms: Terms, group: GroupSecret) -> None:
-        self._terms, self._group = terms, group
+    An epoch that never was fails the seals or the tags. The order of exchanges is the caller's to
+    check.
+    """
 
-    def sum(self, round: Round, message: bytes, state: bytes) -> Step:
-        may_skip = self._terms._quorum(round) < self._terms._size
+    def __init__(self, _terms: Terms, _group: GroupSecret) -> None:
+        self._terms, self._group = _terms, _group
+
+    def sum(self, round: Round, message: bytes, state: bytes = b"") -> Step:
+        """The outcome of a round that the sites began with this `state`."""
+        may_skip = self._terms.quorum(round) < self._terms.size
         channel, body = self._read(message, round, [m.Sum, m.Skip] if may_skip else [m.Sum])
         if not isinstance(body, m.Sum):
             return Step()
         tag = state_tag(self._group, channel, round, state)
-        scope = Scope(self._terms._digest, channel.epoch, round, body.cohort, tag)
+        scope = Scope(self._terms.digest, channel.epoch, round, body.cohort, tag)
         return open_sum(self._terms, self._group, round, scope, body)
 
     def announcement(self, round: Round, message: bytes, confirmations: bytes) -> Step:
+        """The outcome of a round that is not blind, which ends with two messages."""
         content = cast(m.Announcement, self._read(message, round, [m.Announcement])[1]).content
-        self.confirmed(confirmations, content, "announcement")
+        self._check_signatures(confirmations, "announcement", content)
         return Step(announcement=content)
 
-    def confirmed(self, message: bytes, value: bytes, topic: str = "value") -> None:
+    def confirmed(self, message: bytes, value: bytes) -> None:
+        """Raises unless every site gave `value` to `Site.confirm`."""
+        self._check_signatures(message, "value", value)
+
+    def shared_key(self, purpose: str) -> bytes:
+        """As `Site.shared_key`, but outside a key epoch too."""
+        return self._group.shared_key(purpose)
+
+    def _check_signatures(self, message: bytes, topic: str, value: bytes) -> None:
         channel, body = self._read(message, None, [m.Confirmations])
         own = confirmation(self._group, channel, topic, value)
         check_confirmations(channel, cast(m.Confirmations, body), own)
@@ -93,3 +107,14 @@ class Replay:
         read = decode(message)
         channel = Channel(self._terms, read.epoch, round.number if round else read.round)
         return channel, channel.check(read, message, kinds).body
+
+
+def is_skip(message: bytes) -> bool:
+    """Whether a coordinator's message ends its round with no sum."""
+    return isinstance(decode(message).body, m.Skip)
+
+
+def announced_in(message: bytes) -> bytes | None:
+    """What a coordinator's message announces, unchecked. For a coordinator that has restarted."""
+    body = decode(message).body
+    return body.content if isinstance(body, m.Announcement) else None

@@ -43,12 +43,12 @@ class Recovery:
         self._epoch = epoch
         self._channel = channel
         self._state = state
-        self._threshold = epoch.terms._threshold
+        self._threshold = epoch.terms.threshold
         self._mask_secret, self._seed = fresh_secret(), fresh_secret()
         self._key = ExchangeKey(self._mask_secret)
 
     def offer(self, sign: Callable[[RoundKey], bytes], pledged: bytes) -> Offer:
-        size = self._epoch.terms._size
+        size = self._epoch.terms.size
         key_shares = _shamir.deal(self._mask_secret, self._threshold, size)
         seed_shares = _shamir.deal(self._seed, self._threshold, size)
         shares = [key + seed for key, seed in zip(key_shares, seed_shares, strict=True)]
@@ -76,7 +76,7 @@ class Recovery:
         return [*pairs, scope.self_mask(self._seed, site)]
 
     def pledge(self, survivors: Survivors) -> Pledge:
-        self._survivors = set(unpack_sites(survivors.sites, self._epoch.terms._size))
+        self._survivors = set(unpack_sites(survivors.sites, self._epoch.terms.size))
         check_quorum(len(self._survivors), self._threshold)
         if self._epoch.site not in self._survivors:
             raise ProtocolError("called-dropped", "a site was asked to sign a list that omits it")
@@ -109,7 +109,7 @@ def unmasking_streams(
     releases: Mapping[int, Release],
 ) -> list[Stream]:
     """What the coordinator adds to take out the self-masks, and the masks that did not cancel."""
-    holders = sorted(releases)[: terms._threshold]
+    holders = sorted(releases)[: terms.threshold]
     weights = _shamir.lagrange_weights(holders)
     streams = []
     for place, (member, round_key) in enumerate(members.items()):
@@ -121,7 +121,7 @@ def unmasking_streams(
             key = ExchangeKey(secret)
             genuine = key.public_key == round_key.exchange_key
             for peer in survivors:
-                shared = key.shared_with(members[peer].exchange_key, terms._names[peer])
+                shared = key.shared_with(members[peer].exchange_key, terms.names[peer])
                 streams.append(scope.pair_mask(shared, member, peer))
         if not genuine:
             # The dealer or any holder may be at fault, and nothing proves which.

@@ -13,7 +13,7 @@ Skip where dropouts are allowed) may come at any point, since the others may go 
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,7 +24,14 @@ from secfedner.secagg._epoch import NO_SECRET, Epoch
 from secfedner.secagg._keys import ExchangeKey, GroupSecret, Identity, fresh_secret
 from secfedner.secagg._masks import Scope, Stream, Vector
 from secfedner.secagg._memory import Memory
-from secfedner.secagg._outcomes import Step, check_confirmations, confirmation, open_sum, state_tag
+from secfedner.secagg._outcomes import (
+    Replay,
+    Step,
+    check_confirmations,
+    confirmation,
+    open_sum,
+    state_tag,
+)
 from secfedner.secagg._party import Party
 from secfedner.secagg._recovery import Recovery
 from secfedner.secagg._terms import Round, Terms
@@ -37,12 +44,12 @@ class Site(Party):
     def __init__(
         self, terms: Terms, name: str, identity: Identity, memory: bytes | None = None
     ) -> None:
-        if (name, identity.public_key) not in zip(terms._names, terms._public_keys, strict=True):
+        if (name, identity.public_key) not in zip(terms.names, terms.public_keys, strict=True):
             raise InputError("The roster does not list this name with this identity's public key.")
         self._terms = terms
-        self._index = terms._names.index(name)
-        self._identity = identity
-        self._memory = Memory.restore(memory, terms._digest, name)
+        self._index = terms.names.index(name)
+        self._name, self._identity = name, identity
+        self._memory = Memory.restore(memory, terms.digest, name)
         self._exchange_key = ExchangeKey(fresh_secret())
         self._channel = Channel(terms)
         self._greeted = self._confirmed = False
@@ -53,7 +60,7 @@ class Site(Party):
         """Open the key epoch. Every site must take part."""
         with self._turn():
             if self._greeted:
-                raise InputError("A Site says hello once. For a new key epoch, make a new Site.")
+                raise InputError("A Site says hello once. For a new key epoch, use rekeyed().")
             self._greeted = True
             fingerprint = self._memory.group.fingerprint if self._memory.group else NO_SECRET
             return self._send(m.Hello(self._exchange_key.public_key, fingerprint), m.Hellos)
@@ -66,12 +73,12 @@ class Site(Party):
         """
         with self._turn():
             self._require_idle()
-            recovers = self._terms._recovers(round)
+            recovers = self._terms.recovers(round)
             if round.number <= self._channel.round:
                 raise ProtocolError("mask-reuse", "a round was begun twice, or out of order")
             if recovers and round.number < self._memory.pledged_round:
                 raise ProtocolError("old-round", "this site has already signed for a later round")
-            may_drop = self._terms._quorum(round) < self._terms._size
+            may_drop = self._terms.quorum(round) < self._terms.size
             if vector is None and not may_drop:
                 raise InputError("This round needs a vector from every site.")
             self._vector = None if vector is None else _checked(vector, round.length)
@@ -95,13 +102,40 @@ class Site(Party):
             allowed = [*self._outcomes, self._expected] if self._expected else self._outcomes
             body = self._channel.read(message, allowed).body
             self._expected = None
-            return _HANDLERS[type(body)](self, body)
+            handlers: dict[type[m.Body], Callable[[Any], Step]] = {
+                m.Hellos: self._on_hellos,
+                m.Contributions: self._on_contributions,
+                m.Confirmations: self._on_confirmations,
+                m.Cohort: self._on_cohort,
+                m.Survivors: self._on_survivors,
+                m.Pledges: self._on_pledges,
+                m.Sum: self._on_sum,
+                m.Skip: self._on_skip,
+                m.Announcement: self._on_announcement,
+            }
+            return handlers[type(body)](body)
 
     def shared_key(self, purpose: str) -> bytes:
         """A 32-byte key that all sites derive alike, and that the coordinator cannot."""
         with self._turn():
             self._require_idle()
             return self._group.shared_key(purpose)
+
+    def rekeyed(self) -> Self:
+        """This site for a new key epoch, as after a restart. The old object takes no more calls."""
+        with self._turn():
+            memory = self._memory.dump() if self._memory.group else None
+        self.abort(ProtocolError("epoch", "this site has moved on to a new key epoch"))
+        return type(self)(self._terms, self._name, self._identity, memory)
+
+    def replay(self) -> Replay | None:
+        """A reader of exchanges that this site missed. None until it holds a group secret."""
+        with self._turn():
+            return Replay(self._terms, self._memory.group) if self._memory.group else None
+
+    def abort(self, error: ProtocolError) -> None:
+        """For a check of the caller's own that failed. Every later call raises this error."""
+        self._failure = self._failure or error
 
     # Set-up
 
@@ -151,7 +185,7 @@ class Site(Party):
         vector, self._vector = self._vector, None
         if vector is None:
             raise RuntimeError("a vector can be uploaded only once")
-        if self._terms._masked:
+        if self._terms.masked:
             if self._round.blind:
                 vector.seals[:] = scope.seals(self._group.pad_key, vector.signed)
                 masks = masks + scope.pads(self._group.pad_key, [self._index])
@@ -195,7 +229,7 @@ class Site(Party):
             raise InputError("Finish the key set-up, or the exchange that is under way, first.")
 
     def _scope(self, cohort: bytes) -> Scope:
-        return Scope(self._terms._digest, self._epoch.id, self._round, cohort, self._state)
+        return Scope(self._terms.digest, self._epoch.id, self._round, cohort, self._state)
 
     def _sign(self, body: m.FromSite) -> bytes:
         return self._channel.sign(body, self._index, self._identity)
@@ -203,19 +237,6 @@ class Site(Party):
     def _send(self, body: m.FromSite, then: type[m.Body] | None, store: bool = False) -> Step:
         self._expected = then
         return Step(send=self._sign(body), store=self._memory.dump() if store else None)
-
-
-_HANDLERS: dict[type[m.Body], Callable[[Site, Any], Step]] = {
-    m.Hellos: Site._on_hellos,
-    m.Contributions: Site._on_contributions,
-    m.Confirmations: Site._on_confirmations,
-    m.Cohort: Site._on_cohort,
-    m.Survivors: Site._on_survivors,
-    m.Pledges: Site._on_pledges,
-    m.Sum: Site._on_sum,
-    m.Skip: Site._on_skip,
-    m.Announcement: Site._on_announcement,
-}
 
 
 def _checked(values: ArrayLike, length: int) -> Vector:

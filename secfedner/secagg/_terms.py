@@ -31,6 +31,7 @@ def threshold_problem(sites: int, max_dropouts: int, colluders: int) -> str | No
     return None
 
 
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class Terms:
     """The roster and the rules. Their digest is bound into every key and every message.
 
@@ -38,6 +39,14 @@ class Terms:
     the parties must agree on, such as a plan's digest. `masked=False` turns all protection of
     the vectors off, as a baseline.
     """
+
+    names: tuple[str, ...]  # sorted. A site's number is its place here.
+    public_keys: tuple[bytes, ...]
+    size: int
+    threshold: int
+    colluders: int
+    masked: bool
+    digest: bytes
 
     def __init__(
         self,
@@ -61,21 +70,26 @@ class Terms:
             )
         if masked and (problem := threshold_problem(len(roster), max_dropouts, colluders)):
             raise InputError(f"These terms are not secure: {problem}.")
-        self._names = tuple(sorted(roster))
-        self._public_keys = tuple(roster[name] for name in self._names)
-        self._size = len(roster)
-        self._threshold = len(roster) - max_dropouts
-        self._colluders = colluders
-        self._masked = masked
-        members = [part for name in self._names for part in (name, roster[name])]
-        self._digest = digest("terms", context, max_dropouts, colluders, int(masked), *members)
+        names = tuple(sorted(roster))
+        members = [part for name in names for part in (name, roster[name])]
+        # The fields are frozen, so that none can part from the digest.
+        vars(self).update(
+            names=names,
+            public_keys=tuple(roster[name] for name in names),
+            size=len(roster),
+            threshold=len(roster) - max_dropouts,
+            colluders=colluders,
+            masked=masked,
+            digest=digest("terms", context, max_dropouts, colluders, int(masked), *members),
+        )
 
-    def _quorum(self, round: "Round") -> int:
+    def quorum(self, round: "Round") -> int:
         """The fewest sites that a sum of this round may hold."""
-        return self._size if round.everyone else self._threshold
+        return self.size if round.everyone else self.threshold
 
-    def _recovers(self, round: "Round") -> bool:
-        return self._masked and self._quorum(round) < self._size
+    def recovers(self, round: "Round") -> bool:
+        """Whether sites deal shares in this round, so that its sum can open without some."""
+        return self.masked and self.quorum(round) < self.size
 
 
 @dataclass(frozen=True)
@@ -99,5 +113,6 @@ class Round:
         if not self.blind and not self.everyone:
             raise InputError("A round that the coordinator reads needs everyone=True.")
 
-    def _fields(self) -> tuple[Field, ...]:
-        return int(self.number), int(self.length), int(self.everyone), int(self.blind)
+
+def fields_of(round: Round) -> tuple[Field, ...]:
+    return int(round.number), int(round.length), int(round.everyone), int(round.blind)

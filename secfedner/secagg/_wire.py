@@ -46,7 +46,7 @@ def encode(message: Message[Body], identity: Identity | None = None) -> bytes:
         hasher = hashlib.sha256()
         for part in parts:
             hasher.update(part)
-        parts.append(identity._sign(hasher.digest()))
+        parts.append(identity.sign(hasher.digest()))
     return b"".join(parts)
 
 
@@ -67,7 +67,7 @@ def decode(data: bytes) -> Message[Body]:
 
 
 def sender_of(data: bytes) -> int:
-    """The sender that a message claims, unchecked."""
+    """The sender that a site's message claims, unchecked, as a place in `Terms.names`."""
     return int(_HEADER.unpack(_Reader(data).take(_HEADER.size))[3])
 
 
@@ -111,10 +111,10 @@ class Channel:
     round: int = 0
 
     def sign(self, body: FromSite, site: int, identity: Identity) -> bytes:
-        return encode(Message(site, self.terms._digest, self.epoch, self.round, body), identity)
+        return encode(Message(site, self.terms.digest, self.epoch, self.round, body), identity)
 
     def relay(self, body: FromCoordinator) -> bytes:
-        return encode(Message(COORDINATOR, self.terms._digest, self.epoch, self.round, body))
+        return encode(Message(COORDINATOR, self.terms.digest, self.epoch, self.round, body))
 
     def read(self, data: bytes, expected: Sequence[type[Body]]) -> Message[Body]:
         return self.check(decode(data), data, expected)
@@ -122,7 +122,7 @@ class Channel:
     def check(
         self, message: Message[Body], data: bytes, expected: Sequence[type[Body]]
     ) -> Message[Body]:
-        if message.terms != self.terms._digest:
+        if message.terms != self.terms.digest:
             raise ProtocolError("terms", "a message is for another plan, roster or threshold")
         if type(message.body) not in expected:
             kind = type(message.body).__name__
@@ -144,11 +144,11 @@ class Channel:
         return {message.sender: cast(S, message.body) for message in messages}
 
     def _check_signature(self, data: bytes, sender: int) -> None:
-        if sender >= self.terms._size:
+        if sender >= self.terms.size:
             raise ProtocolError("roster", "a message is from a site that is not on the roster")
         content_digest = hashlib.sha256(memoryview(data)[:-SIGNATURE_BYTES]).digest()
         signature = bytes(data[-SIGNATURE_BYTES:])
-        if not is_signed(self.terms._public_keys[sender], signature, content_digest):
+        if not is_signed(self.terms.public_keys[sender], signature, content_digest):
             raise ProtocolError("signature", "a message does not bear its sender's signature")
 
 

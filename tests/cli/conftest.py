@@ -2,17 +2,8 @@ import io
 import sys
 
 import pytest
-from runs import SITES, fixed_vocabulary_key, small_plan
 
-import secfedner
-from secfedner.cli._main import main
-
-
-@pytest.fixture(scope="session")
-def model(tmp_path_factory):
-    plan = small_plan(rounds=40, local_epochs=1, global_learning_rate=0.04, dropout=0.1)
-    with fixed_vocabulary_key():
-        return secfedner.run(plan, sites=SITES, out=tmp_path_factory.mktemp("m"), workers=1).folder
+from secfedner._cli.main import main
 
 
 @pytest.fixture

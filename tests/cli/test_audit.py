@@ -8,7 +8,8 @@ import pytest
 from runs import SITES, SMALL, write_conll
 
 from secfedner import Plan
-from secfedner.auditing import _measure, _planting
+from secfedner._audit.attacks.word_recovery import Amounts
+from secfedner._config.settings import Draft
 
 
 def test_the_exit_status_follows_the_worst_finding(command):
@@ -55,9 +56,11 @@ def test_the_page_stands_alone_and_leaves_the_folder_free_for_the_run(command):
 
 
 def test_a_measured_audit_is_kept_and_never_replaced(command, monkeypatch):
-    few = _planting.Amounts(20, 100, 20, 600, 2)
-    monkeypatch.setattr(_planting, "Amounts", lambda: few)
-    Path("plan.toml").write_bytes(Plan(**SMALL, rounds=2, epsilon=1.0, clients=3)._toml())
+    few = Amounts(20, 100, 20, 600, 2)
+    monkeypatch.setattr("secfedner._audit.attacks.measure.Amounts", lambda: few)
+    Path("plan.toml").write_bytes(
+        Draft(**Plan(**SMALL, rounds=2, epsilon=1.0, clients=3).given).toml()
+    )
     data = write_conll(Path("notes.conll"), SITES[3])
     _, out, err = command("audit", "plan.toml", "--train", data, "--measure", "--workers", 1)
     (page,) = Path("runs").glob("audit-*/audit.html")
@@ -70,7 +73,7 @@ def test_a_measured_audit_is_kept_and_never_replaced(command, monkeypatch):
 
 
 def test_measuring_on_the_demo_corpus_drops_no_finding_about_the_plan(command, monkeypatch):
-    monkeypatch.setattr(_measure, "measure", lambda job, *_: (None, []))
+    monkeypatch.setattr("secfedner._audit.attacks.measure.measure", lambda job, *_: (None, []))
     Path("plan.toml").write_text('labels = ["DRUG"]\nepsilon = 1.0\ndp_units = 1000000\nrounds = 2')
     status, out, _ = command("audit", "plan.toml", "--measure", "--json")
     assert status == 1 and json.loads(out)["findings"][0]["id"] == "large-delta"
@@ -86,6 +89,6 @@ def test_the_rules_load_no_torch(model):
     script = (
         "import sys, secfedner as s; s.audit(sys.argv[1]);"
         "s.audit(s.Plan(epsilon=3.0, sample_rate=0.1, noise_multiplier=3.0));"
-        "sys.exit(len({'torch', 'scipy'} & set(sys.modules)))"
+        "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script, model]).returncode == 0

@@ -8,7 +8,8 @@ import pytest
 from runs import DEMO, SITES, write_conll
 
 import secfedner
-from secfedner.cli._run import _OPTIONS
+from secfedner._cli.flags import _OPTIONS
+from secfedner._inference.tagger import Pipeline
 
 
 def test_the_demo_says_that_it_is_synthetic_and_who_could_see_what(command):
@@ -136,7 +137,7 @@ def test_a_missing_or_damaged_model_is_bad_input(command, model, tmp_path):
 
 
 def test_an_unexpected_error_does_not_quote_the_text(command, model, monkeypatch):
-    monkeypatch.setattr(secfedner.Tagger, "_chunks", lambda _, pieces, *rest: {}["".join(pieces)])
+    monkeypatch.setattr(Pipeline, "chunks", lambda _, pieces, *rest: {}["".join(pieces)])
     status, _, err = command("tag", model, stdin=bytes.fromhex("536563726574"))
     assert status == 1 and "KeyError" in err and "Secret" not in err
 

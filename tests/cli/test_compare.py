@@ -12,9 +12,10 @@ from runs import DEMO, SITES, SMALL, write_conll, write_vectors
 
 from secfedner import Plan
 from secfedner._privacy.accountant import statement
-from secfedner._privacy.budget import total_spent
-from secfedner._report.exports import _never_a_formula
-from secfedner.compare import _grid, _runner
+from secfedner._privacy.ledger import total_spent
+from secfedner._report.rows import _never_a_formula
+from secfedner._simulation.compare import cells as grid_cells
+from secfedner._simulation.driver import run_in
 
 
 @pytest.fixture
@@ -58,15 +59,15 @@ def test_with_no_list_it_compares_public_against_hashed(compare):
 
 
 def test_an_interrupted_grid_goes_on_and_can_grow(compare, command, monkeypatch):
-    real = _runner.run_in
+    real = run_in
 
-    def stop_at_the_second(folder, plan, *rest):
-        if plan.clients == 4:
+    def stop_at_the_second(folder, request, *rest):
+        if request.plan.clients == 4:
             raise KeyboardInterrupt
-        return real(folder, plan, *rest)
+        return real(folder, request, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(_runner, "run_in", stop_at_the_second)
+        patch.setattr("secfedner._simulation.compare.run_in", stop_at_the_second)
         status, _, err = compare("--clients 3,4")
     assert status == 130 and "secfedner compare --resume --out out" in err
     assert "Add --resume" in compare("--clients 3,4")[2]
@@ -134,7 +135,9 @@ def test_a_refused_resume_trains_nothing_and_an_interrupted_one_is_kept(compare,
     status, _, err = compare("--resume --seed 2,1", data="--train test")
     assert status == 2 and "differs" in err and len(list(Path("out").glob("*/plan.toml"))) == 1
     with monkeypatch.context() as patch:
-        patch.setattr(_runner, "run_in", mock.Mock(side_effect=KeyboardInterrupt))
+        patch.setattr(
+            "secfedner._simulation.compare.run_in", mock.Mock(side_effect=KeyboardInterrupt)
+        )
         assert compare("--resume --seed none,1,2")[0] == 130
     (row,) = json.loads(compare("--resume --json")[1])["rows"]
     assert [run["seed"] for run in row["runs"]] == [1, 2]
@@ -192,7 +195,7 @@ def test_no_cell_of_the_csv_is_a_formula(cell, safe):
 
 def test_a_setting_is_left_out_of_the_runs_that_have_no_use_for_it():
     axes = {"clients": [1, 8], "split": ["uniform", "skewed"], "epsilon": [None, 1.0]}
-    cells = _grid.cells(axes | {"delta": [1e-6], "batch_size": [5]})
+    cells = grid_cells(axes | {"delta": [1e-6], "batch_size": [5]})
     assert len(cells) == 6 and all(Plan(**cell).clients for cell in cells)
     assert cells[:2] == [
         {"clients": 1, "epsilon": None, "batch_size": 5},

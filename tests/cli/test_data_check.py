@@ -110,7 +110,7 @@ def test_odd_words_subjects_and_unmarked_documents_survive_conversion(command):
     for to in ("jsonl", "conll"):
         Path("again").write_text(command("data", "convert", "rows", "--to", to)[1])
         assert found(read("again")) == [("Ada", "P")] * 2
-        assert not any(document._is_delimited for document in read("again"))
+        assert not any(document.is_delimited for document in read("again"))
 
 
 def test_convert_replaces_nothing_and_writes_nothing_that_would_not_read_back(command):

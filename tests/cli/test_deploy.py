@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from runs import SITES, write_conll
 
-from secfedner import Plan
-from secfedner.deployment._invitation import Invitation
+from secfedner._config.settings import Draft
+from secfedner._deployment.enrolment.coordinator_dir import Invitation
 
 CARDS = [f"{name}/card.json" for name in "abc"]
 FOUNDING = ("coordinator", "init", "--advertise", "127.0.0.1:9", "--labels", "DATE,LOC,ORG,PER")
@@ -41,8 +41,8 @@ def test_a_card_is_public_and_a_sites_keys_are_its_own_for_good(command):
 def test_the_digest_covers_the_roster_and_the_authority(command, cards):
     flags = ("--advertise", "hub.example.org", "--listen", "[::]:5000", "--rounds", 10)
     status, out, err = command(*FOUNDING, *CARDS, *flags)
-    plan = Plan.load("coordinator/plan.toml")
-    assert status == 0 and out.strip() == plan._digest().hex() and "MB of the server's disk" in err
+    plan = Draft.load("coordinator/plan.toml")
+    assert status == 0 and out.strip() == plan.digest.hex() and "MB of the server's disk" in err
     assert sorted(plan.roster) == list("abc") and plan.authority
     assert 'listen: "[::]:5000"' in Path("coordinator/nats.conf").read_text()
     assert sorted(p.name for p in Path("coordinator").glob("*.key")) == [

@@ -7,11 +7,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import tomli_w
 from annotated import jsonl
-from runs import SITES
+from runs import DEMO, SMALL
 
 from secfedner import Tagger
-from secfedner._inference import chunking
+from secfedner._inference import tagger as chunking
 
 NOTE = "Notes «é»\r\n\tThe patient lives in Kelbury with  Ada Norberg.\r\n \x0c"
 REDACTED = NOTE.replace("Kelbury", "[LOC]").replace("Ada Norberg", "[PER]")
@@ -42,12 +43,31 @@ def notes(command):
     ],
 )
 def test_every_other_byte_stays_as_it_was(command, model, mark, encoding, monkeypatch):
-    monkeypatch.setattr("secfedner._data.notes._PIECE_BYTES", 15)
+    monkeypatch.setattr("secfedner._data.text._PIECE_BYTES", 15)
     Path("note").write_bytes((mark + NOTE).encode(encoding))
     status, out, err = command("tag", model, "note", "--redact", "--out", "clean")
     assert (status, out) == (0, "") and ("Windows-1252" in err) == (encoding == "cp1252")
     assert Path("clean").read_bytes() == (mark + REDACTED).encode(encoding)
     assert Path("clean").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig", "cp850"])
+def test_a_named_codec_writes_its_mark_once(command, model, encoding, monkeypatch):
+    monkeypatch.setattr("secfedner._inference.tagger.CHUNK_CHARACTERS", 5003)
+    Path("note").write_bytes((f"{NOTE}\n\n" * 200).encode(encoding))
+    assert command("tag", model, "note", "--redact", "--out=clean", "--encoding", encoding)[0] == 0
+    assert Path("clean").read_bytes() == (f"{REDACTED}\n\n" * 200).encode(encoding)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_an_encoding_is_told_from_the_first_letter_that_shows_it(
+    command, model, encoding, monkeypatch
+):
+    monkeypatch.setattr("secfedner._data.text._PIECE_BYTES", 32)
+    for lead in range(480, 512):
+        Path("note").write_bytes((" " * lead + NOTE * 2).encode(encoding))
+        status, out, _ = command("tag", model, "note")
+        assert status == 0 and json.loads(out)["text"] == " " * lead + NOTE * 2
 
 
 def test_stdin_and_python_give_the_same(command, model):
@@ -85,7 +105,7 @@ def test_a_folder_is_mirrored_without_what_cannot_be_redacted(command, model, no
 )
 def test_a_refusal_changes_no_input_and_leaves_no_output(command, model, notes, flags, message):
     Path("link").symlink_to("notes")
-    Path("broken").write_bytes("é\n".encode() + b"\xe9")
+    Path("broken").write_bytes("\ufeffé\n".encode() + b"\xe9")
     Path("huge").write_text("x" * 100_001)
     status, out, err = command("tag", model, "--redact", *flags.split())
     assert (status, out) == (2, "") and message in err
@@ -107,7 +127,7 @@ def test_a_long_text_is_held_a_chunk_at_a_time_and_no_entity_is_cut(model, separ
     whole = tagger.tag(text)
     monkeypatch.setattr(chunking, "CHUNK_CHARACTERS", 5003)
     pieces = iter([text[at : at + 700] for at in range(0, len(text), 700)])
-    chunks = tagger._chunks(pieces, None, "text")
+    chunks = tagger._pipeline.chunks(pieces, None, "text")
     first = next(chunks)
     assert pieces.__length_hint__() > 90
     every = [first, *chunks]
@@ -115,7 +135,7 @@ def test_a_long_text_is_held_a_chunk_at_a_time_and_no_entity_is_cut(model, separ
     entities = [entity for chunk in every for entity in chunk.entities]
     assert entities == tagger.tag(text) and all(text[e.start : e.end] == e.text for e in entities)
     assert sum(entity.text == "4 May 2021" for entity in entities) == 1000
-    assert entities == whole or separator == " and "
+    assert entities == whole and len(every) > 10
 
 
 def test_evaluate_gives_the_shares_of_documents_and_lists_misses_only_on_request(command, model):
@@ -140,15 +160,26 @@ def test_evaluate_gives_the_shares_of_documents_and_lists_misses_only_on_request
 
 
 def test_the_example_goes_from_a_brat_export_to_redacted_notes(tmp_path):
-    for number, document in enumerate(SITES[0]):
-        folder = tmp_path / ("train", "dev", "test")[number % 3]
-        folder.mkdir(exist_ok=True)
-        (folder / f"{number}.txt").write_text(document.text)
-        marks = (f"T1\t{e.label} {e.start} {e.end}\t{e.text}\n" for e in document.entities)
-        (folder / f"{number}.ann").write_text("".join(marks))
+    notes = {"train": DEMO.sites[0][:60], "dev": DEMO.sites[0][60:70], "test": DEMO.sites[0][70:80]}
+    for part, documents in notes.items():
+        (folder := tmp_path / part).mkdir()
+        for number, document in enumerate(documents):
+            (folder / f"{number}.txt").write_text(document.text)
+            marks = (f"T1\t{e.label} {e.start} {e.end}\t{e.text}\n" for e in document.entities)
+            (folder / f"{number}.ann").write_text("".join(marks))
+    plan = tmp_path / "plan.toml"
+    plan.write_text(tomli_w.dumps(SMALL | {"global_learning_rate": 0.04, "dropout": 0.1}))
     script = Path(__file__).parents[2] / "examples/meddocan.sh"
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    arguments = [script, tmp_path, tmp_path / "out", "--rounds", "2", "--workers", "1"]
+    flags = ["--plan", plan, "--rounds", "40", "--local-epochs", "1", "--workers", "1"]
+    arguments = [script, tmp_path, tmp_path / "out", *flags]
     subprocess.run(arguments, env=os.environ | {"PATH": path}, check=True, capture_output=True)
-    redacted = tree(tmp_path / "out/redacted")
-    assert sorted(redacted) == ["2.txt", "5.txt", "8.txt"] and b"[" in redacted["2.txt"]
+
+    redacted, left, kept = tree(tmp_path / "out/redacted"), [], []
+    assert len(redacted) == 10
+    for number, document in enumerate(notes["test"]):
+        words = redacted[f"{number}.txt"].decode().split()
+        secret = {word for entity in document.entities for word in entity.text.split()}
+        left += [word in words for word in secret if word.isalnum()]
+        kept += [word in words for word in set(document.text.split()) - secret]
+    assert len(left) > 100 and sum(left) < 0.03 * len(left) and sum(kept) > 0.9 * len(kept)

@@ -74,7 +74,7 @@ def test_odd_words_stay_words(tmp_path):
         ("a O\nSecret B-\n", "line 2: the last column is not a tag"),
         ("a O\nSecret B-\x1b[2J\n", "line 2: the last column is not a tag"),
         ("a NN O\nSecret O\n", "line 2: there are 2 columns"),
-        (b"a O\nSecret\xff O\n", "line 2: this is not UTF-8"),
+        (b"a O\nSecret\x81 O\n", "line 2: this is not"),
         ("a O\nb O\nSecret O c O\n", "line 3: there are 4 columns"),
         ("Hi, O\nAda B-PER\nSecret\nRome B-LOC\n", "line 3: there is only one column"),
         ("a\tO\n#Secret\n", "line 2: there is only one column"),
@@ -167,8 +167,8 @@ def test_a_subjects_comment_is_matched_loosely_and_its_id_strictly(tmp_path):
     comments = ["# patient = 1", "# Patient  = 2", "#patient: 3"]
     content = "-DOCSTART-\n" + "".join(f"{comment}\nAda B-PER\n\n" for comment in comments)
     documents = read_content(tmp_path, content, subject="patient")
-    assert [(d.subject, d._is_delimited) for d in documents] == [(n, False) for n in "123"]
+    assert [(d.subject, d.is_delimited) for d in documents] == [(n, False) for n in "123"]
     with pytest.raises(InputError, match="line 1: the subject is unclear"):
         read_content(tmp_path, "# patient = 1 (again)\nAda B-PER\n", subject="patient")
     twice = read_content(tmp_path, "# patient = 1\n# newdoc\nAda B-PER\n\n" * 2, subject="patient")
-    assert [(d.subject, d._is_delimited) for d in twice] == [("1", True)] * 2
+    assert [(d.subject, d.is_delimited) for d in twice] == [("1", True)] * 2

@@ -156,4 +156,4 @@ def test_label_studios_regions_without_labels_are_counted(tmp_path):
 
 def test_a_row_that_says_it_is_no_document_is_none(tmp_path):
     (document,) = read_content(tmp_path, jsonl(ROWS["doccano"] | {"is_document": False}))
-    assert not document._is_delimited
+    assert not document.is_delimited

@@ -118,7 +118,7 @@ def test_labels_are_mapped_once_and_before_overlaps_are_settled(tmp_path):
 def test_training_words_are_cut_at_an_edge_and_held_out_words_are_not(tmp_path):
     content = jsonl({"text": "DRAda met Bo\nByron", "label": [[2, 5, "P"], [10, 18, "P"]]})
     documents, said = with_warnings(read_content, tmp_path, content)
-    (sentence,) = documents[0]._sentences
+    (sentence,) = documents[0].sentences
     assert words_of(documents) == [("DR", "Ada", "met", "Bo", "Byron")] and "scores): 2" in said
     assert unaided_words([sentence]) == [["DRAda", "met", "Bo"], ["Byron"]]
     predicted = [(Span(0, 1, "P"),), (Span(0, 1, "P"),)]
@@ -143,7 +143,7 @@ def test_every_mark_is_kept_as_it_is_or_counted(text, edges, tokeniser):
         kept = {(entity.start, entity.end) for entity in document.entities}
         counted = sum(n for what, n in notices._counts.items() if "tokeniser" not in what)
         assert len(marks) - len(kept & set(ranges)) <= counted
-        sentences = builder.retokenise(document, tokeniser)._sentences
+        sentences = builder.retokenise(document, tokeniser).sentences
         surfaces = ["".join(s.words[a:b]) for s in sentences for a, b, _ in s.spans]
         assert list(map(visible, surfaces)) == [visible(e.text) for e in document.entities]
         as_tag_cuts = [[text[a:b] for a, b in s] for s in split_sentences(text, tokeniser)]

@@ -78,7 +78,7 @@ def test_each_guess_is_counted(tmp_path, content, warning):
 def test_a_document_in_pieces_is_not_passed_off_as_several(tmp_path):
     content = "document,sentence,word,tag\nA,1,a,O\nB,1,b,O\nA,2,c,O\n"
     documents, said = with_warnings(read_content, tmp_path, content)
-    assert [d._is_delimited for d in documents] == [False, True, False] and "Pieces" in said
+    assert [d.is_delimited for d in documents] == [False, True, False] and "Pieces" in said
 
 
 @pytest.mark.parametrize(("again", "subjects"), [("7", ["7", None, "8"]), ("", ["7", "8"])])

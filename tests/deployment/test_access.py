@@ -9,15 +9,16 @@ from contextlib import contextmanager
 import pytest
 
 from secfedner import RunError
+from secfedner._config.resolve import ResolvedPlan
+from secfedner._deployment.enrolment.certificates import Authority, requested_key
+from secfedner._deployment.enrolment.coordinator_dir import Invitation
+from secfedner._deployment.enrolment.site_dir import SiteDir
+from secfedner._deployment.nats import streams
+from secfedner._deployment.nats.configuration import Subjects, user_of
+from secfedner._deployment.nats.connection import Credentials, NatsConnection
+from secfedner._deployment.nats.server import Server
+from secfedner._deployment.records import Answer
 from secfedner._progress import Progress
-from secfedner.deployment import _certificates, _streams
-from secfedner.deployment._cards import SiteHome
-from secfedner.deployment._invitation import Invitation
-from secfedner.deployment._link import Credentials, Link
-from secfedner.deployment._records import Answer
-from secfedner.deployment._server import Server
-from secfedner.deployment._subjects import Subjects
-from secfedner.federation._schedule import terms_for
 from secfedner.secagg import Site
 
 
@@ -35,8 +36,8 @@ def link_as(federation, name, certificate=None):
     path = federation.folder / "used.crt"
     path.write_text(certificate or invitation.certificates[name])
     credentials = Credentials(invitation.authority, path, federation.folder / name / "tls.key")
-    inbox = Subjects(federation.plan).inbox_of(_certificates.user_of(name))
-    with Link(invitation.servers, credentials, inbox, 20, Progress()) as link:
+    inbox = Subjects(federation.plan).inbox_of(user_of(name))
+    with NatsConnection(invitation.servers, credentials, inbox, 20, Progress()) as link:
         link.connect(30)
         yield link
 
@@ -50,8 +51,8 @@ def refusal(federation, name, words):
 def test_an_unknown_certificate_is_refused(served):
     name = served.names[0]
     request = json.loads((served.folder / name / "card.json").read_text())["request"]
-    key = _certificates.requested_key(request)
-    forged = _certificates.Authority().for_client(_certificates.user_of(name), key)
+    key = requested_key(request)
+    forged = Authority().for_client(user_of(name), key)
     with pytest.raises(RunError, match="does not know this certificate"):
         link_as(served, name, forged).__enter__()
 
@@ -60,22 +61,22 @@ def test_a_site_may_publish_only_as_itself_and_read_only_the_log(served):
     (own, other, _), subjects = served.names, Subjects(served.plan)
     for subject in (subjects.mail_from(other), subjects.log.subjects, subjects.mail.reading):
         with link_as(served, own) as link, pytest.raises(RunError, match="only as its own site"):
-            _streams.send(link, subject, b"anything", 30)
-    hello = Site(terms_for(served.plan), other, SiteHome(served.folder / other).open()[1]).hello()
+            streams.send(link, subject, b"anything", 30)
+    hello = Site(served.plan.terms, other, SiteDir(served.folder / other).open()[1]).hello()
     with link_as(served, own) as link:
-        _streams.send(link, subjects.mail_from(own), Answer(position=1, message=hello.send).pack())
+        streams.send(link, subjects.mail_from(own), Answer(position=1, message=hello.send).pack())
     served.wait_until(lambda: "in the name of another site" in served.log("coordinator"))
 
 
 def test_a_different_plan_is_refused_whether_or_not_its_digest_is_given(served):
     name, path = served.names[0], served.folder / "other.json"
     honest = Invitation.load(served.hub.invitation_path)
-    plan = honest.plan.replace(rounds=4)
+    plan = ResolvedPlan.of(honest.plan.settings.replace(rounds=4))
     Invitation(plan, honest.authority, honest.servers, honest.certificates).save(path)
     words = [str(path) if "invitation" in word else word for word in served.join_words(name)]
     status, log = refusal(served, name, words)
     assert status == 2 and "holds a different plan" in log
-    status, log = refusal(served, name, [*words, "--digest", plan._digest().hex()])
+    status, log = refusal(served, name, [*words, "--digest", plan.digest.hex()])
     assert status == 2 and "The coordinator runs a different plan" in log
 
 
@@ -106,7 +107,7 @@ def test_a_running_server_is_used_by_its_url_unless_it_lets_anyone_in(found):
 
 def test_the_coordinator_serves_without_torch(found):
     federation = found()
-    script = "import sys; sys.modules['torch'] = None; from secfedner.cli._main import main; main()"
+    script = "import sys; sys.modules['torch'] = None; from secfedner._cli.main import main; main()"
     command = [sys.executable, "-c", script, "coordinator", "serve", "--dir", federation.hub.path]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as coordinator:
         try:

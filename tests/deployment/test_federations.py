@@ -13,8 +13,8 @@ from runs import SITES, write_vectors
 import secfedner
 from secfedner import Tagger
 from secfedner._features.hashing import WordHasher
+from secfedner._federated.assets import AssetPaths
 from secfedner._privacy.accountant import PrivacyEvent, epsilon_of
-from secfedner.federation._sources import AssetPaths
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 # Without differential privacy or a census, a site's messages are Hello, Contribution,
@@ -98,7 +98,7 @@ def test_rounds_go_on_without_a_dead_site_wait_for_a_slow_one_and_it_catches_up(
 
 def test_a_run_ends_when_more_sites_are_spent_than_may_drop_out_even_if_one_says_so_late(found):
     federation = found(sites=4, max_dropouts=1, stage_seconds=3, epsilon=3.0, dp_units=200)
-    plan = federation.plan
+    plan = federation.plan.settings
     one_round = epsilon_of([PrivacyEvent(plan.noise_multiplier, plan.sample_rate, 1)], plan.delta)
     for name, fault in zip(federation.names, (None, Fault(3, "before", "dawdle")), strict=False):
         limit = ["--epsilon-limit", str(1.01 * one_round)]
@@ -130,7 +130,11 @@ def test_a_model_seeds_a_run_with_another_roster(found, tmp_path):
     results = later.run()
     sites = [later.folder / f"{name}.conll" for name in later.names]
     again = secfedner.run(
-        later.plan, sites=sites, initial_model=model, out=tmp_path / "x", workers=1
+        secfedner.Plan(**later.plan.settings.given),
+        sites=sites,
+        initial_model=model,
+        out=tmp_path / "x",
+        workers=1,
     )
     assert {result["model_digest"] for result in results} == {again.model_digest} != {digest}
     keys = (folder / "vocabulary.key" for folder in (model, again.folder / "model"))
@@ -158,6 +162,10 @@ def test_sites_with_an_encoder_end_with_the_simulations_model(found, encoder, tm
     sites = [federation.folder / f"{name}.conll" for name in federation.names]
     results = federation.run()
     again = secfedner.run(
-        federation.plan, sites=sites, encoder=encoder, out=tmp_path / "x", workers=1
+        secfedner.Plan(**federation.plan.settings.given),
+        sites=sites,
+        encoder=encoder,
+        out=tmp_path / "x",
+        workers=1,
     )
     assert {result["model_digest"] for result in results} == {again.model_digest}

@@ -5,26 +5,27 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 from consortium import Consortium
 
 from secfedner import InputError, ProtocolError
 from secfedner._data.options import ReadOptions
-from secfedner._privacy.budget import Account, budget_for
+from secfedner._deployment.enrolment.site_dir import SiteDir
+from secfedner._deployment.joining import _check_folder, _refusal_is_final
+from secfedner._deployment.nats import streams
+from secfedner._deployment.nats.streams import cut_message
+from secfedner._deployment.records import Answer, Entry
+from secfedner._deployment.site_driver import SiteDriver
+from secfedner._federated.assets import Assets
+from secfedner._federated.checkpoint import Checkpointer
+from secfedner._federated.corpus import DataPaths, partition, read_own_dataset
+from secfedner._federated.job import Job
+from secfedner._federated.schedule import Census, Schedule, Sizes, Training
+from secfedner._federated.site import FederatedSite
+from secfedner._privacy.ledger import Account
 from secfedner._progress import Progress
-from secfedner.deployment import _chunks, _joining, _streams
-from secfedner.deployment._cards import SiteHome
-from secfedner.deployment._follower import Follower
-from secfedner.deployment._member import Member
-from secfedner.deployment._records import Answer, Entry
-from secfedner.deployment._steps import CENSUS, SIZES, Steps, weights_for
-from secfedner.federation import _schedule
-from secfedner.federation._inputs import gather_own
-from secfedner.federation._logbook import Logbook
-from secfedner.federation._preparation import Inputs, Job
-from secfedner.federation._run import set_up
-from secfedner.federation._sources import DataPaths
 from secfedner.secagg import Coordinator
 
 PRIVATE = {"epsilon": 3.0, "dp_units": 100, "rounds": 6}
@@ -40,14 +41,14 @@ class OwnLog:
         self.is_closed = False
 
     def write(self, **fields):
-        self.pieces += [piece for _, piece in _chunks.cut(Entry(**fields).pack(), 2**20)]
+        self.pieces += [piece for _, piece in cut_message(Entry(**fields).pack(), 2**20)]
         self.news.set()
 
     def piece_at(self, _, position):
         if self.is_closed:
             raise EOFError
         is_there = position <= len(self.pieces)
-        return _streams.api.RawStreamMsg(data=self.pieces[position - 1]) if is_there else None
+        return streams.api.RawStreamMsg(data=self.pieces[position - 1]) if is_there else None
 
     def tell(self, *_):
         pass
@@ -57,7 +58,11 @@ class OwnLog:
 
 class Script:
     def __init__(self, federation, stack):
-        self.federation, self.plan, self.steps = federation, federation.plan, Steps(federation.plan)
+        self.federation, self.plan, self.steps = (
+            federation,
+            federation.plan,
+            Schedule(federation.plan),
+        )
         self.logs, self.followers, self.ends = {}, {}, {}
         pool = stack.enter_context(ThreadPoolExecutor(3))
         for name in federation.names:
@@ -68,15 +73,16 @@ class Script:
     def _follower(self, name, stack):
         plan, root, quiet = self.plan, self.federation.folder, Progress()
         sources = DataPaths(root / f"{name}.conll", test=root / f"{name}.test")
-        account = Account(f"{root.name}-{name}"[-60:].strip("_-") if plan.epsilon else None)
-        job = Job(plan, gather_own(sources, plan, name, ReadOptions()), Inputs(), account, ())
-        budget = stack.enter_context(budget_for(plan, account, quiet, [name]))
-        set_up(folder := self.federation.run_folder(name), job, sources, {}, budget)
-        book, identity = Logbook(job, folder, budget, quiet), SiteHome(root / name).open()[1]
-        own = job.corpus.sites[0], None, book.restored, job.corpus.unit_sizes[0], plan.rounds
+        account = Account(f"{root.name}-{name}"[-60:].strip("_-") if plan.privacy else None)
+        dataset = read_own_dataset(sources, name, ReadOptions()).tokenised(plan.data.tokeniser)
+        job = Job(plan, partition(dataset, plan.data), Assets(), account)
+        budget = stack.enter_context(job.budget([name], quiet))
+        job.set_up(folder := self.federation.run_folder(name), sources, {}, budget)
+        book, identity = Checkpointer(job, folder, budget, quiet), SiteDir(root / name).open()[1]
+        setup = book.site_setup(name, identity.export(), job.corpus.holdings[0], "cpu")
         log = self.logs[name] = OwnLog()
-        site = Member(plan, name, identity, None, *own)
-        return Follower(plan, name, site, book, folder, budget, log, log.news, quiet)
+        site = FederatedSite(replace(setup, held_out=job.corpus.test), None)
+        return SiteDriver(site, book, log, log.news, quiet)
 
     def tell_all(self, **fields):
         for log in self.logs.values():
@@ -100,8 +106,8 @@ class Script:
         self.tell_all(kind="relay", messages=(message,), recipients=dict.fromkeys(self.logs, 0))
 
     def epoch(self, ends=True):
-        self.hub = Coordinator(_schedule.terms_for(self.plan))
-        lives = {name: follower._life for name, follower in self.followers.items()}
+        self.hub = Coordinator(self.plan.terms)
+        lives = {name: follower._connection_id for name, follower in self.followers.items()}
         last = self.exchange(kind="epoch", lives=lives)[-1]
         return self.relay(last) if ends else last
 
@@ -110,10 +116,10 @@ class Script:
             self.hub.confirm()
         else:
             announce = census and (lambda _: census)
-            self.hub.begin(self.steps.round(step, weights_for(self.plan, words)), announce)
-        said = self.exchange(kind="begin", step=step)
+            self.hub.begin(self.steps.secure_sum(step, words), announce)
+        said = self.exchange(kind="begin", step=step.number)
         if ends:
-            self.tell_all(kind="outcome", step=step, messages=said)
+            self.tell_all(kind="outcome", step=step.number, messages=said)
         return said
 
     def all_raise(self, kind, cause):
@@ -128,15 +134,15 @@ def script(tmp_path, monkeypatch):
         log.answers.put(Answer.unpack(content).message)
 
     monkeypatch.setenv("SECFEDNER_LEDGERS", str(tmp_path / "ledgers"))
-    monkeypatch.setattr(_streams, "piece_at", OwnLog.piece_at)
-    monkeypatch.setattr(_streams, "send", send)
+    monkeypatch.setattr(streams, "piece_at", OwnLog.piece_at)
+    monkeypatch.setattr(streams, "send", send)
     with ExitStack() as stack:
 
         def begin(**settings):
             made = Script(Consortium(tmp_path, **{"rounds": 1} | settings), stack)
             made.epoch()
-            if not made.plan.epsilon:
-                made.step(SIZES)
+            if not made.plan.privacy:
+                made.step(Sizes())
             return made
 
         yield begin
@@ -144,34 +150,34 @@ def script(tmp_path, monkeypatch):
 
 def test_an_honest_script_ends_well(script):
     honest = script()
-    honest.step(3)
+    honest.step(Training(1))
     honest.step(honest.steps.signing)
     assert [end.result(60) for end in honest.ends.values()] == [None] * 3
 
 
 def test_the_signatures_of_a_key_epoch_do_not_pass_for_those_on_the_model(script):
     hostile = script()
-    hostile.step(3)
+    hostile.step(Training(1))
     signatures = hostile.epoch(ends=False)
-    hostile.tell_all(kind="outcome", step=hostile.steps.signing, messages=(signatures,))
+    hostile.tell_all(kind="outcome", step=hostile.steps.signing.number, messages=(signatures,))
     hostile.all_raise(ProtocolError, "order")
 
 
 def test_a_sum_outside_an_outcome_does_not_buy_another_round(script):
     hostile = script()
-    hostile.relay(hostile.step(3, ends=False)[-1])
+    hostile.relay(hostile.step(Training(1), ends=False)[-1])
     hostile.all_raise(ProtocolError, "no outcome")
 
 
 def test_sites_that_were_given_different_censuses_get_no_sum(script):
     hostile, lists = script(vocab="census", census_max_words=3000), []
     for byte in (b"a", b"b"):
-        lists.append(hostile.step(CENSUS, ends=False, census=byte * 16))
+        lists.append(hostile.step(Census(3, 3000), ends=False, census=byte * 16))
         hostile.epoch()
     for number, log in enumerate(hostile.logs.values()):
-        log.write(kind="outcome", step=CENSUS, messages=lists[number > 0])
+        log.write(kind="outcome", step=Census.number, messages=lists[number > 0])
     with pytest.raises(ProtocolError, match="same model"):
-        hostile.step(3, words=1)
+        hostile.step(Training(1), words=1)
 
 
 def test_a_site_gives_its_held_out_counts_for_one_model_alone(script):
@@ -187,7 +193,7 @@ def test_a_site_gives_its_held_out_counts_for_one_model_alone(script):
 def test_a_round_that_keeps_failing_does_not_use_up_a_sites_budget(script):
     failing = script(**PRIVATE)
     for _ in range(4):
-        failing.step(3, ends=False)
+        failing.step(Training(1), ends=False)
         failing.epoch()
     failing.tell_all(kind="begin", step=3)
     failing.all_raise(InputError, "keeps failing")
@@ -195,7 +201,7 @@ def test_a_round_that_keeps_failing_does_not_use_up_a_sites_budget(script):
 
 def test_a_site_notices_that_the_log_has_lost_a_sum(script):
     forgetful = script()
-    forgetful.step(3, ends=False)
+    forgetful.step(Training(1), ends=False)
     for log in forgetful.logs.values():
         del log.pieces[-2:]
         log.connected_since += 1
@@ -204,16 +210,16 @@ def test_a_site_notices_that_the_log_has_lost_a_sum(script):
 
 def test_a_site_goes_on_when_the_log_loses_only_what_followed_its_checkpoint(script):
     forgetful = script(**PRIVATE)
-    lives = {name: follower._life for name, follower in forgetful.followers.items()}
-    forgetful.step(3, ends=False)
+    lives = {name: follower._connection_id for name, follower in forgetful.followers.items()}
+    forgetful.step(Training(1), ends=False)
     for log in forgetful.logs.values():
         del log.pieces[-1:]
         log.connected_since += 1
-    while any(each._life == lives[name] for name, each in forgetful.followers.items()):
+    while any(each._connection_id == lives[name] for name, each in forgetful.followers.items()):
         assert not any(end.done() for end in forgetful.ends.values())
         time.sleep(0.05)
     forgetful.epoch()
-    forgetful.step(3)
+    forgetful.step(Training(1))
     forgetful.step(forgetful.steps.signing)
     assert [end.result(60) for end in forgetful.ends.values()] == [None] * 3
 
@@ -221,7 +227,7 @@ def test_a_site_goes_on_when_the_log_loses_only_what_followed_its_checkpoint(scr
 def test_a_refusal_outlasts_a_restart(tmp_path):
     federation = Consortium(tmp_path)
     folder = federation.run_folder(federation.names[0])
-    with pytest.raises(ProtocolError), _joining._refusal_is_final(folder):
+    with pytest.raises(ProtocolError), _refusal_is_final(folder):
         raise ProtocolError("seal", "altered")
     with pytest.raises(InputError, match="has refused a message"):
-        _joining._check_folder(folder, federation.plan)
+        _check_folder(folder, federation.plan)

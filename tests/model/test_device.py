@@ -7,11 +7,10 @@ from networks import TAGSET, build
 from runs import DEMO, SITES, private_plan, small_plan
 
 import secfedner
-from secfedner._model.bilstm_crf import reference
+from secfedner._config.resolve import TrainingConfig
 from secfedner._model.bilstm_crf.batch import Dropout, make_batch
 from secfedner._model.bilstm_crf.reference import DeviceNetwork, ReferenceNetwork
-from secfedner._model.bilstm_crf.training import Trainer, TrainingConfig
-from secfedner.federation import _updates
+from secfedner._model.bilstm_crf.training import Trainer
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -52,8 +51,8 @@ def devices(monkeypatch):
         used.append(device)
         return DeviceNetwork(layout, tagset, "cpu")
 
-    monkeypatch.setattr(reference, "check_device", lambda _: None)
-    monkeypatch.setattr(_updates, "DeviceNetwork", stand_in)
+    monkeypatch.setattr("secfedner._federated.job.check_device", lambda _: None)
+    monkeypatch.setattr("secfedner._model.bilstm_crf.training.DeviceNetwork", stand_in)
     return used
 
 

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
-from networks import TAGSET, WITHOUT_LOC, build
+from networks import TAGSET, WITHOUT_LOC, build, flat_gradient
 
-from secfedner._data.document import Sentence
-from secfedner._data.tags import spans_from_tags
+from secfedner._data.document import Sentence, spans_from_tags
 from secfedner._model.bilstm_crf import crf, prediction
 from secfedner._model.bilstm_crf.arithmetic import FAST, PORTABLE
 from secfedner._model.bilstm_crf.batch import Dropout, Packing, make_batch
@@ -76,7 +75,7 @@ def assert_equals_the_reference(network, features, sentences, rate):
     reference = ReferenceNetwork(layout, network.tagset, before)
     expected_loss = reference.loss(batch, tags, dropout)
     expected_loss.backward()
-    expected = reference.flat_gradient()
+    expected = flat_gradient(reference)
 
     with one_thread():
         loss = network.backpropagate(batch, tags, dropout)
@@ -122,10 +121,10 @@ def test_spans_of_many_sentences_are_those_of_each_by_itself(prefixes):
     assert tagset.spans(tags, starts) == [spans(tags[at : at + 3], tagset) for at in starts]
 
 
-def test_a_long_sentence_read_in_stretches_is_tagged_like_one_read_whole(tmp_path, monkeypatch):
+def test_a_long_sentence_read_in_windows_is_tagged_like_one_read_whole(tmp_path, monkeypatch):
     network, features, _ = build([1500, 385, 2], "hashed", tmp_path)
     stretched = prediction.predict(network, features).spans
-    monkeypatch.setattr(prediction, "_STRETCH", 10_000)
+    monkeypatch.setattr(prediction, "_WINDOW", 10_000)
     assert stretched == prediction.predict(network, features).spans
     assert stretched[0][-1].end > 1400
 

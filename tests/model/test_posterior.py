@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from networks import TAGSET, WITHOUT_LOC, build
 
-from secfedner._data.tags import spans_from_tags
+from secfedner._data.document import spans_from_tags
 from secfedner._model.bilstm_crf import crf, prediction
 from secfedner._model.bilstm_crf.batch import Packing
 from secfedner._model.bilstm_crf.layout import ParameterLayout

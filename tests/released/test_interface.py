@@ -8,7 +8,19 @@ from outside import flags, pins, public_signatures
 
 RELEASED = pins("interface")
 # Each of these is a promise too, so the public surface grows only on purpose.
-ADDED = set()
+ADDED = {
+    *("secfedner.Plan.given", "secfedner.plan.Plan.given", "secfedner.Tagger.pipe"),
+    *(
+        f"secfedner.secagg.{name}"
+        for names in (
+            "announced_in is_skip sender_of Coordinator.spare Identity.sign",
+            "Replay Replay.announcement Replay.confirmed Replay.shared_key Replay.sum",
+            "Site.abort Site.rekeyed Site.replay Terms.colluders Terms.digest Terms.masked",
+            "Terms.names Terms.public_keys Terms.quorum Terms.recovers Terms.size Terms.threshold",
+        )
+        for name in names.split()
+    ),
+}
 
 
 @pytest.fixture(scope="module")

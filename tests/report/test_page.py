@@ -8,9 +8,9 @@ from runs import DEMO, SITES, private_plan, small_plan
 
 import secfedner
 from secfedner._data.document import Sentence, Span, join_sentences, sentences_of
-from secfedner._inference.scoring import bootstrap
+from secfedner._federated.run_folder import LabelCounts, count_entities
+from secfedner._inference.scoring import CountTable
 from secfedner._report import charts
-from secfedner.federation._analysis import LabelCounts, count_entities
 
 
 class Page(HTMLParser):
@@ -91,7 +91,9 @@ def test_entities_are_counted_by_site():
 
 def test_an_interval_is_as_wide_as_the_binomials():
     entity = (Span(0, 1, "PER"),)
-    overall, by_type = bootstrap([Sentence(("Ada",), entity)] * 1000, [entity] * 800 + [()] * 200)
+    overall, by_type = CountTable(
+        [Sentence(("Ada",), entity)] * 1000, [entity] * 800 + [()] * 200
+    ).bootstrap()
     half_width = 1.96 * np.sqrt(0.8 * 0.2 / 1000)
     assert overall.recall == pytest.approx([0.8 - half_width, 0.8 + half_width], abs=0.004)
     assert overall.precision == [1, 1] and by_type == {"PER": overall}

@@ -23,7 +23,7 @@ LOW_ORDER_KEYS = [
 
 def show_hellos(federation, hellos):
     hellos = list(hellos)
-    honest_header = relay(hellos[0], m.Hellos(tuple(hellos)), terms=federation.terms._digest)
+    honest_header = relay(hellos[0], m.Hellos(tuple(hellos)), terms=federation.terms.digest)
     return federation.sites["s000"].receive(honest_header)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from secfedner._data.alignment import Annotation
 from secfedner._data.builder import DocumentBuilder
-from secfedner._data.document import Document
+from secfedner._data.document import Tokenised
 from secfedner._data.text import lines
 from secfedner.errors import InputError
 
@@ -18,7 +18,7 @@ _ENTITY = re.compile(
 _OTHER = re.compile(r"[REAMN#*]\S*\t|#|[REAMN][0-9]+ ")
 
 
-def read_brat(text_path: Path, ann_path: Path, builder: DocumentBuilder) -> Iterator[Document]:
+def read_brat(text_path: Path, ann_path: Path, builder: DocumentBuilder) -> Iterator[Tokenised]:
     if builder.options.subject not in (None, "folder"):
         raise InputError(
             f"{ann_path}: brat files have no fields. Keep each subject's files in a folder of "

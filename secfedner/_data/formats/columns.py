@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from secfedner._data.builder import DocumentBuilder
-from secfedner._data.document import Document, Sentence
-from secfedner._data.tags import TAG_HEADINGS, is_tag_in_file
+from secfedner._data.document import TAG_HEADINGS, Sentence, Tokenised, is_tag_in_file
 from secfedner._data.text import SENTENCE_WORDS, check_sentence, lines
 from secfedner.errors import InputError
 
@@ -22,6 +21,13 @@ _PHRASES = {"NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT", "CONJP", "INTJ", "L
 _PHRASES |= {"NC", "VC", "PC"}
 # CoNLL-U has ten columns. The last may hold a tag among its features, and more may follow.
 _MISC, _FEATURE = 9, re.compile(r"(?:^|\|)(?:ner|ne|name)=([^|]+)", re.IGNORECASE)
+DOCUMENT_MARKER = "-DOCSTART-"
+SUBJECT_ID = re.compile(r"[\w.:/@+-]+")
+_ID_RULE = "with only letters, digits and . : / @ + - _ in the id."
+_NAMES_SUBJECT = re.compile(r"subject\s*[=:]", re.IGNORECASE)
+_FILLERS = (DOCUMENT_MARKER, "-X-", "O", "_", "-")
+_SPACES = re.compile(r" +")
+_SAMPLE_ROWS = 20_000
 
 
 class ColumnLayout(NamedTuple):
@@ -79,7 +85,7 @@ def _tag_column(
     tagged = [column for column in usual if 2 * counts[column] > len(rows) and labels[column]]
     if not has_index and last in usual and 2 * counts[last] > len(rows):
         what = "Files with tags in several columns, of which the last was read (see --tag-column)"
-        builder.notices.add(what, path, tagged not in ([], [last]))
+        builder.count(what, path, tagged not in ([], [last]))
         return last
     if len(tagged) > 1:
         numbers = " and ".join(str(column + 1) for column in tagged)
@@ -90,43 +96,34 @@ def _tag_column(
     return int(has_index) if counts[best] * 2 < len(rows) == counts[has_index] else best
 
 
-DOCUMENT_MARKER = "-DOCSTART-"
-SUBJECT_ID = re.compile(r"[\w.:/@+-]+")
-_ID_RULE = "with only letters, digits and . : / @ + - _ in the id."
-_NAMES_SUBJECT = re.compile(r"subject\s*[=:]", re.IGNORECASE)
-_FILLERS = (DOCUMENT_MARKER, "-X-", "O", "_", "-")
-_SPACES = re.compile(r" +")
-_SAMPLE_ROWS = 20_000
-
-
 @dataclass
-class _Document:
+class _Part:
     place: str
     subject: str | None
     sentences: list[Sentence] = field(default_factory=list)
 
 
-def read_columns(text: str, path: Path, builder: DocumentBuilder) -> list[Document]:
+def read_columns(text: str, path: Path, builder: DocumentBuilder) -> list[Tokenised]:
     rows = (_cells(line) for _, line in lines(text, path) if not line.startswith("#"))
     sample = (row for row in rows if row and not row[0].startswith(DOCUMENT_MARKER))
     layout = layout_of(list(islice(sample, _SAMPLE_ROWS)), path, builder)
-    parts, has_marks, has_pieces = list[_Document](), False, False
+    parts, has_marks, has_pieces = list[_Part](), False, False
     # What the lines since the last sentence have said.
-    opened: _Document | None = _Document(str(path), None)
+    opened: _Part | None = _Part(str(path), None)
     named = None
     for number, item in _sentences_and_notes(text, path, layout, builder):
         if isinstance(item, Sentence):
             if not opened and named not in (None, parts[-1].subject):
                 # Such a piece is no whole document, and nor is the one before it.
-                opened, has_pieces = _Document(f"{path}, line {number}", named), True
+                opened, has_pieces = _Part(f"{path}, line {number}", named), True
             if opened:
-                parts.append(_Document(opened.place, named or opened.subject))
+                parts.append(_Part(opened.place, named or opened.subject))
             parts[-1].sentences.append(item)
             opened = named = None
             continue
         place = f"{path}, line {number}"
         if not item.startswith("#") or item[1:].split()[:1] == ["newdoc"]:
-            opened, has_marks = _Document(place, _marked_subject(item, place)), True
+            opened, has_marks = _Part(place, _marked_subject(item, place)), True
         named = _commented_subject(item, builder.options.subject, place) or named
     is_delimited = has_marks and not has_pieces
     return [builder.from_sentences(p.sentences, p.subject, is_delimited, p.place) for p in parts]
@@ -152,7 +149,7 @@ def _sentences_and_notes(
             if layout.has_index and not cells[0].isdecimal() and INDEX.fullmatch(cells[0]):
                 if cells[layout.tag][:1] in "BSU":
                     what = "Entity tags left out, since they are on a row such as 1-2 or 1.1"
-                    builder.notices.add(what, f"{path}, line {number}")
+                    builder.count(what, f"{path}, line {number}")
                 continue
             first = first if words else number
             words.append(cells[layout.word])
@@ -195,7 +192,7 @@ def _mended(
     if extra > 0 and "\t" not in line and not any(map(is_tag_in_file, cells[word:][: extra + 1])):
         joined = [*cells[:word], " ".join(cells[word:][: extra + 1]), *cells[word + extra + 1 :]]
         if is_tag_in_file(joined[layout.tag]):
-            builder.notices.add("Lines with extra columns, taken as a word with spaces", place)
+            builder.count("Lines with extra columns, taken as a word with spaces", place)
             return joined
     if layout.has_index and not extra and INDEX.fullmatch(cells[0]) and not cells[0].isdecimal():
         return cells

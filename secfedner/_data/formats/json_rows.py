@@ -1,17 +1,33 @@
-"""The rows of a JSON or JSONL export, and checked access to their fields."""
+"""The rows of a JSON or JSONL export.
+
+A row has a text and its spans (doccano, Prodigy, our own), tokens and their tags (Hugging Face), or
+a task with its `data` and its `annotations` (Label Studio).
+"""
 
 import json
 import re
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from secfedner._data.alignment import Annotation, in_code_points, misfit
 from secfedner._data.builder import DocumentBuilder
+from secfedner._data.document import Sentence, Span, Tokenised, is_tag_in_file
+from secfedner._data.options import ReadWarnings
 from secfedner._data.text import BOM, NESTING, lines
 from secfedner.errors import InputError
 
 _OPENING = re.compile(r'\ufeff?\s*+(?:(?:\[\s*+)?\{\s*+["}]|\[\s*+\]\s*+\Z|\[\s*+\[\s*+[\[{"])')
 _SECOND_ROW = re.compile(r"\}[ \t]*+[\r\n]\s*+\ufeff?\{")
+SPAN_KEYS = ("entities", "label", "labels", "spans")
+# A row of the project's own has this key only from the second version of its format on.
+_VERSION_KEY = "secfedner_version"
+WORD_KEYS = ("tokens", "words")
+TAG_KEYS = ("ner_tags", "tags", "labels", "ner")
 
 
 class Row(NamedTuple):
@@ -108,3 +124,256 @@ def _is_too_deep(value: Any) -> bool:
         children = (c for each in level for c in (each.values() if type(each) is dict else each))
         level = [child for child in children if isinstance(child, dict | list)]
     return bool(level)
+
+
+def read_span_rows(
+    rows: Sequence[Row], format: str, builder: DocumentBuilder
+) -> Iterator[Tokenised]:
+    keys = _span_keys(rows, format, builder)
+    for row in rows:
+        if _VERSION_KEY in row.fields:
+            raise row.wrong("this row is from a newer release", "Upgrade secfedner.")
+        annotations = _annotations(row, keys, builder)
+        if format == "prodigy" and row.fields.get("answer") in ("reject", "ignore"):
+            builder.count("Rows left out, since they were rejected or ignored", row.place)
+            builder.count("Entities left out with those rows", row.place, len(annotations))
+            continue
+        text, subject = _text_of(row, builder), row.subject(builder)
+        if format == "jsonl" and not builder.options.subject:
+            subject = builder.subject_id(row.fields.get("subject"), row.place)
+        is_delimited = row.fields.get("is_document") is not False
+        if format == "jsonl" and (sentences := _given_sentences(row, text, annotations, builder)):
+            yield builder.from_sentences(sentences, subject, is_delimited, row.place)
+        else:
+            for document in builder.from_text(text, annotations, subject, row.place):
+                yield replace(document, is_delimited=is_delimited)
+
+
+def _span_keys(rows: Sequence[Row], format: str, builder: DocumentBuilder) -> list[str]:
+    """The keys that were named, or else all that hold spans in any row."""
+    present = {key for row in rows for key in row.fields}
+    if named := builder.options.tag_column:
+        if not present.issuperset(keys := str(named).split(",")):
+            raise rows[0].wrong("no row has the key that --tag-column names", "Check it.")
+        return keys
+    shaped = (key for row in rows for key, value in row.fields.items() if _holds_spans(value))
+    keys = [key for key in dict.fromkeys(shaped) if key != "tokens"]
+    known = [key for key in SPAN_KEYS if any(type(row.fields.get(key)) is list for row in rows)]
+    if not known and format != "prodigy":
+        raise rows[0].wrong(
+            "no row has entities under a known key",
+            "Name their key with --tag-column, or name another --format.",
+        )
+    # An empty known key beside spans under another leaves it open which were meant.
+    return keys if set(keys) & set(known) else known[:1] + keys
+
+
+def _holds_spans(value: object) -> bool:
+    """Beside spans, doccano's `label` may hold the classes of the whole text."""
+    first = value[0] if isinstance(value, list) and value else None
+    if isinstance(first, dict):
+        return bool(first.keys() & {"start", "start_offset"} and first.keys() & {"label", "labels"})
+    return isinstance(first, list) and list(map(type, first[:3])) == [int, int, str]
+
+
+def _text_of(row: Row, builder: DocumentBuilder) -> str:
+    name = builder.options.text_field
+    text = row.find(name) if name else row.fields.get("text", row.fields.get("data"))
+    if not isinstance(text, str):
+        raise row.wrong("the row has no text", "Name the field that holds it with --text-field.")
+    return text
+
+
+def _annotations(row: Row, keys: list[str], builder: DocumentBuilder) -> list[Annotation]:
+    found = {key: list(_annotations_under(row, key, builder)) for key in keys if key in row.fields}
+    if builder.options.tag_column:
+        return [annotation for annotations in found.values() for annotation in annotations]
+    # A tool may keep the spans that it was given beside the corrected ones.
+    if (
+        len(
+            {frozenset((*m.ranges, m.label) for m in annotations) for annotations in found.values()}
+        )
+        > 1
+    ):
+        names = ", ".join(f"`{key[:40]}`" for key in found)
+        fix = "Choose with --tag-column, which takes one key or several with commas."
+        raise row.wrong(f"the keys {names} hold different entities", fix)
+    return next(iter(found.values()), [])
+
+
+def _annotations_under(row: Row, key: str, builder: DocumentBuilder) -> Iterator[Annotation]:
+    for span in row.list_in(row.fields, key):
+        if isinstance(span, list) and len(span) in (3, 4):
+            span = dict(zip(("start", "end", "label", "text"), span, strict=False))
+        if not isinstance(span, dict):
+            raise row.wrong(f"`{key[:40]}` holds something that is not a span")
+        if span.get("answer") in ("reject", "ignore"):
+            builder.count("Entities left out, since they were rejected or ignored", row.place)
+        else:
+            yield from annotations_in(row, span)
+
+
+def annotations_in(row: Row, span: dict[str, Any]) -> Iterator[Annotation]:
+    """One for each of the span's labels."""
+    start, end = (
+        row.whole_number(span.get(key, span.get(f"{key}_offset"))) for key in ("start", "end")
+    )
+    labels = row.list_in(span, "labels") or [span.get("label")]
+    surface = span.get("text")
+    for label in labels:
+        if not isinstance(label, str):
+            raise row.wrong("an entity's label is missing, or is not a name")
+        yield Annotation(
+            [(start, end)], label, surface if isinstance(surface, str) else None, row.place
+        )
+
+
+def _given_sentences(
+    row: Row, text: str, annotations: list[Annotation], builder: DocumentBuilder
+) -> list[Sentence]:
+    """The words that `data convert` kept, unless an edit has left them behind."""
+    given = row.fields.get("sentences")
+    if not isinstance(given, list) or not given:
+        return []
+    if not all(isinstance(s, list) and s and all(isinstance(w, str) for w in s) for s in given):
+        return []
+    starts = list(accumulate((len(word) + 1 for words in given for word in words), initial=0))
+    firsts = list(accumulate(map(len, given), initial=0))
+    places = {offset: index for index, offset in enumerate(starts)}
+    spans: list[list[Span]] = [[] for _ in given]
+    fits, done = text == "\n".join(map(" ".join, given)) and not misfit(text, annotations), 0
+    for annotation in annotations if fits else ():
+        ((start, end),) = annotation.ranges
+        first, after = places.get(start, -1), places.get(end + 1, -1)
+        number = bisect_left(firsts, first + 1) - 1
+        if not (fits := done <= first < after <= firsts[number + 1]):
+            break
+        spans[number].append(Span(first - firsts[number], after - firsts[number], annotation.label))
+        done = after
+    if not fits:
+        builder.count("Rows whose `sentences` do not fit, so that they were cut anew", row.place)
+        return []
+    return [builder.spanned(*each, row.place) for each in zip(given, spans, strict=True)]
+
+
+def read_token_rows(rows: Sequence[Row], builder: DocumentBuilder) -> Iterator[Tokenised]:
+    options = builder.options
+    for row in rows:
+        words = _first(row, [options.text_field] if options.text_field else WORD_KEYS)
+        tags = _first(row, [str(options.tag_column)] if options.tag_column else TAG_KEYS)
+        if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+            raise row.wrong("`tokens` is not a list of texts", "Name its key with --text-field.")
+        if not isinstance(tags, list):
+            raise row.wrong("`ner_tags` is not a list", "Name its key with --tag-column.")
+        if len(words) != len(tags):
+            problem = f"there are {len(words)} tokens but {len(tags)} tags"
+            raise row.wrong(problem, "Give each token one tag.")
+        if not words:
+            builder.count("Documents left out, since they have no text", row.place)
+            continue
+        names = [_name(row, tag, options.tag_names) for tag in tags]
+        sentence = builder.sentence([word.strip(" ") for word in words], names, row.place)
+        # Nothing says that a row is a whole document.
+        yield builder.from_sentences([sentence], row.subject(builder), False, row.place)
+
+
+def _first(row: Row, keys: Sequence[str]) -> object:
+    return next((value for key in keys if (value := row.find(key)) is not None), None)
+
+
+def _name(row: Row, tag: object, names: Sequence[str] | None) -> str:
+    if type(tag) is int:
+        fix = (
+            "Give their names in order with --tag-names, such as O,B-PER,I-PER. The data set's "
+            "card lists them."
+        )
+        if not names:
+            raise row.wrong("the tags are integers", fix)
+        if not 0 <= tag < len(names):
+            raise row.wrong(f"a tag is not one of the {len(names)} that have names", fix)
+        tag = names[tag]
+    if not isinstance(tag, str) or not is_tag_in_file(tag):
+        fix = "Write O, or B-, I-, E- or S- and a label, such as B-PER."
+        raise row.wrong("a tag or its name is not well formed", fix)
+    return tag
+
+
+def read_label_studio(rows: Sequence[Row], builder: DocumentBuilder) -> Iterator[Tokenised]:
+    tasks = []
+    for row in rows:
+        if (annotation := _chosen_annotation(row, builder)) is not None:
+            marks = _labelled_regions(row, annotation)
+            _count_unlabelled(row, annotation, builder)
+            tasks.append((row, marks, _possible_keys(row, annotation, marks, builder)))
+    # A task without entities takes the key that the others' entities point at.
+    certain = Counter(keys[0] for _, marks, keys in tasks if marks and len(keys) == 1)
+    for row, marks, keys in tasks:
+        if name := builder.options.text_field:
+            text = row.find(name)
+        else:
+            likely = [key for key in (*certain, "text") if key in keys][:1] or keys
+            text = row.fields["data"][likely[0]] if len(likely) == 1 else None
+        if not isinstance(text, str):
+            raise row.wrong("it is unclear where the text is", "Name its key with --text-field.")
+        yield from builder.from_text(text, marks, row.subject(builder), row.place)
+
+
+def _chosen_annotation(row: Row, builder: DocumentBuilder) -> dict[str, Any] | None:
+    """The ground truth if one is marked, and otherwise the last."""
+    every = row.objects_in(row.fields, "annotations") or row.objects_in(row.fields, "completions")
+    live = []
+    for annotation in every:
+        if annotation.get("was_cancelled") or annotation.get("skipped"):
+            count = len(_labelled_regions(row, annotation))
+            builder.count("Entities left out with cancelled annotations", row.place, count)
+        else:
+            live.append(annotation)
+    if not live:
+        what = "Tasks left out, since they have no annotation or only cancelled ones"
+        builder.count(what, row.place)
+        return None
+    *others, chosen = sorted(live, key=lambda annotation: bool(annotation.get("ground_truth")))
+    count = sum(len(_labelled_regions(row, other)) for other in others)
+    builder.count("Entities left out with a task's other annotations", row.place, count)
+    return chosen
+
+
+def _regions(row: Row, annotation: dict[str, Any]) -> list[dict[str, Any]]:
+    """Relations and the choices about a whole text are not regions."""
+    values = (result.get("value") for result in row.objects_in(annotation, "result"))
+    return [value for value in values if isinstance(value, dict) and {"start", "labels"} & {*value}]
+
+
+def _labelled_regions(row: Row, annotation: dict[str, Any]) -> list[Annotation]:
+    labelled = (region for region in _regions(row, annotation) if region.get("labels"))
+    return [mark for region in labelled for mark in annotations_in(row, region)]
+
+
+def _count_unlabelled(row: Row, annotation: dict[str, Any], builder: DocumentBuilder) -> None:
+    """A note or a choice about an entity is a second region in the same place."""
+    places: dict[str, bool] = {}
+    for region in _regions(row, annotation):
+        place = repr((region.get("start"), region.get("end")))
+        places[place] = places.get(place, False) or bool(region.get("labels"))
+    what = "Regions left out, since they have no `labels`"
+    builder.count(what, row.place, len(places) - sum(places.values()))
+
+
+def _possible_keys(
+    row: Row, annotation: dict[str, Any], marks: list[Annotation], builder: DocumentBuilder
+) -> list[str]:
+    data = row.fields.get("data")
+    if not isinstance(data, dict):
+        raise row.wrong("the task has no `data`")
+    keys = [key for key, value in data.items() if isinstance(value, str)]
+    fitting = [key for key in keys if _fits(data[key], marks, builder)] or keys
+    targets = [result.get("to_name") for result in row.objects_in(annotation, "result")]
+    return [key for key in fitting if key in targets] or fitting
+
+
+def _fits(text: str, marks: list[Annotation], builder: DocumentBuilder) -> bool:
+    try:
+        in_code_points(text, marks, builder.options.offsets, ReadWarnings())
+    except InputError:
+        return False
+    return True

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from secfedner._data.builder import DocumentBuilder
-from secfedner._data.document import Document
+from secfedner._data.document import TAG_HEADINGS, Tokenised, is_tag_in_file
 from secfedner._data.options import ReadOptions
-from secfedner._data.tags import TAG_HEADINGS, is_tag_in_file
 from secfedner._data.text import BOM, lines
 from secfedner.errors import InputError
 
@@ -126,7 +125,9 @@ class _WordRow(NamedTuple):
     line: int
 
 
-def read_table(text: str, path: Path, table: Table, builder: DocumentBuilder) -> Iterator[Document]:
+def read_table(
+    text: str, path: Path, table: Table, builder: DocumentBuilder
+) -> Iterator[Tokenised]:
     notices = builder.notices
     parts = [
         [list(rows) for _, rows in groupby(part, lambda row: row.sentence)]
@@ -179,13 +180,13 @@ def _rows(text: str, path: Path, table: Table, builder: DocumentBuilder) -> Iter
             if sentence in ("", above.sentence):
                 subject = above.subject
             elif above.subject and not repeats_subjects:
-                builder.notices.add("Sentences with no subject, which took the one above", place)
+                builder.count("Sentences with no subject, which took the one above", place)
                 subject = above.subject
         ids = document or above.document, subject, sentence or above.sentence
         above = _WordRow(*ids, word, tag or "O", line)
         if word or tag:
-            builder.notices.add("Tags beside an empty word", place, not word)
-            builder.notices.add("Words with an empty tag, which were read as O", place, not tag)
+            builder.count("Tags beside an empty word", place, not word)
+            builder.count("Words with an empty tag, which were read as O", place, not tag)
             yield above
 
 

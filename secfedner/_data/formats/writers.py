@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from secfedner._data.document import Document, Entity
+from secfedner._data.document import Entity, Tokenised, iob2
 from secfedner._data.formats.columns import DOCUMENT_MARKER, SUBJECT_ID
 from secfedner._data.options import ReadWarnings
-from secfedner._data.tags import iob2
 from secfedner._data.text import check_line
 from secfedner.errors import InputError
 
@@ -24,39 +23,39 @@ def entity_fields(entity: Entity) -> dict[str, Any]:
     )
 
 
-def _jsonl(documents: Sequence[Document], notices: ReadWarnings) -> Iterator[str]:
+def _jsonl(documents: Sequence[Tokenised], notices: ReadWarnings) -> Iterator[str]:
     for document in documents:
         row = {"text": document.text, "entities": list(map(entity_fields, document.entities))}
         extras: dict[str, Any] = {"subject": document.subject} if document.subject else {}
-        if not document._cut_by:
-            extras["sentences"] = [sentence.words for sentence in document._sentences]
-        if not document._is_delimited:
+        if not document.cut_by:
+            extras["sentences"] = [sentence.words for sentence in document.sentences]
+        if not document.is_delimited:
             extras["is_document"] = False
         # Escapes keep control codes from the terminal, and a document on one line.
         line = json.dumps(row | extras)
-        check_line(len(line), document._place)
+        check_line(len(line), document.place)
         yield line + "\n"
 
 
-def _conll(documents: Sequence[Document], notices: ReadWarnings) -> Iterator[str]:
+def _conll(documents: Sequence[Tokenised], notices: ReadWarnings) -> Iterator[str]:
     """IOB2, with a tab between a word and its tag."""
     # A marker would pass off a mere row as a whole document.
-    is_marked = any(document._is_delimited or document.subject for document in documents)
+    is_marked = any(document.is_delimited or document.subject for document in documents)
     for document in documents:
-        place, subject = document._place, document.subject
+        place, subject = document.place, document.subject
         if subject and not SUBJECT_ID.fullmatch(subject):
             raise InputError(f"{place}: columns cannot hold this subject's id. Use --to jsonl.")
-        if is_marked and not document._is_delimited:
+        if is_marked and not document.is_delimited:
             raise InputError(
                 f"{place}: this is not known to be a whole document, which columns cannot say "
                 "beside subjects or marked documents. Use --to jsonl."
             )
         if is_marked:
             yield DOCUMENT_MARKER + (f" subject={subject}" if subject else "\tO") + "\n\n"
-        if document._cut_by:
+        if document.cut_by:
             what = "Documents that became words, without their white space (--to jsonl keeps it)"
             notices.add(what, place)
-        for sentence in document._sentences:
+        for sentence in document.sentences:
             if any(map(_BREAKS_A_ROW.search, sentence.words)):
                 raise InputError(f"{place}: columns cannot hold one of the words. Use --to jsonl.")
             yield from map(

@@ -1,45 +1,108 @@
 """An encoder as a plan pins it. It loads the transformer only if there is something to compute."""
 
+import hashlib
+import json
+import os
+import struct
+import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
+import platformdirs
+from filelock import FileLock
+from numpy.typing import NDArray
 
+from secfedner._config.resolve import EncoderConfig, ResolvedPlan
 from secfedner._data.document import Text
 from secfedner._environment import require_extra
-from secfedner._features.encoder.cache import FeatureCache, Passage, key_of
-from secfedner._features.encoder.files import EncoderFiles
+from secfedner._features.encoder.files import EncoderFiles, Passage
 from secfedner._features.words import Context
+from secfedner._files import writing
 from secfedner._progress import Progress
-from secfedner.errors import RunError
-from secfedner.plan import Plan
+from secfedner.errors import InputError, RunError
 
-if TYPE_CHECKING:
-    from secfedner._features.encoder.passes import EncoderPass
-
+_VERSION = 1
+# A passage's digest, its first row, its number of rows, and their CRC.
+_RECORD = struct.Struct("<32sQII")
 # An interruption loses at most about this much work.
 _WORDS_BETWEEN_SAVES = 4000
 
 
-@dataclass(frozen=True)
-class EncoderConfig:
-    """Each field is the plan's setting of that name, after `encoder_`."""
+def features_folder() -> Path:
+    """Apart from the cache of public data, which users may share."""
+    base = os.environ.get("SECFEDNER_FEATURES")
+    return Path(base or platformdirs.user_cache_path("secfedner-features")).absolute()
 
-    digest: str
-    dimension: int
-    layers: tuple[int, int]
-    precision: Literal["int8", "float32"]
-    context: Literal["document", "sentence"]
 
-    @classmethod
-    def of(cls, plan: Plan) -> "EncoderConfig | None":
-        fields = {name: getattr(plan, f"encoder_{name}") for name in cls.__annotations__}
-        return cls(**fields) if plan.encoder_digest else None
+def key_of(passage: Sequence[Sequence[str]]) -> bytes:
+    return hashlib.sha256(json.dumps([list(words) for words in passage]).encode()).digest()
 
-    def settings(self) -> dict[str, object]:
-        return {f"encoder_{name}": value for name, value in vars(self).items()}
+
+class FeatureCache:
+    """Features on disk. They are as private as the text, which can be recovered from them.
+
+    `rows.f16` only grows. A record in `index.bin` is written after its rows, so what a crash cuts
+    short is never read.
+    """
+
+    def __init__(self, name: str, dimension: int) -> None:
+        self.folder = features_folder() / f"v{_VERSION}-{name}"
+        self._dimension = dimension
+        self._rows_path, self._index_path = self.folder / "rows.f16", self.folder / "index.bin"
+        with writing(self.folder):
+            features_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+            if self.folder.stat().st_uid != os.getuid():
+                raise InputError(
+                    f"{self.folder} belongs to another user, who could read the features. "
+                    "Set SECFEDNER_FEATURES to a folder of your own."
+                )
+            self.folder.chmod(0o700)
+
+    def table(self) -> NDArray[np.float16]:
+        """All rows, memory-mapped."""
+        size = self._rows_path.stat().st_size if self._rows_path.exists() else 0
+        shape = size // (2 * self._dimension), self._dimension
+        if not shape[0]:
+            return np.empty(shape, np.float16)
+        return np.asarray(np.memmap(self._rows_path, "<f2", "r", shape=shape))
+
+    def find(self, keys: set[bytes]) -> dict[bytes, int]:
+        """The first row of each of these passages that is here whole."""
+        index = self._index_path.read_bytes() if self._index_path.exists() else b""
+        table, whole = self.table(), len(index) - len(index) % _RECORD.size
+        return {
+            key: first
+            for key, first, count, crc in _RECORD.iter_unpack(index[:whole])
+            if key in keys and count and zlib.crc32(table[first : first + count].data) == crc
+        }
+
+    def add(self, features: dict[bytes, NDArray[np.float16]]) -> dict[bytes, int]:
+        firsts, records = {}, []
+        with writing(self.folder), FileLock(self.folder / ".lock", mode=0o600):
+            with _appending(self._rows_path, 2 * self._dimension) as file:
+                for key, rows in features.items():
+                    content = rows.astype("<f2").tobytes()
+                    firsts[key] = file.tell() // (2 * self._dimension)
+                    records.append(_RECORD.pack(key, firsts[key], len(rows), zlib.crc32(content)))
+                    file.write(content)
+            with _appending(self._index_path, _RECORD.size) as file:
+                file.write(b"".join(records))
+        return firsts
+
+
+def _appending(path: Path, item_size: int) -> BinaryIO:
+    """At the end of the last whole item."""
+    file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b")
+    file.seek(path.stat().st_size // item_size * item_size)
+    return file
+
+
+if TYPE_CHECKING:
+    from secfedner._features.encoder.transformer import EncoderPass
 
 
 class Encoder:
@@ -60,9 +123,8 @@ class Encoder:
         self._keeps, self._is_private = keeps, is_private
 
     @classmethod
-    def of(cls, plan: Plan, files: EncoderFiles | None = None) -> "Encoder | None":
-        config = EncoderConfig.of(plan)
-        return cls(config, files, is_private=plan.epsilon is not None) if config else None
+    def of(cls, plan: ResolvedPlan, files: EncoderFiles | None = None) -> "Encoder | None":
+        return cls(plan.encoder, files, is_private=bool(plan.privacy)) if plan.encoder else None
 
     def check(self) -> None:
         """Load the transformer now, so that a broken one is refused before a run is set up."""
@@ -83,8 +145,9 @@ class Encoder:
         rows = np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
         return Context(self._cache.table(), rows)
 
-    def prepare(self, texts: Sequence[Text], progress: Progress) -> None:
+    def prepare(self, texts: Sequence[Text], threads: int, progress: Progress) -> None:
         """Compute whatever the cache lacks of these, and then free the transformer's memory."""
+        self.threads = threads
         self._stored([each for text in texts for each in self._passages(*text)], progress)
         vars(self).pop("_pass", None)
 
@@ -128,7 +191,7 @@ class Encoder:
         if self.files is None:
             raise RunError("The encoder's cache was cleared during the run. Go on with --resume.")
         require_extra("encoder", "transformers", "An encoder")
-        from secfedner._features.encoder.passes import EncoderPass
+        from secfedner._features.encoder.transformer import EncoderPass
 
         return EncoderPass(
             self.files, self.config.layers, self.config.precision, not self._is_private

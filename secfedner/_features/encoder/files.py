@@ -1,9 +1,11 @@
 """An encoder's files: where they are, their digest, and a configuration that can run no code."""
 
 import hashlib
+import importlib
 import json
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,6 +32,10 @@ _ARCHITECTURE = {
     *("hidden_act", "layer_norm_eps", "embedding_size"),
     *("dim", "n_layers", "n_heads", "hidden_dim", "activation", "sinusoidal_pos_embds"),
 }
+
+
+# Sentences that are each other's context.
+Passage = list[Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -113,17 +119,17 @@ def _files_in(folder: Path) -> list[Path]:
 def _from_hub(name: str, progress: Progress, may_download: bool) -> Path:
     require_extra("encoder", "huggingface_hub", "--encoder")
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    hub = importlib.import_module("huggingface_hub")
 
     try:
-        cached = try_to_load_from_cache(name, WEIGHTS)
+        cached = hub.try_to_load_from_cache(name, WEIGHTS)
         if isinstance(cached, str) and all(map(Path.exists, _files_in(Path(cached).parent))):
             return Path(cached).parent
         if may_download:
             progress.notice(f"Downloading {name} from the Hugging Face hub.")
             # The weights come last, so that a folder which has them is whole.
-            snapshot_download(name, allow_patterns=[CONFIG, PIECES, *WORD_PIECES])
-            return Path(snapshot_download(name, allow_patterns=[WEIGHTS]))
+            hub.snapshot_download(name, allow_patterns=[CONFIG, PIECES, *WORD_PIECES])
+            return Path(hub.snapshot_download(name, allow_patterns=[WEIGHTS]))
     except Exception as error:
         raise InputError(
             f"{name} is no folder, and the hub did not give it ({type(error).__name__}). Check "

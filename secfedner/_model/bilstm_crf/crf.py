@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from secfedner._model.bilstm_crf.batch import Packing
 
 Scores = NDArray[np.float64]
+AddPaths = Callable[[Scores, Scores, Packing], None]
+_LEAST = 1e-300
 
 
 class Chain(NamedTuple):
@@ -52,7 +54,6 @@ class Passes(NamedTuple):
 
 
 RunPasses = Callable[[Scores, Scores, Packing], Passes]
-AddPaths = Callable[[Scores, Scores, Packing], None]
 
 
 def passes(
@@ -146,9 +147,6 @@ def decode(
         into = chain.transitions.T[tags[offset : offset + size]]
         tags[before : before + size] = (best[before : before + size] + into).argmax(axis=1)
     return tags
-
-
-_LEAST = 1e-300
 
 
 class Posterior(NamedTuple):

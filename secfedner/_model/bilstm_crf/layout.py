@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from secfedner._features.words import BYTE_SYMBOLS, WINDOW
-
-Weights = NDArray[np.float32]
+from secfedner._model.local_model import Weights
 
 
 class Part(NamedTuple):

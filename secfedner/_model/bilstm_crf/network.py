@@ -1,4 +1,4 @@
-"""The fast path: the Bi-LSTM-CRF without autograd. `_reference.py` is its plain twin."""
+"""The fast path: the Bi-LSTM-CRF without autograd. reference.py is its plain twin."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -13,7 +13,8 @@ from secfedner._model.bilstm_crf import characters, crf, lstm
 from secfedner._model.bilstm_crf.arithmetic import FAST, Arithmetic
 from secfedner._model.bilstm_crf.batch import Batch, Dropout, Packing, Words
 from secfedner._model.bilstm_crf.crf import Posterior
-from secfedner._model.bilstm_crf.layout import ParameterLayout, Weights
+from secfedner._model.bilstm_crf.layout import ParameterLayout
+from secfedner._model.local_model import Weights
 from secfedner._model.tagset import Tagset
 
 # A narrower product can round a row differently from batch to batch, which clipping cannot allow.

@@ -1,26 +1,34 @@
 """Tag sentences of any length."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner._data.document import Span
-from secfedner._features.words import Features
+from secfedner._data.document import Text
+from secfedner._features.words import Features, Vocabulary
 from secfedner._model.bilstm_crf.batch import Packing, length_groups, look_up, word_breaks, words_at
 from secfedner._model.bilstm_crf.crf import Posterior
+from secfedner._model.bilstm_crf.layout import ParameterLayout
 from secfedner._model.bilstm_crf.network import Network, one_thread
+from secfedner._model.local_model import Prediction, Weights
+from secfedner._model.tagset import Tagset
 
 # The LSTM reads a longer sentence in overlapping windows, which bounds its memory.
 _WINDOW, _CONTEXT = 384, 64
 _RUN_WORDS = 50_000
 
 
-class Prediction(NamedTuple):
-    """The entities of each sentence, and the probability of each, all in one list."""
+class NetworkPredictor:
+    def __init__(self, layout: ParameterLayout, tagset: Tagset, vocabulary: Vocabulary) -> None:
+        self._network, self._vocabulary = Network(layout, tagset), vocabulary
 
-    spans: list[tuple[Span, ...]]
-    confidences: list[float]
+    def load(self, weights: Weights) -> None:
+        self._network.weights[:] = weights
+
+    def prepare(self, text: Text) -> Callable[[float | None], Prediction]:
+        return partial(predict, self._network, Features.of(text, self._vocabulary))
 
 
 def predict(network: Network, features: Features, recall: float | None = None) -> Prediction:

@@ -3,7 +3,6 @@
 The fast path is held to it. It is also what trains on a GPU, where its LSTM is cuDNN's.
 """
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,9 +15,9 @@ from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 from torchcrf import CRF
 
 from secfedner._model.bilstm_crf.batch import Batch, Dropout
-from secfedner._model.bilstm_crf.layout import ParameterLayout, Weights
+from secfedner._model.bilstm_crf.layout import ParameterLayout
+from secfedner._model.local_model import Weights
 from secfedner._model.tagset import FORBIDDEN, Tagset
-from secfedner.errors import InputError
 
 
 class ReferenceNetwork(nn.Module):
@@ -49,14 +48,6 @@ class ReferenceNetwork(nn.Module):
         with torch.no_grad():
             for parameter, part in self._beside(weights):
                 part.copy_(parameter)
-
-    def flat_gradient(self) -> Weights:
-        """The gradient after `backward`, laid out like the weights."""
-        flat = np.zeros(self.layout.size, np.float32)
-        for parameter, part in self._beside(flat):
-            if parameter.grad is not None:
-                part.copy_(parameter.grad)
-        return flat
 
     def loss(self, batch: Batch, tags: NDArray[np.int16], dropout: Dropout | None) -> Tensor:
         """The negative log-likelihood, summed over sentences."""
@@ -144,19 +135,6 @@ def _packed(rows: Tensor, batch: Batch) -> PackedSequence:
 
 def _padded(rows: Tensor, batch: Batch) -> Tensor:
     return pad_packed_sequence(_packed(rows, batch))[0]
-
-
-def check_device(device: object) -> None:
-    name = re.fullmatch(r"cuda(?::(0|[1-9][0-9]{0,2}))?", device) if type(device) is str else None
-    if not name:
-        raise InputError("--device must be cpu, cuda, or cuda:N for one of several GPUs.")
-    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if int(name[1] or 0) >= count:
-        found = f"finds {count} GPUs" if torch.version.cuda else "was built without CUDA"
-        raise InputError(
-            f"There is no device {device}: this torch {found}. Use --device cpu, or install a "
-            "CUDA build of torch on a machine with a GPU."
-        )
 
 
 class DeviceNetwork:

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from secfedner._config.resolve import TrainingConfig
 from secfedner._data.document import Sentence, text_of
 from secfedner._features.words import Features, Vocabulary
 from secfedner._model.bilstm_crf.batch import Batch, Dropout, make_batch, word_breaks
+from secfedner._model.bilstm_crf.layout import ParameterLayout
 from secfedner._model.bilstm_crf.network import Network
 from secfedner._model.bilstm_crf.reference import DeviceNetwork
+from secfedner._model.local_model import Weights
+from secfedner._model.tagset import Tagset
 
 # Batches are cut from this many shuffled sentences after sorting them by length.
 _POOL = 1000
@@ -19,18 +22,8 @@ _POOL = 1000
 _BATCH_WORDS = 50_000
 
 
-@dataclass(frozen=True)
-class TrainingConfig:
-    local_epochs: float
-    batch_size: int
-    learning_rate: float
-    max_gradient_norm: float | None
-    dropout: float
-    word_dropout: float
-
-
-def sentences_per_round(sentences: int, local_epochs: float) -> int:
-    return max(round(sentences * local_epochs), min(sentences, 1))
+def network_on(device: str, layout: ParameterLayout, tagset: Tagset) -> Network | DeviceNetwork:
+    return Network(layout, tagset) if device == "cpu" else DeviceNetwork(layout, tagset, device)
 
 
 def length_batches(
@@ -51,13 +44,13 @@ def sgd_step(
     batch: Batch,
     tags: NDArray[np.int16],
     dropout: Dropout | None,
-    recipe: TrainingConfig,
+    config: TrainingConfig,
 ) -> None:
     """One step on the loss averaged over sentences."""
     network.backpropagate(batch, tags, dropout)
-    count, cap = batch.packing.count, recipe.max_gradient_norm
+    count, cap = batch.packing.count, config.max_gradient_norm
     excess = network.gradient_norm() / count / cap if cap else 1.0
-    network.descend(recipe.learning_rate / count / max(excess, 1.0))
+    network.descend(config.learning_rate / count / max(excess, 1.0))
 
 
 class Trainer:
@@ -68,36 +61,44 @@ class Trainer:
         network: Network | DeviceNetwork,
         sentences: Sequence[Sentence],
         vocabulary: Vocabulary,
-        recipe: TrainingConfig,
+        config: TrainingConfig,
         seed: tuple[int, ...],
     ) -> None:
         self.network = network
-        self._recipe = recipe
+        self._config = config
         self._seed = seed
         self._features = Features.of(text_of(sentences), vocabulary)
         self._tags = network.tagset.encode(sentences)
         # A rare word is hidden more often, so that the network learns to read unseen ones.
         counts = np.bincount(self._features.words)
-        self._hide_rate = recipe.word_dropout / (recipe.word_dropout + counts)
+        self._hide_rate = config.word_dropout / (config.word_dropout + counts)
+
+    def delta(self, weights: Weights, round: int) -> Weights:
+        own = self.network.weights
+        own[:] = weights
+        self.train(round)
+        with np.errstate(all="ignore"):
+            own -= weights
+        return own
 
     def train(self, round_number: int) -> None:
         """Move the network's weights by one round of local steps. Rounds count from 1."""
-        features, layout, recipe = self._features, self.network.layout, self._recipe
+        features, layout, config = self._features, self.network.layout, self._config
         rng = np.random.default_rng([*self._seed, 0, round_number])
         # A run that diverges is caught, with a clear error, when its update is quantised.
         with self.network.training(), np.errstate(all="ignore"):
             for pool in self._pools(round_number):
-                for chosen in length_batches(pool, features.lengths, recipe.batch_size, rng):
+                for chosen in length_batches(pool, features.lengths, config.batch_size, rng):
                     batch = make_batch(features, features.starts[chosen], features.lengths[chosen])
                     self._hide_words(batch, rng)
                     shape = len(batch.places), layout.inputs, 2 * layout.hidden
-                    dropout = Dropout.draw(recipe.dropout, *shape, rng)
-                    sgd_step(self.network, batch, self._tags[batch.places], dropout, recipe)
+                    dropout = Dropout.draw(config.dropout, *shape, rng)
+                    sgd_step(self.network, batch, self._tags[batch.places], dropout, config)
 
     def _pools(self, round_number: int) -> Iterator[NDArray[np.int64]]:
         """This round's stretch of an endless stream of shuffled epochs."""
         size = len(self._features.lengths)
-        quota = sentences_per_round(size, self._recipe.local_epochs)
+        quota = self._config.sentences_per_round(size)
         position, end = (round_number - 1) * quota, round_number * quota
         while position < end:
             epoch, first = divmod(position, size)

@@ -1,0 +1,1 @@
+"""What a plan leaks, by its rules and by measurement."""

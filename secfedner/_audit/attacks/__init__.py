@@ -1,0 +1,1 @@
+"""`audit --measure`: trial runs with planted names, and attacks on what each party receives."""

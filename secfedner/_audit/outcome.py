@@ -1,0 +1,132 @@
+"""What an audit reports, and its figures in words, alike at a terminal and on the page."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from secfedner._config.rules import SEVERITIES, Finding
+from secfedner._privacy.accountant import statement
+from secfedner.errors import InputError
+
+_VERSION = 1
+HEADINGS = ("Test", "AUC", "Found at 1% false alarms", "Result")
+_OBSERVERS = {
+    "coordinator": "the coordinator",
+    "peer": "another site",
+    "colluding": "the coordinator and a site",
+    "model_holder": "a model holder",
+}
+_SOURCES = {
+    "ledger": "recomputed from the {steps:,} steps in the ledger",
+    "plan": "recomputed from the plan's noise and its {steps:,} rounds",
+    "target": "the plan's target, to which a run calibrates its noise",
+}
+SCALE = (
+    "An AUC of 0.5 is guessing, and 1 is certainty. Ranges are 95% intervals. These attacks only "
+    "watch: a better one, or a party that lies, may find more."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit:
+    """See docs/audit.md. A plan that `run` refuses has findings, and no claims."""
+
+    findings: Sequence[Finding]
+    refused: bool
+    plan_digest: str | None
+    leaves_a_site: Sequence[str]
+    observers: Mapping[str, str]
+    privacy: Mapping[str, Any] | None
+    limits: Sequence[str]
+    measured: Mapping[str, Any] | None = None
+
+    def passes(self, fail_on: str = "high") -> bool:
+        """Whether no finding is this severe, or worse."""
+        if fail_on not in (*SEVERITIES, "never"):
+            raise InputError("--fail-on must be low, medium, high or never.")
+        failing = () if fail_on == "never" else SEVERITIES[SEVERITIES.index(fail_on) :]
+        return not any(finding.severity in failing for finding in self.findings)
+
+
+def audit_json(audit: Audit, fail_on: str) -> dict[str, Any]:
+    verdict = {"passed": audit.passes(fail_on), "fail_on": fail_on}
+    return {"version": _VERSION, **verdict, **asdict(audit)}
+
+
+def verdict(audit: Audit, fail_on: str) -> str:
+    if audit.refused:
+        return "This plan breaks a privacy rule, so no command runs it, and it promises nothing."
+    if fail_on == "never":
+        return "No finding was set to fail this audit. Read them all."
+    level = f"{fail_on} severity{' or worse' * (fail_on != 'high')}"
+    if not audit.passes(fail_on):
+        return f"The audit fails: it has a finding of {level}."
+    return f"The audit passes, within the limits that it states: no finding is of {level}."
+
+
+def guarantee(audit: Audit) -> str:
+    if not (privacy := audit.privacy):
+        return "There is no differential privacy, so there is no ε."
+    bound = statement(privacy["epsilon"], privacy["delta"], privacy["unit"])
+    return f"{bound}: {_SOURCES[privacy['source']].format(**privacy)}."
+
+
+def most_found(privacy: Mapping[str, Any]) -> int:
+    """Of a hundred units, by a test with one false alarm in a hundred."""
+    ratio, delta = math.exp(min(privacy["epsilon"], 50)), float(privacy["delta"])
+    return math.ceil(100 * min(0.01 * ratio + delta, 1 - (0.99 - delta) / ratio))
+
+
+def rows(measured: Mapping[str, Any]) -> list[list[str]]:
+    """One text for each of `HEADINGS`."""
+    controls = measured["controls"]
+    own = {f"Names, by {_OBSERVERS[who]}": x for who, x in measured["word_recovery"].items()}
+    own["Sentences, by a model holder"] = measured["membership"]
+    checks = {
+        "Control: names, with no key or mask": controls["naive"]["word_recovery"]["coordinator"],
+        "Control: sentences, when overfitted": controls["overfitted"],
+    }
+    return [
+        [
+            name,
+            "{:.2f} ({:.2f} to {:.2f})".format(found["auc"], *found["auc_interval"]),
+            "{:.0%} ({:.0%} to {:.0%})".format(found["tpr"], *found["tpr_interval"]),
+            results[found["leak_found"]],
+        ]
+        for tests, results in ((own, ("no leak found", "LEAKS")), (checks, ("SILENT", "fires")))
+        for name, found in tests.items()
+    ]
+
+
+def remarks(measured: Mapping[str, Any]) -> list[str]:
+    notes = [
+        "The data is the synthetic demo corpus, with its own labels. Real text may leak otherwise."
+        if measured["synthetic"]
+        else "These figures come from the real data, and no ε covers them."
+    ]
+    if measured["unmasked_share"] is not None:
+        control = measured["controls"]["naive"]["unmasked_share"]
+        notes.append(
+            f"With its pad taken off, at most {measured['unmasked_share']:.2%} of an upload lacked "
+            f"a fresh mask. With no masks, it was {control:.0%}."
+        )
+    if bound := measured["epsilon"]:
+        result = "VIOLATION FOUND" if bound["violation_found"] else "No violation found"
+        notes.append(
+            "{result}: {right:,} of {guesses:,} guesses about {canaries:,} gradient canaries were "
+            "right. With 95% confidence ε is at least {bound:.2f}, and the claim is {claimed:g}. "
+            "With the noise off, the bound was {bound_without_noise:.2f}.".format(
+                result=result, **bound
+            )
+        )
+        notes.append(
+            "The test's power: in simulation it catches halved noise {power:.0%} of the time, and "
+            "it cannot show an ε above {reach:.2f}. It is evidence, and no proof.".format(**bound)
+        )
+    if measured["largest_move"] is not None:
+        notes.append(
+            f"One more real unit moved a clipped sum by at most {measured['largest_move']:.3f} "
+            "times the clip norm. Above 1 would be a violation."
+        )
+    return notes

@@ -1,0 +1,283 @@
+"""The part of an audit that needs no training: the rules, and ε worked out again.
+
+ε comes from the plan's noise and the ledgers' steps. Nothing is written.
+"""
+
+import math
+import shlex
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import dp_accounting
+
+from secfedner._audit.outcome import Audit
+from secfedner._config.resolve import DataSummary, complete, inferred_settings
+from secfedner._config.rules import (
+    SEVERITIES,
+    Facts,
+    Finding,
+    high,
+    large_epsilon,
+    medium,
+    refusals,
+    risks,
+)
+from secfedner._config.settings import DPTarget, Draft
+from secfedner._federated.assets import encoder_pins, open_initial_model
+from secfedner._federated.job import RunRequest, check_account, preview
+from secfedner._federated.run_folder import RunFolder, load_result
+from secfedner._files import damaged
+from secfedner._privacy.accountant import PrivacyEvent, calibrate, epsilon_of, merged, statement
+from secfedner._privacy.ledger import DRIFT, Ledgers, folder_for
+from secfedner._progress import Progress
+from secfedner._report.exposure import leaving, limits, this_machine, with_collusion
+
+FROM_DATA = "What this audit says about the data is exact. No ε covers it, so pass it on with care."
+Privacy = dict[str, Any]
+# Calibration ends a little below its target, and the second accountant is tighter still.
+_NEARLY = 0.985
+_LEAST_DELTA, _MOST_LOSS, _MOST_POINTS = 1e-10, 200, 2**18
+# With fractional orders, dp-accounting may log a warning.
+_ORDERS = [2, 3, 4, 6, 8, 12, 16, 32, 64, 256, 1024]
+
+
+@dataclass(frozen=True)
+class AuditTarget:
+    plan: Draft
+    facts: Facts
+    folder: RunFolder | None = None
+    findings: list[Finding] = field(default_factory=list)  # about its files
+    notes: list[str] = field(default_factory=list)
+    limit: float | None = None  # on the data set's ε
+
+
+def proposed(request: RunRequest, progress: Progress) -> AuditTarget:
+    """The plan as `run` would complete it. The data is read only if it is here."""
+    asked, data, paths, account = request.plan, request.data, request.assets, request.account
+    pins = dict(open_initial_model(asked, paths, progress).pins if paths.initial_model else {})
+    started = asked.replace(**pins)
+    if paths.encoder and not started.encoder_digest:
+        # The rules need to know only that there is one, so nothing is read or downloaded.
+        layers = asked.encoder_layers or (0, 1)
+        pins |= {"encoder_digest": "0" * 64, "encoder_dimension": 1, "encoder_layers": layers}
+    else:
+        pins |= encoder_pins(started, None)
+    if paths.vectors and "vocab" not in started.given:
+        pins["vocab"] = "public"
+    absent = [path for path in _files(data.paths()) if not Path(path).exists()]
+    if absent:
+        progress.warn(f"{absent[0]} is not here, so the rules on the data were not applied.")
+    if absent or data.is_demo:
+        summary = DataSummary(len(data.sites or ()) or asked.clients, bool(data.train))
+        plan = complete(asked, summary, pins)
+        facts = Facts(inferred_settings(asked, summary, pins))
+        note = f"No data was read, so the rules on it were not applied. Sites: {plan.clients}."
+    else:
+        (plan, _, facts), note = preview(asked, data, pins), FROM_DATA
+    check_account(plan, account)
+    facts = replace(facts, dataset=account.dataset)
+    return AuditTarget(plan, facts, notes=[note], limit=account.limit)
+
+
+def stored_run(folder: RunFolder) -> AuditTarget:
+    plan = Draft.load(folder.plan_path)
+    if not plan.roster or (plan.epsilon and not plan.noise_multiplier):
+        raise damaged(folder.plan_path)
+    # A deployed site's own keys lie above its runs.
+    places = [folder.path, *[folder.path.absolute().parent.parent] * folder.is_one_sites]
+    keys = [finding for place in places for finding in readable_keys(place)]
+    return AuditTarget(plan, folder.facts(), folder, keys, [FROM_DATA])
+
+
+def readable_keys(folder: Path) -> Iterator[Finding]:
+    """A closed folder above a key is no excuse: a copy keeps the key's own permissions."""
+    keys = [*folder.glob("keys/*"), *folder.glob("*.key"), *folder.glob("model/*.key")]
+    others = stat.S_IRWXG | stat.S_IRWXO
+    if loose := sorted(key for key in keys if key.is_file() and key.stat().st_mode & others):
+        yield high(
+            "readable-keys",
+            f"The permissions of {len(loose)} of the key files let other users in, first "
+            f"{loose[0].relative_to(folder)}. Keys open the sums, or test guessed words.",
+            f"Run: chmod -R go-rwx {shlex.quote(str(folder))}",
+        )
+
+
+def _files(paths: Any) -> Iterator[str]:
+    if isinstance(paths, str):
+        yield paths
+    for each in paths.values() if isinstance(paths, dict) else paths if type(paths) is list else ():
+        yield from _files(each)
+
+
+def review(target: AuditTarget) -> Audit:
+    plan = target.plan
+    refused = refusals(plan)
+    findings = [*refused, *target.findings, *risks(plan, target.facts)]
+    privacy, observers = None, {}
+    if not refused:
+        privacy, about_epsilon = spending(target)
+        findings += about_epsilon
+        observers = with_collusion(plan, privacy)
+        if privacy and (dataset := privacy["dataset"]):
+            total = statement(dataset["epsilon"], plan.delta, plan.dp_unit)
+            observers["All runs"] = f"on the data set {dataset['name']}, with this one: {total}."
+    compute = [f"The machine of this run {this_machine(plan)}"] if target.folder else []
+    return Audit(
+        findings=worst_first(findings),
+        refused=bool(refused),
+        plan_digest=plan.digest.hex() if plan.roster else None,
+        leaves_a_site=[] if refused else leaving(plan),
+        observers=observers,
+        privacy=privacy,
+        limits=target.notes + ([] if refused else limits(plan) + compute),
+    )
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: -SEVERITIES.index(finding.severity))
+
+
+def recheck(events: Sequence[PrivacyEvent], delta: float) -> float:
+    """An upper bound on ε from dp-accounting, which shares no code with what set the noise.
+
+    Where its grid would be too large, or rounding could outweigh δ, it is the first accountant's.
+    """
+    if not (events := merged(events)):
+        return 0.0
+    every = dp_accounting.ComposedDpEvent(
+        [
+            dp_accounting.SelfComposedDpEvent(
+                dp_accounting.PoissonSampledDpEvent(rate, dp_accounting.GaussianDpEvent(noise)),
+                steps,
+            )
+            for noise, rate, steps in events
+        ]
+    )
+    rough = dp_accounting.rdp.RdpAccountant(_ORDERS).compose(every).get_epsilon(delta)
+    # One step's loss spreads over about ε / (4 √steps), and the grid must be much finer than that.
+    gap = rough / (100 * math.sqrt(max(sum(event.steps for event in events), 100)))
+    reach = max((10 * noise + 1) / noise**2 for noise, _, _ in events)
+    if delta < _LEAST_DELTA or rough > _MOST_LOSS or reach > gap * _MOST_POINTS:
+        return epsilon_of(events, delta)
+    accountant = dp_accounting.pld.PLDAccountant(value_discretization_interval=gap)
+    return float(accountant.compose(every).get_epsilon(delta))
+
+
+def spending(target: AuditTarget) -> tuple[Privacy | None, list[Finding]]:
+    plan = target.plan
+    if (claim := plan.target) is None:
+        return None, list(_disagreement(target, None))
+    run, delta, findings = plan.digest.hex(), claim.delta, []
+    ledgers = Ledgers(folder_for(target.facts.dataset, run))
+    others = ledgers.spends()
+    # `run` makes a new run of any plan, with a noise of its own.
+    is_final = bool(target.folder or plan.authority)
+    charged = others.pop(run, None) if is_final else None
+    own, source = None, "target"
+    if plan.noise_multiplier and plan.sample_rate:
+        own, source = PrivacyEvent(plan.noise_multiplier, plan.sample_rate, plan.rounds), "plan"
+    if target.folder:
+        if charged and charged.steps >= target.folder.steps_charged():
+            own, source = charged, "ledger"
+        else:
+            findings.append(_missing_ledger(ledgers))
+    epsilon = most = claim.epsilon
+    if own:
+        epsilon = recheck([own], delta)
+        # A run that has not ended may yet spend all that its plan allows.
+        most = recheck([own._replace(steps=max(own.steps, plan.rounds))], delta)
+    if most > claim.epsilon * DRIFT:
+        findings.append(_exceeded(statement(most, delta, plan.dp_unit), claim.epsilon))
+    if not is_final and epsilon < claim.epsilon * _NEARLY:
+        own, source = None, "target"
+    epsilon = epsilon if is_final else max(epsilon, claim.epsilon)
+    total, about_total = _total(target, claim, ledgers, list(others.values()), own, epsilon)
+    privacy = {
+        "epsilon": epsilon,
+        "delta": delta,
+        "unit": plan.dp_unit,
+        "source": source,
+        "noise_multiplier": own and own.noise_multiplier,
+        "sample_rate": own.sample_rate if own else plan.sample_rate,
+        "steps": own.steps if own else plan.rounds,
+        "inferred": list(target.facts.inferred),
+        "dataset": None if total is None else {"name": target.facts.dataset, "epsilon": total},
+    }
+    return privacy, [*findings, *about_total, *_disagreement(target, privacy)]
+
+
+def _total(
+    target: AuditTarget,
+    claim: DPTarget,
+    ledgers: Ledgers,
+    others: list[PrivacyEvent],
+    own: PrivacyEvent | None,
+    alone: float,
+) -> tuple[float | None, list[Finding]]:
+    plan, name = target.plan, target.facts.dataset
+    if not name:
+        return None, []
+    if ledgers.units() - {plan.dp_unit}:
+        return None, [_mixed_units(name)]
+    total, findings = alone, list[Finding]()
+    if others:
+        total = recheck([*others, own or _stand_in(plan, claim)], claim.delta)
+        findings += large_epsilon(total, f"The total ε of the data set {name}")
+    limit = target.limit or min((each.epsilon for each in ledgers.limits()), default=None)
+    if limit and total > limit * DRIFT and not target.folder:
+        message = f"The data set's limit of {limit:g} would stop this run early, or refuse it."
+        findings.append(medium("over-the-limit", message, "Lower --epsilon."))
+    return total, findings
+
+
+def _disagreement(target: AuditTarget, found: Privacy | None) -> Iterator[Finding]:
+    """The result is what the report and the model's card repeat."""
+    if not target.folder or not target.folder.result_path.exists():
+        return
+    said = load_result(target.folder.result_path).privacy
+    agrees = bool(said) == bool(found)
+    if said and found:
+        agrees = all(said.get(key) == found[key] for key in ("delta", "unit", "noise_multiplier"))
+        if found["source"] == "ledger":
+            claimed = said.get("epsilon")
+            agrees &= isinstance(claimed, int | float) and claimed * DRIFT >= found["epsilon"]
+    if not agrees:
+        yield high(
+            "result-disagrees",
+            "The run's result claims another privacy than its plan and its ledger give.",
+            "Restore the run folder and the ledgers from a copy. Until then, rely on neither.",
+        )
+
+
+def _stand_in(plan: Draft, claim: DPTarget) -> PrivacyEvent:
+    """The steps that `run` would take. With no count of units, the default rate's upper end."""
+    rate = plan.sample_rate or plan.replace(dp_units=1).sample_rate or 1.0
+    return PrivacyEvent(calibrate(claim.epsilon, claim.delta, rate, plan.rounds), rate, plan.rounds)
+
+
+def _missing_ledger(ledgers: Ledgers) -> Finding:
+    return medium(
+        "ledger-missing",
+        f"The ledgers in {ledgers.folder} lack this run's steps, so ε is that of its plan, and "
+        "other runs on the data may be missing too.",
+        "Restore the ledgers, or set SECFEDNER_LEDGERS to where they are.",
+    )
+
+
+def _exceeded(found: str, claimed: float) -> Finding:
+    return high(
+        "epsilon-exceeded",
+        f"The noise and the steps give only {found}, and the plan claims {claimed:g}.",
+        "Do not rely on the claim. Start a new run, which calibrates the noise again.",
+    )
+
+
+def _mixed_units(name: str) -> Finding:
+    return high(
+        "mixed-units",
+        f"The ledgers of the data set {name} count another unit, so there is no total.",
+        "Use the --dp-unit of its earlier runs.",
+    )

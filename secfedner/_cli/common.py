@@ -1,0 +1,69 @@
+"""What several commands make of their flags, and say."""
+
+import signal
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from secfedner._config.settings import Draft, Settings, settings_in
+from secfedner._data.options import ReadOptions, read_options
+from secfedner._federated.assets import AssetPaths
+from secfedner._federated.corpus import DataPaths
+from secfedner._federated.job import ComputeOptions, RunRequest
+from secfedner._privacy.ledger import Account
+from secfedner.errors import InputError
+
+
+def settings_of(arguments: Namespace) -> dict[str, Any]:
+    """The plan's settings among the flags that were given."""
+
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    return {name: value for name, value in given.items() if name in Settings.model_fields}
+
+
+def assets_of(arguments: Namespace) -> AssetPaths:
+    return AssetPaths.named(arguments.vectors, getattr(arguments, "from", None), arguments.encoder)
+
+
+def request_of(plan: Draft, arguments: Namespace) -> RunRequest:
+    data = DataPaths(
+        arguments.train, getattr(arguments, "site", None), arguments.dev, arguments.test
+    )
+    return RunRequest(
+        plan, data, assets_of(arguments), Account(arguments.dataset, arguments.epsilon_limit)
+    )
+
+
+def compute_of(arguments: Namespace) -> ComputeOptions:
+    return ComputeOptions(getattr(arguments, "workers", None), arguments.device or "cpu")
+
+
+def say(*lines: str) -> None:
+    print(*lines, sep="\n", file=sys.stderr)
+
+
+def say_stopped(again: str | None) -> None:
+    say(f"Stopped. Go on with: {again}" if again else "Stopped.")
+
+
+def read_options_of(arguments: Namespace) -> ReadOptions:
+    in_file = settings_in(arguments.plan)
+    sites = in_file.get("sites", {})
+    if arguments.as_site and arguments.as_site not in sites:
+        raise InputError("--as-site must name one of the `sites` of a --plan, such as site-1.")
+    return read_options(in_file, sites.get(arguments.as_site, {}), vars(arguments))
+
+
+@contextmanager
+def stoppable() -> Iterator[None]:
+    """A service manager's stop is taken like Ctrl-C."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        say("Stopped. The same command goes on from here.")
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, before)

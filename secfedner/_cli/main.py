@@ -1,0 +1,105 @@
+"""The `secfedner` command. For a quick --help, a command is imported only when it runs."""
+
+import argparse
+import codecs
+import io
+import os
+import pkgutil
+import re
+import sys
+from collections.abc import Callable
+
+from secfedner._cli import flags
+from secfedner._environment import VERSION, require_extra
+from secfedner._progress import describe_bug
+from secfedner.errors import InputError, SecfednerError
+
+_SPELLINGS = {"ε": "epsilon", "δ": "delta", "≤": "<=", "±": "+/-"}
+_GROUPS = {
+    "data": "Check, convert or download data.",
+    "site": "Be one organisation of a real federation.",
+    "coordinator": "Set up and serve a real federation.",
+}
+
+
+# A command's flags, whose function's docstring is its help, and the module:function that runs it.
+_COMMANDS: dict[str, tuple[Callable[[argparse.ArgumentParser], None], str]] = {
+    "run": (flags.add_run_options, "run:run"),
+    "compare": (flags.add_compare_options, "run:compare"),
+    "audit": (flags.add_audit_options, "audit:audit"),
+    "tag": (flags.add_tag_options, "tag:tag"),
+    "evaluate": (flags.add_evaluate_options, "tag:evaluate"),
+    "data check": (flags.add_check_options, "data:check"),
+    "data convert": (flags.add_convert_options, "data:convert"),
+    "data get": (flags.add_get_options, "data:get"),
+    "site init": (flags.add_site_init_options, "enrol:site_init"),
+    "site join": (flags.add_join_options, "join:site_join"),
+    "coordinator init": (flags.add_coordinator_init_options, "enrol:coordinator_init"),
+    "coordinator serve": (flags.add_serve_options, "serve:coordinator_serve"),
+}
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="secfedner",
+        description="Train one named-entity tagger across organisations that may not share text.",
+        epilog="Start with: secfedner run",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {VERSION}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    parsers, groups, below = {}, {}, {"": commands}
+    for spelt, (add_options, command) in _COMMANDS.items():
+        group, _, name = spelt.rpartition(" ")
+        if group not in below:
+            groups[group] = commands.add_parser(group, help=_GROUPS[group], allow_abbrev=False)
+            below[group] = groups[group].add_subparsers(title="commands", metavar="COMMAND")
+        # An abbreviation that works today would break when a later release adds a flag.
+        own = parsers[tuple(spelt.split())] = below[group].add_parser(
+            name, help=add_options.__doc__, description=add_options.__doc__, allow_abbrev=False
+        )
+        own.set_defaults(command=command)
+        add_options(own)
+    for names, own_parser in parsers.items():
+        if tuple(words[: len(names)]) == names:
+            # Only a command's own parser can take flags between its paths.
+            return own_parser.parse_intermixed_args(words[len(names) :])
+    parser.parse_args(words)
+    groups.get(" ".join(words), parser).print_help(sys.stderr)
+    sys.exit(2)
+
+
+def _spell_out(error: UnicodeError) -> tuple[str, int]:
+    """For a terminal that lacks a character. A crash here would lose a run's summary."""
+    if not isinstance(error, UnicodeEncodeError):
+        raise error
+    missing = error.object[error.start : error.end]
+    return "".join(_SPELLINGS.get(char) or ascii(char)[1:-1] for char in missing), error.end
+
+
+def main() -> None:
+    codecs.register_error("secfedner", _spell_out)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="secfedner")
+    # NumPy's products are tiny here, and idle BLAS threads would take time from the workers.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    arguments = _parse(sys.argv[1:])
+    try:
+        if arguments.command.startswith(("join:", "serve:")):
+            require_extra("deploy", "nats", "A deployment")
+        pkgutil.resolve_name(f"secfedner._cli.{arguments.command}")(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        # The reader, such as `head`, has left. Python would complain again when it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except Exception as error:
+        message = error if isinstance(error, SecfednerError) else describe_bug(error)
+        # A file's name may hold control codes.
+        shown = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda c: ascii(c[0])[1:-1], str(message))
+        print(f"Error: {shown}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    sys.exit(0)

@@ -1,0 +1,242 @@
+"""A run's settings in their flat form, as users give them and as plan.toml stores them."""
+
+import hashlib
+import json
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
+
+import tomli_w
+from pydantic import BaseModel, Field, PrivateAttr, ValidationError
+
+from secfedner._arguments import as_path
+from secfedner._config.defaults import defaults_for
+from secfedner._data.document import is_tag
+from secfedner._data.options import ReadOptions, SiteSettings, explain
+from secfedner._data.text import BOM, decode_text
+from secfedner._files import PathLike, check_version, read_bytes
+from secfedner.errors import InputError
+from secfedner.secagg._terms import MAX_SITES
+
+PLAN_VERSION = 1
+MAX_CENSUS_WORDS = 5_000_000
+_MAX_LABELS = 200
+_Layer = Annotated[int, Field(ge=0, le=1000, strict=True)]
+_Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+
+
+class Settings(ReadOptions):
+    """What the public `Plan` and the private `Draft` share. All of its names are public."""
+
+    # A setting added later must be None in older stored plans, so that their digests hold.
+    preset: Literal["paper"] | None = None
+    clients: int = Field(8, ge=1, le=MAX_SITES)
+    split: Literal["uniform", "skewed"] | None = None
+    seed: int = Field(1, ge=0, lt=2**63)
+    initial_model: _Digest | None = None
+    initial_census_words: int | None = Field(None, ge=0, le=2 * MAX_CENSUS_WORDS)
+    labels: tuple[str, ...] | None = Field(None, strict=False, min_length=1, max_length=_MAX_LABELS)
+    sites: dict[str, SiteSettings] | None = None
+    tokeniser: Literal["conll", "fine"] | None = None
+
+    vocab: Literal["public", "hashed", "hybrid", "census", "encoder"] = "hashed"
+    vectors_digest: _Digest | None = None
+    vectors_dimension: int | None = Field(None, ge=1, le=2**14)
+    encoder_digest: _Digest | None = None
+    encoder_dimension: int | None = Field(None, ge=1, le=2**14)
+    encoder_layers: tuple[_Layer, _Layer] | None = Field(None, strict=False)
+    encoder_precision: Literal["int8", "float32"] | None = None
+    encoder_context: Literal["document", "sentence"] | None = None
+    census_min_sites: int | None = Field(None, ge=1, le=MAX_SITES)
+    census_max_words: int | None = Field(None, ge=1, le=MAX_CENSUS_WORDS)
+    table_rows: int = Field(32_768, ge=1, le=2**22)
+    table_dimension: int = Field(16, ge=1, le=1024)
+    char_filters: int = Field(50, ge=0, le=1024)
+    char_dimension: int = Field(16, ge=1, le=256)
+    hidden: int = Field(100, ge=1, le=2048)
+    initial_input_scale: float = Field(1.0, ge=0, le=100)
+
+    rounds: int = Field(300, ge=1, le=10**6)
+    local_epochs: float | None = Field(None, gt=0, le=1000)
+    batch_size: int | None = Field(None, ge=1, le=10**6)
+    learning_rate: float | None = Field(None, gt=0, le=1000)
+    max_gradient_norm: float | None = Field(None, gt=0)
+    dropout: float | None = Field(None, ge=0, le=0.95)
+    word_dropout: float | None = Field(None, ge=0)
+    global_step: Literal["adam", "plain"] = "adam"
+    global_learning_rate: float = Field(0.009, gt=0, le=10)
+    global_momentum: float = Field(0.9, ge=0, le=0.999)
+    head_rate_factor: float = Field(3.0, gt=0, le=100)
+
+    secure_agg: bool = True
+    max_dropouts: int = Field(0, ge=0)
+    colluders: int = Field(1, ge=1, le=MAX_SITES)
+    simulate_dropout: float = Field(0.0, ge=0, lt=1)
+    roster: dict[str, _Digest] | None = None
+
+    authority: _Digest | None = None
+    silence_seconds: int | None = Field(None, ge=1, le=10**6)
+    stage_seconds: int | None = Field(None, ge=1, le=10**6)
+    pool_scores: bool | None = None
+
+    epsilon: float | None = Field(None, gt=0, le=10**6)
+    delta: float | None = Field(None, ge=1e-30, lt=0.5)
+    dp_unit: Literal["sentence", "document", "subject", "site"] | None = None
+    dp_noise: Literal["shared", "local"] | None = None
+    dp_units: int | None = Field(None, ge=1, le=10**10)
+    sample_rate: float | None = Field(None, ge=1e-6, le=1)
+    clip_norm: float | None = Field(None, ge=1e-6, le=10**6)
+    noise_multiplier: float | None = Field(None, gt=0)
+
+    _given: dict[str, Any] = PrivateAttr()
+
+    def __init__(self, /, **settings: Any) -> None:
+        given = {name: value for name, value in settings.items() if value is not None}
+        try:
+            # The defaults follow from the given settings, so those are checked first.
+            super().__init__(**given)
+            super().__init__(**(defaults_for(self.model_dump(include=set(given))) | given))
+        except ValidationError as error:
+            raise InputError(explain(error, Settings)) from None
+        self._given = {name: getattr(self, name) for name in given}
+        self._check_together()
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read a plan from a TOML file whose keys are the settings' names."""
+        return with_flags(cls, as_path("path", path), {})
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The settings that were given. The defaults of the others follow from these."""
+        return dict(self._given)
+
+    def replace(self, **settings: Any) -> Self:
+        """A validated copy with these settings changed. None restores a default."""
+        return type(self)(**(self._given | settings))
+
+    def _check_together(self) -> None:
+        labels = self.labels or ()
+        if len(set(labels)) < len(labels) or not all(is_tag(f"B-{label}") for label in labels):
+            raise InputError("labels: list each label once, with no white space in it.")
+        if self.simulate_dropout and not self.max_dropouts:
+            raise InputError(
+                "--simulate-dropout needs rounds that survive dropouts. Add --max-dropouts K."
+            )
+        if self.vocab != "census" and (self.census_min_sites or self.census_max_words):
+            raise InputError("The census settings need --vocab census. Add it, or leave them out.")
+        first, last = self.encoder_layers or (0, 1)
+        if first > last or not last:
+            raise InputError("encoder_layers: give the first and the last layer, such as [6, 10].")
+        if self.encoder_digest and not (self.encoder_dimension and self.encoder_layers):
+            raise InputError("encoder_digest needs the rest of what `run` stores. Leave it out.")
+        # Until the number of sites is given, the data may still decide it.
+        if "clients" not in self._given:
+            return
+        if self.max_dropouts >= self.clients:
+            raise InputError(
+                f"--max-dropouts must be less than the {self.clients} sites. Lower it."
+            )
+        least = self.census_min_sites
+        if least and least > self.clients and not self.initial_model:
+            raise InputError(
+                f"No word can be at {self.census_min_sites} sites when there are {self.clients}. "
+                "Lower --census-min-sites."
+            )
+
+
+class DPTarget(NamedTuple):
+    """The guarantee that a plan asks for."""
+
+    epsilon: float
+    delta: float
+    unit: str
+
+
+class Draft(Settings):
+    """Settings that may be incomplete, or break a privacy rule. The rules and reports read these.
+
+    A run never does: it takes what `resolve` makes of them.
+    """
+
+    def __init__(self, /, **settings: Any) -> None:
+        # Without this, type checkers would take every setting for a required argument.
+        super().__init__(**settings)
+
+    @property
+    def target(self) -> DPTarget | None:
+        if self.epsilon and self.delta and self.dp_unit:
+            return DPTarget(self.epsilon, self.delta, self.dp_unit)
+        return None
+
+    @property
+    def sampled_unit(self) -> str | None:
+        """With one, a round is a single private gradient step, in place of local training."""
+        return None if self.dp_unit == "site" else self.dp_unit
+
+    @property
+    def uses_vectors(self) -> bool:
+        return self.vocab in ("public", "hybrid")
+
+    @property
+    def trains_a_table(self) -> bool:
+        return self.vocab not in ("public", "encoder")
+
+    @property
+    def takes_census(self) -> bool:
+        return self.vocab == "census" and not self.initial_model
+
+    @property
+    def is_masked(self) -> bool:
+        return self.secure_agg and self.clients > 1
+
+    @property
+    def digest(self) -> bytes:
+        return hashlib.sha256(json.dumps(self.stored(), sort_keys=True).encode()).digest()
+
+    def site(self, name: str) -> SiteSettings:
+        return (self.sites or {}).get(name) or SiteSettings()
+
+    def stored(self) -> dict[str, Any]:
+        return {"version": PLAN_VERSION, **self.model_dump(exclude_none=True)}
+
+    def toml(self) -> bytes:
+        return tomli_w.dumps(self.stored()).encode()
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def with_flags(kind: type[S], path: Path | None, flags: Mapping[str, Any]) -> S:
+    """A file's settings and the flags that override them, checked as one."""
+    flags = {name: value for name, value in flags.items() if value is not None}
+    if path is None:
+        return kind(**flags)
+    settings = read_toml(path) | flags
+    try:
+        return kind(**settings)
+    except InputError as error:
+        raise InputError(f"{path}{' and the flags' * bool(flags)}: {error}") from None
+
+
+def settings_in(path: Path | None) -> dict[str, Any]:
+    """A file's settings, each checked by itself, for flags that are yet to join them."""
+    settings = read_toml(path) if path else {}
+    try:
+        BaseModel.__init__(Settings.__new__(Settings), **settings)
+    except ValidationError as error:
+        raise InputError(f"{path}: {explain(error, Settings)}") from None
+    return settings
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        settings = tomllib.loads(decode_text(read_bytes(path), path).removeprefix(BOM))
+    except (ValueError, RecursionError) as error:
+        line = re.search(r"\(at (line \d+)", str(error))
+        place = f"{path}, {line[1]}" if line else path
+        raise InputError(f"{place}: this is not TOML. Write lines like: rounds = 50") from None
+    check_version(path, settings.pop("version", PLAN_VERSION), PLAN_VERSION)
+    return settings

@@ -1,0 +1,1 @@
+"""A federation across machines, on NATS JetStream. docs/deployment.md is its manual."""

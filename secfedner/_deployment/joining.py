@@ -1,0 +1,218 @@
+"""`site join`: every check first, then the run, and then this site's own model and report."""
+
+import re
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from secfedner._audit.audit import print_audit
+from secfedner._audit.review import AuditTarget, readable_keys, review
+from secfedner._config.resolve import ResolvedPlan
+from secfedner._config.settings import Draft
+from secfedner._data.options import read_options
+from secfedner._deployment.enrolment.coordinator_dir import Invitation, roster_lines
+from secfedner._deployment.enrolment.site_dir import Policy, SiteDir
+from secfedner._deployment.nats import streams
+from secfedner._deployment.nats.configuration import Subjects, user_of
+from secfedner._deployment.nats.connection import Credentials, NatsConnection
+from secfedner._deployment.records import Answer
+from secfedner._deployment.site_driver import SiteDriver, check_plan
+from secfedner._federated.assets import reopen_assets
+from secfedner._federated.checkpoint import Checkpointer, no_step_taken
+from secfedner._federated.corpus import partition, read_own_dataset
+from secfedner._federated.job import ComputeOptions, Job, RunRequest, require_same_data
+from secfedner._federated.run_folder import Result, RunFolder, load_result
+from secfedner._federated.site import FederatedSite
+from secfedner._files import write_bytes
+from secfedner._privacy.ledger import Account, Budget
+from secfedner._progress import Progress
+from secfedner._report.pages import write_run_page
+from secfedner._report.terminal import display, plain_console, printable
+from secfedner.errors import InputError, ProtocolError, RunError
+from secfedner.secagg import Identity
+
+# The coordinator may have heard the first time, and have stopped its server since.
+_SECONDS_TO_TELL_AGAIN = 10
+_REFUSAL = "refused.txt"
+
+
+_CONFIRM = (
+    "Confirm the digest with every other site directly, by telephone or in person, and not "
+    "through the coordinator: whoever writes a roster could invent peers."
+)
+
+
+class JoinRequest:
+    """One `site join`. The plan in `given` holds only the operator's options for reading."""
+
+    def __init__(
+        self, home: SiteDir, invitation: Path, given: RunRequest, compute: ComputeOptions
+    ) -> None:
+        self._home, self._given, self._compute = home, given, compute
+        self._invitation = Invitation.load(invitation)
+        self._name, self._identity = home.open()
+        self._plan, self._policy = self._invitation.plan, Policy.load(home.policy_path)
+        self._folder = RunFolder(home.path / "runs" / self._plan.digest.hex()[:12])
+
+    def join(self, digest: str | None, agrees: bool, seconds: float) -> Result:
+        """It waits `seconds` for the first connection."""
+        folder = self._folder
+        _check_roster(self._plan, digest, self._name, self._identity)
+        if objections := list(self._policy.objections(self._plan)):
+            raise InputError(
+                f"This site's policy refuses the plan: {'; '.join(objections)}. Ask for another "
+                f"plan, or change {self._home.policy_path}."
+            )
+        _check_folder(folder, self._plan)
+        is_finished = folder.result_path.exists()
+        if not is_finished:
+            with display() as progress:
+                job = self._checked_job(progress)
+            self._ask_consent(job, agrees)
+            with display() as progress, job.budget([self._name], progress) as budget:
+                if budget and not folder.has_run:
+                    budget.require_a_step()
+                with folder.locked(), _refusal_is_final(folder):
+                    self._train(job, budget, seconds, progress)
+        write_run_page(folder)
+        self._tell_done(_SECONDS_TO_TELL_AGAIN if is_finished else seconds)
+        return load_result(folder.result_path)
+
+    def _checked_job(self, progress: Progress) -> Job:
+        plan, name, folder, account = self._plan, self._name, self._folder, self._given.account
+        if self._given.data.train is None:
+            raise InputError("Give this site's annotated files or folders with --train.")
+        if plan.privacy and account.dataset is None:
+            # A real site's spends always add up.
+            account = Account(f"site-{name}", account.limit)
+        planned = read_options(plan.settings, plan.settings.site(name))
+        if plan.data.sampled_unit == "subject" and planned.subject and not self._given.plan.subject:
+            raise InputError(
+                f"The plan says that the field {planned.subject[:40]!r} tells whom a document "
+                "is about, and ε rests on that. Name the field yourself, with --subject."
+            )
+        options = read_options(planned, self._given.plan)
+        if chosen := options.model_dump(exclude_none=True):
+            progress.notice(f"The data is read with: {printable(str(chosen))}")
+        dataset = read_own_dataset(self._given.data, name, options)
+        corpus = partition(dataset.tokenised(plan.data.tokeniser), plan.data)
+        if folder.has_run:
+            require_same_data(folder, corpus, account.dataset)
+        for warning in corpus.warnings:
+            progress.warn(warning)
+        units = f", in {len(corpus.unit_sizes[0]):,} units of privacy" * bool(
+            plan.data.sampled_unit
+        )
+        progress.notice(f"{name} has {len(corpus.sites[0]):,} sentences to train on{units}.")
+        job = Job(plan, corpus, reopen_assets(plan, self._given.assets, folder, progress), account)
+        if job.encoder and not folder.has_run:
+            job.encoder.check()
+        return job
+
+    def _ask_consent(self, job: Job, agrees: bool) -> None:
+        plan, home, policy = self._plan, self._home, self._policy
+        keys = [*readable_keys(home.path), *readable_keys(self._folder.path)]
+        audit = review(AuditTarget(plan.settings, job.facts, None, keys))
+        console = plain_console(stderr=True)
+        console.print("The sites", style="bold")
+        console.print(*roster_lines(plan), _CONFIRM, "", sep="\n")
+        print_audit(audit, policy.fail_on, console)
+        if not audit.passes(policy.fail_on):
+            raise InputError(
+                f"This site's policy refuses the plan: its audit finds {audit.findings[0].id}. "
+                f"Mend that, or change fail_on in {home.policy_path}."
+            )
+        if agrees:
+            return
+        if not sys.stdin or not sys.stdin.isatty():
+            raise InputError("Joining needs consent. Run this at a terminal, or add --yes.")
+        console.print("Have you confirmed the digest, and does this site join? [y/N] ", end="")
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise InputError("This site did not join, and nothing was sent.")
+
+    def _train(self, job: Job, budget: Budget | None, seconds: float, progress: Progress) -> None:
+        plan, folder, corpus, news = self._plan, self._folder, job.corpus, threading.Event()
+        with self._connection(progress) as nats:
+            nats.listen(Subjects(plan).news, lambda *_: news.set())
+            progress.notice(f"Connecting to {' or '.join(map(str, self._invitation.servers))}.")
+            nats.connect(seconds)
+            check_plan(nats, plan, seconds)
+            if not folder.has_run:
+                job.set_up(folder, self._given.data, {}, budget)
+            job.encode(self._compute.threads, progress)
+            book, identity = Checkpointer(job, folder, budget, progress), self._identity.export()
+            setup = book.site_setup(self._name, identity, corpus.holdings[0], self._compute.device)
+            setup = replace(setup, held_out=corpus.test or corpus.dev)
+            site = FederatedSite(setup, job.assets.vectors)
+            SiteDriver(site, book, nats, news, progress).run()
+        if not (site.state.model and site.state.model.steps):
+            self._tell_done(seconds)
+            raise InputError(str(no_step_taken(plan, site.state.round)))
+        book.finish(site.state, site.spec())
+
+    def _tell_done(self, seconds: float) -> None:
+        if (told := self._folder.path / ".told").exists():
+            return
+        with self._connection(Progress()) as nats, suppress(RunError, TimeoutError):
+            nats.connect(seconds)
+            done = Answer(position=0, is_done=True).pack()
+            streams.send(nats, Subjects(self._plan).mail_from(self._name), done, seconds)
+            write_bytes(told, b"")
+        if not told.exists():
+            with display() as progress:
+                progress.notice(
+                    "The coordinator did not confirm that it knows of this site's finish. If it "
+                    "is still waiting, give this command again."
+                )
+
+    def _connection(self, progress: Progress) -> NatsConnection:
+        invitation, certificate = self._invitation, self._folder.certificate_path
+        write_bytes(certificate, invitation.certificates[self._name].encode())
+        credentials = Credentials(invitation.authority, certificate, self._home.tls_key_path)
+        inbox = Subjects(self._plan).inbox_of(user_of(self._name))
+        silence = self._plan.deployed.silence_seconds
+        return NatsConnection(invitation.servers, credentials, inbox, silence, progress)
+
+
+def _check_roster(plan: ResolvedPlan, digest: str | None, name: str, identity: Identity) -> None:
+    """No flag skips this. The digest covers the roster and the certificate authority."""
+    actual = plan.digest.hex()
+    if (name, identity.public_key) not in zip(plan.names, plan.terms.public_keys, strict=True):
+        raise InputError(
+            f"The plan's roster does not list {name} with this folder's key. Check --dir, or send "
+            "the coordinator this folder's card and get a new invitation."
+        )
+    if digest is None:
+        lines = "\n".join(roster_lines(plan))
+        raise InputError(
+            f"--digest is required. This invitation's plan has the digest\n  {actual}\n"
+            f"and these sites:\n{lines}\n{_CONFIRM} Then give it with --digest."
+        )
+    if re.sub(r"[\s:-]", "", digest.lower()) != actual:
+        raise InputError(
+            "This invitation holds a different plan from the one whose --digest you gave. "
+            "Check all 64 digits. If they are right, do not join: tell the other sites."
+        )
+
+
+def _check_folder(folder: RunFolder, plan: ResolvedPlan) -> None:
+    if folder.has_run and Draft.load(folder.plan_path).digest != plan.digest:
+        raise InputError(f"{folder.path} holds the run of a different plan. Ask for a new one.")
+    if (refusal := folder.path / _REFUSAL).exists():
+        raise InputError(
+            f"This site has refused a message of this run: see {refusal}. Find the cause with the "
+            "other sites. To go on after that, delete the file."
+        )
+
+
+@contextmanager
+def _refusal_is_final(folder: RunFolder) -> Iterator[None]:
+    """Else a service manager's restart would give a dishonest coordinator another try."""
+    try:
+        yield
+    except ProtocolError as error:
+        write_bytes(folder.path / _REFUSAL, f"{error}\n".encode())
+        raise

@@ -1,0 +1,1 @@
+"""The transport: a connection, whole messages on streams, and the server."""

@@ -1,0 +1,1 @@
+"""One run's schedule, sites and folder, whichever driver runs it."""

@@ -1,0 +1,312 @@
+"""A run's data: read, summarised for the plan, and then partitioned among the sites."""
+
+import hashlib
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, Self
+
+from secfedner._config.resolve import DataConfig, DataSummary, site_names
+from secfedner._config.rules import Facts
+from secfedner._config.settings import Draft
+from secfedner._data.demo import generate_demo
+from secfedner._data.document import (
+    Sentence,
+    Tokenised,
+    in_context,
+    labels_of,
+    lookalike_warnings,
+    passages_of,
+    sentences_of,
+)
+from secfedner._data.options import ReadOptions, ReadWarnings, read_options
+from secfedner._data.partition import by_subject, split, split_subjects, split_units, units_of
+from secfedner._data.reading import Source, paths_of, read_source, retokenise
+from secfedner._data.tokenise import Tokeniser
+from secfedner.errors import InputError
+
+DEMO_SITES = 4
+# A site that would have this many entities of a type, at the others' rate, lacks them for a reason.
+_EXPECTED = 20
+_WHOLE = "documents, which stay whole unless you give --encoder-context sentence"
+_NO_CONTEXT = (
+    "No training file marks documents, so the encoder reads sentences singly here, but whole texts "
+    "in `tag`. Mark the documents, or set --encoder-context sentence in the plan."
+)
+
+# A site's sentences, and the sizes of its units of privacy.
+Holding = tuple[Sequence[Sentence], Sequence[int]]
+
+
+@dataclass(frozen=True)
+class DataPaths:
+    """Where the data is. With neither `train` nor `sites`, it is the demo corpus."""
+
+    train: Source | None = None
+    sites: Sequence[Source] | None = None
+    dev: Source | None = None
+    test: Source | None = None
+    synthetic: bool = False  # the data is given, but comes from the demo corpus
+
+    def __post_init__(self) -> None:
+        if self.train is not None and self.sites is not None:
+            raise InputError("Give --train to split one corpus, or --site for each site, not both.")
+        if self.sites is not None and (
+            isinstance(self.sites, str | os.PathLike)
+            or not (isinstance(self.sites, Sized) and len(self.sites))
+        ):
+            raise InputError("Give `sites` as a list, with one site's data in each item.")
+
+    @property
+    def is_demo(self) -> bool:
+        return self.train is None and self.sites is None
+
+    def paths(self) -> dict[str, Any]:
+        """The sources that `--resume` can find again by itself."""
+        found: dict[str, Any] = {
+            name: paths_of(source)
+            for name in ("train", "dev", "test")
+            if (source := getattr(self, name)) is not None
+        }
+        if self.sites is not None:
+            each = [paths_of(site) for site in self.sites]
+            found["sites"] = each if all(each) else None
+        return found
+
+    def or_else(self, paths: dict[str, Any]) -> "DataPaths":
+        """These sources, with the gaps filled from the paths that the run started with."""
+        given = {name: source for name, source in vars(self).items() if source is not None}
+        unneeded = () if self.is_demo else ("train", "sites")
+        merged = {name: path for name, path in paths.items() if name not in unneeded} | given
+        if missing := [name for name, source in merged.items() if source is None]:
+            raise InputError(f"This run was given `{missing[0]}` as documents. Give them again.")
+        return DataPaths(**merged)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Documents as they were given: a group for each site, or one group that `is_pooled`."""
+
+    names: list[str]
+    groups: list[list[Tokenised]]
+    dev: list[Tokenised]
+    test: list[Tokenised]
+    is_pooled: bool
+    synthetic: bool
+    notices: ReadWarnings
+    tokeniser: Tokeniser | None = None
+
+    def tokenised(self, tokeniser: Tokeniser | None) -> Self:
+        """With none, it is `fine` if any training text is raw. Otherwise the files' words stay."""
+        if not tokeniser and any(d.cut_by == "fine" for group in self.groups for d in group):
+            tokeniser = "fine"
+        *groups, dev, test = (
+            retokenise(group, tokeniser or "conll", self.notices)
+            for group in (*self.groups, self.dev, self.test)
+        )
+        return replace(self, groups=groups, dev=dev, test=test, tokeniser=tokeniser)
+
+    @property
+    def has_documents(self) -> bool:
+        return any(d.is_delimited and len(d.sentences) > 1 for group in self.groups for d in group)
+
+    def summary(self, sampled_unit: str | None) -> DataSummary:
+        units = sum(len(units_of(g, sampled_unit)) for g in self.groups) if sampled_unit else None
+        return DataSummary(
+            len(self.names),
+            self.is_pooled,
+            self.tokeniser,
+            self.labels(),
+            units,
+            self.has_documents,
+        )
+
+    def labels(self) -> tuple[str, ...]:
+        if not (found := labels_of(sentences_of(chain(*self.groups)))):
+            raise InputError(
+                "The training data has no entities: every tag is O. "
+                "See what `secfedner data check` finds, and name --format or --tag-column."
+            )
+        return found
+
+
+@dataclass(frozen=True)
+class Corpus:
+    sites: list[list[Sentence]]
+    dev: list[Sentence]
+    test: list[Sentence]
+    synthetic: bool
+    # The sentences in each of a site's units of privacy, which lie one after another.
+    unit_sizes: list[list[int]]
+    facts: Facts
+    warnings: list[str]
+
+    @property
+    def holdings(self) -> list[Holding]:
+        return list(zip(self.sites, self.unit_sizes, strict=True))
+
+    def digests(self) -> dict[str, str]:
+        """To notice changed data on resuming. They stay in the run folder, beside the keys."""
+        parts = {"training": self.sites, "dev": [self.dev], "test": [self.test]}
+        units = hashlib.sha256(json.dumps(self.unit_sizes).encode()).hexdigest()
+        digests = {name: digest_of(groups) for name, groups in parts.items()}
+        return digests | {"training": f"{digests['training']}-{units}"}
+
+
+def read_dataset(paths: DataPaths, plan: Draft) -> Dataset:
+    """Every site's data, for a simulation."""
+    if plan.sites and paths.sites is None:
+        raise InputError("The plan's `sites` are for data that is given with --site. Use that.")
+    notices = ReadWarnings()
+    dev, test = (
+        [] if s is None else read_source(s, plan, notices) for s in (paths.dev, paths.test)
+    )
+    if paths.train is not None:
+        names, groups = site_names(plan, plan.clients), [read_source(paths.train, plan, notices)]
+        if plan.preset:
+            groups, dev = [groups[0] + dev], []
+    elif paths.sites is not None:
+        names = _names_for_sites(plan, len(paths.sites), bool(dev))
+        pairs = zip(names, paths.sites, strict=True)
+        groups = [read_source(s, read_options(plan, plan.site(name)), notices) for name, s in pairs]
+    elif dev or test:
+        raise InputError("There is held-out data but none to train on. Add --train or --site.")
+    else:
+        names = site_names(plan, plan.given.get("clients", DEMO_SITES))
+        demo = generate_demo(len(names))
+        every = (*demo.sites, demo.dev, demo.test)
+        *groups, dev, test = (read_source(group, plan, notices) for group in every)
+    synthetic = paths.is_demo or paths.synthetic
+    return Dataset(names, groups, dev, test, paths.train is not None, synthetic, notices)
+
+
+def read_own_dataset(paths: DataPaths, name: str, options: ReadOptions) -> Dataset:
+    """One deployed site's data."""
+    notices, given = ReadWarnings(), (paths.train, paths.dev, paths.test)
+    train, dev, test = ([] if s is None else read_source(s, options, notices) for s in given)
+    return Dataset([name], [train], dev, test, False, False, notices)
+
+
+def _names_for_sites(plan: Draft, count: int, has_dev: bool) -> list[str]:
+    if plan.preset and has_dev:
+        raise InputError(
+            "--preset paper trains on the dev set too, and with --site no site owns it. "
+            "Give it as --test, or leave it out."
+        )
+    if plan.given.get("clients", count) != count or plan.split:
+        raise InputError("With --site, each path is one site. Leave out --clients and --split.")
+    names = site_names(plan, count)
+    if unknown := sorted((plan.sites or {}).keys() - set(names)):
+        raise InputError(
+            f"The plan's `sites` has {unknown[0][:40]!r}. The sites are {names[0]} to {names[-1]}, "
+            "in the order of --site."
+        )
+    return names
+
+
+def partition(data: Dataset, config: DataConfig) -> Corpus:
+    """The data must be `tokenised` for this configuration."""
+    _check_labels(data.labels(), config)
+    groups, dev, test = data.groups, data.dev, data.test
+    if has_context := config.encoder_context == "document":
+        *groups, dev, test = (list(map(in_context, group)) for group in (*groups, dev, test))
+    sites, unit_sizes = _split(groups, config)
+    subjects = Counter(name for group in groups for name in {d.subject for d in group} if name)
+    texts = {document.text for group in groups for document in group}
+    held_out = sentences_of(dev), sentences_of(test)
+    warnings = data.notices.warnings() + [_NO_CONTEXT] * (has_context and not data.has_documents)
+    warnings += _label_warnings(dict(zip(data.names, sites, strict=True)), chain(*held_out), config)
+    facts = Facts(
+        units=sum(map(len, unit_sizes)) or None,
+        has_documents=data.has_documents,
+        repeated_documents=sum(map(len, groups)) - len(texts),
+        shared_subjects=sum(count > 1 for count in subjects.values()),
+        held_out_subjects=len(subjects.keys() & {document.subject for document in (*dev, *test)}),
+        held_out_documents=len(texts & {document.text for document in (*dev, *test)}),
+    )
+    return Corpus(sites, *held_out, data.synthetic, unit_sizes, facts, warnings)
+
+
+def _split(
+    groups: list[list[Tokenised]], config: DataConfig
+) -> tuple[list[list[Sentence]], list[list[int]]]:
+    """Each site's sentences, and the sizes of its units."""
+    if not (kind := config.sampled_unit):
+        sites = [sentences_of(group) for group in groups]
+        if config.split and config.subject:
+            subjects = units_of(groups[0], "subject")
+            sites = split_subjects(subjects, config.clients, config.split, config.seed)
+        elif config.split and any(sentence.follows for sentence in sites[0]):
+            # A site may take context only from text that it holds.
+            passages = passages_of(sites[0])
+            sites = split_subjects(passages, config.clients, config.split, config.seed, _WHOLE)
+        elif config.split:
+            sites = split(sites[0], config.clients, config.split, config.seed)
+        return sites, [[] for _ in sites]
+    shares = [units_of(group, kind) for group in groups]
+    if config.split and config.subject:
+        owned = [(s, u) for s, each in by_subject(groups[0]).items() for u in units_of(each, kind)]
+        owners, units = zip(*owned, strict=True)
+        shares = split_units(units, config.clients, config.split, config.seed, owners)
+    elif config.split:
+        shares = split_units(shares[0], config.clients, config.split, config.seed)
+    sites = [[sentence for unit in units for sentence in unit] for units in shares]
+    return sites, [list(map(len, units)) for units in shares]
+
+
+def _check_labels(found: tuple[str, ...], config: DataConfig) -> None:
+    if unlisted := set(found) - set(config.labels):
+        raise InputError(
+            f"The training data has labels that the plan does not list: "
+            f"{', '.join(sorted(unlisted))}. Add them to `labels`, or rename them with "
+            "--label-map, in which O leaves a label out."
+        )
+    for name, unannotated in config.unannotated.items():
+        if unknown := set(unannotated) - set(config.labels):
+            raise InputError(
+                f"sites.{name}.unannotated has {min(unknown)[:40]!r}, which is not among the "
+                f"labels: {', '.join(config.labels)}. Use a label's name after mapping."
+            )
+
+
+def _label_warnings(
+    sites: Mapping[str, Sequence[Sentence]], held_out: Iterable[Sentence], config: DataConfig
+) -> Iterator[str]:
+    """Signs that sites name or annotate types differently, which would quietly cost accuracy."""
+    yield from lookalike_warnings(config.labels)
+    if unknown := sorted(set(labels_of(held_out)) - set(config.labels)):
+        yield (
+            f"The held-out data has labels that no site trains on: {', '.join(unknown)}. They "
+            "count as missed. If they are other names for known types, add a label map."
+        )
+    counts = {
+        name: Counter(span.label for sentence in sentences for span in sentence.spans)
+        for name, sentences in ({} if config.split else sites).items()
+    }
+    everyone = sum(counts.values(), Counter[str]())
+    for name, own in counts.items():
+        declared = set(config.unannotated.get(name, ()))
+        if present := sorted(declared & own.keys()):
+            yield (
+                f"{name} is said not to annotate {', '.join(present)}, but has such entities. "
+                "They are trained on. If they are complete, take the type out of `unannotated`."
+            )
+        rate = own.total() / max(everyone.total() - own.total(), 1)
+        absent = everyone.keys() - own.keys() - declared
+        if lacking := sorted(label for label in absent if everyone[label] * rate >= _EXPECTED):
+            yield (
+                f"{name} has no {', '.join(lacking)}, so it teaches that such words are no entity. "
+                f"In the plan's [sites.{name}], map its own name for the type with `label_map`, or "
+                "list the type in `unannotated`."
+            )
+
+
+def digest_of(groups: list[list[Sentence]]) -> str:
+    hasher = hashlib.sha256()
+    for group in groups:
+        rows = [(s.words, s.spans, *(s.unaided or ()), *[True] * s.follows) for s in group]
+        hasher.update(json.dumps(rows).encode())
+    return hasher.hexdigest()

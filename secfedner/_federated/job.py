@@ -1,0 +1,268 @@
+"""All that a run reads and checks before it trains, for a new run and for a resumed one."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+
+from secfedner._config.resolve import (
+    DataConfig,
+    Pins,
+    ResolvedPlan,
+    complete,
+    inferred_settings,
+    resolve_simulation,
+)
+from secfedner._config.rules import FEW_UNITS, Facts, risks
+from secfedner._config.settings import Draft
+from secfedner._data.alignment import unaided_text
+from secfedner._data.document import text_of
+from secfedner._environment import usable_cores
+from secfedner._features.encoder.encoder import Encoder
+from secfedner._federated.assets import AssetPaths, Assets, open_assets, reopen_assets
+from secfedner._federated.corpus import Corpus, DataPaths, partition, read_dataset
+from secfedner._federated.run_folder import RunFolder
+from secfedner._federated.schedule import Schedule
+from secfedner._model.local_model import check_device
+from secfedner._privacy.accountant import statement
+from secfedner._privacy.ledger import Account, Budget, folder_for, held_ledgers
+from secfedner._privacy.noise import DPConfig, Mechanism
+from secfedner._progress import Progress
+from secfedner.errors import InputError
+from secfedner.secagg._terms import MAX_LENGTH
+
+_WAY_OUT = "or start a new run."
+
+
+@dataclass(frozen=True)
+class ComputeOptions:
+    workers: int | None = None
+    device: str = "cpu"
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and (type(self.workers) is not int or self.workers < 1):
+            raise InputError("--workers must be a whole number, 1 or more.")
+        if self.device != "cpu":
+            check_device(self.device)
+
+    @property
+    def processes(self) -> int:
+        """Each process takes its own share of a GPU's memory, so the default there is one."""
+        return self.workers or (usable_cores() if self.device == "cpu" else 1)
+
+    @property
+    def threads(self) -> int:
+        """For an encoder, which runs on the CPU."""
+        return self.workers or usable_cores()
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    """What the user gave."""
+
+    plan: Draft
+    data: DataPaths
+    assets: AssetPaths = field(default_factory=AssetPaths)
+    account: Account = field(default_factory=Account)
+
+
+@dataclass(frozen=True)
+class Job:
+    plan: ResolvedPlan
+    corpus: Corpus
+    assets: Assets
+    account: Account
+    inferred: tuple[str, ...] = ()  # the settings that were taken from the private data
+
+    @property
+    def facts(self) -> Facts:
+        return replace(self.corpus.facts, inferred=self.inferred, dataset=self.account.dataset)
+
+    @cached_property
+    def encoder(self) -> Encoder | None:
+        return Encoder.of(self.plan, self.assets.encoder)
+
+    def encode(self, threads: int, progress: Progress) -> None:
+        """Fill the encoder's cache, if there is one, with all that the run will read."""
+        if self.encoder:
+            held_out = map(unaided_text, (self.corpus.dev, self.corpus.test))
+            self.encoder.prepare([*map(text_of, self.corpus.sites), *held_out], threads, progress)
+
+    @contextmanager
+    def budget(self, sites: Sequence[str], progress: Progress) -> Iterator[Budget | None]:
+        """That of these sites. None for a plan without differential privacy."""
+        check_account(self.plan.settings, self.account)
+        if self.plan.privacy is None:
+            yield None
+            return
+        run = self.plan.digest.hex()
+        with held_ledgers(folder_for(self.account.dataset, run)) as ledgers:
+            yield Budget(self.plan.privacy, run, sites, self.account, ledgers, progress)
+
+    def set_up(
+        self,
+        folder: RunFolder,
+        paths: DataPaths,
+        identities: dict[str, bytes],
+        budget: Budget | None,
+    ) -> None:
+        folder.refuse_if_taken()
+        # The ledgers come first, so that a run which can be resumed is always in them.
+        if budget:
+            budget.open_new_run()
+        inputs = {
+            "sources": paths.paths(),
+            "digests": self.corpus.digests(),
+            "vectors": self.assets.vectors and str(self.assets.vectors_path),
+            "encoder": self.assets.encoder and self.assets.encoder.name,
+            "dataset": self.account.dataset,
+            "inferred": self.inferred,
+            "facts": asdict(self.facts),
+        }
+        folder.set_up(self.plan, inputs, identities, self.assets.initial)
+
+
+def new_job(request: RunRequest, progress: Progress) -> tuple[Job, dict[str, bytes]]:
+    """The job, and a fresh private identity for each simulated site."""
+    asked, dataset = request.plan, read_dataset(request.data, request.plan)
+    assets = open_assets(asked, request.assets, progress)
+    dataset = dataset.tokenised(assets.pins.get("tokeniser", asked.tokeniser))
+    summary = dataset.summary(asked.sampled_unit)
+    plan, identities = resolve_simulation(asked, summary, assets.pins)
+    check_sizes(plan)
+    inferred = inferred_settings(asked, summary, assets.pins)
+    return Job(plan, partition(dataset, plan.data), assets, request.account, inferred), identities
+
+
+def preview(asked: Draft, data: DataPaths, pins: Pins) -> tuple[Draft, Corpus, Facts]:
+    """The settings, the corpus and the facts of a new job, with no noise, key or refusal."""
+    dataset = read_dataset(data, asked).tokenised(pins.get("tokeniser", asked.tokeniser))
+    summary = dataset.summary(asked.sampled_unit)
+    plan = complete(asked, summary, pins)
+    corpus = partition(dataset, DataConfig.of(plan))
+    return plan, corpus, replace(corpus.facts, inferred=inferred_settings(asked, summary, pins))
+
+
+def resumed_job(folder: RunFolder, request: RunRequest, progress: Progress) -> Job:
+    asked, paths, account = request.plan, request.assets, request.account
+    if folder.is_one_sites:
+        raise InputError(f"{folder.path} is one site's. Go on with the same `secfedner site join`.")
+    plan, stored = ResolvedPlan.load(folder.plan_path), folder.inputs()
+    for name, value in asked.given.items():
+        # A new run sets these itself, so their values in a plan file were never used.
+        before = getattr(plan.settings, name)
+        if name not in ("roster", "authority", "noise_multiplier") and value != before:
+            raise InputError(
+                f"{folder.path} was started with {name} = {before}, not {value}. "
+                f"Leave that setting out, {_WAY_OUT}"
+            )
+    dataset = read_dataset(request.data.or_else(stored["sources"]), plan.settings)
+    if dataset.is_pooled and not plan.data.split:
+        raise _other_data(folder, "training")
+    corpus = partition(dataset.tokenised(plan.data.tokeniser), plan.data)
+    require_same_data(folder, corpus, account.dataset)
+    if paths.vectors_file and not plan.vectors_digest and "vocab" not in asked.given:
+        raise InputError(f"{folder.path} was started without --vectors. Leave it out, {_WAY_OUT}")
+    assets = reopen_assets(plan, paths, folder, progress)
+    account = Account(stored["dataset"], account.limit)
+    return Job(plan, corpus, assets, account, tuple(stored["inferred"]))
+
+
+def require_same_data(folder: RunFolder, corpus: Corpus, dataset: str | None) -> None:
+    stored = folder.inputs()
+    if dataset and dataset.lower() != (stored["dataset"] or "").lower():
+        raise InputError(
+            f"{folder.path} was not started with --dataset {dataset}. "
+            f"Give the one that it had, {_WAY_OUT}"
+        )
+    for part, digest in corpus.digests().items():
+        if digest != stored["digests"].get(part):
+            raise _other_data(folder, part)
+
+
+def _other_data(folder: RunFolder, part: str) -> InputError:
+    return InputError(
+        f"The {part} data differs from what {folder.path} was started with. "
+        f"Give the same data, {_WAY_OUT}"
+    )
+
+
+def check_sizes(plan: ResolvedPlan) -> None:
+    """That the model, and its noise, fit the integers of a secure sum."""
+    weights = Schedule(plan).model_size(0)
+    if weights >= MAX_LENGTH:
+        raise InputError(
+            f"The model would have over {MAX_LENGTH:,} weights. Lower table_rows or hidden."
+        )
+    if plan.privacy:
+        Mechanism.of(plan.privacy, weights)
+
+
+def check_account(plan: Draft, account: Account) -> None:
+    if plan.epsilon is None and account != Account():
+        raise InputError(
+            "--dataset and --epsilon-limit keep account of ε, and a run without differential "
+            "privacy would spend an unbounded amount. Add --epsilon."
+        )
+    if account.limit and not account.dataset:
+        raise InputError(
+            "--epsilon-limit bounds the total of all runs on a data set. Name it with --dataset."
+        )
+    if account.dataset and plan.dp_unit == "site" and plan.split:
+        raise InputError(
+            "Sites that are split from --train differ from run to run, so their ε does not add "
+            "up. Give each site with --site, or leave out --dataset."
+        )
+
+
+def introduce(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Progress) -> None:
+    plan, corpus = job.plan.settings, job.corpus
+    if corpus.synthetic:
+        progress.notice("No data was given, so this run uses the synthetic demo corpus.")
+    sites = f"{plan.clients} sites" if plan.clients > 1 else "one site"
+    masking = f", secure aggregation {'on' if plan.secure_agg else 'OFF'}" * (plan.clients > 1)
+    progress.notice(
+        f"Training on {sum(map(len, corpus.sites)):,} sentences at {sites}: "
+        f"{plan.vocab} vocabulary{masking}. Run folder: {folder.path}"
+    )
+    for warning in corpus.warnings:
+        progress.warn(warning)
+    if plan.subject and not plan.epsilon and (shared := corpus.facts.held_out_subjects):
+        progress.warn(
+            f"The held-out data has {shared:,} of the training data's subject ids, so its "
+            "scores may be too high. Hold out whole subjects."
+        )
+    if not corpus.dev and not corpus.test:
+        progress.notice("There is no held-out data, so nothing is scored. Add --dev or --test.")
+    if plan.sampled_unit and compute.device != "cpu":
+        progress.warn(
+            f"Each {plan.dp_unit} is clipped on the CPU, not on {compute.device}: the privacy "
+            "guarantee depends on how the arithmetic rounds, and that is checked only there."
+        )
+    if job.plan.privacy:
+        _introduce_privacy(job, job.plan.privacy, progress)
+    for finding in risks(plan, job.facts):
+        # Without ε, a medium finding is a known limit of the mode, and weakens no stated bound.
+        if finding.severity == "high" or (finding.severity == "medium" and plan.epsilon):
+            progress.warn(f"{finding} [{finding.id}]")
+        elif finding.severity == "medium":
+            progress.notice(f"Note: {finding} [{finding.id}]")
+
+
+def _introduce_privacy(job: Job, privacy: DPConfig, progress: Progress) -> None:
+    plan = job.plan.settings
+    units = sum(map(len, job.corpus.unit_sizes)) or plan.clients
+    progress.notice(
+        f"Differential privacy: {statement(privacy.epsilon, privacy.delta, privacy.unit)} for "
+        f"{units:,} units, with {plan.dp_noise} noise of multiplier {privacy.noise_multiplier:.3g}."
+    )
+    if plan.dp_units and not 0.5 <= plan.dp_units / units <= 2:
+        progress.warn(
+            f"The plan counts on {plan.dp_units:,} units. Privacy holds, but accuracy may "
+            "suffer. Correct --dp-units, or leave it out."
+        )
+    if units < FEW_UNITS:
+        progress.warn(
+            f"There are only {units:,} units of privacy. Expect the noise to leave a weak "
+            "model. A smaller unit or more data would help."
+        )

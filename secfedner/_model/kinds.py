@@ -1,0 +1,37 @@
+"""The kinds of model, and the one that a plan asks for."""
+
+from secfedner._config.resolve import NetworkConfig, ResolvedPlan
+from secfedner._features.census import word_count
+from secfedner._features.encoder.encoder import Encoder
+from secfedner._features.vectors import Vectors
+from secfedner._model.bilstm_crf.model import BiLstmCrf
+from secfedner._model.local_model import LocalModel, ModelSpec
+
+MODEL_KINDS: dict[str, type[LocalModel]] = {BiLstmCrf.kind: BiLstmCrf}
+
+
+def model_for(config: NetworkConfig, census_words: int = 0) -> LocalModel:
+    return MODEL_KINDS[config.kind].of(config, census_words)
+
+
+def spec_for(
+    plan: ResolvedPlan,
+    vectors: Vectors | None,
+    key: bytes,
+    census: bytes | None,
+    encoder: Encoder | None = None,
+) -> ModelSpec:
+    """Without `encoder`, a plan's is read from the cache alone."""
+    config = plan.network
+    model = model_for(config, word_count(census))
+    needed_key, encoder = key if model.table_size else None, encoder or Encoder.of(plan)
+    return ModelSpec(
+        config.labels,
+        config.vocab,
+        model,
+        vectors,
+        needed_key,
+        census,
+        plan.data.tokeniser,
+        encoder,
+    )

@@ -1,0 +1,1 @@
+"""Whole federations on one machine: one run, or a grid of them."""

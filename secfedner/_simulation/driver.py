@@ -1,0 +1,240 @@
+"""`secfedner.run`: a whole federation on one machine, with every check on."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
+from itertools import takewhile
+
+import numpy as np
+
+from secfedner._arguments import optional_path, wrong_type
+from secfedner._config.resolve import ResolvedPlan
+from secfedner._config.settings import Draft
+from secfedner._data.reading import Source
+from secfedner._features.census import word_count
+from secfedner._features.encoder.encoder import Encoder
+from secfedner._features.vectors import Vectors
+from secfedner._federated.assets import AssetPaths
+from secfedner._federated.checkpoint import Checkpointer, reopen_result
+from secfedner._federated.corpus import DataPaths
+from secfedner._federated.job import (
+    ComputeOptions,
+    Job,
+    RunRequest,
+    introduce,
+    new_job,
+    resumed_job,
+)
+from secfedner._federated.run_folder import Result, RunFolder
+from secfedner._federated.schedule import Census, Schedule, Sizes, Step, Training
+from secfedner._federated.server_optimizer import SharedState
+from secfedner._federated.site import FederatedSite, Reply
+from secfedner._files import PathLike
+from secfedner._model.kinds import spec_for
+from secfedner._model.local_model import ModelSpec
+from secfedner._privacy.ledger import Account, Budget
+from secfedner._progress import Progress
+from secfedner._report.pages import write_run_page
+from secfedner._report.terminal import display
+from secfedner._simulation.workers import SitePool, call
+from secfedner.errors import InputError
+from secfedner.plan import Plan
+from secfedner.secagg import Coordinator
+
+# With recovery, a site sends an offer, an upload, a pledge and a release.
+_RECOVERY_STAGES = 4
+
+
+def run(
+    plan: Plan | None = None,
+    *,
+    train: Source | None = None,
+    sites: Sequence[Source] | None = None,
+    dev: Source | None = None,
+    test: Source | None = None,
+    vectors: PathLike | None = None,
+    encoder: PathLike | None = None,
+    initial_model: PathLike | None = None,
+    dataset: str | None = None,
+    epsilon_limit: float | None = None,
+    out: PathLike | None = None,
+    resume: bool = False,
+    workers: int | None = None,
+    device: str = "cpu",
+    progress: bool = False,
+) -> Result:
+    """Train a tagger across sites on this machine, as `secfedner run` does.
+
+    `train` is split among `plan.clients` sites; `sites` gives each site's data by itself; with
+    neither, the synthetic demo corpus is used. Data is a path, a list of paths, or a list of
+    documents. With `progress`, the command's display goes to stderr. Without it, warnings go
+    through the `warnings` module. Under differential privacy, runs on one named `dataset` share
+    their ledgers, and stop before their total passes `epsilon_limit`. `encoder` is a folder or a
+    name on the hub, and `initial_model` is `--from`.
+    """
+    if not isinstance(plan, Plan | None):
+        raise wrong_type("plan", plan, "a Plan (`Plan.load` reads one from a file)")
+    request = RunRequest(
+        Draft(**plan.given if plan else {}),
+        DataPaths(train, sites, dev, test),
+        AssetPaths.named(vectors, initial_model, encoder),
+        Account(dataset, epsilon_limit),
+    )
+    folder = RunFolder.choose(optional_path("out", out), resume)
+    with display() if progress else nullcontext(Progress()) as shown:
+        return run_in(folder, request, resume, ComputeOptions(workers, device), shown)
+
+
+def run_in(
+    folder: RunFolder,
+    request: RunRequest,
+    resume: bool,
+    compute: ComputeOptions,
+    progress: Progress,
+) -> Result:
+    """Start or resume a run. Bad input is refused before anything is written."""
+    identities = None
+    if resume and folder.has_run:
+        job = resumed_job(folder, request, progress)
+    else:
+        folder.refuse_if_taken()
+        if resume and request.data.is_demo and not request.plan.given:
+            raise InputError(
+                f"There is no run to resume in {folder.path}. Check --out, or give the run's "
+                "whole command again."
+            )
+        job, identities = new_job(request, progress)
+        if job.encoder:
+            job.encoder.check()
+        if resume:
+            progress.notice(f"{folder.path} holds no run to resume, so this one starts afresh.")
+    with job.budget(job.plan.names, progress) as budget:
+        if budget and identities:
+            budget.require_a_step()
+        with folder.locked():
+            if identities:
+                job.set_up(folder, request.data, identities, budget)
+            if folder.result_path.exists():
+                progress.notice(f"{folder.path} is already finished.")
+                result = reopen_result(job, folder)
+            else:
+                introduce(job, folder, compute, progress)
+                job.encode(compute.threads, progress)
+                result = simulate(job, folder, budget, compute, progress)
+    write_run_page(folder)
+    return result
+
+
+def simulate(
+    job: Job, folder: RunFolder, budget: Budget | None, compute: ComputeOptions, progress: Progress
+) -> Result:
+    plan, book = job.plan, Checkpointer(job, folder, budget, progress)
+    setups = [
+        book.site_setup(name, folder.identity(name), holding, compute.device)
+        for name, holding in zip(plan.names, job.corpus.holdings, strict=True)
+    ]
+    sent_before = book.run.bytes_sent
+
+    def checkpoint(is_over: bool) -> None:
+        book.run.bytes_sent = sent_before + federation.bytes_sent
+        book.checkpoint(federation.state, spec, is_over)
+
+    with SitePool(setups, compute.processes).running() as sites:
+        federation = SimulatedFederation(plan, sites, Coordinator(plan.terms), book.release)
+        spec = federation.prepare(job.assets.vectors, None, progress)
+        for step in federation.remaining(book.is_spent):
+            # The last round is scored and stored while the workers train. It is on disk before any
+            # message of this step is relayed, so a restart never goes back further than one round.
+            if isinstance(step, Training):
+                dropouts = simulated_dropouts(plan, step)
+                present = federation.take(step, dropouts, partial(checkpoint, False))
+                book.count_epochs(list(map(plan.names.index, present)))
+            else:
+                federation.take(step, {}, partial(checkpoint, True))
+        book.run.bytes_sent = sent_before + federation.bytes_sent
+        return book.finish(federation.state, spec)
+
+
+class SimulatedFederation:
+    """Carries real messages between the sites and a coordinator. The audit drives one too."""
+
+    def __init__(
+        self,
+        plan: ResolvedPlan,
+        sites: SitePool,
+        coordinator: Coordinator,
+        release: Callable[[str, Reply], bytes | None],
+    ) -> None:
+        """It opens a key epoch. `release` gives a reply's message, once that may leave."""
+        self._plan, self._sites, self._coordinator, self._release = (
+            plan,
+            sites,
+            coordinator,
+            release,
+        )
+        self._schedule = Schedule(plan, is_simulated=True)
+        self.bytes_sent = 0
+        self.state = SharedState()  # a copy of the sites', after the last exchange
+        self._relay(sites.run(call(FederatedSite.open_epoch, plan.names)), {})
+
+    def prepare(
+        self, vectors: Vectors | None, encoder: Encoder | None, progress: Progress
+    ) -> ModelSpec:
+        """Take the steps that come before training, and return the model's spec."""
+        for step in takewhile(lambda step: isinstance(step, Sizes | Census), self.remaining()):
+            self.take(step, {})
+            if isinstance(step, Census):
+                progress.notice(
+                    f"The census found {word_count(self.state.census):,} words that "
+                    f"{step.min_sites} or more sites use."
+                )
+        key = self._sites.ask(FederatedSite.vocabulary_key, self._plan.names[0])
+        return spec_for(self._plan, vectors, key, self.state.census, encoder)
+
+    def remaining(self, is_spent: Callable[[], bool] = lambda: False) -> Iterator[Step]:
+        return self._schedule.remaining(self.state, is_spent)
+
+    def take(
+        self, step: Step, dropouts: Mapping[str, int], meanwhile: Callable[[], None] | None = None
+    ) -> list[str]:
+        """Returns the sites that took part. `meanwhile` ends before any message is relayed."""
+        absent = [name for name in self._plan.names if dropouts.get(name) == 0]
+        present = [name for name in self._plan.names if name not in absent]
+        calls = [call(FederatedSite.begin, present, step)]
+        if isinstance(step, Training):
+            calls.append(call(FederatedSite.sit_out, absent, step))
+        replies = self._sites.run(*calls)
+        if meanwhile:
+            meanwhile()
+        self._schedule.open(self._coordinator, step, word_count(self.state.census))
+        self._relay(replies, dropouts)
+        return present
+
+    def _relay(self, replies: Iterator[tuple[str, Reply]], dropouts: Mapping[str, int]) -> None:
+        """Until the coordinator waits for nothing."""
+        stage = 0
+        while self._coordinator.waiting_for:
+            self._deliver(replies, {name for name, first in dropouts.items() if first <= stage})
+            recipients: dict[bytes, list[str]] = {}
+            for name, message in self._coordinator.close().items():
+                recipients.setdefault(message, []).append(name)
+            calls = (call(FederatedSite.receive, to, each) for each, to in recipients.items())
+            replies = self._sites.run(*calls)
+            stage += 1
+        self._deliver(replies, set())
+        self.state = self._sites.ask(FederatedSite.snapshot, self._plan.names[0])
+
+    def _deliver(self, replies: Iterator[tuple[str, Reply]], silent: set[str]) -> None:
+        for name, reply in replies:
+            if (message := self._release(name, reply)) and name not in silent:
+                self.bytes_sent += len(message)
+                self._coordinator.receive(message)
+
+
+def simulated_dropouts(plan: ResolvedPlan, step: Training) -> dict[str, int]:
+    """The sites that go silent in this round, each with the first stage that it misses."""
+    rng = np.random.default_rng([plan.seed, step.round, 0xD509])
+    stages = _RECOVERY_STAGES if plan.terms.masked else 1
+    return {
+        n: int(rng.integers(stages)) for n in plan.names if rng.random() < plan.simulate_dropout
+    }

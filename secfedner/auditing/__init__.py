@@ -1,1 +1,0 @@
-"""Private: what a plan leaks, by its rules and by measurement."""

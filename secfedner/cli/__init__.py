@@ -1,1 +1,0 @@
-"""Private: argument parsing. The commands and flags themselves are public."""

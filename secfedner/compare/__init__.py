@@ -1,1 +1,0 @@
-"""Private: `secfedner compare`, which runs a grid of plans."""

@@ -1,1 +1,0 @@
-"""Private: a federation across machines, on NATS JetStream. docs/deployment.md is its manual."""

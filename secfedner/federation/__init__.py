@@ -1,1 +1,0 @@
-"""Private: sites, the global step, and the driver that runs them on one machine."""

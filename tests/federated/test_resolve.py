@@ -1,0 +1,31 @@
+"""A plan is finished once, and a stored one is taken as it is."""
+
+import pytest
+from outside import FIXTURES
+from runs import LABELS
+
+from secfedner import InputError
+from secfedner._config.resolve import DataSummary, ResolvedPlan, resolve_simulation
+from secfedner._config.settings import Draft, read_toml
+
+DATA = DataSummary(5, is_pooled=True, tokeniser="fine", labels=LABELS, units=43_210)
+
+
+def test_the_data_fills_in_only_what_was_not_given():
+    plan, identities = resolve_simulation(Draft(epsilon=3.0, rounds=5, labels=["X"]), DATA, {})
+    assert (plan.data.labels, plan.data.split, plan.data.tokeniser) == (("X",), "uniform", "fine")
+    assert (plan.privacy.units, plan.privacy.sample_rate, plan.training) == (43_000, 0.077, None)
+    assert plan.privacy.noise_sources == 4 and plan.names == tuple(identities)
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.rglob("plan.toml")), ids=lambda p: p.parent.name)
+def test_a_stored_plan_is_resolved_without_a_change(path):
+    stored = ResolvedPlan.load(path).settings
+    assert stored.toml() == path.read_bytes()
+
+
+@pytest.mark.parametrize("name", ["labels", "roster", "noise_multiplier", "dp_units"])
+def test_a_missing_value_is_never_guessed(name):
+    settings = read_toml(FIXTURES / "v1/stopped-private/plan.toml")
+    with pytest.raises(InputError, match=f"lacks its {name.removeprefix('dp_')}"):
+        ResolvedPlan.of(Draft(**settings | {name: None}))

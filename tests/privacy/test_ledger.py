@@ -1,0 +1,206 @@
+import json
+import shutil
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from runs import SITES, private_plan, small_plan
+
+from secfedner import InputError, RunError, Tagger, run
+from secfedner._privacy.accountant import PrivacyEvent, epsilon_of
+from secfedner._privacy.ledger import Ledgers, held_ledgers
+from secfedner.secagg import Coordinator
+from secfedner.secagg import _messages as m
+from secfedner.secagg._wire import decode
+
+# Few rounds at a sampling rate of one keep the accounting quick.
+PLAN = private_plan(rounds=6, sample_rate=1.0)
+DATA = {"sites": [site[:2] for site in SITES[:3]], "workers": 1}
+pytestmark = pytest.mark.filterwarnings("ignore:There are only")
+
+
+@pytest.fixture(autouse=True)
+def ledgers(tmp_path, monkeypatch):
+    monkeypatch.setenv("SECFEDNER_LEDGERS", str(tmp_path / "ledgers"))
+    return tmp_path / "ledgers"
+
+
+def charged(ledgers):
+    files = sorted(ledgers.rglob("*.json"))
+    return [sum(s["steps"] for s in json.loads(f.read_text())["runs"].values()) for f in files]
+
+
+class Crash(BaseException):
+    pass
+
+
+def run_until_upload(number, monkeypatch, plan=PLAN, **options):
+    """Crash when the coordinator has been handed this many uploads."""
+    uploads, receive = [], Coordinator.receive
+
+    def crashing(coordinator, message):
+        if isinstance(decode(message).body, m.Upload):
+            uploads.append(decode(message).sender)
+            if len(uploads) == number:
+                raise Crash
+        receive(coordinator, message)
+
+    with monkeypatch.context() as patch, pytest.raises(Crash):
+        patch.setattr(Coordinator, "receive", crashing)
+        run(plan, **(DATA | options))
+    return uploads
+
+
+@pytest.mark.parametrize("number", [1, 3, 5])
+def test_a_step_is_in_the_ledger_before_its_upload_leaves(number, tmp_path, ledgers, monkeypatch):
+    uploads = run_until_upload(number, monkeypatch, out=tmp_path / "run")
+    assert charged(ledgers) == [uploads.count(site) for site in range(3)]
+
+
+def test_nothing_is_sent_if_the_ledger_cannot_be_written(tmp_path, monkeypatch):
+    sent, rename, receive = [], Path.replace, Coordinator.receive
+
+    def disk_full(source, target):
+        if "ledgers" in target.parts and b'"steps": 1' in source.read_bytes():
+            raise OSError(28, "No space left on device")
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "replace", disk_full)
+    monkeypatch.setattr(Coordinator, "receive", lambda c, b: sent.append(b) or receive(c, b))
+    with pytest.raises(RunError, match="No space"):
+        run(PLAN, out=tmp_path / "run", **DATA)
+    assert sent and not any(isinstance(decode(message).body, m.Upload) for message in sent)
+
+
+def test_redone_rounds_count_so_a_crashing_run_ends_within_its_epsilon(
+    tmp_path, ledgers, monkeypatch
+):
+    options = {"out": tmp_path / "run", "resume": True}
+    run_until_upload(5, monkeypatch, **options)
+    run_until_upload(3, monkeypatch, **options)
+    result = run(**options, **DATA)
+    assert charged(ledgers) == [6, 6, 5]
+    assert (result.rounds, result.privacy["steps"]) == (4, 6)
+    assert 0.99 * PLAN.epsilon < result.privacy["epsilon"] <= PLAN.epsilon
+
+
+def test_a_copy_of_the_run_folder_gets_no_second_budget(tmp_path, ledgers, monkeypatch):
+    run_until_upload(7, monkeypatch, out=tmp_path / "run")
+    copy = shutil.copytree(tmp_path / "run", tmp_path / "copy")
+    first, second = (run(out=out, resume=True, **DATA) for out in (tmp_path / "run", copy))
+    assert (first.rounds, second.rounds, max(charged(ledgers))) == (5, 2, 6)
+
+
+def test_a_budget_that_crashes_used_up_gives_a_clear_error(tmp_path, monkeypatch):
+    run_until_upload(1, monkeypatch, PLAN.replace(rounds=1), out=tmp_path / "run")
+    with pytest.raises(RunError, match="spent before any round ended"):
+        run(out=tmp_path / "run", resume=True, **DATA)
+
+
+@pytest.mark.parametrize("harm", ["lost", "rolled back", "one rolled back", "cut", "negative"])
+def test_a_run_does_not_go_on_without_its_ledger(harm, tmp_path, ledgers, monkeypatch):
+    run_until_upload(9, monkeypatch, out=tmp_path / "run")
+    paths = sorted(ledgers.rglob("*.json"))
+    for path in paths if harm == "rolled back" else paths[:1]:
+        steps = '"steps": -3' if harm == "negative" else '"steps": 1'
+        text = path.read_text()
+        path.write_text(text[:-9] if harm == "cut" else text.replace('"steps": 3', steps))
+        if harm == "lost":
+            path.unlink()
+    with pytest.raises(InputError, match="Restore"):
+        run(out=tmp_path / "run", resume=True, **DATA)
+
+
+def test_a_ledger_one_step_behind_is_noticed_where_dropouts_are_allowed(
+    tmp_path, ledgers, monkeypatch
+):
+    run_until_upload(13, monkeypatch, PLAN.replace(max_dropouts=1), sites=SITES, out=tmp_path / "r")
+    path = max(ledgers.rglob("*.json"))
+    path.write_text(path.read_text().replace('"steps": 4', '"steps": 2'))
+    with pytest.raises(InputError, match="Restore"):
+        run(out=tmp_path / "r", resume=True, sites=SITES, workers=1)
+
+
+@pytest.mark.filterwarnings("ignore:The limit of", "ignore:The data set's limit")
+def test_a_limit_binds_even_if_its_run_was_refused_or_cut_short(tmp_path, monkeypatch):
+    for options in ({"epsilon_limit": 0.01}, {}):
+        with pytest.raises(InputError, match="would pass its limit"):
+            run(PLAN, dataset="notes", out=tmp_path / "run", **options, **DATA)
+    with monkeypatch.context() as patch, pytest.raises(Crash):
+        patch.setattr("secfedner._simulation.driver.simulate", mock.Mock(side_effect=Crash))
+        run(PLAN, dataset="notes", epsilon_limit=3, out=tmp_path / "run", **DATA)
+    assert 2 < run(out=tmp_path / "run", resume=True, **DATA).privacy["epsilon"] <= 3
+
+
+def test_runs_add_up_on_a_named_data_set_alone(tmp_path):
+    first, other, unnamed, second = (
+        run(PLAN, dataset=name, out=tmp_path / str(number), **DATA).privacy
+        for number, name in enumerate(["notes", "letters", None, "Notes"])
+    )
+    assert first["dataset"]["epsilon"] == other["dataset"]["epsilon"] == first["epsilon"]
+    assert unnamed["dataset"] is None and second["epsilon"] == first["epsilon"]
+    both = epsilon_of([PrivacyEvent(first["noise_multiplier"], 1.0, 12)], 1e-5)
+    assert second["dataset"]["epsilon"] == both > 1.4 * first["epsilon"]
+
+
+def test_a_limit_stops_the_run_keeps_its_model_and_binds_later_runs(tmp_path):
+    limit, options = 1.25 * PLAN.epsilon, {"dataset": "notes", **DATA}
+    assert run(PLAN, epsilon_limit=limit, out=tmp_path / "a", **options).rounds == 6
+    with pytest.warns(UserWarning, match="allows 2 of the 6 rounds"):
+        stopped = run(PLAN, out=tmp_path / "b", **options)
+    assert stopped.rounds == 2 and Tagger.load(stopped.folder).labels
+    one_more = epsilon_of([PrivacyEvent(stopped.privacy["noise_multiplier"], 1.0, 9)], 1e-5)
+    assert stopped.privacy["dataset"]["epsilon"] <= limit < one_more
+    # Neither a looser δ nor other sites get round it.
+    for plan, sites in ((PLAN.replace(delta=1e-3), 3), (PLAN, 4)):
+        with pytest.raises(InputError, match="would pass its limit"):
+            run(plan, dataset="notes", sites=SITES[:sites], out=tmp_path / "c")
+    assert not (tmp_path / "c").exists()
+    with pytest.warns(UserWarning, match="limit changes from ε ≤ 5 .* to ε ≤ 50 "):
+        assert run(PLAN, epsilon_limit=10 * limit, out=tmp_path / "c", **options).rounds == 6
+
+
+def test_a_refused_run_does_not_fix_the_data_sets_unit(tmp_path):
+    options = {"dataset": "notes", "out": tmp_path / "run", **DATA}
+    with pytest.raises(InputError, match="would pass its limit"):
+        run(PLAN, epsilon_limit=0.01, **options)
+    with pytest.warns(UserWarning, match="limit changes"):
+        assert run(PLAN.replace(dp_unit="subject"), epsilon_limit=9, **options).rounds == 6
+    assert run(resume=True, **(options | {"dataset": "NOTES"})).privacy["unit"] == "subject"
+
+
+def test_a_ledger_folder_that_cannot_be_made_is_bad_input(tmp_path, ledgers):
+    ledgers.write_text("a file")
+    with pytest.raises(InputError, match="set SECFEDNER_LEDGERS"):
+        run(PLAN, out=tmp_path / "run", **DATA)
+
+
+def test_a_unit_is_charged_for_whichever_site_spent_most(ledgers):
+    book = Ledgers(ledgers)
+    for name, site in (("first", "a"), ("second", "b")):
+        book.open_run(name, ["a", "b"], "sentence", PrivacyEvent(2.0, 0.5, 9))
+        book.charge(name, site)
+    assert [spend.steps for spend in Ledgers(ledgers).spends().values()] == [1, 1]
+
+
+def test_what_would_spoil_the_account_is_refused(tmp_path, ledgers, monkeypatch):
+    run_until_upload(1, monkeypatch, dataset="notes", out=tmp_path / "run")
+    new, resumed = {"out": tmp_path / "new"}, {"out": tmp_path / "run", "resume": True}
+    for plan, options, reason in (
+        (PLAN.replace(dp_unit="document"), {"dataset": "notes", **new}, "do not add up"),
+        (small_plan(), {"dataset": "notes", **new}, "Add --epsilon"),
+        (small_plan(), {"epsilon_limit": 3, **new}, "Add --epsilon"),
+        (PLAN, {"epsilon_limit": 3, **new}, "Name it with --dataset"),
+        (PLAN, {"dataset": "../notes", **new}, "ASCII letters"),
+        (PLAN, {"dataset": "", **new}, "ASCII letters"),
+        (PLAN, {"epsilon_limit": float("nan"), **new}, "above zero"),
+        (PLAN, {"epsilon_limit": 0, **new}, "above zero"),
+        (PLAN, {"dataset": "other", **resumed}, "not started with --dataset"),
+    ):
+        with pytest.raises(InputError, match=reason):
+            run(plan, **options, **DATA)
+    with held_ledgers(ledgers / "datasets/notes"), pytest.raises(InputError, match="Another run"):
+        run(PLAN, dataset="notes", **new, **DATA)
+    with pytest.raises(InputError, match="differ from run to run"):
+        run(PLAN.replace(dp_unit="site"), train=SITES[0], dataset="pooled", **new)
+    assert not new["out"].exists()
