@@ -66,7 +66,7 @@ def test_windows_1252_is_read_with_a_notice_unless_it_is_named(tmp_path):
     ],
 )
 def test_bytes_that_fit_no_encoding_are_an_error_with_the_line(tmp_path, content):
-    with pytest.raises(InputError, match="line 3: this is not (UTF-|WINDOWS-1252)"):
+    with pytest.raises(InputError, match=r"line 3: this is not (UTF-|WINDOWS-1252)"):
         read_content(tmp_path, content)
 
 
