@@ -189,7 +189,6 @@ class ResolvedPlan:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The sites, in order."""
         return self.terms.names
 
     @property

@@ -80,12 +80,12 @@ class DocumentBuilder:
 
     def from_document(self, document: Document, place: str) -> Iterator[Tokenised]:
         """One that a program gave, with these options' label map, unless it is blank."""
+        text, given = document.text, document.subject
+        subject = self.subject_id(None if given is None else str(given), place)
         if isinstance(document, Tokenised) and not document.is_edited:
-            yield self._relabelled(document)
+            yield self._relabelled(replace(document, subject=subject))
             return
-        text, subject = document.text, document.subject
         annotations = [_annotation_of(entity, text, place) for entity in document.entities]
-        subject = self.subject_id(None if subject is None else str(subject), place)
         is_delimited = not isinstance(document, Tokenised) or document.is_delimited
         for made in self._from_code_points(text, annotations, subject, place):
             yield replace(made, is_delimited=is_delimited)

@@ -73,6 +73,8 @@ def read_source(source: Source, options: ReadOptions, notices: ReadWarnings) -> 
             documents += builder.from_document(item, f"document {number} of those given")
         else:
             documents += read_path(Path(item), builder)
+    if not documents:
+        raise InputError("Every document that was given is blank. Give some with text.")
     return documents
 
 

@@ -27,7 +27,10 @@ GUESSED = "Files that are not UTF-8, and were read as Windows-1252"
 _UNICODE = ("utf-8", "utf-16-le", "utf-16-be")
 # From chardet's names to ours.
 _CODECS = {"ascii": "utf-8", "cp1252": "windows-1252"} | {name: name for name in _UNICODE}
-_CONTROLS_TO_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
+_CONTROLS_TO_SPACES = bytes.maketrans(bytes([*range(32), 127]), b" " * 33)
+# Windows-1252 all but never spells a Western letter of UTF-8, nor whole words of letters like é.
+_UTF_8_LETTER = re.compile(rb"\xc2[\xa0-\xbf]|\xc3[\x80-\xbf]|\xe2[\x80-\x83][\x80-\xbf]")
+_HIGH_BYTES = re.compile(rb"[\x80-\xff]+")
 _LINE = re.compile(r"([^\r\n]*+)(?:\r{0,8}\n|\r|\Z)")
 STDIN = Path("-")
 _PIECE_BYTES, _SAMPLE_PIECES = 1 << 20, 2
@@ -109,7 +112,9 @@ class Note(NamedTuple):
     path: Path
     in_folder: Path | None  # its path below the folder that was given
 
-    def open(self, encoding: str | None, notices: ReadWarnings) -> tuple[str, Iterator[str]]:
+    def open(
+        self, encoding: str | None, notices: ReadWarnings, to_redact: bool = False
+    ) -> tuple[str, Iterator[str]]:
         """The encoding, and the text. A pipe's encoding is told from its first pieces."""
         pieces, name = self._bytes(), "stdin" if self.path == STDIN else self.path
         if not encoding:
@@ -122,13 +127,15 @@ class Note(NamedTuple):
                 pieces = itertools.chain(sample, pieces)
             content = b"".join(sample)
             encoding = detect_encoding(content, len(content) < _SAMPLE_PIECES * _PIECE_BYTES)
+            if to_redact and encoding == "windows-1252" and _is_misread(content):
+                encoding = "utf-8"  # which refuses it: names with wrong letters would be left in
             notices.add(GUESSED, name, encoding == "windows-1252")
         return encoding, decode_stream(pieces, encoding, name)
 
     def check(self, encoding: str | None) -> None:
         """Refuse a file that cannot be read to its end, before any work is done."""
         if self.path != STDIN and (self.path.is_file() or not self.path.exists()):
-            for _ in self.open(encoding, ReadWarnings())[1]:
+            for _ in self.open(encoding, ReadWarnings(), to_redact=True)[1]:
                 pass
 
     def _bytes(self) -> Iterator[bytes]:
@@ -140,6 +147,11 @@ class Note(NamedTuple):
                     yield from _pieces(file)
         except OSError as error:
             raise unreadable(self.path, error) from None
+
+
+def _is_misread(content: bytes) -> bool:
+    runs = list(map(len, _HIGH_BYTES.findall(content)))
+    return bool(_UTF_8_LETTER.search(content)) or 2 * sum(n for n in runs if n > 3) >= sum(runs)
 
 
 def _pieces(file: BinaryIO) -> Iterator[bytes]:

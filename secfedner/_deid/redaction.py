@@ -62,7 +62,7 @@ class FileRedactor:
     def into(
         self, file: BinaryIO, note: Note, on_read: Callable[[int], None] = lambda _: None
     ) -> None:
-        encoding, pieces = note.open(self.encoding, self.notices)
+        encoding, pieces = note.open(self.encoding, self.notices, to_redact=True)
         # Only a label can hold what the encoding lacks. Some encodings have a state, or a mark.
         encoder = codecs.getincrementalencoder(encoding)("replace")
         for chunk in self.tagger.chunks(pieces, self.recall, note.path):

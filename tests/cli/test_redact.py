@@ -70,6 +70,24 @@ def test_an_encoding_is_told_from_the_first_letter_that_shows_it(
         assert status == 0 and json.loads(out)["text"] == " " * lead + NOTE * 2
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        NOTE.encode() + b"\xff.",
+        NOTE.encode()[:-9] + b"\xe9 x",
+        "Пациент Иванов из Москвы".encode("cp1251"),
+    ],
+    ids=["a stray byte", "two encodings", "another alphabet"],
+)
+def test_text_whose_letters_would_be_misread_is_never_written_as_redacted(command, model, content):
+    Path("note").write_bytes(content)
+    for status, out, err in (
+        command("tag", model, "note", "--redact"),
+        command("tag", model, "--redact", stdin=content),
+    ):
+        assert (status, out) == (2, "") and "name its --encoding" in err
+
+
 def test_stdin_and_python_give_the_same(command, model):
     assert command("tag", model, "--redact", stdin=NOTE.encode())[:2] == (0, REDACTED)
     assert Tagger.load(model).redact(NOTE) == REDACTED
@@ -105,7 +123,7 @@ def test_a_folder_is_mirrored_without_what_cannot_be_redacted(command, model, no
 )
 def test_a_refusal_changes_no_input_and_leaves_no_output(command, model, notes, flags, message):
     Path("link").symlink_to("notes")
-    Path("broken").write_bytes("\ufeffé\n".encode() + b"\xe9")
+    Path("broken").write_bytes("é\n".encode() + b"\xe9")
     Path("huge").write_text("x" * 100_001)
     status, out, err = command("tag", model, "--redact", *flags.split())
     assert (status, out) == (2, "") and message in err

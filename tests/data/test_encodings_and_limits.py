@@ -48,6 +48,10 @@ def test_what_is_no_text_codec_is_refused(tmp_path, encoding):
         read_content(tmp_path, LINES, encoding=encoding)
 
 
+def test_ascii_with_control_codes_is_utf_8():
+    assert detect_encoding(b"a\x7f b\x1b\x07 +AGk-") == "utf-8"
+
+
 def test_windows_1252_is_read_with_a_notice_unless_it_is_named(tmp_path):
     content = LINES.encode("cp1252")
     with pytest.warns(UserWarning, match="read as Windows-1252: 1"):

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from runs import DEMO, SITES, fixed_vocabulary_key, small_plan
+from runs import DEMO, SITES, corpus_for, fixed_vocabulary_key, private_plan, small_plan
 
 from secfedner import Document, Entity, InputError, Plan, Tagger, audit, read, run
+from secfedner._federated.corpus import DataPaths
 
 TEXTS = [note.text for note in DEMO.test[:30]] + ["", " \n", "Ada Norberg", "😀 in Kelbury."]
 
@@ -61,6 +62,17 @@ def test_own_documents_train_and_score_like_those_that_were_read(tmp_path):
         )
     assert first.model_digest == second.model_digest
     assert Tagger.load(first.folder).evaluate(own[0]).by_type == first.by_type
+
+
+def test_one_person_is_one_subject_however_their_documents_were_made():
+    mixed = [replace(SITES[0][0], subject=7), replace(own_copy(SITES[0][1]), subject=" 7")]
+    plan = private_plan(clients=1, dp_unit="subject")
+    assert corpus_for(plan, DataPaths(mixed)).facts.units == 1
+
+
+def test_a_site_of_blank_documents_does_not_count_as_a_site(tmp_path):
+    with pytest.raises(InputError, match="is blank"):
+        run(small_plan(), sites=[*SITES[:2], [Document(text=" ")]], out=tmp_path)
 
 
 def test_a_document_whose_entities_were_replaced_is_scored_on_the_new_ones(model):
