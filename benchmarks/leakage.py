@@ -1,6 +1,6 @@
 """Word recovery and membership on CoNLL-2003, for each observer under each configuration.
 
-python benchmarks/leakage.py FOLDER --vectors FILE [--rounds R] [--only NAME...]
+python benchmarks/leakage.py FOLDER [--vectors FILE] [--rounds R] [--only NAME...]
 
 It takes the steps of `secfedner audit --measure`, without repeating the controls for each row.
 """
@@ -10,7 +10,8 @@ from pathlib import Path
 
 from secfedner._audit.attacks.audit_run import audit_run
 from secfedner._audit.attacks.measure import planted
-from secfedner._audit.attacks.word_recovery import Amounts, watch
+from secfedner._audit.attacks.planting import Amounts
+from secfedner._audit.attacks.word_recovery import watch
 from secfedner._config.settings import Draft
 from secfedner._federated.assets import AssetPaths
 from secfedner._federated.corpus import DataPaths
@@ -18,9 +19,10 @@ from secfedner._federated.job import ComputeOptions, RunRequest, new_job
 from secfedner._progress import Progress
 
 CONFIGURATIONS = {
-    "naive": {"secure_agg": False},
-    "keyed": {"secure_agg": False},
-    "secure": {},
+    "default": {},
+    # These two also order the sentences by the public seed.
+    "naive": {"secure_agg": False, "min_documents": 1},
+    "every-word": {"min_documents": 1},
     "census": {"vocab": "census"},
     "public": {"vocab": "public"},
     "hashed-dp": {"epsilon": 3.0},
@@ -41,7 +43,7 @@ def cell(found: dict) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--vectors", type=Path, required=True)
+    parser.add_argument("--vectors", type=Path, help="for the public vocabulary")
     parser.add_argument("--rounds", type=int, help="without differential privacy")
     parser.add_argument("--only", nargs="+", choices=CONFIGURATIONS, default=CONFIGURATIONS)
     parser.add_argument("--workers", type=int)
@@ -54,13 +56,23 @@ def main() -> None:
         job, _ = new_job(RunRequest(plan, sources, AssetPaths(vectors)), progress)
         planting, holdings = planted(job, Amounts())
         with audit_run(
-            job.plan.settings, holdings, ComputeOptions(arguments.workers), progress
+            job.plan.settings,
+            holdings,
+            ComputeOptions(arguments.workers),
+            progress,
+            plan.min_documents == 1,
         ) as run:
             if name == "naive":
                 run.use_no_key()
             found = watch(run, run.prepare(job), planting, name)
-        for test, result in (*found["word_recovery"].items(), ("membership", found["membership"])):
-            print(f"{name:10} {test:13} {cell(result)}", flush=True)
+        tests = found["word_recovery"] | {
+            test: found[test] for test in ("characters", "membership")
+        }
+        for count, results in found["by_documents"].items():
+            tests |= {f"{observer}, in {count}": result for observer, result in results.items()}
+        for test, result in tests.items():
+            print(f"{name:10} {test:18} {cell(result) if result else 'not measured'}")
+        print(f"{name:10} {'attribution':18} {found['attribution']}", flush=True)
 
 
 if __name__ == "__main__":

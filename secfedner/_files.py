@@ -3,6 +3,8 @@
 A file that a user asked for never replaces anything.
 """
 
+import errno
+import fcntl
 import json
 import os
 import stat
@@ -53,18 +55,31 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
             with os.fdopen(descriptor, "wb") as file:
                 yield file
                 file.flush()
-                os.fsync(file.fileno())
+                _sync(file.fileno())
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
         _sync_folder(path.parent)
 
 
+def _sync(descriptor: int) -> None:
+    """On macOS, fsync leaves the data in the drive's own cache."""
+    if (full_sync := getattr(fcntl, "F_FULLFSYNC", None)) is not None:
+        try:
+            fcntl.fcntl(descriptor, full_sync)
+            return
+        except OSError as error:
+            # A network share has no such call.
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):
+                raise
+    os.fsync(descriptor)
+
+
 def _sync_folder(folder: Path) -> None:
     # The protocol relies on a rename outliving a power cut.
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        _sync(descriptor)
     finally:
         os.close(descriptor)
 

@@ -8,6 +8,7 @@ import signal
 import socket
 import time
 from pathlib import Path
+from unittest import mock
 
 from party_process import play
 from runs import DEMO, LABELS, SITES, SMALL, write_conll
@@ -123,13 +124,23 @@ class Consortium:
                 assert all(note["charged"] > count for count, note in enumerate(uploads))
                 assert sent[-1]["charged"] <= self.plan.rounds
 
+    def kept(self, name):
+        """A copy of the site's run folder, from just before it deleted its secrets."""
+        return RunFolder(self.folder / f"{name}.kept")
+
+    def their_secrets(self):
+        """Within this, a simulation's sites order their text as these sites did."""
+        secrets = [self.kept(name).training_secret(name) for name in self.names]
+        return mock.patch.object(RunFolder, "training_secret", side_effect=secrets)
+
     def simulated_digest(self):
-        """That of `secfedner run` with this plan, and with the keys that the sites have."""
+        """That of `secfedner run` with this plan, and with the keys that the sites had."""
         sources = DataPaths(sites=[self.folder / f"{name}.conll" for name in self.names])
         job = Job(self.plan, preview(self.plan.settings, sources, {})[1], Assets(), Account())
         identities = {n: SiteDir(self.folder / n).open()[1].export() for n in self.names}
         folder = RunFolder(self.folder / "simulated")
-        job.set_up(folder, sources, identities, None)
+        secrets = {name: self.kept(name).training_secret(name) for name in self.names}
+        job.set_up(folder, sources, identities, None, secrets)
         for name in self.names:
-            folder.save_memory(name, self.run_folder(name).memory(name))
+            folder.save_memory(name, self.kept(name).memory(name))
         return secfedner.run(out=folder.path, resume=True, workers=1).model_digest

@@ -4,6 +4,7 @@ import ctypes
 import hashlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from typing import NamedTuple
 from secfedner._cli.main import main
 from secfedner._deployment.nats import streams
 from secfedner._deployment.records import Answer, Entry
+from secfedner._federated.run_folder import RunFolder
 from secfedner.secagg._masks import Vector
 from secfedner.secagg._site import Site
 from secfedner.secagg._wire import decode
@@ -36,6 +38,7 @@ def play(folder, name, words, fault, namespace):
     for stream, suffix in ((1, "out"), (2, "log")):
         os.dup2(os.open(f"{name}.{suffix}", os.O_WRONLY | os.O_CREAT | os.O_APPEND), stream)
     os.environ.update(SECFEDNER_LEDGERS="ledgers", SECFEDNER_FEATURES=f"{name}/features")
+    _keep_secrets(name)
     _trace_masks(name)
     _trace_messages(name, fault)
     sys.argv = ["secfedner", *words]
@@ -45,6 +48,16 @@ def play(folder, name, words, fault, namespace):
 def _note(name, **facts):
     with Path(f"{name}.trace").open("a") as file:
         file.write(json.dumps(facts) + "\n")
+
+
+def _keep_secrets(name):
+    erase = RunFolder.erase_secrets
+
+    def keeping(folder, site):
+        shutil.copytree(folder.path, f"{name}.kept", dirs_exist_ok=True)
+        erase(folder, site)
+
+    RunFolder.erase_secrets = keeping
 
 
 def _trace_masks(name):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from runs import site_of
 
-from secfedner import InputError, Plan, Tagger, read, run
+from secfedner import InputError, Plan, Tagger, audit, read, run
 from secfedner._deployment.coordinator_driver import Position
 from secfedner._deployment.enrolment.coordinator_dir import CoordinatorDir
 from secfedner._deployment.enrolment.site_dir import Policy, SiteDir
@@ -127,3 +127,29 @@ def test_a_version_1_site_takes_the_rest_of_a_version_1_log(third):
         if (entry := Entry.unpack(content)).kind == "outcome":
             site.replay(Schedule(plan).following(done, done := entry.step), entry.messages)
     assert hashlib.sha256(site.state.model.weights.tobytes()).hexdigest().startswith("e4c0b1eb97b7")
+
+
+def test_a_version_4_model_keeps_its_lineage_and_a_version_2_ledger_its_unbounded_total(
+    stored, monkeypatch
+):
+    folder = shutil.copytree(FIXTURES / "v4", "v4")
+    monkeypatch.setenv("SECFEDNER_LEDGERS", f"{folder}/ledgers")
+    # Its version 2 checkpoint is at the last round.
+    result = run(out=f"{folder}/run", resume=True, workers=1)
+    kept = json.loads(Path(folder, "model/model.json").read_text())
+    made = json.loads((result.folder / "model/model.json").read_text())
+    assert (made["sha256"], made["lineage"]) == (kept["sha256"], kept["lineage"])
+    said = audit(initial_model=f"{folder}/model").observers
+    assert said["Ancestor 1"].startswith("unknown") and "at 3 sites" in said["Ancestor 2"]
+    assert "unbounded" in audit(Plan(epsilon=1.0), dataset="notes").observers["All runs"]
+
+
+def test_a_version_1_training_secret_opens():
+    secret = RunFolder(FIXTURES / "v4/run").training_secret("site-1")
+    assert secret == bytes(range(32))
+
+
+def test_a_stored_plan_is_audited_as_it_stands(stored):
+    found = audit("finished/plan.toml")
+    assert found.plan_digest == audit("finished").plan_digest
+    assert "even one that occurs once" in found.not_protected[0]

@@ -19,7 +19,7 @@ from secfedner._audit import outcome
 from secfedner._audit.outcome import Audit, audit_json
 from secfedner._audit.review import proposed, review, stored_run, worst_first
 from secfedner._config.resolve import ResolvedPlan
-from secfedner._config.settings import Draft, with_flags
+from secfedner._config.settings import Draft, warn_if_empty, with_flags
 from secfedner._data.options import ReadOptions
 from secfedner._data.reading import Source
 from secfedner._federated.assets import AssetPaths, Assets, open_initial_model, reopen_assets
@@ -73,6 +73,7 @@ def audit(
         check_place(folder, stored)
     compute = ComputeOptions(workers, device) if measure else None
     with display() if progress else nullcontext(Progress()) as shown:
+        warn_if_empty(path, shown)
         found, plan = examine(request, stored, compute, shown)
     if folder:
         save_audit(found, plan, "high", folder)
@@ -120,11 +121,13 @@ def examine(
     unneeded = ["initial_model", "initial_census_words"]
     if data.is_demo:
         unneeded += ["labels", "sites", "split", *ReadOptions.model_fields]
+    # A new run's default must not flatter a plan that was made without the setting.
+    asked = asked.replace(min_documents=target.plan.least_documents)
     job, _ = new_job(RunRequest(asked.replace(**dict.fromkeys(unneeded)), data, paths), progress)
     # The attacks import torch, which the rules should not wait for.
     from secfedner._audit.attacks.measure import measure
 
-    measured, findings = measure(job, compute, progress)
+    measured, findings = measure(job, compute, progress, None, target.facts.has_public_order)
     every = worst_first([*found.findings, *findings])
     return replace(found, findings=every, measured=measured), target.plan
 

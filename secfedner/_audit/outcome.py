@@ -23,8 +23,9 @@ _SOURCES = {
     "target": "the plan's target, to which a run calibrates its noise",
 }
 SCALE = (
-    "An AUC of 0.5 is guessing, and 1 is certainty. Ranges are 95% intervals. These attacks only "
-    "watch: a better one, or a party that lies, may find more."
+    "An AUC of 0.5 is guessing, and 1 is certainty. Ranges are 95% intervals. A name occurs once, "
+    "unless its row says otherwise. These attacks only watch: a better one, or a party that lies, "
+    "may find more."
 )
 
 
@@ -40,6 +41,7 @@ class Audit:
     privacy: Mapping[str, Any] | None
     limits: Sequence[str]
     measured: Mapping[str, Any] | None = None
+    not_protected: Sequence[str] = ()
 
     def passes(self, fail_on: str = "high") -> bool:
         """Whether no finding is this severe, or worse."""
@@ -57,12 +59,14 @@ def audit_json(audit: Audit, fail_on: str) -> dict[str, Any]:
 def verdict(audit: Audit, fail_on: str) -> str:
     if audit.refused:
         return "This plan breaks a privacy rule, so no command runs it, and it promises nothing."
-    if fail_on == "never":
-        return "No finding was set to fail this audit. Read them all."
     level = f"{fail_on} severity{' or worse' * (fail_on != 'high')}"
-    if not audit.passes(fail_on):
-        return f"The audit fails: it has a finding of {level}."
-    return f"The audit passes, within the limits that it states: no finding is of {level}."
+    if fail_on == "never":
+        outcome = "No finding was set to fail this audit. Read them all."
+    elif audit.passes(fail_on):
+        outcome = f"The audit passes, within the limits that it states: no finding is of {level}."
+    else:
+        outcome = f"The audit fails: it has a finding of {level}."
+    return f"{outcome} What is not protected: {'; '.join(audit.not_protected)}."
 
 
 def guarantee(audit: Audit) -> str:
@@ -82,9 +86,15 @@ def rows(measured: Mapping[str, Any]) -> list[list[str]]:
     """One text for each of `HEADINGS`."""
     controls = measured["controls"]
     own = {f"Names, by {_OBSERVERS[who]}": x for who, x in measured["word_recovery"].items()}
+    for count, found in measured["by_documents"].items():
+        own |= {f"Names in {count} documents, by {_OBSERVERS[who]}": x for who, x in found.items()}
+    own["Spelling, by a model holder"] = measured["characters"]
     own["Sentences, by a model holder"] = measured["membership"]
+    naive = controls["naive"]["word_recovery"]
     checks = {
-        "Control: names, with no key or mask": controls["naive"]["word_recovery"]["coordinator"],
+        "Control: names, with no key or mask": naive["coordinator"],
+        "Control: names, by another site, with --min-documents 1": naive["peer"],
+        "Control: spelling, when overfitted": controls["characters"],
         "Control: sentences, when overfitted": controls["overfitted"],
     }
     return [
@@ -96,6 +106,7 @@ def rows(measured: Mapping[str, Any]) -> list[list[str]]:
         ]
         for tests, results in ((own, ("no leak found", "LEAKS")), (checks, ("SILENT", "fires")))
         for name, found in tests.items()
+        if found
     ]
 
 
@@ -105,6 +116,17 @@ def remarks(measured: Mapping[str, Any]) -> list[str]:
         if measured["synthetic"]
         else "These figures come from the real data, and no ε covers them."
     ]
+    if found := measured["attribution"]:
+        control = measured["controls"]["naive"]["attribution"]
+        notes.append(
+            "Attribution: another site put {right_share:.0%} of {names:,} names at the right site "
+            "({interval[0]:.0%} to {interval[1]:.0%}), and guessing gets {chance:.0%}".format(
+                **found
+            )
+            + f": {'LEAKS' if found['leak_found'] else 'no leak found'}. With the public seed and "
+            f"--min-documents 1, it was {control['right_share']:.0%}: "
+            f"{'fires' if control['leak_found'] else 'SILENT'}."
+        )
     if measured["unmasked_share"] is not None:
         control = measured["controls"]["naive"]["unmasked_share"]
         notes.append(

@@ -26,14 +26,14 @@ from secfedner._config.rules import (
     risks,
 )
 from secfedner._config.settings import DPTarget, Draft
-from secfedner._federated.assets import encoder_pins, open_initial_model
+from secfedner._federated.assets import Assets, encoder_pins, open_initial_model
 from secfedner._federated.job import RunRequest, check_account, preview
 from secfedner._federated.run_folder import RunFolder, load_result
 from secfedner._files import damaged
 from secfedner._privacy.accountant import PrivacyEvent, calibrate, epsilon_of, merged, statement
-from secfedner._privacy.ledger import DRIFT, Ledgers, folder_for
+from secfedner._privacy.ledger import DRIFT, UNBOUNDED, Ledgers, folder_for, total_in_words
 from secfedner._progress import Progress
-from secfedner._report.exposure import leaving, limits, this_machine, with_collusion
+from secfedner._report.exposure import leaving, limits, not_protected, this_machine, with_collusion
 
 FROM_DATA = "What this audit says about the data is exact. No ε covers it, so pass it on with care."
 Privacy = dict[str, Any]
@@ -57,7 +57,8 @@ class AuditTarget:
 def proposed(request: RunRequest, progress: Progress) -> AuditTarget:
     """The plan as `run` would complete it. The data is read only if it is here."""
     asked, data, paths, account = request.plan, request.data, request.assets, request.account
-    pins = dict(open_initial_model(asked, paths, progress).pins if paths.initial_model else {})
+    start = open_initial_model(asked, paths, progress) if paths.initial_model else Assets()
+    pins = dict(start.pins)
     started = asked.replace(**pins)
     if paths.encoder and not started.encoder_digest:
         # The rules need to know only that there is one, so nothing is read or downloaded.
@@ -78,7 +79,10 @@ def proposed(request: RunRequest, progress: Progress) -> AuditTarget:
     else:
         (plan, _, facts), note = preview(asked, data, pins), FROM_DATA
     check_account(plan, account)
-    facts = replace(facts, dataset=account.dataset)
+    if asked.roster:
+        # Sites take a stored plan as it stands, so it gets no newer default.
+        plan = plan.replace(min_documents=asked.min_documents)
+    facts = replace(facts, dataset=account.dataset, ancestors=start.ancestors)
     return AuditTarget(plan, facts, notes=[note], limit=account.limit)
 
 
@@ -120,10 +124,12 @@ def review(target: AuditTarget) -> Audit:
     if not refused:
         privacy, about_epsilon = spending(target)
         findings += about_epsilon
-        observers = with_collusion(plan, privacy)
+        observers = with_collusion(plan, privacy, target.facts.ancestors)
         if privacy and (dataset := privacy["dataset"]):
-            total = statement(dataset["epsilon"], plan.delta, plan.dp_unit)
+            total = total_in_words(dataset["epsilon"], plan.delta, plan.dp_unit)
             observers["All runs"] = f"on the data set {dataset['name']}, with this one: {total}."
+        elif not privacy and (name := target.facts.dataset):
+            observers["All runs"] = f"on the data set {name}, with this one: {UNBOUNDED}."
     compute = [f"The machine of this run {this_machine(plan)}"] if target.folder else []
     return Audit(
         findings=worst_first(findings),
@@ -132,6 +138,7 @@ def review(target: AuditTarget) -> Audit:
         leaves_a_site=[] if refused else leaving(plan),
         observers=observers,
         privacy=privacy,
+        not_protected=[] if refused else not_protected(plan, privacy, target.facts),
         limits=target.notes + ([] if refused else limits(plan) + compute),
     )
 
@@ -169,7 +176,7 @@ def recheck(events: Sequence[PrivacyEvent], delta: float) -> float:
 def spending(target: AuditTarget) -> tuple[Privacy | None, list[Finding]]:
     plan = target.plan
     if (claim := plan.target) is None:
-        return None, list(_disagreement(target, None))
+        return None, [*_against_the_limit(target), *_disagreement(target, None)]
     run, delta, findings = plan.digest.hex(), claim.delta, []
     ledgers = Ledgers(folder_for(target.facts.dataset, run))
     others = ledgers.spends()
@@ -204,7 +211,7 @@ def spending(target: AuditTarget) -> tuple[Privacy | None, list[Finding]]:
         "sample_rate": own.sample_rate if own else plan.sample_rate,
         "steps": own.steps if own else plan.rounds,
         "inferred": list(target.facts.inferred),
-        "dataset": None if total is None else {"name": target.facts.dataset, "epsilon": total},
+        "dataset": total,
     }
     return privacy, [*findings, *about_total, *_disagreement(target, privacy)]
 
@@ -216,21 +223,43 @@ def _total(
     others: list[PrivacyEvent],
     own: PrivacyEvent | None,
     alone: float,
-) -> tuple[float | None, list[Finding]]:
+) -> tuple[dict[str, Any] | None, list[Finding]]:
     plan, name = target.plan, target.facts.dataset
     if not name:
         return None, []
     if ledgers.units() - {plan.dp_unit}:
         return None, [_mixed_units(name)]
+    limit = target.limit or min((each.epsilon for each in ledgers.limits()), default=None)
+    if ledgers.without_dp():
+        is_refused = bool(limit) and not target.facts.has_begun
+        return {"name": name, "epsilon": None}, [_unbounded(name, is_refused)]
     total, findings = alone, list[Finding]()
     if others:
         total = recheck([*others, own or _stand_in(plan, claim)], claim.delta)
         findings += large_epsilon(total, f"The total ε of the data set {name}")
-    limit = target.limit or min((each.epsilon for each in ledgers.limits()), default=None)
     if limit and total > limit * DRIFT and not target.folder:
         message = f"The data set's limit of {limit:g} would stop this run early, or refuse it."
         findings.append(medium("over-the-limit", message, "Lower --epsilon."))
-    return total, findings
+    return {"name": name, "epsilon": total}, findings
+
+
+def _against_the_limit(target: AuditTarget) -> Iterator[Finding]:
+    name = target.facts.dataset
+    if name and not target.facts.has_begun and Ledgers(folder_for(name, "")).limits():
+        yield high(
+            "limit-without-dp",
+            f"The data set {name} has a limit on ε, so a run with no ε is refused.",
+            "Add --epsilon.",
+        )
+
+
+def _unbounded(name: str, is_refused: bool) -> Finding:
+    return medium(
+        "unbounded-total",
+        f"The total ε of the data set {name} is {UNBOUNDED}."
+        + " No limit can hold for it, so this run would be refused." * is_refused,
+        "Treat that run's model, and the sites that took part, as knowing the text.",
+    )
 
 
 def _disagreement(target: AuditTarget, found: Privacy | None) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ import shlex
 from argparse import Namespace
 
 from secfedner._cli.common import assets_of, say, settings_of
-from secfedner._config.settings import Draft, with_flags
+from secfedner._config.settings import Draft, warn_if_empty, with_flags
 from secfedner._deployment.enrolment.coordinator_dir import (
     CoordinatorDir,
     addresses,
@@ -18,6 +18,9 @@ from secfedner.plan import Plan
 
 def site_init(arguments: Namespace) -> None:
     given = {name: getattr(arguments, name, None) for name in Policy.model_fields}
+    if arguments.require_dp:
+        # No ε covers either of them.
+        given |= {"forbid_pooled_scores": True, "require_private_ancestors": True}
     home = SiteDir(arguments.dir)
     card = home.create(arguments.name, Policy.of(given, "The policy").toml())
     print(home.card_path.read_text(), end="", flush=True)
@@ -34,6 +37,7 @@ def coordinator_init(arguments: Namespace) -> None:
     cards, folder = [Card.load(path) for path in arguments.cards], CoordinatorDir(arguments.dir)
     asked = with_flags(Plan, arguments.plan, settings_of(arguments) | {"clients": len(cards)})
     with display() as progress:
+        warn_if_empty(arguments.plan, progress)
         plan = folder.create(
             Draft(**asked.given), cards, assets_of(arguments), servers, listen, progress
         )

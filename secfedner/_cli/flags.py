@@ -16,7 +16,7 @@ _PLAN_FLAGS = (
     *("--vocab", "--vectors", "--tokeniser", "--census-min-sites", "--census-max-words"),
     *("--rounds", "--local-epochs", "--batch-size", "--learning-rate", "--global-step", "--seed"),
     *("--max-dropouts", "--colluders", "--epsilon", "--delta", "--dp-unit", "--dp-noise"),
-    *("--dp-units", "--sample-rate", "--plan"),
+    *("--dp-units", "--sample-rate", "--min-documents", "--plan"),
     *("--encoder", "--encoder-context", "--encoder-precision"),
 )
 _SITE_FLAGS = (
@@ -44,6 +44,12 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
         ("--encoder-context", "KIND", str, "document (default, where it is allowed) or sentence"),
         ("--encoder-precision", "KIND", str, "int8 (default), or float32, which is slower"),
         ("--tokeniser", "KIND", str, "fine or conll (default: fine if any training text is raw)"),
+        (
+            "--min-documents",
+            "M",
+            int,
+            "a rarer word at a site never writes to the table (default 2)",
+        ),
         ("--census-min-sites", "K", int, "sites that must use a word of the census (default 3)"),
         ("--census-max-words", "N", int, "a bound on all sites' distinct words (default 100000)"),
     ],
@@ -53,7 +59,7 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
         ("--rounds", "R", int, "sums of updates (default 300; with --encoder 100; with ε 200)"),
         ("--local-epochs", "E", float, "passes over a site's data in one round (default 0.13)"),
         ("--batch-size", "B", int, "sentences in a local step (default 20)"),
-        ("--learning-rate", "RATE", float, "for local SGD (default 0.05)"),
+        ("--learning-rate", "RATE", float, "for local SGD (default 0.05; 0.1 if hashed)"),
         ("--global-step", "KIND", str, "adam (default), or plain for plain FedAvg"),
         ("--seed", "S", int, "for the split and for training, never for a key (default 1)"),
     ],
@@ -242,9 +248,15 @@ def add_site_init_options(parser: ArgumentParser) -> None:
     _add(parser, "name NAME", "the site's name, such as st-anne")
     _add_folder(parser, "site")
     policy = parser.add_argument_group("policy, which refuses plans (kept in policy.toml)")
-    _add(policy, "--require-dp", "without differential privacy")
+    _add(policy, "--require-dp", "without differential privacy, or with either of the last two")
     _add(policy, "--max-epsilon E", "with a larger ε, or none", float)
     _add(policy, "--min-sites N", "whose sums may hold fewer sites", int)
+    _add(policy, "--min-colluders C", "that withstand fewer sites on the coordinator's side", int)
+    _add(policy, "--min-documents M", "that let rarer words write to the table", int)
+    _add(policy, "--require-local-noise", "that rely on other sites to add their share of noise")
+    _add(policy, "--forbid-pooled-scores", "that add up the sites' exact held-out counts")
+    help = "that start from a model which is not known to have differential privacy"
+    _add(policy, "--require-private-ancestors", help)
 
 
 def add_join_options(parser: ArgumentParser) -> None:

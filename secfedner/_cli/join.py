@@ -7,7 +7,7 @@ from secfedner._cli.common import compute_of, request_of, settings_of, stoppable
 from secfedner._config.settings import Draft
 from secfedner._deployment.enrolment.site_dir import SiteDir
 from secfedner._deployment.joining import JoinRequest
-from secfedner._federated.run_folder import RunFolder, result_json
+from secfedner._federated.run_folder import result_json
 from secfedner._report.summary import print_summary
 
 
@@ -20,4 +20,4 @@ def site_join(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps(result_json(result)))
     else:
-        print_summary(result, Draft.load(RunFolder(result.folder).plan_path))
+        print_summary(result)

@@ -6,7 +6,7 @@ import sys
 from argparse import Namespace
 
 from secfedner._cli.common import compute_of, request_of, say_stopped, settings_of
-from secfedner._config.settings import Draft, Settings, settings_in, with_flags
+from secfedner._config.settings import Draft, Settings, settings_in, warn_if_empty, with_flags
 from secfedner._data.demo import EXAMPLE
 from secfedner._federated.corpus import DataPaths
 from secfedner._federated.run_folder import RunFolder, result_json
@@ -26,6 +26,7 @@ def run(arguments: Namespace) -> None:
     folder = RunFolder.choose(arguments.out, arguments.resume)
     try:
         with display() as progress:
+            warn_if_empty(arguments.plan, progress)
             result = run_in(folder, request, arguments.resume, compute_of(arguments), progress)
     except KeyboardInterrupt:
         again = f"secfedner run --resume --out {shlex.quote(str(folder.path))}"
@@ -34,7 +35,7 @@ def run(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps(result_json(result)))
         return
-    print_summary(result, Draft.load(folder.plan_path))
+    print_summary(result)
     if result.synthetic:
         print_tagged(EXAMPLE, Tagger.load(folder.path).tag(EXAMPLE))
 
@@ -42,6 +43,8 @@ def run(arguments: Namespace) -> None:
 def compare(arguments: Namespace) -> None:
 
     in_file = settings_in(arguments.plan)
+    with display() as progress:
+        warn_if_empty(arguments.plan, progress)
     axes = {name: [value] for name, value in in_file.items()} | {
         name: values
         for name, values in vars(arguments).items()

@@ -45,6 +45,8 @@ _CENTRALISED: dict[str, Any] = {
 }
 # Its features need few epochs, and make each round dearer.
 _ENCODER: dict[str, Any] = {"rounds": 100}
+# With no vectors and no rows of its own, a rare word is known by its spelling alone.
+_BY_SPELLING: dict[str, Any] = {"char_filters": 128, "learning_rate": 0.1}
 _CENSUS: dict[str, Any] = {
     "census_min_sites": 3,
     "census_max_words": 100_000,
@@ -63,7 +65,19 @@ def defaults_for(given: dict[str, Any]) -> dict[str, Any]:
         recipe = common | LOCAL_TRAINING | (_CENTRALISED if _is_centralised(given) else {})
     if has_encoder:
         recipe |= _with_encoder(recipe | given, given)
+    # A plan with a roster is a stored one, which must keep its digest.
+    if "roster" not in given:
+        recipe |= _for_rare_words(recipe | (_PAPER if "preset" in given else {}) | given)
+    is_alone = vocab == "hashed" and not has_encoder and "epsilon" not in given
+    if is_alone and (recipe | given).get("min_documents", 1) > 1:
+        recipe |= _BY_SPELLING
     return recipe | _PAPER if "preset" in given else recipe
+
+
+def _for_rare_words(settings: dict[str, Any]) -> dict[str, Any]:
+    samples_units = settings.get("dp_unit", "site") != "site"
+    is_hashed = settings["vocab"] in ("hashed", "hybrid")
+    return {"min_documents": 2} if is_hashed and not samples_units else {}
 
 
 def _with_encoder(settings: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:

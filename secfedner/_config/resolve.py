@@ -98,6 +98,8 @@ class TrainingConfig:
     max_gradient_norm: float | None
     dropout: float
     word_dropout: float
+    # A table's row is written only for what this many of the site's subjects or documents hold.
+    min_documents: int = 1
 
     def sentences_per_round(self, sentences: int) -> int:
         return max(round(sentences * self.local_epochs), min(sentences, 1))
@@ -170,7 +172,9 @@ class ResolvedPlan:
             data=DataConfig.of(plan),
             network=NetworkConfig.of(plan),
             optimizer=OptimizerConfig.of(plan),
-            training=None if plan.sampled_unit else _section(TrainingConfig, plan),
+            training=None
+            if plan.sampled_unit
+            else _section(TrainingConfig, plan, min_documents=plan.least_documents or 1),
             census=_section(CensusConfig, plan, "census_") if plan.takes_census else None,
             encoder=_section(EncoderConfig, plan, "encoder_") if plan.encoder_digest else None,
             privacy=_privacy(plan) if plan.epsilon else None,
@@ -282,7 +286,9 @@ def complete(plan: Draft, data: DataSummary, pins: Pins) -> Draft:
         found["encoder_context"] = "sentence"
     if plan.sampled_unit and data.units:
         found["dp_units"] = int(float(f"{data.units:.2g}"))
-    return Draft(**found | plan.given | {"clients": data.sites})
+    settings = found | plan.given | {"clients": data.sites}
+    # A new run gets today's default even from a stored plan, and always writes it down.
+    return Draft(**settings | {"min_documents": Draft(**settings | {"roster": None}).min_documents})
 
 
 def inferred_settings(plan: Draft, data: DataSummary, pins: Pins) -> tuple[str, ...]:

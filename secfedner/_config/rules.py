@@ -46,6 +46,35 @@ low, medium, high = map(_rated, SEVERITIES)
 
 
 @dataclass(frozen=True)
+class Origin:
+    """One run that trained a model. `unit`, `epsilon` and `delta` are None if it had no DP."""
+
+    plan_digest: str
+    sites: int
+    min_documents: int | None
+    unit: str | None = None
+    epsilon: float | None = None
+    delta: float | None = None
+
+    def __post_init__(self) -> None:
+        if len({self.unit is None, self.epsilon is None, self.delta is None}) > 1:
+            raise ValueError
+
+
+# Oldest first. None stands for the runs behind a model that does not say where it came from.
+Lineage = tuple[Origin | None, ...]
+
+
+def ancestors_of(plan: Draft, recorded: Lineage) -> Lineage:
+    """A run that started from a model, and has no record of it, has unknown ancestors."""
+    return recorded or (None,) * bool(plan.initial_model)
+
+
+def is_private(ancestors: Lineage) -> bool:
+    return all(origin and origin.epsilon is not None for origin in ancestors)
+
+
+@dataclass(frozen=True)
 class Facts:
     """What the rules know beyond the plan. None is unknown: they need no data."""
 
@@ -57,6 +86,18 @@ class Facts:
     shared_subjects: int = 0
     held_out_subjects: int = 0
     held_out_documents: int = 0
+    counts_sentences: bool = False  # some text marks neither its subjects nor its documents
+    has_subjects: bool = False  # every document names one
+    ancestors: Lineage = ()
+    has_begun: bool = False
+    has_public_order: bool = False  # a deployed site trains in an order that the seed gives
+
+    @property
+    def counted(self) -> str:
+        """What `min_documents` counts, at the site where that is least."""
+        if self.has_subjects:
+            return "subjects"
+        return "sentences" if self.counts_sentences else "documents"
 
 
 def refusals(plan: Draft) -> list[Finding]:
@@ -83,7 +124,7 @@ def _privacy_refusals(plan: Draft) -> Iterator[Finding]:
             "census-under-dp",
             "The census shows which words the sites use, with no noise, so it would void "
             "the ε guarantee.",
-            "Use --vocab public or hashed.",
+            "Use --vocab hashed, or --vocab public if you have vectors for the language.",
         )
     local = [name for name in (*LOCAL_TRAINING, "preset") if name in plan.given]
     if plan.sampled_unit and local:
@@ -99,6 +140,13 @@ def _privacy_refusals(plan: Draft) -> Iterator[Finding]:
             f"step: {reason}.",
             f"Leave out {', '.join(local)}. To change the training, "
             "set --rounds, --sample-rate or global_learning_rate.",
+        )
+    if plan.sampled_unit and (plan.min_documents or 1) > 1:
+        yield high(
+            "counts-across-units",
+            f"Counting a word's documents would let one {plan.dp_unit} change the gradient of "
+            "another, which would void the ε guarantee.",
+            "Leave out --min-documents: the noise covers rare words.",
         )
     if plan.dp_unit == "sentence" and plan.encoder_context == "document":
         yield high(
@@ -138,7 +186,7 @@ def risks(plan: Draft, facts: Facts) -> Iterator[Finding]:
     if plan.clients == 1:
         yield low(
             "centralised",
-            "One site holds all the text, so nothing is aggregated.",
+            "This run has one site, so nothing is aggregated.",
             "If the text has several owners, give each its own --site.",
         )
     elif not plan.secure_agg:
@@ -151,8 +199,16 @@ def risks(plan: Draft, facts: Facts) -> Iterator[Finding]:
             "data, or such a type, each learns the other's.",
             "Leave out --pool-scores.",
         )
+    if facts.has_public_order and not plan.epsilon:
+        yield medium(
+            "public-order",
+            "This run began under a release that orders each site's sentences by the public seed. "
+            "Another site can work out where a name that it finds was written.",
+            "Start a new federation.",
+        )
     if (target := plan.target) is None:
         yield from _without_privacy(plan)
+        yield from _table(plan, facts)
     else:
         yield from large_epsilon(target.epsilon, "ε")
         yield from _parameters(plan, target.delta, facts)
@@ -203,19 +259,12 @@ def _without_privacy(plan: Draft) -> Iterator[Finding]:
             "drops out, so with one site's help it can single out another's.",
             f"{_ADD_DP}, or set --max-dropouts 0.",
         )
-    if plan.trains_a_table:
-        yield medium(
-            "trained-table-without-dp",
-            "A word moves its own rows of the trained table. The sites have the key, as does "
-            "whoever gets the model, and so they can test whether a guessed name was used.",
-            f"{_ADD_DP}, or use --vocab public.",
-        )
     if plan.takes_census:
         yield medium(
             "census-counts",
             "The coordinator learns a keyed hash of every word, with its number of sites. With "
             "the key, from one site or from the model, it can test any guessed word exactly.",
-            "Use --vocab public or hashed, or keep the model and every site's key from it.",
+            "Use --vocab hashed, or keep the model and every site's key from it.",
         )
     if plan.census_min_sites and plan.census_min_sites < MIN_SUM:
         yield Finding(
@@ -225,6 +274,40 @@ def _without_privacy(plan: Draft) -> Iterator[Finding]:
             if plan.census_min_sites == 1
             else "A site learns exactly which of its words are at another site too.",
             f"Set --census-min-sites {MIN_SUM} or more.",
+        )
+
+
+def _table(plan: Draft, facts: Facts) -> Iterator[Finding]:
+    if (least := plan.least_documents) is None:
+        return
+    if least == 1 and plan.vocab != "census":
+        yield Finding(
+            "rare-words-in-table",
+            "medium" if facts.has_begun else "high",
+            "A word that occurs just once moves its own rows of the trained table, so one "
+            "patient's name is enough to be found there.",
+            "Set --min-documents 2 or more" + ", in a new run" * facts.has_begun + ".",
+        )
+    word = (
+        f"A word that is in {least} or more of one site's {facts.counted}"
+        if least > 1
+        else "A word"
+    )
+    fixes = [f"{_ADD_DP} with --dp-unit subject", "raise --min-documents"]
+    fixes += ["name the patient of each document with --subject"] * (not facts.has_subjects)
+    fixes += ["use --vocab public"] * plan.uses_vectors
+    yield medium(
+        "trained-table-without-dp",
+        f"{word} moves its own rows of the trained table. The sites have the key, as does "
+        "whoever gets the model, and so they can test whether such a name was used.",
+        f"{', or '.join(fixes)}.",
+    )
+    if least > 1 and facts.counts_sentences:
+        yield medium(
+            "sentences-counted",
+            "Some training text marks no documents, so --min-documents counts its sentences. "
+            f"A name that one note has in {least} sentences is not protected.",
+            "Mark each note with -DOCSTART-, export one whole note a row, or add --subject.",
         )
 
 

@@ -17,6 +17,7 @@ from secfedner._data.document import is_tag
 from secfedner._data.options import ReadOptions, SiteSettings, explain
 from secfedner._data.text import BOM, decode_text
 from secfedner._files import PathLike, check_version, read_bytes
+from secfedner._progress import Progress
 from secfedner.errors import InputError
 from secfedner.secagg._terms import MAX_SITES
 
@@ -51,6 +52,7 @@ class Settings(ReadOptions):
     encoder_context: Literal["document", "sentence"] | None = None
     census_min_sites: int | None = Field(None, ge=1, le=MAX_SITES)
     census_max_words: int | None = Field(None, ge=1, le=MAX_CENSUS_WORDS)
+    min_documents: int | None = Field(None, ge=1, le=10**9)
     table_rows: int = Field(32_768, ge=1, le=2**22)
     table_dimension: int = Field(16, ge=1, le=1024)
     char_filters: int = Field(50, ge=0, le=1024)
@@ -106,7 +108,8 @@ class Settings(ReadOptions):
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Read a plan from a TOML file whose keys are the settings' names."""
-        return with_flags(cls, as_path("path", path), {})
+        warn_if_empty(path := as_path("path", path), Progress())
+        return with_flags(cls, path, {})
 
     @property
     def given(self) -> dict[str, Any]:
@@ -185,6 +188,21 @@ class Draft(Settings):
         return self.vocab not in ("public", "encoder")
 
     @property
+    def least_documents(self) -> int | None:
+        """`min_documents` as it takes effect. None where there is no table, or noise covers it."""
+        if self.trains_a_table and not self.sampled_unit:
+            return self.min_documents or 1
+        return None
+
+    @property
+    def counts_documents(self) -> bool:
+        return (self.least_documents or 1) > 1
+
+    def epsilon_for_all(self, spent: float) -> float:
+        """A deployed site knows only its own ledger. Another may have spent all of the plan's ε."""
+        return max(spent, self.epsilon or 0) if self.authority else spent
+
+    @property
     def takes_census(self) -> bool:
         return self.vocab == "census" and not self.initial_model
 
@@ -240,3 +258,12 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{place}: this is not TOML. Write lines like: rounds = 50") from None
     check_version(path, settings.pop("version", PLAN_VERSION), PLAN_VERSION)
     return settings
+
+
+def warn_if_empty(path: Path | None, progress: Progress) -> None:
+    """A file that was cut short would otherwise switch differential privacy off in silence."""
+    if path and path.is_file() and not read_toml(path):
+        progress.warn(
+            f"{path} is empty: it has no setting. The defaults apply, and they have no "
+            "differential privacy."
+        )

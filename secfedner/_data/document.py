@@ -34,6 +34,8 @@ class Sentence:
     unaided: tuple[tuple[int, ...], ...] | None = None
     # Whether an encoder reads it on from the sentence before, which must then stay beside it.
     follows: bool = False
+    # At a site, the number of its subject, or else of its document. See `with_owners`.
+    owner: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,6 +145,23 @@ def in_context(document: Tokenised) -> Tokenised:
         return document
     every = enumerate(document.sentences)
     return replace(document, sentences=tuple(replace(s, follows=n > 0) for n, s in every))
+
+
+def with_owners(documents: Iterable[Tokenised]) -> list[Tokenised]:
+    """Number whom each sentence is about: its subject, else its document, else it alone.
+
+    A copy of a text gets the original's number, so that it does not make its names common.
+    """
+    numbers: dict[object, int] = {}
+    first_owners: dict[object, int] = {}
+
+    def owned(sentence: Sentence, document: Tokenised) -> Sentence:
+        whole = document.text if document.is_delimited else sentence.words
+        key = ("subject", document.subject) if document.subject else ("text", whole)
+        owner = numbers.setdefault(key, len(numbers))
+        return replace(sentence, owner=first_owners.setdefault(whole, owner))
+
+    return [replace(d, sentences=tuple(owned(s, d) for s in d.sentences)) for d in documents]
 
 
 def passages_of(sentences: Sequence[Sentence]) -> list[tuple[Sentence, ...]]:

@@ -1,6 +1,7 @@
 """`site join`: every check first, then the run, and then this site's own model and report."""
 
 import re
+import secrets
 import sys
 import threading
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from pathlib import Path
 from secfedner._audit.audit import print_audit
 from secfedner._audit.review import AuditTarget, readable_keys, review
 from secfedner._config.resolve import ResolvedPlan
+from secfedner._config.rules import Lineage
 from secfedner._config.settings import Draft
 from secfedner._data.options import read_options
 from secfedner._deployment.enrolment.coordinator_dir import Invitation, roster_lines
@@ -24,10 +26,10 @@ from secfedner._federated.assets import reopen_assets
 from secfedner._federated.checkpoint import Checkpointer, no_step_taken
 from secfedner._federated.corpus import partition, read_own_dataset
 from secfedner._federated.job import ComputeOptions, Job, RunRequest, require_same_data
-from secfedner._federated.run_folder import Result, RunFolder, load_result
+from secfedner._federated.run_folder import TRAINING_SECRET_BYTES, Result, RunFolder, load_result
 from secfedner._federated.site import FederatedSite
 from secfedner._files import write_bytes
-from secfedner._privacy.ledger import Account, Budget
+from secfedner._privacy.ledger import Account, Budget, record_without_dp, require_no_limit
 from secfedner._progress import Progress
 from secfedner._report.pages import write_run_page
 from secfedner._report.terminal import display, plain_console, printable
@@ -61,38 +63,68 @@ class JoinRequest:
         """It waits `seconds` for the first connection."""
         folder = self._folder
         _check_roster(self._plan, digest, self._name, self._identity)
-        if objections := list(self._policy.objections(self._plan)):
-            raise InputError(
-                f"This site's policy refuses the plan: {'; '.join(objections)}. Ask for another "
-                f"plan, or change {self._home.policy_path}."
-            )
+        self._obey_policy(())
         _check_folder(folder, self._plan)
         is_finished = folder.result_path.exists()
         if not is_finished:
             with display() as progress:
                 job = self._checked_job(progress)
+            self._obey_policy(job.facts.ancestors)
             self._ask_consent(job, agrees)
             with display() as progress, job.budget([self._name], progress) as budget:
                 if budget and not folder.has_run:
                     budget.require_a_step()
                 with folder.locked(), _refusal_is_final(folder):
                     self._train(job, budget, seconds, progress)
+        with folder.locked():
+            folder.erase_secrets(self._name)
         write_run_page(folder)
         self._tell_done(_SECONDS_TO_TELL_AGAIN if is_finished else seconds)
         return load_result(folder.result_path)
 
+    def _obey_policy(self, ancestors: Lineage) -> None:
+        if objections := list(self._policy.objections(self._plan, ancestors)):
+            raise InputError(
+                f"This site's policy refuses the plan: {'; '.join(objections)}. Ask for another "
+                f"plan, or change {self._home.policy_path}."
+            )
+
+    def _account(self, progress: Progress) -> Account:
+        """A real site's runs always add up, by default under the site's own name."""
+        given, usual = self._given.account, f"site-{self._name}"
+        runs = [run for run in map(RunFolder, self._home.path.glob("runs/*")) if run.has_run]
+        others = {(run.inputs()["dataset"] or usual).lower() for run in runs} - {usual}
+        for run in (run for run in runs if not run.inputs()["dataset"]):
+            # An earlier release kept no record of a run without differential privacy.
+            record_without_dp(usual, Draft.load(run.plan_path).digest.hex(), [self._name], True)
+            progress.warn(
+                f"{run.path} had no differential privacy. It is in the ledger of {usual}, whose "
+                "total is unbounded. The total of any other data set leaves it out."
+            )
+        if self._plan.privacy:
+            return Account(given.dataset or usual, given.limit)
+        if self._folder.has_run:
+            return Account(given.dataset or self._folder.inputs()["dataset"], given.limit)
+        if others and not given.dataset:
+            raise InputError(
+                f"This site has trained on the data set {min(others)}, and this plan has no "
+                "differential privacy. Say with --dataset which data set it reads, so that the "
+                "right ledger records it."
+            )
+        require_no_limit(given.dataset or usual)
+        return Account(given.dataset or usual, given.limit)
+
     def _checked_job(self, progress: Progress) -> Job:
-        plan, name, folder, account = self._plan, self._name, self._folder, self._given.account
+        plan, name, folder = self._plan, self._name, self._folder
         if self._given.data.train is None:
             raise InputError("Give this site's annotated files or folders with --train.")
-        if plan.privacy and account.dataset is None:
-            # A real site's spends always add up.
-            account = Account(f"site-{name}", account.limit)
+        account = self._account(progress)
         planned = read_options(plan.settings, plan.settings.site(name))
-        if plan.data.sampled_unit == "subject" and planned.subject and not self._given.plan.subject:
+        counts_people = plan.data.sampled_unit == "subject" or plan.settings.counts_documents
+        if counts_people and planned.subject and not self._given.plan.subject:
             raise InputError(
                 f"The plan says that the field {planned.subject[:40]!r} tells whom a document "
-                "is about, and ε rests on that. Name the field yourself, with --subject."
+                "is about, and privacy rests on that. Name the field yourself, with --subject."
             )
         options = read_options(planned, self._given.plan)
         if chosen := options.model_dump(exclude_none=True):
@@ -100,14 +132,15 @@ class JoinRequest:
         dataset = read_own_dataset(self._given.data, name, options)
         corpus = partition(dataset.tokenised(plan.data.tokeniser), plan.data)
         if folder.has_run:
-            require_same_data(folder, corpus, account.dataset)
-        for warning in corpus.warnings:
-            progress.warn(warning)
+            require_same_data(folder, plan, corpus, account.dataset)
         units = f", in {len(corpus.unit_sizes[0]):,} units of privacy" * bool(
             plan.data.sampled_unit
         )
         progress.notice(f"{name} has {len(corpus.sites[0]):,} sentences to train on{units}.")
-        job = Job(plan, corpus, reopen_assets(plan, self._given.assets, folder, progress), account)
+        assets = reopen_assets(plan, self._given.assets, folder, progress)
+        job = Job(plan, corpus, assets, account, (), folder.facts() if folder.has_run else None)
+        for warning in job.warnings:
+            progress.warn(warning)
         if job.encoder and not folder.has_run:
             job.encoder.check()
         return job
@@ -141,7 +174,8 @@ class JoinRequest:
             nats.connect(seconds)
             check_plan(nats, plan, seconds)
             if not folder.has_run:
-                job.set_up(folder, self._given.data, {}, budget)
+                secret = secrets.token_bytes(TRAINING_SECRET_BYTES)
+                job.set_up(folder, self._given.data, {}, budget, {self._name: secret})
             job.encode(self._compute.threads, progress)
             book, identity = Checkpointer(job, folder, budget, progress), self._identity.export()
             setup = book.site_setup(self._name, identity, corpus.holdings[0], self._compute.device)

@@ -126,5 +126,8 @@ class CensusTable:
         rows = [self._rows.get(self._hasher.word(word), 0) for word in words]
         return np.array(rows, np.int64).reshape(-1, 1)
 
+    def features(self, word: str) -> Sequence[str]:
+        return [normal_form(word)]
+
     def unseen_rows(self, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
         return np.zeros((count, 1), np.int64)

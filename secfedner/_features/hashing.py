@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 HASH_BYTES = 16
 WORD_SLOTS = 3
 _AFFIX = 3
+_KINDS = ("word", "prefix", "suffix", "shape")
 
 
 def normal_form(word: str) -> str:
@@ -32,6 +33,12 @@ def shape(word: str) -> str:
     return "".join(
         "".join(run)[: 4 if mark == "d" else 2] for mark, run in itertools.groupby(marks)
     )
+
+
+def _texts(word: str) -> tuple[str, ...]:
+    """One for each of `_KINDS`."""
+    form = normal_form(word)
+    return form, form[:_AFFIX], form[-_AFFIX:], shape(word)
 
 
 class WordHasher:
@@ -65,14 +72,14 @@ class HashedTable:
         """Shape (words, slots)."""
         rows = np.empty((len(words), self.slots), np.int64)
         for index, word in enumerate(words):
-            form = normal_form(word)
-            hashes = [self._hasher.hash("word", form)] * WORD_SLOTS + [
-                self._hasher.hash("prefix", form[:_AFFIX]),
-                self._hasher.hash("suffix", form[-_AFFIX:]),
-                self._hasher.hash("shape", shape(word)),
-            ]
+            whole, *parts = map(self._hasher.hash, _KINDS, _texts(word))
+            hashes = [whole] * WORD_SLOTS + parts
             rows[index] = [spread(keyed, slot, self.size) for slot, keyed in enumerate(hashes)]
         return rows
+
+    def features(self, word: str) -> Sequence[str]:
+        whole, *parts = _texts(word)
+        return [whole] * WORD_SLOTS + parts
 
     def unseen_rows(self, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
         """What the leading slots hold for a word that training never saw: arbitrary rows."""

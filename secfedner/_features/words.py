@@ -21,6 +21,11 @@ BYTE_SYMBOLS = 258
 _EDGE_BYTES = 20
 
 
+# A rarer word writes a row for its prefix, suffix or shape only if this many times more owners have
+# that part. With fewer, the rounds in which two such rows move together give the word away.
+_CROWD = 5
+
+
 class Table(Protocol):
     """A way to pick rows of the trained table."""
 
@@ -31,6 +36,9 @@ class Table(Protocol):
     def slots(self) -> int: ...
 
     def rows(self, words: Sequence[str]) -> NDArray[np.int64]: ...
+
+    def features(self, word: str) -> Sequence[str]:
+        """For each slot, the text whose hash picks its row. The first is the whole word."""
 
     def unseen_rows(self, count: int, rng: np.random.Generator) -> NDArray[np.int64]: ...
 
@@ -71,7 +79,7 @@ class Features:
         self.starts = np.cumsum(self.lengths) - self.lengths
         places = dict(zip(dict.fromkeys(chain.from_iterable(sentences)), count(), strict=False))
         self.words = np.fromiter(map(places.__getitem__, chain.from_iterable(sentences)), np.int32)
-        distinct = [unicodedata.normalize("NFC", word) for word in places]
+        self._distinct = distinct = [unicodedata.normalize("NFC", word) for word in places]
         vectors, table = vocabulary.vectors, vocabulary.table
         self.vector_rows = vectors.rows(distinct) if vectors else np.full(len(distinct), -1)
         self.table_rows = table.rows(distinct) if table else np.empty((len(distinct), 0), np.int64)
@@ -86,6 +94,27 @@ class Features:
     @classmethod
     def of(cls, text: Text, vocabulary: Vocabulary) -> "Features":
         return cls(text[0], vocabulary, text[1])
+
+    def is_common(self, owners: Sequence[int], least: int) -> NDArray[np.bool_]:
+        """Like `table_rows`: whether each word may write each of its rows.
+
+        A word under at least `least` owners writes them all. `owners` has one for each sentence.
+        It counts texts, not rows, which rare words may share.
+        """
+        common = np.zeros(self.table_rows.shape, bool)
+        if not (table := self.vocabulary.table) or not len(common):
+            return common
+        owner_of_word = np.repeat(np.asarray(owners, np.int64), self.lengths)
+        words, held_by = np.unique(np.stack([self.words, owner_of_word]), axis=1)
+        for slot, texts in enumerate(zip(*map(table.features, self._distinct), strict=True)):
+            numbers = dict(zip(dict.fromkeys(texts), count(), strict=False))
+            text_of_word = np.fromiter(map(numbers.__getitem__, texts), np.int64)
+            held = np.unique(np.stack([text_of_word[words], held_by]), axis=1)[0]
+            holders = np.bincount(held)[text_of_word]
+            common[:, slot] = (holders >= least * _CROWD) | (
+                common[:, 0] if slot else holders >= least
+            )
+        return common
 
     def windows(self, words: NDArray[np.int32]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The byte windows of these words, shape (windows, WINDOW), and each word's first."""

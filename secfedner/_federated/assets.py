@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from secfedner._arguments import encoder_name, optional_path
 from secfedner._config.resolve import NetworkConfig, Pins, ResolvedPlan
+from secfedner._config.rules import Lineage, ancestors_of
 from secfedner._config.settings import Draft
 from secfedner._features import glove
 from secfedner._features.census import word_count
@@ -49,6 +50,7 @@ class Assets:
     encoder: EncoderFiles | None = None
     initial: SharedState | None = None  # before the first round
     pins: Pins = field(default_factory=dict)
+    ancestors: Lineage = ()  # the initial model's lineage
 
 
 def open_assets(plan: Draft, paths: AssetPaths, progress: Progress) -> Assets:
@@ -59,7 +61,7 @@ def open_assets(plan: Draft, paths: AssetPaths, progress: Progress) -> Assets:
     pins = {**start.pins, **encoder_pins(plan, encoder)}
     vectors = open_plan_vectors(plan.replace(**pins), path := paths.vectors_file, progress)
     pins |= vector_pins(vectors)
-    return Assets(vectors, path and path.absolute(), encoder, start.initial, pins)
+    return Assets(vectors, path and path.absolute(), encoder, start.initial, pins, start.ancestors)
 
 
 def reopen_assets(
@@ -79,7 +81,8 @@ def reopen_assets(
         plan.settings, paths.encoder, progress, last.get("encoder")
     )
     path = paths.vectors_file.absolute() if paths.vectors_file else path
-    return Assets(vectors, path, encoder, start.initial)
+    ancestors = folder.facts().ancestors if folder.has_run else start.ancestors
+    return Assets(vectors, path, encoder, start.initial, {}, ancestors_of(plan.settings, ancestors))
 
 
 def open_plan_vectors(plan: Draft, path: Path | None, progress: Progress) -> Vectors | None:
@@ -164,7 +167,8 @@ def open_initial_model(
             "with that, and otherwise leave it out."
         )
     initial = SharedState(0, spec.census, GlobalModel.initial(weights), spec.key)
-    return Assets(encoder=spec.encoder.files if spec.encoder else None, initial=initial, pins=pins)
+    files = spec.encoder.files if spec.encoder else None
+    return Assets(encoder=files, initial=initial, pins=pins, ancestors=spec.lineage)
 
 
 def _model_pins(spec: ModelSpec) -> dict[str, Any]:

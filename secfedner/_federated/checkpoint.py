@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from secfedner._config.resolve import ResolvedPlan
+from secfedner._config.rules import Origin
 from secfedner._federated.corpus import Corpus, Holding
 from secfedner._federated.job import Job
 from secfedner._federated.run_folder import (
@@ -86,7 +87,8 @@ class Checkpointer:
             self._budget.steps_left(name) if self._budget else 0,
             self._folder.memory(name),
         )
-        return SiteSetup(self._plan, name, identity, memory, holding, self.restored, steps, device)
+        setup = SiteSetup(self._plan, name, identity, memory, holding, self.restored, steps, device)
+        return replace(setup, training_secret=self._folder.training_secret(name))
 
     def release(self, name: str, reply: Reply) -> bytes | None:
         """A site's message, once its spend and its memory are on disk. Both drivers go this way."""
@@ -134,7 +136,9 @@ class Checkpointer:
         job, model, on, run = self._job, state.model, self._evaluator.final, self.run
         if model is None or not model.steps:
             raise no_step_taken(self._plan, state.round)
-        spec = replace(spec, encoder=job.encoder)
+        privacy = self._budget.report() | {"inferred": list(job.inferred)} if self._budget else None
+        lineage = *job.facts.ancestors, _origin(self._plan, privacy)
+        spec = replace(spec, encoder=job.encoder, lineage=lineage)
         save_model(self._folder.model_path, spec, model.weights, job.assets.vectors_path)
         table = self._evaluator.table(on, spec, model.weights) if on else None
         scores = table and table.scores()
@@ -151,9 +155,7 @@ class Checkpointer:
             seconds=round(time.monotonic() - self._began, 2),
             skipped_rounds=model.round - model.steps,
             bytes_sent=run.bytes_sent,
-            privacy=self._budget.report() | {"inferred": list(job.inferred)}
-            if self._budget
-            else None,
+            privacy=privacy,
             model_digest=hashlib.sha256(model.weights.tobytes()).hexdigest(),
             folder=self._folder.path,
             pooled=_pooled(self._plan.data.labels, run.pooled_counts),
@@ -166,6 +168,16 @@ class Checkpointer:
         details = [f"{e['on']} F1 {100 * e['f1']:.1f}" for e in self.run.history[-1:]]
         details += [self._budget.so_far()] if self._budget else []
         self._progress.advance("Round", state.round, self._plan.rounds, "  ".join(details))
+
+
+def _origin(plan: ResolvedPlan, privacy: dict[str, Any] | None) -> Origin:
+    settings = plan.settings
+    least = None if settings.vocab == "census" else settings.least_documents
+    origin = Origin(plan.digest.hex(), settings.clients, least)
+    if not privacy:
+        return origin
+    epsilon = settings.epsilon_for_all(privacy["epsilon"])
+    return replace(origin, unit=privacy["unit"], epsilon=epsilon, delta=privacy["delta"])
 
 
 def reopen_result(job: Job, folder: RunFolder) -> Result:

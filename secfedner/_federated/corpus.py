@@ -21,6 +21,7 @@ from secfedner._data.document import (
     lookalike_warnings,
     passages_of,
     sentences_of,
+    with_owners,
 )
 from secfedner._data.options import ReadOptions, ReadWarnings, read_options
 from secfedner._data.partition import by_subject, split, split_subjects, split_units, units_of
@@ -148,10 +149,12 @@ class Corpus:
     def holdings(self) -> list[Holding]:
         return list(zip(self.sites, self.unit_sizes, strict=True))
 
-    def digests(self) -> dict[str, str]:
+    def digests(self, plan: Draft) -> dict[str, str]:
         """To notice changed data on resuming. They stay in the run folder, beside the keys."""
         parts = {"training": self.sites, "dev": [self.dev], "test": [self.test]}
-        units = hashlib.sha256(json.dumps(self.unit_sizes).encode()).hexdigest()
+        owners = [[sentence.owner for sentence in site] for site in self.sites]
+        grouping = owners if plan.counts_documents else self.unit_sizes
+        units = hashlib.sha256(json.dumps(grouping).encode()).hexdigest()
         digests = {name: digest_of(groups) for name, groups in parts.items()}
         return digests | {"training": f"{digests['training']}-{units}"}
 
@@ -210,7 +213,7 @@ def _names_for_sites(plan: Draft, count: int, has_dev: bool) -> list[str]:
 def partition(data: Dataset, config: DataConfig) -> Corpus:
     """The data must be `tokenised` for this configuration."""
     _check_labels(data.labels(), config)
-    groups, dev, test = data.groups, data.dev, data.test
+    groups, dev, test = list(map(with_owners, data.groups)), data.dev, data.test
     if has_context := config.encoder_context == "document":
         *groups, dev, test = (list(map(in_context, group)) for group in (*groups, dev, test))
     sites, unit_sizes = _split(groups, config)
@@ -222,12 +225,21 @@ def partition(data: Dataset, config: DataConfig) -> Corpus:
     facts = Facts(
         units=sum(map(len, unit_sizes)) or None,
         has_documents=data.has_documents,
+        counts_sentences=any(map(_counts_sentences, groups)),
+        has_subjects=all(document.subject for group in groups for document in group),
         repeated_documents=sum(map(len, groups)) - len(texts),
         shared_subjects=sum(count > 1 for count in subjects.values()),
         held_out_subjects=len(subjects.keys() & {document.subject for document in (*dev, *test)}),
         held_out_documents=len(texts & {document.text for document in (*dev, *test)}),
     )
     return Corpus(sites, *held_out, data.synthetic, unit_sizes, facts, warnings)
+
+
+def _counts_sentences(documents: list[Tokenised]) -> bool:
+    """Rows that mostly have one sentence may well be the sentences of a note."""
+    unnamed = [document for document in documents if not document.subject]
+    are_rows = 2 * sum(len(document.sentences) <= 1 for document in unnamed) > len(unnamed)
+    return are_rows or not all(document.is_delimited for document in unnamed)
 
 
 def _split(

@@ -25,7 +25,15 @@ from secfedner._federated.run_folder import RunFolder
 from secfedner._federated.schedule import Schedule
 from secfedner._model.local_model import check_device
 from secfedner._privacy.accountant import statement
-from secfedner._privacy.ledger import Account, Budget, folder_for, held_ledgers
+from secfedner._privacy.ledger import (
+    UNBOUNDED,
+    Account,
+    Budget,
+    folder_for,
+    held_ledgers,
+    record_without_dp,
+    require_no_limit,
+)
 from secfedner._privacy.noise import DPConfig, Mechanism
 from secfedner._progress import Progress
 from secfedner.errors import InputError
@@ -73,10 +81,28 @@ class Job:
     assets: Assets
     account: Account
     inferred: tuple[str, ...] = ()  # the settings that were taken from the private data
+    earlier: Facts | None = None  # those in the folder of a run that has begun
 
     @property
     def facts(self) -> Facts:
-        return replace(self.corpus.facts, inferred=self.inferred, dataset=self.account.dataset)
+        return replace(
+            self.corpus.facts,
+            inferred=self.inferred,
+            dataset=self.account.dataset,
+            ancestors=self.assets.ancestors,
+            has_begun=self.earlier is not None,
+            has_public_order=bool(self.earlier and self.earlier.has_public_order),
+        )
+
+    @property
+    def warnings(self) -> list[str]:
+        least = self.plan.settings.least_documents or 1
+        fewest = min(len({sentence.owner for sentence in site}) for site in self.corpus.sites)
+        idle = (
+            f"A site has fewer than {least} subjects or documents, so it never writes to the "
+            "table, which costs accuracy. If it has more, mark where each note begins."
+        )
+        return self.corpus.warnings + [idle] * (0 < fewest < least)
 
     @cached_property
     def encoder(self) -> Encoder | None:
@@ -93,6 +119,8 @@ class Job:
         """That of these sites. None for a plan without differential privacy."""
         check_account(self.plan.settings, self.account)
         if self.plan.privacy is None:
+            if not self.earlier:
+                require_no_limit(self.account.dataset)
             yield None
             return
         run = self.plan.digest.hex()
@@ -105,21 +133,26 @@ class Job:
         paths: DataPaths,
         identities: dict[str, bytes],
         budget: Budget | None,
+        training_secrets: dict[str, bytes] | None = None,
     ) -> None:
+        """A simulation has every site's identity, and a deployed site its own training secret."""
         folder.refuse_if_taken()
         # The ledgers come first, so that a run which can be resumed is always in them.
         if budget:
             budget.open_new_run()
+        elif dataset := self.account.dataset:
+            sites = [*identities] or [*(training_secrets or ())]
+            record_without_dp(dataset, self.plan.digest.hex(), sites)
         inputs = {
             "sources": paths.paths(),
-            "digests": self.corpus.digests(),
+            "digests": self.corpus.digests(self.plan.settings),
             "vectors": self.assets.vectors and str(self.assets.vectors_path),
             "encoder": self.assets.encoder and self.assets.encoder.name,
             "dataset": self.account.dataset,
             "inferred": self.inferred,
             "facts": asdict(self.facts),
         }
-        folder.set_up(self.plan, inputs, identities, self.assets.initial)
+        folder.set_up(self.plan, inputs, identities, self.assets.initial, training_secrets or {})
 
 
 def new_job(request: RunRequest, progress: Progress) -> tuple[Job, dict[str, bytes]]:
@@ -151,6 +184,8 @@ def resumed_job(folder: RunFolder, request: RunRequest, progress: Progress) -> J
     for name, value in asked.given.items():
         # A new run sets these itself, so their values in a plan file were never used.
         before = getattr(plan.settings, name)
+        if name == "min_documents":
+            before = before or 1
         if name not in ("roster", "authority", "noise_multiplier") and value != before:
             raise InputError(
                 f"{folder.path} was started with {name} = {before}, not {value}. "
@@ -160,22 +195,24 @@ def resumed_job(folder: RunFolder, request: RunRequest, progress: Progress) -> J
     if dataset.is_pooled and not plan.data.split:
         raise _other_data(folder, "training")
     corpus = partition(dataset.tokenised(plan.data.tokeniser), plan.data)
-    require_same_data(folder, corpus, account.dataset)
+    require_same_data(folder, plan, corpus, account.dataset)
     if paths.vectors_file and not plan.vectors_digest and "vocab" not in asked.given:
         raise InputError(f"{folder.path} was started without --vectors. Leave it out, {_WAY_OUT}")
     assets = reopen_assets(plan, paths, folder, progress)
     account = Account(stored["dataset"], account.limit)
-    return Job(plan, corpus, assets, account, tuple(stored["inferred"]))
+    return Job(plan, corpus, assets, account, tuple(stored["inferred"]), folder.facts())
 
 
-def require_same_data(folder: RunFolder, corpus: Corpus, dataset: str | None) -> None:
+def require_same_data(
+    folder: RunFolder, plan: ResolvedPlan, corpus: Corpus, dataset: str | None
+) -> None:
     stored = folder.inputs()
     if dataset and dataset.lower() != (stored["dataset"] or "").lower():
         raise InputError(
             f"{folder.path} was not started with --dataset {dataset}. "
             f"Give the one that it had, {_WAY_OUT}"
         )
-    for part, digest in corpus.digests().items():
+    for part, digest in corpus.digests(plan.settings).items():
         if digest != stored["digests"].get(part):
             raise _other_data(folder, part)
 
@@ -199,10 +236,10 @@ def check_sizes(plan: ResolvedPlan) -> None:
 
 
 def check_account(plan: Draft, account: Account) -> None:
-    if plan.epsilon is None and account != Account():
+    if plan.epsilon is None and account.limit:
         raise InputError(
-            "--dataset and --epsilon-limit keep account of ε, and a run without differential "
-            "privacy would spend an unbounded amount. Add --epsilon."
+            "--epsilon-limit bounds ε, and a run without differential privacy would spend an "
+            "unbounded amount. Add --epsilon."
         )
     if account.limit and not account.dataset:
         raise InputError(
@@ -225,7 +262,7 @@ def introduce(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Pr
         f"Training on {sum(map(len, corpus.sites)):,} sentences at {sites}: "
         f"{plan.vocab} vocabulary{masking}. Run folder: {folder.path}"
     )
-    for warning in corpus.warnings:
+    for warning in job.warnings:
         progress.warn(warning)
     if plan.subject and not plan.epsilon and (shared := corpus.facts.held_out_subjects):
         progress.warn(
@@ -241,9 +278,12 @@ def introduce(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Pr
         )
     if job.plan.privacy:
         _introduce_privacy(job, job.plan.privacy, progress)
+    elif dataset := job.account.dataset:
+        progress.warn(f"With this run, the total ε of the data set {dataset} is {UNBOUNDED}.")
     for finding in risks(plan, job.facts):
         # Without ε, a medium finding is a known limit of the mode, and weakens no stated bound.
-        if finding.severity == "high" or (finding.severity == "medium" and plan.epsilon):
+        is_unexpected = plan.epsilon or finding.id == "sentences-counted"
+        if finding.severity == "high" or (finding.severity == "medium" and is_unexpected):
             progress.warn(f"{finding} [{finding.id}]")
         elif finding.severity == "medium":
             progress.notice(f"Note: {finding} [{finding.id}]")

@@ -1,5 +1,6 @@
 """The run folder: the plan, the keys, the checkpoint, and what a finished run reports."""
 
+import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,6 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.numpy
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
@@ -17,8 +19,9 @@ from safetensors import SafetensorError, safe_open
 from secfedner._config.resolve import ResolvedPlan
 from secfedner._config.rules import Facts
 from secfedner._data.document import Sentence
-from secfedner._federated.server_optimizer import SharedState
+from secfedner._federated.server_optimizer import Arrays, SharedState
 from secfedner._files import (
+    PARTIAL_SUFFIX,
     check_version,
     damaged,
     read_bytes,
@@ -28,12 +31,16 @@ from secfedner._files import (
     writing,
 )
 from secfedner._inference.scoring import Intervals, TypeScores
+from secfedner._privacy.ledger import Ledgers, folder_for
 from secfedner.errors import InputError
 
 _VERSION = 1
+# Version 1 had no checksum.
+_CHECKPOINT_VERSION = 2
 _DEFAULT_PARENT = Path("runs")
 _MARKER = ".secfedner-run"
 AUDIT_FILES = ("audit.html", "audit.json")
+TRAINING_SECRET_BYTES = 32
 _RESULT_VERSION = 1
 _ANALYSIS_VERSION = 1
 
@@ -130,7 +137,8 @@ class RunFolder:
         plan: ResolvedPlan,
         inputs: dict[str, Any],
         identities: dict[str, bytes],
-        initial: SharedState | None = None,
+        initial: SharedState | None,
+        training_secrets: dict[str, bytes],
     ) -> None:
         with writing(self.path):
             for leftover in (self._initial_path, self._inherited_key_path):
@@ -141,6 +149,9 @@ class RunFolder:
             write_bytes(self._inherited_key_path, initial.inherited_key)
         for name, identity in identities.items():
             write_json(self._identity_path(name), {"version": _VERSION, "ed25519": identity.hex()})
+        for name, secret in training_secrets.items():
+            write_json(self._secret_path(name), {"version": _VERSION, "secret": secret.hex()})
+        inputs = inputs | {"has_training_secrets": bool(training_secrets)}
         write_json(self._inputs_path, {"version": _VERSION, **inputs})
         write_bytes(self.plan_path, plan.settings.toml())
 
@@ -155,11 +166,34 @@ class RunFolder:
         """An older run stored only two of them."""
         with stored_json(self._inputs_path, _VERSION) as stored:
             known = {"inferred": tuple(stored["inferred"]), "dataset": stored["dataset"]}
+            is_public = self.is_one_sites and not stored.get("has_training_secrets")
+            known |= {"has_begun": True, "has_public_order": is_public}
             return TypeAdapter(Facts).validate_python(stored.get("facts", {}) | known)
 
     def identity(self, name: str) -> bytes:
         with stored_json(self._identity_path(name), _VERSION) as stored:
             return bytes.fromhex(stored["ed25519"])
+
+    def training_secret(self, name: str) -> bytes | None:
+        """None for a run that began without. If one is lost, the public seed is no substitute."""
+        with stored_json(self._inputs_path, _VERSION) as inputs:
+            if not inputs.get("has_training_secrets"):
+                return None
+        with stored_json(self._secret_path(name), _VERSION) as stored:
+            if len(secret := bytes.fromhex(stored["secret"])) != TRAINING_SECRET_BYTES:
+                raise ValueError
+            return secret
+
+    def erase_secrets(self, name: str) -> None:
+        """For a finished site. They would open the logged sums, or tell when each word was read."""
+        with writing(self.path):
+            for path in (self._memory_path(name), self._secret_path(name)):
+                path.unlink(missing_ok=True)
+                path.with_name(path.name + PARTIAL_SUFFIX).unlink(missing_ok=True)
+        state, record = self.checkpoint()
+        if (model := state.model) and (model.mean.any() or model.variance.any()):
+            model.mean[:] = model.variance[:] = 0
+            self.save_checkpoint(state, record)
 
     def memory(self, name: str) -> bytes | None:
         """None only before the first checkpoint: later, a lost memory would change the keys."""
@@ -177,8 +211,11 @@ class RunFolder:
         try:
             with safe_open(path, "numpy") as file:
                 metadata = file.metadata()
-                check_version(path, int(metadata["version"]), _VERSION)
-                state = SharedState.from_arrays(safetensors.numpy.load_file(path))
+                check_version(path, version := int(metadata["version"]), _CHECKPOINT_VERSION)
+                arrays, checksum = safetensors.numpy.load_file(path), metadata.pop("sha256", None)
+                if (version > 1 or checksum) and checksum != _checksum(arrays, metadata):
+                    raise ValueError
+                state = SharedState.from_arrays(arrays)
                 if "has_inherited_key" in metadata:
                     state.inherited_key = read_bytes(self._inherited_key_path)
                 return state, json.loads(metadata["record"])
@@ -193,10 +230,12 @@ class RunFolder:
         self._save_state(self._checkpoint_path, state, record)
 
     def _save_state(self, path: Path, state: SharedState, record: dict[str, Any]) -> None:
-        metadata, arrays = {"version": str(_VERSION), "record": json.dumps(record)}, state.arrays()
+        metadata = {"version": str(_CHECKPOINT_VERSION), "record": json.dumps(record)}
+        arrays = state.arrays()
         # Keys sit in files of their own.
         if arrays.pop("inherited_key", None) is not None:
             metadata["has_inherited_key"] = ""
+        metadata["sha256"] = _checksum(arrays, metadata)
         write_bytes(path, safetensors.numpy.save(arrays, metadata))
 
     def _identity_path(self, name: str) -> Path:
@@ -204,6 +243,17 @@ class RunFolder:
 
     def _memory_path(self, name: str) -> Path:
         return self.path / "keys" / f"{name}.memory"
+
+    def _secret_path(self, name: str) -> Path:
+        return self.path / "keys" / f"{name}.training"
+
+
+def _checksum(arrays: Arrays, metadata: dict[str, str]) -> str:
+    layout = {name: (array.dtype.str, array.shape) for name, array in arrays.items()}
+    hasher = hashlib.sha256(json.dumps([metadata, layout], sort_keys=True).encode())
+    for name in sorted(arrays):
+        hasher.update(np.ascontiguousarray(arrays[name]).data)
+    return hasher.hexdigest()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -238,6 +288,10 @@ def load_result(path: Path) -> Result:
         del stored["version"]
         by_type = {label: TypeScores(**row) for label, row in dict(stored["by_type"]).items()}
         stored.update(by_type=by_type, folder=path.parent)
+        # A later run without differential privacy voids the total that this one ended with.
+        total = dict(stored["privacy"] or {}).get("dataset")
+        if total and Ledgers(folder_for(total["name"], "")).without_dp():
+            total["epsilon"] = None
         return Result(**stored)
 
 

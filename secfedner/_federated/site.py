@@ -33,7 +33,7 @@ from secfedner._federated.server_optimizer import GlobalModel, SharedState
 from secfedner._federated.updates import Updates, updates_for
 from secfedner._inference.scoring import Counts, Scorer
 from secfedner._model.kinds import model_for, spec_for
-from secfedner._model.local_model import LocalModel, ModelSpec
+from secfedner._model.local_model import LocalModel, ModelSpec, Seed
 from secfedner.errors import InputError, ProtocolError, RunError
 
 
@@ -63,6 +63,7 @@ class SiteSetup:
     private_steps: int = 0  # that its ledger still allows
     device: str = "cpu"
     held_out: Sequence[Sentence] = ()
+    training_secret: bytes | None = None  # without one, the plan's public seed orders the text
 
 
 class FederatedSite:
@@ -226,9 +227,10 @@ class FederatedSite:
         return self._updates_by_key[key]
 
     def _make_updates(self) -> Updates:
-        setup, index = self.setup, self._plan.names.index(self.setup.name)
+        setup = self.setup
+        seed = setup.training_secret or public_seed(self._plan, setup.name)
         return updates_for(
-            self._plan, self.spec(), index, setup.holding, self.state.total_size, setup.device
+            self._plan, self.spec(), seed, setup.holding, self.state.total_size, setup.device
         )
 
     def _log(self) -> secagg.Replay:
@@ -238,6 +240,10 @@ class FederatedSite:
                 "folder, or start a new federation."
             )
         return log
+
+
+def public_seed(plan: ResolvedPlan, name: str) -> Seed:
+    return plan.seed, plan.names.index(name)
 
 
 def _reply(answer: secagg.Step) -> Reply:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from secfedner._config.resolve import ResolvedPlan
 from secfedner._federated.corpus import Holding
 from secfedner._federated.server_optimizer import GlobalModel
-from secfedner._model.local_model import Clipper, LocalTrainer, ModelSpec, Weights
+from secfedner._model.local_model import Clipper, LocalTrainer, ModelSpec, Seed, Weights
 from secfedner._privacy.noise import DPConfig, Mechanism, SecretRandom, clipped
 from secfedner.errors import ProtocolError, RunError
 
@@ -118,26 +118,31 @@ Updates = WeightedUpdates | PrivateUpdates
 
 
 def updates_for(
-    plan: ResolvedPlan, spec: ModelSpec, site: int, holding: Holding, total_size: int, device: str
+    plan: ResolvedPlan, spec: ModelSpec, seed: Seed, holding: Holding, total_size: int, device: str
 ) -> Updates:
     if plan.privacy:
-        units = units_for(plan, plan.privacy, spec, site, holding, device)
+        units = units_for(plan, plan.privacy, spec, seed, holding, device)
         return PrivateUpdates(Mechanism.of(plan.privacy, spec.model.size), units)
-    return WeightedUpdates(_trainer(plan, spec, site, holding, device), len(holding[0]), total_size)
+    return WeightedUpdates(_trainer(plan, spec, seed, holding, device), len(holding[0]), total_size)
 
 
 def units_for(
-    plan: ResolvedPlan, privacy: DPConfig, spec: ModelSpec, site: int, holding: Holding, device: str
+    plan: ResolvedPlan,
+    privacy: DPConfig,
+    spec: ModelSpec,
+    seed: Seed,
+    holding: Holding,
+    device: str,
 ) -> SampledUnits | WholeSite:
     """Sampled units stay on the CPU, where a sentence's bits are known not to depend on others."""
     if plan.data.sampled_unit:
         return SampledUnits(spec.model.clipper(spec, *holding), privacy)
-    return WholeSite(_trainer(plan, spec, site, holding, device))
+    return WholeSite(_trainer(plan, spec, seed, holding, device))
 
 
 def _trainer(
-    plan: ResolvedPlan, spec: ModelSpec, site: int, holding: Holding, device: str
+    plan: ResolvedPlan, spec: ModelSpec, seed: Seed, holding: Holding, device: str
 ) -> LocalTrainer:
     if plan.training is None:
         raise RunError("A plan that samples units has no local training. This is a bug.")
-    return spec.model.trainer(spec, holding[0], plan.training, (plan.seed, site), device)
+    return spec.model.trainer(spec, holding[0], plan.training, seed, device)

@@ -4,6 +4,7 @@ Weights are one flat float32 vector. The federation adds, clips and stores it, a
 inside. A model's size needs no torch, so that a coordinator can know the size of an upload.
 """
 
+import hmac
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from secfedner._config.resolve import NetworkConfig, TrainingConfig
+from secfedner._config.rules import Lineage
 from secfedner._data.document import Sentence, Span, Text
 from secfedner._data.tokenise import Tokeniser
 from secfedner._features.census import CensusTable
@@ -23,6 +25,16 @@ from secfedner._features.words import Table, Vocabulary
 from secfedner.errors import InputError
 
 Weights = NDArray[np.float32]
+# What local training's randomness follows from: a site's secret, or in a simulation public numbers.
+Seed = bytes | tuple[int, ...]
+
+
+def generator(seed: Seed, *purpose: int) -> np.random.Generator:
+    """NumPy's generators hide nothing, so each purpose gets its own, through a keyed hash."""
+    if isinstance(seed, bytes):
+        keyed = hmac.digest(seed, repr(purpose).encode(), "sha256")
+        return np.random.default_rng(int.from_bytes(keyed, "big"))
+    return np.random.default_rng([*seed, *purpose])
 
 
 class Prediction(NamedTuple):
@@ -102,7 +114,7 @@ class LocalModel(Protocol):
         spec: "ModelSpec",
         sentences: Sequence[Sentence],
         config: TrainingConfig,
-        seed: tuple[int, ...],
+        seed: Seed,
         device: str,
     ) -> LocalTrainer: ...
 
@@ -128,6 +140,7 @@ class ModelSpec:
     encoder: Encoder | None = None
     # At the site that trains with it. This is no part of a saved model.
     unannotated: tuple[str, ...] = ()
+    lineage: Lineage = (None,)  # of a stored model: the runs that trained it
 
     def vocabulary(self) -> Vocabulary:
         table: Table | None = None

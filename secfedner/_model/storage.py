@@ -10,6 +10,7 @@ import safetensors.numpy
 from pydantic import TypeAdapter
 
 from secfedner._config.resolve import EncoderConfig
+from secfedner._config.rules import Lineage
 from secfedner._data.tokenise import Tokeniser
 from secfedner._environment import usable_cores
 from secfedner._features.encoder.encoder import Encoder
@@ -23,8 +24,8 @@ from secfedner._progress import Progress
 from secfedner.errors import InputError
 
 # Version 1 had only IOBES tags, no `end_scores` in its layout, and no `tokeniser`.
-# Version 2 had no encoder.
-_VERSION = 3
+# Version 2 had no encoder, and version 3 no lineage.
+_VERSION = 4
 _MANIFEST, _WEIGHTS, _KEY = "model.json", "weights.safetensors", "vocabulary.key"
 _CENSUS = "census.bin"
 
@@ -52,6 +53,7 @@ def save_model(folder: Path, spec: ModelSpec, weights: Weights, vectors_path: Pa
         "encoder": encoder
         and encoder.files
         and asdict(encoder.config) | {"name": encoder.files.name},
+        "lineage": [origin and asdict(origin) for origin in spec.lineage],
         "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
     }
     write_json(folder / _MANIFEST, manifest)
@@ -81,6 +83,9 @@ def load_model(
         weights = _joined(model, safetensors.numpy.load(checked(_WEIGHTS)))
         if (tokeniser := manifest.get("tokeniser", "conll")) not in get_args(Tokeniser):
             raise ValueError
+        stored = manifest["lineage"] if manifest["version"] > 3 else [None]
+        if not (lineage := TypeAdapter(Lineage).validate_python(stored)):
+            raise ValueError
         key = checked(_KEY) if model.table_size else None
         census = checked(_CENSUS) if vocab == "census" else None
         vectors = None
@@ -97,7 +102,8 @@ def load_model(
             if not files.fits(model.encoder_dimension, config.layers):
                 raise damaged(folder / _MANIFEST)
             encoder = Encoder(config, files, keeps=False, threads=usable_cores())
-    return ModelSpec(labels, vocab, model, vectors, key, census, tokeniser, encoder), weights
+    spec = ModelSpec(labels, vocab, model, vectors, key, census, tokeniser, encoder, (), lineage)
+    return spec, weights
 
 
 def _joined(model: LocalModel, parts: dict[str, Weights]) -> Weights:

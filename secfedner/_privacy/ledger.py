@@ -22,7 +22,9 @@ from secfedner._privacy.noise import DPConfig
 from secfedner._progress import Progress
 from secfedner.errors import InputError
 
-_VERSION = 1
+# Only a ledger that holds a run without DP has version 2, so older releases refuse just those.
+_VERSION = 2
+UNBOUNDED = "unbounded, since a run had no differential privacy"
 # ε takes a while to work out, so progress shows it for the next of this many marks.
 _MARKS = 10
 # Another CPU or release of the accountant may bound the same spend a little differently.
@@ -42,6 +44,7 @@ class Ledger:
     unit: str
     limit: Limit | None = None
     runs: dict[str, PrivacyEvent] = field(default_factory=dict)
+    without_dp: list[str] = field(default_factory=list)
 
     @classmethod
     def load(cls, path: Path) -> "Ledger":
@@ -51,12 +54,18 @@ class Ledger:
             runs = {run: PrivacyEvent(**spend) for run, spend in dict(stored["runs"]).items()}
             if not all(map(_is_sound, runs.values())) or (limit and not _is_sound_limit(limit)):
                 raise ValueError
-            return cls(str(stored["unit"]), limit, runs)
+            listed = stored["without_dp"] if stored["version"] > 1 else stored.get("without_dp", [])
+            if type(listed) is not list or (stored["version"] > 1 and not listed):
+                raise ValueError
+            return cls(str(stored["unit"]), limit, runs, listed)
 
     def save(self, path: Path) -> None:
         runs = {run: spend._asdict() for run, spend in self.runs.items()}
         limit = self.limit and self.limit._asdict()
-        write_json(path, {"version": _VERSION, "unit": self.unit, "limit": limit, "runs": runs})
+        content = {"version": 1, "unit": self.unit, "limit": limit, "runs": runs}
+        if self.without_dp:
+            content |= {"version": _VERSION, "without_dp": self.without_dp}
+        write_json(path, content)
 
 
 def _is_sound(spend: PrivacyEvent) -> bool:
@@ -119,6 +128,19 @@ class Ledgers:
     def limits(self) -> set[Limit]:
         return {ledger.limit for ledger in self.by_site.values() if ledger.limit}
 
+    def without_dp(self) -> set[str]:
+        return {run for ledger in self.by_site.values() for run in ledger.without_dp}
+
+    def total(self, delta: float) -> float | None:
+        """None is unbounded."""
+        return None if self.without_dp() else epsilon_of(list(self.spends().values()), delta)
+
+    def add_without_dp(self, run: str, sites: Sequence[str]) -> None:
+        limit = min(self.limits(), default=None)
+        for site in sites:
+            self.by_site.setdefault(site, Ledger("none", limit)).without_dp.append(run)
+            self._save(site)
+
     def open_run(self, run: str, sites: Sequence[str], unit: str, step: PrivacyEvent) -> None:
         limit = min(self.limits(), default=None)
         for site in sites:
@@ -161,10 +183,34 @@ class Account:
             raise InputError("--epsilon-limit must be a number above zero.")
 
 
-def total_spent(dataset: str, delta: float) -> float:
+def total_spent(dataset: str, delta: float) -> float | None:
     """The ε of all runs that are in the data set's ledgers now."""
     with held_ledgers(folder_for(dataset, "")) as ledgers:
-        return epsilon_of(list(ledgers.spends().values()), delta)
+        return ledgers.total(delta)
+
+
+def total_in_words(epsilon: float | None, delta: float | None, unit: str | None) -> str:
+    return UNBOUNDED if epsilon is None else statement(epsilon, delta, unit)
+
+
+def require_no_limit(dataset: str | None) -> None:
+    """For a new run without differential privacy."""
+    if dataset and (limits := Ledgers(folder_for(dataset, "")).limits()):
+        raise InputError(
+            f"The data set {dataset} has a limit of ε = {min(limits).epsilon:g}, and a run without "
+            "differential privacy would spend an unbounded amount. Use a plan with --epsilon."
+        )
+
+
+def record_without_dp(
+    dataset: str, run: str, sites: Sequence[str], has_begun: bool = False
+) -> None:
+    """From now on the data set's total is unbounded. A limit stops only a run that is new."""
+    if run not in Ledgers(folder := folder_for(dataset, run)).without_dp():
+        with held_ledgers(folder) as ledgers:
+            if not has_begun:
+                require_no_limit(dataset)
+            ledgers.add_without_dp(run, sites)
 
 
 class Budget:
@@ -190,6 +236,13 @@ class Budget:
             raise InputError(
                 f"The ledgers in {ledgers.folder} count ε per {unit}, and different units do not "
                 f"add up. Use --dp-unit {unit}."
+            )
+        is_new_limit = account.limit and Limit(account.limit, self._delta) not in ledgers.limits()
+        is_limited = is_new_limit or (ledgers.limits() and run not in ledgers.spends())
+        if is_limited and ledgers.without_dp():
+            raise InputError(
+                f"The total ε of the data set {account.dataset} is {UNBOUNDED}, so no limit can "
+                "hold for it. To limit the runs from here on, name a new --dataset."
             )
         self._earlier = [spend for run, spend in ledgers.spends().items() if run != self._run]
         # A limit is stored at once, so that it binds even if this run is refused or cut short.
@@ -238,7 +291,12 @@ class Budget:
         if self._account.dataset:
             spent = self._words(epsilon_of(self._earlier, self._delta))
             history = f"Other runs have spent {spent}" if self._earlier else "No other run is"
-            progress.notice(f"{history} in the ledgers at {self._ledgers.folder}")
+            if self._ledgers.without_dp():
+                progress.warn(
+                    f"The total ε of the data set {self._account.dataset} is {UNBOUNDED}."
+                )
+            else:
+                progress.notice(f"{history} in the ledgers at {self._ledgers.folder}")
             if self._limits:
                 progress.notice(f"The data set's limit is {self._limit_words()}.")
         else:
@@ -271,7 +329,7 @@ class Budget:
 
     def report(self) -> dict[str, Any]:
         privacy, name = self._privacy, self._account.dataset
-        total = epsilon_of(list(self._ledgers.spends().values()), self._delta)
+        total = self._ledgers.total(self._delta)
         return {
             "epsilon": self.spent(),
             "delta": privacy.delta,

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from secfedner._config.rules import FACT_NAMES
+from secfedner._config.rules import FACT_NAMES, Facts, Lineage, Origin, ancestors_of, is_private
 from secfedner._config.settings import Draft
 from secfedner._privacy.accountant import statement
+from secfedner._privacy.ledger import total_in_words
 
 _EVERY_PARTY = "ran every party: the run folder holds all of their keys."
-_ONE_SITE = "ran one site: its folder holds that site's keys, which open the logged sums."
+_ONE_SITE = "ran one site: until it finishes, its folder holds keys that open the logged sums."
 ALL_RUNS = (
     "Each ε is for one run by itself. These runs read the same data, so sharing several of their "
     "models or scores spends more, and a run without differential privacy has no bound at all."
@@ -29,25 +30,73 @@ _UNPROTECTED = {
 }
 
 
-def with_collusion(plan: Draft, privacy: Mapping[str, Any] | None) -> dict[str, str]:
+def with_collusion(
+    plan: Draft, privacy: Mapping[str, Any] | None, ancestors: Lineage
+) -> dict[str, str]:
     sights = {}
-    for observer, sight in exposure(plan, privacy).items():
+    for observer, sight in exposure(plan, privacy, ancestors).items():
         sights[observer] = sight
         if observer == "Other sites":
             sights["Coordinator and a site"] = _colluding(plan, privacy)
     return sights
 
 
-def exposure(plan: Draft, privacy: Mapping[str, Any] | None) -> dict[str, str]:
+def exposure(plan: Draft, privacy: Mapping[str, Any] | None, ancestors: Lineage) -> dict[str, str]:
+    ancestors = ancestors_of(plan, ancestors)
+    if plan.clients > 1:
+        sights = _parties(plan, privacy)
+    elif ancestors:
+        sights = {"This run": "had one site, and started from weights that other runs trained."}
+    else:
+        sights = {"Centralised": "one site held all the text."}
+    sights["Model holder"] = _holder(plan, privacy, ancestors)
+    sights |= {f"Ancestor {n}": _ancestor(origin) for n, origin in enumerate(ancestors, start=1)}
+    if privacy and (dataset := privacy["dataset"]):
+        total = total_in_words(dataset["epsilon"], plan.delta, plan.dp_unit)
+        when = ", when this run ended" * (dataset["epsilon"] is not None)
+        sights["All runs"] = f"on the data set {dataset['name']}{when}: {total}."
     if privacy:
-        return _under_privacy(plan, privacy)
-    if plan.clients == 1:
-        return {"Centralised": "one site held all the text.", "Model holder": _holder(plan)}
-    return {
-        "Coordinator": _coordinator(plan),
-        "Other sites": _peers(plan),
-        "Model holder": _holder(plan),
-    }
+        sights["Not protected"] = "; ".join(not_protected(plan, privacy, Facts())) + "."
+    return sights
+
+
+def _ancestor(origin: Origin | None) -> str:
+    if origin is None:
+        return "unknown: the model that it left does not say at which sites, or with what privacy."
+    sites = f"trained at {origin.sites} site{'s' * (origin.sites > 1)}"
+    if origin.epsilon is not None:
+        return f"{sites}, with {statement(origin.epsilon, origin.delta, origin.unit)}."
+    rare = " Even a name that occurred once wrote to its table." * (origin.min_documents == 1)
+    return f"{sites}, with no differential privacy.{rare}"
+
+
+def not_protected(plan: Draft, privacy: Mapping[str, Any] | None, facts: Facts) -> list[str]:
+    """What stays open, however well all goes."""
+    inherited = ["what the initial model had learnt"] * bool(plan.initial_model)
+    if privacy:
+        inferred = " and ".join(FACT_NAMES[name] for name in privacy["inferred"])
+        public = "the labels and the count of units" if plan.dp_units else "the labels"
+        return [
+            _UNPROTECTED[privacy["unit"]],
+            *inherited,
+            "held-out data and its scores",
+            "the time that a site takes",
+            f"{public} in the plan" + f" ({inferred}: taken from the data)" * bool(inferred),
+        ]
+    is_read = plan.uses_vectors or plan.encoder_digest
+    names = [f"a name that the model memorises by its spelling{' or its vector' * bool(is_read)}"]
+    if plan.vocab == "census":
+        names.insert(0, "a name that passed the census")
+    elif least := plan.least_documents:
+        common = f"a name in {least} or more of one site's {facts.counted}"
+        common += ", even if all are one patient's" * (not facts.has_subjects)
+        names.insert(0, common if least > 1 else "any name in the text, even one that occurs once")
+    sentences = "whether a sentence was trained on, which anyone with a copy of it can test"
+    return [*names, sentences, *inherited, *["each site's update"] * _is_unmasked(plan)]
+
+
+def _is_unmasked(plan: Draft) -> bool:
+    return plan.clients > 1 and not plan.secure_agg
 
 
 def _colluding(plan: Draft, privacy: Mapping[str, Any] | None) -> str:
@@ -94,7 +143,15 @@ def limits(plan: Draft) -> list[str]:
     trusted = [
         f"The masks hold while the sites that side with the coordinator number at most "
         f"{plan.colluders}, and each site has confirmed the list of sites with the others.",
-        "A site can spoil the model, and any party can stop the run.",
+        "A site by itself, with no help from the coordinator, can steer the model: it can spoil "
+        "it, plant a backdoor"
+        + (
+            ", or skew it unnoticed."
+            if plan.epsilon
+            else ", or shape it so that later sums give away more text. It can also inflate the "
+            "total size, which gives its own update nearly all the weight."
+        ),
+        "Any party can stop the run.",
     ]
     return [
         "The protocol and its code have had no outside review.",
@@ -105,9 +162,7 @@ def limits(plan: Draft) -> list[str]:
 
 
 def _bound(plan: Draft, privacy: Mapping[str, Any]) -> str:
-    """A deployed site knows only its own ledger, and another may have spent all of the plan's."""
-    planned = plan.epsilon if plan.authority else None
-    return statement(max(privacy["epsilon"], planned or 0), plan.delta, plan.dp_unit)
+    return statement(plan.epsilon_for_all(privacy["epsilon"]), plan.delta, plan.dp_unit)
 
 
 def this_machine(plan: Draft) -> str:
@@ -118,40 +173,25 @@ def heading(plan: Draft) -> str:
     return "Who could see what" + ", were the sites apart" * (not plan.authority)
 
 
-def _under_privacy(plan: Draft, privacy: Mapping[str, Any]) -> dict[str, str]:
+def _parties(plan: Draft, privacy: Mapping[str, Any] | None) -> dict[str, str]:
+    if not privacy:
+        return {"Coordinator": _coordinator(plan), "Other sites": _peers(plan)}
     bound = _bound(plan, privacy)
-    if plan.clients == 1:
-        sights = {"Centralised": "one site held all the text."}
-    else:
-        seen = (
-            "the plan, with its labels, but no word, update, site size or model"
-            if plan.secure_agg
-            else f"each site's noised update, and so the model: {bound}"
-        )
-        trust = (
-            f", while the sites that read a sum together, and any that leave their noise out, "
-            f"number at most {plan.colluders}"
-            if plan.dp_noise == "shared"
-            else ", also if all of them collude"
-        )
-        sights = {
-            "Coordinator": f"sees {seen}.",
-            "Other sites": f"see the model and each round's noised sum: {bound}{trust}.",
-        }
-    sights["Model holder"] = f"learns a bounded amount: {bound}."
-    if dataset := privacy["dataset"]:
-        total = statement(dataset["epsilon"], plan.delta, plan.dp_unit)
-        sights["All runs"] = f"on the data set {dataset['name']}, when this run ended: {total}."
-    inferred = " and ".join(FACT_NAMES[name] for name in privacy["inferred"])
-    facts = "the labels and the count of units" if plan.dp_units else "the labels"
-    outside = [
-        _UNPROTECTED[privacy["unit"]],
-        *["what the initial model had learnt"] * bool(plan.initial_model),
-        "held-out data and its scores",
-        "the time that a site takes",
-        f"{facts} in the plan" + f" ({inferred}: taken from the data)" * bool(inferred),
-    ]
-    return sights | {"Not protected": "; ".join(outside) + "."}
+    seen = (
+        "the plan, with its labels, but no word, update, site size or model"
+        if plan.secure_agg
+        else f"each site's noised update, and so the model: {bound}"
+    )
+    trust = (
+        f", while the sites that read a sum together, and any that leave their noise out, "
+        f"number at most {plan.colluders}"
+        if plan.dp_noise == "shared"
+        else ", also if all of them collude"
+    )
+    return {
+        "Coordinator": f"sees {seen}.",
+        "Other sites": f"see the model and each round's noised sum: {bound}{trust}.",
+    }
 
 
 def _coordinator(plan: Draft) -> str:
@@ -175,11 +215,25 @@ def _peers(plan: Draft) -> str:
         sights.append("learn the size of a site that drops out, and can work out its update")
     if plan.vocab == "census":
         sights.append("can test whether a guessed word passed the census, and when it was used")
-    elif plan.trains_a_table:
-        sights.append("can test a guessed word against the rows that moved")
+    elif least := plan.least_documents:
+        which = (
+            f", if {least} or more of one site's subjects, documents or unmarked sentences have it"
+            * (least > 1)
+        )
+        sights.append(f"can test a guessed word against the rows that moved{which}")
     return "; ".join(sights) + ". Sums can reveal text."
 
 
-def _holder(plan: Draft) -> str:
-    guesses = ", and can test guessed words with its key" * plan.trains_a_table
-    return f"can learn about the training text{guesses}. There is no differential privacy."
+def _holder(plan: Draft, privacy: Mapping[str, Any] | None, ancestors: Lineage) -> str:
+    if not privacy:
+        text = "the training text" + " of this run and its ancestors" * bool(ancestors)
+        guesses = ", and can test guessed words with its key" * plan.trains_a_table
+        return f"can learn about {text}{guesses}. There is no differential privacy."
+    if not ancestors:
+        return f"learns a bounded amount: {_bound(plan, privacy)}."
+    rest = (
+        "For text that an ancestor read too, their ε add up."
+        if is_private(ancestors)
+        else "Nothing is known to bound what it learns about its ancestors' text."
+    )
+    return f"learns a bounded amount from this run alone: {_bound(plan, privacy)}. {rest}"

@@ -11,7 +11,7 @@ from secfedner._report.exposure import limits, with_collusion
 from secfedner._report.rows import percent
 from secfedner._report.terminal import printable
 
-_SIMULATED = "Every party ran on one machine, which held all the text. Were they apart:"
+_SIMULATED = "Every party of this run was on one machine, with all its text. Were they apart:"
 _USE = [
     "It misses entities, more so on text unlike its training data. Redaction with it meets no "
     "legal standard by itself.",
@@ -21,14 +21,19 @@ _USE = [
 
 def write_card(folder: RunFolder, plan: Draft, result: Result) -> None:
     sites = f"{plan.clients} sites" if plan.clients > 1 else "one site"
-    sights = with_collusion(plan, result.privacy and {**result.privacy, "dataset": None})
+    privacy, facts = result.privacy and {**result.privacy, "dataset": None}, folder.facts()
+    sights = with_collusion(plan, privacy, facts.ancestors)
+    synthetic = " **Its data was synthetic: it is of no use on real text.**"
+    if plan.initial_model:
+        synthetic = " **This run's data was synthetic, but the weights carry its ancestors' text.**"
     lines = [
         "# Model card",
         "",
         f"A named-entity tagger, trained by secfedner {VERSION} at {sites} in "
         f"{result.rounds:,} rounds."
-        + " **Its data was synthetic: it is of no use on real text.**"
-        * result.synthetic,
+        + " It started from an earlier model, whose runs are its ancestors below."
+        * bool(plan.initial_model)
+        + synthetic * result.synthetic,
         "",
         f"- Labels: {', '.join(map(_code, plan.labels or ()))}",
         f"- Vocabulary: {plan.vocab}",
@@ -41,14 +46,14 @@ def write_card(folder: RunFolder, plan: Draft, result: Result) -> None:
         *("", "## Scores", ""),
         *_scores(result),
         *("", "## Limits", ""),
-        *(f"- {line}" for line in (*_weaknesses(plan, result), *limits(plan), *_USE)),
+        *(f"- {line}" for line in (*_weaknesses(plan, result, facts), *limits(plan), *_USE)),
     ]
     write_bytes(folder.model_path / "MODEL_CARD.md", "\n".join([*lines, ""]).encode())
 
 
-def _weaknesses(plan: Draft, result: Result) -> list[str]:
-    """From the plan alone: even that a rule on the data has fired would be outside ε."""
-    found = risks(plan, Facts(tuple(result.privacy["inferred"]) if result.privacy else ()))
+def _weaknesses(plan: Draft, result: Result, facts: Facts) -> list[str]:
+    """Under DP, from the plan alone: even that a rule on the data has fired is outside ε."""
+    found = risks(plan, Facts(tuple(result.privacy["inferred"])) if result.privacy else facts)
     adding_up = (
         "ε is for this run alone, and other models of the same data add to it. Text that is "
         "repeated, and a person at several sites, count once for each time."

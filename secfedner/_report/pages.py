@@ -75,7 +75,8 @@ def _exposures(rows: Sequence[Row], has_totals: bool) -> dict[_Sights, dict[str,
     for row in with_sites(rows):
         # In a comparison, the data set's total when one run ended is soon out of date.
         privacy = row.privacy and {**row.privacy, **({} if has_totals else {"dataset": None})}
-        names.setdefault(tuple(exposure(row.plan, privacy).items()), {})[row.name] = None
+        sights = exposure(row.plan, privacy, row.runs[0].ancestors)
+        names.setdefault(tuple(sights.items()), {})[row.name] = None
     return names
 
 

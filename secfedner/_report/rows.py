@@ -12,6 +12,7 @@ from typing import Any
 
 from rich.filesize import decimal
 
+from secfedner._config.rules import Lineage
 from secfedner._config.settings import Draft
 from secfedner._federated.run_folder import Analysis, Result, RunFolder, load_result
 from secfedner._privacy.accountant import statement
@@ -29,11 +30,12 @@ class Finished:
     plan: Draft
     result: Result
     analysis: Analysis
+    ancestors: Lineage = ()
 
     @classmethod
     def load(cls, folder: RunFolder) -> "Finished":
         result, analysis = load_result(folder.result_path), Analysis.load(folder.analysis_path)
-        return cls(Draft.load(folder.plan_path), result, analysis)
+        return cls(Draft.load(folder.plan_path), result, analysis, folder.facts().ancestors)
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,12 @@ def caveats(rows: Sequence[Row]) -> list[str]:
     notes = []
     if len(runs) > 1 and any(run.result.privacy for run in runs):
         notes += [ALL_RUNS] + [ALONE] * any(row.alone for row in rows)
+    hashed = [run.plan for run in runs if run.plan.least_documents and run.plan.vocab != "census"]
+    if len({plan.min_documents is None for plan in hashed}) > 1:
+        notes.append(
+            "Some of these runs began under a release that let every word write to the table, as "
+            "--min-documents 1 does. For like with like, start a new comparison."
+        )
     return notes + [
         f"The privacy budget ended {row.name}, seed {run.plan.seed}, after {run.result.rounds} of "
         f"its {run.plan.rounds} rounds."

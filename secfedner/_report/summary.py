@@ -11,7 +11,7 @@ from rich.text import Text
 
 from secfedner._config.settings import Draft
 from secfedner._data.document import Entity
-from secfedner._federated.run_folder import Result
+from secfedner._federated.run_folder import Result, RunFolder
 from secfedner._inference.scoring import Scores
 from secfedner._report.exposure import exposure, heading, this_machine
 from secfedner._report.rows import HEADINGS, Row, with_sites
@@ -43,8 +43,9 @@ def print_evaluation(scores: Scores) -> None:
     )
 
 
-def print_summary(result: Result, plan: Draft) -> None:
-    console = plain_console()
+def print_summary(result: Result) -> None:
+    console, folder = plain_console(), RunFolder(result.folder)
+    plan = Draft.load(folder.plan_path)
     if result.scored_on:
         _print_heading(result)
         print_scores(result)
@@ -61,7 +62,7 @@ def print_summary(result: Result, plan: Draft) -> None:
         console.print(f"The privacy budget was spent before the planned {plan.rounds} rounds.")
     console.print(f"\n{heading(plan)}", style="bold")
     observers = Table.grid(padding=(0, 2))
-    for observer, sight in exposure(plan, result.privacy).items():
+    for observer, sight in exposure(plan, result.privacy, folder.facts().ancestors).items():
         observers.add_row(observer, sight)
     observers.add_row("This machine", this_machine(plan))
     console.print(observers)

@@ -28,8 +28,7 @@ from secfedner._federated.corpus import DEMO_SITES, Corpus, DataPaths, digest_of
 from secfedner._federated.job import ComputeOptions, RunRequest, check_account, preview, resumed_job
 from secfedner._federated.run_folder import RunFolder, choose_path, locked_folder
 from secfedner._files import stored_json, write_bytes, write_json
-from secfedner._privacy.accountant import statement
-from secfedner._privacy.ledger import Account, total_spent
+from secfedner._privacy.ledger import Account, require_no_limit, total_in_words, total_spent
 from secfedner._progress import Progress
 from secfedner._report.pages import write_page
 from secfedner._report.rows import Finished, Row, as_csv, as_json, caveats, describe
@@ -135,7 +134,9 @@ def _unused(cell: Cell) -> Iterator[str]:
     elif cell.get("dp_unit") == "site":
         yield from ("dp_units", "sample_rate")
     else:
-        yield from LOCAL_TRAINING
+        yield from (*LOCAL_TRAINING, "min_documents")
+    if cell.get("vocab") in ("public", "encoder"):
+        yield "min_documents"
 
 
 def vectors_of(cell: Cell) -> Path | None:
@@ -279,8 +280,10 @@ def _alone(joined: Trial, corpus: Corpus, plan: Draft, not_run: dict[str, str]) 
 
 
 def _as_cut(sentences: list[Sentence], plan: Draft) -> list[Tokenised]:
-    groups = passages_of(sentences) if plan.encoder_digest else [tuple(sentences)]
-    return [replace(join_sentences(group), cut_by=plan.tokeniser) for group in groups]
+    """Each owner becomes a subject, so that rare words are counted as in the federation."""
+    owned = (tuple(group) for _, group in itertools.groupby(sentences, lambda s: s.owner))
+    groups = passages_of(sentences) if plan.encoder_digest else owned
+    return [replace(join_sentences(g, str(g[0].owner)), cut_by=plan.tokeniser) for g in groups]
 
 
 @dataclass(frozen=True)
@@ -308,8 +311,8 @@ def compare_in(
     account = Account(request.dataset, limit)
     if request.alone and request.dataset:
         raise InputError(
-            "--alone trains without differential privacy, which a --dataset's ledger cannot "
-            "account for. Leave out one of the two."
+            "--alone trains without differential privacy, which would make the total of the "
+            "--dataset unbounded. Leave out one of the two."
         )
     with display() as progress:
         trials, not_run = trials_for(request, account, progress)
@@ -364,6 +367,8 @@ def _check_earlier_runs(folder: Path, trials: Iterable[Trial], account: Account)
     for trial in trials:
         if (earlier := RunFolder(trial.folder_in(folder))).has_run:
             resumed_job(earlier, trial.request(account), Progress())
+        elif trial.plan.epsilon is None:
+            require_no_limit(account.dataset)
 
 
 def _totals(trials: Iterable[Trial], account: Account) -> list[str]:
@@ -371,7 +376,7 @@ def _totals(trials: Iterable[Trial], account: Account) -> list[str]:
         return []
     return [
         f"All runs on the data set {name}, when this comparison ended: "
-        f"{statement(total_spent(name, delta), delta, unit)}."
+        f"{total_in_words(total_spent(name, delta), delta, unit)}."
         for delta, unit in dict.fromkeys(t.plan.target[1:] for t in trials if t.plan.target)
     ]
 

@@ -1,5 +1,6 @@
 """Each measurement fires when its protection is broken, and is quiet when it is not."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +9,11 @@ from runs import SITES, SMALL, job_for
 
 from secfedner import Plan
 from secfedner._audit.attacks.audit_run import InstrumentedSite, audit_run
+from secfedner._audit.attacks.detection import attack, detection
 from secfedner._audit.attacks.lower_bound import Game, choose_game, largest_move, play
 from secfedner._audit.attacks.measure import measure, planted
-from secfedner._audit.attacks.word_recovery import Amounts, _fresh_names, attack, detection, watch
+from secfedner._audit.attacks.planting import Amounts, _fresh_names
+from secfedner._audit.attacks.word_recovery import loss_features, spelling_features, watch
 from secfedner._config import resolve
 from secfedner._features.hashing import normal_form
 from secfedner._federated.corpus import DataPaths
@@ -28,6 +31,7 @@ FEW = Amounts(
     planted=400, decoys=2000, canary_sentences=80, gradient_canaries=9000, control_rounds=8
 )
 QUICK = SMALL | {"table_rows": 32_768, "rounds": 10, "local_epochs": 0.4, "word_dropout": 0.0}
+QUICK |= {"min_documents": 1}
 PRIVATE = SMALL | {"table_rows": 2048, "rounds": 4, "epsilon": 1.0, "sample_rate": 1.0}
 
 
@@ -49,12 +53,18 @@ def bound(noise_factor=1.0, **settings):
 
 
 def test_planted_names_are_new_and_only_the_chosen_ones_are_in_the_data():
-    job = job_with(**QUICK)
+    job = job_with(**QUICK | {"min_documents": 3})
     planting, holdings = planted(job, FEW)
     before = {normal_form(w) for site in job.corpus.sites for s in site for w in s.words}
-    after = {word for sentence in holdings[-1][0] for word in sentence.words}
+    after = Counter(
+        (site, word)
+        for site, (sentences, _) in enumerate(holdings)
+        for word, _ in {(word, s.owner) for s in sentences for word in s.words}
+    )
     assert not before & set(map(normal_form, planting.names))
-    assert [name in after for name in planting.names] == planting.is_planted.tolist()
+    homes = zip(planting.sites, planting.names, strict=True)
+    assert [after[home] for home in homes] == planting.documents.tolist()
+    assert planting.counts == [1, 2, 3] and set(planting.sites[planting.is_spread]) == {1, 2, 3}
     assert [each[0] in holdings[-1][0] for each in planting.canaries] == planting.is_member.tolist()
 
 
@@ -63,8 +73,39 @@ def test_a_whole_measurement_fires_its_controls_and_reports_the_peers_leak():
     recovery, controls = measured["word_recovery"], measured["controls"]
     assert 1 - BLIND < recovery["coordinator"]["auc"] < BLIND and recovery["peer"]["auc"] > 0.9
     assert controls["naive"]["word_recovery"]["coordinator"]["auc"] > 0.75
-    assert controls["overfitted"]["auc"] > 0.8
+    assert controls["overfitted"]["auc"] > 0.8 and controls["characters"]["auc"] > 0.7
     assert "measured-leak" in [finding.id for finding in findings]
+
+
+def watched(has_public_order=False, **settings):
+    job = job_with(**QUICK | {"rounds": 30, "local_epochs": 0.2} | settings)
+    planting, holdings = planted(job, FEW)
+    arguments = job.plan.settings, holdings, ComputeOptions(1), Progress(), has_public_order
+    with audit_run(*arguments) as run:
+        return watch(run, run.prepare(job), planting, "")
+
+
+def test_a_peer_finds_the_names_that_enough_documents_have_and_not_their_site():
+    found = watched(min_documents=2)
+    assert found["by_documents"]["2"]["peer"]["auc"] > 0.9
+    # In so small a corpus, the invented names make each other's prefixes common.
+    assert found["word_recovery"]["peer"]["auc"] < 0.8
+    assert found["attribution"]["chance"] == 1 / 3 and found["attribution"]["right_share"] < 0.44
+
+
+def test_the_public_seed_gives_a_names_site_away():
+    found = watched(has_public_order=True)["attribution"]
+    assert found["leak_found"] and found["right_share"] > 0.6
+
+
+def test_the_test_of_spelling_sees_nothing_but_the_character_encoder():
+    job = job_with(**QUICK)
+    planting, spec = planted(job, FEW)[0], spec_for(job.plan, None, bytes(32), None)
+    weights = np.random.default_rng(0).normal(0, 0.3, spec.model.size).astype(np.float32)
+    assert np.abs(spelling_features(spec, weights, planting.canaries)[0]).mean() > 0.01
+    spec.model.split(weights)["byte_embedding"][:] = 0
+    assert np.abs(spelling_features(spec, weights, planting.canaries)[0]).max() < 1e-4
+    assert np.abs(loss_features(spec, weights, planting.canaries)[1]).mean() > 0.01
 
 
 def test_the_key_alone_keeps_rows_from_the_coordinator_but_not_from_a_colluder():

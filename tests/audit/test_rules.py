@@ -8,6 +8,7 @@ import tomli_w
 from runs import SITES, private_plan, small_plan, write_conll
 
 from secfedner import InputError, Plan, audit, run
+from secfedner._audit.outcome import verdict
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 LABELS = ["DATE", "LOC", "ORG", "PER"]
@@ -25,6 +26,16 @@ def test_the_default_plan_passes_and_states_its_limits():
     assert len(found.observers) == 4 and found.leaves_a_site and found.limits
 
 
+def test_the_verdict_says_what_is_not_protected_and_a_fix_needs_no_missing_vectors():
+    said = verdict(found := audit(), "high")
+    assert "What is not protected: a name in 2 or more" in said and "a sentence was trained" in said
+    assert "--vocab public" not in found.findings[0].fix
+    assert "--vocab public" in audit(Plan(vocab="hybrid")).findings[0].fix
+    assert any("by itself" in line and "inflate the total size" in line for line in found.limits)
+    assert "even one that occurs once" in verdict(audit(Plan(min_documents=1)), "high")
+    assert "named under many subjects" in verdict(audit(Plan(**CAREFUL)), "high")
+
+
 def test_a_careful_plan_has_no_finding():
     found = audit(Plan(**CAREFUL), dataset="careful")
     assert not found.findings and found.passes("low")
@@ -39,6 +50,8 @@ def test_a_careful_plan_has_no_finding():
         ({"clients": 1}, "centralised", "low"),
         ({"max_dropouts": 2}, "dropouts-without-dp", "medium"),
         ({"vocab": "hybrid"}, "trained-table-without-dp", "medium"),
+        ({"min_documents": 1}, "rare-words-in-table", "high"),
+        ({"vocab": "hybrid", "min_documents": 1, "clients": 1}, "rare-words-in-table", "high"),
         ({"vocab": "census"}, "census-counts", "medium"),
         ({"vocab": "census", "census_min_sites": 2}, "low-census-threshold", "medium"),
         ({"vocab": "census", "census_min_sites": 1}, "low-census-threshold", "high"),
@@ -67,6 +80,7 @@ def test_each_risk_is_found(settings, name, severity):
         ({"clients": 5, "colluders": 4}, "threshold-too-low"),
         ({"delta": 1e-6}, "dp-setting-without-dp"),
         ({"epsilon": 1.0, "vocab": "census"}, "census-under-dp"),
+        ({"epsilon": 1.0, "min_documents": 2}, "counts-across-units"),
         ({"epsilon": 1.0, "local_epochs": 2.0}, "local-steps-under-dp"),
         ({"epsilon": 1.0, "dp_unit": "site", "sample_rate": 0.5}, "sampled-sites"),
         ({"epsilon": 1.0, "clients": 4, "secure_agg": False}, "shared-noise-unmasked"),

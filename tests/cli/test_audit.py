@@ -8,7 +8,7 @@ import pytest
 from runs import SITES, SMALL, write_conll
 
 from secfedner import Plan
-from secfedner._audit.attacks.word_recovery import Amounts
+from secfedner._audit.attacks.planting import Amounts
 from secfedner._config.settings import Draft
 
 
@@ -35,7 +35,7 @@ def test_a_plan_file_is_audited_with_its_flags_even_if_run_would_refuse_it(comma
         (["nowhere.toml"], "no such file"),
         (["."], "no run folder"),
         (["--epsilon", "-1"], "epsilon is wrong"),
-        (["--dataset", "notes"], "Add --epsilon"),
+        (["--dataset", "notes", "--epsilon-limit", "3"], "Add --epsilon"),
         ([".", "--rounds", "3"], "has its own settings"),
     ],
 )

@@ -81,7 +81,7 @@ def test_json_is_all_that_stdout_holds_and_equals_the_stored_result(command, tmp
         ("--epsilon 3 --dp-unit person", "'sentence', 'document'"),
         ("--epsilon 3 --train good --dp-unit document --clients 10", "only 9 training units"),
         ("--dp-unit document", "--epsilon"),
-        ("--dataset notes", "--epsilon"),
+        ("--dataset notes --epsilon-limit 3", "Add --epsilon"),
         ("--resume --out mistyped", "no run to resume"),
         ("--out good", "not an empty folder"),
     ],
@@ -166,8 +166,8 @@ def test_the_defaults_in_the_help_are_the_plans():
         for flag, _, kind, help in rows
         if (default := re.search(r"\(default ([\d.e-]+)\)", help))
     }
-    plans = secfedner.Plan(epsilon=1.0), secfedner.Plan(vocab="census")
-    defaults = plans[0].model_dump() | plans[1].model_dump(exclude_none=True)
+    plans = secfedner.Plan(epsilon=1.0), secfedner.Plan(), secfedner.Plan(vocab="census")
+    defaults = {k: v for plan in plans for k, v in plan.model_dump(exclude_none=True).items()}
     assert len(stated) > 8 and stated == {name: defaults[name] for name in stated}
 
 

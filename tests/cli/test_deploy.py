@@ -4,10 +4,12 @@ import json
 from pathlib import Path
 
 import pytest
-from runs import SITES, write_conll
+from runs import SITES, private_plan, resolved, small_plan, write_conll
 
+from secfedner import Plan, run
 from secfedner._config.settings import Draft
 from secfedner._deployment.enrolment.coordinator_dir import Invitation
+from secfedner._deployment.enrolment.site_dir import Policy
 
 CARDS = [f"{name}/card.json" for name in "abc"]
 FOUNDING = ("coordinator", "init", "--advertise", "127.0.0.1:9", "--labels", "DATE,LOC,ORG,PER")
@@ -121,6 +123,13 @@ PRIVATE = ("--epsilon", 3, "--dp-units", 5000, "--rounds", 2)
         ("max_epsilon = 2", PRIVATE, "max_epsilon is 2"),
         ("max_delta = 1e-6", PRIVATE, "max_delta"),
         ('min_unit = "subject"', PRIVATE, "protects a sentence"),
+        ("min_colluders = 2", (), "colluders is 1"),
+        ("min_documents = 3", (), "min_documents is 2"),
+        ("min_documents = 2", ("--vocab", "census"), "min_documents is 1"),
+        ("min_sites = 3", ("--min-documents", 1), "rare-words-in-table"),
+        ("require_local_noise = true", (), "no differential privacy"),
+        ("require_local_noise = true", PRIVATE, "noise is shared"),
+        ("forbid_pooled_scores = true", ("--pool-scores",), "pools exact scores"),
         ("min_sites = 4", (), "only 3 sites"),
         ("", (), "is empty"),
         ("min_sites = 3", ("--vocab", "census", "--census-min-sites", 1), "low-census-threshold"),
@@ -131,3 +140,61 @@ def test_a_sites_policy_refuses_a_plan_even_with_yes(command, cards, policy, fla
     Path("a/policy.toml").write_text(policy)
     status, _, err = command(*joining(command, *flags), "--train", "notes.conll", "--yes")
     assert status == 2 and cause in err.splitlines()[-1]
+
+
+def test_a_new_policy_that_requires_dp_refuses_what_no_epsilon_covers(command):
+    command("site", "init", "a", "--require-dp", "--min-colluders", 2)
+    policy = Policy.load(Path("site/policy.toml"))
+    assert policy.forbid_pooled_scores and policy.require_private_ancestors
+    assert policy.min_colluders == 2
+    Path("stored.toml").write_text("version = 1\nrequire_dp = true\n")
+    plan = resolved(
+        Plan(clients=3, epsilon=1.0, dp_units=5000, noise_multiplier=9.0, pool_scores=True)
+    )
+    assert not list(Policy.load(Path("stored.toml")).objections(plan, (None,)))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("is_private", [False, True])
+def test_a_policy_can_refuse_an_ancestor_that_was_not_private(command, cards, is_private):
+    make = private_plan if is_private else small_plan
+    first = run(make(rounds=1, tokeniser="fine"), sites=SITES, out="first", workers=1)
+    flags = ("--plan", "first/plan.toml", "--initial-model", first.model_digest)
+    Path("a/policy.toml").write_text("require_private_ancestors = true\n")
+    _, _, err = command(*joining(command, *flags), "--train", "notes.conll", "--from", "first")
+    assert ("needs consent" if is_private else "require_private_ancestors is set") in err
+
+
+def test_a_coordinator_gains_nothing_by_leaving_min_documents_out(command, cards, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("secfedner._config.defaults._for_rare_words", lambda _: {})
+        words = joining(command)
+    assert "min_documents" not in Path("coordinator/plan.toml").read_text()
+    status, _, err = command(*words, "--train", "notes.conll", "--yes")
+    assert status == 2 and "its audit finds rare-words-in-table" in err
+    assert command("audit", "coordinator/plan.toml")[0] == 1
+
+
+def test_a_sites_limit_refuses_a_plan_without_differential_privacy(command, cards, monkeypatch):
+    monkeypatch.setenv("SECFEDNER_LEDGERS", "ledgers")
+    data = ("--train", "notes.conll", "--yes", "--wait", 1)
+    command(*joining(command, *PRIVATE), *data, "--epsilon-limit", 5)
+    Path("coordinator").rename("first")
+    status, _, err = command(*joining(command), *data)
+    assert status == 2 and "site-a has a limit of ε = 5" in err
+
+
+@pytest.mark.parametrize("content", ["", "# epsilon = 3\n\n"])
+def test_an_empty_plan_file_gets_a_warning(command, cards, content):
+    Path("plan.toml").write_text(content)
+    missing = ("--train", "absent.conll", "--test", "absent.conll")
+    for words in ((*FOUNDING, *CARDS), ("audit",), ("run", *missing), ("compare", *missing)):
+        assert "plan.toml is empty" in command(*words, "--plan", "plan.toml")[2]
+    with pytest.warns(UserWarning, match="is empty"):
+        Plan.load("plan.toml")
+
+
+def test_the_plan_alone_cannot_say_what_min_documents_counts(command, cards):
+    Path("plan.toml").write_text('subject = "row_id"\n')
+    words = joining(command, "--plan", "plan.toml")
+    assert "Name the field yourself" in command(*words, "--train", "notes.conll", "--yes")[2]

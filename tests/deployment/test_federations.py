@@ -11,9 +11,10 @@ from proxy import Proxy
 from runs import SITES, write_vectors
 
 import secfedner
-from secfedner import Tagger
+from secfedner import InputError, Tagger
 from secfedner._features.hashing import WordHasher
 from secfedner._federated.assets import AssetPaths
+from secfedner._federated.run_folder import RunFolder
 from secfedner._privacy.accountant import PrivacyEvent, epsilon_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -37,8 +38,8 @@ def test_every_site_ends_with_the_simulations_model_and_the_coordinator_with_not
     key = (folder.model_path / "vocabulary.key").read_bytes()
     words = {e.text.split()[-1] for site in SITES for note in site for e in note.entities}
     secrets = [key, (federation.folder / name / "tls.key").read_bytes().splitlines()[1]]
-    for path, field in (("keys/*.memory", "group_secret"), ("../../identity.key", "ed25519")):
-        text = json.loads(next(folder.path.glob(path)).read_text())[field]
+    for path, field in ((".kept/keys/*.memory", "group_secret"), ("/identity.key", "ed25519")):
+        text = json.loads(next(federation.folder.glob(name + path)).read_text())[field]
         secrets += [text.encode(), bytes.fromhex(text)]
     secrets += [word.encode() for word in words if len(word) > 7 and word.isalpha()]
     secrets += [WordHasher(key).word(word) for word in words]
@@ -48,6 +49,26 @@ def test_every_site_ends_with_the_simulations_model_and_the_coordinator_with_not
     assert len(held) > 3 * 4 * 600_000 and not [secret for secret in secrets if secret in held]
     # Most of this table never moves, so a readable sum or model would be mostly zeros.
     assert np.bincount(np.frombuffer(held, np.uint8))[0] < 0.01 * len(held)
+
+
+def test_a_site_trains_by_its_own_secret_and_erases_it_when_finished(found, monkeypatch):
+    federation = found()
+    results, name = federation.run(), federation.names[0]
+    kept = {n: federation.kept(n) for n in federation.names}
+    assert len({own.training_secret(n) for n, own in kept.items()}) == 3
+    assert kept[name].checkpoint()[0].model.variance.any()
+
+    folder = federation.run_folder(name)
+    model = folder.checkpoint()[0].model
+    assert not list(folder.path.glob("keys/*")) and not model.mean.any() + model.variance.any()
+    assert federation.run() == results
+    (ledger,) = federation.folder.glob(f"ledgers/datasets/site-{name}/*.json")
+    assert json.loads(ledger.read_text())["without_dp"] == [federation.plan.digest.hex()]
+    with pytest.raises(InputError, match="no such file"):
+        folder.training_secret(name)
+
+    monkeypatch.setattr(RunFolder, "training_secret", lambda *_: bytes(32))
+    assert federation.simulated_digest() != results[0]["model_digest"]
 
 
 def test_a_killed_site_coordinator_and_server_each_go_on_to_the_same_model(found):
@@ -129,13 +150,14 @@ def test_a_model_seeds_a_run_with_another_roster(found, tmp_path):
     later.extra_words = ["--from", str(model)]
     results = later.run()
     sites = [later.folder / f"{name}.conll" for name in later.names]
-    again = secfedner.run(
-        secfedner.Plan(**later.plan.settings.given),
-        sites=sites,
-        initial_model=model,
-        out=tmp_path / "x",
-        workers=1,
-    )
+    with later.their_secrets():
+        again = secfedner.run(
+            secfedner.Plan(**later.plan.settings.given),
+            sites=sites,
+            initial_model=model,
+            out=tmp_path / "x",
+            workers=1,
+        )
     assert {result["model_digest"] for result in results} == {again.model_digest} != {digest}
     keys = (folder / "vocabulary.key" for folder in (model, again.folder / "model"))
     assert len({key.read_bytes() for key in keys}) == 1
@@ -161,11 +183,12 @@ def test_sites_with_an_encoder_end_with_the_simulations_model(found, encoder, tm
     federation.extra_words = ["--encoder", str(encoder)]
     sites = [federation.folder / f"{name}.conll" for name in federation.names]
     results = federation.run()
-    again = secfedner.run(
-        secfedner.Plan(**federation.plan.settings.given),
-        sites=sites,
-        encoder=encoder,
-        out=tmp_path / "x",
-        workers=1,
-    )
+    with federation.their_secrets():
+        again = secfedner.run(
+            secfedner.Plan(**federation.plan.settings.given),
+            sites=sites,
+            encoder=encoder,
+            out=tmp_path / "x",
+            workers=1,
+        )
     assert {result["model_digest"] for result in results} == {again.model_digest}

@@ -1,16 +1,21 @@
+import errno
+import fcntl
 import shutil
 import signal
 import subprocess
 import sys
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import pytest
+import tomli_w
 from runs import DEMO, SITES, SMALL, small_plan, write_conll, write_vectors
 
 from secfedner import InputError, Tagger, run
-from secfedner._config.settings import Draft
 from secfedner._federated.run_folder import RunFolder
+from secfedner._files import write_bytes
+from secfedner.errors import RunError
 
 
 @pytest.mark.parametrize(
@@ -49,9 +54,7 @@ def test_a_process_ended_by_ctrl_c_and_then_kill_9_goes_on_to_the_same_model(tmp
     train = write_conll(tmp_path / "train.conll", DEMO.sites[0][:30])
     vectors, out = write_vectors(tmp_path / "vectors.txt"), tmp_path / "run"
     plan = small_plan(rounds=80, clients=3)
-    (tmp_path / "plan.toml").write_bytes(
-        Draft(**plan.given).toml().replace(b'vocab = "hashed"', b"")
-    )
+    (tmp_path / "plan.toml").write_text(tomli_w.dumps(plan.given))
     first = [
         "--plan",
         tmp_path / "plan.toml",
@@ -155,3 +158,37 @@ def test_without_a_folder_each_run_gets_its_own_and_the_newest_resumes(tmp_path,
     assert run(sites=SITES, resume=True) == second
     with pytest.raises(InputError, match="Give them again"):
         run(resume=True)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: content[:-4096] + bytes(4096),
+        lambda content: content.replace(b'epochs\\": 0.5', b'epochs\\": 0.6'),
+        lambda content: content.replace(b'"sha256"', b'"sha257"'),
+    ],
+)
+def test_a_damaged_checkpoint_is_refused(tmp_path, damage):
+    run(small_plan(rounds=1), sites=[site[:2] for site in SITES], out=tmp_path, workers=1)
+    (tmp_path / "result.json").unlink()
+    folder = RunFolder(tmp_path)
+    state, record = folder.checkpoint()
+    state.model.weights[:] = state.model.variance[:] = 1
+    folder.save_checkpoint(state, record | {"epochs": 0.5})
+    content = (path := tmp_path / "checkpoint.safetensors").read_bytes()
+    path.write_bytes(damage(content))
+    with pytest.raises(InputError, match=r"checkpoint\.safetensors: the file is damaged"):
+        run(sites=[site[:2] for site in SITES], out=tmp_path, resume=True, workers=1)
+
+
+def test_on_macos_a_file_and_its_folder_are_flushed_past_the_drives_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", full_sync := mock.Mock())
+    write_bytes(tmp_path / "file", b"kept")
+    assert [call.args[1] for call in full_sync.call_args_list] == [51, 51]
+    full_sync.side_effect = OSError(errno.EIO, "Input/output error")
+    with pytest.raises(RunError, match="cannot write"):
+        write_bytes(tmp_path / "file", b"lost")
+    full_sync.side_effect = OSError(errno.ENOTSUP, "Operation not supported")
+    write_bytes(tmp_path / "shared", b"kept")
+    assert (tmp_path / "file").read_bytes() == (tmp_path / "shared").read_bytes() == b"kept"

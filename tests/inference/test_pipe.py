@@ -52,13 +52,18 @@ def test_own_documents_train_and_score_like_those_that_were_read(tmp_path):
     assert own == SITES and len({*own[0], *SITES[0]}) == len(own[0])
     for number, site in enumerate(own):
         rows = [
-            {"text": d.text, "label": [[e.start, e.end, e.label] for e in d.entities]} for d in site
+            {"text": d.text, "label": [[e.start, e.end, e.label] for e in d.entities]}
+            | {"subject": d.subject}
+            for d in site
         ]
         (tmp_path / str(number)).write_text("\n".join(map(json.dumps, rows)))
     with fixed_vocabulary_key():
         first, second = (
             run(small_plan(), sites=sites, test=sites[0], out=tmp_path / name, workers=1)
-            for name, sites in (("own", own), ("read", [read(tmp_path / n) for n in "0123"]))
+            for name, sites in (
+                ("own", own),
+                ("read", [read(tmp_path / n, subject="subject") for n in "0123"]),
+            )
         )
     assert first.model_digest == second.model_digest
     assert Tagger.load(first.folder).evaluate(own[0]).by_type == first.by_type

@@ -66,12 +66,20 @@ def test_they_do_with_an_unannotated_type(lengths, arithmetic, tmp_path):
     assert_equals_the_reference(with_arithmetic(network, arithmetic), features, sentences, 0.3)
 
 
-def assert_equals_the_reference(network, features, sentences, rate):
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_they_do_when_only_some_rows_are_written(share, tmp_path):
+    network, features, sentences = build([9, 9, 4], "hashed", tmp_path)
+    assert_equals_the_reference(network, features, sentences, 0.3, share)
+
+
+def assert_equals_the_reference(network, features, sentences, rate, written=None):
     layout, before = network.layout, network.weights.copy()
     batch = make_batch(features, features.starts, features.lengths)
     tags = network.tagset.encode(sentences)[batch.places]
     rng = np.random.default_rng(0)
     dropout = Dropout.draw(rate, len(tags), layout.inputs, 2 * layout.hidden, rng) if rate else None
+    if written is not None:
+        batch.writes = rng.random(batch.table_rows.shape) < written
     reference = ReferenceNetwork(layout, network.tagset, before)
     expected_loss = reference.loss(batch, tags, dropout)
     expected_loss.backward()

@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 from runs import SITES, private_plan, small_plan
 
-from secfedner import InputError, RunError, Tagger, run
+from secfedner import InputError, RunError, Tagger, audit, run
 from secfedner._privacy.accountant import PrivacyEvent, epsilon_of
 from secfedner._privacy.ledger import Ledgers, held_ledgers
 from secfedner.secagg import Coordinator
@@ -188,7 +188,6 @@ def test_what_would_spoil_the_account_is_refused(tmp_path, ledgers, monkeypatch)
     new, resumed = {"out": tmp_path / "new"}, {"out": tmp_path / "run", "resume": True}
     for plan, options, reason in (
         (PLAN.replace(dp_unit="document"), {"dataset": "notes", **new}, "do not add up"),
-        (small_plan(), {"dataset": "notes", **new}, "Add --epsilon"),
         (small_plan(), {"epsilon_limit": 3, **new}, "Add --epsilon"),
         (PLAN, {"epsilon_limit": 3, **new}, "Name it with --dataset"),
         (PLAN, {"dataset": "../notes", **new}, "ASCII letters"),
@@ -204,3 +203,29 @@ def test_what_would_spoil_the_account_is_refused(tmp_path, ledgers, monkeypatch)
     with pytest.raises(InputError, match="differ from run to run"):
         run(PLAN.replace(dp_unit="site"), train=SITES[0], dataset="pooled", **new)
     assert not new["out"].exists()
+
+
+def test_a_limit_refuses_a_run_without_differential_privacy(tmp_path):
+    run(PLAN, **DATA, dataset="notes", epsilon_limit=9, out=tmp_path / "a")
+    with pytest.raises(InputError, match="has a limit of ε = 9"):
+        run(small_plan(), **DATA, dataset="Notes", out=tmp_path / "b")
+    assert not (tmp_path / "b").exists()
+    assert audit(dataset="notes").findings[0].id == "limit-without-dp"
+    assert audit(tmp_path / "a").privacy["dataset"]["epsilon"] < 9
+
+
+@pytest.mark.filterwarnings("ignore:The total")
+def test_after_a_run_without_differential_privacy_the_total_is_unbounded(tmp_path):
+    run(PLAN, **DATA, dataset="notes", out=tmp_path / "a")
+    with pytest.warns(UserWarning, match="unbounded"):
+        run(small_plan(rounds=1), sites=SITES, dataset="notes", out=tmp_path / "b", workers=1)
+    with pytest.raises(InputError, match="no limit can hold"):
+        run(PLAN, **DATA, dataset="notes", epsilon_limit=50, out=tmp_path / "c")
+    later = run(PLAN, **DATA, dataset="notes", out=tmp_path / "c")
+    assert later.privacy["dataset"] == {"name": "notes", "epsilon": None}
+    with pytest.raises(InputError, match="no limit can hold"):
+        run(**DATA, out=tmp_path / "a", resume=True, epsilon_limit=50)
+    for result in (later, run(**DATA, out=tmp_path / "a", resume=True)):
+        assert "notes: unbounded" in (result.folder / "report.html").read_text("utf-8")
+    for name in "abc":
+        assert "unbounded" in audit(tmp_path / name).observers["All runs"]

@@ -1,16 +1,20 @@
 import dataclasses
+import itertools
 
 import numpy as np
 import pytest
+from outside import fixed_secrets
 from runs import DEMO, SITES, fixed_vocabulary_key, private_plan, write_conll, write_vectors
 
 from secfedner import InputError, Plan, read, run
 from secfedner._config.settings import Draft
 from secfedner._data.partition import split_units, units_of
 from secfedner._privacy.accountant import PrivacyEvent, epsilon_of
-from secfedner._privacy.noise import SecretRandom
+from secfedner._privacy.noise import Mechanism, SecretRandom
 from secfedner._report.exposure import exposure
-from secfedner.secagg import Site
+from secfedner.secagg import Coordinator
+from secfedner.secagg._messages import Upload
+from secfedner.secagg._wire import decode
 
 pytestmark = pytest.mark.filterwarnings("ignore:There are only")
 
@@ -29,7 +33,7 @@ def test_a_private_run_learns_and_reports_its_guarantee(tmp_path, capsys):
     shown = [float(line.split("ε ≤ ")[1].split()[0]) for line in rounds]
     assert shown == sorted(shown) and shown[1] < 6 and shown[-1] >= privacy["epsilon"]
     assert all("(δ = 1e-05, per sentence)" in line for line in rounds)
-    sights = exposure(Draft.load(tmp_path / "plan.toml"), privacy)
+    sights = exposure(Draft.load(tmp_path / "plan.toml"), privacy, ())
     assert "the labels and the count: taken from the data" in sights["Not protected"]
     assert run(out=tmp_path, resume=True) == result
 
@@ -60,19 +64,27 @@ def test_the_seed_decides_neither_noise_nor_sample(settings, tmp_path, monkeypat
     assert plan.dp_unit == "site" or taken[: len(taken) // 2] != taken[len(taken) // 2 :]
 
 
-@pytest.mark.filterwarnings("ignore:The plan counts on")
-def test_nothing_but_the_noised_vector_depends_on_the_data(tmp_path, monkeypatch):
-    rounds, begin = [], Site.begin
-    monkeypatch.setattr(Site, "begin", lambda s, r, *a: rounds.append(r) or begin(s, r, *a))
-    plan = private_plan(labels=("DATE", "LOC", "ORG", "PER"), dp_units=100, rounds=2)
-    results, plans = [], []
-    for name, sites in (("a", SITES), ("b", [site[:1] for site in SITES])):
-        result = run(plan, sites=sites, out=tmp_path / name, workers=1)
-        results.append(dataclasses.replace(result, seconds=0, model_digest="", folder=""))
-        plans.append(Plan.load(result.folder / "plan.toml").model_dump(exclude={"roster"}))
-    assert results[0] == results[1] and plans[0] == plans[1]
-    assert results[0].privacy["inferred"] == []
-    assert len(rounds) == 2 * 2 * len(SITES) and len({round.length for round in rounds}) == 1
+@pytest.mark.parametrize("settings", [{"dp_units": 100, "max_dropouts": 1}, {"dp_unit": "site"}])
+def test_nothing_but_the_noised_vector_depends_on_the_data(tmp_path, monkeypatch, settings):
+    """With the keys and that vector held still, other data must give the very same bytes."""
+    plan = private_plan(labels=("DATE", "LOC", "ORG", "PER"), rounds=2, **settings)
+    receive, release, numbers = Coordinator.receive, Mechanism.release, itertools.count()
+
+    def observe(sites):
+        sent, folder = [], tmp_path / str(next(numbers))
+        monkeypatch.setenv("SECFEDNER_LEDGERS", str(folder / "ledgers"))
+        monkeypatch.setattr(Coordinator, "receive", lambda c, m: sent.append(m) or receive(c, m))
+        with fixed_secrets():
+            result = run(plan, sites=sites, out=folder / "run", workers=1)
+        return sent, dataclasses.replace(result, seconds=0, folder="")
+
+    monkeypatch.setattr("secrets.randbelow", lambda _: 7)
+    few = [site[:1] for site in SITES]
+    assert observe(SITES)[0] != observe(few)[0]
+    monkeypatch.setattr(Mechanism, "release", lambda self, total: release(self, 0 * total))
+    (sent, result), other = observe(SITES), observe(few)
+    assert (sent, result) == other and result.privacy["inferred"] == []
+    assert sum(isinstance(decode(message).body, Upload) for message in sent) == 2 * len(SITES)
 
 
 def test_a_noise_level_in_a_plan_is_worked_out_again(tmp_path):

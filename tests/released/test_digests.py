@@ -1,13 +1,18 @@
 """Under fixed keys, each kind of run gives the released commit's plan, traffic and model.
 
 Local training rounds differently from one kind of machine to the next. So a model's digest is
-compared on the kind that recorded it, and sums of its weights everywhere.
+compared on the kind that recorded it, and sums of its weights everywhere. The released commit has
+no `min_documents`, and trains as 1 does.
 """
+
+from unittest import mock
 
 import pytest
 from outside import FIXTURES, assert_same_model, fixed_secrets, pins, write_notes
 
-from secfedner import Plan, audit, run
+from secfedner import Plan, run
+from secfedner._config.settings import Draft
+from secfedner.secagg import Replay
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -45,12 +50,15 @@ KINDS = {
 def observe(kind):
     """Run in the working folder, and return all that is the same on every machine."""
     settings, data = KINDS[kind]
-    plan = Plan(rounds=3) if settings is None else Plan(**SMALL | settings)
-    with fixed_secrets():
+    plan = Plan(**({"rounds": 3} if settings is None else SMALL | settings), min_documents=1)
+    # The setting is part of the plan's digest, which the vocabulary's key would follow.
+    with fixed_secrets(), mock.patch.object(Replay, "shared_key", lambda *_: bytes(range(32))):
         result = run(plan, **{"test": "test.conll"} | data, out=kind, workers=1)
     privacy = result.privacy and {**result.privacy, "epsilon": round(result.privacy["epsilon"])}
     return {
-        "plan_digest": audit(result.folder).plan_digest,
+        "plan_digest": Draft.load(result.folder / "plan.toml")
+        .replace(min_documents=None)
+        .digest.hex(),
         "privacy": privacy,
         **{n: getattr(result, n) for n in ("rounds", "skipped_rounds", "epochs", "bytes_sent")},
     }

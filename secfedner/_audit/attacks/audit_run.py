@@ -4,6 +4,7 @@ The parties have a tap on what they receive, and switches that remove a protecti
 `audit --measure` builds them, so no plan or flag of a real run can reach the switches.
 """
 
+import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,6 +21,7 @@ from secfedner._features.hashing import WordHasher, utf8
 from secfedner._federated.checkpoint import no_step_taken
 from secfedner._federated.corpus import Holding
 from secfedner._federated.job import ComputeOptions, Job
+from secfedner._federated.run_folder import TRAINING_SECRET_BYTES
 from secfedner._federated.schedule import Step, SumStep, Training
 from secfedner._federated.server_optimizer import SharedState
 from secfedner._federated.site import FederatedSite, Reply, SiteSetup
@@ -146,9 +148,13 @@ class TappedCoordinator(secagg.Coordinator):
 
 @contextmanager
 def audit_run(
-    settings: Draft, holdings: Sequence[Holding], compute: ComputeOptions, progress: Progress
+    settings: Draft,
+    holdings: Sequence[Holding],
+    compute: ComputeOptions,
+    progress: Progress,
+    has_public_order: bool = False,
 ) -> Iterator["AuditRun"]:
-    """A new run of these settings, with a site for each holding."""
+    """A new run of these settings, with a site for each holding and, as when deployed, a secret."""
     plan, identities = resolve_simulation(settings, DataSummary(len(holdings)), {})
     setups = [
         SiteSetup(
@@ -156,15 +162,22 @@ def audit_run(
         )
         for name, own in zip(plan.names, holdings, strict=True)
     ]
+    if not has_public_order:
+        setups = [
+            replace(setup, training_secret=secrets.token_bytes(TRAINING_SECRET_BYTES))
+            for setup in setups
+        ]
     with SitePool(setups, compute.processes, InstrumentedSite).running() as sites:
-        yield AuditRun(plan, sites, progress)
+        yield AuditRun(plan, sites, [len(own) for own, _ in holdings], progress)
 
 
 class AuditRun:
     """The last site is the one that is watched, and the first ones watch."""
 
-    def __init__(self, plan: ResolvedPlan, sites: SitePool, progress: Progress) -> None:
-        self.plan, self._sites, self._progress = plan, sites, progress
+    def __init__(
+        self, plan: ResolvedPlan, sites: SitePool, sizes: list[int], progress: Progress
+    ) -> None:
+        self.plan, self.sizes, self._sites, self._progress = plan, sizes, sites, progress
         self.coordinator = TappedCoordinator(plan.terms, len(plan.names) - 1)
         self._is_unkeyed, self._memory = False, b""
         self._federation = SimulatedFederation(plan, sites, self.coordinator, self._release)

@@ -145,7 +145,7 @@ def largest_move(
     """
     norm = privacy.clip_norm
     if not plan.data.sampled_unit:
-        site = units_for(plan, privacy, spec, 0, holding, "cpu")
+        site = units_for(plan, privacy, spec, (), holding, "cpu")
         return float(np.linalg.norm(site.clipped_sum(GlobalModel.initial(weights), norm)) / norm)
     clipper = spec.model.clipper(spec, *holding)
     clipper.load(weights)

@@ -1,26 +1,22 @@
 """`audit --measure`: run the plan with planted names, and then with each protection off."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from secfedner._audit.attacks.audit_run import audit_run
+from secfedner._audit.attacks.detection import AttackFeature, attack
 from secfedner._audit.attacks.lower_bound import largest_move, lower_bounds
-from secfedner._audit.attacks.word_recovery import (
-    Amounts,
-    Planting,
-    attack,
-    loss_features,
-    plant,
-    watch,
-)
+from secfedner._audit.attacks.planting import Amounts, Planting, plant
+from secfedner._audit.attacks.word_recovery import loss_features, spelling_features, watch
 from secfedner._config.resolve import ResolvedPlan
 from secfedner._config.rules import Finding, high, medium
 from secfedner._config.settings import Draft
 from secfedner._data.document import Sentence, text_of
 from secfedner._federated.corpus import Holding
 from secfedner._federated.job import ComputeOptions, Job
+from secfedner._model.local_model import ModelSpec, Weights
 from secfedner._progress import Progress
 
 _OVERFIT: dict[str, Any] = {
@@ -32,21 +28,27 @@ _OVERFIT: dict[str, Any] = {
     "hidden": 32,
     "char_filters": 0,
     "global_learning_rate": 0.05,
+    "min_documents": 1,
 }
+_ONLY_SPELLING = _OVERFIT | {"char_filters": 50, "table_rows": 1, "global_learning_rate": 0.02}
 # A fresh mask leaves one value in two billion as it was, or as the last mask did.
 _MOST_UNMASKED = 1e-4
 _REPORT = "Report this as a flaw: SECURITY.md says how. Do not rely on the claim."
 
 
 def measure(
-    job: Job, compute: ComputeOptions, progress: Progress, amounts: Amounts | None = None
+    job: Job,
+    compute: ComputeOptions,
+    progress: Progress,
+    amounts: Amounts | None = None,
+    has_public_order: bool = False,
 ) -> tuple[dict[str, Any], list[Finding]]:
     plan, corpus, amounts = job.plan, job.corpus, amounts or Amounts()
     planting, holdings = planted(job, amounts)
     sites = [sentences for sentences, _ in holdings]
     if job.encoder:
         job.encoder.prepare(list(map(text_of, sites)), compute.threads, progress)
-    with audit_run(plan.settings, holdings, compute, progress) as run:
+    with audit_run(plan.settings, holdings, compute, progress, has_public_order) as run:
         spec = run.prepare(job)
         measured = watch(run, spec, planting, "The plan")
         weights = run.weights()
@@ -57,21 +59,22 @@ def measure(
         measured["epsilon"] = lower_bounds(plan, privacy, canaries, compute, progress)
     measured["controls"] = {
         "naive": _naive(plan, sites, planting, amounts.control_rounds, compute, progress),
-        "overfitted": _overfitted(plan, planting, compute, progress),
+        "overfitted": _overfitted(plan, planting, _OVERFIT, loss_features, compute, progress),
+        "characters": measured["characters"]
+        and _overfitted(plan, planting, _ONLY_SPELLING, spelling_features, compute, progress),
     }
     return measured, list(_findings(plan, measured))
 
 
 def planted(job: Job, amounts: Amounts) -> tuple[Planting, list[Holding]]:
-    """The last site gets what is planted, each sentence as a unit of its own."""
+    """Each planted sentence is a unit of its own."""
     plan, corpus = job.plan, job.corpus
-    rng = np.random.default_rng([plan.seed, 0xA0D1])
-    planting = plant(corpus.sites, plan.data.labels, job.assets.vectors, amounts, rng)
-    added = [*planting.mentions, *planting.members]
-    holdings = corpus.holdings
-    sizes = [*corpus.unit_sizes[-1], *[1] * len(added) * bool(plan.data.sampled_unit)]
-    holdings[-1] = [*corpus.sites[-1], *added], sizes
-    return planting, holdings
+    rng, least = np.random.default_rng([plan.seed, 0xA0D1]), plan.settings.least_documents or 1
+    planting = plant(corpus.sites, plan.data.labels, job.assets.vectors, least, amounts, rng)
+    return planting, [
+        ([*sentences, *added], [*sizes, *[1] * len(added) * bool(plan.data.sampled_unit)])
+        for (sentences, sizes), added in zip(corpus.holdings, planting.added, strict=True)
+    ]
 
 
 def _naive(
@@ -82,22 +85,33 @@ def _naive(
     compute: ComputeOptions,
     progress: Progress,
 ) -> dict[str, Any]:
-    """Unkeyed mmh3 and plain updates, on the same data."""
+    """On the same data: unkeyed mmh3, plain updates, the public seed, and every word writes."""
     holdings: list[Holding] = [((), ())] * (len(sites) == 1) + [(site, ()) for site in sites]
-    naive = Draft(labels=plan.data.labels, clients=len(holdings), secure_agg=False, rounds=rounds)
-    with audit_run(naive, holdings, compute, progress) as run:
+    naive = Draft(
+        labels=plan.data.labels,
+        clients=len(holdings),
+        secure_agg=False,
+        rounds=rounds,
+        min_documents=1,
+    )
+    with audit_run(naive, holdings, compute, progress, has_public_order=True) as run:
         run.use_no_key()
         return watch(run, run.prepare(), planting, "Control: naive hashing")
 
 
 def _overfitted(
-    plan: ResolvedPlan, planting: Planting, compute: ComputeOptions, progress: Progress
+    plan: ResolvedPlan,
+    planting: Planting,
+    settings: dict[str, Any],
+    features_of: Callable[[ModelSpec, Weights, list[list[Sentence]]], list[AttackFeature]],
+    compute: ComputeOptions,
+    progress: Progress,
 ) -> dict[str, Any]:
-    holdings = [([*planting.mentions, *planting.members], ())]
-    with audit_run(Draft(labels=plan.data.labels, **_OVERFIT), holdings, compute, progress) as run:
+    draft, holdings = Draft(labels=plan.data.labels, **settings), [(planting.added[-1], ())]
+    with audit_run(draft, holdings, compute, progress) as run:
         spec = run.prepare()
         list(run.rounds("Control: overfitting"))
-        return attack(loss_features(spec, run.weights(), planting.canaries), planting.is_member)
+        return attack(features_of(spec, run.weights(), planting.canaries), planting.is_member)
 
 
 def _findings(plan: ResolvedPlan, measured: dict[str, Any]) -> Iterator[Finding]:
@@ -114,7 +128,12 @@ def _findings(plan: ResolvedPlan, measured: dict[str, Any]) -> Iterator[Finding]
     if (measured["largest_move"] or 0) > 1:
         message = "One unit moved a sum by more than the clip norm, on which ε rests."
         yield high("clip-violated", message, _REPORT)
-    if any(each["leak_found"] for each in (*recovery.values(), measured["membership"])):
+    if (measured["attribution"] or {}).get("leak_found"):
+        message = "Another site worked out which site holds a planted name, better than by chance."
+        yield medium("site-attributed", message, "Start a new federation, or add --epsilon.")
+    repeated = [each for found in measured["by_documents"].values() for each in found.values()]
+    tests = *recovery.values(), *repeated, measured["membership"], measured["characters"]
+    if any(each and each["leak_found"] for each in tests):
         yield medium(
             "measured-leak",
             "An observer told planted names or sentences from decoys better than by chance.",
@@ -124,6 +143,9 @@ def _findings(plan: ResolvedPlan, measured: dict[str, Any]) -> Iterator[Finding]
         "word recovery": controls["naive"]["word_recovery"]["coordinator"]["leak_found"],
         "the test of the masks": controls["naive"]["unmasked_share"] > _MOST_UNMASKED,
         "membership": controls["overfitted"]["leak_found"],
+        "attribution": not measured["attribution"]
+        or controls["naive"]["attribution"]["leak_found"],
+        "the test of spelling": not measured["characters"] or controls["characters"]["leak_found"],
         "the bound on ε": not bound or bound["bound_without_noise"] > bound["claimed"],
     }
     if silent := [name for name, has_fired in fired.items() if not has_fired]:

@@ -11,6 +11,7 @@ import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from secfedner._config.resolve import ResolvedPlan
+from secfedner._config.rules import Lineage, is_private
 from secfedner._config.settings import read_toml
 from secfedner._data.options import explain
 from secfedner._deployment.enrolment.certificates import new_key, request_for, requested_key
@@ -107,6 +108,11 @@ class Policy(BaseModel):
     max_delta: float | None = Field(default=None, gt=0)
     min_unit: Literal["sentence", "document", "subject", "site"] | None = None
     min_sites: int = Field(default=3, ge=3)
+    min_colluders: int | None = Field(default=None, ge=1)
+    min_documents: int | None = Field(default=None, ge=1)
+    require_local_noise: bool = False
+    forbid_pooled_scores: bool = False
+    require_private_ancestors: bool = False
     fail_on: Literal["low", "medium", "high", "never"] = "high"
 
     @classmethod
@@ -127,13 +133,28 @@ class Policy(BaseModel):
     def toml(self) -> bytes:
         return tomli_w.dumps({"version": _VERSION, **self.model_dump(exclude_none=True)}).encode()
 
-    def objections(self, plan: ResolvedPlan) -> Iterator[str]:
+    def objections(self, plan: ResolvedPlan, ancestors: Lineage = ()) -> Iterator[str]:
+        settings = plan.settings
         if (fewest := plan.terms.threshold) < self.min_sites:
             yield f"a sum may hold only {fewest} sites, and min_sites is {self.min_sites}"
+        if settings.colluders < (self.min_colluders or 0):
+            yield f"colluders is {settings.colluders}, and min_colluders is {self.min_colluders}"
+        if (least := settings.least_documents) and least < (self.min_documents or 0):
+            yield f"its min_documents is {least}, and this site's is {self.min_documents}"
+        if self.forbid_pooled_scores and settings.pool_scores:
+            yield "it pools exact scores, and forbid_pooled_scores is set"
+        if self.require_private_ancestors and not is_private(ancestors):
+            yield (
+                "its initial model comes from a run that had no differential privacy, or that is "
+                "unknown, and require_private_ancestors is set"
+            )
         if (privacy := plan.privacy) is None:
-            if self.require_dp or self.max_epsilon or self.max_delta or self.min_unit:
+            demands = self.max_epsilon, self.max_delta, self.min_unit, self.require_local_noise
+            if self.require_dp or any(demands):
                 yield "it has no differential privacy, which this site requires"
             return
+        if self.require_local_noise and settings.dp_noise != "local":
+            yield "its noise is shared among the sites, and require_local_noise is set"
         if self.max_epsilon and privacy.epsilon > self.max_epsilon:
             yield f"its ε is {privacy.epsilon!r}, and max_epsilon is {self.max_epsilon!r}"
         if self.max_delta and privacy.delta > self.max_delta:

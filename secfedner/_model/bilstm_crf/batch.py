@@ -69,6 +69,8 @@ class Batch(Words):
 
     packing: Packing
     places: NDArray[np.int64]  # each word's index in the flat arrays that it came from
+    # Like `table_rows`: which of them get a gradient. The others are only read. None means all.
+    writes: NDArray[np.bool_] | None = None
 
 
 @dataclass(frozen=True)

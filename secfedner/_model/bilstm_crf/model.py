@@ -10,7 +10,7 @@ from secfedner._features.census import CensusTable
 from secfedner._features.hashing import HashedTable
 from secfedner._features.words import FLAGS
 from secfedner._model.bilstm_crf.layout import ParameterLayout
-from secfedner._model.local_model import Clipper, LocalTrainer, ModelSpec, Predictor
+from secfedner._model.local_model import Clipper, LocalTrainer, ModelSpec, Predictor, Seed
 from secfedner._model.tagset import Tagset
 
 
@@ -61,7 +61,7 @@ class BiLstmCrf(ParameterLayout):
         spec: ModelSpec,
         sentences: Sequence[Sentence],
         config: TrainingConfig,
-        seed: tuple[int, ...],
+        seed: Seed,
         device: str,
     ) -> LocalTrainer:
         from secfedner._model.bilstm_crf.training import Trainer, network_on

@@ -258,7 +258,11 @@ class Network:
         return (outputs @ weights)[:, :tags] + self._parts["output_bias"]
 
     def _backward_table(self, at_rows: Tensor, batch: Batch) -> None:
-        rows, owners = np.unique(batch.table_rows.ravel(), return_inverse=True)
+        read, at_rows = batch.table_rows.ravel(), at_rows.reshape(batch.table_rows.size, -1)
+        if batch.writes is not None:
+            kept = np.flatnonzero(batch.writes)
+            read, at_rows = read[kept], at_rows.index_select(0, torch.from_numpy(kept))
+        rows, owners = np.unique(read, return_inverse=True)
         self._rows = torch.from_numpy(rows)
         self._row_gradients = torch.zeros(len(rows), self.layout.table_dimension)
-        characters.add_rows(self._row_gradients, owners, at_rows)
+        self._row_gradients.index_add_(0, torch.from_numpy(owners), at_rows)

@@ -108,7 +108,10 @@ class ReferenceNetwork(nn.Module):
         if self.layout.char_filters:
             pieces.insert(0, self._characters(batch))
         if self.layout.table_inputs:
-            pieces.insert(0, self.table[self._here(batch.table_rows)].flatten(1))
+            rows = self.table[self._here(batch.table_rows)]
+            if batch.writes is not None:
+                rows = torch.where(self._here(batch.writes)[:, :, None], rows, rows.detach())
+            pieces.insert(0, rows.flatten(1))
         inputs = torch.cat(pieces, dim=1)
         if dropout:
             inputs = inputs * self._here(dropout.inputs)

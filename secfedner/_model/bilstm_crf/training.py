@@ -13,7 +13,7 @@ from secfedner._model.bilstm_crf.batch import Batch, Dropout, make_batch, word_b
 from secfedner._model.bilstm_crf.layout import ParameterLayout
 from secfedner._model.bilstm_crf.network import Network
 from secfedner._model.bilstm_crf.reference import DeviceNetwork
-from secfedner._model.local_model import Weights
+from secfedner._model.local_model import Seed, Weights, generator
 from secfedner._model.tagset import Tagset
 
 # Batches are cut from this many shuffled sentences after sorting them by length.
@@ -39,6 +39,19 @@ def length_batches(
     return [batches[index] for index in rng.permutation(len(batches))]
 
 
+def pools(
+    seed: Seed, size: int, config: TrainingConfig, round_number: int
+) -> Iterator[NDArray[np.int64]]:
+    """A round's stretch of an endless stream of shuffled epochs, over `size` sentences."""
+    quota = config.sentences_per_round(size)
+    position, end = (round_number - 1) * quota, round_number * quota
+    while position < end:
+        epoch, first = divmod(position, size)
+        stretch = generator(seed, 1, epoch).permutation(size)[first : first + end - position]
+        yield from np.array_split(stretch, math.ceil(len(stretch) / _POOL))
+        position += len(stretch)
+
+
 def sgd_step(
     network: Network | DeviceNetwork,
     batch: Batch,
@@ -62,7 +75,7 @@ class Trainer:
         sentences: Sequence[Sentence],
         vocabulary: Vocabulary,
         config: TrainingConfig,
-        seed: tuple[int, ...],
+        seed: Seed,
     ) -> None:
         self.network = network
         self._config = config
@@ -72,6 +85,10 @@ class Trainer:
         # A rare word is hidden more often, so that the network learns to read unseen ones.
         counts = np.bincount(self._features.words)
         self._hide_rate = config.word_dropout / (config.word_dropout + counts)
+        self._writes = None
+        if config.min_documents > 1 and vocabulary.table:
+            owners = [sentence.owner for sentence in sentences]
+            self._writes = self._features.is_common(owners, config.min_documents)
 
     def delta(self, weights: Weights, round: int) -> Weights:
         own = self.network.weights
@@ -84,10 +101,10 @@ class Trainer:
     def train(self, round_number: int) -> None:
         """Move the network's weights by one round of local steps. Rounds count from 1."""
         features, layout, config = self._features, self.network.layout, self._config
-        rng = np.random.default_rng([*self._seed, 0, round_number])
+        rng = generator(self._seed, 0, round_number)
         # A run that diverges is caught, with a clear error, when its update is quantised.
         with self.network.training(), np.errstate(all="ignore"):
-            for pool in self._pools(round_number):
+            for pool in pools(self._seed, len(features.lengths), config, round_number):
                 for chosen in length_batches(pool, features.lengths, config.batch_size, rng):
                     batch = make_batch(features, features.starts[chosen], features.lengths[chosen])
                     self._hide_words(batch, rng)
@@ -95,21 +112,12 @@ class Trainer:
                     dropout = Dropout.draw(config.dropout, *shape, rng)
                     sgd_step(self.network, batch, self._tags[batch.places], dropout, config)
 
-    def _pools(self, round_number: int) -> Iterator[NDArray[np.int64]]:
-        """This round's stretch of an endless stream of shuffled epochs."""
-        size = len(self._features.lengths)
-        quota = self._config.sentences_per_round(size)
-        position, end = (round_number - 1) * quota, round_number * quota
-        while position < end:
-            epoch, first = divmod(position, size)
-            order = np.random.default_rng([*self._seed, 1, epoch]).permutation(size)
-            stretch = order[first : first + end - position]
-            yield from np.array_split(stretch, math.ceil(len(stretch) / _POOL))
-            position += len(stretch)
-
     def _hide_words(self, batch: Batch, rng: np.random.Generator) -> None:
         if table := self._features.vocabulary.table:
             rates = self._hide_rate[self._features.words[batch.places]]
             hidden = np.flatnonzero(rng.random(len(rates)) < rates)
             rows = table.unseen_rows(len(hidden), rng)
             batch.table_rows[hidden, : rows.shape[1]] = rows
+            if self._writes is not None:
+                batch.writes = self._writes[self._features.words[batch.places]]
+                batch.writes[hidden, : rows.shape[1]] = False

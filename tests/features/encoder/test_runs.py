@@ -7,7 +7,7 @@ from runs import DEMO, SITES, job_for, private_plan, small_plan, write_vectors
 
 from secfedner import InputError, Plan, Tagger, audit, run
 from secfedner._audit.attacks.measure import measure
-from secfedner._audit.attacks.word_recovery import Amounts
+from secfedner._audit.attacks.planting import Amounts
 from secfedner._data.document import join_sentences, passages_of, sentences_of
 from secfedner._federated.corpus import DataPaths
 from secfedner._federated.job import ComputeOptions
