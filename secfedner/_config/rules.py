@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from secfedner._config.defaults import LOCAL_TRAINING, PRIVACY_SETTINGS
+from secfedner._config.lineage import Lineage
 from secfedner._config.settings import Draft
 from secfedner.errors import InputError
 from secfedner.secagg._terms import MIN_SUM, threshold_problem
@@ -43,35 +44,6 @@ def _rated(severity: Severity) -> Callable[[str, str, str], Finding]:
 
 
 low, medium, high = map(_rated, SEVERITIES)
-
-
-@dataclass(frozen=True)
-class Origin:
-    """One run that trained a model. `unit`, `epsilon` and `delta` are None if it had no DP."""
-
-    plan_digest: str
-    sites: int
-    min_documents: int | None
-    unit: str | None = None
-    epsilon: float | None = None
-    delta: float | None = None
-
-    def __post_init__(self) -> None:
-        if len({self.unit is None, self.epsilon is None, self.delta is None}) > 1:
-            raise ValueError
-
-
-# Oldest first. None stands for the runs behind a model that does not say where it came from.
-Lineage = tuple[Origin | None, ...]
-
-
-def ancestors_of(plan: Draft, recorded: Lineage) -> Lineage:
-    """A run that started from a model, and has no record of it, has unknown ancestors."""
-    return recorded or (None,) * bool(plan.initial_model)
-
-
-def is_private(ancestors: Lineage) -> bool:
-    return all(origin and origin.epsilon is not None for origin in ancestors)
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from secfedner._audit.audit import print_audit
 from secfedner._audit.review import AuditTarget, readable_keys, review
+from secfedner._config.lineage import Lineage
 from secfedner._config.resolve import ResolvedPlan
-from secfedner._config.rules import Lineage
 from secfedner._config.settings import Draft
 from secfedner._data.options import read_options
 from secfedner._deployment.enrolment.coordinator_dir import Invitation, roster_lines

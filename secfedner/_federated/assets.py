@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from secfedner._arguments import encoder_name, optional_path
+from secfedner._config.lineage import Lineage, ancestors_of
 from secfedner._config.resolve import NetworkConfig, Pins, ResolvedPlan
-from secfedner._config.rules import Lineage, ancestors_of
 from secfedner._config.settings import Draft
 from secfedner._features import glove
 from secfedner._features.census import word_count

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from secfedner._config.lineage import Origin
 from secfedner._config.resolve import ResolvedPlan
-from secfedner._config.rules import Origin
 from secfedner._federated.corpus import Corpus, Holding
 from secfedner._federated.job import Job
 from secfedner._federated.run_folder import (

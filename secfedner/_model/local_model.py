@@ -13,8 +13,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from secfedner._config.lineage import Lineage
 from secfedner._config.resolve import NetworkConfig, TrainingConfig
-from secfedner._config.rules import Lineage
 from secfedner._data.document import Sentence, Span, Text
 from secfedner._data.tokenise import Tokeniser
 from secfedner._features.census import CensusTable

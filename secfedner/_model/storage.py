@@ -9,8 +9,8 @@ import numpy as np
 import safetensors.numpy
 from pydantic import TypeAdapter
 
+from secfedner._config.lineage import Lineage
 from secfedner._config.resolve import EncoderConfig
-from secfedner._config.rules import Lineage
 from secfedner._data.tokenise import Tokeniser
 from secfedner._environment import usable_cores
 from secfedner._features.encoder.encoder import Encoder

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from secfedner._config.rules import FACT_NAMES, Facts, Lineage, Origin, ancestors_of, is_private
+from secfedner._config.lineage import Lineage, Origin, ancestors_of, is_private
+from secfedner._config.rules import FACT_NAMES, Facts
 from secfedner._config.settings import Draft
 from secfedner._privacy.accountant import statement
 from secfedner._privacy.ledger import total_in_words

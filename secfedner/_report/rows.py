@@ -12,7 +12,7 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from secfedner._config.rules import Lineage
+from secfedner._config.lineage import Lineage
 from secfedner._config.settings import Draft
 from secfedner._federated.run_folder import Analysis, Result, RunFolder, load_result
 from secfedner._privacy.accountant import statement

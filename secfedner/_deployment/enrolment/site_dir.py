@@ -10,8 +10,8 @@ from typing import Any, Literal
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from secfedner._config.lineage import Lineage, is_private
 from secfedner._config.resolve import ResolvedPlan
-from secfedner._config.rules import Lineage, is_private
 from secfedner._config.settings import read_toml
 from secfedner._data.options import explain
 from secfedner._deployment.enrolment.certificates import new_key, request_for, requested_key

@@ -46,4 +46,4 @@ def gradients(
 
 def add_rows(target: Tensor, rows: NDArray[np.int64], values: Tensor) -> None:
     """target[rows] += values, with repeated rows added up."""
-    target.index_add_(0, torch.from_numpy(rows), values.reshape(len(rows), -1))
+    target.index_add_(0, torch.from_numpy(rows), values.reshape(len(rows), target.shape[1]))

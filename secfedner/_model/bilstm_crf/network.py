@@ -265,4 +265,4 @@ class Network:
         rows, owners = np.unique(read, return_inverse=True)
         self._rows = torch.from_numpy(rows)
         self._row_gradients = torch.zeros(len(rows), self.layout.table_dimension)
-        self._row_gradients.index_add_(0, torch.from_numpy(owners), at_rows)
+        characters.add_rows(self._row_gradients, owners, at_rows)

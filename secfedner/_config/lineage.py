@@ -1,0 +1,34 @@
+"""Where a model came from: the runs that trained it."""
+
+from dataclasses import dataclass
+
+from secfedner._config.settings import Draft
+
+
+@dataclass(frozen=True)
+class Origin:
+    """One run that trained a model. `unit`, `epsilon` and `delta` are None if it had no DP."""
+
+    plan_digest: str
+    sites: int
+    min_documents: int | None
+    unit: str | None = None
+    epsilon: float | None = None
+    delta: float | None = None
+
+    def __post_init__(self) -> None:
+        if len({self.unit is None, self.epsilon is None, self.delta is None}) > 1:
+            raise ValueError
+
+
+# Oldest first. None stands for the runs behind a model that does not say where it came from.
+Lineage = tuple[Origin | None, ...]
+
+
+def ancestors_of(plan: Draft, recorded: Lineage) -> Lineage:
+    """A run that started from a model, and has no record of it, has unknown ancestors."""
+    return recorded or (None,) * bool(plan.initial_model)
+
+
+def is_private(ancestors: Lineage) -> bool:
+    return all(origin and origin.epsilon is not None for origin in ancestors)
