@@ -22,7 +22,7 @@ from secfedner._data.document import Sentence, Text
 from secfedner._data.tokenise import split_sentences
 from secfedner._features.vectors import Vectors
 from secfedner._features.words import Features
-from secfedner._inference.tagger import Pipeline
+from secfedner._inference.pipeline import Pipeline
 from secfedner._model.bilstm_crf.batch import length_groups, make_batch
 from secfedner._model.bilstm_crf.network import one_thread
 from secfedner._model.bilstm_crf.reference import ReferenceNetwork

@@ -11,6 +11,7 @@ from secfedner._environment import VERSION
 from secfedner.errors import InputError, ProtocolError, RunError, SecfednerError
 
 if TYPE_CHECKING:
+    from secfedner._api import Redactor, Tagger
     from secfedner._audit.audit import audit
     from secfedner._audit.outcome import Audit
     from secfedner._config.rules import Finding
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from secfedner._data.reading import read
     from secfedner._federated.run_folder import Result
     from secfedner._inference.scoring import Scores
-    from secfedner._inference.tagger import Tagger
     from secfedner._simulation.driver import run
     from secfedner.plan import Plan
 
@@ -31,6 +31,7 @@ __all__ = [
     "InputError",
     "Plan",
     "ProtocolError",
+    "Redactor",
     "Result",
     "RunError",
     "Scores",
@@ -42,6 +43,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "_api": ["Redactor", "Tagger"],
     "_audit.audit": ["audit"],
     "_audit.outcome": ["Audit"],
     "_config.rules": ["Finding"],
@@ -49,7 +51,6 @@ _HOMES = {
     "_data.reading": ["read"],
     "_federated.run_folder": ["Result"],
     "_inference.scoring": ["Scores"],
-    "_inference.tagger": ["Tagger"],
     "_simulation.driver": ["run"],
     "plan": ["Plan"],
 }

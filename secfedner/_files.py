@@ -37,17 +37,18 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        cause = "the disk is full" if error.errno == errno.ENOSPC else error.strerror
         raise RunError(
-            f"{path}: cannot write ({error.strerror}). Free some space or fix the permissions, "
+            f"{path}: cannot write ({cause}). Free some space or fix the permissions, "
             "then try again."
         ) from None
 
 
 @contextmanager
-def atomic_file(path: Path) -> Iterator[BinaryIO]:
+def atomic_file(path: Path, shown: Path | None = None) -> Iterator[BinaryIO]:
     """Write a file that only its owner can read, and that appears whole or not at all."""
     partial = path.with_name(path.name + PARTIAL_SUFFIX)
-    with writing(path):
+    with writing(shown or path):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         partial.unlink(missing_ok=True)
         try:
@@ -166,32 +167,50 @@ def output_file(path: Path | None, inputs: Iterable[Path]) -> Iterator[BinaryIO]
         _refuse_stdout_among(inputs)
         yield sys.stdout.buffer
         return
-    with output_files([path], path.parent) as staged, atomic_file(staged(path)) as file:
+    with output_files([path], path.parent) as staged, atomic_file(staged(path), path) as file:
         yield file
 
 
 @contextmanager
 def output_files(paths: Iterable[Path], folder: Path) -> Iterator[Callable[[Path], Path]]:
-    """Gives the place to write each path at. Only when all are written do they move to `folder`."""
-    numbers = {path: str(number) for number, path in enumerate(paths)}
-    for path in numbers:
+    """Gives the place to write each path at. Only when all are written do they move to `folder`.
+
+    A new folder appears whole, in one step. In one that exists, a file called UNFINISHED stands
+    beside the new files for as long as they are being moved in.
+    """
+    paths = list(paths)
+    for path in paths:
         refuse_existing(path)
-    is_new = not folder.exists()
-    try:
+    top = next(each for each in (folder, *folder.parents) if each.exists())
+    with writing(folder):
+        stage = tempfile.TemporaryDirectory(prefix=".secfedner-unfinished-", dir=top)
+    with stage:
+        # Under a name of their own, so that a search for *.txt finds nothing half done.
+        numbers = {path: Path(stage.name, str(number)) for number, path in enumerate(paths)}
+        yield numbers.__getitem__
         with writing(folder):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            stage = tempfile.TemporaryDirectory(prefix=".secfedner-unfinished-", dir=folder)
-        with stage:
-            yield lambda path: Path(stage.name, numbers[path])
-            for path, number in numbers.items():
-                refuse_existing(path)
-                with writing(path):
-                    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                    Path(stage.name, number).rename(path)
-    finally:
-        if is_new:
-            with suppress(OSError):
-                folder.rmdir()
+            _move_in(numbers, top, Path(stage.name, "tree"))
+
+
+def _move_in(staged: Mapping[Path, Path], top: Path, tree: Path) -> None:
+    moves: dict[Path, Path] = {}
+    for path, written in staged.items():
+        refuse_existing(path)
+        (inside := tree / path.relative_to(top)).parent.mkdir(
+            mode=0o700, parents=True, exist_ok=True
+        )
+        written.rename(inside)
+        highest = next(each for each in (path, *path.parents) if each.parent.exists())
+        moves[highest] = tree / highest.relative_to(top)
+    marker = top / "UNFINISHED"
+    if is_marked := len(moves) > 1 and not marker.exists():
+        marker.write_text("secfedner was stopped while it moved files here. Some are missing.\n")
+    for path, source in moves.items():
+        if source.is_dir():
+            source.chmod(0o700)
+        source.rename(path)
+    if is_marked:
+        marker.unlink()
 
 
 def _refuse_stdout_among(inputs: Iterable[Path]) -> None:

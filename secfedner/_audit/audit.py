@@ -122,7 +122,9 @@ def examine(
     if data.is_demo:
         unneeded += ["labels", "sites", "split", *ReadOptions.model_fields]
     # A new run's default must not flatter a plan that was made without the setting.
-    asked = asked.replace(min_documents=target.plan.least_documents)
+    asked = asked.replace(
+        min_documents=target.plan.least_documents, variation=target.plan.variation or 0.0
+    )
     job, _ = new_job(RunRequest(asked.replace(**dict.fromkeys(unneeded)), data, paths), progress)
     # The attacks import torch, which the rules should not wait for.
     from secfedner._audit.attacks.measure import measure

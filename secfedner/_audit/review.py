@@ -14,7 +14,7 @@ from typing import Any
 import dp_accounting
 
 from secfedner._audit.outcome import Audit
-from secfedner._config.resolve import DataSummary, complete, inferred_settings
+from secfedner._config.resolve import NEWER_SETTINGS, DataSummary, complete, inferred_settings
 from secfedner._config.rules import (
     SEVERITIES,
     Facts,
@@ -81,7 +81,7 @@ def proposed(request: RunRequest, progress: Progress) -> AuditTarget:
     check_account(plan, account)
     if asked.roster:
         # Sites take a stored plan as it stands, so it gets no newer default.
-        plan = plan.replace(min_documents=asked.min_documents)
+        plan = plan.replace(**{name: getattr(asked, name) for name in NEWER_SETTINGS})
     facts = replace(facts, dataset=account.dataset, ancestors=start.ancestors)
     return AuditTarget(plan, facts, notes=[note], limit=account.limit)
 

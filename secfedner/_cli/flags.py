@@ -1,6 +1,6 @@
 """Every command's flags. This imports nothing heavy, so that --help is quick."""
 
-from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ _PLAN_FLAGS = (
     *("--vocab", "--vectors", "--tokeniser", "--census-min-sites", "--census-max-words"),
     *("--rounds", "--local-epochs", "--batch-size", "--learning-rate", "--global-step", "--seed"),
     *("--max-dropouts", "--colluders", "--epsilon", "--delta", "--dp-unit", "--dp-noise"),
-    *("--dp-units", "--sample-rate", "--min-documents", "--plan"),
+    *("--dp-units", "--sample-rate", "--min-documents", "--variation", "--plan"),
     *("--encoder", "--encoder-context", "--encoder-precision"),
 )
 _SITE_FLAGS = (
@@ -60,6 +60,7 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
         ("--local-epochs", "E", float, "passes over a site's data in one round (default 0.13)"),
         ("--batch-size", "B", int, "sentences in a local step (default 20)"),
         ("--learning-rate", "RATE", float, "for local SGD (default 0.05; 0.1 if hashed)"),
+        ("--variation", "SHARE", float, "of sentences in another case or wrapping (default 0.2)"),
         ("--global-step", "KIND", str, "adam (default), or plain for plain FedAvg"),
         ("--seed", "S", int, "for the split and for training, never for a key (default 1)"),
     ],
@@ -190,21 +191,49 @@ def add_audit_options(parser: ArgumentParser) -> None:
 
 
 def add_tag_options(parser: ArgumentParser) -> None:
-    """Find the entities in raw text: a line of JSON for each document, or the text redacted."""
+    """Find the entities in raw text, and print a line of JSON for each document."""
+    _add_text_options(parser, "files of raw text, or folders of them; - or none reads stdin")
+    _add(
+        parser, "--redact", "the short form of `secfedner redact`, whose other flags it then takes"
+    )
+    _add_redaction_options(parser, lambda _: SUPPRESS)
+
+
+def add_redact_options(parser: ArgumentParser) -> None:
+    """Remove names and other identifiers from text, tables, HTML, mail and Word files."""
+    _add_text_options(parser, "files or folders; - or none reads stdin")
+    _add_redaction_options(parser, lambda help: help)
+
+
+def _add_text_options(parser: ArgumentParser, help: str) -> None:
     _add_model_options(parser)
-    help = "files of raw text, or folders of them; - or none reads stdin"
     _add(parser, "files FILE", help, Path, nargs="*")
-    _add(parser, "--redact", "give the text with [LABEL] in place of each entity")
-    _add(parser, "--out PATH", "a new file, or with --redact a folder (default: stdout)", Path)
+    # As it was typed, since a slash at its end says that it is a folder.
+    _add(parser, "--out PATH", "a new file, or for redacted files a folder (default: stdout)", str)
     _add(parser, "--encoding NAME", _ENCODING_HELP, str.lower)
 
 
+def _add_redaction_options(parser: ArgumentParser, shown: Callable[[str], str]) -> None:
+    for usage, kind, help in REDACTION_FLAGS:
+        more = {"action": "append"} if usage.startswith(("--text-field", "--known")) else {}
+        _add(parser, usage, shown(help), kind, **more)
+
+
 def add_evaluate_options(parser: ArgumentParser) -> None:
-    """Score a model on annotated data."""
+    """Score a model, and redaction with it, on annotated data."""
     _add_model_options(parser)
     _add(parser, "paths PATH", "annotated files or folders", Path, nargs="+")
     help = "list the missed entities, with their text, in this new file"
     _add(parser, "--misses FILE", help, Path)
+    _add(parser, "--profile FILE", _PROFILE_HELP, Path)
+    _add(
+        parser,
+        "--direct LABEL,...",
+        "direct identifiers, to score apart; * matches anything",
+        _names,
+    )
+    help = "choose the --recall at which at most this share of new notes should leak, such as 0.05"
+    _add(parser, "--max-leak SHARE", help, float)
     _add(parser, "--json", "print one JSON object")
     _add_reading_and_plan(parser)
 
@@ -399,4 +428,27 @@ _READING_FLAGS: list[tuple[str, str, Callable[[str], Any], str]] = [
     ("--tag-names", "O,B-PER,...", _names, "the names of integer tags, in order"),
     ("--subject", "FIELD", str, "the field that says whom a document is about; for brat: folder"),
     ("--label-map", "OLD=NEW,...", _label_map, "rename labels; NEW may be O, to leave them out"),
+]
+
+
+def _known(text: str) -> tuple[str, str]:
+    field, _, label = (part.strip() for part in text.rpartition("="))
+    if not (field and label):
+        raise ArgumentTypeError("give a column and a label, like name=PATIENT")
+    return field, label
+
+
+_PROFILE_HELP = "a TOML file that sets the safety nets, and what replaces each label"
+REDACTION_FLAGS: list[tuple[str, Any, str]] = [
+    ("--profile FILE", Path, _PROFILE_HELP),
+    ("--key FILE", Path, "the secret for surrogates, shifts and pseudonyms; made if it is missing"),
+    ("--text-field NAME", str, "a table's column of text; repeat it for several"),
+    ("--subject FIELD", str, "the column that says whom a row is about; for files: folder"),
+    ("--known FIELD=LABEL", _known, "a column whose value is removed from the text; repeatable"),
+    ("--spans FILE", Path, "write each text's spans, with no quoted text, as lines of JSON"),
+    ("--review FILE", Path, "write Label Studio tasks, the most doubtful first (holds the names)"),
+    ("--apply FILE", Path, "take the spans of reviewed texts from this Label Studio export"),
+    ("--preview FILE", Path, "write a page with a sample before and after (holds the names)"),
+    ("--workers W", int, "processes that run the model (default: one for each core)"),
+    ("--json", None, "print a summary as one JSON object; needs --out"),
 ]

@@ -2,6 +2,7 @@
 
 import argparse
 import codecs
+import errno
 import io
 import os
 import pkgutil
@@ -28,7 +29,8 @@ _COMMANDS: dict[str, tuple[Callable[[argparse.ArgumentParser], None], str]] = {
     "compare": (flags.add_compare_options, "run:compare"),
     "audit": (flags.add_audit_options, "audit:audit"),
     "tag": (flags.add_tag_options, "tag:tag"),
-    "evaluate": (flags.add_evaluate_options, "tag:evaluate"),
+    "redact": (flags.add_redact_options, "redact:redact"),
+    "evaluate": (flags.add_evaluate_options, "evaluate:evaluate"),
     "data check": (flags.add_check_options, "data:check"),
     "data convert": (flags.add_convert_options, "data:convert"),
     "data get": (flags.add_get_options, "data:get"),
@@ -77,6 +79,14 @@ def _spell_out(error: UnicodeError) -> tuple[str, int]:
     return "".join(_SPELLINGS.get(char) or ascii(char)[1:-1] for char in missing), error.end
 
 
+def _drop_stdout() -> None:
+    """Python would complain again when it flushes."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def main() -> None:
     codecs.register_error("secfedner", _spell_out)
     for stream in (sys.stdout, sys.stderr):
@@ -93,11 +103,14 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:
-        # The reader, such as `head`, has left. Python would complain again when it flushes.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # The reader, such as `head`, has left.
+        _drop_stdout()
         sys.exit(1)
     except Exception as error:
         message = error if isinstance(error, SecfednerError) else describe_bug(error)
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            message = "Cannot write the output: the disk is full. Free some space, and try again."
+        _drop_stdout()
         # A file's name may hold control codes.
         shown = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda c: ascii(c[0])[1:-1], str(message))
         print(f"Error: {shown}", file=sys.stderr)

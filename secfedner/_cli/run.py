@@ -5,12 +5,12 @@ import shlex
 import sys
 from argparse import Namespace
 
+from secfedner._api import Tagger
 from secfedner._cli.common import compute_of, request_of, say_stopped, settings_of
 from secfedner._config.settings import Draft, Settings, settings_in, warn_if_empty, with_flags
 from secfedner._data.demo import EXAMPLE
 from secfedner._federated.corpus import DataPaths
 from secfedner._federated.run_folder import RunFolder, result_json
-from secfedner._inference.tagger import Tagger
 from secfedner._report.summary import print_comparison, print_summary, print_tagged
 from secfedner._report.terminal import display
 from secfedner._simulation.compare import GridRequest, choose_folder, compare_in, has_comparison

@@ -47,6 +47,7 @@ _CENTRALISED: dict[str, Any] = {
 _ENCODER: dict[str, Any] = {"rounds": 100}
 # With no vectors and no rows of its own, a rare word is known by its spelling alone.
 _BY_SPELLING: dict[str, Any] = {"char_filters": 128, "learning_rate": 0.1}
+_VARIATION = 0.2
 _CENSUS: dict[str, Any] = {
     "census_min_sites": 3,
     "census_max_words": 100_000,
@@ -68,6 +69,7 @@ def defaults_for(given: dict[str, Any]) -> dict[str, Any]:
     # A plan with a roster is a stored one, which must keep its digest.
     if "roster" not in given:
         recipe |= _for_rare_words(recipe | (_PAPER if "preset" in given else {}) | given)
+        recipe |= {} if "preset" in given else {"variation": _VARIATION}
     is_alone = vocab == "hashed" and not has_encoder and "epsilon" not in given
     if is_alone and (recipe | given).get("min_documents", 1) > 1:
         recipe |= _BY_SPELLING

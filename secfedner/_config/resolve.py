@@ -21,6 +21,8 @@ from secfedner.secagg import Identity, Terms
 Section = TypeVar("Section")
 # The settings that a run's vectors, encoder and initial model fix. None means that there is none.
 Pins = Mapping[str, Any]
+# What a plan that was stored without each of these settings means.
+NEWER_SETTINGS = {"min_documents": 1, "variation": 0.0}
 _DEADLINES = {"silence_seconds": 60, "stage_seconds": 3600}
 
 
@@ -35,11 +37,20 @@ class DataConfig:
     sampled_unit: str | None
     encoder_context: str | None
     unannotated: dict[str, tuple[str, ...]]  # by site
+    variation: float  # with any, raw text is read through the reading view
+    is_varied_once: bool  # and not anew each time that local training takes a sentence
 
     @classmethod
     def of(cls, plan: Draft) -> Self:
         unannotated = {name: site.unannotated or () for name, site in (plan.sites or {}).items()}
-        return _section(cls, plan, tokeniser=plan.tokeniser or "conll", unannotated=unannotated)
+        return _section(
+            cls,
+            plan,
+            tokeniser=plan.tokeniser or "conll",
+            unannotated=unannotated,
+            variation=plan.variation or 0.0,
+            is_varied_once=bool(plan.sampled_unit or plan.encoder_digest),
+        )
 
 
 @dataclass(frozen=True)
@@ -100,6 +111,7 @@ class TrainingConfig:
     word_dropout: float
     # A table's row is written only for what this many of the site's subjects or documents hold.
     min_documents: int = 1
+    variation: float = 0.0  # the share of the sentences that a step takes in another form
 
     def sentences_per_round(self, sentences: int) -> int:
         return max(round(sentences * self.local_epochs), min(sentences, 1))
@@ -165,16 +177,18 @@ class ResolvedPlan:
             colluders=plan.colluders,
             masked=plan.is_masked,
         )
-        pools = bool(plan.pool_scores)
+        pools, data = bool(plan.pool_scores), DataConfig.of(plan)
+        own = {
+            "min_documents": plan.least_documents or 1,
+            "variation": 0.0 if data.is_varied_once else data.variation,
+        }
         return cls(
             *(plan, plan.digest, terms, plan.rounds, plan.seed, plan.max_dropouts),
             *(plan.simulate_dropout, plan.initial_model, plan.vectors_digest),
-            data=DataConfig.of(plan),
+            data=data,
             network=NetworkConfig.of(plan),
             optimizer=OptimizerConfig.of(plan),
-            training=None
-            if plan.sampled_unit
-            else _section(TrainingConfig, plan, min_documents=plan.least_documents or 1),
+            training=None if plan.sampled_unit else _section(TrainingConfig, plan, **own),
             census=_section(CensusConfig, plan, "census_") if plan.takes_census else None,
             encoder=_section(EncoderConfig, plan, "encoder_") if plan.encoder_digest else None,
             privacy=_privacy(plan) if plan.epsilon else None,
@@ -288,7 +302,8 @@ def complete(plan: Draft, data: DataSummary, pins: Pins) -> Draft:
         found["dp_units"] = int(float(f"{data.units:.2g}"))
     settings = found | plan.given | {"clients": data.sites}
     # A new run gets today's default even from a stored plan, and always writes it down.
-    return Draft(**settings | {"min_documents": Draft(**settings | {"roster": None}).min_documents})
+    fresh = Draft(**settings | {"roster": None})
+    return Draft(**settings | {name: getattr(fresh, name) for name in NEWER_SETTINGS})
 
 
 def inferred_settings(plan: Draft, data: DataSummary, pins: Pins) -> tuple[str, ...]:

@@ -67,6 +67,7 @@ class Settings(ReadOptions):
     max_gradient_norm: float | None = Field(None, gt=0)
     dropout: float | None = Field(None, ge=0, le=0.95)
     word_dropout: float | None = Field(None, ge=0)
+    variation: float | None = Field(None, ge=0, le=1)
     global_step: Literal["adam", "plain"] = "adam"
     global_learning_rate: float = Field(0.009, gt=0, le=10)
     global_momentum: float = Field(0.9, ge=0, le=0.999)
@@ -249,14 +250,16 @@ def settings_in(path: Path | None) -> dict[str, Any]:
     return settings
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(
+    path: Path, newest: int = PLAN_VERSION, example: str = "rounds = 50"
+) -> dict[str, Any]:
     try:
         settings = tomllib.loads(decode_text(read_bytes(path), path).removeprefix(BOM))
     except (ValueError, RecursionError) as error:
         line = re.search(r"\(at (line \d+)", str(error))
         place = f"{path}, {line[1]}" if line else path
-        raise InputError(f"{place}: this is not TOML. Write lines like: rounds = 50") from None
-    check_version(path, settings.pop("version", PLAN_VERSION), PLAN_VERSION)
+        raise InputError(f"{place}: this is not TOML. Write lines like: {example}") from None
+    check_version(path, settings.pop("version", 1), newest)
     return settings
 
 

@@ -35,6 +35,7 @@ from secfedner._data.text import (
     detect_encoding,
 )
 from secfedner._data.tokenise import Offsets, Tokeniser, split_sentences, words_in
+from secfedner._data.view import reading_view
 from secfedner._files import read_bytes
 from secfedner.errors import InputError
 
@@ -81,7 +82,7 @@ class DocumentBuilder:
     def from_document(self, document: Document, place: str) -> Iterator[Tokenised]:
         """One that a program gave, with these options' label map, unless it is blank."""
         text, given = document.text, document.subject
-        subject = self.subject_id(None if given is None else str(given), place)
+        subject = subject_id(None if given is None else str(given), place)
         if isinstance(document, Tokenised) and not document.is_edited:
             yield self._relabelled(replace(document, subject=subject))
             return
@@ -90,19 +91,14 @@ class DocumentBuilder:
         for made in self._from_code_points(text, annotations, subject, place):
             yield replace(made, is_delimited=is_delimited)
 
-    def retokenise(self, document: Tokenised, tokeniser: Tokeniser) -> Tokenised:
+    def retokenise(self, document: Tokenised, tokeniser: Tokeniser, is_viewed: bool) -> Tokenised:
         """The document for a model with this tokeniser. `conll` takes given words as they are."""
-        if (document.cut_by or "conll") == tokeniser:
+        is_as_cut = not document.cut_by or document.is_viewed == is_viewed
+        if is_as_cut and (document.cut_by or "conll") == tokeniser:
             return document
-        return self._cut(document, _annotations_of(document), tokeniser)
-
-    def subject_id(self, value: object, place: str) -> str | None:
-        """An id that was read loosely could split one person into many units of privacy."""
-        if isinstance(value, float) and value.is_integer():
-            value = int(value)
-        if value is not None and type(value) not in (str, int):
-            raise InputError(f"{place}: the subject is not one id. Give a text or a whole number.")
-        return None if value is None else unicodedata.normalize("NFC", str(value)).strip() or None
+        return self._cut(
+            replace(document, is_viewed=is_viewed), _annotations_of(document), tokeniser
+        )
 
     def _from_code_points(
         self, text: str, annotations: Sequence[Annotation], subject: str | None, place: str
@@ -132,7 +128,10 @@ class DocumentBuilder:
         entities = entities_of(text, annotations, self.notices)
         has_given_words = document.sentences and not document.cut_by
         cut = _within_given(document, tokeniser) if has_given_words else None
-        sentences = fit_sentences(text, entities, cut or split_sentences(text, tokeniser), place)
+        read, places = text, entities
+        if document.is_viewed and not has_given_words:
+            read, places = _in_view(text, entities)
+        sentences = fit_sentences(read, places, cut or split_sentences(read, tokeniser), place)
         self.count(
             f"Entities that the {tokeniser} tokeniser cannot match, since they end inside a word "
             "or span sentences (they are trained on, and count as missed in scores)",
@@ -198,3 +197,22 @@ def _within_given(document: Tokenised, tokeniser: Tokeniser) -> Iterator[list[Of
         if words := list(words_in(document.text, start, end, tokeniser)):
             yield words
         start = end + 1
+
+
+def _in_view(text: str, entities: list[Entity]) -> tuple[str, list[Entity]]:
+    """The text as it is, in the odd case that the view drops an entity's first or last letter."""
+    view = reading_view(text)
+    places = [view.place(entity.start, entity.end) for entity in entities]
+    pairs = list(zip(entities, places, strict=True))
+    if any(view.original(*place) != (entity.start, entity.end) for entity, place in pairs):
+        return text, entities
+    return view.text, [replace(entity, start=start, end=end) for entity, (start, end) in pairs]
+
+
+def subject_id(value: object, place: str) -> str | None:
+    """An id that was read loosely could split one person into many units of privacy."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if value is not None and type(value) not in (str, int):
+        raise InputError(f"{place}: the subject is not one id. Give a text or a whole number.")
+    return None if value is None else unicodedata.normalize("NFC", str(value)).strip() or None

@@ -100,6 +100,7 @@ class Tokenised(Document):
     is_delimited: bool = True
     # None if the file gave the words.
     cut_by: Tokeniser | None = None
+    is_viewed: bool = False  # whether it was cut for a model that takes the reading view
     place: str = "the documents given"
     # What the sentences were cut from. `dataclasses.replace` could leave them out of date.
     original: tuple[str, tuple[Entity, ...]] | None = None

@@ -79,6 +79,12 @@ class ReadWarnings:
             self._counts[what] += count
             self._firsts.setdefault(what, place)
 
+    def take(self) -> list[str]:
+        """What has been added since the last call, without counts or places."""
+        taken = list(self._counts)
+        self._counts.clear()
+        return taken
+
     def warnings(self) -> list[str]:
         return [
             f"{what}: {count:,} ({'first ' * (count > 1)}in {self._firsts[what]})."

@@ -79,10 +79,10 @@ def read_source(source: Source, options: ReadOptions, notices: ReadWarnings) -> 
 
 
 def retokenise(
-    documents: Sequence[Tokenised], tokeniser: Tokeniser, notices: ReadWarnings
+    documents: Sequence[Tokenised], tokeniser: Tokeniser, is_viewed: bool, notices: ReadWarnings
 ) -> list[Tokenised]:
     builder = DocumentBuilder(ReadOptions(), notices)
-    every = (builder.retokenise(document, tokeniser) for document in documents)
+    every = (builder.retokenise(document, tokeniser, is_viewed) for document in documents)
     return [document for document in every if document.sentences]
 
 

@@ -5,16 +5,20 @@ A byte-order mark is kept, since offsets count it. Raw text to tag is read piece
 
 import codecs
 import itertools
+import os
 import re
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import IO, NamedTuple
 
 import chardet
 
 from secfedner._data.options import ReadWarnings
-from secfedner._files import files_in, unreadable
+from secfedner._files import files_in, unreadable, writing
 from secfedner.errors import InputError
 
 LINE_CHARACTERS = 50_000_000
@@ -33,9 +37,11 @@ _UTF_8_LETTER = re.compile(rb"\xc2[\xa0-\xbf]|\xc3[\x80-\xbf]|\xe2[\x80-\x83][\x
 _HIGH_BYTES = re.compile(rb"[\x80-\xff]+")
 _LINE = re.compile(r"([^\r\n]*+)(?:\r{0,8}\n|\r|\Z)")
 STDIN = Path("-")
+LEFT_OUT = "Files left out, since they are not plain text"
+_PIPE_BYTES = 64 << 20
 _PIECE_BYTES, _SAMPLE_PIECES = 1 << 20, 2
 # A tagger cannot read these, and brat's .ann files quote the very names that are to be removed.
-_NOT_NOTES = re.compile(r"\.(ann|conf|pdf|rtf|docx?|od[ts]|xlsx?|png|jpe?g|gif|tiff?|dcm|zip|gz)")
+NOT_TEXT = re.compile(r"\.(ann|conf|pdf|rtf|docx?|od[ts]|xlsx?|png|jpe?g|gif|tiff?|dcm|zip|gz)")
 
 
 def check_line(length: int, place: object) -> None:
@@ -111,42 +117,63 @@ def lines(text: str, source: object) -> Iterator[tuple[int, str]]:
 class Note(NamedTuple):
     path: Path
     in_folder: Path | None  # its path below the folder that was given
+    copy: IO[bytes] | None = None  # of a pipe, which can be read only once
+
+    @property
+    def name(self) -> str:
+        return "stdin" if self.path == STDIN else str(self.path)
 
     def open(
         self, encoding: str | None, notices: ReadWarnings, to_redact: bool = False
     ) -> tuple[str, Iterator[str]]:
-        """The encoding, and the text. A pipe's encoding is told from its first pieces."""
-        pieces, name = self._bytes(), "stdin" if self.path == STDIN else self.path
+        """The encoding, and the text."""
         if not encoding:
-            if self.path != STDIN and self.path.is_file():
-                # Plain ASCII says nothing about the encoding, however much of it there is.
-                telling = itertools.dropwhile(lambda p: p.isascii() and 0 not in p, self._bytes())
-                sample = list(itertools.islice(telling, _SAMPLE_PIECES))
-            else:
-                sample = list(itertools.islice(pieces, _SAMPLE_PIECES))
-                pieces = itertools.chain(sample, pieces)
-            content = b"".join(sample)
+            # Plain ASCII says nothing about the encoding, however much of it there is.
+            telling = itertools.dropwhile(lambda p: p.isascii() and 0 not in p, self._pieces())
+            content = b"".join(itertools.islice(telling, _SAMPLE_PIECES))
             encoding = detect_encoding(content, len(content) < _SAMPLE_PIECES * _PIECE_BYTES)
             if to_redact and encoding == "windows-1252" and _is_misread(content):
                 encoding = "utf-8"  # which refuses it: names with wrong letters would be left in
-            notices.add(GUESSED, name, encoding == "windows-1252")
-        return encoding, decode_stream(pieces, encoding, name)
+            notices.add(GUESSED, self.name, encoding == "windows-1252")
+        return encoding, decode_stream(self._pieces(), encoding, self.name)
 
-    def check(self, encoding: str | None) -> None:
-        """Refuse a file that cannot be read to its end, before any work is done."""
+    @contextmanager
+    def rereadable(self) -> Iterator["Note"]:
+        """A pipe is copied: into memory, or if it is long into a file that has no name."""
         if self.path != STDIN and (self.path.is_file() or not self.path.exists()):
-            for _ in self.open(encoding, ReadWarnings(), to_redact=True)[1]:
-                pass
+            yield self
+            return
+        with tempfile.SpooledTemporaryFile(_PIPE_BYTES) as copy:
+            with self.binary() as pipe, writing(Path(tempfile.gettempdir())):
+                # A short read is the end. Reading on would wait for a second Ctrl-D at a terminal.
+                while copy.write(pipe.read(_PIECE_BYTES)) == _PIECE_BYTES:
+                    pass
+            yield self._replace(copy=copy)
 
-    def _bytes(self) -> Iterator[bytes]:
+    @contextmanager
+    def binary(self) -> Iterator[IO[bytes]]:
+        if self.copy:
+            self.copy.seek(0)
+        if self.copy or self.path == STDIN:
+            yield self.copy or sys.stdin.buffer
+            return
         try:
-            if self.path == STDIN:
-                yield from _pieces(sys.stdin.buffer)
-            else:
-                with self.path.open("rb") as file:
-                    yield from _pieces(file)
+            file = self.path.open("rb")
         except OSError as error:
             raise unreadable(self.path, error) from None
+        with file:
+            yield file
+
+    def size(self) -> int:
+        with self.binary() as file:
+            return file.seek(0, os.SEEK_END)
+
+    def _pieces(self) -> Iterator[bytes]:
+        with self.binary() as file:
+            try:
+                yield from iter(partial(file.read, _PIECE_BYTES), b"")
+            except OSError as error:
+                raise unreadable(self.path, error) from None
 
 
 def _is_misread(content: bytes) -> bool:
@@ -154,14 +181,7 @@ def _is_misread(content: bytes) -> bool:
     return bool(_UTF_8_LETTER.search(content)) or 2 * sum(n for n in runs if n > 3) >= sum(runs)
 
 
-def _pieces(file: BinaryIO) -> Iterator[bytes]:
-    # A short read is the end. Reading on would wait for a second Ctrl-D at a terminal.
-    while len(piece := file.read(_PIECE_BYTES)) == _PIECE_BYTES:
-        yield piece
-    yield piece
-
-
-def notes_in(paths: Sequence[Path], notices: ReadWarnings) -> list[Note]:
+def notes_in(paths: Sequence[Path], notices: ReadWarnings, any_kind: bool = False) -> list[Note]:
     notes = []
     for path in paths:
         if path == STDIN or not path.is_dir():
@@ -169,8 +189,9 @@ def notes_in(paths: Sequence[Path], notices: ReadWarnings) -> list[Note]:
             continue
         count = len(notes)
         for file in files_in(path):
-            if _NOT_NOTES.fullmatch(file.suffix.lower()) or (file.exists() and not file.is_file()):
-                notices.add("Files left out, since they are not plain text", file)
+            is_text = any_kind or not NOT_TEXT.fullmatch(file.suffix.lower())
+            if not is_text or (file.exists() and not file.is_file()):
+                notices.add(LEFT_OUT, file)
             else:
                 notes.append(Note(file, file.relative_to(path)))
         if len(notes) == count:

@@ -1,1 +1,1 @@
-"""De-identification: text without its entities."""
+"""De-identification: text -> reading view -> recognisers -> merge -> operators -> text."""

@@ -130,7 +130,9 @@ class JoinRequest:
         if chosen := options.model_dump(exclude_none=True):
             progress.notice(f"The data is read with: {printable(str(chosen))}")
         dataset = read_own_dataset(self._given.data, name, options)
-        corpus = partition(dataset.tokenised(plan.data.tokeniser), plan.data)
+        corpus = partition(
+            dataset.tokenised(plan.data.tokeniser, bool(plan.data.variation)), plan.data
+        )
         if folder.has_run:
             require_same_data(folder, plan, corpus, account.dataset)
         units = f", in {len(corpus.unit_sizes[0]):,} units of privacy" * bool(

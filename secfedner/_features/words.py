@@ -95,6 +95,15 @@ class Features:
     def of(cls, text: Text, vocabulary: Vocabulary) -> "Features":
         return cls(text[0], vocabulary, text[1])
 
+    def counts(self, sentences: int, any_case: bool) -> NDArray[np.int64]:
+        """How often each distinct word is in the leading sentences."""
+        forms = np.arange(len(self._distinct))
+        if any_case:
+            numbers: dict[str, int] = {}
+            forms[:] = [numbers.setdefault(word.lower(), len(numbers)) for word in self._distinct]
+        leading = self.words[: self.lengths[:sentences].sum()]
+        return np.bincount(forms[leading], minlength=len(forms))[forms]
+
     def is_common(self, owners: Sequence[int], least: int) -> NDArray[np.bool_]:
         """Like `table_rows`: whether each word may write each of its rows.
 

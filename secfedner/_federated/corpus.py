@@ -27,6 +27,7 @@ from secfedner._data.options import ReadOptions, ReadWarnings, read_options
 from secfedner._data.partition import by_subject, split, split_subjects, split_units, units_of
 from secfedner._data.reading import Source, paths_of, read_source, retokenise
 from secfedner._data.tokenise import Tokeniser
+from secfedner._data.variation import varied_once
 from secfedner.errors import InputError
 
 DEMO_SITES = 4
@@ -100,12 +101,12 @@ class Dataset:
     notices: ReadWarnings
     tokeniser: Tokeniser | None = None
 
-    def tokenised(self, tokeniser: Tokeniser | None) -> Self:
+    def tokenised(self, tokeniser: Tokeniser | None, is_viewed: bool) -> Self:
         """With none, it is `fine` if any training text is raw. Otherwise the files' words stay."""
         if not tokeniser and any(d.cut_by == "fine" for group in self.groups for d in group):
             tokeniser = "fine"
         *groups, dev, test = (
-            retokenise(group, tokeniser or "conll", self.notices)
+            retokenise(group, tokeniser or "conll", is_viewed, self.notices)
             for group in (*self.groups, self.dev, self.test)
         )
         return replace(self, groups=groups, dev=dev, test=test, tokeniser=tokeniser)
@@ -232,6 +233,11 @@ def partition(data: Dataset, config: DataConfig) -> Corpus:
         held_out_subjects=len(subjects.keys() & {document.subject for document in (*dev, *test)}),
         held_out_documents=len(texts & {document.text for document in (*dev, *test)}),
     )
+    if config.variation and config.is_varied_once:
+        sites = [
+            varied_once(site, sizes or list(map(len, passages_of(site))), config.variation)
+            for site, sizes in zip(sites, unit_sizes, strict=True)
+        ]
     return Corpus(sites, *held_out, data.synthetic, unit_sizes, facts, warnings)
 
 

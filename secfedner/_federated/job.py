@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 
 from secfedner._config.resolve import (
+    NEWER_SETTINGS,
     DataConfig,
     Pins,
     ResolvedPlan,
@@ -159,7 +160,7 @@ def new_job(request: RunRequest, progress: Progress) -> tuple[Job, dict[str, byt
     """The job, and a fresh private identity for each simulated site."""
     asked, dataset = request.plan, read_dataset(request.data, request.plan)
     assets = open_assets(asked, request.assets, progress)
-    dataset = dataset.tokenised(assets.pins.get("tokeniser", asked.tokeniser))
+    dataset = dataset.tokenised(assets.pins.get("tokeniser", asked.tokeniser), _is_viewed(asked))
     summary = dataset.summary(asked.sampled_unit)
     plan, identities = resolve_simulation(asked, summary, assets.pins)
     check_sizes(plan)
@@ -169,11 +170,17 @@ def new_job(request: RunRequest, progress: Progress) -> tuple[Job, dict[str, byt
 
 def preview(asked: Draft, data: DataPaths, pins: Pins) -> tuple[Draft, Corpus, Facts]:
     """The settings, the corpus and the facts of a new job, with no noise, key or refusal."""
-    dataset = read_dataset(data, asked).tokenised(pins.get("tokeniser", asked.tokeniser))
+    dataset = read_dataset(data, asked).tokenised(
+        pins.get("tokeniser", asked.tokeniser), _is_viewed(asked)
+    )
     summary = dataset.summary(asked.sampled_unit)
     plan = complete(asked, summary, pins)
     corpus = partition(dataset, DataConfig.of(plan))
     return plan, corpus, replace(corpus.facts, inferred=inferred_settings(asked, summary, pins))
+
+
+def _is_viewed(asked: Draft) -> bool:
+    return bool(asked.replace(roster=None).variation)
 
 
 def resumed_job(folder: RunFolder, request: RunRequest, progress: Progress) -> Job:
@@ -184,8 +191,8 @@ def resumed_job(folder: RunFolder, request: RunRequest, progress: Progress) -> J
     for name, value in asked.given.items():
         # A new run sets these itself, so their values in a plan file were never used.
         before = getattr(plan.settings, name)
-        if name == "min_documents":
-            before = before or 1
+        if before is None:
+            before = NEWER_SETTINGS.get(name)
         if name not in ("roster", "authority", "noise_multiplier") and value != before:
             raise InputError(
                 f"{folder.path} was started with {name} = {before}, not {value}. "
@@ -194,7 +201,7 @@ def resumed_job(folder: RunFolder, request: RunRequest, progress: Progress) -> J
     dataset = read_dataset(request.data.or_else(stored["sources"]), plan.settings)
     if dataset.is_pooled and not plan.data.split:
         raise _other_data(folder, "training")
-    corpus = partition(dataset.tokenised(plan.data.tokeniser), plan.data)
+    corpus = partition(dataset.tokenised(plan.data.tokeniser, bool(plan.data.variation)), plan.data)
     require_same_data(folder, plan, corpus, account.dataset)
     if paths.vectors_file and not plan.vectors_digest and "vocab" not in asked.given:
         raise InputError(f"{folder.path} was started without --vectors. Leave it out, {_WAY_OUT}")

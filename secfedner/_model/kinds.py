@@ -34,4 +34,5 @@ def spec_for(
         census,
         plan.data.tokeniser,
         encoder,
+        is_varied=bool(plan.data.variation),
     )

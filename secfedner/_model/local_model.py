@@ -38,10 +38,12 @@ def generator(seed: Seed, *purpose: int) -> np.random.Generator:
 
 
 class Prediction(NamedTuple):
-    """The entities of each sentence, and the probability of each, all in one list."""
-
-    spans: list[tuple[Span, ...]]
-    confidences: list[float]
+    spans: list[tuple[Span, ...]]  # of each sentence
+    confidences: list[float]  # the probability of each span, all in one list
+    doubtful: list[bool]  # for each span, whether only `recall` made it one
+    misses: list[
+        float
+    ]  # for each sentence, how many of its other words the model expects to be in one
 
 
 class LocalTrainer(Protocol):
@@ -141,6 +143,8 @@ class ModelSpec:
     # At the site that trains with it. This is no part of a saved model.
     unannotated: tuple[str, ...] = ()
     lineage: Lineage = (None,)  # of a stored model: the runs that trained it
+    # Whether it was trained on varied case and wrapping. It then takes the reading view.
+    is_varied: bool = False
 
     def vocabulary(self) -> Vocabulary:
         table: Table | None = None

@@ -1,7 +1,7 @@
 """The model folder: model.json, weights.safetensors and, for a keyed vocabulary, its key."""
 
 import hashlib
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import get_args
 
@@ -24,8 +24,8 @@ from secfedner._progress import Progress
 from secfedner.errors import InputError
 
 # Version 1 had only IOBES tags, no `end_scores` in its layout, and no `tokeniser`.
-# Version 2 had no encoder, and version 3 no lineage.
-_VERSION = 4
+# Version 2 had no encoder, version 3 no lineage, and version 4 no `varied`.
+_VERSION = 5
 _MANIFEST, _WEIGHTS, _KEY = "model.json", "weights.safetensors", "vocabulary.key"
 _CENSUS = "census.bin"
 
@@ -46,6 +46,7 @@ def save_model(folder: Path, spec: ModelSpec, weights: Weights, vectors_path: Pa
         "labels": spec.labels,
         "vocab": spec.vocab,
         "tokeniser": spec.tokeniser,
+        "varied": spec.is_varied,
         # A manifest that names no kind is a Bi-LSTM-CRF's.
         **({} if spec.model.kind == BiLstmCrf.kind else {"kind": spec.model.kind}),
         "layout": spec.model.manifest(),
@@ -86,6 +87,8 @@ def load_model(
         stored = manifest["lineage"] if manifest["version"] > 3 else [None]
         if not (lineage := TypeAdapter(Lineage).validate_python(stored)):
             raise ValueError
+        if type(is_varied := manifest["version"] > 4 and manifest["varied"]) is not bool:
+            raise ValueError
         key = checked(_KEY) if model.table_size else None
         census = checked(_CENSUS) if vocab == "census" else None
         vectors = None
@@ -103,7 +106,7 @@ def load_model(
                 raise damaged(folder / _MANIFEST)
             encoder = Encoder(config, files, keeps=False, threads=usable_cores())
     spec = ModelSpec(labels, vocab, model, vectors, key, census, tokeniser, encoder, (), lineage)
-    return spec, weights
+    return replace(spec, is_varied=is_varied), weights
 
 
 def _joined(model: LocalModel, parts: dict[str, Weights]) -> Weights:

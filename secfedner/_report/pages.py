@@ -65,8 +65,12 @@ def write_page(
 
 
 def write_template(path: Path, name: str, **values: object) -> None:
+    write_bytes(path, rendered(name, **values))
+
+
+def rendered(name: str, **values: object) -> bytes:
     page = _TEMPLATES.get_template(name).render(version=VERSION, **values)
-    write_bytes(path, page.encode("utf-8", "backslashreplace"))
+    return page.encode("utf-8", "backslashreplace")
 
 
 def _exposures(rows: Sequence[Row], has_totals: bool) -> dict[_Sights, dict[str, None]]:

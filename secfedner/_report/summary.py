@@ -18,6 +18,13 @@ from secfedner._report.rows import HEADINGS, Row, with_sites
 from secfedner._report.terminal import plain_console, printable
 
 _UNBOUNDED_WIDTH = 1000
+_REDACTION_ROWS = {
+    "documents_clean": "Documents with nothing left",
+    "documents_clean_of_direct": "Documents with no direct identifier left",
+    "word_recall": "Entities' words that were removed",
+    "word_recall_of_direct": "Direct identifiers' words that were removed",
+    "word_precision": "Removed words that were in an entity",
+}
 _COUNTS = ("documents", "subjects", "sentences", "tokens", "entities")
 
 
@@ -38,9 +45,35 @@ def print_evaluation(scores: Scores) -> None:
     plain_console().print(
         f"\nDocuments: {scores.documents:,}",
         f"With an entity that was not found exactly: {scores.share_with_a_miss:.1%}",
-        f"With an entity that redaction would leave some of: {scores.share_with_a_leak:.1%}",
+        f"With an entity that the model alone would leave some of: {scores.share_with_a_leak:.1%}",
         sep="\n",
     )
+
+
+def print_redaction(figures: Mapping[str, Any]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    table.add_column("Redaction, with the safety nets")
+    for title in ("%", "95% interval"):
+        table.add_column(title, justify="right")
+    for name, title in _REDACTION_ROWS.items():
+        if figures[name] is not None:
+            low, high = figures["intervals"][name]
+            table.add_row(
+                title, f"{100 * figures[name]:.1f}", f"{100 * low:.1f} to {100 * high:.1f}"
+            )
+    console = plain_console()
+    console.print("", table)
+    leaks = sorted(
+        ((row["documents_leaking"], name) for name, row in figures["by_type"].items()), reverse=True
+    )
+    if worst := [f"{name} {count:,}" for count, name in leaks if count]:
+        console.print(f"Documents that leak, by type: {', '.join(worst)}.")
+    if "max_leak" in figures:
+        console.print(
+            f"\nUse --recall {figures['recall']}, with the same model and profile. On average, at "
+            f"most {100 * figures['max_leak']:g}% of new notes like these will then leak. The "
+            "figures above are from the notes that chose it, so they may flatter."
+        )
 
 
 def print_summary(result: Result) -> None:

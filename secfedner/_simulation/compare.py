@@ -283,7 +283,14 @@ def _as_cut(sentences: list[Sentence], plan: Draft) -> list[Tokenised]:
     """Each owner becomes a subject, so that rare words are counted as in the federation."""
     owned = (tuple(group) for _, group in itertools.groupby(sentences, lambda s: s.owner))
     groups = passages_of(sentences) if plan.encoder_digest else owned
-    return [replace(join_sentences(g, str(g[0].owner)), cut_by=plan.tokeniser) for g in groups]
+    return [
+        replace(
+            join_sentences(g, str(g[0].owner)),
+            cut_by=plan.tokeniser,
+            is_viewed=bool(plan.variation),
+        )
+        for g in groups
+    ]
 
 
 @dataclass(frozen=True)

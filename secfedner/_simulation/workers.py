@@ -5,14 +5,12 @@ worker as msgpack, never as a pickle. A worker writes no file, so one that outli
 can do no harm.
 """
 
-import os
 import pkgutil
 import select
 import socket
-import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, fields, replace
 from inspect import signature
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, get_args
@@ -28,13 +26,12 @@ from secfedner._features.vectors import Vectors, find_vectors
 from secfedner._federated.schedule import Step
 from secfedner._federated.server_optimizer import GlobalModel, SharedState
 from secfedner._federated.site import FederatedSite, Reply, SiteSetup
-from secfedner._progress import Progress, describe_bug
+from secfedner._processes import error_from, packed_error, receive, send, worker_process
+from secfedner._progress import Progress
 
 SiteKind = TypeVar("SiteKind", bound=FederatedSite)
 Answer = TypeVar("Answer")
 P = ParamSpec("P")
-
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 @dataclass(frozen=True)
@@ -85,7 +82,6 @@ class SitePool:
     ) -> None:
         self._setups, self._kind, self._count = setups, kind, min(workers, len(setups))
         self._local = SiteWorker(kind) if self._count == 1 else None
-        self._processes: list[subprocess.Popen[bytes]] = []
         self._pipes: list[socket.socket] = []
         # The largest sites are placed first, each with the worker that has the least to do.
         loads, self._homes = [0] * self._count, {}
@@ -95,21 +91,16 @@ class SitePool:
 
     @contextmanager
     def running(self) -> Iterator[Self]:
-        try:
+        kind = f"{self._kind.__module__}:{self._kind.__name__}"
+        with ExitStack() as stack:
             for _ in range(0 if self._local else self._count):
-                self._spawn()
+                self._pipes.append(stack.enter_context(worker_process(__name__, kind)))
             for setup in self._setups:
                 if self._local:
                     list(self._local.serve([setup]))
                 else:
                     list(_answers_to({self._pipes[self._homes[setup.name]]: ([setup], 1)}))
             yield self
-        finally:
-            for process in self._processes:
-                process.kill()
-                process.wait()
-            for pipe in self._pipes:
-                pipe.close()
 
     def run(self, *calls: Call[Answer]) -> Iterator[tuple[str, Answer]]:
         """Set the workers going. Take all the answers, in any order, before the next call."""
@@ -129,22 +120,6 @@ class SitePool:
     def ask(self, method: Callable[[SiteKind], Answer], name: str) -> Answer:
         return dict(self.run(call(method, [name])))[name]
 
-    def _spawn(self) -> None:
-        ours, theirs = socket.socketpair()
-        self._pipes.append(ours)
-        kind = f"{self._kind.__module__}:{self._kind.__name__}"
-        with theirs:
-            # A session of its own keeps Ctrl-C from a worker; this process ends it instead.
-            process = subprocess.Popen(
-                [sys.executable, "-Pm", __name__, kind, str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-        self._processes.append(process)
-
 
 def _answers_to(
     shares: Mapping[socket.socket, tuple[Sequence[object], int]],
@@ -161,8 +136,7 @@ def _answers_to(
                 with _alive():
                     name, answer = _receive(pipe)
                 if name is None:
-                    kind, arguments = answer
-                    raise getattr(errors, kind)(*arguments)
+                    raise error_from(answer)
                 owed[pipe] -= 1
                 yield name, answer
 
@@ -204,41 +178,21 @@ def _put_together(items: tuple[Any, ...]) -> object:
 
 
 def _send(pipe: socket.socket, value: object) -> None:
-    packer = msgpack.Packer(default=_taken_apart, autoreset=False, unicode_errors="surrogatepass")
-    packer.pack(value)
-    with packer.getbuffer() as content:
-        pipe.sendall(len(content).to_bytes(8, "big"))
-        pipe.sendall(content)
+    send(pipe, value, _taken_apart)
 
 
 def _receive(pipe: socket.socket) -> Any:
-    """Raises EOFError if the other end is gone."""
-    content = _exactly(pipe, int.from_bytes(_exactly(pipe, 8), "big"))
-    return msgpack.unpackb(
-        content, use_list=False, list_hook=_put_together, unicode_errors="surrogatepass"
-    )
+    return receive(pipe, use_list=False, list_hook=_put_together)
 
 
-def _exactly(pipe: socket.socket, count: int) -> bytes:
-    parts = []
-    while count:
-        parts.append(pipe.recv(count, socket.MSG_WAITALL))
-        if not parts[-1]:
-            raise EOFError
-        count -= len(parts[-1])
-    return b"".join(parts)
-
-
-def _work(pipe: socket.socket, worker: SiteWorker) -> None:
+def _work(pipe: socket.socket, sites: SiteWorker) -> None:
     while True:
         work = _receive(pipe)
         try:
-            for answer in worker.serve(work):
+            for answer in sites.serve(work):
                 _send(pipe, answer)
-        except errors.SecfednerError as error:
-            _send(pipe, (None, (type(error).__name__, error.args)))
         except Exception as error:
-            _send(pipe, (None, ("RunError", [describe_bug(error)])))
+            _send(pipe, (None, packed_error(error)))
 
 
 if __name__ == "__main__":

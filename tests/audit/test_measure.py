@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from outside import fixed_secrets
 from runs import SITES, SMALL, job_for
 
 from secfedner import Plan
@@ -33,6 +34,12 @@ FEW = Amounts(
 QUICK = SMALL | {"table_rows": 32_768, "rounds": 10, "local_epochs": 0.4, "word_dropout": 0.0}
 QUICK |= {"min_documents": 1}
 PRIVATE = SMALL | {"table_rows": 2048, "rounds": 4, "epsilon": 1.0, "sample_rate": 1.0}
+
+
+@pytest.fixture(autouse=True)
+def same_draws_each_time():
+    with fixed_secrets():
+        yield
 
 
 def job_with(**settings):

@@ -9,7 +9,7 @@ from runs import DEMO, SITES, write_conll
 
 import secfedner
 from secfedner._cli.flags import _OPTIONS
-from secfedner._inference.tagger import Pipeline
+from secfedner._inference.pipeline import Pipeline
 
 
 def test_the_demo_says_that_it_is_synthetic_and_who_could_see_what(command):

@@ -3,6 +3,7 @@ import stat
 
 import numpy as np
 import pytest
+from outside import fixed_secrets
 from runs import DEMO, SITES, small_plan, write_vectors
 from safetensors.numpy import load_file
 
@@ -22,7 +23,10 @@ def test_every_vocabulary_learns_and_its_saved_model_scores_the_same(vocab, tmp_
         vocab=vocab, rounds=30, local_epochs=1, global_learning_rate=0.04, dropout=0.1
     )
     given = vectors if vocab in ("public", "hybrid") else None
-    result = run(plan, sites=SITES, test=DEMO.test, vectors=given, out=tmp_path / "run", workers=1)
+    with fixed_secrets():
+        result = run(
+            plan, sites=SITES, test=DEMO.test, vectors=given, out=tmp_path / "run", workers=1
+        )
     assert result.f1 > 0.6 and result.epochs == 30
     assert result.history[-1] == {"round": 30, "epochs": 30, "f1": result.f1, "on": "test"}
     assert Tagger.load(result.folder).evaluate(DEMO.test).f1 == result.f1

@@ -21,7 +21,7 @@ def own_copy(note):
 @pytest.mark.parametrize("recall", [None, 0.99])
 @pytest.mark.parametrize("chunk", [400_000, 5003])
 def test_pipe_gives_each_text_what_tag_gives_it(model, monkeypatch, recall, chunk):
-    monkeypatch.setattr("secfedner._inference.tagger.CHUNK_CHARACTERS", chunk)
+    monkeypatch.setattr("secfedner._inference.pipeline.CHUNK_CHARACTERS", chunk)
     tagger, texts = Tagger.load(model), [*TEXTS, "\n".join(TEXTS) * 2, *TEXTS]
     piped = list(tagger.pipe(texts, recall=recall))
     assert piped == [Document(text=t, entities=tagger.tag(t, recall=recall)) for t in texts]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from networks import TAGSET, build
-from runs import DEMO, SITES, private_plan, small_plan
+from runs import DEMO, SITES, fixed_vocabulary_key, private_plan, small_plan
 
 import secfedner
 from secfedner._config.resolve import TrainingConfig
@@ -58,7 +58,8 @@ def devices(monkeypatch):
 
 def test_a_run_trains_every_site_on_the_device(devices, tmp_path):
     plan = small_plan(rounds=12, local_epochs=1, global_learning_rate=0.08, dropout=0.1)
-    result = secfedner.run(plan, sites=SITES, test=DEMO.test, out=tmp_path, device="cuda:1")
+    with fixed_vocabulary_key():
+        result = secfedner.run(plan, sites=SITES, test=DEMO.test, out=tmp_path, device="cuda:1")
     assert devices == ["cuda:1"] * 4 and result.f1 > 0.3
 
 
@@ -72,4 +73,6 @@ def test_sentences_are_clipped_on_the_cpu_whatever_the_device(devices, tmp_path)
 @needs_gpu
 def test_a_run_on_a_gpu_learns(tmp_path):
     plan = small_plan(rounds=40, local_epochs=1, global_learning_rate=0.04, dropout=0.1)
-    assert secfedner.run(plan, sites=SITES, test=DEMO.test, out=tmp_path, device="cuda").f1 > 0.6
+    with fixed_vocabulary_key():
+        result = secfedner.run(plan, sites=SITES, test=DEMO.test, out=tmp_path, device="cuda")
+    assert result.f1 > 0.6

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 import pytest
+from outside import fixed_secrets
 from runs import DEMO, SITES
 from scipy.special import softmax
 
@@ -94,7 +95,8 @@ class Softmax:
         def predict(recall):
             best = (self.rows[self.table.rows(words)].sum(axis=1).argmax(1) for words in text[0])
             spans = [spans_from_tags([self.names[tag] for tag in tags]) for tags in best]
-            return Prediction(spans, [1.0] * sum(map(len, spans)))
+            count = sum(map(len, spans))
+            return Prediction(spans, [1.0] * count, [False] * count, [0.0] * len(spans))
 
         return predict
 
@@ -106,7 +108,7 @@ class Softmax:
 def test_it_is_trained_clipped_stored_loaded_and_started_from(privacy, tmp_path, monkeypatch):
     plan = Plan(rounds=20, table_rows=2000, global_learning_rate=0.2, **privacy)
     monkeypatch.setitem(MODEL_KINDS, RowSums.kind, RowSums)
-    with monkeypatch.context() as patch:
+    with monkeypatch.context() as patch, fixed_secrets():
         # No setting chooses a kind yet, so it stands in for the one that plans ask for.
         patch.setitem(MODEL_KINDS, "bilstm", RowSums)
         first = run(plan, sites=SITES, test=DEMO.test, out=tmp_path / "first", workers=1)

@@ -21,10 +21,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:There are only")
 
 def test_a_private_run_learns_and_reports_its_guarantee(tmp_path, capsys):
     plan = private_plan(epsilon=8.0, rounds=30, sample_rate=0.05, global_learning_rate=0.05)
-    with fixed_vocabulary_key():
+    with fixed_secrets():
         result = run(plan, out=tmp_path, workers=1, progress=True)
     privacy = result.privacy
-    # Noise is never seeded, so this bar is far below the usual score, and far above chance.
     assert result.f1 > 0.4
     spend = PrivacyEvent(privacy["noise_multiplier"], privacy["sample_rate"], privacy["steps"])
     assert spend[1:] == (0.05, 30) and 7.9 < privacy["epsilon"] == epsilon_of([spend], 1e-5) <= 8

@@ -2,7 +2,7 @@
 
 Local training rounds differently from one kind of machine to the next. So a model's digest is
 compared on the kind that recorded it, and sums of its weights everywhere. The released commit has
-no `min_documents`, and trains as 1 does.
+no `min_documents` and no `variation`, and trains as 1 and 0 do.
 """
 
 from unittest import mock
@@ -22,6 +22,7 @@ PRIVATE = {"epsilon": 1e6}
 SITES = {"sites": [f"{name}.conll" for name in "abcd"]}
 RAW = {"sites": [f"{name}.jsonl" for name in "abcd"]}
 POOLED = {"train": SITES["sites"]}
+NEWER_SETTINGS = {"min_documents": 1, "variation": 0.0}
 VECTORS, ENCODER = {"vectors": "vectors.txt"}, {"encoder": FIXTURES / "v3/encoder"}
 KINDS = {
     "hashed": ({}, SITES),
@@ -50,14 +51,14 @@ KINDS = {
 def observe(kind):
     """Run in the working folder, and return all that is the same on every machine."""
     settings, data = KINDS[kind]
-    plan = Plan(**({"rounds": 3} if settings is None else SMALL | settings), min_documents=1)
-    # The setting is part of the plan's digest, which the vocabulary's key would follow.
+    plan = Plan(**({"rounds": 3} if settings is None else SMALL | settings), **NEWER_SETTINGS)
+    # These settings are part of the plan's digest, which the vocabulary's key would follow.
     with fixed_secrets(), mock.patch.object(Replay, "shared_key", lambda *_: bytes(range(32))):
         result = run(plan, **{"test": "test.conll"} | data, out=kind, workers=1)
     privacy = result.privacy and {**result.privacy, "epsilon": round(result.privacy["epsilon"])}
     return {
         "plan_digest": Draft.load(result.folder / "plan.toml")
-        .replace(min_documents=None)
+        .replace(**dict.fromkeys(NEWER_SETTINGS))
         .digest.hex(),
         "privacy": privacy,
         **{n: getattr(result, n) for n in ("rounds", "skipped_rounds", "epochs", "bytes_sent")},

@@ -10,7 +10,8 @@ RELEASED = pins("interface")
 # Each of these is a promise too, so the public surface grows only on purpose.
 ADDED = {
     *("secfedner.Plan.given", "secfedner.plan.Plan.given", "secfedner.Tagger.pipe"),
-    *("secfedner.Plan.min_documents", "secfedner.Audit.not_protected"),
+    *("secfedner.Plan.min_documents", "secfedner.Audit.not_protected", "secfedner.Plan.variation"),
+    *(f"secfedner.Redactor{name}" for name in ("", ".redact", ".pipe", ".column")),
     *(
         f"secfedner.secagg.{name}"
         for names in (

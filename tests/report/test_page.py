@@ -4,6 +4,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from outside import fixed_secrets
 from runs import DEMO, SITES, private_plan, small_plan
 
 import secfedner
@@ -29,7 +30,8 @@ class Page(HTMLParser):
 
 
 def report(out, plan, **data):
-    result = secfedner.run(plan, out=out, workers=1, **data)
+    with fixed_secrets():
+        result = secfedner.run(plan, out=out, workers=1, **data)
     return result, Page(out), json.loads((out / "analysis.json").read_text())
 
 

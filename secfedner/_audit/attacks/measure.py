@@ -29,6 +29,7 @@ _OVERFIT: dict[str, Any] = {
     "char_filters": 0,
     "global_learning_rate": 0.05,
     "min_documents": 1,
+    "variation": 0.0,
 }
 _ONLY_SPELLING = _OVERFIT | {"char_filters": 50, "table_rows": 1, "global_learning_rate": 0.02}
 # A fresh mask leaves one value in two billion as it was, or as the last mask did.

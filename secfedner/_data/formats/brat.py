@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from secfedner._data.alignment import Annotation
-from secfedner._data.builder import DocumentBuilder
+from secfedner._data.builder import DocumentBuilder, subject_id
 from secfedner._data.document import Tokenised
 from secfedner._data.text import lines
 from secfedner.errors import InputError
@@ -41,7 +41,7 @@ def read_brat(text_path: Path, ann_path: Path, builder: DocumentBuilder) -> Iter
                 "a tab, 'LABEL START END', a tab and its text."
             )
     folder = text_path.absolute().parent.name if builder.options.subject else None
-    subject = builder.subject_id(folder, str(text_path))
+    subject = subject_id(folder, str(text_path))
     yield from builder.from_text(builder.text_of(text_path), annotations, subject, str(text_path))
 
 

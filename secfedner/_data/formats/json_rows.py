@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from secfedner._data.alignment import Annotation, in_code_points, misfit
-from secfedner._data.builder import DocumentBuilder
+from secfedner._data.builder import DocumentBuilder, subject_id
 from secfedner._data.document import Sentence, Span, Tokenised, is_tag_in_file
 from secfedner._data.options import ReadWarnings
 from secfedner._data.text import BOM, NESTING, lines
@@ -47,7 +47,7 @@ class Row(NamedTuple):
 
     def subject(self, builder: DocumentBuilder) -> str | None:
         name = builder.options.subject
-        return builder.subject_id(self.find(name), self.place) if name else None
+        return subject_id(self.find(name), self.place) if name else None
 
     def wrong(
         self, problem: str, fix: str = "Export it again, or name another --format."
@@ -140,7 +140,7 @@ def read_span_rows(
             continue
         text, subject = _text_of(row, builder), row.subject(builder)
         if format == "jsonl" and not builder.options.subject:
-            subject = builder.subject_id(row.fields.get("subject"), row.place)
+            subject = subject_id(row.fields.get("subject"), row.place)
         is_delimited = row.fields.get("is_document") is not False
         if format == "jsonl" and (sentences := _given_sentences(row, text, annotations, builder)):
             yield builder.from_sentences(sentences, subject, is_delimited, row.place)
@@ -299,6 +299,14 @@ def _name(row: Row, tag: object, names: Sequence[str] | None) -> str:
 
 
 def read_label_studio(rows: Sequence[Row], builder: DocumentBuilder) -> Iterator[Tokenised]:
+    for row, text, marks in label_studio_tasks(rows, builder):
+        yield from builder.from_text(text, marks, row.subject(builder), row.place)
+
+
+def label_studio_tasks(
+    rows: Sequence[Row], builder: DocumentBuilder
+) -> Iterator[tuple[Row, str, list[Annotation]]]:
+    """Each task that was annotated, with its text and its marks."""
     tasks = []
     for row in rows:
         if (annotation := _chosen_annotation(row, builder)) is not None:
@@ -315,7 +323,7 @@ def read_label_studio(rows: Sequence[Row], builder: DocumentBuilder) -> Iterator
             text = row.fields["data"][likely[0]] if len(likely) == 1 else None
         if not isinstance(text, str):
             raise row.wrong("it is unclear where the text is", "Name its key with --text-field.")
-        yield from builder.from_text(text, marks, row.subject(builder), row.place)
+        yield row, text, marks
 
 
 def _chosen_annotation(row: Row, builder: DocumentBuilder) -> dict[str, Any] | None:

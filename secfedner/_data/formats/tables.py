@@ -9,7 +9,7 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from secfedner._data.builder import DocumentBuilder
+from secfedner._data.builder import DocumentBuilder, subject_id
 from secfedner._data.document import TAG_HEADINGS, Tokenised, is_tag_in_file
 from secfedner._data.options import ReadOptions
 from secfedner._data.text import BOM, lines
@@ -150,7 +150,7 @@ def read_table(
         is_whole = bool(first.document) and pieces[first.document] == 1
         what = "Pieces of documents whose rows are apart, or are about several subjects"
         notices.add(what, places[0], bool(first.document) and not is_whole)
-        subject = builder.subject_id(first.subject, places[0])
+        subject = subject_id(first.subject, places[0])
         yield builder.from_sentences(made, subject, is_whole, places[0])
 
 

@@ -37,6 +37,7 @@ def predict(network: Network, features: Features, recall: float | None = None) -
     With `recall`, a word stays outside the entities only if it is at least that likely to be so.
     """
     tags, log_factors = np.empty(len(features.words), np.int64), np.empty(len(features.words))
+    is_doubtful, inside = np.empty(len(tags), bool), np.empty(len(tags))
     with one_thread(), np.errstate(all="ignore"):
         emissions = emissions_of(network, features)
         for group in length_groups(features.lengths):
@@ -44,6 +45,7 @@ def predict(network: Network, features: Features, recall: float | None = None) -
             places = packing.gather(features.starts[group])
             scores = emissions[places]
             best, posterior = network.decode(scores, packing), network.posterior(scores, packing)
+            is_doubtful[places], inside[places] = best == 0, 1 - posterior.outside()
             if recall:
                 allowed = _widened(best, posterior, recall, network.tagset.continues)
                 best = network.decode(np.where(allowed, scores, -np.inf), packing)
@@ -51,8 +53,11 @@ def predict(network: Network, features: Features, recall: float | None = None) -
             log_factors[places] = posterior.log_factors(best, network.tagset.continues)
     spans = network.tagset.spans(tags, features.starts)
     lengths = np.array([span.end - span.start for each in spans for span in each], np.int64)
-    sums = np.add.reduceat(log_factors[tags > 0], np.cumsum(lengths) - lengths)
-    return Prediction(spans, np.exp(sums).tolist())
+    firsts = np.cumsum(lengths) - lengths
+    sums = np.add.reduceat(log_factors[tags > 0], firsts)
+    misses = np.add.reduceat(np.where(tags > 0, 0, np.nan_to_num(inside, nan=1)), features.starts)
+    doubtful = is_doubtful[tags > 0][firsts]
+    return Prediction(spans, np.exp(sums).tolist(), doubtful.tolist(), misses.tolist())
 
 
 def _widened(

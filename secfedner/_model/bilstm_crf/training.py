@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from secfedner._config.resolve import TrainingConfig
 from secfedner._data.document import Sentence, text_of
+from secfedner._data.variation import forms_for, with_every_form
 from secfedner._features.words import Features, Vocabulary
 from secfedner._model.bilstm_crf.batch import Batch, Dropout, make_batch, word_breaks
 from secfedner._model.bilstm_crf.layout import ParameterLayout
@@ -80,10 +81,13 @@ class Trainer:
         self.network = network
         self._config = config
         self._seed = seed
+        self._size = len(sentences)
+        if config.variation:
+            sentences = with_every_form(sentences)
         self._features = Features.of(text_of(sentences), vocabulary)
         self._tags = network.tagset.encode(sentences)
         # A rare word is hidden more often, so that the network learns to read unseen ones.
-        counts = np.bincount(self._features.words)
+        counts = self._features.counts(self._size, any_case=bool(config.variation))
         self._hide_rate = config.word_dropout / (config.word_dropout + counts)
         self._writes = None
         if config.min_documents > 1 and vocabulary.table:
@@ -104,7 +108,9 @@ class Trainer:
         rng = generator(self._seed, 0, round_number)
         # A run that diverges is caught, with a clear error, when its update is quantised.
         with self.network.training(), np.errstate(all="ignore"):
-            for pool in pools(self._seed, len(features.lengths), config, round_number):
+            for pool in pools(self._seed, self._size, config, round_number):
+                if config.variation:
+                    pool = pool + self._size * forms_for(rng.random(len(pool)), config.variation)
                 for chosen in length_batches(pool, features.lengths, config.batch_size, rng):
                     batch = make_batch(features, features.starts[chosen], features.lengths[chosen])
                     self._hide_words(batch, rng)

@@ -1,0 +1,134 @@
+"""`secfedner evaluate`."""
+
+import json
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import asdict
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+
+from secfedner._cli.common import read_options_of
+from secfedner._cli.redact import load_pipeline
+from secfedner._config.settings import Draft
+from secfedner._data.document import Tokenised
+from secfedner._data.formats.writers import entity_fields
+from secfedner._data.options import ReadWarnings
+from secfedner._data.reading import read_source
+from secfedner._deid.budget import Outcome, choose_threshold, outcomes_of, subjects_of, summary
+from secfedner._deid.profile import Profile
+from secfedner._federated.corpus import DataPaths, read_dataset, read_own_dataset
+from secfedner._federated.run_folder import RunFolder
+from secfedner._files import files_of, output_file, refuse_existing
+from secfedner._progress import Progress
+from secfedner._report.summary import print_evaluation, print_redaction
+from secfedner._report.terminal import display, warn_of
+from secfedner.errors import InputError
+
+
+def evaluate(arguments: Namespace) -> None:
+    if arguments.misses:
+        refuse_existing(arguments.misses)
+    budget, recall = arguments.max_leak, arguments.recall
+    if budget is not None and not 0 < budget < 1:
+        raise InputError("--max-leak is a share of the notes, above 0 and below 1. Try 0.05.")
+    if budget and recall is not None:
+        raise InputError("--max-leak chooses --recall. Give one of them.")
+    notices, profile = ReadWarnings(), Profile.load(arguments.profile)
+    documents = read_source(arguments.paths, read_options_of(arguments), notices)
+    pipeline, subjects = load_pipeline(arguments), subjects_of(documents)
+    labels = {*pipeline.spec.labels, *(e.label for d in documents for e in d.entities)}
+    direct = arguments.direct and _matching(arguments.direct, labels)
+
+    @cache
+    def scored(threshold: float | None) -> tuple[list[Outcome], ReadWarnings]:
+        own = ReadWarnings()
+        return outcomes_of(documents, pipeline, profile, threshold, own), own
+
+    if budget:
+        with display() as progress:
+            _check_held_out(arguments.model, documents, progress)
+        recall = choose_threshold(lambda at: [o.leaks for o in scored(at)[0]], subjects, budget)
+    scores, misses = pipeline.evaluate(documents, recall, notices)
+    outcomes, redaction_notices = scored(recall)
+    redaction = summary(outcomes, subjects, direct)
+    redaction |= {"recall": recall, "max_leak": budget} if budget else {}
+    if arguments.misses:
+        with output_file(arguments.misses, files_of(arguments.paths)) as file:
+            for miss in misses:
+                row = {"document": miss.document, "place": miss.place, "leaks": miss.leaks}
+                file.write(json.dumps(row | entity_fields(miss.entity)).encode() + b"\n")
+    warn_of(notices)
+    warn_of(redaction_notices)
+    if arguments.json:
+        print(json.dumps(asdict(scores) | {"redaction": redaction}))
+    else:
+        print_evaluation(scores)
+        print_redaction(redaction)
+
+
+def _matching(patterns: list[str], labels: set[str]) -> set[str]:
+    matches = {
+        p: {label for label in labels if label == p or fnmatchcase(label, p)} for p in patterns
+    }
+    if unknown := [pattern for pattern, found in matches.items() if not found]:
+        raise InputError(
+            f"--direct has {unknown[0]!r}, which is no label. "
+            f"The labels are: {', '.join(sorted(labels))}."
+        )
+    return set().union(*matches.values())
+
+
+def _check_held_out(model: Path, documents: Sequence[Tokenised], progress: Progress) -> None:
+    """A model knows its own notes too well, so a budget from them would be a false promise."""
+    if not all(document.is_delimited for document in documents):
+        raise InputError(
+            "A leak budget is about whole notes, and these files do not mark where one begins. "
+            "Add -DOCSTART- lines, or give a format that has documents."
+        )
+    if not all(document.subject for document in documents):
+        progress.warn(
+            "Each note with no subject counts as another person. If a patient has several notes, "
+            "give --subject."
+        )
+    train, dev, is_all = _seen_by(model)
+    if trained := _shared(documents, train):
+        raise InputError(
+            f"The model was trained on {trained:,} of these notes, or on their subjects, so the "
+            "budget would not hold. Give notes of subjects that it has never seen."
+        )
+    if tuned := _shared(documents, dev):
+        progress.warn(
+            f"{tuned:,} of these notes were the run's --dev data. If its scores guided any "
+            "setting, the budget does not hold."
+        )
+    if not is_all:
+        progress.warn(
+            "Not all of the model's training data can be read from here. The budget holds only if "
+            "it has none of these notes, and none of their subjects."
+        )
+
+
+def _seen_by(model: Path) -> tuple[list[Tokenised], list[Tokenised], bool]:
+    """The run's training and dev data, read again, and whether the model saw nothing else."""
+    folders = (RunFolder(path) for path in (model, model.absolute().parent))
+    if not (folder := next((each for each in folders if each.plan_path.is_file()), None)):
+        return [], [], False
+    try:
+        plan, stored = Draft.load(folder.plan_path), folder.inputs()
+        paths = DataPaths().or_else({k: v for k, v in stored["sources"].items() if k != "test"})
+        data = (
+            read_own_dataset(paths, "", plan) if folder.is_one_sites else read_dataset(paths, plan)
+        )
+    except InputError:
+        return [], [], False
+    train = [document for group in data.groups for document in group]
+    return train, data.dev, not (folder.is_one_sites or plan.initial_model)
+
+
+def _shared(documents: Sequence[Tokenised], others: Sequence[Tokenised]) -> int:
+    def bare(document: Tokenised) -> str:
+        return "".join(filter(str.isalnum, document.text)).casefold()
+
+    texts, subjects = set(map(bare, others)), {each.subject for each in others} - {None}
+    return sum(bare(document) in texts or document.subject in subjects for document in documents)

@@ -1,0 +1,231 @@
+"""`secfedner redact`."""
+
+import json
+import sys
+import tempfile
+from argparse import Namespace
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+
+from secfedner._data.options import read_options
+from secfedner._data.text import STDIN, Note, notes_in
+from secfedner._deid.containers.walk import Options, Remarks
+from secfedner._deid.files import BY_FOLDER, Redaction, SpanLines, targets_for
+from secfedner._deid.finder import Finder
+from secfedner._deid.key import Key
+from secfedner._deid.profile import Profile, is_label
+from secfedner._deid.review import Corrections, Tasks, labelling_config
+from secfedner._deid.workers import ModelPaths, Workers
+from secfedner._environment import usable_cores
+from secfedner._files import atomic_file, output_file, output_files, refuse_existing, writing
+from secfedner._inference.pipeline import Pipeline, check_recall
+from secfedner._progress import Progress
+from secfedner._report.preview import Preview
+from secfedner._report.terminal import display, printable
+from secfedner.errors import InputError
+
+# With less text than this for each, workers would end before they have loaded the model.
+_WORKER_CHARACTERS = 1_000_000
+_LISTED = 20
+
+
+def redact(arguments: Namespace) -> None:
+    _check_flags(arguments)
+    remarks, given = Remarks(), arguments.files or [STDIN]
+    notes = notes_in(given, remarks.notices, any_kind=True)
+    out = arguments.out and Path(arguments.out)
+    is_many = len(notes) > 1 or bool(notes[0].in_folder)
+    if is_many and not (out or arguments.review or arguments.preview):
+        raise InputError("Several files need a place to go. Name a folder with --out.")
+    is_folder = bool(out) and (is_many or arguments.out.endswith("/") or out.is_dir())
+    _check_side_files(arguments, out if is_folder else None)
+    profile = Profile.load(arguments.profile)
+    corrections = arguments.apply and Corrections(arguments.apply, remarks.notices)
+    pipeline = load_pipeline(arguments)
+    with ExitStack() as stack:
+        prompt(notes[0])
+        notes = [stack.enter_context(note.rereadable()) for note in notes]
+        progress = stack.enter_context(display())
+        fields = arguments.text_field or (), arguments.subject, arguments.known or ()
+        options = Options(profile, _key(arguments.key, progress), arguments.encoding, *fields)
+        job = Redaction(
+            options, corrections, stack.enter_context(tempfile.TemporaryFile()), remarks
+        )
+        job.check(notes)
+        kept = [each.note for each in job.inputs]
+        targets = targets_for(kept, given, out, is_folder, options) if out else []
+        for target in targets:
+            refuse_existing(target)
+        paths = ModelPaths(arguments.model, arguments.vectors, arguments.encoder)
+        # An encoder spreads its own work over the cores.
+        usual = (
+            1
+            if pipeline.spec.encoder
+            else min(usable_cores(), 1 + job.characters // _WORKER_CHARACTERS)
+        )
+        finder = Finder(pipeline, profile, arguments.recall)
+        job.find(
+            Workers(finder, paths, profile, arguments.recall, arguments.workers or usual).find_all,
+            progress,
+        )
+        _write(job, targets, out if is_folder else None, arguments, pipeline)
+        _report(job, arguments, pipeline, progress)
+
+
+def _check_flags(arguments: Namespace) -> None:
+    read_options({"encoding": arguments.encoding})
+    if arguments.workers is not None and arguments.workers < 1:
+        raise InputError("--workers must be a whole number, 1 or more.")
+    if arguments.json and not (arguments.out or arguments.review or arguments.preview):
+        raise InputError("--json prints a summary, so the text needs a place to go. Add --out.")
+    if not all(is_label(label) for _, label in arguments.known or ()):
+        raise InputError("A label in --known must be one word, such as name=PATIENT.")
+
+
+def _side_files(arguments: Namespace) -> dict[str, Path]:
+    files = {name: getattr(arguments, name) for name in ("spans", "review", "preview")}
+    files["config"] = arguments.review and Path(f"{arguments.review}.xml")
+    return {name: path for name, path in files.items() if path}
+
+
+def _check_side_files(arguments: Namespace, folder: Path | None) -> None:
+    paths = list(_side_files(arguments).values())
+    for path in paths:
+        refuse_existing(path)
+    paths += [Path(each) for each in (arguments.out, arguments.key) if each]
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError("Two flags name the same file. Give each its own.")
+    for flag in ("review", "preview", "key") if folder else ():
+        if (
+            (path := getattr(arguments, flag))
+            and folder
+            and path.resolve().is_relative_to(folder.resolve())
+        ):
+            raise InputError(
+                f"--{flag} leads into {folder}, and must never be shared with the redacted files. "
+                "Name a place outside it."
+            )
+
+
+def _key(path: Path | None, progress: Progress) -> Key:
+    if path is None or path.exists():
+        return Key.load(path) if path else Key()
+    key = Key.create(path)
+    progress.warn(
+        f"{path} did not exist, so a new key was made there. Keep it secret, and give it again "
+        "for the same surrogates, shifts and pseudonyms."
+    )
+    return key
+
+
+def _write(
+    job: Redaction,
+    targets: list[Path],
+    folder: Path | None,
+    arguments: Namespace,
+    pipeline: Pipeline,
+) -> None:
+    """Every file stays hidden until all of them are whole."""
+    side, preview = _side_files(arguments), Preview()
+    with ExitStack() as moves, ExitStack() as writes:
+        places = {
+            path: moves.enter_context(output_files([path], path.parent))(path)
+            for path in side.values()
+        }
+        staged = (
+            moves.enter_context(output_files(targets, folder or targets[0].parent))
+            if targets
+            else None
+        )
+        files = {
+            name: writes.enter_context(atomic_file(places[path])) for name, path in side.items()
+        }
+        if "spans" in files:
+            job.watchers.append(SpanLines(files["spans"]).add)
+        if "preview" in files:
+            job.watchers.append(preview.add)
+        if "review" in files:
+            with writing(side["review"]):
+                tasks = Tasks(
+                    writes.enter_context(tempfile.TemporaryFile(dir=places[side["review"]].parent))
+                )
+            job.watchers.append(tasks.add)
+        for number, given in enumerate(job.inputs):
+            if staged:
+                with atomic_file(staged(targets[number]), targets[number]) as file:
+                    job.write(given, file)
+            elif arguments.review or arguments.preview:
+                job.write(given, None)
+            else:
+                with output_file(None, [given.note.path]) as file:
+                    job.write(given, file)
+                    file.flush()
+        if "preview" in files:
+            files["preview"].write(preview.page())
+        if "review" in files:
+            tasks.write(files["review"])
+            files["config"].write(labelling_config({*pipeline.spec.labels, *tasks.labels}))
+
+
+def _report(job: Redaction, arguments: Namespace, pipeline: Pipeline, progress: Progress) -> None:
+    profile, passed = job.options.profile, list(job.remarks.passed)
+    warnings = job.remarks.notices.warnings()
+    if job.left_out[1:]:
+        warnings.append(f"Left out: {_some(job.left_out)}.")
+    if passed:
+        warnings.append(
+            f"These columns pass through untouched: {_some(passed)}. If one can identify a person, "
+            "give it as --text-field or --known, or drop it in the profile."
+        )
+    renames = profile.file_names == "pseudonymise" or arguments.subject == BY_FOLDER
+    if job.options.key.is_fresh and (profile.is_keyed or job.remarks.has_pseudonyms or renames):
+        warnings.append(
+            "There is no --key, so surrogates, shifts and pseudonyms will differ in another run."
+        )
+    if unknown := profile.unknown_labels(
+        [*pipeline.spec.labels, *(label for _, label in job.options.known)]
+    ):
+        warnings.append(
+            f"The profile has operators for labels that nothing finds: {_some(unknown)}."
+        )
+    for warning in warnings:
+        progress.warn(warning)
+    if arguments.out:
+        names = "" if profile.file_names == "pseudonymise" else ", and file names are unchanged"
+        progress.notice(
+            f"Wrote {printable(arguments.out)} (files: {len(job.inputs):,}; entities replaced: "
+            f"{job.replaced.total():,}). Redaction misses some{names}, so review before sharing."
+        )
+    for flag in ("review", "preview"):
+        if path := getattr(arguments, flag):
+            setup = f" Label Studio's labelling setup is in {path}.xml." * (flag == "review")
+            progress.notice(printable(f"Wrote {path}, which holds the names.{setup}"))
+    if arguments.json:
+        by_label, by_source = Counter[str](), Counter[str]()
+        for (label, source), count in sorted(job.replaced.items()):
+            by_label[label] += count
+            by_source[source] += count
+        counts = {"files": len(job.inputs), "texts": job.texts, "replaced": job.replaced.total()}
+        lists = {"left_out": job.left_out, "columns_passed": passed, "warnings": warnings}
+        print(
+            json.dumps(
+                {"version": 1, **counts, "by_label": by_label, "by_source": by_source, **lists}
+            )
+        )
+
+
+def _some(names: list[str]) -> str:
+    more = f", and {len(names) - _LISTED:,} more" * (len(names) > _LISTED)
+    return ", ".join(names[:_LISTED]) + more
+
+
+def prompt(note: Note) -> None:
+    if note.path == STDIN and sys.stdin.isatty():
+        print("Type the text, and then press Ctrl-D.", file=sys.stderr)
+
+
+def load_pipeline(arguments: Namespace) -> Pipeline:
+    check_recall(arguments.recall)
+    with display() as progress:
+        return Pipeline.load(arguments.model, arguments.vectors, arguments.encoder, progress)

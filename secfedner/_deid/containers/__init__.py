@@ -1,0 +1,1 @@
+"""Kinds of file. Each is a `Walk`: it hands its records in, and takes them back redacted."""

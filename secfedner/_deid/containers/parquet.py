@@ -1,0 +1,90 @@
+"""Parquet, a batch of rows at a time. It needs the `parquet` extra."""
+
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from secfedner._data.text import Note
+from secfedner._deid.containers.tables import Columns
+from secfedner._deid.containers.walk import Options, Remarks
+from secfedner._deid.spans import Record
+from secfedner.errors import InputError
+
+_BATCH_ROWS = 1000
+
+
+def walk_parquet(
+    note: Note, options: Options, remarks: Remarks, out: BinaryIO | None
+) -> Iterator[Record]:
+    with note.binary() as file, ExitStack() as stack:
+        try:
+            table = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        except (pa.ArrowException, OSError):
+            raise _damaged(note) from None
+        names = table.schema_arrow.names
+        Columns.require(names, options, note.name)
+        columns, number = Columns(names, options, remarks), 0
+        schema = _schema(table.schema_arrow, columns)
+        writer = out and stack.enter_context(pq.ParquetWriter(out, schema))
+        for batch in _batches(table, note):
+            # Other columns are never turned into Python's values, which not every type survives.
+            values: list[list[Any]] = [
+                c.to_pylist() if at in columns.read else [None] * len(c)
+                for at, c in enumerate(batch.columns)
+            ]
+            for index, row in enumerate(zip(*values, strict=True)):
+                number += 1
+                yield (record := columns.record(row, f"{note.name}, row {number}"))
+                for at, new in columns.changes(row, record).items() if writer else ():
+                    values[at][index] = new
+            if writer:
+                kept = [at for at in range(len(names)) if at not in columns.dropped]
+                arrays = [
+                    pa.array(values[at], field.type)
+                    if at in columns.rewritten
+                    else batch.column(at)
+                    for at, field in zip(kept, schema, strict=True)
+                ]
+                writer.write_batch(pa.record_batch(arrays, schema=schema))
+
+
+def _batches(table: pq.ParquetFile, note: Note) -> Iterator[pa.RecordBatch]:
+    try:
+        yield from table.iter_batches(_BATCH_ROWS, use_threads=False)
+    except (pa.ArrowException, OSError):
+        raise _damaged(note) from None
+
+
+def _damaged(note: Note) -> InputError:
+    return InputError(f"{note.name}: this is not a whole Parquet file. Export it again.")
+
+
+def _schema(schema: pa.Schema, columns: Columns) -> pa.Schema:
+    """Free metadata may hold anything, so only pandas's list of the columns' types is kept."""
+    fields = []
+    for at, field in enumerate(schema):
+        is_text = field.type in (pa.string(), pa.large_string())
+        if at not in columns.dropped:
+            kind = field.type if is_text or at not in columns.rewritten else pa.string()
+            fields.append(pa.field(field.name, kind, field.nullable))
+    if not (pandas := schema.pandas_metadata):
+        return pa.schema(fields)
+    same = {
+        field.name
+        for field in fields
+        if field.type in [f.type for f in schema if f.name == field.name]
+    }
+    described = [column for column in pandas["columns"] if column.get("field_name") in same]
+    indexes = [
+        each for each in pandas["index_columns"] if not isinstance(each, str) or each in same
+    ]
+    kept = {
+        "columns": described,
+        "index_columns": indexes,
+        "column_indexes": pandas.get("column_indexes", []),
+    }
+    return pa.schema(fields, {"pandas": json.dumps(kept)})

@@ -1,0 +1,148 @@
+"""Find given phrases in a text, whatever their case, accents, spacing and line breaks.
+
+The record's known values, the repeats of found names, and the profile's lists all use this.
+"""
+
+import re
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import regex
+
+from secfedner._data.view import INVISIBLE
+from secfedner._deid.spans import Found
+
+# A longer phrase is no name, and finding it would take time by the square of its length.
+PHRASE_CHARACTERS = 300
+# A capital after a small letter starts a word, since forms run fields together.
+_WORD = regex.compile(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*+"
+    r"|(?=\p{L})[\p{Lu}\p{Lt}\p{M}]*+"
+    r"[[\p{L}\p{M}]--[\p{Lu}\p{Lt}\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}"
+    r"\p{Khmer}\p{Myanmar}]]*+|\p{Nd}++",
+    regex.VERSION1,
+)
+# The same for text that is all Latin-1, but for punctuation. It is several times quicker.
+_LATIN_WORD = re.compile("[A-ZÀ-ÖØ-Þ]++[a-zªµºß-öø-ÿ]*+|[a-zªµºß-öø-ÿ]++|[0-9]++")
+_NOT_LATIN = re.compile(r"[^\x00-\xff\u2000-\u206f\ufeff]")
+_NO_SPACE = re.compile(r"[-'.\u2010\u2011\u2019]?|[-\u00ad\u2010\u2011][ \t]*+[\r\n]\s*+")
+_PUNCTUATION = re.compile(r"[\W_]{0,3}")
+# These letters carry no mark that Unicode could take off.
+_BASE_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"})
+_UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "å": "aa", "ø": "oe"})
+# Particles and titles, which by themselves name nobody.
+NO_NAME = frozenset(
+    re.split(
+        r"\s+",
+        """de del la las los el y da das do dos di du le van von der den ten ter zu al bin ibn
+        of the and mr mrs ms miss dr dra prof sr sra srta jr sir don dona doctor doctora
+        herr frau mme""",
+    )
+)
+
+
+class Entry(NamedTuple):
+    phrase: str  # folded words, with a space between them
+    label: str
+    source: str
+    needs_capital: bool = False
+
+
+class Words(NamedTuple):
+    """A text's words, cut once for all lexicons."""
+
+    text: str
+    matches: list[re.Match[str]] | list[regex.Match[str]]
+    folded: list[str]
+
+    @classmethod
+    def of(cls, text: str) -> "Words":
+        matches = (
+            list(_WORD.finditer(text))
+            if _NOT_LATIN.search(text)
+            else list(_LATIN_WORD.finditer(text))
+        )
+        return cls(text, matches, [fold(match[0]) for match in matches])
+
+
+@lru_cache(maxsize=2**16)
+def fold(word: str) -> str:
+    if word.isascii():
+        return word.lower()
+    letters = unicodedata.normalize("NFKD", word).casefold()
+    return "".join(c for c in letters if not unicodedata.combining(c)).translate(_BASE_LETTERS)
+
+
+def whole(value: str, label: str, source: str) -> Iterator[Entry]:
+    """The value as one phrase, and as it is typed without umlauts."""
+    value = unicodedata.normalize("NFC", INVISIBLE.sub("", value))
+    if len(value) > PHRASE_CHARACTERS:
+        return
+    spelt_out = value.lower().translate(_UMLAUTS)
+    for spelling in (value,) if spelt_out == value.lower() else (value, spelt_out):
+        if phrase := " ".join(Words.of(spelling).folded):
+            yield Entry(phrase, label, source)
+
+
+def with_parts(value: str, label: str, source: str) -> Iterator[Entry]:
+    """The value, and each part that could name somebody by itself."""
+    value = INVISIBLE.sub("", value)
+    for part in {value, *value.split(), *regex.findall(r"[\p{L}\p{M}]+|\p{Nd}+", value)}:
+        for entry in whole(part, label, source):
+            letters = entry.phrase.replace(" ", "")
+            if letters.isdigit():
+                is_telling = len(letters) >= (3 if part == value else 5)
+            else:
+                is_initials = (
+                    all(len(word) == 1 for word in entry.phrase.split()) and part.isascii()
+                )
+                is_telling = len(letters) > 1 and not is_initials and letters not in NO_NAME
+            if is_telling or (part == value and source == "known" and len(letters) > 1):
+                # "He" and "An" are names too, but "he" and "an" are everywhere.
+                is_short = len(letters) == 2 and letters.isascii() and source != "known"
+                yield entry._replace(needs_capital=is_short and not value.islower())
+
+
+class Lexicon:
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._entries: dict[str, list[Entry]] = {}
+        self._joints = set[str]()  # what may stand before a space inside a phrase
+        for entry in entries:
+            *leading, _ = words = entry.phrase.split(" ")
+            self._entries.setdefault("".join(words), []).append(entry)
+            self._joints.update("".join(words[: count + 1]) for count in range(len(leading)))
+        self._sorted = sorted(self._entries)
+        self._openings = {key[:length] for key in self._entries for length in (1, 2, 3)}
+
+    def __bool__(self) -> bool:
+        return bool(self._entries)
+
+    def find(self, words: Words) -> Iterator[Found]:
+        """A match begins and ends where a word does."""
+        folded, matches, openings = words.folded, words.matches, self._openings
+        for first in [index for index, word in enumerate(folded) if word[:3] in openings]:
+            letters, last, start = folded[first], first, matches[first].start()
+            while self._begins_any(letters):
+                for entry in self._entries.get(letters, ()):
+                    if not (entry.needs_capital and words.text[start].islower()):
+                        yield Found(start, matches[last].end(), entry.label, entry.source)
+                if (last := last + 1) == len(folded):
+                    break
+                gap = words.text[matches[last - 1].end() : matches[last].start()]
+                if not self._may_bridge(gap, letters):
+                    break
+                letters += folded[last]
+
+    def _begins_any(self, letters: str) -> bool:
+        index = bisect_left(self._sorted, letters)
+        return index < len(self._sorted) and self._sorted[index].startswith(letters)
+
+    def _may_bridge(self, gap: str, letters: str) -> bool:
+        shown = gap if gap.isascii() else INVISIBLE.sub("", gap)
+        if _NO_SPACE.fullmatch(gap) or _NO_SPACE.fullmatch(shown):
+            return True
+        is_between_words = letters in self._joints or letters[-1:].isdigit()
+        return is_between_words and bool(_PUNCTUATION.fullmatch("".join(shown.split())))

@@ -1,0 +1,237 @@
+"""The patterns: each checked by a calendar, a numbering plan or a check digit, if it has one."""
+
+import datetime
+import ipaddress
+import re
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from importlib import import_module
+
+import phonenumbers
+import regex
+from stdnum import iban, luhn
+
+from secfedner._data.tokenise import Offsets
+from secfedner._deid.profile import Profile
+from secfedner._deid.spans import Found
+from secfedner.errors import InputError
+
+_PATTERN_SECONDS = 20
+# With no locale, a number without a country code is tried in each of these.
+_REGIONS = ("ES", "US", "GB", "DE", "FR", "IT", "NL", "PT", "PL", "SE", "BR", "MX", "IN", "AU")
+# python-stdnum's modules, and the shapes in which people write those numbers.
+_NATIONAL_IDS = {
+    "es.dni": r"\d\d?\.?\d{3}\.?\d{3}[ -]?[A-Za-z]",
+    "es.nie": r"[XYZxyz][ -]?\d\.?\d{3}\.?\d{3}[ -]?[A-Za-z]",
+    "us.ssn": r"\d{3}[ -]\d\d[ -]\d{4}",
+    "gb.nhs": r"\d{3}[ -]?\d{3}[ -]?\d{4}",
+    "ca.sin": r"\d{3}-\d{3}-\d{3}",
+    "fr.nir": r"[12] ?\d\d ?\d\d ?\d[\dAB] ?\d{3} ?\d{3} ?\d\d",
+    "de.idnr": r"\d\d ?\d{3} ?\d{3} ?\d{3}",
+    "it.codicefiscale": r"[A-Za-z]{6}\d\d[A-Za-z]\d\d[A-Za-z]\d{3}[A-Za-z]",
+    "nl.bsn": r"\d{4}\.\d\d\.\d{3}",
+    "be.nn": r"\d\d\.\d\d\.\d\d-\d{3}\.\d\d",
+    "ch.ssn": r"756\.?\d{4}\.?\d{4}\.?\d\d",
+    "se.personnummer": r"(?:\d\d)?\d{6}[-+]\d{4}",
+    "dk.cpr": r"\d{6}-\d{4}",
+    "fi.hetu": r"\d{6}[-+A-FU-Y]\d{3}[\dA-Y]",
+    "pl.pesel": r"\d{11}",
+    "br.cpf": r"\d{3}\.\d{3}\.\d{3}-\d\d",
+    "in_.aadhaar": r"\d{4} \d{4} \d{4}",
+}
+_IDS = [
+    (re.compile(rf"(?<![^\W_])(?:{shape})(?![^\W_])"), import_module(f"stdnum.{name}").is_valid)
+    for name, shape in _NATIONAL_IDS.items()
+]
+# Typeset text has other spaces and dashes. Each stands for one character, so offsets hold.
+_PLAIN = str.maketrans(
+    dict.fromkeys("\xa0\u2007\u2009\u202f", " ")
+    | dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-")
+)
+_TYPESET = re.compile(f"[{''.join(map(chr, _PLAIN))}]")
+_DOMAIN = re.compile(r"@ ?[^\W_][\w-]*+(?:\.[\w-]++)+")
+_MAILBOX = regex.compile(r"[\w.%+'-]{1,100}+ ?\Z", regex.REVERSE)
+_SCHEME = re.compile(r"(?:://|[wW]{3}\.)[^\s<>\"]+")
+_BARE_HOST = re.compile(r"\.(?:com|org|net|edu|gov|info|nhs\.uk|co\.uk|org\.uk)\b(?:/[^\s<>\"]*)?")
+_HOST_OR_SCHEME = regex.compile(r"[A-Za-z0-9][A-Za-z0-9.+-]{0,100}\Z", regex.REVERSE)
+_IP_V4 = re.compile(r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\w|\.\d)")
+_IP_V6 = re.compile(r"(?<![\w:])(?:[0-9a-fA-F]{0,4}:){2,7}[0-9a-fA-F]{1,4}(?![\w:])")
+_TWO_COLONS = re.compile(r":[0-9a-fA-F]{0,4}:")
+_IBAN = re.compile(r"(?<![^\W_])[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z0-9]){11,30}")
+_DATE = re.compile(
+    r"(?<!\d)(?<!\d[./])(?:(\d{1,4})( ?[-/] ?|\.)(\d\d?)(?: ?[-/] ?|\.)(\d{1,4})"
+    r"|(?:0?[1-9]|1[0-2])/(?:19|20)\d\d)(?!\d|[./]\d(?![\d./-]{5}))"
+)
+# Digits with little between them. Only such places are tried, which keeps the nets quick.
+_DIGITS = re.compile(r"\d(?:[^\d\n]{0,3}+\d){3,}+")
+_GROUPED = re.compile(r"(?:\(?\+ ?|\()?\d++(?:(?:\)? ?[-/] ?|\)? {1,2}\(?|[.()])\d++)*+")
+_GROUP = re.compile(r"(?:\(?\+ ?|\()?(\d+)")
+_THOUSANDS = re.compile(r"\d{1,3}(?:\.\d{3})*\.\d00")
+_PHONE_CUE = re.compile(
+    r"(?i)\b(?:t[eé]l\w*|tfno|tlf\w*|\w*phone|fax|m[oó][bv]il\w*|cell)\W{0,4}\Z"
+)
+_LONG_NUMBER = re.compile(r"(?<![^\W_])(?<!\d[.,])[A-Za-z]{0,3}\d{7,}+[A-Za-z]?(?![^\W_])|\d{8,}+")
+_MARGIN = 40
+
+
+class Patterns:
+    def __init__(self, profile: Profile) -> None:
+        self._nets = profile.nets
+        self._regions = (profile.locale[-2:],) if profile.locale else _REGIONS
+        self._own = [(regex.compile(each.regex), each.label) for each in profile.patterns]
+
+    def find(self, text: str, place: str) -> list[Found]:
+        found = list(self._own_matches(text, place))
+        text = text.translate(_PLAIN) if _TYPESET.search(text) else text
+        matches = [("email", at) for at in _emails(text)] + [("url", at) for at in _urls(text)]
+        if _TWO_COLONS.search(text):
+            matches += [("ip", at) for at in _valid(_IP_V6, _is_address, text, 0, len(text))]
+        for start, end in _numeric_stretches(text):
+            matches += self._numbers(text, start, end)
+        labelled = ((place, self._nets.label(net)) for net, place in matches)
+        return found + [Found(*place, label, "pattern") for place, label in labelled if label]
+
+    def _own_matches(self, text: str, place: str) -> Iterator[Found]:
+        for number, (pattern, label) in enumerate(self._own, start=1):
+            try:
+                for match in pattern.finditer(text, timeout=_PATTERN_SECONDS):
+                    if match[0].strip():
+                        yield Found(*match.span(), label, "pattern")
+            except TimeoutError:
+                raise InputError(
+                    f"{place}: the profile's pattern {number} took over {_PATTERN_SECONDS} s. "
+                    "Rewrite it without a repeat inside a repeat."
+                ) from None
+
+    def _numbers(self, text: str, start: int, end: int) -> Iterator[tuple[str, Offsets]]:
+        """What a stricter net has taken, or would take if it were on, is no telephone number."""
+        taken = [("ip", at) for at in _valid(_IP_V4, _is_address, text, start, end)]
+        taken += [("iban", at) for at in _ibans(text, start, end)]
+        taken += [("date", m.span()) for m in _DATE.finditer(text, start, end) if _is_date(m)]
+        yield from taken
+        rest = list(text[start:end])
+        for _, (first, after) in taken:
+            rest[first - start : after - start] = "\0" * (after - first)
+        left = "".join(rest)
+        if sum(map(str.isdigit, left)) < 6:
+            return
+        for pattern, is_valid in _IDS:
+            yield from (("id", at) for at in _valid(pattern, is_valid, text, start, end))
+        for run in _GROUPED.finditer(left):
+            has_cue = len(run[0]) > 5 and _PHONE_CUE.search(
+                left, max(run.start() - 20, 0), run.start()
+            )
+            for net, first, after in self._in_groups(run[0], bool(has_cue)):
+                yield net, (start + run.start() + first, start + run.start() + after)
+        yield from (
+            ("number", (start + m.start(), start + m.end())) for m in _LONG_NUMBER.finditer(left)
+        )
+
+    def _in_groups(self, run: str, has_cue: bool) -> Iterator[tuple[str, int, int]]:
+        """Other numbers may stand beside a card's or a telephone's, so each stretch is tried."""
+        groups = list(_GROUP.finditer(run)) if len(run) > 5 else []
+        first = 0
+        while first < len(groups):
+            for last in reversed(range(first, min(first + 7, len(groups)))):
+                start, end = groups[first].start(), groups[last].end()
+                if net := _net_of(run[start:end], self._regions, has_cue and not first):
+                    yield net, start, end
+                    first = last
+                    break
+            first += 1
+
+
+@lru_cache(maxsize=4096)
+def _net_of(number: str, regions: tuple[str, ...], has_cue: bool) -> str | None:
+    groups = re.findall(r"\d+", number)
+    digits, is_international = "".join(groups), "+" in number
+    is_card_like = 13 <= len(digits) <= 19 and min(map(len, groups[:-1]), default=4) >= 4
+    if is_card_like and not is_international and digits[0] in "23456" and luhn.is_valid(digits):
+        return "card"
+    if not 6 <= len(digits) <= 15:
+        return None
+    if has_cue or (is_international and _is_phone(number, None, phonenumbers.is_possible_number)):
+        return "phone"
+    # Lists of measurements have decimals and single digits, and counts have round thousands.
+    is_listed = ("." in number and " " in number) or sum(len(group) == 1 for group in groups) > 1
+    if is_listed or _THOUSANDS.fullmatch(number) or len(digits) < (9 if regions[1:] else 8):
+        return None
+    is_valid = any(_is_phone(number, region, phonenumbers.is_valid_number) for region in regions)
+    return "phone" if is_valid else None
+
+
+def _is_phone(number: str, region: str | None, check: Callable[..., bool]) -> bool:
+    try:
+        return check(phonenumbers.parse(number, region))
+    except phonenumbers.NumberParseException:
+        return False
+
+
+def _numeric_stretches(text: str) -> list[Offsets]:
+    stretches: list[Offsets] = []
+    for match in _DIGITS.finditer(text):
+        start, end = max(match.start() - _MARGIN, 0), min(match.end() + _MARGIN, len(text))
+        if stretches and start <= stretches[-1][1]:
+            start = stretches.pop()[0]
+        stretches.append((start, end))
+    return stretches
+
+
+def _valid(
+    pattern: re.Pattern[str], is_valid: Callable[[str], bool], text: str, start: int, end: int
+) -> Iterator[Offsets]:
+    for match in pattern.finditer(text, start, end):
+        # Not every module takes its number with the separators that people type.
+        if is_valid(match[0]) or is_valid(re.sub("[ .-]", "", match[0])):
+            yield match.span()
+
+
+def _is_address(text: str) -> bool:
+    try:
+        return bool(ipaddress.ip_address(text))
+    except ValueError:
+        return False
+
+
+def _ibans(text: str, start: int, end: int) -> Iterator[Offsets]:
+    """The pattern may run on into the next words, so shorter readings are tried too."""
+    while match := _IBAN.search(text, start, end):
+        ends = [match.start() + word.end() for word in re.finditer(r"\w+", match[0])]
+        readings = (at for at in reversed(ends) if at - match.start() >= 15)
+        is_valid = (
+            at for at in readings if iban.is_valid(text[match.start() : at], check_country=False)
+        )
+        if after := next(is_valid, None):
+            yield match.start(), after
+        start = after or match.start() + 4
+
+
+def _is_date(match: re.Match[str]) -> bool:
+    if not match[1]:
+        return True
+    first, middle, last = match[1], match[3], match[4]
+    orders = [(last, middle, first), (last, first, middle)] if len(last) in (2, 4) else []
+    for year, month, day in [(first, middle, last)] if len(first) == 4 else orders:
+        full = int(year) if len(year) == 4 else 2000 + int(year)
+        try:
+            if len(day) < 3 and 1800 < datetime.date(full, int(month), int(day)).year < 2200:
+                return True
+        except ValueError:
+            continue
+    return False
+
+
+def _emails(text: str) -> Iterator[Offsets]:
+    for domain in _DOMAIN.finditer(text):
+        mailbox = _MAILBOX.search(text, max(domain.start() - 101, 0), domain.start())
+        if mailbox and domain[0].rpartition(".")[2][:2].isalpha():
+            yield mailbox.end() - len(mailbox[0].lstrip("'.-")), domain.end()
+
+
+def _urls(text: str) -> Iterator[Offsets]:
+    for pattern in (_SCHEME, _BARE_HOST):
+        for match in pattern.finditer(text):
+            lead = _HOST_OR_SCHEME.search(text, max(match.start() - 100, 0), match.start())
+            start = lead.start() if lead else match.start()
+            if lead or pattern is _SCHEME:
+                yield start, match.start() + len(match[0].rstrip(".,;:!?)]}'"))

@@ -1,0 +1,139 @@
+"""From what was found in each text to the spans that are replaced.
+
+This adds the nets that need more than the text: the record's known values, repeats within a note
+and a subject, and the profile's lists. docs/redacting.md gives the order of precedence.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+
+from secfedner._data.view import reading_view
+from secfedner._deid.finder import Batch, is_full
+from secfedner._deid.lexicon import Entry, Lexicon, Words, whole, with_parts
+from secfedner._deid.profile import SUBJECT_LABEL, Profile
+from secfedner._deid.spans import Findings, Found, Record, merged, outside, ranges_of
+
+FindAll = Callable[[Iterable[Batch]], Iterator[list[Findings]]]
+# A shorter id or phrase would match measurements and ordinary words.
+_LEAST_LETTERS = 4
+_FEW_ENTRIES = 500
+_OPEN_SUBJECTS = 64
+
+
+def with_findings(
+    records: Iterable[Record], find_all: FindAll
+) -> Iterator[tuple[Record, list[Findings]]]:
+    """Records are read a few batches ahead, and no further."""
+    ahead, behind = itertools.tee(_batches(records))
+    texts = ([(text, r.place) for r in batch for text in r.texts] for batch in ahead)
+    for found in map(iter, find_all(texts)):
+        for record in next(behind):
+            yield record, list(itertools.islice(found, len(record.texts)))
+
+
+def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
+    batch, characters = list[Record](), 0
+    for record in records:
+        batch.append(record)
+        characters += sum(map(len, record.texts))
+        if is_full(characters, len(batch)):
+            yield batch
+            batch, characters = [], 0
+    if batch:
+        yield batch
+
+
+class Recognisers:
+    """`learn` from all of a subject's records first, and then ask for the `spans` of each."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+        listed = ((v, each.label) for each in profile.words for v in each.values)
+        self._lists = Lexicon(entry for pair in listed for entry in whole(*pair, "list"))
+        self._allowed = Lexicon(e for value in profile.allow.values for e in whole(value, "", ""))
+        # A line for each entry. One string is the smallest form for a million subjects, and a set
+        # the quickest for a subject with very many names.
+        self._learnt: dict[str, str | set[str]] = {}
+        self._lexicon = lru_cache(_OPEN_SUBJECTS)(self._lexicon_of)
+
+    def learn(self, record: Record, findings: Sequence[Findings]) -> None:
+        if scope := _scope(record):
+            lines = _lines_of(self._learnt.get(scope, ""))
+            lines.update("\t".join(map(str, entry)) for entry in self._entries(record, findings))
+            self._learnt[scope] = lines if len(lines) > _FEW_ENTRIES else "\n".join(lines)
+
+    def spans(self, record: Record, findings: Sequence[Findings]) -> list[list[Found]]:
+        """For each text, in order and apart."""
+        if not (scope := _scope(record)):
+            lexicon = Lexicon(sorted(set(self._entries(record, findings))))
+        else:
+            learnt = self._learnt[scope]
+            lexicon = self._lexicon(scope, (type(learnt), len(learnt)))
+        return [self._of_text(*each, lexicon) for each in zip(record.texts, findings, strict=True)]
+
+    def _lexicon_of(self, scope: str, _version: object) -> Lexicon:
+        rows = (line.split("\t") for line in sorted(_lines_of(self._learnt[scope])))
+        return Lexicon(Entry(text, label, how, flag == "True") for text, label, how, flag in rows)
+
+    def _of_text(self, text: str, findings: Findings, lexicon: Lexicon) -> list[Found]:
+        if findings.is_reviewed:
+            return merged(text, filter(self._is_replaced, findings.spans))
+        found, allowed = list(findings.spans), []
+        if lexicon or self._lists or self._allowed:
+            words = Words.of(text)
+            found += [*lexicon.find(words), *self._lists.find(words)]
+            allowed = list(self._allowed.find(words))
+        firm = merged(text, self._firm(text, found, allowed))
+        # Doubts only ever add, so that a higher `recall` never leaves more.
+        taken, doubts = ranges_of([*firm, *allowed]), (s for s in found if s.source == "doubt")
+        rest = merged(text, (part for span in doubts for part in outside(text, span, taken)))
+        return sorted(firm + rest)
+
+    def _firm(self, text: str, spans: Iterable[Found], allowed: list[Found]) -> Iterator[Found]:
+        ranges = ranges_of(allowed)
+        for span in spans:
+            if span.source == "doubt" or not self._is_replaced(span):
+                continue
+            if not ranges or span.source in ("known", "review") or any(outside(text, span, ranges)):
+                yield span
+
+    def _is_replaced(self, span: Found) -> bool:
+        return self._profile.operator(span.label) != "keep"
+
+    def _entries(self, record: Record, findings: Sequence[Findings]) -> Iterator[Entry]:
+        if self._profile.nets.known:
+            for value, label in record.known:
+                yield from with_parts(value, label, "known")
+            if sum(map(str.isalnum, record.subject or "")) >= _LEAST_LETTERS:
+                yield from whole(record.subject or "", SUBJECT_LABEL, "known")
+        if self._profile.nets.repeats:
+            for text, own in zip(record.texts, findings, strict=True):
+                allowed = list(self._allowed.find(Words.of(text))) if self._allowed else []
+                seeds = {
+                    (text[s.start : s.end], s.label) for s in self._firm(text, own.spans, allowed)
+                }
+                for value, label in sorted(seeds):
+                    yield from self._repeats(value, label)
+
+    def _repeats(self, value: str, label: str) -> Iterator[Entry]:
+        if not value.isprintable():
+            value = reading_view(value).text
+        if self._profile.is_person(label):
+            yield from with_parts(value, label, "repeat")
+        elif sum(map(str.isalnum, value)) >= _LEAST_LETTERS:
+            # "Reading" is a town, but "reading" is not.
+            needs_capital = value.isalpha() and value[0].isupper()
+            for entry in whole(value, label, "repeat"):
+                yield entry._replace(needs_capital=needs_capital)
+
+
+def _lines_of(learnt: str | set[str]) -> set[str]:
+    return learnt if isinstance(learnt, set) else set(filter(None, learnt.split("\n")))
+
+
+def _scope(record: Record) -> str | None:
+    """The records that share their names: a subject's, or the parts of one long file."""
+    if record.subject:
+        return f"subject {record.subject}"
+    return f"file {record.place}" if record.own else None
