@@ -135,7 +135,8 @@ class Patterns:
             for last in reversed(range(first, min(first + 7, len(groups)))):
                 start, end = groups[first].start(), groups[last].end()
                 if net := _net_of(run[start:end], self._regions, has_cue and not first):
-                    yield net, start, end
+                    # A bracket around the whole number is not part of it.
+                    yield net, start + (run[start] == "(" and ")" not in run[start:end]), end
                     first = last
                     break
             first += 1

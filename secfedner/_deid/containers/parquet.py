@@ -15,6 +15,7 @@ from secfedner._deid.spans import Record
 from secfedner.errors import InputError
 
 _BATCH_ROWS = 1000
+_TEXT = pa.string(), pa.large_string()
 
 
 def walk_parquet(
@@ -33,7 +34,9 @@ def walk_parquet(
         for batch in _batches(table, note):
             # Other columns are never turned into Python's values, which not every type survives.
             values: list[list[Any]] = [
-                c.to_pylist() if at in columns.read else [None] * len(c)
+                c.to_pylist()
+                if at in columns.read or (writer and c.type in _TEXT)
+                else [None] * len(c)
                 for at, c in enumerate(batch.columns)
             ]
             for index, row in enumerate(zip(*values, strict=True)):
@@ -67,7 +70,7 @@ def _schema(schema: pa.Schema, columns: Columns) -> pa.Schema:
     """Free metadata may hold anything, so only pandas's list of the columns' types is kept."""
     fields = []
     for at, field in enumerate(schema):
-        is_text = field.type in (pa.string(), pa.large_string())
+        is_text = field.type in _TEXT
         if at not in columns.dropped:
             kind = field.type if is_text or at not in columns.rewritten else pa.string()
             fields.append(pa.field(field.name, kind, field.nullable))

@@ -68,6 +68,8 @@ class Columns:
         changed = self.rewritten | self.dropped
         remarks.passed |= dict.fromkeys(name for at, name in enumerate(names) if at not in changed)
         remarks.has_pseudonyms |= bool(self._pseudonyms)
+        # Those that nobody has said to keep.
+        self.unnamed = {at: name for at, name in enumerate(names) if at not in changed | settled}
 
     @staticmethod
     def require(names: Sequence[str], options: Options, place: str) -> None:
@@ -107,11 +109,26 @@ class Columns:
 
     def changes(self, row: Sequence[Any], record: Record) -> dict[int, str]:
         """The new value of each field that gets one. An empty field stays empty."""
+        if self.unnamed:
+            self._warn_of_copies(row, record)
         new = dict(zip(self._texts, record.redacted(), strict=True))
         known = zip(self._known, record.stand_ins, strict=True)
         new |= {at: stand_in for (at, _), stand_in in known if at in self._stand_ins}
         new |= {at: self._key.pseudonym(spelt(row[at])) for at in self._pseudonyms}
         return {at: value for at, value in new.items() if row[at] is not None and row[at] != ""}
+
+    def _warn_of_copies(self, row: Sequence[Any], record: Record) -> None:
+        removed = {
+            text[start:end].casefold()
+            for text, edits in zip(record.texts, record.edits, strict=True)
+            for start, end, _ in edits
+            if end - start > 3
+        }
+        for at, name in self.unnamed.items():
+            value = spelt(row[at]).casefold()
+            if any(each in value for each in removed):
+                what = f"Rows whose column {name} still holds what was removed from the text"
+                self._remarks.notices.add(what, record.place)
 
 
 def _lines(pieces: Iterable[str], place: str) -> Iterator[str]:

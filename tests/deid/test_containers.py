@@ -1,0 +1,230 @@
+"""Tables and marked-up files keep their shape, and lose their names."""
+
+import csv
+import datetime
+import email.policy
+import json
+import zipfile
+from decimal import Decimal
+from email.message import EmailMessage
+from pathlib import Path
+
+import docx
+import lxml.html
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+NOTE = "The patient lives in Kelbury with Ada Norberg."
+REDACTED = "The patient lives in [LOC] with [PER]."
+ROWS = [
+    ["id", "name", "note", "dose"],
+    ["p1", "Ada Fever", f'{NOTE}\n\nNo rash, "today".', "1.10"],
+    ["p2", "Bao Halson", "No fever today.", "007"],
+    ["p1", "", "No fever today.", ""],
+]
+FLAGS = "--text-field", "note", "--subject", "id", "--known", "name=PATIENT"
+
+
+def write_csv(path, rows=ROWS, encoding="utf-8", **dialect):
+    with Path(path).open("w", newline="", encoding=encoding) as file:
+        csv.writer(file, **dialect).writerows(rows)
+
+
+def read_csv(path, encoding="utf-8", **dialect):
+    with Path(path).open(newline="", encoding=encoding) as file:
+        return list(csv.reader(file, **dialect))
+
+
+@pytest.fixture
+def redact(command, model):
+    def call(*arguments, status=0):
+        got, _, err = command("redact", model, *arguments)
+        assert got == status, err
+        assert "Norberg" not in err and "Fever" not in err
+        return err
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("name", "dialect"),
+    [
+        ("t.csv", {}),
+        ("t.tsv", {"delimiter": "\t"}),
+        ("t.CSV", {"delimiter": ";", "encoding": "utf-8-sig", "quoting": csv.QUOTE_ALL}),
+        ("t.txt", {"delimiter": "\t", "encoding": "utf-16"}),
+    ],
+)
+def test_a_table_keeps_its_rows_and_its_other_columns(redact, name, dialect):
+    write_csv(name, **dialect)
+    assert "pass through untouched: dose." in redact(name, *FLAGS, "--out", "clean")
+    ids, names, notes, doses = zip(*read_csv("clean", **dialect)[1:], strict=True)
+    assert ids[0] == ids[2] != ids[1] and not {"p1", "p2"} & {*ids}
+    assert names == ("[PATIENT]", "[PATIENT]", "") and doses == ("1.10", "007", "")
+    assert notes[0].startswith("The patient lives in [LOC] with [")
+    assert notes[0].endswith('"today".') and "Norberg" not in notes[0]
+    assert notes[1:] == ("No fever today.", "No [PATIENT] today.")
+
+
+def test_a_title_empty_rows_and_another_case_in_the_header_change_nothing(redact):
+    write_csv("t.csv", [[NOTE], [], [" ID", "Note "], [], ["p1", NOTE], ["", ""]])
+    redact("t.csv", "--text-field", "note", "--out", "clean")
+    assert read_csv("clean") == [[REDACTED], [], [" ID", "Note "], [], ["p1", REDACTED], ["", ""]]
+
+
+def test_the_profile_drops_keeps_and_pseudonymises_columns_under_the_key(redact):
+    write_csv("t.csv")
+    Path("p.toml").write_text('columns = {name = "drop", id = "keep", dose = "pseudonymise"}')
+    for out in ("first", "second"):
+        err = redact("t.csv", *FLAGS, "--profile", "p.toml", "--key", "key", "--out", out)
+        assert ("a new key was made" in err) == (out == "first")
+    header, first, *_ = read_csv("first")
+    assert header == ["id", "note", "dose"] and first[0] == "p1" and first[2] not in ("1.10", "")
+    assert read_csv("first") == read_csv("second") and Path("key").stat().st_mode & 0o077 == 0
+
+
+def test_a_column_that_passes_through_with_what_the_text_lost_is_named(redact):
+    write_csv("t.csv", [["town", "dose", "note"], ["KELBURY", "5 mg", NOTE]])
+    err = redact("t.csv", "--text-field", "note", "--out", "clean")
+    assert "column town still holds what was removed" in err and "column dose" not in err
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "message"),
+    [
+        (f"id,note\n1,{NOTE}\n", "", "--text-field. Its columns are: id, note."),
+        (f"id,note\n1,{NOTE}\n", "--text-field text", "no column 'text'"),
+        (f"id,note\n1,{NOTE}\n", "--text-field note --known nom=P", "which --known names"),
+        (f"1,{NOTE}\n", "", "does not look like a header"),
+        ("id,note\n1,Norberg, Ada\n", "--text-field note", "line 2: the row has 3 fields"),
+        ('id,note\n1,"Norberg\n2,x\n', "--text-field note", "a quote is not closed"),
+    ],
+)
+def test_a_table_that_could_let_text_through_is_refused(redact, content, flags, message):
+    Path("t.csv").write_text(content)
+    assert message in redact("t.csv", *flags.split(), "--out", "clean", status=2)
+    assert not Path("clean").exists()
+
+
+def test_a_text_that_a_spreadsheet_would_run_stays_text(redact):
+    write_csv("t.csv", [["note"], ["=1+1"]])
+    redact("t.csv", "--text-field", "note", "--out", "clean")
+    assert read_csv("clean")[1][0].startswith("'")
+
+
+def test_json_lines_keep_their_types_and_lose_names_behind_escapes(redact):
+    note = json.dumps(NOTE).replace("Ada ", "\\u0041da\\n")
+    rest = '"dose": 1.10, "more": {"a": [1, null]}}'
+    Path("t.jsonl").write_text(f'{{"note": {note}, {rest}\n\n{{"note": null}}\n')
+    redact("t.jsonl", "--text-field", "note", "--out", "clean")
+    assert Path("clean").read_text() == f'{{"note": "{REDACTED}", {rest}\n\n{{"note": null}}\n'
+
+
+def test_parquet_keeps_its_types_and_drops_free_metadata(redact):
+    others = {
+        "day": pa.array([datetime.date(2021, 5, 9), None] * 700),
+        "dose": pa.array([Decimal("1.10"), None] * 700),
+        "time": pa.array([1, 2] * 700, pa.timestamp("ns")),
+    }
+    notes = pa.array([NOTE, None] * 700).dictionary_encode()
+    table = pa.table({"id": range(1400), "note": notes, **others})
+    pq.write_table(table.replace_schema_metadata({"by": "Ada Norberg"}), "t.parquet")
+    redact("t.parquet", *FLAGS[:4], "--out", "clean.parquet")
+    new = pq.read_table("clean.parquet")
+    assert new.select(list(others)).equals(pa.table(others)) and not new.schema.metadata
+    assert new["note"].to_pylist() == [REDACTED, None] * 700 and len(set(new["id"])) == 1400
+
+
+def test_a_pandas_table_comes_back_with_its_index(redact):
+    table = pd.DataFrame({"note": [NOTE], "n": pd.array([None], "Int64")}, pd.Index([9], name="k"))
+    table.to_parquet("t.parquet")
+    redact("t.parquet", "--text-field", "note", "--out", "clean.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet("clean.parquet"), table.assign(note=REDACTED))
+
+
+def test_html_loses_a_name_in_its_text_its_attributes_and_its_metadata(redact):
+    Path("page.html").write_text(
+        '<html><head><meta name="author" content="Ada Norberg"><script>"Norberg"</script></head>'
+        f'<body><!-- Norberg --><p id="norberg">{NOTE.replace("Norberg", "<b>N&#111;r</b>berg")}'
+        '</p><a href="mailto:norberg@example.org">a &lt; b</a><img alt="Norberg"></body></html>'
+    )
+    assert "that were removed: 5" in redact("page.html", "--out", "clean")
+    page = lxml.html.parse("clean")
+    assert page.find(".//p").text_content() == REDACTED and page.find(".//a").text == "a < b"
+    assert "berg" not in Path("clean").read_text()
+
+
+def test_mail_loses_names_in_encoded_parts_headers_and_attachments(redact):
+    mail = EmailMessage()
+    mail["From"], mail["Subject"] = "Zoë Fever <zf@example.org>", "No fever today."
+    mail["X-Patient"] = "Norberg"
+    mail.set_content(NOTE, cte="base64")
+    mail.add_alternative(f"<p>{NOTE}</p>", subtype="html", cte="quoted-printable")
+    mail.add_attachment(b"Norberg", "application", "pdf", filename="Norberg.pdf")
+    Path("m.eml").write_bytes(mail.as_bytes())
+    assert "Attachments that were removed: 1" in redact("m.eml", "--out", "clean")
+    new = email.message_from_bytes(Path("clean").read_bytes(), policy=email.policy.default)
+    assert new["Subject"] == "No [NAME] today." and "zf@" not in new["From"]
+    assert all(REDACTED in new.get_body((kind,)).get_content() for kind in ("plain", "html"))
+    assert b"Norberg" not in Path("clean").read_bytes()
+
+
+def test_a_word_file_opens_with_its_formatting_and_no_name_in_any_part(redact):
+    document = docx.Document()
+    paragraph = document.add_paragraph(NOTE.removesuffix("berg."))
+    paragraph.add_run("berg.").bold = True
+    document.add_table(1, 1).cell(0, 0).text = NOTE
+    document.sections[0].header.paragraphs[0].text = NOTE
+    document.add_comment(paragraph.runs, "Ask Norberg", author="Bao Halson", initials="BH")
+    document.core_properties.title = document.core_properties.author = "Ada Norberg"
+    document.save("letter.docx")
+    redact("letter.docx", "--out", "clean.docx")
+    new = docx.Document("clean.docx")
+    texts = new.paragraphs[0], new.tables[0].cell(0, 0), new.sections[0].header.paragraphs[0]
+    assert all(each.text.startswith(REDACTED[:27]) for each in texts)
+    assert new.paragraphs[0].runs[1].bold
+    with zipfile.ZipFile("clean.docx") as parts:
+        content = b"".join(map(parts.read, parts.namelist()))
+    assert not any(name in content for name in (b"berg", b"Halson", b"Kelbury", b'"BH"'))
+
+
+STRUCTURED = {
+    "a.ann": "T1\tPER 0 3\tAda",
+    "b.xml": "<name>Ada</name>",
+    "c.txt": "MSH|^~\\&|Ada",
+    "d.txt": "{\\rtf1 Ada}",
+    "e": "%PDF-1.7 Ada",
+    "f.json": '[\n{"name": "Ada"}\n]',
+}
+
+
+@pytest.mark.parametrize("given", [["notes"], [f"notes/{name}" for name in (*STRUCTURED, "z.txt")]])
+def test_other_structured_files_are_left_out_however_they_are_named(redact, given):
+    Path("notes").mkdir()
+    for name, content in (STRUCTURED | {"z.txt": NOTE}).items():
+        Path("notes", name).write_text(content)
+    err = redact(*given, "--out", "clean")
+    assert [path.name for path in Path("clean").iterdir()] == ["z.txt"]
+    assert all(f"notes/{name}" in err for name in STRUCTURED)
+    assert "is left out" in redact("notes/c.txt", status=2)
+
+
+def test_all_unreadable_files_are_listed_at_once(redact):
+    Path("notes").mkdir()
+    for name in ("a.docx", "b.parquet", "c.jsonl", "fine.txt"):
+        Path("notes", name).write_text(NOTE)
+    err = redact("notes", "--out", "clean", status=2)
+    assert all(each in err for each in ("3 files cannot be read", "a.docx", "b.parq", "c.jsonl"))
+
+
+def test_file_names_can_be_pseudonymised_and_a_folder_can_be_a_subject(redact):
+    Path("notes/Ada").mkdir(parents=True)
+    Path("notes/Ada/a.Norberg").write_text("No fever today.")
+    Path("notes/Ada/b.txt").write_text("Signed by Ada Fever.")
+    Path("p.toml").write_text('file_names = "pseudonymise"')
+    redact("notes", "--profile", "p.toml", "--subject", "folder", "--out", "clean")
+    files = {str(path): path.read_text() for path in Path("clean").glob("*/*.txt")}
+    assert set(files.values()) == {"No [PER] today.", "Signed by [PER]."}
+    assert not any(name in path for path in files for name in ("Ada", "Norberg"))

@@ -1,0 +1,112 @@
+"""Workers, long files, and jobs that do not get to finish."""
+
+import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from outside import COMMAND
+from runs import DEMO
+
+from secfedner._deid.finder import Finder
+from secfedner._deid.profile import Profile
+from secfedner._deid.workers import ModelPaths, Workers
+
+NOTE = "The patient lives in Kelbury with Ada Norberg."
+
+
+def test_a_worker_finds_what_this_process_finds_and_the_order_holds(model, tagger, monkeypatch):
+    profile = Profile(patterns=[{"label": "DOSE", "regex": r"\d+ mg"}])
+    finder, own = Finder(tagger._pipeline, profile, 0.99), []
+    batches = [[(document.text, "a note")] for document in DEMO.test]
+    expected = list(map(finder.find, batches))
+    monkeypatch.setattr(finder, "find", lambda b: own.append(b) or expected[batches.index(b)])
+    workers = Workers(finder, ModelPaths(model, None, None), profile, 0.99, 2)
+    found = zip(workers.find_all(itertools.cycle(batches)), itertools.cycle(expected))
+    # Until the worker has done some, which is once it has loaded the model.
+    for done, (got, wanted) in enumerate(found):
+        assert got == wanted
+        if done - len(own) > 20:
+            break
+
+
+def test_a_long_file_in_parts_gives_what_it_gives_whole(command, model, monkeypatch):
+    text = "No fever today.\n\n" + f"{NOTE}\n\n" * 500 + "Signed by Ada Fever."
+    Path("long.txt").write_text(text)
+    whole = command("redact", model, "long.txt", "--spans", "whole")[1]
+    monkeypatch.setattr("secfedner._deid.containers.plain.PART_CHARACTERS", 3001)
+    assert command("redact", model, "long.txt", "--spans", "parts")[1] == whole
+    assert whole.startswith("No [PER] today.") and whole.count("with [PER].") == 500
+    assert Path("parts").read_text() == Path("whole").read_text()
+
+
+def test_the_model_gets_a_bounded_number_of_words_however_short_they_are(tagger, monkeypatch):
+    sizes, predict = [], tagger._pipeline._predict
+
+    def counted(text, recall):
+        sizes.append(sum(map(len, text[0])))
+        return predict(text, recall)
+
+    monkeypatch.setattr(tagger._pipeline, "_predict", counted)
+    monkeypatch.setattr("secfedner._inference.pipeline.CHUNK_WORDS", 5000)
+    tagger.redact("1, " * 10_000)
+    assert max(sizes) <= 5000 and sum(sizes) >= 20_000
+
+
+def test_a_job_that_is_killed_while_it_writes_leaves_nothing_that_looks_finished(model, tmp_path):
+    (notes := tmp_path / "notes").mkdir()
+    for name in "abc":
+        (notes / f"{name}.txt").write_text(NOTE)
+    script = """
+import os, signal
+from secfedner._cli.main import main
+from secfedner._deid.files import Redaction
+write = Redaction.write
+def dying(self, given, out):
+    write(self, given, out)
+    if given.note.path.name == "b.txt":
+        os.kill(os.getpid(), signal.SIGKILL)
+Redaction.write = dying
+main()
+"""
+    words = ["redact", model, "notes", "--out", "clean", "--spans", "spans.jsonl"]
+    killed = subprocess.run([sys.executable, "-c", script, *words], cwd=tmp_path)
+    left = {path.name for path in tmp_path.iterdir()} - {"notes"}
+    assert killed.returncode == -signal.SIGKILL
+    assert left and all(name.startswith(".secfedner-unfinished-") for name in left)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
+def test_a_full_disk_is_called_that(model):
+    with Path("/dev/full").open("w") as full:
+        words, given = [*COMMAND, "redact", model], {"input": NOTE, "text": True}
+        done = subprocess.run(words, stdout=full, stderr=subprocess.PIPE, **given)
+    assert done.returncode == 1 and "disk is full" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_disk_that_fills_up_part_of_the_way_leaves_no_output(command, model, monkeypatch):
+    for name in "ab":
+        Path(f"{name}.txt").write_text(NOTE)
+    room = [None]
+
+    def sync(_):
+        if not room:
+            raise OSError(28, os.strerror(28))
+        room.pop()
+
+    monkeypatch.setattr(os, "fsync", sync)
+    status, _, err = command("redact", model, "a.txt", "b.txt", "--out", "clean")
+    assert status == 1 and "the disk is full" in err
+    assert sorted(path.name for path in Path().iterdir()) == ["a.txt", "b.txt"]
+
+
+def test_a_folder_as_out_without_redact_is_refused_and_the_summary_counts(command, model):
+    Path("a.txt").write_text(NOTE)
+    status, _, err = command("tag", model, "a.txt", "--out", "clean/")
+    assert status == 2 and "Add --redact" in err and not Path("clean").exists()
+    summary = json.loads(command("tag", model, "a.txt", "--out", "clean/", "--redact", "--json")[1])
+    assert (summary["files"], summary["by_label"]) == (1, {"LOC": 1, "PER": 1})
