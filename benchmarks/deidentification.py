@@ -96,6 +96,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("notes", type=Path, help="annotated notes that the model has not seen")
+    parser.add_argument("--profile", type=Path)
     parser.add_argument("--recall", type=float, help="the threshold for the damaged text")
     parser.add_argument("--names", default="NOMBRE_*", help="the labels of people's names")
     direct = "NOMBRE_*,ID_*,CALLE,CORREO_ELECTRONICO,NUMERO_*"
@@ -107,11 +108,13 @@ def main() -> None:
     pipeline, notes = Pipeline.load(arguments.model, None, None, Progress()), read(arguments.notes)
     labels, subjects = {e.label for note in notes for e in note.entities}, subjects_of(notes)
 
+    profile = Profile.load(arguments.profile)
+
     def matching(patterns: str) -> set[str]:
         return {name for name in labels for each in patterns.split(",") if fnmatchcase(name, each)}
 
     def scored(documents: list[Document], recall: float | None) -> tuple[list, dict]:
-        outcomes = outcomes_of(documents, pipeline, Profile(), recall, ReadWarnings())
+        outcomes = outcomes_of(documents, pipeline, profile, recall, ReadWarnings())
         every = summary(outcomes, subjects, matching(arguments.direct))
         return outcomes, {name: round(every[name], 4) for name in FIGURES}
 

@@ -10,7 +10,7 @@ if [ $# -lt 2 ]; then
   echo "Usage: $0 FOLDER OUT [flags for secfedner run]" >&2
   exit 2
 fi
-data=$1 out=$2
+data=$1 out=$2 profile=$(dirname "$0")/profiles/meddocan.toml
 shift 2
 
 echo "1. See what the export holds, and whether the test set repeats any of it."
@@ -21,7 +21,9 @@ secfedner run --train "$data/train" "$data/dev" --test "$data/test" --clients 5 
   --out "$out/run" --resume "$@"
 
 echo "3. See what redaction would leave, when the model passes over only what it is 99% sure of."
-secfedner evaluate "$out/run" "$data/test" --recall 0.99 --misses "$out/misses.jsonl"
+secfedner evaluate "$out/run" "$data/test" --profile "$profile" --recall 0.99 \
+  --direct 'NOMBRE_*,ID_*,CALLE,CORREO_ELECTRONICO,NUMERO_*' --misses "$out/misses.jsonl"
 
 echo "4. Redact the notes. The .ann files quote the names, so they are left out."
-secfedner tag "$out/run" "$data/test" --redact --recall 0.99 --out "$out/redacted"
+secfedner redact "$out/run" "$data/test" --profile "$profile" --recall 0.99 \
+  --key "$out/redaction.key" --preview "$out/preview.html" --out "$out/redacted"

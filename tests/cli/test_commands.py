@@ -137,7 +137,7 @@ def test_a_missing_or_damaged_model_is_bad_input(command, model, tmp_path):
 
 
 def test_an_unexpected_error_does_not_quote_the_text(command, model, monkeypatch):
-    monkeypatch.setattr(Pipeline, "chunks", lambda _, pieces, *rest: {}["".join(pieces)])
+    monkeypatch.setattr(Pipeline, "tag", lambda _, text, *rest: {}[text])
     status, _, err = command("tag", model, stdin=bytes.fromhex("536563726574"))
     assert status == 1 and "KeyError" in err and "Secret" not in err
 

@@ -143,7 +143,7 @@ def test_every_mark_is_kept_as_it_is_or_counted(text, edges, tokeniser):
         kept = {(entity.start, entity.end) for entity in document.entities}
         counted = sum(n for what, n in notices._counts.items() if "tokeniser" not in what)
         assert len(marks) - len(kept & set(ranges)) <= counted
-        sentences = builder.retokenise(document, tokeniser).sentences
+        sentences = builder.retokenise(document, tokeniser, is_viewed=False).sentences
         surfaces = ["".join(s.words[a:b]) for s in sentences for a, b, _ in s.spans]
         assert list(map(visible, surfaces)) == [visible(e.text) for e in document.entities]
         as_tag_cuts = [[text[a:b] for a, b in s] for s in split_sentences(text, tokeniser)]

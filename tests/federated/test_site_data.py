@@ -60,7 +60,7 @@ def test_a_type_that_most_sites_never_annotated_is_learnt_only_if_they_say_so(tm
         own = {f"site-{n}": {"label_map": {"DATE": "O"}, **declared} for n in (1, 3, 4)}
         options = {"sites": SITES, "test": DEMO.test[:20], "out": tmp_path / str(len(declared))}
         # One small site marks dates, and hardly any of them twice.
-        plan = small_plan(**LEARNS, sites=own, min_documents=1)
+        plan = small_plan(**LEARNS, sites=own, min_documents=1, variation=0.0)
         with fixed_vocabulary_key():
             result, said = with_warnings(run, plan, **options, workers=1)
         return result.by_type["DATE"].recall, "site-4 has no DATE" in said
@@ -79,15 +79,14 @@ def test_a_type_that_most_sites_never_annotated_is_learnt_only_if_they_say_so(tm
     ],
 )
 def test_a_split_keeps_each_named_subject_at_one_site(plan):
+    plan = plan.replace(clients=3, subject="patient", variation=0.0)
     documents = [replace(d, subject=str(n % 9)) for n, d in enumerate(DEMO.sites[0][:45])]
     owners = {id(s.words): document.subject for document in documents for s in document.sentences}
-    sites = corpus_for(plan.replace(clients=3, subject="patient"), DataPaths(documents)).sites
+    sites = corpus_for(plan, DataPaths(documents)).sites
     assert sum(len({owners[id(s.words)] for s in site}) for site in sites) == 9
     assert sum(map(len, sites)) == len(owners)
     with pytest.raises(InputError, match="1 of 46 have none"):
-        corpus_for(
-            plan.replace(subject="p"), DataPaths([*documents, replace(documents[0], subject=None)])
-        )
+        corpus_for(plan, DataPaths([*documents, replace(documents[0], subject=None)]))
 
 
 def test_a_named_field_gives_the_units_of_privacy(tmp_path):

@@ -33,7 +33,7 @@ def test_a_confidence_is_the_probability_of_exactly_that_entity(prefixes, recall
     network = Network(ParameterLayout(len(tagset), 6, 3), tagset)
     network.weights[:] = np.random.default_rng(3).normal(0, 0.7, network.layout.size)
     network.layout.split(network.weights)["transitions"] += 2 * tagset.continues
-    spans, confidences = prediction.predict(network, features, recall)
+    spans, confidences, *_ = prediction.predict(network, features, recall)
     with one_thread():
         emissions = np.split(prediction.emissions_of(network, features), features.starts[1:])
     exact = [

@@ -67,7 +67,7 @@ def test_nothing_is_sent_if_the_ledger_cannot_be_written(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Path, "replace", disk_full)
     monkeypatch.setattr(Coordinator, "receive", lambda c, b: sent.append(b) or receive(c, b))
-    with pytest.raises(RunError, match="No space"):
+    with pytest.raises(RunError, match="disk is full"):
         run(PLAN, out=tmp_path / "run", **DATA)
     assert sent and not any(isinstance(decode(message).body, m.Upload) for message in sent)
 

@@ -58,7 +58,7 @@ def test_it_goes_beside_any_vocabulary_resumes_and_seeds_a_run(encoder, tmp_path
 
 
 def test_a_simulated_site_takes_context_only_from_documents_that_it_holds_whole(encoder):
-    sites = job_with(small_plan(clients=3), encoder).corpus.sites
+    sites = job_with(small_plan(clients=3, variation=0.0), encoder).corpus.sites
     held = [[s.words for s in passage] for site in sites for passage in passages_of(site)]
     assert sorted(held) == sorted([s.words for s in note.sentences] for note in POOLED)
     unmarked = [join_sentences(sentences_of(POOLED), is_delimited=False)]
