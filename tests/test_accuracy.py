@@ -24,7 +24,6 @@ def test_a_short_run_on_conll_reaches_its_floor_and_variation_holds_up_lower_cas
         return result.f1, Tagger.load(result.folder).evaluate(list(map(in_lower_case, dev))).f1
 
     (plain, plain_lower), (varied, varied_lower) = scores("a", variation=0.0), scores("b")
-    print(plain, plain_lower, varied, varied_lower)
     # They reach 0.78 and 0.74: a run this short pays for the variation, and a whole one does not.
     # Machines round differently, which moves them by about 0.01.
     assert plain > 0.75 and varied > 0.71

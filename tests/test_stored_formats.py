@@ -12,6 +12,7 @@ import pytest
 from runs import site_of
 
 from secfedner import InputError, Plan, Tagger, audit, read, run
+from secfedner._deid.profile import Profile
 from secfedner._deployment.coordinator_driver import Position
 from secfedner._deployment.enrolment.coordinator_dir import CoordinatorDir
 from secfedner._deployment.enrolment.site_dir import Policy, SiteDir
@@ -153,3 +154,22 @@ def test_a_stored_plan_is_audited_as_it_stands(stored):
     found = audit("finished/plan.toml")
     assert found.plan_digest == audit("finished").plan_digest
     assert "even one that occurs once" in found.not_protected[0]
+
+
+def test_a_version_5_model_tags_through_the_reading_view():
+    found = Tagger.load(FIXTURES / "v5/model").tag("ada left Kel\u200bbury")
+    assert [(each.start, each.end, each.label) for each in found] == [(0, 3, "PER"), (9, 17, "LOC")]
+
+
+def test_a_version_1_profile_and_key_give_the_same_pseudonym_and_shift(command):
+    folder = FIXTURES / "v5"
+    profile = Profile.load(folder / "profile.toml")
+    assert (profile.patterns[0].regex, profile.words[0].values) == (r"MRN-\d{3}", ["Rowan"])
+    Path("a.csv").write_text("id,address,note\n4711,Mill Lane,Ada left Norford\n4711,,03/02/2021\n")
+    flags = ["--profile", folder / "profile.toml", "--key", folder / "redaction.key"]
+    flags += ["--text-field", "note", "--subject", "id"]
+    assert command("redact", folder / "model", "a.csv", *flags)[1].splitlines() == [
+        "id,note",
+        "p37aa3f41bb034d740876,[PER 1] left Norford",
+        "p37aa3f41bb034d740876,12/02/2020",
+    ]

@@ -187,7 +187,8 @@ def test_the_example_goes_from_a_brat_export_to_redacted_notes(tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     flags = ["--plan", plan, "--rounds", "40", "--local-epochs", "1", "--workers", "1"]
     arguments = [script, tmp_path, tmp_path / "out", *flags]
-    subprocess.run(arguments, env=os.environ | {"PATH": path}, check=True, capture_output=True)
+    environment = os.environ | {"PATH": path, "DIRECT": "PER"}
+    subprocess.run(arguments, env=environment, check=True, capture_output=True)
 
     redacted, left, kept = tree(tmp_path / "out/redacted"), [], []
     assert len(redacted) == 10
