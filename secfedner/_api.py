@@ -106,6 +106,7 @@ class Redactor:
             raise InputError("`key` names no file. Give a key file's path, or the key as bytes.")
         secret = Key(key) if isinstance(key, bytes | None) else Key.load(as_path("key", key))
         self._labels, self._notices = {*tagger.labels, *settings.operators}, ReadWarnings()
+        self._profile = settings
         self._finder = Finder(tagger._pipeline, settings, recall)  # noqa: SLF001
         self._recognisers = Recognisers(settings)
         self._operators = Operators(settings, secret, self._notices)
@@ -146,6 +147,8 @@ class Redactor:
         given: Any = texts
         if not hasattr(given, "isna") or getattr(given, "ndim", 0) != 1:
             raise wrong_type("texts", texts, "a pandas Series")
+        if not isinstance(known, Mapping | None):
+            raise wrong_type("known", known, 'a mapping like {"PER": table["name"]}')
         labels = list(known or {})
         beside = [subjects, *(known or {}).values()]
         columns = [_values(each, given) for each in (given, *beside)]
@@ -174,17 +177,26 @@ class Redactor:
             place,
             subject_id(int(subject) if isinstance(subject, Integral) else subject, place),
         )
-        for value, label in (known or {}).items():
-            # Read the wrong way round, a name would stay in the text, and be written as a label.
-            if self._is_label(value) > self._is_label(label):
-                value, label = label, value
-            record.known.append((spelt(value), _checked(label)))
+        record.known = list(itertools.starmap(self._value_and_label, (known or {}).items()))
         return record
 
-    def _is_label(self, given: object) -> int:
-        if not isinstance(given, str) or not is_label(given):
-            return 0
-        return 1 + (given.isupper() and given[0].isalpha()) + 2 * (given in self._labels)
+    def _value_and_label(self, value: object, label: object) -> tuple[str, str]:
+        """Read the wrong way round, a name would stay in the text, and be written as a label."""
+        first, second = spelt(value), spelt(label)
+        could_be_label = _is_in_capitals(second) or self._knows(second.upper())
+        if not _is_in_capitals(first) or self._knows(second) > self._knows(first):
+            return first, _checked(label)
+        if could_be_label and self._knows(second) == self._knows(first) and second.isupper():
+            return first, _checked(label)
+        if not could_be_label and (self._knows(first) or second.lstrip("+(")[:1].isdigit()):
+            return second, first
+        raise InputError(
+            "It is unclear which side of `known` is the label. Map each value to a label in "
+            'capitals, as in {"Ada Norberg": "PER"}.'
+        )
+
+    def _knows(self, label: str) -> bool:
+        return is_label(label) and (label in self._labels or self._profile.is_person(label))
 
     def _redacted(self, records: Iterable[Record]) -> Iterator[str]:
         found = with_findings(records, partial(map, self._finder.find))
@@ -202,6 +214,10 @@ class Redactor:
         return record.redacted()[0]
 
 
+def _is_in_capitals(text: str) -> bool:
+    return is_label(text) and text.isupper() and text.replace("_", "").replace("-", "").isalpha()
+
+
 def _checked(label: object) -> str:
     if not isinstance(label, str) or not is_label(label):
         raise InputError("A label in `known` must be one word, such as PATIENT.")
@@ -212,6 +228,8 @@ def _values(column: Any, texts: Any) -> list[Any]:
     """With None for each missing value."""
     if column is None:
         return [None] * len(texts)
+    if isinstance(column, str) or not hasattr(column, "__iter__"):
+        raise wrong_type("subjects` or a value of `known", column, "a column")
     is_aligned = not hasattr(column, "isna") or column.index.equals(texts.index)
     if not is_aligned or len(values := list(column)) != len(texts):
         raise InputError(

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from secfedner._cli.common import read_options_of
 from secfedner._cli.redact import load_pipeline
-from secfedner._config.settings import Draft
+from secfedner._config.resolve import ResolvedPlan
 from secfedner._data.document import Tokenised
 from secfedner._data.formats.writers import entity_fields
 from secfedner._data.options import ReadWarnings
 from secfedner._data.reading import read_source
 from secfedner._deid.budget import Outcome, choose_threshold, outcomes_of, subjects_of, summary
 from secfedner._deid.profile import Profile
-from secfedner._federated.corpus import DataPaths, read_dataset, read_own_dataset
+from secfedner._federated.corpus import DataPaths, partition, read_dataset, read_own_dataset
 from secfedner._federated.run_folder import RunFolder
 from secfedner._files import files_of, output_file, refuse_existing
 from secfedner._progress import Progress
@@ -53,6 +53,12 @@ def evaluate(arguments: Namespace) -> None:
     outcomes, redaction_notices = scored(recall)
     redaction = summary(outcomes, subjects, direct)
     redaction |= {"recall": recall, "max_leak": budget} if budget else {}
+    if budget and round(share := 1 - redaction["documents_clean"], 12) > budget:
+        with display() as progress:
+            progress.warn(
+                f"{share:.1%} of all these notes leak, which is over the budget. The budget counts "
+                "each subject once, and the subjects that leak have more notes than the others."
+            )
     if arguments.misses:
         with output_file(arguments.misses, files_of(arguments.paths)) as file:
             for miss in misses:
@@ -102,10 +108,15 @@ def _check_held_out(model: Path, documents: Sequence[Tokenised], progress: Progr
             f"{tuned:,} of these notes were the run's --dev data. If its scores guided any "
             "setting, the budget does not hold."
         )
+    if any(each.subject for each in documents) and not all(each.subject for each in train):
+        progress.warn(
+            "The run's training notes were not all given a --subject, so it cannot be checked that "
+            "these subjects are new to the model. The budget holds only if they are."
+        )
     if not is_all:
         progress.warn(
-            "Not all of the model's training data can be read from here. The budget holds only if "
-            "it has none of these notes, and none of their subjects."
+            "Not all of the model's training data can be read from here as it was. The budget "
+            "holds only if it has none of these notes, and none of their subjects."
         )
 
 
@@ -115,15 +126,23 @@ def _seen_by(model: Path) -> tuple[list[Tokenised], list[Tokenised], bool]:
     if not (folder := next((each for each in folders if each.plan_path.is_file()), None)):
         return [], [], False
     try:
-        plan, stored = Draft.load(folder.plan_path), folder.inputs()
+        plan, stored = ResolvedPlan.load(folder.plan_path), folder.inputs()
         paths = DataPaths().or_else({k: v for k, v in stored["sources"].items() if k != "test"})
         data = (
-            read_own_dataset(paths, "", plan) if folder.is_one_sites else read_dataset(paths, plan)
+            read_own_dataset(paths, "", plan.settings)
+            if folder.is_one_sites
+            else read_dataset(paths, plan.settings)
         )
+        is_all = not (folder.is_one_sites or plan.settings.initial_model)
+        if is_all:
+            # The files may have been edited since the run.
+            cut = data.tokenised(plan.data.tokeniser, bool(plan.data.variation))
+            digest = partition(cut, plan.data).digests(plan.settings)["training"]
+            is_all = digest == stored["digests"].get("training")
     except InputError:
         return [], [], False
     train = [document for group in data.groups for document in group]
-    return train, data.dev, not (folder.is_one_sites or plan.initial_model)
+    return train, data.dev, is_all
 
 
 def _shared(documents: Sequence[Tokenised], others: Sequence[Tokenised]) -> int:

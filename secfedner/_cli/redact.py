@@ -5,8 +5,10 @@ import sys
 import tempfile
 from argparse import Namespace
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from secfedner._data.options import read_options
 from secfedner._data.text import STDIN, Note, notes_in
@@ -40,6 +42,7 @@ def redact(arguments: Namespace) -> None:
         raise InputError("Several files need a place to go. Name a folder with --out.")
     is_folder = bool(out) and (is_many or arguments.out.endswith("/") or out.is_dir())
     _check_side_files(arguments, out if is_folder else None)
+    _check_key_is_no_input(arguments.key, given)
     profile = Profile.load(arguments.profile)
     corrections = arguments.apply and Corrections(arguments.apply, remarks.notices)
     pipeline = load_pipeline(arguments)
@@ -49,9 +52,7 @@ def redact(arguments: Namespace) -> None:
         progress = stack.enter_context(display())
         fields = arguments.text_field or (), arguments.subject, arguments.known or ()
         options = Options(profile, _key(arguments.key, progress), arguments.encoding, *fields)
-        job = Redaction(
-            options, corrections, stack.enter_context(tempfile.TemporaryFile()), remarks
-        )
+        job = Redaction(options, corrections, stack.enter_context(_spool()), remarks)
         job.check(notes)
         kept = [each.note for each in job.inputs]
         targets = targets_for(kept, given, out, is_folder, options) if out else []
@@ -108,6 +109,26 @@ def _check_side_files(arguments: Namespace, folder: Path | None) -> None:
             )
 
 
+def _check_key_is_no_input(key: Path | None, given: list[Path]) -> None:
+    for path in given:
+        if key and key.resolve().is_relative_to(path.resolve()):
+            raise InputError(
+                f"--key leads into {path}, so the key would be copied out with the notes. "
+                "Keep it in another place."
+            )
+
+
+@contextmanager
+def _spool(folder: Path | None = None) -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile(dir=folder) as file:
+        try:
+            yield file
+        finally:
+            # On a full disk, closing fails too, and would hide the error that names the cause.
+            with suppress(OSError):
+                file.close()
+
+
 def _key(path: Path | None, progress: Progress) -> Key:
     if path is None or path.exists():
         return Key.load(path) if path else Key()
@@ -147,9 +168,8 @@ def _write(
             job.watchers.append(preview.add)
         if "review" in files:
             with writing(side["review"]):
-                tasks = Tasks(
-                    writes.enter_context(tempfile.TemporaryFile(dir=places[side["review"]].parent))
-                )
+                spool = writes.enter_context(_spool(places[side["review"]].parent))
+            tasks = Tasks(spool, job.options.profile)
             job.watchers.append(tasks.add)
         for number, given in enumerate(job.inputs):
             if staged:

@@ -33,15 +33,15 @@ _PUNCTUATION = re.compile(r"[\W_]{0,3}")
 # These letters carry no mark that Unicode could take off.
 _BASE_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"})
 _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "å": "aa", "ø": "oe"})
-# Particles and titles, which by themselves name nobody.
-NO_NAME = frozenset(
-    re.split(
-        r"\s+",
-        """de del la las los el y da das do dos di du le van von der den ten ter zu al bin ibn
-        of the and mr mrs ms miss dr dra prof sr sra srta jr sir don dona doctor doctora
-        herr frau mme""",
-    )
+# Before a name, these name nobody. But Anita Das and Thanh Le are people too.
+TITLES = frozenset(
+    re.split(" ", "mr mrs ms miss dr dra prof sr sra srta jr sir doctor doctora herr frau mme")
 )
+_GIVEN_NAMES = frozenset(re.split(" ", "al bin da das di do don dona du le ten van"))
+PARTICLES = _GIVEN_NAMES | frozenset(
+    re.split(" ", "de del la las los el y dos von der den ter zu ibn of the and")
+)
+_NO_NAME = TITLES | PARTICLES
 
 
 class Entry(NamedTuple):
@@ -93,17 +93,29 @@ def with_parts(value: str, label: str, source: str) -> Iterator[Entry]:
     for part in {value, *value.split(), *regex.findall(r"[\p{L}\p{M}]+|\p{Nd}+", value)}:
         for entry in whole(part, label, source):
             letters = entry.phrase.replace(" ", "")
+            # "He" and "An" are names too, but "he" and "an" are everywhere.
+            is_common = len(letters) == 2 and letters.isascii() and source != "known"
             if letters.isdigit():
                 is_telling = len(letters) >= (3 if part == value else 5)
+            elif letters in _NO_NAME:
+                is_surname = _stands_as_surname(part, value)
+                is_name = is_surname or letters in _GIVEN_NAMES
+                is_telling = is_name and (value.islower() or not part.islower())
+                is_telling &= len(letters) > 1 and (source == "known" or letters not in TITLES)
+                is_common = source != "known" or not is_surname
             else:
                 is_initials = (
                     all(len(word) == 1 for word in entry.phrase.split()) and part.isascii()
                 )
-                is_telling = len(letters) > 1 and not is_initials and letters not in NO_NAME
-            if is_telling or (part == value and source == "known" and len(letters) > 1):
-                # "He" and "An" are names too, but "he" and "an" are everywhere.
-                is_short = len(letters) == 2 and letters.isascii() and source != "known"
-                yield entry._replace(needs_capital=is_short and not value.islower())
+                is_telling = len(letters) > 1 and not is_initials
+            if part == value and source == "known" and len(letters) > 1:
+                yield entry
+            elif is_telling:
+                yield entry._replace(needs_capital=is_common and not value.islower())
+
+
+def _stands_as_surname(part: str, value: str) -> bool:
+    return value.rstrip(" .").endswith(part) or value.startswith(f"{part},")
 
 
 class Lexicon:

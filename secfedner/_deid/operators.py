@@ -86,8 +86,10 @@ class Operators:
             return None
         if operator == "year":
             # An earlier year could be a birth date that gives away an age over 89.
-            is_told = date.year and datetime.date.today().year - date.year <= _OLDEST
-            return str(date.year) if is_told else None
+            age = datetime.date.today().year - (date.year or 0)
+            # "31" may be 2031, but is more likely 1931.
+            is_unsure = age < 0 and str(date.year) not in date.pieces
+            return None if age > _OLDEST or is_unsure else str(date.year)
         low, high = self._profile.shift_days
         days = low + self._key.number("shift", self._subject) % (high - low + 1)
         new = self._calendar.shifted(date, days, self._usual_year)

@@ -52,7 +52,7 @@ _TYPESET = re.compile(f"[{''.join(map(chr, _PLAIN))}]")
 _DOMAIN = re.compile(r"@ ?[^\W_][\w-]*+(?:\.[\w-]++)+")
 _MAILBOX = regex.compile(r"[\w.%+'-]{1,100}+ ?\Z", regex.REVERSE)
 _SCHEME = re.compile(r"(?:://|[wW]{3}\.)[^\s<>\"]+")
-_BARE_HOST = re.compile(r"\.(?:com|org|net|edu|gov|info|nhs\.uk|co\.uk|org\.uk)\b(?:/[^\s<>\"]*)?")
+_BARE_HOST = re.compile(r"\.(?i:com|org|net|edu|gov|info|(?:nhs|co|org)\.uk)\b(?:/[^\s<>\"]*)?")
 _HOST_OR_SCHEME = regex.compile(r"[A-Za-z0-9][A-Za-z0-9.+-]{0,100}\Z", regex.REVERSE)
 _IP_V4 = re.compile(r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\w|\.\d)")
 _IP_V6 = re.compile(r"(?<![\w:])(?:[0-9a-fA-F]{0,4}:){2,7}[0-9a-fA-F]{1,4}(?![\w:])")
@@ -68,9 +68,16 @@ _GROUPED = re.compile(r"(?:\(?\+ ?|\()?\d++(?:(?:\)? ?[-/] ?|\)? {1,2}\(?|[.()])
 _GROUP = re.compile(r"(?:\(?\+ ?|\()?(\d+)")
 _THOUSANDS = re.compile(r"\d{1,3}(?:\.\d{3})*\.\d00")
 _PHONE_CUE = re.compile(
-    r"(?i)\b(?:t[eé]l\w*|tfno|tlf\w*|\w*phone|fax|m[oó][bv]il\w*|cell)\W{0,4}\Z"
+    r"(?i)\b(?:t[eé]l\w*|tfno|tlf\w*|\w*phone|fax|m[oó][bv]il\w*|cell)"
+    r"(?:\W{1,2}(?:n[or\u00ba]|number))?\W{0,4}\Z"
 )
 _LONG_NUMBER = re.compile(r"(?<![^\W_])(?<!\d[.,])[A-Za-z]{0,3}\d{7,}+[A-Za-z]?(?![^\W_])|\d{8,}+")
+# Base64 with its short last line, and uuencoding. No model can read a name in them.
+_BASE64 = re.compile(
+    r"[A-Za-z0-9+/]{60,}+(?:(?:\s++[A-Za-z0-9+/]{60,}+)++(?:\s++[A-Za-z0-9+/]++)?"
+    r"|\s++[A-Za-z0-9+/]++(?==))?=*"
+)
+_UUENCODED = re.compile(r"begin [0-7]{3} \S{1,100}+\s[\s!-`]{8,}+end\b")
 _MARGIN = 40
 
 
@@ -84,6 +91,9 @@ class Patterns:
         found = list(self._own_matches(text, place))
         text = text.translate(_PLAIN) if _TYPESET.search(text) else text
         matches = [("email", at) for at in _emails(text)] + [("url", at) for at in _urls(text)]
+        matches += [("encoded", match.span()) for match in _UUENCODED.finditer(text)]
+        if max(map(len, text.split()), default=0) >= 60:
+            matches += [("encoded", match.span()) for match in _BASE64.finditer(text)]
         if _TWO_COLONS.search(text):
             matches += [("ip", at) for at in _valid(_IP_V6, _is_address, text, 0, len(text))]
         for start, end in _numeric_stretches(text):

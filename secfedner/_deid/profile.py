@@ -19,6 +19,8 @@ from secfedner.errors import InputError
 PROFILE_VERSION = 1
 # For a subject's own id in its notes, and for the people in a file's metadata.
 SUBJECT_LABEL, AUTHOR_LABEL = "ID", "NAME"
+# For a doubtful word under review. It always becomes a placeholder.
+UNSURE_LABEL = "UNSURE"
 SurrogateKind = Literal[
     "name", "street", "city", "country", "company", "job", "email", "url", "phone", "id"
 ]
@@ -86,6 +88,7 @@ class Nets(_Table):
     id: bool | _Label = True
     phone: bool | _Label = True
     number: bool | _Label = True
+    encoded: bool | _Label = True
     known: bool = True
     repeats: bool = True
 
@@ -151,7 +154,7 @@ class Profile(_Table):
         return None
 
     def operator(self, label: str) -> str:
-        return self.operators.get(label, self.default)
+        return "label" if label == UNSURE_LABEL else self.operators.get(label, self.default)
 
     def is_person(self, label: str) -> bool:
         return bool(_PEOPLE.search(label.upper())) if self.people is None else label in self.people

@@ -11,7 +11,7 @@ from secfedner._data.alignment import in_code_points
 from secfedner._data.builder import DocumentBuilder
 from secfedner._data.formats.json_rows import label_studio_tasks, rows_of
 from secfedner._data.options import ReadOptions, ReadWarnings
-from secfedner._deid.profile import is_label
+from secfedner._deid.profile import UNSURE_LABEL, Profile, is_label
 from secfedner._deid.spans import Findings, Found, Record
 from secfedner._environment import VERSION
 from secfedner.errors import InputError
@@ -20,8 +20,8 @@ from secfedner.errors import InputError
 class Tasks:
     """They wait in a file with no name, beside the output, until they can be put in order."""
 
-    def __init__(self, spool: IO[bytes]) -> None:
-        self._spool, self._index = spool, list[tuple[float, int]]()
+    def __init__(self, spool: IO[bytes], profile: Profile) -> None:
+        self._spool, self._profile, self._index = spool, profile, list[tuple[float, int]]()
         self.labels = set[str]()
 
     def add(
@@ -30,6 +30,7 @@ class Tasks:
         for text, own, found in zip(record.texts, findings, spans, strict=True):
             if not text.strip():
                 continue
+            found = list(map(self._as_shown, found))
             self.labels.update(span.label for span in found)
             # Label Studio sorts by the score too, lowest first.
             prediction = {"model_version": f"secfedner {VERSION}", "score": 1 / (1 + own.doubt)}
@@ -41,6 +42,11 @@ class Tasks:
             self._spool.write(
                 json.dumps({"data": data, "predictions": [prediction]}).encode() + b"\n"
             )
+
+    def _as_shown(self, span: Found) -> Found:
+        """A doubt's label is unreliable, and its operator might put the word back."""
+        is_unsafe = span.source == "doubt" and self._profile.operator(span.label) != "label"
+        return span._replace(label=UNSURE_LABEL) if is_unsafe else span
 
     def write(self, file: BinaryIO) -> None:
         file.write(b"[\n")

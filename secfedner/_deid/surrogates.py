@@ -9,9 +9,11 @@ from faker import Faker
 
 from secfedner._deid.dates import cased_like
 from secfedner._deid.key import Key
-from secfedner._deid.lexicon import NO_NAME, Words, fold
+from secfedner._deid.lexicon import PARTICLES, TITLES, Words, fold
 
 _NAME_PART = regex.compile(r"[\p{L}\p{M}]+(?:['\u2019][\p{L}\p{M}]+)?|\p{N}")
+_NAME_FOLLOWS = regex.compile(r"\.?\s+\p{L}")
+_LEADING_WORD = regex.compile(r"\b(\p{Ll}+)\s+(?=\p{L})")
 _FAKERS_NAMES = {"street": "street_address", "email": "safe_email", "phone": "phone_number"}
 _TRIES = 50
 
@@ -24,7 +26,8 @@ class Surrogates:
         """None if no stand-in could be made that differs from the text."""
         try:
             if kind == "name":
-                new = _NAME_PART.sub(lambda part: self._name_part(part[0], subject), text)
+                name = _LEADING_WORD.sub(lambda word: word[0] * (word[1] not in PARTICLES), text)
+                new = _NAME_PART.sub(lambda part: self._name_part(part, subject), name)
             elif kind == "id":
                 new = self._drawn(text, kind, subject, lambda: self._same_shape(text))
             else:
@@ -58,9 +61,9 @@ class Surrogates:
                 return new
         raise LookupError
 
-    def _name_part(self, part: str, subject: str) -> str:
+    def _name_part(self, match: regex.Match[str], subject: str) -> str:
         """Part by part, so that "Ms Olarte" and "Remedios Olarte" get the same surname."""
-        if fold(part) in NO_NAME:
+        if fold(part := match[0]) in TITLES and _NAME_FOLLOWS.match(match.string, match.end()):
             return part
         if len(part) == 1:
             return self._drawn(part, "initial", subject, lambda: self._same_shape(part))

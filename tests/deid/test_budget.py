@@ -117,3 +117,25 @@ def test_notes_or_subjects_that_the_model_was_trained_on_are_refused(command):
         write("test", [note, *DEMO.test])
         status, _, err = command("evaluate", "run", *TEST, "--max-leak", 0.5)
         assert status == 2 and "was trained on 1 of these notes" in err
+    write("test", DEMO.test)
+    assert "holds only" not in command("evaluate", "run", *TEST, "--max-leak", 0.5)[2]
+    write("train", SITES[3][1:])
+    assert "from here as it was" in command("evaluate", "run", *TEST, "--max-leak", 0.5)[2]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_run_that_knew_no_subjects_cannot_vouch_for_new_ones(command):
+    write("train", SITES[3])
+    run(small_plan(clients=3, rounds=1), train="train", out="run", workers=1)
+    write("test", DEMO.test)
+    assert "cannot be checked" in command("evaluate", "run", *TEST, "--max-leak", 0.5)[2]
+
+
+def test_a_subject_with_many_leaking_notes_counts_once_and_gets_a_warning(command, model):
+    stop = [Entity(0, 5, "PER", "fever")]
+    clean = [Document(text=NOTE, entities=[], subject=str(n)) for n in range(9)]
+    write("test", [*clean, *[Document(text="fever", entities=stop, subject="x")] * 9])
+    Path("p.toml").write_text('allow.values = ["fever"]')
+    _, out, err = command("evaluate", model, *TEST, "--max-leak", 0.2, "--profile", "p.toml")
+    assert "20% of a new subject's notes" in " ".join(out.split())
+    assert "50.0% of all these notes leak" in err

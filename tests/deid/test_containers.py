@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from docx.enum.style import WD_STYLE_TYPE
 
 NOTE = "The patient lives in Kelbury with Ada Norberg."
 REDACTED = "The patient lives in [LOC] with [PER]."
@@ -74,6 +75,18 @@ def test_a_title_empty_rows_and_another_case_in_the_header_change_nothing(redact
     assert read_csv("clean") == [[REDACTED], [], [" ID", "Note "], [], ["p1", REDACTED], ["", ""]]
 
 
+def test_a_title_that_known_values_cannot_reach_is_removed(redact):
+    write_csv("t.csv", [["Notes of fever"], [], *ROWS])
+    assert "Title lines that were removed" in redact("t.csv", *FLAGS, "--out", "clean")
+    assert read_csv("clean")[:2] == [[], ROWS[0]]
+
+
+def test_a_note_that_opens_with_a_name_and_a_comma_is_no_table(redact):
+    Path("a.txt").write_text("Norberg,Ada\nNo fever, today.")
+    redact("a.txt", "--out", "clean")
+    assert "Norberg" not in Path("clean").read_text()
+
+
 def test_the_profile_drops_keeps_and_pseudonymises_columns_under_the_key(redact):
     write_csv("t.csv")
     Path("p.toml").write_text('columns = {name = "drop", id = "keep", dose = "pseudonymise"}')
@@ -98,6 +111,8 @@ def test_a_column_that_passes_through_with_what_the_text_lost_is_named(redact):
         (f"id,note\n1,{NOTE}\n", "--text-field text", "no column 'text'"),
         (f"id,note\n1,{NOTE}\n", "--text-field note --known nom=P", "which --known names"),
         (f"1,{NOTE}\n", "", "does not look like a header"),
+        ("Ada,Norberg,is ill and lives alone\n", "", "does not look like a header"),
+        ("PatientID,Ward Name,Letter\n", "", "are: PatientID, Ward Name, Letter."),
         ("id,note\n1,Norberg, Ada\n", "--text-field note", "line 2: the row has 3 fields"),
         ('id,note\n1,"Norberg\n2,x\n', "--text-field note", "a quote is not closed"),
     ],
@@ -144,6 +159,36 @@ def test_a_pandas_table_comes_back_with_its_index(redact):
     pd.testing.assert_frame_equal(pd.read_parquet("clean.parquet"), table.assign(note=REDACTED))
 
 
+def test_evenly_spaced_ids_in_a_pandas_index_are_a_column_like_any_other(redact):
+    ids = pd.RangeIndex(4711, 6711, name="id")
+    pd.DataFrame({"note": NOTE, "town": pd.Categorical(["Kelbury"] * 2000)}, ids).to_parquet("t")
+    err = redact("t", "--text-field", "note", "--out", "passed")
+    assert "untouched: town, id." in err and "column town still holds" in err
+    assert list(pd.read_parquet("passed").index) == list(ids)
+    redact("t", *FLAGS[:4], "--out", "clean")
+    assert pd.read_parquet("clean").reset_index()["id"].str.startswith("p").all()
+    assert b"4711" not in pq.read_schema("clean").metadata[b"pandas"]
+
+
+def test_html_loses_what_only_looks_like_a_tag_and_keeps_what_follows_its_end(redact):
+    Path("a.html").write_text(
+        f"<html><body><p>No <ada@example.org> fever <Norberg></p></body></html><p>{NOTE}</p>"
+    )
+    redact("a.html", "--out", "clean")
+    page = Path("clean").read_text()
+    assert REDACTED in page and "ada" not in page and "norberg" not in page.lower()
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["Zoë Fever <z@x.org>", "z@x.org (Zoe Fever)", '"A" <a@x.org>; "Zoe Fever" <z@x.org>;'],
+)
+def test_the_people_of_a_mail_are_sought_however_its_header_is_written(redact, header):
+    Path("m.eml").write_text(f"To: {header}\nCc: undisclosed:;\n\nNo fever today.", "utf-8")
+    redact("m.eml", "--out", "clean")
+    assert "No [NAME] today." in Path("clean").read_text()
+
+
 def test_html_loses_a_name_in_its_text_its_attributes_and_its_metadata(redact):
     Path("page.html").write_text(
         '<html><head><meta name="author" content="Ada Norberg"><script>"Norberg"</script></head>'
@@ -179,12 +224,14 @@ def test_a_word_file_opens_with_its_formatting_and_no_name_in_any_part(redact):
     document.sections[0].header.paragraphs[0].text = NOTE
     document.add_comment(paragraph.runs, "Ask Norberg", author="Bao Halson", initials="BH")
     document.core_properties.title = document.core_properties.author = "Ada Norberg"
+    paragraph.style = document.styles.add_style("Norberg letterhead", WD_STYLE_TYPE.PARAGRAPH)
+    paragraph.style.font.italic = True
     document.save("letter.docx")
     redact("letter.docx", "--out", "clean.docx")
     new = docx.Document("clean.docx")
     texts = new.paragraphs[0], new.tables[0].cell(0, 0), new.sections[0].header.paragraphs[0]
     assert all(each.text.startswith(REDACTED[:27]) for each in texts)
-    assert new.paragraphs[0].runs[1].bold
+    assert new.paragraphs[0].runs[1].bold and new.paragraphs[0].style.font.italic
     with zipfile.ZipFile("clean.docx") as parts:
         content = b"".join(map(parts.read, parts.namelist()))
     assert not any(name in content for name in (b"berg", b"Halson", b"Kelbury", b'"BH"'))
@@ -195,6 +242,9 @@ STRUCTURED = {
     "b.xml": "<name>Ada</name>",
     "c.txt": "MSH|^~\\&|Ada",
     "d.txt": "{\\rtf1 Ada}",
+    "g.dat": '<!-- export --><patient family="Ada"/>',
+    "h.emlx": "Ada",
+    "i.bmp": "BM\0\0Ada",
     "e": "%PDF-1.7 Ada",
     "f.json": '[\n{"name": "Ada"}\n]',
 }

@@ -13,7 +13,7 @@ from secfedner._deid.spans import Findings, Found, Record, edited, merged
 EXAMPLES = Path(__file__).parents[2] / "examples/profiles"
 VALUES = {
     "EMAIL": ["o'neil.ada+x@ward.example.org", "JOSÉ@EXAMPLE.ES"],
-    "URL": ["https://pacs.example.org/p/7?x=1", "www.example.es", "example.org/ada"],
+    "URL": ["https://pacs.example.org/p/7?x=1", "www.example.es", "example.org/ada", "A.ORG"],
     "IP": ["192.0.2.17", "2001:db8::8a2e:370:7334"],
     "IBAN": ["ES91 2100 0418 4502 0005 1332", "gb82west12345698765432"],
     "CARD": ["4111 1111 1111 1111", "5555-5555-5555-4444"],
@@ -21,6 +21,10 @@ VALUES = {
     "PHONE": ["+34 699111222", "612 345 987", "(202) 555-0143", "020\xa07946\xa00018"],
     "DATE": ["03/04/2021", "2021-05-09", "9.5.21", "12/31/1999"],
     "NUMBER": ["8823104"],
+    "ENCODED": [
+        "QWRh" * 19 + "\n" + "QWRh" * 19 + "\nQWRh",
+        "begin 644 a\n+061A($YO<F)E<F<\n`\nend",
+    ],
 }
 
 
@@ -191,3 +195,21 @@ def test_the_example_profiles_rules(name, text, expected):
 def test_a_wrong_profile_is_refused_with_its_cause(redactor, profile, message):
     with pytest.raises(InputError, match=message):
         redactor(profile)
+
+
+@pytest.mark.parametrize("cue", ["Tel no:", "Phone number:", "Mobile no.", "Tfno. nº"])
+def test_a_local_number_is_a_telephones_after_a_word_that_says_so(cue):
+    assert by_patterns(f"{cue} 7946 0958") == f"{cue} [PHONE]"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "left"),
+    [
+        ("Das, Anita", "Mr Das, mrs das", "Mr [P], mrs [P]"),
+        ("Anita De", "Ms De", "Ms [P]"),
+        ("Don Norberg", "Don will don a gown", "[P] will don a gown"),
+        ("Dr De la Fuente", "Dr Paz. De alta, la ve", "Dr Paz. De alta, la ve"),
+    ],
+)
+def test_a_particle_is_sought_where_it_is_a_name(name, text, left):
+    assert by_nets(text, known=[(name, "P")]) == left

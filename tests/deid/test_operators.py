@@ -125,3 +125,19 @@ def test_a_pandas_column_keeps_its_index_and_its_gaps(redactor, kind):
 
 def test_known_values_that_are_given_the_other_way_round_are_still_removed(redactor):
     assert redactor().redact("No fever.", known={"PATIENT": "Ada Fever"}) == "No [PATIENT]."
+
+
+@pytest.mark.parametrize("name", ["Anita Das", "THANH LE", "Don Herr", "Y. de Olarte", "anita das"])
+def test_no_part_of_a_name_survives_in_its_surrogate(name):
+    (new,) = replaced("surrogate:name", name)
+    assert not {*name.lower().split()} & {*new.lower().split()} and "[" not in new
+
+
+def test_a_year_of_two_digits_that_may_show_an_old_age_is_not_told():
+    assert replaced("year", "03/02/49", "03/02/21", "03/02/2049") == ["[PER]", "2021", "2049"]
+
+
+def test_a_known_value_is_never_taken_for_its_label(redactor):
+    assert redactor().redact("No fever.", known={"FEVER": "Patient"}) == "No [Patient]."
+    with pytest.raises(InputError, match="which side of `known`"):
+        redactor().redact("No fever.", known={"FEVER": "Town"})

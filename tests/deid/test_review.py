@@ -73,3 +73,19 @@ def test_what_holds_names_or_the_key_never_goes_into_the_released_folder(command
     Path("a.txt").write_text(SURE)
     status, _, err = command("redact", model, "a.txt", "--out", "clean/", flag, "clean/x")
     assert status == 2 and "must never be shared" in err and not Path("clean").exists()
+
+
+def test_a_key_among_the_notes_is_refused(command, model, tasks):
+    status, _, err = command("redact", model, "notes", "--out", "clean", "--key", "notes/secret")
+    assert status == 2 and "would be copied out" in err and not Path("notes/secret").exists()
+
+
+def test_a_doubt_that_the_reviewer_accepts_is_removed_even_if_its_label_is_kept(command, model):
+    Path("a.txt").write_text("No fever today.")
+    Path("p.toml").write_text('default = "keep"')
+    flags = "a.txt", "--profile", "p.toml"
+    command("redact", model, *flags, "--recall", 1 - 1e-15, "--review", "tasks.json")
+    (task,) = json.loads(Path("tasks.json").read_text())
+    export(task, *(region["value"] for region in task["predictions"][0]["result"]))
+    out = command("redact", model, *flags, "--apply", "export.json")[1]
+    assert "[UNSURE]" in out and "fever" not in out

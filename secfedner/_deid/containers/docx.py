@@ -32,11 +32,12 @@ _REMOVED = (
 # With all that is in them. So is any element of another namespace.
 _HIDDEN = re.compile(
     r"drawing|pict|object|altChunk|subDoc|contentPart|background|del|moveFrom|ffData|fldData|sdtPr"
-    r"|sdtEndPr|smartTagPr|customXmlPr|printerSettings|numPicBullet|lvlPicBulletId|ruby"
+    r"|sdtEndPr|smartTagPr|customXmlPr|printerSettings|numPicBullet|lvlPicBulletId|ruby|aliases"
     r"|tbl(Caption|Description)|(bookmark|perm|move(From|To)Range|customXml\w+Range)(Start|End)|\w+Change"
 )
 # These go, and what is in them stays.
 _WRAPPERS = ("hyperlink", "fldSimple", "smartTag", "customXml", "ins", "moveTo")
+_STYLE_USES = re.split(" ", "pStyle rStyle tblStyle basedOn next link styleLink numStyleLink")
 _GAPS = {
     "p": "\n",
     "tab": "\t",
@@ -57,6 +58,7 @@ def walk_docx(
     properties = parts.pop(_PROPERTIES, ())
     authors = {e.text for e in properties if str(e.tag).endswith(("}creator", "}lastModifiedBy"))}
     stories = []
+    _rename_styles(parts)
     for name, root in parts.items():
         if _INDEX.fullmatch(name):
             _forget_missing(name, root, parts)
@@ -114,6 +116,21 @@ def _forget_missing(name: str, index: Any, parts: dict[str, Any]) -> None:
         target = entry.get("Target") or entry.get("PartName")
         if target and posixpath.normpath(posixpath.join("/", folder, target))[1:] not in parts:
             index.remove(entry)
+
+
+def _rename_styles(parts: dict[str, Any]) -> None:
+    """A user may have called a style "Norberg letterhead"."""
+    styles = (each for root in parts.values() for each in root.iter(f"{_W}style"))
+    renamed = {}
+    for number, style in enumerate(s for s in styles if s.get(f"{_W}customStyle")):
+        renamed[style.get(f"{_W}styleId")] = new = f"Custom{number}"
+        style.set(f"{_W}styleId", new)
+        for name in style.iterchildren(f"{_W}name"):
+            name.set(f"{_W}val", new)
+    for root in parts.values():
+        for use in root.iter(*(_W + name for name in _STYLE_USES)):
+            if new := renamed.get(use.get(f"{_W}val"), ""):
+                use.set(f"{_W}val", new)
 
 
 def _clean(root: Any) -> int:

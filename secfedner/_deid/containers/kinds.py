@@ -11,7 +11,7 @@ from secfedner._deid.containers.docx import walk_docx
 from secfedner._deid.containers.mail import walk_mail
 from secfedner._deid.containers.markup import walk_html
 from secfedner._deid.containers.plain import walk_text
-from secfedner._deid.containers.tables import DELIMITERS, walk_csv, walk_jsonl
+from secfedner._deid.containers.tables import DELIMITERS, is_header, walk_csv, walk_jsonl
 from secfedner._deid.containers.walk import Options, Walk
 from secfedner._environment import require_extra
 
@@ -25,7 +25,8 @@ _BY_SUFFIX: dict[str, Walk] = {
 }
 SUFFIXES = (*_BY_SUFFIX, ".parquet", ".json", ".txt", ".md")
 _STRUCTURED = re.compile(
-    r"\.(xm[il]|hl7|cda|fhir|msg|mbox|mht(ml)?|vcf|ics|ya?ml|toml|sql|conllu?|tex|svg|pptx?)"
+    r"\.(xm[il]|hl7|cda|fhir|msg|mbox|mht(ml)?|vcf|ics|ya?ml|toml|sql|conllu?|tex|svg|pptx?"
+    r"|emlx|pst|key|pem|bmp|webp|hei[cf]|7z|tar|tgz|rar|bz2|xz|zst|mp[34]|m4a|wav|mov|avi|db|sqlite)"
 )
 _BINARY = (
     b"%PDF",
@@ -40,7 +41,8 @@ _HTML = re.compile(
     r"(?is)\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype html|html|body|p|div|table|h[1-6])[\s>]"
 )
 _OTHER_MARKUP = re.compile(
-    r"\s*(?:<\?xml|<[A-Za-z][\w:.-]*(?:\s[^<>]*)?>(?s:.*?)</|\{\\rtf|(?:MSH|FHS|BHS)\|\^|BEGIN:V"
+    r"\s*(?:<\?xml|<!--|<!DOCTYPE|<[A-Za-z][\w:.-]*(?:\s[^<>]*)?>(?s:.*?)</|\{\\rtf"
+    r"|(?:MSH|FHS|BHS)\|\^|BEGIN:V|\d+ *\r?\n(?:Return-Path|Received|Delivered-To|From): "
     r"|T\d+\t\S+ \d+ \d+|From \S+ .*\d\d:\d\d.*\r?\n[\w-]+: )"
 )
 _MAIL = re.compile(
@@ -92,17 +94,14 @@ def _by_content(head: str, suffix: str, options: Options) -> Walk | None:
 
 
 def _has_a_header(head: str, options: Options) -> bool:
-    first, *rest = head.splitlines()[:2] or [""]
+    first, *rest = head.splitlines()[:3] or [""]
     wanted = {name.casefold() for name in options.text_fields}
     for delimiter in DELIMITERS:
         names = next(csv.reader([first], delimiter=delimiter), [])
         if wanted & {name.strip().casefold() for name in names}:
             return True
-        if (
-            names[1:]
-            and all(map(_HEADING.fullmatch, names))
-            and rest
-            and rest[0].count(delimiter) >= len(names) - 1
-        ):
+        fit = [line.count(delimiter) >= len(names) - 1 for line in rest] or [False]
+        is_regular = fit == [True, True] or (fit[0] and is_header(names))
+        if names[1:] and all(map(_HEADING.fullmatch, names)) and is_regular:
             return True
     return False

@@ -1,6 +1,7 @@
 """A mail message. A new one is made of its redacted subject and bodies, and of nothing else."""
 
 import email.policy
+import re
 from collections.abc import Iterator
 from email.headerregistry import Address
 from email.message import EmailMessage
@@ -14,6 +15,7 @@ from secfedner._deid.spans import Record, edited
 from secfedner.errors import InputError
 
 _PEOPLE = ("From", "Sender", "Reply-To", "To", "Cc", "Bcc")
+_NAME_AFTER_ADDRESS = re.compile(r"@[\w.-]+>?\s*\(([^()]+)\)")
 _NOBODY = "redacted@example.invalid"
 
 
@@ -24,12 +26,8 @@ def walk_mail(
     with note.binary() as file:
         message: Any = email.message_from_binary_file(file, policy=email.policy.default)
     try:
-        people = [
-            (name, each)
-            for name in _PEOPLE
-            for header in message.get_all(name, ())
-            for each in header.addresses
-        ]
+        headers = list(_address_headers(message, note))
+        people = [(name, each) for name, value in headers for each in _addresses(name, value)]
         subject, parts = str(message.get("Subject", "")), list(_leaves(message))
     except (ValueError, LookupError, AttributeError, TypeError, RecursionError):
         raise _unreadable(note) from None
@@ -42,9 +40,9 @@ def walk_mail(
     ]
     if message.defects or "\ufffd" in subject + "".join(each.display_name for _, each in people):
         raise _unreadable(note)
-    record = Record(
-        [subject], note.name, known=[(each.display_name, AUTHOR_LABEL) for _, each in people]
-    )
+    names = [each.display_name for _, each in people]
+    names += [name for _, value in headers for name in _NAME_AFTER_ADDRESS.findall(value)]
+    record = Record([subject], note.name, known=[(name, AUTHOR_LABEL) for name in names])
     for page, text in zip(pages, texts, strict=True):
         record.texts += page.texts if page else [text]
     yield record
@@ -54,7 +52,7 @@ def walk_mail(
     new["Subject"] = " ".join(edited(subject, next(edits)).split())
     shown = [
         (name, Address(stand_in * bool(each.display_name), addr_spec=_NOBODY))
-        for (name, each), stand_in in zip(people, record.stand_ins, strict=True)
+        for (name, each), stand_in in zip(people, record.stand_ins, strict=False)
     ]
     for header in dict(shown):
         new[header] = [address for name, address in shown if name == header][
@@ -73,6 +71,20 @@ def walk_mail(
         else:
             new.add_attachment(body, subtype=subtype, disposition="inline")
     out.write(new.as_bytes())
+
+
+def _address_headers(message: Any, note: Note) -> Iterator[tuple[str, str]]:
+    """Unfolded and decoded, since the parser leaves raw UTF-8 in a name as bytes."""
+    for name, raw in message.raw_items():
+        if name.title() in _PEOPLE:
+            value = decode_text(raw.encode("ascii", "surrogateescape"), note.name, None)
+            yield name.title(), " ".join(value.split())
+
+
+def _addresses(name: str, value: str) -> tuple[Address, ...]:
+    # Outlook puts semicolons between people.
+    header: Any = email.policy.default.header_factory(name, re.sub(r";(?=.)", ",", value))
+    return tuple(header.addresses)
 
 
 def _leaves(part: Any) -> Iterator[Any]:

@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
-import lxml.html
+import lxml.html.defs
 from lxml import etree
 
 from secfedner._data.text import BOM, Note
@@ -18,7 +18,7 @@ from secfedner._deid.spans import Record, edited
 from secfedner.errors import InputError
 
 DOCUMENT_BYTES = 50_000_000
-_REMOVED = "Scripts, style sheets, comments, metadata, links and embedded objects that were removed"
+_REMOVED = "Scripts, styles, comments, metadata, links, objects and unknown tags that were removed"
 _NO_TEXT = (
     "script",
     "style",
@@ -36,6 +36,10 @@ _INLINE = re.compile(
     r"a|abbr|b|bdi|bdo|big|cite|code|data|del|dfn|em|font|i|ins|kbd|mark|nobr|q|s|samp|small|span"
     r"|strike|strong|time|tt|u|var|wbr"
 )
+# A parser takes "<ada@example.org>" for a tag, so no other tag's name comes out.
+_TAGS = lxml.html.defs.tags | {"main", "picture", "template", "dialog", "nobr"}
+# The parser drops whatever follows these, but a browser shows it.
+_LAST_TAGS = re.compile(r"(?i)</(?:body|html)\b[^<>]*>")
 _LINES = {"br": "\n", "td": "\t", "th": "\t", "dd": "\t", "sub": " ", "sup": " "}
 _TEXT_ATTRIBUTES = ("alt", "title", "value", "placeholder", "label", "summary")
 _MEASURE = re.compile(r"\d{1,4}(%|px)?")
@@ -91,7 +95,8 @@ class Page:
 
     def __init__(self, html: str, place: str, remarks: Remarks) -> None:
         parser = lxml.html.HTMLParser(encoding="utf-8", no_network=True, huge_tree=True)
-        content = _CONTROL.sub(" ", html.removeprefix(BOM)).encode(errors="replace")
+        html = _LAST_TAGS.sub("", html.removeprefix(BOM))
+        content = _CONTROL.sub(" ", html).encode(errors="replace")
         self._root: Any = etree.fromstring(content.strip() or b"<p></p>", parser)
         if self._root is None or any(e.level_name == "FATAL" for e in parser.error_log):
             raise InputError(f"{place}: the HTML cannot be read whole. Save it as plain text.")
@@ -109,6 +114,8 @@ class Page:
                 )
             self._runs.add(element, "text" if is_start else "tail", preformatted > 0)
             removed += self._sort_attributes(element) if is_start else 0
+            if not (is_start or tag in _TAGS or _INLINE.fullmatch(tag)):
+                element.tag, removed = "span", removed + 1
         remarks.notices.add(_REMOVED, place, removed)
         self.texts = [self._runs.text, *(element.get(name) for element, name in self._attributes)]
 

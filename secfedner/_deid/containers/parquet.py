@@ -26,16 +26,20 @@ def walk_parquet(
             table = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
         except (pa.ArrowException, OSError):
             raise _damaged(note) from None
-        names = table.schema_arrow.names
+        given, index_values = _with_index(table.schema_arrow)
+        names = given.names
         Columns.require(names, options, note.name)
         columns, number = Columns(names, options, remarks), 0
-        schema = _schema(table.schema_arrow, columns)
+        schema = _schema(given, columns)
         writer = out and stack.enter_context(pq.ParquetWriter(out, schema))
         for batch in _batches(table, note):
+            if index_values is not None:
+                own = pa.array(index_values[number : number + len(batch)], pa.int64())
+                batch = batch.append_column(names[-1], own)
             # Other columns are never turned into Python's values, which not every type survives.
             values: list[list[Any]] = [
                 c.to_pylist()
-                if at in columns.read or (writer and c.type in _TEXT)
+                if at in columns.read or (writer and _may_hold_a_name(c.type))
                 else [None] * len(c)
                 for at, c in enumerate(batch.columns)
             ]
@@ -53,6 +57,27 @@ def walk_parquet(
                     for at, field in zip(kept, schema, strict=True)
                 ]
                 writer.write_batch(pa.record_batch(arrays, schema=schema))
+
+
+def _with_index(schema: pa.Schema) -> tuple[pa.Schema, range | None]:
+    """pandas stores evenly spaced ids as a range in the metadata. They become a column."""
+    pandas = schema.pandas_metadata or {}
+    index = next((each for each in pandas.get("index_columns", ()) if isinstance(each, dict)), None)
+    if not index or (index["name"], index["start"], index["step"]) == (None, 0, 1):
+        return schema, None
+    name = index["name"]
+    field = "__index_level_0__" if name is None or name in schema.names else str(name)
+    types = {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
+    pandas["columns"].append({"name": name, "field_name": field, **types})
+    metadata = {"pandas": json.dumps(pandas | {"index_columns": [field]})}
+    values = range(index["start"], index["stop"], index["step"])
+    return schema.append(pa.field(field, pa.int64())).with_metadata(metadata), values
+
+
+def _may_hold_a_name(kind: pa.DataType) -> bool:
+    """Or an id. Categories and lists have a `value_type`."""
+    kind = getattr(kind, "value_type", kind)
+    return kind in _TEXT or pa.types.is_integer(kind)
 
 
 def _batches(table: pq.ParquetFile, note: Note) -> Iterator[pa.RecordBatch]:

@@ -20,7 +20,12 @@ DELIMITERS = ",;\t|"
 _TITLE_LINES = 20
 _LISTED = 60
 _FORMULA = re.compile(r"\s*(?:[=@]|[+-]\S[^\n]*?[(|!])")
+_USUAL_NAME = re.compile(
+    r"(?i)\w_\w|(?-i:[a-z]I[Dd])\b|\b(?:id|mrn|nhc|text[eo]?|not[ae]s?|body|content|report|comments?"
+    r"|name|nom|nombre|date|datum|fecha|subject|patient|paciente)\b"
+)
 _MARK = re.compile(r"\s*[{:,]\s*")
+_NO_TITLE = re.compile(rf'(?i)"?(?:sep=)?[\s"{DELIMITERS}]*')
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
@@ -28,16 +33,23 @@ def _bare(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold()
 
 
-def _listed(names: Sequence[str]) -> str:
+def is_header(names: Sequence[str]) -> bool:
+    """Whether a CSV's first row is surely not a note, or a name such as "Norberg,Ada"."""
+    if any(name.strip()[:1].isdigit() or len(name) > 60 for name in names):
+        return False
+    is_plain = all(re.fullmatch(r"[a-z][a-z\d]*|", name.strip()) for name in names)
+    return is_plain or any(_USUAL_NAME.search(name) for name in names if not name.split()[2:])
+
+
+def _listed(names: Sequence[str], may_be_text: bool) -> str:
     """A table with no header has a note in its first row, and no error may quote that."""
     shown = [
         name
         for name in names[:_LISTED]
-        if re.fullmatch(r"[^\W\d][\w.-]{0,39}|[a-z][a-z_ ]{0,39}", name.strip())
+        if re.fullmatch(r"[^\W\d][\w.-]{0,39}(?: [\w.-]{1,20}){0,2}", name.strip())
     ]
-    is_header = not any(name.strip()[:1].isdigit() or len(name) > 60 for name in names)
-    if not (shown and is_header):
-        return "Its first row does not look like a header."
+    if not shown or (may_be_text and not is_header(names)):
+        return "Its first row does not look like a header, so it is not shown here."
     more = f", and {len(names) - len(shown):,} more" * (len(shown) < len(names))
     return f"Its columns are: {', '.join(shown)}{more}."
 
@@ -72,11 +84,13 @@ class Columns:
         self.unnamed = {at: name for at, name in enumerate(names) if at not in changed | settled}
 
     @staticmethod
-    def require(names: Sequence[str], options: Options, place: str) -> None:
+    def require(
+        names: Sequence[str], options: Options, place: str, may_be_text: bool = False
+    ) -> None:
+        listed = _listed(names, may_be_text)
         if not options.text_fields:
             raise InputError(
-                f"{place} is a table. Name each column that holds text with --text-field. "
-                f"{_listed(names)}"
+                f"{place} is a table. Name each column that holds text with --text-field. {listed}"
             )
         flags = [("--text-field", name) for name in options.text_fields]
         flags += [("--subject", options.subject)] if options.subject else []
@@ -89,9 +103,7 @@ class Columns:
         ]
         for flag, name in flags:
             if _bare(name) not in map(_bare, names):
-                raise InputError(
-                    f"{place} has no column {name!r}, which {flag} names. {_listed(names)}"
-                )
+                raise InputError(f"{place} has no column {name!r}, which {flag} names. {listed}")
 
     def record(self, row: Sequence[Any], place: str) -> Record:
         if not all(isinstance(row[at], str | None) for at in self._texts):
@@ -150,10 +162,14 @@ def walk_csv(
     top = list(itertools.islice(lines, _TITLE_LINES)) or [""]
     mark, top[0] = BOM * top[0].startswith(BOM), top[0].removeprefix(BOM)
     at, delimiter, names = _header(top, options)
-    Columns.require(names, options, note.name)
-    columns = Columns(names, options, remarks)
-    title = Record(["".join(top[:at])], note.name)
-    if title.texts[0].strip(f' \r\n"{DELIMITERS}'):
+    Columns.require(names, options, note.name, may_be_text=True)
+    columns, above = Columns(names, options, remarks), top[:at]
+    if options.subject or options.known:
+        above = [line for line in above if _NO_TITLE.fullmatch(line)]
+        what = "Title lines that were removed, since --subject and --known cannot reach them"
+        remarks.notices.add(what, note.name, at - len(above))
+    title = Record(["".join(above)], note.name)
+    if not all(map(_NO_TITLE.fullmatch, above)):
         yield title
     write = text_writer(out, encoding) if out else lambda _: None
     write(mark + (title.redacted() if title.edits else title.texts)[0])
