@@ -4,9 +4,10 @@ import datetime
 import ipaddress
 import re
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib import import_module
 
+import babel
 import phonenumbers
 import regex
 from stdnum import iban, luhn
@@ -19,6 +20,8 @@ from secfedner.errors import InputError
 _PATTERN_SECONDS = 20
 # With no locale, a number without a country code is tried in each of these.
 _REGIONS = ("ES", "US", "GB", "DE", "FR", "IT", "NL", "PT", "PL", "SE", "BR", "MX", "IN", "AU")
+# With no locale, a month's name may be in any of these.
+_LANGUAGES = ("en", "es", "de", "fr", "it", "nl", "pt")
 # python-stdnum's modules, and the shapes in which people write those numbers.
 _NATIONAL_IDS = {
     "es.dni": r"\d\d?\.?\d{3}\.?\d{3}[ -]?[A-Za-z]",
@@ -62,6 +65,12 @@ _DATE = re.compile(
     r"(?<!\d)(?<!\d[./])(?:(\d{1,4})( ?[-/] ?|\.)(\d\d?)(?: ?[-/] ?|\.)(\d{1,4})"
     r"|(?:0?[1-9]|1[0-2])/(?:19|20)\d\d)(?!\d|[./]\d(?![\d./-]{5}))"
 )
+_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d|[.,]\d| ?(?:m?[gl]|[IU]{1,2})\b)")
+_BEFORE_A_YEAR = regex.compile(
+    r"(?i)\b(?:[0-3]?\d(?:st|nd|rd|th|er|\.)?(?: de | of |[ -]))?(\p{L}{3,10})\b\.?"
+    r"(?: [0-3]?\d(?:st|nd|rd|th)?\b)?(?: del? | of |,? |-)\Z",
+    regex.REVERSE,
+)
 # Digits with little between them. Only such places are tried, which keeps the nets quick.
 _DIGITS = re.compile(r"\d(?:[^\d\n]{0,3}+\d){3,}+")
 _GROUPED = re.compile(r"(?:\(?\+ ?|\()?\d++(?:(?:\)? ?[-/] ?|\)? {1,2}\(?|[.()])\d++)*+")
@@ -85,6 +94,7 @@ class Patterns:
     def __init__(self, profile: Profile) -> None:
         self._nets = profile.nets
         self._regions = (profile.locale[-2:],) if profile.locale else _REGIONS
+        self._months = _month_names((profile.locale,) if profile.locale else _LANGUAGES)
         self._own = [(regex.compile(each.regex), each.label) for each in profile.patterns]
 
     def find(self, text: str, place: str) -> list[Found]:
@@ -118,6 +128,7 @@ class Patterns:
         taken = [("ip", at) for at in _valid(_IP_V4, _is_address, text, start, end)]
         taken += [("iban", at) for at in _ibans(text, start, end)]
         taken += [("date", m.span()) for m in _DATE.finditer(text, start, end) if _is_date(m)]
+        taken += [("date", at) for at in self._spelt_dates(text, start, end)]
         yield from taken
         rest = list(text[start:end])
         for _, (first, after) in taken:
@@ -137,6 +148,12 @@ class Patterns:
             ("number", (start + m.start(), start + m.end())) for m in _LONG_NUMBER.finditer(left)
         )
 
+    def _spelt_dates(self, text: str, start: int, end: int) -> Iterator[Offsets]:
+        for year in _YEAR.finditer(text, start, end):
+            lead = _BEFORE_A_YEAR.search(text, max(year.start() - _MARGIN, start), year.start())
+            if lead and lead[1].casefold() in self._months:
+                yield lead.start(), year.end()
+
     def _in_groups(self, run: str, has_cue: bool) -> Iterator[tuple[str, int, int]]:
         """Other numbers may stand beside a card's or a telephone's, so each stretch is tried."""
         groups = list(_GROUP.finditer(run)) if len(run) > 5 else []
@@ -150,6 +167,15 @@ class Patterns:
                     first = last
                     break
             first += 1
+
+
+@cache
+def _month_names(locales: tuple[str, ...]) -> frozenset[str]:
+    spellings = (babel.Locale.parse(each).months["format"] for each in locales)
+    names = (
+        n for each in spellings for width in ("wide", "abbreviated") for n in each[width].values()
+    )
+    return frozenset(name.casefold().rstrip(".") for name in names)
 
 
 @lru_cache(maxsize=4096)
