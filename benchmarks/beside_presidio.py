@@ -5,6 +5,7 @@ recognisers and settings, and has not been trained on the corpus.
 """
 
 import argparse
+import gc
 import os
 from pathlib import Path
 
@@ -44,7 +45,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    notes, tagger = read(arguments.notes), Tagger.load(arguments.model)
+    notes, taggers = read(arguments.notes), []
     texts, analyser = [note.text for note in notes], analyser_for(arguments.language)
     anonymiser, found = AnonymizerEngine(), []
 
@@ -52,8 +53,14 @@ def main() -> None:
         found[:] = analyser.analyze_iterator(texts, arguments.language, batch_size=32)
         return [anonymiser.anonymize(*each) for each in zip(texts, found, strict=True)]
 
-    sides = {"secfedner": lambda: list(Redactor(tagger).pipe(texts)), "presidio": presidio}
-    seconds = median_seconds(sides, arguments.repeats)
+    def load_afresh() -> None:
+        """A tagger remembers words' hashes, which would make a second pass too quick."""
+        taggers[:] = [Tagger.load(arguments.model)]
+        # Neither side should pay for the garbage collector's walks over the other's model.
+        gc.freeze()
+
+    sides = {"secfedner": lambda: list(Redactor(*taggers).pipe(texts)), "presidio": presidio}
+    seconds = median_seconds(sides, arguments.repeats, load_afresh)
     pipeline = Pipeline.load(arguments.model, None, None, Progress())
     outcomes = {
         "secfedner": outcomes_of(notes, pipeline, Profile(), None, ReadWarnings()),

@@ -51,6 +51,11 @@ _FINE_WORD = regex.compile(
     ),
     regex.VERBOSE | regex.VERSION1,
 )
+# The same for text of plain Latin letters and marks. It is several times quicker.
+_LATIN_FINE_WORD = re.compile(
+    r"[a-zªµºß-öø-ÿ]++|[A-ZÀ-ÖØ-Þ]++[a-zªµºß-öø-ÿ]*+|[0-9]++|[^\x00-\x20\x7f-\xa0\xad\ufeff]"
+)
+_NOT_LATIN = re.compile(r"[^\x00-\xff\u2010-\u2027\ufeff]")
 # A fine sentence that is this long ends at any stop. Before that, a stop may be an abbreviation's.
 _LONG_SENTENCE = 100
 _STOPS = frozenset(".!?\u3002\uff01\uff1f")
@@ -74,6 +79,8 @@ def _words(text: str, start: int, end: int) -> Iterator[Offsets]:
 def words_in(text: str, start: int, end: int, tokeniser: Tokeniser) -> Iterator[Offsets]:
     """Only white space and control codes are left out."""
     if tokeniser == "fine":
+        if not _NOT_LATIN.search(text, start, end):
+            return map(re.Match.span, _LATIN_FINE_WORD.finditer(text, start, end))
         return (match.span() for match in _FINE_WORD.finditer(text, start, end))
     return _words(text, start, end)
 

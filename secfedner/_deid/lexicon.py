@@ -8,6 +8,7 @@ import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import accumulate, compress, count
 from typing import NamedTuple
 
 import regex
@@ -19,15 +20,16 @@ from secfedner._deid.spans import Found
 PHRASE_CHARACTERS = 300
 # A capital after a small letter starts a word, since forms run fields together.
 _WORD = regex.compile(
-    r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*+"
+    r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*+"
     r"|(?=\p{L})[\p{Lu}\p{Lt}\p{M}]*+"
     r"[[\p{L}\p{M}]--[\p{Lu}\p{Lt}\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}"
-    r"\p{Khmer}\p{Myanmar}]]*+|\p{Nd}++",
+    r"\p{Khmer}\p{Myanmar}]]*+|\p{Nd}++)",
     regex.VERSION1,
 )
 # The same for text that is all Latin-1, but for punctuation. It is several times quicker.
-_LATIN_WORD = re.compile("[A-ZÀ-ÖØ-Þ]++[a-zªµºß-öø-ÿ]*+|[a-zªµºß-öø-ÿ]++|[0-9]++")
+_LATIN_WORD = re.compile("([a-zªµºß-öø-ÿ]++|[A-ZÀ-ÖØ-Þ]++[a-zªµºß-öø-ÿ]*+|[0-9]++)")
 _NOT_LATIN = re.compile(r"[^\x00-\xff\u2000-\u206f\ufeff]")
+_PART = regex.compile(r"[\p{L}\p{M}]+|\p{Nd}+")
 _NO_SPACE = re.compile(r"[-'.\u2010\u2011\u2019]?|[-\u00ad\u2010\u2011][ \t]*+[\r\n]\s*+")
 _PUNCTUATION = re.compile(r"[\W_]{0,3}")
 # These letters carry no mark that Unicode could take off.
@@ -55,17 +57,13 @@ class Words(NamedTuple):
     """A text's words, cut once for all lexicons."""
 
     text: str
-    matches: list[re.Match[str]] | list[regex.Match[str]]
+    pieces: list[str]  # what stands before the first word, that word, what follows it, and so on
     folded: list[str]
 
     @classmethod
     def of(cls, text: str) -> "Words":
-        matches = (
-            list(_WORD.finditer(text))
-            if _NOT_LATIN.search(text)
-            else list(_LATIN_WORD.finditer(text))
-        )
-        return cls(text, matches, [fold(match[0]) for match in matches])
+        pieces = _WORD.split(text) if _NOT_LATIN.search(text) else _LATIN_WORD.split(text)
+        return cls(text, pieces, list(map(fold, pieces[1::2])))
 
 
 @lru_cache(maxsize=2**16)
@@ -78,11 +76,12 @@ def fold(word: str) -> str:
 
 def whole(value: str, label: str, source: str) -> Iterator[Entry]:
     """The value as one phrase, and as it is typed without umlauts."""
-    value = unicodedata.normalize("NFC", INVISIBLE.sub("", value))
-    if len(value) > PHRASE_CHARACTERS:
-        return
-    spelt_out = value.lower().translate(_UMLAUTS)
-    for spelling in (value,) if spelt_out == value.lower() else (value, spelt_out):
+    spellings = [value]
+    if not value.isascii():
+        spellings = [value := unicodedata.normalize("NFC", INVISIBLE.sub("", value))]
+        if (spelt_out := value.lower().translate(_UMLAUTS)) != value.lower():
+            spellings.append(spelt_out)
+    for spelling in spellings if len(value) <= PHRASE_CHARACTERS else ():
         if phrase := " ".join(Words.of(spelling).folded):
             yield Entry(phrase, label, source)
 
@@ -90,7 +89,7 @@ def whole(value: str, label: str, source: str) -> Iterator[Entry]:
 def with_parts(value: str, label: str, source: str) -> Iterator[Entry]:
     """The value, and each part that could name somebody by itself."""
     value = INVISIBLE.sub("", value)
-    for part in {value, *value.split(), *regex.findall(r"[\p{L}\p{M}]+|\p{Nd}+", value)}:
+    for part in {value, *value.split(), *_PART.findall(value)}:
         for entry in whole(part, label, source):
             letters = entry.phrase.replace(" ", "")
             # "He" and "An" are names too, but "he" and "an" are everywhere.
@@ -125,7 +124,7 @@ class Lexicon:
         for entry in entries:
             *leading, _ = words = entry.phrase.split(" ")
             self._entries.setdefault("".join(words), []).append(entry)
-            self._joints.update("".join(words[: count + 1]) for count in range(len(leading)))
+            self._joints.update(accumulate(leading))
         self._sorted = sorted(self._entries)
         self._openings = {key[:length] for key in self._entries for length in (1, 2, 3)}
 
@@ -134,17 +133,18 @@ class Lexicon:
 
     def find(self, words: Words) -> Iterator[Found]:
         """A match begins and ends where a word does."""
-        folded, matches, openings = words.folded, words.matches, self._openings
-        for first in [index for index, word in enumerate(folded) if word[:3] in openings]:
-            letters, last, start = folded[first], first, matches[first].start()
+        folded, openings = words.folded, self._openings
+        firsts = {word for word in set(folded) if word[:3] in openings and self._begins_any(word)}
+        ends = list(accumulate(map(len, words.pieces))) if firsts else []
+        for first in compress(count(), map(firsts.__contains__, folded)):
+            letters, last, start = folded[first], first, ends[2 * first]
             while self._begins_any(letters):
                 for entry in self._entries.get(letters, ()):
                     if not (entry.needs_capital and words.text[start].islower()):
-                        yield Found(start, matches[last].end(), entry.label, entry.source)
+                        yield Found(start, ends[2 * last + 1], entry.label, entry.source)
                 if (last := last + 1) == len(folded):
                     break
-                gap = words.text[matches[last - 1].end() : matches[last].start()]
-                if not self._may_bridge(gap, letters):
+                if not self._may_bridge(words.pieces[2 * last], letters):
                     break
                 letters += folded[last]
 

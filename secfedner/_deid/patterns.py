@@ -46,6 +46,7 @@ _IDS = [
     (re.compile(rf"(?<![^\W_])(?:{shape})(?![^\W_])"), import_module(f"stdnum.{name}").is_valid)
     for name, shape in _NATIONAL_IDS.items()
 ]
+_ANY_ID = re.compile(rf"(?<![^\W_])(?:{'|'.join(_NATIONAL_IDS.values())})(?![^\W_])")
 # Typeset text has other spaces and dashes. Each stands for one character, so offsets hold.
 _PLAIN = str.maketrans(
     dict.fromkeys("\xa0\u2007\u2009\u202f", " ")
@@ -136,7 +137,7 @@ class Patterns:
         left = "".join(rest)
         if sum(map(str.isdigit, left)) < 6:
             return
-        for pattern, is_valid in _IDS:
+        for pattern, is_valid in _IDS if _ANY_ID.search(text, start, end) else ():
             yield from (("id", at) for at in _valid(pattern, is_valid, text, start, end))
         for run in _GROUPED.finditer(left):
             has_cue = len(run[0]) > 5 and _PHONE_CUE.search(

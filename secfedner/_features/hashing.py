@@ -1,17 +1,20 @@
 """Keyed word hashes, and the rows of the trained table that they pick."""
 
-import hmac
 import itertools
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 import mmh3
 import numpy as np
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.hmac import HMAC
 from numpy.typing import NDArray
 
 HASH_BYTES = 16
 WORD_SLOTS = 3
 _AFFIX = 3
+_REMEMBERED = 2**15
 _KINDS = ("word", "prefix", "suffix", "shape")
 
 
@@ -26,6 +29,8 @@ def utf8(word: str) -> bytes:
 
 def shape(word: str) -> str:
     """`McDonald-42` becomes `XxXxx-dd`."""
+    if len(word) > 2 and word.isascii() and word.isalpha() and word[1:].islower():
+        return "Xxx" if word[0].isupper() else "xx"
     marks = (
         "X" if char.isupper() else "x" if char.isalpha() else "d" if char.isdigit() else char
         for char in unicodedata.normalize("NFC", word)
@@ -45,10 +50,17 @@ class WordHasher:
     """HMAC-SHA-256 under the vocabulary key, cut to 128 bits."""
 
     def __init__(self, key: bytes) -> None:
-        self._key = key
+        self._key, self._keyed = key, HMAC(key, SHA256())
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """So that a `Tagger` can be copied."""
+        return WordHasher, (self._key,)
 
     def hash(self, kind: str, text: str) -> bytes:
-        return hmac.digest(self._key, kind.encode() + b"\0" + utf8(text), "sha256")[:HASH_BYTES]
+        # Setting the key takes longer than hashing a word.
+        keyed = self._keyed.copy()
+        keyed.update(kind.encode() + b"\0" + utf8(text))
+        return keyed.finalize()[:HASH_BYTES]
 
     def word(self, word: str) -> bytes:
         return self.hash("word", normal_form(word))
@@ -67,15 +79,27 @@ class HashedTable:
     def __init__(self, hasher: WordHasher, size: int) -> None:
         self._hasher = hasher
         self.size = size
+        # Words recur from one batch of texts to the next, and their parts from word to word.
+        self._of_word = lru_cache(_REMEMBERED)(self._rows_of)
+        self._of_part = lru_cache(_REMEMBERED)(self._row_of)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy remembers no words."""
+        return HashedTable, (self._hasher, self.size)
 
     def rows(self, words: Sequence[str]) -> NDArray[np.int64]:
         """Shape (words, slots)."""
-        rows = np.empty((len(words), self.slots), np.int64)
-        for index, word in enumerate(words):
-            whole, *parts = map(self._hasher.hash, _KINDS, _texts(word))
-            hashes = [whole] * WORD_SLOTS + parts
-            rows[index] = [spread(keyed, slot, self.size) for slot, keyed in enumerate(hashes)]
-        return rows
+        rows = itertools.chain.from_iterable(map(self._of_word, words))
+        return np.fromiter(rows, np.int64).reshape(-1, self.slots)
+
+    def _rows_of(self, word: str) -> tuple[int, ...]:
+        form, *parts = _texts(word)
+        whole = self._hasher.hash(_KINDS[0], form)
+        leading = [spread(whole, slot, self.size) for slot in range(WORD_SLOTS)]
+        return *leading, *map(self._of_part, itertools.count(WORD_SLOTS), _KINDS[1:], parts)
+
+    def _row_of(self, slot: int, kind: str, text: str) -> int:
+        return spread(self._hasher.hash(kind, text), slot, self.size)
 
     def features(self, word: str) -> Sequence[str]:
         whole, *parts = _texts(word)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from secfedner._data.tokenise import _WORD, split_sentences
+from secfedner._data.tokenise import _FINE_WORD, _WORD, split_sentences
 
 
 def cut(text, tokeniser="conll"):
@@ -75,3 +75,9 @@ def test_the_fine_tokeniser_cuts_where_a_span_might_end(text, expected):
 
 def test_a_long_line_of_doubtful_stops_still_has_sentences():
     assert max(map(len, split_sentences("Ada lives in Kelbury. " * 500, "fine"))) < 110
+
+
+@given(st.text(st.characters(max_codepoint=255) | st.sampled_from("\u2013\u2026\ufeff\u200b")))
+def test_the_short_cut_for_latin_text_changes_no_fine_word(text):
+    found = [word for words in split_sentences(text, "fine") for word in words]
+    assert found == [match.span() for match in _FINE_WORD.finditer(text)]

@@ -1,5 +1,6 @@
 """What takes a span's place."""
 
+import copy
 import datetime
 import re
 
@@ -141,3 +142,8 @@ def test_a_known_value_is_never_taken_for_its_label(redactor):
     assert redactor().redact("No fever.", known={"FEVER": "Patient"}) == "No [Patient]."
     with pytest.raises(InputError, match="which side of `known`"):
         redactor().redact("No fever.", known={"FEVER": "Town"})
+
+
+def test_a_copy_of_a_tagger_tags_the_same(tagger):
+    text = "The patient lives in Kelbury with Ada Norberg."
+    assert copy.deepcopy(tagger).tag(text) == tagger.tag(text) != []

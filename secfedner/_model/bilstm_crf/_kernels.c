@@ -141,6 +141,16 @@ static PyObject *lstm_backward(PyObject *module, PyObject *arguments) {
     return finish(&call);
 }
 
+/* All of it is one block, which begins at `ends`. */
+static int room_for_moves(Moves *listed, Size tags) {
+    size_t each = sizeof(Size) + SENTENCES * sizeof(double) + tags * sizeof(Move);
+    Size *ends = calloc(tags, each);
+    if (!ends) return PyErr_NoMemory() != NULL;
+    double *lanes = (double *)(ends + tags);
+    *listed = (Moves){tags, ends, (Move *)(lanes + tags * SENTENCES), lanes};
+    return 1;
+}
+
 static PyObject *crf_passes(PyObject *module, PyObject *arguments) {
     Call call = {0};
     Steps steps;
@@ -149,19 +159,24 @@ static PyObject *crf_passes(PyObject *module, PyObject *arguments) {
     double *moves = array(&call, 1, tags * tags), *moves_back = array(&call, 2, tags * tags);
     double *forward = array(&call, 3, scores), *totals = array(&call, 4, steps.words);
     double *backward = array(&call, 5, scores), *arriving = array(&call, 6, scores);
-    if (!PyErr_Occurred())
-        pass_crf(steps, tags, moves, moves_back, forward, totals, backward, arriving);
+    Moves listed = {0};
+    if (!PyErr_Occurred() && room_for_moves(&listed, tags))
+        pass_crf(steps, listed, moves, moves_back, forward, totals, backward, arriving);
+    free(listed.ends);
     return finish(&call);
 }
 
 static PyObject *best_paths(PyObject *module, PyObject *arguments) {
     Call call = {0};
     Steps steps;
-    if (!begin(&call, arguments, "qddd") || !read_steps(&call, &steps)) return finish(&call);
+    if (!begin(&call, arguments, "qdd") || !read_steps(&call, &steps)) return finish(&call);
     Size tags = call.width;
-    double *transitions = array(&call, 1, tags * tags), *scratch = array(&call, 2, tags);
-    double *best = array(&call, 3, steps.words * tags);
-    if (!PyErr_Occurred()) add_best_paths(steps, tags, transitions, scratch, best);
+    double *transitions = array(&call, 1, tags * tags);
+    double *best = array(&call, 2, steps.words * tags);
+    Moves listed = {0};
+    if (!PyErr_Occurred() && room_for_moves(&listed, tags))
+        add_best_paths(steps, listed, transitions, best);
+    free(listed.ends);
     return finish(&call);
 }
 

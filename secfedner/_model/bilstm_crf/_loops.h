@@ -1,7 +1,7 @@
 /* The network's inner loops, whose steps are too small for torch and NumPy to be quick.
  *
- * They are optional: _characters.py, _lstm.py and _crf.py do the same work, and the tests hold both
- * to the reference. Arrays are C-contiguous, and in the packed order of _packing.py.
+ * They are optional: characters.py, lstm.py and crf.py do the same work, and the tests hold both
+ * to the reference. Arrays are C-contiguous, and in the packed order of batch.py.
  */
 #include <stddef.h>
 #include <stdint.h>
@@ -170,51 +170,89 @@ KERNEL void backward_lstm(Steps steps, Packed transposed, float *gates, const fl
     }
 }
 
-/* out = row @ matrix */
-INLINE void times_matrix(Size tags, const double *restrict row, const double *restrict matrix,
-                         double *restrict out) {
-    for (Size j = 0; j < tags; j++) out[j] = 0;
-    for (Size i = 0; i < tags; i++)
-        for (Size j = 0; j < tags; j++) out[j] += row[i] * matrix[i * tags + j];
+typedef double Quad __attribute__((vector_size(32), aligned(8), may_alias));
+typedef int64_t Mask __attribute__((vector_size(32)));
+enum { SENTENCES = 8 };
+
+typedef struct {
+    double value;
+    Size from;
+} Move;
+
+/* Most pairs of tags may not follow each other, so only the others are listed, by their target. */
+typedef struct {
+    Size tags, *ends;
+    Move *moves;
+    double *lanes; /* (tags, SENTENCES), to work in */
+} Moves;
+
+static void list_moves(Moves to, const double *matrix, double barred) {
+    for (Size j = 0, count = 0; j < to.tags; to.ends[j++] = count)
+        for (Size i = 0; i < to.tags; i++)
+            if (!(matrix[i * to.tags + j] <= barred))
+                to.moves[count++] = (Move){matrix[i * to.tags + j], i};
 }
 
-KERNEL void pass_crf(Steps steps, Size tags, const double *moves, const double *moves_back,
-                     double *forward, double *totals, double *backward, double *arriving) {
-    for (Size t = 0, at = 0, before = 0; t < steps.count; before = at, at += steps.sizes[t++])
-        for (Size row = 0; row < steps.sizes[t]; row++) {
-            double *here = forward + (at + row) * tags, *likelihood = arriving + (at + row) * tags;
-            double total = 0;
-            if (t) times_matrix(tags, forward + (before + row) * tags, moves, here);
-            for (Size j = 0; j < tags; j++) total += here[j] = likelihood[j] * (t ? here[j] : 1);
-            for (Size j = 0; j < tags; j++) here[j] /= total, likelihood[j] /= total;
-            totals[at + row] = total;
-        }
-    for (Size j = 0; j < steps.words * tags; j++) backward[j] = 1;
-    for (Size t = steps.count - 1, at = steps.words; t > 0; t--) {
-        at -= steps.sizes[t];
-        for (Size row = at; row < at + steps.sizes[t]; row++) {
-            for (Size j = row * tags; j < (row + 1) * tags; j++) arriving[j] *= backward[j];
-            times_matrix(tags, arriving + row * tags, moves_back,
-                         backward + (row - steps.sizes[t - 1]) * tags);
+INLINE Quad larger(Quad a, Quad b) {
+    Mask is_first = a > b;
+    return (Quad)(((Mask)a & is_first) | ((Mask)b & ~is_first));
+}
+
+/* out = rows @ matrix. For Viterbi, the best of row + matrix is added to `out` instead. */
+INLINE void follow(Moves by, const double *rows, Size count, double *out, int is_viterbi) {
+    for (; count > 0; count -= SENTENCES, rows += SENTENCES * by.tags, out += SENTENCES * by.tags) {
+        Size used = least(count, SENTENCES);
+        for (Size r = 0; r < used; r++)
+            for (Size i = 0; i < by.tags; i++) by.lanes[i * SENTENCES + r] = rows[r * by.tags + i];
+        for (Size j = 0, k = 0; j < by.tags; j++) {
+            Quad low = (Quad){0} + (is_viterbi ? -__builtin_inf() : 0), high = low;
+            for (; k < by.ends[j]; k++) {
+                const Quad *from = (const Quad *)(by.lanes + by.moves[k].from * SENTENCES);
+                double value = by.moves[k].value;
+                if (is_viterbi)
+                    low = larger(from[0] + value, low), high = larger(from[1] + value, high);
+                else
+                    low += from[0] * value, high += from[1] * value;
+            }
+            Quad sums[2] = {low, high};
+            for (Size r = 0; r < used; r++) {
+                double *to = out + r * by.tags + j, sum = ((double *)sums)[r];
+                *to = is_viterbi ? *to + sum : sum;
+            }
         }
     }
 }
 
-/* Viterbi's forward pass: add to each word's scores the best way to arrive at each tag. */
-KERNEL void add_best_paths(Steps steps, Size tags, const double *restrict transitions,
-                           double *restrict arriving, double *best) {
-    for (Size t = 1, before = 0; t < steps.count; before += steps.sizes[t++ - 1])
-        for (Size row = before; row < before + steps.sizes[t]; row++) {
-            for (Size j = 0; j < tags; j++) arriving[j] = -__builtin_inf();
-            for (Size i = 0; i < tags; i++) {
-                double leaving = best[row * tags + i];
-                for (Size j = 0; j < tags; j++) {
-                    double score = leaving + transitions[i * tags + j];
-                    arriving[j] = score > arriving[j] ? score : arriving[j];
-                }
-            }
-            for (Size j = 0; j < tags; j++) best[(row + steps.sizes[t - 1]) * tags + j] += arriving[j];
+KERNEL void pass_crf(Steps steps, Moves listed, const double *moves, const double *moves_back,
+                     double *forward, double *totals, double *backward, double *arriving) {
+    Size tags = listed.tags;
+    list_moves(listed, moves, 0);
+    for (Size t = 0, at = 0, before = 0; t < steps.count; before = at, at += steps.sizes[t++]) {
+        if (t) follow(listed, forward + before * tags, steps.sizes[t], forward + at * tags, 0);
+        for (Size row = 0; row < steps.sizes[t]; row++) {
+            double *here = forward + (at + row) * tags, *likelihood = arriving + (at + row) * tags;
+            double total = 0;
+            for (Size j = 0; j < tags; j++) total += here[j] = likelihood[j] * (t ? here[j] : 1);
+            for (Size j = 0; j < tags; j++) here[j] /= total, likelihood[j] /= total;
+            totals[at + row] = total;
         }
+    }
+    list_moves(listed, moves_back, 0);
+    for (Size j = 0; j < steps.words * tags; j++) backward[j] = 1;
+    for (Size t = steps.count - 1, at = steps.words; t > 0; t--) {
+        at -= steps.sizes[t];
+        for (Size j = at * tags; j < (at + steps.sizes[t]) * tags; j++) arriving[j] *= backward[j];
+        follow(listed, arriving + at * tags, steps.sizes[t],
+               backward + (at - steps.sizes[t - 1]) * tags, 0);
+    }
+}
+
+/* Viterbi's forward pass: add to each word's scores the best way to arrive at each tag. */
+KERNEL void add_best_paths(Steps steps, Moves listed, const double *transitions, double *best) {
+    list_moves(listed, transitions, -5e3); /* half of the tagset's FORBIDDEN */
+    for (Size t = 1, before = 0; t < steps.count; before += steps.sizes[t++ - 1])
+        follow(listed, best + before * listed.tags, steps.sizes[t],
+               best + (before + steps.sizes[t - 1]) * listed.tags, 1);
 }
 
 typedef struct {

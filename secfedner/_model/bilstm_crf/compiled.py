@@ -57,4 +57,4 @@ def crf_passes(likelihood: Scores, moves: Scores, packing: Packing) -> Passes:
 
 
 def add_best_paths(best: Scores, transitions: Scores, packing: Packing) -> None:
-    _kernels.best_paths(len(transitions), packing.size_array, transitions, best[0].copy(), best)
+    _kernels.best_paths(len(transitions), packing.size_array, transitions, best)
