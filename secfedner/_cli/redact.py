@@ -2,33 +2,32 @@
 
 import json
 import sys
-import tempfile
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
-from typing import IO
 
 from secfedner._data.options import read_options
 from secfedner._data.text import STDIN, Note, notes_in
 from secfedner._deid.containers.walk import Options, Remarks
-from secfedner._deid.files import BY_FOLDER, Redaction, SpanLines, targets_for
-from secfedner._deid.finder import Finder
+from secfedner._deid.files import BY_FOLDER, Redaction, SpanLines, scratch_file, targets_for
 from secfedner._deid.key import Key
 from secfedner._deid.profile import Profile, is_label
 from secfedner._deid.review import Corrections, Tasks, labelling_config
-from secfedner._deid.workers import ModelPaths, Workers
+from secfedner._deid.workers import ModelPaths, Search, Spread, in_this_process, in_workers
 from secfedner._environment import usable_cores
+from secfedner._features import glove
 from secfedner._files import atomic_file, output_file, output_files, refuse_existing, writing
 from secfedner._inference.pipeline import Pipeline, check_recall
+from secfedner._model.local_model import ModelSpec, Weights
+from secfedner._model.storage import load_model
 from secfedner._progress import Progress
 from secfedner._report.preview import Preview
 from secfedner._report.terminal import display, printable
 from secfedner.errors import InputError
 
 # With less text than this for each, workers would end before they have loaded the model.
-_WORKER_CHARACTERS = 1_000_000
+_WORKER_CHARACTERS = 3_000_000
 _LISTED = 20
 
 
@@ -45,33 +44,36 @@ def redact(arguments: Namespace) -> None:
     _check_key_is_no_input(arguments.key, given)
     profile = Profile.load(arguments.profile)
     corrections = arguments.apply and Corrections(arguments.apply, remarks.notices)
-    pipeline = load_pipeline(arguments)
+    spec, weights = _load_model(arguments)
     with ExitStack() as stack:
         prompt(notes[0])
         notes = [stack.enter_context(note.rereadable()) for note in notes]
         progress = stack.enter_context(display())
         fields = arguments.text_field or (), arguments.subject, arguments.known or ()
         options = Options(profile, _key(arguments.key, progress), arguments.encoding, *fields)
-        job = Redaction(options, corrections, stack.enter_context(_spool()), remarks)
+        job = Redaction(options, corrections, stack.enter_context(scratch_file()), remarks)
         job.check(notes)
         kept = [each.note for each in job.inputs]
         targets = targets_for(kept, given, out, is_folder, options) if out else []
         for target in targets:
             refuse_existing(target)
-        paths = ModelPaths(arguments.model, arguments.vectors, arguments.encoder)
-        # An encoder spreads its own work over the cores.
-        usual = (
-            1
-            if pipeline.spec.encoder
-            else min(usable_cores(), 1 + job.characters // _WORKER_CHARACTERS)
-        )
-        finder = Finder(pipeline, profile, arguments.recall)
-        job.find(
-            Workers(finder, paths, profile, arguments.recall, arguments.workers or usual).find_all,
-            progress,
-        )
-        _write(job, targets, out if is_folder else None, arguments, pipeline)
-        _report(job, arguments, pipeline, progress)
+        with _spread(arguments, spec, weights, profile, job.characters) as spread:
+            job.find(spread, progress)
+        _write(job, targets, out if is_folder else None, arguments, spec)
+        _report(job, arguments, spec, progress)
+
+
+def _spread(
+    arguments: Namespace, spec: ModelSpec, weights: Weights, profile: Profile, characters: int
+) -> AbstractContextManager[Spread]:
+    usual = min(usable_cores(), 1 + characters // _WORKER_CHARACTERS)
+    # An encoder spreads its own work over the cores.
+    count = arguments.workers or (1 if spec.encoder else usual)
+    if count == 1:
+        search = Search(Pipeline(spec, weights), profile, arguments.recall)
+        return nullcontext(in_this_process(search))
+    paths = ModelPaths(arguments.model, arguments.vectors, arguments.encoder)
+    return in_workers(count, paths, profile, arguments.recall)
 
 
 def _check_flags(arguments: Namespace) -> None:
@@ -118,17 +120,6 @@ def _check_key_is_no_input(key: Path | None, given: list[Path]) -> None:
             )
 
 
-@contextmanager
-def _spool(folder: Path | None = None) -> Iterator[IO[bytes]]:
-    with tempfile.TemporaryFile(dir=folder) as file:
-        try:
-            yield file
-        finally:
-            # On a full disk, closing fails too, and would hide the error that names the cause.
-            with suppress(OSError):
-                file.close()
-
-
 def _key(path: Path | None, progress: Progress) -> Key:
     if path is None or path.exists():
         return Key.load(path) if path else Key()
@@ -145,7 +136,7 @@ def _write(
     targets: list[Path],
     folder: Path | None,
     arguments: Namespace,
-    pipeline: Pipeline,
+    spec: ModelSpec,
 ) -> None:
     """Every file stays hidden until all of them are whole."""
     side, preview = _side_files(arguments), Preview()
@@ -168,7 +159,7 @@ def _write(
             job.watchers.append(preview.add)
         if "review" in files:
             with writing(side["review"]):
-                spool = writes.enter_context(_spool(places[side["review"]].parent))
+                spool = writes.enter_context(scratch_file(places[side["review"]].parent))
             tasks = Tasks(spool, job.options.profile)
             job.watchers.append(tasks.add)
         for number, given in enumerate(job.inputs):
@@ -185,10 +176,10 @@ def _write(
             files["preview"].write(preview.page())
         if "review" in files:
             tasks.write(files["review"])
-            files["config"].write(labelling_config({*pipeline.spec.labels, *tasks.labels}))
+            files["config"].write(labelling_config({*spec.labels, *tasks.labels}))
 
 
-def _report(job: Redaction, arguments: Namespace, pipeline: Pipeline, progress: Progress) -> None:
+def _report(job: Redaction, arguments: Namespace, spec: ModelSpec, progress: Progress) -> None:
     profile, passed = job.options.profile, list(job.remarks.passed)
     warnings = job.remarks.notices.warnings()
     if job.left_out[1:]:
@@ -204,7 +195,7 @@ def _report(job: Redaction, arguments: Namespace, pipeline: Pipeline, progress: 
             "There is no --key, so surrogates, shifts and pseudonyms will differ in another run."
         )
     if unknown := profile.unknown_labels(
-        [*pipeline.spec.labels, *(label for _, label in job.options.known)]
+        [*spec.labels, *(label for _, label in job.options.known)]
     ):
         warnings.append(
             f"The profile has operators for labels that nothing finds: {_some(unknown)}."
@@ -246,6 +237,11 @@ def prompt(note: Note) -> None:
 
 
 def load_pipeline(arguments: Namespace) -> Pipeline:
+    return Pipeline(*_load_model(arguments))
+
+
+def _load_model(arguments: Namespace) -> tuple[ModelSpec, Weights]:
     check_recall(arguments.recall)
     with display() as progress:
-        return Pipeline.load(arguments.model, arguments.vectors, arguments.encoder, progress)
+        vectors = glove.file_for(arguments.vectors)
+        return load_model(arguments.model, vectors, arguments.encoder, progress)

@@ -5,6 +5,7 @@ wherever an annotated span might begin or end.
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Literal
 
@@ -59,6 +60,7 @@ _NOT_LATIN = re.compile(r"[^\x00-\xff\u2010-\u2027\ufeff]")
 # A fine sentence that is this long ends at any stop. Before that, a stop may be an abbreviation's.
 _LONG_SENTENCE = 100
 _STOPS = frozenset(".!?\u3002\uff01\uff1f")
+_STOP_OR_BREAK = re.compile(f"[{''.join(_STOPS)}\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 _CLOSERS = frozenset("\"')]\u2019\u201d")
 
 
@@ -87,31 +89,27 @@ def words_in(text: str, start: int, end: int, tokeniser: Tokeniser) -> Iterator[
 
 def split_sentences(text: str, tokeniser: Tokeniser = "conll") -> Iterator[list[Offsets]]:
     """Yield the word offsets of each sentence."""
-    words: list[Offsets] = []
-    stopped, last_end = False, 0
-    for span in words_in(text, 0, len(text), tokeniser):
-        start, end = span
-        gap, last_end = text[last_end:start], end
-        # Most words neither end a sentence nor could begin one.
-        if gap == " " and not stopped and text[start] not in _STOPS:
-            words.append(span)
-            continue
-        word, gap = text[start:end], gap if words else ""
+    words = list(words_in(text, 0, len(text), tokeniser))
+    # Most words neither end a sentence nor could begin one, and are passed over.
+    marks = (bisect_left(words, (mark.start(),)) for mark in _STOP_OR_BREAK.finditer(text))
+    first, at, stopped, count = 0, -1, False, len(words)
+    while (at := at + 1 if stopped else next((m for m in marks if m > at), count)) < count:
+        start, end = words[at]
+        word, gap = text[start:end], text[words[at - 1][1] : start] if at else ""
         closes = word in _STOPS or (stopped and not gap and word in _CLOSERS)
         if closes and word == "." and tokeniser == "fine" and not stopped:
-            closes = len(words) >= _LONG_SENTENCE or _follows_a_plain_word(text, words, end)
+            last = text[slice(*words[at - 1])] if at else ""
+            closes = at - first >= _LONG_SENTENCE or _ends_a_plain_word(last, text[end : end + 1])
         # One line break before lower case is wrapped text, not a new sentence.
         breaks = 0 if gap == " " else len((gap + ".").splitlines()) - 1
         if breaks > 1 or ((breaks or (stopped and not closes)) and not word[0].islower()):
-            yield words
-            words = []
-        words.append(span)
+            yield words[first:at]
+            first = at
         stopped = closes
     if words:
-        yield words
+        yield words[first:]
 
 
-def _follows_a_plain_word(text: str, words: list[Offsets], end: int) -> bool:
-    """Whether the stop that ends at `end` is surely not that of `Avda.`, `km.` or an address."""
-    last = text[slice(*words[-1])] if words else ""
-    return len(last) > 4 and last.islower() and not text[end : end + 1].isalnum()
+def _ends_a_plain_word(last: str, following: str) -> bool:
+    """Whether a stop between these is surely not that of `Avda.`, `km.` or an address."""
+    return len(last) > 4 and last.islower() and not following.isalnum()

@@ -1,17 +1,19 @@
-"""Redact files, in three passes: check that all can be read, find the spans, and write.
+"""Redact files, in four passes: check that all can be read, find names, find repeats, and write.
 
-Between the last two, the spans wait in a file that has no name and no text. So a name in a
+Between them, the spans wait in a file that has no name and no text. So a name in a
 subject's last note is removed from the first one too, and memory does not grow with the notes.
 """
 
+import itertools
 import json
 import tempfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, BinaryIO, NamedTuple
+from typing import IO, Any, BinaryIO, NamedTuple
 
 import msgpack
 
@@ -19,10 +21,10 @@ from secfedner._data.text import LEFT_OUT, STDIN, Note
 from secfedner._deid.containers.kinds import SUFFIXES, Kind, kind_of
 from secfedner._deid.containers.walk import Options, Remarks
 from secfedner._deid.operators import Operators
-from secfedner._deid.recognisers import FindAll, Recognisers, with_findings
+from secfedner._deid.recognisers import Recognisers, in_batches, with_findings
 from secfedner._deid.review import Corrections
 from secfedner._deid.spans import Findings, Found, Record
-from secfedner._deid.workers import findings_from
+from secfedner._deid.workers import Spread, findings_from
 from secfedner._files import writing
 from secfedner._inference.pipeline import CASELESS
 from secfedner._progress import Progress
@@ -69,10 +71,8 @@ class Redaction:
     replaced: Counter[tuple[str, str]] = field(default_factory=Counter)  # by label and source
 
     def __post_init__(self) -> None:
-        profile = self.options.profile
-        self._recognisers = Recognisers(profile)
-        self._operators = Operators(profile, self.options.key, self.remarks.notices)
-        self._spooled = msgpack.Unpacker(self.spool, max_buffer_size=0)
+        self._operators = Operators(self.options.profile, self.options.key, self.remarks.notices)
+        self._settled: Iterator[Any] = iter(())
 
     def check(self, notes: Sequence[Note]) -> None:
         """Read every file to its end, and name all that cannot be, before any work is done."""
@@ -112,34 +112,41 @@ class Redaction:
     def _reviewed(self, text: str) -> Findings | None:
         return self.corrections.of(text) if self.corrections else None
 
-    def find(self, find_all: FindAll, progress: Progress) -> None:
-        records = (r for each in self.inputs for r in each.records(self.options, Remarks()))
-        done = shown = 0
-        for record, found in with_findings(records, find_all):
-            found = [
-                self._reviewed(text) or own for text, own in zip(record.texts, found, strict=True)
-            ]
-            self._recognisers.learn(record, found)
-            with writing(Path(tempfile.gettempdir())):
-                self.spool.write(msgpack.packb([_checksum(record), found]))
-            done += sum(map(len, record.texts))
-            if self.characters > _QUICK and (
-                done - shown > _QUICK or done >= self.characters > shown
+    def find(self, spread: Spread, progress: Progress) -> None:
+        recognisers = Recognisers(self.options.profile)
+        with scratch_file() as early:
+            records = self._records("Finding names", progress)
+            for record, found in with_findings(
+                records, lambda batches: map(findings_from, spread("find", batches))
             ):
-                progress.advance(
-                    "Finding names", shown := min(done, self.characters), self.characters
-                )
-        with writing(Path(tempfile.gettempdir())):
-            self.spool.seek(0)
+                pairs = zip(record.texts, found, strict=True)
+                found = [self._reviewed(text) or own for text, own in pairs]
+                recognisers.learn(record, found)
+                _spool(early, record, found)
+            spooled = _unspooled(early)
+            ahead, behind = itertools.tee(in_batches(self._records("Finding repeats", progress)))
+            requests = (
+                (recognisers.learnt_for(batch), [(vars(r), _next_for(r, spooled)) for r in batch])
+                for batch in ahead
+            )
+            for settled in spread("settle", requests):
+                for record, found in zip(next(behind), settled, strict=True):
+                    _spool(self.spool, record, found)
+        self._settled = _unspooled(self.spool)
+
+    def _records(self, task: str, progress: Progress) -> Iterator[Record]:
+        done, shown, total = 0, 0, self.characters
+        for record in (r for each in self.inputs for r in each.records(self.options, Remarks())):
+            yield record
+            done += sum(map(len, record.texts))
+            if total > _QUICK and (done - shown > _QUICK or done >= total > shown):
+                progress.advance(task, shown := min(done, total), total)
 
     def write(self, given: Input, out: BinaryIO | None) -> None:
         notices = self.remarks.notices
         for record in given.records(self.options, self.remarks, out):
-            checksum, packed = next(self._spooled, (None, None))
-            if checksum != _checksum(record):
-                raise RunError(f"{record.place} changed while it was being redacted. Try again.")
-            findings = findings_from(packed)
-            spans = self._recognisers.spans(record, findings)
+            findings = findings_from(_next_for(record, self._settled))
+            spans = [own.spans for own in findings]
             self._operators.apply(record, spans)
             self.texts += len(record.texts) * (not record.offset)
             self.replaced.update((s.label, s.source) for own in spans for s in record.owned(own))
@@ -156,8 +163,39 @@ class Redaction:
                 watcher(record, findings, spans)
 
 
+@contextmanager
+def scratch_file(folder: Path | None = None) -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile(dir=folder) as file:
+        try:
+            yield file
+        finally:
+            # On a full disk, closing fails too, and would hide the error that names the cause.
+            with suppress(OSError):
+                file.close()
+
+
+def _spool(file: IO[bytes], record: Record, findings: object) -> None:
+    with writing(Path(tempfile.gettempdir())):
+        file.write(msgpack.packb([_checksum(record), findings]))
+
+
+def _unspooled(file: IO[bytes]) -> Iterator[Any]:
+    with writing(Path(tempfile.gettempdir())):
+        file.seek(0)
+    rows: Iterator[Any] = msgpack.Unpacker(file, max_buffer_size=0)
+    return rows
+
+
+def _next_for(record: Record, spooled: Iterator[Any]) -> Any:
+    checksum, findings = next(spooled, (None, None))
+    if checksum != _checksum(record):
+        raise RunError(f"{record.place} changed while it was being redacted. Try again.")
+    return findings
+
+
 def _checksum(record: Record) -> int:
-    return zlib.crc32(ascii([record.texts, record.subject, record.known]).encode())
+    fields = [record.texts, record.subject, record.known]
+    return zlib.crc32(msgpack.packb(fields, unicode_errors="surrogatepass"))
 
 
 class SpanLines:

@@ -25,14 +25,14 @@ def with_findings(
     records: Iterable[Record], find_all: FindAll
 ) -> Iterator[tuple[Record, list[Findings]]]:
     """Records are read a few batches ahead, and no further."""
-    ahead, behind = itertools.tee(_batches(records))
+    ahead, behind = itertools.tee(in_batches(records))
     texts = ([(text, r.place) for r in batch for text in r.texts] for batch in ahead)
     for found in map(iter, find_all(texts)):
         for record in next(behind):
             yield record, list(itertools.islice(found, len(record.texts)))
 
 
-def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
+def in_batches(records: Iterable[Record]) -> Iterator[list[Record]]:
     batch, characters = list[Record](), 0
     for record in records:
         batch.append(record)
@@ -62,6 +62,14 @@ class Recognisers:
             lines = _lines_of(self._learnt.get(scope, ""))
             lines.update("\t".join(map(str, entry)) for entry in self._entries(record, findings))
             self._learnt[scope] = lines if len(lines) > _FEW_ENTRIES else "\n".join(lines)
+
+    def learnt_for(self, records: Iterable[Record]) -> dict[str, str]:
+        """All that another process must `use` to find the spans of these records."""
+        scopes = filter(None, set(map(_scope, records)))
+        return {scope: "\n".join(_lines_of(self._learnt.get(scope, ""))) for scope in scopes}
+
+    def use(self, learnt: dict[str, str]) -> None:
+        self._learnt = dict(learnt)
 
     def spans(self, record: Record, findings: Sequence[Findings]) -> list[list[Found]]:
         """For each text, in order and apart."""

@@ -1,4 +1,4 @@
-"""Finding spans on several cores: this process, and a worker process for each of the others.
+"""The search for spans, in this process or in a worker process on each core.
 
 A worker gets texts and answers with offsets, as msgpack. It has no key, and writes no file.
 """
@@ -9,19 +9,23 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from secfedner._deid.finder import Batch, Finder
 from secfedner._deid.profile import Profile
-from secfedner._deid.spans import Findings, Found
+from secfedner._deid.recognisers import Recognisers
+from secfedner._deid.spans import Findings, Found, Record
 from secfedner._inference.pipeline import Pipeline
 from secfedner._processes import error_from, packed_error, receive, send, worker_process
 from secfedner._progress import Progress
 from secfedner.errors import RunError
 
-Find = Callable[[Batch], list[Findings]]
+# What was learnt of the records' subjects; and each record's fields, with its findings.
+Unsettled = tuple[dict[str, str], list[tuple[dict[str, Any], Any]]]
+_Step = Literal["find", "settle"]
 
 
 class ModelPaths(NamedTuple):
@@ -34,49 +38,63 @@ def findings_from(packed: Any) -> list[Findings]:
     return [Findings(list(map(Found._make, spans)), *rest) for spans, *rest in packed]
 
 
-class Workers:
-    def __init__(
-        self, own: Finder, paths: ModelPaths, profile: Profile, recall: float | None, count: int
-    ) -> None:
-        self._own, self._count = own, count
-        # The lists are not the finder's, and they may hold names.
-        settings = profile.model_dump(include={"locale", "nets", "patterns"})
-        self._setup = [*(each and str(each) for each in paths), settings, recall]
+class Search:
+    """The two steps that take the time. Between them, the subjects' names are learnt."""
 
-    def find_all(self, batches: Iterable[Batch]) -> Iterator[list[Findings]]:
-        """In order. A worker takes batches once it has loaded the model."""
-        if self._count == 1:
-            yield from map(self._own.find, batches)
-            return
-        idle: queue.SimpleQueue[Find] = queue.SimpleQueue()
-        idle.put(self._own.find)
+    def __init__(self, pipeline: Pipeline, profile: Profile, recall: float | None) -> None:
+        self._finder, self._recognisers = Finder(pipeline, profile, recall), Recognisers(profile)
 
-        def find(batch: Batch) -> list[Findings]:
-            finder = idle.get()
+    def find(self, batch: Batch) -> list[Findings]:
+        return self._finder.find(batch)
+
+    def settle(self, batch: Unsettled) -> list[list[Findings]]:
+        """For each record, its findings with the spans that are to be replaced."""
+        learnt, rows = batch
+        self._recognisers.use(learnt)
+        return [self._settled(Record(**fields), findings_from(found)) for fields, found in rows]
+
+    def _settled(self, record: Record, findings: list[Findings]) -> list[Findings]:
+        spans = self._recognisers.spans(record, findings)
+        return [own._replace(spans=new) for own, new in zip(findings, spans, strict=True)]
+
+
+# Takes a step for each batch, in order. What comes from a worker is in plain lists.
+Spread = Callable[[_Step, Iterable[Any]], Iterator[Any]]
+
+
+def in_this_process(search: Search) -> Spread:
+    return lambda step, batches: map(getattr(search, step), batches)
+
+
+@contextmanager
+def in_workers(
+    count: int, paths: ModelPaths, profile: Profile, recall: float | None
+) -> Iterator[Spread]:
+    setup = [*(each and str(each) for each in paths), profile.model_dump(), recall]
+    idle: queue.SimpleQueue[socket.socket] = queue.SimpleQueue()
+    with ThreadPoolExecutor(count) as threads, ExitStack() as stack:
+        stack.callback(threads.shutdown, wait=False, cancel_futures=True)
+        pipes = [stack.enter_context(worker_process(__name__)) for _ in range(count)]
+        list(threads.map(partial(_ask, request=setup), pipes))
+        for pipe in pipes:
+            idle.put(pipe)
+
+        def ask(step: _Step, batch: object) -> Any:
+            pipe = idle.get()
             try:
-                return finder(batch)
+                return _ask(pipe, (step, batch))
             finally:
-                idle.put(finder)
+                idle.put(pipe)
 
-        waiting: deque[Future[list[Findings]]] = deque()
-        with ThreadPoolExecutor(2 * self._count) as threads, ExitStack() as stack:
-            stack.callback(threads.shutdown, wait=False, cancel_futures=True)
-            starts = [
-                threads.submit(self._start, stack.enter_context(worker_process(__name__)), idle)
-                for _ in range(self._count - 1)
-            ]
+        def spread(step: _Step, batches: Iterable[Any]) -> Iterator[Any]:
+            waiting: deque[Future[Any]] = deque()
             for batch in batches:
-                waiting.append(threads.submit(find, batch))
-                if len(waiting) > 2 * self._count:
+                waiting.append(threads.submit(ask, step, batch))
+                if len(waiting) > 2 * count:
                     yield waiting.popleft().result()
-                for start in filter(Future.done, starts):
-                    start.result()
-            while waiting:
-                yield waiting.popleft().result()
+            yield from map(Future.result, waiting)
 
-    def _start(self, pipe: socket.socket, idle: queue.SimpleQueue[Find]) -> None:
-        _ask(pipe, self._setup)
-        idle.put(lambda batch: findings_from(_ask(pipe, batch)))
+        yield spread
 
 
 def _ask(pipe: socket.socket, request: object) -> Any:
@@ -96,10 +114,11 @@ def _work(pipe: socket.socket) -> None:
     try:
         model, vectors, encoder, settings, recall = receive(pipe)
         pipeline = Pipeline.load(Path(model), vectors and Path(vectors), encoder, Progress())
-        finder = Finder(pipeline, Profile(**settings), recall)
+        search = Search(pipeline, Profile(**settings), recall)
         send(pipe, (True, None))
         while True:
-            send(pipe, (True, finder.find(receive(pipe))))
+            step, batch = receive(pipe)
+            send(pipe, (True, getattr(search, step)(batch)))
     except (EOFError, ConnectionError):
         raise
     except Exception as error:

@@ -85,10 +85,12 @@ class Features:
         self.table_rows = table.rows(distinct) if table else np.empty((len(distinct), 0), np.int64)
         flags = bytes(chain.from_iterable(map(_flags, distinct, (self.vector_rows >= 0).tolist())))
         self.flags = np.frombuffer(flags, np.uint8).astype(np.float32).reshape(-1, FLAGS)
-        symbols = [_symbols(word) for word in distinct]
-        sizes = np.array([len(word) for word in symbols], np.int64)
-        self._symbols = np.fromiter(chain.from_iterable(symbols), np.int16)
+        padded = list(map(_padded_bytes, distinct))
+        sizes = np.fromiter(map(len, padded), np.int64)
+        self._symbols = np.frombuffer(b"".join(padded), np.uint8).astype(np.int16)
         self._first_window = np.cumsum(sizes) - sizes
+        self._symbols[self._first_window] = _WORD_START
+        self._symbols[self._first_window + sizes - 1] = _WORD_END
         self._window_counts = sizes - (WINDOW - 1)
 
     @classmethod
@@ -133,11 +135,12 @@ class Features:
         return self._symbols[firsts[:, None] + np.arange(WINDOW)].astype(np.int64), offsets
 
 
-def _symbols(word: str) -> list[int]:
+def _padded_bytes(word: str) -> bytes:
+    """With room at each end for the symbol that marks it."""
     encoded = utf8(word or " ")
     if len(encoded) > 2 * _EDGE_BYTES:
         encoded = encoded[:_EDGE_BYTES] + encoded[-_EDGE_BYTES:]
-    return [_WORD_START, *encoded, _WORD_END]
+    return b" %b " % encoded
 
 
 def _flags(word: str, has_vector: bool) -> tuple[bool, ...]:

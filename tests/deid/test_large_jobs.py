@@ -1,6 +1,5 @@
 """Workers, long files, and jobs that do not get to finish."""
 
-import itertools
 import json
 import os
 import signal
@@ -9,29 +8,24 @@ import sys
 from pathlib import Path
 
 import pytest
+from annotated import jsonl
 from outside import COMMAND
 from runs import DEMO
-
-from secfedner._deid.finder import Finder
-from secfedner._deid.profile import Profile
-from secfedner._deid.workers import ModelPaths, Workers
 
 NOTE = "The patient lives in Kelbury with Ada Norberg."
 
 
-def test_a_worker_finds_what_this_process_finds_and_the_order_holds(model, tagger, monkeypatch):
-    profile = Profile(patterns=[{"label": "DOSE", "regex": r"\d+ mg"}])
-    finder, own = Finder(tagger._pipeline, profile, 0.99), []
-    batches = [[(document.text, "a note")] for document in DEMO.test]
-    expected = list(map(finder.find, batches))
-    monkeypatch.setattr(finder, "find", lambda b: own.append(b) or expected[batches.index(b)])
-    workers = Workers(finder, ModelPaths(model, None, None), profile, 0.99, 2)
-    found = zip(workers.find_all(itertools.cycle(batches)), itertools.cycle(expected))
-    # Until the worker has done some, which is once it has loaded the model.
-    for done, (got, wanted) in enumerate(found):
-        assert got == wanted
-        if done - len(own) > 20:
-            break
+def test_workers_give_what_one_process_gives(command, model, monkeypatch):
+    monkeypatch.setattr("secfedner._deid.finder.BATCH_CHARACTERS", 500)
+    notes = [("p", "No fever today, rash."), *((d.subject, d.text) for d in DEMO.test)]
+    notes += [(None, NOTE), ("p", "Signed by Ada Fever.")]
+    Path("t.jsonl").write_text(jsonl(*({"id": who, "note": text} for who, text in notes)))
+    Path("rashes.txt").write_text("rash")
+    Path("p.toml").write_text('words = [{label = "SKIN", file = "rashes.txt"}]')
+    flags = ["--text-field", "note", "--subject", "id", "--key", "key", "--profile", "p.toml"]
+    flags += ["--recall", 0.99, "--workers"]
+    one, two = (command("redact", model, "t.jsonl", *flags, count)[1] for count in (1, 2))
+    assert one == two and "No [PER] today, [SKIN]." in two.splitlines()[0]
 
 
 def test_a_long_file_in_parts_gives_what_it_gives_whole(command, model, monkeypatch):

@@ -9,8 +9,13 @@
 
 #if defined(__x86_64__)
 #define KERNEL static __attribute__((target("avx2,fma")))
+/* The same sums in the same order, and so the same bits, with twice the lanes. */
+#define WIDE_KERNEL static __attribute__((target("avx2,fma,avx512f")))
+#define IS_WIDE __builtin_cpu_supports("avx512f")
 #else
 #define KERNEL static
+#define WIDE_KERNEL static
+#define IS_WIDE 0
 #endif
 #define INLINE KERNEL inline __attribute__((always_inline))
 
@@ -72,9 +77,33 @@ INLINE void add_block(int rows, const float *left, const float *strip, Packed ri
     }
 }
 
+typedef float Strip __attribute__((vector_size(4 * COLUMNS), aligned(4), may_alias));
+enum { WIDE_ROWS = 4, STRIPS = 4 };
+
+/* The leading columns of a product, as far as they fill whole blocks. It returns their number. */
+WIDE_KERNEL Size add_wide_blocks(const float *left, Size rows, Packed right, float *out) {
+    Size first = 0;
+    for (; first + STRIPS * COLUMNS <= right.width; first += STRIPS * COLUMNS) {
+        const Strip *strips = (const Strip *)(right.strips + first * right.depth);
+        for (Size row = 0; row < rows; row += WIDE_ROWS) {
+            Strip sums[WIDE_ROWS][STRIPS] = {0};
+            for (Size k = 0; k < right.depth; k++)
+                for (int r = 0; r < WIDE_ROWS; r++)
+                    for (int s = 0; s < STRIPS; s++)
+                        sums[r][s] += left[least(row + r, rows - 1) * right.depth + k] *
+                                      strips[s * right.depth + k];
+            for (int r = 0; r < WIDE_ROWS; r++)
+                for (int s = 0; s < STRIPS && row + r < rows; s++)
+                    ((Strip *)(out + (row + r) * right.width + first))[s] += sums[r][s];
+        }
+    }
+    return first;
+}
+
 /* out += left @ right */
 KERNEL void add_product(const float *left, Size rows, Packed right, float *out) {
-    for (Size first = 0; first < right.width; first += COLUMNS) {
+    Size first = IS_WIDE && rows > 2 ? add_wide_blocks(left, rows, right, out) : 0;
+    for (; first < right.width; first += COLUMNS) {
         const float *strip = right.strips + first * right.depth;
         Size columns = least(COLUMNS, right.width - first);
         for (Size row = 0, block; row < rows; row += block) {
@@ -122,6 +151,11 @@ INLINE void forward_cell(Size h, float *restrict gates, const float *restrict bi
     for (Size j = 0; j < h; j++) hidden[j] = emit[j] * squashed[j];
 }
 
+WIDE_KERNEL void wide_forward_cell(Size h, float *gates, const float *bias, const float *before,
+                                   float *cell, float *squashed, float *hidden) {
+    forward_cell(h, gates, bias, before, cell, squashed, hidden);
+}
+
 KERNEL void forward_lstm(Steps steps, Packed recurrent, float *gates, const float *bias,
                          const float *zeros, float *cells, float *squashed, float *hidden) {
     Size h = recurrent.depth;
@@ -129,8 +163,10 @@ KERNEL void forward_lstm(Steps steps, Packed recurrent, float *gates, const floa
         if (t) add_product(hidden + before * h, steps.sizes[t], recurrent, gates + at * 4 * h);
         for (Size row = 0; row < steps.sizes[t]; row++) {
             Size here = (at + row) * h;
-            forward_cell(h, gates + 4 * here, bias, t ? cells + (before + row) * h : zeros,
-                         cells + here, squashed + here, hidden + here);
+            const float *earlier = t ? cells + (before + row) * h : zeros;
+            float *own = gates + 4 * here, *cell = cells + here;
+            if (IS_WIDE) wide_forward_cell(h, own, bias, earlier, cell, squashed + here, hidden + here);
+            else forward_cell(h, own, bias, earlier, cell, squashed + here, hidden + here);
         }
     }
 }
