@@ -11,7 +11,14 @@ from common import report
 
 from secfedner import Document, Entity, InputError, RunError, read
 from secfedner._data.options import ReadWarnings
-from secfedner._deid.budget import THRESHOLDS, choose_threshold, outcomes_of, subjects_of, summary
+from secfedner._deid.budget import (
+    THRESHOLDS,
+    choose_threshold,
+    most_leaking,
+    outcomes_of,
+    subjects_of,
+    summary,
+)
 from secfedner._deid.profile import Profile
 from secfedner._inference.pipeline import Pipeline
 from secfedner._progress import Progress
@@ -76,7 +83,7 @@ DAMAGE = {
 
 def over_splits(leaks: dict[float, np.ndarray], subjects: np.ndarray, budget: float) -> dict:
     """Half of the subjects choose the threshold, and the other half is scored with it."""
-    rng, shares, count = np.random.default_rng(0), [], subjects.max() + 1
+    rng, shares, warned, count = np.random.default_rng(0), [], 0, subjects.max() + 1
     for _ in range(200):
         chooses = np.isin(subjects, rng.permutation(count)[: count // 2])
         own = {threshold: each[chooses] for threshold, each in leaks.items()}
@@ -85,10 +92,11 @@ def over_splits(leaks: dict[float, np.ndarray], subjects: np.ndarray, budget: fl
         except (InputError, RunError):
             continue
         shares.append(leaks[threshold][~chooses].mean())
-    figures = {"refused": 200 - len(shares)}
+        warned += most_leaking(own[THRESHOLDS[-1]], subjects[chooses]) > budget
+    figures = {"refused": 200 - len(shares), "warned": warned, "mean_of_all": sum(shares) / 200}
     if len(shares) > 1:
         error = np.std(shares, ddof=1) / len(shares) ** 0.5
-        figures |= {"mean_leaking": float(np.mean(shares)), "standard_error": float(error)}
+        figures |= {"mean_of_accepted": float(np.mean(shares)), "standard_error": float(error)}
     return figures
 
 

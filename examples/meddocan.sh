@@ -22,10 +22,10 @@ echo "2. Train at five simulated sites. Real ones would each be a --site."
 secfedner run --train "$data/train" "$data/dev" --test "$data/test" --clients 5 \
   --out "$out/run" --resume "$@"
 
-echo "3. See what redaction would leave, when the model passes over only what it is 99% sure of."
-secfedner evaluate "$out/run" "$data/test" --profile "$profile" --recall 0.99 \
+echo "3. See what redaction would leave, when the model passes over only what it is 99.3% sure of."
+secfedner evaluate "$out/run" "$data/test" --profile "$profile" --recall 0.993 \
   --direct "$direct" --misses "$out/misses.jsonl"
 
 echo "4. Redact the notes. The .ann files quote the names, so they are left out."
-secfedner redact "$out/run" "$data/test" --profile "$profile" --recall 0.99 \
+secfedner redact "$out/run" "$data/test" --profile "$profile" --recall 0.993 \
   --key "$out/redaction.key" --preview "$out/preview.html" --out "$out/redacted"

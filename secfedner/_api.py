@@ -172,11 +172,8 @@ class Redactor:
     def _record(self, text: str, subject: object, known: object, place: str) -> Record:
         if not isinstance(known, Mapping | None):
             raise wrong_type("known", known, 'a mapping like {"Ada Norberg": "PER"}')
-        record = Record(
-            [text],
-            place,
-            subject_id(int(subject) if isinstance(subject, Integral) else subject, place),
-        )
+        given = subject_id(int(subject) if isinstance(subject, Integral) else subject, place)
+        record = Record([text], place, spelt(given) or None)
         record.known = list(itertools.starmap(self._value_and_label, (known or {}).items()))
         return record
 

@@ -15,7 +15,15 @@ from secfedner._data.document import Tokenised
 from secfedner._data.formats.writers import entity_fields
 from secfedner._data.options import ReadWarnings
 from secfedner._data.reading import read_source
-from secfedner._deid.budget import Outcome, choose_threshold, outcomes_of, subjects_of, summary
+from secfedner._deid.budget import (
+    THRESHOLDS,
+    Outcome,
+    choose_threshold,
+    most_leaking,
+    outcomes_of,
+    subjects_of,
+    summary,
+)
 from secfedner._deid.profile import Profile
 from secfedner._federated.corpus import DataPaths, partition, read_dataset, read_own_dataset
 from secfedner._federated.run_folder import RunFolder
@@ -45,10 +53,20 @@ def evaluate(arguments: Namespace) -> None:
         own = ReadWarnings()
         return outcomes_of(documents, pipeline, profile, threshold, own), own
 
+    def leaks_at(threshold: float) -> list[bool]:
+        return [outcome.leaks for outcome in scored(threshold)[0]]
+
     if budget:
         with display() as progress:
             _check_held_out(arguments.model, documents, progress)
-        recall = choose_threshold(lambda at: [o.leaks for o in scored(at)[0]], subjects, budget)
+            recall = choose_threshold(leaks_at, subjects, budget)
+            # The bound counts a refusal as no leak, so where refusals are likely it flatters.
+            if (most := most_leaking(leaks_at(THRESHOLDS[-1]), subjects)) > budget:
+                progress.warn(
+                    "These notes may have met the budget by luck, and new ones may then leak more. "
+                    f"They show only that the most aggressive threshold leaks at most {most:.1%}, "
+                    "with 95% confidence. Annotate more notes, or raise --max-leak."
+                )
     scores, misses = pipeline.evaluate(documents, recall, notices)
     outcomes, redaction_notices = scored(recall)
     redaction = summary(outcomes, subjects, direct)

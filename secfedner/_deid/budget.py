@@ -147,12 +147,21 @@ def _of_type(label: str, outcomes: Sequence[Outcome]) -> dict[str, Any]:
     }
 
 
+def _leaking_subjects(leaks: Sequence[bool], subjects: NDArray[np.int64]) -> float:
+    return float((np.bincount(subjects, leaks) / np.maximum(np.bincount(subjects), 1)).sum())
+
+
+def most_leaking(leaks: Sequence[bool], subjects: NDArray[np.int64]) -> float:
+    """The upper 95% limit on the share of a new subject's notes that leak."""
+    leaking = math.ceil(round(_leaking_subjects(leaks, subjects), 9))
+    return float(binomtest(leaking, len(set(subjects)), alternative="less").proportion_ci().high)
+
+
 def choose_threshold(
     leaks_at: Callable[[float], Sequence[bool]], subjects: NDArray[np.int64], budget: float
 ) -> float:
     """`leaks_at` says which notes leak. None leaks more at a higher threshold, so this bisects."""
-    sizes = np.bincount(subjects)
-    sizes, count = np.maximum(sizes, 1), np.count_nonzero(sizes)
+    count = len(set(subjects))
     if count < (needed := math.ceil(round(1 / budget, 9)) - 1):
         raise InputError(
             f"The notes are too few: a budget of {budget:g} needs at least {needed:,} subjects or "
@@ -161,8 +170,7 @@ def choose_threshold(
 
     @cache
     def bound(threshold: float) -> float:
-        leaking = (np.bincount(subjects, leaks_at(threshold)) / sizes).sum()
-        return round(float(leaking + 1) / (count + 1), 12)
+        return round((_leaking_subjects(leaks_at(threshold), subjects) + 1) / (count + 1), 12)
 
     if (best := bound(THRESHOLDS[-1])) > budget:
         raise RunError(

@@ -1,5 +1,6 @@
 """What the recognisers find, and how their findings become one row of spans to replace."""
 
+import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,6 +12,8 @@ from secfedner._data.view import Edit
 
 # Where spans of one length overlap, the label comes from the earliest of these.
 SOURCES = ("review", "known", "model", "pattern", "list", "repeat", "doubt")
+# pandas writes the id 4711 as "4711.0" once its column has an empty cell.
+_WHOLE_NUMBER = re.compile(r"\A(\d+)\.0\Z")
 
 
 class Found(NamedTuple):
@@ -122,4 +125,5 @@ def spelt(value: object) -> str:
         return ", ".join(map(spelt, value.values() if isinstance(value, dict) else value))
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return "" if value is None else unicodedata.normalize("NFC", str(value)).strip()
+    text = "" if value is None else unicodedata.normalize("NFC", str(value)).strip()
+    return _WHOLE_NUMBER.sub(r"\1", text)

@@ -105,6 +105,14 @@ def test_the_chosen_threshold_gives_the_same_figures_when_it_is_named(command, m
     assert "too few" in command("evaluate", model, "test", "--max-leak", 0.01)[2]
 
 
+def test_a_budget_that_could_have_been_met_by_luck_gets_a_warning(command, model):
+    write("test", [Document(text=NOTE, entities=[], subject=str(n)) for n in range(19)])
+    # With no leak in 19, a share of 1 - 0.05 ** (1 / 19) is still possible.
+    status, _, err = command("evaluate", model, *TEST, "--max-leak", 0.14)
+    assert status == 0 and "by luck" in err and "at most 14.6%" in err
+    assert "by luck" not in command("evaluate", model, *TEST, "--max-leak", 0.15)[2]
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_notes_or_subjects_that_the_model_was_trained_on_are_refused(command):
     write("train", SITES[3])

@@ -69,6 +69,19 @@ def test_a_table_keeps_its_rows_and_its_other_columns(redact, name, dialect):
     assert notes[1:] == ("No fever today.", "No [PATIENT] today.")
 
 
+def test_an_id_that_was_saved_as_a_decimal_is_the_same_subject(redact):
+    rows = [
+        ["4711", "Ada Fever", "No rash."],
+        ["4711.0", "", "No fever, 4711."],
+        ["4711.5", "", ""],
+    ]
+    write_csv("t.csv", [ROWS[0][:3], *rows])
+    redact("t.csv", *FLAGS, "--out", "clean")
+    ids, _, notes = zip(*read_csv("clean")[1:], strict=True)
+    assert ids[0] == ids[1] != ids[2]
+    assert "fever" not in notes[1] and "4711" not in notes[1]
+
+
 def test_a_title_empty_rows_and_another_case_in_the_header_change_nothing(redact):
     write_csv("t.csv", [[NOTE], [], [" ID", "Note "], [], ["p1", NOTE], ["", ""]])
     redact("t.csv", "--text-field", "note", "--out", "clean")
@@ -113,7 +126,7 @@ def test_a_column_that_passes_through_with_what_the_text_lost_is_named(redact):
         (f"1,{NOTE}\n", "", "does not look like a header"),
         ("Ada,Norberg,is ill and lives alone\n", "", "does not look like a header"),
         ("PatientID,Ward Name,Letter\n", "", "are: PatientID, Ward Name, Letter."),
-        ("id,note\n1,Norberg, Ada\n", "--text-field note", "line 2: the row has 3 fields"),
+        ("id,note\n1,Norberg, Ada\n", "--text-field note", "2 fields, and this row has 3"),
         ('id,note\n1,"Norberg\n2,x\n', "--text-field note", "a quote is not closed"),
     ],
 )

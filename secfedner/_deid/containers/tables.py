@@ -110,7 +110,7 @@ class Columns:
             raise InputError(
                 f"{place}: a --text-field holds something other than text. Name another."
             )
-        subjects = (subject_id(row[at], place) for at in self._subject)
+        subjects = (spelt(subject_id(row[at], place)) for at in self._subject)
         record = Record(
             [row[at] or "" for at in self._texts], place, next(filter(None, subjects), None)
         )
@@ -191,7 +191,7 @@ def walk_csv(
         if any(cell.strip() for cell in row):
             if len(row) != len(names):
                 raise InputError(
-                    f"{place}: the row has {len(row)} fields, and the header has {len(names)}, so "
+                    f"{place}: the header has {len(names)} fields, and this row has {len(row)}, so "
                     "text may be in the wrong column. Export it again, with quotes around text."
                 )
             yield (record := columns.record(row, place))
