@@ -93,7 +93,8 @@ def over_splits(leaks: dict[float, np.ndarray], subjects: np.ndarray, budget: fl
             continue
         shares.append(leaks[threshold][~chooses].mean())
         warned += most_leaking(own[THRESHOLDS[-1]], subjects[chooses]) > budget
-    figures = {"refused": 200 - len(shares), "warned": warned, "mean_of_all": sum(shares) / 200}
+    figures = {"refused": 200 - len(shares), "warned": warned}
+    figures["mean_of_all"] = float(sum(shares) / 200)
     if len(shares) > 1:
         error = np.std(shares, ddof=1) / len(shares) ** 0.5
         figures |= {"mean_of_accepted": float(np.mean(shares)), "standard_error": float(error)}

@@ -128,6 +128,10 @@ def summary(
 def _ratio(parts: Any, wholes: Any, subjects: NDArray[np.int64]) -> tuple[float, list[float]]:
     """With an interval from resampled subjects. With nothing to count, it is 0."""
     part, whole = (np.bincount(subjects, each) for each in (parts, wholes))
+    if (count := np.count_nonzero(whole)) and part.sum() in (0, whole.sum()):
+        # Every resample would agree, and so claim certainty.
+        exact = binomtest(np.count_nonzero(part), count)
+        return float(exact.statistic), list(map(float, exact.proportion_ci()))
     rng = np.random.default_rng(0)
     draws = (rng.integers(len(part), size=len(part)) for _ in range(RESAMPLES))
     ratios = [part[draw].sum() / max(whole[draw].sum(), 1) for draw in draws]

@@ -11,7 +11,7 @@ from runs import DEMO, SITES, small_plan
 
 from secfedner import Document, Entity, InputError, RunError, run
 from secfedner._data.options import ReadWarnings
-from secfedner._deid.budget import THRESHOLDS, Outcome, choose_threshold, outcomes_of
+from secfedner._deid.budget import THRESHOLDS, Outcome, choose_threshold, outcomes_of, summary
 from secfedner._deid.profile import Profile
 
 NOTE = "The patient lives in Kelbury with Ada Norberg."
@@ -51,6 +51,12 @@ def test_evaluate_scores_documents_and_words_with_direct_identifiers_apart(comma
     assert redaction["intervals"]["documents_clean"] == pytest.approx([0.0676, 0.9324], abs=1e-4)
     assert redaction["by_type"]["ROLE"]["documents_leaking"] == 1
     assert "'NAME', which is no label" in command("evaluate", model, "test", "--direct", "NAME")[2]
+
+
+def test_no_interval_claims_certainty_where_nothing_leaked():
+    note = Document(text="Ada came", entities=[Entity(0, 3, "PER", "Ada")])
+    intervals = summary([Outcome.of(note, [(0, 3, "x")])] * 10, np.arange(10), {"PER"})["intervals"]
+    assert list(intervals.values()) == [pytest.approx([0.025**0.1, 1])] * 5
 
 
 @pytest.mark.parametrize(
