@@ -23,19 +23,19 @@ def write_table(path: Path, notes: list[str], rows: int) -> None:
             table.writerow([f"patient-{number // NOTES_OF_A_SUBJECT}", note])
 
 
-def timed(model: Path, table: Path, workers: int) -> dict[str, float]:
-    """The peak is that of the largest process."""
+def timed(model: Path, table: Path, workers: int, commands: int = 1) -> tuple[float, float]:
+    """The seconds until all commands have ended, and the peak megabytes of the largest process."""
     flags = ["--text-field", "note", "--subject", "patient", "--workers", str(workers)]
-    out, began = table.with_suffix(".redacted.csv"), time.perf_counter()
-    child = subprocess.Popen(
-        [sys.executable, "-m", "secfedner", "redact", model, table, *flags, "--out", out]
-    )
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit("The redaction failed.")
-    seconds = time.perf_counter() - began
-    out.unlink()
-    return {"seconds": round(seconds, 1), "peak_megabytes": round(megabytes(usage))}
+    command, peaks = [sys.executable, "-m", "secfedner", "redact", model, table, *flags], []
+    with tempfile.TemporaryDirectory() as out:
+        began = time.perf_counter()
+        children = [subprocess.Popen([*command, "--out", f"{out}/{n}"]) for n in range(commands)]
+        for child in children:
+            _, status, usage = os.wait4(child.pid, 0)
+            if status:
+                sys.exit("The redaction failed.")
+            peaks.append(megabytes(usage))
+        return time.perf_counter() - began, max(peaks)
 
 
 def main() -> None:
@@ -44,6 +44,12 @@ def main() -> None:
     parser.add_argument("notes", type=Path, help="a folder of UTF-8 .txt files, which are repeated")
     parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 100_000])
     parser.add_argument("--workers", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument(
+        "--apart",
+        action="store_true",
+        help="also time a command for each worker, on its share of the rows: the machine's limit",
+    )
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
 
@@ -52,8 +58,19 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             write_table(table := Path(folder, "notes.csv"), notes, rows)
             figures[f"megabytes_of_{rows}_rows"] = table.stat().st_size / 1e6
-            for workers in arguments.workers:
-                figures[f"{rows}_rows_{workers}_workers"] = timed(arguments.model, table, workers)
+            sides = {f"{count}_workers": (table, count) for count in arguments.workers}
+            for count in set(arguments.workers) - {1} if arguments.apart else ():
+                write_table(share := Path(folder, f"share-{count}.csv"), notes, rows // count)
+                sides[f"{count}_commands"] = share, 1, count
+            turns = [
+                [timed(arguments.model, *side) for side in sides.values()]
+                for _ in range(arguments.repeats)
+            ]
+        for name, runs in zip(sides, zip(*turns, strict=True), strict=True):
+            figures[f"{rows}_rows_{name}"] = {
+                "seconds": [round(seconds, 1) for seconds, _ in runs],
+                "peak_megabytes": round(max(peak for _, peak in runs)),
+            }
     report(figures, arguments.json)
 
 
