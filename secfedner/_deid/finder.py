@@ -11,7 +11,7 @@ from secfedner._inference.pipeline import Guess, Guesses, Pipeline
 
 # Each text, with its place.
 Batch = Sequence[tuple[str, str]]
-BATCH_CHARACTERS = 250_000
+BATCH_CHARACTERS = 150_000
 _BATCH_TEXTS = 2000
 # How much of each line beside a doubtful line end is read again.
 _REACH = 120

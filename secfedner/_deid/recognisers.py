@@ -5,6 +5,7 @@ and a subject, and the profile's lists. docs/redacting.md gives the order of pre
 """
 
 import itertools
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 
@@ -52,23 +53,23 @@ class Recognisers:
         listed = ((v, each.label) for each in profile.words for v in each.values)
         self._lists = Lexicon(entry for pair in listed for entry in whole(*pair, "list"))
         self._allowed = Lexicon(e for value in profile.allow.values for e in whole(value, "", ""))
-        # A line for each entry. One string is the smallest form for a million subjects, and a set
+        # A line for each entry. Packed is the smallest form for a million subjects, and a set
         # the quickest for a subject with very many names.
-        self._learnt: dict[str, str | set[str]] = {}
+        self._learnt: dict[str, bytes | set[str]] = {}
         self._lexicon = lru_cache(_OPEN_SUBJECTS)(self._lexicon_of)
 
     def learn(self, record: Record, findings: Sequence[Findings]) -> None:
         if scope := _scope(record):
-            lines = _lines_of(self._learnt.get(scope, ""))
+            lines = _lines_of(self._learnt.get(scope, set()))
             lines.update("\t".join(map(str, entry)) for entry in self._entries(record, findings))
-            self._learnt[scope] = lines if len(lines) > _FEW_ENTRIES else "\n".join(lines)
+            self._learnt[scope] = lines if len(lines) > _FEW_ENTRIES else _packed(lines)
 
-    def learnt_for(self, records: Iterable[Record]) -> dict[str, str]:
+    def learnt_for(self, records: Iterable[Record]) -> dict[str, bytes]:
         """All that another process must `use` to find the spans of these records."""
         scopes = filter(None, set(map(_scope, records)))
-        return {scope: "\n".join(_lines_of(self._learnt.get(scope, ""))) for scope in scopes}
+        return {scope: _packed(self._learnt.get(scope, set())) for scope in scopes}
 
-    def use(self, learnt: dict[str, str]) -> None:
+    def use(self, learnt: dict[str, bytes]) -> None:
         self._learnt = dict(learnt)
 
     def spans(self, record: Record, findings: Sequence[Findings]) -> list[list[Found]]:
@@ -77,7 +78,7 @@ class Recognisers:
             lexicon = Lexicon(sorted(set(self._entries(record, findings))))
         else:
             learnt = self._learnt[scope]
-            lexicon = self._lexicon(scope, (type(learnt), len(learnt)))
+            lexicon = self._lexicon(scope, len(learnt) if isinstance(learnt, set) else learnt)
         return [self._of_text(*each, lexicon) for each in zip(record.texts, findings, strict=True)]
 
     def _lexicon_of(self, scope: str, _version: object) -> Lexicon:
@@ -136,8 +137,16 @@ class Recognisers:
                 yield entry._replace(needs_capital=needs_capital)
 
 
-def _lines_of(learnt: str | set[str]) -> set[str]:
-    return learnt if isinstance(learnt, set) else set(filter(None, learnt.split("\n")))
+def _packed(learnt: bytes | set[str]) -> bytes:
+    if isinstance(learnt, bytes):
+        return learnt
+    return zlib.compress("\n".join(learnt).encode(errors="surrogatepass"), 1)
+
+
+def _lines_of(learnt: bytes | set[str]) -> set[str]:
+    if isinstance(learnt, set):
+        return learnt
+    return set(filter(None, zlib.decompress(learnt).decode(errors="surrogatepass").split("\n")))
 
 
 def _scope(record: Record) -> str | None:

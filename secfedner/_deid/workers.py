@@ -24,7 +24,7 @@ from secfedner._progress import Progress
 from secfedner.errors import RunError
 
 # What was learnt of the records' subjects; and each record's fields, with its findings.
-Unsettled = tuple[dict[str, str], list[tuple[dict[str, Any], Any]]]
+Unsettled = tuple[dict[str, bytes], list[tuple[dict[str, Any], Any]]]
 _Step = Literal["find", "settle"]
 
 
