@@ -10,6 +10,8 @@ import babel
 
 from secfedner._deid.lexicon import fold
 
+# In Spanish a year may be written "2.002".
+_POINTED_YEAR = re.compile(r"(?<![\d.])(?:1\.9|2\.0)\d\d(?!\d)")
 _PIECE = re.compile(r"\d\d?:\d\d(?::\d\d)?|\d+|[^\W\d_]+|.", re.DOTALL)
 # The only other words that a date may hold. Anything else may be a name.
 _BETWEEN = frozenset(re.split(" ", "de del of the el dia mes ano year le du am den di da do t z"))
@@ -29,6 +31,7 @@ class Date(NamedTuple):
     pieces: list[str]
     places: dict[str, int]  # of the day, month, year and weekday among the pieces
     values: dict[str, int]
+    has_pointed_year: bool
 
     @property
     def year(self) -> int | None:
@@ -57,7 +60,8 @@ class Calendar:
 
     def read(self, text: str) -> Date | None:
         """None unless every piece is understood."""
-        pieces = _PIECE.findall(text)
+        plain = _POINTED_YEAR.sub(lambda year: year[0].replace(".", ""), text)
+        pieces = _PIECE.findall(plain)
         places, values, numbers = dict[str, int](), dict[str, int](), list[int]()
         for index, piece in enumerate(pieces):
             name = self._names.get(fold(piece))
@@ -77,7 +81,7 @@ class Calendar:
             places[field], values[field] = index, int(digits)
             if field == "year" and len(digits) == 2:
                 values[field] += 2000 if int(digits) < 50 else 1900
-        date = Date(pieces, places, values)
+        date = Date(pieces, places, values, plain != text)
         return date if _day_of(date, _ANY_YEAR) else None
 
     def _fields(self, numbers: list[str], has_month: bool) -> tuple[str, ...] | None:
@@ -126,6 +130,8 @@ class Calendar:
         old = date.pieces[date.places[field]]
         if not old.isdigit():
             return cased_like(old, self._names[fold(old)].names[value])
+        if field == "year" and date.has_pointed_year:
+            return f"{value:,}".replace(",", ".")
         if field == "year":
             return f"{value:04}"[-len(old) :]
         # "12/11" does not say whether it would pad. Numeric dates mostly do, and "12 May" does not.

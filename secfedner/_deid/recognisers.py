@@ -18,6 +18,8 @@ from secfedner._deid.spans import Findings, Found, Record, merged, outside, rang
 FindAll = Callable[[Iterable[Batch]], Iterator[list[Findings]]]
 # A shorter id or phrase would match measurements and ordinary words.
 _LEAST_LETTERS = 4
+# A doubt about these alone would only clutter the text.
+_MARKS = " .,;:()"
 _FEW_ENTRIES = 500
 _OPEN_SUBJECTS = 64
 
@@ -97,7 +99,7 @@ class Recognisers:
         # Doubts only ever add, so that a higher `recall` never leaves more.
         taken, doubts = ranges_of([*firm, *allowed]), (s for s in found if s.source == "doubt")
         rest = merged(text, (part for span in doubts for part in outside(text, span, taken)))
-        return sorted(firm + rest)
+        return sorted(firm + [s for s in rest if text[s.start : s.end].strip(_MARKS)])
 
     def _firm(self, text: str, spans: Iterable[Found], allowed: list[Found]) -> Iterator[Found]:
         ranges = ranges_of(allowed)

@@ -25,6 +25,7 @@ VALUES = {
         "9.5.21",
         "12/31/1999",
         "30 de Agosto del 2003",
+        "octubre de 2.002",
         "May 3rd, 2021",
         "3-Mar-2021",
         "März 1999",
@@ -161,6 +162,12 @@ def test_an_older_model_gets_the_view_and_the_nets_and_warns_of_a_case_it_never_
     assert "example" not in old.redact("Ada left ada@example.org")
     with pytest.warns(UserWarning, match="lower case or in capitals"):
         Redactor(old).redact("ada left kelbury in the morning")
+
+
+def test_a_doubt_about_a_comma_beside_a_name_leaves_the_comma():
+    spans = [Found(0, 3, "PER", "model"), Found(3, 4, "AGE", "doubt"), Found(9, 11, "AGE", "doubt")]
+    (kept,) = Recognisers(Profile()).spans(Record(["Ada, now 45"], "the text"), [Findings(spans)])
+    assert kept == [spans[0], spans[2]]
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,7 @@ def test_a_name_keeps_its_number_in_any_case_and_by_a_part_that_is_its_own():
         ("en_GB", "Monday 1st March 2021", "Friday 19th February 2021"),
         ("en_US", "MAR 3, 2021", "FEB 21, 2021"),
         ("es_ES", "7 de abril de 2021", "28 de marzo de 2021"),
+        ("es_ES", "7 de enero de 2.000", "28 de diciembre de 1.999"),
         ("en_GB", "31/02/2021", "[PER]"),
         ("en_GB", "Ada's birthday in May 2021", "[PER]"),
         ("en_GB", "2021", "[PER]"),
