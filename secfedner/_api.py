@@ -107,6 +107,7 @@ class Redactor:
         secret = Key(key) if isinstance(key, bytes | None) else Key.load(as_path("key", key))
         self._labels, self._notices = {*tagger.labels, *settings.operators}, ReadWarnings()
         self._profile = settings
+        # A public name for the pipeline would make its internals a promise to users.
         self._finder = Finder(tagger._pipeline, settings, recall)  # noqa: SLF001
         self._recognisers = Recognisers(settings)
         self._operators = Operators(settings, secret, self._notices)
