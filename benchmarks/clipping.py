@@ -29,11 +29,13 @@ from secfedner._config.resolve import DataSummary, resolve_simulation
 from secfedner._config.settings import Draft
 from secfedner._data.document import Sentence, Span
 from secfedner._features.words import Features, Vocabulary
-from secfedner._model.bilstm_crf.batch import length_groups, make_batch
+from secfedner._model.bilstm_crf.arithmetic import one_thread
+from secfedner._model.bilstm_crf.batch import make_batch
 from secfedner._model.bilstm_crf.clipping import UnitClipper
 from secfedner._model.bilstm_crf.layout import ParameterLayout
-from secfedner._model.bilstm_crf.network import Network, one_thread
+from secfedner._model.bilstm_crf.network import Network
 from secfedner._model.kinds import spec_for
+from secfedner._model.packing import length_groups
 from secfedner._model.tagset import Tagset
 from secfedner._privacy.noise import SecretRandom
 

@@ -23,11 +23,12 @@ from secfedner._data.tokenise import split_sentences
 from secfedner._features.vectors import Vectors
 from secfedner._features.words import Features
 from secfedner._inference.pipeline import Pipeline
-from secfedner._model.bilstm_crf.batch import length_groups, make_batch
-from secfedner._model.bilstm_crf.network import one_thread
+from secfedner._model.bilstm_crf.arithmetic import one_thread
+from secfedner._model.bilstm_crf.batch import make_batch
 from secfedner._model.bilstm_crf.reference import ReferenceNetwork
 from secfedner._model.kinds import spec_for
 from secfedner._model.local_model import Prediction
+from secfedner._model.packing import length_groups
 
 BATCH = 20
 

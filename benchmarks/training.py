@@ -31,10 +31,11 @@ from secfedner._config.resolve import TrainingConfig
 from secfedner._data.document import Sentence
 from secfedner._features.vectors import Vectors
 from secfedner._features.words import Features, Vocabulary
-from secfedner._model.bilstm_crf.arithmetic import FAST, PORTABLE, Arithmetic
+from secfedner._model.bilstm_crf.arithmetic import FAST, PORTABLE, Arithmetic, one_thread
 from secfedner._model.bilstm_crf.layout import ParameterLayout
-from secfedner._model.bilstm_crf.network import Network, one_thread
-from secfedner._model.bilstm_crf.training import Trainer, length_batches
+from secfedner._model.bilstm_crf.network import Network
+from secfedner._model.bilstm_crf.training import Trainer
+from secfedner._model.packing import length_batches
 from secfedner._model.tagset import Tagset
 
 PARTS = ("step", "tagging", "rounds")

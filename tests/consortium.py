@@ -118,9 +118,9 @@ class Consortium:
             masks = [mask for note in self.trace(name, "masks") for mask in note["masks"]]
             assert len(set(masks)) == len(masks) and (masks or self.plan.max_dropouts)
             if self.plan.privacy:
-                last = self.plan.rounds + 2
+                rounds = range(3, self.plan.rounds + 3)
                 sent = self.trace(name, "charged")
-                uploads = [n for n in sent if n["kind"] == "Upload" and n["round"] <= last]
+                uploads = [n for n in sent if n["kind"] == "Upload" and n["round"] in rounds]
                 assert all(note["charged"] > count for count, note in enumerate(uploads))
                 assert sent[-1]["charged"] <= self.plan.rounds
 

@@ -47,6 +47,7 @@ def audit(
     vectors: PathLike | None = None,
     encoder: PathLike | None = None,
     initial_model: PathLike | None = None,
+    public_examples: PathLike | None = None,
     dataset: str | None = None,
     measure: bool = False,
     out: PathLike | None = None,
@@ -66,7 +67,7 @@ def audit(
     request = RunRequest(
         with_flags(Draft, None if stored else path, given),
         DataPaths(train, sites, dev, test),
-        AssetPaths.named(vectors, initial_model, encoder),
+        AssetPaths.named(vectors, initial_model, encoder, public_examples),
         Account(dataset),
     )
     if folder := optional_path("out", out):
@@ -109,7 +110,7 @@ def examine(
         return found, target.plan
     if stored:
         encoder = reopen_assets(
-            ResolvedPlan.load(stored.plan_path), paths, stored, progress
+            ResolvedPlan.load(stored.plan_path), paths, stored, progress, is_first=False
         ).encoder
         data, asked, vectors = data.or_else(stored.inputs()["sources"]), target.plan, None
     else:
@@ -117,13 +118,16 @@ def examine(
         asked, encoder, vectors = asked.replace(**start.pins), start.encoder, paths.vectors
     # An encoder that is known by now is on this machine, so no stored name is fetched.
     paths = AssetPaths(vectors, None, str(encoder.folder) if encoder else paths.encoder)
+    paths = paths if data.is_demo else replace(paths, examples=request.assets.examples)
     # A trial run starts afresh, and the demo corpus has its own labels and form.
-    unneeded = ["initial_model", "initial_census_words"]
+    unneeded = ["initial_model", "initial_census_words", "examples_digest"]
     if data.is_demo:
-        unneeded += ["labels", "sites", "split", *ReadOptions.model_fields]
+        unneeded += ["labels", "warm_labels", "locale", "sites", "split", *ReadOptions.model_fields]
     # A new run's default must not flatter a plan that was made without the setting.
     asked = asked.replace(
-        min_documents=target.plan.least_documents, variation=target.plan.variation or 0.0
+        min_documents=target.plan.least_documents,
+        variation=target.plan.variation or 0.0,
+        dp_unit=target.plan.dp_unit,
     )
     job, _ = new_job(RunRequest(asked.replace(**dict.fromkeys(unneeded)), data, paths), progress)
     # The attacks import torch, which the rules should not wait for.
@@ -151,6 +155,7 @@ def print_audit(audit: Audit, fail_on: str, console: Console | None = None) -> N
     section("Who can learn what", list(audit.observers.items()))
     if not audit.refused:
         section("Differential privacy", [("-", outcome.guarantee(audit))])
+    section("What the noise will cost", [("-", line) for line in audit.forecast])
     section("Limits", [("-", line) for line in audit.limits])
     if audit.measured:
         console.print("Measured", style="bold")

@@ -42,6 +42,7 @@ class Audit:
     limits: Sequence[str]
     measured: Mapping[str, Any] | None = None
     not_protected: Sequence[str] = ()
+    forecast: Sequence[str] = ()
 
     def passes(self, fail_on: str = "high") -> bool:
         """Whether no finding is this severe, or worse."""
@@ -89,13 +90,14 @@ def rows(measured: Mapping[str, Any]) -> list[list[str]]:
     for count, found in measured["by_documents"].items():
         own |= {f"Names in {count} documents, by {_OBSERVERS[who]}": x for who, x in found.items()}
     own["Spelling, by a model holder"] = measured["characters"]
-    own["Sentences, by a model holder"] = measured["membership"]
+    units = f"{measured['canary']}s"
+    own[f"{units.capitalize()}, by a model holder"] = measured["membership"]
     naive = controls["naive"]["word_recovery"]
     checks = {
         "Control: names, with no key or mask": naive["coordinator"],
         "Control: names, by another site, with --min-documents 1": naive["peer"],
         "Control: spelling, when overfitted": controls["characters"],
-        "Control: sentences, when overfitted": controls["overfitted"],
+        f"Control: {units}, when overfitted": controls["overfitted"],
     }
     return [
         [

@@ -14,6 +14,7 @@ from typing import Any
 import dp_accounting
 
 from secfedner._audit.outcome import Audit
+from secfedner._config.forecast import forecast
 from secfedner._config.resolve import NEWER_SETTINGS, DataSummary, complete, inferred_settings
 from secfedner._config.rules import (
     SEVERITIES,
@@ -26,8 +27,8 @@ from secfedner._config.rules import (
     risks,
 )
 from secfedner._config.settings import DPTarget, Draft
-from secfedner._federated.assets import Assets, encoder_pins, open_initial_model
-from secfedner._federated.job import RunRequest, check_account, preview
+from secfedner._federated.assets import Assets, encoder_pins, open_initial_model, with_examples
+from secfedner._federated.job import RunRequest, check_account, preview, with_ledgers_unit
 from secfedner._federated.run_folder import RunFolder, load_result
 from secfedner._files import damaged
 from secfedner._privacy.accountant import PrivacyEvent, calibrate, epsilon_of, merged, statement
@@ -57,8 +58,9 @@ class AuditTarget:
 def proposed(request: RunRequest, progress: Progress) -> AuditTarget:
     """The plan as `run` would complete it. The data is read only if it is here."""
     asked, data, paths, account = request.plan, request.data, request.assets, request.account
+    asked = with_ledgers_unit(asked, account.dataset)
     start = open_initial_model(asked, paths, progress) if paths.initial_model else Assets()
-    pins = dict(start.pins)
+    pins = dict(with_examples(start, asked, paths.examples).pins if paths.examples else start.pins)
     started = asked.replace(**pins)
     if paths.encoder and not started.encoder_digest:
         # The rules need to know only that there is one, so nothing is read or downloaded.
@@ -67,7 +69,7 @@ def proposed(request: RunRequest, progress: Progress) -> AuditTarget:
     else:
         pins |= encoder_pins(started, None)
     if paths.vectors and "vocab" not in started.given:
-        pins["vocab"] = "public"
+        pins["vectors_digest"] = started.vectors_digest or "0" * 64
     absent = [path for path in _files(data.paths()) if not Path(path).exists()]
     if absent:
         progress.warn(f"{absent[0]} is not here, so the rules on the data were not applied.")
@@ -139,6 +141,7 @@ def review(target: AuditTarget) -> Audit:
         observers=observers,
         privacy=privacy,
         not_protected=[] if refused else not_protected(plan, privacy, target.facts),
+        forecast=[] if refused else forecast(plan),
         limits=target.notes + ([] if refused else limits(plan) + compute),
     )
 

@@ -24,7 +24,8 @@ def settings_of(arguments: Namespace) -> dict[str, Any]:
 
 
 def assets_of(arguments: Namespace) -> AssetPaths:
-    return AssetPaths.named(arguments.vectors, getattr(arguments, "from", None), arguments.encoder)
+    start, examples = getattr(arguments, "from", None), arguments.public_examples
+    return AssetPaths.named(arguments.vectors, start, arguments.encoder, examples)
 
 
 def request_of(plan: Draft, arguments: Namespace) -> RunRequest:

@@ -18,9 +18,10 @@ _PLAN_FLAGS = (
     *("--max-dropouts", "--colluders", "--epsilon", "--delta", "--dp-unit", "--dp-noise"),
     *("--dp-units", "--sample-rate", "--min-documents", "--variation", "--plan"),
     *("--encoder", "--encoder-context", "--encoder-precision"),
+    *("--model", "--warm-start", "--locale", "--public-examples"),
 )
 _SITE_FLAGS = (
-    *("--dev", "--test", "--vectors", "--encoder", "--from"),
+    *("--dev", "--test", "--vectors", "--encoder", "--from", "--public-examples"),
     *("--dataset", "--epsilon-limit", "--device"),
 )
 # Each row is a flag, its value's name and type, and its help. A flag that names a setting of the
@@ -54,9 +55,10 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
         ("--census-max-words", "N", int, "a bound on all sites' distinct words (default 100000)"),
     ],
     "training": [
+        ("--model", "KIND", str, "bilstm (default), or linear (default with --epsilon)"),
         ("--preset", "NAME", str, "paper: its network and protocol, which trains on --dev too"),
         ("--from", "MODEL", Path, "start from this finished model, with its network and its key"),
-        ("--rounds", "R", int, "sums of updates (default 300; with --encoder 100; with ε 200)"),
+        ("--rounds", "R", int, "training rounds (default 300; with --encoder or ε, 60 to 200)"),
         ("--local-epochs", "E", float, "passes over a site's data in one round (default 0.13)"),
         ("--batch-size", "B", int, "sentences in a local step (default 20)"),
         ("--learning-rate", "RATE", float, "for local SGD (default 0.05; 0.1 if hashed)"),
@@ -72,10 +74,23 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
     "differential privacy": [
         ("--epsilon", "E", float, "switch it on, and calibrate the noise to this bound"),
         ("--delta", "D", float, "well below one over the number of units (default 1e-05)"),
-        ("--dp-unit", "UNIT", str, "sentence (default), document, subject or site"),
+        (
+            "--dp-unit",
+            "UNIT",
+            str,
+            "sentence (default), document, subject (with --subject) or site",
+        ),
         ("--dp-noise", "KIND", str, "shared (default), or local to rely on no other site"),
         ("--dp-units", "N", int, "a public, rough count of all units (default: from the data)"),
         ("--sample-rate", "RATE", float, "a unit's chance to be in a round (default: from N)"),
+        ("--warm-start", "N", int, "generated notes to learn from first (default: up to 4000)"),
+        (
+            "--locale",
+            "NAME",
+            str,
+            "of those notes, such as es_ES (default: from the labels' names)",
+        ),
+        ("--public-examples", "PATH", Path, "labelled text that anyone may read, to learn first"),
         ("--dataset", "NAME", str, "add up ε across the runs on this data set"),
         ("--epsilon-limit", "E", float, "stop before the data set's total passes this"),
     ],
@@ -153,7 +168,9 @@ def add_compare_options(parser: ArgumentParser) -> None:
         "Settings, --vectors and --encoder take comma lists, in which none is the default, and "
         "every combination is run: --vocab public,hashed --clients 1,8,32 --epsilon none,8,1"
     )
-    groups = _add_shared_options(parser, _type_of, _COMPARE_HELP, without=["--from"])
+    groups = _add_shared_options(
+        parser, _type_of, _COMPARE_HELP, without=["--from", "--public-examples"]
+    )
     _add_reading_options(parser, lambda kind: lambda text: [kind(text)])
     _add(
         groups["privacy"],

@@ -1,7 +1,12 @@
-"""The defaults that depend on other settings. Training's were tuned on CoNLL-2003's dev set."""
+"""The defaults that depend on other settings, and never on the data.
+
+The Bi-LSTM's were tuned on CoNLL-2003's dev set, the linear model's on MEDDOCAN's and TAB's too.
+"""
 
 import math
 from typing import Any
+
+from secfedner._data.generated.kinds import usual_labels, usual_locale
 
 LOCAL_TRAINING: dict[str, Any] = {
     "local_epochs": 0.13,
@@ -11,6 +16,11 @@ LOCAL_TRAINING: dict[str, Any] = {
     "dropout": 0.5,
     "word_dropout": 0.5,
 }
+WARM_START_SETTINGS = ("warm_start", "locale", "warm_labels", "examples_digest")
+ONLY_BILSTM = (
+    *("hidden", "char_filters", "char_dimension", "table_dimension", "initial_input_scale"),
+    *("head_rate_factor", "word_dropout", "preset"),
+)
 PRIVACY_SETTINGS = (
     "delta",
     "dp_unit",
@@ -19,6 +29,7 @@ PRIVACY_SETTINGS = (
     "sample_rate",
     "clip_norm",
     "noise_multiplier",
+    *WARM_START_SETTINGS,
 )
 # No cap on the gradient's norm. The rest of its protocol is in `BiLstmCrf.of` and `read_dataset`.
 _PAPER: dict[str, Any] = {
@@ -47,6 +58,9 @@ _CENTRALISED: dict[str, Any] = {
 _ENCODER: dict[str, Any] = {"rounds": 100}
 # With no vectors and no rows of its own, a rare word is known by its spelling alone.
 _BY_SPELLING: dict[str, Any] = {"char_filters": 128, "learning_rate": 0.1}
+_LINEAR: dict[str, Any] = {"rounds": 60, "global_learning_rate": 0.05, "global_momentum": 0.5}
+# With vectors or an encoder, a few generated notes teach all that they can, and more mislead.
+_GENERATED_NOTES = {"encoder_digest": 400, "vectors_digest": 1500, "model": 4000}
 _VARIATION = 0.2
 _CENSUS: dict[str, Any] = {
     "census_min_sites": 3,
@@ -56,24 +70,67 @@ _CENSUS: dict[str, Any] = {
 
 
 def defaults_for(given: dict[str, Any]) -> dict[str, Any]:
-    has_encoder = "encoder_digest" in given
-    usual = "public" if "vectors_digest" in given else "encoder" if has_encoder else "hashed"
-    vocab = given.get("vocab", usual)
-    common = {"vocab": vocab} | (_CENSUS if vocab == "census" else {})
-    if "epsilon" in given:
-        recipe = common | _private(common | given)
+    # A plan with a roster is a stored one, which must keep its digest.
+    is_new, has_encoder = "roster" not in given, "encoder_digest" in given
+    recipe = _choices(given) if is_new else {}
+    is_linear = (recipe | given).get("model") == "linear"
+    if "vectors_digest" in given:
+        usual = "hybrid" if is_linear else "public"
     else:
-        recipe = common | LOCAL_TRAINING | (_CENTRALISED if _is_centralised(given) else {})
+        usual = "encoder" if has_encoder and not is_linear else "hashed"
+    vocab = given.get("vocab", usual)
+    recipe |= {"vocab": vocab} | (_CENSUS if vocab == "census" else {})
+    if "epsilon" in given:
+        recipe = _private(recipe | given, is_linear) | recipe
+    elif is_linear:
+        recipe |= linear_training("vectors_digest" in given) | _linear(given)
+    else:
+        recipe |= LOCAL_TRAINING | (_CENTRALISED if _is_centralised(given) else {})
     if has_encoder:
         recipe |= _with_encoder(recipe | given, given)
-    # A plan with a roster is a stored one, which must keep its digest.
-    if "roster" not in given:
+    if is_new:
         recipe |= _for_rare_words(recipe | (_PAPER if "preset" in given else {}) | given)
         recipe |= {} if "preset" in given else {"variation": _VARIATION}
-    is_alone = vocab == "hashed" and not has_encoder and "epsilon" not in given
+        recipe |= _warm_start(recipe | given) if "epsilon" in given else {}
+    is_alone = vocab == "hashed" and not (has_encoder or is_linear) and "epsilon" not in given
     if is_alone and (recipe | given).get("min_documents", 1) > 1:
         recipe |= _BY_SPELLING
-    return recipe | _PAPER if "preset" in given else recipe
+    return recipe | _PAPER if "preset" in given and not is_linear else recipe
+
+
+def linear_training(has_vectors: bool) -> dict[str, Any]:
+    """Local SGD, in a round without differential privacy or in a warm start."""
+    recipe = {"local_epochs": 0.25, "batch_size": 12, "max_gradient_norm": 0.1, "dropout": 0.15}
+    return recipe | {"learning_rate": 0.3 if has_vectors else 1.5}
+
+
+def _linear(given: dict[str, Any]) -> dict[str, Any]:
+    """A row has a value for each label. This keeps an upload near 3 MB, up to about 80 labels."""
+    labels = len(given.get("labels", ()))
+    return _LINEAR | {"table_rows": 65_536 >> min(((labels + 2) // 12).bit_length(), 3)}
+
+
+def _choices(given: dict[str, Any]) -> dict[str, Any]:
+    """The unit and the model of a new private plan. A count that was given is one of sentences."""
+    if "epsilon" not in given:
+        return {}
+    choices = {"dp_unit": "subject"} if "subject" in given and "dp_units" not in given else {}
+    asks_for_bilstm = given.keys() & {*ONLY_BILSTM, "initial_model"}
+    is_hashed = given.get("vocab", "hashed") in ("hashed", "hybrid")
+    if is_hashed and not asks_for_bilstm and given.get("dp_unit") != "site":
+        choices["model"] = "linear"
+    return choices
+
+
+def _warm_start(settings: dict[str, Any]) -> dict[str, Any]:
+    labels = settings.get("labels", ())
+    mapped, recipe = usual_labels(labels), dict[str, Any]()
+    is_usual = settings.get("model") == "linear" and "initial_model" not in settings
+    if is_usual and settings.get("warm_labels", mapped):
+        recipe["warm_start"] = next(n for given, n in _GENERATED_NOTES.items() if given in settings)
+    if labels and (recipe | settings).get("warm_start"):
+        recipe |= {"locale": usual_locale(labels), "warm_labels": mapped}
+    return recipe
 
 
 def _for_rare_words(settings: dict[str, Any]) -> dict[str, Any]:
@@ -85,7 +142,8 @@ def _for_rare_words(settings: dict[str, Any]) -> dict[str, Any]:
 def _with_encoder(settings: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     context = "sentence" if settings.get("dp_unit") == "sentence" else "document"
     recipe = {"encoder_precision": "int8", "encoder_context": context}
-    return recipe if "epsilon" in given or _is_centralised(given) else recipe | _ENCODER
+    has_rounds = "epsilon" in given or _is_centralised(given) or settings.get("model") == "linear"
+    return recipe if has_rounds else recipe | _ENCODER
 
 
 def _is_centralised(given: dict[str, Any]) -> bool:
@@ -93,13 +151,32 @@ def _is_centralised(given: dict[str, Any]) -> bool:
     return given.get("clients") == 1 and not given.keys() & {"rounds", "local_epochs"}
 
 
-def _private(given: dict[str, Any]) -> dict[str, Any]:
+def _private(given: dict[str, Any], is_linear: bool) -> dict[str, Any]:
+    recipe = {"delta": 1e-5, "dp_unit": "sentence", "dp_noise": "shared", "clip_norm": 1.0}
+    recipe |= _private_linear(given) if is_linear else _private_bilstm(given)
+    if given.get("dp_unit") == "site":
+        local = LOCAL_TRAINING | {"local_epochs": 0.15}
+        local = linear_training("vectors_digest" in given) if is_linear else local
+        return recipe | local | {"sample_rate": 1.0}
+    return recipe
+
+
+def _private_linear(given: dict[str, Any]) -> dict[str, Any]:
+    """Few units all take part in every round, which needs the least noise."""
+    recipe = _linear(given) | {"clip_norm": 0.5}
+    if not (units := given.get("dp_units")):
+        return recipe
+    rate = min(_rounded(40 / math.sqrt(units)), 1.0)
+    rounds = given.get("rounds", 60 if rate == 1 else 100)
+    # Adam makes each step's noise about as large as its rate, so this is how far the noise walks.
+    walk = min(max(0.026 * (units * given["epsilon"]) ** 0.25, 0.08), 0.32)
+    step = _rounded(walk / math.sqrt(rounds))
+    return recipe | {"sample_rate": rate, "rounds": rounds, "global_learning_rate": step}
+
+
+def _private_bilstm(given: dict[str, Any]) -> dict[str, Any]:
     """Every weight gets its own noise, so the model is small."""
     recipe: dict[str, Any] = {
-        "delta": 1e-5,
-        "dp_unit": "sentence",
-        "dp_noise": "shared",
-        "clip_norm": 1.0,
         "rounds": 200,
         "hidden": 32,
         "initial_input_scale": 0.3,
@@ -109,8 +186,10 @@ def _private(given: dict[str, Any]) -> dict[str, Any]:
         "global_learning_rate": 0.012,
         "global_momentum": 0.5,
     }
-    if given.get("dp_unit") == "site":
-        return recipe | LOCAL_TRAINING | {"local_epochs": 0.15, "sample_rate": 1.0}
     if "dp_units" in given:
-        recipe["sample_rate"] = min(float(f"{16 / math.sqrt(given['dp_units']):.2g}"), 0.12)
+        recipe["sample_rate"] = min(_rounded(16 / math.sqrt(given["dp_units"])), 0.12)
     return recipe
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from secfedner._config.defaults import LOCAL_TRAINING, WARM_START_SETTINGS, linear_training
 from secfedner._config.rules import check_deployable, refuse
 from secfedner._config.settings import Draft
 from secfedner._data.tokenise import Tokeniser
@@ -22,7 +23,7 @@ Section = TypeVar("Section")
 # The settings that a run's vectors, encoder and initial model fix. None means that there is none.
 Pins = Mapping[str, Any]
 # What a plan that was stored without each of these settings means.
-NEWER_SETTINGS = {"min_documents": 1, "variation": 0.0}
+NEWER_SETTINGS = {"min_documents": 1, "variation": 0.0, "model": "bilstm", "warm_start": 0}
 _DEADLINES = {"silence_seconds": 60, "stage_seconds": 3600}
 
 
@@ -77,7 +78,7 @@ class NetworkConfig:
         return _section(
             cls,
             plan,
-            kind="bilstm",
+            kind=plan.model or "bilstm",
             vectors_dimension=plan.vectors_dimension or 0,
             encoder_dimension=plan.encoder_dimension or 0,
             initial_census_words=plan.initial_census_words or 0,
@@ -115,6 +116,25 @@ class TrainingConfig:
 
     def sentences_per_round(self, sentences: int) -> int:
         return max(round(sentences * self.local_epochs), min(sentences, 1))
+
+
+@dataclass(frozen=True)
+class WarmStartConfig:
+    notes: int  # to generate
+    locale: str
+    labels: dict[str, str]  # for each kind of generated entity
+    examples_digest: str | None
+    training: TrainingConfig
+
+    @classmethod
+    def of(cls, plan: Draft) -> Self:
+        usual = LOCAL_TRAINING
+        if plan.model == "linear":
+            usual = linear_training(plan.uses_vectors) | {"word_dropout": 0.0}
+        generated: dict[str, Any] = {"notes": plan.warm_start, "labels": plan.warm_labels}
+        if not plan.warm_start:
+            generated = {"notes": 0, "locale": "", "labels": {}}
+        return _section(cls, plan, **generated, training=TrainingConfig(**usual))
 
 
 @dataclass(frozen=True)
@@ -160,6 +180,7 @@ class ResolvedPlan:
     census: CensusConfig | None
     encoder: EncoderConfig | None
     privacy: DPConfig | None
+    warm_start: WarmStartConfig | None
     deployment: DeploymentConfig | None
 
     @classmethod
@@ -181,6 +202,7 @@ class ResolvedPlan:
         own = {
             "min_documents": plan.least_documents or 1,
             "variation": 0.0 if data.is_varied_once else data.variation,
+            **({"word_dropout": 0.0} if plan.model == "linear" else {}),
         }
         return cls(
             *(plan, plan.digest, terms, plan.rounds, plan.seed, plan.max_dropouts),
@@ -192,6 +214,7 @@ class ResolvedPlan:
             census=_section(CensusConfig, plan, "census_") if plan.takes_census else None,
             encoder=_section(EncoderConfig, plan, "encoder_") if plan.encoder_digest else None,
             privacy=_privacy(plan) if plan.epsilon else None,
+            warm_start=WarmStartConfig.of(plan) if plan.starts_warm else None,
             deployment=_section(DeploymentConfig, plan, pool_scores=pools)
             if plan.authority
             else None,
@@ -218,7 +241,6 @@ class ResolvedPlan:
 
 
 def _privacy(plan: Draft) -> DPConfig:
-    is_shared = plan.dp_noise == "shared" and plan.is_masked
     return _section(
         DPConfig,
         plan,
@@ -226,7 +248,6 @@ def _privacy(plan: Draft) -> DPConfig:
         steps=plan.rounds,
         units=plan.dp_units if plan.sampled_unit else plan.clients,
         sites=plan.clients,
-        noise_sources=plan.clients - plan.max_dropouts - plan.colluders if is_shared else 1,
     )
 
 
@@ -299,11 +320,13 @@ def complete(plan: Draft, data: DataSummary, pins: Pins) -> Draft:
     if plan.encoder_digest and data.has_documents is False and not (plan.epsilon or plan.authority):
         found["encoder_context"] = "sentence"
     if plan.sampled_unit and data.units:
-        found["dp_units"] = int(float(f"{data.units:.2g}"))
+        # With the count, the unit's default could change.
+        found |= {"dp_unit": plan.dp_unit, "dp_units": int(float(f"{data.units:.2g}"))}
     settings = found | plan.given | {"clients": data.sites}
     # A new run gets today's default even from a stored plan, and always writes it down.
     fresh = Draft(**settings | {"roster": None})
-    return Draft(**settings | {name: getattr(fresh, name) for name in NEWER_SETTINGS})
+    written = *NEWER_SETTINGS, *WARM_START_SETTINGS, "dp_unit"
+    return Draft(**settings | {name: getattr(fresh, name) for name in written})
 
 
 def inferred_settings(plan: Draft, data: DataSummary, pins: Pins) -> tuple[str, ...]:

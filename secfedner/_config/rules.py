@@ -359,6 +359,13 @@ def _units(plan: Draft, facts: Facts) -> Iterator[Finding]:
             "them are exact, so ε does not cover them.",
             "Take them out of one of the two.",
         )
+    if plan.examples_digest:
+        yield medium(
+            "public-examples",
+            "No ε covers the public examples. The other sites, and whoever gets the model, can "
+            "learn what is in them.",
+            "Check that anyone may read them.",
+        )
     if plan.initial_model:
         yield medium(
             "initial-model-under-dp",

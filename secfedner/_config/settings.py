@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
 import tomli_w
-from pydantic import BaseModel, Field, PrivateAttr, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, PrivateAttr, ValidationError
 
 from secfedner._arguments import as_path
-from secfedner._config.defaults import defaults_for
+from secfedner._config.defaults import ONLY_BILSTM, defaults_for
 from secfedner._data.document import is_tag
+from secfedner._data.generated.kinds import KINDS, known_locale
 from secfedner._data.options import ReadOptions, SiteSettings, explain
 from secfedner._data.text import BOM, decode_text
 from secfedner._files import PathLike, check_version, read_bytes
@@ -42,6 +43,7 @@ class Settings(ReadOptions):
     sites: dict[str, SiteSettings] | None = None
     tokeniser: Literal["conll", "fine"] | None = None
 
+    model: Literal["bilstm", "linear"] | None = None
     vocab: Literal["public", "hashed", "hybrid", "census", "encoder"] = "hashed"
     vectors_digest: _Digest | None = None
     vectors_dimension: int | None = Field(None, ge=1, le=2**14)
@@ -93,6 +95,11 @@ class Settings(ReadOptions):
     clip_norm: float | None = Field(None, ge=1e-6, le=10**6)
     noise_multiplier: float | None = Field(None, gt=0)
 
+    warm_start: int | None = Field(None, ge=0, le=100_000)
+    locale: Annotated[str, AfterValidator(known_locale)] | None = None
+    warm_labels: dict[str, str] | None = None
+    examples_digest: _Digest | None = None
+
     _given: dict[str, Any] = PrivateAttr()
 
     def __init__(self, /, **settings: Any) -> None:
@@ -136,6 +143,8 @@ class Settings(ReadOptions):
             raise InputError("encoder_layers: give the first and the last layer, such as [6, 10].")
         if self.encoder_digest and not (self.encoder_dimension and self.encoder_layers):
             raise InputError("encoder_digest needs the rest of what `run` stores. Leave it out.")
+        self._check_model()
+        self._check_warm_start()
         # Until the number of sites is given, the data may still decide it.
         if "clients" not in self._given:
             return
@@ -148,6 +157,44 @@ class Settings(ReadOptions):
             raise InputError(
                 f"No word can be at {self.census_min_sites} sites when there are {self.clients}. "
                 "Lower --census-min-sites."
+            )
+
+    def _check_model(self) -> None:
+        if self.model != "linear":
+            return
+        if self.vocab not in ("hashed", "hybrid"):
+            raise InputError(
+                "--model linear always has hashed features. Use --vocab hashed, or hybrid with "
+                "vectors, or leave --vocab out."
+            )
+        # A stored plan lists them all, at their usual values.
+        fields = Settings.model_fields
+        if unused := [n for n in ONLY_BILSTM if getattr(self, n) != fields[n].default]:
+            raise InputError(
+                f"--model linear has no use for {unused[0]}, which is the Bi-LSTM's. Leave out one "
+                "of them."
+            )
+
+    def _check_warm_start(self) -> None:
+        if (self.warm_start or self.examples_digest) and self.initial_model:
+            raise InputError(
+                "A run that starts --from a model has no warm start. Leave out --warm-start and "
+                "--public-examples."
+            )
+        for kind, label in (self.warm_labels or {}).items():
+            if kind not in KINDS:
+                raise InputError(
+                    f"warm_labels: {kind[:40]!r} is not generated. Use one of {', '.join(KINDS)}."
+                )
+            if self.labels and label not in self.labels:
+                raise InputError(
+                    f"warm_labels: {label[:40]!r} is not among the labels: "
+                    f"{', '.join(self.labels)}."
+                )
+        if self.warm_start and self.labels and not self.warm_labels:
+            raise InputError(
+                "--warm-start knows none of these labels. Map its kinds to them in a --plan file, "
+                'like: warm_labels = {patient = "WHO", date = "WHEN"}'
             )
 
 
@@ -210,6 +257,16 @@ class Draft(Settings):
     @property
     def is_masked(self) -> bool:
         return self.secure_agg and self.clients > 1
+
+    @property
+    def noise_sources(self) -> int:
+        """The fewest sites whose noise is in a sum, unknown to those who read it."""
+        is_shared = self.dp_noise == "shared" and self.is_masked
+        return self.clients - self.max_dropouts - self.colluders if is_shared else 1
+
+    @property
+    def starts_warm(self) -> bool:
+        return bool(self.warm_start or self.examples_digest)
 
     @property
     def digest(self) -> bytes:

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 
+import regex
+
 from secfedner._data.view import View, reading_view
-from secfedner._deid.patterns import Patterns
 from secfedner._deid.profile import Profile
 from secfedner._deid.spans import Findings, Found
+from secfedner._features.patterns import LANGUAGES, REGIONS, PatternRecognisers
 from secfedner._inference.pipeline import Guess, Guesses, Pipeline
+from secfedner.errors import InputError
 
 # Each text, with its place.
 Batch = Sequence[tuple[str, str]]
@@ -16,6 +19,36 @@ _BATCH_TEXTS = 2000
 # How much of each line beside a doubtful line end is read again.
 _REACH = 120
 _LINE_END = re.compile(r"[\n\r]")
+
+
+_PATTERN_SECONDS = 20
+
+
+class Patterns:
+    """The profile's own patterns, and the built-in nets that it has on."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._nets, locale = profile.nets, profile.locale
+        scope = ((locale[-2:],), (locale,)) if locale else (REGIONS, LANGUAGES)
+        self._built_in = PatternRecognisers(*scope)
+        self._own = [(regex.compile(each.regex), each.label) for each in profile.patterns]
+
+    def find(self, text: str, place: str) -> list[Found]:
+        found = list(self._own_matches(text, place))
+        labelled = ((at, self._nets.label(net)) for net, at in self._built_in.find(text))
+        return found + [Found(*at, label, "pattern") for at, label in labelled if label]
+
+    def _own_matches(self, text: str, place: str) -> Iterator[Found]:
+        for number, (pattern, label) in enumerate(self._own, start=1):
+            try:
+                for match in pattern.finditer(text, timeout=_PATTERN_SECONDS):
+                    if match[0].strip():
+                        yield Found(*match.span(), label, "pattern")
+            except TimeoutError:
+                raise InputError(
+                    f"{place}: the profile's pattern {number} took over {_PATTERN_SECONDS} s. "
+                    "Rewrite it without a repeat inside a repeat."
+                ) from None
 
 
 class Finder:

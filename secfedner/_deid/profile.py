@@ -5,12 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-import babel
 import regex
-from faker.config import AVAILABLE_LOCALES
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from secfedner._config.settings import read_toml
+from secfedner._data.generated.kinds import known_locale
 from secfedner._data.text import BOM, decode_text
 from secfedner._deid.lexicon import PHRASE_CHARACTERS
 from secfedner._files import read_bytes
@@ -48,14 +47,6 @@ def _label(text: str) -> str:
 def _operator(name: str) -> str:
     if name not in _OPERATORS:
         raise ValueError(f"give one of {', '.join(_OPERATORS)}")
-    return name
-
-
-def _locale(name: str) -> str:
-    language, _, region = name.replace("-", "_").partition("_")
-    name = f"{language.lower()}_{region.upper()}"
-    if name not in AVAILABLE_LOCALES or not babel.localedata.exists(name):
-        raise ValueError("give a language and a country that Faker has, such as en_GB or es_ES")
     return name
 
 
@@ -114,7 +105,7 @@ class WordList(Phrases):
 
 
 class Profile(_Table):
-    locale: Annotated[str, AfterValidator(_locale)] | None = None
+    locale: Annotated[str, AfterValidator(known_locale)] | None = None
     default: _Operator = "label"
     operators: dict[_Label, _Operator] = {}
     people: list[_Label] | None = None

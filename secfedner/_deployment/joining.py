@@ -28,6 +28,7 @@ from secfedner._federated.corpus import partition, read_own_dataset
 from secfedner._federated.job import ComputeOptions, Job, RunRequest, require_same_data
 from secfedner._federated.run_folder import TRAINING_SECRET_BYTES, Result, RunFolder, load_result
 from secfedner._federated.site import FederatedSite
+from secfedner._federated.warm_start import check_examples
 from secfedner._files import write_bytes
 from secfedner._privacy.ledger import Account, Budget, record_without_dp, require_no_limit
 from secfedner._progress import Progress
@@ -139,7 +140,8 @@ class JoinRequest:
             plan.data.sampled_unit
         )
         progress.notice(f"{name} has {len(corpus.sites[0]):,} sentences to train on{units}.")
-        assets = reopen_assets(plan, self._given.assets, folder, progress)
+        assets = reopen_assets(plan, self._given.assets, folder, progress, name == plan.names[0])
+        check_examples(assets.examples, plan.data.labels, dataset.groups[0])
         job = Job(plan, corpus, assets, account, (), folder.facts() if folder.has_run else None)
         for warning in job.warnings:
             progress.warn(warning)
@@ -178,7 +180,7 @@ class JoinRequest:
             if not folder.has_run:
                 secret = secrets.token_bytes(TRAINING_SECRET_BYTES)
                 job.set_up(folder, self._given.data, {}, budget, {self._name: secret})
-            job.encode(self._compute.threads, progress)
+            job.encode(self._compute.threads, progress, self._name == plan.names[0])
             book, identity = Checkpointer(job, folder, budget, progress), self._identity.export()
             setup = book.site_setup(self._name, identity, corpus.holdings[0], self._compute.device)
             setup = replace(setup, held_out=corpus.test or corpus.dev)

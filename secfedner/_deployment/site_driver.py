@@ -14,7 +14,7 @@ from secfedner._deployment.nats.configuration import Stream, Subjects
 from secfedner._deployment.nats.connection import NatsConnection
 from secfedner._deployment.records import CONNECTION_ID_BYTES, Answer, Entry
 from secfedner._federated.checkpoint import Checkpointer
-from secfedner._federated.schedule import Census, PoolScores, Schedule, Sizes, Step, Training
+from secfedner._federated.schedule import PoolScores, Preparation, Schedule, Step, Training
 from secfedner._federated.site import FederatedSite, Reply
 from secfedner._progress import Progress
 from secfedner.errors import InputError, ProtocolError, RunError
@@ -141,7 +141,7 @@ class SiteDriver:
         run.step, run.log_position, run.log_mark = step.number, self._log.position, self._log.mark
         run.pooled_counts = site.pooled_counts or run.pooled_counts
         # The checkpoint is on disk before this site says anything more.
-        spec = None if isinstance(step, Sizes | Census) else site.spec()
+        spec = None if isinstance(step, Preparation) else site.spec()
         self._book.checkpoint(site.state, spec, step.number >= self._schedule.last_round.number)
 
     def _answer(self, position: int, reply: Reply) -> None:

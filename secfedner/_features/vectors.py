@@ -15,6 +15,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 from typing import IO, cast
 
@@ -42,6 +43,7 @@ _DIGEST = re.compile("[0-9a-f]{64}")
 # Every table is scaled to this root mean square, so that one recipe suits them all.
 _TARGET_RMS = 0.4
 _BLOCK_LINES = 2000
+_SAMPLE = 20_000
 _HEADER = re.compile(rb"(\d{1,12}) (\d{1,6})")
 _STRAY_VALUE = re.compile(rb" -?\d*\.\d{3,}(e-?\d+)?$")
 _FORM = "Each line must be a word and then its numbers, separated by spaces."
@@ -75,10 +77,35 @@ class Vectors:
         vectors *= ((rows >= 0) * self._scale)[:, None]
         return vectors
 
+    def whitened(self, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+        """Like `take`, but centred, half whitened and of length 1, so that few steps suffice.
+
+        A row has the same bits whatever is taken with it, which a library's product would not give.
+        """
+        centre, whitening = self._whitening
+        vectors = _unit(np.einsum("nd,de->ne", _unit(self.take(rows)) - centre, whitening))
+        vectors[rows < 0] = 0
+        return vectors
+
+    @cached_property
+    def _whitening(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """From the public table alone. The symmetric root does not depend on the axes' signs."""
+        stride = len(self._table) // _SAMPLE + 1
+        sample = _unit(self.take(np.arange(0, len(self._table), stride))).astype(np.float64)
+        centred = sample - (centre := sample.mean(axis=0))
+        variances, axes = np.linalg.eigh(centred.T @ centred / len(sample))
+        scales = (np.maximum(variances, 0) + 0.01 / self.dimension) ** -0.25
+        return centre.astype(np.float32), (axes * scales @ axes.T).astype(np.float32)
+
     def _find(self, words: list[str]) -> NDArray[np.int64]:
         hashes = _index_hashes([utf8(word) for word in words])
         places = np.searchsorted(self._hashes, hashes).clip(max=len(self._hashes) - 1)
         return np.where(self._hashes[places] == hashes, self._rows[places].astype(np.int64), -1)
+
+
+def _unit(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
+    lengths: NDArray[np.float32] = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return (vectors / np.maximum(lengths, np.float32(1e-9))).astype(np.float32, copy=False)
 
 
 def _index_hashes(words: list[bytes]) -> NDArray[np.uint64]:

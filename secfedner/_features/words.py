@@ -23,7 +23,7 @@ _EDGE_BYTES = 20
 
 # A rarer word writes a row for its prefix, suffix or shape only if this many times more owners have
 # that part. With fewer, the rounds in which two such rows move together give the word away.
-_CROWD = 5
+CROWD = 5
 
 
 class Table(Protocol):
@@ -122,7 +122,7 @@ class Features:
             text_of_word = np.fromiter(map(numbers.__getitem__, texts), np.int64)
             held = np.unique(np.stack([text_of_word[words], held_by]), axis=1)[0]
             holders = np.bincount(held)[text_of_word]
-            common[:, slot] = (holders >= least * _CROWD) | (
+            common[:, slot] = (holders >= least * CROWD) | (
                 common[:, 0] if slot else holders >= least
             )
         return common

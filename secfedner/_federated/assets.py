@@ -1,7 +1,8 @@
-"""The vectors, the encoder and the initial model, which a plan knows only by their digests."""
+"""The vectors, encoder, initial model and public examples, which a plan knows by their digests."""
 
 import hashlib
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,12 +10,14 @@ from secfedner._arguments import encoder_name, optional_path
 from secfedner._config.lineage import Lineage, ancestors_of
 from secfedner._config.resolve import NetworkConfig, Pins, ResolvedPlan
 from secfedner._config.settings import Draft
+from secfedner._data.document import Tokenised
 from secfedner._features import glove
 from secfedner._features.census import word_count
 from secfedner._features.encoder.files import EncoderFiles, find_encoder, open_encoder
 from secfedner._features.vectors import Vectors, find_vectors, open_vectors
 from secfedner._federated.run_folder import RunFolder
 from secfedner._federated.server_optimizer import GlobalModel, SharedState
+from secfedner._federated.warm_start import read_examples
 from secfedner._model.kinds import model_for
 from secfedner._model.local_model import ModelSpec
 from secfedner._model.storage import load_model
@@ -29,11 +32,18 @@ class AssetPaths:
     vectors: Path | None = None
     initial_model: Path | None = None
     encoder: str | None = None  # a folder, or a name on the hub
+    examples: Path | None = None
 
     @classmethod
-    def named(cls, vectors: object, initial_model: object = None, encoder: object = None) -> Self:
+    def named(
+        cls,
+        vectors: object,
+        initial_model: object = None,
+        encoder: object = None,
+        examples: object = None,
+    ) -> Self:
         paths = optional_path("vectors", vectors), optional_path("initial_model", initial_model)
-        return cls(*paths, encoder_name(encoder))
+        return cls(*paths, encoder_name(encoder), optional_path("public_examples", examples))
 
     @property
     def vectors_file(self) -> Path | None:
@@ -51,6 +61,8 @@ class Assets:
     initial: SharedState | None = None  # before the first round
     pins: Pins = field(default_factory=dict)
     ancestors: Lineage = ()  # the initial model's lineage
+    examples: Sequence[Tokenised] = ()
+    examples_path: Path | None = None
 
 
 def open_assets(plan: Draft, paths: AssetPaths, progress: Progress) -> Assets:
@@ -61,13 +73,37 @@ def open_assets(plan: Draft, paths: AssetPaths, progress: Progress) -> Assets:
     pins = {**start.pins, **encoder_pins(plan, encoder)}
     vectors = open_plan_vectors(plan.replace(**pins), path := paths.vectors_file, progress)
     pins |= vector_pins(vectors)
-    return Assets(vectors, path and path.absolute(), encoder, start.initial, pins, start.ancestors)
+    assets = Assets(
+        vectors, path and path.absolute(), encoder, start.initial, pins, start.ancestors
+    )
+    return with_examples(assets, plan, paths.examples)
+
+
+def with_examples(assets: Assets, plan: Draft, path: Path | None, is_final: bool = False) -> Assets:
+    """At the site that trains the warm start."""
+    if path is None:
+        if plan.examples_digest:
+            raise InputError(
+                "The plan's warm start reads public examples. Give them with --public-examples."
+            )
+        return assets
+    examples, digest = read_examples(path, plan)
+    if (is_final or plan.examples_digest) and digest != plan.examples_digest:
+        raise InputError(
+            f"{path}: the plan does not have these public examples. Give those that it was made "
+            "with, if any, or start a new run."
+        )
+    pins = {**assets.pins, "examples_digest": digest}
+    return replace(assets, pins=pins, examples=examples, examples_path=path.absolute())
 
 
 def reopen_assets(
-    plan: ResolvedPlan, paths: AssetPaths, folder: RunFolder, progress: Progress
+    plan: ResolvedPlan, paths: AssetPaths, folder: RunFolder, progress: Progress, is_first: bool
 ) -> Assets:
-    """For a plan that cannot change. A run that has begun holds its initial model itself."""
+    """For a plan that cannot change. A run that has begun holds its initial model itself.
+
+    Only the machine of the plan's first site needs the examples, and only until it has a model.
+    """
     last = folder.inputs() if folder.has_run else {}
     path, vectors = Path(last["vectors"]) if last.get("vectors") else None, None
     if plan.vectors_digest:
@@ -82,7 +118,13 @@ def reopen_assets(
     )
     path = paths.vectors_file.absolute() if paths.vectors_file else path
     ancestors = folder.facts().ancestors if folder.has_run else start.ancestors
-    return Assets(vectors, path, encoder, start.initial, {}, ancestors_of(plan.settings, ancestors))
+    assets = Assets(
+        vectors, path, encoder, start.initial, {}, ancestors_of(plan.settings, ancestors)
+    )
+    if paths.examples or (is_first and plan.warm_start and not folder.checkpoint()[0].model):
+        examples = paths.examples or (Path(last["examples"]) if last.get("examples") else None)
+        return with_examples(assets, plan.settings, examples, is_final=True)
+    return assets
 
 
 def open_plan_vectors(plan: Draft, path: Path | None, progress: Progress) -> Vectors | None:
@@ -163,8 +205,8 @@ def open_initial_model(
         )
     if model_for(NetworkConfig.of(plan.replace(**pins)), word_count(spec.census)) != spec.model:
         raise InputError(
-            f"{path} has another network than the plan. Give --preset paper if it was trained "
-            "with that, and otherwise leave it out."
+            f"{path} has another network than the plan. Leave out --model. Give --preset paper if "
+            "it was trained with that, and otherwise leave it out."
         )
     initial = SharedState(0, spec.census, GlobalModel.initial(weights), spec.key)
     files = spec.encoder.files if spec.encoder else None

@@ -88,7 +88,9 @@ class Checkpointer:
             self._folder.memory(name),
         )
         setup = SiteSetup(self._plan, name, identity, memory, holding, self.restored, steps, device)
-        return replace(setup, training_secret=self._folder.training_secret(name))
+        is_due = name == self._plan.names[0] and not self.restored.model
+        public = self._job.public if is_due else ()
+        return replace(setup, training_secret=self._folder.training_secret(name), public=public)
 
     def release(self, name: str, reply: Reply) -> bytes | None:
         """A site's message, once its spend and its memory are on disk. Both drivers go this way."""

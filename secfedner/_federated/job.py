@@ -4,32 +4,37 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 
+from secfedner._config.forecast import assets_advice, is_beyond_the_measured
 from secfedner._config.resolve import (
     NEWER_SETTINGS,
     DataConfig,
     Pins,
     ResolvedPlan,
+    WarmStartConfig,
     complete,
     inferred_settings,
     resolve_simulation,
 )
-from secfedner._config.rules import FEW_UNITS, Facts, risks
+from secfedner._config.rules import Facts, risks
 from secfedner._config.settings import Draft
 from secfedner._data.alignment import unaided_text
-from secfedner._data.document import text_of
+from secfedner._data.document import Sentence, text_of
 from secfedner._environment import usable_cores
 from secfedner._features.encoder.encoder import Encoder
 from secfedner._federated.assets import AssetPaths, Assets, open_assets, reopen_assets
 from secfedner._federated.corpus import Corpus, DataPaths, partition, read_dataset
 from secfedner._federated.run_folder import RunFolder
 from secfedner._federated.schedule import Schedule
+from secfedner._federated.warm_start import check_examples, public_sentences
 from secfedner._model.local_model import check_device
 from secfedner._privacy.accountant import statement
 from secfedner._privacy.ledger import (
     UNBOUNDED,
     Account,
     Budget,
+    Ledgers,
     folder_for,
     held_ledgers,
     record_without_dp,
@@ -109,11 +114,17 @@ class Job:
     def encoder(self) -> Encoder | None:
         return Encoder.of(self.plan, self.assets.encoder)
 
-    def encode(self, threads: int, progress: Progress) -> None:
-        """Fill the encoder's cache, if there is one, with all that the run will read."""
+    @cached_property
+    def public(self) -> list[Sentence]:
+        """What the warm start reads."""
+        return public_sentences(self.plan, self.assets.examples)
+
+    def encode(self, threads: int, progress: Progress, is_first: bool = True) -> None:
+        """Fill the encoder's cache, if there is one, with all that these sites will read."""
         if self.encoder:
             held_out = map(unaided_text, (self.corpus.dev, self.corpus.test))
-            self.encoder.prepare([*map(text_of, self.corpus.sites), *held_out], threads, progress)
+            texts = map(text_of, (*self.corpus.sites, self.public if is_first else ()))
+            self.encoder.prepare([*texts, *held_out], threads, progress)
 
     @contextmanager
     def budget(self, sites: Sequence[str], progress: Progress) -> Iterator[Budget | None]:
@@ -149,6 +160,7 @@ class Job:
             "digests": self.corpus.digests(self.plan.settings),
             "vectors": self.assets.vectors and str(self.assets.vectors_path),
             "encoder": self.assets.encoder and self.assets.encoder.name,
+            "examples": self.assets.examples_path and str(self.assets.examples_path),
             "dataset": self.account.dataset,
             "inferred": self.inferred,
             "facts": asdict(self.facts),
@@ -158,14 +170,24 @@ class Job:
 
 def new_job(request: RunRequest, progress: Progress) -> tuple[Job, dict[str, bytes]]:
     """The job, and a fresh private identity for each simulated site."""
-    asked, dataset = request.plan, read_dataset(request.data, request.plan)
+    asked = with_ledgers_unit(request.plan, request.account.dataset)
+    dataset = read_dataset(request.data, asked)
     assets = open_assets(asked, request.assets, progress)
     dataset = dataset.tokenised(assets.pins.get("tokeniser", asked.tokeniser), _is_viewed(asked))
     summary = dataset.summary(asked.sampled_unit)
     plan, identities = resolve_simulation(asked, summary, assets.pins)
     check_sizes(plan)
+    check_examples(assets.examples, plan.data.labels, [*chain(*dataset.groups)])
     inferred = inferred_settings(asked, summary, assets.pins)
     return Job(plan, partition(dataset, plan.data), assets, request.account, inferred), identities
+
+
+def with_ledgers_unit(asked: Draft, dataset: str | None) -> Draft:
+    """Units do not add up, so a data set that has counted another does not default to subjects."""
+    is_by_default = asked.dp_unit == "subject" and "dp_unit" not in asked.given
+    if is_by_default and dataset and Ledgers(folder_for(dataset, "")).units() - {"subject"}:
+        return asked.replace(dp_unit="sentence")
+    return asked
 
 
 def preview(asked: Draft, data: DataPaths, pins: Pins) -> tuple[Draft, Corpus, Facts]:
@@ -205,7 +227,7 @@ def resumed_job(folder: RunFolder, request: RunRequest, progress: Progress) -> J
     require_same_data(folder, plan, corpus, account.dataset)
     if paths.vectors_file and not plan.vectors_digest and "vocab" not in asked.given:
         raise InputError(f"{folder.path} was started without --vectors. Leave it out, {_WAY_OUT}")
-    assets = reopen_assets(plan, paths, folder, progress)
+    assets = reopen_assets(plan, paths, folder, progress, is_first=True)
     account = Account(stored["dataset"], account.limit)
     return Job(plan, corpus, assets, account, tuple(stored["inferred"]), folder.facts())
 
@@ -283,6 +305,8 @@ def introduce(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Pr
             f"Each {plan.dp_unit} is clipped on the CPU, not on {compute.device}: the privacy "
             "guarantee depends on how the arithmetic rounds, and that is checked only there."
         )
+    elif plan.model == "linear" and compute.device != "cpu":
+        progress.warn(f"The linear model trains on the CPU, not on {compute.device}.")
     if job.plan.privacy:
         _introduce_privacy(job, job.plan.privacy, progress)
     elif dataset := job.account.dataset:
@@ -308,8 +332,30 @@ def _introduce_privacy(job: Job, privacy: DPConfig, progress: Progress) -> None:
             f"The plan counts on {plan.dp_units:,} units. Privacy holds, but accuracy may "
             "suffer. Correct --dp-units, or leave it out."
         )
-    if units < FEW_UNITS:
+    if is_beyond_the_measured(plan):
         progress.warn(
-            f"There are only {units:,} units of privacy. Expect the noise to leave a weak "
-            "model. A smaller unit or more data would help."
+            f"There are only {units:,} units of privacy, which is fewer than any run that we "
+            "measured had for so much noise. Expect a weak model. More data would help."
         )
+    if warm := job.plan.warm_start:
+        progress.notice(_warm_start_in_words(warm))
+    elif plan.model == "linear" and plan.warm_start is None and not plan.initial_model:
+        progress.notice(
+            "There is no warm start, since these labels have unusual names. It costs no ε: map "
+            "the generated kinds to them with `warm_labels` in a --plan file."
+        )
+    for line in assets_advice(plan):
+        progress.notice(line)
+
+
+def _warm_start_in_words(config: WarmStartConfig) -> str:
+    sources = [f"{config.notes:,} generated notes (--locale {config.locale})"] * bool(config.notes)
+    sources += ["the public examples"] * bool(config.examples_digest)
+    kinds = {
+        label: [k for k, v in config.labels.items() if v == label]
+        for label in config.labels.values()
+    }
+    mapped = "; ".join(f"{label} is {', '.join(own)}" for label, own in kinds.items())
+    return f"Warm start, at no cost in ε, on {' and '.join(sources)}." + f" {mapped}." * bool(
+        mapped
+    )

@@ -157,7 +157,7 @@ class RunFolder:
 
     def inputs(self) -> dict[str, Any]:
         with stored_json(self._inputs_path, _VERSION) as stored:
-            return {"encoder": stored.get("encoder")} | {
+            return {name: stored.get(name) for name in ("encoder", "examples")} | {
                 name: stored[name]
                 for name in ("sources", "digests", "vectors", "dataset", "inferred")
             }

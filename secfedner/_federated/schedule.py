@@ -2,6 +2,7 @@
 
     number  step        the secure sum holds             it is taken
     1       Sizes       each site's number of sentences  without differential privacy
+    1       WarmStart   the first site's public start    with it, if the plan has one
     2       Census      keyed hashes of words            if the plan has a census
     3...    Training    the updates of one round         until the rounds or the budget end
     R + 3   PoolScores  counts on held-out data          in a deployment that pools scores
@@ -30,6 +31,13 @@ START = 0  # in place of a step's number, before any has ended
 @dataclass(frozen=True)
 class Sizes:
     """With the total, a site scales its update by its share, so that any sum fits the integers."""
+
+    number: ClassVar[int] = 1
+
+
+@dataclass(frozen=True)
+class WarmStart:
+    """The first site gives what public text taught it, and the others zeros. It costs no ε."""
 
     number: ClassVar[int] = 1
 
@@ -65,7 +73,8 @@ class Signing:
     number: int
 
 
-SumStep = Sizes | Census | Training | PoolScores
+Preparation = Sizes | WarmStart | Census
+SumStep = Preparation | Training | PoolScores
 Step = SumStep | Signing
 
 
@@ -83,6 +92,8 @@ class Schedule:
         plan = self._plan
         if number < Sizes.number and not plan.privacy:
             return Sizes()
+        if number < WarmStart.number and plan.warm_start:
+            return WarmStart()
         if number < Census.number and plan.census:
             return Census(plan.census.min_sites, plan.census.max_words)
         if number < self.last_round.number and not is_spent:
@@ -98,7 +109,7 @@ class Schedule:
         self, state: SharedState, is_spent: Callable[[], bool] = lambda: False
     ) -> Iterator[Step]:
         """The steps that sites in this state have yet to take."""
-        has_begun = state.total_size or self._plan.privacy
+        has_begun = state.model if self._plan.warm_start else state.total_size or self._plan.privacy
         number = Training(state.round).number if has_begun else START
         while number != self.signing.number:
             yield (step := self.after(number, is_spent()))
@@ -109,6 +120,8 @@ class Schedule:
         match step:
             case Sizes():
                 return Round(step.number, 1, everyone=True)
+            case WarmStart():
+                return Round(step.number, self.model_size(census_words) + 1, everyone=True)
             case Census():
                 return Round(step.number, table_length(step.max_words), everyone=True, blind=False)
             case Training():

@@ -22,18 +22,21 @@ from secfedner._federated.corpus import Holding
 from secfedner._federated.schedule import (
     Census,
     PoolScores,
+    Preparation,
     Schedule,
     Signing,
     Sizes,
     Step,
     SumStep,
     Training,
+    WarmStart,
 )
 from secfedner._federated.server_optimizer import GlobalModel, SharedState
-from secfedner._federated.updates import Updates, updates_for
+from secfedner._federated.updates import Updates, average, quantise, updates_for
+from secfedner._federated.warm_start import warm_change
 from secfedner._inference.scoring import Counts, Scorer
 from secfedner._model.kinds import model_for, spec_for
-from secfedner._model.local_model import LocalModel, ModelSpec, Seed
+from secfedner._model.local_model import LocalModel, ModelSpec, Seed, Weights
 from secfedner.errors import InputError, ProtocolError, RunError
 
 
@@ -64,6 +67,7 @@ class SiteSetup:
     device: str = "cpu"
     held_out: Sequence[Sentence] = ()
     training_secret: bytes | None = None  # without one, the plan's public seed orders the text
+    public: Sequence[Sentence] = ()  # for the warm start, at the site that trains it
 
 
 class FederatedSite:
@@ -94,6 +98,8 @@ class FederatedSite:
         match step:
             case Sizes():
                 return self._give(step, [len(sentences)])
+            case WarmStart():
+                return self._give(step, self._warm_part())
             case Census():
                 words = (word for sentence in sentences for word in sentence.words)
                 hasher = WordHasher(self.vocabulary_key())
@@ -155,6 +161,16 @@ class FederatedSite:
         warning = warning and f"{name}, round {step.round}: {warning}"
         return replace(self._give(step, vector), warning=warning, spends=is_private)
 
+    def _warm_part(self) -> ArrayLike:
+        """It has no noise, so it must never read the site's own text."""
+        config, start = self._plan.warm_start, self._initial_weights()
+        if config is None:
+            raise RunError("This plan has no warm start, so the site gives none.")
+        if self.setup.name != self._plan.names[0]:
+            return np.zeros(len(start) + 1, np.int32)
+        change = warm_change(self.spec(), start, self.setup.public, config, self._plan.seed)
+        return quantise(change, 1, 1)[0]
+
     def _held_out_counts(self) -> Counts:
         labels, held_out = self._plan.data.labels, self.setup.held_out
         if not held_out:
@@ -179,6 +195,11 @@ class FederatedSite:
                         "total-size", "the sites' sizes add up to less than this one's"
                     )
                 self.state.total_size = total_size
+            case WarmStart():
+                if total is None:
+                    raise ProtocolError("order", "the warm start was skipped")
+                # The next sum opens only if every site has these same weights.
+                self.state.model = GlobalModel.initial(self._initial_weights() + average(total, 1))
             case Census():
                 check_announcement(census := outcome.announcement or b"", step.max_words)
                 self.state.census = census
@@ -199,7 +220,7 @@ class FederatedSite:
 
         Otherwise sums forged for each site could silence all sites but one.
         """
-        if isinstance(step, Sizes | Census):
+        if isinstance(step, Preparation):
             return b""
         hasher = hashlib.sha256(self._model().weights.astype("<f4", copy=False).data)
         hasher.update(self.state.total_size.to_bytes(8, "big"))
@@ -214,11 +235,13 @@ class FederatedSite:
         if self.state.model is None:
             if self._plan.initial_model:
                 raise RunError("The run's copy of its initial model is lost. Start a new run.")
-            scale = self._plan.network.initial_input_scale
-            self.state.model = GlobalModel.initial(
-                self._kind().initial_weights(self._plan.seed, scale)
-            )
+            if self._plan.warm_start:
+                raise ProtocolError("order", "a round was begun before the warm start")
+            self.state.model = GlobalModel.initial(self._initial_weights())
         return self.state.model
+
+    def _initial_weights(self) -> Weights:
+        return self._kind().initial_weights(self._plan.seed, self._plan.network.initial_input_scale)
 
     def _updates(self) -> Updates:
         # Until a site has uploaded, a new key epoch may change the vocabulary's key.

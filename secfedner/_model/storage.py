@@ -24,8 +24,8 @@ from secfedner._progress import Progress
 from secfedner.errors import InputError
 
 # Version 1 had only IOBES tags, no `end_scores` in its layout, and no `tokeniser`.
-# Version 2 had no encoder, version 3 no lineage, and version 4 no `varied`.
-_VERSION = 5
+# Version 2 had no encoder, version 3 no lineage, version 4 no `varied`, and version 5 no `kind`.
+_VERSION = 6
 _MANIFEST, _WEIGHTS, _KEY = "model.json", "weights.safetensors", "vocabulary.key"
 _CENSUS = "census.bin"
 
@@ -47,8 +47,7 @@ def save_model(folder: Path, spec: ModelSpec, weights: Weights, vectors_path: Pa
         "vocab": spec.vocab,
         "tokeniser": spec.tokeniser,
         "varied": spec.is_varied,
-        # A manifest that names no kind is a Bi-LSTM-CRF's.
-        **({} if spec.model.kind == BiLstmCrf.kind else {"kind": spec.model.kind}),
+        "kind": spec.model.kind,
         "layout": spec.model.manifest(),
         "vectors": vectors,
         "encoder": encoder
@@ -79,7 +78,7 @@ def load_model(
             return content
 
         labels, vocab = tuple(map(str, manifest["labels"])), manifest["vocab"]
-        kind = MODEL_KINDS[manifest.get("kind", BiLstmCrf.kind)]
+        kind = MODEL_KINDS[manifest["kind"] if manifest["version"] > 5 else BiLstmCrf.kind]
         model = kind.from_manifest(manifest["layout"], labels)
         weights = _joined(model, safetensors.numpy.load(checked(_WEIGHTS)))
         if (tokeniser := manifest.get("tokeniser", "conll")) not in get_args(Tokeniser):

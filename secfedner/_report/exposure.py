@@ -23,6 +23,10 @@ _CACHE = (
     "The encoder counts as public. Its features of the text are cached at each site, and are as "
     "private as the text."
 )
+NO_PERSON = (
+    "This protects no person: ε covers one sentence, and a name is usually in many. To protect "
+    "people, train with --dp-unit subject, or with --dp-unit document if each has one document."
+)
 _UNPROTECTED = {
     "sentence": "a name or fact that is in many sentences",
     "document": "a name or fact that is in many documents",
@@ -74,6 +78,7 @@ def _ancestor(origin: Origin | None) -> str:
 def not_protected(plan: Draft, privacy: Mapping[str, Any] | None, facts: Facts) -> list[str]:
     """What stays open, however well all goes."""
     inherited = ["what the initial model had learnt"] * bool(plan.initial_model)
+    inherited += ["the public examples"] * bool(plan.examples_digest)
     if privacy:
         inferred = " and ".join(FACT_NAMES[name] for name in privacy["inferred"])
         public = "the labels and the count of units" if plan.dp_units else "the labels"
@@ -130,6 +135,8 @@ def leaving(plan: Draft) -> list[str]:
         sent.append(f"In each of {plan.rounds:,} rounds, its change to the model, {how}.")
     else:
         sent.append(f"In each of {plan.rounds:,} rounds, a clipped and noised update, {how}.")
+    if plan.starts_warm:
+        sent.append(f"Once, from the first site, weights that only public text trained, {how}.")
     if plan.pool_scores:
         sent.append(f"At the end, its counts of right, found and true held-out entities, {how}.")
     if plan.takes_census:

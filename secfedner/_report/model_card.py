@@ -7,7 +7,7 @@ from secfedner._config.settings import Draft
 from secfedner._environment import VERSION
 from secfedner._federated.run_folder import Result, RunFolder
 from secfedner._files import write_bytes
-from secfedner._report.exposure import limits, with_collusion
+from secfedner._report.exposure import NO_PERSON, limits, with_collusion
 from secfedner._report.rows import percent
 from secfedner._report.terminal import printable
 
@@ -29,6 +29,8 @@ def write_card(folder: RunFolder, plan: Draft, result: Result) -> None:
     lines = [
         "# Model card",
         "",
+        # Whether the data marks documents is outside ε, so the card says this in any case.
+        *[f"**{NO_PERSON}**", ""] * (plan.dp_unit == "sentence"),
         f"A named-entity tagger, trained by secfedner {VERSION} at {sites} in "
         f"{result.rounds:,} rounds."
         + " It started from an earlier model, whose runs are its ancestors below."
@@ -36,7 +38,10 @@ def write_card(folder: RunFolder, plan: Draft, result: Result) -> None:
         + synthetic * result.synthetic,
         "",
         f"- Labels: {', '.join(map(_code, plan.labels or ()))}",
+        f"- Model: {plan.model or 'bilstm'}",
         f"- Vocabulary: {plan.vocab}",
+        *[f"- Warm start: {plan.warm_start} generated notes, in {plan.locale}"]
+        * bool(plan.warm_start),
         *[f"- Encoder digest: `{plan.encoder_digest}`"] * bool(plan.encoder_digest),
         f"- Plan digest: `{plan.digest.hex()}`",
         f"- Weights digest: `{result.model_digest}`",

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import jinja2
 
+from secfedner._config.defaults import ONLY_BILSTM
 from secfedner._config.settings import Draft
 from secfedner._environment import VERSION
 from secfedner._federated.run_folder import RunFolder
@@ -25,7 +26,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals.update(frame=charts, headings=HEADINGS, resamples=RESAMPLES, spell=spell)
 # These are long, and no help to a reader.
-_UNLISTED = {"roster", "vectors_digest", "encoder_digest", "authority"}
+_UNLISTED = {"roster", "vectors_digest", "encoder_digest", "examples_digest", "authority"}
 _Sights = tuple[tuple[str, str], ...]
 
 
@@ -86,7 +87,8 @@ def _exposures(rows: Sequence[Row], has_totals: bool) -> dict[_Sights, dict[str,
 
 def listed_settings(every: Sequence[Draft]) -> dict[str, object]:
     """Those that all the plans share."""
-    plans = [plan.model_dump(exclude=_UNLISTED, exclude_none=True) for plan in every]
+    unused = ONLY_BILSTM if any(plan.model == "linear" for plan in every) else ()
+    plans = [plan.model_dump(exclude={*_UNLISTED, *unused}, exclude_none=True) for plan in every]
     return {
         name: _in_a_line(value)
         for name, value in plans[0].items()

@@ -127,6 +127,11 @@ def caveats(rows: Sequence[Row]) -> list[str]:
             "Some of these runs began under a release that let every word write to the table, as "
             "--min-documents 1 does. For like with like, start a new comparison."
         )
+    if len({row.plan.model == "linear" for row in rows}) > 1 and "model" not in rows[0].settings:
+        notes.append(
+            "These rows differ in their model too: with --epsilon, a hashed vocabulary gets the "
+            "linear one by default. For one model throughout, add --model bilstm."
+        )
     return notes + [
         f"The privacy budget ended {row.name}, seed {run.plan.seed}, after {run.result.rounds} of "
         f"its {run.plan.rounds} rounds."

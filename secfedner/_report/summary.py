@@ -13,7 +13,7 @@ from secfedner._config.settings import Draft
 from secfedner._data.document import Entity
 from secfedner._federated.run_folder import Result, RunFolder
 from secfedner._inference.scoring import Scores
-from secfedner._report.exposure import exposure, heading, this_machine
+from secfedner._report.exposure import NO_PERSON, exposure, heading, this_machine
 from secfedner._report.rows import HEADINGS, Row, with_sites
 from secfedner._report.terminal import plain_console, printable
 
@@ -81,6 +81,8 @@ def print_redaction(figures: Mapping[str, Any]) -> None:
 def print_summary(result: Result) -> None:
     console, folder = plain_console(), RunFolder(result.folder)
     plan = Draft.load(folder.plan_path)
+    if plan.dp_unit == "sentence" and folder.facts().has_documents is not False:
+        console.print(f"\n{NO_PERSON}", style="bold")
     if result.scored_on:
         _print_heading(result)
         print_scores(result)

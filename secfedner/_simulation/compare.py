@@ -25,7 +25,14 @@ from secfedner._features.encoder.files import EncoderFiles
 from secfedner._features.vectors import open_vectors
 from secfedner._federated.assets import AssetPaths, encoder_pins, open_plan_encoder
 from secfedner._federated.corpus import DEMO_SITES, Corpus, DataPaths, digest_of
-from secfedner._federated.job import ComputeOptions, RunRequest, check_account, preview, resumed_job
+from secfedner._federated.job import (
+    ComputeOptions,
+    RunRequest,
+    check_account,
+    preview,
+    resumed_job,
+    with_ledgers_unit,
+)
 from secfedner._federated.run_folder import RunFolder, choose_path, locked_folder
 from secfedner._files import stored_json, write_bytes, write_json
 from secfedner._privacy.ledger import Account, require_no_limit, total_in_words, total_spent
@@ -223,7 +230,11 @@ def trials_for(
             key = cell.get("encoder"), asked.encoder_digest, asked.encoder_layers
             if key not in encoders:
                 encoders[key] = open_plan_encoder(asked, cell.get("encoder"), progress)
-            plan, corpus, _ = preview(asked, sources, encoder_pins(asked, encoders[key]))
+            plan, corpus, _ = preview(
+                with_ledgers_unit(asked, account.dataset),
+                sources,
+                encoder_pins(asked, encoders[key]),
+            )
             refuse(plan)
         except InputError as error:
             refused.append((cell, error))

@@ -26,7 +26,7 @@ from secfedner._federated.job import (
     resumed_job,
 )
 from secfedner._federated.run_folder import Result, RunFolder
-from secfedner._federated.schedule import Census, Schedule, Sizes, Step, Training
+from secfedner._federated.schedule import Census, Preparation, Schedule, Step, Training
 from secfedner._federated.server_optimizer import SharedState
 from secfedner._federated.site import FederatedSite, Reply
 from secfedner._files import PathLike
@@ -55,6 +55,7 @@ def run(
     vectors: PathLike | None = None,
     encoder: PathLike | None = None,
     initial_model: PathLike | None = None,
+    public_examples: PathLike | None = None,
     dataset: str | None = None,
     epsilon_limit: float | None = None,
     out: PathLike | None = None,
@@ -70,14 +71,15 @@ def run(
     documents. With `progress`, the command's display goes to stderr. Without it, warnings go
     through the `warnings` module. Under differential privacy, runs on one named `dataset` share
     their ledgers, and stop before their total passes `epsilon_limit`. `encoder` is a folder or a
-    name on the hub, and `initial_model` is `--from`.
+    name on the hub, and `initial_model` is `--from`. `public_examples` is labelled text that
+    anyone may read, which a private run learns from first.
     """
     if not isinstance(plan, Plan | None):
         raise wrong_type("plan", plan, "a Plan (`Plan.load` reads one from a file)")
     request = RunRequest(
         Draft(**plan.given if plan else {}),
         DataPaths(train, sites, dev, test),
-        AssetPaths.named(vectors, initial_model, encoder),
+        AssetPaths.named(vectors, initial_model, encoder, public_examples),
         Account(dataset, epsilon_limit),
     )
     folder = RunFolder.choose(optional_path("out", out), resume)
@@ -181,7 +183,7 @@ class SimulatedFederation:
         self, vectors: Vectors | None, encoder: Encoder | None, progress: Progress
     ) -> ModelSpec:
         """Take the steps that come before training, and return the model's spec."""
-        for step in takewhile(lambda step: isinstance(step, Sizes | Census), self.remaining()):
+        for step in takewhile(lambda step: isinstance(step, Preparation), self.remaining()):
             self.take(step, {})
             if isinstance(step, Census):
                 progress.notice(

@@ -15,7 +15,9 @@ from secfedner._audit.attacks.lower_bound import Game, choose_game, largest_move
 from secfedner._audit.attacks.measure import measure, planted
 from secfedner._audit.attacks.planting import Amounts, _fresh_names
 from secfedner._audit.attacks.word_recovery import loss_features, spelling_features, watch
+from secfedner._audit.outcome import rows
 from secfedner._config import resolve
+from secfedner._features.context import TEMPLATES, ContextFeatures
 from secfedner._features.hashing import normal_form
 from secfedner._federated.corpus import DataPaths
 from secfedner._federated.job import ComputeOptions
@@ -72,7 +74,9 @@ def test_planted_names_are_new_and_only_the_chosen_ones_are_in_the_data():
     homes = zip(planting.sites, planting.names, strict=True)
     assert [after[home] for home in homes] == planting.documents.tolist()
     assert planting.counts == [1, 2, 3] and set(planting.sites[planting.is_spread]) == {1, 2, 3}
-    assert [each[0] in holdings[-1][0] for each in planting.canaries] == planting.is_member.tolist()
+    assert [
+        each[0][0] in holdings[-1][0] for each in planting.canaries
+    ] == planting.is_member.tolist()
 
 
 def test_a_whole_measurement_fires_its_controls_and_reports_the_peers_leak():
@@ -247,3 +251,31 @@ def test_scores_match_a_known_separation_and_noise_is_no_leak():
     assert not attack(list(rng.normal(size=(200, 4000))), truth)["leak_found"]
     tied = detection(np.zeros(4000), truth)
     assert (tied["auc"], tied["tpr"], tied["leak_found"]) == (0.5, 0, False)
+
+
+LINEAR = {"model": "linear", "rounds": 10, "local_epochs": 0.4, "table_rows": 65_536}
+
+
+def test_a_peer_finds_a_name_by_its_neighbours_rows_unless_the_rule_covers_them(monkeypatch):
+    def peers(**settings):
+        job = job_with(**LINEAR | settings)
+        planting, holdings = planted(job, FEW)
+        with audit_run(job.plan.settings, holdings, ComputeOptions(1), Progress()) as run:
+            return watch(run, run.prepare(job), planting, "")["word_recovery"]["peer"]["auc"]
+
+    assert peers(min_documents=1) > 0.95 and peers() < 0.75
+    rule, is_context = ContextFeatures.is_common, [name == "word-1" for name in TEMPLATES]
+    monkeypatch.setattr(ContextFeatures, "is_common", lambda *given: rule(*given) | is_context)
+    assert peers() > 0.85
+
+
+def test_a_private_linear_plan_is_measured_on_whole_documents_and_its_controls_fire():
+    settings = {"epsilon": 1.0, "dp_unit": "document", "rounds": 3, "warm_start": 20}
+    job = job_with(**settings, table_rows=8192)
+    planting, holdings = planted(job, FEW)
+    assert holdings[-1][1][-1] == 6 and len({s.owner for s in planting.canaries[0][0]}) == 1
+    measured, findings = measure(job, ComputeOptions(1), Progress(), FEW)
+    assert [finding.id for finding in findings] == [] and 0.99 < measured["largest_move"] <= 1
+    assert measured["controls"]["overfitted"]["auc"] > 0.9 > measured["membership"]["auc"]
+    assert measured["epsilon"]["bound"] <= 1 < measured["epsilon"]["bound_without_noise"]
+    assert "Documents, by a model holder" in [row[0] for row in rows(measured)]

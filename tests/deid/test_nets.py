@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from secfedner import Document, InputError, Redactor, Tagger
-from secfedner._deid.patterns import Patterns
+from secfedner._deid.finder import Patterns
 from secfedner._deid.profile import Profile
 from secfedner._deid.recognisers import Recognisers
 from secfedner._deid.spans import Findings, Found, Record, edited, merged

@@ -8,7 +8,7 @@ import pytest
 from consortium import free_port
 from party_process import Fault
 from proxy import Proxy
-from runs import SITES, write_vectors
+from runs import DEMO, SITES, SMALL, write_conll, write_vectors
 
 import secfedner
 from secfedner import InputError, Tagger
@@ -98,6 +98,21 @@ def test_a_redone_private_round_is_charged_and_the_run_ends_within_its_epsilon(f
     assert (results[0]["rounds"], results[0]["privacy"]["steps"]) == (3, 4)
     assert all(result["privacy"]["epsilon"] <= 3 for result in results)
     assert results[0]["privacy"]["dataset"]["name"] == "site-ward-00"
+
+
+def test_the_first_site_shares_a_warm_start_though_it_and_another_are_killed(found, tmp_path):
+    examples = write_conll(tmp_path / "public.conll", DEMO.dev)
+    linear = dict.fromkeys(SMALL) | {"table_rows": 4096, "warm_start": 30}
+    federation = found(given=AssetPaths(examples=examples), epsilon=1.0, dp_units=200, **linear)
+    first, second, _ = federation.names
+    words = federation.join_words
+    federation.join_words = lambda n: words(n) + ["--public-examples", str(examples)] * (n == first)
+    # The fourth message is the upload of the warm start.
+    results = federation.run({first: Fault(4, "before"), second: Fault(8, "after")})
+    federation.check_invariants(results)
+    assert all(federation.trace(name, "fault") for name in (first, second))
+    assert (results[0]["rounds"], results[0]["privacy"]["steps"]) == (3, 3)
+    assert Tagger.load(federation.run_folder(second).path).evaluate(DEMO.test).f1 > 0.7
 
 
 def test_rounds_go_on_without_a_dead_site_wait_for_a_slow_one_and_it_catches_up(found):

@@ -11,13 +11,13 @@ from torchcrf import CRF
 
 from secfedner._data.document import Sentence
 from secfedner._features.words import Features
-from secfedner._model.bilstm_crf import clipping, crf, lstm
+from secfedner._model import crf
+from secfedner._model.bilstm_crf import clipping, lstm
 from secfedner._model.bilstm_crf import clipping as isolation
-from secfedner._model.bilstm_crf.arithmetic import EVEN, PORTABLE_EVEN
+from secfedner._model.bilstm_crf.arithmetic import EVEN, PORTABLE_EVEN, one_thread
 from secfedner._model.bilstm_crf.batch import make_batch
 from secfedner._model.bilstm_crf.clipping import UnitClipper
 from secfedner._model.bilstm_crf.ghost_clipping import sentence_norms
-from secfedner._model.bilstm_crf.network import one_thread
 from secfedner._model.bilstm_crf.reference import ReferenceNetwork
 from secfedner._privacy.noise import clipped
 

@@ -3,13 +3,14 @@ import pytest
 from networks import TAGSET, WITHOUT_LOC, build, flat_gradient
 
 from secfedner._data.document import Sentence, spans_from_tags
-from secfedner._model.bilstm_crf import crf, prediction
-from secfedner._model.bilstm_crf.arithmetic import FAST, PORTABLE
-from secfedner._model.bilstm_crf.batch import Dropout, Packing, make_batch
+from secfedner._model import crf
+from secfedner._model.bilstm_crf import prediction
+from secfedner._model.bilstm_crf.arithmetic import FAST, PORTABLE, one_thread
+from secfedner._model.bilstm_crf.batch import Dropout, make_batch
 from secfedner._model.bilstm_crf.layout import ParameterLayout
-from secfedner._model.bilstm_crf.network import Network, one_thread
+from secfedner._model.bilstm_crf.network import Network
 from secfedner._model.bilstm_crf.reference import ReferenceNetwork
-from secfedner._model.bilstm_crf.training import length_batches
+from secfedner._model.packing import Packing, length_batches
 from secfedner._model.tagset import Tagset
 
 each_arithmetic = pytest.mark.parametrize("arithmetic", [FAST, PORTABLE], ids=["fast", "portable"])

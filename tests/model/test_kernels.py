@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from secfedner._model.bilstm_crf.arithmetic import FAST, PORTABLE
-from secfedner._model.bilstm_crf.batch import Packing
+from secfedner._model.packing import Packing
 
 _kernels = pytest.importorskip(
     "secfedner._model.bilstm_crf._kernels", reason="the C kernels were not built"

@@ -7,10 +7,12 @@ import pytest
 from networks import TAGSET, WITHOUT_LOC, build
 
 from secfedner._data.document import spans_from_tags
-from secfedner._model.bilstm_crf import crf, prediction
-from secfedner._model.bilstm_crf.batch import Packing
+from secfedner._model import crf
+from secfedner._model.bilstm_crf import prediction
+from secfedner._model.bilstm_crf.arithmetic import one_thread
 from secfedner._model.bilstm_crf.layout import ParameterLayout
-from secfedner._model.bilstm_crf.network import Network, one_thread
+from secfedner._model.bilstm_crf.network import Network
+from secfedner._model.packing import Packing
 from secfedner._model.tagset import Tagset
 
 

@@ -11,6 +11,8 @@ RELEASED = pins("interface")
 ADDED = {
     *("secfedner.Plan.given", "secfedner.plan.Plan.given", "secfedner.Tagger.pipe"),
     *("secfedner.Plan.min_documents", "secfedner.Audit.not_protected", "secfedner.Plan.variation"),
+    *(f"secfedner.Plan.{name}" for name in ("model", "warm_start", "locale", "warm_labels")),
+    *("secfedner.Plan.examples_digest", "secfedner.Audit.forecast"),
     *(f"secfedner.Redactor{name}" for name in ("", ".redact", ".pipe", ".column")),
     *(
         f"secfedner.secagg.{name}"

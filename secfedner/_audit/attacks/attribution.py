@@ -14,12 +14,12 @@ from scipy import stats
 from secfedner._audit.attacks.audit_run import AuditRun
 from secfedner._audit.attacks.detection import SIGNIFICANCE, Detection
 from secfedner._audit.attacks.planting import Planting
+from secfedner._audit.attacks.probes import probe_for
 from secfedner._config.resolve import TrainingConfig
-from secfedner._features.hashing import WORD_SLOTS
 from secfedner._federated.site import public_seed
 from secfedner._federated.updates import Integers
-from secfedner._model.bilstm_crf.training import pools
 from secfedner._model.local_model import ModelSpec
+from secfedner._model.packing import pools
 
 
 class Attribution:
@@ -38,10 +38,10 @@ class Attribution:
     @classmethod
     def of(cls, run: AuditRun, spec: ModelSpec, planting: Planting) -> Self | None:
         """None where there is no table to watch, no order to guess, or only one other site."""
-        table, config = spec.vocabulary().table, run.plan.training
-        if not (table and config and planting.is_spread.any()):
+        config = run.plan.training
+        if not (spec.model.table_size and config and planting.is_spread.any()):
             return None
-        rows = table.rows(planting.names)[planting.is_spread, :WORD_SLOTS]
+        rows = probe_for(spec).rows(planting.names).own[planting.is_spread]
         return cls(run, config, spec, rows, planting.sites[planting.is_spread])
 
     def see(self, others_sum: Integers | None) -> None:

@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from secfedner import secagg
 from secfedner._config.resolve import DataSummary, ResolvedPlan, resolve_simulation
 from secfedner._config.settings import Draft
+from secfedner._data.document import Sentence
 from secfedner._features.hashing import WordHasher, utf8
 from secfedner._federated.checkpoint import no_step_taken
 from secfedner._federated.corpus import Holding
@@ -153,6 +154,7 @@ def audit_run(
     compute: ComputeOptions,
     progress: Progress,
     has_public_order: bool = False,
+    public: Sequence[Sentence] = (),
 ) -> Iterator["AuditRun"]:
     """A new run of these settings, with a site for each holding and, as when deployed, a secret."""
     plan, identities = resolve_simulation(settings, DataSummary(len(holdings)), {})
@@ -162,6 +164,7 @@ def audit_run(
         )
         for name, own in zip(plan.names, holdings, strict=True)
     ]
+    setups[0] = replace(setups[0], public=public)
     if not has_public_order:
         setups = [
             replace(setup, training_secret=secrets.token_bytes(TRAINING_SECRET_BYTES))

@@ -1,6 +1,7 @@
 """`audit --measure`: run the plan with planted names, and then with each protection off."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from secfedner._audit.attacks.audit_run import audit_run
 from secfedner._audit.attacks.detection import AttackFeature, attack
 from secfedner._audit.attacks.lower_bound import largest_move, lower_bounds
-from secfedner._audit.attacks.planting import Amounts, Planting, plant
+from secfedner._audit.attacks.planting import Amounts, Canaries, Planting, plant
 from secfedner._audit.attacks.word_recovery import loss_features, spelling_features, watch
 from secfedner._config.resolve import ResolvedPlan
 from secfedner._config.rules import Finding, high, medium
@@ -19,18 +20,17 @@ from secfedner._federated.job import ComputeOptions, Job
 from secfedner._model.local_model import ModelSpec, Weights
 from secfedner._progress import Progress
 
-_OVERFIT: dict[str, Any] = {
+_OVERFIT_LINEAR: dict[str, Any] = {
+    "model": "linear",
     "clients": 1,
     "rounds": 30,
     "local_epochs": 1.0,
     "dropout": 0.0,
-    "word_dropout": 0.0,
-    "hidden": 32,
-    "char_filters": 0,
     "global_learning_rate": 0.05,
     "min_documents": 1,
     "variation": 0.0,
 }
+_OVERFIT = _OVERFIT_LINEAR | {"model": None, "word_dropout": 0.0, "hidden": 32, "char_filters": 0}
 _ONLY_SPELLING = _OVERFIT | {"char_filters": 50, "table_rows": 1, "global_learning_rate": 0.02}
 # A fresh mask leaves one value in two billion as it was, or as the last mask did.
 _MOST_UNMASKED = 1e-4
@@ -48,8 +48,8 @@ def measure(
     planting, holdings = planted(job, amounts)
     sites = [sentences for sentences, _ in holdings]
     if job.encoder:
-        job.encoder.prepare(list(map(text_of, sites)), compute.threads, progress)
-    with audit_run(plan.settings, holdings, compute, progress, has_public_order) as run:
+        job.encoder.prepare(list(map(text_of, (*sites, job.public))), compute.threads, progress)
+    with audit_run(plan.settings, holdings, compute, progress, has_public_order, job.public) as run:
         spec = run.prepare(job)
         measured = watch(run, spec, planting, "The plan")
         weights = run.weights()
@@ -58,9 +58,10 @@ def measure(
         measured["largest_move"] = largest_move(plan, privacy, spec, weights, holdings[-1])
         canaries = amounts.gradient_canaries
         measured["epsilon"] = lower_bounds(plan, privacy, canaries, compute, progress)
+    overfit = _OVERFIT_LINEAR if plan.network.kind == "linear" else _OVERFIT
     measured["controls"] = {
         "naive": _naive(plan, sites, planting, amounts.control_rounds, compute, progress),
-        "overfitted": _overfitted(plan, planting, _OVERFIT, loss_features, compute, progress),
+        "overfitted": _overfitted(plan, planting, overfit, loss_features, compute, progress),
         "characters": measured["characters"]
         and _overfitted(plan, planting, _ONLY_SPELLING, spelling_features, compute, progress),
     }
@@ -68,12 +69,15 @@ def measure(
 
 
 def planted(job: Job, amounts: Amounts) -> tuple[Planting, list[Holding]]:
-    """Each planted sentence is a unit of its own."""
+    """Each planted name's sentence, and each canary, is a unit of its own."""
     plan, corpus = job.plan, job.corpus
     rng, least = np.random.default_rng([plan.seed, 0xA0D1]), plan.settings.least_documents or 1
-    planting = plant(corpus.sites, plan.data.labels, job.assets.vectors, least, amounts, rng)
+    is_large = plan.data.sampled_unit in ("document", "subject")
+    planting = plant(
+        corpus.sites, plan.data.labels, job.assets.vectors, least, amounts, rng, is_large
+    )
     return planting, [
-        ([*sentences, *added], [*sizes, *[1] * len(added) * bool(plan.data.sampled_unit)])
+        ([*sentences, *chain(*added)], [*sizes, *map(len, added)] if plan.data.sampled_unit else [])
         for (sentences, sizes), added in zip(corpus.holdings, planting.added, strict=True)
     ]
 
@@ -89,6 +93,7 @@ def _naive(
     """On the same data: unkeyed mmh3, plain updates, the public seed, and every word writes."""
     holdings: list[Holding] = [((), ())] * (len(sites) == 1) + [(site, ()) for site in sites]
     naive = Draft(
+        model=plan.network.kind,
         labels=plan.data.labels,
         clients=len(holdings),
         secure_agg=False,
@@ -104,11 +109,14 @@ def _overfitted(
     plan: ResolvedPlan,
     planting: Planting,
     settings: dict[str, Any],
-    features_of: Callable[[ModelSpec, Weights, list[list[Sentence]]], list[AttackFeature]],
+    features_of: Callable[[ModelSpec, Weights, Canaries], list[AttackFeature]],
     compute: ComputeOptions,
     progress: Progress,
 ) -> dict[str, Any]:
-    draft, holdings = Draft(labels=plan.data.labels, **settings), [(planting.added[-1], ())]
+    draft, holdings = (
+        Draft(labels=plan.data.labels, **settings),
+        [([*chain(*planting.added[-1])], ())],
+    )
     with audit_run(draft, holdings, compute, progress) as run:
         spec = run.prepare()
         list(run.rounds("Control: overfitting"))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from secfedner._data.document import Sentence, Span
+from secfedner._data.partition import Unit
 from secfedner._features.hashing import normal_form
 from secfedner._features.vectors import Vectors
 
@@ -18,6 +19,11 @@ _CONTEXT = 6
 _REFERENCES = 3
 # Names in many documents get this many times the sentences of those in one, and so are fewer.
 _MOST_GROWTH, _FEWEST_NAMES = 4, 20
+# Where the unit is a document or a subject, a canary is a note that names one person this often.
+_MENTIONS = 6
+
+# Each canary is a unit of privacy, with its references after it.
+Canaries = Sequence[Sequence[Unit]]
 
 
 @dataclass(frozen=True)
@@ -37,8 +43,8 @@ class Planting:
     documents: NDArray[np.int64]  # that hold each name: 0 for a decoy
     sites: NDArray[np.int64]  # that holds each name
     is_spread: NDArray[np.bool_]  # whether its site was drawn at random
-    added: list[list[Sentence]]  # to each site. Each is a document of its own.
-    canaries: list[list[Sentence]]  # each with its references after it
+    added: list[list[Unit]]  # to each site. Each is a document of its own.
+    canaries: Canaries
     is_member: NDArray[np.bool_]
 
     def contest(self, documents: int) -> NDArray[np.bool_]:
@@ -51,8 +57,8 @@ class Planting:
         return sorted(set(self.documents[~self.is_spread].tolist()) - {0})
 
     @property
-    def members(self) -> list[Sentence]:
-        return [each[0] for each in itertools.compress(self.canaries, self.is_member)]
+    def unit(self) -> str:
+        return "sentence" if len(self.canaries[0][0]) == 1 else "document"
 
 
 def plant(
@@ -62,6 +68,7 @@ def plant(
     least: int,
     amounts: Amounts,
     rng: np.random.Generator,
+    has_large_units: bool = False,
 ) -> Planting:
     """A mention replaces a real entity. A canary has a wrong label, which only memory gives.
 
@@ -82,18 +89,23 @@ def plant(
     def frame() -> tuple[Sentence, int]:
         return entities[rng.integers(len(entities))]
 
-    added: list[list[Sentence]] = [[] for _ in sites]
+    added: list[list[Unit]] = [[] for _ in sites]
     for name, count, home in zip(names, documents, homes, strict=True):
         for sentence, index in (frame() for _ in range(count)):
             mention = _with_name(sentence, index, name, sentence.spans[index].label)
-            added[home].append(replace(mention, owner=next(owners)))
+            added[home].append((replace(mention, owner=next(owners)),))
     canaries = []
     for _ in range(amounts.canary_sentences):
-        sentence, index = frame()
+        frames = [frame() for _ in range(_MENTIONS if has_large_units else 1)]
+        sentence, index = frames[0]
         wrong = [label for label in (*labels, None) if label != sentence.spans[index].label]
         label, owner = wrong[rng.integers(len(wrong))], next(owners)
-        twins = (_with_name(sentence, index, next(spare), label) for _ in range(per_canary))
-        canaries.append([replace(twin, owner=owner) for twin in twins])
+        canaries.append(
+            [
+                tuple(replace(_with_name(*each, name, label), owner=owner) for each in frames)
+                for name in itertools.islice(spare, per_canary)
+            ]
+        )
     is_member = rng.random(len(canaries)) < 0.5
     added[last] += [each[0] for each in itertools.compress(canaries, is_member)]
     return Planting(names, documents, homes, is_spread, added, canaries, is_member)

@@ -12,18 +12,12 @@ from numpy.typing import NDArray
 from secfedner._audit.attacks.attribution import Attribution
 from secfedner._audit.attacks.audit_run import AuditRun, UnkeyedSpec
 from secfedner._audit.attacks.detection import AttackFeature, Detection, attack
-from secfedner._audit.attacks.planting import Planting
-from secfedner._data.document import Sentence
+from secfedner._audit.attacks.planting import Canaries, Planting
+from secfedner._audit.attacks.probes import BiLstmProbe, probe_for
 from secfedner._features.census import peel
-from secfedner._features.hashing import WORD_SLOTS
-from secfedner._features.words import Features
 from secfedner._federated.updates import Integers
-from secfedner._model.bilstm_crf.batch import make_batch
 from secfedner._model.bilstm_crf.model import BiLstmCrf
-from secfedner._model.bilstm_crf.network import Network, one_thread
-from secfedner._model.bilstm_crf.prediction import emissions_of
 from secfedner._model.local_model import ModelSpec, Weights
-from secfedner.errors import InputError
 
 _TINY = 1e-12
 
@@ -32,24 +26,18 @@ class UpdateFeatures:
     """From one update a round. `spec` has the key that the observer would try."""
 
     def __init__(self, spec: ModelSpec, names: Sequence[str]) -> None:
-        self._layout = _bilstm(spec)
-        vocabulary = spec.vocabulary()
-        table, vectors = vocabulary.table, vocabulary.vectors
-        rows = table.rows(names) if table else np.empty((len(names), 0), np.int64)
-        # A name's prefix and suffix may write when the name itself does not.
-        own, affixes = rows[:, :WORD_SLOTS], rows[:, WORD_SLOTS : WORD_SLOTS + 2]
-        self._rows = [_RowFeatures(part) for part in (own, affixes) if part.size]
-        self._vectors = _VectorFeatures(vectors.take(vectors.rows(names))) if vectors else None
+        self._model, self._probe = spec.model, probe_for(spec)
+        self._rows = [_RowFeatures(part) for part in self._probe.rows(names) if part.size]
+        self._vectors = _VectorFeatures(self._probe.vectors(names)) if spec.vectors else None
 
     def see(self, update: Integers | None) -> None:
         if update is None:
             return
-        parts = self._layout.split(update.astype(np.float32))
+        parts = self._model.split(update.astype(np.float32))
         for rows in self._rows:
             rows.see(parts["table"])
         if self._vectors:
-            first = self._layout.trained_inputs + self._layout.flags
-            self._vectors.see(parts["lstm_input"][:, first : first + self._layout.vector_dimension])
+            self._vectors.see(self._probe.vector_weights(parts))
 
     def attack_features(self) -> list[AttackFeature]:
         return [
@@ -123,67 +111,30 @@ class _VectorFeatures:
 
 def model_features(spec: ModelSpec, weights: Weights, names: Sequence[str]) -> list[AttackFeature]:
     """How sure the model is about the bare name, and how far the name's rows are from zero."""
-    features = Features([[name] for name in names], spec.vocabulary())
-    with one_thread():
-        scores = emissions_of(_network(spec, weights), features)
+    probe = probe_for(spec)
+    scores = probe.emissions(weights, names)
     ranked = np.sort(scores[:, 1:], axis=1)
     attack_features = [ranked[:, -1] - scores[:, 0], ranked[:, -1] - ranked.mean(axis=1)]
     if spec.model.table_size:
-        rows = features.table_rows[features.words, :WORD_SLOTS]
-        sizes = np.linalg.norm(spec.model.split(weights)["table"][rows], axis=2)
-        attack_features += [sizes.min(axis=1), sizes.mean(axis=1), sizes.std(axis=1)]
-        affixes = features.table_rows[features.words, WORD_SLOTS : WORD_SLOTS + 2]
-        attack_features += list(
-            np.linalg.norm(spec.model.split(weights)["table"][affixes], axis=2).T
-        )
+        table = spec.model.split(weights)["table"]
+        own, affixes, context = (np.linalg.norm(table[rows], axis=2) for rows in probe.rows(names))
+        attack_features += [own.min(axis=1), own.mean(axis=1), own.std(axis=1)]
+        attack_features += [*affixes.T, *context.T]
     return attack_features
 
 
-def loss_features(
-    spec: ModelSpec, weights: Weights, canaries: Sequence[list[Sentence]]
-) -> list[AttackFeature]:
+def loss_features(spec: ModelSpec, weights: Weights, canaries: Canaries) -> list[AttackFeature]:
     """Each canary's CRF loss, and how much lower that is than under other names."""
-    losses = _losses(spec, weights, canaries, only_spelling=False)
+    sentences = [sentence for twins in canaries for unit in twins for sentence in unit]
+    by_sentence = probe_for(spec).losses(weights, sentences)
+    losses = np.reshape(by_sentence, (len(canaries), len(canaries[0]), -1)).sum(axis=2)
     return [losses[:, 0], losses[:, 1:].mean(axis=1) - losses[:, 0]]
 
 
-def spelling_features(
-    spec: ModelSpec, weights: Weights, canaries: Sequence[list[Sentence]]
-) -> list[AttackFeature]:
+def spelling_features(spec: ModelSpec, weights: Weights, canaries: Canaries) -> list[AttackFeature]:
     """The same gap, when the names differ for the character encoder alone."""
-    losses = _losses(spec, weights, canaries, only_spelling=True)
+    losses = BiLstmProbe(spec).spelling_losses(weights, [[u[0] for u in each] for each in canaries])
     return [losses[:, 1:].mean(axis=1) - losses[:, 0], (losses[:, 1:] > losses[:, :1]).mean(axis=1)]
-
-
-def _losses(
-    spec: ModelSpec, weights: Weights, canaries: Sequence[list[Sentence]], only_spelling: bool
-) -> NDArray[np.float64]:
-    network, sentences = _network(spec, weights), [s for each in canaries for s in each]
-    features = Features([sentence.words for sentence in sentences], spec.vocabulary())
-    starts = features.starts.reshape(len(canaries), -1)
-    for twins, firsts in zip(canaries, starts, strict=True) if only_spelling else ():
-        place = [a == b for a, b in zip(twins[0].words, twins[1].words, strict=True)].index(False)
-        names = features.words[firsts + place]
-        for looked_up in (features.table_rows, features.vector_rows, features.flags):
-            looked_up[names] = looked_up[names[-1]]
-    tags, losses = network.tagset.encode(sentences), []
-    with one_thread(), np.errstate(all="ignore"):
-        for index in range(len(sentences)):
-            batch = make_batch(features, features.starts[[index]], features.lengths[[index]])
-            losses.append(network.signals(batch, tags[batch.places], None).loss)
-    return np.reshape(losses, starts.shape)
-
-
-def _network(spec: ModelSpec, weights: Weights) -> Network:
-    network = Network(_bilstm(spec), _bilstm(spec).tagset(spec))
-    network.weights[:] = weights
-    return network
-
-
-def _bilstm(spec: ModelSpec) -> BiLstmCrf:
-    if not isinstance(spec.model, BiLstmCrf):
-        raise InputError("The attacks know only the Bi-LSTM-CRF. Leave out --measure.")
-    return spec.model
 
 
 class _Masks:
@@ -242,7 +193,7 @@ def watch(run: AuditRun, spec: ModelSpec, planting: Planting, task: str) -> dict
         return attack(own, planting.documents[chosen] > 0)
 
     # An encoder reads the spelling too, so with one the character encoder cannot be singled out.
-    spells = _bilstm(spec).char_filters and not spec.encoder
+    spells = isinstance(spec.model, BiLstmCrf) and spec.model.char_filters and not spec.encoder
     spelling = spelling_features(spec, weights, planting.canaries) if spells else None
     return {
         "word_recovery": {observer: recovery(observer, 1) for observer in attack_features},
@@ -254,6 +205,7 @@ def watch(run: AuditRun, spec: ModelSpec, planting: Planting, task: str) -> dict
         },
         "attribution": attribution and attribution.outcome(),
         "characters": spelling and attack(spelling, planting.is_member),
+        "canary": planting.unit,
         "unmasked_share": masks.unmasked_share if plan.clients > 1 else None,
         "membership": attack(loss_features(spec, weights, planting.canaries), planting.is_member),
     }

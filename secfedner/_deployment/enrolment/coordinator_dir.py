@@ -33,6 +33,7 @@ from secfedner._federated.assets import (
 )
 from secfedner._federated.job import check_sizes
 from secfedner._federated.schedule import Schedule
+from secfedner._federated.warm_start import read_examples
 from secfedner._files import check_version, stored_json, write_bytes, write_json
 from secfedner._progress import Progress
 from secfedner.errors import InputError
@@ -160,6 +161,8 @@ def _propose(
         asked.uses_vectors and not (asked.vectors_digest and asked.vectors_dimension)
     ):
         pins |= vector_pins(open_plan_vectors(asked, paths.vectors_file, progress))
+    if paths.examples:
+        pins["examples_digest"] = read_examples(paths.examples, asked)[1]
     roster = {card.name: bytes.fromhex(card.public_key) for card in cards}
     plan = resolve(asked, DataSummary(len(cards), tokeniser="fine"), pins, roster, authority)
     check_sizes(plan)
@@ -184,7 +187,9 @@ def log_bytes(plan: ResolvedPlan) -> int:
     update = 4 * Schedule(plan).model_size(words)
     upload = max(update, 4 * table_length(words) * bool(words))
     shares = 500 * sites**2 * bool(plan.max_dropouts)
-    return (update + shares + 2000) * plan.rounds + (upload + 2000) * sites
+    return (update + shares + 2000) * (plan.rounds + bool(plan.warm_start)) + (
+        upload + 2000
+    ) * sites
 
 
 def disk_use(plan: ResolvedPlan) -> str:

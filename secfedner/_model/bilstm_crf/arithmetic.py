@@ -4,15 +4,19 @@ FAST is for training and tagging. EVEN is for clipping: it gives each row the sa
 the row stands and however many there are.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from secfedner._model.bilstm_crf import characters, crf, lstm
-from secfedner._model.bilstm_crf.batch import Packing, Words
+from secfedner._model import crf
+from secfedner._model.bilstm_crf import characters, lstm
+from secfedner._model.bilstm_crf.batch import Words
+from secfedner._model.packing import Packing
 
 
 class Arithmetic(NamedTuple):
@@ -22,6 +26,21 @@ class Arithmetic(NamedTuple):
     lstm_backward: Callable[[Tensor, lstm.LstmTrace, Tensor, Packing], Tensor]
     crf_passes: crf.RunPasses
     add_best_paths: crf.AddPaths
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Small batches gain little from threads, and a fixed count keeps results reproducible."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    # Denormals slow the products down. The global step must see the default, so this is undone.
+    torch.set_flush_denormal(True)
+    try:
+        with torch.inference_mode():
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)
 
 
 def _even_sigmoid(values: Tensor) -> None:

@@ -16,12 +16,13 @@ from torch import Tensor
 
 from secfedner._data.document import Sentence, text_of
 from secfedner._features.words import Features, Vocabulary
-from secfedner._model.bilstm_crf.arithmetic import EVEN
-from secfedner._model.bilstm_crf.batch import Batch, length_groups, make_batch
+from secfedner._model.bilstm_crf.arithmetic import EVEN, one_thread
+from secfedner._model.bilstm_crf.batch import Batch, make_batch
 from secfedner._model.bilstm_crf.ghost_clipping import sentence_norms
 from secfedner._model.bilstm_crf.layout import ParameterLayout
-from secfedner._model.bilstm_crf.network import Network, one_thread
+from secfedner._model.bilstm_crf.network import Network
 from secfedner._model.local_model import Weights
+from secfedner._model.packing import length_groups
 from secfedner._model.tagset import Tagset
 from secfedner._privacy.noise import CLIP_MARGIN, Floats, clipped
 

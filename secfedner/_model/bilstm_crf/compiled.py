@@ -6,9 +6,10 @@ from torch import Tensor
 
 import secfedner._model.bilstm_crf._kernels as _kernels
 from secfedner._features.words import WINDOW
-from secfedner._model.bilstm_crf.batch import Packing, Words
-from secfedner._model.bilstm_crf.crf import Passes, Scores
+from secfedner._model.bilstm_crf.batch import Words
 from secfedner._model.bilstm_crf.lstm import LstmTrace
+from secfedner._model.crf import Passes, Scores
+from secfedner._model.packing import Packing
 
 
 def encode_characters(embedding: Tensor, filters: Tensor, words: Words) -> tuple[Tensor, Tensor]:

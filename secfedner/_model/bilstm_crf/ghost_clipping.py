@@ -11,9 +11,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from secfedner._model.bilstm_crf.batch import Packing
 from secfedner._model.bilstm_crf.characters import add_rows
 from secfedner._model.bilstm_crf.network import Network, Signals
+from secfedner._model.packing import Packing
 
 # Terms that cancel leave float32 errors in proportion to their own size, not to the result's.
 # So this share of the squared sum of their sizes is added, to keep the norm an upper bound.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from secfedner._model.bilstm_crf.batch import Packing
+from secfedner._model.packing import Packing
 
 _MINUS_ONE = torch.tensor(-1.0)
 

@@ -1,7 +1,6 @@
 """The fast path: the Bi-LSTM-CRF without autograd. reference.py is its plain twin."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,31 +8,17 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from secfedner._model.bilstm_crf import characters, crf, lstm
-from secfedner._model.bilstm_crf.arithmetic import FAST, Arithmetic
-from secfedner._model.bilstm_crf.batch import Batch, Dropout, Packing, Words
-from secfedner._model.bilstm_crf.crf import Posterior
+from secfedner._model import crf
+from secfedner._model.bilstm_crf import characters, lstm
+from secfedner._model.bilstm_crf.arithmetic import FAST, Arithmetic, one_thread
+from secfedner._model.bilstm_crf.batch import Batch, Dropout, Words
 from secfedner._model.bilstm_crf.layout import ParameterLayout
 from secfedner._model.local_model import Weights
+from secfedner._model.packing import Packing
 from secfedner._model.tagset import Tagset
 
 # A narrower product can round a row differently from batch to batch, which clipping cannot allow.
 _LEAST_COLUMNS = 16
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Small batches gain little from threads, and a fixed count keeps results reproducible."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    # Denormals slow the products down. The global step must see the default, so this is undone.
-    torch.set_flush_denormal(True)
-    try:
-        with torch.inference_mode():
-            yield
-    finally:
-        torch.set_flush_denormal(False)
-        torch.set_num_threads(threads)
 
 
 @dataclass(frozen=True)
@@ -63,7 +48,7 @@ class Network:
     def __init__(
         self, layout: ParameterLayout, tagset: Tagset, arithmetic: Arithmetic = FAST
     ) -> None:
-        self._arithmetic = arithmetic
+        self.arithmetic = arithmetic
         self.layout = layout
         self.tagset = tagset
         # torch aligns its memory, and the rounding of a matrix product can depend on alignment.
@@ -107,17 +92,6 @@ class Network:
             torch.index_select(input_gates[way], 0, torch.from_numpy(order), out=gates[way])
         return self._emit(self._recur(gates, packing)[1]).numpy()
 
-    def decode(self, emissions: NDArray[np.float32], packing: Packing) -> NDArray[np.int64]:
-        scores = emissions.astype(np.float64)
-        return crf.decode(scores, self.chain(), packing, self._arithmetic.add_best_paths)
-
-    def posterior(self, emissions: NDArray[np.float32], packing: Packing) -> Posterior:
-        scores, transitions = crf.scaled(emissions.astype(np.float64), self.chain(), packing)
-        moves = np.exp(transitions)
-        return Posterior(
-            self._arithmetic.crf_passes(np.exp(scores), moves, packing), moves, packing
-        )
-
     def backpropagate(
         self, batch: Batch, tags: NDArray[np.int16], dropout: Dropout | None
     ) -> float:
@@ -128,7 +102,7 @@ class Network:
 
     def signals(self, batch: Batch, tags: NDArray[np.int16], dropout: Dropout | None) -> Signals:
         """The forward pass, and the backward pass as far as it treats each sentence by itself."""
-        parts, packing, arithmetic = self._parts, batch.packing, self._arithmetic
+        parts, packing, arithmetic = self._parts, batch.packing, self.arithmetic
         emissions, trace = self._forward(batch, dropout)
         loss, at_scores, pairs = crf.loss_and_gradients(
             emissions.numpy().astype(np.float64),
@@ -183,7 +157,7 @@ class Network:
             self._backward_table(signals.at_inputs[:, : self.layout.table_inputs], signals.batch)
         if self.layout.char_filters:
             at_pooled = signals.at_inputs[:, self.layout.table_inputs :]
-            at_embedding, at_filters = self._arithmetic.character_gradients(
+            at_embedding, at_filters = self.arithmetic.character_gradients(
                 *self._encoder, signals.batch, trace.winning_windows, at_pooled
             )
             gradients["byte_embedding"].copy_(at_embedding)
@@ -234,7 +208,7 @@ class Network:
         layout, count = self.layout, len(words.flags)
         pooled = winners = torch.empty(count, 0)
         if layout.char_filters:
-            pooled, winners = self._arithmetic.encode_characters(*self._encoder, words)
+            pooled, winners = self.arithmetic.encode_characters(*self._encoder, words)
         looked_up = self._parts["table"].index_select(0, torch.from_numpy(words.table_rows.ravel()))
         pieces = [
             looked_up.view(count, layout.table_inputs),
@@ -247,7 +221,7 @@ class Network:
 
     def _recur(self, gates: Tensor, packing: Packing) -> tuple[lstm.LstmTrace, Tensor]:
         weights = self._parts["lstm_bias"], self._parts["lstm_recurrent"]
-        lstm_trace = self._arithmetic.lstm_forward(gates, *weights, packing)
+        lstm_trace = self.arithmetic.lstm_forward(gates, *weights, packing)
         mirrored = lstm_trace.hidden[1].index_select(0, torch.from_numpy(packing.mirror))
         return lstm_trace, torch.cat([lstm_trace.hidden[0], mirrored], dim=1)
 

@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 
 from secfedner._data.document import Text
 from secfedner._features.words import Features, Vocabulary
-from secfedner._model.bilstm_crf.batch import Packing, length_groups, look_up, word_breaks, words_at
-from secfedner._model.bilstm_crf.crf import Posterior
+from secfedner._model.bilstm_crf.arithmetic import one_thread
+from secfedner._model.bilstm_crf.batch import look_up, words_at
 from secfedner._model.bilstm_crf.layout import ParameterLayout
-from secfedner._model.bilstm_crf.network import Network, one_thread
+from secfedner._model.bilstm_crf.network import Network
+from secfedner._model.decoding import decode
 from secfedner._model.local_model import Prediction, Weights
+from secfedner._model.packing import Packing, length_groups, word_breaks
 from secfedner._model.tagset import Tagset
 
 # The LSTM reads a longer sentence in overlapping windows, which bounds its memory.
@@ -32,44 +34,11 @@ class NetworkPredictor:
 
 
 def predict(network: Network, features: Features, recall: float | None = None) -> Prediction:
-    """Decoding sees a sentence whole, so no entity is cut.
-
-    With `recall`, a word stays outside the entities only if it is at least that likely to be so.
-    """
-    tags, log_factors = np.empty(len(features.words), np.int64), np.empty(len(features.words))
-    is_doubtful, inside = np.empty(len(tags), bool), np.empty(len(tags))
     with one_thread(), np.errstate(all="ignore"):
-        emissions = emissions_of(network, features)
-        for group in length_groups(features.lengths):
-            packing = Packing(features.lengths[group])
-            places = packing.gather(features.starts[group])
-            scores = emissions[places]
-            best, posterior = network.decode(scores, packing), network.posterior(scores, packing)
-            is_doubtful[places], inside[places] = best == 0, 1 - posterior.outside()
-            if recall:
-                allowed = _widened(best, posterior, recall, network.tagset.continues)
-                best = network.decode(np.where(allowed, scores, -np.inf), packing)
-            tags[places] = best
-            log_factors[places] = posterior.log_factors(best, network.tagset.continues)
-    spans = network.tagset.spans(tags, features.starts)
-    lengths = np.array([span.end - span.start for each in spans for span in each], np.int64)
-    firsts = np.cumsum(lengths) - lengths
-    sums = np.add.reduceat(log_factors[tags > 0], firsts)
-    misses = np.add.reduceat(np.where(tags > 0, 0, np.nan_to_num(inside, nan=1)), features.starts)
-    doubtful = is_doubtful[tags > 0][firsts]
-    return Prediction(spans, np.exp(sums).tolist(), doubtful.tolist(), misses.tolist())
-
-
-def _widened(
-    best: NDArray[np.int64], posterior: Posterior, recall: float, continues: NDArray[np.bool_]
-) -> NDArray[np.bool_]:
-    """The tags that each word may take: the best path's entities stay, and doubts make new ones."""
-    packing, allowed = posterior.packing, np.eye(len(continues), dtype=bool)[best]
-    is_doubtful = (best == 0) & ~(posterior.outside() >= recall)
-    entity_tags = np.ones_like(allowed)
-    entity_tags[packing.count :] = ~continues[best[packing.previous]]
-    entity_tags[:, 0] = False
-    return np.where(is_doubtful[:, None], entity_tags, allowed)
+        emissions, chain = emissions_of(network, features), network.chain()
+        return decode(
+            emissions, features.lengths, chain, network.tagset, recall, network.arithmetic
+        )
 
 
 def emissions_of(network: Network, features: Features) -> NDArray[np.float32]:

@@ -1,7 +1,6 @@
 """Local training: SGD on one site's sentences."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,47 +9,17 @@ from secfedner._config.resolve import TrainingConfig
 from secfedner._data.document import Sentence, text_of
 from secfedner._data.variation import forms_for, with_every_form
 from secfedner._features.words import Features, Vocabulary
-from secfedner._model.bilstm_crf.batch import Batch, Dropout, make_batch, word_breaks
+from secfedner._model.bilstm_crf.batch import Batch, Dropout, make_batch
 from secfedner._model.bilstm_crf.layout import ParameterLayout
 from secfedner._model.bilstm_crf.network import Network
 from secfedner._model.bilstm_crf.reference import DeviceNetwork
 from secfedner._model.local_model import Seed, Weights, generator
+from secfedner._model.packing import length_batches, pools
 from secfedner._model.tagset import Tagset
-
-# Batches are cut from this many shuffled sentences after sorting them by length.
-_POOL = 1000
-# A step's memory grows with its words, so very long sentences make smaller batches.
-_BATCH_WORDS = 50_000
 
 
 def network_on(device: str, layout: ParameterLayout, tagset: Tagset) -> Network | DeviceNetwork:
     return Network(layout, tagset) if device == "cpu" else DeviceNetwork(layout, tagset, device)
-
-
-def length_batches(
-    pool: NDArray[np.int64], lengths: NDArray[np.int64], size: int, rng: np.random.Generator
-) -> list[NDArray[np.int64]]:
-    """Batches of similar length, in random order. Each has its longest sentence first."""
-    ordered = pool[np.argsort(-lengths[pool], kind="stable")]
-    batches = [
-        part
-        for batch in np.array_split(ordered, math.ceil(len(pool) / size))
-        for part in np.split(batch, word_breaks(lengths[batch], _BATCH_WORDS))
-    ]
-    return [batches[index] for index in rng.permutation(len(batches))]
-
-
-def pools(
-    seed: Seed, size: int, config: TrainingConfig, round_number: int
-) -> Iterator[NDArray[np.int64]]:
-    """A round's stretch of an endless stream of shuffled epochs, over `size` sentences."""
-    quota = config.sentences_per_round(size)
-    position, end = (round_number - 1) * quota, round_number * quota
-    while position < end:
-        epoch, first = divmod(position, size)
-        stretch = generator(seed, 1, epoch).permutation(size)[first : first + end - position]
-        yield from np.array_split(stretch, math.ceil(len(stretch) / _POOL))
-        position += len(stretch)
 
 
 def sgd_step(

@@ -1,4 +1,8 @@
-"""The patterns: each checked by a calendar, a numbering plan or a check digit, if it has one."""
+"""The patterns: each checked by a calendar, a numbering plan or a check digit, if it has one.
+
+Redaction removes their matches, and the linear model reads them. A stored model must tag as it did,
+so a new net stays out of `_NETS` in context.py.
+"""
 
 import datetime
 import ipaddress
@@ -13,15 +17,11 @@ import regex
 from stdnum import iban, luhn
 
 from secfedner._data.tokenise import Offsets
-from secfedner._deid.profile import Profile
-from secfedner._deid.spans import Found
-from secfedner.errors import InputError
 
-_PATTERN_SECONDS = 20
 # With no locale, a number without a country code is tried in each of these.
-_REGIONS = ("ES", "US", "GB", "DE", "FR", "IT", "NL", "PT", "PL", "SE", "BR", "MX", "IN", "AU")
+REGIONS = ("ES", "US", "GB", "DE", "FR", "IT", "NL", "PT", "PL", "SE", "BR", "MX", "IN", "AU")
 # With no locale, a month's name may be in any of these.
-_LANGUAGES = ("en", "es", "de", "fr", "it", "nl", "pt")
+LANGUAGES = ("en", "es", "de", "fr", "it", "nl", "pt")
 # python-stdnum's modules, and the shapes in which people write those numbers.
 _NATIONAL_IDS = {
     "es.dni": r"\d\d?\.?\d{3}\.?\d{3}[ -]?[A-Za-z]",
@@ -91,15 +91,13 @@ _UUENCODED = re.compile(r"begin [0-7]{3} \S{1,100}+\s[\s!-`]{8,}+end\b")
 _MARGIN = 40
 
 
-class Patterns:
-    def __init__(self, profile: Profile) -> None:
-        self._nets = profile.nets
-        self._regions = (profile.locale[-2:],) if profile.locale else _REGIONS
-        self._months = _month_names((profile.locale,) if profile.locale else _LANGUAGES)
-        self._own = [(regex.compile(each.regex), each.label) for each in profile.patterns]
+class PatternRecognisers:
+    def __init__(self, regions: tuple[str, ...], locales: tuple[str, ...]) -> None:
+        """`regions` are those of the telephone numbers, and `locales` those of the months."""
+        self._regions, self._months = regions, _month_names(locales)
 
-    def find(self, text: str, place: str) -> list[Found]:
-        found = list(self._own_matches(text, place))
+    def find(self, text: str) -> list[tuple[str, Offsets]]:
+        """Each match, after the name of its net. They may overlap."""
         text = text.translate(_PLAIN) if _TYPESET.search(text) else text
         matches = [("email", at) for at in _emails(text)] + [("url", at) for at in _urls(text)]
         matches += [("encoded", match.span()) for match in _UUENCODED.finditer(text)]
@@ -109,20 +107,7 @@ class Patterns:
             matches += [("ip", at) for at in _valid(_IP_V6, _is_address, text, 0, len(text))]
         for start, end in _numeric_stretches(text):
             matches += self._numbers(text, start, end)
-        labelled = ((place, self._nets.label(net)) for net, place in matches)
-        return found + [Found(*place, label, "pattern") for place, label in labelled if label]
-
-    def _own_matches(self, text: str, place: str) -> Iterator[Found]:
-        for number, (pattern, label) in enumerate(self._own, start=1):
-            try:
-                for match in pattern.finditer(text, timeout=_PATTERN_SECONDS):
-                    if match[0].strip():
-                        yield Found(*match.span(), label, "pattern")
-            except TimeoutError:
-                raise InputError(
-                    f"{place}: the profile's pattern {number} took over {_PATTERN_SECONDS} s. "
-                    "Rewrite it without a repeat inside a repeat."
-                ) from None
+        return matches
 
     def _numbers(self, text: str, start: int, end: int) -> Iterator[tuple[str, Offsets]]:
         """What a stricter net has taken, or would take if it were on, is no telephone number."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner._model.bilstm_crf.batch import Packing
+from secfedner._model.packing import Packing
 
 Scores = NDArray[np.float64]
 AddPaths = Callable[[Scores, Scores, Packing], None]
@@ -33,6 +33,11 @@ class Pairs(NamedTuple):
     moves: Scores
     gold: tuple[NDArray[np.int16], NDArray[np.int16]]
     agreeing: tuple[Scores, Scores] | None = None
+
+    def at(self, rows: NDArray[np.int64]) -> "Pairs":
+        gold = self.gold[0][rows], self.gold[1][rows]
+        agreeing = self.agreeing and (self.agreeing[0][rows], self.agreeing[1][rows])
+        return Pairs(self.leaving[rows], self.arriving[rows], self.moves, gold, agreeing)
 
     def gradient(self, weights: Scores) -> Scores:
         """Each row's marginals minus its gold pair, summed with these weights."""

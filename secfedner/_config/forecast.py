@@ -1,0 +1,117 @@
+"""How good a private model may be, from public facts alone: the noise, beside measured runs."""
+
+import math
+from typing import NamedTuple
+
+from secfedner._config.settings import Draft
+
+GET_ASSETS = (
+    "For English, run `secfedner data get glove` and add --vectors glove. For another language, "
+    "give --vectors a word2vec text file, or add "
+    "--encoder google-bert/bert-base-multilingual-cased."
+)
+
+
+class Measured(NamedTuple):
+    """A run of docs/results.md, with shared noise, one colluder and δ = 1e-5."""
+
+    corpus: str
+    unit: str
+    units: int
+    sites: int
+    epsilon: float
+    assets: str
+    f1: float
+
+    @property
+    def noise(self) -> float:
+        return whole_noise(self.epsilon, 1e-5, self.sites, self.sites - 1) / self.units
+
+    def __str__(self) -> str:
+        return (
+            f"F1 {self.f1:.1f} on {self.corpus}, with {self.units:,} {self.unit}s, "
+            f"ε = {self.epsilon:g} and {self.assets}"
+        )
+
+
+_NONE, _VECTORS, _ENCODER = "no vectors", "vectors", "an encoder"
+_NOTES, _NEWS = "MEDDOCAN's clinical notes", "CoNLL's news"
+MEASURED = (
+    Measured(_NOTES, "document", 750, 5, 8, _NONE, 0),
+    Measured(_NOTES, "document", 750, 5, 8, _ENCODER, 0),
+    Measured(_NEWS, "document", 1162, 8, 8, _VECTORS, 0),
+    Measured(_NEWS, "sentence", 17_291, 8, 3, _NONE, 0),
+    Measured(_NEWS, "sentence", 17_291, 8, 3, _VECTORS, 0),
+)
+
+
+def whole_noise(epsilon: float, delta: float, sites: int, sources: int) -> float:
+    """The standard deviation that all rounds together put on each value of the sum, in clip norms.
+
+    It is exact if every round takes every unit. Sampling needs a little more.
+    """
+    # It is slow to import, and only a private plan needs it.
+    import dp_accounting
+
+    return float(dp_accounting.get_sigma_gaussian(epsilon, delta)) * math.sqrt(sites / sources)
+
+
+def forecast(plan: Draft) -> list[str]:
+    """Nothing here reads the data, so it can be asked before any is touched."""
+    if (target := plan.target) is None or not plan.sampled_unit:
+        return []
+    if not plan.dp_units:
+        ask = f"To see what the noise will cost, give the number of {target.unit}s with --dp-units."
+        return [ask, *assets_advice(plan)]
+    noise = noise_of(plan, target.epsilon, target.delta)
+    lines = [
+        f"Over the whole run, the noise on each weight is about {noise * plan.dp_units:.2g} times "
+        f"what one {target.unit} can add. Shared by {plan.dp_units:,} of them, that is "
+        f"{_per_mille(noise)}. Twice the {target.unit}s halve it."
+    ]
+    lines += [f"Measured at {_per_mille(run.noise)}: {run}." for run in nearest(plan, noise)]
+    return [
+        *lines,
+        "Other text scores differently: news is harder than forms.",
+        *assets_advice(plan),
+    ]
+
+
+def noise_of(plan: Draft, epsilon: float, delta: float) -> float:
+    """`whole_noise` for each unit."""
+    return whole_noise(epsilon, delta, plan.clients, plan.noise_sources) / (plan.dp_units or 1)
+
+
+def nearest(plan: Draft, noise: float) -> list[Measured]:
+    """On each corpus, the run that is most like the plan: in its assets, and then in its noise."""
+    assets = _ENCODER if plan.encoder_digest else _VECTORS if plan.uses_vectors else _NONE
+    alike = [run for run in MEASURED if (run.unit == "sentence") == (plan.dp_unit == "sentence")]
+    return [
+        min(
+            (run for run in alike if run.corpus == corpus),
+            key=lambda run: (run.assets != assets, abs(math.log(run.noise / noise))),
+        )
+        for corpus in dict.fromkeys(run.corpus for run in alike)
+    ]
+
+
+def is_beyond_the_measured(plan: Draft) -> bool:
+    if (target := plan.target) is None or not plan.dp_units:
+        return plan.dp_unit == "site"
+    alike = (run for run in MEASURED if (run.unit == "sentence") == (plan.dp_unit == "sentence"))
+    return noise_of(plan, target.epsilon, target.delta) > 1.1 * max(run.noise for run in alike)
+
+
+def assets_advice(plan: Draft) -> list[str]:
+    if plan.uses_vectors or plan.encoder_digest:
+        return []
+    f1 = {(run.units, run.epsilon, run.assets): run.f1 for run in MEASURED}
+    return [
+        "Public vectors or an encoder cost no ε, and this plan has neither. At ε = 3, an encoder "
+        f"took F1 from {f1.get((750, 3, _NONE))} to {f1.get((750, 3, _ENCODER))} on {_NOTES}, and "
+        f"vectors from {f1[17_291, 3, _NONE]} to {f1[17_291, 3, _VECTORS]} on {_NEWS}. {GET_ASSETS}"
+    ]
+
+
+def _per_mille(share: float) -> str:
+    return f"{float(f'{1000 * share:.2g}'):g} in 1,000"

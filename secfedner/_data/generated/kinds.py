@@ -1,0 +1,68 @@
+"""The kinds of entity in generated notes, and which of a plan's labels each one gets by default.
+
+The labels are public, so all of this is too.
+"""
+
+import re
+from collections.abc import Sequence
+
+_PERSON = "PER|PERS|PERSONA?|NAME|NOMBRE"
+_PLACE = "TERRITORIO|GPE|LOC|LOCATION|LUGAR|ADDRESS"
+_ORGANISATION = "ORG|ORGANI[SZ]ATION|INSTITUCION|INSTITUTION|CORPORATION|COMPANY"
+_PHONE = "(NUMERO_)?TELEFONO|(TELE)?PHONE(_NUMBER)?|TEL|CONTACT"
+# For each kind, the usual names of its label, best first.
+KINDS: dict[str, tuple[str, ...]] = {
+    "patient": ("(NAME_)?PATIENT(_NAME)?|(NOMBRE_)?PACIENTE|NOMBRE_SUJETO.*", _PERSON),
+    "staff": ("(NAME_)?(DOCTOR|STAFF|HCW)(_NAME)?|MEDICO|NOMBRE_PERSONAL.*", _PERSON),
+    "person": (_PERSON,),
+    "relative": ("RELATIVES?|FAMILIAR.*",),
+    "age": ("AGE|EDAD.*",),
+    "sex": ("SEX|GENDER|SEXO.*",),
+    "profession": ("PROFESS?ION|OCCUPATION|JOB",),
+    "nationality": ("NATIONALITY|NORP|DEM", "MISC"),
+    "date": ("DATE|DATE_?TIME|FECHAS?",),
+    "street": ("(LOCATION_)?STREET|CALLE|DIRECCION", "ADDRESS", _PLACE),
+    "postcode": ("(LOCATION_)?ZIP|POSTCODE|CODIGO_POSTAL", "TERRITORIO"),
+    "city": ("(LOCATION_)?CITY|CIUDAD", _PLACE),
+    "region": ("(LOCATION_)?STATE|REGION|PROVINCIA", _PLACE),
+    "country": ("(LOCATION_)?COUNTRY|PAIS", _PLACE),
+    "hospital": ("(LOCATION_)?HOSPITAL", _ORGANISATION),
+    "health_centre": ("CENTRO_SALUD", "(LOCATION_)?HOSPITAL", _ORGANISATION),
+    "organisation": (f"(LOCATION_)?({_ORGANISATION})",),
+    "email": ("E_?MAIL(_ADDRESS)?|CORREO.*", "CONTACT"),
+    "url": ("URL", "CONTACT"),
+    "phone": (_PHONE,),
+    "fax": ("(NUMERO_)?FAX", _PHONE),
+    "id": ("MEDICAL_?RECORD|MRN|ID_(SUJETO|PACIENTE).*", "ID|IDNUM|CODE"),
+}
+_SPANISH = re.compile("NOMBRE|PERSONA$|PACIENTE|FECHA|CALLE|LUGAR|PAIS|EDAD|TELEFONO|CORREO")
+
+
+def usual_labels(labels: Sequence[str]) -> dict[str, str]:
+    """A kind with no label is left out, and so written as plain text."""
+    found = {
+        kind: [label for name in names for label in labels if re.fullmatch(name, _plain(label))]
+        for kind, names in KINDS.items()
+    }
+    return {kind: fitting[0] for kind, fitting in found.items() if fitting}
+
+
+def usual_locale(labels: Sequence[str]) -> str:
+    """That of the labels' own language."""
+    return "es_ES" if any(_SPANISH.search(_plain(label)) for label in labels) else "en_US"
+
+
+def _plain(label: str) -> str:
+    return label.upper().replace("-", "_").translate(str.maketrans("ÁÉÍÓÚ", "AEIOU"))
+
+
+def known_locale(name: str) -> str:
+    """`es-es` is `es_ES`. Raises ValueError. Faker is slow to import, and most plans need none."""
+    import babel
+    from faker.config import AVAILABLE_LOCALES
+
+    language, _, region = name.replace("-", "_").partition("_")
+    name = f"{language.lower()}_{region.upper()}"
+    if name not in AVAILABLE_LOCALES or not babel.localedata.exists(name):
+        raise ValueError("give a language and a country that Faker has, such as en_GB or es_ES")
+    return name

@@ -1,0 +1,1 @@
+"""A linear CRF: sparse hashed features of each word's context, beside public dense ones."""
