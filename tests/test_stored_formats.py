@@ -161,6 +161,16 @@ def test_a_version_5_model_tags_through_the_reading_view():
     assert [(each.start, each.end, each.label) for each in found] == [(0, 3, "PER"), (9, 17, "LOC")]
 
 
+def test_a_version_6_linear_model_gives_the_scores_that_it_gave():
+    """Its weights are random, so a change to any feature or pattern changes this."""
+    folder = FIXTURES / "v6"
+    expected = json.loads((folder / "tagged.json").read_text("utf-8"))
+    tagger = Tagger.load(folder / "model", vectors=FIXTURES / "v1/vectors.txt")
+    found = tagger.tag(expected["text"])
+    assert [[each.start, each.end, each.label] for each in found] == expected["entities"]
+    assert [each.confidence for each in found] == pytest.approx(expected["confidences"], abs=1e-4)
+
+
 def test_a_version_1_profile_and_key_give_the_same_pseudonym_and_shift(command):
     folder = FIXTURES / "v5"
     profile = Profile.load(folder / "profile.toml")

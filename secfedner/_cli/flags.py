@@ -78,7 +78,8 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
             "--dp-unit",
             "UNIT",
             str,
-            "sentence (default), document, subject (with --subject) or site",
+            "sentence, document, subject or site (default: sentence; subject if --subject is "
+            "given and --dp-units is not)",
         ),
         ("--dp-noise", "KIND", str, "shared (default), or local to rely on no other site"),
         ("--dp-units", "N", int, "a public, rough count of all units (default: from the data)"),

@@ -61,7 +61,7 @@ def forecast(plan: Draft) -> list[str]:
     if (target := plan.target) is None or not plan.sampled_unit:
         return []
     if not plan.dp_units:
-        ask = f"To see what the noise will cost, give the number of {target.unit}s with --dp-units."
+        ask = f"To see what the noise will cost, add --dp-unit {target.unit} --dp-units N."
         return [ask, *assets_advice(plan)]
     noise = noise_of(plan, target.epsilon, target.delta)
     lines = [

@@ -306,11 +306,13 @@ def _parameters(plan: Draft, delta: float, facts: Facts) -> Iterator[Finding]:
             "List `labels` in a --plan file.",
         )
     if others := [name for name in facts.inferred if name != "labels"]:
+        # A count with no unit beside it is one of sentences.
+        flags = {"dp_units": f"--dp-unit {plan.dp_unit} --dp-units N", "tokeniser": "--tokeniser"}
         yield low(
             "settings-from-data",
             f"The plan takes {' and '.join(FACT_NAMES[name] for name in others)} from the "
             "private data, with no noise.",
-            f"Set {' and '.join('--' + name.replace('_', '-') for name in others)}.",
+            f"Set {' and '.join(flags[name] for name in others)}.",
         )
     if not facts.dataset:
         yield low(
@@ -321,7 +323,14 @@ def _parameters(plan: Draft, delta: float, facts: Facts) -> Iterator[Finding]:
 
 
 def _units(plan: Draft, facts: Facts) -> Iterator[Finding]:
-    if plan.dp_unit == "sentence" and facts.has_documents is not False:
+    if plan.dp_unit == "sentence" and plan.subject:
+        yield medium(
+            "sentence-unit-on-documents",
+            "The data names its subjects, but ε covers one sentence, which protects no person. "
+            "With --dp-units, or a ledger in another unit, the subject is not the default.",
+            "Add --dp-unit subject, and let --dp-units count subjects.",
+        )
+    elif plan.dp_unit == "sentence" and facts.has_documents is not False:
         premise = (
             "The data has documents, but" if facts.has_documents else "If the data has documents:"
         )
@@ -395,7 +404,8 @@ def check_deployable(plan: Draft) -> None:
         )
     if plan.sampled_unit and not plan.dp_units:
         raise InputError(
-            f"Give a public, rough count of all sites' {plan.dp_unit}s with --dp-units."
+            f"Give a public, rough count of all sites' {plan.dp_unit}s, with "
+            f"--dp-unit {plan.dp_unit} --dp-units N."
         )
     named = {label for site in (plan.sites or {}).values() for label in site.unannotated or ()}
     if (plan.sites or {}).keys() - (plan.roster or {}).keys() or named - set(plan.labels):

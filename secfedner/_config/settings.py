@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BaseModel, Field, PrivateAttr, ValidationEr
 from secfedner._arguments import as_path
 from secfedner._config.defaults import ONLY_BILSTM, defaults_for
 from secfedner._data.document import is_tag
-from secfedner._data.generated.kinds import KINDS, known_locale
+from secfedner._data.generated.kinds import KINDS, known_locale, usual_labels
 from secfedner._data.options import ReadOptions, SiteSettings, explain
 from secfedner._data.text import BOM, decode_text
 from secfedner._files import PathLike, check_version, read_bytes
@@ -178,8 +178,8 @@ class Settings(ReadOptions):
     def _check_warm_start(self) -> None:
         if (self.warm_start or self.examples_digest) and self.initial_model:
             raise InputError(
-                "A run that starts --from a model has no warm start. Leave out --warm-start and "
-                "--public-examples."
+                "A run that starts --from a model has no warm start. Add --warm-start 0, and leave "
+                "out --public-examples, or a plan file's examples_digest."
             )
         for kind, label in (self.warm_labels or {}).items():
             if kind not in KINDS:
@@ -191,7 +191,8 @@ class Settings(ReadOptions):
                     f"warm_labels: {label[:40]!r} is not among the labels: "
                     f"{', '.join(self.labels)}."
                 )
-        if self.warm_start and self.labels and not self.warm_labels:
+        mapped = usual_labels(self.labels or ()) if self.warm_labels is None else self.warm_labels
+        if self.warm_start and self.labels and not mapped:
             raise InputError(
                 "--warm-start knows none of these labels. Map its kinds to them in a --plan file, "
                 'like: warm_labels = {patient = "WHO", date = "WHEN"}'

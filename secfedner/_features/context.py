@@ -54,7 +54,7 @@ def _mark(word: str) -> str:
     return "x" if first.isalpha() else "d" if first.isdigit() else first
 
 
-# What is hashed for each word by itself. A number is known by its length, and never by its value.
+# What is hashed for each word by itself. As a whole word, a number is known by its length alone.
 _SPELLINGS: dict[str, Callable[[str], str]] = {
     "word": lambda word: _shape(word) if word.isdigit() else normal_form(word),
     "mark": _mark,
@@ -116,7 +116,11 @@ class ContextFeatures:
         `owners` has one for each sentence. A part of a rarer word needs a crowd of them.
         """
         owner = np.repeat(np.asarray(owners, np.int64), self.lengths)
-        is_rare = _holders(self._values["word"], owner) < least
+        # Not by the attribute `word`, in which all numbers of one length are the same.
+        forms = np.array(
+            [self._hasher.hash("word", normal_form(w)) for w in self.distinct], np.uint64
+        )
+        is_rare = _holders(forms[self.words], owner) < least
         common = np.empty((len(owner), len(TEMPLATES)), bool)
         for column, template in enumerate(TEMPLATES):
             spells_a_rare_word = np.zeros(len(owner), bool)

@@ -81,7 +81,7 @@ def print_redaction(figures: Mapping[str, Any]) -> None:
 def print_summary(result: Result) -> None:
     console, folder = plain_console(), RunFolder(result.folder)
     plan = Draft.load(folder.plan_path)
-    if plan.dp_unit == "sentence" and folder.facts().has_documents is not False:
+    if plan.dp_unit == "sentence" and (plan.subject or folder.facts().has_documents is not False):
         console.print(f"\n{NO_PERSON}", style="bold")
     if result.scored_on:
         _print_heading(result)

@@ -95,7 +95,7 @@ def with_default_question(axes: Axes, alone: bool) -> Axes:
         return axes
     if encoder := axes.get("encoder", [None])[0]:
         return {**axes, "encoder": [None, encoder]}
-    return {"vocab": ["public", "hashed"], **axes}
+    return {"vocab": ["hybrid" if axes.get("model") == ["linear"] else "public", "hashed"], **axes}
 
 
 def cells(axes: Axes) -> list[Cell]:

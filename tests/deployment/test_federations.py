@@ -108,9 +108,12 @@ def test_the_first_site_shares_a_warm_start_though_it_and_another_are_killed(fou
     words = federation.join_words
     federation.join_words = lambda n: words(n) + ["--public-examples", str(examples)] * (n == first)
     # The fourth message is the upload of the warm start.
-    results = federation.run({first: Fault(4, "before"), second: Fault(8, "after")})
+    results = federation.run({first: Fault(4, "before"), second: Fault(7, "after")})
     federation.check_invariants(results)
-    assert all(federation.trace(name, "fault") for name in (first, second))
+    assert [federation.trace(name, "fault")[0]["fault"] for name in (first, second)] == [
+        "before Upload",
+        "after Upload",
+    ]
     assert (results[0]["rounds"], results[0]["privacy"]["steps"]) == (3, 3)
     assert Tagger.load(federation.run_folder(second).path).evaluate(DEMO.test).f1 > 0.7
 

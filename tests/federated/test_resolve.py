@@ -14,7 +14,7 @@ DATA = DataSummary(5, is_pooled=True, tokeniser="fine", labels=LABELS, units=43_
 def test_the_data_fills_in_only_what_was_not_given():
     plan, identities = resolve_simulation(Draft(epsilon=3.0, rounds=5, labels=["X"]), DATA, {})
     assert (plan.data.labels, plan.data.split, plan.data.tokeniser) == (("X",), "uniform", "fine")
-    assert (plan.privacy.units, plan.privacy.sample_rate, plan.training) == (43_000, 0.077, None)
+    assert (plan.privacy.units, plan.privacy.sample_rate, plan.training) == (43_000, 0.19, None)
     assert plan.privacy.noise_sources == 4 and plan.names == tuple(identities)
 
 

@@ -139,6 +139,13 @@ def test_a_rare_word_writes_no_row_of_its_own_nor_of_its_neighbours(least, docum
     assert moved[telling].all() if documents >= least else not moved[telling].any()
 
 
+def test_a_rare_numbers_parts_need_a_crowd_too():
+    numbers = [[text] for text in ("48213907", "48213111", "77700907", "55500123", "55500123")]
+    common = ContextFeatures(numbers, ContextHasher(WordHasher(KEY))).is_common(range(5), 2)
+    parts = [[*TEMPLATES].index(name) for name in ("prefix", "stem", "suffix", "ending")]
+    assert not common[:3, parts].any() and common[3:, parts].all()
+
+
 def test_it_learns_and_a_higher_recall_only_adds(spec):
     spec = replace(spec, model=LinearCrf(4, 4096, 3))
     config = TrainingConfig(3, 12, 1.5, 0.1, 0.1, 0)

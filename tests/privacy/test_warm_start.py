@@ -4,11 +4,13 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from consortium import Consortium
 from runs import DEMO, LABELS, SITES, fixed_vocabulary_key, job_for, write_conll, write_vectors
 
 from secfedner import InputError, Plan, ProtocolError, Redactor, Tagger, audit, run
 from secfedner._config.settings import Draft
 from secfedner._federated import site
+from secfedner._federated.assets import AssetPaths
 from secfedner._federated.checkpoint import Checkpointer
 from secfedner._federated.corpus import DataPaths
 from secfedner._federated.run_folder import RunFolder
@@ -29,7 +31,8 @@ def plan_for(**settings):
 
 
 def test_the_recipe_follows_from_the_unit_the_count_epsilon_and_the_assets():
-    few, many = (Plan(epsilon=3.0, dp_unit="subject", dp_units=n) for n in (750, 100_000))
+    public = {"epsilon": 3.0, "dp_unit": "subject", "labels": LABELS}
+    few, many = (Plan(**public, dp_units=count) for count in (750, 100_000))
     assert (few.model, few.sample_rate, few.warm_start) == ("linear", 1.0, 4000)
     assert many.sample_rate < 0.2 and many.rounds > few.rounds
     assert few.replace(epsilon=1.0).global_learning_rate < few.global_learning_rate
@@ -113,7 +116,7 @@ def test_sites_that_hold_different_warm_starts_get_no_sum(tmp_path):
     opened, average = iter(range(99)), site.average
     with (
         mock.patch.object(site, "average", lambda *sums: average(*sums) + (next(opened) == 2)),
-        pytest.raises(ProtocolError, match="state"),
+        pytest.raises(ProtocolError, match="same model"),
     ):
         trained(tmp_path / "run")
 
@@ -170,6 +173,22 @@ def test_a_linear_model_is_stored_tags_redacts_and_is_started_from(tmp_path, enc
     assert "Velkinson" not in note and "Signed by" in note
 
 
+def test_the_advice_to_declare_a_count_keeps_the_unit_and_a_bare_count_is_warned_of():
+    asked = Plan(epsilon=1.0, subject="patient")
+    said = audit(asked)
+    advice = [*said.forecast[:1], *(f.fix for f in said.findings if f.id == "settings-from-data")]
+    assert ["--dp-unit subject --dp-units N" in line for line in advice] == [True, True]
+    assert any(
+        "protects no person" in f.message for f in audit(asked.replace(dp_units=750)).findings
+    )
+
+
+def test_a_coordinator_refuses_examples_that_the_first_site_could_not_use(tmp_path):
+    examples = AssetPaths(examples=write_conll(tmp_path / "public.conll", DEMO.dev))
+    with pytest.raises(InputError, match="labels that the plan does not: DATE, ORG"):
+        Consortium(tmp_path, given=examples, labels=["LOC", "PER"], epsilon=1.0, dp_units=100)
+
+
 def test_the_bilstm_can_start_warm_too(tmp_path):
     cold, warm = (
         trained(tmp_path / str(notes), settings={"hidden": 16, "warm_start": notes})
@@ -182,7 +201,7 @@ def test_the_audit_gives_the_noise_beside_measured_runs_before_any_data_is_read(
     def said(**settings):
         return " ".join(audit(Plan(epsilon=8.0, dp_unit="subject", clients=5, **settings)).forecast)
 
-    # One Gaussian at this ε and δ has a deviation of 0.600, and four of the five shares must suffice.
+    # One Gaussian at this ε and δ has a deviation of 0.600. Four of five shares must give that.
     assert "about 0.67 times" in said(dp_units=750) and "is 0.89 in 1,000" in said(dp_units=750)
     assert "about 1.3 times" in said(dp_units=750, dp_noise="local")
     assert "750 documents, ε = 8 and no vectors" in said(dp_units=800)

@@ -8,6 +8,7 @@ from rich.filesize import decimal
 
 from secfedner._config.resolve import DataSummary, ResolvedPlan, resolve
 from secfedner._config.settings import PLAN_VERSION, Draft
+from secfedner._data.document import Tokenised
 from secfedner._deployment.enrolment.certificates import (
     Authority,
     authority_digest,
@@ -33,7 +34,7 @@ from secfedner._federated.assets import (
 )
 from secfedner._federated.job import check_sizes
 from secfedner._federated.schedule import Schedule
-from secfedner._federated.warm_start import read_examples
+from secfedner._federated.warm_start import check_examples, read_examples
 from secfedner._files import check_version, stored_json, write_bytes, write_json
 from secfedner._progress import Progress
 from secfedner.errors import InputError
@@ -161,11 +162,15 @@ def _propose(
         asked.uses_vectors and not (asked.vectors_digest and asked.vectors_dimension)
     ):
         pins |= vector_pins(open_plan_vectors(asked, paths.vectors_file, progress))
+    examples = list[Tokenised]()
     if paths.examples:
-        pins["examples_digest"] = read_examples(paths.examples, asked)[1]
+        examples, pins["examples_digest"] = read_examples(paths.examples, asked)
     roster = {card.name: bytes.fromhex(card.public_key) for card in cards}
     plan = resolve(asked, DataSummary(len(cards), tokeniser="fine"), pins, roster, authority)
     check_sizes(plan)
+    check_examples(examples, plan.data.labels, ())
+    if plan.settings.examples_digest:
+        progress.notice(f"{plan.names[0]} trains the warm start, and joins with --public-examples.")
     return plan
 
 
