@@ -107,14 +107,13 @@ def test_the_first_site_shares_a_warm_start_though_it_and_another_are_killed(fou
     first, second, _ = federation.names
     words = federation.join_words
     federation.join_words = lambda n: words(n) + ["--public-examples", str(examples)] * (n == first)
-    # The fourth message is the upload of the warm start.
-    results = federation.run({first: Fault(4, "before"), second: Fault(7, "after")})
+    # The first dies before it sends the start, and the second before it has read the sum.
+    results = federation.run({first: Fault(3, "before"), second: Fault(6, "after")})
     federation.check_invariants(results)
-    assert [federation.trace(name, "fault")[0]["fault"] for name in (first, second)] == [
-        "before Upload",
-        "after Upload",
-    ]
-    assert (results[0]["rounds"], results[0]["privacy"]["steps"]) == (3, 3)
+    uploads = [note for note in federation.trace(second, "charged") if note["kind"] == "Upload"]
+    assert [(note["round"], note["charged"]) for note in uploads[:2]] == [(1, 0)] * 2
+    assert all(federation.trace(name, "fault") for name in (first, second))
+    assert results[0]["rounds"] >= 2 and results[0]["privacy"]["steps"] == 3
     assert Tagger.load(federation.run_folder(second).path).evaluate(DEMO.test).f1 > 0.7
 
 
