@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from secfedner import Plan
+from secfedner._config.forecast import MEASURED
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text("utf-8") for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
@@ -37,6 +38,13 @@ def test_every_finding_is_listed():
     ids = set(re.findall(r'\b(?:Finding|low|medium|high)\(\s*"([\w-]+)"', source("secfedner")))
     page = PAGES[ROOT / "docs/audit.md"]
     assert len(ids) > 25 and [name for name in ids if f"`{name}`" not in page] == []
+
+
+def test_the_audit_quotes_only_figures_that_the_results_have():
+    table = PAGES[ROOT / "docs/results.md"].partition("## Privacy for each patient")[2]
+    rows = table.partition("## Encoders")[0].replace("*", "").splitlines()
+    for run in MEASURED:
+        assert any(f"| {run.units:,} " in row and f"| {run.f1} |" in row for row in rows), run
 
 
 def test_every_setting_is_explained():

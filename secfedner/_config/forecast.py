@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from secfedner._config.rules import FEW_UNITS
 from secfedner._config.settings import Draft
 
 GET_ASSETS = (
@@ -36,13 +37,23 @@ class Measured(NamedTuple):
 
 _NONE, _VECTORS, _ENCODER = "no vectors", "vectors", "an encoder"
 _NOTES, _NEWS = "MEDDOCAN's clinical notes", "CoNLL's news"
-MEASURED = (
-    Measured(_NOTES, "document", 750, 5, 8, _NONE, 0),
-    Measured(_NOTES, "document", 750, 5, 8, _ENCODER, 0),
-    Measured(_NEWS, "document", 1162, 8, 8, _VECTORS, 0),
-    Measured(_NEWS, "sentence", 17_291, 8, 3, _NONE, 0),
-    Measured(_NEWS, "sentence", 17_291, 8, 3, _VECTORS, 0),
-)
+# For each corpus, unit, count, number of sites and assets: F1 by ε.
+_F1 = {
+    (_NOTES, "document", 100, 5, _NONE): {8: 92.3, 3: 86.6, 1: 69.6},
+    (_NOTES, "document", 250, 5, _NONE): {8: 93.5, 3: 92.6, 1: 83.9},
+    (_NOTES, "document", 750, 5, _NONE): {8: 95.2, 3: 94.3, 1: 92.4},
+    (_NOTES, "document", 750, 5, _ENCODER): {8: 96.1, 3: 95.6},
+    (_NEWS, "document", 1162, 8, _VECTORS): {8: 83.2, 3: 80.9, 1: 76.2},
+    (_NEWS, "sentence", 17_291, 8, _NONE): {3: 76.7},
+    (_NEWS, "sentence", 17_291, 8, _VECTORS): {8: 85.8, 3: 84.8, 1: 82.4},
+}
+MEASURED = [
+    Measured(corpus, unit, units, sites, epsilon, assets, f1)
+    for (corpus, unit, units, sites, assets), scores in _F1.items()
+    for epsilon, f1 in scores.items()
+]
+# Past this noise for each unit, even forms were learnt badly.
+_TOO_MUCH_NOISE = 0.01
 
 
 def whole_noise(epsilon: float, delta: float, sites: int, sources: int) -> float:
@@ -53,7 +64,8 @@ def whole_noise(epsilon: float, delta: float, sites: int, sources: int) -> float
     # It is slow to import, and only a private plan needs it.
     import dp_accounting
 
-    return float(dp_accounting.get_sigma_gaussian(epsilon, delta)) * math.sqrt(sites / sources)
+    sigma = float(dp_accounting.get_sigma_gaussian(epsilon, delta))
+    return sigma * math.sqrt(sites / sources)
 
 
 def forecast(plan: Draft) -> list[str]:
@@ -63,23 +75,19 @@ def forecast(plan: Draft) -> list[str]:
     if not plan.dp_units:
         ask = f"To see what the noise will cost, add --dp-unit {target.unit} --dp-units N."
         return [ask, *assets_advice(plan)]
-    noise = noise_of(plan, target.epsilon, target.delta)
+    whole = whole_noise(target.epsilon, target.delta, plan.clients, plan.noise_sources)
+    noise = whole / plan.dp_units
     lines = [
-        f"Over the whole run, the noise on each weight is about {noise * plan.dp_units:.2g} times "
-        f"what one {target.unit} can add. Shared by {plan.dp_units:,} of them, that is "
-        f"{_per_mille(noise)}. Twice the {target.unit}s halve it."
+        f"Over the whole run, the noise on each weight is about {whole:.2g} times what one "
+        f"{target.unit} can add. Shared by {plan.dp_units:,} of them, that is {_per_mille(noise)}. "
+        f"Twice the {target.unit}s halve it."
     ]
     lines += [f"Measured at {_per_mille(run.noise)}: {run}." for run in nearest(plan, noise)]
     return [
         *lines,
-        "Other text scores differently: news is harder than forms.",
+        "Those runs had the linear model and its warm start. Other text scores differently.",
         *assets_advice(plan),
     ]
-
-
-def noise_of(plan: Draft, epsilon: float, delta: float) -> float:
-    """`whole_noise` for each unit."""
-    return whole_noise(epsilon, delta, plan.clients, plan.noise_sources) / (plan.dp_units or 1)
 
 
 def nearest(plan: Draft, noise: float) -> list[Measured]:
@@ -95,11 +103,13 @@ def nearest(plan: Draft, noise: float) -> list[Measured]:
     ]
 
 
-def is_beyond_the_measured(plan: Draft) -> bool:
-    if (target := plan.target) is None or not plan.dp_units:
-        return plan.dp_unit == "site"
-    alike = (run for run in MEASURED if (run.unit == "sentence") == (plan.dp_unit == "sentence"))
-    return noise_of(plan, target.epsilon, target.delta) > 1.1 * max(run.noise for run in alike)
+def is_weak(plan: Draft, units: int) -> bool:
+    """Whether so few units are unlikely to give a useful model."""
+    target = plan.target
+    if target and plan.model == "linear" and plan.dp_unit in ("document", "subject"):
+        noise = whole_noise(target.epsilon, target.delta, plan.clients, plan.noise_sources)
+        return noise / units > _TOO_MUCH_NOISE
+    return units < FEW_UNITS
 
 
 def assets_advice(plan: Draft) -> list[str]:
@@ -108,7 +118,7 @@ def assets_advice(plan: Draft) -> list[str]:
     f1 = {(run.units, run.epsilon, run.assets): run.f1 for run in MEASURED}
     return [
         "Public vectors or an encoder cost no ε, and this plan has neither. At ε = 3, an encoder "
-        f"took F1 from {f1.get((750, 3, _NONE))} to {f1.get((750, 3, _ENCODER))} on {_NOTES}, and "
+        f"took F1 from {f1[750, 3, _NONE]} to {f1[750, 3, _ENCODER]} on {_NOTES}, and "
         f"vectors from {f1[17_291, 3, _NONE]} to {f1[17_291, 3, _VECTORS]} on {_NEWS}. {GET_ASSETS}"
     ]
 

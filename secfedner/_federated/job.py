@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 
-from secfedner._config.forecast import assets_advice, is_beyond_the_measured
+from secfedner._config.forecast import assets_advice, is_weak
 from secfedner._config.resolve import (
     NEWER_SETTINGS,
     DataConfig,
@@ -332,10 +332,10 @@ def _introduce_privacy(job: Job, privacy: DPConfig, progress: Progress) -> None:
             f"The plan counts on {plan.dp_units:,} units. Privacy holds, but accuracy may "
             "suffer. Correct --dp-units, or leave it out."
         )
-    if is_beyond_the_measured(plan):
+    if is_weak(plan, units):
         progress.warn(
-            f"There are only {units:,} units of privacy, which is fewer than any run that we "
-            "measured had for so much noise. Expect a weak model. More data would help."
+            f"There are only {units:,} units of privacy. Expect the noise to leave a weak model. "
+            "More data would help, and `secfedner audit` with these flags says how much."
         )
     if warm := job.plan.warm_start:
         progress.notice(_warm_start_in_words(warm))
