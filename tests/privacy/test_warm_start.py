@@ -15,6 +15,7 @@ from secfedner._federated.checkpoint import Checkpointer
 from secfedner._federated.corpus import DataPaths
 from secfedner._federated.run_folder import RunFolder
 from secfedner._federated.schedule import WarmStart
+from secfedner._simulation.compare import with_default_question
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 QUICK = {"epsilon": 1.0, "dp_unit": "subject", "rounds": 2, "table_rows": 2048, "warm_start": 60}
@@ -208,3 +209,18 @@ def test_the_audit_gives_the_noise_beside_measured_runs_before_any_data_is_read(
     assert "750 documents, ε = 8" not in said(dp_units=100)
     assert "--dp-units" in said() and "--encoder" in said()
     assert "--encoder" not in said(vectors_digest="0" * 64) and not audit(Plan()).forecast
+
+
+def test_a_stored_plan_starts_from_its_model_as_the_error_advises(tmp_path):
+    first = trained(tmp_path / "first")
+    stored, data = Plan.load(first.folder / "plan.toml"), {"sites": SITES, "workers": 1}
+    with pytest.raises(InputError, match="Add --warm-start 0"):
+        run(stored, initial_model=first.folder, out=tmp_path / "refused", **data)
+    later = run(
+        stored.replace(warm_start=0), initial_model=first.folder, out=tmp_path / "b", **data
+    )
+    assert later.rounds == 2
+
+
+def test_the_linear_models_default_comparison_is_with_vectors_and_without():
+    assert with_default_question({"model": ["linear"]}, False)["vocab"] == ["hybrid", "hashed"]
