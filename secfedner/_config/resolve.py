@@ -3,7 +3,7 @@
 Nothing after `resolve` changes a setting, or guesses at a missing one.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
@@ -116,6 +116,12 @@ class TrainingConfig:
 
     def sentences_per_round(self, sentences: int) -> int:
         return max(round(sentences * self.local_epochs), min(sentences, 1))
+
+    def step_size(self, gradient_norm: Callable[[], float], sentences: int) -> float:
+        """The factor on a batch's summed gradient. The norm is worked out only if it is capped."""
+        cap = self.max_gradient_norm
+        excess = gradient_norm() / sentences / cap if cap else 1.0
+        return self.learning_rate / sentences / max(excess, 1.0)
 
 
 @dataclass(frozen=True)

@@ -100,8 +100,9 @@ class ContextFeatures:
         self._values = {
             kind: own[self.words] for kind, own in zip(_SPELLINGS, by_kind, strict=True)
         }
-        self._values |= {kind: self._word_at(at) for kind, at in self._other_words().items()}
-        self._values |= self._surroundings(sentences)
+        colon = self._last(self._is(":".__eq__))
+        self._values |= {kind: self._word_at(at) for kind, at in self._other_words(colon).items()}
+        self._values |= self._surroundings(sentences, colon)
 
     def rows(self, size: int) -> NDArray[np.int32]:
         """Shape (words, templates): the rows that each word reads in a table of this size."""
@@ -169,7 +170,7 @@ class ContextFeatures:
         firsts, run = np.flatnonzero(opens), np.cumsum(opens) - 1
         return firsts[run], np.append(firsts[1:], len(marks))[run] - 1
 
-    def _other_words(self) -> dict[str, Indices]:
+    def _other_words(self, colon: Indices) -> dict[str, Indices]:
         """Words that may stand at any distance. A name here is a run of capitalised words."""
         is_capital = self._is(lambda word: word[:1].isupper())
         first, last = self._run_ends(is_capital)
@@ -177,7 +178,6 @@ class ContextFeatures:
         goes_on = is_capital | self._is(lambda w: len(w) <= 3 and w.isalpha() and w.islower())
         capitals = np.append(np.flatnonzero(is_capital), len(is_capital))
         head = capitals[np.searchsorted(capitals, self._run_ends(goes_on)[0])]
-        colon = self._last(self._is(":".__eq__))
         return {
             "first_word": self._first,
             "last_word": self._last(self._is(lambda word: len(word) > 1 and word.isalpha())),
@@ -187,7 +187,9 @@ class ContextFeatures:
             "before_name": np.where(is_capital, self.neighbours(-1)[first], -1),
         }
 
-    def _surroundings(self, sentences: Sequence[Sequence[str]]) -> dict[str, Hashes]:
+    def _surroundings(
+        self, sentences: Sequence[Sequence[str]], colon: Indices
+    ) -> dict[str, Hashes]:
         """Attributes with a few values, none of them a word."""
 
         def in_sentence(test: Callable[[str], bool], most: int) -> Indices:
@@ -195,7 +197,6 @@ class ContextFeatures:
             counts: Indices = np.minimum(before[self._after] - before[self._first], most)
             return counts
 
-        colon = self._last(self._is(":".__eq__))
         steps = np.searchsorted(_DISTANCES, self._at - colon, side="right")
         has_upper = in_sentence(lambda word: word != word.lower(), 1)
         found = {

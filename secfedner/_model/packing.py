@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from secfedner._config.resolve import TrainingConfig
+from secfedner._data.variation import forms_for
 from secfedner._model.local_model import Seed, generator
 
 # Batches are cut from this many shuffled sentences after sorting them by length.
@@ -84,3 +85,18 @@ def pools(
         stretch = generator(seed, 1, epoch).permutation(size)[first : first + end - position]
         yield from np.array_split(stretch, math.ceil(len(stretch) / _POOL))
         position += len(stretch)
+
+
+def round_batches(
+    seed: Seed,
+    size: int,
+    lengths: NDArray[np.int64],
+    config: TrainingConfig,
+    round_number: int,
+    rng: np.random.Generator,
+) -> Iterator[NDArray[np.int64]]:
+    """With variation, `lengths` has every form of the `size` sentences, and each gets one."""
+    for pool in pools(seed, size, config, round_number):
+        if config.variation:
+            pool = pool + size * forms_for(rng.random(len(pool)), config.variation)
+        yield from length_batches(pool, lengths, config.batch_size, rng)

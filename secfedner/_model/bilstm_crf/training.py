@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 
 from secfedner._config.resolve import TrainingConfig
 from secfedner._data.document import Sentence, text_of
-from secfedner._data.variation import forms_for, with_every_form
+from secfedner._data.variation import with_every_form
 from secfedner._features.words import Features, Vocabulary
 from secfedner._model.bilstm_crf.batch import Batch, Dropout, make_batch
 from secfedner._model.bilstm_crf.layout import ParameterLayout
 from secfedner._model.bilstm_crf.network import Network
 from secfedner._model.bilstm_crf.reference import DeviceNetwork
 from secfedner._model.local_model import Seed, Weights, generator
-from secfedner._model.packing import length_batches, pools
+from secfedner._model.packing import round_batches
 from secfedner._model.tagset import Tagset
 
 
@@ -31,9 +31,7 @@ def sgd_step(
 ) -> None:
     """One step on the loss averaged over sentences."""
     network.backpropagate(batch, tags, dropout)
-    count, cap = batch.packing.count, config.max_gradient_norm
-    excess = network.gradient_norm() / count / cap if cap else 1.0
-    network.descend(config.learning_rate / count / max(excess, 1.0))
+    network.descend(config.step_size(network.gradient_norm, batch.packing.count))
 
 
 class Trainer:
@@ -77,15 +75,14 @@ class Trainer:
         rng = generator(self._seed, 0, round_number)
         # A run that diverges is caught, with a clear error, when its update is quantised.
         with self.network.training(), np.errstate(all="ignore"):
-            for pool in pools(self._seed, self._size, config, round_number):
-                if config.variation:
-                    pool = pool + self._size * forms_for(rng.random(len(pool)), config.variation)
-                for chosen in length_batches(pool, features.lengths, config.batch_size, rng):
-                    batch = make_batch(features, features.starts[chosen], features.lengths[chosen])
-                    self._hide_words(batch, rng)
-                    shape = len(batch.places), layout.inputs, 2 * layout.hidden
-                    dropout = Dropout.draw(config.dropout, *shape, rng)
-                    sgd_step(self.network, batch, self._tags[batch.places], dropout, config)
+            for chosen in round_batches(
+                self._seed, self._size, features.lengths, config, round_number, rng
+            ):
+                batch = make_batch(features, features.starts[chosen], features.lengths[chosen])
+                self._hide_words(batch, rng)
+                shape = len(batch.places), layout.inputs, 2 * layout.hidden
+                dropout = Dropout.draw(config.dropout, *shape, rng)
+                sgd_step(self.network, batch, self._tags[batch.places], dropout, config)
 
     def _hide_words(self, batch: Batch, rng: np.random.Generator) -> None:
         if table := self._features.vocabulary.table:

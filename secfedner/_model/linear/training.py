@@ -8,7 +8,7 @@ import numpy as np
 
 from secfedner._config.resolve import TrainingConfig
 from secfedner._data.document import Sentence, Text
-from secfedner._data.variation import forms_for, with_every_form
+from secfedner._data.variation import with_every_form
 from secfedner._features.context import Indices
 from secfedner._model.bilstm_crf.arithmetic import FAST, one_thread
 from secfedner._model.decoding import decode
@@ -16,7 +16,7 @@ from secfedner._model.linear.inputs import Batch, Examples, Inputs, hasher_of, t
 from secfedner._model.linear.layout import LinearLayout
 from secfedner._model.linear.network import LinearNetwork
 from secfedner._model.local_model import ModelSpec, Prediction, Seed, Weights, generator
-from secfedner._model.packing import length_batches, pools
+from secfedner._model.packing import round_batches
 from secfedner._privacy.noise import CLIP_MARGIN, Floats
 
 # Dense inputs take kilobytes a word, so tagging forms them for this many at a time.
@@ -82,15 +82,9 @@ class LinearTrainer:
         network.weights[:], lengths = weights, self._examples.features.lengths
         # A run that diverges is caught, with a clear error, when its update is quantised.
         with one_thread(), np.errstate(all="ignore"):
-            for pool in pools(self._seed, self._size, config, round):
-                if config.variation:
-                    pool = pool + self._size * forms_for(rng.random(len(pool)), config.variation)
-                for chosen in length_batches(pool, lengths, config.batch_size, rng):
-                    gradient = network.gradient(self._batch(chosen, rng), self._examples)
-                    cap = config.max_gradient_norm
-                    excess = gradient.norm() / len(chosen) / cap if cap else 1.0
-                    step = config.learning_rate / len(chosen) / max(excess, 1.0)
-                    gradient.add_to(network.parts, -step)
+            for chosen in round_batches(self._seed, self._size, lengths, config, round, rng):
+                gradient = network.gradient(self._batch(chosen, rng), self._examples)
+                gradient.add_to(network.parts, -config.step_size(gradient.norm, len(chosen)))
             network.weights -= weights
         return network.weights
 
