@@ -55,12 +55,16 @@ def atomic_file(path: Path, shown: Path | None = None) -> Iterator[BinaryIO]:
             descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
             with os.fdopen(descriptor, "wb") as file:
                 yield file
-                file.flush()
-                _sync(file.fileno())
+                sync_file(file)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
         _sync_folder(path.parent)
+
+
+def sync_file(file: BinaryIO) -> None:
+    file.flush()
+    _sync(file.fileno())
 
 
 def _sync(descriptor: int) -> None:

@@ -16,7 +16,8 @@ from runs import DEMO, LABELS, SITES, SMALL, write_conll
 import secfedner
 from secfedner._config.settings import Draft
 from secfedner._deployment.enrolment.coordinator_dir import CoordinatorDir, addresses
-from secfedner._deployment.enrolment.site_dir import Policy, SiteDir
+from secfedner._deployment.enrolment.site_dir import Card, Policy, SiteDir
+from secfedner._deployment.position import Position
 from secfedner._federated.assets import AssetPaths, Assets
 from secfedner._federated.corpus import DataPaths
 from secfedner._federated.job import Job, preview
@@ -41,10 +42,7 @@ class Consortium:
         self.folder, self.hub = Path(folder), CoordinatorDir(Path(folder, "coordinator"))
         self.names = [f"ward-{number:02}" for number in range(sites)]
         self.extra_words, self.namespaces, self._running = [], {}, {}
-        cards = [SiteDir(self.folder / n).create(n, Policy().toml()) for n in self.names]
-        for number, name in enumerate(self.names):
-            write_conll(self.folder / f"{name}.conll", SITES[number % len(SITES)])
-            write_conll(self.folder / f"{name}.test", DEMO.test[number : number + 2])
+        cards = [Card.load(self.add_site(name)) for name in self.names]
         usual = SMALL | {"labels": LABELS, "rounds": 3, "silence_seconds": 20}
         asked = Draft(**usual | settings, clients=sites)
         places = addresses([advertise or f"127.0.0.1:{free_port()}"], listen)
@@ -84,7 +82,9 @@ class Consortium:
 
         def is_over():
             for name, process in self._running.items():
-                if process.exitcode == -signal.SIGKILL:
+                if process.exitcode == -signal.SIGKILL or (
+                    name == "coordinator" and process.exitcode == 0 and not self.is_over()
+                ):
                     self.start(name)
                 elif process.exitcode:
                     raise AssertionError(f"{name} failed: {self.log(name)[-1500:]}")
@@ -92,6 +92,48 @@ class Consortium:
 
         self.wait_until(is_over, seconds)
         return [json.loads(self.run_folder(n).result_path.read_text()) for n in self.names]
+
+    def is_over(self):
+        return Position.load(self.hub.position_path, self.plan).is_over
+
+    def serve(self, faults=None):
+        """Start every party, and return their processes by name."""
+        parties = "coordinator", *self.names
+        return {name: self.start(name, (faults or {}).get(name)) for name in parties}
+
+    def stop(self, *names):
+        for process in [self._running.pop(name) for name in names or list(self._running)]:
+            process.terminate()
+            process.join()
+
+    def command(self, *words):
+        """The exit status, stdout and stderr of a short command."""
+        for suffix in ("out", "log"):
+            (self.folder / f"command.{suffix}").unlink(missing_ok=True)
+        process = self.start("command", words=list(map(str, words)))
+        self._running.pop("command").join()
+        return process.exitcode, (self.folder / "command.out").read_text(), self.log("command")
+
+    def add_site(self, name):
+        """Its keys and its notes. Returns the path of its card."""
+        self.folder.mkdir(exist_ok=True)
+        number = len(list(self.folder.glob("*/card.json")))
+        write_conll(self.folder / f"{name}.conll", SITES[number % len(SITES)])
+        write_conll(self.folder / f"{name}.test", DEMO.test[number : number + 2])
+        SiteDir(self.folder / name).create(name, Policy().toml())
+        return self.folder / name / "card.json"
+
+    def amend(self, *words):
+        """Stop everyone, and make the successor the plan. Returns what the coordinator said."""
+        self.stop()
+        status, _, said = self.command("coordinator", "amend", *words)
+        assert status == 0, said
+        self.plan = self.hub.open()[0].plan
+        self.names = list(self.plan.names)
+        return said
+
+    def round_at(self, name):
+        return self.run_folder(name).checkpoint()[0].round
 
     def wait_until(self, condition, seconds=150):
         deadline = time.monotonic() + seconds
@@ -142,5 +184,5 @@ class Consortium:
         secrets = {name: self.kept(name).training_secret(name) for name in self.names}
         job.set_up(folder, sources, identities, None, secrets)
         for name in self.names:
-            folder.save_memory(name, self.kept(name).memory(name))
+            folder.save_memory(name, (self.folder / f"{name}.first-memory").read_bytes())
         return secfedner.run(out=folder.path, resume=True, workers=1).model_digest

@@ -9,14 +9,19 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partialmethod
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from secfedner._cli.main import main
 from secfedner._deployment.nats import streams
 from secfedner._deployment.records import Answer, Entry
 from secfedner._federated.run_folder import RunFolder
+from secfedner._federated.updates import PrivateUpdates, WeightedUpdates
 from secfedner.secagg._masks import Vector
+from secfedner.secagg._messages import Upload
 from secfedner.secagg._site import Site
 from secfedner.secagg._wire import decode
 
@@ -26,7 +31,15 @@ class Fault(NamedTuple):
 
     nth: int
     when: str = "after"  # or "before", or "within": between two pieces of the message
-    action: str = "die"  # or "kill-nats", "dawdle", or a shell command
+    action: str = "die"  # or "kill-nats", "dawdle", "hang", or a shell command
+
+
+class Spoiling(NamedTuple):
+    """What a faulty site sends in these rounds: noise, scaled, weight, bit, length or signature."""
+
+    kind: str
+    rounds: tuple[int, ...]
+    size: float = 1000.0  # of the noise or the scaling, against the site's own update
 
 
 def play(folder, name, words, fault, namespace):
@@ -40,9 +53,45 @@ def play(folder, name, words, fault, namespace):
     os.environ.update(SECFEDNER_LEDGERS="ledgers", SECFEDNER_FEATURES=f"{name}/features")
     _keep_secrets(name)
     _trace_masks(name)
-    _trace_messages(name, fault)
+    if isinstance(fault, Spoiling):
+        _spoil(fault)
+    _trace_messages(name, fault if isinstance(fault, Fault) else None)
     sys.argv = ["secfedner", *words]
     main()
+
+
+def _spoil(fault):
+    sign = Site._sign
+
+    def making(updates, model, make):
+        vector, warning = make(updates, model)
+        if model.round + 1 in fault.rounds:
+            values = vector[:-1].astype(np.float64)
+            if fault.kind == "noise":
+                rng = np.random.default_rng(model.round)
+                values = rng.normal(0, fault.size * values.std(), len(values))
+            elif fault.kind == "scaled":
+                values *= fault.size
+            elif fault.kind == "weight":
+                vector[-1] = -vector[-1]
+            vector[:-1] = values.clip(-(2**28), 2**28)
+        return vector, warning
+
+    def signing(site, body):
+        if not isinstance(body, Upload) or site._round.number - 2 not in fault.rounds:
+            return sign(site, body)
+        if fault.kind == "bit":
+            # In place, as bad memory would do it.
+            address = ctypes.cast(body.vector, ctypes.c_void_p).value
+            ctypes.c_ubyte.from_address(address + 100).value ^= 1
+        signed = sign(
+            site, Upload(body.state, body.vector[:-4]) if fault.kind == "length" else body
+        )
+        return signed[:-1] + bytes([signed[-1] ^ (fault.kind == "signature")])
+
+    for kind in (WeightedUpdates, PrivateUpdates):
+        kind.make = partialmethod(making, make=kind.make)
+    Site._sign = signing
 
 
 def _note(name, **facts):
@@ -51,13 +100,18 @@ def _note(name, **facts):
 
 
 def _keep_secrets(name):
-    erase = RunFolder.erase_secrets
+    erase, save = RunFolder.erase_secrets, RunFolder.save_memory
 
     def keeping(folder, site):
         shutil.copytree(folder.path, f"{name}.kept", dirs_exist_ok=True)
         erase(folder, site)
 
-    RunFolder.erase_secrets = keeping
+    def saving(folder, site, memory):
+        if json.loads(memory).get("chain_round", 1) == 1:
+            Path(f"{name}.first-memory").write_bytes(memory)
+        save(folder, site, memory)
+
+    RunFolder.erase_secrets, RunFolder.save_memory = keeping, saving
 
 
 def _trace_masks(name):
@@ -89,6 +143,8 @@ def _trace_messages(name, fault):
             os.kill(os.getpid(), signal.SIGKILL)
         elif fault.action == "kill-nats":
             os.kill(int(Path("coordinator/nats.pid").read_text()), signal.SIGKILL)
+        elif fault.action == "hang":
+            time.sleep(3600)
         elif fault.action == "dawdle":
             time.sleep(5)
         else:
@@ -118,14 +174,18 @@ def _of_answer(content):
     if not (message := Answer.unpack(content).message):
         return {"kind": "Done", "round": 0}
     read = decode(message)
-    return {"kind": type(read.body).__name__, "round": read.round}
+    state = {"state": read.body.state.hex()} if isinstance(read.body, Upload) else {}
+    return {"kind": type(read.body).__name__, "round": read.round} | state
 
 
 def _of_entry(content):
     entry = Entry.unpack(content)
     has_message = entry.kind in ("relay", "outcome")
     kind = type(decode(entry.messages[-1]).body).__name__ if has_message else entry.kind
-    return {"kind": kind, "round": entry.step}
+    is_kept = kind == "Sum" and Path("keep-sums").exists()
+    return {"kind": kind, "round": entry.step} | (
+        {"sum": entry.messages[0].hex()} if is_kept else {}
+    )
 
 
 def _charged(name):

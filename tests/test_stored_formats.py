@@ -13,10 +13,10 @@ from runs import site_of
 
 from secfedner import InputError, Plan, Tagger, audit, read, run
 from secfedner._deid.profile import Profile
-from secfedner._deployment.coordinator_driver import Position
 from secfedner._deployment.enrolment.coordinator_dir import CoordinatorDir
 from secfedner._deployment.enrolment.site_dir import Policy, SiteDir
 from secfedner._deployment.nats.streams import Assembler
+from secfedner._deployment.position import Position
 from secfedner._deployment.records import Entry
 from secfedner._federated.checkpoint import RunState
 from secfedner._federated.job import ComputeOptions
@@ -120,7 +120,7 @@ def test_a_version_1_site_takes_the_rest_of_a_version_1_log(third):
     assert not list(Policy.load(home.policy_path).objections(plan))
     folder = RunFolder(home.path / "runs" / plan.digest.hex()[:12])
     state, record = folder.checkpoint()
-    assert Position.load(Path("coordinator/position.json")).log == record["log_position"]
+    assert Position.load(Path("coordinator/position.json"), plan).log == record["log_position"]
     site = site_of(plan, name, identity, third[0].sentences, folder.memory(name), state)
     done = RunState(**record).step
     pieces = [path.read_bytes() for path in sorted(Path("log").iterdir())]

@@ -180,7 +180,7 @@ def spending(target: AuditTarget) -> tuple[Privacy | None, list[Finding]]:
     plan = target.plan
     if (claim := plan.target) is None:
         return None, [*_against_the_limit(target), *_disagreement(target, None)]
-    run, delta, findings = plan.digest.hex(), claim.delta, []
+    run, delta, findings = plan.first_digest, claim.delta, []
     ledgers = Ledgers(folder_for(target.facts.dataset, run))
     others = ledgers.spends()
     # `run` makes a new run of any plan, with a noise of its own.

@@ -118,6 +118,8 @@ def add_run_options(parser: ArgumentParser, own_help: dict[str, str] | None = No
     """Train a tagger across sites, on this machine."""
     groups = _add_shared_options(parser, lambda _, kind: kind, own_help or {})
     _add_reading_options(parser)
+    help = "the entity types (default: those of the data, or with --from those of the model)"
+    _add(groups["data"], "--labels PER,LOC,...", help, _names)
     _add(
         groups["privacy"],
         "--secure-agg",
@@ -343,7 +345,78 @@ def add_serve_options(parser: ArgumentParser) -> None:
     _add_folder(parser, "coordinator")
     help = "use this running NATS server; repeat it for a cluster (default: start one)"
     _add(parser, "--server URL", help, action="append", default=[])
-    _add(parser, "--wait S", _WAIT_HELP, _seconds, default=300)
+    help = f"{_WAIT_HELP}, or for a site that has yet to fetch a signed model"
+    _add(parser, "--wait S", help, _seconds, default=300)
+    _add(parser, "--metrics HOST:PORT", "serve Prometheus metrics over HTTP at this address")
+
+
+def add_status_options(parser: ArgumentParser) -> None:
+    """Show how far the run has come, who is connected, and when certificates expire."""
+    _add_folder(parser, "coordinator")
+    _add(parser, "--json", "print one JSON object")
+    _add(parser, "--prometheus", "print metrics in Prometheus's text format")
+
+
+def add_amend_options(parser: ArgumentParser) -> None:
+    """Propose a successor run, with another roster or more labels. Stop `serve` first."""
+    many = {"nargs": "+", "action": "extend", "default": []}
+    _add(parser, "--add CARD", "the card.json of each site that joins", Path, **many)
+    _add(parser, "--remove NAME", "each site that leaves", str, **many)
+    _add(parser, "--fresh-key", "a new vocabulary key, with the table trained anew")
+    _add(
+        parser,
+        "--giver NAME",
+        "the site that hands the model over (default: one that is up to date)",
+    )
+    _add_folder(parser, "coordinator")
+    plan = parser.add_argument_group("the plan (default: as it was)")
+    _add(plan, "--labels PER,LOC,...", "the entity types, with all earlier ones", _names)
+    _add(plan, "--rounds R", "of the whole chain of runs; fixed under differential privacy", int)
+    _add(plan, "--max-dropouts K", "sites that may drop out of a round", int)
+    _add(plan, "--colluders C", "sites that may side with the coordinator", int)
+    _add(plan, "--dp-units N", "a public, rough count of all units", int)
+    _add(plan, "--plan FILE", "these settings in TOML, and `sites` and `gate`", Path)
+
+
+def add_coordinator_renew_options(parser: ArgumentParser) -> None:
+    """Issue certificates for another year: the server's own, and one for each card."""
+    _add(parser, "cards CARD", "from a site's `site renew`", Path, nargs="*")
+    _add_folder(parser, "coordinator")
+
+
+def add_revoke_options(parser: ArgumentParser) -> None:
+    """Shut a site's certificate out, and drop its connection."""
+    _add(parser, "name NAME", "the site")
+    _add_folder(parser, "coordinator")
+
+
+def add_site_renew_options(parser: ArgumentParser) -> None:
+    """Make a new TLS key, and the card that asks the coordinator for its certificate."""
+    _add_folder(parser, "site")
+
+
+def add_export_options(parser: ArgumentParser) -> None:
+    """Write a model from the last checkpoint of a run that has not ended."""
+    _add_folder(parser, "site")
+    _add(parser, "--run DIR", "one of the site's run folders (default: the newest)", Path)
+    _add(parser, "--out DIR", "a new folder for the model (default: in the run folder)", Path)
+    _add(parser, "--vectors FILE", "the plan's vectors, if they have moved", Path)
+    _add(parser, "--encoder NAME|FOLDER", "the plan's encoder, if it has moved")
+
+
+def add_record_options(parser: ArgumentParser) -> None:
+    """Verify and show a site's signed record of what it consented to, sent and spent."""
+    _add(
+        parser,
+        "record RECORD",
+        "a copy of a record.jsonl (default: the site's own)",
+        Path,
+        nargs="?",
+    )
+    _add(parser, "--card FILE", "the site's card.json (default: the one in --dir)", Path)
+    _add(parser, "--head HEX", "a head that you noted before, which the record must still hold")
+    _add_folder(parser, "site")
+    _add(parser, "--json", "print one JSON object")
 
 
 def _add(parser: Any, usage: str, help: str, kind: Any = None, **more: Any) -> None:

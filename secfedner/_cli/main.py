@@ -36,8 +36,15 @@ _COMMANDS: dict[str, tuple[Callable[[argparse.ArgumentParser], None], str]] = {
     "data get": (flags.add_get_options, "data:get"),
     "site init": (flags.add_site_init_options, "enrol:site_init"),
     "site join": (flags.add_join_options, "join:site_join"),
+    "site export": (flags.add_export_options, "site:export_model"),
+    "site renew": (flags.add_site_renew_options, "enrol:site_renew"),
+    "site record": (flags.add_record_options, "site:show_record"),
     "coordinator init": (flags.add_coordinator_init_options, "enrol:coordinator_init"),
     "coordinator serve": (flags.add_serve_options, "serve:coordinator_serve"),
+    "coordinator status": (flags.add_status_options, "serve:coordinator_status"),
+    "coordinator amend": (flags.add_amend_options, "enrol:coordinator_amend"),
+    "coordinator renew": (flags.add_coordinator_renew_options, "enrol:coordinator_renew"),
+    "coordinator revoke": (flags.add_revoke_options, "enrol:coordinator_revoke"),
 }
 
 
@@ -98,6 +105,8 @@ def main() -> None:
     try:
         if arguments.command.startswith(("join:", "serve:")):
             require_extra("deploy", "nats", "A deployment")
+        if arguments.command.startswith("serve:"):
+            require_extra("deploy", "prometheus_client", "A coordinator")
         pkgutil.resolve_name(f"secfedner._cli.{arguments.command}")(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:

@@ -62,6 +62,7 @@ _LINEAR: dict[str, Any] = {"rounds": 60, "global_learning_rate": 0.05, "global_m
 # With vectors or an encoder, a few generated notes teach all that they can, and more mislead.
 _GENERATED_NOTES = {"encoder_digest": 400, "vectors_digest": 1500, "model": 4000}
 _VARIATION = 0.2
+_GATE = 4.0
 _CENSUS: dict[str, Any] = {
     "census_min_sites": 3,
     "census_max_words": 100_000,
@@ -91,6 +92,8 @@ def defaults_for(given: dict[str, Any]) -> dict[str, Any]:
     if is_new:
         recipe |= _for_rare_words(recipe | (_PAPER if "preset" in given else {}) | given)
         recipe |= {} if "preset" in given else {"variation": _VARIATION}
+        is_gated = "preset" not in given and given.get("clients") != 1
+        recipe |= {"protocol": 2} | ({"gate": _GATE} if is_gated else {})
         recipe |= _warm_start(recipe | given) if "epsilon" in given else {}
     is_alone = vocab == "hashed" and not (has_encoder or is_linear) and "epsilon" not in given
     if is_alone and (recipe | given).get("min_documents", 1) > 1:

@@ -27,7 +27,13 @@ Lineage = tuple[Origin | None, ...]
 
 def ancestors_of(plan: Draft, recorded: Lineage) -> Lineage:
     """A run that started from a model, and has no record of it, has unknown ancestors."""
-    return recorded or (None,) * bool(plan.initial_model)
+    known = recorded or (None,) * bool(plan.initial_model)
+    if plan.continues and plan.continues.had_rare_words:
+        # The chain's first runs protected less than its plan now says.
+        first = Origin(plan.first_digest, plan.clients, 1, plan.dp_unit, plan.epsilon, plan.delta)
+        is_listed = any(origin and origin.plan_digest == first.plan_digest for origin in known)
+        return known if is_listed else (*known, first)
+    return known
 
 
 def is_private(ancestors: Lineage) -> bool:

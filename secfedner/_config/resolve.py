@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from secfedner._config.defaults import LOCAL_TRAINING, WARM_START_SETTINGS, linear_training
 from secfedner._config.rules import check_deployable, refuse
-from secfedner._config.settings import Draft
+from secfedner._config.settings import Continuation, Draft
 from secfedner._data.tokenise import Tokeniser
 from secfedner._privacy.accountant import calibrate
 from secfedner._privacy.noise import DPConfig
@@ -23,7 +23,14 @@ Section = TypeVar("Section")
 # The settings that a run's vectors, encoder and initial model fix. None means that there is none.
 Pins = Mapping[str, Any]
 # What a plan that was stored without each of these settings means.
-NEWER_SETTINGS = {"min_documents": 1, "variation": 0.0, "model": "bilstm", "warm_start": 0}
+NEWER_SETTINGS = {
+    "min_documents": 1,
+    "variation": 0.0,
+    "model": "bilstm",
+    "warm_start": 0,
+    "protocol": 1,
+    "gate": 0.0,
+}
 _DEADLINES = {"silence_seconds": 60, "stage_seconds": 3600}
 
 
@@ -188,6 +195,8 @@ class ResolvedPlan:
     privacy: DPConfig | None
     warm_start: WarmStartConfig | None
     deployment: DeploymentConfig | None
+    gate: float  # 0 lets every sum through
+    continues: Continuation | None
 
     @classmethod
     def of(cls, plan: Draft) -> Self:
@@ -203,7 +212,10 @@ class ResolvedPlan:
             max_dropouts=plan.max_dropouts,
             colluders=plan.colluders,
             masked=plan.is_masked,
+            version=plan.protocol or 1,
         )
+        # A model that is handed over has had its warm start, unless its table is trained anew.
+        is_due = not (plan.continues and plan.giver) or plan.continues.fresh_key
         pools, data = bool(plan.pool_scores), DataConfig.of(plan)
         own = {
             "min_documents": plan.least_documents or 1,
@@ -220,10 +232,12 @@ class ResolvedPlan:
             census=_section(CensusConfig, plan, "census_") if plan.takes_census else None,
             encoder=_section(EncoderConfig, plan, "encoder_") if plan.encoder_digest else None,
             privacy=_privacy(plan) if plan.epsilon else None,
-            warm_start=WarmStartConfig.of(plan) if plan.starts_warm else None,
+            warm_start=WarmStartConfig.of(plan) if plan.starts_warm and is_due else None,
             deployment=_section(DeploymentConfig, plan, pool_scores=pools)
             if plan.authority
             else None,
+            gate=plan.gate or 0.0,
+            continues=plan.continues,
         )
 
     @classmethod
@@ -296,7 +310,7 @@ def resolve(
     own: dict[str, Any] = {"roster": {n: key.hex() for n, key in roster.items()}}
     if authority:
         own |= {name: plan.given.get(name, seconds) for name, seconds in _DEADLINES.items()}
-    plan = plan.replace(**own, authority=authority)
+    plan = plan.replace(**own, authority=authority, continues=None)
     refuse(plan)
     if authority:
         check_deployable(plan)

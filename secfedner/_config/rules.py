@@ -178,6 +178,7 @@ def risks(plan: Draft, facts: Facts) -> Iterator[Finding]:
             "Another site can work out where a name that it finds was written.",
             "Start a new federation.",
         )
+    yield from _lasting(plan)
     if (target := plan.target) is None:
         yield from _without_privacy(plan)
         yield from _table(plan, facts)
@@ -185,6 +186,34 @@ def risks(plan: Draft, facts: Facts) -> Iterator[Finding]:
         yield from large_epsilon(target.epsilon, "ε")
         yield from _parameters(plan, target.delta, facts)
         yield from _units(plan, facts)
+
+
+def _lasting(plan: Draft) -> Iterator[Finding]:
+    if plan.authority and plan.protocol != 2:
+        yield Finding(
+            "no-forward-secrecy",
+            "low" if plan.epsilon else "medium",
+            "This plan has version 1 of the protocol. Until it ends, a copy of a site's disk opens "
+            "every sum so far, for whoever has kept the log.",
+            "Go on in a successor run, with `secfedner coordinator amend`.",
+        )
+    if not (chain := plan.continues) or not chain.giver:
+        return
+    if (chain.left or chain.joined) and not plan.epsilon:
+        yield medium(
+            "roster-change-without-dp",
+            "The roster has changed during training. The totals before and after give away the "
+            "size of the sites that differ, and the sums give an estimate of their updates.",
+            f"{_ADD_DP} in a new federation, or change several sites at a time.",
+        )
+    if holders := [name for name, has_key in chain.left.items() if has_key]:
+        yield Finding(
+            "key-at-departed-site",
+            "low" if plan.epsilon else "medium",
+            f"A site that has left still holds the vocabulary key: {', '.join(holders)}. It opens "
+            "no later sum. With a later model's weights, it can test guessed words against them.",
+            "Keep later models from it, or amend with --fresh-key, which trains the table anew.",
+        )
 
 
 def large_epsilon(epsilon: float, name: str) -> Iterator[Finding]:
@@ -407,6 +436,13 @@ def check_deployable(plan: Draft) -> None:
             f"Give a public, rough count of all sites' {plan.dp_unit}s, with "
             f"--dp-unit {plan.dp_unit} --dp-units N."
         )
+    if (chain := plan.continues) and (
+        plan.protocol != 2
+        or chain.round > plan.rounds
+        or bool(chain.round) != bool(chain.giver)
+        or (chain.giver and chain.giver not in (plan.roster or {}).keys() - set(chain.joined))
+    ):
+        raise InputError("The plan's `continues` is damaged. Ask the coordinator to amend again.")
     named = {label for site in (plan.sites or {}).values() for label in site.unannotated or ()}
     if (plan.sites or {}).keys() - (plan.roster or {}).keys() or named - set(plan.labels):
         raise InputError(

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
 import tomli_w
-from pydantic import AfterValidator, BaseModel, Field, PrivateAttr, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PrivateAttr, ValidationError
 
 from secfedner._arguments import as_path
 from secfedner._config.defaults import ONLY_BILSTM, defaults_for
@@ -27,6 +27,23 @@ MAX_CENSUS_WORDS = 5_000_000
 _MAX_LABELS = 200
 _Layer = Annotated[int, Field(ge=0, le=1000, strict=True)]
 _Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+
+
+_Site = Annotated[str, Field(pattern="^[a-z0-9][a-z0-9_-]{0,39}$")]
+
+
+class Continuation(BaseModel):
+    """What a successor's plan says of the runs before it. `coordinator amend` writes it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
+
+    plans: tuple[_Digest, ...] = Field(strict=False, min_length=1)  # oldest first
+    round: int = Field(ge=0, le=10**6)  # the last that they closed
+    giver: _Site | None = None  # who hands the model over, if there is one yet
+    joined: tuple[_Site, ...] = Field(default=(), strict=False)  # who have never held the model
+    left: dict[_Site, bool] = {}  # each with whether it holds the vocabulary key still in use
+    fresh_key: bool = False
+    had_rare_words: bool = False  # an earlier run had no `min_documents`, and this one has
 
 
 class Settings(ReadOptions):
@@ -74,8 +91,10 @@ class Settings(ReadOptions):
     global_learning_rate: float = Field(0.009, gt=0, le=10)
     global_momentum: float = Field(0.9, ge=0, le=0.999)
     head_rate_factor: float = Field(3.0, gt=0, le=100)
+    gate: float | None = Field(None, ge=0, le=10**6)
 
     secure_agg: bool = True
+    protocol: Literal[1, 2] | None = None
     max_dropouts: int = Field(0, ge=0)
     colluders: int = Field(1, ge=1, le=MAX_SITES)
     simulate_dropout: float = Field(0.0, ge=0, lt=1)
@@ -85,6 +104,7 @@ class Settings(ReadOptions):
     silence_seconds: int | None = Field(None, ge=1, le=10**6)
     stage_seconds: int | None = Field(None, ge=1, le=10**6)
     pool_scores: bool | None = None
+    continues: Continuation | None = None
 
     epsilon: float | None = Field(None, gt=0, le=10**6)
     delta: float | None = Field(None, ge=1e-30, lt=0.5)
@@ -138,6 +158,10 @@ class Settings(ReadOptions):
             )
         if self.vocab != "census" and (self.census_min_sites or self.census_max_words):
             raise InputError("The census settings need --vocab census. Add it, or leave them out.")
+        if self.gate and self.gate < 2:
+            raise InputError(
+                "A gate below 2 would skip honest rounds. Raise it, or give 0 for none."
+            )
         first, last = self.encoder_layers or (0, 1)
         if first > last or not last:
             raise InputError("encoder_layers: give the first and the last layer, such as [6, 10].")
@@ -253,7 +277,16 @@ class Draft(Settings):
 
     @property
     def takes_census(self) -> bool:
-        return self.vocab == "census" and not self.initial_model
+        return self.vocab == "census" and not self.initial_model and not self.giver
+
+    @property
+    def giver(self) -> str | None:
+        return self.continues.giver if self.continues else None
+
+    @property
+    def first_digest(self) -> str:
+        """That of the first plan in its chain. The whole chain is one run in the ledger."""
+        return self.continues.plans[0] if self.continues else self.digest.hex()
 
     @property
     def is_masked(self) -> bool:

@@ -7,26 +7,33 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from secfedner._audit.audit import print_audit
 from secfedner._audit.review import AuditTarget, readable_keys, review
-from secfedner._config.lineage import Lineage
+from secfedner._config.lineage import Lineage, ancestors_of
 from secfedner._config.resolve import ResolvedPlan
 from secfedner._config.settings import Draft
 from secfedner._data.options import read_options
+from secfedner._deployment.enrolment.amendment import successor_lines
+from secfedner._deployment.enrolment.certificates import ExpiryWatch, expiry_of
 from secfedner._deployment.enrolment.coordinator_dir import Invitation, roster_lines
 from secfedner._deployment.enrolment.site_dir import Policy, SiteDir
 from secfedner._deployment.nats import streams
 from secfedner._deployment.nats.configuration import Subjects, user_of
 from secfedner._deployment.nats.connection import Credentials, NatsConnection
 from secfedner._deployment.records import Answer
+from secfedner._deployment.signed_record import SignedRecord
 from secfedner._deployment.site_driver import SiteDriver, check_plan
+from secfedner._deployment.stored_runs import Predecessors
 from secfedner._federated.assets import reopen_assets
 from secfedner._federated.checkpoint import Checkpointer, no_step_taken
 from secfedner._federated.corpus import partition, read_own_dataset
 from secfedner._federated.job import ComputeOptions, Job, RunRequest, require_same_data
 from secfedner._federated.run_folder import TRAINING_SECRET_BYTES, Result, RunFolder, load_result
+from secfedner._federated.schedule import Handover
+from secfedner._federated.server_optimizer import SharedState
 from secfedner._federated.site import FederatedSite
 from secfedner._federated.warm_start import check_examples
 from secfedner._files import write_bytes
@@ -40,8 +47,10 @@ from secfedner.secagg import Identity
 # The coordinator may have heard the first time, and have stopped its server since.
 _SECONDS_TO_TELL_AGAIN = 10
 _REFUSAL = "refused.txt"
-
-
+_RENEW = (
+    "Run `secfedner site renew`, send the coordinator the new card, and join again with the "
+    "invitation that you get back."
+)
 _CONFIRM = (
     "Confirm the digest with every other site directly, by telephone or in person, and not "
     "through the coordinator: whoever writes a roster could invent peers."
@@ -58,7 +67,9 @@ class JoinRequest:
         self._invitation = Invitation.load(invitation)
         self._name, self._identity = home.open()
         self._plan, self._policy = self._invitation.plan, Policy.load(home.policy_path)
-        self._folder = RunFolder(home.path / "runs" / self._plan.digest.hex()[:12])
+        self._folder = home.run_of(self._plan.digest)
+        self._record, self._earlier = home.record(), Predecessors(home, self._plan)
+        self._certificate = self._invitation.certificates[self._name]
 
     def join(self, digest: str | None, agrees: bool, seconds: float) -> Result:
         """It waits `seconds` for the first connection."""
@@ -68,20 +79,35 @@ class JoinRequest:
         _check_folder(folder, self._plan)
         is_finished = folder.result_path.exists()
         if not is_finished:
-            with display() as progress:
-                job = self._checked_job(progress)
-            self._obey_policy(job.facts.ancestors)
-            self._ask_consent(job, agrees)
-            with display() as progress, job.budget([self._name], progress) as budget:
-                if budget and not folder.has_run:
-                    budget.require_a_step()
-                with folder.locked(), _refusal_is_final(folder):
-                    self._train(job, budget, seconds, progress)
+            self._check_certificate()
+            with self._earlier.locked():
+                self._take_part(agrees, seconds)
         with folder.locked():
             folder.erase_secrets(self._name)
         write_run_page(folder)
         self._tell_done(_SECONDS_TO_TELL_AGAIN if is_finished else seconds)
         return load_result(folder.result_path)
+
+    def _take_part(self, agrees: bool, seconds: float) -> None:
+        folder = self._folder
+        is_handed_over = folder.checkpoint()[1].get("step", 0) >= Handover.number
+        carried = None if is_handed_over else self._earlier.carried(self._name)
+        with display() as progress:
+            job = self._checked_job(progress)
+        self._obey_policy(job.facts.ancestors)
+        self._ask_consent(job, agrees)
+        with display() as progress, job.budget([self._name], progress) as budget:
+            if budget and not folder.has_run:
+                budget.require_a_step()
+                for earlier in self._earlier.folders:
+                    budget.require_record(earlier.checkpoint()[1].get("charged", {}))
+            with folder.locked(), _refusal_is_final(folder, self._record, self._plan):
+                self._train(job, carried, budget, seconds, progress)
+
+    def _check_certificate(self) -> None:
+        self._home.tls_key_for(self._certificate)
+        if (end := expiry_of(self._certificate)) < datetime.now(UTC):
+            raise InputError(f"This site's certificate expired on {end:%Y-%m-%d}. {_RENEW}")
 
     def _obey_policy(self, ancestors: Lineage) -> None:
         if objections := list(self._policy.objections(self._plan, ancestors)):
@@ -93,7 +119,15 @@ class JoinRequest:
     def _account(self, progress: Progress) -> Account:
         """A real site's runs always add up, by default under the site's own name."""
         given, usual = self._given.account, f"site-{self._name}"
-        runs = [run for run in map(RunFolder, self._home.path.glob("runs/*")) if run.has_run]
+        runs = self._home.runs()
+        for earlier in self._earlier.folders[:1]:
+            chains = earlier.inputs()["dataset"] or usual
+            if (given.dataset or chains).lower() != chains.lower():
+                raise InputError(
+                    f"The run that this plan continues is in the ledger of {chains}, and the whole "
+                    "chain must be. Leave out --dataset."
+                )
+            given = replace(given, dataset=chains)
         others = {(run.inputs()["dataset"] or usual).lower() for run in runs} - {usual}
         for run in (run for run in runs if not run.inputs()["dataset"]):
             # An earlier release kept no record of a run without differential privacy.
@@ -141,6 +175,9 @@ class JoinRequest:
         )
         progress.notice(f"{name} has {len(corpus.sites[0]):,} sentences to train on{units}.")
         assets = reopen_assets(plan, self._given.assets, folder, progress, name == plan.names[0])
+        if plan.settings.giver and self._earlier.folders and not folder.has_run:
+            known = self._earlier.folders[-1].facts().ancestors
+            assets = replace(assets, ancestors=ancestors_of(plan.settings, known))
         check_examples(assets.examples, plan.data.labels, dataset.groups[0])
         job = Job(plan, corpus, assets, account, (), folder.facts() if folder.has_run else None)
         for warning in job.warnings:
@@ -155,23 +192,46 @@ class JoinRequest:
         audit = review(AuditTarget(plan.settings, job.facts, None, keys))
         console = plain_console(stderr=True)
         console.print("The sites", style="bold")
-        console.print(*roster_lines(plan), _CONFIRM, "", sep="\n")
+        console.print(*roster_lines(plan), *successor_lines(plan), _CONFIRM, "", sep="\n")
         print_audit(audit, policy.fail_on, console)
         if not audit.passes(policy.fail_on):
             raise InputError(
                 f"This site's policy refuses the plan: its audit finds {audit.findings[0].id}. "
                 f"Mend that, or change fail_on in {home.policy_path}."
             )
-        if agrees:
-            return
-        if not sys.stdin or not sys.stdin.isatty():
-            raise InputError("Joining needs consent. Run this at a terminal, or add --yes.")
-        console.print("Have you confirmed the digest, and does this site join? [y/N] ", end="")
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise InputError("This site did not join, and nothing was sent.")
+        if not agrees:
+            if not sys.stdin or not sys.stdin.isatty():
+                raise InputError("Joining needs consent. Run this at a terminal, or add --yes.")
+            console.print("Have you confirmed the digest, and does this site join? [y/N] ", end="")
+            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                raise InputError("This site did not join, and nothing was sent.")
+        self._record.add(
+            "consented",
+            plan.digest,
+            by="--yes" if agrees else "terminal",
+            dataset=job.account.dataset,
+            findings=[finding.id for finding in audit.findings],
+            policy=policy.model_dump(exclude_none=True),
+            settings=plan.settings.stored(),
+        )
 
-    def _train(self, job: Job, budget: Budget | None, seconds: float, progress: Progress) -> None:
+    def _train(
+        self,
+        job: Job,
+        carried: SharedState | None,
+        budget: Budget | None,
+        seconds: float,
+        progress: Progress,
+    ) -> None:
         plan, folder, corpus, news = self._plan, self._folder, job.corpus, threading.Event()
+        expiry = ExpiryWatch(lambda: {"This site's": (self._certificate, _RENEW)}, progress)
+        expiry.check()
+
+        def after_checkpoint() -> None:
+            expiry.check()
+            if book.run.step >= Handover.number:
+                self._earlier.retire(self._name)
+
         with self._connection(progress) as nats:
             nats.listen(Subjects(plan).news, lambda *_: news.set())
             progress.notice(f"Connecting to {' or '.join(map(str, self._invitation.servers))}.")
@@ -183,13 +243,18 @@ class JoinRequest:
             job.encode(self._compute.threads, progress, self._name == plan.names[0])
             book, identity = Checkpointer(job, folder, budget, progress), self._identity.export()
             setup = book.site_setup(self._name, identity, corpus.holdings[0], self._compute.device)
-            setup = replace(setup, held_out=corpus.test or corpus.dev)
+            setup = replace(setup, held_out=corpus.test or corpus.dev, carried=carried)
             site = FederatedSite(setup, job.assets.vectors)
-            SiteDriver(site, book, nats, news, progress).run()
-        if not (site.state.model and site.state.model.steps):
+            SiteDriver(site, book, self._record, nats, news, progress).run(after_checkpoint)
+            # With the heartbeat going, the coordinator waits to hear that the model is stored.
+            has_model = site.state.model and site.state.model.steps
+            result = book.finish(site.state, site.spec()) if has_model else None
+        if result is None:
             self._tell_done(seconds)
             raise InputError(str(no_step_taken(plan, site.state.round)))
-        book.finish(site.state, site.spec())
+        self._record.add(
+            "finished", plan.digest, round=result.rounds, model_digest=result.model_digest
+        )
 
     def _tell_done(self, seconds: float) -> None:
         if (told := self._folder.path / ".told").exists():
@@ -208,8 +273,9 @@ class JoinRequest:
 
     def _connection(self, progress: Progress) -> NatsConnection:
         invitation, certificate = self._invitation, self._folder.certificate_path
-        write_bytes(certificate, invitation.certificates[self._name].encode())
-        credentials = Credentials(invitation.authority, certificate, self._home.tls_key_path)
+        write_bytes(certificate, self._certificate.encode())
+        key = self._home.tls_key_for(self._certificate)
+        credentials = Credentials(invitation.authority, certificate, key)
         inbox = Subjects(self._plan).inbox_of(user_of(self._name))
         silence = self._plan.deployed.silence_seconds
         return NatsConnection(invitation.servers, credentials, inbox, silence, progress)
@@ -224,7 +290,7 @@ def _check_roster(plan: ResolvedPlan, digest: str | None, name: str, identity: I
             "the coordinator this folder's card and get a new invitation."
         )
     if digest is None:
-        lines = "\n".join(roster_lines(plan))
+        lines = "\n".join([*roster_lines(plan), *successor_lines(plan)])
         raise InputError(
             f"--digest is required. This invitation's plan has the digest\n  {actual}\n"
             f"and these sites:\n{lines}\n{_CONFIRM} Then give it with --digest."
@@ -239,6 +305,11 @@ def _check_roster(plan: ResolvedPlan, digest: str | None, name: str, identity: I
 def _check_folder(folder: RunFolder, plan: ResolvedPlan) -> None:
     if folder.has_run and Draft.load(folder.plan_path).digest != plan.digest:
         raise InputError(f"{folder.path} holds the run of a different plan. Ask for a new one.")
+    if folder.superseded_path.exists() and not folder.result_path.exists():
+        raise InputError(
+            f"A successor has taken this run over: {folder.superseded_path} has its digest. Join "
+            "with that plan's invitation."
+        )
     if (refusal := folder.path / _REFUSAL).exists():
         raise InputError(
             f"This site has refused a message of this run: see {refusal}. Find the cause with the "
@@ -247,10 +318,13 @@ def _check_folder(folder: RunFolder, plan: ResolvedPlan) -> None:
 
 
 @contextmanager
-def _refusal_is_final(folder: RunFolder) -> Iterator[None]:
+def _refusal_is_final(
+    folder: RunFolder, record: SignedRecord, plan: ResolvedPlan
+) -> Iterator[None]:
     """Else a service manager's restart would give a dishonest coordinator another try."""
     try:
         yield
     except ProtocolError as error:
         write_bytes(folder.path / _REFUSAL, f"{error}\n".encode())
+        record.add("refused", plan.digest, warning=str(error))
         raise

@@ -10,7 +10,20 @@ from pydantic import BaseModel, ConfigDict
 
 from secfedner.errors import ProtocolError
 
-CONNECTION_ID_BYTES = 16
+CONNECTION_ID_BYTES, _POSITION_BYTES = 16, 8
+# In place of the id of a site that is still reading the log, and can join no key epoch yet.
+CATCHING_UP = bytes(CONNECTION_ID_BYTES)
+
+
+def heartbeat(connection_id: bytes, checkpoint: int) -> bytes:
+    """It says where in the log the site's checkpoint is. In version 1 it is the id alone."""
+    return connection_id + checkpoint.to_bytes(_POSITION_BYTES)
+
+
+def read_heartbeat(content: bytes) -> tuple[bytes, int] | None:
+    if len(content) - CONNECTION_ID_BYTES not in (0, _POSITION_BYTES):
+        return None
+    return content[:CONNECTION_ID_BYTES], int.from_bytes(content[CONNECTION_ID_BYTES:])
 
 
 class _Record(BaseModel):
@@ -39,6 +52,7 @@ class Entry(_Record):
     lives: dict[str, bytes] = {}  # the connection id of each site that a key epoch is for
     messages: tuple[bytes, ...] = ()
     recipients: dict[str, int] = {}  # of a relay, each with its place in `messages`
+    tally: tuple[int, int, int] | None = None  # the round, the census's words, the skipped rounds
 
 
 class Answer(_Record):

@@ -18,7 +18,7 @@ from secfedner._features.vectors import Vectors, find_vectors, open_vectors
 from secfedner._federated.run_folder import RunFolder
 from secfedner._federated.server_optimizer import GlobalModel, SharedState
 from secfedner._federated.warm_start import read_examples
-from secfedner._model.kinds import model_for
+from secfedner._model.kinds import model_for, relabelled
 from secfedner._model.local_model import ModelSpec
 from secfedner._model.storage import load_model
 from secfedner._progress import Progress
@@ -109,7 +109,10 @@ def reopen_assets(
     if plan.vectors_digest:
         vectors = find_vectors(plan.vectors_digest, paths.vectors_file, path, progress)
     start = Assets()
-    if paths.initial_model or not folder.has_run:
+    if giver := plan.settings.giver:
+        if paths.initial_model:
+            raise InputError(f"{giver} hands this run's model over. Leave out --from.")
+    elif paths.initial_model or not folder.has_run:
         start = open_initial_model(plan.settings, paths, progress, is_final=True)
     if paths.encoder and not plan.encoder:
         raise InputError("The plan has no encoder. Leave out --encoder, or start a new run.")
@@ -197,17 +200,25 @@ def open_initial_model(
         return Assets()
     spec, weights = load_model(path, paths.vectors_file, paths.encoder, progress)
     pins = {"initial_model": hashlib.sha256(weights.tobytes()).hexdigest(), **_model_pins(spec)}
+    if plan.labels and set(plan.labels) >= set(spec.labels):
+        pins["labels"] = plan.labels
     fixed = [name for name in pins if is_final or name in plan.given]
     if clashes := [name for name in fixed if getattr(plan, name) != pins[name]]:
         raise InputError(
             f"{path} does not fit the plan. To start from it, the plan needs: "
             f"{'; '.join(f'{name} = {pins[name]}' for name in clashes)}."
+            + " It may list more labels than these."
+            * ("labels" in clashes)
         )
-    if model_for(NetworkConfig.of(plan.replace(**pins)), word_count(spec.census)) != spec.model:
+    network, words = NetworkConfig.of(plan.replace(**pins)), word_count(spec.census)
+    if model_for(replace(network, labels=spec.labels), words) != spec.model:
         raise InputError(
             f"{path} has another network than the plan. Leave out --model. Give --preset paper if "
             "it was trained with that, and otherwise leave it out."
         )
+    weights = relabelled(
+        weights, spec.model, spec.labels, model_for(network, words), network.labels
+    )
     initial = SharedState(0, spec.census, GlobalModel.initial(weights), spec.key)
     files = spec.encoder.files if spec.encoder else None
     return Assets(encoder=files, initial=initial, pins=pins, ancestors=spec.lineage)

@@ -48,6 +48,7 @@ class RunState:
     log_mark: str = ""
     has_given_counts: bool = False
     pooled_counts: list[int] | None = None
+    pooled_sites: int = 0
 
 
 class Evaluator:
@@ -74,7 +75,7 @@ class Checkpointer:
         self._job, self._plan, self._evaluator = job, job.plan, Evaluator(job.corpus)
         self._folder, self._budget, self._progress = folder, budget, progress
         self.restored, stored = folder.checkpoint()
-        self.run = RunState(**stored)
+        self.run, self._last_warning = RunState(**stored), ""
         self._began = time.monotonic() - self.run.seconds
         if budget:
             budget.require_record(self.run.charged)
@@ -94,7 +95,9 @@ class Checkpointer:
 
     def release(self, name: str, reply: Reply) -> bytes | None:
         """A site's message, once its spend and its memory are on disk. Both drivers go this way."""
-        if reply.warning:
+        # Simulated sites all say the same of a sum.
+        if reply.warning and reply.warning != self._last_warning:
+            self._last_warning = reply.warning
             self._progress.warn(reply.warning)
         if reply.spends:
             if self._budget is None:
@@ -103,6 +106,9 @@ class Checkpointer:
         if reply.store:
             self._folder.save_memory(name, reply.store)
         return reply.send
+
+    def steps_spent(self, name: str) -> int:
+        return self._budget.charged()[name] if self._budget else 0
 
     def is_spent(self) -> bool:
         return bool(self._budget and self._budget.is_spent)
@@ -139,7 +145,7 @@ class Checkpointer:
         if model is None or not model.steps:
             raise no_step_taken(self._plan, state.round)
         privacy = self._budget.report() | {"inferred": list(job.inferred)} if self._budget else None
-        lineage = *job.facts.ancestors, _origin(self._plan, privacy)
+        lineage = *job.facts.ancestors, origin_of(self._plan, privacy)
         spec = replace(spec, encoder=job.encoder, lineage=lineage)
         save_model(self._folder.model_path, spec, model.weights, job.assets.vectors_path)
         table = self._evaluator.table(on, spec, model.weights) if on else None
@@ -160,7 +166,7 @@ class Checkpointer:
             privacy=privacy,
             model_digest=hashlib.sha256(model.weights.tobytes()).hexdigest(),
             folder=self._folder.path,
-            pooled=_pooled(self._plan.data.labels, run.pooled_counts),
+            pooled=_pooled(self._plan, run),
         )
         _analyse(job, table).save(self._folder.analysis_path)
         write_json(self._folder.result_path, result_json(result))
@@ -172,10 +178,12 @@ class Checkpointer:
         self._progress.advance("Round", state.round, self._plan.rounds, "  ".join(details))
 
 
-def _origin(plan: ResolvedPlan, privacy: dict[str, Any] | None) -> Origin:
+def origin_of(plan: ResolvedPlan, privacy: dict[str, Any] | None) -> Origin:
     settings = plan.settings
     least = None if settings.vocab == "census" else settings.least_documents
-    origin = Origin(plan.digest.hex(), settings.clients, least)
+    # A chain of successors is one run, with one ε.
+    left = len(plan.continues.left.keys() - set(plan.names)) if plan.continues else 0
+    origin = Origin(plan.digest.hex(), settings.clients + left, least)
     if not privacy:
         return origin
     epsilon = settings.epsilon_for_all(privacy["epsilon"])
@@ -205,17 +213,18 @@ def _analyse(job: Job, table: CountTable | None) -> Analysis:
 def no_step_taken(plan: ResolvedPlan, rounds: int) -> RunError:
     fix = " or lower --simulate-dropout" * bool(plan.simulate_dropout)
     return RunError(
-        "Every round was skipped, since too many sites dropped out. "
+        "Every round was skipped. The warnings say why, and with none, too many sites dropped out. "
         f"Raise --max-dropouts{fix}, in a new run."
         if rounds
         else "The privacy budget was spent before any round ended, so there is no model."
     )
 
 
-def _pooled(labels: Sequence[str], counts: list[int] | None) -> dict[str, Any] | None:
-    if not counts:
+def _pooled(plan: ResolvedPlan, run: RunState) -> dict[str, Any] | None:
+    if not (counts := run.pooled_counts):
         return None
-    scores = scores_of(labels, np.reshape(counts, (-1, 3)))
+    scores = scores_of(plan.data.labels, np.reshape(counts, (-1, 3)))
     by_type = {label: asdict(row) for label, row in scores.by_type.items()}
     overall = {name: getattr(scores, name) for name in ("precision", "recall", "f1")}
-    return overall | {"support": sum(counts[2::3]), "by_type": by_type}
+    sites = run.pooled_sites or plan.terms.size
+    return overall | {"support": sum(counts[2::3]), "by_type": by_type, "sites": sites}

@@ -279,8 +279,8 @@ def _check_labels(found: tuple[str, ...], config: DataConfig) -> None:
     if unlisted := set(found) - set(config.labels):
         raise InputError(
             f"The training data has labels that the plan does not list: "
-            f"{', '.join(sorted(unlisted))}. Add them to `labels`, or rename them with "
-            "--label-map, in which O leaves a label out."
+            f"{', '.join(sorted(unlisted))}. Rename them with --label-map, in which O leaves a "
+            "label out. Or list them too with --labels: in a deployment, the coordinator does that."
         )
     for name, unannotated in config.unannotated.items():
         if unknown := set(unannotated) - set(config.labels):

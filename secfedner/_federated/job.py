@@ -135,7 +135,7 @@ class Job:
                 require_no_limit(self.account.dataset)
             yield None
             return
-        run = self.plan.digest.hex()
+        run = self.plan.settings.first_digest
         with held_ledgers(folder_for(self.account.dataset, run)) as ledgers:
             yield Budget(self.plan.privacy, run, sites, self.account, ledgers, progress)
 
@@ -256,6 +256,11 @@ def _other_data(folder: RunFolder, part: str) -> InputError:
 def check_sizes(plan: ResolvedPlan) -> None:
     """That the model, and its noise, fit the integers of a secure sum."""
     weights = Schedule(plan).model_size(0)
+    if plan.settings.giver and Schedule(plan).handover_length() > MAX_LENGTH:
+        raise InputError(
+            f"A model of over {MAX_LENGTH // 3:,} weights cannot be handed over. Use "
+            "`site export`, and start a new federation with --initial-model."
+        )
     if weights >= MAX_LENGTH:
         raise InputError(
             f"The model would have over {MAX_LENGTH:,} weights. Lower table_rows or hidden."

@@ -35,8 +35,8 @@ from secfedner._privacy.ledger import Ledgers, folder_for
 from secfedner.errors import InputError
 
 _VERSION = 1
-# Version 1 had no checksum.
-_CHECKPOINT_VERSION = 2
+# Version 1 had no checksum, and version 2 nothing of the gate.
+_CHECKPOINT_VERSION = 3
 _DEFAULT_PARENT = Path("runs")
 _MARKER = ".secfedner-run"
 AUDIT_FILES = ("audit.html", "audit.json")
@@ -86,6 +86,7 @@ class RunFolder:
         self.analysis_path = path / "analysis.json"
         self.report_path = path / "report.html"
         self.model_path = path / "model"
+        self.superseded_path = path / "superseded.txt"
         self._inputs_path = path / "inputs.json"
         self._checkpoint_path = path / "checkpoint.safetensors"
         self._initial_path = path / "initial.safetensors"
@@ -145,8 +146,6 @@ class RunFolder:
                 leftover.unlink(missing_ok=True)
         if initial:
             self._save_state(self._initial_path, initial, {})
-        if initial and initial.inherited_key:
-            write_bytes(self._inherited_key_path, initial.inherited_key)
         for name, identity in identities.items():
             write_json(self._identity_path(name), {"version": _VERSION, "ed25519": identity.hex()})
         for name, secret in training_secrets.items():
@@ -235,6 +234,8 @@ class RunFolder:
         # Keys sit in files of their own.
         if arrays.pop("inherited_key", None) is not None:
             metadata["has_inherited_key"] = ""
+            if state.inherited_key and not self._inherited_key_path.exists():
+                write_bytes(self._inherited_key_path, state.inherited_key)
         metadata["sha256"] = _checksum(arrays, metadata)
         write_bytes(path, safetensors.numpy.save(arrays, metadata))
 

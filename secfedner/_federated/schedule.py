@@ -4,6 +4,7 @@
     1       Sizes       each site's number of sentences  without differential privacy
     1       WarmStart   the first site's public start    with it, if the plan has one
     2       Census      keyed hashes of words            if the plan has a census
+    2       Handover    the state of the run before      in a successor, once there is one
     3...    Training    the updates of one round         until the rounds or the budget end
     R + 3   PoolScores  counts on held-out data          in a deployment that pools scores
     R + 4   Signing     (signatures on the model)        always
@@ -21,6 +22,7 @@ from numpy.typing import NDArray
 
 from secfedner._config.resolve import ResolvedPlan
 from secfedner._features.census import common_hashes, table_length
+from secfedner._federated.handover import handover_length
 from secfedner._federated.server_optimizer import SharedState
 from secfedner._model.kinds import model_for
 from secfedner.secagg import Coordinator, Round
@@ -55,6 +57,13 @@ class Census:
 
 
 @dataclass(frozen=True)
+class Handover:
+    """The giver gives the model, its key and Adam's state, and the others zeros."""
+
+    number: ClassVar[int] = 2
+
+
+@dataclass(frozen=True)
 class Training:
     round: int  # counting from 1
 
@@ -73,7 +82,7 @@ class Signing:
     number: int
 
 
-Preparation = Sizes | WarmStart | Census
+Preparation = Sizes | WarmStart | Census | Handover
 SumStep = Preparation | Training | PoolScores
 Step = SumStep | Signing
 
@@ -96,6 +105,10 @@ class Schedule:
             return WarmStart()
         if number < Census.number and plan.census:
             return Census(plan.census.min_sites, plan.census.max_words)
+        if number < Handover.number and plan.settings.giver:
+            return Handover()
+        if plan.continues:
+            number = max(number, Training(plan.continues.round).number)
         if number < self.last_round.number and not is_spent:
             return Training(rounds_done(number) + 1)
         return self.scores if number < self.scores.number and self._pools_scores else self.signing
@@ -124,11 +137,17 @@ class Schedule:
                 return Round(step.number, self.model_size(census_words) + 1, everyone=True)
             case Census():
                 return Round(step.number, table_length(step.max_words), everyone=True, blind=False)
+            case Handover():
+                return Round(step.number, self.handover_length(), everyone=True)
             case Training():
                 # Without differential privacy, the site's FedAvg weight follows its update.
                 return Round(step.number, self.model_size(census_words) + (not self._plan.privacy))
             case PoolScores():
-                return Round(step.number, 3 * len(self._plan.data.labels), everyone=True)
+                everyone = self._plan.terms.fewest_present == self._plan.terms.size
+                return Round(step.number, 3 * len(self._plan.data.labels), everyone)
+
+    def may_drop(self, step: Training | PoolScores) -> bool:
+        return self._plan.terms.quorum(self.secure_sum(step, 0)) < self._plan.terms.size
 
     def open(self, coordinator: Coordinator, step: Step, census_words: int) -> None:
         if isinstance(step, Signing):
@@ -136,6 +155,9 @@ class Schedule:
         else:
             announce = step.announce if isinstance(step, Census) else None
             coordinator.begin(self.secure_sum(step, census_words), announce)
+
+    def handover_length(self) -> int:
+        return handover_length(self.model_size(0), self._plan.network.initial_census_words)
 
     def model_size(self, census_words: int) -> int:
         """All that the coordinator knows of the model."""

@@ -83,6 +83,9 @@ class SharedState:
     census: bytes | None = None
     model: GlobalModel | None = None
     inherited_key: bytes | None = field(default=None, repr=False)  # from an initial model
+    # The gate's norm and weight of the last sums that it accepted, and the sums it refused since.
+    accepted: tuple[tuple[int, int], ...] = ()
+    refused: int = 0
 
     @property
     def round(self) -> int:
@@ -91,6 +94,8 @@ class SharedState:
     def arrays(self) -> Arrays:
         model = vars(self.model) if self.model else {}
         every = {"total_size": self.total_size, **model}
+        if self.accepted or self.refused:
+            every |= {"accepted": np.array(self.accepted, np.int64), "refused": self.refused}
         for name in _BYTE_FIELDS:
             if (content := getattr(self, name)) is not None:
                 every[name] = np.frombuffer(content, np.uint8)
@@ -104,4 +109,6 @@ class SharedState:
             weights, mean, variance = vectors
             model = GlobalModel(weights, mean, variance, int(arrays["round"]), int(arrays["steps"]))
         census, key = (arrays[name].tobytes() if name in arrays else None for name in _BYTE_FIELDS)
-        return cls(int(arrays["total_size"]), census, model, key)
+        accepted = tuple((int(norm), int(weight)) for norm, weight in arrays.get("accepted", ()))
+        refused = int(arrays.get("refused", 0))
+        return cls(int(arrays["total_size"]), census, model, key, accepted, refused)

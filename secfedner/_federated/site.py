@@ -8,6 +8,7 @@ import copy
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,8 +20,11 @@ from secfedner._features.census import check_announcement, site_table, word_coun
 from secfedner._features.hashing import WordHasher
 from secfedner._features.vectors import Vectors
 from secfedner._federated.corpus import Holding
+from secfedner._federated.gate import Gate, Measure, with_another
+from secfedner._federated.handover import check_handover, packed, unpacked
 from secfedner._federated.schedule import (
     Census,
+    Handover,
     PoolScores,
     Preparation,
     Schedule,
@@ -32,12 +36,18 @@ from secfedner._federated.schedule import (
     WarmStart,
 )
 from secfedner._federated.server_optimizer import GlobalModel, SharedState
-from secfedner._federated.updates import Updates, average, quantise, updates_for
+from secfedner._federated.updates import Integers, Updates, average, quantise, updates_for
 from secfedner._federated.warm_start import warm_change
 from secfedner._inference.scoring import Counts, Scorer
 from secfedner._model.kinds import model_for, spec_for
 from secfedner._model.local_model import LocalModel, ModelSpec, Seed, Weights
 from secfedner.errors import InputError, ProtocolError, RunError
+
+_MOST_REFUSED = 10
+_SEAL_FAULTS = {
+    "seal": "its sum failed the seals. A site's machine, or the coordinator's, changed some bits",
+    "own-upload": "this site's own upload was damaged before it was signed. Check this machine",
+}
 
 
 @dataclass(frozen=True)
@@ -68,12 +78,14 @@ class SiteSetup:
     held_out: Sequence[Sentence] = ()
     training_secret: bytes | None = None  # without one, the plan's public seed orders the text
     public: Sequence[Sentence] = ()  # for the warm start, at the site that trains it
+    carried: SharedState | None = None  # from the run before, if the site was in it
 
 
 class FederatedSite:
     def __init__(self, setup: SiteSetup, vectors: Vectors | None) -> None:
         self.state = copy.deepcopy(setup.state)
         self.pooled_counts: list[int] | None = None
+        self.pooled_sites = 0
         self.setup, self._plan, self._vectors = setup, setup.plan, vectors
         self._schedule = Schedule(setup.plan)
         identity = secagg.Identity(setup.identity)
@@ -82,6 +94,8 @@ class FederatedSite:
         self._open: Step | None = None
         self._private_steps = setup.private_steps
         self._updates_by_key: dict[bytes, Updates] = {}
+        self._own_history: tuple[Measure, ...] = ()
+        self._own_oddity: str | None = None
 
     def open_epoch(self) -> Reply:
         """What the last key epoch left open is dropped, with its keys."""
@@ -104,6 +118,8 @@ class FederatedSite:
                 words = (word for sentence in sentences for word in sentence.words)
                 hasher = WordHasher(self.vocabulary_key())
                 return self._give(step, site_table(words, hasher, step.max_words))
+            case Handover():
+                return self._give(step, self._handed_part())
             case Training():
                 return self._train(step)
             case PoolScores():
@@ -112,33 +128,39 @@ class FederatedSite:
                 self._open = step
                 return _reply(self._protocol.confirm(self._state_digest(step)))
 
-    def sit_out(self, step: Training) -> Reply:
+    def sit_out(self, step: Training | PoolScores) -> Reply:
         """Give nothing to a round, but follow its outcome."""
         return self._give(step, None)
 
     def receive(self, message: bytes) -> Reply:
         answer = self._protocol.receive(message)
-        if answer.send is None and self._open:
-            step, self._open = self._open, None
-            try:
-                self._conclude(step, answer)
-            except ProtocolError as error:
-                # So that nothing is sent after a refusal.
-                self._protocol.abort(error)
-                raise
-        return _reply(answer)
+        if answer.send is not None or not self._open:
+            return _reply(answer)
+        step, self._open = self._open, None
+        try:
+            return _reply(answer, self._conclude(step, answer))
+        except ProtocolError as error:
+            # So that nothing is sent after a refusal.
+            self._protocol.abort(error)
+            raise
 
-    def replay(self, step: Step, messages: Sequence[bytes]) -> None:
+    def replay(self, step: Step, messages: Sequence[bytes]) -> Reply:
         """Take the outcome of a step that this process had no part in, with the same checks."""
         if len(messages) != 1 + isinstance(step, Census):
             raise ProtocolError("format", "an outcome in the log lacks a message")
         log, state = self._log(), self._state_digest(step)
         if isinstance(step, Signing):
             log.confirmed(messages[0], state)
-        elif isinstance(step, Census):
-            self._conclude(step, log.announcement(self._secure_sum(step), *messages))
+            return Reply(None, None)
+        if isinstance(step, Census):
+            outcome = log.announcement(self._secure_sum(step), *messages)
         else:
-            self._conclude(step, log.sum(self._secure_sum(step), messages[0], state))
+            outcome = log.sum(self._secure_sum(step), messages[0], state)
+        return _reply(outcome, self._conclude(step, outcome))
+
+    def forget(self, number: int) -> Reply:
+        """Once the checkpoint after this step is on disk, no key to its sum need be."""
+        return _reply(self._protocol.forget(number))
 
     def snapshot(self) -> SharedState:
         return copy.deepcopy(self.state)
@@ -158,8 +180,32 @@ class FederatedSite:
                 raise RunError(f"{name} has spent its privacy budget, and sends no more.")
             self._private_steps -= 1
         vector, warning = self._updates().make(self._model())
+        warning = self._check_own(vector) or warning
         warning = warning and f"{name}, round {step.round}: {warning}"
         return replace(self._give(step, vector), warning=warning, spends=is_private)
+
+    def _check_own(self, vector: Integers) -> str | None:
+        """Nobody else can see which site spoilt a sum. What is sent does not depend on this."""
+        if not self._plan.gate:
+            return None
+        size = len(self.setup.holding[0])
+        gate = Gate.of(self._plan, self._kind().size, size, 1)
+        if (found := gate.measure(vector, True)) and gate.total_size:
+            # The vector was scaled by the site's share.
+            found = found[0] * self.state.total_size // size, size
+        self._own_oddity = gate.objection(found, self._own_history)
+        if found and not self._own_oddity:
+            self._own_history = with_another(self._own_history, found)
+        if impossible := gate.objection(found, ()):
+            return f"its own update {impossible}. Check this machine, and its install."
+        return None
+
+    def _handed_part(self) -> ArrayLike:
+        if self.setup.name != self._plan.settings.giver:
+            return np.zeros(self._schedule.handover_length(), np.int32)
+        if not (own := self.setup.carried) or not own.model:
+            raise RunError("The giver has no model to hand over. Restore its earlier run folder.")
+        return packed(own, own.model)
 
     def _warm_part(self) -> ArrayLike:
         """It has no noise, so it must never read the site's own text."""
@@ -185,7 +231,8 @@ class FederatedSite:
             self._protocol.begin(self._secure_sum(step), vector, self._state_digest(step))
         )
 
-    def _conclude(self, step: Step, outcome: secagg.Step) -> None:
+    def _conclude(self, step: Step, outcome: secagg.Step) -> str | None:
+        """Returns a warning for the operator, if there is one."""
         total = outcome.total
         match step:
             case Sizes():
@@ -203,14 +250,67 @@ class FederatedSite:
             case Census():
                 check_announcement(census := outcome.announcement or b"", step.max_words)
                 self.state.census = census
-            case Training():
+            case Handover():
                 if total is None:
-                    self._model().skip()
-                else:
-                    mean = self._updates().mean(total)
-                    self._model().step(mean, self._plan.optimizer, self._kind().head)
+                    raise ProtocolError("order", "the handover was skipped")
+                self._take_over(total)
+            case Training():
+                return self._end_round(step, outcome)
             case PoolScores():
                 self.pooled_counts = [] if total is None else total.tolist()
+                self.pooled_sites = len(outcome.sites)
+        return None
+
+    def _take_over(self, total: Integers) -> None:
+        plan, state, warm = self._plan, self.state, self.state.model
+        if not (plan.continues and plan.continues.giver):
+            raise RunError("This plan has no handover.")
+        check_handover(total, self.setup.carried, plan.continues.giver, self.setup.name)
+        model, key, census = unpacked(total, plan)
+        if plan.continues.fresh_key and key:
+            raise ProtocolError("handover", "the plan has a fresh key, and an old one was given")
+        state.model, state.inherited_key, state.census = model, key, census
+        # The rounds that the earlier run closed are over, whether or not the giver had their sums.
+        model.round, model.steps = plan.continues.round, min(model.steps, plan.continues.round)
+        if warm:
+            self._kind().split(model.weights)["table"][:] = self._kind().split(warm.weights)[
+                "table"
+            ]
+
+    def _end_round(self, step: Training, outcome: secagg.Step) -> str | None:
+        total, oddity = outcome.total, self._own_oddity
+        self._own_oddity, reason = None, outcome.fault and _SEAL_FAULTS[outcome.fault]
+        if total is not None and (objection := self._judge(total, len(outcome.sites))):
+            blame = f". The update of {self.setup.name}, at this site, {oddity}" * bool(oddity)
+            total, reason = None, f"its sum {objection}{blame}"
+        if total is None:
+            self._model().skip()
+        else:
+            self._model().step(self._updates().mean(total), self._plan.optimizer, self._kind().head)
+        return f"Round {step.round} was skipped: {reason}." if reason else None
+
+    def _judge(self, total: Integers, sites: int) -> str | None:
+        plan, state = self._plan, self.state
+        if not plan.gate:
+            return None
+        gate = Gate.of(plan, self._kind().size, state.total_size, plan.terms.size)
+        found = gate.measure(total, sites == plan.terms.size)
+        objection = gate.objection(found, state.accepted)
+        if found and not objection:
+            state.accepted, state.refused = with_another(state.accepted, found), 0
+        elif (refused := state.refused + 1) < _MOST_REFUSED:
+            state.refused = refused
+        else:
+            way_on = (
+                "Each site's record says if its own updates were odd. `coordinator amend --remove` "
+                "goes on without that site, and `site export` keeps the model."
+                if plan.deployment
+                else "Lower --learning-rate, or set gate = 0 in a --plan file, in a new run."
+            )
+            raise RunError(
+                f"The gate has refused {refused} sums in a row. The last {objection}. {way_on}"
+            )
+        return objection
 
     def _secure_sum(self, step: SumStep) -> secagg.Round:
         return self._schedule.secure_sum(step, word_count(self.state.census))
@@ -226,6 +326,8 @@ class FederatedSite:
         hasher.update(self.state.total_size.to_bytes(8, "big"))
         # These say what the table's rows mean.
         hasher.update((self.state.inherited_key or b"") + (self.state.census or b""))
+        if self._plan.gate:
+            hasher.update(np.array([self.state.refused, *chain(*self.state.accepted)], "<i8").data)
         return hasher.digest()
 
     def _kind(self) -> LocalModel:
@@ -269,5 +371,5 @@ def public_seed(plan: ResolvedPlan, name: str) -> Seed:
     return plan.seed, plan.names.index(name)
 
 
-def _reply(answer: secagg.Step) -> Reply:
-    return Reply(answer.send, answer.store)
+def _reply(answer: secagg.Step, warning: str | None = None) -> Reply:
+    return Reply(answer.send, answer.store, warning)

@@ -12,7 +12,7 @@ from secfedner.errors import ProtocolError, RunError
 
 Integers = NDArray[np.int32]
 
-_SCALE = 2**24
+SCALE = 2**24
 # The sites' shares add up to one, so with every change within this limit the sum cannot overflow.
 LIMIT = 127.0
 # A vector, and perhaps a warning for the site's own operator.
@@ -28,7 +28,7 @@ def quantise(delta: Weights, size: int, total_size: int) -> tuple[Integers, int]
     if max(-low, high) > LIMIT:
         clipped = int(np.count_nonzero(np.abs(delta) > LIMIT))
         np.clip(delta, -LIMIT, LIMIT, out=delta)
-    delta *= np.float32(_SCALE * size / total_size)
+    delta *= np.float32(SCALE * size / total_size)
     vector = np.empty(len(delta) + 1, np.int32)
     vector[:-1] = np.rint(delta, out=delta)
     vector[-1] = size
@@ -40,7 +40,7 @@ def average(total: Integers, total_size: int) -> Weights:
     if not 0 < total[-1] <= total_size:
         raise ProtocolError("weight", "a sum's weight is not between one and the sites' total")
     mean = total[:-1].astype(np.float32)
-    mean *= np.float32(total_size / (_SCALE * int(total[-1])))
+    mean *= np.float32(total_size / (SCALE * int(total[-1])))
     return mean
 
 

@@ -1,12 +1,16 @@
 """The kinds of model, and the one that a plan asks for."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from secfedner._config.resolve import NetworkConfig, ResolvedPlan
 from secfedner._features.census import word_count
 from secfedner._features.encoder.encoder import Encoder
 from secfedner._features.vectors import Vectors
 from secfedner._model.bilstm_crf.model import BiLstmCrf
 from secfedner._model.linear.model import LinearCrf
-from secfedner._model.local_model import LocalModel, ModelSpec
+from secfedner._model.local_model import LocalModel, ModelSpec, Weights
 
 MODEL_KINDS: dict[str, type[LocalModel]] = {kind.kind: kind for kind in (BiLstmCrf, LinearCrf)}
 
@@ -37,3 +41,21 @@ def spec_for(
         encoder,
         is_varied=bool(plan.data.variation),
     )
+
+
+def relabelled(
+    vector: Weights, old: LocalModel, before: Sequence[str], new: LocalModel, after: Sequence[str]
+) -> Weights:
+    """A vector of the `old` model, for one with more labels. What is new is zero."""
+    if before == after:
+        return vector.copy()
+    grown, had, has = np.zeros(new.size, np.float32), old.label_axes(before), new.label_axes(after)
+    for (name, part), whole in zip(
+        old.split(vector).items(), new.split(grown).values(), strict=True
+    ):
+        places: list[Sequence[int]] = [range(size) for size in part.shape]
+        for axis, names in enumerate(had.get(name, ())):
+            if names:
+                places[axis] = list(map(list(has[name][axis] or ()).index, names))
+        whole[np.ix_(*places)] = part
+    return grown

@@ -108,6 +108,9 @@ class LocalModel(Protocol):
     def split(self, weights: Weights) -> dict[str, Weights]:
         """Views of `weights`, under the names that they are stored by."""
 
+    def label_axes(self, labels: Sequence[str]) -> dict[str, list[Sequence[str] | None]]:
+        """For each part whose size follows the labels, the names along each axis that does."""
+
     def initial_weights(self, seed: int, input_scale: float = 1.0) -> Weights:
         """They must have the same bits on every CPU."""
 
@@ -145,6 +148,7 @@ class ModelSpec:
     lineage: Lineage = (None,)  # of a stored model: the runs that trained it
     # Whether it was trained on varied case and wrapping. It then takes the reading view.
     is_varied: bool = False
+    is_co_signed: bool = True  # False for one site's export of an unfinished run
 
     def vocabulary(self) -> Vocabulary:
         table: Table | None = None

@@ -24,8 +24,9 @@ from secfedner._progress import Progress
 from secfedner.errors import InputError
 
 # Version 1 had only IOBES tags, no `end_scores` in its layout, and no `tokeniser`.
-# Version 2 had no encoder, version 3 no lineage, version 4 no `varied`, and version 5 no `kind`.
-_VERSION = 6
+# Version 2 had no encoder, version 3 no lineage, version 4 no `varied`, version 5 no `kind`,
+# and version 6 no `co_signed`.
+_VERSION = 7
 _MANIFEST, _WEIGHTS, _KEY = "model.json", "weights.safetensors", "vocabulary.key"
 _CENSUS = "census.bin"
 
@@ -47,6 +48,7 @@ def save_model(folder: Path, spec: ModelSpec, weights: Weights, vectors_path: Pa
         "vocab": spec.vocab,
         "tokeniser": spec.tokeniser,
         "varied": spec.is_varied,
+        "co_signed": spec.is_co_signed,
         "kind": spec.model.kind,
         "layout": spec.model.manifest(),
         "vectors": vectors,
@@ -65,9 +67,17 @@ def load_model(
     """`path` is a model folder, or the run folder that holds one. An encoder may be named."""
     folder = next((f for f in (path, path / "model") if (f / _MANIFEST).is_file()), None)
     if folder is None:
+        # Only a deployed site's folders have these.
+        is_a_sites = (path / "tls.crt").exists() or (path / "card.json").exists()
+        advice = (
+            "To go on with an unfinished run, give the same `secfedner site join` again. For its "
+            "model so far, run `secfedner site export`."
+            if is_a_sites or (path.parent / "tls.crt").exists()
+            else "If the run was interrupted, finish it with --resume."
+        )
         raise InputError(
             f"{path}: there is no finished model here. Give a run folder or its model folder. "
-            "If the run was interrupted, finish it with --resume."
+            f"{advice}"
         )
     with stored_json(folder / _MANIFEST, _VERSION) as manifest:
 
@@ -88,6 +98,11 @@ def load_model(
             raise ValueError
         if type(is_varied := manifest["version"] > 4 and manifest["varied"]) is not bool:
             raise ValueError
+        if not (is_co_signed := manifest["version"] < 7 or manifest["co_signed"] is True):
+            progress.warn(
+                f"{folder} is one site's export of an unfinished run. The sites have not "
+                "co-signed it."
+            )
         key = checked(_KEY) if model.table_size else None
         census = checked(_CENSUS) if vocab == "census" else None
         vectors = None
@@ -105,7 +120,7 @@ def load_model(
                 raise damaged(folder / _MANIFEST)
             encoder = Encoder(config, files, keeps=False, threads=usable_cores())
     spec = ModelSpec(labels, vocab, model, vectors, key, census, tokeniser, encoder, (), lineage)
-    return replace(spec, is_varied=is_varied), weights
+    return replace(spec, is_varied=is_varied, is_co_signed=is_co_signed), weights
 
 
 def _joined(model: LocalModel, parts: dict[str, Weights]) -> Weights:

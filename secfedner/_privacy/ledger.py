@@ -225,12 +225,17 @@ class Budget:
         ledgers: Ledgers,
         progress: Progress,
     ) -> None:
-        """`run` is the plan's digest, and `sites` are those on this machine."""
+        """`run` is the digest of the chain's first plan, and `sites` are those on this machine."""
         self._privacy, self._account, self._ledgers = privacy, account, ledgers
         self._run, self._sites = run, sorted(sites)
         self._delta, self._planned = privacy.delta, privacy.event
         if self._epsilon(privacy.steps) > privacy.epsilon * DRIFT:
             raise InputError("The plan has too little noise for its ε. Start a new run.")
+        if (spent := ledgers.spends().get(run)) and spent[:2] != self._planned[:2]:
+            raise InputError(
+                "The plan has another noise or sample rate than the run that it says it continues, "
+                "so ε would not hold for the two together. Do not join it."
+            )
         if other_units := ledgers.units() - {privacy.unit}:
             unit = min(other_units)
             raise InputError(

@@ -10,7 +10,10 @@ from secfedner._privacy.accountant import statement
 from secfedner._privacy.ledger import total_in_words
 
 _EVERY_PARTY = "ran every party: the run folder holds all of their keys."
-_ONE_SITE = "ran one site: until it finishes, its folder holds keys that open the logged sums."
+_ONE_SITE = {
+    1: "ran one site: until it finishes, its folder holds keys that open the logged sums.",
+    2: "ran one site: until it finishes, its folder holds keys that open the sums still to come.",
+}
 ALL_RUNS = (
     "Each ε is for one run by itself. These runs read the same data, so sharing several of their "
     "models or scores spends more, and a run without differential privacy has no bound at all."
@@ -137,6 +140,8 @@ def leaving(plan: Draft) -> list[str]:
         sent.append(f"In each of {plan.rounds:,} rounds, a clipped and noised update, {how}.")
     if plan.starts_warm:
         sent.append(f"Once, from the first site, weights that only public text trained, {how}.")
+    if plan.giver:
+        sent.append(f"Once, from {plan.giver}, the model and the optimiser's state so far, {how}.")
     if plan.pool_scores:
         sent.append(f"At the end, its counts of right, found and true held-out entities, {how}.")
     if plan.takes_census:
@@ -159,6 +164,8 @@ def limits(plan: Draft) -> list[str]:
             else ", or shape it so that later sums give away more text. It can also inflate the "
             "total size, which gives its own update nearly all the weight."
         ),
+        *["The gate skips grossly wrong sums. It catches no small backdoor or wrong label."]
+        * bool(plan.gate),
         "Any party can stop the run.",
     ]
     return [
@@ -174,7 +181,7 @@ def _bound(plan: Draft, privacy: Mapping[str, Any]) -> str:
 
 
 def this_machine(plan: Draft) -> str:
-    return _ONE_SITE if plan.authority else _EVERY_PARTY
+    return _ONE_SITE[plan.protocol or 1] if plan.authority else _EVERY_PARTY
 
 
 def heading(plan: Draft) -> str:

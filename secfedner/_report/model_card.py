@@ -1,6 +1,9 @@
 """The model card, which travels with a model to people who never saw its run."""
 
 import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 from secfedner._config.rules import Facts, risks
 from secfedner._config.settings import Draft
@@ -12,6 +15,10 @@ from secfedner._report.rows import percent
 from secfedner._report.terminal import printable
 
 _SIMULATED = "Every party of this run was on one machine, with all its text. Were they apart:"
+_NOT_CO_SIGNED = (
+    "**Not co-signed.** One site exported this model from its own checkpoint, before the run had "
+    "ended. The other sites have not confirmed that they hold the same weights."
+)
 _USE = [
     "It misses entities, more so on text unlike its training data. Redaction with it meets no "
     "legal standard by itself.",
@@ -20,8 +27,27 @@ _USE = [
 
 
 def write_card(folder: RunFolder, plan: Draft, result: Result) -> None:
+    privacy = result.privacy and {**result.privacy, "dataset": None}
+    about = result.rounds, result.model_digest, result
+    _write(folder.model_path, plan, privacy, folder.facts(), *about)
+
+
+def write_exported_card(path: Path, plan: Draft, facts: Facts, rounds: int, digest: str) -> None:
+    target, unknown = plan.target, {"inferred": (), "dataset": None}
+    _write(path, plan, target and target._asdict() | unknown, facts, rounds, digest, None)
+
+
+def _write(
+    path: Path,
+    plan: Draft,
+    privacy: Mapping[str, Any] | None,
+    facts: Facts,
+    rounds: int,
+    digest: str,
+    result: Result | None,
+) -> None:
     sites = f"{plan.clients} sites" if plan.clients > 1 else "one site"
-    privacy, facts = result.privacy and {**result.privacy, "dataset": None}, folder.facts()
+    chain = plan.continues
     sights = with_collusion(plan, privacy, facts.ancestors)
     synthetic = " **Its data was synthetic: it is of no use on real text.**"
     if plan.initial_model:
@@ -29,13 +55,15 @@ def write_card(folder: RunFolder, plan: Draft, result: Result) -> None:
     lines = [
         "# Model card",
         "",
+        *[_NOT_CO_SIGNED, ""] * (result is None),
         # Whether the data marks documents is outside ε, so the card says this in any case.
         *[f"**{NO_PERSON}**", ""] * (plan.dp_unit == "sentence"),
         f"A named-entity tagger, trained by secfedner {VERSION} at {sites} in "
-        f"{result.rounds:,} rounds."
+        f"{rounds:,} rounds."
         + " It started from an earlier model, whose runs are its ancestors below."
         * bool(plan.initial_model)
-        + synthetic * result.synthetic,
+        + " Sites that have left took part in the earlier ones too." * bool(chain and chain.left)
+        + synthetic * bool(result and result.synthetic),
         "",
         f"- Labels: {', '.join(map(_code, plan.labels or ()))}",
         f"- Model: {plan.model or 'bilstm'}",
@@ -44,26 +72,27 @@ def write_card(folder: RunFolder, plan: Draft, result: Result) -> None:
         * bool(plan.warm_start),
         *[f"- Encoder digest: `{plan.encoder_digest}`"] * bool(plan.encoder_digest),
         f"- Plan digest: `{plan.digest.hex()}`",
-        f"- Weights digest: `{result.model_digest}`",
+        *(f"- Earlier plan of this run: `{earlier}`" for earlier in (chain.plans if chain else ())),
+        f"- Weights digest: `{digest}`",
         *("", "## Privacy", ""),
         *([] if plan.authority else [_SIMULATED, ""]),
         *(f"- **{observer}**: {sight}" for observer, sight in sights.items()),
         *("", "## Scores", ""),
-        *_scores(result),
+        *(_scores(result) if result else ["An export is not scored. Use `secfedner evaluate`."]),
         *("", "## Limits", ""),
-        *(f"- {line}" for line in (*_weaknesses(plan, result, facts), *limits(plan), *_USE)),
+        *(f"- {line}" for line in (*_weaknesses(plan, privacy, facts), *limits(plan), *_USE)),
     ]
-    write_bytes(folder.model_path / "MODEL_CARD.md", "\n".join([*lines, ""]).encode())
+    write_bytes(path / "MODEL_CARD.md", "\n".join([*lines, ""]).encode())
 
 
-def _weaknesses(plan: Draft, result: Result, facts: Facts) -> list[str]:
+def _weaknesses(plan: Draft, privacy: Mapping[str, Any] | None, facts: Facts) -> list[str]:
     """Under DP, from the plan alone: even that a rule on the data has fired is outside ε."""
-    found = risks(plan, Facts(tuple(result.privacy["inferred"])) if result.privacy else facts)
+    found = risks(plan, Facts(tuple(privacy["inferred"])) if privacy else facts)
     adding_up = (
         "ε is for this run alone, and other models of the same data add to it. Text that is "
         "repeated, and a person at several sites, count once for each time."
     )
-    return [f.message for f in found if f.severity != "low"] + [adding_up] * bool(result.privacy)
+    return [f.message for f in found if f.severity != "low"] + [adding_up] * bool(privacy)
 
 
 def _scores(result: Result) -> list[str]:

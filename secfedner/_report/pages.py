@@ -26,7 +26,14 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals.update(frame=charts, headings=HEADINGS, resamples=RESAMPLES, spell=spell)
 # These are long, and no help to a reader.
-_UNLISTED = {"roster", "vectors_digest", "encoder_digest", "examples_digest", "authority"}
+_UNLISTED = {
+    "roster",
+    "vectors_digest",
+    "encoder_digest",
+    "examples_digest",
+    "authority",
+    "continues",
+}
 _Sights = tuple[tuple[str, str], ...]
 
 

@@ -88,8 +88,10 @@ def print_summary(result: Result) -> None:
         print_scores(result)
     if result.pooled:
         pooled = (f"{100 * result.pooled[name]:.2f}" for name in ("precision", "recall", "f1"))
+        sites = result.pooled.get("sites", plan.clients)
+        whose = "all sites'" if sites == plan.clients else f"{sites} of the {plan.clients} sites'"
         console.print(
-            "\nOn all sites' held-out data: precision {}, recall {}, F1 {}.".format(*pooled)
+            "\nOn {} held-out data: precision {}, recall {}, F1 {}.".format(whose, *pooled)
         )
     skipped = f" ({result.skipped_rounds} skipped)" if result.skipped_rounds else ""
     console.print(

@@ -231,6 +231,9 @@ class SimulatedFederation:
             if (message := self._release(name, reply)) and name not in silent:
                 self.bytes_sent += len(message)
                 self._coordinator.receive(message)
+        # A simulated site has no faulty machine, so a bad message is a bug.
+        for error in self._coordinator.refusals():
+            raise error
 
 
 def simulated_dropouts(plan: ResolvedPlan, step: Training) -> dict[str, int]:

@@ -5,7 +5,8 @@ send to each site. The driver decides when to stop waiting, since nothing here r
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -15,29 +16,38 @@ from numpy.typing import NDArray
 from secfedner.errors import InputError, ProtocolError, RunError
 from secfedner.secagg import _messages as m
 from secfedner.secagg._epoch import epoch_id, keeps_group_secret
+from secfedner.secagg._keys import ExchangeKey, fresh_secret
 from secfedner.secagg._masks import Scope, Vector
 from secfedner.secagg._party import Party
-from secfedner.secagg._recovery import cohort_id, unmasking_streams
+from secfedner.secagg._recovery import cohort_id, pledge_for, unmasking_streams
 from secfedner.secagg._terms import Round, Terms
 from secfedner.secagg._wire import Channel, Message, decode
 
-_ROUND_KINDS = (m.Offer, m.Upload, m.Pledge, m.Release)
+_LATE_KINDS = (m.Offer, m.Upload, m.Pledge, m.Release, m.Confirmation)
 Replies = dict[str, bytes]
 Announce = Callable[[NDArray[np.int32]], bytes]
 
 
 class Coordinator(Party):
-    """The coordinator of one key epoch. It starts by waiting for every site's hello."""
+    """The coordinator of one key epoch. It starts by waiting for every site's hello.
+
+    In version 2, an epoch after the first may be for some `sites` alone.
+    """
 
     _bodies: dict[int, Any]
     _signed: dict[int, bytes]
 
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, terms: Terms, sites: Iterable[str] | None = None) -> None:
+        names = set(terms.names if sites is None else sites)
+        if len(names) < terms.fewest_present or not names <= set(terms.names):
+            raise InputError(f"A key epoch needs {terms.fewest_present} sites of the roster.")
         self._terms = terms
-        self._everyone = range(terms.size)
+        self._everyone = [site for site, name in enumerate(terms.names) if name in names]
         self._channel = Channel(terms)
-        self._quorum = terms.size
+        self._quorum, self._may_drop = len(names), False
         self._closed: set[type[m.FromSite]] = set()
+        self._refusals: list[ProtocolError] = []
+        self._probe = ExchangeKey(fresh_secret()) if terms.version > 1 else None
         self._expect(m.Hello, self._everyone)
 
     @property
@@ -50,15 +60,25 @@ class Coordinator(Party):
         """How many of the awaited sites this stage can do without."""
         return len(self._bodies) + len(self._waiting) - self._quorum
 
+    def refusals(self) -> list[ProtocolError]:
+        """The failed checks since the last call that were not final.
+
+        In version 2, where a stage may lose sites, a bad message counts as no answer.
+        """
+        refusals, self._refusals = self._refusals, []
+        return refusals
+
     def begin(self, round: Round, announce: Announce | None = None) -> None:
         """Start a round. If it is not blind, `announce` turns its sum into what the sites get."""
         with self._turn():
             self._require_idle()
             if round.blind != (announce is None):
                 raise InputError("Give `announce` for a round with blind=False, and for no other.")
+            if self._terms.quorum(round) > len(self._everyone):
+                raise InputError("This round needs a key epoch with every site.")
             self._round, self._announce = round, announce
             self._channel = Channel(self._terms, self._channel.epoch, round.number)
-            self._quorum = self._terms.quorum(round)
+            self._need(self._terms.quorum(round))
             self._total = Vector.zeros(round.length)
             self._cohort = self._channel.epoch
             self._state: bytes | None = None
@@ -70,7 +90,7 @@ class Coordinator(Party):
         """Gather the sites' signatures on a value that only they know."""
         with self._turn():
             self._require_idle()
-            self._quorum = self._terms.size
+            self._need(self._terms.fewest_present)
             self._expect(m.Confirmation, self._everyone)
 
     def receive(self, message: bytes) -> None:
@@ -78,22 +98,8 @@ class Coordinator(Party):
 
         An answer to a stage that was closed without it is ignored: that site has dropped out.
         """
-        with self._turn():
-            read = decode(message)
-            if self._is_late(read):
-                replace(self._channel, round=read.round).check(read, message, _ROUND_KINDS)
-                return
-            self._channel.check(read, message, [self._expected] if self._expected else [])
-            site, body = read.sender, read.body
-            if site not in self._waiting:
-                raise ProtocolError("turn", "a site answered twice, or after it had dropped out")
-            self._check(site, body)
-            self._waiting.remove(site)
-            if isinstance(body, m.Upload):
-                self._total.add_wire(body.vector)
-                self._bodies[site] = None
-            else:
-                self._bodies[site], self._signed[site] = body, message
+        with self._turn(), self._tolerating():
+            self._take(message)
 
     def close(self) -> Replies:
         """End the stage. Sites that have not answered count as dropped.
@@ -104,9 +110,10 @@ class Coordinator(Party):
         with self._turn():
             if self._expected is None:
                 raise InputError("No stage is open. Call begin() or confirm() first.")
-            if self._quorum < self._terms.size:
+            if self._may_drop:
                 self._closed.add(self._expected)
             if len(self._bodies) >= self._quorum:
+                self._keep_majority()
                 self._bodies = dict(sorted(self._bodies.items()))
                 closers: dict[type[m.FromSite], Callable[[], Replies]] = {
                     m.Hello: self._close_hellos,
@@ -118,9 +125,36 @@ class Coordinator(Party):
                     m.Release: self._close_releases,
                 }
                 return closers[self._expected]()
-            if self._quorum < self._terms.size:
+            if self._may_drop and self._expected is not m.Confirmation:
                 return self._finish(m.Skip())
-            raise RunError(f"Every site must answer. Waiting for {', '.join(self.waiting_for)}.")
+            needed = "More sites" if self._may_drop else "Every site"
+            raise RunError(f"{needed} must answer. Waiting for {', '.join(self.waiting_for)}.")
+
+    def _take(self, message: bytes) -> None:
+        read = decode(message)
+        if self._is_late(read):
+            replace(self._channel, round=read.round).check(read, message, _LATE_KINDS)
+            return
+        self._channel.check(read, message, [self._expected] if self._expected else [])
+        site, body = read.sender, read.body
+        if site not in self._waiting:
+            raise ProtocolError("turn", "a site answered twice, or after it had dropped out")
+        self._check(site, body)
+        self._waiting.remove(site)
+        if isinstance(body, m.Upload):
+            self._total.add_wire(body.vector)
+            self._bodies[site] = None
+        else:
+            self._bodies[site], self._signed[site] = body, message
+
+    @contextmanager
+    def _tolerating(self) -> Iterator[None]:
+        try:
+            yield
+        except ProtocolError as error:
+            if self._terms.version == 1 or not self._may_drop:
+                raise
+            self._refusals.append(error)
 
     def _is_late(self, message: Message[m.Body]) -> bool:
         if message.round == self._channel.round:
@@ -139,17 +173,53 @@ class Coordinator(Party):
             keys = self._channel.read_signed([body.round_key], m.RoundKey, 1)
             if site not in keys:
                 raise ProtocolError("borrowed-key", "an offer holds another site's key", name)
+            self._check_key(site, keys[site].exchange_key)
+            self._check_state(site, keys[site].state)
             self._members[site] = keys[site]
-            self._check_state(keys[site].state)
         if isinstance(body, m.Upload):
             if len(body.vector) != Vector.wire_size(self._round.length):
                 raise ProtocolError("length", "an upload has the wrong number of values", name)
-            self._check_state(body.state)
+            self._check_state(site, body.state)
+        if isinstance(body, m.Hello):
+            self._check_key(site, body.exchange_key)
+        if self._terms.version > 1:
+            if isinstance(body, m.Confirmation):
+                self._tags[site] = body.tag
+            if isinstance(body, m.Pledge) and body != self._pledge:
+                raise ProtocolError("survivors", "a pledge is for another list", name)
 
-    def _check_state(self, state: bytes) -> None:
+    def _check_key(self, site: int, key: bytes) -> None:
+        """Passed on, a key that the sites refuse would stop them all."""
+        if self._probe:
+            self._probe.shared_with(key, self._terms.names[site])
+            if key in self._keys:
+                raise ProtocolError("repeated-key", "two sites gave the same public key")
+            self._keys.add(key)
+
+    def _check_state(self, site: int, state: bytes) -> None:
+        if self._terms.version > 1 and self._state is None:
+            self._tags[site] = state
+            return
         self._state = self._state or state
         if state != self._state:
-            raise ProtocolError("model", "the sites do not all hold the same model")
+            signer = self._terms.names[site] if self._terms.version > 1 else None
+            raise ProtocolError("model", "the sites do not all hold the same model", signer)
+
+    def _keep_majority(self) -> None:
+        """The tag that most sites signed decides, and not the one that came first."""
+        if not self._tags:
+            return
+        ((usual, count),) = Counter(self._tags.values()).most_common(1)
+        for site in [site for site, tag in self._tags.items() if tag != usual]:
+            signer = self._terms.names[site] if 2 * count > self._terms.size else None
+            error = ProtocolError("model", "the sites do not all hold the same model", signer)
+            # An upload cannot be taken out of the sum again.
+            if count < self._quorum or self._expected is m.Upload:
+                raise error
+            self._refusals.append(error)
+            del self._bodies[site]
+        if self._expected is not m.Confirmation:
+            self._state = usual
 
     # Set-up
 
@@ -158,6 +228,8 @@ class Coordinator(Party):
         replies = self._to(self._everyone, m.Hellos(signed))
         self._channel = Channel(self._terms, epoch_id(signed))
         keeps = keeps_group_secret(self._bodies.values())
+        if not keeps and len(self._everyone) < self._terms.size:
+            raise ProtocolError("absent", "a site lacks the group secret, so every site is needed")
         self._expect(m.Confirmation if keeps else m.Contribution, self._everyone)
         return replies
 
@@ -198,6 +270,7 @@ class Coordinator(Party):
             return self._publish_sum()
         if self._pledged.keys() - {self._packed_survivors()}:
             return self._finish(m.Skip())
+        self._pledge = pledge_for(self._cohort, self._packed_survivors())
         self._expect(m.Pledge, self._survivors)
         return self._to(self._survivors, m.Survivors(self._packed_survivors()))
 
@@ -210,9 +283,11 @@ class Coordinator(Party):
     def _close_releases(self) -> Replies:
         terms, state = self._terms, self._state or b""
         scope = Scope(terms.digest, self._channel.epoch, self._round, self._cohort, state)
-        streams = unmasking_streams(terms, scope, self._members, self._survivors, self._bodies)
-        self._total.add_streams(streams)
-        return self._publish_sum()
+        with self._tolerating():
+            streams = unmasking_streams(terms, scope, self._members, self._survivors, self._bodies)
+            self._total.add_streams(streams)
+            return self._publish_sum()
+        return self._finish(m.Skip())
 
     def _publish_sum(self) -> Replies:
         return self._finish(
@@ -224,6 +299,11 @@ class Coordinator(Party):
     def _expect(self, kind: type[m.FromSite] | None, sites: Iterable[int]) -> None:
         self._expected, self._waiting = kind, set(sites)
         self._bodies, self._signed = {}, {}
+        self._tags: dict[int, bytes] = {}
+        self._keys: set[bytes] = set()
+
+    def _need(self, quorum: int) -> None:
+        self._quorum, self._may_drop = quorum, quorum < self._terms.size
 
     def _require_idle(self) -> None:
         if self._expected:

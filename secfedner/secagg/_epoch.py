@@ -7,6 +7,7 @@ from secfedner.secagg._keys import (
     KEY_BYTES,
     ExchangeKey,
     GroupSecret,
+    agreed_secret,
     derive,
     digest,
     fresh_secret,
@@ -46,27 +47,36 @@ class Epoch:
     """It lives in memory alone, so that a restarted site cannot make the same masks again."""
 
     def __init__(self, terms: Terms, site: int, own: ExchangeKey, relayed: Hellos) -> None:
-        hellos = Channel(terms).read_signed(relayed.signed, Hello, terms.size)
+        hellos = Channel(terms).read_signed(relayed.signed, Hello, terms.fewest_present)
         keys = {sender: hello.exchange_key for sender, hello in hellos.items()}
         self.terms = terms
         self.site = site
         self.id = epoch_id(relayed.signed)
         self.pair_secrets = pair_secrets(terms, site, own, keys)
         self.keeps_group_secret = keeps_group_secret(hellos.values())
+        self.members = set(hellos)
         self._contribution = fresh_secret()
 
+    def require_everyone(self) -> None:
+        """A group secret is for the whole roster, and so are masks that no shares can undo."""
+        if len(self.members) < self.terms.size:
+            raise ProtocolError("absent", "this needs every site, and the key epoch lacks some")
+
     def contribute(self) -> Contribution:
+        self.require_everyone()
         return Contribution(self.lock_boxes(0, [self._contribution] * self.terms.size))
 
     def agree(self, relayed: Contributions) -> GroupSecret:
         everyone = range(self.terms.size)
         opened = self.open_boxes(0, everyone, relayed.boxes, self._contribution)
-        return GroupSecret.agreed(list(opened.values()), self.id)
+        return agreed_secret(list(opened.values()), self.id, self.terms.version)
 
     def lock_boxes(self, round: int, contents: Sequence[bytes]) -> tuple[bytes, ...]:
-        """One box for each site of the roster. What is meant for this site stays here."""
+        """One box for each site of the roster. That of this site, or of an absent one, is empty."""
         return tuple(
-            b"" if peer == self.site else lock_box(self._box_key(round, self.site, peer), content)
+            lock_box(self._box_key(round, self.site, peer), content)
+            if peer in self.pair_secrets
+            else b""
             for peer, content in enumerate(contents)
         )
 
@@ -76,11 +86,18 @@ class Epoch:
         if len(boxes) != len(senders):
             raise ProtocolError("box-count", "a relay does not hold one box from each site")
         return {
-            sender: own
-            if sender == self.site
-            else open_box(self._box_key(round, sender, self.site), box, len(own))
+            sender: own if sender == self.site else self._open(round, sender, box, len(own))
             for sender, box in zip(senders, boxes, strict=True)
         }
+
+    def _open(self, round: int, sender: int, box: bytes, size: int) -> bytes:
+        try:
+            return open_box(self._box_key(round, sender, self.site), box, size)
+        except ProtocolError:
+            if self.terms.version == 1 or not round:
+                raise
+            # No mask depends on a share, and other holders may make up for this one.
+            return bytes(size)
 
     def _box_key(self, round: int, sender: int, recipient: int) -> bytes:
         secret = self.pair_secrets[recipient if sender == self.site else sender]

@@ -18,6 +18,8 @@ SIGNATURE_BYTES = 64
 _DOMAIN = b"secfedner secagg 1"
 # Each box has a key of its own, so the nonce never repeats under one key.
 _NONCE = bytes(12)
+# Each round between two keys of a chain takes a derivation.
+_LONGEST_JUMP = 2**20
 
 Field = bytes | str | int
 
@@ -115,13 +117,51 @@ class GroupSecret:
         self._tag_key = derive(secret, "tag key")
         self.fingerprint = self.tag("fingerprint")
 
-    @classmethod
-    def agreed(cls, contributions: list[bytes], epoch: bytes) -> "GroupSecret":
-        return cls(derive(b"".join(contributions), "group secret", epoch))
-
     def tag(self, purpose: str, *fields: Field) -> bytes:
         """Lets sites compare a value. A plain hash would let the coordinator test guesses of it."""
         return hmac.digest(self._tag_key, frame(purpose, *fields), "sha256")
 
     def shared_key(self, purpose: str) -> bytes:
         return derive(self.secret, "shared key", purpose)
+
+    def of_round(self, number: int) -> "GroupSecret":
+        """What this round's pads, seals and state tag come from."""
+        return self
+
+
+class Ratchet(GroupSecret):
+    """Version 2's secret: a root that opens no sum, and a one-way chain with a key for each round.
+
+    `chain` is the key of round `first`. No key of an earlier round follows from it.
+    """
+
+    def __init__(self, root: bytes, chain: bytes, first: int = 1) -> None:
+        super().__init__(root)
+        self.chain, self.first = chain, first
+        self._latest = first, chain
+
+    def of_round(self, number: int) -> GroupSecret:
+        return GroupSecret(self._key(number))
+
+    def forget(self, number: int) -> None:
+        if number >= self.first:
+            self.chain, self.first = self._key(number + 1), number + 1
+            self._latest = self.first, self.chain
+
+    def _key(self, number: int) -> bytes:
+        if number < self.first:
+            raise ProtocolError("old-key", "this site has deleted the key of that round")
+        known, key = self._latest if self._latest[0] <= number else (self.first, self.chain)
+        if number - known > _LONGEST_JUMP:
+            raise InputError(f"In version 2, a round's number may rise by {_LONGEST_JUMP} at most.")
+        for _ in range(number - known):
+            key = derive(key, "next")
+        self._latest = number, key
+        return key
+
+
+def agreed_secret(contributions: list[bytes], epoch: bytes, version: int) -> GroupSecret:
+    secret = derive(b"".join(contributions), "group secret", epoch)
+    if version == 1:
+        return GroupSecret(secret)
+    return Ratchet(derive(secret, "root"), derive(secret, "chain"))

@@ -4,9 +4,10 @@ import json
 from dataclasses import dataclass
 
 from secfedner.errors import InputError
-from secfedner.secagg._keys import KEY_BYTES, GroupSecret, digest
+from secfedner.secagg._keys import KEY_BYTES, Field, GroupSecret, Ratchet, digest
 
-_VERSION = 1
+# It is that of the protocol.
+_VERSION = 2
 
 
 @dataclass(repr=False)
@@ -17,6 +18,9 @@ class Memory:
     # Only the newest pledge is kept, since a site never pledges for an earlier round.
     pledged_round: int = 0
     pledged_sites: bytes = b""
+    # From version 2: a tag of the one value that the site has confirmed, and the sums that failed.
+    confirmed: bytes = b""
+    broken_seals: int = 0
 
     @classmethod
     def restore(cls, stored: bytes | None, terms: bytes, name: str) -> "Memory":
@@ -25,7 +29,7 @@ class Memory:
             return cls(owner)
         try:
             content = json.loads(stored)
-            if content["version"] != _VERSION:
+            if content["version"] not in range(1, _VERSION + 1):
                 raise InputError("A site's memory is from a newer release. Upgrade secfedner.")
             secret = bytes.fromhex(content["group_secret"])
             memory = cls(
@@ -35,6 +39,11 @@ class Memory:
                 int(content["pledged_round"]),
                 bytes.fromhex(content["pledged_sites"]),
             )
+            if content["version"] > 1:
+                chain = bytes.fromhex(content["chain_key"])
+                memory.group = Ratchet(secret, chain, int(content["chain_round"]))
+                memory.confirmed = bytes.fromhex(content["confirmed"])
+                memory.broken_seals = int(content["broken_seals"])
             whole = len(secret) == KEY_BYTES and content["checksum"] == memory.checksum()
         except (KeyError, TypeError, ValueError, OverflowError, RecursionError):
             whole = False
@@ -49,7 +58,7 @@ class Memory:
 
     def dump(self) -> bytes:
         content = {
-            "version": _VERSION,
+            "version": 1,
             "owner": self.owner.hex(),
             "group_secret": self._secret().hex(),
             "has_uploaded": self.has_uploaded,
@@ -57,6 +66,14 @@ class Memory:
             "pledged_sites": self.pledged_sites.hex(),
             "checksum": self.checksum(),
         }
+        if isinstance(self.group, Ratchet):
+            content |= {
+                "version": _VERSION,
+                "chain_key": self.group.chain.hex(),
+                "chain_round": self.group.first,
+                "confirmed": self.confirmed.hex(),
+                "broken_seals": self.broken_seals,
+            }
         return json.dumps(content).encode()
 
     def _secret(self) -> bytes:
@@ -64,5 +81,7 @@ class Memory:
 
     def checksum(self) -> str:
         # A pledge that rotted on disk would otherwise read as a valid, older one.
-        state = (int(self.has_uploaded), self.pledged_round, self.pledged_sites)
+        state: list[Field] = [int(self.has_uploaded), self.pledged_round, self.pledged_sites]
+        if isinstance(self.group, Ratchet):
+            state += [self.group.chain, self.group.first, self.confirmed, self.broken_seals]
         return digest("checksum", self.owner, self._secret(), *state).hex()

@@ -4,7 +4,7 @@ So a site that was away can make them too, on what the coordinator has logged.
 """
 
 from dataclasses import dataclass, field
-from typing import cast
+from typing import Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +12,13 @@ from numpy.typing import NDArray
 from secfedner.errors import ProtocolError
 from secfedner.secagg import _messages as m
 from secfedner.secagg._keys import GroupSecret
-from secfedner.secagg._masks import Scope, Vector, negated
+from secfedner.secagg._masks import Scope, Stream, Vector, negated
+from secfedner.secagg._memory import Memory
 from secfedner.secagg._terms import Round, Terms, fields_of
 from secfedner.secagg._wire import Channel, check_quorum, decode
+
+# Each is a try at forging a sum, and a round that is lost.
+MOST_BROKEN_SEALS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +27,8 @@ class Step:
 
     Write `store` durably before `send` leaves. It is secret, it replaces the one before, and a
     restarted site takes it as its `memory`. When nothing is to be sent, the exchange is over:
-    `total` is the checked sum of `sites`' vectors, or None if the round was skipped.
+    `total` is the checked sum of `sites`' vectors, or None if the round was skipped. In version
+    2, `fault` says that it was skipped for a failed "seal", or for this site's "own-upload".
     """
 
     send: bytes | None = field(default=None, repr=False)
@@ -31,6 +36,7 @@ class Step:
     total: NDArray[np.int32] | None = field(default=None, repr=False)
     sites: tuple[str, ...] = ()
     announcement: bytes | None = field(default=None, repr=False)
+    fault: Literal["seal", "own-upload"] | None = None
 
 
 def state_tag(group: GroupSecret, channel: Channel, round: Round, state: bytes) -> bytes:
@@ -41,25 +47,34 @@ def confirmation(group: GroupSecret, channel: Channel, topic: str, value: bytes)
     return m.Confirmation(group.tag("confirmation", channel.epoch, channel.round, topic, value))
 
 
-def check_confirmations(channel: Channel, relayed: m.Confirmations, own: m.Confirmation) -> None:
-    signed = channel.read_signed(relayed.signed, m.Confirmation, channel.terms.size)
+def check_confirmations(
+    channel: Channel, relayed: m.Confirmations, own: m.Confirmation, quorum: int
+) -> None:
+    signed = channel.read_signed(relayed.signed, m.Confirmation, quorum)
     if any(each != own for each in signed.values()):
         raise ProtocolError("confirmation", "the sites hold different keys, lists or models")
 
 
-def open_sum(terms: Terms, group: GroupSecret, round: Round, scope: Scope, outcome: m.Sum) -> Step:
+def open_sum(
+    terms: Terms, memory: Memory, keys: GroupSecret, round: Round, scope: Scope, outcome: m.Sum
+) -> Step:
     sites = m.unpack_sites(outcome.sites, terms.size)
     check_quorum(len(sites), terms.quorum(round))
     if len(outcome.vector) != Vector.wire_size(round.length):
         raise ProtocolError("length", "the sum has the wrong number of values")
-    vector = Vector(np.frombuffer(outcome.vector, np.uint8).copy())
-    if terms.masked:
-        vector.add_streams(negated(scope.pads(group.pad_key, sites)))
-        if not np.array_equal(vector.seals, scope.seals(group.pad_key, vector.signed)):
-            raise ProtocolError(
-                "seal", "the sum was altered, overflowed, or mixes different models"
-            )
-    return Step(total=vector.signed, sites=tuple(terms.names[site] for site in sites))
+    total = Vector(np.frombuffer(outcome.vector, np.uint8).copy())
+    if not terms.masked or is_sealed(total, scope.pads(keys.pad_key, sites), scope, keys):
+        return Step(total=total.signed, sites=tuple(terms.names[site] for site in sites))
+    if terms.version == 1 or round.everyone or memory.broken_seals >= MOST_BROKEN_SEALS:
+        raise ProtocolError("seal", "the sum was altered, overflowed, or mixes different models")
+    memory.broken_seals += 1
+    return Step(store=memory.dump(), fault="seal")
+
+
+def is_sealed(vector: Vector, streams: list[Stream], scope: Scope, keys: GroupSecret) -> bool:
+    """It takes the streams off the vector, in place."""
+    vector.add_streams(negated(streams))
+    return np.array_equal(vector.seals, scope.seals(keys.pad_key, vector.signed))
 
 
 class Replay:
@@ -69,37 +84,38 @@ class Replay:
     check.
     """
 
-    def __init__(self, _terms: Terms, _group: GroupSecret) -> None:
-        self._terms, self._group = _terms, _group
+    def __init__(self, _terms: Terms, _group: GroupSecret, _memory: Memory) -> None:
+        self._terms, self._group, self._memory = _terms, _group, _memory
 
     def sum(self, round: Round, message: bytes, state: bytes = b"") -> Step:
-        """The outcome of a round that the sites began with this `state`."""
+        """The outcome of a round that the sites began with this `state`. Write its `store`."""
         may_skip = self._terms.quorum(round) < self._terms.size
         channel, body = self._read(message, round, [m.Sum, m.Skip] if may_skip else [m.Sum])
         if not isinstance(body, m.Sum):
             return Step()
-        tag = state_tag(self._group, channel, round, state)
+        keys = self._group.of_round(round.number)
+        tag = state_tag(keys, channel, round, state)
         scope = Scope(self._terms.digest, channel.epoch, round, body.cohort, tag)
-        return open_sum(self._terms, self._group, round, scope, body)
+        return open_sum(self._terms, self._memory, keys, round, scope, body)
 
     def announcement(self, round: Round, message: bytes, confirmations: bytes) -> Step:
         """The outcome of a round that is not blind, which ends with two messages."""
         content = cast(m.Announcement, self._read(message, round, [m.Announcement])[1]).content
-        self._check_signatures(confirmations, "announcement", content)
+        self._check_signatures(confirmations, "announcement", content, self._terms.size)
         return Step(announcement=content)
 
     def confirmed(self, message: bytes, value: bytes) -> None:
-        """Raises unless every site gave `value` to `Site.confirm`."""
-        self._check_signatures(message, "value", value)
+        """Raises unless enough sites gave `value` to `Site.confirm`."""
+        self._check_signatures(message, "value", value, self._terms.fewest_present)
 
     def shared_key(self, purpose: str) -> bytes:
         """As `Site.shared_key`, but outside a key epoch too."""
         return self._group.shared_key(purpose)
 
-    def _check_signatures(self, message: bytes, topic: str, value: bytes) -> None:
+    def _check_signatures(self, message: bytes, topic: str, value: bytes, quorum: int) -> None:
         channel, body = self._read(message, None, [m.Confirmations])
         own = confirmation(self._group, channel, topic, value)
-        check_confirmations(channel, cast(m.Confirmations, body), own)
+        check_confirmations(channel, cast(m.Confirmations, body), own, quorum)
 
     def _read(
         self, message: bytes, round: Round | None, kinds: list[type[m.Body]]

@@ -6,6 +6,8 @@ shares for a dropout. Both together would expose the upload, so the site alone p
 release, from a list that a threshold of survivors has signed.
 """
 
+import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 
 from secfedner.errors import ProtocolError
@@ -30,6 +32,10 @@ from secfedner.secagg._wire import Channel, check_quorum
 
 def cohort_id(signed_round_keys: Sequence[bytes]) -> bytes:
     return digest("cohort", *signed_round_keys)
+
+
+def pledge_for(cohort: bytes, survivors: bytes) -> Pledge:
+    return Pledge(digest("survivors", cohort, survivors))
 
 
 def _commitment(seed: bytes) -> bytes:
@@ -62,6 +68,8 @@ class Recovery:
         members = self._channel.read_signed(cohort.signed, RoundKey, self._threshold)
         if any(member.state != self._state for member in members.values()):
             raise ProtocolError("model", "the sites do not all hold the same model")
+        if not members.keys() <= epoch.members:
+            raise ProtocolError("absent", "a member of the cohort is not in this key epoch")
         keys = {site: member.exchange_key for site, member in members.items()}
         self._pair_secrets = pair_secrets(epoch.terms, epoch.site, self._key, keys)
         self._shares = epoch.open_boxes(
@@ -82,7 +90,7 @@ class Recovery:
             raise ProtocolError("called-dropped", "a site was asked to sign a list that omits it")
         if not self._survivors <= self._shares.keys():
             raise ProtocolError("outside-cohort", "a survivor is not a member of the cohort")
-        self._pledge = Pledge(digest("survivors", self._cohort, survivors.sites))
+        self._pledge = pledge_for(self._cohort, survivors.sites)
         return self._pledge
 
     def release(self, relayed: Pledges) -> Release:
@@ -109,21 +117,32 @@ def unmasking_streams(
     releases: Mapping[int, Release],
 ) -> list[Stream]:
     """What the coordinator adds to take out the self-masks, and the masks that did not cancel."""
-    holders = sorted(releases)[: terms.threshold]
-    weights = _shamir.lagrange_weights(holders)
-    streams = []
+    usual = sorted(releases)[: terms.threshold + (terms.version > 1)]
+    # With a holder to spare, each can be left out in turn, so that one bad share does no harm.
+    choices = list(itertools.combinations(usual, terms.threshold))
+    weights, streams = functools.cache(_shamir.lagrange_weights), []
     for place, (member, round_key) in enumerate(members.items()):
-        secret = _shamir.combine([releases[holder].shares[place] for holder in holders], weights)
+        for holders in choices:
+            shares = [releases[holder].shares[place] for holder in holders]
+            secret = _shamir.combine(shares, weights(holders))
+            if _is_genuine(secret, round_key, member in survivors):
+                break
+        else:
+            # The dealer or any holder may be at fault, and nothing proves which.
+            raise ProtocolError(
+                "share", f"the released shares do not give {terms.names[member]}'s secret"
+            )
         if member in survivors:
-            genuine = _commitment(secret) == round_key.seed_commitment
             streams += negated([scope.self_mask(secret, member)])
         else:
             key = ExchangeKey(secret)
-            genuine = key.public_key == round_key.exchange_key
             for peer in survivors:
                 shared = key.shared_with(members[peer].exchange_key, terms.names[peer])
                 streams.append(scope.pair_mask(shared, member, peer))
-        if not genuine:
-            # The dealer or any holder may be at fault, and nothing proves which.
-            raise ProtocolError("share", "the released shares do not give the committed secret")
     return streams
+
+
+def _is_genuine(secret: bytes, round_key: RoundKey, is_seed: bool) -> bool:
+    if is_seed:
+        return _commitment(secret) == round_key.seed_commitment
+    return ExchangeKey(secret).public_key == round_key.exchange_key

@@ -13,6 +13,7 @@ Skip where dropouts are allowed) may come at any point, since the others may go 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,7 +22,7 @@ from numpy.typing import ArrayLike
 from secfedner.errors import InputError, ProtocolError
 from secfedner.secagg import _messages as m
 from secfedner.secagg._epoch import NO_SECRET, Epoch
-from secfedner.secagg._keys import ExchangeKey, GroupSecret, Identity, fresh_secret
+from secfedner.secagg._keys import ExchangeKey, GroupSecret, Identity, Ratchet, fresh_secret
 from secfedner.secagg._masks import Scope, Stream, Vector
 from secfedner.secagg._memory import Memory
 from secfedner.secagg._outcomes import (
@@ -29,6 +30,7 @@ from secfedner.secagg._outcomes import (
     Step,
     check_confirmations,
     confirmation,
+    is_sealed,
     open_sum,
     state_tag,
 )
@@ -55,9 +57,10 @@ class Site(Party):
         self._greeted = self._confirmed = False
         self._expected: type[m.Body] | None = None
         self._outcomes: tuple[type[m.Body], ...] = ()
+        self._check_own_upload: Callable[[], bool] | None = None
 
     def hello(self) -> Step:
-        """Open the key epoch. Every site must take part."""
+        """Open the key epoch. The first needs every site, and so does each in version 1."""
         with self._turn():
             if self._greeted:
                 raise InputError("A Site says hello once. For a new key epoch, use rekeyed().")
@@ -81,20 +84,42 @@ class Site(Party):
             may_drop = self._terms.quorum(round) < self._terms.size
             if vector is None and not may_drop:
                 raise InputError("This round needs a vector from every site.")
+            if not may_drop:
+                self._epoch.require_everyone()
             self._vector = None if vector is None else _checked(vector, round.length)
-            self._round = round
+            self._round, self._keys = round, self._group.of_round(round.number)
             self._channel = Channel(self._terms, self._epoch.id, round.number)
-            self._state = state_tag(self._group, self._channel, round, state)
+            self._state = state_tag(self._keys, self._channel, round, state)
             self._outcomes = (m.Sum, m.Skip) if may_drop else (m.Sum,) if round.blind else ()
             if vector is None:
                 return Step()
             return self._offer() if recovers else self._upload_to_everyone()
 
     def confirm(self, value: bytes) -> Step:
-        """Co-sign `value`. The exchange ends well only if every site gave the same one."""
+        """Co-sign `value`. The exchange ends well only if every site gave the same one.
+
+        In version 2 with dropouts a threshold is enough, so a site confirms one value for good.
+        """
         with self._turn():
             self._require_idle()
-            return self._confirm("value", value, Step())
+            quorum, memory = self._terms.fewest_present, self._memory
+            if quorum < self._terms.size:
+                tag = self._group.tag("confirmed value", value)
+                if memory.confirmed not in (b"", tag):
+                    raise ProtocolError("second-model", "this site has signed another model")
+                memory.confirmed = tag
+            return self._confirm("value", value, quorum, Step(), store=bool(memory.confirmed))
+
+    def forget(self, number: int) -> Step:
+        """Delete the keys of the rounds up to this one. Call it once their results are on disk.
+
+        Only `store` is set, and in version 1, which has one key for all rounds, nothing.
+        """
+        with self._turn():
+            if not isinstance(self._memory.group, Ratchet) or number < self._memory.group.first:
+                return Step()
+            self._memory.group.forget(number)
+            return Step(store=self._memory.dump())
 
     def receive(self, message: bytes) -> Step:
         """Take a message from the coordinator."""
@@ -131,7 +156,8 @@ class Site(Party):
     def replay(self) -> Replay | None:
         """A reader of exchanges that this site missed. None until it holds a group secret."""
         with self._turn():
-            return Replay(self._terms, self._memory.group) if self._memory.group else None
+            memory = self._memory
+            return Replay(self._terms, memory.group, memory) if memory.group else None
 
     def abort(self, error: ProtocolError) -> None:
         """For a check of the caller's own that failed. Every later call raises this error."""
@@ -144,22 +170,24 @@ class Site(Party):
         self._channel = Channel(self._terms, self._epoch.id)
         if self._memory.group and self._epoch.keeps_group_secret:
             self._group: GroupSecret = self._memory.group
-            return self._confirm("epoch", b"", Step())
+            return self._confirm("epoch", b"", len(self._epoch.members), Step())
         if self._memory.has_uploaded:
             raise ProtocolError("group-secret", "a second group secret was asked for in one run")
         return self._send(self._epoch.contribute(), m.Contributions)
 
     def _on_contributions(self, contributions: m.Contributions) -> Step:
         self._group = self._memory.group = self._epoch.agree(contributions)
-        return self._confirm("epoch", b"", Step(), store=True)
+        return self._confirm("epoch", b"", self._terms.size, Step(), store=True)
 
-    def _confirm(self, topic: str, value: bytes, outcome: Step, store: bool = False) -> Step:
+    def _confirm(
+        self, topic: str, value: bytes, quorum: int, outcome: Step, store: bool = False
+    ) -> Step:
         self._confirmation = confirmation(self._group, self._channel, topic, value)
-        self._outcome = outcome
+        self._outcome, self._signers = outcome, quorum
         return self._send(self._confirmation, m.Confirmations, store)
 
     def _on_confirmations(self, relayed: m.Confirmations) -> Step:
-        check_confirmations(self._channel, relayed, self._confirmation)
+        check_confirmations(self._channel, relayed, self._confirmation, self._signers)
         self._confirmed = True
         return self._outcome
 
@@ -187,11 +215,17 @@ class Site(Party):
             raise RuntimeError("a vector can be uploaded only once")
         if self._terms.masked:
             if self._round.blind:
-                vector.seals[:] = scope.seals(self._group.pad_key, vector.signed)
-                masks = masks + scope.pads(self._group.pad_key, [self._index])
+                vector.seals[:] = scope.seals(self._keys.pad_key, vector.signed)
+                masks = masks + scope.pads(self._keys.pad_key, [self._index])
             vector.add_streams(masks)
         is_first, self._memory.has_uploaded = not self._memory.has_uploaded, True
-        return self._send(m.Upload(self._state, vector.wire.tobytes()), then, store=is_first)
+        upload = m.Upload(self._state, vector.wire.tobytes())
+        if self._terms.version > 1 and self._round.blind:
+            # Only this site can take its masks off, so only it can tell that the fault was its own.
+            self._check_own_upload = lambda: is_sealed(
+                Vector(np.frombuffer(upload.vector, np.uint8).copy()), masks, scope, self._keys
+            )
+        return self._send(upload, then, store=is_first)
 
     def _on_survivors(self, survivors: m.Survivors) -> Step:
         pledge, memory = self._recovery.pledge(survivors), self._memory
@@ -207,7 +241,9 @@ class Site(Party):
 
     def _on_sum(self, outcome: m.Sum) -> Step:
         scope = self._scope(outcome.cohort)
-        step = open_sum(self._terms, self._group, self._round, scope, outcome)
+        step = open_sum(self._terms, self._memory, self._keys, self._round, scope, outcome)
+        if step.fault and self._check_own_upload and not self._check_own_upload():
+            step = replace(step, fault="own-upload")
         self._close_round()
         return step
 
@@ -217,12 +253,13 @@ class Site(Party):
 
     def _on_announcement(self, announcement: m.Announcement) -> Step:
         content = announcement.content
-        return self._confirm("announcement", content, Step(announcement=content))
+        return self._confirm("announcement", content, self._terms.size, Step(announcement=content))
 
     # Helpers
 
     def _close_round(self) -> None:
         self._outcomes, self._vector = (), None
+        self._check_own_upload = None
 
     def _require_idle(self) -> None:
         if not self._confirmed or self._expected or self._outcomes:

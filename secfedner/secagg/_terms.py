@@ -37,7 +37,7 @@ class Terms:
 
     `roster` maps each site's name to its identity's public key. `context` is anything else that
     the parties must agree on, such as a plan's digest. `masked=False` turns all protection of
-    the vectors off, as a baseline.
+    the vectors off, as a baseline. `version=2` adds forward secrecy, and outlasts more faults.
     """
 
     names: tuple[str, ...]  # sorted. A site's number is its place here.
@@ -46,6 +46,7 @@ class Terms:
     threshold: int
     colluders: int
     masked: bool
+    version: int
     digest: bytes
 
     def __init__(
@@ -56,7 +57,10 @@ class Terms:
         max_dropouts: int = 0,
         colluders: int = 1,
         masked: bool = True,
+        version: int = 1,
     ) -> None:
+        if version not in (1, 2):
+            raise InputError("The protocol's version must be 1 or 2.")
         if not 1 <= len(roster) <= MAX_SITES:
             raise InputError(f"A roster must have 1 to {MAX_SITES} sites.")
         if not all(_NAME.fullmatch(name) for name in roster):
@@ -72,6 +76,7 @@ class Terms:
             raise InputError(f"These terms are not secure: {problem}.")
         names = tuple(sorted(roster))
         members = [part for name in names for part in (name, roster[name])]
+        purpose = "terms" if version == 1 else "terms 2"
         # The fields are frozen, so that none can part from the digest.
         vars(self).update(
             names=names,
@@ -80,8 +85,14 @@ class Terms:
             threshold=len(roster) - max_dropouts,
             colluders=colluders,
             masked=masked,
-            digest=digest("terms", context, max_dropouts, colluders, int(masked), *members),
+            version=version,
+            digest=digest(purpose, context, max_dropouts, colluders, int(masked), *members),
         )
+
+    @property
+    def fewest_present(self) -> int:
+        """The fewest sites that can open a later key epoch, or confirm a value."""
+        return self.size if self.version == 1 else self.threshold
 
     def quorum(self, round: "Round") -> int:
         """The fewest sites that a sum of this round may hold."""

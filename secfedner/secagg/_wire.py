@@ -71,6 +71,12 @@ def sender_of(data: bytes) -> int:
     return int(_HEADER.unpack(_Reader(data).take(_HEADER.size))[3])
 
 
+def label_of(data: bytes) -> tuple[str, int, bytes]:
+    """The kind, the round and the signature of a message that this site has made."""
+    header = _HEADER.unpack_from(data)
+    return KINDS[header[2]].__name__, header[-1], data[-SIGNATURE_BYTES:]
+
+
 def _malformed() -> ProtocolError:
     return ProtocolError("format", "a message is cut short, too long or ill-formed")
 

@@ -48,6 +48,7 @@ def test_the_digest_covers_the_roster_and_the_authority(command, cards):
     assert sorted(plan.roster) == list("abc") and plan.authority
     assert 'listen: "[::]:5000"' in Path("coordinator/nats.conf").read_text()
     assert sorted(p.name for p in Path("coordinator").glob("*.key")) == [
+        "authority.key",
         "coordinator.key",
         "server.key",
     ]

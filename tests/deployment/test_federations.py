@@ -120,11 +120,14 @@ def test_the_first_site_shares_a_warm_start_though_it_and_another_are_killed(fou
 def test_rounds_go_on_without_a_dead_site_wait_for_a_slow_one_and_it_catches_up(found):
     federation = found(sites=4, max_dropouts=1, silence_seconds=3)
     dead, slow = federation.names[:2]
-    for name in ("coordinator", *federation.names[1:]):
+    coordinator = federation.start("coordinator")
+    for name in federation.names[1:]:
         federation.start(name, Fault(4, "before", "dawdle") if name == slow else None)
     process = federation.start(dead, Fault(7))
-    federation.wait_until(lambda: "Round 3/3" in federation.log("coordinator"))
-    assert process.exitcode == -signal.SIGKILL
+    federation.wait_until(lambda: coordinator.exitcode == 0)
+    assert process.exitcode == -signal.SIGKILL and not federation.is_over()
+    assert f"Not there to fetch it: {dead}" in (federation.folder / "coordinator.out").read_text()
+    assert all(federation.run_folder(n).result_path.exists() for n in federation.names[1:])
     results = federation.run()
     federation.check_invariants(results)
     uploads = {

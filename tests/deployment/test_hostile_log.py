@@ -50,6 +50,9 @@ class OwnLog:
         is_there = position <= len(self.pieces)
         return streams.api.RawStreamMsg(data=self.pieces[position - 1]) if is_there else None
 
+    def first_after(self, _, position):
+        return None
+
     def tell(self, *_):
         pass
 
@@ -83,7 +86,7 @@ class Script:
         setup = book.site_setup(name, identity.export(), job.corpus.holdings[0], "cpu")
         log = self.logs[name] = OwnLog()
         site = FederatedSite(replace(setup, held_out=job.corpus.test), None)
-        return SiteDriver(site, book, log, log.news, quiet)
+        return SiteDriver(site, book, SiteDir(root / name).record(), log, log.news, quiet)
 
     def tell_all(self, **fields):
         for log in self.logs.values():
@@ -136,6 +139,7 @@ def script(tmp_path, monkeypatch):
 
     monkeypatch.setenv("SECFEDNER_LEDGERS", str(tmp_path / "ledgers"))
     monkeypatch.setattr(streams, "piece_at", OwnLog.piece_at)
+    monkeypatch.setattr(streams, "first_after", OwnLog.first_after)
     monkeypatch.setattr(streams, "send", send)
     with ExitStack() as stack:
 
@@ -228,7 +232,8 @@ def test_a_site_goes_on_when_the_log_loses_only_what_followed_its_checkpoint(scr
 def test_a_refusal_outlasts_a_restart(tmp_path):
     federation = Consortium(tmp_path)
     folder = federation.run_folder(federation.names[0])
-    with pytest.raises(ProtocolError), _refusal_is_final(folder):
+    record = SiteDir(tmp_path / federation.names[0]).record()
+    with pytest.raises(ProtocolError), _refusal_is_final(folder, record, federation.plan):
         raise ProtocolError("seal", "altered")
     with pytest.raises(InputError, match="has refused a message"):
         _check_folder(folder, federation.plan)

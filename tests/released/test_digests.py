@@ -2,7 +2,7 @@
 
 Local training rounds differently from one kind of machine to the next. So a model's digest is
 compared on the kind that recorded it, and sums of its weights everywhere. The released commit has
-no `min_documents` and no `variation`, and trains as 1 and 0 do.
+none of the newer settings, and trains as their values here do.
 """
 
 from unittest import mock
@@ -22,7 +22,7 @@ PRIVATE = {"epsilon": 1e6}
 SITES = {"sites": [f"{name}.conll" for name in "abcd"]}
 RAW = {"sites": [f"{name}.jsonl" for name in "abcd"]}
 POOLED = {"train": SITES["sites"]}
-NEWER_SETTINGS = {"min_documents": 1, "variation": 0.0}
+NEWER_SETTINGS = {"min_documents": 1, "variation": 0.0, "protocol": 1, "gate": 0.0}
 VECTORS, ENCODER = {"vectors": "vectors.txt"}, {"encoder": FIXTURES / "v3/encoder"}
 KINDS = {
     "hashed": ({}, SITES),

@@ -12,6 +12,7 @@ ADDED = {
     *("secfedner.Plan.given", "secfedner.plan.Plan.given", "secfedner.Tagger.pipe"),
     *("secfedner.Plan.min_documents", "secfedner.Audit.not_protected", "secfedner.Plan.variation"),
     *(f"secfedner.Plan.{name}" for name in ("model", "warm_start", "locale", "warm_labels")),
+    *(f"secfedner.Plan.{name}" for name in ("protocol", "gate", "continues")),
     *("secfedner.Plan.examples_digest", "secfedner.Audit.forecast"),
     *(f"secfedner.Redactor{name}" for name in ("", ".redact", ".pipe", ".column")),
     *(
@@ -19,6 +20,7 @@ ADDED = {
         for names in (
             "announced_in is_skip sender_of Coordinator.spare Identity.sign",
             "Replay Replay.announcement Replay.confirmed Replay.shared_key Replay.sum",
+            "Coordinator.refusals Site.forget Step.fault Terms.fewest_present Terms.version",
             "Site.abort Site.rekeyed Site.replay Terms.colluders Terms.digest Terms.masked",
             "Terms.names Terms.public_keys Terms.quorum Terms.recovers Terms.size Terms.threshold",
         )

@@ -110,9 +110,9 @@ class InstrumentedSite(FederatedSite):
         self._own = None if vector is None else np.asarray(vector, np.int32)
         return super()._give(step, vector)
 
-    def _conclude(self, step: Step, outcome: secagg.Step) -> None:
+    def _conclude(self, step: Step, outcome: secagg.Step) -> str | None:
         self._outcome = outcome
-        super()._conclude(step, outcome)
+        return super()._conclude(step, outcome)
 
 
 class TappedCoordinator(secagg.Coordinator):
@@ -129,7 +129,7 @@ class TappedCoordinator(secagg.Coordinator):
             self.census_sum = total.copy()
             return announce(total) if announce else b""
 
-        self._upload = None
+        self._upload, self.round_number = None, round.number
         super().begin(round, announce and noting)
 
     def receive(self, message: bytes) -> None:
@@ -242,7 +242,8 @@ class AuditRun:
         if terms.masked and (
             group := Memory.restore(self._memory, terms.digest, terms.names[0]).group
         ):
-            pads = self.coordinator.scope().pads(group.pad_key, [terms.size - 1])
+            keys = group.of_round(self.coordinator.round_number)
+            pads = self.coordinator.scope().pads(keys.pad_key, [terms.size - 1])
             vector.add_streams(negated(pads))
         return vector.signed[: self._size]
 

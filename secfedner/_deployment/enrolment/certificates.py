@@ -2,7 +2,8 @@
 
 import hashlib
 import ipaddress
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
@@ -11,9 +12,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from secfedner._deployment.nats.configuration import user_of
+from secfedner._progress import Progress
 
 _PEM = serialization.Encoding.PEM
-_LIFETIME, _CLOCK_SKEW = timedelta(days=5 * 365), timedelta(days=1)
+_LIFETIME, _CLOCK_SKEW = timedelta(days=365), timedelta(days=1)
+# The plan's digest covers the authority, so a new one takes a successor run.
+_AUTHORITY_LIFETIME = 20 * _LIFETIME
+_NOTICE, _SECONDS_BETWEEN_WARNINGS = timedelta(days=30), 24 * 3600
 
 
 def new_key() -> tuple[Ed25519PublicKey, bytes]:
@@ -23,12 +28,61 @@ def new_key() -> tuple[Ed25519PublicKey, bytes]:
     return key.public_key(), key.private_bytes(_PEM, *form)
 
 
-def request_for(site: str, private_key: bytes) -> str:
-    key = serialization.load_pem_private_key(private_key, None)
+def _private(pem: bytes) -> Ed25519PrivateKey:
+    key = serialization.load_pem_private_key(pem, None)
     if not isinstance(key, Ed25519PrivateKey):
         raise ValueError
+    return key
+
+
+def public_half(private_key: bytes) -> Ed25519PublicKey:
+    return _private(private_key).public_key()
+
+
+def key_fingerprint(key: Ed25519PublicKey) -> str:
+    """As much as fits in a certificate's name. Only the authority can put it there."""
+    return hashlib.sha256(key.public_bytes_raw()).hexdigest()[:18]
+
+
+def _parsed(certificate: str) -> x509.Certificate:
+    return x509.load_pem_x509_certificate(certificate.encode())
+
+
+def certified_key(certificate: str) -> Ed25519PublicKey:
+    if not isinstance(key := _parsed(certificate).public_key(), Ed25519PublicKey):
+        raise ValueError
+    return key
+
+
+def common_name(certificate: str) -> str:
+    return _parsed(certificate).subject.rfc4514_string().removeprefix("CN=")
+
+
+def expiry_of(certificate: str) -> datetime:
+    return _parsed(certificate).not_valid_after_utc
+
+
+class ExpiryWatch:
+    """Warns once a day. `certificates` gives each one, with its fix, under its owner."""
+
+    def __init__(
+        self, certificates: Callable[[], dict[str, tuple[str, str]]], progress: Progress
+    ) -> None:
+        self._certificates, self._progress, self._due = certificates, progress, 0.0
+
+    def check(self) -> None:
+        if time.monotonic() < self._due:
+            return
+        self._due, now = time.monotonic() + _SECONDS_BETWEEN_WARNINGS, datetime.now(UTC)
+        for owner, (certificate, fix) in self._certificates().items():
+            if (end := expiry_of(certificate)) < now + _NOTICE:
+                verb = "expires" if end > now else "expired"
+                self._progress.warn(f"{owner} certificate {verb} on {end:%Y-%m-%d}. {fix}")
+
+
+def request_for(site: str, private_key: bytes) -> str:
     builder = x509.CertificateSigningRequestBuilder().subject_name(_name(user_of(site)))
-    return builder.sign(key, None).public_bytes(_PEM).decode()
+    return builder.sign(_private(private_key), None).public_bytes(_PEM).decode()
 
 
 def requested_key(request: str) -> Ed25519PublicKey:
@@ -46,15 +100,23 @@ def authority_digest(certificate: str) -> str:
 
 
 class Authority:
-    """Its key is never stored, so nobody can be let in later."""
+    """Its key lets parties in, and opens nothing. With no arguments, a new one."""
 
-    def __init__(self) -> None:
-        self._key = Ed25519PrivateKey.generate()
-        self._name = _name("secfedner authority")
+    def __init__(self, private_key: bytes | None = None, certificate: str = "") -> None:
+        self.private_key = private_key or new_key()[1]
+        self._key, self._name = _private(self.private_key), _name("secfedner authority")
         # It may sign certificates, and nothing else.
         usage = x509.KeyUsage(False, False, False, False, False, True, False, False, False)
         rights = x509.BasicConstraints(ca=True, path_length=0), usage
-        self.certificate = self._issue(self._name, self._key.public_key(), rights, ())
+        self.certificate = certificate or self._issue(
+            self._name, self._key.public_key(), rights, ()
+        )
+        if certified_key(self.certificate) != self._key.public_key():
+            raise ValueError
+
+    def for_site(self, site: str, key: Ed25519PublicKey) -> str:
+        """The name holds the key's fingerprint, so a replaced certificate maps to no user."""
+        return self.for_client(f"{user_of(site)}-{key_fingerprint(key)}", key)
 
     def for_client(self, user: str, key: Ed25519PublicKey) -> str:
         purpose = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])
@@ -80,7 +142,7 @@ class Authority:
             key,
             x509.random_serial_number(),
             now - _CLOCK_SKEW,
-            now + _LIFETIME,
+            now + (_AUTHORITY_LIFETIME if subject == self._name else _LIFETIME),
         )
         identifiers = (
             x509.SubjectKeyIdentifier.from_public_key(key),

@@ -1,18 +1,26 @@
-"""`coordinator init`: from the sites' cards and a plan to its folder, and the invitation in it."""
+"""The coordinator's folder: the invitation in it, and whom its server lets in."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from filelock import FileLock
 from rich.filesize import decimal
 
 from secfedner._config.resolve import DataSummary, ResolvedPlan, resolve
 from secfedner._config.settings import PLAN_VERSION, Draft
 from secfedner._data.document import Tokenised
+from secfedner._deployment.enrolment.amendment import Amendment, successor_of
 from secfedner._deployment.enrolment.certificates import (
     Authority,
     authority_digest,
+    certified_key,
+    common_name,
+    key_fingerprint,
     new_key,
+    public_half,
     requested_key,
 )
 from secfedner._deployment.enrolment.site_dir import Card, fingerprint
@@ -20,10 +28,12 @@ from secfedner._deployment.nats.configuration import (
     ACCESS,
     COORDINATOR,
     Address,
+    Subjects,
     access_rules,
     server_configuration,
-    user_of,
 )
+from secfedner._deployment.nats.server import reload_server
+from secfedner._deployment.position import Position
 from secfedner._features.census import table_length
 from secfedner._federated.assets import (
     AssetPaths,
@@ -33,13 +43,24 @@ from secfedner._federated.assets import (
     vector_pins,
 )
 from secfedner._federated.job import check_sizes
+from secfedner._federated.run_folder import locked_folder
 from secfedner._federated.schedule import Schedule
 from secfedner._federated.warm_start import check_examples, read_examples
-from secfedner._files import check_version, stored_json, write_bytes, write_json
+from secfedner._files import (
+    check_version,
+    read_bytes,
+    stored_json,
+    write_bytes,
+    write_json,
+    writing,
+)
 from secfedner._progress import Progress
 from secfedner.errors import InputError
 
 _VERSION = 1
+# Version 1 had only `listen`.
+_SETTINGS_VERSION = 2
+_MOST_ROUNDS_KEPT = 20
 
 
 @dataclass(frozen=True)
@@ -79,6 +100,8 @@ class Invitation:
                 raise InputError(f"{path}: its certificate authority is not the plan's. {fix}")
             if not (servers and plan.settings.tokeniser):
                 raise ValueError
+            for certificate in certificates.values():
+                certified_key(certificate)
             return cls(plan, authority, servers, certificates)
 
 
@@ -87,8 +110,15 @@ def roster_lines(plan: ResolvedPlan) -> list[str]:
     return [f"  {name:{width}}  {fingerprint(name, key.hex())}" for name, key in roster]
 
 
+@dataclass(frozen=True)
+class ServerSettings:
+    listen: Address
+    retired: tuple[str, ...] = ()  # the fingerprints of TLS keys that were revoked or replaced
+    earlier: tuple[str, ...] = ()  # the runs whose streams a successor has made needless
+
+
 class CoordinatorDir:
-    """The coordinator's folder. It holds no key but those of its own TLS certificates."""
+    """It holds no key but those of TLS, which give access and open nothing."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -97,17 +127,36 @@ class CoordinatorDir:
         self.certificate_path = path / "coordinator.crt"
         self.key_path = path / "coordinator.key"
         self.position_path = path / "position.json"
+        self.status_path = path / "status.json"
+        self._authority_key_path = path / "authority.key"
         self._settings_path = path / "coordinator.json"
 
     def open(self) -> tuple[Invitation, Address]:
         """The invitation, and where the server listens."""
+        listen = self.settings().listen
+        return Invitation.load(self.invitation_path), listen
+
+    def settings(self) -> ServerSettings:
         if not self._settings_path.exists():
             raise InputError(
                 f"{self.path} holds no federation. Name its folder with --dir, or make one with: "
                 "secfedner coordinator init"
             )
-        with stored_json(self._settings_path, _VERSION) as stored:
-            return Invitation.load(self.invitation_path), Address.parse(stored["listen"], "listen")
+        with stored_json(self._settings_path, _SETTINGS_VERSION) as stored:
+            lists = ("retired", "earlier") if stored["version"] > 1 else ()
+            listen = Address.parse(stored["listen"], "listen")
+            return ServerSettings(listen, *(tuple(map(str, stored[name])) for name in lists))
+
+    def locked(self) -> AbstractContextManager[None]:
+        return locked_folder(self.path, ".secfedner-coordinator")
+
+    def server_certificate(self) -> str:
+        return read_bytes(self.path / "server.crt").decode()
+
+    def admitted(self, invitation: Invitation) -> dict[str, str]:
+        """The certificates that are not revoked, by site."""
+        retired, certificates = self.settings().retired, invitation.certificates.items()
+        return {site: own for site, own in certificates if _fingerprint_in(own) not in retired}
 
     def create(
         self,
@@ -122,27 +171,144 @@ class CoordinatorDir:
         plan = _propose(asked, cards, paths, authority_digest(authority.certificate), progress)
         if self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
             raise InputError(f"{self.path} is not an empty folder. Choose another one with --dir.")
-        (server, server_key), (own, own_key) = new_key(), new_key()
-        hosts = [address.host for address in (*servers, listen.from_here)]
-        files = {
-            "authority.crt": authority.certificate.encode(),
-            "server.crt": authority.for_server(hosts, server).encode(),
-            "server.key": server_key,
-            self.certificate_path.name: authority.for_client(COORDINATOR, own).encode(),
-            self.key_path.name: own_key,
-            self.configuration_path.name: server_configuration(plan, listen).encode(),
-            ACCESS: access_rules(plan).encode(),
-            "plan.toml": plan.settings.toml(),
-        }
-        for name, content in files.items():
-            write_bytes(self.path / name, content)
-        certificates = {
-            card.name: authority.for_client(user_of(card.name), requested_key(card.request))
-            for card in cards
-        }
-        Invitation(plan, authority.certificate, servers, certificates).save(self.invitation_path)
-        write_json(self._settings_path, {"version": _VERSION, "listen": str(listen)})
+        for path in (self.path / "server.key", self.key_path):
+            write_bytes(path, new_key()[1])
+        write_bytes(self.configuration_path, server_configuration(plan, listen).encode())
+        self._save_settings(ServerSettings(listen))
+        self._certify_own(authority, servers)
+        certificates = {c.name: authority.for_site(c.name, requested_key(c.request)) for c in cards}
+        self._publish(Invitation(plan, authority.certificate, servers, certificates))
         return plan
+
+    def amend(self, asked: Amendment) -> ResolvedPlan:
+        """Put a successor in the plan's place. Without its key, the authority is made anew."""
+        with self._changing() as old, self._not_serving():
+            if not self.position_path.exists() and (self.path / "log").exists():
+                raise InputError(
+                    f"{self.position_path} is missing, so the round to go on from is unknown. Run "
+                    "`coordinator serve` for a moment: it reads that from the log."
+                )
+            kept, position = self._authority(old), Position.load(self.position_path, old.plan)
+            authority = kept or Authority()
+            plan = successor_of(old.plan, position, asked, authority_digest(authority.certificate))
+            keys = {card.name: self._requested(card) for card in asked.added}
+            certificates = {
+                name: old.certificates[name]
+                if kept and name not in keys
+                else authority.for_site(
+                    name, keys.get(name) or certified_key(old.certificates[name])
+                )
+                for name in plan.names
+            }
+            write_bytes(
+                self.path / f"plan-{old.plan.digest.hex()[:12]}.toml", old.plan.settings.toml()
+            )
+            settings = self.settings()
+            earlier = tuple(dict.fromkeys((*settings.earlier, Subjects(old.plan).run)))
+            self._certify_own(authority, old.servers)
+            self._save_settings(replace(settings, earlier=earlier))
+            self._publish(Invitation(plan, authority.certificate, old.servers, certificates))
+            reload_server(self.path)
+        return plan
+
+    def renew(self, cards: Sequence[Card]) -> bool:
+        """These sites' certificates, and its own. True if a running server has taken them."""
+        with self._changing() as old:
+            if (authority := self._authority(old)) is None:
+                raise InputError(
+                    f"{self.path} lacks the key of its certificate authority, which earlier "
+                    "releases did not store. `secfedner coordinator amend` makes a new authority, "
+                    "in a successor run. Renew after that."
+                )
+            certificates = dict(old.certificates)
+            for card in cards:
+                if (old.plan.settings.roster or {}).get(card.name) != card.public_key:
+                    raise InputError(
+                        f"The card of {card.name} is not signed by an identity on the roster. A "
+                        "new site or a new identity needs `secfedner coordinator amend --add`."
+                    )
+                certificates[card.name] = authority.for_site(card.name, self._requested(card))
+            current = set(map(_fingerprint_in, certificates.values()))
+            self._retire(set(map(_fingerprint_in, old.certificates.values())) - current)
+            self._certify_own(authority, old.servers)
+            self._publish(replace(old, certificates=certificates))
+            return reload_server(self.path)
+
+    def revoke(self, site: str) -> bool:
+        """True if a running server has dropped the site."""
+        with self._changing() as invitation:
+            if site not in invitation.certificates:
+                names = ", ".join(invitation.plan.names)
+                raise InputError(f"{site[:40]!r} is not on the roster: {names}.")
+            self._retire({_fingerprint_in(invitation.certificates[site])})
+            self._publish(invitation)
+            return reload_server(self.path)
+
+    @contextmanager
+    def _changing(self) -> Iterator[Invitation]:
+        """Two changes at once could undo a revocation."""
+        self.settings()
+        with writing(self.path), FileLock(self.path / ".access.lock"):
+            yield self.open()[0]
+
+    @contextmanager
+    def _not_serving(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(self.locked())
+            except InputError:
+                raise InputError(
+                    "A successor starts where the run has stopped. Stop `coordinator serve` first: "
+                    "the sites wait, and nothing is lost."
+                ) from None
+            yield
+
+    def _authority(self, invitation: Invitation) -> Authority | None:
+        with suppress(ValueError):
+            if self._authority_key_path.exists():
+                return Authority(read_bytes(self._authority_key_path), invitation.authority)
+        return None
+
+    def _requested(self, card: Card) -> Ed25519PublicKey:
+        """A card is public, so whoever stole its TLS key could send it again."""
+        if key_fingerprint(key := requested_key(card.request)) in self.settings().retired:
+            raise InputError(
+                f"This card of {card.name} has a TLS key that was revoked or replaced. Ask the "
+                "site for the card that `secfedner site renew` makes."
+            )
+        return key
+
+    def _retire(self, fingerprints: set[str]) -> None:
+        settings = self.settings()
+        self._save_settings(
+            replace(settings, retired=tuple(sorted({*settings.retired, *fingerprints})))
+        )
+
+    def _save_settings(self, settings: ServerSettings) -> None:
+        content = vars(settings) | {"listen": str(settings.listen)}
+        write_json(self._settings_path, {"version": _SETTINGS_VERSION, **content})
+
+    def _certify_own(self, authority: Authority, servers: Sequence[Address]) -> None:
+        hosts = [address.host for address in (*servers, self.settings().listen.from_here)]
+        server, own = (
+            public_half(read_bytes(p)) for p in (self.path / "server.key", self.key_path)
+        )
+        write_bytes(self._authority_key_path, authority.private_key)
+        write_bytes(self.path / "authority.crt", authority.certificate.encode())
+        write_bytes(self.path / "server.crt", authority.for_server(hosts, server).encode())
+        write_bytes(self.certificate_path, authority.for_client(COORDINATOR, own).encode())
+
+    def _publish(self, invitation: Invitation) -> None:
+        """The invitation comes last, so a command that is cut short can be given again."""
+        names = {site: common_name(own) for site, own in self.admitted(invitation).items()}
+        rules = access_rules(invitation.plan, names, self.settings().earlier)
+        write_bytes(self.path / ACCESS, rules.encode())
+        write_bytes(self.path / "plan.toml", invitation.plan.settings.toml())
+        invitation.save(self.invitation_path)
+
+
+def _fingerprint_in(certificate: str) -> str:
+    return key_fingerprint(certified_key(certificate))
 
 
 def _propose(
@@ -186,16 +352,19 @@ def addresses(advertised: Sequence[str], listen: str | None) -> tuple[list[Addre
     return servers, Address.parse(listen, "--listen", port) if listen else default
 
 
-def log_bytes(plan: ResolvedPlan) -> int:
-    """About the most that the server stores: every round's sum, and one round's uploads."""
+def log_bytes(plan: ResolvedPlan, rounds: int, is_pruned: bool = True) -> int:
+    """About the most that the server stores for so many rounds, with one step's uploads."""
     words, sites = plan.census.max_words if plan.census else 0, len(plan.names)
     update = 4 * Schedule(plan).model_size(words)
-    upload = max(update, 4 * table_length(words) * bool(words))
+    upload = max(update * (3 if plan.settings.giver else 1), 4 * table_length(words) * bool(words))
     shares = 500 * sites**2 * bool(plan.max_dropouts)
-    return (update + shares + 2000) * (plan.rounds + bool(plan.warm_start)) + (
-        upload + 2000
-    ) * sites
+    kept = min(rounds, _MOST_ROUNDS_KEPT) if is_pruned and plan.terms.version > 1 else rounds
+    return (update + shares + 2000) * (kept + bool(plan.warm_start)) + (upload + 2000) * sites
 
 
 def disk_use(plan: ResolvedPlan) -> str:
-    return f"The log will take up to about {decimal(log_bytes(plan))} of the server's disk."
+    usual, most = (log_bytes(plan, plan.rounds, is_pruned) for is_pruned in (True, False))
+    away = f", and up to {decimal(most)} if a site stays away" * bool(
+        plan.max_dropouts and most > usual
+    )
+    return f"The log will take up to about {decimal(usual)} of the server's disk{away}."

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -14,7 +15,16 @@ from secfedner._config.lineage import Lineage, is_private
 from secfedner._config.resolve import ResolvedPlan
 from secfedner._config.settings import read_toml
 from secfedner._data.options import explain
-from secfedner._deployment.enrolment.certificates import new_key, request_for, requested_key
+from secfedner._deployment.enrolment.certificates import (
+    certified_key,
+    key_fingerprint,
+    new_key,
+    public_half,
+    request_for,
+    requested_key,
+)
+from secfedner._deployment.signed_record import SignedRecord
+from secfedner._federated.run_folder import RunFolder
 from secfedner._files import read_bytes, refuse_existing, stored_json, write_bytes, write_json
 from secfedner.errors import InputError
 from secfedner.secagg import Identity
@@ -62,6 +72,7 @@ class SiteDir:
         self.card_path = path / "card.json"
         self.policy_path = path / "policy.toml"
         self.tls_key_path = path / "tls.key"
+        self.record_path = path / "record.jsonl"
         self._identity_path = path / "identity.key"
 
     def create(self, name: str, policy: bytes) -> Card:
@@ -76,16 +87,47 @@ class SiteDir:
         for path in (self._identity_path, self.tls_key_path, self.policy_path):
             refuse_existing(path)
         identity, (_, tls_key) = Identity(), new_key()
-        request = request_for(name, tls_key)
-        signature = identity.sign(_signed(name, request)).hex()
-        card = Card(name, identity.public_key.hex(), request, signature)
         write_json(self._identity_path, {"version": _VERSION, "ed25519": identity.export().hex()})
         write_bytes(self.tls_key_path, tls_key)
         write_bytes(self.policy_path, policy)
+        return self._write_card(name, identity, tls_key)
+
+    def renew(self) -> Card:
+        """A new TLS key, and a card for it. The old key stays, for the certificates that it has."""
+        (name, identity), (public, tls_key) = self.open(), new_key()
+        self.record().add("renewed", None, tls_key=key_fingerprint(public))
+        write_bytes(self.path / f"tls-{key_fingerprint(public)}.key", tls_key)
+        return self._write_card(name, identity, tls_key)
+
+    def _write_card(self, name: str, identity: Identity, tls_key: bytes) -> Card:
+        request = request_for(name, tls_key)
+        signature = identity.sign(_signed(name, request)).hex()
+        card = Card(name, identity.public_key.hex(), request, signature)
         write_bytes(
             self.card_path, json.dumps({"version": _VERSION, **asdict(card)}).encode() + b"\n"
         )
         return card
+
+    def tls_key_for(self, certificate: str) -> Path:
+        for path in self.path.glob("tls*.key"):
+            with suppress(ValueError):
+                if public_half(read_bytes(path)) == certified_key(certificate):
+                    return path
+        raise InputError(
+            f"The invitation's certificate is for none of the TLS keys in {self.path}. Run "
+            "`secfedner site renew`, send the coordinator the new card, and get a new invitation."
+        )
+
+    def record(self) -> SignedRecord:
+        return SignedRecord(self.record_path, self.open()[1])
+
+    def run_of(self, digest: bytes) -> RunFolder:
+        return RunFolder(self.path / "runs" / digest.hex()[:12])
+
+    def runs(self) -> list[RunFolder]:
+        """The one that was begun last comes first."""
+        found = [run for run in map(RunFolder, self.path.glob("runs/*")) if run.has_run]
+        return sorted(found, key=lambda run: -run.plan_path.stat().st_mtime_ns)
 
     def open(self) -> tuple[str, Identity]:
         if not self.card_path.exists():
@@ -93,7 +135,6 @@ class SiteDir:
                 f"{self.path} holds no site. Name its folder with --dir, or make one with: "
                 "secfedner site init NAME"
             )
-        read_bytes(self.tls_key_path)
         with stored_json(self._identity_path, _VERSION, "Restore it from a copy.") as stored:
             return Card.load(self.card_path).name, Identity(bytes.fromhex(stored["ed25519"]))
 

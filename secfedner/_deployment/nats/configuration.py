@@ -6,6 +6,7 @@ Several federations can share a server.
 import ipaddress
 import json
 import re
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from secfedner._config.resolve import ResolvedPlan
@@ -66,13 +67,18 @@ class Stream(NamedTuple):
         return f"$JS.API.DIRECT.GET.{self.name}"
 
 
+def streams_of(run: str) -> tuple[Stream, Stream]:
+    """All that the coordinator says; and what sites send, until its stage closes."""
+    log = Stream(f"secfedner-{run}-log", f"secfedner.{run}.log")
+    return log, Stream(f"secfedner-{run}-mail", f"secfedner.{run}.mail.*")
+
+
 class Subjects:
     def __init__(self, plan: ResolvedPlan) -> None:
-        short = plan.deployed.authority[:16]
-        self.prefix = f"secfedner.{short}"
-        # All that the coordinator says, for good; and what sites send, until its stage closes.
-        self.log = Stream(f"secfedner-{short}-log", f"{self.prefix}.log")
-        self.mail = Stream(f"secfedner-{short}-mail", self.mail_from("*"))
+        # A successor may keep the authority.
+        self.run = (plan.digest.hex() if plan.continues else plan.deployed.authority)[:16]
+        self.prefix = f"secfedner.{self.run}"
+        self.log, self.mail = streams_of(self.run)
         self.news = f"{self.prefix}.news"
 
     def mail_from(self, site: str) -> str:
@@ -104,24 +110,20 @@ include "{ACCESS}"
 """
 
 
-def access_rules(plan: ResolvedPlan) -> str:
+def access_rules(plan: ResolvedPlan, admitted: Mapping[str, str], earlier: Iterable[str]) -> str:
+    """`admitted` has the name on each site's certificate. The `earlier` runs' streams may go."""
     names = Subjects(plan)
-    streams = [f"$JS.API.*.*.{stream.name}" for stream in (names.log, names.mail)]
-    users = [
-        _user(
-            COORDINATOR,
-            [names.log.subjects, names.news, *streams],
-            [names.heartbeat_of("*")],
-            names,
-        )
-    ]
-    for site in plan.names:
+    publish = [names.log.subjects, names.news]
+    publish += [f"$JS.API.*.*.{stream.name}" for stream in (names.log, names.mail)]
+    publish += [f"$JS.API.STREAM.DELETE.{each.name}" for run in earlier for each in streams_of(run)]
+    users = [_user(COORDINATOR, publish, names.heartbeat_of("*"), names.inbox_of(COORDINATOR))]
+    for site, common_name in admitted.items():
         publish = [names.mail_from(site), names.heartbeat_of(site), names.log.reading]
-        users.append(_user(user_of(site), publish, [names.news], names))
+        users.append(_user(common_name, publish, names.news, names.inbox_of(user_of(site))))
     lines = "".join(f"    {json.dumps(user)}\n" for user in users)
     return f"authorization {{\n  timeout: 20\n  users: [\n{lines}  ]\n}}\n"
 
 
-def _user(user: str, publish: list[str], subscribe: list[str], names: Subjects) -> object:
-    subscribe = [*subscribe, f"{names.inbox_of(user)}.>"]
-    return {"user": f"CN={user}", "permissions": {"publish": publish, "subscribe": subscribe}}
+def _user(common_name: str, publish: list[str], hears: str, inbox: str) -> object:
+    permissions = {"publish": publish, "subscribe": [hears, f"{inbox}.>"]}
+    return {"user": f"CN={common_name}", "permissions": permissions}

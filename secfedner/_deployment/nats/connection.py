@@ -28,6 +28,14 @@ T = TypeVar("T")
 
 _PAUSE, _SHORTEST_TIMEOUT, _LONGEST_TIMEOUT = 0.25, 3.0, 300.0
 _NO_STREAM = nats.errors.NoRespondersError, stream_errors.NoStreamResponseError
+# A cluster that is starting or choosing a leader says these: results are incomplete, no suitable
+# peers, not in clustered mode yet, not assigned, unavailable, not the leader, and stream offline.
+_PASSING = {10004, 10005, 10006, 10007, 10008, 10009, 10118}
+_LEAST_PATIENCE_WITH_A_CLUSTER = 60
+_NOT_ADMITTED = (
+    "this certificate is not in its access rules. If it was replaced, ask for the current "
+    "invitation. If it was revoked, run `secfedner site renew`"
+)
 
 
 def _is_news(record: logging.LogRecord) -> bool:
@@ -105,6 +113,11 @@ class NatsConnection:
     def max_payload(self) -> int:
         return self._client.max_payload
 
+    @property
+    def server_version(self) -> tuple[int, int]:
+        version = self._client.connected_server_version
+        return version.major or 0, version.minor or 0
+
     def listen(self, subject: str, hear: Callable[[str, bytes], None]) -> None:
         """Call this before `connect`. `hear` runs in the link's thread."""
         self._listeners[subject] = hear
@@ -157,7 +170,7 @@ class NatsConnection:
                 await self._client.publish(subject, content)
 
     async def _persist(self, request: Callable[[JetStreamContext], Awaitable[T]]) -> T:
-        unanswered, timeout = 0.0, self._timeout
+        unanswered, timeout, refused_since = 0.0, self._timeout, None
         while True:
             await self._connected()
             began = time.monotonic()
@@ -176,8 +189,17 @@ class NatsConnection:
                         f"The server at {self._where} has no log to read or write. Its disk may "
                         "be full, or JetStream is off. Mend that, and start again."
                     ) from None
-            except stream_errors.APIError:
-                raise
+            except stream_errors.APIError as error:
+                if error.err_code not in _PASSING:
+                    raise
+                cause = f"JetStream at {self._where} is not ready ({str(error.description)[:200]})"
+                if refused_since is None:
+                    refused_since = began
+                    self._progress.notice(f"{cause}. Waiting for it.")
+                if began - refused_since > max(self._patience, _LEAST_PATIENCE_WITH_A_CLUSTER):
+                    raise RunError(
+                        f"{cause}. Check that each server of the cluster is up, and start again."
+                    ) from None
             except TimeoutError:
                 # A slow link needs longer, and a request to a missing stream gets no answer.
                 if timeout < self._patience <= 2 * timeout:
@@ -237,11 +259,17 @@ class NatsConnection:
                 "serving another plan. Check the address, and ask for the current invitation"
             )
         elif isinstance(error, ssl.SSLError) and ("certificate" in text or "unknown ca" in text):
-            self._refuse("it does not know this certificate. Ask the coordinator for an invitation")
+            self._refuse(
+                "it does not know this certificate, or that has expired. Ask the coordinator for "
+                "the current invitation"
+            )
         elif "authorization violation" in text:
-            self._refuse("this certificate's name is not on its roster. Check its access rules")
+            self._refuse(_NOT_ADMITTED)
         elif "permissions violation" in text:
-            self._refuse("this certificate may speak only as its own site, in its own federation")
+            self._refuse(
+                "this certificate may speak only as its own site, in the run that is served. If "
+                "the coordinator has amended the run, join with the new invitation"
+            )
         elif isinstance(error, nats.errors.SecureConnWantedError):
             self._refuse("it offers no TLS, and there is no unauthenticated mode")
         else:

@@ -5,6 +5,7 @@ The server inherits a lock. So one that outlived a killed coordinator is known, 
 
 import fcntl
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -15,11 +16,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from secfedner._files import writing
+from secfedner._files import read_bytes, write_bytes, writing
 from secfedner._progress import Progress
 from secfedner.errors import InputError, RunError
 
-_LOG = "nats.log"
+_LOG, _LOCK, _SYNCED = "nats.log", "nats.pid", "nats-synced.conf"
+_SECONDS_TO_RELOAD = 10
+FIRST_TO_SYNC = 2, 10
 _LEAST_ROOM = 2**22
 
 
@@ -32,9 +35,9 @@ class Server:
                 "nats-server is not installed. On Debian: apt install nats-server. "
                 "Or name a running one with --server."
             )
-        self._command = [program, "--config", configuration.name, "--log", _LOG]
+        self._command = [program, "--config", _durable(configuration, program).name, "--log", _LOG]
         self._folder, self._progress = configuration.parent, progress
-        self._lock_path = self._folder / "nats.pid"
+        self._lock_path = self._folder / _LOCK
         self._process: subprocess.Popen[bytes] | None = None
         # On a full disk, nats-server may stop answering and give no error.
         self.on_full_disk: Callable[[RunError], None] = lambda _: None
@@ -55,7 +58,7 @@ class Server:
         self._stopping.set()
         self._keeper.join()
         for ending in (signal.SIGTERM, *[0] * 100, signal.SIGKILL):
-            if (free := self._free_lock()) is not None:
+            if (free := _free_lock(self._lock_path)) is not None:
                 os.close(free)
                 break
             with suppress(ProcessLookupError, ValueError):
@@ -81,7 +84,7 @@ class Server:
 
     def _start(self) -> bool:
         """False if one is running."""
-        if (lock := self._free_lock()) is None:
+        if (lock := _free_lock(self._lock_path)) is None:
             return False
         if self._process:
             self._process.wait()
@@ -101,12 +104,44 @@ class Server:
             os.close(lock)
         return True
 
-    def _free_lock(self) -> int | None:
-        with writing(self._lock_path):
-            lock = os.open(self._lock_path, os.O_RDWR | os.O_CREAT, 0o600)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(lock)
-            return None
-        return lock
+
+def _free_lock(path: Path) -> int | None:
+    with writing(path):
+        lock = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(lock)
+        return None
+    return lock
+
+
+def _durable(configuration: Path, program: str) -> Path:
+    """A copy that syncs each write, where the server can. An older one refuses the setting."""
+    said = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
+    version, content = tuple(map(int, re.findall(r"\d+", said)[:2])), read_bytes(configuration)
+    if version < FIRST_TO_SYNC or b"sync_interval" in content:
+        return configuration
+    synced = re.sub(rb"(?m)^jetstream\s*[:=]?\s*\{", rb"\g<0> sync_interval: always,", content)
+    write_bytes(configuration.with_name(_SYNCED), synced)
+    return configuration.with_name(_SYNCED)
+
+
+def reload_server(folder: Path) -> bool:
+    """Make the folder's server take its access rules and certificates anew. False if none runs."""
+    if (free := _free_lock(folder / _LOCK)) is not None:
+        os.close(free)
+        return False
+    deadline = time.monotonic() + _SECONDS_TO_RELOAD
+    with suppress(OSError, ValueError), (folder / _LOG).open("rb") as log:
+        end = log.seek(0, os.SEEK_END)
+        os.kill(int(read_bytes(folder / _LOCK)), signal.SIGHUP)
+        while time.monotonic() < deadline:
+            time.sleep(0.05)
+            log.seek(end)
+            if b"Reloaded server configuration" in log.read():
+                return True
+    raise RunError(
+        "The change is stored, but the running nats-server has not taken it, so every site keeps "
+        f"the access that it had. Restart `coordinator serve`. See {folder / _LOG}"
+    )

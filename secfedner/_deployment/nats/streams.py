@@ -5,9 +5,10 @@ A reader asks for each piece by its position, so the server keeps no state for i
 
 import secrets
 import struct
+import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from nats.js import api
@@ -26,6 +27,7 @@ _ROOM_FOR_HEADERS = 1024
 _LARGEST_PIECE = 2**20
 _LARGEST_MESSAGE = 4 * MAX_LENGTH + 2**29
 _WRONG_LAST_POSITION = 10071
+_SECONDS_TO_APPEAR = 2
 
 
 def cut_message(message: bytes, max_payload: int) -> Iterator[tuple[str, bytes]]:
@@ -83,8 +85,14 @@ class Reader:
 
     def is_intact(self) -> bool:
         """Whether the last piece that was read is still there."""
-        piece = piece_at(self._nats, self._stream, self.position) if self.position else None
+        piece = stored_piece(self._nats, self._stream, self.position) if self.position else None
         return mark_of(piece.data or b"" if piece else b"") == self.mark
+
+    def is_overtaken(self) -> bool:
+        """Whether the next piece has been deleted, so that it would never come."""
+        later = first_after(self._nats, self._stream, self.position)
+        wanted = self.position + 1
+        return later not in (None, wanted) and not stored_piece(self._nats, self._stream, wanted)
 
     def next(self) -> Item | None:
         """None if no further message is whole yet."""
@@ -106,6 +114,25 @@ def piece_at(
             return None
 
 
+def stored_piece(nats: NatsConnection, stream: Stream, position: int) -> api.RawStreamMsg | None:
+    """For a piece that should be there. A get can miss just after a write, or on a replica."""
+    deadline = time.monotonic() + _SECONDS_TO_APPEAR
+    while not (piece := piece_at(nats, stream, position)) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return piece
+
+
+def first_after(
+    nats: NatsConnection, stream: Stream, position: int, seconds: float | None = None
+) -> int | None:
+    with _explained(), suppress(NotFoundError):
+        name, subjects = stream
+        return nats.call(
+            lambda js: js.get_msg(name, position + 1, subjects, True, True), seconds
+        ).seq
+    return None
+
+
 def send(nats: NatsConnection, subject: str, content: bytes, seconds: float | None = None) -> None:
     """When this returns, the server has stored it."""
     for name, piece in cut_message(content, nats.max_payload):
@@ -124,7 +151,7 @@ def append(nats: NatsConnection, stream: Stream, position: int, content: bytes) 
                 if error.err_code != _WRONG_LAST_POSITION:
                     raise
                 # The piece may have been stored, and only its receipt lost.
-                found = piece_at(nats, stream, position + 1)
+                found = stored_piece(nats, stream, position + 1)
                 if not found or found.data != piece:
                     raise RunError(
                         "The log changed under this coordinator. Stop any other that serves this "
@@ -154,6 +181,11 @@ def forget(nats: NatsConnection, stream: Stream, position: int) -> None:
     """Delete everything up to this position."""
     with _explained():
         nats.call(lambda js: js.purge_stream(stream.name, position + 1))
+
+
+def delete(nats: NatsConnection, stream: Stream) -> None:
+    with _explained(), suppress(NotFoundError):
+        nats.call(lambda js: js.delete_stream(stream.name))
 
 
 def _publish(

@@ -53,6 +53,11 @@ class BiLstmCrf(ParameterLayout):
         settings = {n: getattr(self, n) for n in ("hidden", "char_filters", "table_dimension")}
         return settings | ({"char_dimension": self.char_dimension} if self.char_dimension else {})
 
+    def label_axes(self, labels: Sequence[str]) -> dict[str, list[Sequence[str] | None]]:
+        tags = Tagset.of_size(labels, self.tags).names
+        vectors = ("output_bias", "start", "end") if self.end_scores else ("output_bias",)
+        return {"output": [None, tags], "transitions": [tags, tags], **{n: [tags] for n in vectors}}
+
     def tagset(self, spec: ModelSpec) -> Tagset:
         return Tagset.of_size(spec.labels, self.tags, spec.unannotated)
 

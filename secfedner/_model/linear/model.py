@@ -8,6 +8,7 @@ from secfedner._config.resolve import NetworkConfig, TrainingConfig
 from secfedner._data.document import Sentence
 from secfedner._model.linear.layout import LinearLayout
 from secfedner._model.local_model import Clipper, LocalTrainer, ModelSpec, Predictor, Seed
+from secfedner._model.tagset import Tagset
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class LinearCrf(LinearLayout):
 
     def settings(self) -> dict[str, Any]:
         return {"model": self.kind}
+
+    def label_axes(self, labels: Sequence[str]) -> dict[str, list[Sequence[str] | None]]:
+        tags, columns = Tagset(labels, "BI").names, ["O", *(f"-{n}" for n in labels), "B", "I"]
+        return {"transitions": [tags, tags], "dense": [None, columns], "table": [None, columns]}
 
     def trainer(
         self,

@@ -1,0 +1,151 @@
+"""A site's runs at rest: their export, and what they carry into a successor."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from secfedner._config.resolve import ResolvedPlan
+from secfedner._deployment.enrolment.amendment import check_successor
+from secfedner._deployment.enrolment.site_dir import SiteDir
+from secfedner._features.encoder.encoder import Encoder
+from secfedner._federated.assets import AssetPaths, reopen_assets
+from secfedner._federated.checkpoint import origin_of
+from secfedner._federated.handover import MOST_BEHIND, carried_state
+from secfedner._federated.run_folder import RunFolder
+from secfedner._federated.schedule import Handover
+from secfedner._federated.server_optimizer import GlobalModel, SharedState
+from secfedner._files import read_bytes, refuse_existing, write_bytes, writing
+from secfedner._model.kinds import spec_for
+from secfedner._model.storage import save_model
+from secfedner._progress import Progress
+from secfedner._report.model_card import write_exported_card
+from secfedner.errors import InputError
+from secfedner.secagg import Site
+
+
+@dataclass(frozen=True, repr=False)
+class StoredRun:
+    """A run whose checkpoint has a model."""
+
+    folder: RunFolder
+    plan: ResolvedPlan
+    state: SharedState
+    model: GlobalModel
+    key: bytes
+
+    @classmethod
+    def open(cls, home: SiteDir, folder: RunFolder) -> Self | None:
+        if not folder.has_run:
+            return None
+        plan, (state, record) = ResolvedPlan.load(folder.plan_path), folder.checkpoint()
+        # Before the handover, a successor has at most a warm start.
+        is_waiting = plan.settings.giver and record.get("step", 0) < Handover.number
+        if state.model is None or not record or is_waiting:
+            return None
+        return cls(folder, plan, state, state.model, _vocabulary_key(home, folder, plan, state))
+
+
+def _vocabulary_key(
+    home: SiteDir, folder: RunFolder, plan: ResolvedPlan, state: SharedState
+) -> bytes:
+    if state.inherited_key or not plan.network.trains_a_table:
+        return state.inherited_key or b""
+    if folder.result_path.exists():
+        return read_bytes(folder.model_path / "vocabulary.key")
+    name, identity = home.open()
+    log = Site(plan.terms, name, identity, folder.memory(name)).replay()
+    return log.shared_key("vocabulary") if log else b""
+
+
+def export(
+    home: SiteDir, run: Path | None, out: Path | None, paths: AssetPaths, progress: Progress
+) -> tuple[Path, StoredRun]:
+    """Without `run`, of the newest one. A finished run has a model that the sites have signed."""
+    home.open()
+    folders = [RunFolder(run)] if run else home.runs()
+    found = (StoredRun.open(home, folder) for folder in folders if folder.is_one_sites)
+    if (stored := next(filter(None, found), None)) is None:
+        raise InputError(
+            f"{run or home.path} holds no run of this site that has a model yet. Check --dir and "
+            "--run, or let `site join` finish a round first."
+        )
+    folder, plan, model = stored.folder, stored.plan, stored.model
+    if out:
+        refuse_existing(out)
+    if folder.result_path.exists():
+        with writing(out or folder.model_path):
+            return Path(
+                shutil.copytree(folder.model_path, out)
+            ) if out else folder.model_path, stored
+    out = out or folder.path / f"model-{model.round}"
+    assets = reopen_assets(plan, paths, folder, progress, is_first=False)
+    encoder = Encoder.of(plan, assets.encoder)
+    spec = spec_for(plan, assets.vectors, stored.key, stored.state.census, encoder)
+    # Other sites may have spent more than this one, but none more than the plan allows.
+    target = plan.settings.target
+    lineage = *assets.ancestors, origin_of(plan, target and target._asdict())
+    digest = hashlib.sha256(model.weights.tobytes()).hexdigest()
+    home.record().add("exported", plan.digest, round=model.round, model_digest=digest)
+    write_exported_card(out, plan.settings, folder.facts(), model.round, digest)
+    spec = replace(spec, lineage=lineage, is_co_signed=False)
+    save_model(out, spec, model.weights, assets.vectors_path)
+    return out, stored
+
+
+class Predecessors:
+    """This site's folders of the runs that a plan continues."""
+
+    def __init__(self, home: SiteDir, plan: ResolvedPlan) -> None:
+        self._home, self._plan, self._is_retired = home, plan, False
+        digests = plan.continues.plans if plan.continues else ()
+        folders = (home.run_of(bytes.fromhex(digest)) for digest in reversed(digests))
+        self.folders = [folder for folder in folders if folder.has_run]  # newest first
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for folder in self.folders:
+                try:
+                    stack.enter_context(folder.locked())
+                except InputError:
+                    raise InputError(
+                        f"This plan continues the run in {folder.path}, which is in use. Stop its "
+                        "`site join`, and give this command again. Nothing is lost by that."
+                    ) from None
+            yield
+
+    def carried(self, name: str) -> SharedState | None:
+        """The state that this site brings along, once the plan is known to fit it."""
+        found = (StoredRun.open(self._home, folder) for folder in self.folders)
+        if (stored := next(filter(None, found), None)) is None:
+            if name == self._plan.settings.giver:
+                raise InputError(
+                    f"The plan has this site hand the model over, and {self._home.path} holds none "
+                    "of the runs before. Restore their folders, or ask the coordinator to amend "
+                    "again, with another --giver."
+                )
+            return None
+        check_successor(stored.plan, self._plan, name)
+        if (chain := self._plan.continues) and stored.model.round > chain.round + MOST_BEHIND:
+            raise InputError(
+                f"This plan goes on after round {chain.round}, and this site has the model of "
+                f"round {stored.model.round}. Joining would lose that. Keep it with `site "
+                "export`, and ask the coordinator for a new federation with --initial-model."
+            )
+        return carried_state(stored.plan, stored.state, stored.model, stored.key, self._plan)
+
+    def retire(self, name: str) -> None:
+        """Once the successor has the state. Their models can still be exported."""
+        for folder in () if self._is_retired else self.folders:
+            if not folder.superseded_path.exists():
+                stored = StoredRun.open(self._home, folder)
+                if stored and stored.key and not folder.result_path.exists():
+                    state = replace(stored.state, inherited_key=stored.key)
+                    folder.save_checkpoint(state, folder.checkpoint()[1])
+                write_bytes(folder.superseded_path, f"{self._plan.digest.hex()}\n".encode())
+            folder.erase_secrets(name)
+        self._is_retired = True
