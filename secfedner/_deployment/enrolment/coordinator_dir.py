@@ -171,8 +171,6 @@ class CoordinatorDir:
         plan = _propose(asked, cards, paths, authority_digest(authority.certificate), progress)
         if self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
             raise InputError(f"{self.path} is not an empty folder. Choose another one with --dir.")
-        for path in (self.path / "server.key", self.key_path):
-            write_bytes(path, new_key()[1])
         write_bytes(self.configuration_path, server_configuration(plan, listen).encode())
         self._save_settings(ServerSettings(listen))
         self._certify_own(authority, servers)
@@ -290,9 +288,10 @@ class CoordinatorDir:
 
     def _certify_own(self, authority: Authority, servers: Sequence[Address]) -> None:
         hosts = [address.host for address in (*servers, self.settings().listen.from_here)]
-        server, own = (
-            public_half(read_bytes(p)) for p in (self.path / "server.key", self.key_path)
-        )
+        paths = self.path / "server.key", self.key_path
+        for path in (path for path in paths if not path.exists()):
+            write_bytes(path, new_key()[1])
+        server, own = (public_half(read_bytes(path)) for path in paths)
         write_bytes(self._authority_key_path, authority.private_key)
         write_bytes(self.path / "authority.crt", authority.certificate.encode())
         write_bytes(self.path / "server.crt", authority.for_server(hosts, server).encode())
