@@ -10,6 +10,7 @@ twice, and no upload ahead of its ledger. Without noise, that model must be the 
 import argparse
 import contextlib
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -26,6 +27,9 @@ from party_process import Fault
 PLANS = {
     "census": {"vocab": "census", "census_max_words": 8000, "rounds": 1, "pool_scores": True},
     "private": {"sites": 4, "max_dropouts": 1, "epsilon": 3.0, "dp_units": 200, "rounds": 2},
+    # Each goes on from a run of one round. The site that is struck is the giver, or the newcomer.
+    "giver": {"rounds": 1},
+    "newcomer": {"rounds": 1},
 }
 SITE, SILENCE = "ward-00", 2
 
@@ -49,6 +53,18 @@ def namespaces() -> Iterator[tuple[str, str]]:
         shell(f"ip netns delete {hub}; ip netns delete {far}")
 
 
+def begin_successor(federation: Consortium, is_new: bool) -> None:
+    federation.run()
+    federation.first_key = (federation.run_folder(SITE).model_path / "vocabulary.key").read_bytes()
+    changes = ["--giver", SITE, "--add", federation.add_site("new")]
+    if is_new:
+        shutil.rmtree(federation.folder / SITE)
+        changes = ["--remove", SITE, "--add", federation.add_site(SITE)]
+    federation.amend("--rounds", 2, *changes)
+    for trace in federation.folder.glob("*.trace"):
+        trace.unlink()
+
+
 def case(plan: str, party: str, fault: Fault | None) -> Consortium:
     with contextlib.ExitStack() as stack:
         folder, where = stack.enter_context(tempfile.TemporaryDirectory()), {}
@@ -61,10 +77,20 @@ def case(plan: str, party: str, fault: Fault | None) -> Consortium:
             federation.namespaces = dict.fromkeys(["coordinator", *federation.names], hub) | {
                 SITE: far
             }
+        stack.enter_context(federation)
+        if is_successor := plan in ("giver", "newcomer"):
+            begin_successor(federation, plan == "newcomer")
         victim = "coordinator" if party == "coordinator" else SITE
-        results = stack.enter_context(federation).run({victim: fault})
+        results = federation.run({victim: fault})
         federation.check_invariants(results)
-        if (
+        if is_successor:
+            keys = {
+                (federation.run_folder(n).model_path / "vocabulary.key").read_bytes()
+                for n in federation.names
+            }
+            if keys != {federation.first_key} or results[0]["skipped_rounds"]:
+                raise AssertionError("The successor has lost the key or a round.")
+        elif (
             not federation.plan.privacy
             and results[0]["model_digest"] != federation.simulated_digest()
         ):
@@ -111,9 +137,18 @@ def main() -> None:
             messages = sent["coordinator" if party == "coordinator" else SITE]
             for nth, message in enumerate(messages):
                 # The second round has the first one's stages, and the first plan the set-up's.
-                if plan == "private" and message["round"] != 3:
+                steps = {"private": (3, 6), "giver": (2,), "newcomer": (2,)}.get(plan)
+                is_signing = (
+                    plan == "private" and message["kind"].startswith("Confirmation") and nth > 5
+                )
+                if steps and message["round"] not in steps and not is_signing:
                     continue
-                for when in ("before", "after") if party == "site" else ("after",):
+                if plan == "newcomer" and party != "site":
+                    continue
+                # The last message of a step comes before a checkpoint, and then its key is deleted.
+                ends_step = message["kind"] == ("Release" if plan == "private" else "Upload")
+                stored = ["stored"] * (ends_step and (plan, message["round"]) != ("census", 2))
+                for when in ("before", "after", *stored) if party == "site" else ("after",):
                     fault = Fault(nth, when, "kill-nats" if party == "nats" else "die")
                     try:
                         (outcome,) = case(plan, party, fault).struck

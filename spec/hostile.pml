@@ -16,7 +16,8 @@
 #define HONEST 3
 #define COLLUDER 8
 
-/* A guard has the name of its ProtocolError.check. The last two are the order of two steps. */
+/* A guard has the name of its ProtocolError.check. The last three are no checks: they are the
+   order of two steps, and that a site releases one kind of share for each member. */
 #define mask_reuse 1
 #define own_key 2
 #define old_round 3
@@ -27,6 +28,7 @@
 #define confirmation 8
 #define store_first 9
 #define charge_first 10
+#define one_kind 11
 
 /* On a site's disk. Nothing else outlives an epoch. */
 byte pledged_round[HONEST], pledged_list[HONEST], signed_model[HONEST];
@@ -164,7 +166,7 @@ inline release() {
 /* Site j releases a share of a survivor's seed, and of any other member's key. The colluder has
    one share of each secret. */
 #define seed_share(j, of) (has(released, j) && has(list[j], of))
-#define key_share(j, of) (has(released, j) && has(cohort[j] & ~list[j], of))
+#define key_share(j, of) (has(released, j) && has(cohort[j], of) && guard(one_kind, !has(list[j], of)))
 #define seed_known(of) (1 + seed_share(0, of) + seed_share(1, of) + seed_share(2, of) >= T)
 #define key_known(of) (1 + key_share(0, of) + key_share(1, of) + key_share(2, of) >= T)
 #define pair_known(j) (j == i || !has(cohort[i], j) || key_known(j))

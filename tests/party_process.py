@@ -30,7 +30,7 @@ class Fault(NamedTuple):
     """It strikes around this party's nth message, counting from 0."""
 
     nth: int
-    when: str = "after"  # or "before", or "within": between two pieces of the message
+    when: str = "after"  # or "before", "within" its pieces, or "stored": at the next checkpoint
     action: str = "die"  # or "kill-nats", "dawdle", "hang", or a shell command
 
 
@@ -165,6 +165,11 @@ def _trace_messages(name, fault):
         real(*arguments)
         strike("within")
 
+    def save_checkpoint(*arguments, real=RunFolder.save_checkpoint):
+        real(*arguments)
+        strike("stored")
+
+    RunFolder.save_checkpoint = save_checkpoint
     streams.send = around(streams.send, lambda _, content, *__: _of_answer(content))
     streams.append = around(streams.append, lambda _, __, content: _of_entry(content))
     streams._publish = publish

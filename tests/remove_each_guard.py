@@ -12,7 +12,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 # The pinned vectors would catch most of these for the wrong reason.
-TESTS = ["test_hostile_set_up", "test_hostile_recovery", "test_hostile_sums", "test_wire"]
+TESTS = [
+    "test_hostile_set_up",
+    "test_hostile_recovery",
+    "test_hostile_sums",
+    "test_wire",
+    "test_version_2",
+]
 # The guards that are not a `raise`.
 EDITS = [
     ("_site.py", "Step(), store=True)", "Step())"),
@@ -22,9 +28,9 @@ EDITS = [
     ("_site.py", "self._outcomes, self._vector = (), None", "pass"),
     ("_site.py", "(m.Sum,) if round.blind", "(m.Sum, m.Skip) if round.blind"),
     ("_outcomes.py", "check_quorum(len(sites), terms.quorum(round))", "pass"),
-    ("_outcomes.py", "m.Confirmation, channel.terms.size", "m.Confirmation, 1"),
+    ("_outcomes.py", "m.Confirmation, quorum", "m.Confirmation, 1"),
     ("_outcomes.py", '"state", channel.epoch, *fields_of(round), state', '"state", state'),
-    ("_epoch.py", "Hello, terms.size", "Hello, 1"),
+    ("_epoch.py", "Hello, terms.fewest_present", "Hello, 1"),
     ("_epoch.py", "round, sender, recipient)", "round, sender + recipient)"),
     ("_epoch.py", "self.id, round, sender", "self.id, sender"),
     ("_recovery.py", "RoundKey, self._threshold", "RoundKey, 1"),
@@ -38,6 +44,15 @@ EDITS = [
     ("_masks.py", '"pair mask", self._scope, ', '"pair mask", '),
     ("_masks.py", '"pad", self._scope, ', '"pad", '),
     ("_coordinator.py", "count > self._terms.colluders", "count"),
+    ("_site.py", "store=bool(memory.confirmed)", "store=False"),
+    ("_site.py", "self._epoch.require_everyone()", "pass"),
+    ("_site.py", "len(self._epoch.members)", "self._terms.threshold"),
+    ("_site.py", "self._group.of_round(round.number)", "self._group"),
+    ("_epoch.py", "        self.require_everyone()\n", ""),
+    ("_epoch.py", " or not round:", ":"),
+    ("_outcomes.py", "store=memory.dump(), ", ""),
+    ("_outcomes.py", "or round.everyone or", "or"),
+    ("_keys.py", "self._key(number + 1), number + 1", "self.chain, self.first"),
     ("_party.py", "self._failure = error", "pass"),
 ]
 

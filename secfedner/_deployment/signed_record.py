@@ -8,6 +8,7 @@ anyone can cut off the end: only a head that the auditor has noted before shows 
 import fcntl
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -24,6 +25,7 @@ from secfedner.secagg._keys import digest, is_signed
 _VERSION = 1
 _NO_LINE = "0" * 64
 _BLOCK = 2**12
+_END = re.compile(rb'"signature": "[0-9a-f]{128}"}\s*$')
 Line = dict[str, Any]
 
 
@@ -55,7 +57,10 @@ class SignedRecord:
             start = file.seek(start - length)
             tail = file.read(length) + tail
         *lines, unfinished = tail.split(b"\n")
-        if unfinished:
+        if _is_whole(unfinished):
+            lines.append(unfinished)
+            file.write(b"\n")
+        elif unfinished:
             # A crash cut this line short, so what it says was never done.
             file.truncate(start + len(tail) - len(unfinished))
         if not lines:
@@ -68,14 +73,20 @@ class SignedRecord:
         )
 
 
+def _is_whole(line: bytes) -> bool:
+    return _END.search(line) is not None
+
+
 def _private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
 def verified_lines(path: Path, public_key: bytes) -> Iterator[tuple[str, Line]]:
     """Each line with its hash. An unfinished last line is left out."""
-    previous = _NO_LINE
-    for number, text in enumerate(read_bytes(path).split(b"\n")[:-1], start=1):
+    previous, (*texts, last) = _NO_LINE, read_bytes(path).split(b"\n")
+    for number, text in enumerate([*texts, last] if _is_whole(last) else texts, start=1):
+        if not text.strip():
+            continue
         try:
             line = json.loads(text)
             own = _hash_of(line)
@@ -104,6 +115,8 @@ def summary_of(path: Path, public_key: bytes, earlier_head: str | None) -> dict[
             renewals.append(line["time"])
         else:
             _count(plans.setdefault(line["plan"], _nothing_yet()), line)
+    if len(heads) == 1:
+        raise InputError(f"{path} holds no line of a record. Give a site's record.jsonl.")
     if earlier_head and earlier_head.strip().lower() not in heads:
         raise RunError(f"{path} does not hold that head. It was cut short or written anew since.")
     for run in plans.values():

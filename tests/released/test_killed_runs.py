@@ -24,7 +24,7 @@ def unpack(tmp_path, monkeypatch):
     return lambda name: shutil.unpack_archive(FIXTURES / f"v3/{name}.tar.gz", filter="data")
 
 
-def finish_deployment():
+def finish_deployment(digest=None):
     """Each site's result."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
@@ -32,7 +32,7 @@ def finish_deployment():
         path = Path("coordinator", name)
         path.write_text(path.read_text().replace(RECORDED_PORT, address))
     join = ["site", "join", "coordinator/invitation.json", "--yes", "--json", "--test=test.conll"]
-    join += ["--digest", Path("digest").read_text()]
+    join += ["--digest", digest or Path("digest").read_text()]
     commands = [[*join, "--dir", name, "--train", f"{name}.conll"] for name in "abc"]
     parties = [
         subprocess.Popen([*COMMAND, *words], stdout=subprocess.PIPE)
@@ -71,3 +71,18 @@ def test_a_killed_private_deployment_ends_within_its_epsilon(unpack, nats):
     assert len({result["model_digest"] for result in results}) == 1
     assert max(result["privacy"]["steps"] for result in results) == 12
     assert all(2.7 < result["privacy"]["dataset"]["epsilon"] <= 3 for result in results)
+
+
+@pytest.mark.parametrize("name", ["killed-deployment", "killed-private-deployment"])
+def test_a_killed_deployment_goes_on_in_a_successor_with_a_new_authority(unpack, nats, name):
+    unpack(name)
+    refused = secfedner_command("coordinator", "renew")
+    assert refused.returncode == 2 and "coordinator amend" in refused.stderr
+    assert secfedner_command("site", "export", "--dir", "a").returncode == 0
+    results = finish_deployment(secfedner_command("coordinator", "amend").stdout.strip())
+    assert len({result["model_digest"] for result in results}) == 1
+    assert all(r["privacy"]["dataset"]["epsilon"] <= 3 for r in results if r["privacy"])
+    assert secfedner_command("coordinator", "renew", "a/card.json").returncode == 0
+    assert secfedner_command("coordinator", "revoke", "b").returncode == 0
+    rules = Path("coordinator/access.conf").read_text()
+    assert "CN=site-a-" in rules and "CN=site-b" not in rules

@@ -41,7 +41,8 @@ def successor_of(
             f"A successor cannot change {fixed[0]}, only {', '.join(AMENDABLE)}. For more, start "
             "a new federation with --initial-model."
         )
-    old, roster = earlier.settings, _roster(earlier, asked)
+    # With every value given, none can follow a default that the changes would move.
+    old, roster = Draft(**earlier.settings.model_dump()), _roster(earlier, asked)
     today = Draft(**old.given | {"roster": None})
     sites = {name: own for name, own in (old.sites or {}).items() if name in roster}
     settings = {"sites": sites or None, "gate": today.gate, **asked.settings}
