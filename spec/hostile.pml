@@ -33,12 +33,15 @@
 /* On a site's disk. Nothing else outlives an epoch. */
 byte pledged_round[HONEST], pledged_list[HONEST], signed_model[HONEST];
 
-/* The open epoch. `alive` are the members that have not crashed in it. */
-byte epoch, members, alive;
+/* The open epoch. `alive` are its sites that have not crashed in it. */
+byte epoch, alive;
+
+/* In a site's process: whether the epoch has its key, and the last round that it has begun. */
+byte keyed, begun[HONEST];
 
 /* The open round: who has done what, and the cohort and the list that each was shown. */
-byte round, offered, charged, pledged, released;
-byte cohort[HONEST], list[HONEST];
+byte round, offered, pledged, released;
+byte cohort[HONEST], list[HONEST], charges[HONEST], uploads[HONEST];
 
 /* The signing: each site's model, and who has signed theirs in this epoch. */
 byte model[HONEST], confirmed;
@@ -67,21 +70,26 @@ inline may_crash() {
 /* The first epoch needs every site, and a later one T. */
 inline open_epoch() {
     if
-    :: members = EVERYONE
-    :: epoch > 1 -> if :: members = 7 :: members = 11 :: members = 13 :: members = 14 fi
+    :: alive = EVERYONE
+    :: epoch > 1 -> if :: alive = 7 :: alive = 11 :: alive = 13 :: alive = 14 fi
     fi;
-    alive = members;
-    printf("> epoch %d\n", members)
+    printf("> epoch %d\n", alive)
+}
+
+inline charge() {
+    charges[i]++
 }
 
 /* An offer takes nothing from the coordinator's choices, so every site that may makes one. */
 inline offer() {
     if
-    :: has(alive, i) && guard(old_round, round >= pledged_round[i]) ->
-        offered = offered | only(i);
-        printf("> begin %d %d\n", i, round);
+    :: has(alive, i) && guard(own_key, has(keyed, i)) && guard(mask_reuse, round > begun[i]) &&
+            guard(old_round, round >= pledged_round[i]) ->
+        begun[i] = round;
+        if :: WITHOUT != charge_first -> charge() :: else fi;
+        may_crash();
         if
-        :: WITHOUT != charge_first -> charged = charged | only(i)
+        :: has(alive, i) -> offered = offered | only(i); printf("> begin %d %d\n", i, round)
         :: else
         fi
     :: else
@@ -96,24 +104,38 @@ inline upload() {
     :: set ->
         cohort[i] = set;
         printf("> cohort %d %d\n", i, set);
-        require(5, has(charged, i))
+        uploads[i]++;
+        require(1, uploads[i] == 1);
+        require(5, uploads[i] <= charges[i]);
+        if :: WITHOUT == charge_first -> charge() :: else fi
     :: else
     fi
 }
 
 /* Two ways to ask for a second upload: skip the round and begin it again, or give the old epoch's
-   Hellos to a site that has restarted. It has begun this round, and its key is new. */
+   Hellos to a site that has restarted. A site that refuses takes no further part. */
 inline upload_again() {
     if
-    :: cohort[i] && guard(mask_reuse, false) ->
-        printf("> skip %d\n", i);
-        printf("> begin %d %d\n", i, round);
-        require(1, false)
-    :: cohort[i] && guard(own_key, false) ->
-        printf("> old-hellos %d\n", i);
-        require(1, false)
-    :: else
+    :: uploads[i] ->
+        if
+        :: printf("> skip %d\n", i)
+        :: keyed = keyed & ~only(i); begun[i] = 0; printf("> restart %d\n", i)
+        fi;
+        offered = offered & ~only(i);
+        offer();
+        if
+        :: has(offered, i) -> upload()
+        :: else -> alive = alive & ~only(i)
+        fi
+    :: true
     fi
+}
+
+/* The next round has a higher number, so none of this matters to it. */
+inline close_uploads() {
+    begun[i] = 0;
+    charges[i] = 0;
+    uploads[i] = 0
 }
 
 inline store_pledge() {
@@ -126,7 +148,7 @@ inline send_pledge() {
     pledged = pledged | only(i)
 }
 
-#define is_list(sites) (is_quorum(sites) && has(sites, i) && within(sites, cohort[i]) && \
+#define is_list(sites) (is_quorum(sites) && has(sites & alive, i) && within(sites, cohort[i]) && \
     guard(second_list, pledged_round[i] != round || pledged_list[i] == sites))
 
 inline pledge() {
@@ -217,12 +239,13 @@ inline forget() {
 
 inline a_round() {
     atomic {
-        offered = members & COLLUDER;
+        offered = alive & COLLUDER;
+        keyed = alive;
         printf("> round %d\n", round);
         each_site(offer)
     }
     each_site(upload);
-    atomic { each_site(upload_again); offered = 0; charged = 0 }
+    atomic { each_site(upload_again); each_site(close_uploads); offered = 0; keyed = 0 }
     each_site(pledge);
     each_site(release);
     atomic {

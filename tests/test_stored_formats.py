@@ -9,19 +9,21 @@ import shutil
 from pathlib import Path
 
 import pytest
-from runs import site_of
+from runs import SITES, site_of
 
 from secfedner import InputError, Plan, Tagger, audit, read, run
+from secfedner._data.document import sentences_of
 from secfedner._deid.profile import Profile
 from secfedner._deployment.enrolment.coordinator_dir import CoordinatorDir
 from secfedner._deployment.enrolment.site_dir import Policy, SiteDir
 from secfedner._deployment.nats.streams import Assembler
 from secfedner._deployment.position import Position
 from secfedner._deployment.records import Entry
+from secfedner._deployment.signed_record import summary_of
 from secfedner._federated.checkpoint import RunState
 from secfedner._federated.job import ComputeOptions
 from secfedner._federated.run_folder import RunFolder, result_json
-from secfedner._federated.schedule import Schedule
+from secfedner._federated.schedule import Schedule, Training
 from secfedner._simulation.compare import GridRequest, compare_in
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -183,3 +185,24 @@ def test_a_version_1_profile_and_key_give_the_same_pseudonym_and_shift(command):
         "p37aa3f41bb034d740876,[PER 1] left Norford",
         "p37aa3f41bb034d740876,12/02/2020",
     ]
+
+
+def test_a_successor_of_version_2_of_the_protocol_opens_and_takes_the_rest_of_its_sums():
+    """With it: a version 3 checkpoint, a version 2 memory and position, and a signed record."""
+    folder, home = FIXTURES / "v7", SiteDir(FIXTURES / "v7/site")
+    hub, (name, identity) = CoordinatorDir(folder / "coordinator"), home.open()
+    plan = hub.open()[0].plan
+    assert plan.continues.left == {"ward-03": True} and len(hub.settings().retired) == 1
+    assert Position.load(hub.position_path, plan).round == 3
+    stored = home.run_of(plan.digest)
+    site = site_of(
+        plan, name, identity, sentences_of(SITES[0]), stored.memory(name), stored.checkpoint()[0]
+    )
+    for number in (4, 5):
+        site.replay(Training(number), [(folder / f"sum-{number}.bin").read_bytes()])
+    assert hashlib.sha256(site.state.model.weights.tobytes()).hexdigest().startswith("b403df8c3ad1")
+    assert summary_of(home.record_path, identity.public_key, None)["plans"][plan.digest.hex()][
+        "consent"
+    ]
+    with pytest.warns(UserWarning, match="not co-signed"):
+        assert Tagger.load(folder / "model").labels == plan.data.labels

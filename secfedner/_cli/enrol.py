@@ -63,6 +63,8 @@ def coordinator_amend(arguments: Namespace) -> None:
             "A site whose notes do not mark a new label teaches the model that it is no entity. "
             "For such a site, list the label under `unannotated` in its `sites` table, with --plan."
         )
+    if before.settings.pool_scores and not plan.settings.pool_scores:
+        notes.append("It pools no scores: a second total would give away a site's own counts.")
     if revoked := sorted(set(plan.names) - folder.admitted(folder.open()[0]).keys()):
         notes.append(
             f"A successor's start needs every site. Renew first for: {', '.join(revoked)}."

@@ -375,7 +375,7 @@ def add_amend_options(parser: ArgumentParser) -> None:
     _add(plan, "--max-dropouts K", "sites that may drop out of a round", int)
     _add(plan, "--colluders C", "sites that may side with the coordinator", int)
     _add(plan, "--dp-units N", "a public, rough count of all units", int)
-    _add(plan, "--plan FILE", "these settings in TOML, and `sites` and `gate`", Path)
+    _add(plan, "--plan FILE", "these settings in TOML, and `sites`, `gate` and `pool_scores`", Path)
 
 
 def add_coordinator_renew_options(parser: ArgumentParser) -> None:

@@ -40,10 +40,15 @@ class Continuation(BaseModel):
     plans: tuple[_Digest, ...] = Field(strict=False, min_length=1)  # oldest first
     round: int = Field(ge=0, le=10**6)  # the last that they closed
     giver: _Site | None = None  # who hands the model over, if there is one yet
-    joined: tuple[_Site, ...] = Field(default=(), strict=False)  # who have never held the model
+    joined: tuple[_Site, ...] = Field(default=(), strict=False)  # who bring no model along
     left: dict[_Site, bool] = {}  # each with whether it holds the vocabulary key still in use
-    fresh_key: bool = False
+    # The place in `plans` of the run whose vocabulary key is in use, or past them for this run.
+    key_since: int = Field(default=0, ge=0)
     had_rare_words: bool = False  # an earlier run had no `min_documents`, and this one has
+
+    @property
+    def fresh_key(self) -> bool:
+        return self.key_since >= len(self.plans)
 
 
 class Settings(ReadOptions):

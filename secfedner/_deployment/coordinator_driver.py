@@ -98,6 +98,7 @@ class CoordinatorDriver:
             self._wait(lambda: set() if self._needs_epoch() else absent, "to connect")
             return
         self._is_closing = isinstance(step, PoolScores | Signing)
+        self._position.has_asked_counts |= isinstance(step, PoolScores)
         self._schedule.open(self._coordinator, step, self._position.census_words)
         self._exchange(Entry(kind="begin", step=step.number), step)
         self._report(set(), "")

@@ -30,10 +30,10 @@ from secfedner._deployment.stored_runs import Predecessors
 from secfedner._federated.assets import reopen_assets
 from secfedner._federated.checkpoint import Checkpointer, no_step_taken
 from secfedner._federated.corpus import partition, read_own_dataset
+from secfedner._federated.handover import Carried
 from secfedner._federated.job import ComputeOptions, Job, RunRequest, require_same_data
 from secfedner._federated.run_folder import TRAINING_SECRET_BYTES, Result, RunFolder, load_result
 from secfedner._federated.schedule import Handover
-from secfedner._federated.server_optimizer import SharedState
 from secfedner._federated.site import FederatedSite
 from secfedner._federated.warm_start import check_examples
 from secfedner._files import write_bytes
@@ -46,7 +46,11 @@ from secfedner.secagg import Identity
 
 # The coordinator may have heard the first time, and have stopped its server since.
 _SECONDS_TO_TELL_AGAIN = 10
-_REFUSAL = "refused.txt"
+_REFUSAL, _TOLD = "refused.txt", ".told"
+_UNCHECKED = (
+    "This site was in none of the earlier runs, so it cannot check that account of them, nor that "
+    "one ε covers them. If it was in one, the account is false: do not join."
+)
 _RENEW = (
     "Run `secfedner site renew`, send the coordinator the new card, and join again with the "
     "invitation that you get back."
@@ -85,6 +89,10 @@ class JoinRequest:
         with folder.locked():
             folder.erase_secrets(self._name)
         write_run_page(folder)
+        if not (folder.path / _TOLD).exists():
+            result = load_result(folder.result_path)
+            model = {"round": result.rounds, "model_digest": result.model_digest}
+            self._record.add("finished", self._plan.digest, **model)
         self._tell_done(_SECONDS_TO_TELL_AGAIN if is_finished else seconds)
         return load_result(folder.result_path)
 
@@ -191,8 +199,14 @@ class JoinRequest:
         keys = [*readable_keys(home.path), *readable_keys(self._folder.path)]
         audit = review(AuditTarget(plan.settings, job.facts, None, keys))
         console = plain_console(stderr=True)
+        notes = [_UNCHECKED] * bool(plan.continues and not self._earlier.folders)
+        if self._folder.has_run:
+            # Its release had no such finding, and a run that has begun must be able to go on.
+            older = [each for each in audit.findings if each.id != "no-forward-secrecy"]
+            notes += [f"Note: {each}" for each in audit.findings if each not in older]
+            audit = replace(audit, findings=older)
         console.print("The sites", style="bold")
-        console.print(*roster_lines(plan), *successor_lines(plan), _CONFIRM, "", sep="\n")
+        console.print(*roster_lines(plan), *successor_lines(plan), *notes, _CONFIRM, "", sep="\n")
         print_audit(audit, policy.fail_on, console)
         if not audit.passes(policy.fail_on):
             raise InputError(
@@ -218,7 +232,7 @@ class JoinRequest:
     def _train(
         self,
         job: Job,
-        carried: SharedState | None,
+        carried: Carried | None,
         budget: Budget | None,
         seconds: float,
         progress: Progress,
@@ -247,17 +261,14 @@ class JoinRequest:
             site = FederatedSite(setup, job.assets.vectors)
             SiteDriver(site, book, self._record, nats, news, progress).run(after_checkpoint)
             # With the heartbeat going, the coordinator waits to hear that the model is stored.
-            has_model = site.state.model and site.state.model.steps
-            result = book.finish(site.state, site.spec()) if has_model else None
-        if result is None:
+            if has_model := site.state.model and site.state.model.steps:
+                book.finish(site.state, site.spec())
+        if not has_model:
             self._tell_done(seconds)
             raise InputError(str(no_step_taken(plan, site.state.round)))
-        self._record.add(
-            "finished", plan.digest, round=result.rounds, model_digest=result.model_digest
-        )
 
     def _tell_done(self, seconds: float) -> None:
-        if (told := self._folder.path / ".told").exists():
+        if (told := self._folder.path / _TOLD).exists():
             return
         with self._connection(Progress()) as nats, suppress(RunError, TimeoutError):
             nats.connect(seconds)

@@ -14,7 +14,7 @@ from secfedner._federated.schedule import Census, rounds_done
 from secfedner._files import stored_json, write_json
 from secfedner.secagg import announced_in, is_skip
 
-# Version 1 had no plan, round or checkpoints.
+# Version 1 had only the log's place, the step, the census's words, the skips and the end.
 _VERSION = 2
 
 
@@ -28,6 +28,7 @@ class Position:
     round: int = 0  # the last of the chain that is closed
     census_words: int = 0
     skipped_rounds: int = 0
+    has_asked_counts: bool = False  # of the sites' held-out data
     is_over: bool = False  # every site has its model
     checkpoints: dict[str, int] = field(default_factory=dict)  # each site's, as a place in the log
 

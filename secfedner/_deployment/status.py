@@ -3,10 +3,12 @@
 `serve` keeps status.json fresh, so that a reader needs no lock and no connection.
 """
 
+import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Self
 
 from prometheus_client import CollectorRegistry, generate_latest, start_http_server
@@ -99,10 +101,11 @@ def _live(folder: CoordinatorDir) -> dict[str, Any]:
 
 def _log_bytes(folder: CoordinatorDir) -> int:
     total = 0
-    for path in (folder.path / "log").rglob("*.blk"):
-        # The server deletes blocks while they are counted.
-        with suppress(FileNotFoundError):
-            total += path.stat().st_size
+    # The server deletes blocks and folders while they are counted, which os.walk outlasts.
+    for place, _, names in os.walk(folder.path / "log"):
+        for name in names:
+            with suppress(FileNotFoundError):
+                total += Path(place, name).stat().st_size
     return total
 
 

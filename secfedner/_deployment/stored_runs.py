@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Self
 
 from secfedner._config.resolve import ResolvedPlan
-from secfedner._deployment.enrolment.amendment import check_successor
+from secfedner._config.settings import Continuation, Draft
+from secfedner._deployment.enrolment.amendment import check_successor, holds_key
 from secfedner._deployment.enrolment.site_dir import SiteDir
 from secfedner._features.encoder.encoder import Encoder
 from secfedner._federated.assets import AssetPaths, reopen_assets
 from secfedner._federated.checkpoint import origin_of
-from secfedner._federated.handover import MOST_BEHIND, carried_state
+from secfedner._federated.handover import MOST_BEHIND, Carried, carried_state
 from secfedner._federated.run_folder import RunFolder
 from secfedner._federated.schedule import Handover
 from secfedner._federated.server_optimizer import GlobalModel, SharedState
@@ -118,25 +119,61 @@ class Predecessors:
                     ) from None
             yield
 
-    def carried(self, name: str) -> SharedState | None:
-        """The state that this site brings along, once the plan is known to fit it."""
+    def carried(self, name: str) -> Carried | None:
+        """The state that this site brings along, once the plan is known to fit all that it has."""
+        plan, chain = self._plan, self._plan.continues
+        if chain is None:
+            return None
+        self._refuse_a_fork(chain)
+        for folder in self.folders:
+            check_successor(ResolvedPlan.load(folder.plan_path), plan, has_model=False)
+            if plan.settings.pool_scores and folder.checkpoint()[1].get("has_given_counts"):
+                raise InputError(
+                    "This site has given its held-out counts to an earlier run of this chain, and "
+                    "a second total could single them out. Ask the coordinator to amend again, "
+                    "with pool_scores = false in a --plan file."
+                )
         found = (StoredRun.open(self._home, folder) for folder in self.folders)
         if (stored := next(filter(None, found), None)) is None:
-            if name == self._plan.settings.giver:
-                raise InputError(
-                    f"The plan has this site hand the model over, and {self._home.path} holds none "
-                    "of the runs before. Restore their folders, or ask the coordinator to amend "
-                    "again, with another --giver."
-                )
+            self._require_none_needed(chain, name)
             return None
-        check_successor(stored.plan, self._plan, name)
-        if (chain := self._plan.continues) and stored.model.round > chain.round + MOST_BEHIND:
+        check_successor(stored.plan, plan, has_model=True)
+        if stored.model.round > chain.round + MOST_BEHIND:
             raise InputError(
                 f"This plan goes on after round {chain.round}, and this site has the model of "
-                f"round {stored.model.round}. Joining would lose that. Keep it with `site "
-                "export`, and ask the coordinator for a new federation with --initial-model."
+                f"round {stored.model.round}. Joining would lose that. Keep it with `site export`, "
+                "and ask the coordinator for a new federation with --initial-model."
             )
-        return carried_state(stored.plan, stored.state, stored.model, stored.key, self._plan)
+        keeps_key = holds_key(stored.plan, chain)
+        if name == chain.giver and stored.key and not (keeps_key or chain.fresh_key):
+            raise _no_giver("one under a vocabulary key that is out of use")
+        state = replace(stored.state, inherited_key=stored.key or None)
+        return carried_state(stored.plan, state, stored.model, plan, keeps_key)
+
+    def _refuse_a_fork(self, chain: Continuation) -> None:
+        """Whoever got the model in the other branch would be missing from this one's account."""
+        known = {*chain.plans, self._plan.digest.hex()}
+        begun = (Draft.load(folder.plan_path) for folder in self._home.runs())
+        others = [plan.digest.hex() for plan in begun if plan.first_digest == chain.plans[0]]
+        marks = (folder.superseded_path for folder in self.folders)
+        others += [read_bytes(mark).decode().strip() for mark in marks if mark.exists()]
+        if missing := sorted(set(others) - known):
+            raise InputError(
+                f"This site has been in the plan {missing[0][:12]} of the same chain, which this "
+                "plan leaves out. Ask for the newest invitation. If this is it, do not join: tell "
+                "the other sites."
+            )
+
+    def _require_none_needed(self, chain: Continuation, name: str) -> None:
+        if name == chain.giver:
+            raise _no_giver("none")
+        if chain.giver and name not in chain.joined and not self.folders:
+            raise InputError(
+                f"The plan says that this site was in the runs before it, and {self._home.path} "
+                "holds none of them. If their folders are lost, ask the coordinator to amend "
+                "again, with --remove and --add for this site. If not, do not join: tell the "
+                "others."
+            )
 
     def retire(self, name: str) -> None:
         """Once the successor has the state. Their models can still be exported."""
@@ -149,3 +186,10 @@ class Predecessors:
                 write_bytes(folder.superseded_path, f"{self._plan.digest.hex()}\n".encode())
             folder.erase_secrets(name)
         self._is_retired = True
+
+
+def _no_giver(held: str) -> InputError:
+    return InputError(
+        f"The plan has this site hand the model over, and it holds {held}. Restore its run "
+        "folders, or ask the coordinator to amend again, with another --giver."
+    )

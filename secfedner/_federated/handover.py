@@ -5,7 +5,7 @@ new group secret, which the sites seal to each other's signed, one-time X25519 k
 seals, and a site that crashes takes it from the log again.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from secfedner._features.census import word_count
 from secfedner._federated.server_optimizer import GlobalModel, SharedState
 from secfedner._federated.updates import Integers
 from secfedner._model.kinds import model_for, relabelled
-from secfedner.errors import InputError
+from secfedner.errors import InputError, ProtocolError
 from secfedner.secagg._keys import KEY_BYTES
 
 _COUNTS, _KEY, _HASH = 2, KEY_BYTES // 4, 4
@@ -26,21 +26,33 @@ def handover_length(weights: int, census_words: int) -> int:
     return _COUNTS + _KEY + _HASH * census_words + 3 * weights
 
 
+@dataclass(frozen=True, repr=False)
+class Carried:
+    """What a site brings along from an earlier run."""
+
+    state: SharedState
+    old_key: bytes | None = None  # its vocabulary key, if the plan says that this is out of use
+
+
 def carried_state(
-    earlier: ResolvedPlan, state: SharedState, model: GlobalModel, key: bytes, plan: ResolvedPlan
-) -> SharedState:
-    """A site's state under the `earlier` plan, as `plan` needs it."""
+    earlier: ResolvedPlan,
+    state: SharedState,
+    model: GlobalModel,
+    plan: ResolvedPlan,
+    keeps_key: bool,
+) -> Carried:
+    """A site's state under the `earlier` plan, with its key in it, as `plan` needs it."""
     words = word_count(state.census)
     old, new = model_for(earlier.network, words), model_for(plan.network, words)
     vectors = [
         relabelled(each, old, earlier.data.labels, new, plan.data.labels)
         for each in (model.weights, model.mean, model.variance)
     ]
-    keeps_key = new.table_size and not (plan.continues and plan.continues.fresh_key)
-    for vector in () if keeps_key or not new.table_size else vectors:
+    key, old_key = (state.inherited_key, None) if keeps_key else (None, state.inherited_key)
+    for vector in vectors if old_key else ():
         new.split(vector)["table"][:] = 0
     carried = replace(model, weights=vectors[0], mean=vectors[1], variance=vectors[2])
-    return SharedState(0, state.census, carried, key if keeps_key else None)
+    return Carried(SharedState(0, state.census, carried, key), old_key)
 
 
 def packed(state: SharedState, model: GlobalModel) -> Integers:
@@ -62,21 +74,33 @@ def unpacked(total: Integers, plan: ResolvedPlan) -> tuple[GlobalModel, bytes | 
     )
 
 
-def check_handover(total: Integers, own: SharedState | None, giver: str, name: str) -> None:
-    """A site that was in the earlier run vouches for what a newcomer gets."""
-    if not (own and own.model):
-        return
-    lead = own.model.round - int(total[0])
-    # Not Adam's moments, which a site that has finished has set to zero.
-    compared = slice(-2 * len(own.model.weights))
-    if lead > MOST_BEHIND:
-        found = f"is {lead} rounds behind this site's"
-    elif not lead and not np.array_equal(packed(own, own.model)[compared], total[compared]):
-        found = "differs from this site's"
-    else:
-        return
-    raise InputError(
-        f"The model that {giver} hands over {found}. Ask the coordinator to amend the run again, "
-        f"with --giver {name}. If this site's own copy is the faulty one, move its earlier run "
-        "folders away, and it joins as a newcomer does."
-    )
+def check_handover(
+    total: Integers, own: Carried | None, plan: ResolvedPlan, name: str
+) -> str | None:
+    """A site that was in an earlier run vouches for what a newcomer gets. Returns any warning."""
+    giver, (model, key, census) = plan.settings.giver, unpacked(total, plan)
+    closed, found = plan.continues.round if plan.continues else 0, None
+    if model.round > closed + MOST_BEHIND:
+        found = f"is from round {model.round}, after the plan's last"
+    elif key and ((plan.continues and plan.continues.fresh_key) or (own and key == own.old_key)):
+        raise ProtocolError("handover", "the plan has a fresh key, and an old one was given")
+    elif own and (ours := own.state.model):
+        lead, is_current = ours.round - model.round, not own.old_key or not key
+        if lead > MOST_BEHIND:
+            found = f"is {lead} rounds behind this site's"
+        elif census != own.state.census or (is_current and key != own.state.inherited_key):
+            found = "has another vocabulary than this site's"
+        elif lead or not is_current:
+            return (
+                f"This site could not compare the model that {giver} handed over, of round "
+                f"{model.round}, with its own, of round {ours.round}."
+            )
+        elif not np.array_equal(ours.weights, model.weights):
+            found = "differs from this site's"
+    if found:
+        raise InputError(
+            f"The model that {giver} hands over {found}. Ask the coordinator to amend the run "
+            f"again, with --giver {name}. If this site's own copy is the faulty one, move its "
+            "earlier run folders away, and ask to be removed and added again."
+        )
+    return None

@@ -151,7 +151,7 @@ class Job:
         folder.refuse_if_taken()
         # The ledgers come first, so that a run which can be resumed is always in them.
         if budget:
-            budget.open_new_run()
+            budget.open_new_run(self.plan.continues.round if self.plan.continues else 0)
         elif dataset := self.account.dataset:
             sites = [*identities] or [*(training_secrets or ())]
             record_without_dp(dataset, self.plan.digest.hex(), sites)

@@ -21,7 +21,7 @@ from secfedner._features.hashing import WordHasher
 from secfedner._features.vectors import Vectors
 from secfedner._federated.corpus import Holding
 from secfedner._federated.gate import Gate, Measure, with_another
-from secfedner._federated.handover import check_handover, packed, unpacked
+from secfedner._federated.handover import Carried, check_handover, packed, unpacked
 from secfedner._federated.schedule import (
     Census,
     Handover,
@@ -78,7 +78,7 @@ class SiteSetup:
     held_out: Sequence[Sentence] = ()
     training_secret: bytes | None = None  # without one, the plan's public seed orders the text
     public: Sequence[Sentence] = ()  # for the warm start, at the site that trains it
-    carried: SharedState | None = None  # from the run before, if the site was in it
+    carried: Carried | None = None  # from the run before, if the site was in it
 
 
 class FederatedSite:
@@ -203,9 +203,9 @@ class FederatedSite:
     def _handed_part(self) -> ArrayLike:
         if self.setup.name != self._plan.settings.giver:
             return np.zeros(self._schedule.handover_length(), np.int32)
-        if not (own := self.setup.carried) or not own.model:
+        if not (own := self.setup.carried) or not own.state.model:
             raise RunError("The giver has no model to hand over. Restore its earlier run folder.")
-        return packed(own, own.model)
+        return packed(own.state, own.state.model)
 
     def _warm_part(self) -> ArrayLike:
         """It has no noise, so it must never read the site's own text."""
@@ -253,7 +253,7 @@ class FederatedSite:
             case Handover():
                 if total is None:
                     raise ProtocolError("order", "the handover was skipped")
-                self._take_over(total)
+                return self._take_over(total)
             case Training():
                 return self._end_round(step, outcome)
             case PoolScores():
@@ -261,14 +261,12 @@ class FederatedSite:
                 self.pooled_sites = len(outcome.sites)
         return None
 
-    def _take_over(self, total: Integers) -> None:
+    def _take_over(self, total: Integers) -> str | None:
         plan, state, warm = self._plan, self.state, self.state.model
         if not (plan.continues and plan.continues.giver):
             raise RunError("This plan has no handover.")
-        check_handover(total, self.setup.carried, plan.continues.giver, self.setup.name)
+        warning = check_handover(total, self.setup.carried, plan, self.setup.name)
         model, key, census = unpacked(total, plan)
-        if plan.continues.fresh_key and key:
-            raise ProtocolError("handover", "the plan has a fresh key, and an old one was given")
         state.model, state.inherited_key, state.census = model, key, census
         # The rounds that the earlier run closed are over, whether or not the giver had their sums.
         model.round, model.steps = plan.continues.round, min(model.steps, plan.continues.round)
@@ -276,6 +274,7 @@ class FederatedSite:
             self._kind().split(model.weights)["table"][:] = self._kind().split(warm.weights)[
                 "table"
             ]
+        return warning
 
     def _end_round(self, step: Training, outcome: secagg.Step) -> str | None:
         total, oddity = outcome.total, self._own_oddity

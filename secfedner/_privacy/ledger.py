@@ -141,12 +141,12 @@ class Ledgers:
             self.by_site.setdefault(site, Ledger("none", limit)).without_dp.append(run)
             self._save(site)
 
-    def open_run(self, run: str, sites: Sequence[str], unit: str, step: PrivacyEvent) -> None:
+    def open_run(self, run: str, sites: Sequence[str], unit: str, start: PrivacyEvent) -> None:
         limit = min(self.limits(), default=None)
         for site in sites:
             ledger = self.by_site.setdefault(site, Ledger(unit, limit))
             ledger.unit = unit
-            ledger.runs.setdefault(run, step._replace(steps=0))
+            ledger.runs.setdefault(run, start)
             self._save(site)
 
     def set_limit(self, limit: Limit, sites: Sequence[str], unit: str) -> None:
@@ -273,8 +273,10 @@ class Budget:
                 f"{self._limit_words()}. Lower --epsilon, or raise --epsilon-limit."
             )
 
-    def open_new_run(self) -> None:
-        self._ledgers.open_run(self._run, self._sites, self._privacy.unit, self._planned)
+    def open_new_run(self, closed: int = 0) -> None:
+        """A ledger that lacks the chain starts at its `closed` rounds, in case one was lost."""
+        start = self._planned._replace(steps=closed)
+        self._ledgers.open_run(self._run, self._sites, self._privacy.unit, start)
 
     def charged(self) -> dict[str, int]:
         """The steps in each site's ledger for this run."""

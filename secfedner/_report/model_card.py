@@ -19,6 +19,10 @@ _NOT_CO_SIGNED = (
     "**Not co-signed.** One site exported this model from its own checkpoint, before the run had "
     "ended. The other sites have not confirmed that they hold the same weights."
 )
+_CHAINED = (
+    " The earlier rounds ran under the earlier plans below, which may have had other sites, and "
+    "allowed more dropouts."
+)
 _USE = [
     "It misses entities, more so on text unlike its training data. Redaction with it meets no "
     "legal standard by itself.",
@@ -62,7 +66,7 @@ def _write(
         f"{rounds:,} rounds."
         + " It started from an earlier model, whose runs are its ancestors below."
         * bool(plan.initial_model)
-        + " Sites that have left took part in the earlier ones too." * bool(chain and chain.left)
+        + _CHAINED * bool(chain)
         + synthetic * bool(result and result.synthetic),
         "",
         f"- Labels: {', '.join(map(_code, plan.labels or ()))}",

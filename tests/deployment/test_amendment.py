@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from consortium import Consortium
-from runs import site_of
 
 from secfedner import InputError, ProtocolError
 from secfedner._config.lineage import ancestors_of
@@ -13,7 +12,8 @@ from secfedner._config.resolve import ResolvedPlan
 from secfedner._deployment.enrolment.amendment import Amendment, check_successor, successor_of
 from secfedner._deployment.enrolment.site_dir import Card, SiteDir
 from secfedner._deployment.position import Position
-from secfedner._federated.handover import check_handover, packed
+from secfedner._deployment.stored_runs import Predecessors
+from secfedner._federated.handover import Carried, check_handover, packed
 from secfedner._federated.schedule import Schedule
 from secfedner._federated.server_optimizer import GlobalModel, SharedState
 from secfedner._privacy.ledger import Account, Budget, Ledgers
@@ -42,6 +42,8 @@ def amended(plan, position=AT_ROUND_5, **asked):
         ({"settings": {"labels": ["PER"]}}, "only add labels"),
         ({"settings": {"rounds": 4}}, "has closed 5"),
         ({"settings": {"rounds": 5}, "fresh_key": True}, "No round is left"),
+        ({"settings": {"colluders": 2}}, "cannot claim more"),
+        ({"settings": {"pool_scores": True}}, "cannot begin to pool"),
         ({"settings": {"epsilon": 9.0}}, "cannot change epsilon"),
     ],
 )
@@ -73,10 +75,10 @@ def test_a_site_with_a_new_identity_has_left_and_joins(federation, tmp_path):
 def test_a_site_that_was_there_refuses_a_false_account(federation, settings, chain, cause):
     card = Card.load(federation.add_site("new"))
     honest = amended(federation.plan, added=[card], removed=["ward-04"])
-    check_successor(federation.plan, honest, "ward-00")
+    check_successor(federation.plan, honest, True)
     told = honest.settings.replace(**settings, continues=honest.continues.model_copy(update=chain))
     with pytest.raises(InputError, match=cause):
-        check_successor(federation.plan, ResolvedPlan.of(told), "ward-00")
+        check_successor(federation.plan, ResolvedPlan.of(told), True)
 
 
 def test_a_run_that_had_no_min_documents_gets_it_and_stays_in_the_lineage(federation):
@@ -89,7 +91,7 @@ def test_a_run_that_had_no_min_documents_gets_it_and_stays_in_the_lineage(federa
     assert (origin.plan_digest, origin.min_documents) == (old.digest.hex(), 1)
     hidden = plan.continues.model_copy(update={"had_rare_words": False})
     with pytest.raises(InputError, match="rare words"):
-        check_successor(old, ResolvedPlan.of(plan.settings.replace(continues=hidden)), "ward-00")
+        check_successor(old, ResolvedPlan.of(plan.settings.replace(continues=hidden)), True)
 
 
 def test_a_smaller_roster_adds_more_noise_each_and_no_other_noise_joins_the_entry(tmp_path):
@@ -113,27 +115,85 @@ def test_a_smaller_roster_adds_more_noise_each_and_no_other_noise_joins_the_entr
         budget(replace(later.privacy, noise_multiplier=2 * later.privacy.noise_multiplier))
 
 
-def state_at(number, weight=1.0, size=4):
-    model = replace(
-        GlobalModel.initial(np.full(size, weight, np.float32)), round=number, steps=number
-    )
-    return SharedState(model=model, inherited_key=b"k" * 32)
+def state_at(plan, number, weight=1.0, key=b"k" * 32):
+    weights = np.full(Schedule(plan).model_size(0), weight, np.float32)
+    model = replace(GlobalModel.initial(weights), round=number, steps=number)
+    return SharedState(model=model, inherited_key=key)
 
 
-def test_a_site_vouches_for_the_model_that_is_handed_over():
-    def check(given):
-        check_handover(packed(given, given.model), state_at(5), "giver", "own")
+def handed(plan, given, own):
+    return check_handover(packed(given, given.model), own, plan, "own")
 
-    for given in (state_at(5), state_at(4, 2.0), state_at(9, 2.0)):
-        check(given)
-    for given, cause in ((state_at(5, 2.0), "differs"), (state_at(2), "3 rounds behind")):
+
+def test_a_site_vouches_for_the_model_that_is_handed_over(federation):
+    plan = amended(federation.plan)
+    own = Carried(state_at(plan, 5))
+    assert handed(plan, state_at(plan, 5), own) is None
+    assert all("could not compare" in handed(plan, state_at(plan, n, 2.0), own) for n in (4, 6))
+    for given, cause in (
+        (state_at(plan, 5, 2.0), "differs"),
+        (state_at(plan, 2), "3 rounds behind"),
+        (state_at(plan, 8), "after the plan's last"),
+        (state_at(plan, 4, key=b"x" * 32), "another vocabulary"),
+    ):
         with pytest.raises(InputError, match=cause):
-            check(given)
+            handed(plan, given, own)
 
 
 def test_a_giver_cannot_keep_the_old_key_in_use(federation):
-    plan = amended(federation.plan, removed=["ward-04"], fresh_key=True)
-    site = site_of(plan, "ward-00", SiteDir(federation.folder / "ward-00").open()[1], [])
-    given = state_at(5, size=Schedule(plan).model_size(0))
-    with pytest.raises(ProtocolError, match="fresh key"):
-        site._take_over(packed(given, given.model))
+    fresh = amended(federation.plan, removed=["ward-04"], fresh_key=True)
+    later = amended(fresh)
+    # The second site has missed the fresh key's handover, and still knows the old one.
+    for plan, own in ((fresh, None), (later, Carried(state_at(later, 5, key=None), b"k" * 32))):
+        with pytest.raises(ProtocolError, match="fresh key"):
+            handed(plan, state_at(plan, 5), own)
+
+
+def test_a_site_that_missed_a_handover_accepts_the_next_honest_plan(federation):
+    card = Card.load(federation.add_site("new"))
+    missed = amended(federation.plan, added=[card], removed=["ward-04"], fresh_key=True)
+    plan = amended(missed)
+    assert (plan.continues.left, plan.continues.joined) == ({"ward-04": False}, ())
+    check_successor(federation.plan, plan, True)
+
+
+@pytest.mark.parametrize(
+    "position", [Position(step=12, round=10), replace(AT_ROUND_5, has_asked_counts=True)]
+)
+def test_scores_are_pooled_once_in_a_chain(tmp_path, position):
+    plan = Consortium(tmp_path, sites=4, rounds=10, pool_scores=True).plan
+    assert amended(plan).settings.pool_scores and not amended(plan, position).settings.pool_scores
+
+
+def begun(federation, plan, **record):
+    """The first site, with a folder of this plan that has no model yet."""
+    home = SiteDir(federation.folder / "ward-00")
+    home.run_of(plan.digest).set_up(plan, {}, {}, None, {})
+    home.run_of(plan.digest).save_checkpoint(SharedState(), record)
+    return home
+
+
+def test_a_site_holds_a_plan_to_every_run_of_the_chain_that_it_has_begun(tmp_path):
+    federation = Consortium(tmp_path, sites=5, rounds=10, pool_scores=True)
+    first, home = federation.plan, SiteDir(tmp_path / "ward-00")
+    honest = amended(first)
+
+    def refusal(plan):
+        with pytest.raises(InputError) as caught:
+            Predecessors(home, plan).carried("ward-00")
+        return str(caught.value)
+
+    assert "holds none of them" in refusal(honest)
+    assert (
+        Predecessors(
+            home, amended(first, added=[Card.load(home.card_path)], removed=["ward-00"])
+        ).carried("ward-00")
+        is None
+    )
+    begun(federation, first)
+    assert Predecessors(home, honest).carried("ward-00") is None
+    assert "its seed does not fit" in refusal(ResolvedPlan.of(honest.settings.replace(seed=9)))
+    assert "holds none." in refusal(amended(first, giver="ward-00"))
+    begun(federation, honest, has_given_counts=True)
+    assert "which this plan leaves out" in refusal(amended(first, removed=["ward-04"]))
+    assert "second total" in refusal(amended(honest))

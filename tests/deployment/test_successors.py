@@ -82,8 +82,9 @@ def test_a_chain_of_private_runs_is_one_run_in_the_ledger_and_stays_within_its_e
     assert status == 2 and "the whole chain must be" in said
     results = federation.run()
     federation.check_invariants(results)
-    # The round that was open has been paid for, so the chain ends a round early.
-    assert [(r["rounds"], r["privacy"]["steps"]) for r in results] == [(5, 3), *[(5, 6)] * 3]
+    # The round that was open has been paid for, so the chain ends a round early. A ledger that
+    # lacks the chain starts at its two closed rounds.
+    assert [(r["rounds"], r["privacy"]["steps"]) for r in results] == [(5, 5), *[(5, 6)] * 3]
     assert all(result["privacy"]["dataset"]["epsilon"] <= 3 for result in results)
     ledger = json.loads(next(federation.folder.glob(f"ledgers/*/*/{stayed}.json")).read_text())
     assert list(ledger["runs"]) == [first]

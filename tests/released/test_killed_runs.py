@@ -68,6 +68,7 @@ def test_a_killed_deployment_ends_with_the_model_that_it_would_have_had(unpack, 
 def test_a_killed_private_deployment_ends_within_its_epsilon(unpack, nats):
     unpack("killed-private-deployment")
     results = finish_deployment()
+    assert "no-forward-secrecy" not in Path("a/record.jsonl").read_text()
     assert len({result["model_digest"] for result in results}) == 1
     assert max(result["privacy"]["steps"] for result in results) == 12
     assert all(2.7 < result["privacy"]["dataset"]["epsilon"] <= 3 for result in results)

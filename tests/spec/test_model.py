@@ -92,6 +92,7 @@ class Player:
         federation.coordinator = Coordinator(federation.terms, names)
         hellos = federation.gather(federation.sent({n: federation.sites[n].hello() for n in names}))
         federation.finish(federation.deliver(hellos))
+        self.restarted = set()
         self.hellos, self.offers, self.signatures = hellos[names[0]], {}, {}
         self.channel = Channel(federation.terms, federation.coordinator._channel.epoch)
 
@@ -104,19 +105,24 @@ class Player:
             self.begin(COLLUDER, number)
 
     def begin(self, site, number):
+        if site in self.restarted:
+            self.site(site).receive(self.hellos)
         self.offers[site] = body(self.sent(site, self.site(site).begin(Round(number, 1), [site])))
 
     def skip(self, site):
         if self.names[site] in self.federation.sites:
             self.tell(site, m.Skip())
+        del self.offers[site]
 
     def crash(self, site):
         del self.federation.sites[self.names[site]]
 
-    def old_hellos(self, site):
-        restarted = self.site(site).rekeyed()
-        restarted.hello()
-        restarted.receive(self.hellos)
+    def restart(self, site):
+        """It is given the old epoch's Hellos when it is next asked to begin."""
+        self.federation.sites[self.names[site]] = self.site(site).rekeyed()
+        self.site(site).hello()
+        self.restarted.add(site)
+        del self.offers[site]
 
     def cohort(self, site, members):
         offers = [self.offers[each] for each in sites_in(members)]
@@ -171,7 +177,7 @@ def test_a_hostile_counterexample_is_refused_by_the_real_sites(spin, guard, numb
 
 
 def test_the_real_sites_accept_what_the_model_allows(spin):
-    traces = [spin.trace(f"-n{seed}", "hostile.pml") for seed in range(1, 61)]
+    traces = [spin.trace(f"-n{seed}", "hostile.pml") for seed in range(1, 301)]
     for events in traces:
         Player().play(events)
     assert {"pledges", "finish", "crash"} <= {event[0] for events in traces for event in events}

@@ -13,11 +13,20 @@ from secfedner._config.settings import Continuation, Draft
 from secfedner._deployment.enrolment.site_dir import Card
 from secfedner._deployment.position import Position
 from secfedner._federated.job import check_sizes
-from secfedner._federated.schedule import Handover
+from secfedner._federated.schedule import Handover, Schedule
 from secfedner.errors import InputError
 
 # Nothing here changes the network's inputs or the noise multiplier.
-AMENDABLE = ("labels", "rounds", "max_dropouts", "colluders", "dp_units", "sites", "gate")
+AMENDABLE = (
+    "labels",
+    "rounds",
+    "max_dropouts",
+    "colluders",
+    "dp_units",
+    "sites",
+    "gate",
+    "pool_scores",
+)
 _DERIVED = (
     *("roster", "clients", "authority", "continues"),
     *("protocol", "min_documents", "initial_census_words"),
@@ -47,6 +56,9 @@ def successor_of(
     sites = {name: own for name, own in (old.sites or {}).items() if name in roster}
     settings = {"sites": sites or None, "gate": today.gate, **asked.settings}
     settings |= {"roster": roster, "clients": len(roster), "authority": authority, "protocol": 2}
+    if position.has_asked_counts or position.step >= Schedule(earlier).last_round.number:
+        # Two totals for one model would differ by exactly the counts of a site that left or came.
+        settings["pool_scores"] = None
     settings |= {"min_documents": today.min_documents}
     if old.takes_census and position.round:
         settings["initial_census_words"] = position.census_words
@@ -91,8 +103,10 @@ def _continuation(
     # If the earlier plan's own handover never took place, what it meant to do still stands.
     undone = before if before and before.giver and position.step < Handover.number else None
     stayed = {name for name, _ in members.items() & roster.items()}
-    holders = sorted(stayed - set(undone.joined if undone else ()))
-    giver = asked.giver or max(holders, key=lambda n: position.checkpoints.get(n, 0), default="")
+    # A site that is removed and added again has lost its copy.
+    holders = sorted(stayed - {*asked.removed, *(undone.joined if undone else ())})
+    furthest = {str(undone.giver): 1} if undone else position.checkpoints
+    giver = asked.giver or max(holders, key=lambda name: furthest.get(name, 0), default="")
     if giver not in holders:
         raise InputError(
             "The model must be handed over by a site that holds it and stays. Those are: "
@@ -107,7 +121,7 @@ def _continuation(
         giver=giver,
         joined=tuple(sorted(roster.keys() - set(holders))),
         left={name: had and keeps_key for name, had in sorted(left.items())},
-        fresh_key=is_fresh,
+        key_since=len(plans) if is_fresh else before.key_since if before else 0,
         had_rare_words=_had_rare_words(earlier) and counts,
     )
 
@@ -122,6 +136,13 @@ def _had_rare_words(plan: ResolvedPlan) -> bool:
 def _check_changes(old: Draft, new: Draft, chain: Continuation) -> None:
     if missing := [label for label in old.labels or () if label not in (new.labels or ())]:
         raise InputError(f"A successor can only add labels. List {', '.join(missing)} too.")
+    if new.colluders > old.colluders:
+        raise InputError(
+            f"The rounds so far withstand {old.colluders} colluding, and a successor cannot claim "
+            "more for them. Leave --colluders out, or start a new federation."
+        )
+    if new.pool_scores and not old.pool_scores:
+        raise InputError("A successor cannot begin to pool scores. Leave pool_scores out.")
     if old.epsilon and new.rounds != old.rounds:
         raise InputError(
             "The noise was set for the plan's rounds, so other --rounds would not keep its ε. For "
@@ -141,7 +162,7 @@ def _check_changes(old: Draft, new: Draft, chain: Continuation) -> None:
         raise InputError(f"No round is left to learn a new table or label in. {more}.")
 
 
-def check_successor(earlier: ResolvedPlan, plan: ResolvedPlan, name: str) -> None:
+def check_successor(earlier: ResolvedPlan, plan: ResolvedPlan, has_model: bool) -> None:
     """What a plan says of the past is shown to every site, and only those that were there know."""
     old, new, chain = earlier.settings, plan.settings, plan.continues
     if chain is None:
@@ -150,17 +171,17 @@ def check_successor(earlier: ResolvedPlan, plan: ResolvedPlan, name: str) -> Non
     untrue = [n for n in Draft.model_fields if n not in free and getattr(old, n) != getattr(new, n)]
     untrue += ["first plan"] * (old.first_digest != new.first_digest)
     untrue += ["min_documents"] * (old.min_documents not in (None, new.min_documents))
-    if chain.giver and (name not in chain.joined or chain.plans[-1] == earlier.digest.hex()):
+    if chain.giver and has_model and not untrue:
         gone = {each for each, _ in _members(earlier).items() - _members(plan).items()}
         come = {each for each, _ in _members(plan).items() - _members(earlier).items()}
         left = (earlier.continues.left if earlier.continues else {}) | dict.fromkeys(gone, True)
-        keeps_key = earlier.network.trains_a_table and not chain.fresh_key
+        keeps_key = earlier.network.trains_a_table and holds_key(earlier, chain)
         is_hidden = any(
             chain.left.get(each, -1) < (had and keeps_key) for each, had in left.items()
         )
-        untrue += ["account of who has left or joins"] * (
-            is_hidden or not come <= set(chain.joined)
-        )
+        # Others may have joined in a later run, whose handover this site missed.
+        is_hidden |= chain.plans[-1] == earlier.digest.hex() and not come <= set(chain.joined)
+        untrue += ["account of who has left or joins"] * is_hidden
         is_known = chain.had_rare_words or not new.counts_documents
         untrue += ["account of rare words"] * (_had_rare_words(earlier) and not is_known)
     if untrue:
@@ -169,6 +190,11 @@ def check_successor(earlier: ResolvedPlan, plan: ResolvedPlan, name: str) -> Non
             f"{untrue[0]} does not fit that run. Do not join: tell the other sites."
         )
     _check_changes(old, new, chain)
+
+
+def holds_key(earlier: ResolvedPlan, chain: Continuation) -> bool:
+    """Whether this earlier run's vocabulary key is still in use, by the successor's account."""
+    return earlier.digest.hex() in chain.plans[chain.key_since :]
 
 
 def successor_lines(plan: ResolvedPlan) -> list[str]:
@@ -180,10 +206,10 @@ def successor_lines(plan: ResolvedPlan) -> list[str]:
     ]
     if chain.giver:
         key = " and its vocabulary key" * (plan.network.trains_a_table and not chain.fresh_key)
-        to = ", ".join(chain.joined) or "the others"
+        new = f", and so for the first time to {', '.join(chain.joined)}" * bool(chain.joined)
         lines.append(
-            f"{chain.giver} hands the model{key} to {to}, with all that it has learnt from each "
-            "site's text so far. The coordinator cannot read it."
+            f"{chain.giver} hands the model{key} to every site of this roster{new}. It holds all "
+            "that it has learnt from each site's text so far. The coordinator cannot read it."
         )
     if chain.left:
         lines.append(
