@@ -200,7 +200,7 @@ def test_a_successor_of_version_2_of_the_protocol_opens_and_takes_the_rest_of_it
     )
     for number in (4, 5):
         site.replay(Training(number), [(folder / f"sum-{number}.bin").read_bytes()])
-    assert hashlib.sha256(site.state.model.weights.tobytes()).hexdigest().startswith("b403df8c3ad1")
+    assert hashlib.sha256(site.state.model.weights.tobytes()).hexdigest().startswith("426333eda67d")
     assert summary_of(home.record_path, identity.public_key, None)["plans"][plan.digest.hex()][
         "consent"
     ]

@@ -16,6 +16,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from secfedner._data.text import BOM, decode_text
 from secfedner._files import read_bytes, sync_file, writing
 from secfedner._privacy.accountant import PrivacyEvent, epsilon_of
 from secfedner.errors import InputError, RunError
@@ -83,9 +84,10 @@ def _private(path: str, flags: int) -> int:
 
 def verified_lines(path: Path, public_key: bytes) -> Iterator[tuple[str, Line]]:
     """Each line with its hash. An unfinished last line is left out."""
-    previous, (*texts, last) = _NO_LINE, read_bytes(path).split(b"\n")
-    for number, text in enumerate([*texts, last] if _is_whole(last) else texts, start=1):
-        if not text.strip():
+    previous = _NO_LINE
+    texts = decode_text(read_bytes(path), path).removeprefix(BOM).splitlines(keepends=True)
+    for number, text in enumerate(texts, start=1):
+        if not text.strip() or not (text.endswith(("\n", "\r")) or _is_whole(text.encode())):
             continue
         try:
             line = json.loads(text)

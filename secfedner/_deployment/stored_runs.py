@@ -67,7 +67,7 @@ def export(
 ) -> tuple[Path, StoredRun]:
     """Without `run`, of the newest one. A finished run has a model that the sites have signed."""
     home.open()
-    folders = [RunFolder(run)] if run else home.runs()
+    folders = [RunFolder(run)] if run else _newest_first(home.runs())
     found = (StoredRun.open(home, folder) for folder in folders if folder.is_one_sites)
     if (stored := next(filter(None, found), None)) is None:
         raise InputError(
@@ -95,6 +95,17 @@ def export(
     spec = replace(spec, lineage=lineage, is_co_signed=False)
     save_model(out, spec, model.weights, assets.vectors_path)
     return out, stored
+
+
+def _newest_first(folders: list[RunFolder]) -> list[RunFolder]:
+    """A copy of the folders may have lost their times, so within a chain the plans decide."""
+    plans = [Draft.load(folder.plan_path) for folder in folders]
+    chains = [plan.first_digest for plan in plans]
+    ranks = [
+        (chains.index(plan.first_digest), -len(plan.continues.plans) if plan.continues else 0)
+        for plan in plans
+    ]
+    return [folders[place] for place in sorted(range(len(folders)), key=ranks.__getitem__)]
 
 
 class Predecessors:

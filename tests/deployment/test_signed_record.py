@@ -33,6 +33,8 @@ def test_a_record_reads_the_same_however_it_was_carried(command, lines):
     windows = [line.replace(b"\n", b"\r\n") for line in lines]
     for saved in (
         windows,
+        [b"".join(windows).decode().encode("utf-16")],
+        [line.replace(b"\n", b"\r") for line in lines],
         [b"\xef\xbb\xbf", *lines],
         [*lines, b"\n"],
         [*lines[:-1], lines[-1][:-1]],

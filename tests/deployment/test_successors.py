@@ -64,6 +64,9 @@ def test_a_newcomer_gets_the_model_its_key_and_adams_state_and_the_coordinator_n
         "site", "export", "--dir", giver, "--run", earlier.path, "--out", "x"
     )
     assert again[0] == 0 and (federation.folder / "x/vocabulary.key").read_bytes() == key
+    earlier.plan_path.touch()
+    newest = federation.command("site", "export", "--dir", giver)[1].strip()
+    assert federation.folder / newest == federation.run_folder(giver).model_path
     model = json.loads((federation.run_folder("new").model_path / "model.json").read_text())
     assert model["co_signed"] and [origin["sites"] for origin in model["lineage"]] == [5]
 
