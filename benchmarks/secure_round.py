@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from secfedner._federated.gate import norm_of
 from secfedner._federated.updates import average, quantise
 from secfedner.secagg import Coordinator, Identity, Round, Site, Step, Terms
 
@@ -14,12 +15,15 @@ SITE_SIZE = 540
 
 
 class TimedFederation:
-    """A round runs from float updates to their float mean at every site, as Flower's does."""
+    """A round runs from float updates to their float mean at every site, as Flower's does.
+
+    It includes the gate's two norms, and the step along the key chain.
+    """
 
     def __init__(self, sites: int, max_dropouts: int) -> None:
         identities = {f"site-{index:04}": Identity() for index in range(sites)}
         roster = {name: identity.public_key for name, identity in identities.items()}
-        terms = Terms(roster, max_dropouts=max_dropouts)
+        terms = Terms(roster, max_dropouts=max_dropouts, version=2)
         self.sites = {name: Site(terms, name, identity) for name, identity in identities.items()}
         self.coordinator = Coordinator(terms)
         self.seconds: Counter[str] = Counter()
@@ -35,10 +39,13 @@ class TimedFederation:
         steps = {}
         for (name, site), update in zip(self.sites.items(), updates, strict=True):
             vector, _ = self._timed(name, quantise, update.copy(), SITE_SIZE, total_size)
+            self._timed(name, norm_of, vector)
             steps[name] = self._timed(name, site.begin, round, vector)
         survivors = len(updates) - dropouts
         expected = updates[:survivors].mean(axis=0)
         for name, step in self._exchange(steps, list(self.sites)[survivors:]).items():
+            self._timed(name, norm_of, step.total)
+            self._timed(name, self.sites[name].forget, self.rounds)
             if not np.allclose(
                 self._timed(name, average, step.total, total_size), expected, 0, 1e-5
             ):

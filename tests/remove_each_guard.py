@@ -36,7 +36,7 @@ EDITS = [
     ("_recovery.py", "RoundKey, self._threshold", "RoundKey, 1"),
     ("_recovery.py", "Pledge, self._threshold", "Pledge, 1"),
     ("_recovery.py", "check_quorum(len(self._survivors), self._threshold)", "pass"),
-    ("_recovery.py", '"survivors", self._cohort, ', '"survivors", '),
+    ("_recovery.py", '"survivors", cohort, ', '"survivors", '),
     ("_masks.py", "added = set(sites)", "added = set()"),
     ("_masks.py", "terms, epoch, *fields_of(round), ", "terms, epoch, "),
     ("_masks.py", "terms, epoch, *fields_of(round), cohort,", "terms, *fields_of(round),"),

@@ -84,11 +84,8 @@ class CoordinatorDriver:
         if self._needs_epoch():
             self._wait(lambda: set() if self._present() else self._heartbeats.away(), "to connect")
             self._open_epoch()
-        absent, threshold = (
-            set(self._names) - self._connection_ids.keys(),
-            self._plan.terms.threshold,
-        )
-        lacks_sites = len(self._names) - len(absent | self._spent.keys()) < threshold
+        absent = set(self._names) - self._connection_ids.keys()
+        lacks_sites = len(absent | self._spent.keys()) > self._plan.max_dropouts
         # The last few rounds are not worth a wait that may have no end.
         is_nearly_over = 10 * self._position.round >= 9 * self._plan.rounds
         is_spent = len(self._spent) > self._plan.max_dropouts or (lacks_sites and is_nearly_over)

@@ -271,9 +271,8 @@ class FederatedSite:
         # The rounds that the earlier run closed are over, whether or not the giver had their sums.
         model.round, model.steps = plan.continues.round, min(model.steps, plan.continues.round)
         if warm:
-            self._kind().split(model.weights)["table"][:] = self._kind().split(warm.weights)[
-                "table"
-            ]
+            split = self._kind().split
+            split(model.weights)["table"][:] = split(warm.weights)["table"]
         return warning
 
     def _end_round(self, step: Training, outcome: secagg.Step) -> str | None:
