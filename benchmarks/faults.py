@@ -74,9 +74,8 @@ def case(plan: str, party: str, fault: Fault | None) -> Consortium:
             fault = fault._replace(action=f"{wire} down; (sleep {2.5 * SILENCE}; {wire} up) &")
         federation = Consortium(folder, **PLANS[plan], **where, silence_seconds=SILENCE)
         if party == "link":
-            federation.namespaces = dict.fromkeys(["coordinator", *federation.names], hub) | {
-                SITE: far
-            }
+            others = "coordinator", "new", *federation.names
+            federation.namespaces = dict.fromkeys(others, hub) | {SITE: far}
         stack.enter_context(federation)
         if is_successor := plan in ("giver", "newcomer"):
             begin_successor(federation, plan == "newcomer")
