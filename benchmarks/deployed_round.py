@@ -18,8 +18,8 @@ import itertools, statistics, sys, tempfile
 from consortium import Consortium
 
 if __name__ == "__main__":
-    plan = {"table_rows": 92_000, "rounds": 60, "silence_seconds": 120}
-    with tempfile.TemporaryDirectory() as folder, Consortium(folder, int(sys.argv[1]), **plan) as run:
+    plan = {"sites": int(sys.argv[1]), "table_rows": 92_000, "rounds": 60, "silence_seconds": 120}
+    with tempfile.TemporaryDirectory() as folder, Consortium(folder, **plan) as run:
         for name in run.names:
             words = run.join_words(name)
             run.start(name, words=words[: words.index("--test")])
