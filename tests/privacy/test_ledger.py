@@ -178,7 +178,7 @@ def test_a_ledger_folder_that_cannot_be_made_is_bad_input(tmp_path, ledgers):
 def test_a_unit_is_charged_for_whichever_site_spent_most(ledgers):
     book = Ledgers(ledgers)
     for name, site in (("first", "a"), ("second", "b")):
-        book.open_run(name, ["a", "b"], "sentence", PrivacyEvent(2.0, 0.5, 9))
+        book.open_run(name, ["a", "b"], "sentence", PrivacyEvent(2.0, 0.5, 0))
         book.charge(name, site)
     assert [spend.steps for spend in Ledgers(ledgers).spends().values()] == [1, 1]
 

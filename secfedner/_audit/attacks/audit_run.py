@@ -157,7 +157,9 @@ def audit_run(
     public: Sequence[Sentence] = (),
 ) -> Iterator["AuditRun"]:
     """A new run of these settings, with a site for each holding and, as when deployed, a secret."""
-    plan, identities = resolve_simulation(settings, DataSummary(len(holdings)), {})
+    # The gate could end a run whose protection fails, and that is what the audit must report.
+    ungated = settings.replace(gate=0.0)
+    plan, identities = resolve_simulation(ungated, DataSummary(len(holdings)), {})
     setups = [
         SiteSetup(
             plan, name, identities[name], None, own, SharedState(), plan.rounds, compute.device
