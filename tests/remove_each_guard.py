@@ -4,10 +4,12 @@
 """
 
 import ast
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -78,16 +80,16 @@ def passes(copy):
     return subprocess.run(command, cwd=copy, capture_output=True).returncode == 0
 
 
-def main():
+def missed_among(share):
+    """Each share of the mutants has a copy of its own, so that they run side by side."""
     with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder)
+        copy, missed = Path(folder), 0
         for part in ("secfedner", "tests"):
             shutil.copytree(ROOT / part, copy / part, ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(ROOT / "pyproject.toml", copy)
         if not passes(copy):
             sys.exit("The tests fail with every guard in place.")
-        missed, every = 0, list(mutants())
-        for name, place, source in every:
+        for name, place, source in share:
             target = copy / "secfedner/secagg" / name
             original = target.read_text()
             target.write_text(source)
@@ -95,6 +97,13 @@ def main():
                 missed += 1
                 print(f"No test fails without {name}, {place}", flush=True)
             target.write_text(original)
+    return missed
+
+
+def main():
+    every, workers = list(mutants()), min(os.cpu_count() or 1, 4)
+    with ThreadPoolExecutor(workers) as pool:
+        missed = sum(pool.map(missed_among, (every[first::workers] for first in range(workers))))
     print(f"{len(every) - missed} of {len(every)} guards are held by a test.")
     sys.exit(bool(missed))
 
