@@ -29,7 +29,9 @@ _Layer = Annotated[int, Field(ge=0, le=1000, strict=True)]
 _Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
-_Site = Annotated[str, Field(pattern="^[a-z0-9][a-z0-9_-]{0,39}$")]
+# Of a deployed site. A certificate's name has room for 64 characters, with a prefix and a suffix.
+SITE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
+_Site = Annotated[str, Field(pattern=f"^{SITE_NAME.pattern}$")]
 
 
 class Continuation(BaseModel):

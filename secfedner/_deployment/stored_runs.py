@@ -78,10 +78,10 @@ def export(
     if out:
         refuse_existing(out)
     if folder.result_path.exists():
-        with writing(out or folder.model_path):
-            return Path(
+        if out:
+            with writing(out):
                 shutil.copytree(folder.model_path, out)
-            ) if out else folder.model_path, stored
+        return out or folder.model_path, stored
     out = out or folder.path / f"model-{model.round}"
     assets = reopen_assets(plan, paths, folder, progress, is_first=False)
     encoder = Encoder.of(plan, assets.encoder)
@@ -121,13 +121,11 @@ class Predecessors:
     def locked(self) -> Iterator[None]:
         with ExitStack() as stack:
             for folder in self.folders:
-                try:
-                    stack.enter_context(folder.locked())
-                except InputError:
-                    raise InputError(
-                        f"This plan continues the run in {folder.path}, which is in use. Stop its "
-                        "`site join`, and give this command again. Nothing is lost by that."
-                    ) from None
+                busy = (
+                    f"This plan continues the run in {folder.path}, which is in use. Stop its "
+                    "`site join`, and give this command again. Nothing is lost by that."
+                )
+                stack.enter_context(folder.locked(busy))
             yield
 
     def carried(self, name: str) -> Carried | None:

@@ -61,13 +61,14 @@ def choose_path(out: Path | None, resume: bool, marker: str, prefix: str = "") -
 
 
 @contextmanager
-def locked_folder(path: Path, marker: str) -> Iterator[None]:
+def locked_folder(path: Path, marker: str, busy: str | None = None) -> Iterator[None]:
+    """`busy` is the error if the folder is in use, where waiting is not the fix."""
     try:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         (path / marker).touch()
         held = FileLock(path / ".lock", timeout=0).acquire()
     except Timeout:
-        raise InputError(f"{path} is in use by another run. Wait for it to end.") from None
+        raise InputError(busy or f"{path} is in use by another run. Wait for it to end.") from None
     except OSError as error:
         raise InputError(
             f"{path}: cannot write here ({error.strerror}). Choose another folder."
@@ -130,8 +131,8 @@ class RunFolder:
                 return
         raise InputError(f"{self.path} is not an empty folder. Choose another one with --out.")
 
-    def locked(self) -> AbstractContextManager[None]:
-        return locked_folder(self.path, _MARKER)
+    def locked(self, busy: str | None = None) -> AbstractContextManager[None]:
+        return locked_folder(self.path, _MARKER, busy)
 
     def set_up(
         self,

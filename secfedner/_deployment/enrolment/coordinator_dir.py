@@ -1,7 +1,7 @@
 """The coordinator's folder: the invitation in it, and whom its server lets in."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -147,8 +147,8 @@ class CoordinatorDir:
             listen = Address.parse(stored["listen"], "listen")
             return ServerSettings(listen, *(tuple(map(str, stored[name])) for name in lists))
 
-    def locked(self) -> AbstractContextManager[None]:
-        return locked_folder(self.path, ".secfedner-coordinator")
+    def locked(self, busy: str | None = None) -> AbstractContextManager[None]:
+        return locked_folder(self.path, ".secfedner-coordinator", busy)
 
     def server_certificate(self) -> str:
         return read_bytes(self.path / "server.crt").decode()
@@ -180,7 +180,11 @@ class CoordinatorDir:
 
     def amend(self, asked: Amendment) -> ResolvedPlan:
         """Put a successor in the plan's place. Without its key, the authority is made anew."""
-        with self._changing() as old, self._not_serving():
+        busy = (
+            "A successor starts where the run has stopped. Stop `coordinator serve` first: "
+            "the sites wait, and nothing is lost."
+        )
+        with self._changing() as old, self.locked(busy):
             if not self.position_path.exists() and (self.path / "log").exists():
                 raise InputError(
                     f"{self.position_path} is missing, so the round to go on from is unknown. Run "
@@ -248,18 +252,6 @@ class CoordinatorDir:
         self.settings()
         with writing(self.path), FileLock(self.path / ".access.lock"):
             yield self.open()[0]
-
-    @contextmanager
-    def _not_serving(self) -> Iterator[None]:
-        with ExitStack() as stack:
-            try:
-                stack.enter_context(self.locked())
-            except InputError:
-                raise InputError(
-                    "A successor starts where the run has stopped. Stop `coordinator serve` first: "
-                    "the sites wait, and nothing is lost."
-                ) from None
-            yield
 
     def _authority(self, invitation: Invitation) -> Authority | None:
         with suppress(ValueError):

@@ -1,7 +1,6 @@
 """A site's own folder, with its keys and its policy, and the public card that it hands out."""
 
 import json
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -13,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from secfedner._config.lineage import Lineage, is_private
 from secfedner._config.resolve import ResolvedPlan
-from secfedner._config.settings import read_toml
+from secfedner._config.settings import SITE_NAME, read_toml
 from secfedner._data.options import explain
 from secfedner._deployment.enrolment.certificates import (
     certified_key,
@@ -31,8 +30,6 @@ from secfedner.secagg import Identity
 from secfedner.secagg._keys import digest, is_signed
 
 _VERSION = 1
-# A certificate's name has room for 64 characters, with a prefix.
-_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
 _UNITS = ("sentence", "document", "subject", "site")
 
 
@@ -56,7 +53,7 @@ class Card:
             card = cls(*(str(stored[field]) for field in cls.__annotations__))
             key, signature = bytes.fromhex(card.public_key), bytes.fromhex(card.signature)
             requested_key(card.request)
-            is_sound = _NAME.fullmatch(card.name) and key.hex() == card.public_key
+            is_sound = SITE_NAME.fullmatch(card.name) and key.hex() == card.public_key
             if not (is_sound and is_signed(key, signature, _signed(card.name, card.request))):
                 raise ValueError
             return card
@@ -77,7 +74,7 @@ class SiteDir:
 
     def create(self, name: str, policy: bytes) -> Card:
         """The card comes last, so a folder that has one is whole."""
-        if not _NAME.fullmatch(name):
+        if not SITE_NAME.fullmatch(name):
             raise InputError("A site's name must be 1 to 40 small ASCII letters, digits, - or _.")
         if self.card_path.exists() or (self.path / "runs").exists():
             raise InputError(
