@@ -9,7 +9,6 @@ from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
-from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -30,7 +29,7 @@ from secfedner._files import PathLike, refuse_existing, write_json
 from secfedner._privacy.ledger import Account
 from secfedner._progress import Progress
 from secfedner._report.pages import listed_settings, write_template
-from secfedner._report.terminal import display, plain_console, printable
+from secfedner._report.terminal import display, plain_console, print_table, printable
 from secfedner.errors import InputError
 from secfedner.plan import Plan
 
@@ -112,7 +111,8 @@ def examine(
         encoder = reopen_assets(
             ResolvedPlan.load(stored.plan_path), paths, stored, progress, is_first=False
         ).encoder
-        data, asked, vectors = data.or_else(stored.inputs()["sources"]), target.plan, None
+        inputs = stored.inputs()
+        data, asked, vectors = data.or_else(inputs["sources"], inputs["reading"]), target.plan, None
     else:
         start = open_initial_model(asked, paths, progress) if paths.initial_model else Assets()
         asked, encoder, vectors = asked.replace(**start.pins), start.encoder, paths.vectors
@@ -159,10 +159,8 @@ def print_audit(audit: Audit, fail_on: str, console: Console | None = None) -> N
     section("Limits", [("-", line) for line in audit.limits])
     if audit.measured:
         console.print("Measured", style="bold")
-        table = Table(*outcome.HEADINGS, box=box.SIMPLE_HEAD, show_edge=False)
-        for row in outcome.rows(audit.measured):
-            table.add_row(*row)
-        console.print(table, outcome.SCALE, *outcome.remarks(audit.measured), "", sep="\n")
+        print_table(console, outcome.HEADINGS, list(outcome.rows(audit.measured)), (0, 3))
+        console.print(outcome.SCALE, *outcome.remarks(audit.measured), "", sep="\n")
     section(
         "Findings",
         [

@@ -28,10 +28,15 @@ def assets_of(arguments: Namespace) -> AssetPaths:
     return AssetPaths.named(arguments.vectors, start, arguments.encoder, examples)
 
 
-def request_of(plan: Draft, arguments: Namespace) -> RunRequest:
-    data = DataPaths(
-        arguments.train, getattr(arguments, "site", None), arguments.dev, arguments.test
+def data_of(arguments: Namespace) -> DataPaths:
+    sites, tests, devs = (getattr(arguments, n, None) for n in ("site", "site_test", "site_dev"))
+    return DataPaths(
+        arguments.train, sites, arguments.dev, arguments.test, site_tests=tests, site_devs=devs
     )
+
+
+def request_of(plan: Draft, arguments: Namespace) -> RunRequest:
+    data = data_of(arguments)
     return RunRequest(
         plan, data, assets_of(arguments), Account(arguments.dataset, arguments.epsilon_limit)
     )

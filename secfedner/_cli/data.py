@@ -6,12 +6,15 @@ from argparse import Namespace
 from pathlib import Path
 
 from secfedner._cli.common import read_options_of
+from secfedner._config.resolve import site_names
+from secfedner._config.settings import Draft, settings_in
+from secfedner._data.checks import Part, check_data
 from secfedner._data.corpora import CORPORA
 from secfedner._data.formats.writers import WRITERS
 from secfedner._data.options import ReadWarnings
-from secfedner._data.reading import check_data, read_source
+from secfedner._data.reading import read_source
 from secfedner._download import download_files
-from secfedner._features import glove
+from secfedner._features import named_vectors
 from secfedner._files import files_of, output_file
 from secfedner._report.summary import print_inventory
 from secfedner._report.terminal import display, warn_of
@@ -19,7 +22,17 @@ from secfedner.errors import InputError
 
 
 def check(arguments: Namespace) -> None:
-    found = check_data(arguments.paths, arguments.test or [], read_options_of(arguments))
+    """Each path is checked as one site's, as `run --site` would take it."""
+    options, notices = read_options_of(arguments), ReadWarnings()
+    in_file = settings_in(arguments.plan)
+    own = in_file.get("sites", {}).get(arguments.as_site, {})
+
+    def part(path: Path, key: str = "") -> Part:
+        documents = read_source([path], options, notices)
+        return Part(str(path), documents, arguments.as_site or key, own.get("unannotated", ()))
+
+    sites = list(map(part, arguments.paths, site_names(Draft(), len(arguments.paths))))
+    found = check_data(sites, list(map(part, arguments.test or [])), in_file.get("labels"), notices)
     if arguments.json:
         print(json.dumps(found))
     else:
@@ -44,8 +57,14 @@ def get(arguments: Namespace) -> None:
         command = f"secfedner run {shlex.join(corpus.flags(folder))}"
         print(f"{corpus.credit}\nIt is in {folder}\nTrain on it with: {command}")
         return
+    if (vectors := named_vectors.named(arguments.name)) is None:
+        raise InputError(
+            f"Name glove, fasttext- and a language's code, such as fasttext-es, or a corpus: "
+            f"{', '.join(CORPORA)}."
+        )
     if arguments.out:
-        raise InputError("GloVe goes into the cache. Leave out --out, and set SECFEDNER_CACHE.")
+        raise InputError("Vectors go into the cache. Leave out --out, and set SECFEDNER_CACHE.")
     with display() as progress:
-        archive = glove.get(arguments.url, progress)
-    print(f"{glove.CREDIT}\nIt is in {archive}\nUse it with: secfedner run --vectors glove")
+        archive = named_vectors.get(vectors, arguments.url, progress)
+    use = f"secfedner run --vectors {arguments.name}"
+    print(f"{vectors.credit}\nIt is in {archive}\nUse it with: {use}")

@@ -145,7 +145,8 @@ def _seen_by(model: Path) -> tuple[list[Tokenised], list[Tokenised], bool]:
         return [], [], False
     try:
         plan, stored = ResolvedPlan.load(folder.plan_path), folder.inputs()
-        paths = DataPaths().or_else({k: v for k, v in stored["sources"].items() if k != "test"})
+        seen = {k: v for k, v in stored["sources"].items() if k in ("train", "sites", "dev")}
+        paths = DataPaths().or_else(seen, stored["reading"])
         data = (
             read_own_dataset(paths, "", plan.settings)
             if folder.is_one_sites

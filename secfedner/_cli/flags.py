@@ -1,5 +1,6 @@
 """Every command's flags. This imports nothing heavy, so that --help is quick."""
 
+import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -8,7 +9,11 @@ from typing import Any
 from secfedner._data.corpora import CORPORA
 
 _ENCODING_HELP = "any text codec that Python has, such as utf-8 or cp1251 (default: detected)"
-_FORMATS = "columns, csv, brat, jsonl, doccano, prodigy, label-studio or huggingface"
+_FORMATS = (
+    "columns, csv, brat, jsonl, doccano, prodigy, label-studio, huggingface, i2b2, uima, webanno, "
+    "bioc, pubtator, spacy, parquet or tab"
+)
+_UNITS = "code-points (default), utf-16, bytes, graphemes, lf, crlf or inclusive"
 _PATHS_HELP = "annotated files or folders"
 _WAIT_HELP = "seconds to wait for the first connection (default 300)"
 # The rest of run's flags are about a simulation, or are each site's own.
@@ -17,7 +22,7 @@ _PLAN_FLAGS = (
     *("--rounds", "--local-epochs", "--batch-size", "--learning-rate", "--global-step", "--seed"),
     *("--max-dropouts", "--colluders", "--epsilon", "--delta", "--dp-unit", "--dp-noise"),
     *("--dp-units", "--sample-rate", "--min-documents", "--variation", "--plan"),
-    *("--encoder", "--encoder-context", "--encoder-precision"),
+    *("--encoder", "--encoder-revision", "--encoder-context", "--encoder-precision"),
     *("--model", "--warm-start", "--locale", "--public-examples"),
 )
 _SITE_FLAGS = (
@@ -40,8 +45,9 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
             str,
             "hashed (default), public (with vectors), hybrid, census, encoder",
         ),
-        ("--vectors", "FILE", Path, "GloVe or word2vec text (plain, gzip, zip), or: glove"),
+        ("--vectors", "FILE", Path, "a text file (plain, gzip, zip), glove or fasttext-es"),
         ("--encoder", "NAME|FOLDER", str, "a frozen transformer, alone or beside any --vocab"),
+        ("--encoder-revision", "COMMIT", str, "its commit on the hub (default: the newest)"),
         ("--encoder-context", "KIND", str, "document (default, where it is allowed) or sentence"),
         ("--encoder-precision", "KIND", str, "int8 (default), or float32, which is slower"),
         ("--tokeniser", "KIND", str, "fine or conll (default: fine if any training text is raw)"),
@@ -57,7 +63,7 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
     "training": [
         ("--model", "KIND", str, "bilstm (default), or linear (default with --epsilon)"),
         ("--preset", "NAME", str, "paper: its network and protocol, which trains on --dev too"),
-        ("--from", "MODEL", Path, "start from this finished model, with its network and its key"),
+        ("--from", "MODEL", Path, "start from this finished model; at one site, fine-tune it"),
         ("--rounds", "R", int, "training rounds (default 300; with --encoder or ε, 60 to 200)"),
         ("--local-epochs", "E", float, "passes over a site's data in one round (default 0.13)"),
         ("--batch-size", "B", int, "sentences in a local step (default 20)"),
@@ -140,6 +146,11 @@ def _add_shared_options(
     for flag, help in (
         ("--train", "annotated files or folders to split among the sites (default: a demo corpus)"),
         ("--site", "an annotated file or folder for each site"),
+        (
+            "--site-test",
+            "each site's held-out notes, in the order of --site: does joining help it?",
+        ),
+        ("--site-dev", "each site's notes that decide whether its fine-tuned model is kept"),
     ):
         _add(groups["data"], f"{flag} PATH", help, Path, nargs="+", action="extend")
     for title, options in _OPTIONS.items():
@@ -191,7 +202,11 @@ def add_compare_options(parser: ArgumentParser) -> None:
         action="store_const",
         const=[False],
     )
-    _add(groups["running"], "--alone", "also train each site by itself: does joining help?")
+    _add(
+        groups["running"],
+        "--alone",
+        "also train each site by itself, and score it on the one --test",
+    )
 
 
 def add_audit_options(parser: ArgumentParser) -> None:
@@ -286,9 +301,12 @@ def add_convert_options(parser: ArgumentParser) -> None:
 
 def add_get_options(parser: ArgumentParser) -> None:
     """Download public vectors or a public corpus."""
-    help = f"glove (Stanford's vectors, for --vectors glove), or a corpus: {', '.join(CORPORA)}"
-    _add(parser, "name NAME", help, choices=["glove", *CORPORA])
-    parser.add_argument("--url", help="a mirror of GloVe's archive, or of a corpus's folder")
+    help = (
+        "vectors: glove for English, or fasttext- and a language's code, such as fasttext-es. "
+        f"Or a corpus: {', '.join(CORPORA)}"
+    )
+    _add(parser, "name NAME", help)
+    parser.add_argument("--url", help="a mirror of the vectors' file, or of a corpus's folder")
     _add(parser, "--out DIR", "a corpus's folder (default: data/NAME)", Path)
 
 
@@ -404,6 +422,19 @@ def add_export_options(parser: ArgumentParser) -> None:
     _add(parser, "--encoder NAME|FOLDER", "the plan's encoder, if it has moved")
 
 
+def add_site_compare_options(parser: ArgumentParser) -> None:
+    """Does joining help this site? Score it alone, federated and fine-tuned, on its own notes."""
+    _add_folder(parser, "site")
+    _add(parser, "--run DIR", "one of the site's run folders (default: the newest finished)", Path)
+    _add(parser, "--test PATH", "held-out notes to score (default: those of `site join`)", Path)
+    help = "notes that decide whether the fine-tuned model is kept (default: those of `site join`)"
+    _add(parser, "--dev PATH", help, Path)
+    _add(parser, "--train PATH", "the training data, if it has moved", Path, nargs="+")
+    _add_some_options(parser, ("--vectors", "--encoder", "--device"))
+    _add(parser, "--json", "print one JSON object")
+    _add_reading_options(parser)
+
+
 def add_record_options(parser: ArgumentParser) -> None:
     """Verify and show a site's signed record of what it consented to, sent and spent."""
     _add(
@@ -486,7 +517,8 @@ def _encoder(text: str) -> str:
 
 def _vectors(text: str) -> str:
     """Absolute, so that --resume finds the file from any folder."""
-    return text if text == "glove" and not Path(text).is_file() else str(Path(text).absolute())
+    is_a_name = text == "glove" or re.fullmatch("fasttext-[a-z]{2,3}", text)
+    return text if is_a_name and not Path(text).is_file() else str(Path(text).absolute())
 
 
 def _seconds(text: str) -> int:
@@ -513,11 +545,13 @@ def _column(text: str) -> int | str:
 _READING_FLAGS: list[tuple[str, str, Callable[[str], Any], str]] = [
     ("--format", "NAME", str, f"{_FORMATS} (default: detected)"),
     ("--encoding", "NAME", str.lower, _ENCODING_HELP),
-    ("--offsets", "UNIT", str, "code-points or utf-16 (default: from the quoted text)"),
+    ("--offsets", "UNIT", str, f"what offsets count: {_UNITS}"),
     ("--text-field", "NAME", str, "the key or the CSV column with the text or the words"),
     ("--tag-column", "COLUMN", _column, "the number, heading or key of the tags"),
     ("--tag-names", "O,B-PER,...", _names, "the names of integer tags, in order"),
-    ("--subject", "FIELD", str, "the field that says whom a document is about; for brat: folder"),
+    ("--subject", "FIELD", str, "the field that says whom a document is about; or: folder"),
+    ("--layer", "NAME", str, "the annotation layer to read, where a file has several"),
+    ("--annotator", "NAME", str, "whose annotations to read, or: all"),
     ("--label-map", "OLD=NEW,...", _label_map, "rename labels; NEW may be O, to leave them out"),
 ]
 

@@ -36,6 +36,7 @@ _COMMANDS: dict[str, tuple[Callable[[argparse.ArgumentParser], None], str]] = {
     "data get": (flags.add_get_options, "data:get"),
     "site init": (flags.add_site_init_options, "enrol:site_init"),
     "site join": (flags.add_join_options, "join:site_join"),
+    "site compare": (flags.add_site_compare_options, "site:compare"),
     "site export": (flags.add_export_options, "site:export_model"),
     "site renew": (flags.add_site_renew_options, "enrol:site_renew"),
     "site record": (flags.add_record_options, "site:show_record"),

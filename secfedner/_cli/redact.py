@@ -16,14 +16,14 @@ from secfedner._deid.profile import Profile, is_label
 from secfedner._deid.review import Corrections, Tasks, labelling_config
 from secfedner._deid.workers import ModelPaths, Search, Spread, in_this_process, in_workers
 from secfedner._environment import usable_cores
-from secfedner._features import glove
+from secfedner._features import named_vectors
 from secfedner._files import atomic_file, output_file, output_files, refuse_existing, writing
 from secfedner._inference.pipeline import Pipeline, check_recall
 from secfedner._model.local_model import ModelSpec, Weights
 from secfedner._model.storage import load_model
 from secfedner._progress import Progress
 from secfedner._report.preview import Preview
-from secfedner._report.terminal import display, printable
+from secfedner._report.terminal import Occasional, display, printable
 from secfedner.errors import InputError
 
 # With less text than this for each, workers would end before they have loaded the model.
@@ -243,5 +243,8 @@ def load_pipeline(arguments: Namespace) -> Pipeline:
 def _load_model(arguments: Namespace) -> tuple[ModelSpec, Weights]:
     check_recall(arguments.recall)
     with display() as progress:
-        vectors = glove.file_for(arguments.vectors)
-        return load_model(arguments.model, vectors, arguments.encoder, progress)
+        vectors = named_vectors.file_for(arguments.vectors)
+        spec, weights = load_model(arguments.model, vectors, arguments.encoder, progress)
+    if spec.encoder:
+        spec.encoder.progress = Occasional()
+    return spec, weights

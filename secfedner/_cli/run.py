@@ -6,10 +6,9 @@ import sys
 from argparse import Namespace
 
 from secfedner._api import Tagger
-from secfedner._cli.common import compute_of, request_of, say_stopped, settings_of
+from secfedner._cli.common import compute_of, data_of, request_of, say_stopped, settings_of
 from secfedner._config.settings import Draft, Settings, settings_in, warn_if_empty, with_flags
 from secfedner._data.demo import EXAMPLE
-from secfedner._federated.corpus import DataPaths
 from secfedner._federated.run_folder import RunFolder, result_json
 from secfedner._report.summary import print_comparison, print_summary, print_tagged
 from secfedner._report.terminal import display
@@ -50,7 +49,7 @@ def compare(arguments: Namespace) -> None:
         for name, values in vars(arguments).items()
         if name in (*Settings.model_fields, "vectors", "encoder") and values is not None
     }
-    sources = DataPaths(arguments.train, arguments.site, arguments.dev, arguments.test).paths()
+    sources = data_of(arguments).paths()
     request = GridRequest(axes, sources, arguments.alone, arguments.dataset)
     compute, folder = compute_of(arguments), choose_folder(arguments.out, arguments.resume)
     again = f"secfedner compare --resume --out {shlex.quote(str(folder))}"

@@ -1,19 +1,39 @@
-"""`secfedner site export` and `site record`. They need no NATS."""
+"""`secfedner site compare`, `site export` and `site record`. They need no NATS."""
 
 import json
 from argparse import Namespace
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 from rich.filesize import decimal
 
-from secfedner._cli.common import say
+from secfedner._cli.common import compute_of, say, settings_of
+from secfedner._config.settings import Draft
 from secfedner._deployment.enrolment.site_dir import Card, SiteDir, fingerprint
 from secfedner._deployment.signed_record import summary_of
+from secfedner._deployment.site_gain import gain_of_site
 from secfedner._deployment.stored_runs import export
 from secfedner._federated.assets import AssetPaths
+from secfedner._federated.corpus import DataPaths
+from secfedner._federated.job import RunRequest
 from secfedner._privacy.accountant import statement
+from secfedner._report.gains import print_gains
 from secfedner._report.terminal import display, printable
+
+
+def compare(arguments: Namespace) -> None:
+    data = DataPaths(arguments.train, None, arguments.dev, arguments.test)
+    paths = AssetPaths.named(arguments.vectors, None, arguments.encoder)
+    given = RunRequest(Draft(**settings_of(arguments)), data, paths)
+    with display() as progress:
+        gain, plan = gain_of_site(
+            SiteDir(arguments.dir), arguments.run, given, compute_of(arguments), progress
+        )
+    if arguments.json:
+        print(json.dumps(asdict(gain)))
+    else:
+        print_gains([gain], bool(plan.privacy))
 
 
 def export_model(arguments: Namespace) -> None:

@@ -1,4 +1,4 @@
-"""The defaults that depend on other settings, and never on the data.
+"""The defaults that depend on other settings, and never on the text.
 
 The Bi-LSTM's were tuned on CoNLL-2003's dev set, the linear model's on MEDDOCAN's and TAB's too.
 """
@@ -54,6 +54,10 @@ _CENTRALISED: dict[str, Any] = {
     "global_learning_rate": 0.004,
     "hidden": 200,
 }
+_SENTENCES_A_ROUND, _FEWEST_ROUNDS = 10, 150
+# A trained model needs far smaller steps than a new one.
+_FINE_TUNING: dict[str, Any] = {"rounds": 60, "local_epochs": 0.33, "global_learning_rate": 0.002}
+_LINEAR_FINE_TUNING: dict[str, Any] = {"rounds": 30, "global_learning_rate": 0.02}
 # Its features need few epochs, and make each round dearer.
 _ENCODER: dict[str, Any] = {"rounds": 100}
 # With no vectors and no rows of its own, a rare word is known by its spelling alone.
@@ -93,12 +97,40 @@ def defaults_for(given: dict[str, Any]) -> dict[str, Any]:
         recipe |= _for_rare_words(recipe | (_PAPER if "preset" in given else {}) | given)
         recipe |= {} if "preset" in given else {"variation": _VARIATION}
         is_gated = "preset" not in given and given.get("clients") != 1
+        recipe |= {"encoder_version": 2} if has_encoder else {}
         recipe |= {"protocol": 2} | ({"gate": _GATE} if is_gated else {})
         recipe |= _warm_start(recipe | given) if "epsilon" in given else {}
     is_alone = vocab == "hashed" and not (has_encoder or is_linear) and "epsilon" not in given
     if is_alone and (recipe | given).get("min_documents", 1) > 1:
         recipe |= _BY_SPELLING
+    if can_fine_tune(given) and given.get("fine_tune", is_new):
+        recipe |= {"fine_tune": True} | (_LINEAR_FINE_TUNING if is_linear else _FINE_TUNING)
     return recipe | _PAPER if "preset" in given and not is_linear else recipe
+
+
+def can_fine_tune(given: dict[str, Any]) -> bool:
+    """Whether one site goes on from a model by itself, with no noise."""
+    is_plain = not given.keys() & {"epsilon", "preset"}
+    return "initial_model" in given and given.get("clients") == 1 and is_plain
+
+
+def for_a_lone_site(given: dict[str, Any], sentences: int) -> dict[str, Any]:
+    """The same epochs in fewer rounds, since a small site's would hold only a few sentences."""
+    has_own = (
+        given.keys() & {"epsilon", "preset", "initial_model"} or given.get("model") == "linear"
+    )
+    most = _CENTRALISED["rounds"]
+    rounds = max(round(sentences / _SENTENCES_A_ROUND / 50) * 50, _FEWEST_ROUNDS)
+    if has_own or not _is_centralised(given) or rounds >= most:
+        return {}
+    return {
+        "rounds": rounds,
+        "local_epochs": _rounded(_CENTRALISED["local_epochs"] * most / rounds),
+        "global_learning_rate": _rounded(
+            _CENTRALISED["global_learning_rate"] * (most / rounds) ** 0.5
+        ),
+        "hidden": _CENTRALISED["hidden"],
+    }
 
 
 def linear_training(has_vectors: bool) -> dict[str, Any]:

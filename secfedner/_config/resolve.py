@@ -10,7 +10,12 @@ from typing import Any, Literal, Self, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from secfedner._config.defaults import LOCAL_TRAINING, WARM_START_SETTINGS, linear_training
+from secfedner._config.defaults import (
+    LOCAL_TRAINING,
+    WARM_START_SETTINGS,
+    for_a_lone_site,
+    linear_training,
+)
 from secfedner._config.rules import check_deployable, refuse
 from secfedner._config.settings import Continuation, Draft
 from secfedner._data.tokenise import Tokeniser
@@ -30,6 +35,8 @@ NEWER_SETTINGS = {
     "warm_start": 0,
     "protocol": 1,
     "gate": 0.0,
+    "fine_tune": False,
+    "encoder_version": 1,
 }
 _DEADLINES = {"silence_seconds": 60, "stage_seconds": 3600}
 
@@ -105,6 +112,9 @@ class EncoderConfig:
     layers: tuple[int, int]
     precision: Literal["int8", "float32"]
     context: Literal["document", "sentence"]
+    # Version 1 could take a word's feature at a bare space, and read the word <s> as a mark.
+    version: Literal[1, 2] = 1
+    revision: str | None = None  # its commit on the hub
 
 
 @dataclass(frozen=True)
@@ -230,7 +240,9 @@ class ResolvedPlan:
             optimizer=OptimizerConfig.of(plan),
             training=None if plan.sampled_unit else _section(TrainingConfig, plan, **own),
             census=_section(CensusConfig, plan, "census_") if plan.takes_census else None,
-            encoder=_section(EncoderConfig, plan, "encoder_") if plan.encoder_digest else None,
+            encoder=_section(EncoderConfig, plan, "encoder_", version=plan.encoder_version or 1)
+            if plan.encoder_digest
+            else None,
             privacy=_privacy(plan) if plan.epsilon else None,
             warm_start=WarmStartConfig.of(plan) if plan.starts_warm and is_due else None,
             deployment=_section(DeploymentConfig, plan, pool_scores=pools)
@@ -296,6 +308,7 @@ class DataSummary:
     labels: tuple[str, ...] | None = None
     units: int | None = None
     has_documents: bool | None = None  # of several sentences
+    sentences: int | None = None
 
 
 def resolve(
@@ -343,6 +356,8 @@ def complete(plan: Draft, data: DataSummary, pins: Pins) -> Draft:
         # With the count, the unit's default could change.
         found |= {"dp_unit": plan.dp_unit, "dp_units": int(float(f"{data.units:.2g}"))}
     settings = found | plan.given | {"clients": data.sites}
+    if data.sentences:
+        settings = for_a_lone_site(settings, data.sentences) | settings
     # A new run gets today's default even from a stored plan, and always writes it down.
     fresh = Draft(**settings | {"roster": None})
     written = *NEWER_SETTINGS, *WARM_START_SETTINGS, "dp_unit"

@@ -1,6 +1,7 @@
 """A run's settings in their flat form, as users give them and as plan.toml stores them."""
 
 import hashlib
+import io
 import json
 import re
 import tomllib
@@ -12,11 +13,11 @@ import tomli_w
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PrivateAttr, ValidationError
 
 from secfedner._arguments import as_path
-from secfedner._config.defaults import ONLY_BILSTM, defaults_for
+from secfedner._config.defaults import ONLY_BILSTM, can_fine_tune, defaults_for
 from secfedner._data.document import is_tag
 from secfedner._data.generated.kinds import KINDS, known_locale, usual_labels
 from secfedner._data.options import ReadOptions, SiteSettings, explain
-from secfedner._data.text import BOM, decode_text
+from secfedner._data.text import BOM, MOST_LABELS, decode_text
 from secfedner._files import PathLike, check_version, read_bytes
 from secfedner._progress import Progress
 from secfedner.errors import InputError
@@ -24,7 +25,6 @@ from secfedner.secagg._terms import MAX_SITES
 
 PLAN_VERSION = 1
 MAX_CENSUS_WORDS = 5_000_000
-_MAX_LABELS = 200
 _Layer = Annotated[int, Field(ge=0, le=1000, strict=True)]
 _Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
@@ -32,6 +32,12 @@ _Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 # Of a deployed site. A certificate's name has room for 64 characters, with a prefix and a suffix.
 SITE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
 _Site = Annotated[str, Field(pattern=f"^{SITE_NAME.pattern}$")]
+
+
+def _commit(name: str) -> str:
+    if not re.fullmatch("[0-9a-f]{40}", name):
+        raise ValueError("give a commit's 40 hex digits, since a branch or a tag can move")
+    return name
 
 
 class Continuation(BaseModel):
@@ -62,8 +68,9 @@ class Settings(ReadOptions):
     split: Literal["uniform", "skewed"] | None = None
     seed: int = Field(1, ge=0, lt=2**63)
     initial_model: _Digest | None = None
+    fine_tune: bool | None = None
     initial_census_words: int | None = Field(None, ge=0, le=2 * MAX_CENSUS_WORDS)
-    labels: tuple[str, ...] | None = Field(None, strict=False, min_length=1, max_length=_MAX_LABELS)
+    labels: tuple[str, ...] | None = Field(None, strict=False, min_length=1, max_length=MOST_LABELS)
     sites: dict[str, SiteSettings] | None = None
     tokeniser: Literal["conll", "fine"] | None = None
 
@@ -76,6 +83,8 @@ class Settings(ReadOptions):
     encoder_layers: tuple[_Layer, _Layer] | None = Field(None, strict=False)
     encoder_precision: Literal["int8", "float32"] | None = None
     encoder_context: Literal["document", "sentence"] | None = None
+    encoder_revision: Annotated[str, AfterValidator(_commit)] | None = None
+    encoder_version: Literal[1, 2] | None = None
     census_min_sites: int | None = Field(None, ge=1, le=MAX_SITES)
     census_max_words: int | None = Field(None, ge=1, le=MAX_CENSUS_WORDS)
     min_documents: int | None = Field(None, ge=1, le=10**9)
@@ -283,6 +292,11 @@ class Draft(Settings):
         return max(spent, self.epsilon or 0) if self.authority else spent
 
     @property
+    def keeps_start(self) -> bool:
+        """Whether the initial model is the result, unless training raises its dev score."""
+        return bool(self.fine_tune and can_fine_tune(self.stored()))
+
+    @property
     def takes_census(self) -> bool:
         return self.vocab == "census" and not self.initial_model and not self.giver
 
@@ -352,7 +366,8 @@ def read_toml(
     path: Path, newest: int = PLAN_VERSION, example: str = "rounds = 50"
 ) -> dict[str, Any]:
     try:
-        settings = tomllib.loads(decode_text(read_bytes(path), path).removeprefix(BOM))
+        text = decode_text(read_bytes(path), path).removeprefix(BOM)
+        settings = tomllib.loads(io.StringIO(text, newline=None).read())
     except (ValueError, RecursionError) as error:
         line = re.search(r"\(at (line \d+)", str(error))
         place = f"{path}, {line[1]}" if line else path

@@ -8,7 +8,7 @@ import re
 import sys
 import unicodedata
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,11 +16,9 @@ import regex
 
 from secfedner._data.document import Entity, Sentence, Span, Text
 from secfedner._data.options import ReadWarnings
-from secfedner._data.text import BOM, check_sentence, check_word
+from secfedner._data.text import check_sentence, check_word
 from secfedner._data.tokenise import Offsets
-from secfedner.errors import InputError
 
-_ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 _VISIBLE = regex.compile(r"[^\s\p{Cc}\p{Cf}]")
 _LAST_VISIBLE = regex.compile(_VISIBLE.pattern, regex.REVERSE)
 # Tools rewrite the white space in the text that they quote, and some escape it.
@@ -34,45 +32,6 @@ class Annotation(NamedTuple):
     label: str
     surface: str | None
     place: str
-
-
-def in_code_points(
-    text: str, annotations: Sequence[Annotation], unit: str | None, notices: ReadWarnings
-) -> Sequence[Annotation]:
-    """Without a `unit`, the surface text decides between code points and UTF-16 units."""
-    astral = [match.start() + index for index, match in enumerate(_ASTRAL.finditer(text))]
-
-    def from_utf16(offset: int) -> int:
-        before = bisect_left(astral, offset)
-        return -1 if before and astral[before - 1] == offset - 1 else offset - before
-
-    converted = _shifted(annotations, from_utf16) if astral else annotations
-    if unit == "utf-16":
-        annotations = converted
-    elif unit is None and converted != annotations:
-        fits_as_is, fits_converted = (not misfit(text, each) for each in (annotations, converted))
-        if fits_converted and not fits_as_is:
-            notices.add(
-                "Documents whose offsets were found to be in UTF-16 units", annotations[0].place
-            )
-            annotations = converted
-        elif fits_converted:
-            moved = [
-                each for each, other in zip(annotations, converted, strict=True) if each != other
-            ]
-            notices.add(
-                "Entities after an emoji whose offsets were taken as code points (if the tool "
-                "counts UTF-16 units, add --offsets utf-16)",
-                moved[0].place,
-                len(moved),
-            )
-    if wrong := misfit(text, annotations):
-        raise InputError(f"{wrong.place}: {_diagnosis(text, annotations, wrong)}")
-    return annotations
-
-
-def _shifted(annotations: Sequence[Annotation], shift: Callable[[int], int]) -> list[Annotation]:
-    return [m._replace(ranges=[(shift(a), shift(b)) for a, b in m.ranges]) for m in annotations]
 
 
 def misfit(text: str, annotations: Sequence[Annotation]) -> Annotation | None:
@@ -89,23 +48,6 @@ def misfit(text: str, annotations: Sequence[Annotation]) -> Annotation | None:
 
 def _bare(text: str) -> str:
     return unicodedata.normalize("NFC", _BLANKS.sub("", text))
-
-
-def _diagnosis(text: str, annotations: Sequence[Annotation], wrong: Annotation) -> str:
-    problem = "an entity's offsets do not fit the text."
-    other_savings = {
-        "no byte-order mark": text.removeprefix(BOM),
-        "a byte-order mark": BOM + text,
-        "LF line ends": text.replace("\r\n", "\n"),
-        "LF line ends and no byte-order mark": text.removeprefix(BOM).replace("\r\n", "\n"),
-        "CRLF line ends": text.replace("\n", "\r\n"),
-        "composed accents (NFC)": unicodedata.normalize("NFC", text),
-        "decomposed accents (NFD)": unicodedata.normalize("NFD", text),
-    }
-    for saving, other in other_savings.items():
-        if wrong.surface is not None and not misfit(other, annotations):
-            return f"{problem} They would if it had {saving}. Save it that way."
-    return f"{problem} Check that the text is unchanged since it was annotated, and --offsets."
 
 
 def entities_of(

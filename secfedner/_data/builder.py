@@ -2,7 +2,9 @@
 
 import sys
 import unicodedata
+import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -12,24 +14,28 @@ from secfedner._data.alignment import (
     Annotation,
     entities_of,
     fit_sentences,
-    in_code_points,
     unreachable,
 )
+from secfedner._data.choices import Annotators, Layers
 from secfedner._data.document import (
+    STACKED,
     Document,
     Entity,
     Sentence,
     Span,
     Tokenised,
     join_sentences,
+    spans_from_stacked_tags,
     spans_from_tags,
 )
-from secfedner._data.options import ReadOptions, ReadWarnings
+from secfedner._data.offsets import OffsetCheck, in_code_points
+from secfedner._data.options import READING_RULES, ReadOptions, ReadWarnings
 from secfedner._data.text import (
     GUESSED,
     LABEL_CHARACTERS,
     check_line,
     check_sentence,
+    check_size,
     check_word,
     decode_text,
     detect_encoding,
@@ -44,21 +50,67 @@ def _without_spaces(label: str) -> str:
     return "_".join(label.split())
 
 
+@contextmanager
+def through_a_library(path: Path, what: str) -> Iterator[None]:
+    """A library's own errors and warnings may quote the text, and are of any class."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            # cassis only warns of an offset that it cannot convert.
+            warnings.filterwarnings("error", "Not mapping")
+            yield
+    except (InputError, MemoryError):
+        raise
+    except Exception:
+        raise InputError(f"{path}: this is not {what}, or is damaged. Export it again.") from None
+
+
 class DocumentBuilder:
-    def __init__(self, options: ReadOptions, notices: ReadWarnings) -> None:
-        self.options = options
+    """One serves one path. `conclude` makes the refusals that need all of its files."""
+
+    def __init__(
+        self, options: ReadOptions, notices: ReadWarnings, rules: int = READING_RULES
+    ) -> None:
+        self.options, self.has_first_rules = options, rules == 1
         self.notices, self.count = notices, notices.add
+        self.layers = Layers(options.layer)
+        self.annotators = Annotators(options.annotator, notices)
+        self.offsets = OffsetCheck(options.offsets, notices)
         self._map = {_without_spaces(old): new for old, new in (options.label_map or {}).items()}
 
-    def text_of(self, path: Path) -> str:
-        content = read_bytes(path)
+    def conclude(self, path: Path) -> None:
+        self.offsets.conclude()
+        self.layers.conclude(path, self.notices)
+        self.annotators.conclude(path, self.notices)
+
+    def bytes_of(self, path: Path) -> bytes:
+        if path.is_file() and not self.has_first_rules:
+            check_size(path.stat().st_size, path)
+        return read_bytes(path)
+
+    def text_of(self, path: Path, content: bytes | None = None) -> str:
+        content = self.bytes_of(path) if content is None else content
         encoding = self.options.encoding or detect_encoding(content)
         if encoding == "windows-1252" and not self.options.encoding:
             self.count(GUESSED, path)
         return decode_text(content, path, encoding)
 
+    def subject_of_file(self, path: Path) -> str | None:
+        """For a format with no fields."""
+        if self.options.subject not in (None, "folder"):
+            raise InputError(
+                f"{path}: such files have no fields. Keep each subject's files in a folder of "
+                "their own, and use --subject folder."
+            )
+        return subject_id(path.absolute().parent.name if self.options.subject else None, str(path))
+
     def sentence(self, words: Sequence[str], tags: Sequence[str], place: str) -> Sentence:
-        return self.spanned(words, spans_from_tags(tags), place)
+        if self.has_first_rules or not STACKED.search(" ".join(tags)):
+            return self.spanned(words, spans_from_tags(tags), place)
+        stacked = self.spanned(words, spans_from_stacked_tags(tags), place)
+        # The rule for overlaps counts characters, so each word stands in as one.
+        marks = [Annotation([span[:2]], span.label, None, place) for span in stacked.spans]
+        kept = entities_of("x" * len(words), marks, self.notices)
+        return replace(stacked, spans=tuple(Span(e.start, e.end, e.label) for e in kept))
 
     def spanned(self, words: Sequence[str], spans: Sequence[Span], place: str) -> Sentence:
         check_sentence(len(words), place)
@@ -76,8 +128,11 @@ class DocumentBuilder:
         self, text: str, annotations: Sequence[Annotation], subject: str | None, place: str
     ) -> Iterator[Tokenised]:
         """The document, unless it is blank."""
-        annotations = in_code_points(text, annotations, self.options.offsets, self.notices)
-        return self._from_code_points(text, annotations, subject, place)
+        if self.has_first_rules:
+            fitted = in_code_points(text, annotations, self.options.offsets, self.notices)
+            return self.from_code_points(text, fitted, subject, place)
+        checked = self.offsets.fitted(text, annotations)
+        return iter(()) if checked is None else self.from_code_points(text, checked, subject, place)
 
     def from_document(self, document: Document, place: str) -> Iterator[Tokenised]:
         """One that a program gave, with these options' label map, unless it is blank."""
@@ -88,7 +143,7 @@ class DocumentBuilder:
             return
         annotations = [_annotation_of(entity, text, place) for entity in document.entities]
         is_delimited = not isinstance(document, Tokenised) or document.is_delimited
-        for made in self._from_code_points(text, annotations, subject, place):
+        for made in self.from_code_points(text, annotations, subject, place):
             yield replace(made, is_delimited=is_delimited)
 
     def retokenise(self, document: Tokenised, tokeniser: Tokeniser, is_viewed: bool) -> Tokenised:
@@ -100,7 +155,18 @@ class DocumentBuilder:
             replace(document, is_viewed=is_viewed), _annotations_of(document), tokeniser
         )
 
-    def _from_code_points(
+    def merged(self, copies: Sequence[Tokenised]) -> Tokenised:
+        """One document with what any of the copies marks. Overlaps are settled as usual."""
+        first, marked = copies[0], dict.fromkeys(e for copy in copies for e in copy.entities)
+        self.count("Copies of a text, which were merged into one", copies[1].place, len(copies) - 1)
+        what = "Merged texts whose copies mark different entities, of which all were taken"
+        self.count(what, first.place, len({copy.entities for copy in copies} - {()}) > 1)
+        if len(marked) == len(first.entities):
+            return first
+        marks = [Annotation([(e.start, e.end)], e.label, None, first.place) for e in marked]
+        return self._cut(first, marks, "fine")
+
+    def from_code_points(
         self, text: str, annotations: Sequence[Annotation], subject: str | None, place: str
     ) -> Iterator[Tokenised]:
         check_line(len(text), place)

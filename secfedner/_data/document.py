@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
@@ -13,8 +14,14 @@ from secfedner._data.tokenise import Tokeniser
 
 # The words of each sentence, and whether it `follows`.
 Text = tuple[Sequence[Sequence[str]], Sequence[bool]]
+BARE = "Files with bare tags such as PER, in which neighbouring words of one type become one entity"
 TAG_HEADINGS = ("ner", "ner_tag", "ner_tags", "tag", "tags", "label", "labels", "iob", "bio")
 _TAG = re.compile(r"O|[BIESLU]-\S+")
+# What stands between the tags of a word that is in several entities.
+STACKED = re.compile(r"\||[+;,#](?=[BIESLU]-)")
+# A label as the IO scheme writes it. One that looks like a misspelt tag, such as B_PER, is none.
+_BARE = re.compile(r"(?![BIESLU][-_:.]|.*[-_][BIESLU]$)[^\W\d_][\w/.|-]{1,199}", re.IGNORECASE)
+_MOST_BARE_LABELS = 200
 
 
 class Span(NamedTuple):
@@ -184,7 +191,7 @@ def is_tag(text: str) -> bool:
 
 def is_tag_in_file(text: str) -> bool:
     """There a label may hold spaces, but not a second tag."""
-    if text == "O" or is_tag(text):
+    if text == "O" or is_tag(text.removeprefix("O|")):
         return True
     first, *rest = text.split(" ")
     return is_tag(first) and text.isprintable() and not any(map(is_tag, rest))
@@ -202,6 +209,38 @@ def spans_from_tags(tags: Sequence[str]) -> tuple[Span, ...]:
             spans.append(Span(index, index + 1, label))
         open_label = label if prefix in "BI" else None
     return tuple(spans)
+
+
+def spans_from_stacked_tags(tags: Sequence[str]) -> list[Span]:
+    """From tags such as `B-LOC|B-ORG`, in any order within a stack. The spans may overlap."""
+    spans: list[Span] = []
+    open_spans: list[int] = []
+    for index, stack in enumerate(tags):
+        earlier, open_spans = open_spans, []
+        for tag in (tag for tag in STACKED.split(stack) if tag not in ("O", "_", "")):
+            prefix, label = (tag[0], tag[2:]) if is_tag_in_file(tag) else (stack[0], tag)
+            alike = [at for at in earlier if spans[at].label == label and prefix in "IEL"]
+            if alike:
+                # The inner of two spans ends first.
+                earlier.remove(at := alike[0 if prefix == "I" else -1])
+                spans[at] = spans[at]._replace(end=index + 1)
+            else:
+                at = len(spans)
+                spans.append(Span(index, index + 1, label))
+            open_spans += [at] * (prefix in "BI")
+        open_spans.sort()
+    return spans
+
+
+def bare_tags(cells: Iterable[str]) -> dict[str, str]:
+    """If these are in the IO scheme, as O and PER are, the tag that each label stands for."""
+    counts = Counter(cell for cell in cells if cell and cell.lower() not in TAG_HEADINGS)
+    labels = counts.keys() - {"O"}
+    # Parts of speech and words have no O, or next to none.
+    is_io = 10 * counts["O"] >= counts.total() and len(labels) <= _MOST_BARE_LABELS
+    # A stray word in this column must not become a label, which other sites would see.
+    fit = (_BARE.fullmatch(n) and (n.isupper() or counts[n] > 1) for n in labels)
+    return {n: f"I-{n}" for n in labels} if is_io and all(fit) else {}
 
 
 def iob2(length: int, spans: Iterable[Span]) -> list[str]:

@@ -9,8 +9,13 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from secfedner.errors import InputError
 
 Format = Literal[
-    "columns", "csv", "brat", "jsonl", "doccano", "prodigy", "label-studio", "huggingface"
-]
+    "columns", "csv", "brat", "jsonl", "doccano", "prodigy", "label-studio", "huggingface",
+    "i2b2", "uima", "webanno", "bioc", "pubtator", "spacy", "parquet", "tab",
+]  # fmt: skip
+Unit = Literal["code-points", "utf-16", "bytes", "graphemes", "lf", "crlf", "inclusive"]
+# A run is resumed under the rules that it began with, so that it gets the same data. Version 1
+# kept copies of a text, rejected reviews and stacked tags as they were, and had fewer refusals.
+READING_RULES = 2
 _Name = Annotated[str, Field(min_length=1)]
 
 
@@ -30,12 +35,14 @@ class ReadOptions(BaseModel):
 
     format: Format | None = None
     encoding: Annotated[str, AfterValidator(_text_codec)] | None = None
-    offsets: Literal["code-points", "utf-16"] | None = None
+    offsets: Unit | None = None
     text_field: _Name | None = None
     tag_column: Annotated[int, Field(ge=1)] | _Name | None = None
     tag_names: tuple[_Name, ...] | None = Field(default=None, strict=False, min_length=1)
     subject: _Name | None = None
     label_map: dict[_Name, _Name] | None = None
+    layer: _Name | None = None
+    annotator: _Name | None = None
 
 
 class SiteSettings(ReadOptions):
@@ -72,12 +79,17 @@ class ReadWarnings:
     def __init__(self) -> None:
         self._counts = Counter[str]()
         self._firsts: dict[str, object] = {}
+        self._sentences: dict[str, None] = {}
 
     def add(self, what: str, place: object, count: int = 1) -> None:
         """`what` is a plural, and never quotes the text."""
         if count:
             self._counts[what] += count
             self._firsts.setdefault(what, place)
+
+    def say(self, warning: str) -> None:
+        """One that has its own counts and place."""
+        self._sentences[warning] = None
 
     def take(self) -> list[str]:
         """What has been added since the last call, without counts or places."""
@@ -89,4 +101,4 @@ class ReadWarnings:
         return [
             f"{what}: {count:,} ({'first ' * (count > 1)}in {self._firsts[what]})."
             for what, count in self._counts.items()
-        ]
+        ] + list(self._sentences)

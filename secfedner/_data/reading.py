@@ -1,43 +1,26 @@
-"""Read annotated data as users give it: tell each file's format, and hand it to its reader.
-
-`data check` reports on what was read. It gives counts, labels and paths, and none of the text.
-"""
+"""Read annotated data as users give it: files, folders, or documents that a program has made."""
 
 import os
 import re
 import warnings
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from secfedner._arguments import WrongTypeError
 from secfedner._data.builder import DocumentBuilder
-from secfedner._data.document import Document, Tokenised, lookalike_warnings, sentences_of
-from secfedner._data.formats.brat import read_brat
-from secfedner._data.formats.columns import read_columns
-from secfedner._data.formats.json_rows import (
-    TAG_KEYS,
-    WORD_KEYS,
-    Row,
-    looks_like_json,
-    read_label_studio,
-    read_span_rows,
-    read_token_rows,
-    rows_of,
-)
-from secfedner._data.formats.tables import read_table, table_by_headings, table_by_position
-from secfedner._data.options import ReadOptions, ReadWarnings, read_options
+from secfedner._data.document import Document, Tokenised
+from secfedner._data.formats.detection import read_file
+from secfedner._data.options import READING_RULES, ReadOptions, ReadWarnings, read_options
 from secfedner._data.tokenise import Tokeniser
 from secfedner._files import PathLike, files_in
 from secfedner.errors import InputError
 
 Source = PathLike | Sequence[PathLike | Document]
-_NOT_DATA = re.compile(r"(readme|licen[cs]e)(\.\w+)?|.*\.(md|conf)", re.IGNORECASE)
-_ARCHIVES = (".zip", ".gz", ".xlsx", ".xls", ".ods", ".parquet", ".arrow", ".docx", ".pdf")
-_VERSION = 1
-# Shorter sentences, such as headings, recur by nature.
-_TELLING_CHARACTERS = 40
+_NOT_DATA = re.compile(r"(readme|licen[cs]e)(\.\w+)?|.*\.(md|conf)|typesystem\.xml", re.IGNORECASE)
+_Files = list[tuple[Path, list[Tokenised]]]
+# With fewer documents or sentences than these, having no entity says little.
+_TELLING_DOCUMENTS, _TELLING_SENTENCES = 4, 20
 
 
 def read(
@@ -51,6 +34,8 @@ def read(
     tag_names: Sequence[str] | None = None,
     subject: str | None = None,
     label_map: Mapping[str, str] | None = None,
+    layer: str | None = None,
+    annotator: str | None = None,
 ) -> list[Document]:
     """Read an annotated file or folder. docs/data.md has the formats and the options.
 
@@ -66,16 +51,59 @@ def read(
     return list(documents)
 
 
-def read_source(source: Source, options: ReadOptions, notices: ReadWarnings) -> list[Tokenised]:
-    builder, documents = DocumentBuilder(options, notices), list[Tokenised]()
+def read_source(
+    source: Source, options: ReadOptions, notices: ReadWarnings, rules: int = READING_RULES
+) -> list[Tokenised]:
+    """One site's data, or one held-out set. Copies in its files are merged, and no others."""
+    builder, documents, files = (
+        DocumentBuilder(options, notices, rules),
+        list[Tokenised](),
+        _Files(),
+    )
     for number, item in enumerate(_items(source), start=1):
         if isinstance(item, Document):
             documents += builder.from_document(item, f"document {number} of those given")
         else:
-            documents += read_path(Path(item), builder)
+            files += (own := _read_path(Path(item), DocumentBuilder(options, notices, rules)))
+            documents += (document for _, each in own for document in each)
     if not documents:
         raise InputError("Every document that was given is blank. Give some with text.")
+    if builder.has_first_rules or not files:
+        return documents
+    documents = _without_copies(documents, files, builder)
+    _warn_of_unannotated(documents, files, notices)
     return documents
+
+
+def _without_copies(
+    documents: list[Tokenised], files: _Files, builder: DocumentBuilder
+) -> list[Tokenised]:
+    """Files that give words are left as they are: their sentences repeat by nature."""
+    raw = {id(d) for _, own in files for d in own if d.cut_by and d.is_delimited}
+    copies: dict[object, list[Tokenised]] = {}
+    for at, document in enumerate(documents):
+        key = (document.text, document.subject) if id(document) in raw else at
+        copies.setdefault(key, []).append(document)
+    return [builder.merged(each) if each[1:] else each[0] for each in copies.values()]
+
+
+def _warn_of_unannotated(documents: list[Tokenised], files: _Files, notices: ReadWarnings) -> None:
+    """Most tools export a text that nobody has opened just like one that has no entity."""
+    whole = [document for document in documents if document.is_delimited]
+    empty = [document for document in whole if not document.entities]
+    if len(empty) >= _TELLING_DOCUMENTS and 2 * len(empty) > len(whole):
+        notices.say(
+            f"{len(empty):,} of {len(whole):,} documents have no entity (first in "
+            f"{empty[0].place}). If they are yet to be annotated, leave them out: they teach that "
+            "names are not entities."
+        )
+    marked = {document.text for document in documents if document.entities}
+    for path, own in files if len(files) > 1 else ():
+        # One whole note may well have no entity.
+        is_many = len(own) > 1 or not own[0].is_delimited
+        if is_many and sum(len(document.sentences) for document in own) >= _TELLING_SENTENCES:
+            is_empty = not any(document.text in marked for document in own)
+            notices.add("Files with no entity, which teach that names are none", path, is_empty)
 
 
 def retokenise(
@@ -102,142 +130,49 @@ def _items(source: Source) -> list[PathLike | Document]:
     return items
 
 
-def read_path(path: Path, builder: DocumentBuilder) -> list[Tokenised]:
-    documents = list(_read_folder(path, builder) if path.is_dir() else _read_file(path, builder))
-    if not documents:
+def _read_path(path: Path, builder: DocumentBuilder) -> _Files:
+    files, is_folder = _Files(), path.is_dir()
+    for file in _files_to_read(path, builder) if is_folder else [path]:
+        builder.offsets.file = file
+        try:
+            documents = list(read_file(file, builder))
+        except MemoryError:
+            raise InputError(
+                f"{file}: this machine's memory cannot hold the file. All annotated data is kept "
+                "in memory, so give a sample of it."
+            ) from None
+        if documents:
+            files.append((file, documents))
+            if not builder.has_first_rules:
+                _require_words(file, documents)
+        elif is_folder:
+            builder.count("Files that gave no document", file)
+    builder.conclude(path)
+    if not files:
         reasons = "".join(f" {warning}" for warning in builder.notices.warnings())
         raise InputError(
-            f"{path}: the {'folder' if path.is_dir() else 'file'} has no sentences. "
+            f"{path}: the {'folder' if is_folder else 'file'} has no sentences. "
             f"Give annotated text in one of the formats that --format lists.{reasons}"
         )
-    return documents
+    return files
 
 
-def _read_folder(folder: Path, builder: DocumentBuilder) -> Iterator[Tokenised]:
+def _files_to_read(folder: Path, builder: DocumentBuilder) -> Iterator[Path]:
+    """A brat text is read with its .ann file."""
     files = [path for path in files_in(folder) if not _NOT_DATA.fullmatch(path.name)]
     annotated = {path.with_suffix("") for path in files if path.suffix.lower() == ".ann"}
     for path in files:
-        if path.suffix.lower() == ".txt" and (annotated or builder.options.format == "brat"):
-            if path.with_suffix("") not in annotated:
-                builder.count("Texts left out, since they have no .ann file", path)
-        elif documents := list(_read_file(path, builder)):
-            yield from documents
-        else:
-            builder.count("Files that gave no document", path)
+        if path.suffix.lower() != ".txt" or not (annotated or builder.options.format == "brat"):
+            yield path
+        elif path.with_suffix("") not in annotated:
+            builder.count("Texts left out, since they have no .ann file", path)
 
 
-def _read_file(path: Path, builder: DocumentBuilder) -> Iterable[Tokenised]:
-    format, suffix = builder.options.format, path.suffix.lower()
-    is_brat = suffix == ".ann" or (suffix == ".txt" and _beside(path, ".ann").is_file())
-    if format == "brat" or (is_brat and not format and not _is_lone_column_file(path, builder)):
-        return read_brat(_beside(path, ".txt"), _beside(path, ".ann"), builder)
-    if suffix in _ARCHIVES and not format:
-        raise InputError(f"{path}: this is not a text file. Unpack it, or save it as CSV or JSON.")
-    text = builder.text_of(path)
-    if format not in (None, "columns", "csv") or (not format and looks_like_json(text)):
-        return _read_rows(rows_of(text, path), builder)
-    if format == "columns":
-        return read_columns(text, path, builder)
-    table, is_csv = table_by_headings(text, path, builder.options), format or suffix == ".csv"
-    by_position = table_by_position(text, path)
-    if not table and not format and not (is_csv and by_position):
-        try:
-            return read_columns(text, path, builder)
-        except InputError:
-            if not (by_position or is_csv or suffix in (".json", ".jsonl")):
-                raise
-    if table := table or by_position:
-        return read_table(text, path, table, builder)
-    # The reader that the file's name suggests gives the more telling error.
-    if not is_csv:
-        return _read_rows(rows_of(text, path), builder)
-    raise InputError(
-        f"{path}: there are no headings such as sentence, word and tag. Add them, or name the "
-        "columns with --text-field and --tag-column."
-    )
-
-
-def _beside(path: Path, suffix: str) -> Path:
-    if path.suffix.lower() == suffix:
-        return path
-    upper = path.with_suffix(suffix.upper())
-    return upper if path.suffix.isupper() and upper.exists() else path.with_suffix(suffix)
-
-
-def _is_lone_column_file(path: Path, builder: DocumentBuilder) -> bool:
-    """A column file may be named .ann too."""
-    return not _beside(path, ".txt").exists() and not re.match(
-        r"\ufeff?\s*([TREAMN#][0-9]+\s|\Z)", builder.text_of(path)
-    )
-
-
-def _read_rows(rows: Sequence[Row], builder: DocumentBuilder) -> Iterable[Tokenised]:
-    if not rows:
-        return ()
-    format = builder.options.format or _format_of(rows, builder)
-    if format == "label-studio":
-        return read_label_studio(rows, builder)
-    if format == "huggingface":
-        return read_token_rows(rows, builder)
-    return read_span_rows(rows, format, builder)
-
-
-def _format_of(rows: Sequence[Row], builder: DocumentBuilder) -> str:
-    keys = {key for row in rows for key in row.fields}
-    first = rows[0].fields
-    if "data" in keys and keys & {"annotations", "completions"}:
-        return "label-studio"
-    has_words = any(
-        isinstance(words := first.get(key or ""), list) and all(isinstance(w, str) for w in words)
-        for key in (*WORD_KEYS, builder.options.text_field)
-    )
-    if has_words and keys & {*TAG_KEYS, builder.options.tag_column}:
-        return "huggingface"
-    if keys & {"spans", "_input_hash"}:
-        return "prodigy"
-    return "doccano" if keys & {"label", "labels", "relations", "Comments"} else "jsonl"
-
-
-def check_data(
-    paths: Sequence[Path], tests: Sequence[Path], options: ReadOptions
-) -> dict[str, Any]:
-    """The totals leave out `tests`. Each path's text is looked for in the paths before it."""
-    notices, sources, counted = ReadWarnings(), [], list[Tokenised]()
-    known_documents, known_sentences = set[str](), set[str]()
-    for number, path in enumerate((*paths, *tests)):
-        documents = read_source([path], options, notices)
-        # Tools differ in where they put white space.
-        texts = ["".join("".join(s.words) for s in d.sentences) for d in documents]
-        lines = ["".join(sentence.words) for sentence in sentences_of(documents)]
-        lines = [line for line in lines if len(line) >= _TELLING_CHARACTERS]
-        repeated = [d for d, text in zip(documents, texts, strict=True) if text in known_documents]
-        sentences = sum(line in known_sentences for line in lines)
-        for document in repeated:
-            notices.add("Documents that are repeated from an earlier path", document.place)
-        notices.add("Long sentences that are repeated from an earlier path", path, sentences)
-        notices.add("Documents that repeat another in their path", path, len(texts) - len({*texts}))
-        known_documents.update(texts)
-        known_sentences.update(lines)
-        is_test = number >= len(paths)
-        counted += [] if is_test else documents
-        repeats = {"repeated_documents": len(repeated), "repeated_sentences": sentences}
-        sources.append({"path": str(path), "test": is_test, **_counts(documents), **repeats})
-    totals = _counts(counted)
-    empty = [source["path"] for source in sources if not source["entities"]]
-    notices.add("Paths with no entity at all", empty and empty[0], len(empty))
-    labels = {label for source in sources for label in source["labels"]}
-    warnings = notices.warnings() + lookalike_warnings(labels)
-    return {"version": _VERSION, **totals, "warnings": warnings, "sources": sources}
-
-
-def _counts(documents: Sequence[Tokenised]) -> dict[str, Any]:
-    sentences = sentences_of(documents)
-    labels = Counter(entity.label for document in documents for entity in document.entities)
-    return {
-        "documents": len(documents),
-        "sentences": len(sentences),
-        "tokens": sum(len(sentence.words) for sentence in sentences),
-        "entities": labels.total(),
-        "subjects": len({document.subject for document in documents} - {None}),
-        "labels": dict(sorted(labels.items())),
-    }
+def _require_words(path: Path, documents: Sequence[Tokenised]) -> None:
+    words = (word for d in documents for sentence in d.sentences for word in sentence.words)
+    first = list(islice(words, 1000))
+    if len(first) > 2 and not documents[0].cut_by and all(map(str.isdecimal, first)):
+        raise InputError(
+            f"{path}: every word is a number, so the file has ids and no column of words. Add that "
+            "column, or name its heading with --text-field."
+        )

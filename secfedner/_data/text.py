@@ -21,10 +21,12 @@ from secfedner._data.options import ReadWarnings
 from secfedner._files import files_in, unreadable, writing
 from secfedner.errors import InputError
 
+FILE_BYTES = 2 * 10**9
 LINE_CHARACTERS = 50_000_000
 WORD_CHARACTERS = 100_000
 SENTENCE_WORDS = 50_000
 LABEL_CHARACTERS = 200
+MOST_LABELS = 200
 NESTING = 200
 BOM = "\ufeff"
 GUESSED = "Files that are not UTF-8, and were read as Windows-1252"
@@ -42,6 +44,14 @@ _PIPE_BYTES = 64 << 20
 _PIECE_BYTES, _SAMPLE_PIECES = 1 << 20, 2
 # A tagger cannot read these, and brat's .ann files quote the very names that are to be removed.
 NOT_TEXT = re.compile(r"\.(ann|conf|pdf|rtf|docx?|od[ts]|xlsx?|png|jpe?g|gif|tiff?|dcm|zip|gz)")
+
+
+def check_size(size: int, path: Path) -> None:
+    if size > FILE_BYTES:
+        raise InputError(
+            f"{path}: this holds over {FILE_BYTES // 10**9} GB, which is the limit for one "
+            "annotated file. All annotated data is kept in memory, so give a sample of it."
+        )
 
 
 def check_line(length: int, place: object) -> None:

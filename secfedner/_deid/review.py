@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import IO, Any, BinaryIO
 from xml.sax.saxutils import quoteattr
 
-from secfedner._data.alignment import in_code_points
 from secfedner._data.builder import DocumentBuilder
-from secfedner._data.formats.json_rows import label_studio_tasks, rows_of
+from secfedner._data.formats.json_rows import rows_of
+from secfedner._data.formats.label_studio import label_studio_tasks
+from secfedner._data.offsets import in_code_points
 from secfedner._data.options import ReadOptions, ReadWarnings
 from secfedner._deid.profile import UNSURE_LABEL, Profile, is_label
 from secfedner._deid.spans import Findings, Found, Record

@@ -15,7 +15,7 @@ from secfedner._audit.review import AuditTarget, readable_keys, review
 from secfedner._config.lineage import Lineage, ancestors_of
 from secfedner._config.resolve import ResolvedPlan
 from secfedner._config.settings import Draft
-from secfedner._data.options import read_options
+from secfedner._data.options import READING_RULES, read_options
 from secfedner._deployment.enrolment.amendment import successor_lines
 from secfedner._deployment.enrolment.certificates import ExpiryWatch, expiry_of
 from secfedner._deployment.enrolment.coordinator_dir import Invitation, roster_lines
@@ -172,7 +172,8 @@ class JoinRequest:
         options = read_options(planned, self._given.plan)
         if chosen := options.model_dump(exclude_none=True):
             progress.notice(f"The data is read with: {printable(str(chosen))}")
-        dataset = read_own_dataset(self._given.data, name, options)
+        rules = folder.inputs()["reading"] if folder.has_run else READING_RULES
+        dataset = read_own_dataset(replace(self._given.data, rules=rules), name, options)
         corpus = partition(
             dataset.tokenised(plan.data.tokeniser, bool(plan.data.variation)), plan.data
         )

@@ -67,7 +67,7 @@ def export(
 ) -> tuple[Path, StoredRun]:
     """Without `run`, of the newest one. A finished run has a model that the sites have signed."""
     home.open()
-    folders = [RunFolder(run)] if run else _newest_first(home.runs())
+    folders = [RunFolder(run)] if run else newest_first(home.runs())
     found = (StoredRun.open(home, folder) for folder in folders if folder.is_one_sites)
     if (stored := next(filter(None, found), None)) is None:
         raise InputError(
@@ -97,7 +97,7 @@ def export(
     return out, stored
 
 
-def _newest_first(folders: list[RunFolder]) -> list[RunFolder]:
+def newest_first(folders: list[RunFolder]) -> list[RunFolder]:
     """A copy of the folders may have lost their times, so within a chain the plans decide."""
     plans = [Draft.load(folder.plan_path) for folder in folders]
     chains = [plan.first_digest for plan in plans]

@@ -43,6 +43,7 @@ _DIGEST = re.compile("[0-9a-f]{64}")
 # Every table is scaled to this root mean square, so that one recipe suits them all.
 _TARGET_RMS = 0.4
 _BLOCK_LINES = 2000
+_LINE_SAMPLE = 1 << 20
 _SAMPLE = 20_000
 _HEADER = re.compile(rb"(\d{1,12}) (\d{1,6})")
 _STRAY_VALUE = re.compile(rb" -?\d*\.\d{3,}(e-?\d+)?$")
@@ -220,7 +221,7 @@ def read_blocks(path: Path, progress: Progress) -> Iterator[Block]:
         with ExitStack() as stack:
             raw = stack.enter_context(on_disk.open("rb"))
             size = on_disk.stat().st_size
-            for block in _parse(_unpacked(raw, on_disk, member, stack), path):
+            for block in _parse(_lines(_unpacked(raw, on_disk, member, stack)), path):
                 progress.advance("Converting vectors", min(raw.tell(), size - 1), size)
                 yield block
             progress.advance("Converting vectors", size, size)
@@ -248,6 +249,17 @@ def _unpacked(raw: IO[bytes], path: Path, member: str | None, stack: ExitStack) 
         return stack.enter_context(archive.open(member))
     except RuntimeError:
         raise InputError(f"{path}: cannot unpack the archive. Unpack it yourself.") from None
+
+
+def _lines(file: IO[bytes]) -> Iterator[bytes]:
+    """A word may hold a CR, so that ends a line only in a file with no LF."""
+    start = file.read(_LINE_SAMPLE)
+    end = b"\r" if b"\n" not in start.rstrip() and b"\r" in start else b"\n"
+    rest = b""
+    for piece in itertools.chain([start], iter(lambda: file.read(_LINE_SAMPLE), b"")):
+        *whole, rest = (rest + piece).split(end)
+        yield from whole
+    yield rest
 
 
 def _parse(file: Iterable[bytes], path: Path) -> Iterator[Block]:

@@ -11,7 +11,7 @@ from secfedner._config.lineage import Lineage, ancestors_of
 from secfedner._config.resolve import NetworkConfig, Pins, ResolvedPlan
 from secfedner._config.settings import Draft
 from secfedner._data.document import Tokenised
-from secfedner._features import glove
+from secfedner._features import named_vectors
 from secfedner._features.census import word_count
 from secfedner._features.encoder.files import EncoderFiles, find_encoder, open_encoder
 from secfedner._features.vectors import Vectors, find_vectors, open_vectors
@@ -47,8 +47,8 @@ class AssetPaths:
 
     @property
     def vectors_file(self) -> Path | None:
-        """With the name `glove` resolved."""
-        return glove.file_for(self.vectors)
+        """With a name such as `glove` resolved."""
+        return named_vectors.file_for(self.vectors)
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,8 @@ def open_plan_vectors(plan: Draft, path: Path | None, progress: Progress) -> Vec
     if path is None and plan.uses_vectors:
         raise InputError(
             f"--vocab {plan.vocab} needs public word vectors. Give a GloVe or word2vec text file "
-            f"with --vectors, or use --vocab hashed. For --vectors glove, first run: {glove.GET}"
+            "with --vectors, or use --vocab hashed. For --vectors glove, first run: "
+            f"{named_vectors.command_for(named_vectors.GLOVE)}"
         )
     return open_vectors(path, progress) if path else None
 
@@ -153,9 +154,10 @@ def vector_pins(vectors: Vectors | None) -> dict[str, Any]:
 def open_plan_encoder(
     plan: Draft, name: str | None, progress: Progress, last: str | None = None
 ) -> EncoderFiles | None:
+    revision = plan.encoder_revision
     if plan.encoder_digest:
-        return _fitting(plan, find_encoder(plan.encoder_digest, name, last, progress))
-    return _fitting(plan, open_encoder(name, progress)) if name else None
+        return _fitting(plan, find_encoder(plan.encoder_digest, name, last, progress, revision))
+    return _fitting(plan, open_encoder(name, progress, revision=revision)) if name else None
 
 
 def _fitting(plan: Draft, files: EncoderFiles) -> EncoderFiles:
@@ -177,9 +179,10 @@ def encoder_pins(plan: Draft, files: EncoderFiles | None) -> dict[str, Any]:
         # The upper middle of an encoder says most about names.
         layers = plan.encoder_layers or (files.depth // 2, max(files.depth * 5 // 6, 1))
         pins = {"digest": files.digest, "dimension": files.dimension, "layers": layers}
+        pins["revision"] = files.revision or plan.encoder_revision
         return {f"encoder_{name}": value for name, value in pins.items()}
     has_settings = plan.encoder_context or plan.encoder_precision or plan.encoder_layers
-    if plan.vocab == "encoder" or has_settings:
+    if plan.vocab == "encoder" or has_settings or plan.encoder_revision:
         raise InputError(
             "The plan has settings for an encoder. Name one, such as "
             "--encoder google-bert/bert-base-cased, or leave them out."
@@ -199,9 +202,13 @@ def open_initial_model(
             )
         return Assets()
     spec, weights = load_model(path, paths.vectors_file, paths.encoder, progress)
-    pins = {"initial_model": hashlib.sha256(weights.tobytes()).hexdigest(), **_model_pins(spec)}
+    pins = {"initial_model": hashlib.sha256(weights.tobytes()).hexdigest(), **model_pins(spec)}
     if plan.labels and set(plan.labels) >= set(spec.labels):
         pins["labels"] = plan.labels
+    # The digest says which encoder it is, and the network can learn the other version's features.
+    for name in ("encoder_revision", "encoder_version"):
+        if is_final or name in plan.given:
+            pins.pop(name, None)
     fixed = [name for name in pins if is_final or name in plan.given]
     if clashes := [name for name in fixed if getattr(plan, name) != pins[name]]:
         raise InputError(
@@ -224,7 +231,7 @@ def open_initial_model(
     return Assets(encoder=files, initial=initial, pins=pins, ancestors=spec.lineage)
 
 
-def _model_pins(spec: ModelSpec) -> dict[str, Any]:
+def model_pins(spec: ModelSpec) -> dict[str, Any]:
     pins: dict[str, Any] = {"labels": spec.labels, "vocab": spec.vocab, "tokeniser": spec.tokeniser}
     pins |= spec.model.settings() | vector_pins(spec.vectors) | {"encoder_digest": None}
     pins["initial_census_words"] = None if spec.census is None else word_count(spec.census)

@@ -1,6 +1,7 @@
 """A driver's own account of a run: its checkpoints, its scores so far, and its result."""
 
 import hashlib
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -98,7 +99,8 @@ class Checkpointer:
         # Simulated sites all say the same of a sum.
         if reply.warning and reply.warning != self._last_warning:
             self._last_warning = reply.warning
-            self._progress.warn(reply.warning)
+            shown = self._job.corpus.shown.get(name, name)
+            self._progress.warn(re.sub(rf"\b{re.escape(name)}\b", lambda _: shown, reply.warning))
         if reply.spends:
             if self._budget is None:
                 raise RunError("A private step has no ledger, so it was not sent.")
@@ -139,6 +141,24 @@ class Checkpointer:
         self._folder.save_checkpoint(state, asdict(run))
         self._report(state)
 
+    def announce_start(self, spec: ModelSpec) -> None:
+        on, start = self._evaluator.watched, self._folder.initial_weights()
+        if on and start is not None:
+            f1 = self._evaluator.table(on, spec, start).scores().f1
+            self._progress.notice(f"The starting model has {on} F1 {100 * f1:.1f}.")
+
+    def _final_weights(
+        self, spec: ModelSpec, trained: Weights
+    ) -> tuple[Weights, dict[str, Any] | None]:
+        """With the result's `start`. Only a dev set may choose, and never a test set."""
+        on, start = self._evaluator.watched, self._folder.initial_weights()
+        if on is None or start is None:
+            return trained, None
+        before, after = (self._evaluator.table(on, spec, w).scores().f1 for w in (start, trained))
+        is_kept = self._plan.settings.keeps_start and on == "dev" and after <= before
+        report = {"on": on, "f1": before, "trained_f1": after, "kept": is_kept}
+        return start if is_kept else trained, report
+
     def finish(self, state: SharedState, spec: ModelSpec) -> Result:
         """Store the model that all sites have signed, and then the result, which marks the end."""
         job, model, on, run = self._job, state.model, self._evaluator.final, self.run
@@ -147,8 +167,9 @@ class Checkpointer:
         privacy = self._budget.report() | {"inferred": list(job.inferred)} if self._budget else None
         lineage = *job.facts.ancestors, origin_of(self._plan, privacy)
         spec = replace(spec, encoder=job.encoder, lineage=lineage)
-        save_model(self._folder.model_path, spec, model.weights, job.assets.vectors_path)
-        table = self._evaluator.table(on, spec, model.weights) if on else None
+        weights, start = self._final_weights(spec, model.weights)
+        save_model(self._folder.model_path, spec, weights, job.assets.vectors_path)
+        table = self._evaluator.table(on, spec, weights) if on else None
         scores = table and table.scores()
         result = Result(
             precision=scores.precision if scores else None,
@@ -164,9 +185,10 @@ class Checkpointer:
             skipped_rounds=model.round - model.steps,
             bytes_sent=run.bytes_sent,
             privacy=privacy,
-            model_digest=hashlib.sha256(model.weights.tobytes()).hexdigest(),
+            model_digest=hashlib.sha256(weights.tobytes()).hexdigest(),
             folder=self._folder.path,
             pooled=_pooled(self._plan, run),
+            start=start,
         )
         _analyse(job, table).save(self._folder.analysis_path)
         write_json(self._folder.result_path, result_json(result))

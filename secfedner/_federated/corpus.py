@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, Self
@@ -12,18 +12,18 @@ from typing import Any, Self
 from secfedner._config.resolve import DataConfig, DataSummary, site_names
 from secfedner._config.rules import Facts
 from secfedner._config.settings import Draft
+from secfedner._data.checks import Part, own_names, refusals, warnings_for
 from secfedner._data.demo import generate_demo
 from secfedner._data.document import (
     Sentence,
     Tokenised,
     in_context,
     labels_of,
-    lookalike_warnings,
     passages_of,
     sentences_of,
     with_owners,
 )
-from secfedner._data.options import ReadOptions, ReadWarnings, read_options
+from secfedner._data.options import READING_RULES, ReadOptions, ReadWarnings, read_options
 from secfedner._data.partition import by_subject, split, split_subjects, split_units, units_of
 from secfedner._data.reading import Source, paths_of, read_source, retokenise
 from secfedner._data.tokenise import Tokeniser
@@ -31,8 +31,7 @@ from secfedner._data.variation import varied_once
 from secfedner.errors import InputError
 
 DEMO_SITES = 4
-# A site that would have this many entities of a type, at the others' rate, lacks them for a reason.
-_EXPECTED = 20
+_FOR_EACH_SITE = ("sites", "site_tests", "site_devs")
 _WHOLE = "documents, which stay whole unless you give --encoder-context sentence"
 _NO_CONTEXT = (
     "No training file marks documents, so the encoder reads sentences singly here, but whole texts "
@@ -52,15 +51,21 @@ class DataPaths:
     dev: Source | None = None
     test: Source | None = None
     synthetic: bool = False  # the data is given, but comes from the demo corpus
+    # Each site's own held-out data, in the order of `sites`.
+    site_tests: Sequence[Source] | None = None
+    site_devs: Sequence[Source] | None = None
+    pools_tests: bool = True  # whether, with no `test`, the sites' own make one together
+    rules: int = READING_RULES
 
     def __post_init__(self) -> None:
         if self.train is not None and self.sites is not None:
             raise InputError("Give --train to split one corpus, or --site for each site, not both.")
-        if self.sites is not None and (
-            isinstance(self.sites, str | os.PathLike)
-            or not (isinstance(self.sites, Sized) and len(self.sites))
-        ):
-            raise InputError("Give `sites` as a list, with one site's data in each item.")
+        for name in _FOR_EACH_SITE:
+            each = getattr(self, name)
+            if isinstance(each, str | os.PathLike) or not (
+                each is None or (isinstance(each, Sized) and len(each))
+            ):
+                raise InputError(f"Give `{name}` as a list, with one site's data in each item.")
 
     @property
     def is_demo(self) -> bool:
@@ -73,43 +78,81 @@ class DataPaths:
             for name in ("train", "dev", "test")
             if (source := getattr(self, name)) is not None
         }
-        if self.sites is not None:
-            each = [paths_of(site) for site in self.sites]
-            found["sites"] = each if all(each) else None
+        for name in (name for name in _FOR_EACH_SITE if getattr(self, name) is not None):
+            each = list(map(paths_of, getattr(self, name)))
+            found[name] = each if all(each) else None
         return found
 
-    def or_else(self, paths: dict[str, Any]) -> "DataPaths":
+    def or_else(self, paths: dict[str, Any], rules: int) -> "DataPaths":
         """These sources, with the gaps filled from the paths that the run started with."""
         given = {name: source for name, source in vars(self).items() if source is not None}
         unneeded = () if self.is_demo else ("train", "sites")
         merged = {name: path for name, path in paths.items() if name not in unneeded} | given
         if missing := [name for name, source in merged.items() if source is None]:
             raise InputError(f"This run was given `{missing[0]}` as documents. Give them again.")
-        return DataPaths(**merged)
+        return replace(DataPaths(**merged), rules=rules, pools_tests="site_tests" in paths)
 
 
 @dataclass(frozen=True)
 class Dataset:
     """Documents as they were given: a group for each site, or one group that `is_pooled`."""
 
-    names: list[str]
+    names: list[str]  # the sites' keys in the plan
+    shown: list[str]  # and their own names
     groups: list[list[Tokenised]]
     dev: list[Tokenised]
     test: list[Tokenised]
     is_pooled: bool
     synthetic: bool
     notices: ReadWarnings
+    rules: int
     tokeniser: Tokeniser | None = None
+    site_tests: Sequence[list[Tokenised]] = ()
+    site_devs: Sequence[list[Tokenised]] = ()
 
     def tokenised(self, tokeniser: Tokeniser | None, is_viewed: bool) -> Self:
         """With none, it is `fine` if any training text is raw. Otherwise the files' words stay."""
         if not tokeniser and any(d.cut_by == "fine" for group in self.groups for d in group):
             tokeniser = "fine"
-        *groups, dev, test = (
-            retokenise(group, tokeniser or "conll", is_viewed, self.notices)
-            for group in (*self.groups, self.dev, self.test)
-        )
-        return replace(self, groups=groups, dev=dev, test=test, tokeniser=tokeniser)
+
+        def cut(groups: Iterable[list[Tokenised]], notices: ReadWarnings) -> list[list[Tokenised]]:
+            return [retokenise(each, tokeniser or "conll", is_viewed, notices) for each in groups]
+
+        *groups, dev, test = cut((*self.groups, self.dev, self.test), self.notices)
+        tests, devs = (cut(each, ReadWarnings()) for each in (self.site_tests, self.site_devs))
+        own: dict[str, Any] = {"site_tests": tests, "site_devs": devs, "tokeniser": tokeniser}
+        return replace(self, groups=groups, dev=dev, test=test, **own)
+
+    def by_site(self) -> list["Dataset"]:
+        """Each site by itself, if they have held-out data of their own."""
+        devs = self.site_devs or [[] for _ in self.site_tests]
+        alone = replace(self, site_tests=(), site_devs=())
+        return [
+            replace(alone, names=[name], shown=[shown], groups=[group], dev=dev, test=test)
+            for name, shown, group, dev, test in zip(
+                self.names, self.shown, self.groups, devs, self.site_tests, strict=False
+            )
+        ]
+
+    def parts(self, unannotated: Mapping[str, Sequence[str]]) -> list[Part]:
+        if self.is_pooled:
+            return [Part("The training data", self.groups[0])]
+        every = zip(self.shown, self.groups, self.names, strict=True)
+        return [Part(shown, group, key, unannotated.get(key, ())) for shown, group, key in every]
+
+    def warnings(self, config: DataConfig) -> list[str]:
+        is_pooled = self.test == list(chain(*self.site_tests))
+        held_out = [
+            Part("the dev set", self.dev),
+            Part("the test set", [] if is_pooled else self.test),
+        ]
+        for flag, groups in (("--site-dev", self.site_devs), ("--site-test", self.site_tests)):
+            held_out += (
+                Part(f"the {flag} of {n}", g) for n, g in zip(self.shown, groups, strict=False)
+            )
+        given = [part for part in held_out if part.documents]
+        found = warnings_for(self.parts(config.unannotated), given, config.labels, self.synthetic)
+        return self.notices.warnings() + found
 
     @property
     def has_documents(self) -> bool:
@@ -124,15 +167,16 @@ class Dataset:
             self.labels(),
             units,
             self.has_documents,
+            sum(len(document.sentences) for document in chain(*self.groups)),
         )
 
     def labels(self) -> tuple[str, ...]:
-        if not (found := labels_of(sentences_of(chain(*self.groups)))):
-            raise InputError(
-                "The training data has no entities: every tag is O. "
-                "See what `secfedner data check` finds, and name --format or --tag-column."
-            )
-        return found
+        """Data that must not be trained on is refused here."""
+        # The first rules refused only data in which no site had an entity.
+        whole = [Part("The training data", list(chain(*self.groups)))]
+        for reason in refusals(whole if self.rules == 1 else self.parts({})):
+            raise InputError(reason)
+        return labels_of(sentences_of(chain(*self.groups)))
 
 
 @dataclass(frozen=True)
@@ -145,6 +189,8 @@ class Corpus:
     unit_sizes: list[list[int]]
     facts: Facts
     warnings: list[str]
+    shown: dict[str, str]  # each site's own name, by its key
+    by_site: Sequence[Dataset]
 
     @property
     def holdings(self) -> list[Holding]:
@@ -164,34 +210,54 @@ def read_dataset(paths: DataPaths, plan: Draft) -> Dataset:
     """Every site's data, for a simulation."""
     if plan.sites and paths.sites is None:
         raise InputError("The plan's `sites` are for data that is given with --site. Use that.")
+    _check_site_sets(paths)
     notices = ReadWarnings()
-    dev, test = (
-        [] if s is None else read_source(s, plan, notices) for s in (paths.dev, paths.test)
-    )
+
+    def read(source: Source | None, site: str | None = None) -> list[Tokenised]:
+        options = read_options(plan, plan.site(site)) if site else plan
+        return [] if source is None else read_source(source, options, notices, paths.rules)
+
+    dev, test = read(paths.dev), read(paths.test)
     if paths.train is not None:
-        names, groups = site_names(plan, plan.clients), [read_source(paths.train, plan, notices)]
+        names, groups = site_names(plan, plan.clients), [read(paths.train)]
         if plan.preset:
             groups, dev = [groups[0] + dev], []
     elif paths.sites is not None:
         names = _names_for_sites(plan, len(paths.sites), bool(dev))
-        pairs = zip(names, paths.sites, strict=True)
-        groups = [read_source(s, read_options(plan, plan.site(name)), notices) for name, s in pairs]
+        groups = list(map(read, paths.sites, names))
     elif dev or test:
         raise InputError("There is held-out data but none to train on. Add --train or --site.")
     else:
         names = site_names(plan, plan.given.get("clients", DEMO_SITES))
         demo = generate_demo(len(names))
-        every = (*demo.sites, demo.dev, demo.test)
-        *groups, dev, test = (read_source(group, plan, notices) for group in every)
-    synthetic = paths.is_demo or paths.synthetic
-    return Dataset(names, groups, dev, test, paths.train is not None, synthetic, notices)
+        *groups, dev, test = map(read, (*demo.sites, demo.dev, demo.test))
+    tests, devs = (
+        list(map(read, each or (), names)) for each in (paths.site_tests, paths.site_devs)
+    )
+    test = test or list(chain(*tests if paths.pools_tests else ()))
+    shown = own_names(paths.sites, names) if paths.sites else names
+    kind = paths.train is not None, paths.is_demo or paths.synthetic
+    return Dataset(names, shown, groups, dev, test, *kind, notices, paths.rules, None, tests, devs)
+
+
+def _check_site_sets(paths: DataPaths) -> None:
+    for flag, each in (("--site-test", paths.site_tests), ("--site-dev", paths.site_devs)):
+        if each and len(each) != len(paths.sites or ()):
+            raise InputError(
+                f"{flag} needs one path for each --site, in the same order. There are "
+                f"{len(each)} of the one, and {len(paths.sites or ())} of the other."
+            )
+    if paths.site_devs and not paths.site_tests:
+        raise InputError("--site-dev serves only --site-test. Add that, or use --dev.")
 
 
 def read_own_dataset(paths: DataPaths, name: str, options: ReadOptions) -> Dataset:
     """One deployed site's data."""
     notices, given = ReadWarnings(), (paths.train, paths.dev, paths.test)
-    train, dev, test = ([] if s is None else read_source(s, options, notices) for s in given)
-    return Dataset([name], [train], dev, test, False, False, notices)
+    train, dev, test = (
+        [] if each is None else read_source(each, options, notices, paths.rules) for each in given
+    )
+    return Dataset([name], [name], [train], dev, test, False, False, notices, paths.rules)
 
 
 def _names_for_sites(plan: Draft, count: int, has_dev: bool) -> list[str]:
@@ -221,8 +287,7 @@ def partition(data: Dataset, config: DataConfig) -> Corpus:
     subjects = Counter(name for group in groups for name in {d.subject for d in group} if name)
     texts = {document.text for group in groups for document in group}
     held_out = sentences_of(dev), sentences_of(test)
-    warnings = data.notices.warnings() + [_NO_CONTEXT] * (has_context and not data.has_documents)
-    warnings += _label_warnings(dict(zip(data.names, sites, strict=True)), chain(*held_out), config)
+    warnings = data.warnings(config) + [_NO_CONTEXT] * (has_context and not data.has_documents)
     facts = Facts(
         units=sum(map(len, unit_sizes)) or None,
         has_documents=data.has_documents,
@@ -238,7 +303,10 @@ def partition(data: Dataset, config: DataConfig) -> Corpus:
             varied_once(site, sizes or list(map(len, passages_of(site))), config.variation)
             for site, sizes in zip(sites, unit_sizes, strict=True)
         ]
-    return Corpus(sites, *held_out, data.synthetic, unit_sizes, facts, warnings)
+    shown = dict(zip(data.names, data.shown, strict=True))
+    return Corpus(
+        sites, *held_out, data.synthetic, unit_sizes, facts, warnings, shown, data.by_site()
+    )
 
 
 def _counts_sentences(documents: list[Tokenised]) -> bool:
@@ -287,38 +355,6 @@ def _check_labels(found: tuple[str, ...], config: DataConfig) -> None:
             raise InputError(
                 f"sites.{name}.unannotated has {min(unknown)[:40]!r}, which is not among the "
                 f"labels: {', '.join(config.labels)}. Use a label's name after mapping."
-            )
-
-
-def _label_warnings(
-    sites: Mapping[str, Sequence[Sentence]], held_out: Iterable[Sentence], config: DataConfig
-) -> Iterator[str]:
-    """Signs that sites name or annotate types differently, which would quietly cost accuracy."""
-    yield from lookalike_warnings(config.labels)
-    if unknown := sorted(set(labels_of(held_out)) - set(config.labels)):
-        yield (
-            f"The held-out data has labels that no site trains on: {', '.join(unknown)}. They "
-            "count as missed. If they are other names for known types, add a label map."
-        )
-    counts = {
-        name: Counter(span.label for sentence in sentences for span in sentence.spans)
-        for name, sentences in ({} if config.split else sites).items()
-    }
-    everyone = sum(counts.values(), Counter[str]())
-    for name, own in counts.items():
-        declared = set(config.unannotated.get(name, ()))
-        if present := sorted(declared & own.keys()):
-            yield (
-                f"{name} is said not to annotate {', '.join(present)}, but has such entities. "
-                "They are trained on. If they are complete, take the type out of `unannotated`."
-            )
-        rate = own.total() / max(everyone.total() - own.total(), 1)
-        absent = everyone.keys() - own.keys() - declared
-        if lacking := sorted(label for label in absent if everyone[label] * rate >= _EXPECTED):
-            yield (
-                f"{name} has no {', '.join(lacking)}, so it teaches that such words are no entity. "
-                f"In the plan's [sites.{name}], map its own name for the type with `label_map`, or "
-                "list the type in `unannotated`."
             )
 
 

@@ -157,6 +157,7 @@ class Job:
             record_without_dp(dataset, self.plan.digest.hex(), sites)
         inputs = {
             "sources": paths.paths(),
+            "reading": paths.rules,
             "digests": self.corpus.digests(self.plan.settings),
             "vectors": self.assets.vectors and str(self.assets.vectors_path),
             "encoder": self.assets.encoder and self.assets.encoder.name,
@@ -220,7 +221,9 @@ def resumed_job(folder: RunFolder, request: RunRequest, progress: Progress) -> J
                 f"{folder.path} was started with {name} = {before}, not {value}. "
                 f"Leave that setting out, {_WAY_OUT}"
             )
-    dataset = read_dataset(request.data.or_else(stored["sources"]), plan.settings)
+    dataset = read_dataset(
+        request.data.or_else(stored["sources"], stored["reading"]), plan.settings
+    )
     if dataset.is_pooled and not plan.data.split:
         raise _other_data(folder, "training")
     corpus = partition(dataset.tokenised(plan.data.tokeniser, bool(plan.data.variation)), plan.data)
@@ -298,12 +301,12 @@ def introduce(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Pr
     )
     for warning in job.warnings:
         progress.warn(warning)
-    if plan.subject and not plan.epsilon and (shared := corpus.facts.held_out_subjects):
+    if plan.keeps_start and not corpus.dev:
         progress.warn(
-            f"The held-out data has {shared:,} of the training data's subject ids, so its "
-            "scores may be too high. Hold out whole subjects."
+            "With no --dev, nothing checks that fine-tuning helps. With it, the starting model is "
+            "kept unless its score rises."
         )
-    if not corpus.dev and not corpus.test:
+    if not (corpus.dev or corpus.test):
         progress.notice("There is no held-out data, so nothing is scored. Add --dev or --test.")
     if plan.sampled_unit and compute.device != "cpu":
         progress.warn(

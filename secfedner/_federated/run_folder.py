@@ -19,6 +19,7 @@ from safetensors import SafetensorError, safe_open
 from secfedner._config.resolve import ResolvedPlan
 from secfedner._config.rules import Facts
 from secfedner._data.document import Sentence
+from secfedner._data.options import READING_RULES
 from secfedner._federated.server_optimizer import Arrays, SharedState
 from secfedner._files import (
     PARTIAL_SUFFIX,
@@ -31,6 +32,7 @@ from secfedner._files import (
     writing,
 )
 from secfedner._inference.scoring import Intervals, TypeScores
+from secfedner._model.local_model import Weights
 from secfedner._privacy.ledger import Ledgers, folder_for
 from secfedner.errors import InputError
 
@@ -85,6 +87,7 @@ class RunFolder:
         self.plan_path = path / "plan.toml"
         self.result_path = path / "result.json"
         self.analysis_path = path / "analysis.json"
+        self.gains_path = path / "gains.json"
         self.report_path = path / "report.html"
         self.model_path = path / "model"
         self.superseded_path = path / "superseded.txt"
@@ -157,10 +160,16 @@ class RunFolder:
 
     def inputs(self) -> dict[str, Any]:
         with stored_json(self._inputs_path, _VERSION) as stored:
-            return {name: stored.get(name) for name in ("encoder", "examples")} | {
-                name: stored[name]
-                for name in ("sources", "digests", "vectors", "dataset", "inferred")
-            }
+            check_version(self._inputs_path, rules := stored.get("reading", 1), READING_RULES)
+            newer = {name: stored.get(name) for name in ("encoder", "examples")}
+            return (
+                newer
+                | {"reading": rules}
+                | {
+                    name: stored[name]
+                    for name in ("sources", "digests", "vectors", "dataset", "inferred")
+                }
+            )
 
     def facts(self) -> Facts:
         """An older run stored only two of them."""
@@ -206,6 +215,14 @@ class RunFolder:
     def checkpoint(self) -> tuple[SharedState, dict[str, Any]]:
         """The sites' state and the driver's record, after the last finished round."""
         path = self._checkpoint_path if self._checkpoint_path.exists() else self._initial_path
+        return self._load_state(path)
+
+    def initial_weights(self) -> Weights | None:
+        """Those of the model that the run started from, if it did."""
+        model = self._load_state(self._initial_path)[0].model
+        return model.weights if model else None
+
+    def _load_state(self, path: Path) -> tuple[SharedState, dict[str, Any]]:
         if not path.exists():
             return SharedState(), {}
         try:
@@ -278,10 +295,15 @@ class Result:
     model_digest: str
     folder: Path
     pooled: Mapping[str, Any] | None = None
+    start: Mapping[str, Any] | None = None
+    gains: Sequence[Mapping[str, Any]] = ()
 
 
 def result_json(result: Result) -> dict[str, Any]:
-    fields = {name: value for name, value in asdict(result).items() if value or name != "pooled"}
+    optional = "pooled", "start", "gains"
+    fields = {
+        name: value for name, value in asdict(result).items() if value or name not in optional
+    }
     return {"version": _RESULT_VERSION, **fields, "folder": str(result.folder)}
 
 

@@ -123,7 +123,9 @@ def updates_for(
     if plan.privacy:
         units = units_for(plan, plan.privacy, spec, seed, holding, device)
         return PrivateUpdates(Mechanism.of(plan.privacy, spec.model.size), units)
-    return WeightedUpdates(_trainer(plan, spec, seed, holding, device), len(holding[0]), total_size)
+    return WeightedUpdates(
+        trainer_for(plan, spec, seed, holding, device), len(holding[0]), total_size
+    )
 
 
 def units_for(
@@ -137,10 +139,10 @@ def units_for(
     """Sampled units stay on the CPU, where a sentence's bits are known not to depend on others."""
     if plan.data.sampled_unit:
         return SampledUnits(spec.model.clipper(spec, *holding), privacy)
-    return WholeSite(_trainer(plan, spec, seed, holding, device))
+    return WholeSite(trainer_for(plan, spec, seed, holding, device))
 
 
-def _trainer(
+def trainer_for(
     plan: ResolvedPlan, spec: ModelSpec, seed: Seed, holding: Holding, device: str
 ) -> LocalTrainer:
     if plan.training is None:

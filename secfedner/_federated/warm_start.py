@@ -7,6 +7,7 @@ It reads generated notes and the plan's public examples, and nothing else.
 import hashlib
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from secfedner._config.resolve import ResolvedPlan, WarmStartConfig
 from secfedner._config.settings import Draft
 from secfedner._data.document import Sentence, Tokenised, in_context, labels_of, sentences_of
-from secfedner._data.options import ReadOptions, ReadWarnings
+from secfedner._data.options import READING_RULES, ReadOptions, ReadWarnings
 from secfedner._data.reading import Source, read_source, retokenise
 from secfedner._data.variation import varied_once
 from secfedner._model.local_model import ModelSpec, Weights
@@ -27,9 +28,18 @@ _SENTENCES_READ, _FEWEST_EPOCHS, _MOST_EPOCHS = 30_000, 2, 6
 
 def read_examples(source: Source, plan: Draft) -> tuple[list[Tokenised], str]:
     """The user's public examples, and the digest by which a plan knows them."""
-    documents = read_source(source, ReadOptions(label_map=plan.label_map), ReadWarnings())
-    rows = [(d.text, [(e.start, e.end, e.label) for e in d.entities]) for d in documents]
-    return documents, hashlib.sha256(json.dumps(rows).encode()).hexdigest()
+    options = ReadOptions(label_map=plan.label_map)
+
+    def read(rules: int) -> tuple[list[Tokenised], str]:
+        documents = read_source(source, options, ReadWarnings(), rules)
+        rows = [(d.text, [(e.start, e.end, e.label) for e in d.entities]) for d in documents]
+        return documents, hashlib.sha256(json.dumps(rows).encode()).hexdigest()
+
+    # A stored plan does not say under which rules they were read.
+    with suppress(InputError):
+        if plan.examples_digest and (first := read(1))[1] == plan.examples_digest:
+            return first
+    return read(READING_RULES)
 
 
 def check_examples(

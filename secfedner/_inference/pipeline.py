@@ -17,7 +17,7 @@ from secfedner._data.reading import retokenise
 from secfedner._data.text import check_word
 from secfedner._data.tokenise import Offsets, Tokeniser, split_sentences
 from secfedner._data.view import View, reading_view
-from secfedner._features import glove
+from secfedner._features import named_vectors
 from secfedner._features.encoder.encoder import Encoder
 from secfedner._inference.scoring import CountTable, Miss, Scores, misses
 from secfedner._model.local_model import ModelSpec, Prediction, Weights
@@ -65,7 +65,7 @@ class Pipeline:
     def load(
         cls, path: Path, vectors: Path | None, encoder: Encoder | str | None, progress: Progress
     ) -> Self:
-        return cls(*load_model(path, glove.file_for(vectors), encoder, progress))
+        return cls(*load_model(path, named_vectors.file_for(vectors), encoder, progress))
 
     def guesses(self, texts: Iterable[tuple[str, str]], recall: float | None) -> Iterator[Guesses]:
         """For each text, given with its place, and read just as it is."""

@@ -94,6 +94,16 @@ class CountTable:
         return intervals(resamples.sum(axis=1)), each
 
 
+def resampled_f1(tables: Sequence[CountTable], groups: Counts) -> NDArray[np.float64]:
+    """Shape (tables, resamples). Sentences with one number in `groups` are drawn together."""
+    rng, (distinct, places) = np.random.default_rng(0), np.unique(groups, return_inverse=True)
+    size = len(distinct)
+    draws = (np.bincount(rng.integers(size, size=size), minlength=size) for _ in range(RESAMPLES))
+    counts = np.array([[each.counts(d[places]).sum(axis=0) for each in tables] for d in draws])
+    f1: NDArray[np.float64] = _ratios(counts)[2]
+    return f1
+
+
 def scores_of(labels: Sequence[str], counts: Counts) -> Scores:
     def named(row: Counts) -> dict[str, Any]:
         return dict(zip(("precision", "recall", "f1"), _ratios(row).tolist(), strict=True))

@@ -25,8 +25,8 @@ from secfedner.errors import InputError
 
 # Version 1 had only IOBES tags, no `end_scores` in its layout, and no `tokeniser`.
 # Version 2 had no encoder, version 3 no lineage, version 4 no `varied`, version 5 no `kind`,
-# and version 6 no `co_signed`.
-_VERSION = 7
+# version 6 no `co_signed`, and version 7 no `version` or `revision` of its encoder.
+_VERSION = 8
 _MANIFEST, _WEIGHTS, _KEY = "model.json", "weights.safetensors", "vocabulary.key"
 _CENSUS = "census.bin"
 
@@ -115,7 +115,8 @@ def load_model(
             encoder = None
         elif not isinstance(encoder, Encoder):
             config = TypeAdapter(EncoderConfig).validate_python(manifest["encoder"])
-            files = find_encoder(config.digest, encoder, str(manifest["encoder"]["name"]), progress)
+            last = str(manifest["encoder"]["name"])
+            files = find_encoder(config.digest, encoder, last, progress, config.revision)
             if not files.fits(model.encoder_dimension, config.layers):
                 raise damaged(folder / _MANIFEST)
             encoder = Encoder(config, files, keeps=False, threads=usable_cores())

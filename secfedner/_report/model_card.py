@@ -75,6 +75,7 @@ def _write(
         *[f"- Warm start: {plan.warm_start} generated notes, in {plan.locale}"]
         * bool(plan.warm_start),
         *[f"- Encoder digest: `{plan.encoder_digest}`"] * bool(plan.encoder_digest),
+        *[f"- Encoder revision: `{plan.encoder_revision}`"] * bool(plan.encoder_revision),
         f"- Plan digest: `{plan.digest.hex()}`",
         *(f"- Earlier plan of this run: `{earlier}`" for earlier in (chain.plans if chain else ())),
         f"- Weights digest: `{digest}`",

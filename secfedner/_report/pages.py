@@ -11,10 +11,10 @@ from secfedner._environment import VERSION
 from secfedner._federated.run_folder import RunFolder
 from secfedner._files import write_bytes
 from secfedner._inference.scoring import RESAMPLES
-from secfedner._report import charts
+from secfedner._report import charts, gains
 from secfedner._report.exposure import exposure, heading, this_machine
 from secfedner._report.model_card import write_card
-from secfedner._report.rows import HEADINGS, Finished, Row, caveats, spell, with_sites
+from secfedner._report.rows import HEADINGS, Finished, Row, caveats, spell, with_gains, with_sites
 from secfedner._report.terminal import printable
 
 _TEMPLATES = jinja2.Environment(
@@ -24,7 +24,9 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(frame=charts, headings=HEADINGS, resamples=RESAMPLES, spell=spell)
+_TEMPLATES.globals.update(
+    frame=charts, headings=HEADINGS, resamples=RESAMPLES, spell=spell, gains=gains
+)
 # These are long, and no help to a reader.
 _UNLISTED = {
     "roster",
@@ -60,6 +62,8 @@ def write_page(
         rows=rows,
         table=with_sites(rows),
         not_run=not_run,
+        # A page is passed on, and under differential privacy these figures are outside ε.
+        gain_runs=[(name, run.gains) for name, run in with_gains(rows) if not run.plan.epsilon],
         curves=[c for c in (charts.by_round(rows), charts.by_epsilon(rows)) if c],
         type_lines=lines,
         type_scale=scale,

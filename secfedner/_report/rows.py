@@ -7,13 +7,14 @@ import csv
 import io
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from rich.filesize import decimal
 
 from secfedner._config.lineage import Lineage
 from secfedner._config.settings import Draft
+from secfedner._federated.gains import Gain, load_gains
 from secfedner._federated.run_folder import Analysis, Result, RunFolder, load_result
 from secfedner._privacy.accountant import statement
 from secfedner._report.exposure import ALL_RUNS, ALONE
@@ -31,11 +32,13 @@ class Finished:
     result: Result
     analysis: Analysis
     ancestors: Lineage = ()
+    gains: Sequence[Gain] = ()
 
     @classmethod
     def load(cls, folder: RunFolder) -> "Finished":
         result, analysis = load_result(folder.result_path), Analysis.load(folder.analysis_path)
-        return cls(Draft.load(folder.plan_path), result, analysis, folder.facts().ancestors)
+        gains, _ = load_gains(folder.gains_path)
+        return cls(Draft.load(folder.plan_path), result, analysis, folder.facts().ancestors, gains)
 
 
 @dataclass(frozen=True)
@@ -46,10 +49,13 @@ class Row:
     runs: Sequence[Finished]
     site: str | None = None
     alone: Sequence["Row"] = field(default=())
+    site_name: str = ""  # `site` is its key in the plan
 
     @property
     def name(self) -> str:
-        return f"{self.site} alone" if self.site else self.name_without()
+        return (
+            f"{printable(self.site_name or self.site)} alone" if self.site else self.name_without()
+        )
 
     @property
     def plan(self) -> Draft:
@@ -107,12 +113,19 @@ class Row:
         gains = [100 * (self.mean("f1") - site.mean("f1")) for site in self.alone]
         return (
             f"Joining ({self.name}) beats training alone for {sum(gain > 0 for gain in gains)} of "
-            f"{len(gains)} sites. F1 changes by {min(gains):+.2f} to {max(gains):+.2f}."
+            f"{len(gains)} sites. F1 changes by {min(gains):+.2f} to {max(gains):+.2f}. That is on "
+            "one shared held-out set. A site's own notes may say much less: see --site-test."
         )
 
 
 def with_sites(rows: Iterable[Row]) -> list[Row]:
     return [each for row in rows for each in (row, *row.alone)]
+
+
+def with_gains(rows: Sequence[Row]) -> list[tuple[str, Finished]]:
+    """The runs that were scored at each site, with a name for each if there are several."""
+    runs = [(row, run) for row in rows for run in row.runs if run.gains]
+    return [(f"{row.name}, seed {run.plan.seed}" * (len(runs) > 1), run) for row, run in runs]
 
 
 def caveats(rows: Sequence[Row]) -> list[str]:
@@ -184,6 +197,7 @@ def _record(row: Row, joined: Row) -> dict[str, Any]:
         "privacy": privacy and {name: privacy[name] for name in _PRIVACY},
         "runs": [
             {"seed": run.plan.seed, "f1": run.result.f1, "folder": run.result.folder.name}
+            | ({"gains": list(map(asdict, run.gains))} if run.gains else {})
             for run in row.runs
         ],
     }

@@ -5,17 +5,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rich import box
 from rich.table import Table
 from rich.text import Text
 
 from secfedner._config.settings import Draft
+from secfedner._data.checks import own_names
 from secfedner._data.document import Entity
+from secfedner._federated.gains import load_gains
 from secfedner._federated.run_folder import Result, RunFolder
 from secfedner._inference.scoring import Scores
 from secfedner._report.exposure import NO_PERSON, exposure, heading, this_machine
-from secfedner._report.rows import HEADINGS, Row, with_sites
-from secfedner._report.terminal import plain_console, printable
+from secfedner._report.gains import print_gains
+from secfedner._report.rows import HEADINGS, Row, percent, with_gains, with_sites
+from secfedner._report.terminal import plain_console, print_table, printable
 
 _UNBOUNDED_WIDTH = 1000
 _REDACTION_ROWS = {
@@ -29,15 +31,13 @@ _COUNTS = ("documents", "subjects", "sentences", "tokens", "entities")
 
 
 def print_scores(scores: Scores | Result) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
-    table.add_column("Type", overflow="fold")
-    for title in ("Precision", "Recall", "F1", "Entities"):
-        table.add_column(title, justify="right")
     rows = [(label, row, row.support) for label, row in scores.by_type.items()]
-    for label, row, count in (*rows, ("All", scores, sum(count for _, _, count in rows))):
-        percents = (f"{100 * (value or 0):.2f}" for value in (row.precision, row.recall, row.f1))
-        table.add_row(Text(label), *percents, f"{count:,}", style="bold" if row is scores else None)
-    plain_console().print(table)
+    cells = [
+        [label, *(percent(each or 0) for each in (row.precision, row.recall, row.f1)), f"{count:,}"]
+        for label, row, count in (*rows, ("All", scores, sum(count for _, _, count in rows)))
+    ]
+    headings = "Type", "Precision", "Recall", "F1", "Entities"
+    print_table(plain_console(), headings, cells, has_total=True)
 
 
 def print_evaluation(scores: Scores) -> None:
@@ -51,18 +51,15 @@ def print_evaluation(scores: Scores) -> None:
 
 
 def print_redaction(figures: Mapping[str, Any]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
-    table.add_column("Redaction, with the safety nets")
-    for title in ("%", "95% interval"):
-        table.add_column(title, justify="right")
+    console, rows = plain_console(), []
     for name, title in _REDACTION_ROWS.items():
         if figures[name] is not None:
             low, high = figures["intervals"][name]
-            table.add_row(
-                title, f"{100 * figures[name]:.1f}", f"{100 * low:.1f} to {100 * high:.1f}"
+            rows.append(
+                [title, f"{100 * figures[name]:.1f}", f"{100 * low:.1f} to {100 * high:.1f}"]
             )
-    console = plain_console()
-    console.print("", table)
+    console.print()
+    print_table(console, ("Redaction, with the safety nets", "%", "95% interval"), rows)
     leaks = sorted(
         ((row["documents_leaking"], name) for name, row in figures["by_type"].items()), reverse=True
     )
@@ -86,6 +83,13 @@ def print_summary(result: Result) -> None:
     if result.scored_on:
         _print_heading(result)
         print_scores(result)
+    if start := result.start:
+        before, after = percent(start["f1"]), percent(start["trained_f1"])
+        scores = f"{start['on']} F1 {before}, and the trained one {after}"
+        kept = " That is no gain, so the starting model was kept." * start["kept"]
+        console.print(f"\nThe starting model had {scores}.{kept}")
+    if result.gains:
+        print_gains(load_gains(folder.gains_path)[0], bool(plan.epsilon))
     if result.pooled:
         pooled = (f"{100 * result.pooled[name]:.2f}" for name in ("precision", "recall", "f1"))
         sites = result.pooled.get("sites", plan.clients)
@@ -119,19 +123,13 @@ def print_comparison(
 ) -> None:
     console = plain_console()
     _print_heading(rows[0].runs[0].result)
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
-    for title in HEADINGS:
-        if title in ("Run", "Privacy"):
-            table.add_column(title, overflow="fold")
-        else:
-            table.add_column(title, justify="right", no_wrap=True)
-    for row in with_sites(rows):
-        name, *figures = row.cells()
-        table.add_row(Text("  " * bool(row.site) + name), *figures)
+    cells = [["  " * bool(row.site) + row.name, *row.cells()[1:]] for row in with_sites(rows)]
     if not console.is_terminal:
         # In a file or a pipe, a row is one line.
         console.width = _UNBOUNDED_WIDTH
-    console.print(table)
+    print_table(console, HEADINGS, cells, texts=(0, len(HEADINGS) - 1))
+    for name, run in with_gains(rows):
+        print_gains(run.gains, bool(run.plan.epsilon), name)
     notes = [row.verdict() for row in rows if row.alone]
     notes += caveats
     notes += [f"Not run: {name}. {reason}" for name, reason in not_run.items()]
@@ -157,17 +155,16 @@ def print_tagged(text: str, entities: Sequence[Entity]) -> None:
 
 def print_inventory(found: Mapping[str, Any]) -> None:
     sources = found["sources"]
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
-    table.add_column(no_wrap=True)
-    for source in sources:
-        heading = printable(source["path"]) + " (test)" * source["test"]
-        table.add_column(heading, justify="right", overflow="fold")
-    for name in _COUNTS:
-        if name != "subjects" or any(source[name] for source in sources):
-            table.add_row(name.capitalize(), *(f"{source[name]:,}" for source in sources))
+    paths = [source["path"] for source in sources]
+    names = zip(own_names(paths, paths), sources, strict=True)
+    headings = ["", *(printable(name) + " (test)" * source["test"] for name, source in names)]
+    rows = [
+        [name.capitalize(), *(f"{source[name]:,}" for source in sources)]
+        for name in _COUNTS
+        if name != "subjects" or any(source[name] for source in sources)
+    ]
     for label in sorted({label for source in sources for label in source["labels"]}):
-        table.add_row(f"  {label}", *(f"{source['labels'].get(label, 0):,}" for source in sources))
-    output = plain_console()
-    output.print(table)
+        rows.append([f"  {label}", *(f"{source['labels'].get(label, 0):,}" for source in sources)])
+    print_table(output := plain_console(), headings, rows, texts=())
     notes = [f"Warning: {printable(warning)}" for warning in found["warnings"]]
     output.print("", *notes or ["No warnings."], sep="\n", soft_wrap=True)

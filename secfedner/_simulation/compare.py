@@ -14,13 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from secfedner._config.defaults import LOCAL_TRAINING, PRIVACY_SETTINGS
-from secfedner._config.resolve import site_names
 from secfedner._config.rules import refuse
 from secfedner._config.settings import Draft
 from secfedner._data.demo import generate_demo
 from secfedner._data.document import Sentence, Tokenised, join_sentences, passages_of
-from secfedner._data.options import ReadOptions
-from secfedner._features import glove
+from secfedner._data.options import READING_RULES, ReadOptions
+from secfedner._features import named_vectors
 from secfedner._features.encoder.files import EncoderFiles
 from secfedner._features.vectors import open_vectors
 from secfedner._federated.assets import AssetPaths, encoder_pins, open_plan_encoder
@@ -34,7 +33,7 @@ from secfedner._federated.job import (
     with_ledgers_unit,
 )
 from secfedner._federated.run_folder import RunFolder, choose_path, locked_folder
-from secfedner._files import stored_json, write_bytes, write_json
+from secfedner._files import check_version, stored_json, write_bytes, write_json
 from secfedner._privacy.ledger import Account, require_no_limit, total_in_words, total_spent
 from secfedner._progress import Progress
 from secfedner._report.pages import write_page
@@ -49,7 +48,6 @@ Axes = Mapping[str, list[Any]]
 _MOST_RUNS = 1000
 _BETWEEN_SITES = ("split", "secure_agg", "max_dropouts", "colluders", "simulate_dropout")
 _FOLDER_NAME_LENGTH = 80
-_NEEDS_GLOVE = f"It needs public vectors. Get them with: {glove.GET}"
 _MARKER, _REQUEST = ".secfedner-comparison", "request.json"
 
 
@@ -64,6 +62,7 @@ class GridRequest:
     sources: dict[str, Any] = field(default_factory=dict)
     alone: bool = False
     dataset: str | None = None
+    rules: int = READING_RULES  # all of a comparison's runs read their data alike
 
     def or_else(self, earlier: "GridRequest") -> "GridRequest":
         """Flags that are given again replace the earlier ones, so that a grid can grow."""
@@ -75,6 +74,7 @@ class GridRequest:
             kept | self.sources,
             self.alone or earlier.alone,
             self.dataset or earlier.dataset,
+            earlier.rules,
         )
 
     def save(self, path: Path) -> None:
@@ -85,7 +85,8 @@ class GridRequest:
         with stored_json(path, _REQUEST_VERSION) as stored:
             axes = {name: list(values) for name, values in dict(stored["axes"]).items()}
             sources = DataPaths(**stored["sources"]).paths()
-            return cls(axes, sources, bool(stored["alone"]), stored["dataset"])
+            check_version(path, rules := stored.get("rules", 1), READING_RULES)
+            return cls(axes, sources, bool(stored["alone"]), stored["dataset"], rules)
 
 
 def with_default_question(axes: Axes, alone: bool) -> Axes:
@@ -151,7 +152,11 @@ def vectors_of(cell: Cell) -> Path | None:
     if cell.get("vectors"):
         return Path(cell["vectors"])
     vocab = cell.get("vocab") or ("public" if cell.get("preset") else None)
-    return glove.NAME if vocab in ("public", "hybrid") and "vectors_digest" not in cell else None
+    return (
+        named_vectors.GLOVE
+        if vocab in ("public", "hybrid") and "vectors_digest" not in cell
+        else None
+    )
 
 
 def settings_alone(cell: Cell) -> Cell:
@@ -172,7 +177,7 @@ def shown_settings(cell: Cell, axes: Axes) -> Cell:
         if len(set(names)) == len(names):
             varied[axis] = Path(varied[axis]).name
     if varied.get("vectors", True) is None and vectors_of(cell):
-        varied["vectors"] = str(glove.NAME)
+        varied["vectors"] = str(named_vectors.GLOVE)
     return varied
 
 
@@ -183,6 +188,7 @@ class Trial:
     sources: DataPaths
     site: str | None = None  # that trains alone
     site_digest: str = ""
+    site_name: str = ""  # its own
     alone: list["Trial"] = field(default_factory=list)
 
     @property
@@ -199,7 +205,7 @@ class Trial:
 
     @property
     def name(self) -> str:
-        site = f" {self.site} alone" if self.site else ""
+        site = f" {self.site_name} alone" if self.site else ""
         return f"{describe(self.shown | {'seed': self.plan.seed})}{site}"
 
     @property
@@ -218,7 +224,7 @@ def trials_for(
     request: GridRequest, account: Account, progress: Progress
 ) -> tuple[list[Trial], dict[str, str]]:
     """The runs, and for each row that cannot be run, why not."""
-    axes = with_default_question(request.axes, request.alone)
+    axes = with_default_question(request.axes, request.alone or "site_tests" in request.sources)
     sources = _sources(request)
     trials, not_run, refused = [], {}, []
     # Opening an encoder reads all its weights, so cells that share one open it once.
@@ -227,7 +233,12 @@ def trials_for(
         trial = Trial(cell, shown_settings(cell, axes), sources)
         try:
             refuse(asked := plan_of(cell))
-            key = cell.get("encoder"), asked.encoder_digest, asked.encoder_layers
+            key = (
+                cell.get("encoder"),
+                asked.encoder_digest,
+                asked.encoder_layers,
+                asked.encoder_revision,
+            )
             if key not in encoders:
                 encoders[key] = open_plan_encoder(asked, cell.get("encoder"), progress)
             plan, corpus, _ = preview(
@@ -243,29 +254,32 @@ def trials_for(
         if not corpus.test and not corpus.dev:
             raise InputError("--preset paper trains on the dev set, so it needs --test to score.")
         check_account(plan, account)
-        if request.alone and plan.clients > 1:
+        # With their own held-out data, the sites train alone as part of each run.
+        if request.alone and plan.clients > 1 and not sources.site_tests:
             trial.alone.extend(_alone(trial, corpus, plan, not_run))
         trials.append(trial)
     # Some values only clash with others. One that fits nowhere is a mistake.
     for cell, refusal in refused:
         if not trials or any(all(i not in t.cell.items() for t in trials) for i in cell.items()):
             raise refusal
-    waiting = [trial for trial in trials if glove.is_missing(trial.vectors)]
+    waiting = [trial for trial in trials if named_vectors.is_missing(trial.vectors)]
+    commands = [named_vectors.command_for(trial.vectors) for trial in waiting]
     if len(waiting) == len(trials):
-        raise InputError(f"Every run needs public vectors. Give --vectors, or run: {glove.GET}")
-    not_run |= {describe(trial.shown): _NEEDS_GLOVE for trial in waiting}
-    ready = [trial for trial in trials if not glove.is_missing(trial.vectors)]
-    for path in {glove.file_for(trial.vectors) for trial in ready}:
+        raise InputError(f"Every run needs public vectors. Give --vectors, or run: {commands[0]}")
+    for trial, command in zip(waiting, commands, strict=True):
+        not_run[describe(trial.shown)] = f"It needs public vectors. Get them with: {command}"
+    ready = [trial for trial in trials if not named_vectors.is_missing(trial.vectors)]
+    for path in {named_vectors.file_for(trial.vectors) for trial in ready}:
         if path:
             open_vectors(path, progress)
     return ready, not_run
 
 
 def _sources(request: GridRequest) -> DataPaths:
-    sources, axes = DataPaths(**request.sources), request.axes
-    if not sources.is_demo and not (sources.dev or sources.test):
+    sources, axes = DataPaths(**request.sources, rules=request.rules), request.axes
+    if not sources.is_demo and not (sources.dev or sources.test or sources.site_tests):
         raise InputError("A comparison needs held-out data to score. Add --test or --dev.")
-    if sources == DataPaths() and (len(axes.get("clients", ())) > 1 or "split" in axes):
+    if not request.sources and (len(axes.get("clients", ())) > 1 or "split" in axes):
         # The demo's text depends on its number of sites, and every row must get the same text.
         demo = generate_demo(DEMO_SITES)
         pooled = [document for site in demo.sites for document in site]
@@ -278,16 +292,16 @@ def _alone(joined: Trial, corpus: Corpus, plan: Draft, not_run: dict[str, str]) 
     cell = settings_alone(joined.cell)
     shown = {name: cell[name] for name in joined.shown if name in cell.keys() - {"clients"}}
     shown |= {name: joined.shown[name] for name in shown.keys() & {"vectors", "encoder"}}
-    held_out = _as_cut(corpus.test or corpus.dev, plan)
+    held_out = [replace(each, subject=None) for each in _as_cut(corpus.test or corpus.dev, plan)]
     dev, test = (None, held_out) if corpus.test else (held_out, None)
-    for name, sentences in zip(site_names(plan, plan.clients), corpus.sites, strict=True):
+    for (key, name), sentences in zip(corpus.shown.items(), corpus.sites, strict=True):
         if not any(sentence.spans for sentence in sentences):
             not_run[f"{describe(joined.shown)} {name} alone".strip()] = "The site has no entities."
             continue
         sources = DataPaths(None, [_as_cut(sentences, plan)], dev, test, corpus.synthetic)
         if plan.preset:
             sources = replace(sources, dev=None, test=held_out)
-        yield Trial(cell, shown, sources, name, digest_of([sentences]))
+        yield Trial(cell, shown, sources, key, digest_of([sentences]), name)
 
 
 def _as_cut(sentences: list[Sentence], plan: Draft) -> list[Tokenised]:
@@ -420,6 +434,7 @@ def _rows(trials: Iterable[Trial], finished: dict[str, Finished]) -> list[Row]:
             [finished[key] for key in dict.fromkeys(trial.key for trial in group)],
             group[0].site,
             _rows((each for trial in group for each in trial.alone), finished),
+            group[0].site_name,
         )
         for group in groups.values()
     ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import takewhile
 
@@ -10,13 +11,15 @@ import numpy as np
 from secfedner._arguments import optional_path, wrong_type
 from secfedner._config.resolve import ResolvedPlan
 from secfedner._config.settings import Draft
+from secfedner._data.document import sentences_of
 from secfedner._data.reading import Source
 from secfedner._features.census import word_count
 from secfedner._features.encoder.encoder import Encoder
 from secfedner._features.vectors import Vectors
 from secfedner._federated.assets import AssetPaths
 from secfedner._federated.checkpoint import Checkpointer, reopen_result
-from secfedner._federated.corpus import DataPaths
+from secfedner._federated.corpus import DataPaths, digest_of
+from secfedner._federated.gains import Federated, Gain, load_gains, save_gains
 from secfedner._federated.job import (
     ComputeOptions,
     Job,
@@ -32,6 +35,7 @@ from secfedner._federated.site import FederatedSite, Reply
 from secfedner._files import PathLike
 from secfedner._model.kinds import spec_for
 from secfedner._model.local_model import ModelSpec
+from secfedner._model.storage import load_model
 from secfedner._privacy.ledger import Account, Budget
 from secfedner._progress import Progress
 from secfedner._report.pages import write_run_page
@@ -52,6 +56,8 @@ def run(
     sites: Sequence[Source] | None = None,
     dev: Source | None = None,
     test: Source | None = None,
+    site_tests: Sequence[Source] | None = None,
+    site_devs: Sequence[Source] | None = None,
     vectors: PathLike | None = None,
     encoder: PathLike | None = None,
     initial_model: PathLike | None = None,
@@ -72,13 +78,14 @@ def run(
     through the `warnings` module. Under differential privacy, runs on one named `dataset` share
     their ledgers, and stop before their total passes `epsilon_limit`. `encoder` is a folder or a
     name on the hub, and `initial_model` is `--from`. `public_examples` is labelled text that
-    anyone may read, which a private run learns from first.
+    anyone may read, which a private run learns from first. With `site_tests`, the result's `gains`
+    say what joining did for each of the `sites`.
     """
     if not isinstance(plan, Plan | None):
         raise wrong_type("plan", plan, "a Plan (`Plan.load` reads one from a file)")
     request = RunRequest(
         Draft(**plan.given if plan else {}),
-        DataPaths(train, sites, dev, test),
+        DataPaths(train, sites, dev, test, site_tests=site_tests, site_devs=site_devs),
         AssetPaths.named(vectors, initial_model, encoder, public_examples),
         Account(dataset, epsilon_limit),
     )
@@ -123,8 +130,20 @@ def run_in(
                 introduce(job, folder, compute, progress)
                 job.encode(compute.threads, progress)
                 result = simulate(job, folder, budget, compute, progress)
+            gains = _gains(job, folder, compute, progress)
     write_run_page(folder)
-    return result
+    return replace(result, gains=list(map(asdict, gains))) if gains else result
+
+
+def _gains(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Progress) -> list[Gain]:
+    """They are measured again only if the sites' held-out data has changed."""
+    sites, (gains, scored_on) = job.corpus.by_site, load_gains(folder.gains_path)
+    digest = digest_of([sentences_of(each) for site in sites for each in (site.dev, site.test)])
+    if sites and digest != scored_on:
+        model = load_model(folder.model_path, None, job.encoder, progress)
+        federated = Federated(job.plan, *model, folder.initial_weights(), compute, progress)
+        save_gains(folder.gains_path, gains := list(map(federated.gain_of, sites)), digest)
+    return gains
 
 
 def simulate(
@@ -144,6 +163,7 @@ def simulate(
     with SitePool(setups, compute.processes).running() as sites:
         federation = SimulatedFederation(plan, sites, Coordinator(plan.terms), book.release)
         spec = federation.prepare(job.assets.vectors, None, progress)
+        book.announce_start(spec)
         for step in federation.remaining(book.is_spent):
             # The last round is scored and stored while the workers train. It is on disk before any
             # message of this step is relayed, so a restart never goes back further than one round.

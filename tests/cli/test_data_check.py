@@ -33,10 +33,15 @@ REAL = [
     ("ncbi-disease/test.tsv", "sentences", 940, 960),
     ("ncbi-disease/test.iobes.tsv", "sentences", 940, 960),
     ("uner-ewt/en_ewt-ud-dev.iob2", "sentences", 2_001, 966),
-    ("exports/doccano.jsonl", "documents", 454, 444),
+    # Its 454 rows hold 435 different texts.
+    ("exports/doccano.jsonl", "documents", 435, 439),
     ("exports/doccano-legacy.jsonl", "documents", 2, 11),
     ("exports/doccano-relations.jsonl", "documents", 1, 4),
     ("exports/prodigy.jsonl", "documents", 200, 416),
+    ("formats/bioc.xml", "documents", 2, 4),
+    ("formats/grascco-cas.json", "documents", 1, 40),
+    ("formats/grascco.xmi", "documents", 1, 40),
+    ("formats/meddocan.xml", "documents", 1, 21),
 ]
 
 

@@ -1,5 +1,6 @@
 """Downloads, from a server on loopback."""
 
+import gzip
 import hashlib
 import io
 import threading
@@ -13,7 +14,7 @@ import pytest
 from secfedner import Plan
 from secfedner._data.corpora import CORPORA, PublicCorpus
 from secfedner._download import _NoDowngrade
-from secfedner._features import glove
+from secfedner._features import named_vectors
 
 
 def archive(**members):
@@ -37,6 +38,7 @@ ANSWERS = {
     "/flipped": (200, {}, GLOVE.replace(b"patient 3", b"patient 4")),
     "/corpus/train.tsv": (200, {}, b"Ada\tB-PER\n"),
     "/altered/train.tsv": (200, {}, b"Ada\tO\n"),
+    "/es.vec.gz": (200, {}, gzip.compress("2 2\nel 1 2\nniño 2 1\n".encode())),
     "/huge": (200, {}, bytes(20_000)),
 }
 
@@ -60,8 +62,9 @@ def server(monkeypatch, tmp_path):
         served.asked, served.url = [], f"http://127.0.0.1:{served.server_port}"
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("SECFEDNER_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setattr(glove, "_URL", f"{served.url}/glove")
-        monkeypatch.setattr(glove, "_MOST_BYTES", 10_000)
+        pinned = {"url": f"{served.url}/glove", "sha256": hashlib.sha256(GLOVE).hexdigest()}
+        monkeypatch.setattr(named_vectors, "_GLOVE", named_vectors._GLOVE._replace(**pinned))
+        monkeypatch.setattr(named_vectors, "_MOST_BYTES", 10_000)
         threading.Thread(target=served.serve_forever, args=(0.01,), daemon=True).start()
         yield served
         served.shutdown()
@@ -76,6 +79,24 @@ def test_glove_is_downloaded_once_and_then_has_a_name(command, server, tmp_path)
     assert command("run", *flags, "--out", "run")[0] == 0
     assert Plan.load(tmp_path / "run/plan.toml").vectors_dimension == 3
     assert command("tag", "run", "--vectors", "glove", stdin=b"Ada")[0] == 0
+
+
+def test_the_pin_binds_the_publishers_address_and_not_a_mirror(command, server, monkeypatch):
+    monkeypatch.setattr(named_vectors, "_GLOVE", named_vectors._GLOVE._replace(sha256="0" * 64))
+    status, _, err = command("data", "get", "glove")
+    assert status == 1 and "pinned SHA-256" in err
+    status, _, err = command("data", "get", "glove", "--url", f"{server.url}/no-length")
+    assert status == 0 and "own file has another" in err
+
+
+def test_fasttexts_vectors_are_named_by_their_language(command, server, tmp_path):
+    flags = ["--vectors", "fasttext-es", "--rounds", 1, "--local-epochs", 0.01, "--workers", 1]
+    assert "secfedner data get fasttext-es" in command("run", *flags)[2]
+    status, out, _ = command("data", "get", "fasttext-es", "--url", f"{server.url}/es.vec.gz")
+    assert status == 0 and "CC BY-SA" in out
+    assert command("run", *flags, "--out", "run")[0] == 0
+    assert Plan.load(tmp_path / "run/plan.toml").vectors_dimension == 2
+    assert command("data", "get", "fasttext-../x")[0] == 2
 
 
 def test_a_comparison_runs_what_it_can_and_the_rest_after_the_download(command, server):
@@ -101,7 +122,7 @@ def test_a_file_that_is_called_glove_still_means_that_file(command, server, tmp_
 @pytest.mark.parametrize("path", ["/moved", "/no-length"])
 def test_a_mirror_may_redirect_or_give_no_length(command, server, path):
     assert command("data", "get", "glove", "--url", server.url + path)[0] == 0
-    assert glove.is_downloaded() and server.asked[0] == path
+    assert named_vectors.named("glove").is_downloaded and server.asked[0] == path
 
 
 @pytest.mark.parametrize(
@@ -118,7 +139,7 @@ def test_a_mirror_may_redirect_or_give_no_length(command, server, path):
 def test_a_bad_download_leaves_nothing_behind(command, server, tmp_path, path, message):
     status, out, err = command("data", "get", "glove", "--url", server.url + path)
     assert (status, out) == (1, "") and message in err and "--url" in err
-    assert list((tmp_path / "cache/downloads").glob("*.zip*")) == []
+    assert {path.suffix for path in (tmp_path / "cache/downloads").iterdir()} <= {".lock"}
 
 
 @pytest.mark.parametrize("url", ["glove.zip", "file:///glove.zip", "http://a:secret@127.0.0.1/"])

@@ -152,8 +152,9 @@ def test_a_line_with_an_entity_is_no_comment(tmp_path, rows):
 
 def test_phrase_tags_are_never_taken_for_the_entities_of_another_column(tmp_path):
     assert found(read_content(tmp_path, "Es PPER I-NC O\nregnet VVFIN I-VC O\n")) == []
-    with pytest.raises(InputError, match="line 1: the last column is not a tag"):
-        read_content(tmp_path, "Ada NNP B-NP PER\nleft VBD B-VP O\nRome NNP B-NP LOC\n")
+    content = "Ada NNP B-NP PER\nleft VBD B-VP O\nRome NNP B-NP LOC\n"
+    documents, said = with_warnings(read_content, tmp_path, content)
+    assert found(documents) == [("Ada", "PER"), ("Rome", "LOC")] and "bare tags" in said
 
 
 @pytest.mark.parametrize("ends", [("SpaceAfter=No|NER=B-PER", "_"), ("_\tB-PER", "A=b\t_")])

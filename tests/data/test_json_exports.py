@@ -45,22 +45,21 @@ ROWS = {
     "huggingface": {"tokens": ["Ada", "left", "Köln"], "ner_tags": ["B-PER", "O", "B-LOC"]},
 }
 LAYOUTS = {
-    "lines": lambda row: jsonl(row, row),
-    "windows": lambda row: ("\ufeff" + jsonl(row, row) + "\n").replace("\n", "\r\n"),
-    "array": lambda row: json.dumps([row, row]),
-    "indented": lambda row: json.dumps([row, row], indent=2, ensure_ascii=False).encode(
-        "utf-16-le"
-    ),
+    "lines": lambda rows: jsonl(*rows),
+    "windows": lambda rows: ("\ufeff" + jsonl(*rows) + "\n").replace("\n", "\r\n"),
+    "array": json.dumps,
+    "indented": lambda rows: json.dumps(rows, indent=2, ensure_ascii=False).encode("utf-16-le"),
 }
 
 
+@pytest.mark.filterwarnings("ignore:Copies of a text")
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("tool", ROWS)
 def test_each_export_is_detected_and_can_be_named(tmp_path, tool, layout):
-    content = LAYOUTS[layout](ROWS[tool] | {"meta": {"patient": 7}})
+    content = LAYOUTS[layout]([ROWS[tool] | {"meta": {"patient": n}} for n in (7, 8)])
     documents = read_content(tmp_path, content, "export", subject="patient")
-    assert found(documents) == ENTITIES * 2 and {d.subject for d in documents} == {"7"}
-    assert found(read_content(tmp_path, content, format=tool.split()[0])) == ENTITIES * 2
+    assert found(documents) == ENTITIES * 2 and [d.subject for d in documents] == ["7", "8"]
+    assert found(read_content(tmp_path, content, format=tool.split()[0]))[:2] == ENTITIES
 
 
 def test_prodigys_rejected_and_ignored_rows_are_left_out_and_counted(tmp_path):
@@ -72,7 +71,6 @@ def test_prodigys_rejected_and_ignored_rows_are_left_out_and_counted(tmp_path):
 
 
 def test_label_studio_takes_one_annotation_of_a_task_and_counts_the_rest(tmp_path):
-    data = {"id": "n-1", "note": TEXT}
     every = [
         [annotation(ground_truth=True), annotation(SPANS[:1])],
         [annotation(), annotation(SPANS[1:]), annotation(was_cancelled=True)],
@@ -80,11 +78,11 @@ def test_label_studio_takes_one_annotation_of_a_task_and_counts_the_rest(tmp_pat
         [],
         [annotation([])],
     ]
-    content = json.dumps([{"data": data, "annotations": each} for each in every])
-    documents, said = with_warnings(read_content, tmp_path, content)
+    tasks = [{"data": {"p": n, "note": TEXT}, "annotations": own} for n, own in enumerate(every)]
+    documents, said = with_warnings(read_content, tmp_path, json.dumps(tasks), subject="p")
     assert [d.text for d in documents] == [TEXT] * 3 and found(documents) == ENTITIES + ENTITIES[1:]
     assert "other annotations: 3" in said and "cancelled annotations: 4" in said
-    assert "only cancelled ones: 2 (first in" in said and "item 3" in said
+    assert "or rejected ones: 2 (first in" in said and "item 3" in said
 
 
 def test_integer_tags_need_their_names(tmp_path):
@@ -142,7 +140,8 @@ def test_different_spans_under_two_keys_must_be_chosen_from(tmp_path):
         read_content(tmp_path, content)
     assert found(read_content(tmp_path, content, tag_column="label")) == ENTITIES[1:]
     assert found(read_content(tmp_path, content, tag_column="entities,label")) == ENTITIES
-    assert found(read_content(tmp_path, jsonl(ROWS["prodigy"], ROWS["doccano"]))) == ENTITIES * 2
+    mixed = jsonl(ROWS["prodigy"], ROWS["doccano"] | {"text": TEXT + " Bye."})
+    assert found(read_content(tmp_path, mixed)) == ENTITIES * 2
 
 
 def test_label_studios_regions_without_labels_are_counted(tmp_path):

@@ -51,14 +51,15 @@ KINDS = {
 def observe(kind):
     """Run in the working folder, and return all that is the same on every machine."""
     settings, data = KINDS[kind]
-    plan = Plan(**({"rounds": 3} if settings is None else SMALL | settings), **NEWER_SETTINGS)
+    newer = NEWER_SETTINGS | ({"encoder_version": 1} if "encoder" in data else {})
+    plan = Plan(**({"rounds": 3} if settings is None else SMALL | settings), **newer)
     # These settings are part of the plan's digest, which the vocabulary's key would follow.
     with fixed_secrets(), mock.patch.object(Replay, "shared_key", lambda *_: bytes(range(32))):
         result = run(plan, **{"test": "test.conll"} | data, out=kind, workers=1)
     privacy = result.privacy and {**result.privacy, "epsilon": round(result.privacy["epsilon"])}
     return {
         "plan_digest": Draft.load(result.folder / "plan.toml")
-        .replace(**dict.fromkeys(NEWER_SETTINGS))
+        .replace(**dict.fromkeys(newer))
         .digest.hex(),
         "privacy": privacy,
         **{n: getattr(result, n) for n in ("rounds", "skipped_rounds", "epochs", "bytes_sent")},

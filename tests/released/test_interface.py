@@ -13,6 +13,9 @@ ADDED = {
     *("secfedner.Plan.min_documents", "secfedner.Audit.not_protected", "secfedner.Plan.variation"),
     *(f"secfedner.Plan.{name}" for name in ("model", "warm_start", "locale", "warm_labels")),
     *(f"secfedner.Plan.{name}" for name in ("protocol", "gate", "continues")),
+    *(f"secfedner.Plan.{name}" for name in ("layer", "annotator", "fine_tune")),
+    *("secfedner.Plan.encoder_revision", "secfedner.Plan.encoder_version"),
+    *("secfedner.Result.start", "secfedner.Result.gains"),
     *("secfedner.Plan.examples_digest", "secfedner.Audit.forecast"),
     *(f"secfedner.Redactor{name}" for name in ("", ".redact", ".pipe", ".column")),
     *(

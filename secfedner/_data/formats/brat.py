@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from secfedner._data.alignment import Annotation
-from secfedner._data.builder import DocumentBuilder, subject_id
+from secfedner._data.builder import DocumentBuilder
 from secfedner._data.document import Tokenised
 from secfedner._data.text import lines
 from secfedner.errors import InputError
@@ -19,11 +19,7 @@ _OTHER = re.compile(r"[REAMN#*]\S*\t|#|[REAMN][0-9]+ ")
 
 
 def read_brat(text_path: Path, ann_path: Path, builder: DocumentBuilder) -> Iterator[Tokenised]:
-    if builder.options.subject not in (None, "folder"):
-        raise InputError(
-            f"{ann_path}: brat files have no fields. Keep each subject's files in a folder of "
-            "their own, and use --subject folder."
-        )
+    subject = builder.subject_of_file(text_path)
     annotations: list[Annotation] = []
     for number, line in lines(builder.text_of(ann_path), ann_path):
         place = f"{ann_path}, line {number}"
@@ -40,8 +36,6 @@ def read_brat(text_path: Path, ann_path: Path, builder: DocumentBuilder) -> Iter
                 f"{place}: this is not a brat annotation. An entity's line has an id such as T1, "
                 "a tab, 'LABEL START END', a tab and its text."
             )
-    folder = text_path.absolute().parent.name if builder.options.subject else None
-    subject = subject_id(folder, str(text_path))
     yield from builder.from_text(builder.text_of(text_path), annotations, subject, str(text_path))
 
 

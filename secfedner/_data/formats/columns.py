@@ -3,14 +3,22 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, pairwise
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 from secfedner._data.builder import DocumentBuilder
-from secfedner._data.document import TAG_HEADINGS, Sentence, Tokenised, is_tag_in_file
+from secfedner._data.document import (
+    BARE,
+    TAG_HEADINGS,
+    Sentence,
+    Tokenised,
+    bare_tags,
+    is_tag_in_file,
+)
 from secfedner._data.text import SENTENCE_WORDS, check_sentence, lines
 from secfedner.errors import InputError
 
@@ -27,7 +35,9 @@ _ID_RULE = "with only letters, digits and . : / @ + - _ in the id."
 _NAMES_SUBJECT = re.compile(r"subject\s*[=:]", re.IGNORECASE)
 _FILLERS = (DOCUMENT_MARKER, "-X-", "O", "_", "-")
 _SPACES = re.compile(r" +")
-_SAMPLE_ROWS = 20_000
+_SAMPLE_ROWS, _TITLE_LINES = 20_000, 10
+# Its export begins with one marker, however many tasks follow.
+_LABEL_STUDIO = re.compile(r"\ufeff?\s*-DOCSTART-\s+-X-\s+O\s+\S+\s+-X-\s+_\s")
 
 
 class ColumnLayout(NamedTuple):
@@ -35,9 +45,12 @@ class ColumnLayout(NamedTuple):
     word: int
     tag: int
     has_index: bool
+    bare: Mapping[str, str] = MappingProxyType({})  # the tag for each label of the IO scheme
 
     def plain(self, cells: list[str]) -> list[str]:
-        """The row, with CoNLL-U's ways of writing a tag made plain."""
+        """The row, with bare tags and CoNLL-U's ways of writing a tag made plain."""
+        if self.bare and len(cells) == self.width and cells[self.tag] in self.bare:
+            return [*cells[: self.tag], self.bare[cells[self.tag]], *cells[self.tag + 1 :]]
         if not self.has_index or len(cells) <= _MISC:
             return cells
         feature, extra = _FEATURE.search(cells[_MISC]), cells[_MISC + 1 :]
@@ -104,9 +117,11 @@ class _Part:
 
 
 def read_columns(text: str, path: Path, builder: DocumentBuilder) -> list[Tokenised]:
-    rows = (_cells(line) for _, line in lines(text, path) if not line.startswith("#"))
-    sample = (row for row in rows if row and not row[0].startswith(DOCUMENT_MARKER))
-    layout = layout_of(list(islice(sample, _SAMPLE_ROWS)), path, builder)
+    text = _without_titles(text, path)
+    layout = layout_of(sample := list(islice(_word_rows(text, path), _SAMPLE_ROWS)), path, builder)
+    if layout.width <= _MISC and not any(_has_a_prefix(row, layout) for row in sample):
+        rows = (row for row in _word_rows(text, path) if len(row) == layout.width)
+        layout = layout._replace(bare=bare_tags(row[layout.tag] for row in rows))
     parts, has_marks, has_pieces = list[_Part](), False, False
     # What the lines since the last sentence have said.
     opened: _Part | None = _Part(str(path), None)
@@ -125,8 +140,38 @@ def read_columns(text: str, path: Path, builder: DocumentBuilder) -> list[Tokeni
         if not item.startswith("#") or item[1:].split()[:1] == ["newdoc"]:
             opened, has_marks = _Part(place, _marked_subject(item, place)), True
         named = _commented_subject(item, builder.options.subject, place) or named
+    builder.count(BARE, path, bool(layout.bare))
+    if len(parts) == 1 and not builder.has_first_rules and _LABEL_STUDIO.match(text):
+        builder.count("Label Studio's CoNLL files, which do not mark where a task begins", path)
+        has_marks = False
     is_delimited = has_marks and not has_pieces
     return [builder.from_sentences(p.sentences, p.subject, is_delimited, p.place) for p in parts]
+
+
+def _word_rows(text: str, path: Path) -> Iterator[list[str]]:
+    rows = (_cells(line) for _, line in lines(text, path) if not line.startswith("#"))
+    return (row for row in rows if row and not row[0].startswith(DOCUMENT_MARKER))
+
+
+def _has_a_prefix(row: list[str], layout: ColumnLayout) -> bool:
+    return len(row) == layout.width and row[layout.tag][1:2] == "-"
+
+
+def _without_titles(text: str, path: Path) -> str:
+    """Lines of one cell above a file with tabs are blanked, so that the others keep their numbers.
+
+    A word that has lost its tag must stay an error, so a blank line or headings must follow them.
+    """
+    top = [line.strip() for _, line in islice(lines(text, path), _TITLE_LINES)]
+    first = next((at for at, line in enumerate(top) if "\t" in line), 0)
+    above = [line for line in top[:first] if line]
+    if not above or any(line.startswith(("#", DOCUMENT_MARKER)) for line in above):
+        return text
+    has_headings = {cell.lower() for cell in _cells(top[first])} & set(TAG_HEADINGS)
+    is_apart = has_headings or not top[first - 1] or all(" " in line for line in above)
+    if not is_apart or any(is_tag_in_file(line.split()[-1]) for line in above):
+        return text
+    return "\n" * first + "\n".join(line for _, line in islice(lines(text, path), first, None))
 
 
 def _sentences_and_notes(

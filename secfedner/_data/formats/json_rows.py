@@ -1,23 +1,20 @@
 """The rows of a JSON or JSONL export.
 
-A row has a text and its spans (doccano, Prodigy, our own), tokens and their tags (Hugging Face), or
-a task with its `data` and its `annotations` (Label Studio).
+A row has a text and its spans (doccano, Prodigy, our own), or tokens and their tags (Hugging Face).
 """
 
 import json
 import re
 from bisect import bisect_left
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from secfedner._data.alignment import Annotation, in_code_points, misfit
+from secfedner._data.alignment import Annotation, misfit
 from secfedner._data.builder import DocumentBuilder, subject_id
-from secfedner._data.document import Sentence, Span, Tokenised, is_tag_in_file
-from secfedner._data.options import ReadWarnings
+from secfedner._data.document import BARE, Sentence, Span, Tokenised, bare_tags, is_tag_in_file
 from secfedner._data.text import BOM, NESTING, lines
 from secfedner.errors import InputError
 
@@ -26,6 +23,10 @@ _SECOND_ROW = re.compile(r"\}[ \t]*+[\r\n]\s*+\ufeff?\{")
 SPAN_KEYS = ("entities", "label", "labels", "spans")
 # A row of the project's own has this key only from the second version of its format on.
 _VERSION_KEY = "secfedner_version"
+_BINARY = (
+    "Prodigy's binary rows, whose texts may have entities that nobody was asked about (complete "
+    "them with ner.silver-to-gold)"
+)
 WORD_KEYS = ("tokens", "words")
 TAG_KEYS = ("ner_tags", "tags", "labels", "ner")
 
@@ -48,6 +49,12 @@ class Row(NamedTuple):
     def subject(self, builder: DocumentBuilder) -> str | None:
         name = builder.options.subject
         return subject_id(self.find(name), self.place) if name else None
+
+    @property
+    def annotator(self) -> str:
+        """As Prodigy and Label Studio's flat exports name them, or else empty."""
+        names = (self.fields.get(key) for key in ("_annotator_id", "_session_id", "annotator"))
+        return next((str(name).strip() for name in names if type(name) in (str, int)), "")
 
     def wrong(
         self, problem: str, fix: str = "Export it again, or name another --format."
@@ -130,6 +137,7 @@ def read_span_rows(
     rows: Sequence[Row], format: str, builder: DocumentBuilder
 ) -> Iterator[Tokenised]:
     keys = _span_keys(rows, format, builder)
+    is_answered = format == "prodigy" and any("answer" in row.fields for row in rows)
     for row in rows:
         if _VERSION_KEY in row.fields:
             raise row.wrong("this row is from a newer release", "Upgrade secfedner.")
@@ -138,7 +146,13 @@ def read_span_rows(
             builder.count("Rows left out, since they were rejected or ignored", row.place)
             builder.count("Entities left out with those rows", row.place, len(annotations))
             continue
-        text, subject = _text_of(row, builder), row.subject(builder)
+        if not builder.has_first_rules and not annotations and _is_unseen(row, is_answered):
+            builder.count("Rows left out, since they are not annotated", row.place)
+            continue
+        if not builder.annotators.wants(row.annotator, row.place):
+            continue
+        builder.count(_BINARY, row.place, row.fields.get("_is_binary") is True)
+        text, subject = text_of(row, builder), row.subject(builder)
         if format == "jsonl" and not builder.options.subject:
             subject = subject_id(row.fields.get("subject"), row.place)
         is_delimited = row.fields.get("is_document") is not False
@@ -149,6 +163,12 @@ def read_span_rows(
                 yield replace(document, is_delimited=is_delimited)
 
 
+def _is_unseen(row: Row, is_answered: bool) -> bool:
+    """Prodigy has no answer for such a row, and Label Studio an empty id."""
+    fields = row.fields
+    return (is_answered and "answer" not in fields) or fields.get("annotation_id", 1) in (None, "")
+
+
 def _span_keys(rows: Sequence[Row], format: str, builder: DocumentBuilder) -> list[str]:
     """The keys that were named, or else all that hold spans in any row."""
     present = {key for row in rows for key in row.fields}
@@ -156,7 +176,7 @@ def _span_keys(rows: Sequence[Row], format: str, builder: DocumentBuilder) -> li
         if not present.issuperset(keys := str(named).split(",")):
             raise rows[0].wrong("no row has the key that --tag-column names", "Check it.")
         return keys
-    shaped = (key for row in rows for key, value in row.fields.items() if _holds_spans(value))
+    shaped = (key for row in rows for key, value in row.fields.items() if holds_spans(value))
     keys = [key for key in dict.fromkeys(shaped) if key != "tokens"]
     known = [key for key in SPAN_KEYS if any(type(row.fields.get(key)) is list for row in rows)]
     if not known and format != "prodigy":
@@ -168,7 +188,7 @@ def _span_keys(rows: Sequence[Row], format: str, builder: DocumentBuilder) -> li
     return keys if set(keys) & set(known) else known[:1] + keys
 
 
-def _holds_spans(value: object) -> bool:
+def holds_spans(value: object) -> bool:
     """Beside spans, doccano's `label` may hold the classes of the whole text."""
     first = value[0] if isinstance(value, list) and value else None
     if isinstance(first, dict):
@@ -176,7 +196,7 @@ def _holds_spans(value: object) -> bool:
     return isinstance(first, list) and list(map(type, first[:3])) == [int, int, str]
 
 
-def _text_of(row: Row, builder: DocumentBuilder) -> str:
+def text_of(row: Row, builder: DocumentBuilder) -> str:
     name = builder.options.text_field
     text = row.find(name) if name else row.fields.get("text", row.fields.get("data"))
     if not isinstance(text, str):
@@ -258,9 +278,16 @@ def _given_sentences(
 
 def read_token_rows(rows: Sequence[Row], builder: DocumentBuilder) -> Iterator[Tokenised]:
     options = builder.options
-    for row in rows:
+    every = [
+        _first(row, [str(options.tag_column)] if options.tag_column else TAG_KEYS) for row in rows
+    ]
+    given = (tag for tags in every if isinstance(tags, list) for tag in tags)
+    names = options.tag_names or ()
+    # The O of named tags need not be a tenth of the names.
+    bare = bare_tags([*names, *["O"] * len(names)] if "O" in names else map(str, given))
+    builder.count(BARE, rows[0].place, bool(bare))
+    for row, tags in zip(rows, every, strict=True):
         words = _first(row, [options.text_field] if options.text_field else WORD_KEYS)
-        tags = _first(row, [str(options.tag_column)] if options.tag_column else TAG_KEYS)
         if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
             raise row.wrong("`tokens` is not a list of texts", "Name its key with --text-field.")
         if not isinstance(tags, list):
@@ -271,8 +298,8 @@ def read_token_rows(rows: Sequence[Row], builder: DocumentBuilder) -> Iterator[T
         if not words:
             builder.count("Documents left out, since they have no text", row.place)
             continue
-        names = [_name(row, tag, options.tag_names) for tag in tags]
-        sentence = builder.sentence([word.strip(" ") for word in words], names, row.place)
+        named = [_name(row, tag, names, bare) for tag in tags]
+        sentence = builder.sentence([word.strip(" ") for word in words], named, row.place)
         # Nothing says that a row is a whole document.
         yield builder.from_sentences([sentence], row.subject(builder), False, row.place)
 
@@ -281,7 +308,7 @@ def _first(row: Row, keys: Sequence[str]) -> object:
     return next((value for key in keys if (value := row.find(key)) is not None), None)
 
 
-def _name(row: Row, tag: object, names: Sequence[str] | None) -> str:
+def _name(row: Row, tag: object, names: Sequence[str], bare: Mapping[str, str]) -> str:
     if type(tag) is int:
         fix = (
             "Give their names in order with --tag-names, such as O,B-PER,I-PER. The data set's "
@@ -292,96 +319,7 @@ def _name(row: Row, tag: object, names: Sequence[str] | None) -> str:
         if not 0 <= tag < len(names):
             raise row.wrong(f"a tag is not one of the {len(names)} that have names", fix)
         tag = names[tag]
-    if not isinstance(tag, str) or not is_tag_in_file(tag):
+    if not isinstance(tag, str) or not is_tag_in_file(tag := bare.get(tag, tag)):
         fix = "Write O, or B-, I-, E- or S- and a label, such as B-PER."
         raise row.wrong("a tag or its name is not well formed", fix)
     return tag
-
-
-def read_label_studio(rows: Sequence[Row], builder: DocumentBuilder) -> Iterator[Tokenised]:
-    for row, text, marks in label_studio_tasks(rows, builder):
-        yield from builder.from_text(text, marks, row.subject(builder), row.place)
-
-
-def label_studio_tasks(
-    rows: Sequence[Row], builder: DocumentBuilder
-) -> Iterator[tuple[Row, str, list[Annotation]]]:
-    """Each task that was annotated, with its text and its marks."""
-    tasks = []
-    for row in rows:
-        if (annotation := _chosen_annotation(row, builder)) is not None:
-            marks = _labelled_regions(row, annotation)
-            _count_unlabelled(row, annotation, builder)
-            tasks.append((row, marks, _possible_keys(row, annotation, marks, builder)))
-    # A task without entities takes the key that the others' entities point at.
-    certain = Counter(keys[0] for _, marks, keys in tasks if marks and len(keys) == 1)
-    for row, marks, keys in tasks:
-        if name := builder.options.text_field:
-            text = row.find(name)
-        else:
-            likely = [key for key in (*certain, "text") if key in keys][:1] or keys
-            text = row.fields["data"][likely[0]] if len(likely) == 1 else None
-        if not isinstance(text, str):
-            raise row.wrong("it is unclear where the text is", "Name its key with --text-field.")
-        yield row, text, marks
-
-
-def _chosen_annotation(row: Row, builder: DocumentBuilder) -> dict[str, Any] | None:
-    """The ground truth if one is marked, and otherwise the last."""
-    every = row.objects_in(row.fields, "annotations") or row.objects_in(row.fields, "completions")
-    live = []
-    for annotation in every:
-        if annotation.get("was_cancelled") or annotation.get("skipped"):
-            count = len(_labelled_regions(row, annotation))
-            builder.count("Entities left out with cancelled annotations", row.place, count)
-        else:
-            live.append(annotation)
-    if not live:
-        what = "Tasks left out, since they have no annotation or only cancelled ones"
-        builder.count(what, row.place)
-        return None
-    *others, chosen = sorted(live, key=lambda annotation: bool(annotation.get("ground_truth")))
-    count = sum(len(_labelled_regions(row, other)) for other in others)
-    builder.count("Entities left out with a task's other annotations", row.place, count)
-    return chosen
-
-
-def _regions(row: Row, annotation: dict[str, Any]) -> list[dict[str, Any]]:
-    """Relations and the choices about a whole text are not regions."""
-    values = (result.get("value") for result in row.objects_in(annotation, "result"))
-    return [value for value in values if isinstance(value, dict) and {"start", "labels"} & {*value}]
-
-
-def _labelled_regions(row: Row, annotation: dict[str, Any]) -> list[Annotation]:
-    labelled = (region for region in _regions(row, annotation) if region.get("labels"))
-    return [mark for region in labelled for mark in annotations_in(row, region)]
-
-
-def _count_unlabelled(row: Row, annotation: dict[str, Any], builder: DocumentBuilder) -> None:
-    """A note or a choice about an entity is a second region in the same place."""
-    places: dict[str, bool] = {}
-    for region in _regions(row, annotation):
-        place = repr((region.get("start"), region.get("end")))
-        places[place] = places.get(place, False) or bool(region.get("labels"))
-    what = "Regions left out, since they have no `labels`"
-    builder.count(what, row.place, len(places) - sum(places.values()))
-
-
-def _possible_keys(
-    row: Row, annotation: dict[str, Any], marks: list[Annotation], builder: DocumentBuilder
-) -> list[str]:
-    data = row.fields.get("data")
-    if not isinstance(data, dict):
-        raise row.wrong("the task has no `data`")
-    keys = [key for key, value in data.items() if isinstance(value, str)]
-    fitting = [key for key in keys if _fits(data[key], marks, builder)] or keys
-    targets = [result.get("to_name") for result in row.objects_in(annotation, "result")]
-    return [key for key in fitting if key in targets] or fitting
-
-
-def _fits(text: str, marks: list[Annotation], builder: DocumentBuilder) -> bool:
-    try:
-        in_code_points(text, marks, builder.options.offsets, ReadWarnings())
-    except InputError:
-        return False
-    return True

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from secfedner._data.builder import DocumentBuilder, subject_id
-from secfedner._data.document import TAG_HEADINGS, Tokenised, is_tag_in_file
+from secfedner._data.document import BARE, TAG_HEADINGS, Tokenised, bare_tags, is_tag_in_file
 from secfedner._data.options import ReadOptions
-from secfedner._data.text import BOM, lines
+from secfedner._data.text import BOM, LINE_CHARACTERS, lines
 from secfedner.errors import InputError
 
 _WORD_HEADINGS = ("word", "words", "token", "tokens", "form", "text")
@@ -21,6 +21,7 @@ _DOCUMENT_HEADING = re.compile(r"doc(ument)?(id|idx|index|no|nr|num|number|name)
 _DELIMITERS = ",;\t|"
 # A title or a `sep=` line may stand above the headings.
 _HEADING_LINES = 30
+_UNKNOWN_HEADINGS = "First rows that have no tag, and were taken as headings"
 
 
 class Table(NamedTuple):
@@ -38,7 +39,7 @@ class Table(NamedTuple):
 
 
 def table_by_headings(text: str, path: Path, options: ReadOptions) -> Table | None:
-    tables = (_by_headings(cells, d, n + 1, options) for n, d, cells in _top_rows(text, path))
+    tables = (_by_headings(cells, d, n + 1, options) for n, d, cells in top_rows(text, path))
     table = next(filter(None, tables), None)
     is_like_columns = table and table.delimiter == "\t" and table.sentence is None
     return None if is_like_columns and re.search(r"(?m)^(-DOCSTART-|# )", text) else table
@@ -52,7 +53,7 @@ def table_by_position(text: str, path: Path) -> Table | None:
     delimiters = _DELIMITERS.replace("\t", "\t" * text.lstrip(BOM).startswith('"'))
     rows = [
         (number, (delimiter, len(cells)))
-        for number, delimiter, cells in _top_rows(text, path)
+        for number, delimiter, cells in top_rows(text, path)
         if delimiter in delimiters
         and len(cells) in (2, 3)
         and cells[-2]
@@ -65,15 +66,13 @@ def table_by_position(text: str, path: Path) -> Table | None:
         filled[filled.index(first) :]
     ):
         return None
-    doubt = (
-        "First rows that have no tag, and were taken as headings" if first != filled[0] else None
-    )
+    doubt = _UNKNOWN_HEADINGS if first != filled[0] else None
     return Table(
         delimiter, first, width, width - 2, width - 1, 0 if width == 3 else None, doubt=doubt
     )
 
 
-def _top_rows(text: str, path: Path) -> Iterator[tuple[int, str, list[str]]]:
+def top_rows(text: str, path: Path) -> Iterator[tuple[int, str, list[str]]]:
     """Each of the first lines' cells, by each delimiter that it holds."""
     for number, line in islice(lines(text, path), _HEADING_LINES):
         for delimiter in _DELIMITERS:
@@ -129,6 +128,8 @@ def read_table(
     text: str, path: Path, table: Table, builder: DocumentBuilder
 ) -> Iterator[Tokenised]:
     notices = builder.notices
+    if table.doubt == _UNKNOWN_HEADINGS and not builder.has_first_rules:
+        _require_words(text, path, table)
     parts = [
         [list(rows) for _, rows in groupby(part, lambda row: row.sentence)]
         for _, part in groupby(_rows(text, path, table, builder), lambda row: row[:2])
@@ -154,15 +155,29 @@ def read_table(
         yield builder.from_sentences(made, subject, is_whole, places[0])
 
 
+def _require_words(text: str, path: Path, table: Table) -> None:
+    """By position, the column before the tags is taken for the words, whatever it is called."""
+    for line, delimiter, cells in top_rows(text, path):
+        heading = plain_heading("".join(cells[table.word :][:1]))
+        is_of_ids = _SENTENCE_HEADING.fullmatch(heading) or _DOCUMENT_HEADING.fullmatch(heading)
+        if line < table.first_line and delimiter == table.delimiter and is_of_ids:
+            raise InputError(
+                f"{path}: there is no column of words, only one of sentences or documents. Add a "
+                "column with the heading word, or name the words' heading with --text-field."
+            )
+
+
 def _rows(text: str, path: Path, table: Table, builder: DocumentBuilder) -> Iterator[_WordRow]:
     """An empty cell for the sentence or the document continues the one above."""
     above, repeats_subjects = _WordRow("", "", "", "", "", 0), False
+    bare = bare_tags(cells[table.tag] for _, cells in _records(text, path, table))
+    builder.count(BARE, path, bool(bare))
     for line, cells in _records(text, path, table):
         place = f"{path}, line {line}"
         if not any(cells):
             above = above._replace(sentence=str(line)) if table.sentence is None else above
             continue
-        word, tag = cells[table.word], cells[table.tag]
+        word, tag = cells[table.word], bare.get(cells[table.tag], cells[table.tag])
         if tag and not is_tag_in_file(tag):
             if plain_heading(tag) in map(plain_heading, TAG_HEADINGS):
                 continue
@@ -199,6 +214,7 @@ def _records(text: str, path: Path, table: Table) -> Iterator[tuple[int, list[st
         source, delimiter=table.delimiter, quoting=quoting, strict=True, skipinitialspace=True
     )
     line = table.first_line
+    csv.field_size_limit(LINE_CHARACTERS)
     try:
         for cells in reader:
             cells = [cell.strip() for cell in cells]
@@ -216,7 +232,7 @@ def _records(text: str, path: Path, table: Table) -> Iterator[tuple[int, list[st
     except csv.Error:
         pass
     raise InputError(
-        f"{path}, line {line}: a word is too long or has a line break, or quotation marks "
+        f"{path}, line {line}: a word has a line break, or quotation marks "
         "do not pair up. "
         'Write the word " as """", as a spreadsheet does.'
     )

@@ -121,6 +121,8 @@ class Encoder:
         """
         self.config, self.files, self.threads = config, files, threads
         self._keeps, self._is_private = keeps, is_private
+        # For features that are not kept. It counts all words that this encoder has been given.
+        self.progress, self._words_given = Progress(), 0
 
     @classmethod
     def of(cls, plan: ResolvedPlan, files: EncoderFiles | None = None) -> "Encoder | None":
@@ -139,7 +141,7 @@ class Encoder:
             return Context(np.empty((0, self.config.dimension), np.float16), sizes)
         if not self._keeps:
             return Context(
-                np.concatenate(self._pass.read(passages, self.threads)), np.arange(sizes.sum())
+                np.concatenate(self._read(passages, sizes.sum())), np.arange(sizes.sum())
             )
         firsts = self._stored(passages, Progress())
         rows = np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
@@ -150,6 +152,15 @@ class Encoder:
         self.threads = threads
         self._stored([each for text in texts for each in self._passages(*text)], progress)
         vars(self).pop("_pass", None)
+
+    def _read(self, passages: list[Passage], words: int) -> list[NDArray[np.float16]]:
+        before, self._words_given = self._words_given, self._words_given + int(words)
+
+        def report(done: int) -> None:
+            self.progress.advance("Encoding", before + done, self._words_given, "words")
+
+        report(0)
+        return self._pass.read(passages, self.threads, report)
 
     def _passages(
         self, sentences: Sequence[Sequence[str]], follows: Sequence[bool] | None
@@ -184,6 +195,7 @@ class Encoder:
     def _cache(self) -> FeatureCache:
         config = self.config
         name = "-".join(map(str, (config.digest[:32], *config.layers, config.precision)))
+        name += f"-{config.version}" * (config.version > 1)
         return FeatureCache(name + "-singly" * self._is_private, config.dimension)
 
     @cached_property
@@ -193,9 +205,8 @@ class Encoder:
         require_extra("encoder", "transformers", "An encoder")
         from secfedner._features.encoder.transformer import EncoderPass
 
-        return EncoderPass(
-            self.files, self.config.layers, self.config.precision, not self._is_private
-        )
+        config, may_batch = self.config, not self._is_private
+        return EncoderPass(self.files, config.layers, config.precision, may_batch, config.version)
 
 
 def _portions(passages: dict[bytes, Passage]) -> Iterator[dict[bytes, Passage]]:

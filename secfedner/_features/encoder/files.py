@@ -44,6 +44,7 @@ class EncoderFiles:
     folder: Path
     digest: str
     config: dict[str, Any]
+    revision: str | None = None  # its commit, if it came from the hub
 
     @property
     def dimension(self) -> int:
@@ -60,14 +61,17 @@ class EncoderFiles:
         return self.config | {_KINDS[self.config["model_type"]][1]: layer}
 
 
-def open_encoder(name: str, progress: Progress, may_download: bool = True) -> EncoderFiles:
+def open_encoder(
+    name: str, progress: Progress, may_download: bool = True, revision: str | None = None
+) -> EncoderFiles:
     """`name` is a folder, or else a model on the Hugging Face hub."""
-    folder = Path(name)
+    folder, commit = Path(name), None
     if folder.is_dir():
         name = str(folder.absolute())
     # A mistyped folder must not fetch a stranger's model of that name.
     elif _HUB_NAME.fullmatch(name) and not folder.parent.is_dir():
-        folder = _from_hub(name, progress, may_download)
+        folder = _from_hub(name, revision, progress, may_download)
+        commit = folder.name if re.fullmatch("[0-9a-f]{40}", folder.name) else None
     else:
         raise InputError(
             f"{name}: no such folder. Give --encoder a model's folder, or its name on the hub, "
@@ -85,16 +89,26 @@ def open_encoder(name: str, progress: Progress, may_download: bool = True) -> En
         is_whole = False
     if not is_whole:
         raise broken(name)
-    return EncoderFiles(name, folder, _digest(folder), _config(folder / CONFIG))
+    return EncoderFiles(name, folder, _digest(folder), _config(folder / CONFIG), commit)
 
 
 def find_encoder(
-    digest: str, given: str | None, last: str | None, progress: Progress
+    digest: str,
+    given: str | None,
+    last: str | None,
+    progress: Progress,
+    revision: str | None = None,
 ) -> EncoderFiles:
     """The encoder with this digest. Only a name that the user gives now is downloaded."""
     if not (name := given or last):
         raise InputError("The plan pins an encoder. Give its folder or its name with --encoder.")
-    files = open_encoder(name, progress, may_download=given is not None)
+    try:
+        files = open_encoder(name, progress, given is not None, revision)
+    except InputError:
+        if not revision:
+            raise
+        # Another commit, or a mirror, may have the same files. The digest decides.
+        files = open_encoder(name, progress, given is not None)
     if files.digest != digest:
         raise InputError(
             f"{name} is not the encoder that training used: its files differ. "
@@ -116,24 +130,26 @@ def _files_in(folder: Path) -> list[Path]:
     return [folder / name for name in (CONFIG, WEIGHTS, *pieces)]
 
 
-def _from_hub(name: str, progress: Progress, may_download: bool) -> Path:
+def _from_hub(name: str, revision: str | None, progress: Progress, may_download: bool) -> Path:
     require_extra("encoder", "huggingface_hub", "--encoder")
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     hub = importlib.import_module("huggingface_hub")
 
     try:
-        cached = hub.try_to_load_from_cache(name, WEIGHTS)
+        cached = hub.try_to_load_from_cache(name, WEIGHTS, revision=revision)
         if isinstance(cached, str) and all(map(Path.exists, _files_in(Path(cached).parent))):
             return Path(cached).parent
         if may_download:
             progress.notice(f"Downloading {name} from the Hugging Face hub.")
             # The weights come last, so that a folder which has them is whole.
-            hub.snapshot_download(name, allow_patterns=[CONFIG, PIECES, *WORD_PIECES])
-            return Path(hub.snapshot_download(name, allow_patterns=[WEIGHTS]))
+            small = [CONFIG, PIECES, *WORD_PIECES]
+            hub.snapshot_download(name, revision=revision, allow_patterns=small)
+            return Path(hub.snapshot_download(name, revision=revision, allow_patterns=[WEIGHTS]))
     except Exception as error:
         raise InputError(
             f"{name} is no folder, and the hub did not give it ({type(error).__name__}). Check "
-            "the name and the connection, or copy the model's folder here and name that."
+            "the name, any revision and the connection, or copy the model's folder here and name "
+            "that."
         ) from None
     raise InputError(f"The encoder is not on this machine. Download it by adding --encoder {name}")
 

@@ -7,13 +7,14 @@ takes the `tokenizers` library and the digested files alone.
 import json
 import math
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+import regex
 import safetensors.torch
 import torch
 import transformers
@@ -36,6 +37,10 @@ _WIDEST = 512
 _MOST_SUBWORDS = 12
 # Without VNNI, a CPU adds pairs of products in 16 bits. Weights of 7 bits cannot overflow that.
 _WEIGHT_LEVELS, _INPUT_LEVELS = 63, 255
+_BARE_SPACES = ("\u2581", "\u0120")  # SentencePiece's, and byte-level BPE's
+_SPACED = regex.compile(
+    r"(?![\p{scx=Han}\p{scx=Hira}\p{scx=Kana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}])[\p{L}\p{N}]"
+)
 _TINY = 1e-12
 Rows = NDArray[np.float16]
 _BATCH_SUBWORDS = 512
@@ -46,10 +51,12 @@ _TYPICAL, _LARGEST = 0.32, 1.6
 class Transformer:
     """A feature is the mean of the hidden states from layer `layers[0]` to `layers[1]`."""
 
-    def __init__(self, files: EncoderFiles, layers: tuple[int, int], precision: str) -> None:
+    def __init__(
+        self, files: EncoderFiles, layers: tuple[int, int], precision: str, version: int
+    ) -> None:
         self._layers, self.dimension = layers, files.dimension
         try:
-            self.subwords, self._model = Subwords(files), _load(files, layers[1])
+            self.subwords, self._model = Subwords(files, version), _load(files, layers[1])
         except MemoryError:
             raise
         except Exception:
@@ -113,7 +120,7 @@ def _quietly() -> Iterator[None]:
 
 
 class Subwords:
-    def __init__(self, files: EncoderFiles) -> None:
+    def __init__(self, files: EncoderFiles, version: int = 2) -> None:
         self._tokeniser = tokeniser = _load_tokeniser(files)
         tokeniser.no_padding()
         tokeniser.no_truncation()
@@ -126,15 +133,29 @@ class Subwords:
         if unknown is None or marked[1:-1] != bare or not fits:
             raise ValueError
         self._unknown, self.opening, self.closing = unknown, marked[0], marked[-1]
+        special = {n for n, each in tokeniser.get_added_tokens_decoder().items() if each.special}
+        spaces = {tokeniser.token_to_id(space) for space in _BARE_SPACES}
+        self._marks = special - {unknown} if version > 1 else set()
+        self._spaces = spaces - {None} if version > 1 else set()
 
     def of(self, words: Sequence[str]) -> list[list[int]]:
         """At least one subword for each word, whatever the tokeniser makes of it."""
+        texts = (unicodedata.normalize("NFC", w.encode(errors="replace").decode()) for w in words)
+        return [self._of(text)[:_MOST_SUBWORDS] or [self._unknown] for text in texts]
+
+    def lead(self, subwords: Sequence[int]) -> int:
+        """The number of subwords before the one at which a word's feature is taken."""
+        return int(len(subwords) > 1 and subwords[0] in self._spaces)
+
+    def _of(self, word: str) -> list[int]:
         # Some tokenisers know a word's start by the space before it.
-        texts = (
-            " " + unicodedata.normalize("NFC", w.encode(errors="replace").decode()) for w in words
-        )
-        found = (self._tokeniser.encode(text, add_special_tokens=False).ids for text in texts)
-        return [subwords[:_MOST_SUBWORDS] or [self._unknown] for subwords in found]
+        subwords: list[int] = self._tokeniser.encode(f" {word}", add_special_tokens=False).ids
+        if self._marks.intersection(subwords):
+            # SentencePiece has <s> in its ordinary vocabulary too.
+            spelt = self._tokeniser.encode(f" {' '.join(word)}", add_special_tokens=False).ids
+            subwords = [self._unknown if each in self._marks else each for each in spelt]
+        # In running text, no space stands before a mark or a Chinese character.
+        return subwords if _SPACED.match(word) else subwords[self.lead(subwords) :]
 
 
 def _load_tokeniser(files: EncoderFiles) -> Tokenizer:
@@ -195,28 +216,41 @@ _NumberedWindow = tuple[int, Window]
 
 class EncoderPass:
     def __init__(
-        self, files: EncoderFiles, layers: tuple[int, int], precision: str, may_batch: bool = True
+        self,
+        files: EncoderFiles,
+        layers: tuple[int, int],
+        precision: str,
+        may_batch: bool = True,
+        version: int = 2,
     ) -> None:
-        self._transformer = Transformer(files, layers, precision)
+        self._transformer = Transformer(files, layers, precision, version)
         # Products of integers are exact. Those of floats round by the batch's shape.
         self.may_batch = may_batch and precision == "int8" and self._batches_evenly()
 
-    def read(self, passages: Sequence[Passage], threads: int) -> list[Rows]:
-        """For each passage, a row for each word."""
+    def read(
+        self,
+        passages: Sequence[Passage],
+        threads: int,
+        report: Callable[[int], None] = lambda _: None,
+    ) -> list[Rows]:
+        """For each passage, a row for each word. `report` is told how many words are done."""
         texts = [_as_read(passage) for passage in passages]
         distinct = list(dict.fromkeys(chain.from_iterable(texts)))
-        subwords = dict(zip(distinct, self._transformer.subwords.of(distinct), strict=True))
+        cutter, width = self._transformer.subwords, self._transformer.width
+        subwords = dict(zip(distinct, cutter.of(distinct), strict=True))
         jobs = [
             (number, window)
             for number, text in enumerate(texts)
-            for window in windows([subwords[word] for word in text], self._transformer.width)
+            for window in windows([subwords[word] for word in text], width, cutter.lead)
         ]
         found = [np.empty((len(text), self._transformer.dimension), np.float16) for text in texts]
-        batches = list(self._batches(jobs))
+        batches, done = list(self._batches(jobs)), 0
         inputs = [np.stack([window.subwords for _, window in batch]) for batch in batches]
         for batch, states in zip(batches, self._states(inputs, threads), strict=True):
             for (number, window), rows in zip(batch, states, strict=True):
                 found[number][window.words] = normalised(rows[window.places])
+                done += len(window.places)
+            report(done)
         return found
 
     def _states(self, batches: list[NDArray[np.int64]], threads: int) -> Iterator[Rows]:
@@ -264,11 +298,14 @@ def _as_read(passage: Passage) -> list[str]:
     return text
 
 
-def windows(words: Sequence[Sequence[int]], width: int) -> Iterator[Window]:
+def windows(
+    words: Sequence[Sequence[int]], width: int, lead: Callable[[Sequence[int]], int] = lambda _: 0
+) -> Iterator[Window]:
     """Every word needs a subword. Windows overlap, so that each word has context on both sides."""
     subwords = np.array([subword for word in words for subword in word], np.int64)
     sizes = np.array([len(word) for word in words], np.int64)
-    firsts, margin = np.cumsum(sizes) - sizes, width // 10
+    leads = np.array(list(map(lead, words)), np.int64)
+    firsts, margin = np.cumsum(sizes) - sizes + leads, width // 10
     count = 1 if len(subwords) <= width else math.ceil(len(subwords) / (width - 2 * margin))
     for number in range(count):
         begin, end = (len(subwords) * edge // count for edge in (number, number + 1))

@@ -111,11 +111,11 @@ def test_the_cache_is_private_resumes_and_survives_damage(encoder, tmp_path, mon
     expected, read, counts = features(opened(encoder, keeps=False), SENTENCES), EncoderPass.read, []
     assert not (tmp_path / "features").exists()
 
-    def counting(self, passages, threads):
+    def counting(self, passages, *rest):
         counts.append(len(passages))
         if len(counts) == 3:
             raise KeyboardInterrupt
-        return read(self, passages, threads)
+        return read(self, passages, *rest)
 
     monkeypatch.setattr(EncoderPass, "read", counting)
     with pytest.raises(KeyboardInterrupt):

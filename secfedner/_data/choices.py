@@ -1,0 +1,101 @@
+"""`--layer` and `--annotator`: which of a file's annotations are meant."""
+
+from collections.abc import Iterable, Sequence
+
+from secfedner._data.options import ReadWarnings
+from secfedner.errors import InputError
+
+EVERYONE = "all"
+_MOST_LISTED, _LONGEST_NAME = 30, 80
+# UIMA's, DKPro's and INCEpTION's own layers, such as tokens and parts of speech.
+_BUILT_IN = ("uima.", "de.tudarmstadt.ukp.", "org.dkpro.")
+
+
+class Choice:
+    """One for all the files of a path, since a file lists only the names that it uses."""
+
+    def __init__(self, kind: str, asked: str | None) -> None:
+        self._kind = kind
+        self.asked = [name.strip().casefold() for name in asked.split(",")] if asked else []
+        self._offered: dict[str, None] = {}
+        self._found: set[str] = set()
+
+    def offer(self, names: Iterable[str]) -> None:
+        self._offered |= dict.fromkeys(names)
+
+    def is_asked(self, *spellings: str) -> bool:
+        found = set(self.asked) & {spelling.casefold() for spelling in spellings}
+        self._found |= found
+        return bool(found)
+
+    def one_of(self, names: Sequence[str], default: str) -> str:
+        self.offer(names)
+        return next((name for name in names if self.is_asked(name)), default)
+
+    def refusal(self, place: object, problem: str, more: str = "") -> InputError:
+        names = [name[:_LONGEST_NAME] for name in self._offered]
+        listed = ", ".join(names[:_MOST_LISTED]) + ", ..." * (len(names) > _MOST_LISTED)
+        return InputError(
+            f"{place}: {problem}. The {self._kind}s are: {listed}. "
+            f"Choose one, as in --{self._kind} {names[0]}.{more}"
+        )
+
+    def conclude(self, path: object, notices: ReadWarnings) -> None:
+        """A mistyped name would otherwise give documents with no entities."""
+        if self.asked and not self._offered:
+            notices.add(f"Paths that name no {self._kind}, so that --{self._kind} is idle", path)
+        elif missing := sorted(set(self.asked) - self._found):
+            raise self.refusal(path, f"nothing is annotated under --{self._kind} {missing[0]}")
+
+
+class Layers(Choice):
+    def __init__(self, asked: str | None) -> None:
+        super().__init__("layer", asked)
+        self._usual: set[str] = set()
+
+    def among(self, used: Iterable[tuple[str, str]], place: object) -> set[tuple[str, str]]:
+        """Of these types and features, those to read. With no feature, the type is the label."""
+        names = {pair: ".".join(filter(None, (short_name(pair[0]), pair[1]))) for pair in used}
+        # `value` is where these tools keep a label, beside a link or a comment.
+        likely = [p for p in names if p[1] == "value" or (p[0], "value") not in names]
+        usual = [p for p in likely if ".ner." in p[0] or not p[0].startswith(_BUILT_IN)]
+        self.offer(names[pair] for pair in (*usual, *likely) if pair in usual or pair[1])
+        if not self.asked:
+            self._usual |= {names[pair] for pair in usual}
+            if len(self._usual) > 1:
+                raise self.refusal(place, "several layers are annotated", _SEVERAL)
+            return set(usual)
+        by_type = [p for p in likely if self.is_asked(p[0], short_name(p[0]))]
+        if len({kind for kind, _ in by_type}) < len(by_type):
+            raise self.refusal(place, "that layer has several features", _SEVERAL)
+        return {*by_type, *(p for p in names if self.is_asked(names[p], ".".join(p)))}
+
+
+_SEVERAL = " Several may be given, with commas."
+
+
+def short_name(kind: str) -> str:
+    return kind.rpartition(".")[2]
+
+
+class Annotators(Choice):
+    def __init__(self, asked: str | None, notices: ReadWarnings) -> None:
+        self.takes_all = (asked or "").casefold() == EVERYONE
+        super().__init__("annotator", None if self.takes_all else asked)
+        self._notices = notices
+
+    def wants(self, name: str, place: str) -> bool:
+        """Work that is not signed is wanted, so that one --annotator suits mixed files."""
+        self.offer([name] if name else [])
+        is_wanted = not (name and self.asked) or self.is_asked(name)
+        self._notices.add("Annotated texts left out, since another made them", place, not is_wanted)
+        return is_wanted
+
+    def require_a_choice(self, texts: Sequence[tuple[str, Iterable[str]]]) -> None:
+        """`texts` has each text's place, and those who annotated it."""
+        each = [(place, sorted(set(names) - {""})) for place, names in texts]
+        self.offer(name for _, names in each for name in names)
+        for place, names in () if self.asked or self.takes_all else each:
+            if len(names) > 1:
+                more = f" Or take what any of them marked, with --annotator {EVERYONE}."
+                raise self.refusal(place, "this text has several annotators", more)

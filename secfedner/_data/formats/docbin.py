@@ -1,0 +1,47 @@
+"""spaCy's DocBin. It needs the `spacy` extra."""
+
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from spacy.tokens import DocBin
+from spacy.vocab import Vocab
+
+from secfedner._data.alignment import Annotation
+from secfedner._data.builder import DocumentBuilder, subject_id, through_a_library
+from secfedner._data.document import Tokenised
+from secfedner._data.text import FILE_BYTES, check_size
+
+_ENTITIES = "ents"
+
+
+def read_docbin(content: bytes, path: Path, builder: DocumentBuilder) -> Iterator[Tokenised]:
+    with through_a_library(path, "a spaCy DocBin"):
+        check_size(len(zlib.decompressobj().decompress(content, FILE_BYTES + 1)), path)
+        docs = list(DocBin().from_bytes(content).get_docs(Vocab()))
+        layers = [
+            {
+                name: [(span.start_char, span.end_char, span.label_) for span in spans]
+                for name, spans in {**doc.spans, _ENTITIES: doc.ents}.items()
+            }
+            for doc in docs
+        ]
+        texts = [doc.text for doc in docs]
+    used = dict.fromkeys((name, "") for own in layers for name, spans in own.items() if spans)
+    chosen = [name for name, _ in sorted(builder.layers.among(used, path))] or [_ENTITIES]
+    field = builder.options.subject
+    for number, (doc, text, own) in enumerate(zip(docs, texts, layers, strict=True), start=1):
+        place = f"{path}, document {number}"
+        # spaCy tells a token that is no entity from one that nobody has judged.
+        is_judged = doc.has_annotation("ENT_IOB", require_complete=True)
+        if not all(is_judged if name == _ENTITIES else name in own for name in chosen):
+            builder.count("Documents left out, since they are not wholly annotated", place)
+            continue
+        spans = (span for name in chosen for span in own[name])
+        marks = [Annotation([(start, end)], label, None, place) for start, end, label in spans]
+        # The second key is that of an extension, such as `doc._.patient`.
+        extras: dict[object, object] = dict(doc.user_data.items())
+        subject = extras.get(field, extras.get(("._.", field, None, None)))
+        if field == "folder":
+            subject = builder.subject_of_file(path)
+        yield from builder.from_code_points(text, marks, subject_id(subject, place), place)

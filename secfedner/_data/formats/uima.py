@@ -1,0 +1,111 @@
+"""UIMA's XMI and CAS JSON, as INCEpTION, WebAnno and cTAKES export them, through dkpro-cassis."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import cassis
+from lxml import etree
+
+from secfedner._data.alignment import Annotation, misfit
+from secfedner._data.builder import DocumentBuilder, through_a_library
+from secfedner._data.choices import short_name
+from secfedner._data.document import Tokenised
+from secfedner.errors import InputError
+
+_ID, _CAS = "{http://www.omg.org/XMI}id", "{http:///uima/cas.ecore}"
+_PLACE = ("sofa", "begin", "end")
+# XMI does not say which values are text. These are references, numbers and switches.
+_NO_LABEL = re.compile(r"[-+0-9.eE ]*[0-9][-+0-9.eE ]*|true|false|")
+# An annotation's type, its offsets, and its features that could be a label.
+_Span = tuple[str, int, int, dict[str, str]]
+
+
+def read_xmi(root: Any, path: Path, builder: DocumentBuilder) -> Iterator[Tokenised]:
+    with through_a_library(path, "UIMA XMI"):
+        types = _reduce_to_spans(root)
+        views = _views(cassis.load_cas_from_xmi(io.BytesIO(etree.tostring(root)), types))
+    return _read(views, path, builder)
+
+
+def read_cas_json(cas: dict[str, Any], path: Path, builder: DocumentBuilder) -> Iterator[Tokenised]:
+    with through_a_library(path, "UIMA CAS JSON with its type system"):
+        views = _views(cassis.load_cas_from_json(json.dumps(cas)))
+    return _read(views, path, builder)
+
+
+def _reduce_to_spans(root: Any) -> Any:
+    """Returns their type system. cassis needs one, and an XMI file often comes without."""
+    features: dict[str, set[str]] = {}
+    for element in list(root):
+        if element.tag in (f"{_CAS}Sofa", f"{_CAS}View"):
+            continue
+        if not {"sofa", "end"} <= set(element.attrib) or "///uima/" in element.tag:
+            root.remove(element)
+            continue
+        element[:] = []
+        element.set("begin", element.get("begin", "0"))
+        package, name = element.tag.removeprefix("{http:///").split(".ecore}")
+        own = features.setdefault(f"{package.replace('/', '.')}.{name}", set())
+        own.update(set(element.attrib) - {_ID, *_PLACE})
+    kept = {element.get(_ID) for element in root}
+    for view in root.iter(f"{_CAS}View"):
+        view.set("members", " ".join(m for m in view.get("members", "").split() if m in kept))
+    types = cassis.TypeSystem()
+    for name, own in features.items():
+        kind = types.create_type(name, "uima.tcas.Annotation")
+        for feature in sorted(own):
+            types.create_feature(kind, feature, "uima.cas.String")
+    return types
+
+
+def _views(cas: Any) -> list[tuple[str, list[_Span]]]:
+    """The text and the spans of each view. cassis has turned UTF-16 units into code points."""
+    views = [cas.get_view(sofa.sofaID) for sofa in cas.sofas if sofa.sofaString]
+    return [
+        (
+            str(view.sofa_string),
+            [
+                (each.type.name, int(each.begin), int(each.end), _features(each))
+                for each in view.select("uima.tcas.Annotation")
+            ],
+        )
+        for view in views
+    ]
+
+
+def _features(span: Any) -> dict[str, str]:
+    values = {f.name: span[f.name] for f in span.type.all_features if f.name not in _PLACE}
+    return {
+        name.removesuffix("_"): value
+        for name, value in values.items()
+        if isinstance(value, str) and not _NO_LABEL.fullmatch(value)
+    }
+
+
+def _read(
+    views: list[tuple[str, list[_Span]]], path: Path, builder: DocumentBuilder
+) -> Iterator[Tokenised]:
+    read = [(text, _chosen(spans, path, builder)) for text, spans in views]
+    # Other views may hold the text's address, or another form of it.
+    for text, marks in [view for view in read if view[1]] or read[:1]:
+        if misfit(text, marks):
+            raise InputError(f"{path}: an entity's offsets do not fit the text. Export it again.")
+        yield from builder.from_code_points(text, marks, builder.subject_of_file(path), str(path))
+
+
+def _chosen(spans: list[_Span], path: Path, builder: DocumentBuilder) -> list[Annotation]:
+    used = dict.fromkeys((kind, name) for kind, _, _, features in spans for name in features)
+    labelled = {kind for kind, _ in used}
+    used |= {(kind, ""): None for kind, *_ in spans if kind not in labelled}
+    chosen, marks = sorted(builder.layers.among(used, path)), []
+    for kind, begin, end, features in spans:
+        for name in (name for own, name in chosen if own == kind):
+            if label := features.get(name) if name else short_name(kind):
+                marks.append(Annotation([(begin, end)], label, None, str(path)))
+            else:
+                builder.count("Spans left out, since they have no label", path)
+    return marks

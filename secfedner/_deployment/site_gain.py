@@ -1,0 +1,53 @@
+"""`site compare`: what a finished run gave this site. Nothing is sent, and no model is stored."""
+
+from pathlib import Path
+
+from secfedner._config.resolve import ResolvedPlan
+from secfedner._data.options import read_options
+from secfedner._deployment.enrolment.site_dir import SiteDir
+from secfedner._deployment.stored_runs import newest_first
+from secfedner._features.encoder.encoder import Encoder
+from secfedner._federated.assets import reopen_assets
+from secfedner._federated.corpus import partition, read_own_dataset
+from secfedner._federated.gains import Federated, Gain
+from secfedner._federated.job import ComputeOptions, RunRequest
+from secfedner._federated.run_folder import RunFolder
+from secfedner._model.storage import load_model
+from secfedner._progress import Progress
+from secfedner.errors import InputError
+
+
+def gain_of_site(
+    home: SiteDir, run: Path | None, given: RunRequest, compute: ComputeOptions, progress: Progress
+) -> tuple[Gain, ResolvedPlan]:
+    """Without `run`, of the newest finished one. The plan in `given` has only reading options."""
+    name, _ = home.open()
+    folders = [RunFolder(run)] if run else newest_first(home.runs())
+    folder = next((f for f in folders if f.is_one_sites and f.result_path.exists()), None)
+    if folder is None:
+        raise InputError(
+            f"{run or home.path} holds no finished run of this site. Check --dir and --run, or "
+            "let `site join` finish first."
+        )
+    plan, stored = ResolvedPlan.load(folder.plan_path), folder.inputs()
+    paths = given.data.or_else(stored["sources"], stored["reading"])
+    if paths.test is None:
+        raise InputError(
+            "There are no held-out notes to score. Give some of this site's own with --test."
+        )
+    options = read_options(plan.settings, plan.settings.site(name), given.plan)
+    site = read_own_dataset(paths, name, options)
+    site = site.tokenised(plan.data.tokeniser, bool(plan.data.variation))
+    corpus = partition(site, plan.data)
+    if corpus.digests(plan.settings)["training"] != stored["digests"]["training"]:
+        raise InputError(
+            f"The training data differs from what {folder.path} read. Give the same --train and "
+            "the same flags for reading as `site join` had."
+        )
+    for warning in corpus.warnings:
+        progress.warn(warning)
+    assets = reopen_assets(plan, given.assets, folder, progress, is_first=False)
+    encoder = Encoder.of(plan, assets.encoder)
+    spec, weights = load_model(folder.model_path, given.assets.vectors_file, encoder, progress)
+    federated = Federated(plan, spec, weights, folder.initial_weights(), compute, progress)
+    return federated.gain_of(site), plan
