@@ -1,5 +1,5 @@
 import pytest
-from annotated import found, read_content, words_of
+from annotated import found, read_content, with_warnings, words_of
 
 from secfedner import InputError, read
 from secfedner._data.document import sentences_of

@@ -71,6 +71,19 @@ def test_a_site_trains_by_its_own_secret_and_erases_it_when_finished(found, monk
     assert federation.simulated_digest() != results[0]["model_digest"]
 
 
+def test_a_site_asks_of_its_own_notes_whether_joining_helped(found):
+    federation = found()
+    asking = "site", "compare", "--dir", federation.names[0], "--json"
+    assert "no finished run" in federation.command(*asking)[2]
+    result = federation.run()[0]
+    status, out, _ = federation.command(*asking)
+    gain = json.loads(out)
+    assert status == 0 and gain["federated"]["value"] == pytest.approx(result["f1"])
+    assert gain["entities"] == sum(row["support"] for row in result["by_type"].values())
+    other = f"{federation.names[1]}.conll"
+    assert "training data differs" in federation.command(*asking, "--train", other)[2]
+
+
 def test_a_killed_site_coordinator_and_server_each_go_on_to_the_same_model(found):
     federation = found(table_rows=100_000, rounds=6)
     faults = {

@@ -91,7 +91,7 @@ def rows_of(text: str, path: Path) -> list[Row]:
     """From a row on each line, from one array of rows, or from one row."""
     text = text.removeprefix(BOM)
     # In a single JSON value, no object follows another without a comma.
-    if re.match(r"\s*+\{.*\}[ \t]*+(?:[\r\n]|\Z)", text) or _SECOND_ROW.search(text):
+    if re.match(r"\s*+\{[^\r\n]*\}[ \t]*+(?:[\r\n]|\Z)", text) or _SECOND_ROW.search(text):
         values = [
             (_parse(line, path, number), f"{path}, line {number}")
             for number, line in lines(text, path)

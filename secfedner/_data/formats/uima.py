@@ -65,16 +65,14 @@ def _reduce_to_spans(root: Any) -> Any:
 def _views(cas: Any) -> list[tuple[str, list[_Span]]]:
     """The text and the spans of each view. cassis has turned UTF-16 units into code points."""
     views = [cas.get_view(sofa.sofaID) for sofa in cas.sofas if sofa.sofaString]
-    return [
-        (
-            str(view.sofa_string),
-            [
-                (each.type.name, int(each.begin), int(each.end), _features(each))
-                for each in view.select("uima.tcas.Annotation")
-            ],
-        )
-        for view in views
-    ]
+    return [(str(view.sofa_string), _spans(view)) for view in views]
+
+
+def _spans(view: Any) -> list[_Span]:
+    """Sorted, since the order in which cassis gives the types changes from run to run."""
+    every = view.select("uima.tcas.Annotation")
+    spans = ((each.type.name, int(each.begin), int(each.end), _features(each)) for each in every)
+    return sorted(spans, key=lambda span: (span[1], span[2], span[0], sorted(span[3].items())))
 
 
 def _features(span: Any) -> dict[str, str]:

@@ -10,6 +10,7 @@ from encoders import write_encoder
 from hypothesis import given
 from hypothesis import strategies as st
 from runs import SITES, resolved
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from secfedner import InputError, Plan
 from secfedner._config.resolve import EncoderConfig
@@ -199,3 +200,53 @@ def test_only_a_name_that_is_given_now_is_downloaded(tmp_path, monkeypatch):
     (tmp_path / "models").mkdir()
     with pytest.raises(InputError, match="no such folder"):
         open_encoder("models/mistyped", Progress())
+
+
+@pytest.fixture(scope="module")
+def sentencepiece(tmp_path_factory):
+    """As XLM-R's: a bare ▁ stands before a Chinese word, and <s> is in the ordinary vocabulary."""
+    folder = write_encoder(tmp_path_factory.mktemp("xlmr"), "roberta")
+    pieces = ["<s>", "<pad>", "</s>", "<unk>", "▁", "▁a", "東", "京", "<", "/", "s", ">", "é"]
+    tokeniser = Tokenizer(models.Unigram([(piece, -1.0) for piece in pieces], unk_id=3))
+    tokeniser.add_special_tokens(pieces[:4])
+    tokeniser.pre_tokenizer = pre_tokenizers.Metaspace()
+    tokeniser.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0))
+    tokeniser.save(str(folder / "tokenizer.json"))
+    return open_encoder(str(folder), Progress()), pieces
+
+
+def test_a_words_feature_is_not_taken_at_a_bare_space_or_a_special_token(sentencepiece):
+    files, pieces = sentencepiece
+
+    def taken_at(version):
+        cutter = Subwords(files, version)
+        words = cutter.of(["東", "京", "é", "a", "<s>", "</s>"])
+        (window,) = windows(words, 40, cutter.lead)
+        return [pieces[n] for n in window.subwords[window.places]], set(window.subwords)
+
+    (new, new_ids), (old, old_ids) = taken_at(2), taken_at(1)
+    assert new == ["東", "京", "é", "▁a", "<", "<"] and not new_ids & {0, 2}
+    assert old == ["▁", "▁", "▁", "▁a", "▁", "▁"] and old_ids >= {0, 2}
+
+
+def test_a_hub_revision_is_recorded_and_a_plan_can_name_it(command, encoder, tmp_path, monkeypatch):
+    old, new, cached = "a" * 40, "b" * 40, tmp_path / "hub/models--someone--tiny"
+    shutil.copytree(encoder, cached / "snapshots" / old)
+    write_encoder(cached / "snapshots" / new, seed=1)
+    (cached / "refs").mkdir()
+    (cached / "refs/main").write_text(new)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr("huggingface_hub.snapshot_download", pytest.fail)
+    assert open_encoder("someone/tiny", Progress()).revision == new
+
+    (tmp_path / "plan.toml").write_text(f'encoder_revision = "{old}"\nrounds = 1\nclients = 1\n')
+    (tmp_path / "notes").write_text("Ada B-PER\nleft O\n")
+    flags = "--plan", "plan.toml", "--encoder", "someone/tiny", "--train", "notes", "--out", "run"
+    assert command("run", *flags)[0] == 0
+    stored = json.loads((tmp_path / "run/model/model.json").read_text())["encoder"]
+    assert (stored["revision"], stored["digest"]) == (old, opened(encoder).config.digest)
+    for limit in ("_WORTH_SHOWING", "_SECONDS_OCCASIONAL"):
+        monkeypatch.setattr(f"secfedner._report.terminal.{limit}", 0)
+    for name in ("tag", "evaluate"):
+        status, _, err = command(name, "run", "notes")
+        assert status == 0 and "Encoding" in err
