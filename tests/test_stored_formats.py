@@ -21,6 +21,7 @@ from secfedner._deployment.position import Position
 from secfedner._deployment.records import Entry
 from secfedner._deployment.signed_record import summary_of
 from secfedner._federated.checkpoint import RunState
+from secfedner._federated.gains import load_gains
 from secfedner._federated.job import ComputeOptions
 from secfedner._federated.run_folder import RunFolder, result_json
 from secfedner._federated.schedule import Schedule, Training
@@ -206,3 +207,10 @@ def test_a_successor_of_version_2_of_the_protocol_opens_and_takes_the_rest_of_it
     ]
     with pytest.warns(UserWarning, match="not co-signed"):
         assert Tagger.load(folder / "model").labels == plan.data.labels
+
+
+def test_a_version_8_model_and_version_1_gains_open(third):
+    tagger = Tagger.load(FIXTURES / "v8/model", encoder="encoder")
+    assert tagger.evaluate(third).f1 == 1
+    gains, _ = load_gains(FIXTURES / "v8/gains.json")
+    assert [(gain.site, gain.federated.value) for gain in gains] == [("site-1", 1)]
