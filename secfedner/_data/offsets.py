@@ -177,17 +177,28 @@ class OffsetCheck:
             self._notices.add("Files in which many entities begin or end inside a word", place)
             return
         hint = _hint(unit, own[0].file, texts) if unit else _NO_UNIT
-        raise InputError(
-            f"{place}: the offsets look wrong, since {sum(cuts):,} of {len(cuts):,} entities "
-            f"begin or end inside a word. {hint} If parts of words were marked on purpose, add "
-            "--offsets code-points."
-        )
+        raise _looks_wrong(place, sum(cuts), len(cuts), hint)
 
 
 _NO_UNIT = (
     "The likely cause is a text that was changed after it was annotated, or offsets that count "
     "words or count from 1. Export the text and its entities together again."
 )
+
+
+def require_whole_words(text: str, annotations: Sequence[Annotation], unit: str | None) -> None:
+    """For a format that fixes its unit, so that only a changed text can move its entities."""
+    cuts = sum(_cuts_a_word(text, each) for each in annotations)
+    if cuts > max(1, len(annotations) / 2) and unit != "code-points":
+        raise _looks_wrong(annotations[0].place, cuts, len(annotations), _NO_UNIT)
+
+
+def _looks_wrong(place: str, cuts: int, entities: int, hint: str) -> InputError:
+    return InputError(
+        f"{place}: the offsets look wrong, since {cuts:,} of {entities:,} entities begin or end "
+        f"inside a word. {hint} If parts of words were marked on purpose, add --offsets "
+        "code-points."
+    )
 
 
 def _under(texts: Sequence[_Marked], unit: str) -> Iterator[tuple[str, Annotation]]:

@@ -95,6 +95,13 @@ def test_the_error_lists_the_annotators_and_each_can_be_chosen(tmp_path):
         read_content(tmp_path, content, annotator="third")
 
 
+def test_a_cas_whose_text_has_changed_is_refused(tmp_path):
+    content = xmi().replace("Zoë", "Zoe\u0308")
+    with pytest.raises(InputError, match=r"offsets look wrong.*text that was changed"):
+        read_content(tmp_path, content)
+    assert len(found(read_content(tmp_path, content, offsets="code-points"))) == 2
+
+
 def test_webanno_has_stacked_spans_parts_of_tokens_and_escapes(tmp_path):
     rows = [
         "1-1\t0-7\tHarwick\tORG[1]|LOC[2]",

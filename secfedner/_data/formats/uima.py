@@ -14,6 +14,7 @@ from secfedner._data.alignment import Annotation, misfit
 from secfedner._data.builder import DocumentBuilder, through_a_library
 from secfedner._data.choices import short_name
 from secfedner._data.document import Tokenised
+from secfedner._data.offsets import require_whole_words
 from secfedner.errors import InputError
 
 _ID, _CAS = "{http://www.omg.org/XMI}id", "{http:///uima/cas.ecore}"
@@ -92,6 +93,7 @@ def _read(
     for text, marks in [view for view in read if view[1]] or read[:1]:
         if misfit(text, marks):
             raise InputError(f"{path}: an entity's offsets do not fit the text. Export it again.")
+        require_whole_words(text, marks, builder.options.offsets)
         yield from builder.from_code_points(text, marks, builder.subject_of_file(path), str(path))
 
 
