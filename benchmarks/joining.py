@@ -54,7 +54,9 @@ def main() -> None:
     parser.add_argument("--vectors", type=Path)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--workers", type=int, default=1)
-    parser.add_argument("--out", type=Path, help="keep the run here")
+    parser.add_argument(
+        "--out", type=Path, help="keep the run here, or go on with the one that is here"
+    )
     parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
 
@@ -68,6 +70,7 @@ def main() -> None:
             vectors=args.vectors,
             workers=args.workers,
             out=args.out or Path(scratch, "run"),
+            resume=True,
         ).gains
     figures: dict[str, object] = {}
     for name, gain in zip(sites, gains, strict=True):

@@ -3,7 +3,7 @@
 import sys
 import unicodedata
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
@@ -24,6 +24,7 @@ from secfedner._data.document import (
     Sentence,
     Span,
     Tokenised,
+    bare_tags,
     join_sentences,
     spans_from_stacked_tags,
     spans_from_tags,
@@ -102,6 +103,9 @@ class DocumentBuilder:
                 "their own, and use --subject folder."
             )
         return subject_id(path.absolute().parent.name if self.options.subject else None, str(path))
+
+    def bare_tags(self, cells: Iterable[str]) -> dict[str, str]:
+        return bare_tags(cells, (*self._map, *(self.options.tag_names or ())))
 
     def sentence(self, words: Sequence[str], tags: Sequence[str], place: str) -> Sentence:
         if self.has_first_rules or not STACKED.search(" ".join(tags)):

@@ -118,6 +118,11 @@ def _shared_subjects(sites: Sequence[Part], held_out: Sequence[Part]) -> Iterato
             f"The held-out data has {shared:,} of the training data's subject ids, so its scores "
             "may be too high. Hold out whole subjects."
         )
+    if split := sum(f"{subject}.0" in trained for subject in trained):
+        yield (
+            f"{split:,} of the subject ids are also written with .0 at the end, which makes two "
+            "people of one. Save the ids as text."
+        )
     if shared := sum(count > 1 for count in trained.values()):
         yield (
             f"{shared:,} of the subject ids are at more than one site. If they are the same "

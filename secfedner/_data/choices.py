@@ -6,6 +6,7 @@ from secfedner._data.options import ReadWarnings
 from secfedner.errors import InputError
 
 EVERYONE = "all"
+UNLABELLED = "Spans left out, since they have no label"
 _MOST_LISTED, _LONGEST_NAME = 30, 80
 # UIMA's, DKPro's and INCEpTION's own layers, such as tokens and parts of speech.
 _BUILT_IN = ("uima.", "de.tudarmstadt.ukp.", "org.dkpro.")
@@ -54,24 +55,43 @@ class Layers(Choice):
         self._usual: set[str] = set()
 
     def among(self, used: Iterable[tuple[str, str]], place: object) -> set[tuple[str, str]]:
-        """Of these types and features, those to read. With no feature, the type is the label."""
-        names = {pair: ".".join(filter(None, (short_name(pair[0]), pair[1]))) for pair in used}
-        # `value` is where these tools keep a label, beside a link or a comment.
-        likely = [p for p in names if p[1] == "value" or (p[0], "value") not in names]
+        """Of these types and features, those to read. With no feature, the type is the label.
+
+        Other sites see the labels, so a feature such as a comment is read only if it is named.
+        """
+        filled = list(used)
+        labelled = [pair for pair in filled if is_label_like(pair[1])]
+        bare = [(kind, "") for kind, _ in filled if all(kind != other for other, _ in labelled)]
+        likely = list(dict.fromkeys(labelled + bare))
+        names = {p: ".".join(filter(None, (short_name(p[0]), p[1]))) for p in (*likely, *filled)}
         usual = [p for p in likely if ".ner." in p[0] or not p[0].startswith(_BUILT_IN)]
-        self.offer(names[pair] for pair in (*usual, *likely) if pair in usual or pair[1])
+        others = [p for p in filled if p[1] and (p in labelled or (p[0], "") in usual)]
+        self.offer(names[pair] for pair in (*usual, *others))
         if not self.asked:
             self._usual |= {names[pair] for pair in usual}
             if len(self._usual) > 1:
                 raise self.refusal(place, "several layers are annotated", _SEVERAL)
+            if any((kind, "") in usual for kind, _ in others):
+                raise self.refusal(place, "it is unclear whether a feature holds the label", _SEEN)
             return set(usual)
         by_type = [p for p in likely if self.is_asked(p[0], short_name(p[0]))]
         if len({kind for kind, _ in by_type}) < len(by_type):
             raise self.refusal(place, "that layer has several features", _SEVERAL)
         return {*by_type, *(p for p in names if self.is_asked(names[p], ".".join(p)))}
 
+    def wants_a_feature_of(self, kind: str) -> bool:
+        spellings = kind.casefold(), short_name(kind).casefold()
+        return any(name.rpartition(".")[0] in spellings for name in self.asked)
+
+
+def is_label_like(feature: str) -> bool:
+    return feature.casefold().endswith(
+        ("value", "label", "kind", "type", "category", "class", "tag")
+    )
+
 
 _SEVERAL = " Several may be given, with commas."
+_SEEN = " A layer with no feature gives its own name. Every site will see the labels."
 
 
 def short_name(kind: str) -> str:

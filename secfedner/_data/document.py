@@ -17,11 +17,14 @@ Text = tuple[Sequence[Sequence[str]], Sequence[bool]]
 BARE = "Files with bare tags such as PER, in which neighbouring words of one type become one entity"
 TAG_HEADINGS = ("ner", "ner_tag", "ner_tags", "tag", "tags", "label", "labels", "iob", "bio")
 _TAG = re.compile(r"O|[BIESLU]-\S+")
-# What stands between the tags of a word that is in several entities.
-STACKED = re.compile(r"\||[+;,#](?=[BIESLU]-)")
+# What stands between the tags of a word that is in several entities, and WebAnno's numbers.
+STACKED = re.compile(r"\||[+;,#/](?=[BIESLU]-)|\[[0-9]+\]")
 # A label as the IO scheme writes it. One that looks like a misspelt tag, such as B_PER, is none.
 _BARE = re.compile(r"(?![BIESLU][-_:.]|.*[-_][BIESLU]$)[^\W\d_][\w/.|-]{1,199}", re.IGNORECASE)
 _MOST_BARE_LABELS = 200
+_USUAL_LABELS = ("PER", "PERSON", "NAME", "LOC", "LOCATION", "ORG", "ORGANIZATION", "MISC", "DATE")
+_MISSING_VALUES = ("nan", "none", "null", "na", "n/a")
+RARE_BARE = "A bare tag that occurs once must be named, as in --label-map CITY=CITY."
 
 
 class Span(NamedTuple):
@@ -232,15 +235,20 @@ def spans_from_stacked_tags(tags: Sequence[str]) -> list[Span]:
     return spans
 
 
-def bare_tags(cells: Iterable[str]) -> dict[str, str]:
-    """If these are in the IO scheme, as O and PER are, the tag that each label stands for."""
+def bare_tags(cells: Iterable[str], named: Iterable[str]) -> dict[str, str]:
+    """If these are in the IO scheme, as O and PER are, the tag that each label stands for.
+
+    A stray word must not become a label, which other sites would see. So a label must recur, or
+    be a usual one, or be `named` by the user.
+    """
     counts = Counter(cell for cell in cells if cell and cell.lower() not in TAG_HEADINGS)
-    labels = counts.keys() - {"O"}
+    labels, known = counts.keys() - {"O"}, {*named, *_USUAL_LABELS}
     # Parts of speech and words have no O, or next to none.
     is_io = 10 * counts["O"] >= counts.total() and len(labels) <= _MOST_BARE_LABELS
-    # A stray word in this column must not become a label, which other sites would see.
-    fit = (_BARE.fullmatch(n) and (n.isupper() or counts[n] > 1) for n in labels)
-    return {n: f"I-{n}" for n in labels} if is_io and all(fit) else {}
+    if not (is_io and all(map(_BARE.fullmatch, labels))):
+        return {}
+    recur = (n for n in labels if counts[n] > 1 and n.lower() not in _MISSING_VALUES)
+    return {label: f"I-{label}" for label in (*recur, *labels & known)}
 
 
 def iob2(length: int, spans: Iterable[Span]) -> list[str]:

@@ -186,9 +186,13 @@ _NO_UNIT = (
 )
 
 
+def words_cut(text: str, annotations: Sequence[Annotation]) -> int:
+    return sum(_cuts_a_word(text, each) for each in annotations)
+
+
 def require_whole_words(text: str, annotations: Sequence[Annotation], unit: str | None) -> None:
     """For a format that fixes its unit, so that only a changed text can move its entities."""
-    cuts = sum(_cuts_a_word(text, each) for each in annotations)
+    cuts = words_cut(text, annotations)
     if cuts > max(1, len(annotations) / 2) and unit != "code-points":
         raise _looks_wrong(annotations[0].place, cuts, len(annotations), _NO_UNIT)
 

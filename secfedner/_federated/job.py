@@ -171,6 +171,7 @@ class Job:
 
 def new_job(request: RunRequest, progress: Progress) -> tuple[Job, dict[str, bytes]]:
     """The job, and a fresh private identity for each simulated site."""
+    check_site_tests(request.data, request.account.dataset)
     asked = with_ledgers_unit(request.plan, request.account.dataset)
     dataset = read_dataset(request.data, asked)
     assets = open_assets(asked, request.assets, progress)
@@ -211,6 +212,7 @@ def resumed_job(folder: RunFolder, request: RunRequest, progress: Progress) -> J
     if folder.is_one_sites:
         raise InputError(f"{folder.path} is one site's. Go on with the same `secfedner site join`.")
     plan, stored = ResolvedPlan.load(folder.plan_path), folder.inputs()
+    check_site_tests(request.data, stored["dataset"])
     for name, value in asked.given.items():
         # A new run sets these itself, so their values in a plan file were never used.
         before = getattr(plan.settings, name)
@@ -270,6 +272,14 @@ def check_sizes(plan: ResolvedPlan) -> None:
         )
     if plan.privacy:
         Mechanism.of(plan.privacy, weights)
+
+
+def check_site_tests(data: DataPaths, dataset: str | None) -> None:
+    if data.site_tests and dataset:
+        raise InputError(
+            "--site-test trains at each site without differential privacy, which the total of the "
+            "--dataset would not show. Leave out one of the two."
+        )
 
 
 def check_account(plan: Draft, account: Account) -> None:

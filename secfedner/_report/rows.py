@@ -197,7 +197,11 @@ def _record(row: Row, joined: Row) -> dict[str, Any]:
         "privacy": privacy and {name: privacy[name] for name in _PRIVACY},
         "runs": [
             {"seed": run.plan.seed, "f1": run.result.f1, "folder": run.result.folder.name}
-            | ({"gains": list(map(asdict, run.gains))} if run.gains else {})
+            | (
+                {"gains": list(map(asdict, run.gains))}
+                if run.gains and not run.plan.epsilon
+                else {}
+            )
             for run in row.runs
         ],
     }

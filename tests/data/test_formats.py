@@ -9,9 +9,24 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from annotated import found, read_content, with_warnings
-from samples import ENTITIES, NER, SAMPLES, SPANS, TAGS, TEXT, WORDS, tab, table, xmi
+from samples import (
+    ENTITIES,
+    NER,
+    REGIONS,
+    SAMPLES,
+    SPANS,
+    TAGS,
+    TEXT,
+    WORDS,
+    bioc_json,
+    tab,
+    table,
+    xmi,
+)
 
 from secfedner import InputError, read
+from secfedner._data.options import ReadOptions, ReadWarnings
+from secfedner._data.reading import read_source
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SAVINGS = {
@@ -73,8 +88,8 @@ def test_a_docbin_leaves_out_what_nobody_judged_and_offers_its_span_groups(tmp_p
 
 
 def test_the_error_lists_the_layers_and_each_can_be_chosen(tmp_path):
-    content = xmi('<c:Event xmi:id="7" sofa="1" begin="14" end="18" what="MOVE"/>')
-    with pytest.raises(InputError, match=r"layers are: Phi\.kind, Event\.what") as refusal:
+    content = xmi('<c:Event xmi:id="7" sofa="1" begin="14" end="18" label="MOVE"/>')
+    with pytest.raises(InputError, match=r"layers are: Phi\.kind, Event\.label") as refusal:
         read_content(tmp_path, content)
     hinted = re.search(r"--layer (\S+)\.", str(refusal.value))[1]
     assert found(read_content(tmp_path, content, layer=hinted)) == ENTITIES
@@ -169,3 +184,94 @@ def test_meddocans_xml_has_the_entities_of_its_brat_twin(corpora):
 
 def test_a_real_cas_is_the_same_in_xmi_and_json(corpora):
     assert read(corpora / "formats/grascco.xmi") == read(corpora / "formats/grascco-cas.json")
+
+
+@pytest.mark.parametrize("name", ["cas.xmi", "webanno.tsv"])
+def test_a_comment_does_not_become_a_label(tmp_path, name):
+    content = SAMPLES[name][1].replace("kind=", "comment=").replace("|value", "|comment")
+    with pytest.raises(InputError, match="unclear whether a feature holds the label") as refusal:
+        read_content(tmp_path, content)
+    layer = re.search(r"--layer (\w+)\.", str(refusal.value))[1]
+    assert found(read_content(tmp_path, content, layer=layer)) == [(t, layer) for t, _ in ENTITIES]
+    assert found(read_content(tmp_path, content, layer=f"{layer}.comment")) == ENTITIES
+
+
+def test_bioc_takes_no_unknown_infon_for_a_label_and_finds_byte_offsets(tmp_path):
+    content = bioc_json()
+    for mark, (start, end, _) in zip(
+        content["documents"][0]["passages"][0]["annotations"], SPANS, strict=True
+    ):
+        place = {"offset": len(TEXT[:start].encode()), "length": len(TEXT[start:end].encode())}
+        mark.update(infons={"normalized": mark.pop("text")}, locations=[place])
+    content["documents"][0]["passages"][0]["text"] += " afterwards"
+    assert found(read_content(tmp_path, json.dumps(content))) == [
+        (t, "ENTITY") for t, _ in ENTITIES
+    ]
+
+
+def test_spans_that_lack_the_chosen_feature_are_counted(tmp_path):
+    (tmp_path / "a.xmi").write_text(xmi(), "utf-8")
+    (tmp_path / "b.xmi").write_text(
+        re.sub(r'kind="\w+"', "", xmi()).replace("left", "fled"), "utf-8"
+    )
+    assert "have no label: 2" in with_warnings(read, tmp_path, layer="Phi.kind")[1]
+
+
+@pytest.mark.parametrize("rows", ["Mrs SECRET\n", "Bo nan\nCy nan\n"])
+def test_a_stray_word_does_not_become_a_bare_label(tmp_path, rows):
+    content = f"Ada PER\nleft O\n{rows}"
+    with pytest.raises(InputError, match=r"line 3: the last column is not a tag.*--label-map"):
+        read_content(tmp_path, content)
+    label = rows.split()[-1]
+    assert found(read_content(tmp_path, content, label_map={label: label}))[1][1] == label
+
+
+def test_label_studios_second_column_is_found_however_late_it_is_filled(tmp_path):
+    first, second = (json.dumps([region]) for region in REGIONS)
+    rows = [[1, f"{TEXT} {n}", first, second * (n == 299)] for n in range(300)]
+    content = table(["annotation_id", "text", "who", "where"], *rows)
+    with pytest.raises(InputError, match="columns who,where hold entities"):
+        read_content(tmp_path, content, "a.csv")
+    assert found(read_content(tmp_path, content, "a.csv", tag_column="who,where"))[-2:] == ENTITIES
+
+
+@pytest.mark.parametrize(
+    "marks", [("answer", "accept", "reject"), ("was_cancelled", "False", "TRUE")]
+)
+def test_a_tables_rejected_rows_are_left_out(tmp_path, marks):
+    content = table(*zip(("text", TEXT, "Ada left"), ("spans", SPANS, []), marks, strict=True))
+    documents, said = with_warnings(read_content, tmp_path, content, "a.csv")
+    assert len(documents) == 1 and "rejected or ignored: 1" in said
+
+
+def test_a_null_in_parquet_means_not_annotated(tmp_path):
+    spans = [{"start": a, "end": b, "label": c} for a, b, c in SPANS]
+    content = pa.table({"text": [TEXT, "Ada left", "Well"], "entities": [spans, None, []]})
+    pq.write_table(content, tmp_path / "a")
+    documents, said = with_warnings(read, tmp_path / "a")
+    assert [d.text for d in documents] == [TEXT, "Well"] and "not annotated: 1" in said
+
+
+def test_a_damaged_pubtator_entity_is_not_taken_for_a_relation(tmp_path):
+    with pytest.raises(InputError, match="line 3: this is not a PubTator entity"):
+        read_content(tmp_path, SAMPLES["pubtator.txt"][1].replace("\t2\t", "\t2.0\t"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.xml", '<a>\n<TEXT><PHI TYPE="PER">Ada</PHI> left</TEXT><TAGS/></a>'),
+        ("a.csv", "sentence,tags\nAda left,PER O\n"),
+        ("a.csv", "sentence,word,tag,labels\n1,Ada,B-PER,[1]\n1,left,O,[]\n"),
+        ("train.pt", "Ada B-PER\nsaiu O\n"),
+        ("a", "Ada B-PER[1]\nleft O\n"),
+        ("a", "Ada B-PER/B-ORG\nleft O\n"),
+    ],
+)
+def test_files_that_resemble_another_kind_read_rightly(tmp_path, name, content):
+    assert found(read_content(tmp_path, content, name)) == [("Ada", "PER")]
+
+
+def test_the_first_rules_refuse_no_file_for_its_name(tmp_path):
+    (path := tmp_path / "notes.doc").write_text("Ada B-PER\nleft O\n")
+    assert found(read_source([path], ReadOptions(), ReadWarnings(), 1)) == [("Ada", "PER")]

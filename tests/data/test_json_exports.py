@@ -52,14 +52,13 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:Copies of a text")
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("tool", ROWS)
 def test_each_export_is_detected_and_can_be_named(tmp_path, tool, layout):
     content = LAYOUTS[layout]([ROWS[tool] | {"meta": {"patient": n}} for n in (7, 8)])
     documents = read_content(tmp_path, content, "export", subject="patient")
     assert found(documents) == ENTITIES * 2 and [d.subject for d in documents] == ["7", "8"]
-    assert found(read_content(tmp_path, content, format=tool.split()[0]))[:2] == ENTITIES
+    assert read_content(tmp_path, content, format=tool.split()[0], subject="patient") == documents
 
 
 def test_prodigys_rejected_and_ignored_rows_are_left_out_and_counted(tmp_path):

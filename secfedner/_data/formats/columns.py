@@ -13,10 +13,10 @@ from typing import NamedTuple
 from secfedner._data.builder import DocumentBuilder
 from secfedner._data.document import (
     BARE,
+    RARE_BARE,
     TAG_HEADINGS,
     Sentence,
     Tokenised,
-    bare_tags,
     is_tag_in_file,
 )
 from secfedner._data.text import SENTENCE_WORDS, check_sentence, lines
@@ -121,7 +121,7 @@ def read_columns(text: str, path: Path, builder: DocumentBuilder) -> list[Tokeni
     layout = layout_of(sample := list(islice(_word_rows(text, path), _SAMPLE_ROWS)), path, builder)
     if layout.width <= _MISC and not any(_has_a_prefix(row, layout) for row in sample):
         rows = (row for row in _word_rows(text, path) if len(row) == layout.width)
-        layout = layout._replace(bare=bare_tags(row[layout.tag] for row in rows))
+        layout = layout._replace(bare=builder.bare_tags(row[layout.tag] for row in rows))
     parts, has_marks, has_pieces = list[_Part](), False, False
     # What the lines since the last sentence have said.
     opened: _Part | None = _Part(str(path), None)
@@ -260,7 +260,7 @@ def _mended(
         column = "the last column" if layout.tag == layout.width - 1 else f"column {layout.tag + 1}"
         problem = (
             f"{column} is not a tag. Write O, or B-, I-, E- or S- and a label, such as B-PER, "
-            "or name another --tag-column or --format."
+            f"or name another --tag-column or --format. {RARE_BARE}"
         )
     raise InputError(f"{place}: {problem}")
 

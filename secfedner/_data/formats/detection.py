@@ -37,7 +37,11 @@ _UNREAD: list[tuple[str, str, str]] = [
     (r"suffix \.(xlsx?|ods)$", "a spreadsheet", _AS_CSV),
     (r"suffix \.(docx?|odt|pdf|rtf)$|bytes (%PDF-|\{\\rtf)", "a document", _NO_ENTITIES),
     (r"suffix \.(arrow|feather)$|bytes ARROW1", "an Arrow table", "Save it as Parquet."),
-    (r"suffix \.(pkl|pickle|pt)$", "a pickle, which could run code", "Save its rows as JSONL."),
+    (
+        r"suffix \.(pkl|pickle)$|bytes \x80[\x02-\x05]",
+        "a pickle, which could run code",
+        "Save its rows as JSONL.",
+    ),
     (r"bytes SQLite format", "a database", "Export its annotations, as with `prodigy db-out`."),
     (r"suffix \.(ser|bcas)$|bytes (UIMA|AMIU)\0", "UIMA's binary CAS", "Export UIMA CAS XMI."),
     (r"suffix \.(zip|gz|bz2|xz|7z|tar|tgz)$|bytes (PK\x03|\x1f\x8b)", "an archive", "Unpack it."),
@@ -64,6 +68,8 @@ def read_file(path: Path, builder: DocumentBuilder) -> Documents:
     if format == "brat" or (is_brat and not format and not _is_lone_column_file(path, builder)):
         return read_brat(_beside(path, ".txt"), _beside(path, ".ann"), builder)
     content = builder.bytes_of(path)
+    if builder.has_first_rules:
+        return _read_text(builder.text_of(path, content), path, builder)
     if format == "parquet" or content[:4] == b"PAR1" == content[-4:] or suffix == ".parquet":
         require_extra("parquet", "pyarrow", f"{path}: Parquet")
         table = read_parquet(content, path)
@@ -133,7 +139,7 @@ def _read_text(text: str, path: Path, builder: DocumentBuilder) -> Documents:
 
 def _read_table(text: str, path: Path, builder: DocumentBuilder, is_csv: bool) -> Documents:
     """Or a column file, which is a table with no headings."""
-    if (rows := rows_of_table(text, path, builder)) is not None:
+    if not builder.has_first_rules and (rows := rows_of_table(text, path, builder)) is not None:
         return _read_rows(rows, path, builder)
     table = table_by_headings(text, path, builder.options)
     by_position = table_by_position(text, path)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from secfedner._data.alignment import Annotation, misfit
 from secfedner._data.builder import DocumentBuilder, subject_id
-from secfedner._data.document import BARE, Sentence, Span, Tokenised, bare_tags, is_tag_in_file
+from secfedner._data.document import BARE, Sentence, Span, Tokenised, is_tag_in_file
 from secfedner._data.text import BOM, NESTING, lines
 from secfedner.errors import InputError
 
@@ -27,6 +27,8 @@ _BINARY = (
     "Prodigy's binary rows, whose texts may have entities that nobody was asked about (complete "
     "them with ner.silver-to-gold)"
 )
+UNSEEN = "Rows left out, since they are not annotated"
+REFUSED = "Rows left out, since they were rejected or ignored"
 WORD_KEYS = ("tokens", "words")
 TAG_KEYS = ("ner_tags", "tags", "labels", "ner")
 
@@ -55,6 +57,12 @@ class Row(NamedTuple):
         """As Prodigy and Label Studio's flat exports name them, or else empty."""
         names = (self.fields.get(key) for key in ("_annotator_id", "_session_id", "annotator"))
         return next((str(name).strip() for name in names if type(name) in (str, int)), "")
+
+    @property
+    def is_refused(self) -> bool:
+        """As Prodigy and Label Studio mark it, also after a spreadsheet has saved it."""
+        answer, cancelled = (str(self.fields.get(k)).lower() for k in ("answer", "was_cancelled"))
+        return answer.strip() in ("reject", "ignore") or cancelled.strip() in ("true", "1")
 
     def wrong(
         self, problem: str, fix: str = "Export it again, or name another --format."
@@ -142,12 +150,13 @@ def read_span_rows(
         if _VERSION_KEY in row.fields:
             raise row.wrong("this row is from a newer release", "Upgrade secfedner.")
         annotations = _annotations(row, keys, builder)
-        if format == "prodigy" and row.fields.get("answer") in ("reject", "ignore"):
-            builder.count("Rows left out, since they were rejected or ignored", row.place)
+        was_refused = format == "prodigy" and row.fields.get("answer") in ("reject", "ignore")
+        if was_refused if builder.has_first_rules else row.is_refused:
+            builder.count(REFUSED, row.place)
             builder.count("Entities left out with those rows", row.place, len(annotations))
             continue
-        if not builder.has_first_rules and not annotations and _is_unseen(row, is_answered):
-            builder.count("Rows left out, since they are not annotated", row.place)
+        if not builder.has_first_rules and not annotations and _is_unseen(row, keys, is_answered):
+            builder.count(UNSEEN, row.place)
             continue
         if not builder.annotators.wants(row.annotator, row.place):
             continue
@@ -163,10 +172,12 @@ def read_span_rows(
                 yield replace(document, is_delimited=is_delimited)
 
 
-def _is_unseen(row: Row, is_answered: bool) -> bool:
-    """Prodigy has no answer for such a row, and Label Studio an empty id."""
+def _is_unseen(row: Row, keys: list[str], is_answered: bool) -> bool:
+    """Prodigy has no answer for such a row, Label Studio an empty id, and a table a null."""
     fields = row.fields
-    return (is_answered and "answer" not in fields) or fields.get("annotation_id", 1) in (None, "")
+    if is_answered or "annotation_id" in fields:
+        return fields.get("answer" if is_answered else "annotation_id") in (None, "")
+    return {fields[key] is None for key in keys if key in fields} == {True}
 
 
 def _span_keys(rows: Sequence[Row], format: str, builder: DocumentBuilder) -> list[str]:
@@ -284,7 +295,7 @@ def read_token_rows(rows: Sequence[Row], builder: DocumentBuilder) -> Iterator[T
     given = (tag for tags in every if isinstance(tags, list) for tag in tags)
     names = options.tag_names or ()
     # The O of named tags need not be a tenth of the names.
-    bare = bare_tags([*names, *["O"] * len(names)] if "O" in names else map(str, given))
+    bare = builder.bare_tags([*names, *["O"] * len(names)] if "O" in names else map(str, given))
     builder.count(BARE, rows[0].place, bool(bare))
     for row, tags in zip(rows, every, strict=True):
         words = _first(row, [options.text_field] if options.text_field else WORD_KEYS)

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,9 +12,10 @@ from lxml import etree
 
 from secfedner._data.alignment import Annotation, misfit
 from secfedner._data.builder import DocumentBuilder, subject_id, through_a_library
+from secfedner._data.choices import is_label_like
 from secfedner._data.document import Tokenised
 from secfedner._data.formats.json_rows import Row
-from secfedner._data.offsets import from_unit
+from secfedner._data.offsets import from_unit, require_whole_words, words_cut
 from secfedner._data.text import lines
 from secfedner.errors import InputError
 
@@ -86,15 +88,16 @@ def _read_bioc(
     documents: Sequence[_Document], path: Path, builder: DocumentBuilder
 ) -> Iterator[Tokenised]:
     keys = list(dict.fromkeys(key for d in documents for _, infons in d.marks for key in infons))
-    if "type" in keys:
-        key = builder.layers.one_of(keys, "type")
-    else:
-        chosen = builder.layers.among([(key, "") for key in keys], path)
-        key = min(chosen)[0] if chosen else ""
+    usual = ["type"] if "type" in keys else list(filter(is_label_like, keys))
+    key = builder.layers.one_of([*usual, *keys], usual[0] if usual else "")
+    if len(usual) > 1 and not builder.layers.asked:
+        raise builder.layers.refusal(path, "several infons may hold the label")
     for pieces, marks, subject, place in documents:
         labelled = [mark._replace(label=infons.get(key, _UNTYPED)) for mark, infons in marks]
         untyped = sum(key not in infons for _, infons in marks)
-        builder.count(f"Entities with no type, which got the label {_UNTYPED}", place, untyped)
+        builder.count(
+            f"Entities with no type, which got the label {_UNTYPED} (see --layer)", place, untyped
+        )
         builder.count(
             "Tags left out, since they mark no text", place, sum(not m.ranges for m in labelled)
         )
@@ -102,11 +105,14 @@ def _read_bioc(
         # BioC's specification counts bytes, and most of its corpora count code points.
         units = builder.options.offsets or "code-points", "bytes", "utf-16"
         tried = (_in_joined(pieces, labelled, unit) for unit in units)
-        if (fitting := next((each for each in tried if not misfit(text, each)), None)) is None:
+        fit = [each for each in tried if not misfit(text, each)]
+        if not fit:
             raise InputError(
                 f"{place}: an entity's offsets do not fit the text, in code points or in bytes. "
                 "Check that the text is unchanged since it was annotated."
             )
+        fitting = fit[0] if builder.options.offsets else min(fit, key=partial(words_cut, text))
+        require_whole_words(text, fitting, builder.options.offsets)
         if builder.options.subject == "folder":
             subject = builder.subject_of_file(path)
         yield from builder.from_code_points(text, fitting, subject_id(subject, place), place)
@@ -158,10 +164,10 @@ def read_pubtator(text: str, path: Path, builder: DocumentBuilder) -> Iterator[T
         elif len(cells) >= 5 and all(map(_NUMBER.fullmatch, cells[1:3])):
             edges = int(cells[1]), int(cells[2])
             documents[-1][2].append(Annotation([edges], cells[4], cells[3], place))
-        elif len(cells) < 4 or _NUMBER.fullmatch(cells[1]):  # The other lines are relations.
+        elif len(cells) < 4 or not cells[1][:1].isalpha():  # The other lines are relations.
             raise InputError(
-                f"{place}: this is not a PubTator entity. Its line has an id, a start, an end, "
-                "its text and its type, with tabs between them."
+                f"{place}: this is not a PubTator entity. Its line has an id, two whole "
+                "offsets, its text and its type, with tabs between them."
             )
     for name, parts, marks, place in documents:
         is_by_id = builder.options.subject == "id"

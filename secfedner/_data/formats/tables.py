@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from secfedner._data.builder import DocumentBuilder, subject_id
-from secfedner._data.document import BARE, TAG_HEADINGS, Tokenised, bare_tags, is_tag_in_file
+from secfedner._data.document import BARE, RARE_BARE, TAG_HEADINGS, Tokenised, is_tag_in_file
 from secfedner._data.options import ReadOptions
 from secfedner._data.text import BOM, LINE_CHARACTERS, lines
 from secfedner.errors import InputError
@@ -170,7 +170,7 @@ def _require_words(text: str, path: Path, table: Table) -> None:
 def _rows(text: str, path: Path, table: Table, builder: DocumentBuilder) -> Iterator[_WordRow]:
     """An empty cell for the sentence or the document continues the one above."""
     above, repeats_subjects = _WordRow("", "", "", "", "", 0), False
-    bare = bare_tags(cells[table.tag] for _, cells in _records(text, path, table))
+    bare = builder.bare_tags(cells[table.tag] for _, cells in _records(text, path, table))
     builder.count(BARE, path, bool(bare))
     for line, cells in _records(text, path, table):
         place = f"{path}, line {line}"
@@ -183,7 +183,7 @@ def _rows(text: str, path: Path, table: Table, builder: DocumentBuilder) -> Iter
                 continue
             raise InputError(
                 f"{place}: column {table.tag + 1} is not a tag. Write O, or B-, I-, E- or S- and "
-                "a label, such as B-PER, or name another --tag-column."
+                f"a label, such as B-PER, or name another --tag-column. {RARE_BARE}"
             )
         document, subject, sentence = (
             "" if column is None else cells[column]

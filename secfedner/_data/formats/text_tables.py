@@ -10,13 +10,13 @@ import json
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from secfedner._data.builder import DocumentBuilder, through_a_library
 from secfedner._data.document import TAG_HEADINGS, is_tag
-from secfedner._data.formats.json_rows import SPAN_KEYS, Row, holds_spans
+from secfedner._data.formats.json_rows import REFUSED, SPAN_KEYS, UNSEEN, Row, holds_spans
 from secfedner._data.formats.tables import plain_heading, top_rows
 from secfedner._data.options import ReadOptions
 from secfedner._data.text import BOM, LINE_CHARACTERS, check_size
@@ -39,20 +39,24 @@ def rows_of_table(text: str, path: Path, builder: DocumentBuilder) -> list[Row] 
         is_label_studio = "annotator" in plain or "annotationid" in plain
         asked = builder.options.text_field
         words = _column(plain, [asked] if asked else _TEXT_HEADINGS)
-        if words is None and "annotationid" not in plain:
+        has_a_word_a_row = not asked and _column(plain, ("word", "token")) is not None
+        if has_a_word_a_row or (words is None and "annotationid" not in plain):
             continue
-        sample = list(islice(_records(text, path, line, delimiter, False), _SAMPLE_ROWS))
+        # Any column of Label Studio's may hold spans, and be empty for long.
+        rows_to_see = None if is_label_studio else _SAMPLE_ROWS
+        sample = list(islice(_records(text, path, line, delimiter, False), rows_to_see))
         if not (lists := _list_columns(plain, words, sample, is_label_studio, builder.options)):
             continue
         if words is None:
             raise InputError(f"{path}: name the column that holds the text with --text-field.")
-        if len(lists) > 1:
-            names = ", ".join(headings[column][:40] for column in lists)
+        if len(lists) > 1 and builder.options.tag_column is None:
+            names = ",".join(headings[column][:40] for column in lists)
             raise InputError(
-                f"{path}: the columns {names} hold entities. Choose with --tag-column."
+                f"{path}: the columns {names} hold entities. Choose with --tag-column, which takes "
+                "one heading, or for spans several with commas."
             )
         records = list(_records(text, path, line, delimiter, True))
-        rows = list(_rows(records, plain, words, lists[0], path, builder))
+        rows = list(_rows(records, plain, words, lists, path, builder))
         builder.annotators.require_a_choice(_annotators(rows, builder.options))
         return rows
     return None
@@ -89,7 +93,8 @@ def _list_columns(
 ) -> list[int]:
     """Label Studio names a column as the project's author chose."""
     if (asked := options.tag_column) is not None:
-        columns = [n for n, name in enumerate(plain) if plain_heading(asked) in (name, f"{n + 1}")]
+        named = set(map(plain_heading, str(asked).split(",")))
+        columns = [n for n, name in enumerate(plain) if named & {name, f"{n + 1}"}]
     else:
         columns = [n for n, name in enumerate(plain) if is_label_studio or name in _LIST_HEADINGS]
 
@@ -104,27 +109,27 @@ def _list_columns(
 
 def _is_list(cell: str) -> bool:
     items = re.split(r"[\s,]+", cell)
-    return (
-        cell.startswith("[")
-        or (len(items) > 1 and all(is_tag(i) or i.isdecimal() for i in items))
-        or (len(items) > 2 and "O" in items)
-    )
+    are_tags = "O" in items or all(is_tag(item) or item.isdecimal() for item in items)
+    return cell.startswith("[") or (len(items) > 1 and are_tags)
 
 
 def _rows(
     records: Sequence[_Record],
     plain: list[str],
     words: int,
-    tags: int,
+    lists: list[int],
     path: Path,
     builder: DocumentBuilder,
 ) -> Iterator[Row]:
     options = builder.options
-    has_spans = any(holds_spans(_literal("".join(cells[tags:][:1]))) for _, cells in records)
-    has_spans = has_spans or all(set("".join(c[tags:][:1])) <= set("[] ") for _, c in records)
-    names = (options.subject, "annotator")
+    every = ["".join(cells[column:][:1]) for _, cells in records for column in lists]
+    has_spans = any(holds_spans(_literal(cell)) for cell in every)
+    has_spans = has_spans or all(set(cell) <= set("[] ") for cell in every)
+    if len(lists) > 1 and not has_spans:
+        raise InputError(f"{path}: only one column of tags can be read. Name it with --tag-column.")
+    names = (options.subject, "annotator", "answer", "was_cancelled")
     kept = {name: at for name in names if name and (at := _column(plain, [name])) is not None}
-    done = _column(plain, ["annotation_id", "annotator"])
+    done = _column(plain, ["annotation_id", "annotator", "answer"])
     for line, cells in records:
         place = f"{path}, line {line}"
         if list(map(plain_heading, cells)) == plain:
@@ -135,23 +140,27 @@ def _rows(
                 "in double quotes."
             )
         cells = cells + [""] * (len(plain) - len(cells))
-        # Only a tool that says who has seen a text can mean "no entity" by an empty cell.
-        if not cells[tags].strip() and (done is None or not cells[done].strip()):
-            builder.count("Rows left out, since they are not annotated", place)
-            continue
         row = Row({name: cells[at] for name, at in kept.items()}, place)
-        if has_spans:
-            if not isinstance(spans := _literal(cells[tags].strip() or "[]"), list):
+        marked = [cell for column in lists if (cell := cells[column].strip())]
+        # Only a tool that says who has seen a text can mean "no entity" by an empty cell.
+        if not marked and (done is None or not cells[done].strip()):
+            builder.count(UNSEEN, place)
+        elif row.is_refused:
+            builder.count(REFUSED, place)
+        elif has_spans:
+            parsed = list(map(_literal, marked))
+            if not all(isinstance(each, list) for each in parsed):
                 raise row.wrong("the list of entities is not whole", "Export the table again.")
-            own = {options.text_field or "text": cells[words], options.tag_column or "label": spans}
+            keys = str(options.tag_column or "label").split(",")
+            spans = {key: list[Any]() for key in keys} | {keys[0]: list(chain(*parsed))}
+            yield Row(row.fields | spans | {options.text_field or "text": cells[words]}, place)
         else:
-            listed = [
-                int(t) if re.fullmatch("[0-9]{1,9}", t) else t for t in _items(cells[tags], row)
-            ]
+            given = _items("".join(marked), row)
+            tags = [int(tag) if re.fullmatch("[0-9]{1,9}", tag) else tag for tag in given]
             is_listed = re.fullmatch(r"""(?s)\s*\[\s*(['"].*['"])?\s*\]\s*""", cells[words])
             tokens = _items(cells[words], row) if is_listed else cells[words].split()
-            own = {options.text_field or "tokens": tokens, options.tag_column or "ner_tags": listed}
-        yield Row(row.fields | {str(key): value for key, value in own.items()}, place)
+            names_of = options.text_field or "tokens", str(options.tag_column or "ner_tags")
+            yield Row(row.fields | dict(zip(names_of, (tokens, tags), strict=True)), place)
 
 
 def _annotators(rows: Sequence[Row], options: ReadOptions) -> list[tuple[str, list[str]]]:

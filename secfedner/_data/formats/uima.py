@@ -12,7 +12,7 @@ from lxml import etree
 
 from secfedner._data.alignment import Annotation, misfit
 from secfedner._data.builder import DocumentBuilder, through_a_library
-from secfedner._data.choices import short_name
+from secfedner._data.choices import UNLABELLED, short_name
 from secfedner._data.document import Tokenised
 from secfedner._data.offsets import require_whole_words
 from secfedner.errors import InputError
@@ -103,9 +103,11 @@ def _chosen(spans: list[_Span], path: Path, builder: DocumentBuilder) -> list[An
     used |= {(kind, ""): None for kind, *_ in spans if kind not in labelled}
     chosen, marks = sorted(builder.layers.among(used, path)), []
     for kind, begin, end, features in spans:
-        for name in (name for own, name in chosen if own == kind):
+        names = [name for own, name in chosen if own == kind]
+        builder.count(UNLABELLED, path, not names and builder.layers.wants_a_feature_of(kind))
+        for name in names:
             if label := features.get(name) if name else short_name(kind):
                 marks.append(Annotation([(begin, end)], label, None, str(path)))
             else:
-                builder.count("Spans left out, since they have no label", path)
+                builder.count(UNLABELLED, path)
     return marks

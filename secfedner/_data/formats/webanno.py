@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from secfedner._data.alignment import Annotation
 from secfedner._data.builder import DocumentBuilder
-from secfedner._data.choices import short_name
+from secfedner._data.choices import UNLABELLED, short_name
 from secfedner._data.document import Tokenised
 from secfedner._data.offsets import from_unit
 from secfedner._data.text import lines
@@ -50,14 +50,20 @@ def read_webanno(text: str, path: Path, builder: DocumentBuilder) -> Iterator[To
         if column and (found := _spans(file.tokens, at))
     }
     used = [column for column, found in spans.items() if any(each.label for each in found)]
-    # In a layer whose spans have no value, the layer's name is the label.
+    # A layer's own name can be the label too.
     for kind, name in list(spans):
-        if all(kind != other for other, _ in used):
-            used.append((kind, ""))
-            spans[kind, ""] = [s._replace(label=short_name(kind)) for s in spans[kind, name]]
-    marks = [each for column in sorted(builder.layers.among(used, path)) for each in spans[column]]
+        spans.setdefault(
+            (kind, ""), [s._replace(label=short_name(kind)) for s in spans[kind, name]]
+        )
+        used += [(kind, "")] * all(kind != other for other, _ in used)
+    chosen = sorted(builder.layers.among(used, path))
+    marks = [each for column in chosen for each in spans[column]]
     for each in marks:
-        builder.count("Spans left out, since they have no label", each.place, not each.label)
+        builder.count(UNLABELLED, each.place, not each.label)
+    for kind in {kind for kind, _ in spans} - {kind for kind, _ in chosen}:
+        builder.count(
+            UNLABELLED, path, builder.layers.wants_a_feature_of(kind) * len(spans[kind, ""])
+        )
     labelled, subject = [each for each in marks if each.label], builder.subject_of_file(path)
     return builder.from_code_points("\n".join(file.sentences), labelled, subject, str(path))
 

@@ -67,7 +67,7 @@ def read_i2b2(root: Any, path: Path, builder: DocumentBuilder) -> Iterator[Token
         own = record.get(builder.options.subject or "id") if builder.options.subject else None
         subject = subject_id(own, place) or builder.subject_of_file(path)
         text = "".join(texts[0].itertext())
-        if tags:
+        if tags and (any(map(len, tags)) or not len(texts[0])):
             marks = [m for each in tags for m in _standoff(each, path, builder)]
             yield from builder.from_text(text, marks, subject, place)
         elif len(texts[0]) or record is not root:
