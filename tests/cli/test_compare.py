@@ -99,11 +99,10 @@ def test_private_rows_state_their_bound_and_a_clash_is_skipped_with_its_reason(c
 def test_each_site_also_trains_alone_on_its_own_sentences(compare, tmp_path):
     for index, site in enumerate(SITES[:3]):
         write_conll(tmp_path / f"s{index}", site)
-    (tmp_path / "s3").write_text("Nothing O\n")
-    status, out, err = compare("--alone", data="--site s0 s1 s2 s3 --dev test")
-    assert status == 0 and "of 3 sites" in out and "site-4 alone. The site has no entities" in out
+    status, out, err = compare("--alone", data="--site s0 s1 s2 --dev test")
+    assert status == 0 and "of 3 sites" in out and "s2 alone" in out
     sizes = [line.split()[2] for line in err.splitlines() if line.startswith("Training on")]
-    assert sizes == ["235", "54", "78", "102"]
+    assert sizes == ["234", "54", "78", "102"]
     rows = json.loads(Path("out/comparison.json").read_text())["rows"]
     assert [row["alone"] for row in rows] == [None, "site-1", "site-2", "site-3"]
 

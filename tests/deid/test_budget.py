@@ -148,7 +148,8 @@ def test_a_run_that_knew_no_subjects_cannot_vouch_for_new_ones(command):
 def test_a_subject_with_many_leaking_notes_counts_once_and_gets_a_warning(command, model):
     stop = [Entity(0, 5, "PER", "fever")]
     clean = [Document(text=NOTE, entities=[], subject=str(n)) for n in range(9)]
-    write("test", [*clean, *[Document(text="fever", entities=stop, subject="x")] * 9])
+    leaking = [Document(text="fever" + "." * n, entities=stop, subject="x") for n in range(9)]
+    write("test", clean + leaking)
     Path("p.toml").write_text('allow.values = ["fever"]')
     _, out, err = command("evaluate", model, *TEST, "--max-leak", 0.2, "--profile", "p.toml")
     assert "20% of a new subject's notes" in " ".join(out.split())

@@ -155,7 +155,9 @@ def test_a_long_text_is_held_a_chunk_at_a_time_and_no_entity_is_cut(model, separ
 def test_evaluate_gives_the_shares_of_documents_and_lists_misses_only_on_request(command, model):
     town, name = NOTE.index("Kelbury"), NOTE.index("Ada")
     labels = [[[town, town + 7, "LOC"]], [[name, name + 3, "PER"]], [[0, 5, "PER"]], []]
-    Path("test").write_text(jsonl(*({"text": NOTE, "label": each} for each in labels)))
+    Path("test").write_text(
+        jsonl(*({"text": NOTE + " " * n, "label": m} for n, m in enumerate(labels)))
+    )
     status, out, err = command("evaluate", model, "test", "--json", "--misses", "missed")
     scores = json.loads(out)
     assert status == 0 and scores["recall"] == pytest.approx(1 / 3) and "Ada" not in out + err

@@ -38,6 +38,7 @@ def test_words_are_found_as_spelt_then_in_lower_case(tmp_path):
         "7 3\n" + GLOVE.replace("\n", " \n"),
         "\ufeff" + GLOVE.replace("\n", "\r\n") + "\n",
         GLOVE.replace("the 0 2 0", "the\t0\t2.0\t0e0").rstrip(),
+        GLOVE.replace("\n", "\r"),
         gzip.compress(GLOVE.encode(), mtime=0),
     ],
 )

@@ -29,3 +29,9 @@ def test_a_missing_value_is_never_guessed(name):
     settings = read_toml(FIXTURES / "v1/stopped-private/plan.toml")
     with pytest.raises(InputError, match=f"lacks its {name.removeprefix('dp_')}"):
         ResolvedPlan.of(Draft(**settings | {name: None}))
+
+
+@pytest.mark.parametrize("end", ["\r", "\r\n"])
+def test_a_plan_may_have_any_line_ends(tmp_path, end):
+    (tmp_path / "plan").write_bytes(f"# Ours{end}rounds = 7{end}clients = 3{end}".encode())
+    assert Draft.load(tmp_path / "plan").given == {"rounds": 7, "clients": 3}

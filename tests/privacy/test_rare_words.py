@@ -76,6 +76,7 @@ def test_text_with_no_document_marks_gets_a_warning(tmp_path):
     plain.write_text(marked.read_text().replace("-DOCSTART- O", ""))
     with warnings.catch_warnings():
         warnings.simplefilter("error")
+        warnings.filterwarnings("ignore", ".* repeated from an earlier path")
         run(small_plan(rounds=1), sites=[marked] * 3, out=tmp_path / "a", workers=1)
     with pytest.warns(UserWarning, match="counts its sentences"):
         run(small_plan(rounds=1), sites=[marked, marked, plain], out=tmp_path / "b", workers=1)
