@@ -22,6 +22,7 @@ from secfedner._deid.spans import Findings, Record, spelt
 from secfedner._files import PathLike
 from secfedner._inference.pipeline import CASELESS, Pipeline, check_recall
 from secfedner._inference.scoring import Scores
+from secfedner._model.local_model import on_device
 from secfedner._progress import Progress
 from secfedner.errors import InputError
 
@@ -36,11 +37,21 @@ class Tagger:
 
     @classmethod
     def load(
-        cls, path: PathLike, *, vectors: PathLike | None = None, encoder: PathLike | None = None
+        cls,
+        path: PathLike,
+        *,
+        vectors: PathLike | None = None,
+        encoder: PathLike | None = None,
+        device: str = "cpu",
     ) -> "Tagger":
-        """Open a run folder or its model folder. Give `vectors` or `encoder` if they have moved."""
+        """Open a run folder or its model folder. Give `vectors` or `encoder` if they have moved.
+
+        An encoder runs on `device`.
+        """
         moved = optional_path("vectors", vectors), encoder_name(encoder)
-        return cls(Pipeline.load(as_path("path", path), *moved, Progress()))
+        pipeline = Pipeline.load(as_path("path", path), *moved, Progress())
+        on_device(pipeline.spec, device, Progress())
+        return cls(pipeline)
 
     @property
     def labels(self) -> tuple[str, ...]:

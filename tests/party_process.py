@@ -82,8 +82,7 @@ def _spoil(fault):
             return sign(site, body)
         if fault.kind == "bit":
             # In place, as bad memory would do it.
-            address = ctypes.cast(body.vector, ctypes.c_void_p).value
-            ctypes.c_ubyte.from_address(address + 100).value ^= 1
+            body.vector[100] ^= 1
         signed = sign(
             site, Upload(body.state, body.vector[:-4]) if fault.kind == "length" else body
         )

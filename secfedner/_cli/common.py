@@ -24,21 +24,31 @@ def settings_of(arguments: Namespace) -> dict[str, Any]:
 
 
 def assets_of(arguments: Namespace) -> AssetPaths:
-    start, examples = getattr(arguments, "from", None), arguments.public_examples
-    return AssetPaths.named(arguments.vectors, start, arguments.encoder, examples)
+    start, examples, teacher = _any_of(arguments, "from", "public_examples", "teacher_path")
+    return AssetPaths.named(arguments.vectors, start, arguments.encoder, examples, teacher)
 
 
 def data_of(arguments: Namespace) -> DataPaths:
-    sites, tests, devs = (getattr(arguments, n, None) for n in ("site", "site_test", "site_dev"))
-    return DataPaths(
-        arguments.train, sites, arguments.dev, arguments.test, site_tests=tests, site_devs=devs
-    )
+    sites, tests, devs = _any_of(arguments, "site", "site_test", "site_dev")
+    pooled, by_site = _any_of(arguments, "unlabelled", "site_unlabelled")
+    more = {
+        "site_tests": tests,
+        "site_devs": devs,
+        "unlabelled": pooled,
+        "site_unlabelled": by_site,
+    }
+    return DataPaths(arguments.train, sites, arguments.dev, arguments.test, **more)
+
+
+def _any_of(arguments: Namespace, *names: str) -> list[Any]:
+    """None for a flag that this command lacks."""
+    return [getattr(arguments, name, None) for name in names]
 
 
 def request_of(plan: Draft, arguments: Namespace) -> RunRequest:
     data = data_of(arguments)
     return RunRequest(
-        plan, data, assets_of(arguments), Account(arguments.dataset, arguments.epsilon_limit)
+        plan, data, assets_of(arguments), Account(*_any_of(arguments, "dataset", "epsilon_limit"))
     )
 
 

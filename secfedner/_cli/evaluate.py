@@ -152,7 +152,7 @@ def _seen_by(model: Path) -> tuple[list[Tokenised], list[Tokenised], bool]:
             if folder.is_one_sites
             else read_dataset(paths, plan.settings)
         )
-        is_all = not (folder.is_one_sites or plan.settings.initial_model)
+        is_all = not (folder.is_one_sites or plan.settings.initial_model or plan.settings.teacher)
         if is_all:
             # The files may have been edited since the run.
             cut = data.tokenised(plan.data.tokeniser, bool(plan.data.variation))

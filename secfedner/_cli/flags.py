@@ -25,6 +25,11 @@ _PLAN_FLAGS = (
     *("--encoder", "--encoder-revision", "--encoder-context", "--encoder-precision"),
     *("--model", "--warm-start", "--locale", "--public-examples"),
 )
+_STUDENT_FLAGS = (
+    *("--vocab", "--vectors", "--min-documents", "--model", "--rounds", "--seed", "--dataset"),
+    *("--plan", "--out", "--workers", "--device"),
+)
+_UNLABELLED_HELP = "text for the teacher to label: .txt files, folders of them, or JSONL"
 _SITE_FLAGS = (
     *("--dev", "--test", "--vectors", "--encoder", "--from", "--public-examples"),
     *("--dataset", "--epsilon-limit", "--device"),
@@ -62,7 +67,7 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
     ],
     "training": [
         ("--model", "KIND", str, "bilstm (default), or linear (default with --epsilon)"),
-        ("--preset", "NAME", str, "paper: its network and protocol, which trains on --dev too"),
+        ("--preset", "NAME", str, "paper or paper-text: its protocol, which trains on --dev too"),
         ("--from", "MODEL", Path, "start from this finished model; at one site, fine-tune it"),
         ("--rounds", "R", int, "training rounds (default 300; with --encoder or ε, 60 to 200)"),
         ("--local-epochs", "E", float, "passes over a site's data in one round (default 0.13)"),
@@ -105,7 +110,7 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
         ("--plan", "FILE", Path, "settings in TOML, which flags override"),
         ("--out", "DIR", Path, "the run folder (default: a new one under runs/)"),
         ("--workers", "W", int, "processes that train (default: one for each core)"),
-        ("--device", "D", str, "cpu (default), cuda or cuda:N, for local training"),
+        ("--device", "D", str, "cpu (default), cuda or cuda:N, for an encoder and local training"),
     ],
 }
 # These are one for the whole comparison.
@@ -132,6 +137,27 @@ def add_run_options(parser: ArgumentParser, own_help: dict[str, str] | None = No
         "mask every update (default: on)",
         action=BooleanOptionalAction,
     )
+
+
+def add_distil_options(parser: ArgumentParser) -> None:
+    """Let a large model label unlabelled text, and train a small, fast one on that."""
+    parser.usage = "%(prog)s TEACHER [--unlabelled PATH... | --site-unlabelled PATH...] [options]"
+    _add(parser, "teacher_path TEACHER", "a run folder, or its model/", Path)
+    data, many = parser.add_argument_group("data"), {"nargs": "+", "action": "extend"}
+    for usage, help in (
+        ("--unlabelled PATH", _UNLABELLED_HELP),
+        ("--train PATH", "annotated files or folders to learn from as well"),
+        ("--site-unlabelled PATH", "such text for each site of a federation"),
+        ("--site PATH", "each of those sites' annotated file or folder, in the same order"),
+    ):
+        _add(data, usage, help, Path, **many)
+    _add_some_options(data, ("--dev", "--test"))
+    _add(parser, "--encoder NAME|FOLDER", "the teacher's encoder, if it has moved")
+    student = parser.add_argument_group("the student")
+    _add_some_options(student, _STUDENT_FLAGS)
+    _add(student, "--resume", "go on with the run in --out")
+    _add(student, "--json", "print one JSON object to stdout, and nothing else")
+    _add_reading_options(parser)
 
 
 def _add_shared_options(
@@ -278,6 +304,7 @@ def _add_model_options(parser: ArgumentParser) -> None:
     _add(parser, "--vectors FILE", "the model's public vectors, if their file has moved", Path)
     help = "the model's encoder, if it is not on this machine or has moved"
     _add(parser, "--encoder NAME|FOLDER", help)
+    _add(parser, "--device D", "cpu (default), cuda or cuda:N, for the model's encoder")
     help = "find more, less precisely: pass over a word only if at least this sure, such as 0.99"
     _add(parser, "--recall P", help, float)
 
@@ -334,6 +361,8 @@ def add_join_options(parser: ArgumentParser) -> None:
     help = "this site's annotated files or folders"
     _add(parser, "--train PATH", help, Path, nargs="+", action="extend")
     _add_some_options(parser, _SITE_FLAGS)
+    _add(parser, "--teacher MODEL", "the plan's teacher, if it has one", Path, dest="teacher_path")
+    _add(parser, "--unlabelled PATH", _UNLABELLED_HELP, Path, nargs="+", action="extend")
     _add_folder(parser, "site")
     _add(parser, "--yes", "consent without being asked")
     _add(parser, "--wait S", _WAIT_HELP, _seconds, default=300)
@@ -355,6 +384,8 @@ def add_coordinator_init_options(parser: ArgumentParser) -> None:
     _add(plan, "--pool-scores", help, action="store_const", const=True)
     help = "start from the model with this weights digest, which each site gives with --from"
     _add(plan, "--initial-model DIGEST", help)
+    help = "distil the model with this weights digest, which each site gives with --teacher"
+    _add(plan, "--teacher DIGEST", help)
     _add_some_options(plan, _PLAN_FLAGS)
 
 

@@ -27,6 +27,7 @@ _GROUPS = {
 _COMMANDS: dict[str, tuple[Callable[[argparse.ArgumentParser], None], str]] = {
     "run": (flags.add_run_options, "run:run"),
     "compare": (flags.add_compare_options, "run:compare"),
+    "distil": (flags.add_distil_options, "run:run"),
     "audit": (flags.add_audit_options, "audit:audit"),
     "tag": (flags.add_tag_options, "tag:tag"),
     "redact": (flags.add_redact_options, "redact:redact"),

@@ -19,7 +19,7 @@ from secfedner._environment import usable_cores
 from secfedner._features import named_vectors
 from secfedner._files import atomic_file, output_file, output_files, refuse_existing, writing
 from secfedner._inference.pipeline import Pipeline, check_recall
-from secfedner._model.local_model import ModelSpec, Weights
+from secfedner._model.local_model import ModelSpec, Weights, on_device
 from secfedner._model.storage import load_model
 from secfedner._progress import Progress
 from secfedner._report.preview import Preview
@@ -69,6 +69,8 @@ def _spread(
     usual = min(usable_cores(), 1 + characters // _WORKER_CHARACTERS)
     # An encoder spreads its own work over the cores.
     count = arguments.workers or (1 if spec.encoder else usual)
+    if spec.encoder and count > 1 and arguments.device not in (None, "cpu"):
+        raise InputError("One process feeds the GPU. Leave out --workers, or --device.")
     if count == 1:
         search = Search(Pipeline(spec, weights), profile, arguments.recall)
         return nullcontext(in_this_process(search))
@@ -247,4 +249,4 @@ def _load_model(arguments: Namespace) -> tuple[ModelSpec, Weights]:
         spec, weights = load_model(arguments.model, vectors, arguments.encoder, progress)
     if spec.encoder:
         spec.encoder.progress = Occasional()
-    return spec, weights
+    return on_device(spec, arguments.device or "cpu", progress), weights

@@ -66,6 +66,7 @@ _LINEAR: dict[str, Any] = {"rounds": 60, "global_learning_rate": 0.05, "global_m
 # With vectors or an encoder, a few generated notes teach all that they can, and more mislead.
 _GENERATED_NOTES = {"encoder_digest": 400, "vectors_digest": 1500, "model": 4000}
 _VARIATION = 0.2
+_MEMORY = 3.5
 _GATE = 4.0
 _CENSUS: dict[str, Any] = {
     "census_min_sites": 3,
@@ -99,6 +100,9 @@ def defaults_for(given: dict[str, Any]) -> dict[str, Any]:
         is_gated = "preset" not in given and given.get("clients") != 1
         recipe |= {"encoder_version": 2} if has_encoder else {}
         recipe |= {"protocol": 2} | ({"gate": _GATE} if is_gated else {})
+        recipe |= {} if is_linear or "epsilon" in given else {"precision": "mixed"}
+        is_plain = not (is_linear or has_encoder or given.keys() & {"epsilon", "preset"})
+        recipe |= {"memory": _MEMORY} if is_plain else {}
         recipe |= _warm_start(recipe | given) if "epsilon" in given else {}
     is_alone = vocab == "hashed" and not (has_encoder or is_linear) and "epsilon" not in given
     if is_alone and (recipe | given).get("min_documents", 1) > 1:

@@ -26,8 +26,8 @@ Lineage = tuple[Origin | None, ...]
 
 
 def ancestors_of(plan: Draft, recorded: Lineage) -> Lineage:
-    """A run that started from a model, and has no record of it, has unknown ancestors."""
-    known = recorded or (None,) * bool(plan.initial_model)
+    """A run that started or learnt from a model, and has no record of it, has unknown ancestors."""
+    known = recorded or (None,) * bool(plan.initial_model or plan.teacher)
     if plan.continues and plan.continues.had_rare_words:
         # The chain's first runs protected less than its plan now says.
         first = Origin(plan.first_digest, plan.clients, 1, plan.dp_unit, plan.epsilon, plan.delta)

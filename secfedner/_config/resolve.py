@@ -37,6 +37,8 @@ NEWER_SETTINGS = {
     "gate": 0.0,
     "fine_tune": False,
     "encoder_version": 1,
+    "precision": "float32",
+    "memory": 0.0,
 }
 _DEADLINES = {"silence_seconds": 60, "stage_seconds": 3600}
 
@@ -54,6 +56,7 @@ class DataConfig:
     unannotated: dict[str, tuple[str, ...]]  # by site
     variation: float  # with any, raw text is read through the reading view
     is_varied_once: bool  # and not anew each time that local training takes a sentence
+    memory: float
 
     @classmethod
     def of(cls, plan: Draft) -> Self:
@@ -64,6 +67,7 @@ class DataConfig:
             tokeniser=plan.tokeniser or "conll",
             unannotated=unannotated,
             variation=plan.variation or 0.0,
+            memory=plan.memory or 0.0,
             is_varied_once=bool(plan.sampled_unit or plan.encoder_digest),
         )
 
@@ -130,6 +134,7 @@ class TrainingConfig:
     # A table's row is written only for what this many of the site's subjects or documents hold.
     min_documents: int = 1
     variation: float = 0.0  # the share of the sentences that a step takes in another form
+    precision: str = "float32"
 
     def sentences_per_round(self, sentences: int) -> int:
         return max(round(sentences * self.local_epochs), min(sentences, 1))
@@ -229,6 +234,7 @@ class ResolvedPlan:
         pools, data = bool(plan.pool_scores), DataConfig.of(plan)
         own = {
             "min_documents": plan.least_documents or 1,
+            "precision": plan.precision or "float32",
             "variation": 0.0 if data.is_varied_once else data.variation,
             **({"word_dropout": 0.0} if plan.model == "linear" else {}),
         }

@@ -91,6 +91,13 @@ def _privacy_refusals(plan: Draft) -> Iterator[Finding]:
                 "Switch that on with --epsilon, or leave the setting out.",
             )
         return
+    if plan.teacher:
+        yield high(
+            "teacher-under-dp",
+            "A teacher's labels carry what it learnt, perhaps about these very people, so a "
+            "student's ε would not bound what the student reveals.",
+            "Leave out --epsilon.",
+        )
     if plan.vocab == "census":
         yield high(
             "census-under-dp",

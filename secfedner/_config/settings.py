@@ -63,11 +63,12 @@ class Settings(ReadOptions):
     """What the public `Plan` and the private `Draft` share. All of its names are public."""
 
     # A setting added later must be None in older stored plans, so that their digests hold.
-    preset: Literal["paper"] | None = None
+    preset: Literal["paper", "paper-text"] | None = None
     clients: int = Field(8, ge=1, le=MAX_SITES)
     split: Literal["uniform", "skewed"] | None = None
     seed: int = Field(1, ge=0, lt=2**63)
     initial_model: _Digest | None = None
+    teacher: _Digest | None = None
     fine_tune: bool | None = None
     initial_census_words: int | None = Field(None, ge=0, le=2 * MAX_CENSUS_WORDS)
     labels: tuple[str, ...] | None = Field(None, strict=False, min_length=1, max_length=MOST_LABELS)
@@ -94,6 +95,7 @@ class Settings(ReadOptions):
     char_dimension: int = Field(16, ge=1, le=256)
     hidden: int = Field(100, ge=1, le=2048)
     initial_input_scale: float = Field(1.0, ge=0, le=100)
+    memory: float | None = Field(None, ge=0, le=100)
 
     rounds: int = Field(300, ge=1, le=10**6)
     local_epochs: float | None = Field(None, gt=0, le=1000)
@@ -103,6 +105,7 @@ class Settings(ReadOptions):
     dropout: float | None = Field(None, ge=0, le=0.95)
     word_dropout: float | None = Field(None, ge=0)
     variation: float | None = Field(None, ge=0, le=1)
+    precision: Literal["mixed", "float32"] | None = None
     global_step: Literal["adam", "plain"] = "adam"
     global_learning_rate: float = Field(0.009, gt=0, le=10)
     global_momentum: float = Field(0.9, ge=0, le=0.999)
@@ -183,6 +186,8 @@ class Settings(ReadOptions):
             raise InputError("encoder_layers: give the first and the last layer, such as [6, 10].")
         if self.encoder_digest and not (self.encoder_dimension and self.encoder_layers):
             raise InputError("encoder_digest needs the rest of what `run` stores. Leave it out.")
+        if self.teacher and (self.initial_model or self.encoder_digest):
+            raise InputError("A student has no initial model and no encoder. Leave those out.")
         self._check_model()
         self._check_warm_start()
         # Until the number of sites is given, the data may still decide it.
@@ -209,7 +214,8 @@ class Settings(ReadOptions):
             )
         # A stored plan lists them all, at their usual values.
         fields = Settings.model_fields
-        if unused := [n for n in ONLY_BILSTM if getattr(self, n) != fields[n].default]:
+        changed = [name for name in ONLY_BILSTM if getattr(self, name) != fields[name].default]
+        if unused := changed + ["memory"] * bool(self.memory):
             raise InputError(
                 f"--model linear has no use for {unused[0]}, which is the Bi-LSTM's. Leave out one "
                 "of them."

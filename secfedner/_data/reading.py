@@ -60,7 +60,7 @@ def read_source(
         list[Tokenised](),
         _Files(),
     )
-    for number, item in enumerate(_items(source), start=1):
+    for number, item in enumerate(items_of(source), start=1):
         if isinstance(item, Document):
             documents += builder.from_document(item, f"document {number} of those given")
         else:
@@ -116,12 +116,12 @@ def retokenise(
 
 def paths_of(source: Source) -> list[str] | None:
     """Absolute paths from which the source can be read again, unless it is only in memory."""
-    items = _items(source)
+    items = items_of(source)
     paths = [str(Path(item).absolute()) for item in items if not isinstance(item, Document)]
     return paths if len(paths) == len(items) else None
 
 
-def _items(source: Source) -> list[PathLike | Document]:
+def items_of(source: Source) -> list[PathLike | Document]:
     items: list[PathLike | Document] = (
         list(source) if isinstance(source, Sequence) and not isinstance(source, str) else [source]
     )

@@ -31,7 +31,7 @@ from secfedner._federated.assets import reopen_assets
 from secfedner._federated.checkpoint import Checkpointer, no_step_taken
 from secfedner._federated.corpus import partition, read_own_dataset
 from secfedner._federated.handover import Carried
-from secfedner._federated.job import ComputeOptions, Job, RunRequest, require_same_data
+from secfedner._federated.job import ComputeOptions, Job, RunRequest, require_same_data, taught
 from secfedner._federated.run_folder import TRAINING_SECRET_BYTES, Result, RunFolder, load_result
 from secfedner._federated.schedule import Handover
 from secfedner._federated.site import FederatedSite
@@ -159,7 +159,7 @@ class JoinRequest:
 
     def _checked_job(self, progress: Progress) -> Job:
         plan, name, folder = self._plan, self._name, self._folder
-        if self._given.data.train is None:
+        if not self._given.data.is_pooled:
             raise InputError("Give this site's annotated files or folders with --train.")
         account = self._account(progress)
         planned = read_options(plan.settings, plan.settings.site(name))
@@ -173,7 +173,13 @@ class JoinRequest:
         if chosen := options.model_dump(exclude_none=True):
             progress.notice(f"The data is read with: {printable(str(chosen))}")
         rules = folder.inputs()["reading"] if folder.has_run else READING_RULES
-        dataset = read_own_dataset(replace(self._given.data, rules=rules), name, options)
+        last = folder.inputs().get("teacher") if folder.has_run else None
+        given, teacher = self._given.with_teacher(last, self._compute, progress)
+        if teacher:
+            teacher.require(plan.settings.teacher)
+            self._obey_policy(teacher.lineage)
+        sources = replace(given.data, rules=rules)
+        dataset = read_own_dataset(sources, name, options, teacher.label if teacher else None)
         corpus = partition(
             dataset.tokenised(plan.data.tokeniser, bool(plan.data.variation)), plan.data
         )
@@ -183,7 +189,8 @@ class JoinRequest:
             plan.data.sampled_unit
         )
         progress.notice(f"{name} has {len(corpus.sites[0]):,} sentences to train on{units}.")
-        assets = reopen_assets(plan, self._given.assets, folder, progress, name == plan.names[0])
+        assets = reopen_assets(plan, given.assets, folder, progress, name == plan.names[0])
+        assets = taught(assets, teacher)
         if plan.settings.giver and self._earlier.folders and not folder.has_run:
             known = self._earlier.folders[-1].facts().ancestors
             assets = replace(assets, ancestors=ancestors_of(plan.settings, known))
@@ -255,7 +262,7 @@ class JoinRequest:
             if not folder.has_run:
                 secret = secrets.token_bytes(TRAINING_SECRET_BYTES)
                 job.set_up(folder, self._given.data, {}, budget, {self._name: secret})
-            job.encode(self._compute.threads, progress, self._name == plan.names[0])
+            job.encode(self._compute, progress, self._name == plan.names[0])
             book, identity = Checkpointer(job, folder, budget, progress), self._identity.export()
             setup = book.site_setup(self._name, identity, corpus.holdings[0], self._compute.device)
             setup = replace(setup, held_out=corpus.test or corpus.dev, carried=carried)

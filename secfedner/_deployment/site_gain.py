@@ -30,6 +30,8 @@ def gain_of_site(
             "let `site join` finish first."
         )
     plan, stored = ResolvedPlan.load(folder.plan_path), folder.inputs()
+    if plan.settings.teacher:
+        raise InputError("`site compare` is not for a student. Score it with `secfedner evaluate`.")
     paths = given.data.or_else(stored["sources"], stored["reading"])
     if paths.test is None:
         raise InputError(

@@ -13,7 +13,7 @@ from secfedner._data.document import Text
 from secfedner._features.hashing import utf8
 from secfedner._features.vectors import Vectors
 
-FLAGS = 12
+FLAGS, _CAPITALISED = 12, 2
 WINDOW = 3
 _WORD_START, _WORD_END = 256, 257
 BYTE_SYMBOLS = 258
@@ -72,10 +72,11 @@ class Features:
         vocabulary: Vocabulary,
         follows: Sequence[bool] | None = None,
     ) -> None:
-        """A sentence that `follows` is read on from the one before, if there is an encoder."""
+        """A sentence that `follows` is in the same document as the one before."""
         self.vocabulary, encoder = vocabulary, vocabulary.encoder
         self.context = encoder.context(sentences, follows) if encoder else None
         self.lengths = np.array([len(words) for words in sentences], np.int64)
+        self._follows = follows or [False] * len(sentences)
         self.starts = np.cumsum(self.lengths) - self.lengths
         places = dict(zip(dict.fromkeys(chain.from_iterable(sentences)), count(), strict=False))
         self.words = np.fromiter(map(places.__getitem__, chain.from_iterable(sentences)), np.int32)
@@ -99,12 +100,25 @@ class Features:
 
     def counts(self, sentences: int, any_case: bool) -> NDArray[np.int64]:
         """How often each distinct word is in the leading sentences."""
-        forms = np.arange(len(self._distinct))
-        if any_case:
-            numbers: dict[str, int] = {}
-            forms[:] = [numbers.setdefault(word.lower(), len(numbers)) for word in self._distinct]
+        forms = self._forms(any_case)
         leading = self.words[: self.lengths[:sentences].sum()]
         return np.bincount(forms[leading], minlength=len(forms))[forms]
+
+    def _forms(self, any_case: bool) -> NDArray[np.int64]:
+        """A number for each distinct word."""
+        numbers: dict[str, int] = {}
+        forms = np.arange(len(self._distinct))
+        if any_case:
+            forms[:] = [numbers.setdefault(word.lower(), len(numbers)) for word in self._distinct]
+        return forms
+
+    def repeated_names(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The places of capitalised words that recur in their document, and a number for each."""
+        places = np.flatnonzero(self.flags[self.words, _CAPITALISED])
+        documents = np.repeat(np.cumsum(np.logical_not(self._follows)), self.lengths)
+        keys = documents[places] * len(self._distinct) + self._forms(True)[self.words[places]]
+        _, groups, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        return places[counts[groups] > 1], groups[counts[groups] > 1]
 
     def is_common(self, owners: Sequence[int], least: int) -> NDArray[np.bool_]:
         """Like `table_rows`: whether each word may write each of its rows.
@@ -116,11 +130,11 @@ class Features:
         if not (table := self.vocabulary.table) or not len(common):
             return common
         owner_of_word = np.repeat(np.asarray(owners, np.int64), self.lengths)
-        words, held_by = np.unique(np.stack([self.words, owner_of_word]), axis=1)
+        words, held_by = _distinct_pairs(self.words, owner_of_word)
         for slot, texts in enumerate(zip(*map(table.features, self._distinct), strict=True)):
             numbers = dict(zip(dict.fromkeys(texts), count(), strict=False))
             text_of_word = np.fromiter(map(numbers.__getitem__, texts), np.int64)
-            held = np.unique(np.stack([text_of_word[words], held_by]), axis=1)[0]
+            held = _distinct_pairs(text_of_word[words], held_by)[0]
             holders = np.bincount(held)[text_of_word]
             common[:, slot] = (holders >= least * CROWD) | (
                 common[:, 0] if slot else holders >= least
@@ -133,6 +147,14 @@ class Features:
         offsets = np.cumsum(counts) - counts
         firsts = np.repeat(self._first_window[words] - offsets, counts) + np.arange(counts.sum())
         return self._symbols[firsts[:, None] + np.arange(WINDOW)].astype(np.int64), offsets
+
+
+def _distinct_pairs(
+    firsts: NDArray[np.integer], seconds: NDArray[np.int64]
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """As one number each, they sort many times quicker."""
+    base = int(seconds.max()) + 1
+    return np.divmod(np.unique(firsts.astype(np.int64) * base + seconds), base)
 
 
 def _padded_bytes(word: str) -> bytes:

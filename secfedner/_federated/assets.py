@@ -33,6 +33,7 @@ class AssetPaths:
     initial_model: Path | None = None
     encoder: str | None = None  # a folder, or a name on the hub
     examples: Path | None = None
+    teacher: Path | None = None  # with one, `encoder` is the teacher's
 
     @classmethod
     def named(
@@ -41,9 +42,11 @@ class AssetPaths:
         initial_model: object = None,
         encoder: object = None,
         examples: object = None,
+        teacher: object = None,
     ) -> Self:
         paths = optional_path("vectors", vectors), optional_path("initial_model", initial_model)
-        return cls(*paths, encoder_name(encoder), optional_path("public_examples", examples))
+        more = optional_path("public_examples", examples), optional_path("teacher", teacher)
+        return cls(*paths, encoder_name(encoder), *more)
 
     @property
     def vectors_file(self) -> Path | None:
@@ -63,6 +66,7 @@ class Assets:
     ancestors: Lineage = ()  # the initial model's lineage
     examples: Sequence[Tokenised] = ()
     examples_path: Path | None = None
+    teacher_path: Path | None = None
 
 
 def open_assets(plan: Draft, paths: AssetPaths, progress: Progress) -> Assets:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, Self
@@ -31,7 +31,7 @@ from secfedner._data.variation import varied_once
 from secfedner.errors import InputError
 
 DEMO_SITES = 4
-_FOR_EACH_SITE = ("sites", "site_tests", "site_devs")
+_FOR_EACH_SITE = ("sites", "site_tests", "site_devs", "site_unlabelled")
 _WHOLE = "documents, which stay whole unless you give --encoder-context sentence"
 _NO_CONTEXT = (
     "No training file marks documents, so the encoder reads sentences singly here, but whole texts "
@@ -40,11 +40,13 @@ _NO_CONTEXT = (
 
 # A site's sentences, and the sizes of its units of privacy.
 Holding = tuple[Sequence[Sentence], Sequence[int]]
+# Reads unlabelled text, and returns it with a teacher's entities.
+Label = Callable[[Source, ReadOptions, ReadWarnings], list[Tokenised]]
 
 
 @dataclass(frozen=True)
 class DataPaths:
-    """Where the data is. With neither `train` nor `sites`, it is the demo corpus."""
+    """Where the data is. With no text to train on, it is the demo corpus."""
 
     train: Source | None = None
     sites: Sequence[Source] | None = None
@@ -56,10 +58,17 @@ class DataPaths:
     site_devs: Sequence[Source] | None = None
     pools_tests: bool = True  # whether, with no `test`, the sites' own make one together
     rules: int = READING_RULES
+    # For a teacher to label, beside `train` or beside `sites`, or in their place.
+    unlabelled: Source | None = None
+    site_unlabelled: Sequence[Source] | None = None
 
     def __post_init__(self) -> None:
         if self.train is not None and self.sites is not None:
             raise InputError("Give --train to split one corpus, or --site for each site, not both.")
+        if self.is_pooled and (self.sites is not None or self.site_unlabelled is not None):
+            raise InputError(
+                "--unlabelled goes with --train, and --site-unlabelled with --site. Give one kind."
+            )
         for name in _FOR_EACH_SITE:
             each = getattr(self, name)
             if isinstance(each, str | os.PathLike) or not (
@@ -69,13 +78,21 @@ class DataPaths:
 
     @property
     def is_demo(self) -> bool:
-        return self.train is None and self.sites is None
+        return not self.is_pooled and self.sites is None and self.site_unlabelled is None
+
+    @property
+    def is_pooled(self) -> bool:
+        return self.train is not None or self.unlabelled is not None
+
+    @property
+    def has_unlabelled(self) -> bool:
+        return self.unlabelled is not None or self.site_unlabelled is not None
 
     def paths(self) -> dict[str, Any]:
         """The sources that `--resume` can find again by itself."""
         found: dict[str, Any] = {
             name: paths_of(source)
-            for name in ("train", "dev", "test")
+            for name in ("train", "dev", "test", "unlabelled")
             if (source := getattr(self, name)) is not None
         }
         for name in (name for name in _FOR_EACH_SITE if getattr(self, name) is not None):
@@ -206,9 +223,16 @@ class Corpus:
         return digests | {"training": f"{digests['training']}-{units}"}
 
 
-def read_dataset(paths: DataPaths, plan: Draft) -> Dataset:
+def _no_teacher(*_: object) -> list[Tokenised]:
+    raise InputError(
+        "Unlabelled text needs a teacher to label it. Name one, or leave the text out."
+    )
+
+
+def read_dataset(paths: DataPaths, plan: Draft, label: Label | None = None) -> Dataset:
     """Every site's data, for a simulation."""
-    if plan.sites and paths.sites is None:
+    by_site = paths.sites or paths.site_unlabelled
+    if plan.sites and not by_site:
         raise InputError("The plan's `sites` are for data that is given with --site. Use that.")
     _check_site_sets(paths)
     notices = ReadWarnings()
@@ -218,13 +242,17 @@ def read_dataset(paths: DataPaths, plan: Draft) -> Dataset:
         return [] if source is None else read_source(source, options, notices, paths.rules)
 
     dev, test = read(paths.dev), read(paths.test)
-    if paths.train is not None:
+    if paths.is_pooled:
         names, groups = site_names(plan, plan.clients), [read(paths.train)]
         if plan.preset:
             groups, dev = [groups[0] + dev], []
-    elif paths.sites is not None:
-        names = _names_for_sites(plan, len(paths.sites), bool(dev))
-        groups = list(map(read, paths.sites, names))
+        if paths.unlabelled is not None:
+            groups[0] += (label or _no_teacher)(paths.unlabelled, plan, notices)
+    elif by_site:
+        names = _names_for_sites(plan, len(by_site), bool(dev))
+        groups = list(map(read, paths.sites, names)) if paths.sites else [[] for _ in names]
+        for group, source, name in zip(groups, paths.site_unlabelled or (), names, strict=False):
+            group += (label or _no_teacher)(source, read_options(plan, plan.site(name)), notices)
     elif dev or test:
         raise InputError("There is held-out data but none to train on. Add --train or --site.")
     else:
@@ -235,28 +263,36 @@ def read_dataset(paths: DataPaths, plan: Draft) -> Dataset:
         list(map(read, each or (), names)) for each in (paths.site_tests, paths.site_devs)
     )
     test = test or list(chain(*tests if paths.pools_tests else ()))
-    shown = own_names(paths.sites, names) if paths.sites else names
-    kind = paths.train is not None, paths.is_demo or paths.synthetic
+    shown = own_names(by_site, names) if by_site else names
+    kind = paths.is_pooled, paths.is_demo or paths.synthetic
     return Dataset(names, shown, groups, dev, test, *kind, notices, paths.rules, None, tests, devs)
 
 
 def _check_site_sets(paths: DataPaths) -> None:
-    for flag, each in (("--site-test", paths.site_tests), ("--site-dev", paths.site_devs)):
+    sets = {"--site-test": paths.site_tests, "--site-dev": paths.site_devs}
+    sets |= {"--site-unlabelled": paths.site_unlabelled} if paths.sites else {}
+    for flag, each in sets.items():
         if each and len(each) != len(paths.sites or ()):
             raise InputError(
                 f"{flag} needs one path for each --site, in the same order. There are "
                 f"{len(each)} of the one, and {len(paths.sites or ())} of the other."
             )
+    if paths.site_tests and paths.has_unlabelled:
+        raise InputError("--site-test is not for a student. Score it with `secfedner evaluate`.")
     if paths.site_devs and not paths.site_tests:
         raise InputError("--site-dev serves only --site-test. Add that, or use --dev.")
 
 
-def read_own_dataset(paths: DataPaths, name: str, options: ReadOptions) -> Dataset:
+def read_own_dataset(
+    paths: DataPaths, name: str, options: ReadOptions, label: Label | None = None
+) -> Dataset:
     """One deployed site's data."""
     notices, given = ReadWarnings(), (paths.train, paths.dev, paths.test)
     train, dev, test = (
         [] if each is None else read_source(each, options, notices, paths.rules) for each in given
     )
+    if paths.unlabelled is not None:
+        train += (label or _no_teacher)(paths.unlabelled, options, notices)
     return Dataset([name], [name], [train], dev, test, False, False, notices, paths.rules)
 
 
@@ -283,6 +319,8 @@ def partition(data: Dataset, config: DataConfig) -> Corpus:
     groups, dev, test = list(map(with_owners, data.groups)), data.dev, data.test
     if has_context := config.encoder_context == "document":
         *groups, dev, test = (list(map(in_context, group)) for group in (*groups, dev, test))
+    elif config.memory:
+        dev, test = (list(map(in_context, group)) for group in (dev, test))
     sites, unit_sizes = _split(groups, config)
     subjects = Counter(name for group in groups for name in {d.subject for d in group} if name)
     texts = {document.text for group in groups for document in group}

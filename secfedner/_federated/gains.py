@@ -94,7 +94,7 @@ class Federated:
         else:
             alone = spec, self._fine_tuned(site, spec, self.start, "Training alone:")[0]
         test = with_owners(site.test)
-        sentences = sentences_of(map(in_context, test) if spec.encoder else test)
+        sentences = sentences_of(map(in_context, test) if spec.reads_documents else test)
         labels = sorted({*spec.labels, *(s.label for each in sentences for s in each.spans)})
         scored = [label for label in labels if label not in unannotated]
         tables = [
@@ -137,7 +137,7 @@ class Federated:
     ) -> Weights:
         if spec.encoder:
             texts = text_of(corpus.sites[0]), unaided_text(corpus.dev), unaided_text(corpus.test)
-            spec.encoder.prepare(texts, self.compute.threads, self.progress)
+            spec.encoder.prepare(texts, self.compute.threads, self.compute.device, self.progress)
         trainer = trainer_for(plan, spec, (plan.seed, 0), corpus.holdings[0], self.compute.device)
         model = GlobalModel.initial(start.copy())
         for round in range(1, plan.rounds + 1):

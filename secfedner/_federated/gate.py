@@ -18,6 +18,8 @@ from secfedner._privacy.noise import Mechanism
 _WINDOW = 10
 # With fewer bits than this, the squares of the longest vector add up within 64.
 _BITS = 17
+# A piece stays in the CPU's cache.
+_PIECE = 1 << 14
 # The plan's count of units is rough. The integers' range leaves the same room.
 _MOST_UNITS = 4
 # A sum's norm and its weight: the sentences behind it, or 1 under differential privacy.
@@ -28,8 +30,9 @@ def norm_of(values: Integers) -> int:
     """The Euclidean norm, from each value's leading bits."""
     peak = max(int(values.max()), -int(values.min()))
     shift = max(peak.bit_length() - _BITS, 0)
-    leading = np.right_shift(values, shift, dtype=np.int64) if shift else values.astype(np.int64)
-    return math.isqrt(int(leading @ leading)) << shift
+    pieces = (values[first : first + _PIECE] for first in range(0, len(values), _PIECE))
+    leading = (np.right_shift(piece, shift, dtype=np.int64) for piece in pieces)
+    return math.isqrt(sum(int(np.einsum("i,i", each, each)) for each in leading)) << shift
 
 
 @dataclass(frozen=True)

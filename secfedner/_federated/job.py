@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import chain
+from pathlib import Path
 
 from secfedner._config.forecast import assets_advice, is_weak
 from secfedner._config.resolve import (
@@ -17,7 +18,7 @@ from secfedner._config.resolve import (
     inferred_settings,
     resolve_simulation,
 )
-from secfedner._config.rules import Facts, risks
+from secfedner._config.rules import Facts, refuse, risks
 from secfedner._config.settings import Draft
 from secfedner._data.alignment import unaided_text
 from secfedner._data.document import Sentence, text_of
@@ -27,6 +28,7 @@ from secfedner._federated.assets import AssetPaths, Assets, open_assets, reopen_
 from secfedner._federated.corpus import Corpus, DataPaths, partition, read_dataset
 from secfedner._federated.run_folder import RunFolder
 from secfedner._federated.schedule import Schedule
+from secfedner._federated.teacher import Teacher
 from secfedner._federated.warm_start import check_examples, public_sentences
 from secfedner._model.local_model import check_device
 from secfedner._privacy.accountant import statement
@@ -66,8 +68,11 @@ class ComputeOptions:
 
     @property
     def threads(self) -> int:
-        """For an encoder, which runs on the CPU."""
+        """For an encoder on the CPU."""
         return self.workers or usable_cores()
+
+
+_USUAL = ComputeOptions()
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,15 @@ class RunRequest:
     data: DataPaths
     assets: AssetPaths = field(default_factory=AssetPaths)
     account: Account = field(default_factory=Account)
+
+    def with_teacher(
+        self, last: str | None, compute: ComputeOptions, progress: Progress
+    ) -> tuple["RunRequest", Teacher | None]:
+        """The teacher that is named now, or else at its `last` place, and the student's request."""
+        if not (path := self.assets.teacher or (last and Path(last))):
+            return self, None
+        teacher = Teacher(path, self.assets.encoder, compute.threads, compute.device, progress)
+        return replace(self, assets=replace(self.assets, encoder=None)), teacher
 
 
 @dataclass(frozen=True)
@@ -119,12 +133,12 @@ class Job:
         """What the warm start reads."""
         return public_sentences(self.plan, self.assets.examples)
 
-    def encode(self, threads: int, progress: Progress, is_first: bool = True) -> None:
+    def encode(self, compute: ComputeOptions, progress: Progress, is_first: bool = True) -> None:
         """Fill the encoder's cache, if there is one, with all that these sites will read."""
         if self.encoder:
             held_out = map(unaided_text, (self.corpus.dev, self.corpus.test))
             texts = map(text_of, (*self.corpus.sites, self.public if is_first else ()))
-            self.encoder.prepare([*texts, *held_out], threads, progress)
+            self.encoder.prepare([*texts, *held_out], compute.threads, compute.device, progress)
 
     @contextmanager
     def budget(self, sites: Sequence[str], progress: Progress) -> Iterator[Budget | None]:
@@ -162,6 +176,7 @@ class Job:
             "vectors": self.assets.vectors and str(self.assets.vectors_path),
             "encoder": self.assets.encoder and self.assets.encoder.name,
             "examples": self.assets.examples_path and str(self.assets.examples_path),
+            "teacher": self.assets.teacher_path and str(self.assets.teacher_path),
             "dataset": self.account.dataset,
             "inferred": self.inferred,
             "facts": asdict(self.facts),
@@ -169,12 +184,23 @@ class Job:
         folder.set_up(self.plan, inputs, identities, self.assets.initial, training_secrets or {})
 
 
-def new_job(request: RunRequest, progress: Progress) -> tuple[Job, dict[str, bytes]]:
+def new_job(
+    request: RunRequest, progress: Progress, compute: ComputeOptions = _USUAL
+) -> tuple[Job, dict[str, bytes]]:
     """The job, and a fresh private identity for each simulated site."""
     check_site_tests(request.data, request.account.dataset)
     asked = with_ledgers_unit(request.plan, request.account.dataset)
-    dataset = read_dataset(request.data, asked)
-    assets = open_assets(asked, request.assets, progress)
+    request, teacher = request.with_teacher(None, compute, progress)
+    if teacher:
+        asked = _students_plan(asked, request, teacher)
+        # Labelling can take hours, so all that could refuse the run comes first.
+        assets = taught(open_assets(asked, request.assets, progress), teacher)
+        dataset = read_dataset(request.data, asked, teacher.label)
+    elif asked.teacher:
+        raise InputError("This is a student's plan. Give it to `secfedner distil`.")
+    else:
+        dataset = read_dataset(request.data, asked)
+        assets = open_assets(asked, request.assets, progress)
     dataset = dataset.tokenised(assets.pins.get("tokeniser", asked.tokeniser), _is_viewed(asked))
     summary = dataset.summary(asked.sampled_unit)
     plan, identities = resolve_simulation(asked, summary, assets.pins)
@@ -182,6 +208,24 @@ def new_job(request: RunRequest, progress: Progress) -> tuple[Job, dict[str, byt
     check_examples(assets.examples, plan.data.labels, [*chain(*dataset.groups)])
     inferred = inferred_settings(asked, summary, assets.pins)
     return Job(plan, partition(dataset, plan.data), assets, request.account, inferred), identities
+
+
+def _students_plan(asked: Draft, request: RunRequest, teacher: Teacher) -> Draft:
+    if not request.data.has_unlabelled:
+        raise InputError("A teacher needs text to label. Add --unlabelled or --site-unlabelled.")
+    if request.assets.initial_model:
+        raise InputError("A student starts from no other model. Leave out --from.")
+    if request.data.is_pooled and "clients" not in asked.given:
+        asked = asked.replace(clients=1)
+    refuse(asked := teacher.for_student(asked))
+    return asked
+
+
+def taught(assets: Assets, teacher: Teacher | None) -> Assets:
+    """A student descends from its teacher."""
+    if teacher is None:
+        return assets
+    return replace(assets, ancestors=teacher.lineage, teacher_path=teacher.path)
 
 
 def with_ledgers_unit(asked: Draft, dataset: str | None) -> Draft:
@@ -207,11 +251,16 @@ def _is_viewed(asked: Draft) -> bool:
     return bool(asked.replace(roster=None).variation)
 
 
-def resumed_job(folder: RunFolder, request: RunRequest, progress: Progress) -> Job:
-    asked, paths, account = request.plan, request.assets, request.account
+def resumed_job(
+    folder: RunFolder, request: RunRequest, progress: Progress, compute: ComputeOptions = _USUAL
+) -> Job:
     if folder.is_one_sites:
         raise InputError(f"{folder.path} is one site's. Go on with the same `secfedner site join`.")
     plan, stored = ResolvedPlan.load(folder.plan_path), folder.inputs()
+    request, teacher = request.with_teacher(stored.get("teacher"), compute, progress)
+    asked, paths, account = request.plan, request.assets, request.account
+    if teacher:
+        teacher.require(plan.settings.teacher)
     check_site_tests(request.data, stored["dataset"])
     for name, value in asked.given.items():
         # A new run sets these itself, so their values in a plan file were never used.
@@ -223,9 +272,8 @@ def resumed_job(folder: RunFolder, request: RunRequest, progress: Progress) -> J
                 f"{folder.path} was started with {name} = {before}, not {value}. "
                 f"Leave that setting out, {_WAY_OUT}"
             )
-    dataset = read_dataset(
-        request.data.or_else(stored["sources"], stored["reading"]), plan.settings
-    )
+    sources = request.data.or_else(stored["sources"], stored["reading"])
+    dataset = read_dataset(sources, plan.settings, teacher.label if teacher else None)
     if dataset.is_pooled and not plan.data.split:
         raise _other_data(folder, "training")
     corpus = partition(dataset.tokenised(plan.data.tokeniser, bool(plan.data.variation)), plan.data)

@@ -161,7 +161,7 @@ class RunFolder:
     def inputs(self) -> dict[str, Any]:
         with stored_json(self._inputs_path, _VERSION) as stored:
             check_version(self._inputs_path, rules := stored.get("reading", 1), READING_RULES)
-            newer = {name: stored.get(name) for name in ("encoder", "examples")}
+            newer = {name: stored.get(name) for name in ("encoder", "examples", "teacher")}
             return (
                 newer
                 | {"reading": rules}

@@ -87,7 +87,7 @@ class Pipeline:
         self, documents: Sequence[Tokenised], recall: float | None, notices: ReadWarnings
     ) -> tuple[Scores, list[Miss]]:
         documents = retokenise(documents, self.spec.tokeniser, self.spec.is_varied, notices)
-        documents = list(map(in_context, documents)) if self.spec.encoder else documents
+        documents = list(map(in_context, documents)) if self.spec.reads_documents else documents
         sentences, count = sentences_of(documents), max(len(documents), 1)
         predicted = on_gold_words(sentences, self._predict(unaided_text(sentences), recall).spans)
         missed = list(misses(documents, predicted))
@@ -200,7 +200,7 @@ def _cut(text: str, tokeniser: Tokeniser, source: object) -> _Sentences:
 
 def _guesses_of_each(texts: Sequence[tuple[str, _Sentences]], predict: Predict) -> list[Guesses]:
     words = [[text[a:b] for a, b in each] for text, sentences in texts for each in sentences]
-    # An encoder's context never runs from one text into the next.
+    # A document's context never runs from one text into the next.
     follows = [number > 0 for _, sentences in texts for number in range(len(sentences))]
     prediction = predict((words, follows))
     spans, expected = iter(prediction.spans), iter(prediction.misses)

@@ -42,7 +42,7 @@ def decode(
             places = packing.gather(starts[group])
             scores = emissions[places].astype(np.float64)
             best = crf.decode(scores, chain, packing, loops.add_best_paths)
-            posterior = _posterior(scores, chain, packing, loops)
+            posterior = posterior_of(scores, chain, packing, loops)
             is_doubtful[places], inside[places] = best == 0, 1 - posterior.outside()
             if recall:
                 scores[~_widened(best, posterior, recall, tagset.continues)] = -np.inf
@@ -58,7 +58,7 @@ def decode(
     return Prediction(spans, np.exp(sums).tolist(), doubtful.tolist(), misses.tolist())
 
 
-def _posterior(
+def posterior_of(
     emissions: crf.Scores, chain: crf.Chain, packing: Packing, loops: Loops
 ) -> crf.Posterior:
     scores, transitions = crf.scaled(emissions, chain, packing)

@@ -40,6 +40,7 @@ def spec_for(
         plan.data.tokeniser,
         encoder,
         is_varied=bool(plan.data.variation),
+        memory=plan.data.memory,
     )
 
 

@@ -22,6 +22,7 @@ from secfedner._features.encoder.encoder import Encoder
 from secfedner._features.hashing import HashedTable, WordHasher
 from secfedner._features.vectors import Vectors
 from secfedner._features.words import Table, Vocabulary
+from secfedner._progress import Progress
 from secfedner.errors import InputError
 
 Weights = NDArray[np.float32]
@@ -149,6 +150,11 @@ class ModelSpec:
     # Whether it was trained on varied case and wrapping. It then takes the reading view.
     is_varied: bool = False
     is_co_signed: bool = True  # False for one site's export of an unfinished run
+    memory: float = 0.0  # the weight of a word's other mentions in its document
+
+    @property
+    def reads_documents(self) -> bool:
+        return bool(self.encoder or self.memory)
 
     def vocabulary(self) -> Vocabulary:
         table: Table | None = None
@@ -161,6 +167,17 @@ class ModelSpec:
     def hasher(self, key: bytes) -> WordHasher:
         """The audit's control overrides this."""
         return WordHasher(key)
+
+
+def on_device(spec: ModelSpec, device: str, progress: Progress) -> ModelSpec:
+    """For tagging, in which only an encoder's pass gains from a GPU."""
+    if device != "cpu":
+        check_device(device)
+        if spec.encoder:
+            spec.encoder.move_to(device)
+        else:
+            progress.warn(f"This model has no encoder, so it tags on the CPU, not on {device}.")
+    return spec
 
 
 def check_device(device: object) -> None:

@@ -25,8 +25,9 @@ from secfedner.errors import InputError
 
 # Version 1 had only IOBES tags, no `end_scores` in its layout, and no `tokeniser`.
 # Version 2 had no encoder, version 3 no lineage, version 4 no `varied`, version 5 no `kind`,
-# version 6 no `co_signed`, and version 7 no `version` or `revision` of its encoder.
-_VERSION = 8
+# version 6 no `co_signed`, version 7 no `version` or `revision` of its encoder, and version 8 no
+# `memory`.
+_VERSION = 9
 _MANIFEST, _WEIGHTS, _KEY = "model.json", "weights.safetensors", "vocabulary.key"
 _CENSUS = "census.bin"
 
@@ -48,6 +49,7 @@ def save_model(folder: Path, spec: ModelSpec, weights: Weights, vectors_path: Pa
         "vocab": spec.vocab,
         "tokeniser": spec.tokeniser,
         "varied": spec.is_varied,
+        "memory": spec.memory,
         "co_signed": spec.is_co_signed,
         "kind": spec.model.kind,
         "layout": spec.model.manifest(),
@@ -98,6 +100,8 @@ def load_model(
             raise ValueError
         if type(is_varied := manifest["version"] > 4 and manifest["varied"]) is not bool:
             raise ValueError
+        if not 0 <= (memory := manifest["memory"] if manifest["version"] > 8 else 0.0) <= 100:
+            raise ValueError
         if not (is_co_signed := manifest["version"] < 7 or manifest["co_signed"] is True):
             progress.warn(
                 f"{folder} is one site's export of an unfinished run. The sites have not "
@@ -121,7 +125,7 @@ def load_model(
                 raise damaged(folder / _MANIFEST)
             encoder = Encoder(config, files, keeps=False, threads=usable_cores())
     spec = ModelSpec(labels, vocab, model, vectors, key, census, tokeniser, encoder, (), lineage)
-    return replace(spec, is_varied=is_varied, is_co_signed=is_co_signed), weights
+    return replace(spec, is_varied=is_varied, is_co_signed=is_co_signed, memory=memory), weights
 
 
 def _joined(model: LocalModel, parts: dict[str, Weights]) -> Weights:

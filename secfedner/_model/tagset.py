@@ -25,6 +25,7 @@ class Tagset:
     def __init__(
         self, labels: Sequence[str], prefixes: str = "BIES", unannotated: Sequence[str] = ()
     ) -> None:
+        self.labels = labels
         self.names = ["O", *(f"{prefix}-{label}" for label in labels for prefix in prefixes)]
         self._ids = {name: index for index, name in enumerate(self.names)}
         self._labels = [name[2:] for name in self.names]

@@ -54,7 +54,8 @@ def exposure(plan: Draft, privacy: Mapping[str, Any] | None, ancestors: Lineage)
     if plan.clients > 1:
         sights = _parties(plan, privacy)
     elif ancestors:
-        sights = {"This run": "had one site, and started from weights that other runs trained."}
+        source = "learnt from a teacher" if plan.teacher else "started from weights"
+        sights = {"This run": f"had one site, and {source} that other runs trained."}
     else:
         sights = {"Centralised": "one site held all the text."}
     sights["Model holder"] = _holder(plan, privacy, ancestors)

@@ -19,6 +19,10 @@ _NOT_CO_SIGNED = (
     "**Not co-signed.** One site exported this model from its own checkpoint, before the run had "
     "ended. The other sites have not confirmed that they hold the same weights."
 )
+_TAUGHT = (
+    " It learnt from text that a teacher labelled, and the teacher's runs are its ancestors below. "
+    "**It has no ε**: a teacher's ε does not cover the text that this run read."
+)
 _CHAINED = (
     " The earlier rounds ran under the earlier plans below, which may have had other sites, and "
     "allowed more dropouts."
@@ -66,6 +70,7 @@ def _write(
         f"{rounds:,} rounds."
         + " It started from an earlier model, whose runs are its ancestors below."
         * bool(plan.initial_model)
+        + _TAUGHT * bool(plan.teacher)
         + _CHAINED * bool(chain)
         + synthetic * bool(result and result.synthetic),
         "",
@@ -76,6 +81,7 @@ def _write(
         * bool(plan.warm_start),
         *[f"- Encoder digest: `{plan.encoder_digest}`"] * bool(plan.encoder_digest),
         *[f"- Encoder revision: `{plan.encoder_revision}`"] * bool(plan.encoder_revision),
+        *[f"- Teacher's weights digest: `{plan.teacher}`"] * bool(plan.teacher),
         f"- Plan digest: `{plan.digest.hex()}`",
         *(f"- Earlier plan of this run: `{earlier}`" for earlier in (chain.plans if chain else ())),
         f"- Weights digest: `{digest}`",

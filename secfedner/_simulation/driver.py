@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import takewhile
+from typing import Any
 
 import numpy as np
 
@@ -62,6 +63,9 @@ def run(
     encoder: PathLike | None = None,
     initial_model: PathLike | None = None,
     public_examples: PathLike | None = None,
+    teacher: PathLike | None = None,
+    unlabelled: Source | None = None,
+    site_unlabelled: Sequence[Source] | None = None,
     dataset: str | None = None,
     epsilon_limit: float | None = None,
     out: PathLike | None = None,
@@ -79,14 +83,23 @@ def run(
     their ledgers, and stop before their total passes `epsilon_limit`. `encoder` is a folder or a
     name on the hub, and `initial_model` is `--from`. `public_examples` is labelled text that
     anyone may read, which a private run learns from first. With `site_tests`, the result's `gains`
-    say what joining did for each of the `sites`.
+    say what joining did for each of the `sites`. With a `teacher`, this is `secfedner distil`.
     """
     if not isinstance(plan, Plan | None):
         raise wrong_type("plan", plan, "a Plan (`Plan.load` reads one from a file)")
+    held_out: dict[str, Any] = {"site_tests": site_tests, "site_devs": site_devs}
     request = RunRequest(
         Draft(**plan.given if plan else {}),
-        DataPaths(train, sites, dev, test, site_tests=site_tests, site_devs=site_devs),
-        AssetPaths.named(vectors, initial_model, encoder, public_examples),
+        DataPaths(
+            train,
+            sites,
+            dev,
+            test,
+            unlabelled=unlabelled,
+            site_unlabelled=site_unlabelled,
+            **held_out,
+        ),
+        AssetPaths.named(vectors, initial_model, encoder, public_examples, teacher),
         Account(dataset, epsilon_limit),
     )
     folder = RunFolder.choose(optional_path("out", out), resume)
@@ -104,7 +117,7 @@ def run_in(
     """Start or resume a run. Bad input is refused before anything is written."""
     identities = None
     if resume and folder.has_run:
-        job = resumed_job(folder, request, progress)
+        job = resumed_job(folder, request, progress, compute)
     else:
         folder.refuse_if_taken()
         if resume and request.data.is_demo and not request.plan.given:
@@ -112,7 +125,7 @@ def run_in(
                 f"There is no run to resume in {folder.path}. Check --out, or give the run's "
                 "whole command again."
             )
-        job, identities = new_job(request, progress)
+        job, identities = new_job(request, progress, compute)
         if job.encoder:
             job.encoder.check()
         if resume:
@@ -128,7 +141,7 @@ def run_in(
                 result = reopen_result(job, folder)
             else:
                 introduce(job, folder, compute, progress)
-                job.encode(compute.threads, progress)
+                job.encode(compute, progress)
                 result = simulate(job, folder, budget, compute, progress)
             gains = _gains(job, folder, compute, progress)
     write_run_page(folder)

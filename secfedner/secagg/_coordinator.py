@@ -290,9 +290,7 @@ class Coordinator(Party):
         return self._finish(m.Skip())
 
     def _publish_sum(self) -> Replies:
-        return self._finish(
-            m.Sum(self._cohort, self._packed_survivors(), self._total.wire.tobytes())
-        )
+        return self._finish(m.Sum(self._cohort, self._packed_survivors(), self._total.wire.data))
 
     # Helpers
 

@@ -15,6 +15,8 @@ SEAL_BYTES = 8 * SEALS
 # Streams are made and added a piece at a time, so that the work stays in the CPU's cache.
 _PIECE_BYTES = 1 << 17
 _ZEROS = memoryview(bytes(_PIECE_BYTES))
+# Every CPU with Ice Lake's AVX-512 has VAES too.
+_HAS_VECTOR_AES = "AVX512_ICL" in np.show_config("dicts")["SIMD Extensions"].get("found", ())
 
 
 class Stream(NamedTuple):
@@ -28,8 +30,27 @@ def negated(streams: Iterable[Stream]) -> list[Stream]:
     return [Stream(key, -sign) for key, sign in streams]
 
 
-def _keystream(key: bytes) -> CipherContext:
-    return Cipher(algorithms.AES256(key), modes.CTR(bytes(16))).encryptor()
+class _Keystream:
+    """AES-256-CTR, with the counter starting at zero.
+
+    GCM under a nonce of zeros gives the same blocks from the third on. OpenSSL has vector AES
+    instructions only for GCM, which makes that over twice as fast where the CPU has them.
+    """
+
+    def __init__(self, key: bytes) -> None:
+        cipher, self._head = algorithms.AES256(key), b""
+        self._rest: CipherContext = Cipher(cipher, modes.CTR(bytes(16))).encryptor()
+        if _HAS_VECTOR_AES:
+            self._head = self._rest.update(bytes(32))
+            self._rest = Cipher(cipher, modes.GCM(bytes(12))).encryptor()
+
+    def write(self, size: int, output: memoryview) -> None:
+        """The next `size` bytes."""
+        if self._head:
+            head, self._head = self._head[:size], self._head[size:]
+            output[: len(head)] = head
+            size, output = size - len(head), output[len(head) :]
+        self._rest.update_into(_ZEROS[:size], output)
 
 
 def _piece() -> NDArray[np.uint8]:
@@ -54,21 +75,21 @@ class Vector:
     def zeros(cls, length: int) -> "Vector":
         return cls(np.zeros(cls.wire_size(length), np.uint8))
 
-    def add_wire(self, wire: bytes) -> None:
+    def add_wire(self, wire: bytes | memoryview) -> None:
         other = Vector(np.frombuffer(wire, np.uint8))
         self.seals += other.seals
         self.values += other.values
 
     def add_streams(self, streams: Iterable[Stream]) -> None:
-        ciphers = [(_keystream(key), np.add if sign > 0 else np.subtract) for key, sign in streams]
+        ciphers = [(_Keystream(key), np.add if sign > 0 else np.subtract) for key, sign in streams]
         step = _PIECE_BYTES // 4
         pieces = [self.values[first : first + step] for first in range(0, len(self.values), step)]
         scratch = _piece()
         output = scratch.data
         for piece in (self.seals, *pieces):
-            zeros, noise = _ZEROS[: piece.nbytes], scratch[: piece.nbytes].view(piece.dtype)
+            noise = scratch[: piece.nbytes].view(piece.dtype)
             for cipher, combine in ciphers:
-                cipher.update_into(zeros, output)
+                cipher.write(piece.nbytes, output)
                 combine(piece, noise, out=piece)
 
 
@@ -100,13 +121,13 @@ class Scope:
     def seals(self, pad_key: bytes, values: NDArray[np.int32]) -> NDArray[np.uint64]:
         """Dot products of the signed values with secret 64-bit words, modulo 2**64."""
         keys = [derive(pad_key, "seal", self._scope, index) for index in range(SEALS)]
-        ciphers = [_keystream(key) for key in keys]
+        ciphers = list(map(_Keystream, keys))
         scratch, step = _piece(), _PIECE_BYTES // 8
         seals = [0] * SEALS
         for first in range(0, len(values), step):
             piece = values[first : first + step].astype(np.int64).view(np.uint64)
             words = scratch[: piece.nbytes].view("<u8")
             for index, cipher in enumerate(ciphers):
-                cipher.update_into(_ZEROS[: piece.nbytes], scratch.data)
+                cipher.write(piece.nbytes, scratch.data)
                 seals[index] += int(np.einsum("i,i", piece, words))
         return np.array([seal % 2**64 for seal in seals], np.uint64)

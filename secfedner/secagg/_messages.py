@@ -19,6 +19,7 @@ class Size(NamedTuple):
     least: int
     most: int
     per_site: bool = False  # a list with at most one such item for each site
+    is_view: bool = False  # of the message, which saves a large copy
 
 
 def _sized(least: int, most: int, per_site: bool = False) -> Any:
@@ -39,6 +40,10 @@ def _site_set() -> Any:
 
 def _vector() -> Any:
     return _sized(0, Vector.wire_size(MAX_LENGTH))
+
+
+def _view() -> Any:
+    return field(metadata={"size": Size(0, Vector.wire_size(MAX_LENGTH), is_view=True)}, repr=False)
 
 
 @dataclass(frozen=True)
@@ -105,7 +110,7 @@ class Cohort(FromCoordinator):
 @dataclass(frozen=True)
 class Upload(FromSite):
     state: bytes = _key()
-    vector: bytes = _vector()
+    vector: bytes | memoryview = _view()  # noqa: RUF009
 
 
 @dataclass(frozen=True)
@@ -132,7 +137,7 @@ class Release(FromSite):
 class Sum(FromCoordinator):
     cohort: bytes = _key()
     sites: bytes = _site_set()
-    vector: bytes = _vector()
+    vector: bytes | memoryview = _view()  # noqa: RUF009
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from secfedner.errors import InputError, ProtocolError
 from secfedner.secagg import _messages as m
@@ -57,6 +57,7 @@ class Site(Party):
         self._greeted = self._confirmed = False
         self._expected: type[m.Body] | None = None
         self._outcomes: tuple[type[m.Body], ...] = ()
+        self._buffer = Vector.zeros(0)
         self._check_own_upload: Callable[[], bool] | None = None
 
     def hello(self) -> Step:
@@ -86,7 +87,7 @@ class Site(Party):
                 raise InputError("This round needs a vector from every site.")
             if not may_drop:
                 self._epoch.require_everyone()
-            self._vector = None if vector is None else _checked(vector, round.length)
+            self._vector = None if vector is None else self._loaded(vector, round.length)
             self._round, self._keys = round, self._group.of_round(round.number)
             self._channel = Channel(self._terms, self._epoch.id, round.number)
             self._state = state_tag(self._keys, self._channel, round, state)
@@ -219,11 +220,11 @@ class Site(Party):
                 masks = masks + scope.pads(self._keys.pad_key, [self._index])
             vector.add_streams(masks)
         is_first, self._memory.has_uploaded = not self._memory.has_uploaded, True
-        upload = m.Upload(self._state, vector.wire.tobytes())
+        upload = m.Upload(self._state, vector.wire.data)
         if self._terms.version > 1 and self._round.blind:
             # Only this site can take its masks off, so only it can tell that the fault was its own.
             self._check_own_upload = lambda: is_sealed(
-                Vector(np.frombuffer(upload.vector, np.uint8).copy()), masks, scope, self._keys
+                Vector(vector.wire.copy()), masks, scope, self._keys
             )
         return self._send(upload, then, store=is_first)
 
@@ -257,6 +258,14 @@ class Site(Party):
 
     # Helpers
 
+    def _loaded(self, values: ArrayLike, length: int) -> Vector:
+        """One buffer serves every round, since fresh pages can cost more than the masks."""
+        array = _checked(values, length)
+        if len(self._buffer.values) != length:
+            self._buffer = Vector.zeros(length)
+        self._buffer.seals[:], self._buffer.signed[:] = 0, array
+        return self._buffer
+
     def _close_round(self) -> None:
         self._outcomes, self._vector = (), None
         self._check_own_upload = None
@@ -276,7 +285,7 @@ class Site(Party):
         return Step(send=self._sign(body), store=self._memory.dump() if store else None)
 
 
-def _checked(values: ArrayLike, length: int) -> Vector:
+def _checked(values: ArrayLike, length: int) -> NDArray[np.integer]:
     array = np.asarray(values)
     if array.dtype.kind not in "iu" or array.shape != (length,):
         raise InputError(f"The vector must be {length} integers. Scale and round floats first.")
@@ -284,6 +293,4 @@ def _checked(values: ArrayLike, length: int) -> Vector:
         int(array.min()) < -(2**31) or int(array.max()) >= 2**31
     ):
         raise InputError("The vector's values must fit in 32 signed bits. Scale them down.")
-    vector = Vector.zeros(length)
-    vector.signed[:] = array
-    return vector
+    return array

@@ -5,7 +5,7 @@ import itertools
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 from secfedner.errors import ProtocolError
 from secfedner.secagg._keys import SIGNATURE_BYTES, Identity, is_signed
@@ -83,23 +83,25 @@ def _malformed() -> ProtocolError:
 
 class _Reader:
     def __init__(self, data: bytes) -> None:
-        self._data = data
+        # A view must not change once it has been checked, so a mutable message is copied.
+        self._data = memoryview(bytes(data))
         self.left = len(data)
 
-    def take(self, count: int) -> bytes:
+    def take(self, count: int) -> memoryview:
         if count > self.left:
             raise _malformed()
         start = len(self._data) - self.left
         self.left -= count
-        return bytes(self._data[start : start + count])
+        return self._data[start : start + count]
 
-    def field(self, size: Size) -> bytes | tuple[bytes, ...]:
+    def field(self, size: Size) -> Any:
         if size.per_site:
             return tuple(self._item(size) for _ in range(self._count(0, MAX_SITES)))
         return self._item(size)
 
-    def _item(self, size: Size) -> bytes:
-        return self.take(self._count(size.least, size.most))
+    def _item(self, size: Size) -> bytes | memoryview:
+        view = self.take(self._count(size.least, size.most))
+        return view if size.is_view else bytes(view)
 
     def _count(self, least: int, most: int) -> int:
         count = int.from_bytes(self.take(4), "big")

@@ -1,6 +1,7 @@
 """Real processes and a real nats-server. benchmarks/faults.py has the whole matrix of faults."""
 
 import json
+import re
 import signal
 
 import numpy as np
@@ -12,6 +13,7 @@ from runs import DEMO, SITES, SMALL, write_conll, write_vectors
 
 import secfedner
 from secfedner import InputError, Tagger
+from secfedner._data.document import sentences_of
 from secfedner._features.hashing import WordHasher
 from secfedner._federated.assets import AssetPaths
 from secfedner._federated.run_folder import RunFolder
@@ -194,6 +196,19 @@ def test_a_model_seeds_a_run_with_another_roster(found, tmp_path):
     assert {result["model_digest"] for result in results} == {again.model_digest} != {digest}
     keys = (folder / "vocabulary.key" for folder in (model, again.folder / "model"))
     assert len({key.read_bytes() for key in keys}) == 1
+
+
+def test_each_site_lets_the_teacher_label_its_own_notes(found, model, tmp_path):
+    digest = json.loads((model / "result.json").read_text())["model_digest"]
+    federation, notes = found(teacher=digest), tmp_path / "notes.jsonl"
+    notes.write_text("".join(json.dumps({"text": note.text}) + "\n" for note in SITES[3]))
+    federation.extra_words = ["--teacher", str(model), "--unlabelled", str(notes)]
+    results, name = federation.run(), federation.names[0]
+    least = len(sentences_of(SITES[0])) + len(SITES[3])
+    trained_on = int(re.search(r"has (\d+) sentences", federation.log(name))[1])
+    assert len({result["model_digest"] for result in results}) == 1 and trained_on >= least
+    card = (federation.run_folder(name).model_path / "MODEL_CARD.md").read_text("utf-8")
+    assert digest in card and "It has no ε" in card and "at 4 sites" in card
 
 
 def test_a_full_log_is_a_clear_error_and_the_run_goes_on_when_there_is_room(found):

@@ -9,6 +9,7 @@ from secfedner._model.bilstm_crf.arithmetic import FAST, PORTABLE, one_thread
 from secfedner._model.bilstm_crf.batch import Dropout, make_batch
 from secfedner._model.bilstm_crf.layout import ParameterLayout
 from secfedner._model.bilstm_crf.network import Network
+from secfedner._model.bilstm_crf.products import Bfloat16Products
 from secfedner._model.bilstm_crf.reference import ReferenceNetwork
 from secfedner._model.packing import Packing, length_batches
 from secfedner._model.tagset import Tagset
@@ -50,6 +51,22 @@ def test_they_do_at_every_size_of_a_products_blocks(hidden, tmp_path):
     network, features, sentences = build(range(20, 0, -1), "public", tmp_path, 19, hidden)
     network.weights *= 0.5
     assert_equals_the_reference(network, features, sentences, 0)
+
+
+@pytest.mark.parametrize("lengths", [[1], [32], [60, 9, 9, 3]])
+def test_mixed_precision_is_close_to_float32(lengths, tmp_path):
+    exact, features, sentences = build(lengths, "hybrid", tmp_path)
+    mixed = Network(exact.layout, TAGSET, products=Bfloat16Products())
+    mixed.weights[:] = exact.weights
+    batch = make_batch(features, features.starts, features.lengths)
+    gradients = np.zeros((2, exact.layout.size))
+    with one_thread():
+        for network, gradient in zip((exact, mixed), gradients, strict=True):
+            network.backpropagate(batch, TAGSET.encode(sentences)[batch.places], None)
+            network.add_gradient_to(gradient)
+    pairs = zip(*(exact.layout.split(gradient).values() for gradient in gradients), strict=True)
+    assert all(np.linalg.norm(a - b) <= 0.03 * np.linalg.norm(a) for a, b in pairs)
+    assert not np.array_equal(*gradients)
 
 
 def test_they_do_for_the_papers_bare_network(tmp_path):

@@ -23,6 +23,7 @@ SITES = {"sites": [f"{name}.conll" for name in "abcd"]}
 RAW = {"sites": [f"{name}.jsonl" for name in "abcd"]}
 POOLED = {"train": SITES["sites"]}
 NEWER_SETTINGS = {"min_documents": 1, "variation": 0.0, "protocol": 1, "gate": 0.0}
+NEWER_SETTINGS |= {"memory": 0.0, "precision": "float32"}
 VECTORS, ENCODER = {"vectors": "vectors.txt"}, {"encoder": FIXTURES / "v3/encoder"}
 KINDS = {
     "hashed": ({}, SITES),

@@ -20,7 +20,7 @@ from secfedner._features import census
 from secfedner._features.hashing import HashedTable, WordHasher
 from secfedner.secagg import Round, _shamir
 from secfedner.secagg._keys import GroupSecret, derive
-from secfedner.secagg._masks import Scope, Vector
+from secfedner.secagg._masks import Scope, Stream, Vector
 from secfedner.secagg._wire import decode
 
 PINNED = Path(__file__).parents[1] / "fixtures" / "known-answers-v1.json"
@@ -167,3 +167,11 @@ def test_any_threshold_of_shares_gives_the_secret_and_fewer_do_not():
                 weights = _shamir.lagrange_weights(holders)
                 combined = _shamir.combine([shares[holder] for holder in holders], weights)
                 assert (combined == secret) == (count >= 4)
+
+
+@pytest.mark.parametrize("has_vector_aes", [False, True])
+@pytest.mark.parametrize("length", [1, 3, 4, 5, 70_001])
+def test_a_stream_is_plain_aes_ctr_on_any_cpu(monkeypatch, has_vector_aes, length):
+    monkeypatch.setattr("secfedner.secagg._masks._HAS_VECTOR_AES", has_vector_aes)
+    plain = Cipher(algorithms.AES256(SECRET), modes.CTR(bytes(16))).encryptor()
+    assert stream_bytes([Stream(SECRET, 1)], length) == plain.update(bytes(16 + 4 * length))

@@ -108,7 +108,7 @@ def test_a_vector_that_does_not_fit_is_refused_and_the_site_lives_on(vector):
 def test_the_baseline_sends_vectors_in_the_clear():
     federation = Federation(2, masked=False).set_up()
     uploads = federation.begin(1, [[1, -2], [10, 20]])
-    assert body(uploads["s000"]).vector.endswith(np.array([1, -2], "<i4").tobytes())
+    assert bytes(body(uploads["s000"]).vector).endswith(np.array([1, -2], "<i4").tobytes())
     assert federation.finish(uploads)["s001"].total.tolist() == [11, 18]
 
 

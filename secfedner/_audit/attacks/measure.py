@@ -48,7 +48,8 @@ def measure(
     planting, holdings = planted(job, amounts)
     sites = [sentences for sentences, _ in holdings]
     if job.encoder:
-        job.encoder.prepare(list(map(text_of, (*sites, job.public))), compute.threads, progress)
+        texts = list(map(text_of, (*sites, job.public)))
+        job.encoder.prepare(texts, compute.threads, compute.device, progress)
     with audit_run(plan.settings, holdings, compute, progress, has_public_order, job.public) as run:
         spec = run.prepare(job)
         measured = watch(run, spec, planting, "The plan")

@@ -27,7 +27,7 @@ from secfedner.errors import InputError, RunError
 _VERSION = 1
 # A passage's digest, its first row, its number of rows, and their CRC.
 _RECORD = struct.Struct("<32sQII")
-# An interruption loses at most about this much work.
+# An interruption loses at most about this much work, or on a GPU about as much time.
 _WORDS_BETWEEN_SAVES = 4000
 
 
@@ -113,6 +113,7 @@ class Encoder:
         keeps: bool = True,
         threads: int = 1,
         is_private: bool = False,
+        device: str = "cpu",
     ) -> None:
         """Unless it `keeps` features, it leaves the disk alone. Without `files` it only reads.
 
@@ -120,13 +121,18 @@ class Encoder:
         change the others' last bits, and so their gradients.
         """
         self.config, self.files, self.threads = config, files, threads
-        self._keeps, self._is_private = keeps, is_private
+        self._keeps, self._is_private, self._device = keeps, is_private, device
         # For features that are not kept. It counts all words that this encoder has been given.
         self.progress, self._words_given = Progress(), 0
 
     @classmethod
     def of(cls, plan: ResolvedPlan, files: EncoderFiles | None = None) -> "Encoder | None":
         return cls(plan.encoder, files, is_private=bool(plan.privacy)) if plan.encoder else None
+
+    def move_to(self, device: str) -> None:
+        if device != self._device:
+            self._device = device
+            vars(self).pop("_pass", None)
 
     def check(self) -> None:
         """Load the transformer now, so that a broken one is refused before a run is set up."""
@@ -147,9 +153,10 @@ class Encoder:
         rows = np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
         return Context(self._cache.table(), rows)
 
-    def prepare(self, texts: Sequence[Text], threads: int, progress: Progress) -> None:
+    def prepare(self, texts: Sequence[Text], threads: int, device: str, progress: Progress) -> None:
         """Compute whatever the cache lacks of these, and then free the transformer's memory."""
         self.threads = threads
+        self.move_to(device)
         self._stored([each for text in texts for each in self._passages(*text)], progress)
         vars(self).pop("_pass", None)
 
@@ -184,7 +191,9 @@ class Encoder:
                 f"Encoding {total:,} words. {self._cache.folder} is as private as the text."
             )
             progress.advance("Encoding", 0, total)
-        for share in _portions(missing):
+        for share in _portions(
+            missing, _WORDS_BETWEEN_SAVES * (1 if self._device == "cpu" else 50)
+        ):
             rows = self._pass.read(list(share.values()), self.threads)
             firsts |= self._cache.add(dict(zip(share, rows, strict=True)))
             done += sum(map(len, rows))
@@ -205,16 +214,17 @@ class Encoder:
         require_extra("encoder", "transformers", "An encoder")
         from secfedner._features.encoder.transformer import EncoderPass
 
-        config, may_batch = self.config, not self._is_private
-        return EncoderPass(self.files, config.layers, config.precision, may_batch, config.version)
+        config = self.config
+        pinned = config.layers, config.precision, not self._is_private, config.version
+        return EncoderPass(self.files, *pinned, self._device)
 
 
-def _portions(passages: dict[bytes, Passage]) -> Iterator[dict[bytes, Passage]]:
+def _portions(passages: dict[bytes, Passage], size: int) -> Iterator[dict[bytes, Passage]]:
     """Those of like length go together, so that batches fill."""
     share, words = {}, 0
     for key, passage in sorted(passages.items(), key=lambda item: sum(map(len, item[1]))):
         share[key], words = passage, words + sum(map(len, passage))
-        if words >= _WORDS_BETWEEN_SAVES:
+        if words >= size:
             yield share
             share, words = {}, 0
     if share:

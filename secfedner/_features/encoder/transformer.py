@@ -43,7 +43,7 @@ _SPACED = regex.compile(
 )
 _TINY = 1e-12
 Rows = NDArray[np.float16]
-_BATCH_SUBWORDS = 512
+_BATCH_SUBWORDS, _GPU_BATCH_SUBWORDS = 512, 8192
 # A feature's values get the typical size of a public vector's, and a few huge ones are cut.
 _TYPICAL, _LARGEST = 0.32, 1.6
 
@@ -52,9 +52,14 @@ class Transformer:
     """A feature is the mean of the hidden states from layer `layers[0]` to `layers[1]`."""
 
     def __init__(
-        self, files: EncoderFiles, layers: tuple[int, int], precision: str, version: int
+        self,
+        files: EncoderFiles,
+        layers: tuple[int, int],
+        precision: str,
+        version: int,
+        device: str,
     ) -> None:
-        self._layers, self.dimension = layers, files.dimension
+        self._layers, self.dimension, self._device = layers, files.dimension, device
         try:
             self.subwords, self._model = Subwords(files, version), _load(files, layers[1])
         except MemoryError:
@@ -63,9 +68,10 @@ class Transformer:
             raise broken(files.name) from None
         # RoBERTa keeps two positions for itself, and two more go to the marks at the ends.
         self.width = min(self._model.config.max_position_embeddings - 2, _WIDEST) - 2
+        self._model.to(device)
         if precision == "int8":
             try:
-                quantise(self._model)
+                quantise(self._model, Int8Linear if device == "cpu" else DeviceInt8Linear)
                 self.states(np.zeros((1, 1), np.int64))
             except (AttributeError, RuntimeError):
                 raise InputError(
@@ -78,10 +84,12 @@ class Transformer:
         marks = self.subwords.opening, self.subwords.closing
         marked = torch.from_numpy(np.pad(subwords, ((0, 0), (1, 1)), constant_values=marks))
         with torch.inference_mode():
-            hidden = self._model(input_ids=marked, output_hidden_states=True).hidden_states
+            hidden = self._model(
+                input_ids=marked.to(self._device), output_hidden_states=True
+            ).hidden_states
             first, *rest = hidden[self._layers[0] :]
             mean: torch.Tensor = sum(rest, first) / (len(rest) + 1)
-            return mean[:, 1:-1].nan_to_num().clamp(-6e4, 6e4).half().numpy()
+            return mean[:, 1:-1].nan_to_num().clamp(-6e4, 6e4).half().cpu().numpy()
 
 
 def _load(files: EncoderFiles, last_layer: int) -> Any:
@@ -179,30 +187,47 @@ class Int8Linear(nn.Module):
         weight = linear.weight.detach()
         self._scales = weight.abs().amax(dim=1).clamp_min(_TINY) / _WEIGHT_LEVELS
         levels = (weight / self._scales[:, None]).round()
-        self._packed = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), None)
-        self._zeros = torch.zeros(len(weight), dtype=torch.int64)
         self._row_sums = levels.sum(dim=1) * self._scales
-        self._bias = torch.zeros(len(weight)) if linear.bias is None else linear.bias.detach()
+        bias = torch.zeros_like(self._scales) if linear.bias is None else linear.bias
+        self._bias = bias.detach()
+        self._keep(levels)
+
+    def _keep(self, levels: Tensor) -> None:
+        self._packed = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), None)
+        self._zeros = torch.zeros(len(levels), dtype=torch.int64)
+
+    def _product(self, levels: Tensor) -> Tensor:
+        outputs: Tensor = torch.ops.onednn.qlinear_pointwise(
+            *(levels.to(torch.uint8), 1.0, 0, self._packed, self._scales, self._zeros, None),
+            *(1.0, 0, torch.float32, "none", [], ""),
+        )
+        return outputs
 
     def forward(self, inputs: Tensor) -> Tensor:
         rows = inputs.reshape(-1, inputs.shape[-1])
         low = rows.amin(dim=1, keepdim=True)
         step = (rows.amax(dim=1, keepdim=True) - low).clamp_min_(_TINY) / _INPUT_LEVELS
-        levels = (rows - low).div_(step).round_().to(torch.uint8)
-        outputs: Tensor = torch.ops.onednn.qlinear_pointwise(
-            *(levels, 1.0, 0, self._packed, self._scales, self._zeros, None),
-            *(1.0, 0, torch.float32, "none", [], ""),
-        )
+        outputs = self._product((rows - low).div_(step).round_())
         outputs.mul_(step).addcmul_(low, self._row_sums).add_(self._bias)
         return outputs.view(*inputs.shape[:-1], -1)
 
 
-def quantise(module: nn.Module) -> None:
+class DeviceInt8Linear(Int8Linear):
+    """The same integers, held as floats, so that a GPU gives the features that the plan pins."""
+
+    def _keep(self, levels: Tensor) -> None:
+        self._levels = levels.T
+
+    def _product(self, levels: Tensor) -> Tensor:
+        return (levels @ self._levels).mul_(self._scales)
+
+
+def quantise(module: nn.Module, kind: type[Int8Linear] = Int8Linear) -> None:
     for name, child in module.named_children():
         if isinstance(child, nn.Linear):
-            setattr(module, name, Int8Linear(child))
+            setattr(module, name, kind(child))
         else:
-            quantise(child)
+            quantise(child, kind)
 
 
 class Window(NamedTuple):
@@ -222,10 +247,15 @@ class EncoderPass:
         precision: str,
         may_batch: bool = True,
         version: int = 2,
+        device: str = "cpu",
     ) -> None:
-        self._transformer = Transformer(files, layers, precision, version)
+        self._transformer = Transformer(files, layers, precision, version, device)
+        self._is_on_cpu = device == "cpu"
         # Products of integers are exact. Those of floats round by the batch's shape.
-        self.may_batch = may_batch and precision == "int8" and self._batches_evenly()
+        # A GPU is idle without batches, so there the last bits may depend on the other texts.
+        self.may_batch = may_batch and (
+            not self._is_on_cpu or (precision == "int8" and self._batches_evenly())
+        )
 
     def read(
         self,
@@ -255,7 +285,7 @@ class EncoderPass:
 
     def _states(self, batches: list[NDArray[np.int64]], threads: int) -> Iterator[Rows]:
         """Threads take whole batches. Splitting one among them would change its rounding."""
-        before = torch.get_num_threads()
+        before, threads = torch.get_num_threads(), threads if self._is_on_cpu else 1
         pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
         try:
             yield from pool.map(self._transformer.states, batches)
@@ -267,8 +297,9 @@ class EncoderPass:
         by_length: dict[int, list[_NumberedWindow]] = {}
         for job in jobs:
             by_length.setdefault(len(job[1].subwords), []).append(job)
+        most = _BATCH_SUBWORDS if self._is_on_cpu else _GPU_BATCH_SUBWORDS
         for length, alike in sorted(by_length.items(), reverse=True):
-            size = max(_BATCH_SUBWORDS // (length + 2), 1) if self.may_batch else 1
+            size = max(most // (length + 2), 1) if self.may_batch else 1
             yield from (alike[first : first + size] for first in range(0, len(alike), size))
 
     def _batches_evenly(self) -> bool:

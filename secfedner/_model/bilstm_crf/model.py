@@ -24,7 +24,7 @@ class BiLstmCrf(ParameterLayout):
         if config.vocab == "census":
             size, slots = census_words + 1, CensusTable.slots
         # The paper's count of parameters leaves room for no flag, no E or S tag and no end score.
-        is_bare = config.preset == "paper"
+        is_bare = config.preset is not None
         return cls(
             tags=1 + len("BI" if is_bare else "BIES") * len(config.labels),
             hidden=config.hidden,
@@ -71,7 +71,7 @@ class BiLstmCrf(ParameterLayout):
     ) -> LocalTrainer:
         from secfedner._model.bilstm_crf.training import Trainer, network_on
 
-        network = network_on(device, self, self.tagset(spec))
+        network = network_on(device, self, self.tagset(spec), config.precision)
         return Trainer(network, sentences, spec.vocabulary(), config, seed)
 
     def clipper(
@@ -84,4 +84,4 @@ class BiLstmCrf(ParameterLayout):
     def predictor(self, spec: ModelSpec) -> Predictor:
         from secfedner._model.bilstm_crf.prediction import NetworkPredictor
 
-        return NetworkPredictor(self, self.tagset(spec), spec.vocabulary())
+        return NetworkPredictor(self, self.tagset(spec), spec.vocabulary(), spec.memory)

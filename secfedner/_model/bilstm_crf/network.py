@@ -13,6 +13,7 @@ from secfedner._model.bilstm_crf import characters, lstm
 from secfedner._model.bilstm_crf.arithmetic import FAST, Arithmetic, one_thread
 from secfedner._model.bilstm_crf.batch import Batch, Dropout, Words
 from secfedner._model.bilstm_crf.layout import ParameterLayout
+from secfedner._model.bilstm_crf.products import FLOAT32, Products
 from secfedner._model.local_model import Weights
 from secfedner._model.packing import Packing
 from secfedner._model.tagset import Tagset
@@ -24,7 +25,8 @@ _LEAST_COLUMNS = 16
 @dataclass(frozen=True)
 class _Trace:
     winning_windows: Tensor  # (words, char_filters)
-    inputs: Tensor  # (2, words, inputs)
+    inputs: Tensor  # (2, words, inputs), as the products take them
+    input_weights: Tensor  # likewise
     lstm_trace: lstm.LstmTrace
     outputs: Tensor  # (words, 2 * hidden)
 
@@ -40,15 +42,20 @@ class Signals:
     at_emissions: Tensor  # (words, tags)
     at_gates: Tensor  # (2, words, 4 * hidden)
     at_inputs: Tensor  # (words, trained inputs)
+    operand: Tensor  # `at_gates` as the products take it. In float32 it is the same tensor.
 
 
 class Network:
     """Call its methods under `one_thread`."""
 
     def __init__(
-        self, layout: ParameterLayout, tagset: Tagset, arithmetic: Arithmetic = FAST
+        self,
+        layout: ParameterLayout,
+        tagset: Tagset,
+        arithmetic: Arithmetic = FAST,
+        products: Products = FLOAT32,
     ) -> None:
-        self.arithmetic = arithmetic
+        self.arithmetic, self._products = arithmetic, products
         self.layout = layout
         self.tagset = tagset
         # torch aligns its memory, and the rounding of a matrix product can depend on alignment.
@@ -124,14 +131,18 @@ class Network:
 
         # The frozen inputs need no gradient, which saves most of one large product.
         trained = self.layout.trained_inputs
-        both = torch.bmm(at_gates, parts["lstm_input"][:, :trained].transpose(1, 2))
+        operand, back = self._products.words(at_gates), trace.input_weights[:, :trained].mT
+        both = self._products.applied(operand, back, len(mirror))
         at_inputs = both[0].add_(both[1].index_select(0, mirror))
         if dropout:
             at_inputs.mul_(torch.from_numpy(dropout.inputs[:, :trained]))
-        return Signals(loss, batch, trace, pairs, at_emissions, at_gates, at_inputs)
+        return Signals(loss, batch, trace, pairs, at_emissions, at_gates, at_inputs, operand)
 
     def accumulate(self, signals: Signals, weights: NDArray[np.float64] | None) -> None:
-        """Keep the sum of the sentences' gradients, each times its weight. Uses `signals` up."""
+        """Keep the sum of the sentences' gradients, each times its weight. Uses `signals` up.
+
+        Weights need products in float32.
+        """
         gradients, trace, packing = self._gradients, signals.trace, signals.batch.packing
         at_emissions, at_gates = signals.at_emissions, signals.at_gates
         by_word = np.ones(len(at_emissions)) if weights is None else weights[packing.sentence]
@@ -146,11 +157,10 @@ class Network:
             torch.sum(at_emissions[torch.from_numpy(packing.last)], dim=0, out=gradients["end"])
         torch.mm(trace.outputs.T, at_emissions, out=gradients["output"])
         torch.sum(at_emissions, dim=0, out=gradients["output_bias"])
-        torch.bmm(trace.inputs.transpose(1, 2), at_gates, out=gradients["lstm_input"])
-        torch.bmm(
-            lstm.before_each(trace.lstm_trace.hidden, packing).transpose(1, 2),
-            at_gates[:, packing.count :],
-            out=gradients["lstm_recurrent"],
+        self._products.gradient(trace.inputs, signals.operand, gradients["lstm_input"])
+        before = lstm.before_each(trace.lstm_trace.hidden, packing)
+        self._products.later_gradient(
+            before, signals.operand, packing.count, gradients["lstm_recurrent"]
         )
         torch.sum(at_gates, dim=1, keepdim=True, out=gradients["lstm_bias"])
         if self.layout.table_inputs:
@@ -196,12 +206,13 @@ class Network:
         if dropout:
             inputs[0].mul_(torch.from_numpy(dropout.inputs))
         torch.index_select(inputs[0], 0, torch.from_numpy(batch.packing.mirror), out=inputs[1])
-        lstm_trace, outputs = self._recur(
-            torch.bmm(inputs, self._parts["lstm_input"]), batch.packing
-        )
+        products = self._products
+        inputs, weights = products.words(inputs), products.weights(self._parts["lstm_input"])
+        gates = products.applied(inputs, weights, len(batch.places))
+        lstm_trace, outputs = self._recur(gates, batch.packing)
         if dropout:
             outputs.mul_(torch.from_numpy(dropout.outputs))
-        return self._emit(outputs), _Trace(winners, inputs, lstm_trace, outputs)
+        return self._emit(outputs), _Trace(winners, inputs, weights, lstm_trace, outputs)
 
     def _embed(self, words: Words, inputs: Tensor) -> Tensor:
         """Fill `inputs`, and return the windows that won the character encoder's pooling."""

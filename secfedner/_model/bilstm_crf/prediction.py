@@ -14,6 +14,7 @@ from secfedner._model.bilstm_crf.layout import ParameterLayout
 from secfedner._model.bilstm_crf.network import Network
 from secfedner._model.decoding import decode
 from secfedner._model.local_model import Prediction, Weights
+from secfedner._model.memory import with_memory
 from secfedner._model.packing import Packing, length_groups, word_breaks
 from secfedner._model.tagset import Tagset
 
@@ -23,22 +24,28 @@ _RUN_WORDS = 50_000
 
 
 class NetworkPredictor:
-    def __init__(self, layout: ParameterLayout, tagset: Tagset, vocabulary: Vocabulary) -> None:
-        self._network, self._vocabulary = Network(layout, tagset), vocabulary
+    def __init__(
+        self, layout: ParameterLayout, tagset: Tagset, vocabulary: Vocabulary, memory: float = 0.0
+    ) -> None:
+        self._network, self._vocabulary, self._memory = Network(layout, tagset), vocabulary, memory
 
     def load(self, weights: Weights) -> None:
         self._network.weights[:] = weights
 
     def prepare(self, text: Text) -> Callable[[float | None], Prediction]:
-        return partial(predict, self._network, Features.of(text, self._vocabulary))
+        return partial(
+            predict, self._network, Features.of(text, self._vocabulary), memory=self._memory
+        )
 
 
-def predict(network: Network, features: Features, recall: float | None = None) -> Prediction:
+def predict(
+    network: Network, features: Features, recall: float | None = None, memory: float = 0.0
+) -> Prediction:
     with one_thread(), np.errstate(all="ignore"):
         emissions, chain = emissions_of(network, features), network.chain()
-        return decode(
-            emissions, features.lengths, chain, network.tagset, recall, network.arithmetic
-        )
+        tagset, loops = network.tagset, network.arithmetic
+        emissions = with_memory(emissions, features, chain, tagset, memory, loops)
+        return decode(emissions, features.lengths, chain, tagset, recall, loops)
 
 
 def emissions_of(network: Network, features: Features) -> NDArray[np.float32]:

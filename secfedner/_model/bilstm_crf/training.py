@@ -12,14 +12,19 @@ from secfedner._features.words import Features, Vocabulary
 from secfedner._model.bilstm_crf.batch import Batch, Dropout, make_batch
 from secfedner._model.bilstm_crf.layout import ParameterLayout
 from secfedner._model.bilstm_crf.network import Network
+from secfedner._model.bilstm_crf.products import products_for
 from secfedner._model.bilstm_crf.reference import DeviceNetwork
 from secfedner._model.local_model import Seed, Weights, generator
 from secfedner._model.packing import round_batches
 from secfedner._model.tagset import Tagset
 
 
-def network_on(device: str, layout: ParameterLayout, tagset: Tagset) -> Network | DeviceNetwork:
-    return Network(layout, tagset) if device == "cpu" else DeviceNetwork(layout, tagset, device)
+def network_on(
+    device: str, layout: ParameterLayout, tagset: Tagset, precision: str = "float32"
+) -> Network | DeviceNetwork:
+    if device == "cpu":
+        return Network(layout, tagset, products=products_for(precision))
+    return DeviceNetwork(layout, tagset, device)
 
 
 def sgd_step(

@@ -19,7 +19,9 @@ from secfedner._data.document import sentences_of
 from secfedner._features.encoder.encoder import Encoder
 from secfedner._features.encoder.files import find_encoder, open_encoder
 from secfedner._features.encoder.transformer import (
+    DeviceInt8Linear,
     EncoderPass,
+    Int8Linear,
     Subwords,
     Transformer,
     normalised,
@@ -250,3 +252,22 @@ def test_a_hub_revision_is_recorded_and_a_plan_can_name_it(command, encoder, tmp
     for name in ("tag", "evaluate"):
         status, _, err = command(name, "run", "notes")
         assert status == 0 and "Encoding" in err
+
+
+def test_a_gpus_integer_layer_gives_what_the_cpus_does():
+    torch.manual_seed(0)
+    linear, inputs = torch.nn.Linear(48, 20), torch.randn(3, 7, 48)
+    torch.testing.assert_close(DeviceInt8Linear(linear)(inputs), Int8Linear(linear)(inputs))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.parametrize(("precision", "most"), [("float32", 0.002), ("int8", 0.05)])
+def test_a_gpu_gives_the_cpus_features_and_under_dp_keeps_texts_apart(encoder, precision, most):
+    def on(device, **options):
+        return opened(encoder, precision, keeps=False, device=device, **options)
+
+    cpu, gpu = (features(on(device), SENTENCES).astype(float) for device in ("cpu", "cuda"))
+    assert np.std(cpu - gpu) < most * np.std(cpu)
+    private = on("cuda", is_private=True)
+    alone = np.concatenate([features(private, [words]) for words in SENTENCES])
+    assert np.array_equal(features(private, SENTENCES), alone)

@@ -1,0 +1,45 @@
+"""Text with no annotations, for a teacher to label: plain files, JSON rows, or documents."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from secfedner._data.builder import DocumentBuilder, subject_id
+from secfedner._data.document import Document
+from secfedner._data.formats.json_rows import rows_of, text_of
+from secfedner._data.options import ReadOptions, ReadWarnings
+from secfedner._data.reading import Source, items_of
+from secfedner._files import files_in
+from secfedner.errors import InputError
+
+_PLAIN, _ROWS = ("", ".txt", ".text"), (".json", ".jsonl")
+
+
+def read_unlabelled(source: Source, options: ReadOptions, notices: ReadWarnings) -> list[Document]:
+    """Copies of a text count once, so that they do not make a rare name a common one."""
+    builder, documents = DocumentBuilder(options, notices), list[Document]()
+    for item in items_of(source):
+        documents += [item] if isinstance(item, Document) else _in_path(Path(item), builder)
+    distinct = {(each.text, each.subject): each for each in documents if each.text.strip()}
+    if not distinct:
+        raise InputError("There is no unlabelled text. Give .txt files, or JSONL with `text`.")
+    what = "Unlabelled texts left out, since they are blank or repeated"
+    notices.add(what, "the unlabelled text", len(documents) - len(distinct))
+    return list(distinct.values())
+
+
+def _in_path(path: Path, builder: DocumentBuilder) -> Iterator[Document]:
+    for file in files_in(path) if path.is_dir() else [path]:
+        if file.suffix.lower() in _PLAIN:
+            yield Document(text=builder.text_of(file), subject=builder.subject_of_file(file))
+        elif file.suffix.lower() in _ROWS:
+            for row in rows_of(builder.text_of(file), file):
+                own = None if builder.options.subject else row.fields.get("subject")
+                subject = row.subject(builder) or subject_id(own, row.place)
+                yield Document(text=text_of(row, builder), subject=subject)
+        elif path.is_dir():
+            builder.count("Files left out, since they are not .txt or JSON", file)
+        else:
+            raise InputError(
+                f"{file}: unlabelled text must be in .txt files, one for each note, or in JSONL "
+                "with `text` on each row. Save it that way."
+            )

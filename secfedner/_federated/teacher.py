@@ -1,0 +1,70 @@
+"""Distillation: a finished model labels a site's unlabelled text, for a smaller model to learn."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from secfedner._config.lineage import Lineage
+from secfedner._config.settings import Draft
+from secfedner._data.document import Tokenised
+from secfedner._data.options import ReadOptions, ReadWarnings
+from secfedner._data.reading import Source, read_source
+from secfedner._data.unlabelled import read_unlabelled
+from secfedner._features.encoder.encoder import Encoder
+from secfedner._inference.pipeline import Pipeline
+from secfedner._model.storage import load_model
+from secfedner._progress import Progress
+from secfedner.errors import InputError
+
+# About this much text is labelled between two reports of progress.
+_CHARACTERS = 50_000
+
+
+class Teacher:
+    def __init__(
+        self, path: Path, encoder: str | None, threads: int, device: str, progress: Progress
+    ) -> None:
+        spec, weights = load_model(path, None, encoder, progress)
+        if spec.encoder:
+            # With its features kept, labelling goes on after a stop, and a resumed run is quick.
+            kept = Encoder(spec.encoder.config, spec.encoder.files, threads=threads, device=device)
+            spec = replace(spec, encoder=kept)
+        self.path, self.digest = path.absolute(), hashlib.sha256(weights.tobytes()).hexdigest()
+        self._pipeline, self._progress = Pipeline(spec, weights), progress
+
+    @property
+    def lineage(self) -> Lineage:
+        return self._pipeline.spec.lineage
+
+    def for_student(self, plan: Draft) -> Draft:
+        """A student has its teacher's labels and tokeniser, unless its plan names others."""
+        spec = self._pipeline.spec
+        usual: dict[str, Any] = {"labels": spec.labels, "tokeniser": spec.tokeniser}
+        self.require(plan.teacher or self.digest)
+        return Draft(**usual | plan.given | {"teacher": self.digest})
+
+    def require(self, digest: str | None) -> None:
+        if digest != self.digest:
+            wanted = f"is the model with the weights digest {digest}" if digest else "is none"
+            raise InputError(f"{self.path} is not the plan's teacher, which {wanted}.")
+
+    def label(self, source: Source, options: ReadOptions, notices: ReadWarnings) -> list[Tokenised]:
+        documents = read_unlabelled(source, options, notices)
+        if self._pipeline.spec.encoder:
+            self._progress.notice("The teacher's features are cached, and as private as the text.")
+        labelled, total = [], len(documents)
+        for first, end in _portions([len(document.text) for document in documents]):
+            labelled += list(self._pipeline.pipe(documents[first:end], None))
+            self._progress.advance("Labelling", end, total)
+        return read_source(labelled, options, notices)
+
+
+def _portions(sizes: list[int]) -> Iterator[tuple[int, int]]:
+    first = characters = 0
+    for end, size in enumerate(sizes, start=1):
+        characters += size
+        if characters >= _CHARACTERS or end == len(sizes):
+            yield first, end
+            first, characters = end, 0
