@@ -18,8 +18,9 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 import platformdirs
 from common import report
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from secure_round import TimedFederation
+
+from secfedner.secagg._masks import _Keystream
 
 FLOWER = "flwr==1.42.0"
 
@@ -45,13 +46,13 @@ def flower_round(python: Path, *numbers: int) -> dict[str, float]:
 
 
 def bare_aes_seconds(streams: int, values: int) -> float:
-    """Making this many AES-256-CTR streams, and nothing else."""
-    zeros, output = memoryview(bytes(1 << 17)), bytearray((1 << 17) + 16)
+    """Making this many AES-256-CTR streams in the quickest way that we know, and nothing else."""
+    output, size = memoryview(bytearray((1 << 17) + 16)), 1 << 17
     began = time.process_time()
     for _ in range(streams):
-        cipher = Cipher(algorithms.AES256(os.urandom(32)), modes.CTR(bytes(16))).encryptor()
-        for first in range(0, 4 * values, len(zeros)):
-            cipher.update_into(zeros[: 4 * values - first], output)
+        stream = _Keystream(os.urandom(32))
+        for first in range(0, 4 * values, size):
+            stream.write(min(size, 4 * values - first), output)
     return time.process_time() - began
 
 
@@ -59,7 +60,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sites", type=int, default=32)
     parser.add_argument("--values", type=int, default=322_690)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     sites, values, python = arguments.sites, arguments.values, flower_python()
@@ -70,13 +71,21 @@ def main() -> None:
     set_up = fixed.seconds.total()
     rounds = {"fixed": (fixed, 0), "dropouts": (recovery, sites // 10), "recovery": (recovery, 0)}
     samples = {name: [] for name in (*rounds, "flower", "aes")}
+
+    def timed(federation: TimedFederation, dropouts: int) -> float:
+        federation.round(updates, dropouts)
+        return federation.seconds.total()
+
+    def speedups(name: str) -> str:
+        ratios = [a / b for a, b in zip(samples["flower"], samples[name], strict=True)]
+        return f"{min(ratios):.1f} to {max(ratios):.1f}"
+
     # The sides take turns, so that a change in the machine's speed falls on all of them.
     for _ in range(arguments.repeats):
         flower = flower_round(python, sites, values, sites - allowed)
         samples["flower"].append(flower["seconds"])
-        for name, (federation, dropouts) in list(rounds.items()) * 3:
-            federation.round(updates, dropouts)
-            samples[name].append(federation.seconds.total())
+        for name, (federation, dropouts) in rounds.items():
+            samples[name].append(statistics.median(timed(federation, dropouts) for _ in range(3)))
         samples["aes"].append(bare_aes_seconds(sites * (sites - 1), values))
     seconds = {name: statistics.median(times) for name, times in samples.items()}
     # Each site also makes four pad streams, and seal streams as long as eight masks.
@@ -90,8 +99,8 @@ def main() -> None:
         "recovery_seconds": seconds["recovery"],
         "recovery_seconds_with_a_tenth_dropped": seconds["dropouts"],
         "set_up_seconds_once_per_key_epoch": set_up,
-        "speedup_fixed": seconds["flower"] / seconds["fixed"],
-        "speedup_recovery": seconds["flower"] / seconds["recovery"],
+        "speedup_fixed": speedups("fixed"),
+        "speedup_recovery": speedups("recovery"),
         "bytes_per_value_fixed": fixed.bytes_sent / sites / values,
         "bytes_per_value_recovery": recovery.bytes_sent / sites / values,
         "bytes_per_value_flower": flower["bytes_per_value"],

@@ -34,6 +34,7 @@ from secfedner._features.words import Features, Vocabulary
 from secfedner._model.bilstm_crf.arithmetic import FAST, PORTABLE, Arithmetic, one_thread
 from secfedner._model.bilstm_crf.layout import ParameterLayout
 from secfedner._model.bilstm_crf.network import Network
+from secfedner._model.bilstm_crf.products import FLOAT32, products_for
 from secfedner._model.bilstm_crf.training import Trainer
 from secfedner._model.packing import length_batches
 from secfedner._model.tagset import Tagset
@@ -96,13 +97,14 @@ def measure_step(sentences: list[Sentence], vectors: Vectors, repeats: int) -> d
     layout = ParameterLayout(len(TAGSET), HIDDEN, vector_dimension=DIMENSION)
     baseline = Baseline(sentences, vocabulary)
 
-    def one_pass(arithmetic: Arithmetic) -> Callable[[], None]:
-        network = Network(layout, TAGSET, arithmetic)
+    def one_pass(arithmetic: Arithmetic, precision: str = "mixed") -> Callable[[], None]:
+        network = Network(layout, TAGSET, arithmetic, products_for(precision))
         network.weights[:] = layout.initial_weights(0)
         return partial(Trainer(network, sentences, vocabulary, RECIPE, (0,)).train, 1)
 
     sides = {
         "fast": one_pass(FAST),
+        "float32": one_pass(FAST, "float32"),
         "portable": one_pass(PORTABLE),
         "baseline": lambda: baseline.fit(
             np.array_split(rng.permutation(everything), -(-len(sentences) // BATCH))
@@ -113,12 +115,14 @@ def measure_step(sentences: list[Sentence], vectors: Vectors, repeats: int) -> d
     rates = {name: tokens / each for name, each in seconds.items()}
     return {
         "has_c_kernels": FAST is not PORTABLE,
+        "has_bfloat16": products_for("mixed") is not FLOAT32,
         "tokens_per_second": rates["fast"],
         "baseline_tokens_per_second": rates["baseline"],
         "speedup": rates["fast"] / rates["baseline"],
+        "speedup_in_float32": rates["float32"] / rates["baseline"],
         "speedup_without_c_kernels": rates["portable"] / rates["baseline"],
         "speedup_over_length_bucketed_baseline": rates["fast"] / rates["bucketed"],
-        "matrix_product_limit_tokens_per_second": matrix_product_limit(layout),
+        "float32_product_limit_tokens_per_second": matrix_product_limit(layout),
         "mean_sentence_length": tokens / len(sentences),
     }
 

@@ -23,7 +23,7 @@ _PLAN_FLAGS = (
     *("--max-dropouts", "--colluders", "--epsilon", "--delta", "--dp-unit", "--dp-noise"),
     *("--dp-units", "--sample-rate", "--min-documents", "--variation", "--plan"),
     *("--encoder", "--encoder-revision", "--encoder-context", "--encoder-precision"),
-    *("--model", "--warm-start", "--locale", "--public-examples"),
+    *("--model", "--warm-start", "--locale", "--public-examples", "--words"),
 )
 _STUDENT_FLAGS = (
     *("--vocab", "--vectors", "--min-documents", "--model", "--rounds", "--seed", "--dataset"),
@@ -67,9 +67,10 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
     ],
     "training": [
         ("--model", "KIND", str, "bilstm (default), or linear (default with --epsilon)"),
-        ("--preset", "NAME", str, "paper or paper-text: its protocol, which trains on --dev too"),
+        ("--preset", "NAME", str, "paper or paper-summed: its protocol, which trains on --dev too"),
         ("--from", "MODEL", Path, "start from this finished model; at one site, fine-tune it"),
-        ("--rounds", "R", int, "training rounds (default 300; with --encoder or ε, 60 to 200)"),
+        ("--words", "N", int, "a public, rough count of all sites' words (default: from the data)"),
+        ("--rounds", "R", int, "rounds (default 300; 60 to 200 with much text, --encoder or ε)"),
         ("--local-epochs", "E", float, "passes over a site's data in one round (default 0.13)"),
         ("--batch-size", "B", int, "sentences in a local step (default 20)"),
         ("--learning-rate", "RATE", float, "for local SGD (default 0.05; 0.1 if hashed)"),

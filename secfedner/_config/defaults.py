@@ -1,6 +1,6 @@
 """The defaults that depend on other settings, and never on the text.
 
-The Bi-LSTM's were tuned on CoNLL-2003's dev set, the linear model's on MEDDOCAN's and TAB's too.
+They were tuned on the dev sets of CoNLL-2003 and MEDDOCAN, and the linear model's on TAB's too.
 """
 
 import math
@@ -47,6 +47,8 @@ _PAPER: dict[str, Any] = {
     "word_dropout": 0.0,
     "global_step": "plain",
 }
+# The rate applies to a batch's mean loss, so 0.01 on the sum of 20 sentences is 0.2.
+_PRESETS = {"paper": _PAPER, "paper-summed": _PAPER | {"learning_rate": 0.2}}
 # One site sends nothing, so more rounds and more weights cost it no uploads.
 _CENTRALISED: dict[str, Any] = {
     "rounds": 800,
@@ -54,6 +56,16 @@ _CENTRALISED: dict[str, Any] = {
     "global_learning_rate": 0.004,
     "hidden": 200,
 }
+# With much text there is less to overfit, and larger steps get there in fewer rounds.
+_MUCH_TEXT: dict[str, Any] = {
+    "rounds": 160,
+    "dropout": 0.35,
+    "global_learning_rate": 0.012,
+    "global_momentum": 0.8,
+}
+MANY_WORDS, _WORDS_A_ROUND = 150_000, 45_000
+# Beside vectors, the table should learn only what they lack, and not each rare name by heart.
+_HYBRID: dict[str, Any] = {"word_dropout": 4.0, "table_dimension": 8}
 _SENTENCES_A_ROUND, _FEWEST_ROUNDS = 10, 150
 # A trained model needs far smaller steps than a new one.
 _FINE_TUNING: dict[str, Any] = {"rounds": 60, "local_epochs": 0.33, "global_learning_rate": 0.002}
@@ -100,16 +112,27 @@ def defaults_for(given: dict[str, Any]) -> dict[str, Any]:
         is_gated = "preset" not in given and given.get("clients") != 1
         recipe |= {"encoder_version": 2} if has_encoder else {}
         recipe |= {"protocol": 2} | ({"gate": _GATE} if is_gated else {})
-        recipe |= {} if is_linear or "epsilon" in given else {"precision": "mixed"}
+        is_exact = is_linear or "epsilon" in given or given.get("preset") == "paper"
+        recipe |= {} if is_exact else {"precision": "mixed"}
         is_plain = not (is_linear or has_encoder or given.keys() & {"epsilon", "preset"})
-        recipe |= {"memory": _MEMORY} if is_plain else {}
+        recipe |= _plain(vocab, given) if is_plain else {}
         recipe |= _warm_start(recipe | given) if "epsilon" in given else {}
     is_alone = vocab == "hashed" and not (has_encoder or is_linear) and "epsilon" not in given
     if is_alone and (recipe | given).get("min_documents", 1) > 1:
         recipe |= _BY_SPELLING
     if can_fine_tune(given) and given.get("fine_tune", is_new):
         recipe |= {"fine_tune": True} | (_LINEAR_FINE_TUNING if is_linear else _FINE_TUNING)
-    return recipe | _PAPER if "preset" in given and not is_linear else recipe
+    return recipe | _PRESETS[given["preset"]] if "preset" in given and not is_linear else recipe
+
+
+def _plain(vocab: str, given: dict[str, Any]) -> dict[str, Any]:
+    """For a new Bi-LSTM with no encoder, preset or differential privacy."""
+    recipe = {"memory": _MEMORY} | (_HYBRID if vocab == "hybrid" else {})
+    words = given.get("words", 0)
+    if words < MANY_WORDS or given.get("clients") == 1 or "initial_model" in given:
+        return recipe
+    epochs = max(_rounded(_WORDS_A_ROUND / words), LOCAL_TRAINING["local_epochs"])
+    return recipe | _MUCH_TEXT | {"local_epochs": epochs}
 
 
 def can_fine_tune(given: dict[str, Any]) -> bool:

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from secfedner._config.defaults import (
     LOCAL_TRAINING,
+    MANY_WORDS,
     WARM_START_SETTINGS,
     for_a_lone_site,
     linear_training,
@@ -315,6 +316,7 @@ class DataSummary:
     units: int | None = None
     has_documents: bool | None = None  # of several sentences
     sentences: int | None = None
+    words: int | None = None
 
 
 def resolve(
@@ -361,6 +363,9 @@ def complete(plan: Draft, data: DataSummary, pins: Pins) -> Draft:
     if plan.sampled_unit and data.units:
         # With the count, the unit's default could change.
         found |= {"dp_unit": plan.dp_unit, "dp_units": int(float(f"{data.units:.2g}"))}
+    # A small count would change no default, and would say more about the data.
+    if data.words and data.words >= MANY_WORDS and not plan.epsilon:
+        found["words"] = int(float(f"{data.words:.2g}"))
     settings = found | plan.given | {"clients": data.sites}
     if data.sentences:
         settings = for_a_lone_site(settings, data.sentences) | settings

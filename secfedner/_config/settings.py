@@ -63,7 +63,7 @@ class Settings(ReadOptions):
     """What the public `Plan` and the private `Draft` share. All of its names are public."""
 
     # A setting added later must be None in older stored plans, so that their digests hold.
-    preset: Literal["paper", "paper-text"] | None = None
+    preset: Literal["paper", "paper-summed"] | None = None
     clients: int = Field(8, ge=1, le=MAX_SITES)
     split: Literal["uniform", "skewed"] | None = None
     seed: int = Field(1, ge=0, lt=2**63)
@@ -97,6 +97,7 @@ class Settings(ReadOptions):
     initial_input_scale: float = Field(1.0, ge=0, le=100)
     memory: float | None = Field(None, ge=0, le=100)
 
+    words: int | None = Field(None, ge=1, le=10**12)
     rounds: int = Field(300, ge=1, le=10**6)
     local_epochs: float | None = Field(None, gt=0, le=1000)
     batch_size: int | None = Field(None, ge=1, le=10**6)

@@ -184,7 +184,8 @@ class Dataset:
             self.labels(),
             units,
             self.has_documents,
-            sum(len(document.sentences) for document in chain(*self.groups)),
+            len(sentences := sentences_of(chain(*self.groups))),
+            sum(len(sentence.words) for sentence in sentences),
         )
 
     def labels(self) -> tuple[str, ...]:

@@ -148,7 +148,7 @@ class Federated:
 
 def _settings_for_one(plan: Draft) -> dict[str, Any]:
     """A lone site's defaults, but for what the plan's author chose. It needs no noise or census."""
-    kinds = "vocab", "clients", "labels", "model", "preset", "epsilon", *PRIVACY_SETTINGS
+    kinds = "vocab", "clients", "labels", "model", "preset", "words", "epsilon", *PRIVACY_SETTINGS
     stored = plan.stored()
     public = {n: v for n, v in stored.items() if n in kinds or n.startswith(("vectors", "encoder"))}
     usual = Draft(**public)

@@ -48,3 +48,12 @@ def test_a_round_is_the_size_weighted_mean_of_the_sites_models(tmp_path):
     assert np.abs(expected - start).max() > 0.01 and result.epochs == pytest.approx(4)
     np.testing.assert_allclose(weights, expected, atol=1e-6)
     assert Tagger.load(out).evaluate(DEMO.test).by_type == result.by_type
+
+
+def test_the_summed_reading_differs_only_in_the_scale_of_the_loss():
+    given = {"labels": ["LOC", "MISC", "ORG", "PER"], "vectors_dimension": 300}
+    paper, summed = (Plan(preset=name, **given) for name in ("paper", "paper-summed"))
+    assert model_for(resolved(summed).network).size == 322_690
+    assert summed.learning_rate == pytest.approx(paper.learning_rate * paper.batch_size)
+    changed = {name for name, value in summed if value != getattr(paper, name)}
+    assert changed == {"preset", "learning_rate", "precision"}

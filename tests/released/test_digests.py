@@ -29,7 +29,7 @@ KINDS = {
     "hashed": ({}, SITES),
     "demo": ({"local_epochs": 0.02}, {"test": None}),
     "public": ({}, SITES | VECTORS),
-    "hybrid": ({"vocab": "hybrid"}, SITES | VECTORS),
+    "hybrid": ({"vocab": "hybrid", "word_dropout": 0.5}, SITES | VECTORS),
     "census": ({"vocab": "census", "census_max_words": 100}, SITES),
     "encoder": ({"clients": 3, "encoder_precision": "float32"}, POOLED | ENCODER),
     "paper": ({"preset": "paper", "clients": 3}, POOLED | VECTORS | {"dev": "a.conll"}),

@@ -14,7 +14,7 @@ ADDED = {
     *(f"secfedner.Plan.{name}" for name in ("model", "warm_start", "locale", "warm_labels")),
     *(f"secfedner.Plan.{name}" for name in ("protocol", "gate", "continues")),
     *(f"secfedner.Plan.{name}" for name in ("layer", "annotator", "fine_tune")),
-    *(f"secfedner.Plan.{name}" for name in ("teacher", "memory", "precision")),
+    *(f"secfedner.Plan.{name}" for name in ("teacher", "memory", "precision", "words")),
     *("secfedner.Plan.encoder_revision", "secfedner.Plan.encoder_version"),
     *("secfedner.Result.start", "secfedner.Result.gains"),
     *("secfedner.Plan.examples_digest", "secfedner.Audit.forecast"),
