@@ -7,14 +7,16 @@ from dataclasses import asdict
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from secfedner._cli.common import read_options_of
 from secfedner._cli.redact import load_pipeline
 from secfedner._config.resolve import ResolvedPlan
-from secfedner._data.document import Tokenised
+from secfedner._data.document import Document, Tokenised, bare_text
 from secfedner._data.formats.writers import entity_fields
 from secfedner._data.options import ReadWarnings
 from secfedner._data.reading import read_source
+from secfedner._data.unlabelled import read_unlabelled
 from secfedner._deid.budget import (
     THRESHOLDS,
     Outcome,
@@ -138,7 +140,7 @@ def _check_held_out(model: Path, documents: Sequence[Tokenised], progress: Progr
         )
 
 
-def _seen_by(model: Path) -> tuple[list[Tokenised], list[Tokenised], bool]:
+def _seen_by(model: Path) -> tuple[list[Document], list[Tokenised], bool]:
     """The run's training and dev data, read again, and whether the model saw nothing else."""
     folders = (RunFolder(path) for path in (model, model.absolute().parent))
     if not (folder := next((each for each in folders if each.plan_path.is_file()), None)):
@@ -146,7 +148,9 @@ def _seen_by(model: Path) -> tuple[list[Tokenised], list[Tokenised], bool]:
     try:
         plan, stored = ResolvedPlan.load(folder.plan_path), folder.inputs()
         seen = {k: v for k, v in stored["sources"].items() if k in ("train", "sites", "dev")}
-        paths = DataPaths().or_else(seen, stored["reading"])
+        paths, taught = DataPaths().or_else(seen, stored["reading"]), _taught(plan, stored)
+        if plan.settings.teacher and paths.is_demo:
+            return taught, [], False
         data = (
             read_own_dataset(paths, "", plan.settings)
             if folder.is_one_sites
@@ -160,13 +164,20 @@ def _seen_by(model: Path) -> tuple[list[Tokenised], list[Tokenised], bool]:
             is_all = digest == stored["digests"].get("training")
     except InputError:
         return [], [], False
-    train = [document for group in data.groups for document in group]
-    return train, data.dev, is_all
+    return [*taught, *(document for group in data.groups for document in group)], data.dev, is_all
 
 
-def _shared(documents: Sequence[Tokenised], others: Sequence[Tokenised]) -> int:
-    def bare(document: Tokenised) -> str:
-        return "".join(filter(str.isalnum, document.text)).casefold()
+def _taught(plan: ResolvedPlan, stored: dict[str, Any]) -> list[Document]:
+    """What a student read with its teacher's labels, and what that teacher was trained on."""
+    sources = stored["sources"].get("site_unlabelled") or [stored["sources"].get("unlabelled")]
+    texts = [
+        document
+        for source in filter(None, sources)
+        for document in read_unlabelled(source, plan.settings, ReadWarnings())
+    ]
+    return texts + (_seen_by(Path(stored["teacher"]))[0] if stored["teacher"] else [])
 
-    texts, subjects = set(map(bare, others)), {each.subject for each in others} - {None}
-    return sum(bare(document) in texts or document.subject in subjects for document in documents)
+
+def _shared(documents: Sequence[Tokenised], others: Sequence[Document]) -> int:
+    texts, subjects = set(map(bare_text, others)), {each.subject for each in others} - {None}
+    return sum(bare_text(each) in texts or each.subject in subjects for each in documents)

@@ -63,7 +63,7 @@ _MUCH_TEXT: dict[str, Any] = {
     "global_learning_rate": 0.012,
     "global_momentum": 0.8,
 }
-MANY_WORDS, _WORDS_A_ROUND = 150_000, 45_000
+_MANY_WORDS, _WORDS_A_ROUND = 150_000, 45_000
 # Beside vectors, the table should learn only what they lack, and not each rare name by heart.
 _HYBRID: dict[str, Any] = {"word_dropout": 4.0, "table_dimension": 8}
 _SENTENCES_A_ROUND, _FEWEST_ROUNDS = 10, 150
@@ -104,6 +104,8 @@ def defaults_for(given: dict[str, Any]) -> dict[str, Any]:
         recipe |= linear_training("vectors_digest" in given) | _linear(given)
     else:
         recipe |= LOCAL_TRAINING | (_CENTRALISED if _is_centralised(given) else {})
+    if is_plain(recipe | given):
+        recipe |= (_HYBRID if vocab == "hybrid" else {}) | for_much_text(given)
     if has_encoder:
         recipe |= _with_encoder(recipe | given, given)
     if is_new:
@@ -114,8 +116,7 @@ def defaults_for(given: dict[str, Any]) -> dict[str, Any]:
         recipe |= {"protocol": 2} | ({"gate": _GATE} if is_gated else {})
         is_exact = is_linear or "epsilon" in given or given.get("preset") == "paper"
         recipe |= {} if is_exact else {"precision": "mixed"}
-        is_plain = not (is_linear or has_encoder or given.keys() & {"epsilon", "preset"})
-        recipe |= _plain(vocab, given) if is_plain else {}
+        recipe |= {"memory": _MEMORY} if is_plain(recipe | given) else {}
         recipe |= _warm_start(recipe | given) if "epsilon" in given else {}
     is_alone = vocab == "hashed" and not (has_encoder or is_linear) and "epsilon" not in given
     if is_alone and (recipe | given).get("min_documents", 1) > 1:
@@ -125,20 +126,28 @@ def defaults_for(given: dict[str, Any]) -> dict[str, Any]:
     return recipe | _PRESETS[given["preset"]] if "preset" in given and not is_linear else recipe
 
 
-def _plain(vocab: str, given: dict[str, Any]) -> dict[str, Any]:
-    """For a new Bi-LSTM with no encoder, preset or differential privacy."""
-    recipe = {"memory": _MEMORY} | (_HYBRID if vocab == "hybrid" else {})
-    words = given.get("words", 0)
-    if words < MANY_WORDS or given.get("clients") == 1 or "initial_model" in given:
-        return recipe
+def is_plain(given: dict[str, Any]) -> bool:
+    """Whether it is the Bi-LSTM with no encoder, preset or differential privacy."""
+    others = given.keys() & {"encoder_digest", "epsilon", "preset"}
+    return not others and given.get("model") != "linear"
+
+
+def for_much_text(given: dict[str, Any]) -> dict[str, Any]:
+    words, is_from_scratch = given.get("words", 0), "initial_model" not in given
+    if (
+        words < _MANY_WORDS
+        or given.get("clients") == 1
+        or not (is_from_scratch and is_plain(given))
+    ):
+        return {}
     epochs = max(_rounded(_WORDS_A_ROUND / words), LOCAL_TRAINING["local_epochs"])
-    return recipe | _MUCH_TEXT | {"local_epochs": epochs}
+    return _MUCH_TEXT | {"local_epochs": epochs}
 
 
 def can_fine_tune(given: dict[str, Any]) -> bool:
     """Whether one site goes on from a model by itself, with no noise."""
-    is_plain = not given.keys() & {"epsilon", "preset"}
-    return "initial_model" in given and given.get("clients") == 1 and is_plain
+    is_own = not given.keys() & {"epsilon", "preset"}
+    return "initial_model" in given and given.get("clients") == 1 and is_own
 
 
 def for_a_lone_site(given: dict[str, Any], sentences: int) -> dict[str, Any]:

@@ -12,9 +12,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from secfedner._config.defaults import (
     LOCAL_TRAINING,
-    MANY_WORDS,
     WARM_START_SETTINGS,
     for_a_lone_site,
+    for_much_text,
     linear_training,
 )
 from secfedner._config.rules import check_deployable, refuse
@@ -363,10 +363,11 @@ def complete(plan: Draft, data: DataSummary, pins: Pins) -> Draft:
     if plan.sampled_unit and data.units:
         # With the count, the unit's default could change.
         found |= {"dp_unit": plan.dp_unit, "dp_units": int(float(f"{data.units:.2g}"))}
-    # A small count would change no default, and would say more about the data.
-    if data.words and data.words >= MANY_WORDS and not plan.epsilon:
-        found["words"] = int(float(f"{data.words:.2g}"))
     settings = found | plan.given | {"clients": data.sites}
+    # Every party sees the plan, so it has the count only where that changes a default.
+    counted = {"words": int(float(f"{data.words or 0:.2g}"))} | settings
+    if for_much_text({name: value for name, value in counted.items() if value is not None}):
+        settings = counted
     if data.sentences:
         settings = for_a_lone_site(settings, data.sentences) | settings
     # A new run gets today's default even from a stored plan, and always writes it down.

@@ -146,6 +146,11 @@ def join_sentences(
     )
 
 
+def bare_text(document: Document) -> str:
+    """What two savings of one note have in common."""
+    return "".join(filter(str.isalnum, document.text)).casefold()
+
+
 def sentences_of(documents: Iterable[Tokenised]) -> list[Sentence]:
     return [sentence for document in documents for sentence in document.sentences]
 

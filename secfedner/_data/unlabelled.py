@@ -1,10 +1,10 @@
 """Text with no annotations, for a teacher to label: plain files, JSON rows, or documents."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from secfedner._data.builder import DocumentBuilder, subject_id
-from secfedner._data.document import Document
+from secfedner._data.document import Document, bare_text
 from secfedner._data.formats.json_rows import rows_of, text_of
 from secfedner._data.options import ReadOptions, ReadWarnings
 from secfedner._data.reading import Source, items_of
@@ -14,15 +14,22 @@ from secfedner.errors import InputError
 _PLAIN, _ROWS = ("", ".txt", ".text"), (".json", ".jsonl")
 
 
-def read_unlabelled(source: Source, options: ReadOptions, notices: ReadWarnings) -> list[Document]:
-    """Copies of a text count once, so that they do not make a rare name a common one."""
+def read_unlabelled(
+    source: Source, options: ReadOptions, notices: ReadWarnings, annotated: Iterable[Document] = ()
+) -> list[Document]:
+    """A copy is left out, also of an `annotated` text: it would make a rare name a common one."""
     builder, documents = DocumentBuilder(options, notices), list[Document]()
     for item in items_of(source):
         documents += [item] if isinstance(item, Document) else _in_path(Path(item), builder)
-    distinct = {(each.text, each.subject): each for each in documents if each.text.strip()}
+    distinct = {bare_text(each): each for each in documents}
+    for known in ("", *map(bare_text, annotated)):
+        distinct.pop(known, None)
     if not distinct:
-        raise InputError("There is no unlabelled text. Give .txt files, or JSONL with `text`.")
-    what = "Unlabelled texts left out, since they are blank or repeated"
+        raise InputError(
+            "There is no unlabelled text that is not among the annotated text. Give other .txt "
+            "files, or JSONL with `text`."
+        )
+    what = "Unlabelled texts left out, since they are blank, repeated, or among the annotated"
     notices.add(what, "the unlabelled text", len(documents) - len(distinct))
     return list(distinct.values())
 

@@ -199,7 +199,7 @@ class JoinRequest:
         for warning in job.warnings:
             progress.warn(warning)
         if job.encoder and not folder.has_run:
-            job.encoder.check()
+            job.encoder.check(self._compute.device)
         return job
 
     def _ask_consent(self, job: Job, agrees: bool) -> None:

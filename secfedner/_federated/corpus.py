@@ -40,8 +40,8 @@ _NO_CONTEXT = (
 
 # A site's sentences, and the sizes of its units of privacy.
 Holding = tuple[Sequence[Sentence], Sequence[int]]
-# Reads unlabelled text, and returns it with a teacher's entities.
-Label = Callable[[Source, ReadOptions, ReadWarnings], list[Tokenised]]
+# Gives the unlabelled text that is not among these documents, with a teacher's entities.
+Label = Callable[[Source, ReadOptions, ReadWarnings, list[Tokenised]], list[Tokenised]]
 
 
 @dataclass(frozen=True)
@@ -248,12 +248,15 @@ def read_dataset(paths: DataPaths, plan: Draft, label: Label | None = None) -> D
         if plan.preset:
             groups, dev = [groups[0] + dev], []
         if paths.unlabelled is not None:
-            groups[0] += (label or _no_teacher)(paths.unlabelled, plan, notices)
+            groups[0] += (label or _no_teacher)(
+                paths.unlabelled, plan, notices, groups[0] + dev + test
+            )
     elif by_site:
         names = _names_for_sites(plan, len(by_site), bool(dev))
         groups = list(map(read, paths.sites, names)) if paths.sites else [[] for _ in names]
         for group, source, name in zip(groups, paths.site_unlabelled or (), names, strict=False):
-            group += (label or _no_teacher)(source, read_options(plan, plan.site(name)), notices)
+            options = read_options(plan, plan.site(name))
+            group += (label or _no_teacher)(source, options, notices, group + dev + test)
     elif dev or test:
         raise InputError("There is held-out data but none to train on. Add --train or --site.")
     else:
@@ -293,7 +296,7 @@ def read_own_dataset(
         [] if each is None else read_source(each, options, notices, paths.rules) for each in given
     )
     if paths.unlabelled is not None:
-        train += (label or _no_teacher)(paths.unlabelled, options, notices)
+        train += (label or _no_teacher)(paths.unlabelled, options, notices, train + dev + test)
     return Dataset([name], [name], [train], dev, test, False, False, notices, paths.rules)
 
 

@@ -90,7 +90,8 @@ class RunRequest:
         """The teacher that is named now, or else at its `last` place, and the student's request."""
         if not (path := self.assets.teacher or (last and Path(last))):
             return self, None
-        teacher = Teacher(path, self.assets.encoder, compute.threads, compute.device, progress)
+        moved = self.assets.vectors_file, self.assets.encoder
+        teacher = Teacher(path, *moved, compute.threads, compute.device, progress)
         return replace(self, assets=replace(self.assets, encoder=None)), teacher
 
 
@@ -193,7 +194,7 @@ def new_job(
     request, teacher = request.with_teacher(None, compute, progress)
     if teacher:
         asked = _students_plan(asked, request, teacher)
-        # Labelling can take hours, so all that could refuse the run comes first.
+        # Labelling can take hours, so the plan and the vectors are checked first.
         assets = taught(open_assets(asked, request.assets, progress), teacher)
         dataset = read_dataset(request.data, asked, teacher.label)
     elif asked.teacher:
@@ -218,6 +219,8 @@ def _students_plan(asked: Draft, request: RunRequest, teacher: Teacher) -> Draft
     if request.data.is_pooled and "clients" not in asked.given:
         asked = asked.replace(clients=1)
     refuse(asked := teacher.for_student(asked))
+    check_account(asked, request.account)
+    require_no_limit(request.account.dataset)
     return asked
 
 
@@ -373,6 +376,8 @@ def introduce(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Pr
         )
     elif plan.model == "linear" and compute.device != "cpu":
         progress.warn(f"The linear model trains on the CPU, not on {compute.device}.")
+    if plan.epsilon and job.encoder and compute.device != "cpu":
+        progress.warn(f"With --epsilon the encoder runs on the CPU, not on {compute.device}.")
     if job.plan.privacy:
         _introduce_privacy(job, job.plan.privacy, progress)
     elif dataset := job.account.dataset:

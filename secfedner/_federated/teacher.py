@@ -24,12 +24,25 @@ _CHARACTERS = 50_000
 
 class Teacher:
     def __init__(
-        self, path: Path, encoder: str | None, threads: int, device: str, progress: Progress
+        self,
+        path: Path,
+        vectors: Path | None,
+        encoder: str | None,
+        threads: int,
+        device: str,
+        progress: Progress,
     ) -> None:
-        spec, weights = load_model(path, None, encoder, progress)
+        """`vectors` are the student's. They are tried if the teacher's own cannot be found."""
+        try:
+            spec, weights = load_model(path, None, encoder, progress)
+        except InputError:
+            if not vectors:
+                raise
+            spec, weights = load_model(path, vectors, encoder, progress)
         if spec.encoder:
             # With its features kept, labelling goes on after a stop, and a resumed run is quick.
-            kept = Encoder(spec.encoder.config, spec.encoder.files, threads=threads, device=device)
+            kept = Encoder(spec.encoder.config, spec.encoder.files, threads=threads)
+            kept.move_to(device)
             spec = replace(spec, encoder=kept)
         self.path, self.digest = path.absolute(), hashlib.sha256(weights.tobytes()).hexdigest()
         self._pipeline, self._progress = Pipeline(spec, weights), progress
@@ -50,8 +63,14 @@ class Teacher:
             wanted = f"is the model with the weights digest {digest}" if digest else "is none"
             raise InputError(f"{self.path} is not the plan's teacher, which {wanted}.")
 
-    def label(self, source: Source, options: ReadOptions, notices: ReadWarnings) -> list[Tokenised]:
-        documents = read_unlabelled(source, options, notices)
+    def label(
+        self,
+        source: Source,
+        options: ReadOptions,
+        notices: ReadWarnings,
+        annotated: list[Tokenised],
+    ) -> list[Tokenised]:
+        documents = read_unlabelled(source, options, notices, annotated)
         if self._pipeline.spec.encoder:
             self._progress.notice("The teacher's features are cached, and as private as the text.")
         labelled, total = [], len(documents)

@@ -1,7 +1,7 @@
 """A word's other mentions in its document, as evidence of what it is.
 
 It is applied in tagging and scoring alone. Training never sees it, so it crosses no unit of
-privacy, and it only ever makes a word more likely to be in an entity.
+privacy. It never raises the score of O, but a changed label can still move an entity's edge.
 """
 
 import numpy as np

@@ -82,6 +82,7 @@ def _ancestor(origin: Origin | None) -> str:
 def not_protected(plan: Draft, privacy: Mapping[str, Any] | None, facts: Facts) -> list[str]:
     """What stays open, however well all goes."""
     inherited = ["what the initial model had learnt"] * bool(plan.initial_model)
+    inherited += ["what the teacher had learnt"] * bool(plan.teacher)
     inherited += ["the public examples"] * bool(plan.examples_digest)
     if privacy:
         inferred = " and ".join(FACT_NAMES[name] for name in privacy["inferred"])
@@ -220,7 +221,10 @@ def _coordinator(plan: Draft) -> str:
         " It learns keyed word hashes with their site counts. Given the model's key, it could "
         "test any word against them."
     ) * (plan.vocab == "census")
-    return f"sees the plan, with its labels, but no word, update, site size or model.{census}"
+    count = " and a rough count of all words" * bool(plan.words)
+    return (
+        f"sees the plan, with its labels{count}, but no word, update, site size or model.{census}"
+    )
 
 
 def _peers(plan: Draft) -> str:

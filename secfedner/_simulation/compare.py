@@ -292,7 +292,8 @@ def _alone(joined: Trial, corpus: Corpus, plan: Draft, not_run: dict[str, str]) 
     cell = settings_alone(joined.cell)
     shown = {name: cell[name] for name in joined.shown if name in cell.keys() - {"clients"}}
     shown |= {name: joined.shown[name] for name in shown.keys() & {"vectors", "encoder"}}
-    held_out = [replace(each, subject=None) for each in _as_cut(corpus.test or corpus.dev, plan)]
+    scored = _as_cut(corpus.test or corpus.dev, plan, by_document=bool(plan.memory))
+    held_out = [replace(each, subject=None) for each in scored]
     dev, test = (None, held_out) if corpus.test else (held_out, None)
     for (key, name), sentences in zip(corpus.shown.items(), corpus.sites, strict=True):
         if not any(sentence.spans for sentence in sentences):
@@ -304,10 +305,10 @@ def _alone(joined: Trial, corpus: Corpus, plan: Draft, not_run: dict[str, str]) 
         yield Trial(cell, shown, sources, key, digest_of([sentences]), name)
 
 
-def _as_cut(sentences: list[Sentence], plan: Draft) -> list[Tokenised]:
+def _as_cut(sentences: list[Sentence], plan: Draft, by_document: bool = False) -> list[Tokenised]:
     """Each owner becomes a subject, so that rare words are counted as in the federation."""
     owned = (tuple(group) for _, group in itertools.groupby(sentences, lambda s: s.owner))
-    groups = passages_of(sentences) if plan.encoder_digest else owned
+    groups = passages_of(sentences) if plan.encoder_digest or by_document else owned
     return [
         replace(
             join_sentences(g, str(g[0].owner)),

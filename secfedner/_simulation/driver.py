@@ -127,7 +127,7 @@ def run_in(
             )
         job, identities = new_job(request, progress, compute)
         if job.encoder:
-            job.encoder.check()
+            job.encoder.check(compute.device)
         if resume:
             progress.notice(f"{folder.path} holds no run to resume, so this one starts afresh.")
     with job.budget(job.plan.names, progress) as budget:

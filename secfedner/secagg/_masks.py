@@ -67,6 +67,10 @@ class Vector:
         self.values = wire[SEAL_BYTES:].view("<u4")
         self.signed = wire[SEAL_BYTES:].view("<i4")
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """In a copy whose views had come loose, masks would miss the bytes that are sent."""
+        return Vector, (self.wire,)
+
     @staticmethod
     def wire_size(length: int) -> int:
         return SEAL_BYTES + 4 * length

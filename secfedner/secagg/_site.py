@@ -268,6 +268,7 @@ class Site(Party):
 
     def _close_round(self) -> None:
         self._outcomes, self._vector = (), None
+        self._buffer.wire[:] = 0
         self._check_own_upload = None
 
     def _require_idle(self) -> None:

@@ -35,8 +35,10 @@ def test_a_student_learns_from_unlabelled_text_alone(command, model):
         "distil", model, "--unlabelled", "notes", "more.jsonl", *flags, "--json"
     )
     assert status == 0 and json.loads(out)["f1"] > 0.8 * Tagger.load(model).evaluate("test").f1
-    assert "blank or repeated: 30" in err and "not .txt or JSON: 1" in err
+    assert "among the annotated: 30" in err and "not .txt or JSON: 1" in err
     assert Plan.load("run/plan.toml").clients == 1
+    own = write_conll(Path("own"), DEMO.sites[0][40:70])
+    assert "was trained on 30 of these" in command("evaluate", "run", own, "--max-leak", 0.5)[2]
 
 
 def test_a_students_card_has_the_teachers_lineage_and_claims_no_epsilon(tmp_path):
@@ -79,6 +81,7 @@ def test_an_encoders_student_resumes_from_the_cache_and_tags_without_transformer
         ({"unlabelled": TEXTS[0], "sites": SITES}, "--site-unlabelled with --site"),
         ({"site_unlabelled": TEXTS[:3], "sites": SITES}, "one path for each --site"),
         ({"unlabelled": [Document(text=" ")]}, "no unlabelled text"),
+        ({"unlabelled": [Document(text=SITES[0][0].text + "\n")], "train": SITES[0]}, "no unlab"),
         ({"unlabelled": "notes.csv"}, r"must be in \.txt files"),
     ],
 )

@@ -35,3 +35,22 @@ def test_a_missing_value_is_never_guessed(name):
 def test_a_plan_may_have_any_line_ends(tmp_path, end):
     (tmp_path / "plan").write_bytes(f"# Ours{end}rounds = 7{end}clients = 3{end}".encode())
     assert Draft.load(tmp_path / "plan").given == {"rounds": 7, "clients": 3}
+
+
+def test_the_recipe_follows_the_amount_of_text_and_the_vocabulary():
+    def settings(count, sites=4, pins=None, **given):
+        data = DataSummary(sites, labels=("PER",), words=count)
+        return resolve_simulation(Draft(**given), data, pins or {})[0].settings
+
+    small, large = settings(90_000), settings(254_983)
+    assert (small.words, small.rounds, small.dropout) == (None, 300, 0.5)
+    assert (large.words, large.rounds, large.local_epochs, large.dropout) == (
+        250_000,
+        160,
+        0.18,
+        0.35,
+    )
+    assert settings(254_983, rounds=50).rounds == 50 and settings(None, words=10**6).rounds == 160
+    assert settings(254_983, sites=1).words is settings(254_983, model="linear").words is None
+    vectors = {"vectors_digest": "0" * 64, "vectors_dimension": 3}
+    assert settings(90_000, pins=vectors, vocab="hybrid").word_dropout > small.word_dropout

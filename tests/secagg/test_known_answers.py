@@ -3,6 +3,7 @@
 A failure here means that the wire format changed. That needs a new protocol version.
 """
 
+import copy
 import hashlib
 import hmac
 import itertools
@@ -175,3 +176,9 @@ def test_a_stream_is_plain_aes_ctr_on_any_cpu(monkeypatch, has_vector_aes, lengt
     monkeypatch.setattr("secfedner.secagg._masks._HAS_VECTOR_AES", has_vector_aes)
     plain = Cipher(algorithms.AES256(SECRET), modes.CTR(bytes(16))).encryptor()
     assert stream_bytes([Stream(SECRET, 1)], length) == plain.update(bytes(16 + 4 * length))
+
+
+def test_a_copied_vector_is_masked_where_it_is_sent():
+    copied = copy.deepcopy(Vector.zeros(5))
+    copied.add_streams([Stream(SECRET, 1)])
+    assert copied.wire.tobytes() == stream_bytes([Stream(SECRET, 1)])

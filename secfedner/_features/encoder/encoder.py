@@ -113,7 +113,6 @@ class Encoder:
         keeps: bool = True,
         threads: int = 1,
         is_private: bool = False,
-        device: str = "cpu",
     ) -> None:
         """Unless it `keeps` features, it leaves the disk alone. Without `files` it only reads.
 
@@ -121,7 +120,7 @@ class Encoder:
         change the others' last bits, and so their gradients.
         """
         self.config, self.files, self.threads = config, files, threads
-        self._keeps, self._is_private, self._device = keeps, is_private, device
+        self._keeps, self._is_private, self._device = keeps, is_private, "cpu"
         # For features that are not kept. It counts all words that this encoder has been given.
         self.progress, self._words_given = Progress(), 0
 
@@ -130,12 +129,14 @@ class Encoder:
         return cls(plan.encoder, files, is_private=bool(plan.privacy)) if plan.encoder else None
 
     def move_to(self, device: str) -> None:
-        if device != self._device:
+        """A private one stays on the CPU, where a text's bits are known not to depend on others."""
+        if device != self._device and not self._is_private:
             self._device = device
             vars(self).pop("_pass", None)
 
-    def check(self) -> None:
+    def check(self, device: str) -> None:
         """Load the transformer now, so that a broken one is refused before a run is set up."""
+        self.move_to(device)
         _ = self._pass
 
     def context(

@@ -68,10 +68,20 @@ class Transformer:
             raise broken(files.name) from None
         # RoBERTa keeps two positions for itself, and two more go to the marks at the ends.
         self.width = min(self._model.config.max_position_embeddings - 2, _WIDEST) - 2
-        self._model.to(device)
-        if precision == "int8":
+        if device != "cpu":
             try:
-                quantise(self._model, Int8Linear if device == "cpu" else DeviceInt8Linear)
+                self._model.to(device)
+                if precision == "int8":
+                    quantise(self._model, DeviceInt8Linear)
+                self.states(np.zeros((1, self.width), np.int64))
+            except RuntimeError as error:
+                raise InputError(
+                    f"The encoder does not run on {device} ({type(error).__name__}). Free some of "
+                    "its memory, or use --device cpu."
+                ) from None
+        elif precision == "int8":
+            try:
+                quantise(self._model)
                 self.states(np.zeros((1, 1), np.int64))
             except (AttributeError, RuntimeError):
                 raise InputError(

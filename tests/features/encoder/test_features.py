@@ -262,12 +262,17 @@ def test_a_gpus_integer_layer_gives_what_the_cpus_does():
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 @pytest.mark.parametrize(("precision", "most"), [("float32", 0.002), ("int8", 0.05)])
-def test_a_gpu_gives_the_cpus_features_and_under_dp_keeps_texts_apart(encoder, precision, most):
-    def on(device, **options):
-        return opened(encoder, precision, keeps=False, device=device, **options)
+def test_a_gpu_gives_the_cpus_features(encoder, precision, most):
+    reader = opened(encoder, precision, keeps=False)
+    on_the_cpu = features(reader, SENTENCES).astype(float)
+    reader.move_to("cuda")
+    assert np.std(features(reader, SENTENCES) - on_the_cpu) < most * np.std(on_the_cpu)
+    assert next(reader._pass._transformer._model.parameters()).is_cuda
 
-    cpu, gpu = (features(on(device), SENTENCES).astype(float) for device in ("cpu", "cuda"))
-    assert np.std(cpu - gpu) < most * np.std(cpu)
-    private = on("cuda", is_private=True)
-    alone = np.concatenate([features(private, [words]) for words in SENTENCES])
-    assert np.array_equal(features(private, SENTENCES), alone)
+
+def test_an_encoder_stays_on_the_cpu_under_dp_and_a_device_that_fails_is_named(encoder):
+    private = opened(encoder, keeps=False, is_private=True)
+    private.check("meta")
+    assert np.isfinite(features(private, SENTENCES[:2])).all()
+    with pytest.raises(InputError, match="does not run on meta"):
+        opened(encoder).check("meta")
