@@ -58,6 +58,8 @@ def model(tmp_path_factory):
     import secfedner
 
     plan = small_plan(rounds=40, local_epochs=1, global_learning_rate=0.04, dropout=0.1)
+    # So that it is the same model on a CPU with bfloat16 and on one without.
+    plan = plan.replace(precision="float32")
     with fixed_vocabulary_key():
         return secfedner.run(plan, sites=SITES, out=tmp_path_factory.mktemp("m"), workers=1).folder
 

@@ -219,4 +219,4 @@ def test_a_version_8_model_and_version_1_gains_open(third):
 def test_a_version_9_model_keeps_its_memory_and_an_earlier_one_has_none(stored):
     new, old = (Tagger.load(FIXTURES / version / "model") for version in ("v9", "v5"))
     assert (new._pipeline.spec.memory, old._pipeline.spec.memory) == (3.5, 0)
-    assert new.evaluate(stored).f1 == 1
+    assert new.evaluate(stored).f1 == Tagger.load(FIXTURES / "v9/combined").evaluate(stored).f1 == 1

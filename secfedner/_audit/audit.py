@@ -107,6 +107,10 @@ def examine(
     found = review(target)
     if compute is None or found.refused:
         return found, target.plan
+    if target.plan.model == "combined":
+        raise InputError("--measure attacks one kind at a time. Give --model bilstm, then linear.")
+    if target.plan.teacher:
+        raise InputError("--measure cannot train a student. Measure its teacher's run instead.")
     if stored:
         encoder = reopen_assets(
             ResolvedPlan.load(stored.plan_path), paths, stored, progress, is_first=False
@@ -116,8 +120,6 @@ def examine(
     else:
         start = open_initial_model(asked, paths, progress) if paths.initial_model else Assets()
         asked, encoder, vectors = asked.replace(**start.pins), start.encoder, paths.vectors
-    if asked.teacher:
-        raise InputError("--measure cannot train a student. Measure its teacher's run instead.")
     # An encoder that is known by now is on this machine, so no stored name is fetched.
     paths = AssetPaths(vectors, None, str(encoder.folder) if encoder else paths.encoder)
     paths = paths if data.is_demo else replace(paths, examples=request.assets.examples)

@@ -66,7 +66,7 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
         ("--census-max-words", "N", int, "a bound on all sites' distinct words (default 100000)"),
     ],
     "training": [
-        ("--model", "KIND", str, "bilstm (default), or linear (default with --epsilon)"),
+        ("--model", "KIND", str, "bilstm (default), linear (default with --epsilon), or combined"),
         ("--preset", "NAME", str, "paper or paper-summed: its protocol, which trains on --dev too"),
         ("--from", "MODEL", Path, "start from this finished model; at one site, fine-tune it"),
         ("--words", "N", int, "a public, rough count of all sites' words (default: from the data)"),

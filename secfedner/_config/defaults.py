@@ -78,7 +78,7 @@ _LINEAR: dict[str, Any] = {"rounds": 60, "global_learning_rate": 0.05, "global_m
 # With vectors or an encoder, a few generated notes teach all that they can, and more mislead.
 _GENERATED_NOTES = {"encoder_digest": 400, "vectors_digest": 1500, "model": 4000}
 _VARIATION = 0.2
-_MEMORY = 3.5
+_MEMORY = 3.0
 _GATE = 4.0
 _CENSUS: dict[str, Any] = {
     "census_min_sites": 3,
@@ -92,10 +92,11 @@ def defaults_for(given: dict[str, Any]) -> dict[str, Any]:
     is_new, has_encoder = "roster" not in given, "encoder_digest" in given
     recipe = _choices(given) if is_new else {}
     is_linear = (recipe | given).get("model") == "linear"
+    needs_a_table = is_linear or given.get("model") == "combined"
     if "vectors_digest" in given:
-        usual = "hybrid" if is_linear else "public"
+        usual = "hybrid" if needs_a_table else "public"
     else:
-        usual = "encoder" if has_encoder and not is_linear else "hashed"
+        usual = "encoder" if has_encoder and not needs_a_table else "hashed"
     vocab = given.get("vocab", usual)
     recipe |= {"vocab": vocab} | (_CENSUS if vocab == "census" else {})
     if "epsilon" in given:

@@ -4,7 +4,7 @@ Nothing after `resolve` changes a setting, or guesses at a missing one.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
@@ -136,6 +136,12 @@ class TrainingConfig:
     min_documents: int = 1
     variation: float = 0.0  # the share of the sentences that a step takes in another form
     precision: str = "float32"
+
+    def for_the_linear_part(self) -> Self:
+        """In a combined model it takes the same batches, with steps of its own."""
+        usual = linear_training(has_vectors=False)
+        own = {name: usual[name] for name in ("learning_rate", "max_gradient_norm", "dropout")}
+        return replace(self, **own)
 
     def sentences_per_round(self, sentences: int) -> int:
         return max(round(sentences * self.local_epochs), min(sentences, 1))

@@ -75,7 +75,7 @@ class Settings(ReadOptions):
     sites: dict[str, SiteSettings] | None = None
     tokeniser: Literal["conll", "fine"] | None = None
 
-    model: Literal["bilstm", "linear"] | None = None
+    model: Literal["bilstm", "linear", "combined"] | None = None
     vocab: Literal["public", "hashed", "hybrid", "census", "encoder"] = "hashed"
     vectors_digest: _Digest | None = None
     vectors_dimension: int | None = Field(None, ge=1, le=2**14)
@@ -206,9 +206,15 @@ class Settings(ReadOptions):
             )
 
     def _check_model(self) -> None:
+        is_hashed = self.vocab in ("hashed", "hybrid")
+        if self.model == "combined" and (self.epsilon or self.preset or not is_hashed):
+            raise InputError(
+                "--model combined needs --vocab hashed, or hybrid with vectors, and no --preset. "
+                "With --epsilon, use --model linear."
+            )
         if self.model != "linear":
             return
-        if self.vocab not in ("hashed", "hybrid"):
+        if not is_hashed:
             raise InputError(
                 "--model linear always has hashed features. Use --vocab hashed, or hybrid with "
                 "vectors, or leave --vocab out."

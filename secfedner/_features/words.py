@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain, count, pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -112,13 +112,22 @@ class Features:
             forms[:] = [numbers.setdefault(word.lower(), len(numbers)) for word in self._distinct]
         return forms
 
-    def repeated_names(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The places of capitalised words that recur in their document, and a number for each."""
+    def repeated_names(self) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
+        """The places of capitalised words that recur in their document, and two numbers for each.
+
+        The first is for the word in its document, and the second for that in its run of such words.
+        """
         places = np.flatnonzero(self.flags[self.words, _CAPITALISED])
-        documents = np.repeat(np.cumsum(np.logical_not(self._follows)), self.lengths)
-        keys = documents[places] * len(self._distinct) + self._forms(True)[self.words[places]]
-        _, groups, counts = np.unique(keys, return_inverse=True, return_counts=True)
-        return places[counts[groups] > 1], groups[counts[groups] > 1]
+        documents = np.repeat(np.cumsum(np.logical_not(self._follows)), self.lengths)[places]
+        forms = self._forms(True)[self.words[places]]
+        keys = documents * len(self._distinct) + forms
+        _, words, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        opens_a_run = (np.diff(places, prepend=-2) > 1) | np.isin(places, self.starts)
+        edges, numbers = [*np.flatnonzero(opens_a_run).tolist(), len(places)], dict[bytes, int]()
+        runs = [numbers.setdefault(forms[a:b].tobytes(), len(numbers)) for a, b in pairwise(edges)]
+        keys = words * len(numbers) + np.repeat(np.array(runs, np.int64), np.diff(edges))
+        recurs = counts[words] > 1
+        return places[recurs], words[recurs], np.unique(keys[recurs], return_inverse=True)[1]
 
     def is_common(self, owners: Sequence[int], least: int) -> NDArray[np.bool_]:
         """Like `table_rows`: whether each word may write each of its rows.

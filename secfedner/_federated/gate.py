@@ -57,6 +57,9 @@ class Gate:
             return cls(plan.gate, total_size, 0, SCALE * LIMIT * math.sqrt(weights))
         # On little text, one hard batch can be many times the usual round.
         step = SCALE * training.learning_rate * training.max_gradient_norm
+        if plan.network.kind == "combined":
+            linear = training.for_the_linear_part()
+            step += SCALE * linear.learning_rate * (linear.max_gradient_norm or 0)
         step = 1.01 * step + sites * math.sqrt(weights)
         steps = training.sentences_per_round(total_size) / training.batch_size
         return cls(plan.gate, total_size, step, step * (1.1 * steps + training.local_epochs + 2))

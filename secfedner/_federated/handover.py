@@ -50,7 +50,9 @@ def carried_state(
     ]
     key, old_key = (state.inherited_key, None) if keeps_key else (None, state.inherited_key)
     for vector in vectors if old_key else ():
-        new.split(vector)["table"][:] = 0
+        for name, part in new.split(vector).items():
+            if name.endswith("table"):
+                part[:] = 0
     carried = replace(model, weights=vectors[0], mean=vectors[1], variance=vectors[2])
     return Carried(SharedState(0, state.census, carried, key), old_key)
 

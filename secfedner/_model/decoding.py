@@ -42,7 +42,7 @@ def decode(
             places = packing.gather(starts[group])
             scores = emissions[places].astype(np.float64)
             best = crf.decode(scores, chain, packing, loops.add_best_paths)
-            posterior = posterior_of(scores, chain, packing, loops)
+            posterior = _posterior(scores, chain, packing, loops)
             is_doubtful[places], inside[places] = best == 0, 1 - posterior.outside()
             if recall:
                 scores[~_widened(best, posterior, recall, tagset.continues)] = -np.inf
@@ -58,7 +58,24 @@ def decode(
     return Prediction(spans, np.exp(sums).tolist(), doubtful.tolist(), misses.tolist())
 
 
-def posterior_of(
+def marginals(
+    emissions: NDArray[np.float32],
+    starts: NDArray[np.int64],
+    lengths: NDArray[np.int64],
+    chain: crf.Chain,
+    loops: Loops,
+) -> NDArray[np.float32]:
+    """Each word's probability of each tag. It is zero outside the sentences that are named."""
+    found = np.zeros_like(emissions)
+    for group in length_groups(lengths):
+        packing = Packing(lengths[group])
+        places = packing.gather(starts[group])
+        passes = _posterior(emissions[places].astype(np.float64), chain, packing, loops).passes
+        found[places] = np.nan_to_num(passes.forward * passes.backward)
+    return found
+
+
+def _posterior(
     emissions: crf.Scores, chain: crf.Chain, packing: Packing, loops: Loops
 ) -> crf.Posterior:
     scores, transitions = crf.scaled(emissions, chain, packing)

@@ -9,10 +9,13 @@ from secfedner._features.census import word_count
 from secfedner._features.encoder.encoder import Encoder
 from secfedner._features.vectors import Vectors
 from secfedner._model.bilstm_crf.model import BiLstmCrf
+from secfedner._model.combined import Combined
 from secfedner._model.linear.model import LinearCrf
 from secfedner._model.local_model import LocalModel, ModelSpec, Weights
 
-MODEL_KINDS: dict[str, type[LocalModel]] = {kind.kind: kind for kind in (BiLstmCrf, LinearCrf)}
+MODEL_KINDS: dict[str, type[LocalModel]] = {
+    kind.kind: kind for kind in (BiLstmCrf, LinearCrf, Combined)
+}
 
 
 def model_for(config: NetworkConfig, census_words: int = 0) -> LocalModel:

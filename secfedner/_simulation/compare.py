@@ -96,7 +96,8 @@ def with_default_question(axes: Axes, alone: bool) -> Axes:
         return axes
     if encoder := axes.get("encoder", [None])[0]:
         return {**axes, "encoder": [None, encoder]}
-    return {"vocab": ["hybrid" if axes.get("model") == ["linear"] else "public", "hashed"], **axes}
+    needs_a_table = axes.get("model") in (["linear"], ["combined"])
+    return {"vocab": ["hybrid" if needs_a_table else "public", "hashed"], **axes}
 
 
 def cells(axes: Axes) -> list[Cell]:

@@ -84,6 +84,7 @@ def test_plain_fedavg_of_one_full_batch_step_equals_centralised_training(tmp_pat
         batch_size=1000,
         dropout=0,
         variation=0.0,
+        precision="float32",
         global_step="plain",
         max_gradient_norm=1e9,
     )

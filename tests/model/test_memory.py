@@ -26,8 +26,14 @@ def bonus_for(second, follows):
 @pytest.mark.parametrize("second", ["Rose", "ROSE"])
 def test_a_sure_mention_lends_its_label_to_another(second):
     expected = np.zeros(len(TAGSET))
-    expected[PERSON] = 2
+    expected[PERSON] = 4
     np.testing.assert_allclose(bonus_for(second, True), expected, atol=1e-5)
+
+
+def test_a_mention_in_another_name_lends_half_as_much():
+    features = Features([["Rose"], ["Rose", "Clinic"]], Vocabulary(None, None), [False, True])
+    places, words, runs = features.repeated_names()
+    assert places.tolist() == [0, 1] and words[0] == words[1] and runs[0] != runs[1]
 
 
 @pytest.mark.parametrize(("second", "follows"), [("Rose", False), ("rose", True), ("Ada", True)])

@@ -32,18 +32,26 @@ class NetworkPredictor:
     def load(self, weights: Weights) -> None:
         self._network.weights[:] = weights
 
-    def prepare(self, text: Text) -> Callable[[float | None], Prediction]:
-        return partial(
-            predict, self._network, Features.of(text, self._vocabulary), memory=self._memory
-        )
+    def prepare(
+        self, text: Text, votes: Callable[[], Weights] | None = None
+    ) -> Callable[[float | None], Prediction]:
+        """`votes` gives another model's share of each word's scores."""
+        features = Features.of(text, self._vocabulary)
+        return partial(predict, self._network, features, memory=self._memory, votes=votes)
 
 
 def predict(
-    network: Network, features: Features, recall: float | None = None, memory: float = 0.0
+    network: Network,
+    features: Features,
+    recall: float | None = None,
+    memory: float = 0.0,
+    votes: Callable[[], Weights] | None = None,
 ) -> Prediction:
     with one_thread(), np.errstate(all="ignore"):
         emissions, chain = emissions_of(network, features), network.chain()
         tagset, loops = network.tagset, network.arithmetic
+        if votes:
+            emissions += votes()
         emissions = with_memory(emissions, features, chain, tagset, memory, loops)
         return decode(emissions, features.lengths, chain, tagset, recall, loops)
 

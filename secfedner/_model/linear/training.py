@@ -11,7 +11,7 @@ from secfedner._data.document import Sentence, Text
 from secfedner._data.variation import with_every_form
 from secfedner._features.context import Indices
 from secfedner._model.bilstm_crf.arithmetic import FAST, one_thread
-from secfedner._model.decoding import decode
+from secfedner._model.decoding import decode, marginals
 from secfedner._model.linear.inputs import Batch, Examples, Inputs, hasher_of, tagset_of
 from secfedner._model.linear.layout import LinearLayout
 from secfedner._model.linear.network import LinearNetwork
@@ -110,12 +110,25 @@ class LinearPredictor:
     def prepare(self, text: Text) -> Callable[[float | None], Prediction]:
         return partial(self._predict, Inputs(text, self._spec, self._hasher))
 
+    def prepare_probabilities(self, text: Text) -> Callable[[], Weights]:
+        """For the weights last loaded, each word's probability of each tag."""
+        return partial(self._probabilities, Inputs(text, self._spec, self._hasher))
+
     def _predict(self, inputs: Inputs, recall: float | None) -> Prediction:
+        network, lengths = self._network, inputs.features.lengths
+        with one_thread():
+            emissions = self._emissions(inputs)
+            return decode(emissions, lengths, network.chain(), network.tagset, recall, FAST)
+
+    def _probabilities(self, inputs: Inputs) -> Weights:
+        starts, lengths = inputs.features.starts, inputs.features.lengths
+        with one_thread():
+            return marginals(self._emissions(inputs), starts, lengths, self._network.chain(), FAST)
+
+    def _emissions(self, inputs: Inputs) -> Weights:
         network, words = self._network, len(inputs.rows)
         emissions = np.empty((words, network.layout.tags), np.float32)
-        with one_thread():
-            for first in range(0, words, _WORDS_AT_A_TIME):
-                places = np.arange(first, min(first + _WORDS_AT_A_TIME, words))
-                emissions[places] = network.emissions(inputs.rows[places], inputs.dense(places))
-            lengths, chain = inputs.features.lengths, network.chain()
-            return decode(emissions, lengths, chain, network.tagset, recall, FAST)
+        for first in range(0, words, _WORDS_AT_A_TIME):
+            places = np.arange(first, min(first + _WORDS_AT_A_TIME, words))
+            emissions[places] = network.emissions(inputs.rows[places], inputs.dense(places))
+        return emissions
