@@ -44,7 +44,8 @@ class ReferenceTagger(Pipeline):
                 for start, path in zip(features.starts[group], network.decode(batch), strict=True):
                     tags[start : start + len(path)] = path
         spans = fast.tagset.spans(tags, features.starts)
-        return Prediction(spans, [math.nan for each in spans for _ in each])
+        count = sum(map(len, spans))
+        return Prediction(spans, [math.nan] * count, [False] * count, [0.0] * len(spans))
 
     def _batches(self, lengths: np.ndarray) -> Iterator[np.ndarray]:
         for first in range(0, len(lengths), BATCH):

@@ -205,9 +205,9 @@ class Network:
         winners = self._embed(batch, inputs[0])
         if dropout:
             inputs[0].mul_(torch.from_numpy(dropout.inputs))
-        torch.index_select(inputs[0], 0, torch.from_numpy(batch.packing.mirror), out=inputs[1])
-        products = self._products
-        inputs, weights = products.words(inputs), products.weights(self._parts["lstm_input"])
+        products, mirror = self._products, torch.from_numpy(batch.packing.mirror)
+        inputs = products.both_ways(inputs, mirror)
+        weights = products.weights(self._parts["lstm_input"])
         gates = products.applied(inputs, weights, len(batch.places))
         lstm_trace, outputs = self._recur(gates, batch.packing)
         if dropout:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 # oneDNN compiles a kernel for each shape, so the number of words is rounded up to a few sizes.
-_ROWS = 32
+_ROWS = 16
 
 
 class Products:
@@ -15,6 +15,11 @@ class Products:
         return matrices
 
     def words(self, rows: Tensor) -> Tensor:
+        return rows
+
+    def both_ways(self, rows: Tensor, mirror: Tensor) -> Tensor:
+        """Like `words`, for a tensor of which only the first direction is filled."""
+        torch.index_select(rows[0], 0, mirror, out=rows[1])
         return rows
 
     def applied(self, words: Tensor, weights: Tensor, count: int) -> Tensor:
@@ -36,9 +41,15 @@ class Bfloat16Products(Products):
         return matrices.bfloat16()
 
     def words(self, rows: Tensor, first: int = 0) -> Tensor:
-        end = first + rows.shape[1]
-        padded = torch.empty(2, end + -end % _ROWS, rows.shape[2], dtype=torch.bfloat16)
-        padded[:, :first], padded[:, first:end], padded[:, end:] = 0, rows, 0
+        padded = _room_for(rows, first)
+        padded[:, first : first + rows.shape[1]] = rows
+        return padded
+
+    def both_ways(self, rows: Tensor, mirror: Tensor) -> Tensor:
+        padded = _room_for(rows, 0)
+        torch.index_select(
+            padded[0, : len(mirror)].copy_(rows[0]), 0, mirror, out=padded[1, : len(mirror)]
+        )
         return padded
 
     def applied(self, words: Tensor, weights: Tensor, count: int) -> Tensor:
@@ -49,6 +60,16 @@ class Bfloat16Products(Products):
 
     def later_gradient(self, inputs: Tensor, at_outputs: Tensor, first: int, out: Tensor) -> None:
         self.gradient(self.words(inputs, first), at_outputs, out)
+
+
+def _room_for(rows: Tensor, first: int) -> Tensor:
+    """In bfloat16, with zeros before the place of `rows` and after it."""
+    end = first + rows.shape[1]
+    padded = torch.empty(2, end + -end % _ROWS, rows.shape[2], dtype=torch.bfloat16)
+    padded[:, end:].zero_()
+    if first:
+        padded[:, :first].zero_()
+    return padded
 
 
 FLOAT32 = Products()
