@@ -6,6 +6,8 @@ from runs import DEMO, SITES, resolved, small_plan
 
 from secfedner import InputError, Plan, Tagger, audit, run
 from secfedner._data.document import sentences_of, with_owners
+from secfedner._federated.handover import carried_state
+from secfedner._federated.server_optimizer import GlobalModel, SharedState
 from secfedner._model.kinds import model_for, relabelled, spec_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -43,6 +45,17 @@ def test_its_parts_cover_its_weights_once_and_survive_a_new_label():
     assert [name for name in parts if name.endswith("table")] == ["table", "linear_table"]
     grown = relabelled(weights, old, ["A"], new, ["B", "A"])
     assert np.array_equal(np.sort(grown[grown > 0]), weights)
+
+
+def test_a_fresh_key_clears_both_tables():
+    plan = resolved(small_plan(model="combined"))
+    model = model_for(plan.network)
+    trained = GlobalModel(*np.ones((3, model.size), np.float32))
+    state = SharedState(inherited_key=bytes(32))
+    carried = carried_state(plan, state, trained, plan, keeps_key=False).state.model
+    for vector in (carried.weights, carried.mean, carried.variance):
+        parts = model.split(vector).items()
+        assert {name for name, part in parts if not part.all()} == {"table", "linear_table"}
 
 
 def test_it_learns_is_stored_and_needs_both_parts(tmp_path):
