@@ -368,10 +368,10 @@ def complete(plan: Draft, data: DataSummary, pins: Pins) -> Draft:
         found["encoder_context"] = "sentence"
     if plan.sampled_unit and data.units:
         # With the count, the unit's default could change.
-        found |= {"dp_unit": plan.dp_unit, "dp_units": int(float(f"{data.units:.2g}"))}
+        found |= {"dp_unit": plan.dp_unit, "dp_units": _rough(data.units)}
     settings = found | plan.given | {"clients": data.sites}
     # Every party sees the plan, so it has the count only where that changes a default.
-    counted = {"words": int(float(f"{data.words or 0:.2g}"))} | settings
+    counted = {"words": _rough(data.words or 0)} | settings
     if for_much_text({name: value for name, value in counted.items() if value is not None}):
         settings = counted
     if data.sentences:
@@ -380,6 +380,11 @@ def complete(plan: Draft, data: DataSummary, pins: Pins) -> Draft:
     fresh = Draft(**settings | {"roster": None})
     written = *NEWER_SETTINGS, *WARM_START_SETTINGS, "dp_unit"
     return Draft(**settings | {name: getattr(fresh, name) for name in written})
+
+
+def _rough(count: int) -> int:
+    """To two digits, since every party sees the plan."""
+    return int(float(f"{count:.2g}"))
 
 
 def inferred_settings(plan: Draft, data: DataSummary, pins: Pins) -> tuple[str, ...]:

@@ -1,6 +1,5 @@
 """A site's runs at rest: their export, and what they carry into a successor."""
 
-import hashlib
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -21,7 +20,7 @@ from secfedner._federated.schedule import Handover
 from secfedner._federated.server_optimizer import GlobalModel, SharedState
 from secfedner._files import read_bytes, refuse_existing, write_bytes, writing
 from secfedner._model.kinds import spec_for
-from secfedner._model.storage import save_model
+from secfedner._model.storage import save_model, weights_digest
 from secfedner._progress import Progress
 from secfedner._report.model_card import write_exported_card
 from secfedner.errors import InputError
@@ -89,7 +88,7 @@ def export(
     # Other sites may have spent more than this one, but none more than the plan allows.
     target = plan.settings.target
     lineage = *assets.ancestors, origin_of(plan, target and target._asdict())
-    digest = hashlib.sha256(model.weights.tobytes()).hexdigest()
+    digest = weights_digest(model.weights)
     home.record().add("exported", plan.digest, round=model.round, model_digest=digest)
     write_exported_card(out, plan.settings, folder.facts(), model.round, digest)
     spec = replace(spec, lineage=lineage, is_co_signed=False)

@@ -1,6 +1,5 @@
 """The vectors, encoder, initial model and public examples, which a plan knows by their digests."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,7 +19,7 @@ from secfedner._federated.server_optimizer import GlobalModel, SharedState
 from secfedner._federated.warm_start import read_examples
 from secfedner._model.kinds import model_for, relabelled
 from secfedner._model.local_model import ModelSpec
-from secfedner._model.storage import load_model
+from secfedner._model.storage import load_model, weights_digest
 from secfedner._progress import Progress
 from secfedner.errors import InputError
 
@@ -206,7 +205,7 @@ def open_initial_model(
             )
         return Assets()
     spec, weights = load_model(path, paths.vectors_file, paths.encoder, progress)
-    pins = {"initial_model": hashlib.sha256(weights.tobytes()).hexdigest(), **model_pins(spec)}
+    pins = {"initial_model": weights_digest(weights), **model_pins(spec)}
     if plan.labels and set(plan.labels) >= set(spec.labels):
         pins["labels"] = plan.labels
     # The digest says which encoder it is, and the network can learn the other version's features.

@@ -1,6 +1,5 @@
 """A driver's own account of a run: its checkpoints, its scores so far, and its result."""
 
-import hashlib
 import re
 import time
 from collections.abc import Sequence
@@ -26,7 +25,7 @@ from secfedner._federated.site import Reply, SiteSetup
 from secfedner._files import write_json
 from secfedner._inference.scoring import CountTable, Scorer, scores_of
 from secfedner._model.local_model import ModelSpec, Weights
-from secfedner._model.storage import load_model, save_model
+from secfedner._model.storage import load_model, save_model, weights_digest
 from secfedner._privacy.ledger import Budget
 from secfedner._progress import Progress
 from secfedner.errors import RunError
@@ -185,7 +184,7 @@ class Checkpointer:
             skipped_rounds=model.round - model.steps,
             bytes_sent=run.bytes_sent,
             privacy=privacy,
-            model_digest=hashlib.sha256(weights.tobytes()).hexdigest(),
+            model_digest=weights_digest(weights),
             folder=self._folder.path,
             pooled=_pooled(self._plan, run),
             start=start,

@@ -1,6 +1,5 @@
 """Distillation: a finished model labels a site's unlabelled text, for a smaller model to learn."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +13,7 @@ from secfedner._data.reading import Source, read_source
 from secfedner._data.unlabelled import read_unlabelled
 from secfedner._features.encoder.encoder import Encoder
 from secfedner._inference.pipeline import Pipeline
-from secfedner._model.storage import load_model
+from secfedner._model.storage import load_model, weights_digest
 from secfedner._progress import Progress
 from secfedner.errors import InputError
 
@@ -44,7 +43,7 @@ class Teacher:
             kept = Encoder(spec.encoder.config, spec.encoder.files, threads=threads)
             kept.move_to(device)
             spec = replace(spec, encoder=kept)
-        self.path, self.digest = path.absolute(), hashlib.sha256(weights.tobytes()).hexdigest()
+        self.path, self.digest = path.absolute(), weights_digest(weights)
         self._pipeline, self._progress = Pipeline(spec, weights), progress
 
     @property

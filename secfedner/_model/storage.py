@@ -32,6 +32,11 @@ _MANIFEST, _WEIGHTS, _KEY = "model.json", "weights.safetensors", "vocabulary.key
 _CENSUS = "census.bin"
 
 
+def weights_digest(weights: Weights) -> str:
+    """What a plan, a result and a card know a model by."""
+    return hashlib.sha256(weights.tobytes()).hexdigest()
+
+
 def save_model(folder: Path, spec: ModelSpec, weights: Weights, vectors_path: Path | None) -> None:
     files = {_WEIGHTS: safetensors.numpy.save(spec.model.split(weights))}
     if spec.key:

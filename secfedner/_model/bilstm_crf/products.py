@@ -35,7 +35,7 @@ class Products:
 
 
 class Bfloat16Products(Products):
-    """The operands have 8 significant bits. Sums, weights and the recurrence keep all 24."""
+    """Operands and products have 8 significant bits. The weights and the recurrence keep all 24."""
 
     def weights(self, matrices: Tensor) -> Tensor:
         return matrices.bfloat16()
