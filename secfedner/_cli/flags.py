@@ -281,6 +281,25 @@ def _add_redaction_options(parser: ArgumentParser, shown: Callable[[str], str]) 
         _add(parser, usage, shown(help), kind, **more)
 
 
+def add_service_options(parser: ArgumentParser) -> None:
+    """Tag and redact text over HTTP."""
+    _add_model_options(parser)
+    help = "the address to listen on (default: 127.0.0.1:8000, which only this machine can reach)"
+    _add(parser, "--listen HOST:PORT", help, default="127.0.0.1:8000")
+    help = (
+        "a file with the secret that clients must send; required on any address but loopback. "
+        "If the file does not exist, it is made"
+    )
+    _add(parser, "--token-file FILE", help, Path)
+    _add(parser, "--tls-certificate FILE", "serve HTTPS with this certificate, in PEM form", Path)
+    _add(parser, "--tls-key FILE", "the certificate's private key, in PEM form", Path)
+    for usage, kind, help in REDACTION_FLAGS:
+        if usage.startswith(("--profile", "--key")):
+            _add(parser, usage, help, kind)
+    help = "the number of processes that run the model, each with its own copy (default: 1)"
+    _add(parser, "--workers W", help, int, default=1)
+
+
 def add_evaluate_options(parser: ArgumentParser) -> None:
     """Score a model, and redaction with it, on annotated data."""
     _add_model_options(parser)
