@@ -18,7 +18,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from consortium import Consortium, free_port
+from consortium import Consortium
+from ports import free_port
 from proxy import Proxy
 
 from secfedner._federated.corpus import DataPaths

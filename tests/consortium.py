@@ -5,12 +5,12 @@ import json
 import multiprocessing
 import os
 import signal
-import socket
 import time
 from pathlib import Path
 from unittest import mock
 
 from party_process import play
+from ports import free_port
 from runs import DEMO, LABELS, SITES, SMALL, write_conll
 
 import secfedner
@@ -30,11 +30,6 @@ _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(
     ["secfedner._cli.join", "secfedner._model.bilstm_crf.training", "opacus"]
 )
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class Consortium:

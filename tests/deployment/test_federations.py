@@ -6,8 +6,8 @@ import signal
 
 import numpy as np
 import pytest
-from consortium import free_port
 from party_process import Fault
+from ports import free_port
 from proxy import Proxy
 from runs import DEMO, SITES, SMALL, write_conll, write_vectors
 

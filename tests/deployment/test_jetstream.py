@@ -4,7 +4,7 @@ import shutil
 from contextlib import ExitStack
 
 import pytest
-from consortium import free_port
+from ports import free_port
 
 from secfedner import RunError
 from secfedner._deployment.nats import streams

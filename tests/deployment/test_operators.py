@@ -9,8 +9,8 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from consortium import free_port
 from party_process import Fault
+from ports import free_port
 from prometheus_client.parser import text_string_to_metric_families
 
 from secfedner._deployment.enrolment import certificates

@@ -6,12 +6,12 @@ text is invented, and the keys protect nothing. The certificates were issued for
 
 import json
 import shutil
-import socket
 import subprocess
 from pathlib import Path
 
 import pytest
 from outside import COMMAND, FIXTURES, assert_same_model, pins, secfedner_command, write_notes
+from ports import free_port
 
 RECORDED_PORT = "127.0.0.1:42221"
 
@@ -26,8 +26,7 @@ def unpack(tmp_path, monkeypatch):
 
 def finish_deployment(digest=None):
     """Each site's result."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
     for name in ("invitation.json", "coordinator.json", "nats.conf"):
         path = Path("coordinator", name)
         path.write_text(path.read_text().replace(RECORDED_PORT, address))
