@@ -1,7 +1,7 @@
 """Train one named-entity tagger across organisations that may not share text.
 
-The names in `__all__`, here and in `secfedner.secagg`, are the public interface. They are loaded
-on first use, so that `secfedner.secagg` and `--help` need no torch.
+The names in `__all__`, here and in the modules `secagg`, `presidio` and `spark`, are the public
+interface. They are loaded on first use, so that `secfedner.secagg` and `--help` need no torch.
 """
 
 import importlib

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -27,10 +28,15 @@ from secfedner._progress import Progress
 from secfedner.errors import InputError
 
 Series = TypeVar("Series")
+# Threads take turns at a redactor's memory of names, and at its source of surrogates.
+_TURN = threading.Lock()
 
 
 class Tagger:
-    """Finds named entities in text. Get one from `Tagger.load`."""
+    """Finds named entities in text. Get one from `Tagger.load`.
+
+    Threads may share a tagger. They take turns at the model, so use processes for more speed.
+    """
 
     def __init__(self, _pipeline: Pipeline) -> None:
         self._pipeline = _pipeline
@@ -98,7 +104,7 @@ class Redactor:
 
     `profile` is the path of a TOML file. `key` is the path of a key file, or its bytes. With none,
     surrogates and date shifts hold only for this redactor. It remembers each subject's names for
-    as long as it lives, and is for one thread at a time.
+    as long as it lives. Threads may share it, and then share that memory too.
     """
 
     def __init__(
@@ -211,14 +217,17 @@ class Redactor:
         found = with_findings(records, partial(map, self._finder.find))
         for record, findings in found:
             held = [(record, findings), *(found if record.subject else ())]
-            for each in held:
-                self._recognisers.learn(*each)
+            with _TURN:
+                for each in held:
+                    self._recognisers.learn(*each)
             yield from itertools.starmap(self._finished, held)
 
     def _finished(self, record: Record, findings: Sequence[Findings]) -> str:
-        self._operators.apply(record, self._recognisers.spans(record, findings))
-        self._notices.add(CASELESS, record.place, findings[0].is_unreadable_case)
-        for what in self._notices.take():
+        with _TURN:
+            self._operators.apply(record, self._recognisers.spans(record, findings))
+            self._notices.add(CASELESS, record.place, findings[0].is_unreadable_case)
+            notices = self._notices.take()
+        for what in notices:
             warnings.warn(f"{what}.", stacklevel=4)
         return record.redacted()[0]
 

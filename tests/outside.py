@@ -95,10 +95,10 @@ def assert_same_model(folder, expected, machine):
         assert found["digest"] == expected["digest"]
 
 
-def public_signatures():
+def public_signatures(*more):
     """Each public name with its parameters, as [name, kind, default]. Other values have None."""
     found = {}
-    for module in (secfedner, secfedner.errors, secfedner.plan, secfedner.secagg):
+    for module in (secfedner, secfedner.errors, secfedner.plan, secfedner.secagg, *more):
         for name in module.__all__:
             value, path = getattr(module, name), f"{module.__name__}.{name}"
             found[path] = _parameters(value)

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from secfedner._cli.common import read_options_of
-from secfedner._cli.redact import load_pipeline
+from secfedner._cli.redact import model_of
 from secfedner._config.resolve import ResolvedPlan
-from secfedner._data.document import Document, Tokenised, bare_text
+from secfedner._config.settings import Draft
+from secfedner._data.document import Document, Tokenised, count_shared
 from secfedner._data.formats.writers import entity_fields
 from secfedner._data.options import ReadWarnings
 from secfedner._data.reading import read_source
@@ -28,17 +29,22 @@ from secfedner._deid.budget import (
 )
 from secfedner._deid.profile import Profile
 from secfedner._federated.corpus import DataPaths, partition, read_dataset, read_own_dataset
-from secfedner._federated.run_folder import RunFolder
+from secfedner._federated.run_folder import RunFolder, load_result
 from secfedner._files import files_of, output_file, refuse_existing
+from secfedner._inference.pipeline import Pipeline
+from secfedner._model.local_model import ModelSpec
+from secfedner._model.storage import weights_digest
 from secfedner._progress import Progress
+from secfedner._report.held_out import HeldOut, method_of
+from secfedner._report.model_card import Card, Run
+from secfedner._report.pages import card_page
 from secfedner._report.summary import print_evaluation, print_redaction
 from secfedner._report.terminal import display, warn_of
 from secfedner.errors import InputError
 
 
 def evaluate(arguments: Namespace) -> None:
-    if arguments.misses:
-        refuse_existing(arguments.misses)
+    _check_outputs(arguments)
     budget, recall = arguments.max_leak, arguments.recall
     if budget is not None and not 0 < budget < 1:
         raise InputError("--max-leak is a share of the notes, above 0 and below 1. Try 0.05.")
@@ -46,7 +52,9 @@ def evaluate(arguments: Namespace) -> None:
         raise InputError("--max-leak chooses --recall. Give one of them.")
     notices, profile = ReadWarnings(), Profile.load(arguments.profile)
     documents = read_source(arguments.paths, read_options_of(arguments), notices)
-    pipeline, subjects = load_pipeline(arguments), subjects_of(documents)
+    spec, weights = model_of(arguments)
+    pipeline, subjects = Pipeline(spec, weights), subjects_of(documents)
+    caveats = _card_caveats(arguments, documents) if arguments.card else []
     labels = {*pipeline.spec.labels, *(e.label for d in documents for e in d.entities)}
     direct = arguments.direct and _matching(arguments.direct, labels)
 
@@ -69,7 +77,8 @@ def evaluate(arguments: Namespace) -> None:
                     f"They show only that the most aggressive threshold leaks at most {most:.1%}, "
                     "with 95% confidence. Annotate more notes, or raise --max-leak."
                 )
-    scores, misses = pipeline.evaluate(documents, recall, notices)
+    cut = pipeline.cut(documents, notices)
+    scores, misses = pipeline.evaluate_as_cut(cut, recall)
     outcomes, redaction_notices = scored(recall)
     redaction = summary(outcomes, subjects, direct)
     redaction |= {"recall": recall, "max_leak": budget} if budget else {}
@@ -84,6 +93,17 @@ def evaluate(arguments: Namespace) -> None:
             for miss in misses:
                 row = {"document": miss.document, "place": miss.place, "leaks": miss.leaks}
                 file.write(json.dumps(row | entity_fields(miss.entity)).encode() + b"\n")
+    if arguments.card:
+        # Cutting leaves out the documents with no word.
+        own = (
+            outcomes
+            if len(cut) == len(documents)
+            else outcomes_of(cut, pipeline, profile, recall, ReadWarnings())
+        )
+        method = method_of(arguments.profile, recall)
+        name = "the evaluation set"
+        held_out = HeldOut.of(name, method, cut, (scores, misses), own, direct or (), caveats)
+        _write_card(arguments, spec, weights_digest(weights), held_out)
     warn_of(notices)
     warn_of(redaction_notices)
     if arguments.json:
@@ -91,6 +111,54 @@ def evaluate(arguments: Namespace) -> None:
     else:
         print_evaluation(scores)
         print_redaction(redaction)
+
+
+def _check_outputs(arguments: Namespace) -> None:
+    for path in filter(None, (arguments.misses, arguments.card)):
+        refuse_existing(path)
+    if not arguments.card:
+        if arguments.intended_use or arguments.language:
+            raise InputError("--intended-use and --language go on a card. Add --card card.html.")
+    elif arguments.card.suffix.lower() not in (".html", ".md"):
+        raise InputError("--card must name a file that ends in .html or .md.")
+    elif arguments.misses and arguments.misses.resolve() == arguments.card.resolve():
+        raise InputError("Two flags name the same file. Give each its own.")
+
+
+def _card_caveats(arguments: Namespace, documents: Sequence[Tokenised]) -> list[str]:
+    train, dev, is_all = _seen_by(arguments.model)
+    if trained := count_shared(documents, train):
+        raise InputError(
+            f"The model was trained on {trained:,} of these notes, or on their subjects, so the "
+            "card would flatter it. Give notes of subjects that it has never seen."
+        )
+    caveats = {
+        "Some of these notes were the run's dev data. If its scores guided any setting, these "
+        "figures flatter the model.": count_shared(documents, dev),
+        "Not all of the training data could be read, so secfedner has not checked that the model "
+        "never saw these notes.": not is_all,
+        "These notes also chose the threshold, so the figures are hopeful.": arguments.max_leak,
+    }
+    return [caveat for caveat, holds in caveats.items() if holds]
+
+
+def _write_card(arguments: Namespace, spec: ModelSpec, digest: str, held_out: HeldOut) -> None:
+    run = None
+    if (folder := _run_of(arguments.model)) and folder.result_path.is_file():
+        result = load_result(folder.result_path)
+        # A site's export lies in the run's folder too, with other weights.
+        if result.model_digest == digest:
+            run = Run.finished(folder, Draft.load(folder.plan_path), result)
+    stated = arguments.intended_use, arguments.language
+    card = Card(spec.labels, digest, run, held_out, *stated, spec.lineage, spec.is_co_signed)
+    with output_file(arguments.card, files_of(arguments.paths)) as file:
+        is_page = arguments.card.suffix.lower() == ".html"
+        file.write(card_page(card) if is_page else card.markdown().encode())
+
+
+def _run_of(model: Path) -> RunFolder | None:
+    folders = (RunFolder(path) for path in (model, model.absolute().parent))
+    return next((each for each in folders if each.plan_path.is_file()), None)
 
 
 def _matching(patterns: list[str], labels: set[str]) -> set[str]:
@@ -118,12 +186,12 @@ def _check_held_out(model: Path, documents: Sequence[Tokenised], progress: Progr
             "give --subject."
         )
     train, dev, is_all = _seen_by(model)
-    if trained := _shared(documents, train):
+    if trained := count_shared(documents, train):
         raise InputError(
             f"The model was trained on {trained:,} of these notes, or on their subjects, so the "
             "budget would not hold. Give notes of subjects that it has never seen."
         )
-    if tuned := _shared(documents, dev):
+    if tuned := count_shared(documents, dev):
         progress.warn(
             f"{tuned:,} of these notes were the run's --dev data. If its scores guided any "
             "setting, the budget does not hold."
@@ -142,8 +210,7 @@ def _check_held_out(model: Path, documents: Sequence[Tokenised], progress: Progr
 
 def _seen_by(model: Path) -> tuple[list[Document], list[Tokenised], bool]:
     """The run's training and dev data, read again, and whether the model saw nothing else."""
-    folders = (RunFolder(path) for path in (model, model.absolute().parent))
-    if not (folder := next((each for each in folders if each.plan_path.is_file()), None)):
+    if not (folder := _run_of(model)):
         return [], [], False
     try:
         plan, stored = ResolvedPlan.load(folder.plan_path), folder.inputs()
@@ -176,8 +243,3 @@ def _taught(plan: ResolvedPlan, stored: dict[str, Any]) -> list[Document]:
         for document in read_unlabelled(source, plan.settings, ReadWarnings())
     ]
     return texts + (_seen_by(Path(stored["teacher"]))[0] if stored["teacher"] else [])
-
-
-def _shared(documents: Sequence[Tokenised], others: Sequence[Document]) -> int:
-    texts, subjects = set(map(bare_text, others)), {each.subject for each in others} - {None}
-    return sum(bare_text(each) in texts or each.subject in subjects for each in documents)

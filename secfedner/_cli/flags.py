@@ -345,8 +345,9 @@ def add_service_options(parser: ArgumentParser) -> None:
     for usage, kind, help in REDACTION_FLAGS:
         if usage.startswith(("--profile", "--key")):
             _add(parser, usage, help, kind)
-    help = "the number of processes that run the model, each with its own copy (default: 1)"
-    _add(parser, "--workers W", help, int, default=1)
+    help = "the number of processes that run the model, each with its own copy (default: one "
+    help += "for each core, up to 4; with an encoder, 1)"
+    _add(parser, "--workers W", help, int)
 
 
 def add_evaluate_options(parser: ArgumentParser) -> None:
@@ -363,6 +364,11 @@ def add_evaluate_options(parser: ArgumentParser) -> None:
         "most this share of new notes, such as 0.05"
     )
     _add(parser, "--max-leak SHARE", help, float)
+    help = "write a model card with these figures to this new .html or .md file"
+    _add(parser, "--card FILE", help, Path)
+    _add(parser, "--intended-use TEXT", "what the model will be used for, to state on the card")
+    help = "the language of the notes, to state on the card (default: guessed from them)"
+    _add(parser, "--language NAME", help)
     _add(parser, "--json", _JSON_HELP)
     _add_reading_and_plan(parser)
 

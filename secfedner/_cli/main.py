@@ -18,8 +18,8 @@ from secfedner.errors import InputError, SecfednerError
 _SPELLINGS = {"ε": "epsilon", "δ": "delta", "≤": "<=", "±": "+/-"}
 _GROUPS = {
     "data": "Check, convert or download data.",
-    "site": "Be one organisation of a real federation.",
-    "coordinator": "Set up and serve a real federation.",
+    "site": "Take part in a deployed federation, as one of its organisations.",
+    "coordinator": "Set up and run a deployed federation, as its coordinator.",
 }
 
 
@@ -32,6 +32,7 @@ _COMMANDS: dict[str, tuple[Callable[[argparse.ArgumentParser], None], str]] = {
     "tag": (flags.add_tag_options, "tag:tag"),
     "redact": (flags.add_redact_options, "redact:redact"),
     "evaluate": (flags.add_evaluate_options, "evaluate:evaluate"),
+    "serve": (flags.add_service_options, "service:serve"),
     "data check": (flags.add_check_options, "data:check"),
     "data convert": (flags.add_convert_options, "data:convert"),
     "data get": (flags.add_get_options, "data:get"),
@@ -109,6 +110,8 @@ def main() -> None:
             require_extra("deploy", "nats", "A deployment")
         if arguments.command.startswith("serve:"):
             require_extra("deploy", "prometheus_client", "A coordinator")
+        if arguments.command.startswith("service:"):
+            require_extra("serve", "fastapi_offline", "The service")
         pkgutil.resolve_name(f"secfedner._cli.{arguments.command}")(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:

@@ -44,13 +44,13 @@ def redact(arguments: Namespace) -> None:
     _check_key_is_no_input(arguments.key, given)
     profile = Profile.load(arguments.profile)
     corrections = arguments.apply and Corrections(arguments.apply, remarks.notices)
-    spec, weights = _load_model(arguments)
+    spec, weights = model_of(arguments)
     with ExitStack() as stack:
         prompt(notes[0])
         notes = [stack.enter_context(note.rereadable()) for note in notes]
         progress = stack.enter_context(display())
         fields = arguments.text_field or (), arguments.subject, arguments.known or ()
-        options = Options(profile, _key(arguments.key, progress), arguments.encoding, *fields)
+        options = Options(profile, key_at(arguments.key, progress), arguments.encoding, *fields)
         job = Redaction(options, corrections, stack.enter_context(scratch_file()), remarks)
         job.check(notes)
         kept = [each.note for each in job.inputs]
@@ -67,10 +67,21 @@ def _spread(
     arguments: Namespace, spec: ModelSpec, weights: Weights, profile: Profile, characters: int
 ) -> AbstractContextManager[Spread]:
     usual = min(usable_cores(), 1 + characters // _WORKER_CHARACTERS)
+    count = worker_count(arguments, spec, usual)
+    return spread_over(count, arguments, spec, weights, profile)
+
+
+def worker_count(arguments: Namespace, spec: ModelSpec, usual: int) -> int:
     # An encoder spreads its own work over the cores.
-    count = arguments.workers or (1 if spec.encoder else usual)
+    count: int = arguments.workers or (1 if spec.encoder else usual)
     if spec.encoder and count > 1 and arguments.device not in (None, "cpu"):
         raise InputError("One process feeds the GPU. Leave out --workers, or --device.")
+    return count
+
+
+def spread_over(
+    count: int, arguments: Namespace, spec: ModelSpec, weights: Weights, profile: Profile
+) -> AbstractContextManager[Spread]:
     if count == 1:
         search = Search(Pipeline(spec, weights), profile, arguments.recall)
         return nullcontext(in_this_process(search))
@@ -78,10 +89,14 @@ def _spread(
     return in_workers(count, paths, profile, arguments.recall)
 
 
-def _check_flags(arguments: Namespace) -> None:
-    read_options({"encoding": arguments.encoding})
+def check_workers(arguments: Namespace) -> None:
     if arguments.workers is not None and arguments.workers < 1:
         raise InputError("--workers must be a whole number, 1 or more.")
+
+
+def _check_flags(arguments: Namespace) -> None:
+    read_options({"encoding": arguments.encoding})
+    check_workers(arguments)
     if arguments.json and not (arguments.out or arguments.review or arguments.preview):
         raise InputError("--json prints a summary, so the text needs a place to go. Add --out.")
     if not all(is_label(label) for _, label in arguments.known or ()):
@@ -122,7 +137,7 @@ def _check_key_is_no_input(key: Path | None, given: list[Path]) -> None:
             )
 
 
-def _key(path: Path | None, progress: Progress) -> Key:
+def key_at(path: Path | None, progress: Progress) -> Key:
     if path is None or path.exists():
         return Key.load(path) if path else Key()
     key = Key.create(path)
@@ -196,12 +211,7 @@ def _report(job: Redaction, arguments: Namespace, spec: ModelSpec, progress: Pro
         warnings.append(
             "There is no --key, so surrogates, shifts and pseudonyms will differ in another run."
         )
-    if unknown := profile.unknown_labels(
-        [*spec.labels, *(label for _, label in job.options.known)]
-    ):
-        warnings.append(
-            f"The profile has operators for labels that nothing finds: {_some(unknown)}."
-        )
+    warnings += profile.misspellings([*spec.labels, *(label for _, label in job.options.known)])
     for warning in warnings:
         progress.warn(warning)
     if arguments.out:
@@ -239,10 +249,10 @@ def prompt(note: Note) -> None:
 
 
 def load_pipeline(arguments: Namespace) -> Pipeline:
-    return Pipeline(*_load_model(arguments))
+    return Pipeline(*model_of(arguments))
 
 
-def _load_model(arguments: Namespace) -> tuple[ModelSpec, Weights]:
+def model_of(arguments: Namespace) -> tuple[ModelSpec, Weights]:
     check_recall(arguments.recall)
     with display() as progress:
         vectors = named_vectors.file_for(arguments.vectors)

@@ -94,8 +94,12 @@ class ReadWarnings:
     def take(self) -> list[str]:
         """What has been added since the last call, without counts or places."""
         taken = list(self._counts)
-        self._counts.clear()
+        self.clear()
         return taken
+
+    def clear(self) -> None:
+        self._counts.clear()
+        self._firsts.clear()
 
     def warnings(self) -> list[str]:
         return [

@@ -113,16 +113,31 @@ def summary(
         is_clean = [not any(o.leaking[label] for label in chosen) for o in outcomes]
         words = [sum(o.words[label] for label in chosen) for o in outcomes]
         left = [sum(o.words_left[label] for label in chosen) for o in outcomes]
-        figures[clean] = share = sum(is_clean) / len(outcomes)
-        # Exact, since resampling gives no width where nothing leaks. Subjects are what is drawn.
-        clean_subjects = binomtest(round(share * figures["subjects"]), figures["subjects"])
-        low, high = clean_subjects.proportion_ci()
-        intervals[clean] = [min(float(low), share), max(float(high), share)]
+        figures[clean], intervals[clean] = share_of_documents(is_clean, subjects)
         figures[recall], intervals[recall] = _ratio(np.subtract(words, left), words, subjects)
     rightly, removed = zip(*((o.removed_rightly, o.removed) for o in outcomes), strict=True)
     figures["word_precision"], intervals["word_precision"] = _ratio(rightly, removed, subjects)
     by_type = {label: _of_type(label, outcomes) for label in labels}
     return figures | {"intervals": intervals, "by_type": by_type}
+
+
+def share_of_documents(
+    marks: Sequence[bool], subjects: NDArray[np.int64]
+) -> tuple[float, list[float]]:
+    """The interval is exact, since resampling gives no width where nothing leaks."""
+    share, count = sum(marks) / len(marks), int(subjects.max()) + 1
+    # Subjects are what is drawn.
+    low, high = binomtest(round(share * count), count).proportion_ci()
+    return share, [min(float(low), share), max(float(high), share)]
+
+
+def wide_interval(
+    parts: Sequence[int], wholes: Sequence[int], subjects: NDArray[np.int64]
+) -> tuple[float, list[float]]:
+    """Resampling is too narrow for few entities, and the exact one where a subject has many."""
+    share, (low, high) = _ratio(parts, wholes, subjects)
+    exact = binomtest(sum(parts), sum(wholes)).proportion_ci()
+    return share, [min(low, float(exact.low)), max(high, float(exact.high))]
 
 
 def _ratio(parts: Any, wholes: Any, subjects: NDArray[np.int64]) -> tuple[float, list[float]]:

@@ -211,13 +211,8 @@ class SpanLines:
             if not record.offset:
                 self._file.write(b'{"spans": [')
                 self._comma = False
-            for start, end, label, source, _ in record.owned(own):
-                row = {
-                    "start": record.offset + start,
-                    "end": record.offset + end,
-                    "label": label,
-                    "source": source,
-                }
+            for span in record.owned(own):
+                row = span.fields(record.offset)
                 self._file.write(b", " * self._comma + json.dumps(row).encode())
                 self._comma = True
             if not record.own or record.own[1] == len(text):

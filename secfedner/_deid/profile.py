@@ -150,11 +150,15 @@ class Profile(_Table):
     def is_person(self, label: str) -> bool:
         return bool(_PEOPLE.search(label.upper())) if self.people is None else label in self.people
 
-    def unknown_labels(self, others: Iterable[str]) -> list[str]:
-        """Those with an operator that neither `others` nor a net has. They may be misspelt."""
+    def misspellings(self, others: Iterable[str]) -> list[str]:
+        """A warning, if a label has an operator, but neither `others` nor a net has the label."""
         nets = map(self.nets.label, Nets.model_fields)
         own = [each.label for each in self.patterns] + [each.label for each in self.words]
-        return sorted(self.operators.keys() - {*others, *nets, *own, SUBJECT_LABEL, AUTHOR_LABEL})
+        unknown = self.operators.keys() - {*others, *nets, *own, SUBJECT_LABEL, AUTHOR_LABEL}
+        listed = ", ".join(sorted(unknown))
+        return [f"The profile has operators for labels that nothing finds: {listed}."] * bool(
+            listed
+        )
 
     @property
     def is_keyed(self) -> bool:

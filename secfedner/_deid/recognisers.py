@@ -74,6 +74,10 @@ class Recognisers:
     def use(self, learnt: dict[str, bytes]) -> None:
         self._learnt = dict(learnt)
 
+    def forget(self) -> None:
+        self._learnt = {}
+        self._lexicon.cache_clear()
+
     def spans(self, record: Record, findings: Sequence[Findings]) -> list[list[Found]]:
         """For each text, in order and apart."""
         if not (scope := _scope(record)):

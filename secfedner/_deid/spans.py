@@ -23,6 +23,11 @@ class Found(NamedTuple):
     source: str
     confidence: float = 1.0
 
+    def fields(self, offset: int = 0) -> dict[str, int | str]:
+        """As users get it: with no text."""
+        place = {"start": offset + self.start, "end": offset + self.end}
+        return {**place, "label": self.label, "source": self.source}
+
 
 class Findings(NamedTuple):
     """All that depends on one text alone. The spans may overlap."""

@@ -3,20 +3,23 @@
 A worker gets texts and answers with offsets, as msgpack. It has no key, and writes no file.
 """
 
+import itertools
 import queue
 import socket
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from secfedner._data.document import Document
+from secfedner._data.formats.writers import entity_fields
 from secfedner._deid.finder import Batch, Finder
 from secfedner._deid.profile import Profile
-from secfedner._deid.recognisers import Recognisers
+from secfedner._deid.recognisers import Recognisers, with_findings
 from secfedner._deid.spans import Findings, Found, Record
 from secfedner._inference.pipeline import Pipeline
 from secfedner._processes import error_from, packed_error, receive, send, worker_process
@@ -25,7 +28,13 @@ from secfedner.errors import RunError
 
 # What was learnt of the records' subjects; and each record's fields, with its findings.
 Unsettled = tuple[dict[str, bytes], list[tuple[dict[str, Any], Any]]]
-_Step = Literal["find", "settle"]
+# The fields of records that share their subjects' names with each other, and with no other record.
+Group = Sequence[dict[str, Any]]
+Step = Literal["find", "settle", "search_groups", "tag"]
+
+
+class WorkerDied(RunError):
+    """Unlike an error in one batch, this fails all later ones too."""
 
 
 class ModelPaths(NamedTuple):
@@ -39,10 +48,35 @@ def findings_from(packed: Any) -> list[Findings]:
 
 
 class Search:
-    """The two steps that take the time. Between them, the subjects' names are learnt."""
+    """The steps that take the time. Between `find` and `settle`, the subjects' names are learnt."""
 
     def __init__(self, pipeline: Pipeline, profile: Profile, recall: float | None) -> None:
         self._finder, self._recognisers = Finder(pipeline, profile, recall), Recognisers(profile)
+        self._pipeline, self._recall = pipeline, recall
+
+    def tag(self, groups: Sequence[Sequence[str]]) -> list[list[tuple[list[Any], bool]]]:
+        """For each text, its entities, and whether the model cannot read its letter case."""
+        documents = (Document(text=text) for texts in groups for text in texts)
+        found = [
+            (list(map(entity_fields, each.entities)), self._pipeline.cannot_read_case(each.text))
+            for each in self._pipeline.pipe(documents, self._recall)
+        ]
+        rest = iter(found)
+        return [list(itertools.islice(rest, len(texts))) for texts in groups]
+
+    def search_groups(self, groups: Sequence[Group]) -> list[list[list[Findings]]]:
+        """Both steps, for groups that are whole. Nothing of them is remembered."""
+        records = (Record(**fields) for group in groups for fields in group)
+        found, settled = with_findings(records, partial(map, self.find)), []
+        for group in groups:
+            own = list(itertools.islice(found, len(group)))
+            try:
+                for each in own:
+                    self._recognisers.learn(*each)
+                settled.append(list(itertools.starmap(self._settled, own)))
+            finally:
+                self._recognisers.forget()
+        return settled
 
     def find(self, batch: Batch) -> list[Findings]:
         return self._finder.find(batch)
@@ -59,7 +93,7 @@ class Search:
 
 
 # Takes a step for each batch, in order. What comes from a worker is in plain lists.
-Spread = Callable[[_Step, Iterable[Any]], Iterator[Any]]
+Spread = Callable[[Step, Iterable[Any]], Iterator[Any]]
 
 
 def in_this_process(search: Search) -> Spread:
@@ -79,14 +113,14 @@ def in_workers(
         for pipe in pipes:
             idle.put(pipe)
 
-        def ask(step: _Step, batch: object) -> Any:
+        def ask(step: Step, batch: object) -> Any:
             pipe = idle.get()
             try:
                 return _ask(pipe, (step, batch))
             finally:
                 idle.put(pipe)
 
-        def spread(step: _Step, batches: Iterable[Any]) -> Iterator[Any]:
+        def spread(step: Step, batches: Iterable[Any]) -> Iterator[Any]:
             waiting: deque[Future[Any]] = deque()
             for batch in batches:
                 waiting.append(threads.submit(ask, step, batch))
@@ -102,7 +136,7 @@ def _ask(pipe: socket.socket, request: object) -> Any:
         send(pipe, request)
         is_answer, answer = receive(pipe)
     except (EOFError, OSError):
-        raise RunError(
+        raise WorkerDied(
             "A worker process died, perhaps for lack of memory. Use fewer --workers."
         ) from None
     if not is_answer:

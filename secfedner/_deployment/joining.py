@@ -81,14 +81,14 @@ class JoinRequest:
         _check_roster(self._plan, digest, self._name, self._identity)
         self._obey_policy(())
         _check_folder(folder, self._plan)
-        is_finished = folder.result_path.exists()
+        is_finished, job = folder.result_path.exists(), None
         if not is_finished:
             self._check_certificate()
             with self._earlier.locked():
-                self._take_part(agrees, seconds)
+                job = self._take_part(agrees, seconds)
         with folder.locked():
             folder.erase_secrets(self._name)
-        write_run_page(folder)
+        write_run_page(folder, job)
         if not (folder.path / _TOLD).exists():
             result = load_result(folder.result_path)
             model = {"round": result.rounds, "model_digest": result.model_digest}
@@ -96,7 +96,7 @@ class JoinRequest:
         self._tell_done(_SECONDS_TO_TELL_AGAIN if is_finished else seconds)
         return load_result(folder.result_path)
 
-    def _take_part(self, agrees: bool, seconds: float) -> None:
+    def _take_part(self, agrees: bool, seconds: float) -> Job:
         folder = self._folder
         is_handed_over = folder.checkpoint()[1].get("step", 0) >= Handover.number
         carried = None if is_handed_over else self._earlier.carried(self._name)
@@ -111,6 +111,7 @@ class JoinRequest:
                     budget.require_record(earlier.checkpoint()[1].get("charged", {}))
             with folder.locked(), _refusal_is_final(folder, self._record, self._plan):
                 self._train(job, carried, budget, seconds, progress)
+        return job
 
     def _check_certificate(self) -> None:
         self._home.tls_key_for(self._certificate)

@@ -22,7 +22,8 @@ from secfedner._files import read_bytes, refuse_existing, write_bytes, writing
 from secfedner._model.kinds import spec_for
 from secfedner._model.storage import save_model, weights_digest
 from secfedner._progress import Progress
-from secfedner._report.model_card import write_exported_card
+from secfedner._report.model_card import Card, Run
+from secfedner._report.pages import write_card
 from secfedner.errors import InputError
 from secfedner.secagg import Site
 
@@ -90,7 +91,8 @@ def export(
     lineage = *assets.ancestors, origin_of(plan, target and target._asdict())
     digest = weights_digest(model.weights)
     home.record().add("exported", plan.digest, round=model.round, model_digest=digest)
-    write_exported_card(out, plan.settings, folder.facts(), model.round, digest)
+    about = Run(plan.settings, folder.facts(), model.round)
+    write_card(out, Card(spec.labels, digest, about, is_co_signed=False))
     spec = replace(spec, lineage=lineage, is_co_signed=False)
     save_model(out, spec, model.weights, assets.vectors_path)
     return out, stored

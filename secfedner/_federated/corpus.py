@@ -209,6 +209,8 @@ class Corpus:
     warnings: list[str]
     shown: dict[str, str]  # each site's own name, by its key
     by_site: Sequence[Dataset]
+    scored: list[Tokenised]  # the documents of `test`, or else of `dev`
+    trained: list[Tokenised]
 
     @property
     def holdings(self) -> list[Holding]:
@@ -328,7 +330,6 @@ def partition(data: Dataset, config: DataConfig) -> Corpus:
     sites, unit_sizes = _split(groups, config)
     subjects = Counter(name for group in groups for name in {d.subject for d in group} if name)
     texts = {document.text for group in groups for document in group}
-    held_out = sentences_of(dev), sentences_of(test)
     warnings = data.warnings(config) + [_NO_CONTEXT] * (has_context and not data.has_documents)
     facts = Facts(
         units=sum(map(len, unit_sizes)) or None,
@@ -346,9 +347,9 @@ def partition(data: Dataset, config: DataConfig) -> Corpus:
             for site, sizes in zip(sites, unit_sizes, strict=True)
         ]
     shown = dict(zip(data.names, data.shown, strict=True))
-    return Corpus(
-        sites, *held_out, data.synthetic, unit_sizes, facts, warnings, shown, data.by_site()
-    )
+    trained = [*chain(*groups)]
+    about = data.synthetic, unit_sizes, facts, warnings, shown, data.by_site(), test or dev, trained
+    return Corpus(sites, sentences_of(dev), sentences_of(test), *about)
 
 
 def _counts_sentences(documents: list[Tokenised]) -> bool:

@@ -4,6 +4,7 @@ The model gets a bounded number of words at a time: a long text is cut, and shor
 """
 
 import itertools
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -37,6 +38,9 @@ CASELESS = (
     "Texts that are in lower case or in capitals, which this model was not trained on, so that it "
     "misses many of their names (train it again, with the default --variation)"
 )
+
+# Threads take turns at any model, since a prediction changes torch's process-wide settings.
+_TURN = threading.Lock()
 
 Predict = Callable[[Text], Prediction]
 _Sentences = list[list[Offsets]]
@@ -86,7 +90,15 @@ class Pipeline:
     def evaluate(
         self, documents: Sequence[Tokenised], recall: float | None, notices: ReadWarnings
     ) -> tuple[Scores, list[Miss]]:
-        documents = retokenise(documents, self.spec.tokeniser, self.spec.is_varied, notices)
+        return self.evaluate_as_cut(self.cut(documents, notices), recall)
+
+    def cut(self, documents: Sequence[Tokenised], notices: ReadWarnings) -> list[Tokenised]:
+        """In the model's own words and sentences. A document with none is left out."""
+        return retokenise(documents, self.spec.tokeniser, self.spec.is_varied, notices)
+
+    def evaluate_as_cut(
+        self, documents: Sequence[Tokenised], recall: float | None
+    ) -> tuple[Scores, list[Miss]]:
         documents = list(map(in_context, documents)) if self.spec.reads_documents else documents
         sentences, count = sentences_of(documents), max(len(documents), 1)
         predicted = on_gold_words(sentences, self._predict(unaided_text(sentences), recall).spans)
@@ -113,7 +125,8 @@ class Pipeline:
         return reading_view(text) if self.spec.is_varied else View(text)
 
     def _predict(self, text: Text, recall: float | None) -> Prediction:
-        return self._predictor.prepare(text)(recall)
+        with _TURN:
+            return self._predictor.prepare(text)(recall)
 
 
 def check_recall(recall: object) -> None:

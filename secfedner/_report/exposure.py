@@ -1,4 +1,4 @@
-"""Who could see what under a plan, in plain words. SECURITY.md gives the full table."""
+"""Who could see what under a plan, in plain words. SECURITY.md has the full account."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -59,7 +59,9 @@ def exposure(plan: Draft, privacy: Mapping[str, Any] | None, ancestors: Lineage)
     else:
         sights = {"Centralised": "one site held all the text."}
     sights["Model holder"] = _holder(plan, privacy, ancestors)
-    sights |= {f"Ancestor {n}": _ancestor(origin) for n, origin in enumerate(ancestors, start=1)}
+    sights |= {
+        f"Ancestor {n}": origin_in_words(origin) for n, origin in enumerate(ancestors, start=1)
+    }
     if privacy and (dataset := privacy["dataset"]):
         total = total_in_words(dataset["epsilon"], plan.delta, plan.dp_unit)
         when = ", when this run ended" * (dataset["epsilon"] is not None)
@@ -69,7 +71,7 @@ def exposure(plan: Draft, privacy: Mapping[str, Any] | None, ancestors: Lineage)
     return sights
 
 
-def _ancestor(origin: Origin | None) -> str:
+def origin_in_words(origin: Origin | None) -> str:
     if origin is None:
         return "unknown: the model that it left does not say at which sites, or with what privacy."
     sites = f"trained at {origin.sites} site{'s' * (origin.sites > 1)}"

@@ -1,122 +1,351 @@
 """The model card, which travels with a model to people who never saw its run."""
 
+import datetime
+import math
 import re
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
+from secfedner._config.lineage import Lineage, ancestors_of, is_private
 from secfedner._config.rules import Facts, risks
 from secfedner._config.settings import Draft
 from secfedner._environment import VERSION
 from secfedner._federated.run_folder import Result, RunFolder
-from secfedner._files import write_bytes
-from secfedner._report.exposure import NO_PERSON, limits, with_collusion
+from secfedner._privacy.accountant import statement
+from secfedner._report.exposure import NO_PERSON, limits, origin_in_words, with_collusion
+from secfedner._report.held_out import HeldOut, Share, TypeRow
 from secfedner._report.rows import percent
 from secfedner._report.terminal import printable
 
-_SIMULATED = "Every party of this run was on one machine, with all its text. Were they apart:"
+# A type with a lower recall is named at the top of the card.
+WEAK_RECALL = 0.8
+_SIMULATED = (
+    "This run was a simulation: one machine held all the sites' text and keys. Had the sites been "
+    "on separate machines, each party would have seen this:"
+)
 _NOT_CO_SIGNED = (
     "**Not co-signed.** One site exported this model from its own checkpoint, before the run had "
     "ended. The other sites have not confirmed that they hold the same weights."
 )
 _TAUGHT = (
-    " It learnt from text that a teacher labelled, and the teacher's runs are its ancestors below. "
+    "It learnt from text that a teacher model labelled, and the teacher's runs are its ancestors. "
     "**It has no ε**: a teacher's ε does not cover the text that this run read."
 )
 _CHAINED = (
-    " The earlier rounds ran under the earlier plans below, which may have had other sites, and "
+    "The earlier rounds ran under the earlier plans below, which may have had other sites, and "
     "allowed more dropouts."
 )
-_USE = [
+_NO_RUN = (
+    "The run folder is not beside this model, so this card cannot say what the coordinator and the "
+    "other sites could see. The card in the model's own folder does."
+)
+_USUAL_USE = (
+    "to find, or to help remove, the entity types below in text like its training text, with a "
+    "person checking the result. Its owners have stated no narrower use"
+)
+_MISSES = (
     "It misses entities, more so on text unlike its training data. Redaction with it meets no "
-    "legal standard by itself.",
-    "This card is not signed. Compare its digests with those that the sites hold.",
-]
+    "legal standard by itself."
+)
+_ONE_UNIT = {
+    "sentence": "The unit of privacy is one sentence. A person who is in several sentences is not "
+    "protected by this figure.",
+    "document": "The unit of privacy is one document. The figure holds for a person who is in one "
+    "document alone. For someone in k documents, ε is k times as large.",
+    "subject": "The unit of privacy is one subject: all the documents that one site files under "
+    "one person's id. The figure holds for that person. For someone at k sites, ε is k times as "
+    "large, and it does not hold for a doctor or a relative who is named in other people's notes.",
+    "site": "The unit of privacy is a whole site. The figure holds for everyone whose text is at "
+    "that site alone. For someone at k sites, ε is k times as large.",
+}
 
 
-def write_card(folder: RunFolder, plan: Draft, result: Result) -> None:
-    privacy = result.privacy and {**result.privacy, "dataset": None}
-    about = result.rounds, result.model_digest, result
-    _write(folder.model_path, plan, privacy, folder.facts(), *about)
+class Run(NamedTuple):
+    """The run that made the model. One that a site exported before the end has no `result`."""
+
+    plan: Draft
+    facts: Facts
+    rounds: int
+    result: Result | None = None
+
+    @classmethod
+    def finished(cls, folder: RunFolder, plan: Draft, result: Result) -> Self:
+        return cls(plan, folder.facts(), result.rounds, result)
+
+    @property
+    def privacy(self) -> Mapping[str, Any] | None:
+        if self.result:
+            return self.result.privacy and {**self.result.privacy, "dataset": None}
+        return self.plan.target and self.plan.target._asdict() | {"inferred": (), "dataset": None}
 
 
-def write_exported_card(path: Path, plan: Draft, facts: Facts, rounds: int, digest: str) -> None:
-    target, unknown = plan.target, {"inferred": (), "dataset": None}
-    _write(path, plan, target and target._asdict() | unknown, facts, rounds, digest, None)
+@dataclass(frozen=True)
+class Card:
+    labels: tuple[str, ...]
+    digest: str
+    run: Run | None
+    held_out: HeldOut | None = None
+    intended_use: str | None = None
+    language: str | None = None
+    # What a model that is away from its run says of itself.
+    lineage: Lineage = ()
+    is_co_signed: bool = True
 
+    def markdown(self) -> str:
+        sections = {
+            "# Model card": self._warnings(),
+            "## The model": self._model(),
+            "## What it finds, and what it leaves": self._scores(),
+            "## What this means for one person": self._person(),
+            "## Who could learn what": self._parties(),
+            "## Limits": [_list([*self._run_limits(), _MISSES])],
+            "## Identity": self._identity(),
+            "## Approval": [
+                "secfedner does not sign this card. Before you do, compare the digests above with "
+                "those that the sites hold.",
+                *(
+                    f"{field}: {'_' * 28}"
+                    for field in (
+                        "Approved use",
+                        "Conditions",
+                        "Name and role",
+                        "Date and signature",
+                    )
+                ),
+            ],
+        }
+        return "\n\n".join(part for item in sections.items() for part in (item[0], *item[1])) + "\n"
 
-def _write(
-    path: Path,
-    plan: Draft,
-    privacy: Mapping[str, Any] | None,
-    facts: Facts,
-    rounds: int,
-    digest: str,
-    result: Result | None,
-) -> None:
-    sites = f"{plan.clients} sites" if plan.clients > 1 else "one site"
-    chain = plan.continues
-    sights = with_collusion(plan, privacy, facts.ancestors)
-    synthetic = " **Its data was synthetic: it is of no use on real text.**"
-    if plan.initial_model:
-        synthetic = " **This run's data was synthetic, but the weights carry its ancestors' text.**"
-    lines = [
-        "# Model card",
-        "",
-        *[_NOT_CO_SIGNED, ""] * (result is None),
+    def _warnings(self) -> list[str]:
+        """What a reader must know who reads no further."""
+        run, held_out, said = self.run, self.held_out, []
+        if not self.is_co_signed:
+            said.append(_NOT_CO_SIGNED)
         # Whether the data marks documents is outside ε, so the card says this in any case.
-        *[f"**{NO_PERSON}**", ""] * (plan.dp_unit == "sentence"),
-        f"A named-entity tagger, trained by secfedner {VERSION} at {sites} in "
-        f"{rounds:,} rounds."
-        + " It started from an earlier model, whose runs are its ancestors below."
-        * bool(plan.initial_model)
-        + _TAUGHT * bool(plan.teacher)
-        + _CHAINED * bool(chain)
-        + synthetic * bool(result and result.synthetic),
-        "",
-        f"- Labels: {', '.join(map(_code, plan.labels or ()))}",
-        f"- Model: {plan.model or 'bilstm'}",
-        f"- Vocabulary: {plan.vocab}",
-        *[f"- Warm start: {plan.warm_start} generated notes, in {plan.locale}"]
-        * bool(plan.warm_start),
-        *[f"- Encoder digest: `{plan.encoder_digest}`"] * bool(plan.encoder_digest),
-        *[f"- Encoder revision: `{plan.encoder_revision}`"] * bool(plan.encoder_revision),
-        *[f"- Teacher's weights digest: `{plan.teacher}`"] * bool(plan.teacher),
-        f"- Plan digest: `{plan.digest.hex()}`",
-        *(f"- Earlier plan of this run: `{earlier}`" for earlier in (chain.plans if chain else ())),
-        f"- Weights digest: `{digest}`",
-        *("", "## Privacy", ""),
-        *([] if plan.authority else [_SIMULATED, ""]),
-        *(f"- **{observer}**: {sight}" for observer, sight in sights.items()),
-        *("", "## Scores", ""),
-        *(_scores(result) if result else ["An export is not scored. Use `secfedner evaluate`."]),
-        *("", "## Limits", ""),
-        *(f"- {line}" for line in (*_weaknesses(plan, privacy, facts), *limits(plan), *_USE)),
-    ]
-    write_bytes(path / "MODEL_CARD.md", "\n".join([*lines, ""]).encode())
+        if (bound := self._bound()) and bound[2] == "sentence":
+            said.append(f"**{NO_PERSON}**")
+        if run and run.result and run.result.synthetic:
+            said.append(
+                "**This run's data was synthetic, but the weights carry its ancestors' text.**"
+                if run.plan.initial_model
+                else "**Its data was synthetic: it is of no use on real text.**"
+            )
+        if not held_out:
+            return [*said, "**This model has not been measured**, so what it misses is unknown."]
+        said += [f"**{caveat}**" for caveat in held_out.caveats]
+        if weak := [row for row in held_out.types if row.recall.value < WEAK_RECALL]:
+            said.append(
+                f"**The model often misses these types.** Its recall is below {WEAK_RECALL:.0%}:"
+            )
+            said.append(_list(list(map(_weak_type, weak))))
+        if untested := sorted({*self.labels} - {row.label for row in held_out.types}):
+            said.append(f"**Never tested**, since {held_out.name} has none: {_codes(untested)}.")
+        if held_out.leaking:
+            said.append(
+                f"**{_rounded(held_out.leaking.value)} of the documents still leak** "
+                f"({_interval(held_out.leaking)}): after redaction, some letter or digit of an "
+                "annotated entity is left in them."
+            )
+        return said
+
+    def _model(self) -> list[str]:
+        guessed = self.held_out and self.held_out.language
+        language = f"{guessed} (guessed from the held-out text)" if guessed else "not stated"
+        facts = [
+            "**What it is**: a named-entity tagger, a model that marks names and other "
+            "identifiers in text.",
+            f"**Date of this card**: {datetime.date.today()}, written by secfedner {VERSION}.",
+            f"**Language**: {_text(self.language) if self.language else language}.",
+            f"**Intended use**: {_text(self.intended_use or _USUAL_USE).removesuffix('.')}.",
+            f"**Entity types**: {_codes(self.labels)}.",
+        ]
+        if not self.run:
+            return [_list([*facts, "**Sites and lineage**: under *Who could learn what*."])]
+        plan = self.run.plan
+        sites = f"{plan.clients} sites" if plan.clients > 1 else "one site"
+        names = f": {_codes(sorted(plan.roster or ()))}" if plan.authority else ""
+        simulated = ", simulated on one machine" * (not plan.authority and plan.clients > 1)
+        lineage = [
+            *["It started from an earlier model, whose runs are its ancestors."]
+            * bool(plan.initial_model),
+            *[_TAUGHT] * bool(plan.teacher),
+            *[_CHAINED] * bool(plan.continues),
+        ]
+        facts += [
+            f"**Sites**: trained in {self.run.rounds:,} rounds at {sites}{simulated}{names}.",
+            f"**Lineage**: {' '.join(lineage) or 'No earlier run trained these weights.'}",
+        ]
+        return [_list(facts)]
+
+    def _scores(self) -> list[str]:
+        if not (held_out := self.held_out):
+            return [
+                "There was no held-out data, so nothing was scored. To measure the model and get "
+                "a full card, run `secfedner evaluate MODEL NOTES --card card.html`."
+            ]
+        scores, entities = held_out.scores, sum(row.entities for row in held_out.types)
+        size = f"{entities:,} entities"
+        size += f" in {held_out.documents:,} documents" if held_out.documents else ""
+        size += f" of {held_out.subjects:,} subjects" if held_out.subjects else ""
+        leaks = [
+            f"Part of {what} was left in {_rounded(share.value)} of the documents "
+            f"({_interval(share)})."
+            for share, what in (
+                (held_out.leaking, "an entity"),
+                (
+                    held_out.leaking_direct,
+                    f"a direct identifier ({_codes(sorted(held_out.direct))})",
+                ),
+            )
+            if share
+        ]
+        unmarked = "The files do not mark documents, so the share that leak is unknown."
+        rows = [
+            (
+                _code(row.label).replace("|", r"\|"),
+                f"{row.entities:,}",
+                _cell(row.recall),
+                _cell(row.removed),
+            )
+            for row in held_out.types
+        ]
+        table = [("Type", "Entities", "Recall", "Wholly removed"), ("---", *["---:"] * 3), *rows]
+        return [
+            f"It was measured on {held_out.name}: {size}. Over all types, it has precision "
+            f"{percent(scores.precision)}, recall {percent(scores.recall)} and F1 "
+            f"{percent(scores.f1)}.",
+            f"{held_out.method} {' '.join(leaks) or unmarked} Whatever nobody annotated, such as "
+            "a rare disease, is not counted.",
+            "*Recall* is the share of the annotated entities that the model found with the exact "
+            "span and type. *Wholly removed* is the share of which redaction left no letter or "
+            "digit. Each is in percent, with its 95% interval.",
+            "\n".join(f"| {' | '.join(row)} |" for row in table),
+            "These figures are exact, and no ε covers them. If the held-out notes are private, "
+            "remove every figure about them before you share this card.",
+        ]
+
+    def _bound(self) -> tuple[float, float, str] | None:
+        """The ε, δ and unit of the last run."""
+        if self.run:
+            plan, privacy = self.run.plan, self.run.privacy
+            if not privacy:
+                return None
+            return plan.epsilon_for_all(privacy["epsilon"]), privacy["delta"], privacy["unit"]
+        last = self.lineage[-1]
+        if last is None or last.epsilon is None or last.delta is None or last.unit is None:
+            return None
+        return last.epsilon, last.delta, last.unit
+
+    def _person(self) -> list[str]:
+        if not (bound := self._bound()):
+            known = "There is" if self.run or self.lineage[-1] else "The model records"
+            return [
+                f"{known} no differential privacy, so nothing limits what the model reveals about "
+                "a person in its training text. Someone who holds the model may be able to tell "
+                "that a name or a sentence was in that text. Guard the model as you guard the "
+                "notes."
+            ]
+        epsilon, delta, unit = bound
+        found = math.ceil(1000 * (math.exp(min(epsilon, 10)) / 100 + delta)) / 10
+        outcome = (
+            f"it finds at most {found:g} in 100 of those that were"
+            if found < 100
+            else "this ε is too large to limit how many it finds of those that were"
+        )
+        ancestors = (
+            ancestors_of(self.run.plan, self.run.facts.ancestors) if self.run else self.lineage[:-1]
+        )
+        earlier = (
+            "For text that an ancestor read too, their ε add up."
+            if is_private(ancestors)
+            else "**Nothing is known to limit what the model reveals about its ancestors' text.**"
+        )
+        return [
+            f"The last run had differential privacy, with {statement(*bound)}. Suppose that "
+            f"someone holds the model and all the other data, and tests whether a given {unit} "
+            "was used in that run. If the test wrongly accuses 1 in 100 of those that were not "
+            f"used, {outcome}.",
+            _ONE_UNIT[unit] + f" {earlier}" * bool(ancestors),
+        ]
+
+    def _parties(self) -> list[str]:
+        if not self.run:
+            runs = enumerate(map(origin_in_words, self.lineage), start=1)
+            listed = _list([f"**Run {number}**: {words}" for number, words in runs])
+            return [_NO_RUN, "These runs trained the model, oldest first:", listed]
+        plan = self.run.plan
+        sights = with_collusion(plan, self.run.privacy, self.run.facts.ancestors)
+        return [
+            *[_SIMULATED] * (not plan.authority and plan.clients > 1),
+            _list([f"**{observer}**: {sight}" for observer, sight in sights.items()]),
+        ]
+
+    def _run_limits(self) -> list[str]:
+        """Under DP, from the plan alone: even that a rule on the data has fired is outside ε."""
+        if not self.run:
+            return ["The limits of its run are on the card in the model's own folder."]
+        plan, privacy = self.run.plan, self.run.privacy
+        found = risks(plan, Facts(tuple(privacy["inferred"])) if privacy else self.run.facts)
+        adding_up = (
+            "ε is for this run alone, and other models of the same data add to it. Text that is "
+            "repeated, and a person at several sites, count once for each time."
+        )
+        weaknesses = [finding.message for finding in found if finding.severity != "low"]
+        return [*weaknesses, *[adding_up] * bool(privacy), *limits(plan)]
+
+    def _identity(self) -> list[str]:
+        weights = f"Weights digest: `{self.digest}`"
+        if not self.run:
+            return [_list([weights])]
+        plan = self.run.plan
+        earlier_plans = plan.continues.plans if plan.continues else ()
+        facts = [
+            f"Model: {plan.model or 'bilstm'}",
+            f"Vocabulary: {plan.vocab}",
+            *[f"Warm start: {plan.warm_start} generated notes, in {plan.locale}"]
+            * bool(plan.warm_start),
+            *[f"Encoder digest: `{plan.encoder_digest}`"] * bool(plan.encoder_digest),
+            *[f"Encoder revision: `{plan.encoder_revision}`"] * bool(plan.encoder_revision),
+            *[f"Teacher's weights digest: `{plan.teacher}`"] * bool(plan.teacher),
+            f"Plan digest: `{plan.digest.hex()}`",
+            *(f"Earlier plan of this run: `{earlier}`" for earlier in earlier_plans),
+        ]
+        return [_list([*facts, weights])]
 
 
-def _weaknesses(plan: Draft, privacy: Mapping[str, Any] | None, facts: Facts) -> list[str]:
-    """Under DP, from the plan alone: even that a rule on the data has fired is outside ε."""
-    found = risks(plan, Facts(tuple(privacy["inferred"])) if privacy else facts)
-    adding_up = (
-        "ε is for this run alone, and other models of the same data add to it. Text that is "
-        "repeated, and a person at several sites, count once for each time."
+def _weak_type(row: TypeRow) -> str:
+    found, removed = (round(share.value * row.entities) for share in (row.recall, row.removed))
+    return (
+        f"{_code(row.label)}: recall {_rounded(row.recall.value)}. The model found {found:,} of "
+        f"{row.entities:,}, and redaction wholly removed {removed:,}."
     )
-    return [f.message for f in found if f.severity != "low"] + [adding_up] * bool(privacy)
 
 
-def _scores(result: Result) -> list[str]:
-    """Totals alone: a count for each type would say more about the held-out data."""
-    if not result.scored_on:
-        return ["There was no held-out data, so nothing was scored."]
-    scores = (percent(score or 0) for score in (result.precision, result.recall, result.f1))
-    return [
-        "Precision {}, recall {} and F1 {}, over whole entities of the {} set.".format(
-            *scores, result.scored_on
-        ),
-        "They are exact, and no ε covers them. If that set is private, remove them before sharing.",
-    ]
+def _rounded(share: float) -> str:
+    """Never to 0 or to 100, which would claim none or all."""
+    return f"{100 * (min(max(share, 0.001), 0.999) if 0 < share < 1 else share):.1f}%"
+
+
+def _interval(share: Share) -> str:
+    return "95% interval: {} to {}".format(*map(_rounded, share.interval))
+
+
+def _cell(share: Share) -> str:
+    return "{} ({}\u2013{})".format(*(_rounded(x)[:-1] for x in (share.value, *share.interval)))
+
+
+def _list(items: list[str]) -> str:
+    return "\n".join(f"- {item}" for item in items)
+
+
+def _text(text: str) -> str:
+    """On one line, and with no character as markup."""
+    return re.sub(r"[\\`*_\[\]<>&~|$]", r"\\\g<0>", printable(" ".join(text.split())))
+
+
+def _codes(texts: Iterable[str]) -> str:
+    return ", ".join(map(_code, texts))
 
 
 def _code(text: str) -> str:

@@ -1,19 +1,22 @@
-"""report.html: one file with no script, which loads nothing."""
+"""The report and the card as pages. Each is one file with no script, which loads nothing."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import jinja2
+from markdown_it import MarkdownIt
 
 from secfedner._config.defaults import ONLY_BILSTM
 from secfedner._config.settings import Draft
 from secfedner._environment import VERSION
+from secfedner._federated.job import Job
 from secfedner._federated.run_folder import RunFolder
 from secfedner._files import write_bytes
 from secfedner._inference.scoring import RESAMPLES
 from secfedner._report import charts, gains
 from secfedner._report.exposure import exposure, heading, this_machine
-from secfedner._report.model_card import write_card
+from secfedner._report.held_out import measure_run
+from secfedner._report.model_card import Card, Run
 from secfedner._report.rows import HEADINGS, Finished, Row, caveats, spell, with_gains, with_sites
 from secfedner._report.terminal import printable
 
@@ -36,17 +39,35 @@ _UNLISTED = {
     "authority",
     "continues",
 }
+_CARD = "MODEL_CARD.md"
 _Sights = tuple[tuple[str, str], ...]
 
 
-def write_run_page(folder: RunFolder) -> None:
-    """Also the model card. A run whose model was taken away before it was analysed gets no page."""
+def write_run_page(folder: RunFolder, job: Job | None) -> None:
+    """Also the model card. A run whose model was taken away before it was analysed gets no page.
+
+    Without the `job` there are no notes to measure, so a card that is there stays.
+    """
     if folder.analysis_path.exists():
         run = Finished.load(folder)
-        if folder.model_path.is_dir():
-            write_card(folder, run.plan, run.result)
+        if folder.model_path.is_dir() and (job or not (folder.model_path / _CARD).exists()):
+            held_out = measure_run(job, folder.model_path) if job else None
+            about = Run.finished(folder, run.plan, run.result)
+            card = Card(run.plan.labels or (), run.result.model_digest, about, held_out)
+            write_card(folder.model_path, card)
         rows = [Row({}, [run])]
         write_page(folder.report_path, "Run", rows, {}, caveats(rows))
+
+
+def write_card(model: Path, card: Card) -> None:
+    write_bytes(model / _CARD, card.markdown().encode())
+    write_bytes((model / _CARD).with_suffix(".html"), card_page(card))
+
+
+def card_page(card: Card) -> bytes:
+    title, _, rest = card.markdown().partition("\n")
+    content = MarkdownIt("commonmark", {"html": False}).enable("table").render(rest)
+    return rendered("card.html", title=title.removeprefix("# "), content=content)
 
 
 def write_page(

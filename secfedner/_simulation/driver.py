@@ -144,7 +144,7 @@ def run_in(
                 job.encode(compute, progress)
                 result = simulate(job, folder, budget, compute, progress)
             gains = _gains(job, folder, compute, progress)
-    write_run_page(folder)
+    write_run_page(folder, job)
     return replace(result, gains=list(map(asdict, gains))) if gains else result
 
 

@@ -6,6 +6,9 @@ fixtures/pins/interface.json is from the released commit, and is never made agai
 import pytest
 from outside import flags, pins, public_signatures
 
+import secfedner.presidio
+import secfedner.spark
+
 RELEASED = pins("interface")
 # Each of these is a promise too, so the public surface grows only on purpose.
 ADDED = {
@@ -18,6 +21,8 @@ ADDED = {
     *("secfedner.Plan.encoder_revision", "secfedner.Plan.encoder_version"),
     *("secfedner.Result.start", "secfedner.Result.gains"),
     *("secfedner.Plan.examples_digest", "secfedner.Audit.forecast"),
+    *(f"secfedner.presidio.SecfednerRecognizer{name}" for name in ("", ".analyze", ".load")),
+    "secfedner.spark.redact",
     *(f"secfedner.Redactor{name}" for name in ("", ".redact", ".pipe", ".column")),
     *(
         f"secfedner.secagg.{name}"
@@ -35,7 +40,7 @@ ADDED = {
 
 @pytest.fixture(scope="module")
 def signatures():
-    return public_signatures()
+    return public_signatures(secfedner.presidio, secfedner.spark)
 
 
 def test_the_public_names_are_the_released_ones_and_those_added_on_purpose(signatures):

@@ -30,33 +30,41 @@ def walk_parquet(
         names = given.names
         Columns.require(names, options, note.name)
         columns, number = Columns(names, options, remarks), 0
-        schema = _schema(given, columns)
+        schema = redacted_schema(given, columns)
         writer = out and stack.enter_context(pq.ParquetWriter(out, schema))
         for batch in _batches(table, note):
             if index_values is not None:
                 own = pa.array(index_values[number : number + len(batch)], pa.int64())
                 batch = batch.append_column(names[-1], own)
-            # Other columns are never turned into Python's values, which not every type survives.
-            values: list[list[Any]] = [
-                c.to_pylist()
-                if at in columns.read or (writer and _may_hold_a_name(c.type))
-                else [None] * len(c)
-                for at, c in enumerate(batch.columns)
-            ]
+            values = values_of(batch, columns, bool(writer))
             for index, row in enumerate(zip(*values, strict=True)):
                 number += 1
                 yield (record := columns.record(row, f"{note.name}, row {number}"))
                 for at, new in columns.changes(row, record).items() if writer else ():
                     values[at][index] = new
             if writer:
-                kept = [at for at in range(len(names)) if at not in columns.dropped]
-                arrays = [
-                    pa.array(values[at], field.type)
-                    if at in columns.rewritten
-                    else batch.column(at)
-                    for at, field in zip(kept, schema, strict=True)
-                ]
-                writer.write_batch(pa.record_batch(arrays, schema=schema))
+                writer.write_batch(rewritten(batch, values, columns, schema))
+
+
+def values_of(batch: pa.RecordBatch, columns: Columns, is_written: bool) -> list[list[Any]]:
+    """Other columns are never turned into Python's values, which not every type survives."""
+    return [
+        column.to_pylist()
+        if at in columns.read or (is_written and _may_hold_a_name(column.type))
+        else [None] * len(column)
+        for at, column in enumerate(batch.columns)
+    ]
+
+
+def rewritten(
+    batch: pa.RecordBatch, values: list[list[Any]], columns: Columns, schema: pa.Schema
+) -> pa.RecordBatch:
+    kept = [at for at in range(batch.num_columns) if at not in columns.dropped]
+    arrays = [
+        pa.array(values[at], field.type) if at in columns.rewritten else batch.column(at)
+        for at, field in zip(kept, schema, strict=True)
+    ]
+    return pa.record_batch(arrays, schema=schema)
 
 
 def _with_index(schema: pa.Schema) -> tuple[pa.Schema, range | None]:
@@ -91,7 +99,7 @@ def _damaged(note: Note) -> InputError:
     return InputError(f"{note.name}: this is not a whole Parquet file. Export it again.")
 
 
-def _schema(schema: pa.Schema, columns: Columns) -> pa.Schema:
+def redacted_schema(schema: pa.Schema, columns: Columns) -> pa.Schema:
     """Free metadata may hold anything, so only pandas's list of the columns' types is kept."""
     fields = []
     for at, field in enumerate(schema):

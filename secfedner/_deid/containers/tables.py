@@ -68,15 +68,15 @@ class Columns:
         def given(fate: str) -> list[int]:
             return places(name for name, own in options.profile.columns.items() if own == fate)
 
-        self._texts = places(options.text_fields)
-        self._subject = places([options.subject] if options.subject else [])
+        self.texts = places(options.text_fields)
+        self.subject = places([options.subject] if options.subject else [])
         self._known = [(at, label) for name, label in options.known for at in places([name])]
         self.dropped = set(given("drop"))
-        settled = {*given("keep"), *self.dropped, *self._texts}
-        self._pseudonyms = {*given("pseudonymise"), *self._subject} - settled
+        settled = {*given("keep"), *self.dropped, *self.texts}
+        self._pseudonyms = {*given("pseudonymise"), *self.subject} - settled
         self._stand_ins = {at for at, _ in self._known} - settled - self._pseudonyms
-        self.rewritten = {*self._texts, *self._pseudonyms, *self._stand_ins}
-        self.read = {*self.rewritten, *self._subject, *(at for at, _ in self._known)}
+        self.rewritten = {*self.texts, *self._pseudonyms, *self._stand_ins}
+        self.read = {*self.rewritten, *self.subject, *(at for at, _ in self._known)}
         changed = self.rewritten | self.dropped
         remarks.passed |= dict.fromkeys(name for at, name in enumerate(names) if at not in changed)
         remarks.has_pseudonyms |= bool(self._pseudonyms)
@@ -85,37 +85,41 @@ class Columns:
 
     @staticmethod
     def require(
-        names: Sequence[str], options: Options, place: str, may_be_text: bool = False
+        names: Sequence[str],
+        options: Options,
+        place: str,
+        may_be_text: bool = False,
+        flags: tuple[str, str, str] = ("--text-field", "--subject", "--known"),
     ) -> None:
         listed = _listed(names, may_be_text)
         if not options.text_fields:
             raise InputError(
                 f"{place} is a table. Name each column that holds text with --text-field. {listed}"
             )
-        flags = [("--text-field", name) for name in options.text_fields]
-        flags += [("--subject", options.subject)] if options.subject else []
-        flags += [("--known", name) for name, _ in options.known]
+        named = [(flags[0], name) for name in options.text_fields]
+        named += [(flags[1], options.subject)] if options.subject else []
+        named += [(flags[2], name) for name, _ in options.known]
         # A misspelt name would let its column through.
-        flags += [
+        named += [
             ("the profile", name)
             for name, fate in options.profile.columns.items()
             if fate != "keep"
         ]
-        for flag, name in flags:
+        for flag, name in named:
             if _bare(name) not in map(_bare, names):
                 raise InputError(f"{place} has no column {name!r}, which {flag} names. {listed}")
 
     def record(self, row: Sequence[Any], place: str) -> Record:
-        if not all(isinstance(row[at], str | None) for at in self._texts):
+        if not all(isinstance(row[at], str | None) for at in self.texts):
             raise InputError(
                 f"{place}: a --text-field holds something other than text. Name another."
             )
-        subjects = (spelt(subject_id(row[at], place)) for at in self._subject)
+        subjects = (spelt(subject_id(row[at], place)) for at in self.subject)
         record = Record(
-            [row[at] or "" for at in self._texts], place, next(filter(None, subjects), None)
+            [row[at] or "" for at in self.texts], place, next(filter(None, subjects), None)
         )
         record.known = [(spelt(row[at]), label) for at, label in self._known]
-        if self._subject and not record.subject:
+        if self.subject and not record.subject:
             self._remarks.notices.add("Rows with nothing in the field that --subject names", place)
         return record
 
@@ -123,7 +127,7 @@ class Columns:
         """The new value of each field that gets one. An empty field stays empty."""
         if self.unnamed:
             self._warn_of_copies(row, record)
-        new = dict(zip(self._texts, record.redacted(), strict=True))
+        new = dict(zip(self.texts, record.redacted(), strict=True))
         known = zip(self._known, record.stand_ins, strict=True)
         new |= {at: stand_in for (at, _), stand_in in known if at in self._stand_ins}
         new |= {at: self._key.pseudonym(spelt(row[at])) for at in self._pseudonyms}

@@ -1,0 +1,1 @@
+"""`secfedner serve`: tagging and redaction over HTTP."""

@@ -1,0 +1,167 @@
+"""Check a job where its user can see the errors, and add it to the DataFrame's plan."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pyspark.sql import DataFrame, functions, types
+
+from secfedner._arguments import as_path, encoder_name, optional_path, wrong_type
+from secfedner._deid.containers.tables import Columns
+from secfedner._deid.containers.walk import Remarks
+from secfedner._deid.profile import is_label
+from secfedner._features import named_vectors
+from secfedner._files import PathLike
+from secfedner._inference.pipeline import check_recall
+from secfedner.errors import InputError
+from secfedner.spark._executor import GROUP, WARNINGS, Job, Loaded
+
+_IDS = types.StringType, types.IntegralType, types.DoubleType, types.NullType
+
+
+def redact(
+    frame: DataFrame,
+    text_fields: str | Sequence[str],
+    model: PathLike,
+    *,
+    subject: str | None = None,
+    known: Mapping[str, str] | None = None,
+    profile: PathLike | None = None,
+    key: PathLike | None = None,
+    recall: float | None = None,
+    vectors: PathLike | None = None,
+    encoder: PathLike | None = None,
+) -> DataFrame:
+    """Redact a DataFrame's rows, just as `secfedner redact` redacts those of a table.
+
+    Every file must be at the same path on the driver and on each executor. Only paths and digests
+    travel through Spark, never the key.
+
+    Args:
+        frame: The notes, one in each row.
+        text_fields: The name of the column to redact, or several names.
+        model: A run folder, or its model folder.
+        subject: The column that says whom a row is about. A name that is found in one of a
+            subject's rows is removed from all of them. The column gets pseudonyms, and the rows
+            come out in another order.
+        known: For each column whose value must be removed from the text, its label, as in
+            `{"name": "PER"}`. The column itself is replaced too.
+        profile: A redaction profile.
+        key: The path of a key file. Pseudonyms, surrogates and date shifts need one.
+        recall: As in `Tagger.tag`.
+        vectors: The model's public vectors, if their file has moved.
+        encoder: The model's encoder, if it has moved.
+
+    Returns:
+        The redacted rows, with one more column, `secfedner_warnings`, which is null where there
+        are none. A text that cannot be read becomes null, and its row gets a warning.
+    """
+    if not hasattr(frame, "mapInArrow"):
+        raise wrong_type("frame", frame, "a Spark DataFrame")
+    check_recall(recall)
+    given = Job(
+        *_checked_names(text_fields, subject, known),
+        as_path("model", model).absolute(),
+        _absolute(optional_path("profile", profile)),
+        _absolute(_key(key)),
+        recall,
+        _absolute(named_vectors.file_for(optional_path("vectors", vectors))),
+        str(Path(name).absolute())
+        if (name := encoder_name(encoder)) and Path(name).is_dir()
+        else name,
+    )
+    loaded, remarks = Loaded(given), Remarks()
+    _check_columns(frame, loaded)
+    columns = Columns(frame.columns, loaded.options, remarks)
+    if given.key is None and (loaded.options.profile.is_keyed or remarks.has_pseudonyms):
+        raise InputError(
+            "Pseudonyms, surrogates and date shifts must agree on every executor, so `key` must "
+            "name a key file. Make one with: (umask 077; openssl rand -hex 32 >redaction.key)"
+        )
+    labels = [*loaded.spec.labels, *(label for _, label in given.known)]
+    passed = (
+        f"These columns pass through untouched: {', '.join(remarks.passed)}. If one can identify a "
+        "person, name it in `text_fields` or `known`, or drop it."
+    )
+    for warning in [passed] * bool(remarks.passed) + loaded.options.profile.misspellings(labels):
+        warnings.warn(warning, stacklevel=2)
+    job, frame = given._replace(digest=loaded.digest), _with_plain_ids(frame, columns)
+    schema = _redacted_schema(frame.schema, columns)
+    if subject:
+        grouped = types.StructType([*frame.schema, types.StructField(GROUP, types.LongType())])
+        frame = frame.mapInArrow(job.with_groups, grouped).repartition(GROUP)
+        frame = frame.sortWithinPartitions(GROUP)
+    return frame.mapInArrow(job.redact, schema)
+
+
+def _checked_names(
+    text_fields: object, subject: object, known: object
+) -> tuple[tuple[str, ...], str | None, tuple[tuple[str, str], ...]]:
+    texts = [text_fields] if isinstance(text_fields, str) else text_fields
+    if not (texts and isinstance(texts, Sequence) and all(isinstance(t, str) for t in texts)):
+        raise wrong_type("text_fields", text_fields, "a column's name, or a list of names")
+    if not isinstance(subject, str | None):
+        raise wrong_type("subject", subject, "a column's name")
+    known = {} if known is None else known
+    if not isinstance(known, Mapping) or not all(
+        isinstance(name, str) and isinstance(label, str) and is_label(label)
+        for name, label in known.items()
+    ):
+        raise wrong_type("known", known, 'a mapping from columns to labels, like {"name": "PER"}')
+    return tuple(texts), subject, tuple(known.items())
+
+
+def _absolute(path: Path | None) -> Path | None:
+    """An executor works in another folder."""
+    return path and path.absolute()
+
+
+def _key(key: object) -> Path | None:
+    """What was given may be the secret itself, which no error may quote."""
+    if isinstance(key, bytes) or ((path := optional_path("key", key)) and not os.path.isfile(path)):  # noqa: PTH113
+        raise InputError(
+            "`key` must be the path of a key file that every executor has. The key itself would "
+            "travel in Spark's plan."
+        )
+    return path
+
+
+def _check_columns(frame: DataFrame, loaded: Loaded) -> None:
+    flags = "`text_fields`", "`subject`", "`known`"
+    Columns.require(frame.columns, loaded.options, "The DataFrame", flags=flags)
+    names = [name.casefold() for name in frame.columns]
+    if len(set(names)) < len(names) or {GROUP, WARNINGS} & set(names):
+        raise InputError(
+            f"The DataFrame's columns must differ in name from each other, {GROUP} and {WARNINGS}. "
+            "Rename or drop them."
+        )
+    columns = Columns(frame.columns, loaded.options, Remarks())
+    for at, field in enumerate(frame.schema):
+        if at in columns.texts and not isinstance(field.dataType, types.StringType):
+            raise InputError(f"The column {field.name} holds no strings. Cast it, or name another.")
+        if at in columns.subject and not (isinstance(field.dataType, _IDS) or _is_whole(field)):
+            raise InputError(f"The column {field.name} holds no ids. Cast it to string.")
+
+
+def _is_whole(field: types.StructField) -> bool:
+    return isinstance(field.dataType, types.DecimalType) and field.dataType.scale == 0
+
+
+def _with_plain_ids(frame: DataFrame, columns: Columns) -> DataFrame:
+    """Databases give whole numbers as decimals."""
+    for field in (frame.schema[at] for at in columns.subject):
+        if _is_whole(field):
+            quoted = "`{}`".format(field.name.replace("`", "``"))
+            frame = frame.withColumn(field.name, functions.col(quoted).cast("string"))
+    return frame
+
+
+def _redacted_schema(schema: types.StructType, columns: Columns) -> types.StructType:
+    """A column's metadata may hold anything, so it is left behind."""
+    fields = [
+        types.StructField(f.name, types.StringType() if at in columns.rewritten else f.dataType)
+        for at, f in enumerate(schema)
+        if at not in columns.dropped
+    ]
+    return types.StructType([*fields, types.StructField(WARNINGS, types.StringType())])

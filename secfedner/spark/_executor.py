@@ -1,0 +1,178 @@
+"""What runs in an executor's Python process: from Arrow batches to redacted Arrow batches."""
+
+import hashlib
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from secfedner._deid.containers.parquet import redacted_schema, rewritten, values_of
+from secfedner._deid.containers.tables import Columns
+from secfedner._deid.containers.walk import Options, Remarks
+from secfedner._deid.key import Key
+from secfedner._deid.operators import Operators
+from secfedner._deid.profile import Profile
+from secfedner._deid.spans import Findings, Record
+from secfedner._deid.workers import Search
+from secfedner._inference.pipeline import CASELESS, Pipeline
+from secfedner._model.storage import load_model, weights_digest
+from secfedner._progress import Progress, describe_bug
+from secfedner.errors import InputError, RunError, SecfednerError
+
+GROUP, WARNINGS = "secfedner_group", "secfedner_warnings"
+SUBJECT_BYTES = 200_000_000
+_ROWS = 1000
+_PLACE = "This row"
+
+
+class Job(NamedTuple):
+    """All that Spark pickles into its plan: names, paths and a digest. It must hold no secret."""
+
+    text_fields: tuple[str, ...]
+    subject: str | None
+    known: tuple[tuple[str, str], ...]
+    model: Path
+    profile: Path | None
+    key: Path | None
+    recall: float | None
+    vectors: Path | None
+    encoder: str | None
+    digest: str = ""
+
+    def with_groups(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Spark would part `4711` from ` 4711.0`, and put all rows with no subject in one task."""
+        options = Options(Profile(), Key(), None, self.text_fields, self.subject)
+        for batch in batches:
+            with _quoting_no_text():
+                columns = Columns(batch.schema.names, options, Remarks())
+                rows = zip(*values_of(batch, columns, False), strict=True)
+                groups = [_group_of(columns.record(row, _PLACE)) for row in rows]
+            yield batch.append_column(GROUP, pa.array(groups, pa.int64()))
+
+    def redact(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        with _quoting_no_text():
+            loaded = _loaded(self)
+        parts = (b.slice(at, _ROWS) for b in batches for at in range(0, len(b), _ROWS))
+        for batch in _whole_groups(parts) if self.subject else parts:
+            with _quoting_no_text():
+                redacted = loaded.redact(batch)
+            yield redacted
+
+
+def _group_of(record: Record) -> int:
+    """Subjects that share a number only share a task. A task that is tried again gets the same."""
+    return zlib.crc32((record.subject or "".join(record.texts)).encode())
+
+
+def _whole_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The rows come sorted by group. The last group of a batch waits, since it may go on."""
+    held: list[pa.RecordBatch] = []
+    for batch in batches:
+        last = batch[GROUP][-1]
+        start = pc.index(batch[GROUP], last).as_py()
+        if start or (held and held[-1][GROUP][-1] != last):
+            yield pa.concat_batches([*held, batch.slice(0, start)]).drop_columns(GROUP)
+            held = []
+        held.append(batch.slice(start))
+        if sum(each.nbytes for each in held) > SUBJECT_BYTES:
+            raise InputError(
+                f"One subject has over {SUBJECT_BYTES:,} bytes of rows. If its id stands for "
+                '"unknown", set it to null.'
+            )
+    if held:
+        yield pa.concat_batches(held).drop_columns(GROUP)
+
+
+@contextmanager
+def _quoting_no_text() -> Iterator[None]:
+    """Spark writes a task's error to its logs and its event file."""
+    try:
+        yield
+    except SecfednerError:
+        raise
+    except Exception as error:
+        raise RunError(describe_bug(error)) from None
+
+
+class Loaded:
+    def __init__(self, job: Job) -> None:
+        profile, key = Profile.load(job.profile), Key.load(job.key) if job.key else Key()
+        self.options = Options(profile, key, None, job.text_fields, job.subject, job.known)
+        self.spec, self._weights = load_model(job.model, job.vectors, job.encoder, Progress())
+        self._recall, self._remarks = job.recall, Remarks()
+        self._operators = Operators(profile, key, self._remarks.notices)
+        of_key = job.key and key.number("the same key")
+        parts = weights_digest(self._weights), profile.model_dump_json(), of_key
+        self.digest = hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    @cached_property
+    def _search(self) -> Search:
+        """The driver needs none."""
+        if self.spec.encoder:
+            # Spark gives each core a process of its own.
+            self.spec.encoder.threads = 1
+        return Search(Pipeline(self.spec, self._weights), self.options.profile, self._recall)
+
+    def redact(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """It must hold all the rows of each of its subjects."""
+        columns = Columns(batch.schema.names, self.options, self._remarks)
+        notices = self._remarks.notices
+        values = values_of(batch, columns, True)
+        rows = list(zip(*values, strict=True))
+        records, said = [], []
+        for row in rows:
+            notices.clear()
+            records.append(columns.record(row, _PLACE))
+            said.append(notices.take())
+        found, unread = self._findings(records)
+        for index, (row, record, findings) in enumerate(zip(rows, records, found, strict=True)):
+            self._operators.apply(record, [own.spans for own in findings])
+            notices.add(CASELESS, _PLACE, any(own.is_unreadable_case for own in findings))
+            changes: dict[int, Any] = columns.changes(row, record)
+            if index in unread:
+                changes |= dict.fromkeys(columns.texts)
+                said[index].append(unread[index])
+            for at, new in changes.items():
+                values[at][index] = new
+            said[index] += notices.take()
+        schema = redacted_schema(_nullable(batch.schema), columns)
+        warnings = pa.array(["; ".join(each) or None for each in said], pa.string())
+        return rewritten(batch, values, columns, schema).append_column(WARNINGS, warnings)
+
+    def _findings(self, records: list[Record]) -> tuple[list[list[Findings]], dict[int, str]]:
+        """And why some rows cannot be read. One such row must not end a job of days."""
+        unread = {}
+        try:
+            return self._search.search_groups([list(map(vars, records))])[0], {}
+        except InputError:
+            for index, record in enumerate(records):
+                try:
+                    self._search.find([(text, _PLACE) for text in record.texts])
+                except InputError as error:
+                    cause = str(error).partition(": ")[2]
+                    unread[index] = f"Texts that cannot be read, and became null: {cause}"
+                    record.texts = [""] * len(record.texts)
+        return self._search.search_groups([list(map(vars, records))])[0], unread
+
+
+def _nullable(schema: pa.Schema) -> pa.Schema:
+    return pa.schema([field.with_nullable(True) for field in schema])
+
+
+@lru_cache(maxsize=2)
+def _loaded(job: Job) -> Loaded:
+    """Spark keeps its Python processes from task to task, and so the model."""
+    loaded = Loaded(job)
+    if loaded.digest != job.digest:
+        raise InputError(
+            "An executor's model, profile or key differs from the driver's. Put the same files at "
+            "the same paths on every machine."
+        )
+    print("secfedner loaded its model.", file=sys.stderr, flush=True)
+    return loaded
