@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 INPUTS := pyproject.toml constraints.txt setup.py $(wildcard secfedner/_model/bilstm_crf/*.[ch])
 
-.PHONY: demo test lint guards
+.PHONY: demo test lint guards manual floors
 
 demo: .venv/.installed
 	$(BIN)/secfedner run --secure-agg
@@ -19,6 +19,12 @@ lint: .venv/.installed-dev
 
 guards: .venv/.installed-dev
 	$(BIN)/python tests/remove_each_guard.py
+
+manual: .venv/.installed-dev
+	$(BIN)/mkdocs build --strict
+
+floors: .venv/.installed-dev
+	$(BIN)/python tests/floors.py | $(BIN)/uv pip compile --quiet --python $(BIN)/python - >/dev/null
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Try: make PYTHON=python3.11")'

@@ -1,5 +1,7 @@
 """Builds the optional C kernels. Everything else is in pyproject.toml."""
 
+import sysconfig
+
 from setuptools import Extension, setup
 
 kernels = Extension(
@@ -11,4 +13,8 @@ kernels = Extension(
     py_limited_api=True,
     optional=True,
 )
-setup(ext_modules=[kernels], options={"bdist_wheel": {"py_limited_api": "cp311"}})
+if sysconfig.get_config_var("Py_GIL_DISABLED"):
+    # Free-threaded Python has no limited API, so the loops in torch and NumPy do the work.
+    setup()
+else:
+    setup(ext_modules=[kernels], options={"bdist_wheel": {"py_limited_api": "cp311"}})

@@ -7,7 +7,7 @@ interface. They are loaded on first use, so that `secfedner.secagg` and `--help`
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from secfedner._environment import VERSION
+from secfedner._environment import VERSION, require_posix
 from secfedner.errors import InputError, ProtocolError, RunError, SecfednerError
 
 if TYPE_CHECKING:
@@ -59,6 +59,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
+            require_posix()
             return getattr(importlib.import_module(f"secfedner.{home}"), name)
     raise AttributeError(f"module 'secfedner' has no attribute {name!r}")
 

@@ -1,6 +1,9 @@
 """What this machine and this install offer."""
 
 import os
+import shlex
+import sys
+from contextlib import suppress
 from importlib.util import find_spec
 
 from secfedner.errors import InputError
@@ -12,9 +15,27 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def require_extra(extra: str, module: str, user: str) -> None:
-    if not find_spec(module):
+def require_posix() -> None:
+    if sys.platform == "win32":
         raise InputError(
-            f"{user} needs the `{extra}` extra. In secfedner's folder, run: "
-            f"pip install -c constraints.txt '.[{extra}]'"
+            "secfedner does not run on Windows, since it guards its keys and ledgers with POSIX "
+            "permissions and locks. Install it in WSL 2, or on Linux or macOS."
         )
+
+
+def require_extra(extra: str, module: str, user: str) -> None:
+    require_posix()
+    if find_spec(module):
+        return
+    message = (
+        f"{user} needs the `{extra}` extra. In secfedner's folder, run: "
+        f"pip install -c constraints.txt '.[{extra}]'"
+    )
+    # After an install from a wheel or a git URL, there is no such folder.
+    with suppress(ModuleNotFoundError):
+        from importlib.metadata import requires
+
+        marked = (each.partition(";") for each in requires("secfedner") or ())
+        if own := [name for name, _, marker in marked if marker.endswith(f'"{extra}"')]:
+            message += f"\nWithout that folder, run: pip install {shlex.join(own)}"
+    raise InputError(message)

@@ -11,10 +11,11 @@ import sys
 from collections.abc import Callable
 
 from secfedner._cli import flags
-from secfedner._environment import VERSION, require_extra
+from secfedner._environment import VERSION, require_extra, require_posix
 from secfedner._progress import describe_bug
 from secfedner.errors import InputError, SecfednerError
 
+_Parser = argparse.ArgumentParser
 _SPELLINGS = {"ε": "epsilon", "δ": "delta", "≤": "<=", "±": "+/-"}
 _GROUPS = {
     "data": "Check, convert or download data.",
@@ -52,6 +53,18 @@ _COMMANDS: dict[str, tuple[Callable[[argparse.ArgumentParser], None], str]] = {
 
 
 def _parse(words: list[str]) -> argparse.Namespace:
+    parser, groups, parsers = build_parsers()
+    for names, own_parser in parsers.items():
+        if tuple(words[: len(names)]) == names:
+            # Only a command's own parser can take flags between its paths.
+            return own_parser.parse_intermixed_args(words[len(names) :])
+    parser.parse_args(words)
+    groups.get(" ".join(words), parser).print_help(sys.stderr)
+    sys.exit(2)
+
+
+def build_parsers() -> tuple[_Parser, dict[str, _Parser], dict[tuple[str, ...], _Parser]]:
+    """The whole program's, each group's, and each command's by its words."""
     parser = argparse.ArgumentParser(
         prog="secfedner",
         description="Train one named-entity tagger across organisations that may not share text.",
@@ -72,13 +85,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
         )
         own.set_defaults(command=command)
         add_options(own)
-    for names, own_parser in parsers.items():
-        if tuple(words[: len(names)]) == names:
-            # Only a command's own parser can take flags between its paths.
-            return own_parser.parse_intermixed_args(words[len(names) :])
-    parser.parse_args(words)
-    groups.get(" ".join(words), parser).print_help(sys.stderr)
-    sys.exit(2)
+    return parser, groups, parsers
 
 
 def _spell_out(error: UnicodeError) -> tuple[str, int]:
@@ -106,6 +113,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     arguments = _parse(sys.argv[1:])
     try:
+        require_posix()
         if arguments.command.startswith(("join:", "serve:")):
             require_extra("deploy", "nats", "A deployment")
         if arguments.command.startswith("serve:"):

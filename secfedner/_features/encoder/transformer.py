@@ -80,14 +80,7 @@ class Transformer:
                     "its memory, or use --device cpu."
                 ) from None
         elif precision == "int8":
-            try:
-                quantise(self._model)
-                self.states(np.zeros((1, 1), np.int64))
-            except (AttributeError, RuntimeError):
-                raise InputError(
-                    "This build of torch cannot multiply 8-bit integers. Train with "
-                    "--encoder-precision float32, or use torch's own build on x86-64."
-                ) from None
+            quantise(self._model, Int8Linear if _has_integer_products() else DeviceInt8Linear)
 
     def states(self, subwords: NDArray[np.int64]) -> NDArray[np.float16]:
         """From (windows, subwords) to (windows, subwords, dimension). Nothing is padded."""
@@ -223,13 +216,23 @@ class Int8Linear(nn.Module):
 
 
 class DeviceInt8Linear(Int8Linear):
-    """The same integers, held as floats, so that a GPU gives the features that the plan pins."""
+    """The same integers, held as floats, so that any device gives the pinned features."""
 
     def _keep(self, levels: Tensor) -> None:
         self._levels = levels.T
 
     def _product(self, levels: Tensor) -> Tensor:
         return (levels @ self._levels).mul_(self._scales)
+
+
+def _has_integer_products() -> bool:
+    """torch for Apple silicon has none."""
+    layer, rows = nn.Linear(64, 4, bias=False, device="meta"), torch.arange(64.0)[None]
+    layer.weight = nn.Parameter(torch.ones(4, 64))
+    try:
+        return torch.allclose(Int8Linear(layer)(rows), DeviceInt8Linear(layer)(rows))
+    except (AttributeError, RuntimeError):
+        return False
 
 
 def quantise(module: nn.Module, kind: type[Int8Linear] = Int8Linear) -> None:

@@ -254,6 +254,12 @@ def test_a_hub_revision_is_recorded_and_a_plan_can_name_it(command, encoder, tmp
         assert status == 0 and "Encoding" in err
 
 
+def test_a_torch_without_integer_products_gives_the_same_features(encoder, monkeypatch):
+    usual = features(opened(encoder, keeps=False), SENTENCES).astype(float)
+    monkeypatch.setattr(torch.ops, "onednn", None)
+    assert np.std(features(opened(encoder, keeps=False), SENTENCES) - usual) < 0.01 * np.std(usual)
+
+
 def test_a_gpus_integer_layer_gives_what_the_cpus_does():
     torch.manual_seed(0)
     linear, inputs = torch.nn.Linear(48, 20), torch.randn(3, 7, 48)

@@ -1,0 +1,95 @@
+site_name: secfedner
+# Plain file names let the built manual open from a disk, with no server.
+use_directory_urls: false
+hooks: [docs/_site.py]
+watch: [README.md, SECURITY.md, CONTRIBUTING.md, secfedner]
+
+theme:
+  name: material
+  # The manual loads nothing from another host.
+  font: false
+  features: [navigation.sections, navigation.footer, content.code.copy]
+  palette:
+    - {media: "(prefers-color-scheme: light)", scheme: default, primary: blue grey}
+    - {media: "(prefers-color-scheme: dark)", scheme: slate, primary: blue grey}
+extra:
+  generator: false
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            show_if_no_docstring: true
+            separate_signature: true
+            show_signature_annotations: true
+            merge_init_into_class: true
+            docstring_section_style: list
+            members_order: source
+            heading_level: 3
+            filters: ["!^_", "!^model_"]
+
+markdown_extensions:
+  - tables
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      toc_depth: 3
+
+nav:
+  - Home: README.md
+  - Start here:
+      - docs/install.md
+      - docs/tutorial.md
+      - docs/concepts.md
+      - docs/glossary.md
+  - How to:
+      - docs/how-to/prepare-a-site.md
+      - docs/how-to/choose-privacy.md
+      - docs/how-to/brief-a-dpo.md
+      - docs/how-to/improve-f1.md
+      - docs/how-to/site-leaves.md
+      - docs/how-to/troubleshoot.md
+  - Train:
+      - docs/data.md
+      - docs/usage.md
+      - docs/comparing.md
+      - docs/encoder.md
+      - docs/distilling.md
+      - docs/deployment.md
+      - docs/operating.md
+  - Use the model:
+      - docs/tagging.md
+      - docs/redacting.md
+      - docs/profiles.md
+      - docs/python.md
+      - docs/service.md
+      - docs/integrations.md
+      - docs/spark.md
+  - Privacy:
+      - SECURITY.md
+      - docs/privacy.md
+      - docs/audit.md
+      - docs/model-card.md
+  - Reference:
+      - docs/reference/cli.md
+      - docs/reference/python.md
+      - docs/settings.md
+      - docs/formats.md
+      - docs/protocol.md
+      - docs/results.md
+      - docs/paper.md
+  - Develop:
+      - docs/architecture.md
+      - CONTRIBUTING.md
