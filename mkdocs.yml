@@ -8,7 +8,7 @@ theme:
   name: material
   # The manual loads nothing from another host.
   font: false
-  features: [navigation.sections, navigation.footer, content.code.copy]
+  features: [navigation.sections, navigation.footer]
   palette:
     - {media: "(prefers-color-scheme: light)", scheme: default, primary: blue grey}
     - {media: "(prefers-color-scheme: dark)", scheme: slate, primary: blue grey}
@@ -30,7 +30,6 @@ plugins:
             show_root_heading: true
             show_source: false
             show_bases: false
-            show_if_no_docstring: true
             separate_signature: true
             show_signature_annotations: true
             merge_init_into_class: true

@@ -74,6 +74,7 @@ def _text(help: str) -> str:
     """Help is plain text, but for its backticks."""
     parts = help.replace("%%", "%").split("`")
     parts[::2] = [re.sub(r"[*_\[\]]", r"\\\g<0>", p).replace("<", "&lt;") for p in parts[::2]]
+    parts[::2] = [re.sub(r"(?<![\w-])--[a-z][a-z-]*", r"`\g<0>`", part) for part in parts[::2]]
     return "`".join(parts)
 
 
@@ -83,4 +84,5 @@ def python_reference() -> Iterator[str]:
     for module, title in MODULES.items():
         yield f"## {title}"
         for name in importlib.import_module(module).__all__:
-            yield f"::: {module}.{name}"
+            inherited = "\n    options: {inherited_members: [load, given, replace]}"
+            yield f"::: {module}.{name}" + inherited * (name == "Plan")

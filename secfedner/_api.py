@@ -61,12 +61,14 @@ class Tagger:
 
     @property
     def labels(self) -> tuple[str, ...]:
+        """The entity types that the model knows."""
         return self._pipeline.spec.labels
 
     def tag(self, text: str, *, recall: float | None = None) -> list[Entity]:
         """The entities of a raw text of any length, in order.
 
-        With `recall`, from 0 to 1, a word is left out only if the model is at least that sure.
+        With `recall`, from 0 to 1, each other word is tagged too, unless the model is at least
+        that sure that it is in no entity.
         """
         _check_text(text)
         check_recall(recall)
@@ -132,7 +134,10 @@ class Redactor:
     def redact(
         self, text: str, subject: str | int | None = None, known: Mapping[str, str] | None = None
     ) -> str:
-        """`known` maps each value from the patient's record to its label.
+        """The text, redacted.
+
+        `subject` is the id of the person whom it is about. `known` maps values from that person's
+        record to their labels, as in `{"Ada Norberg": "PER"}`.
 
         Names from this subject's earlier calls are removed too. To reach earlier notes with a
         name from a later one, give them all to `pipe`.

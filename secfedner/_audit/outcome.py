@@ -31,7 +31,10 @@ SCALE = (
 
 @dataclass(frozen=True, kw_only=True)
 class Audit:
-    """See docs/audit.md. A plan that `run` refuses has findings, and no claims."""
+    """What `audit` returns. Its attributes are the keys of audit.json, in docs/formats.md.
+
+    If `run` would refuse the plan, `refused` is true, and `findings` say why.
+    """
 
     findings: Sequence[Finding]
     refused: bool

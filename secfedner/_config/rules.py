@@ -28,7 +28,10 @@ _ADD_DP = "Add --epsilon"
 
 @dataclass(frozen=True)
 class Finding:
-    """`id` stays the same in later releases. docs/audit.md lists every one."""
+    """A weakness of a plan or of its data, with its severity and a fix.
+
+    Its `id` stays the same in later releases. docs/audit.md lists every one.
+    """
 
     id: str
     severity: Severity

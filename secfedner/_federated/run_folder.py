@@ -277,7 +277,10 @@ def _checksum(arrays: Arrays, metadata: dict[str, str]) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """Scores are fractions, and None if the run had no held-out data. See docs/formats.md."""
+    """What `run` returns. Its attributes are the keys of result.json, in docs/formats.md.
+
+    Scores are fractions from 0 to 1, or None if the run had no held-out data.
+    """
 
     precision: float | None
     recall: float | None

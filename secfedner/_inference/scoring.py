@@ -26,10 +26,11 @@ class TypeScores:
 
 @dataclass(frozen=True, kw_only=True)
 class Scores:
-    """Fractions, micro-averaged. An entity is right only if its span and its label both are.
+    """What `Tagger.evaluate` returns: micro-averaged scores, as fractions from 0 to 1.
 
-    Of the `documents`, the two shares are those with an entity that was not found exactly, and
-    those with an entity of which redaction would leave some.
+    An entity is right only if its span and its label both are. `share_with_a_miss` is the share of
+    the documents with an entity that was not found exactly. `share_with_a_leak` is the share with
+    an entity that the model's spans do not wholly cover.
     """
 
     precision: float

@@ -76,14 +76,31 @@ def run(
 ) -> Result:
     """Train a tagger across sites on this machine, as `secfedner run` does.
 
-    `train` is split among `plan.clients` sites; `sites` gives each site's data by itself; with
-    neither, the synthetic demo corpus is used. Data is a path, a list of paths, or a list of
-    documents. With `progress`, the command's display goes to stderr. Without it, warnings go
-    through the `warnings` module. Under differential privacy, runs on one named `dataset` share
-    their ledgers, and stop before their total passes `epsilon_limit`. `encoder` is a folder or a
-    name on the hub, and `initial_model` is `--from`. `public_examples` is labelled text that
-    anyone may read, which a private run learns from first. With `site_tests`, the result's `gains`
-    say what joining did for each of the `sites`. With a `teacher`, this is `secfedner distil`.
+    Data is a path, a list of paths, or a list of `Document`. With neither `train` nor `sites`, the
+    run uses a generated demo corpus.
+
+    Args:
+        plan: The settings. By default, all are at their defaults.
+        train: Annotated data to split among `plan.clients` sites.
+        sites: Each site's own annotated data, in place of `train`.
+        dev: Held-out data that is scored during training.
+        test: Held-out data that is scored at the end.
+        site_tests: Each site's own test data. The result's `gains` then say whether joining helped.
+        site_devs: Each site's own dev data, which decides whether its fine-tuned model is kept.
+        vectors: A file of public word vectors.
+        encoder: A frozen transformer: a folder, or a name on the Hugging Face hub.
+        initial_model: A finished model to start from, like `--from`.
+        public_examples: Labelled text that anyone may read, which a private run learns from first.
+        teacher: A model that labels unlabelled text, as in `secfedner distil`.
+        unlabelled: Text for the teacher to label.
+        site_unlabelled: Each site's own text for the teacher to label.
+        dataset: A name for the data. The ε of all runs under one name is added up.
+        epsilon_limit: Stop before that total passes this limit.
+        out: The run folder. By default, a new one under `runs/`.
+        resume: Go on with the run in `out`.
+        workers: The number of processes that train. By default, one for each core.
+        device: `cpu`, `cuda` or `cuda:N`.
+        progress: Show progress on stderr. Otherwise, warnings go through the `warnings` module.
     """
     if not isinstance(plan, Plan | None):
         raise wrong_type("plan", plan, "a Plan (`Plan.load` reads one from a file)")
