@@ -223,7 +223,8 @@ def _report(job: Redaction, arguments: Namespace, spec: ModelSpec, progress: Pro
     for flag in ("review", "preview"):
         if path := getattr(arguments, flag):
             setup = f" Label Studio's labelling setup is in {path}.xml." * (flag == "review")
-            progress.notice(printable(f"Wrote {path}, which holds the names.{setup}"))
+            caution = "It holds the real names. Do not share it with anyone who may not see them."
+            progress.notice(printable(f"Wrote {path}. {caution}{setup}"))
     if arguments.json:
         by_label, by_source = Counter[str](), Counter[str]()
         for (label, source), count in sorted(job.replaced.items()):

@@ -30,8 +30,8 @@ class Measured(NamedTuple):
 
     def __str__(self) -> str:
         return (
-            f"F1 {self.f1:.1f} on {self.corpus}, with {self.units:,} {self.unit}s, "
-            f"ε = {self.epsilon:g} and {self.assets}"
+            f"on {self.corpus} had {_percent(self.noise)} noise, and scored F1 {self.f1:.1f} "
+            f"({self.units:,} {self.unit}s, ε = {self.epsilon:g} and {self.assets})"
         )
 
 
@@ -78,14 +78,15 @@ def forecast(plan: Draft) -> list[str]:
     whole = whole_noise(target.epsilon, target.delta, plan.clients, plan.noise_sources)
     noise = whole / plan.dp_units
     lines = [
-        f"Over the whole run, the noise on each weight is about {whole:.2g} times what one "
-        f"{target.unit} can add. Shared by {plan.dp_units:,} of them, that is {_per_mille(noise)}. "
-        f"Twice the {target.unit}s halve it."
+        f"Over the whole run, the noise on each of the model's weights is about {whole:.2g} times "
+        f"the most that one {target.unit} can add. That is {_percent(noise)} of what all "
+        f"{plan.dp_units:,} can add. Lower is better: twice as many {target.unit}s halve it."
     ]
-    lines += [f"Measured at {_per_mille(run.noise)}: {run}." for run in nearest(plan, noise)]
+    lines += [f"For comparison, our benchmark {run}." for run in nearest(plan, noise)]
     return [
         *lines,
-        "Those runs had the linear model and its warm start. Other text scores differently.",
+        "We measured on public data, with the linear model and its warm start. Your own text will "
+        "score differently.",
         *assets_advice(plan),
     ]
 
@@ -117,11 +118,12 @@ def assets_advice(plan: Draft) -> list[str]:
         return []
     f1 = {(run.units, run.epsilon, run.assets): run.f1 for run in MEASURED}
     return [
-        "Public vectors or an encoder cost no ε, and this plan has neither. At ε = 3, an encoder "
+        "Public word vectors or an encoder can raise F1 without raising ε, and this plan has "
+        "neither. In our benchmarks at ε = 3, an encoder "
         f"took F1 from {f1[750, 3, _NONE]} to {f1[750, 3, _ENCODER]} on {_NOTES}, and "
         f"vectors from {f1[17_291, 3, _NONE]} to {f1[17_291, 3, _VECTORS]} on {_NEWS}. {GET_ASSETS}"
     ]
 
 
-def _per_mille(share: float) -> str:
-    return f"{float(f'{1000 * share:.2g}'):g} in 1,000"
+def _percent(share: float) -> str:
+    return f"{float(f'{100 * share:.2g}'):g}%"

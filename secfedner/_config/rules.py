@@ -295,8 +295,8 @@ def _table(plan: Draft, facts: Facts) -> Iterator[Finding]:
         yield Finding(
             "rare-words-in-table",
             "medium" if facts.has_begun else "high",
-            "A word that occurs just once moves its own rows of the trained table, so one "
-            "patient's name is enough to be found there.",
+            "Even a word that occurs just once leaves its own trace in the model's table of words, "
+            "so a single mention of a patient's name can be found there.",
             "Set --min-documents 2 or more" + ", in a new run" * facts.has_begun + ".",
         )
     word = (
@@ -309,8 +309,8 @@ def _table(plan: Draft, facts: Facts) -> Iterator[Finding]:
     fixes += ["use --vocab public"] * plan.uses_vectors
     yield medium(
         "trained-table-without-dp",
-        f"{word} moves its own rows of the trained table. The sites have the key, as does "
-        "whoever gets the model, and so they can test whether such a name was used.",
+        f"{word} leaves its own trace in the model's table of words. So the sites, and whoever "
+        "gets the model, can guess such a name and test whether it was in the text.",
         f"{', or '.join(fixes)}.",
     )
     if least > 1 and facts.counts_sentences:
@@ -356,7 +356,8 @@ def _parameters(plan: Draft, delta: float, facts: Facts) -> Iterator[Finding]:
     if not facts.dataset:
         yield low(
             "unnamed-dataset",
-            "This run's ε is not added to that of other runs on the same data.",
+            "Each run on the same data reveals more, so their ε add up. With no --dataset, "
+            "nothing keeps count of that total.",
             "Name the data with --dataset, and cap the total with --epsilon-limit.",
         )
 

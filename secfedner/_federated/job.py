@@ -394,9 +394,11 @@ def introduce(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Pr
 def _introduce_privacy(job: Job, privacy: DPConfig, progress: Progress) -> None:
     plan = job.plan.settings
     units = sum(map(len, job.corpus.unit_sizes)) or plan.clients
+    share = "a share of the noise" if plan.noise_sources > 1 else "all the noise for its own data"
     progress.notice(
         f"Differential privacy: {statement(privacy.epsilon, privacy.delta, privacy.unit)} for "
-        f"{units:,} units, with {plan.dp_noise} noise of multiplier {privacy.noise_multiplier:.3g}."
+        f"{units:,} {privacy.unit}{'s' * (units > 1)}. Each site adds {share}. Every further run "
+        "on the same data reveals more: it spends more ε."
     )
     if plan.dp_units and not 0.5 <= plan.dp_units / units <= 2:
         progress.warn(
@@ -412,8 +414,9 @@ def _introduce_privacy(job: Job, privacy: DPConfig, progress: Progress) -> None:
         progress.notice(_warm_start_in_words(warm))
     elif plan.model == "linear" and plan.warm_start is None and not plan.initial_model:
         progress.notice(
-            "There is no warm start, since these labels have unusual names. It costs no ε: map "
-            "the generated kinds to them with `warm_labels` in a --plan file."
+            "There is no warm start on generated notes, since these labels have unusual names. "
+            "It would spend no ε. To get one, map the generated entity types to your labels with "
+            "`warm_labels` in a --plan file."
         )
     for line in assets_advice(plan):
         progress.notice(line)
@@ -426,7 +429,6 @@ def _warm_start_in_words(config: WarmStartConfig) -> str:
         label: [k for k, v in config.labels.items() if v == label]
         for label in config.labels.values()
     }
-    mapped = "; ".join(f"{label} is {', '.join(own)}" for label, own in kinds.items())
-    return f"Warm start, at no cost in ε, on {' and '.join(sources)}." + f" {mapped}." * bool(
-        mapped
-    )
+    mapped = "; ".join(f"{', '.join(own)} as {label}" for label, own in kinds.items())
+    start = f"Warm start: the model first learns from {' and '.join(sources)}, which spends no ε."
+    return start + f" The generated entity types get your labels: {mapped}." * bool(mapped)

@@ -9,10 +9,12 @@ from secfedner._config.settings import Draft
 from secfedner._privacy.accountant import statement
 from secfedner._privacy.ledger import total_in_words
 
-_EVERY_PARTY = "ran every party: the run folder holds all of their keys."
+_EVERY_PARTY = "simulated every site and the coordinator: the run folder holds all of their keys."
 _ONE_SITE = {
-    1: "ran one site: until it finishes, its folder holds keys that open the logged sums.",
-    2: "ran one site: until it finishes, its folder holds keys that open the sums still to come.",
+    1: "ran one site. Until that site finishes, its folder holds keys that decrypt every sum in "
+    "the coordinator's log.",
+    2: "ran one site. Until that site finishes, its folder holds keys that decrypt the sums still "
+    "to come.",
 }
 ALL_RUNS = (
     "Each ε is for one run by itself. These runs read the same data, so sharing several of their "
@@ -23,18 +25,23 @@ ALONE = (
     "notes here, are outside every ε."
 )
 _CACHE = (
-    "The encoder counts as public. Its features of the text are cached at each site, and are as "
-    "private as the text."
+    "The encoder, a pretrained language model, counts as public. What it computes from the text "
+    "is cached at each site, and is as private as the text."
+)
+_GATE = (
+    "The sites skip any round whose sum is grossly wrong. That check catches no small backdoor "
+    "and no wrong labels."
 )
 NO_PERSON = (
     "This protects no person: ε covers one sentence, and a name is usually in many. To protect "
     "people, train with --dp-unit subject, or with --dp-unit document if each has one document."
 )
 _UNPROTECTED = {
-    "sentence": "a name or fact that is in many sentences",
-    "document": "a name or fact that is in many documents",
-    "subject": "a person who is named under many subjects or at many sites",
-    "site": "which sites took part, and a fact that many of them hold",
+    "sentence": "a name or fact that is in more than one sentence",
+    "document": "a name or fact that is in more than one document",
+    "subject": "a person who has notes at more than one site, or is named in other people's notes, "
+    "such as a doctor",
+    "site": "which sites took part, and a fact that more than one of them holds",
 }
 
 
@@ -73,12 +80,14 @@ def exposure(plan: Draft, privacy: Mapping[str, Any] | None, ancestors: Lineage)
 
 def origin_in_words(origin: Origin | None) -> str:
     if origin is None:
-        return "unknown: the model that it left does not say at which sites, or with what privacy."
+        return (
+            "unknown: its model does not say at which sites it was trained, or with what privacy."
+        )
     sites = f"trained at {origin.sites} site{'s' * (origin.sites > 1)}"
     if origin.epsilon is not None:
         return f"{sites}, with {statement(origin.epsilon, origin.delta, origin.unit)}."
-    rare = " Even a name that occurred once wrote to its table." * (origin.min_documents == 1)
-    return f"{sites}, with no differential privacy.{rare}"
+    rare = " Even a name that occurred only once left a trace in its table of words."
+    return f"{sites}, with no differential privacy." + rare * (origin.min_documents == 1)
 
 
 def not_protected(plan: Draft, privacy: Mapping[str, Any] | None, facts: Facts) -> list[str]:
@@ -88,18 +97,18 @@ def not_protected(plan: Draft, privacy: Mapping[str, Any] | None, facts: Facts) 
     inherited += ["the public examples"] * bool(plan.examples_digest)
     if privacy:
         inferred = " and ".join(FACT_NAMES[name] for name in privacy["inferred"])
-        public = "the labels and the count of units" if plan.dp_units else "the labels"
+        public = f"the labels and the count of {plan.dp_unit}s" if plan.dp_units else "the labels"
         return [
             _UNPROTECTED[privacy["unit"]],
             *inherited,
             "held-out data and its scores",
-            "the time that a site takes",
+            "how long a site takes to answer",
             f"{public} in the plan" + f" ({inferred}: taken from the data)" * bool(inferred),
         ]
     is_read = plan.uses_vectors or plan.encoder_digest
     names = [f"a name that the model memorises by its spelling{' or its vector' * bool(is_read)}"]
     if plan.vocab == "census":
-        names.insert(0, "a name that passed the census")
+        names.insert(0, "a name that enough sites use for it to enter the model's vocabulary")
     elif least := plan.least_documents:
         common = f"a name in {least} or more of one site's {facts.counted}"
         common += ", even if all are one patient's" * (not facts.has_subjects)
@@ -115,20 +124,32 @@ def _is_unmasked(plan: Draft) -> bool:
 def _colluding(plan: Draft, privacy: Mapping[str, Any] | None) -> str:
     """What the coordinator and a site learn together."""
     if privacy:
-        bound = _bound(plan, privacy)
-        many = "any number" if plan.dp_noise == "local" else f"up to {plan.colluders}"
-        return f"learn no more than the bound allows: {bound}, with {many} of the sites."
+        condition = (
+            "however many sites help the coordinator"
+            if plan.dp_noise == "local"
+            else f"if {_helpers(plan)} the coordinator, and all the others add their noise"
+        )
+        return (
+            f"learn a bounded amount about the other sites' text: {_bound(plan, privacy)}. "
+            f"This holds {condition}."
+        )
     if not plan.secure_agg:
-        return "see each site's update, and have the key to test guessed words against it."
+        return "see each site's update, and can test guessed words, such as names, against it."
     sights = [
-        "learn all that a site does, and can forge sums. The masks still hide each upload, but a "
-        "model that they steer can make later sums give away text, even one site's."
+        "learn all that a site learns, and can forge sums. The masks still hide each upload, but "
+        "they can manipulate the model so that later sums give away text, even one chosen site's."
     ]
     if plan.max_dropouts:
-        sights.append("They choose who drops out, and so can work out a site's update.")
+        sights.append("They choose which sites miss a round, and so can work out a site's update.")
     if plan.vocab == "census":
-        sights.append("They can test any guessed word, and read its number of sites.")
+        sights.append("They can test any guessed word, and read how many sites use it.")
     return " ".join(sights)
+
+
+def _helpers(plan: Draft) -> str:
+    return "at most " + (
+        "one site helps" if plan.colluders == 1 else f"{plan.colluders} sites help"
+    )
 
 
 def leaving(plan: Draft) -> list[str]:
@@ -141,35 +162,43 @@ def leaving(plan: Draft) -> list[str]:
         sent.append(f"Its number of sentences, {how}.")
         sent.append(f"In each of {plan.rounds:,} rounds, its change to the model, {how}.")
     else:
-        sent.append(f"In each of {plan.rounds:,} rounds, a clipped and noised update, {how}.")
+        change = "its change to the model (limited in size, and with random noise added)"
+        sent.append(f"In each of {plan.rounds:,} rounds, {change}, {how}.")
     if plan.starts_warm:
-        sent.append(f"Once, from the first site, weights that only public text trained, {how}.")
+        sent.append(
+            f"From the first site only, once: a starting model, {how}. That site trains it on "
+            "generated or public text alone."
+        )
     if plan.giver:
         sent.append(f"Once, from {plan.giver}, the model and the optimiser's state so far, {how}.")
     if plan.pool_scores:
-        sent.append(f"At the end, its counts of right, found and true held-out entities, {how}.")
+        sent.append(
+            "At the end, how many entities its held-out data has, how many the model found, and "
+            f"how many of those were right, {how}."
+        )
     if plan.takes_census:
         sent.append(f"Once, a table of keyed hashes of its distinct words, {how}.")
     if plan.max_dropouts and plan.secure_agg:
-        sent.append("Shares of the keys to masks, so that a round can end without some sites.")
+        sent.append(
+            "Pieces of the masks' keys, so that a round can end even if some sites miss it."
+        )
     return [*sent, "The time that it takes to answer, which grows with its data."]
 
 
 def limits(plan: Draft) -> list[str]:
     """What every claim rests on, or leaves out."""
     trusted = [
-        f"The masks hold while the sites that side with the coordinator number at most "
-        f"{plan.colluders}, and each site has confirmed the list of sites with the others.",
-        "A site by itself, with no help from the coordinator, can steer the model: it can spoil "
-        "it, plant a backdoor"
+        f"The masks hold if {_helpers(plan)} the coordinator, and each site has confirmed the "
+        "list of sites directly with the others.",
+        "A dishonest site can manipulate the model by itself, with no help from the coordinator. "
+        "It can spoil it, plant a backdoor (such as always missing one name)"
         + (
             ", or skew it unnoticed."
             if plan.epsilon
-            else ", or shape it so that later sums give away more text. It can also inflate the "
-            "total size, which gives its own update nearly all the weight."
+            else ", or shape it so that later sums give away more text. It can also overstate how "
+            "much text it has, which gives its own update nearly all the weight."
         ),
-        *["The gate skips grossly wrong sums. It catches no small backdoor or wrong label."]
-        * bool(plan.gate),
+        *[_GATE] * bool(plan.gate),
         "Any party can stop the run.",
     ]
     return [
@@ -189,7 +218,7 @@ def this_machine(plan: Draft) -> str:
 
 
 def heading(plan: Draft) -> str:
-    return "Who could see what" + ", were the sites apart" * (not plan.authority)
+    return "Who could see what" + ", if each site had its own machine" * (not plan.authority)
 
 
 def _parties(plan: Draft, privacy: Mapping[str, Any] | None) -> dict[str, str]:
@@ -199,18 +228,21 @@ def _parties(plan: Draft, privacy: Mapping[str, Any] | None) -> dict[str, str]:
     seen = (
         "the plan, with its labels, but no word, update, site size or model"
         if plan.secure_agg
-        else f"each site's noised update, and so the model: {bound}"
-    )
-    trust = (
-        f", while the sites that read a sum together, and any that leave their noise out, "
-        f"number at most {plan.colluders}"
-        if plan.dp_noise == "shared"
-        else ", also if all of them collude"
+        else f"each site's update, with its noise, and so the model: {bound}"
     )
     return {
         "Coordinator": f"sees {seen}.",
-        "Other sites": f"see the model and each round's noised sum: {bound}{trust}.",
+        "Other sites": "see the model and each round's sum, with its noise. They learn a bounded "
+        f"amount: {bound}. {_trust(plan)}",
     }
+
+
+def _trust(plan: Draft) -> str:
+    """A site knows its own share of the noise, so even one that reads alone is a colluder."""
+    if plan.dp_noise != "shared":
+        return "This holds even if all of them pool what they know."
+    few = "no two" if plan.colluders == 1 else f"at most {plan.colluders}"
+    return f"This holds if {few} sites pool what they know, and all sites add their noise."
 
 
 def _coordinator(plan: Draft) -> str:
@@ -220,8 +252,8 @@ def _coordinator(plan: Draft) -> str:
             f"sees each site's update and size, and so the model. Updates can reveal text.{hashes}"
         )
     census = (
-        " It learns keyed word hashes with their site counts. Given the model's key, it could "
-        "test any word against them."
+        " It learns a keyed hash of each word, and how many sites use that word. If it got the "
+        "model's key, it could test any guessed word against those hashes."
     ) * (plan.vocab == "census")
     count = " and a rough count of all words" * bool(plan.words)
     return (
@@ -230,26 +262,36 @@ def _coordinator(plan: Draft) -> str:
 
 
 def _peers(plan: Draft) -> str:
-    sights = ["see the model, each round's sum and the total number of sentences"]
+    sights = ["see the model, each round's sum and the total number of sentences."]
     if plan.clients - plan.max_dropouts <= 2:
-        sights.append("can work out another site's size and update from a sum of one or two")
+        sights.append(
+            "If a sum holds only one or two sites, they can work out another site's size and "
+            "update."
+        )
     elif plan.max_dropouts:
-        sights.append("learn the size of a site that drops out, and can work out its update")
+        sights.append(
+            "They learn the size of a site that misses a round, and can work out its update."
+        )
     if plan.vocab == "census":
-        sights.append("can test whether a guessed word passed the census, and when it was used")
+        sights.append(
+            "They can test whether a guessed word entered the model's vocabulary, and in which "
+            "rounds it was used."
+        )
     elif least := plan.least_documents:
         which = (
-            f", if {least} or more of one site's subjects, documents or unmarked sentences have it"
-            * (least > 1)
+            f"the notes of {least} or more subjects at one site. If the text names no subjects, "
+            "documents are counted, and if it marks no documents, sentences"
+            if least > 1
+            else "the training text"
         )
-        sights.append(f"can test a guessed word against the rows that moved{which}")
-    return "; ".join(sights) + ". Sums can reveal text."
+        sights.append(f"They can test whether a guessed word, such as a name, is in {which}.")
+    return " ".join([*sights, "Sums can reveal text."])
 
 
 def _holder(plan: Draft, privacy: Mapping[str, Any] | None, ancestors: Lineage) -> str:
     if not privacy:
         text = "the training text" + " of this run and its ancestors" * bool(ancestors)
-        guesses = ", and can test guessed words with its key" * plan.trains_a_table
+        guesses = ", and can test guessed words against the model" * plan.trains_a_table
         return f"can learn about {text}{guesses}. There is no differential privacy."
     if not ancestors:
         return f"learns a bounded amount: {_bound(plan, privacy)}."

@@ -45,7 +45,8 @@ def print_evaluation(scores: Scores) -> None:
     plain_console().print(
         f"\nDocuments: {scores.documents:,}",
         f"With an entity that was not found exactly: {scores.share_with_a_miss:.1%}",
-        f"With an entity that the model alone would leave some of: {scores.share_with_a_leak:.1%}",
+        "Where redacting with the model alone would leave all or part of an entity: "
+        f"{scores.share_with_a_leak:.1%}",
         sep="\n",
     )
 

@@ -31,9 +31,9 @@ def test_the_verdict_says_what_is_not_protected_and_a_fix_needs_no_missing_vecto
     assert "What is not protected: a name in 2 or more" in said and "a sentence was trained" in said
     assert "--vocab public" not in found.findings[0].fix
     assert "--vocab public" in audit(Plan(vocab="hybrid")).findings[0].fix
-    assert any("by itself" in line and "inflate the total size" in line for line in found.limits)
+    assert any("by itself" in line and "overstate how much" in line for line in found.limits)
     assert "even one that occurs once" in verdict(audit(Plan(min_documents=1)), "high")
-    assert "named under many subjects" in verdict(audit(Plan(**CAREFUL)), "high")
+    assert "notes at more than one site" in verdict(audit(Plan(**CAREFUL)), "high")
 
 
 def test_a_careful_plan_has_no_finding():

@@ -172,7 +172,7 @@ def test_evaluate_gives_the_shares_of_documents_and_lists_misses_only_on_request
         ("test, line 3", "Notes", True),
     ]
     assert command("evaluate", model, "test", "--misses", "test")[0] == 2
-    assert "leave some of: 0.0%" in command("evaluate", model, "test", "--recall", 1 - 1e-12)[1]
+    assert "of an entity: 0.0%" in command("evaluate", model, "test", "--recall", 1 - 1e-12)[1]
 
 
 def test_the_example_goes_from_a_brat_export_to_redacted_notes(tmp_path):

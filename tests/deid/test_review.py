@@ -18,7 +18,7 @@ def tasks(command, model):
     Path("notes/a.txt").write_text(SURE, "utf-8")
     Path("notes/b.txt").write_text(UNSURE, "utf-8")
     status, out, err = command("redact", model, "notes", "--review", "tasks.json")
-    assert (status, out) == (0, "") and "holds the names" in err
+    assert (status, out) == (0, "") and "holds the real names" in err
     return json.loads(Path("tasks.json").read_text())
 
 

@@ -35,7 +35,7 @@ def test_every_site_ends_with_the_simulations_model_and_the_coordinator_with_not
     assert [result["pooled"]["support"] for result in results] == [own] * 3
 
     name, folder = federation.names[0], federation.run_folder(federation.names[0])
-    assert "were the sites apart" not in folder.report_path.read_text("utf-8")
+    assert "had its own machine" not in folder.report_path.read_text("utf-8")
     assert secfedner.audit(folder.path).passes() and Tagger.load(folder.path).labels
     key = (folder.model_path / "vocabulary.key").read_bytes()
     words = {e.text.split()[-1] for site in SITES for note in site for e in note.entities}

@@ -203,7 +203,7 @@ def test_the_audit_gives_the_noise_beside_measured_runs_before_any_data_is_read(
         return " ".join(audit(Plan(epsilon=8.0, dp_unit="subject", clients=5, **settings)).forecast)
 
     # One Gaussian at this ε and δ has a deviation of 0.600. Four of five shares must give that.
-    assert "about 0.67 times" in said(dp_units=750) and "is 0.89 in 1,000" in said(dp_units=750)
+    assert "about 0.67 times" in said(dp_units=750) and "is 0.089% of" in said(dp_units=750)
     assert "about 1.3 times" in said(dp_units=750, dp_noise="local")
     assert "750 documents, ε = 8 and no vectors" in said(dp_units=800)
     assert "750 documents, ε = 8" not in said(dp_units=100)

@@ -35,7 +35,7 @@ def test_a_card_lists_each_ancestors_sites_unit_and_epsilon(tmp_path):
 def test_a_resumed_run_keeps_its_ancestors_without_their_folder(tmp_path):
     card_after(tmp_path / "a", small_plan(rounds=1, min_documents=1), SITES[:3])
     card = card_after(out := tmp_path / "b", Plan(rounds=1), SITES[:1], tmp_path / "a")
-    assert "occurred once wrote to its table" in card
+    assert "occurred only once left a trace" in card
     (tmp_path / "a").rename(tmp_path / "gone")
     (out / "result.json").unlink()
     run(sites=SITES[:1], out=out, resume=True, workers=1)
