@@ -6,7 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from spacy.language import Language
+from spacy.pipeline import Pipe
 from spacy.tokens import Doc, Span, SpanGroup
+
+from secfedner.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from secfedner import Entity, Tagger
@@ -39,13 +42,16 @@ def make_component(
 
     check_recall(recall)
     tagger = Tagger.load(model, vectors=vectors, encoder=encoder, device=device)
-    return Component(tagger, recall, spans_key)
+    return Component(name, tagger, recall, spans_key)
 
 
-class Component:
-    def __init__(self, tagger: "Tagger", recall: float | None, spans_key: str) -> None:
-        self._tagger, self._recall, self._spans_key = tagger, recall, spans_key
-        self.labels = tagger.labels
+class Component(Pipe):
+    def __init__(self, name: str, tagger: "Tagger", recall: float | None, spans_key: str) -> None:
+        self.name, self._tagger, self._recall, self._spans_key = name, tagger, recall, spans_key
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self._tagger.labels
 
     def __call__(self, doc: Doc) -> Doc:
         return self._annotated(doc, self._tagger.tag(doc.text, recall=self._recall))
@@ -53,22 +59,28 @@ class Component:
     def pipe(self, stream: Iterable[Doc], *, batch_size: int = 1000) -> Iterator[Doc]:
         docs = iter(stream)
         while batch := list(itertools.islice(docs, batch_size)):
-            found = self._tagger.pipe([doc.text for doc in batch], recall=self._recall)
-            yield from map(self._annotated, batch, (each.entities for each in found))
+            try:
+                found = list(self._tagger.pipe([doc.text for doc in batch], recall=self._recall))
+            except InputError:
+                # One at a time, so that spaCy's error handler gets the bad document alone.
+                yield from super().pipe(batch)
+            else:
+                yield from map(self._annotated, batch, (each.entities for each in found))
 
     def _annotated(self, doc: Doc, entities: Sequence["Entity"]) -> Doc:
         _split_tokens(doc, {edge for each in entities for edge in (each.start, each.end)})
-        spans = [_span(doc, each.start, each.end, label=each.label) for each in entities]
+        spans = [_span(doc, each) for each in entities]
         scores = {"scores": [each.confidence for each in entities]}
         doc.spans[self._spans_key] = SpanGroup(doc, name=self._spans_key, attrs=scores, spans=spans)
         doc.ents = sorted([*spans, *_beside(doc.ents, spans)], key=lambda span: span.start)
         return doc
 
 
-def _span(doc: Doc, start: int, end: int, **labels: Any) -> Span:
-    span = doc.char_span(start, end, alignment_mode="expand", **labels)
-    # Only white space lies between tokens, and no entity is white space alone.
-    return span or doc[0:0]
+def _span(doc: Doc, entity: "Entity") -> Span:
+    span = doc.char_span(entity.start, entity.end, entity.label)
+    if span is None:
+        raise RunError("An entity does not fit spaCy's tokens, which is a bug in secfedner.")
+    return span
 
 
 def _beside(earlier: Iterable[Span], spans: Iterable[Span]) -> Iterator[Span]:
@@ -79,7 +91,7 @@ def _beside(earlier: Iterable[Span], spans: Iterable[Span]) -> Iterator[Span]:
             if not is_taken:
                 first, *rest = run
                 end = first + len(rest) + 1
-                yield Span(span.doc, first, end, span.label, kb_id=span.kb_id, span_id=span.id)
+                yield Span(span.doc, first, end, **_labels_of(span))
 
 
 def _split_tokens(doc: Doc, edges: set[int]) -> None:
@@ -92,8 +104,13 @@ def _split_tokens(doc: Doc, edges: set[int]) -> None:
     if not cuts:
         return
     # Spans count tokens, and spaCy does not move them when a token is split.
-    groups = {key: list(map(_by_characters, group)) for key, group in doc.spans.items()}
-    entities, is_parsed = list(map(_by_characters, doc.ents)), doc.has_annotation("DEP")
+    places = [0, *itertools.accumulate(len(cuts.get(token.i, ())) + 1 for token in doc)]
+
+    def moved(spans: Iterable[Span]) -> list[dict[str, Any]]:
+        return [{"start": places[s.start], "end": places[s.end]} | _labels_of(s) for s in spans]
+
+    groups = {key: moved(group) for key, group in doc.spans.items()}
+    entities, is_parsed = moved(doc.ents), doc.has_annotation("DEP")
     starts = {token.idx: token.is_sent_start for token in doc}
     with doc.retokenize() as retokenizer:
         for index, own in cuts.items():
@@ -107,12 +124,11 @@ def _split_tokens(doc: Doc, edges: set[int]) -> None:
     if not is_parsed and doc.has_annotation("SENT_START"):
         for token in doc:
             token.is_sent_start = starts.get(token.idx, False)
-    doc.ents = [_span(doc, **each) for each in entities]
+    doc.ents = [Span(doc, **each) for each in entities]
     for key, spans in groups.items():
         for index, each in enumerate(spans):
-            doc.spans[key][index] = _span(doc, **each)
+            doc.spans[key][index] = Span(doc, **each)
 
 
-def _by_characters(span: Span) -> dict[str, Any]:
-    labels = {"label": span.label, "kb_id": span.kb_id, "span_id": span.id}
-    return {"start": span.start_char, "end": span.end_char, **labels}
+def _labels_of(span: Span) -> dict[str, Any]:
+    return {"label": span.label, "kb_id": span.kb_id, "span_id": span.id}

@@ -9,13 +9,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from secfedner._cli.common import read_options_of
+from secfedner._cli.common import read_options_of, say
 from secfedner._cli.redact import model_of
 from secfedner._config.resolve import ResolvedPlan
 from secfedner._config.settings import Draft
 from secfedner._data.document import Document, Tokenised, count_shared
 from secfedner._data.formats.writers import entity_fields
-from secfedner._data.options import ReadWarnings
+from secfedner._data.options import ReadWarnings, SiteSettings
 from secfedner._data.reading import read_source
 from secfedner._data.unlabelled import read_unlabelled
 from secfedner._deid.budget import (
@@ -32,14 +32,13 @@ from secfedner._federated.corpus import DataPaths, partition, read_dataset, read
 from secfedner._federated.run_folder import RunFolder, load_result
 from secfedner._files import files_of, output_file, refuse_existing
 from secfedner._inference.pipeline import Pipeline
-from secfedner._model.local_model import ModelSpec
 from secfedner._model.storage import weights_digest
 from secfedner._progress import Progress
-from secfedner._report.held_out import HeldOut, method_of
+from secfedner._report.held_out import DEV, HeldOut, method_of, unchecked, uncounted
 from secfedner._report.model_card import Card, Run
 from secfedner._report.pages import card_page
 from secfedner._report.summary import print_evaluation, print_redaction
-from secfedner._report.terminal import display, warn_of
+from secfedner._report.terminal import display, printable, warn_of
 from secfedner.errors import InputError
 
 
@@ -54,7 +53,9 @@ def evaluate(arguments: Namespace) -> None:
     documents = read_source(arguments.paths, read_options_of(arguments), notices)
     spec, weights = model_of(arguments)
     pipeline, subjects = Pipeline(spec, weights), subjects_of(documents)
-    caveats = _card_caveats(arguments, documents) if arguments.card else []
+    digest = weights_digest(weights)
+    run = arguments.card and _finished_run(arguments.model, digest)
+    caveats = _card_caveats(arguments, documents, run) if arguments.card else []
     labels = {*pipeline.spec.labels, *(e.label for d in documents for e in d.entities)}
     direct = arguments.direct and _matching(arguments.direct, labels)
 
@@ -103,7 +104,8 @@ def evaluate(arguments: Namespace) -> None:
         method = method_of(arguments.profile, recall)
         name = "the evaluation set"
         held_out = HeldOut.of(name, method, cut, (scores, misses), own, direct or (), caveats)
-        _write_card(arguments, spec, weights_digest(weights), held_out)
+        stated = arguments.intended_use, arguments.language, spec.lineage, spec.is_co_signed
+        _write_card(arguments, Card(spec.labels, digest, run, held_out, *stated))
     warn_of(notices)
     warn_of(redaction_notices)
     if arguments.json:
@@ -125,35 +127,42 @@ def _check_outputs(arguments: Namespace) -> None:
         raise InputError("Two flags name the same file. Give each its own.")
 
 
-def _card_caveats(arguments: Namespace, documents: Sequence[Tokenised]) -> list[str]:
+def _card_caveats(
+    arguments: Namespace, documents: Sequence[Tokenised], run: Run | None
+) -> list[str]:
+    if not any(document.entities for document in documents):
+        raise InputError("These notes have no annotated entity, so a card would measure nothing.")
     train, dev, is_all = _seen_by(arguments.model)
     if trained := count_shared(documents, train):
         raise InputError(
             f"The model was trained on {trained:,} of these notes, or on their subjects, so the "
             "card would flatter it. Give notes of subjects that it has never seen."
         )
-    caveats = {
-        "Some of these notes were the run's dev data. If its scores guided any setting, these "
-        "figures flatter the model.": count_shared(documents, dev),
-        "Not all of the training data could be read, so secfedner has not checked that the model "
-        "never saw these notes.": not is_all,
-        "These notes also chose the threshold, so the figures are hopeful.": arguments.max_leak,
-    }
-    return [caveat for caveat, holds in caveats.items() if holds]
+    sites = [*((run and run.plan.sites) or {}).values()]
+    lacking = [SiteSettings(unannotated=site.unannotated) for site in sites]
+    return [
+        *unchecked(documents, train, is_all and bool(run)),
+        *[DEV] * bool(count_shared(documents, dev)),
+        *["These notes also chose the threshold, so the figures are hopeful."]
+        * bool(arguments.max_leak),
+        *uncounted([read_options_of(arguments), *lacking]),
+    ]
 
 
-def _write_card(arguments: Namespace, spec: ModelSpec, digest: str, held_out: HeldOut) -> None:
-    run = None
-    if (folder := _run_of(arguments.model)) and folder.result_path.is_file():
+def _finished_run(model: Path, digest: str) -> Run | None:
+    """A site's export lies in a run's folder too, with other weights."""
+    if (folder := _run_of(model)) and folder.result_path.is_file():
         result = load_result(folder.result_path)
-        # A site's export lies in the run's folder too, with other weights.
         if result.model_digest == digest:
-            run = Run.finished(folder, Draft.load(folder.plan_path), result)
-    stated = arguments.intended_use, arguments.language
-    card = Card(spec.labels, digest, run, held_out, *stated, spec.lineage, spec.is_co_signed)
+            return Run.finished(folder, Draft.load(folder.plan_path), result)
+    return None
+
+
+def _write_card(arguments: Namespace, card: Card) -> None:
     with output_file(arguments.card, files_of(arguments.paths)) as file:
         is_page = arguments.card.suffix.lower() == ".html"
         file.write(card_page(card) if is_page else card.markdown().encode())
+    say(f"Wrote the model card to {printable(str(arguments.card))}.")
 
 
 def _run_of(model: Path) -> RunFolder | None:

@@ -38,3 +38,8 @@ def ancestors_of(plan: Draft, recorded: Lineage) -> Lineage:
 
 def is_private(ancestors: Lineage) -> bool:
     return all(origin and origin.epsilon is not None for origin in ancestors)
+
+
+def adds_up(ancestors: Lineage, unit: str | None) -> bool:
+    """Whether each has an ε for this unit. One for a sentence says nothing of a subject."""
+    return all(origin and origin.unit == unit for origin in ancestors)

@@ -107,10 +107,16 @@ def with_parts(value: str, label: str, source: str) -> Iterator[Entry]:
                     all(len(word) == 1 for word in entry.phrase.split()) and part.isascii()
                 )
                 is_telling = len(letters) > 1 and not is_initials
-            if part == value and source == "known" and len(letters) > 1:
+            if part == value and source == "known" and not is_too_short(value):
                 yield entry
             elif is_telling:
                 yield entry._replace(needs_capital=is_common and not value.islower())
+
+
+def is_too_short(value: str) -> bool:
+    """One letter or digit is everywhere. One character of Chinese or Korean is a surname."""
+    letters = "".join(Words.of(value).folded)
+    return len(letters) == 1 and unicodedata.category(letters) != "Lo"
 
 
 def _stands_as_surname(part: str, value: str) -> bool:

@@ -8,7 +8,7 @@ from secfedner._data.options import ReadWarnings
 from secfedner._data.view import Edit, reading_view
 from secfedner._deid.dates import Calendar
 from secfedner._deid.key import Key
-from secfedner._deid.lexicon import Words, fold
+from secfedner._deid.lexicon import Words, fold, is_too_short
 from secfedner._deid.profile import Profile
 from secfedner._deid.spans import Found, Record
 from secfedner._deid.surrogates import Surrogates
@@ -23,6 +23,7 @@ _AGE_WORDS = re.compile(
     f"|{_SHORT_UNIT.pattern}"
 )
 UNREAD = "Dates, ages or other spans that their operator could not read, and that became [LABEL]"
+_UNSOUGHT = "Known values of one letter or digit, which are too short to be sought in the text"
 
 
 class Operators:
@@ -42,6 +43,7 @@ class Operators:
             [self._edit(text, span, record.place) for span in own]
             for text, own in zip(record.texts, spans, strict=True)
         ]
+        self._notices.add(_UNSOUGHT, record.place, sum(is_too_short(v) for v, _ in record.known))
         record.stand_ins = [
             self._edit(value, Found(0, len(value), label, "known"), record.place)[2]
             for value, label in record.known

@@ -1,10 +1,12 @@
 """What the recognisers find, and how their findings become one row of spans to replace."""
 
+import math
 import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import NamedTuple
 
 from secfedner._data.tokenise import Offsets
@@ -72,17 +74,17 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
 def merged(text: str, spans: Iterable[Found]) -> list[Found]:
     """Spans that overlap become one, which covers them all and takes the longest one's label."""
     groups: list[list[Found]] = []
-    ends: list[int] = []
+    lasts: list[Found] = []  # of each group, the best of the spans that reach furthest
     for span in sorted(spans):
-        if groups and (span.start < ends[-1] or _goes_on(text, groups[-1], ends[-1], span)):
+        if groups and (span.start < lasts[-1].end or _goes_on(text, lasts[-1], span)):
             groups[-1].append(span)
-            ends[-1] = max(ends[-1], span.end)
+            lasts[-1] = min(lasts[-1], span, key=lambda each: (-each.end, _rank(each)))
         else:
             groups.append([span])
-            ends.append(span.end)
+            lasts.append(span)
     return [
-        min(group, key=_rank)._replace(start=group[0].start, end=end) if group[1:] else group[0]
-        for group, end in zip(groups, ends, strict=True)
+        min(group, key=_rank)._replace(start=group[0].start, end=last.end) if group[1:] else last
+        for group, last in zip(groups, lasts, strict=True)
     ]
 
 
@@ -90,16 +92,12 @@ def _rank(span: Found) -> tuple[int, int]:
     return span.start - span.end, SOURCES.index(span.source)
 
 
-def _goes_on(text: str, group: list[Found], end: int, span: Found) -> bool:
+def _goes_on(text: str, last: Found, span: Found) -> bool:
     """A name's parts are found one by one, and side by side they are one name."""
-    if span.start - end > 1 or text[end : span.start] not in (" ", "\xa0", "-"):
+    if span.start - last.end > 1 or text[last.end : span.start] not in (" ", "\xa0", "-"):
         return False
-    last = min((each for each in group if each.end == end), key=_rank)
-    return last.label == span.label and not {last.source, span.source} <= {
-        "model",
-        "pattern",
-        "review",
-    }
+    are_whole = {last.source, span.source} <= {"model", "pattern", "review"}
+    return last.label == span.label and not are_whole
 
 
 def ranges_of(spans: Iterable[Found]) -> list[Offsets]:
@@ -126,9 +124,11 @@ def outside(text: str, span: Found, ranges: Sequence[Offsets]) -> Iterator[Found
 
 def spelt(value: object) -> str:
     """The same for a value in any kind of table."""
-    if isinstance(value, dict | list):
+    if isinstance(value, dict | list | tuple):
         return ", ".join(map(spelt, value.values() if isinstance(value, dict) else value))
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    elif isinstance(value, float | Decimal) and not math.isinf(value):
+        value = None if math.isnan(value) else int(value) if value == int(value) else value
     text = "" if value is None else unicodedata.normalize("NFC", str(value)).strip()
     return _WHOLE_NUMBER.sub(r"\1", text)

@@ -144,6 +144,14 @@ def _ask(pipe: socket.socket, request: object) -> Any:
     return answer
 
 
+def _outcome(step: Callable[[Any], Any], batch: object) -> tuple[bool, Any]:
+    """A worker outlives a bad batch, since a service's next one is another client's."""
+    try:
+        return True, step(batch)
+    except Exception as error:
+        return False, packed_error(error)
+
+
 def _work(pipe: socket.socket) -> None:
     try:
         model, vectors, encoder, settings, recall = receive(pipe)
@@ -152,7 +160,7 @@ def _work(pipe: socket.socket) -> None:
         send(pipe, (True, None))
         while True:
             step, batch = receive(pipe)
-            send(pipe, (True, getattr(search, step)(batch)))
+            send(pipe, _outcome(getattr(search, step), batch))
     except (EOFError, ConnectionError):
         raise
     except Exception as error:

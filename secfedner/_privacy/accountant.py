@@ -141,5 +141,8 @@ def _accountant(kind: str, history: list[PrivacyEvent]) -> Any:
 
 def statement(epsilon: float, delta: float | None, unit: str | None) -> str:
     """An ε in words: rounded up, and never without its δ and its unit."""
-    rounded = Context(prec=3, rounding=ROUND_CEILING).create_decimal(repr(epsilon))
-    return f"ε ≤ {float(rounded):g} (δ = {delta!r}, per {unit})"
+    return f"ε ≤ {rounded_up(epsilon, 3):g} (δ = {delta!r}, per {unit})"
+
+
+def rounded_up(value: float, digits: int) -> float:
+    return float(Context(prec=digits, rounding=ROUND_CEILING).create_decimal(repr(value)))

@@ -307,7 +307,7 @@ class Budget:
             if self._limits:
                 progress.notice(f"The data set's limit is {self._limit_words()}.")
         else:
-            progress.notice("With no --dataset, this run's ε is not added to any other run's.")
+            progress.notice("With no --dataset, nothing counts the total ε of runs on this data.")
         if self._allowed < self._privacy.steps:
             progress.warn(
                 f"The limit of {self._limit_words()} allows {self._allowed} of the "

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from secfedner._config.lineage import Lineage, Origin, ancestors_of, is_private
+from secfedner._config.lineage import Lineage, Origin, adds_up, ancestors_of
 from secfedner._config.rules import FACT_NAMES, Facts
 from secfedner._config.settings import Draft
 from secfedner._privacy.accountant import statement
@@ -297,7 +297,7 @@ def _holder(plan: Draft, privacy: Mapping[str, Any] | None, ancestors: Lineage) 
         return f"learns a bounded amount: {_bound(plan, privacy)}."
     rest = (
         "For text that an ancestor read too, their ε add up."
-        if is_private(ancestors)
-        else "Nothing is known to bound what it learns about its ancestors' text."
+        if adds_up(ancestors, plan.dp_unit)
+        else f"Nothing is known to bound what it learns about its ancestors' text, per {plan.dp_unit}."
     )
     return f"learns a bounded amount from this run alone: {_bound(plan, privacy)}. {rest}"

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import chardet
 from babel import Locale
 
-from secfedner._data.document import Tokenised, count_shared
-from secfedner._data.options import ReadWarnings
+from secfedner._data.document import Document, Tokenised, count_shared
+from secfedner._data.options import ReadOptions, ReadWarnings
 from secfedner._deid.budget import (
     Outcome,
     outcomes_of,
@@ -25,11 +25,25 @@ from secfedner._files import read_bytes
 from secfedner._inference.pipeline import Pipeline
 from secfedner._inference.scoring import Miss, Scores
 from secfedner._progress import Progress
+from secfedner._report.markdown import codes
 
 _LANGUAGE_SAMPLE = 20_000
 _SEEN = (
     "The model was trained on {:,} of the held-out documents, or on their subjects, so these "
     "figures flatter it."
+)
+DEV = (
+    "The held-out notes include the run's dev set. If its scores chose the model or any setting, "
+    "these figures flatter the model."
+)
+_UNCHECKED = (
+    "This card does not confirm that the held-out notes and their subjects are new to the model. "
+    "If they are not, these figures flatter it."
+)
+_DROPPED = "A label map took {} out of the annotations. No figure here counts what is left of them."
+_UNANNOTATED = (
+    "Some sites did not annotate {}. In their held-out notes, no figure here counts what is left "
+    "of these types."
 )
 _MODEL_ALONE = (
     "Here, redaction means removing the model's own spans. `secfedner redact` adds safety nets, "
@@ -114,19 +128,41 @@ class HeldOut:
 
 def measure_run(job: Job, model: Path) -> HeldOut | None:
     """On the notes that the run's result was scored on."""
-    if not (documents := job.corpus.scored):
+    documents, plan = job.corpus.scored, job.plan.settings
+    if not any(document.entities for document in documents):
         return None
     pipeline = Pipeline.load(model, job.assets.vectors_path, job.encoder, Progress())
-    # Under differential privacy, this count would be a fact of the training data outside ε.
-    seen = 0 if job.plan.privacy else count_shared(documents, job.corpus.trained)
-    caveats = [_SEEN.format(seen)] * bool(seen)
+    # Under differential privacy, an overlap would be a fact of the training data outside ε.
+    trained = [] if job.plan.privacy else job.corpus.trained
+    is_all = bool(trained) and not (plan.initial_model or plan.teacher or plan.authority)
+    seen = count_shared(documents, trained)
+    caveats = [_SEEN.format(seen)] if seen else unchecked(documents, trained, is_all)
+    caveats += uncounted([plan, *(plan.sites or {}).values()])
     name = "the test set" if job.corpus.test else "the dev set"
+    caveats += [DEV] * (not job.corpus.test)
     evaluation = pipeline.evaluate_as_cut(documents, None)
     if job.encoder:
         # The scoring's features are cached, but redaction would have to encode the notes again.
         return HeldOut.of(name, _MODEL_ALONE, documents, evaluation, None, (), caveats)
     outcomes = outcomes_of(documents, pipeline, Profile(), None, ReadWarnings())
     return HeldOut.of(name, method_of(None, None), documents, evaluation, outcomes, (), caveats)
+
+
+def unchecked(
+    documents: Sequence[Tokenised], trained: Sequence[Document], is_all: bool
+) -> list[str]:
+    """A caveat, unless the lack of an overlap with `trained` shows that the notes are new."""
+    are_marked = all(getattr(each, "is_delimited", True) for each in (*documents, *trained))
+    lack_subjects = any(d.subject for d in documents) and not all(d.subject for d in trained)
+    return [_UNCHECKED] * (not (is_all and are_marked) or lack_subjects)
+
+
+def uncounted(readings: Sequence[ReadOptions]) -> list[str]:
+    """Caveats for the types that the held-out notes may have in the text, but not as entities."""
+    maps = [pair for each in readings for pair in (each.label_map or {}).items()]
+    unannotated = {label for each in readings for label in getattr(each, "unannotated", ()) or ()}
+    kinds = (_DROPPED, {old for old, new in maps if new == "O"}), (_UNANNOTATED, unannotated)
+    return [caveat.format(codes(sorted(labels))) for caveat, labels in kinds if labels]
 
 
 def method_of(profile: Path | None, recall: float | None) -> str:

@@ -2,21 +2,20 @@
 
 import datetime
 import math
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from secfedner._config.lineage import Lineage, ancestors_of, is_private
+from secfedner._config.lineage import Lineage, adds_up, ancestors_of
 from secfedner._config.rules import Facts, risks
 from secfedner._config.settings import Draft
 from secfedner._environment import VERSION
 from secfedner._federated.run_folder import Result, RunFolder
-from secfedner._privacy.accountant import statement
+from secfedner._privacy.accountant import rounded_up, statement
 from secfedner._report.exposure import NO_PERSON, limits, origin_in_words, with_collusion
 from secfedner._report.held_out import HeldOut, Share, TypeRow
+from secfedner._report.markdown import bullets, code, codes, escaped
 from secfedner._report.rows import percent
-from secfedner._report.terminal import printable
 
 # A type with a lower recall is named at the top of the card.
 WEAK_RECALL = 0.8
@@ -37,8 +36,9 @@ _CHAINED = (
     "allowed more dropouts."
 )
 _NO_RUN = (
-    "The run folder is not beside this model, so this card cannot say what the coordinator and the "
-    "other sites could see. The card in the model's own folder does."
+    "This card was made without the finished run that trained the model. So it cannot say what the "
+    "coordinator and the other sites could see, or whether the data was real. The card in the "
+    "model's own folder does."
 )
 _USUAL_USE = (
     "to find, or to help remove, the entity types below in text like its training text, with a "
@@ -50,15 +50,29 @@ _MISSES = (
 )
 _ONE_UNIT = {
     "sentence": "The unit of privacy is one sentence. A person who is in several sentences is not "
-    "protected by this figure.",
-    "document": "The unit of privacy is one document. The figure holds for a person who is in one "
-    "document alone. For someone in k documents, ε is k times as large.",
-    "subject": "The unit of privacy is one subject: all the documents that one site files under "
-    "one person's id. The figure holds for that person. For someone at k sites, ε is k times as "
-    "large, and it does not hold for a doctor or a relative who is named in other people's notes.",
-    "site": "The unit of privacy is a whole site. The figure holds for everyone whose text is at "
-    "that site alone. For someone at k sites, ε is k times as large.",
+    "protected by this limit.",
+    "document": "The unit of privacy is one document, so the limit holds for a person who is in "
+    "just one. For a person in two, it is much weaker: ε doubles, and δ grows too.",
+    "subject": "The unit of privacy is one subject, such as a patient: all the documents that one "
+    "site files under that person's id. For a patient of two sites, the limit is much weaker: ε "
+    "doubles, and δ grows too. It does not protect a doctor or a relative who is named in several "
+    "patients' notes.",
+    "site": "The unit of privacy is a whole site, so the limit holds for everyone whose text is at "
+    "just one. For a person at two, it is much weaker: ε doubles, and δ grows too.",
 }
+_WEAKER_ANCESTOR = (
+    "**This model's ε does not cover the text that its ancestors read.** An earlier run had no "
+    "differential privacy, or had it for another unit."
+)
+_KEPT = (
+    "This run did not raise the score on its dev set, so the weights are those of the earlier "
+    "model, unchanged."
+)
+_PARTIES = (
+    "A *site* is an organisation that trains on its own notes. In each round it sends an *update*, "
+    "its change to the model. The *coordinator* is the server that adds the updates into a *sum*. "
+    "*Masks* are random numbers that hide each update on its way."
+)
 
 
 class Run(NamedTuple):
@@ -99,11 +113,11 @@ class Card:
             "## What it finds, and what it leaves": self._scores(),
             "## What this means for one person": self._person(),
             "## Who could learn what": self._parties(),
-            "## Limits": [_list([*self._run_limits(), _MISSES])],
+            "## Limits": [bullets([*self._run_limits(), _MISSES])],
             "## Identity": self._identity(),
             "## Approval": [
-                "secfedner does not sign this card. Before you do, compare the digests above with "
-                "those that the sites hold.",
+                "A digest is a fingerprint. Before you sign, have a site confirm that the "
+                "weights digest above is on the card in its own copy of the model.",
                 *(
                     f"{field}: {'_' * 28}"
                     for field in (
@@ -125,10 +139,12 @@ class Card:
         # Whether the data marks documents is outside ε, so the card says this in any case.
         if (bound := self._bound()) and bound[2] == "sentence":
             said.append(f"**{NO_PERSON}**")
+        if bound and not adds_up(self._ancestors(), bound[2]):
+            said.append(_WEAKER_ANCESTOR)
         if run and run.result and run.result.synthetic:
             said.append(
                 "**This run's data was synthetic, but the weights carry its ancestors' text.**"
-                if run.plan.initial_model
+                if self._ancestors()
                 else "**Its data was synthetic: it is of no use on real text.**"
             )
         if not held_out:
@@ -138,14 +154,14 @@ class Card:
             said.append(
                 f"**The model often misses these types.** Its recall is below {WEAK_RECALL:.0%}:"
             )
-            said.append(_list(list(map(_weak_type, weak))))
+            said.append(bullets(list(map(_weak_type, weak))))
         if untested := sorted({*self.labels} - {row.label for row in held_out.types}):
-            said.append(f"**Never tested**, since {held_out.name} has none: {_codes(untested)}.")
+            said.append(f"**Never tested**, since {held_out.name} has none: {codes(untested)}.")
         if held_out.leaking:
             said.append(
-                f"**{_rounded(held_out.leaking.value)} of the documents still leak** "
-                f"({_interval(held_out.leaking)}): after redaction, some letter or digit of an "
-                "annotated entity is left in them."
+                f"**Redaction left part of an identifier in {_rounded(held_out.leaking.value)} of "
+                f"the {held_out.documents:,} test documents.** In new documents like them, the "
+                f"share that leak may be as high as {_rounded(held_out.leaking.interval[1])}."
             )
         return said
 
@@ -156,32 +172,33 @@ class Card:
             "**What it is**: a named-entity tagger, a model that marks names and other "
             "identifiers in text.",
             f"**Date of this card**: {datetime.date.today()}, written by secfedner {VERSION}.",
-            f"**Language**: {_text(self.language) if self.language else language}.",
-            f"**Intended use**: {_text(self.intended_use or _USUAL_USE).removesuffix('.')}.",
-            f"**Entity types**: {_codes(self.labels)}.",
+            f"**Language**: {escaped(self.language) if self.language else language}.",
+            f"**Intended use**: {escaped(self.intended_use or _USUAL_USE).removesuffix('.')}.",
+            f"**Entity types**: {codes(self.labels)}.",
         ]
         if not self.run:
-            return [_list([*facts, "**Sites and lineage**: under *Who could learn what*."])]
+            return [bullets([*facts, "**Sites and lineage**: under *Who could learn what*."])]
         plan = self.run.plan
         sites = f"{plan.clients} sites" if plan.clients > 1 else "one site"
-        names = f": {_codes(sorted(plan.roster or ()))}" if plan.authority else ""
+        names = f": {codes(sorted(plan.roster or ()))}" if plan.authority else ""
         simulated = ", simulated on one machine" * (not plan.authority and plan.clients > 1)
         lineage = [
             *["It started from an earlier model, whose runs are its ancestors."]
             * bool(plan.initial_model),
+            *[_KEPT] * bool(self.run.result and (self.run.result.start or {}).get("kept")),
             *[_TAUGHT] * bool(plan.teacher),
             *[_CHAINED] * bool(plan.continues),
         ]
         facts += [
             f"**Sites**: trained in {self.run.rounds:,} rounds at {sites}{simulated}{names}.",
-            f"**Lineage**: {' '.join(lineage) or 'No earlier run trained these weights.'}",
+            f"**Lineage**: {' '.join(lineage) or 'It was not built on any earlier model.'}",
         ]
-        return [_list(facts)]
+        return [bullets(facts)]
 
     def _scores(self) -> list[str]:
         if not (held_out := self.held_out):
             return [
-                "There was no held-out data, so nothing was scored. To measure the model and get "
+                "No held-out entities were scored for this card. To measure the model and get "
                 "a full card, run `secfedner evaluate MODEL NOTES --card card.html`."
             ]
         scores, entities = held_out.scores, sum(row.entities for row in held_out.types)
@@ -195,7 +212,7 @@ class Card:
                 (held_out.leaking, "an entity"),
                 (
                     held_out.leaking_direct,
-                    f"a direct identifier ({_codes(sorted(held_out.direct))})",
+                    f"a direct identifier ({codes(sorted(held_out.direct))})",
                 ),
             )
             if share
@@ -203,7 +220,7 @@ class Card:
         unmarked = "The files do not mark documents, so the share that leak is unknown."
         rows = [
             (
-                _code(row.label).replace("|", r"\|"),
+                code(row.label).replace("|", r"\|"),
                 f"{row.entities:,}",
                 _cell(row.recall),
                 _cell(row.removed),
@@ -221,8 +238,9 @@ class Card:
             "span and type. *Wholly removed* is the share of which redaction left no letter or "
             "digit. Each is in percent, with its 95% interval.",
             "\n".join(f"| {' | '.join(row)} |" for row in table),
-            "These figures are exact, and no ε covers them. If the held-out notes are private, "
-            "remove every figure about them before you share this card.",
+            "These figures have no privacy noise, so differential privacy does not cover them. If "
+            "the held-out notes are private, remove the figures before this card leaves your "
+            "organisation.",
         ]
 
     def _bound(self) -> tuple[float, float, str] | None:
@@ -237,6 +255,11 @@ class Card:
             return None
         return last.epsilon, last.delta, last.unit
 
+    def _ancestors(self) -> Lineage:
+        if self.run:
+            return ancestors_of(self.run.plan, self.run.facts.ancestors)
+        return self.lineage[:-1]
+
     def _person(self) -> list[str]:
         if not (bound := self._bound()):
             known = "There is" if self.run or self.lineage[-1] else "The model records"
@@ -247,38 +270,38 @@ class Card:
                 "notes."
             ]
         epsilon, delta, unit = bound
-        found = math.ceil(1000 * (math.exp(min(epsilon, 10)) / 100 + delta)) / 10
+        # From the ε that the card shows, which is rounded up.
+        found = rounded_up(math.exp(min(rounded_up(epsilon, 3), 10)) + 100 * delta, 2)
         outcome = (
             f"it finds at most {found:g} in 100 of those that were"
             if found < 100
             else "this ε is too large to limit how many it finds of those that were"
         )
-        ancestors = (
-            ancestors_of(self.run.plan, self.run.facts.ancestors) if self.run else self.lineage[:-1]
-        )
-        earlier = (
-            "For text that an ancestor read too, their ε add up."
-            if is_private(ancestors)
-            else "**Nothing is known to limit what the model reveals about its ancestors' text.**"
-        )
+        ancestors, earlier = self._ancestors(), _WEAKER_ANCESTOR
+        if adds_up(ancestors, unit):
+            earlier = "For text that an ancestor read too, their ε add up, and so do their δ."
         return [
-            f"The last run had differential privacy, with {statement(*bound)}. Suppose that "
-            f"someone holds the model and all the other data, and tests whether a given {unit} "
-            "was used in that run. If the test wrongly accuses 1 in 100 of those that were not "
-            f"used, {outcome}.",
+            f"{'The last run' if ancestors else 'Training'} had differential privacy: it added "
+            f"noise, which limits what the model can reveal about any one {unit}. The limit is "
+            f"{statement(*bound)}. A smaller ε is more private, and δ is roughly the chance that "
+            "the limit fails.",
+            f"Suppose that someone holds the model and all the other data, and tests whether a "
+            f"given {unit} was used in that training. If the test wrongly accuses 1 in 100 of "
+            f"those that were not used, {outcome}.",
             _ONE_UNIT[unit] + f" {earlier}" * bool(ancestors),
         ]
 
     def _parties(self) -> list[str]:
         if not self.run:
             runs = enumerate(map(origin_in_words, self.lineage), start=1)
-            listed = _list([f"**Run {number}**: {words}" for number, words in runs])
+            listed = bullets([f"**Run {number}**: {words}" for number, words in runs])
             return [_NO_RUN, "These runs trained the model, oldest first:", listed]
         plan = self.run.plan
         sights = with_collusion(plan, self.run.privacy, self.run.facts.ancestors)
         return [
+            *[_PARTIES] * (plan.clients > 1),
             *[_SIMULATED] * (not plan.authority and plan.clients > 1),
-            _list([f"**{observer}**: {sight}" for observer, sight in sights.items()]),
+            bullets([f"**{observer}**: {sight}" for observer, sight in sights.items()]),
         ]
 
     def _run_limits(self) -> list[str]:
@@ -288,8 +311,9 @@ class Card:
         plan, privacy = self.run.plan, self.run.privacy
         found = risks(plan, Facts(tuple(privacy["inferred"])) if privacy else self.run.facts)
         adding_up = (
-            "ε is for this run alone, and other models of the same data add to it. Text that is "
-            "repeated, and a person at several sites, count once for each time."
+            "ε is for this run alone. Each other model that is trained on the same data reveals "
+            "more, and their ε add up. A text that the training data has several copies of is "
+            "less protected."
         )
         weaknesses = [finding.message for finding in found if finding.severity != "low"]
         return [*weaknesses, *[adding_up] * bool(privacy), *limits(plan)]
@@ -297,13 +321,13 @@ class Card:
     def _identity(self) -> list[str]:
         weights = f"Weights digest: `{self.digest}`"
         if not self.run:
-            return [_list([weights])]
+            return [bullets([weights])]
         plan = self.run.plan
         earlier_plans = plan.continues.plans if plan.continues else ()
         facts = [
             f"Model: {plan.model or 'bilstm'}",
             f"Vocabulary: {plan.vocab}",
-            *[f"Warm start: {plan.warm_start} generated notes, in {plan.locale}"]
+            *[f"Warm start: first taught on {plan.warm_start} generated notes, in {plan.locale}"]
             * bool(plan.warm_start),
             *[f"Encoder digest: `{plan.encoder_digest}`"] * bool(plan.encoder_digest),
             *[f"Encoder revision: `{plan.encoder_revision}`"] * bool(plan.encoder_revision),
@@ -311,13 +335,13 @@ class Card:
             f"Plan digest: `{plan.digest.hex()}`",
             *(f"Earlier plan of this run: `{earlier}`" for earlier in earlier_plans),
         ]
-        return [_list([*facts, weights])]
+        return [bullets([*facts, weights])]
 
 
 def _weak_type(row: TypeRow) -> str:
     found, removed = (round(share.value * row.entities) for share in (row.recall, row.removed))
     return (
-        f"{_code(row.label)}: recall {_rounded(row.recall.value)}. The model found {found:,} of "
+        f"{code(row.label)}: recall {_rounded(row.recall.value)}. The model found {found:,} of "
         f"{row.entities:,}, and redaction wholly removed {removed:,}."
     )
 
@@ -333,22 +357,3 @@ def _interval(share: Share) -> str:
 
 def _cell(share: Share) -> str:
     return "{} ({}\u2013{})".format(*(_rounded(x)[:-1] for x in (share.value, *share.interval)))
-
-
-def _list(items: list[str]) -> str:
-    return "\n".join(f"- {item}" for item in items)
-
-
-def _text(text: str) -> str:
-    """On one line, and with no character as markup."""
-    return re.sub(r"[\\`*_\[\]<>&~|$]", r"\\\g<0>", printable(" ".join(text.split())))
-
-
-def _codes(texts: Iterable[str]) -> str:
-    return ", ".join(map(_code, texts))
-
-
-def _code(text: str) -> str:
-    """A code span, in which no character is markup."""
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    return f"{fence} {printable(text)} {fence}" if "`" in text else f"`{printable(text)}`"

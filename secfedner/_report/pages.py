@@ -78,7 +78,7 @@ def write_page(
     write_template(
         path,
         "report.html",
-        title=f"{kind} {printable(path.absolute().parent.name)}",
+        title=f"{kind}: {printable(path.absolute().parent.name)}",
         result=result,
         rows=rows,
         table=with_sites(rows),

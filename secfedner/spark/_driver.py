@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pyspark.sql import DataFrame, functions, types
+from pyspark.sql import DataFrame, types
 
 from secfedner._arguments import as_path, encoder_name, optional_path, wrong_type
 from secfedner._deid.containers.tables import Columns
@@ -136,6 +136,13 @@ def _check_columns(frame: DataFrame, loaded: Loaded) -> None:
             f"The DataFrame's columns must differ in name from each other, {GROUP} and {WARNINGS}. "
             "Rename or drop them."
         )
+    if any("." in name or "`" in name for name in names):
+        raise InputError("Spark cannot give Python a column with . or ` in its name. Rename it.")
+    if frame.isStreaming and loaded.options.subject:
+        raise InputError(
+            "`subject` needs all of a subject's rows, which a stream never has. Redact each "
+            "micro-batch in `foreachBatch`, and give `known`."
+        )
     columns = Columns(frame.columns, loaded.options, Remarks())
     for at, field in enumerate(frame.schema):
         if at in columns.texts and not isinstance(field.dataType, types.StringType):
@@ -149,11 +156,12 @@ def _is_whole(field: types.StructField) -> bool:
 
 
 def _with_plain_ids(frame: DataFrame, columns: Columns) -> DataFrame:
-    """Databases give whole numbers as decimals."""
+    """Databases give whole numbers as decimals, and pandas gives a missing one as NaN."""
     for field in (frame.schema[at] for at in columns.subject):
         if _is_whole(field):
-            quoted = "`{}`".format(field.name.replace("`", "``"))
-            frame = frame.withColumn(field.name, functions.col(quoted).cast("string"))
+            frame = frame.withColumn(field.name, frame[field.name].cast("string"))
+        elif isinstance(field.dataType, types.DoubleType):
+            frame = frame.replace(float("nan"), None, [field.name])
     return frame
 
 

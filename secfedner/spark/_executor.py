@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from secfedner._deid.containers.parquet import redacted_schema, rewritten, values_of
+from secfedner._deid.containers.parquet import UNREADABLE, redacted_schema, rewritten, values_of
 from secfedner._deid.containers.tables import Columns
 from secfedner._deid.containers.walk import Options, Remarks
 from secfedner._deid.key import Key
@@ -51,7 +51,7 @@ class Job(NamedTuple):
         for batch in batches:
             with _quoting_no_text():
                 columns = Columns(batch.schema.names, options, Remarks())
-                rows = zip(*values_of(batch, columns, False), strict=True)
+                rows = zip(*values_of(batch, columns, False)[0], strict=True)
                 groups = [_group_of(columns.record(row, _PLACE)) for row in rows]
             yield batch.append_column(GROUP, pa.array(groups, pa.int64()))
 
@@ -108,7 +108,9 @@ class Loaded:
         self._recall, self._remarks = job.recall, Remarks()
         self._operators = Operators(profile, key, self._remarks.notices)
         of_key = job.key and key.number("the same key")
-        parts = weights_digest(self._weights), profile.model_dump_json(), of_key
+        spec = self.spec
+        reading = spec.labels, spec.key, spec.census, spec.tokeniser, spec.is_varied, spec.memory
+        parts = weights_digest(self._weights), reading, profile.model_dump_json(), of_key
         self.digest = hashlib.sha256(repr(parts).encode()).hexdigest()
 
     @cached_property
@@ -123,21 +125,22 @@ class Loaded:
         """It must hold all the rows of each of its subjects."""
         columns = Columns(batch.schema.names, self.options, self._remarks)
         notices = self._remarks.notices
-        values = values_of(batch, columns, True)
+        values, undecoded = values_of(batch, columns, True)
         rows = list(zip(*values, strict=True))
         records, said = [], []
         for row in rows:
             notices.clear()
             records.append(columns.record(row, _PLACE))
             said.append(notices.take())
-        found, unread = self._findings(records)
+        found, causes = self._findings(records)
+        causes |= dict.fromkeys(undecoded, UNREADABLE)
         for index, (row, record, findings) in enumerate(zip(rows, records, found, strict=True)):
             self._operators.apply(record, [own.spans for own in findings])
             notices.add(CASELESS, _PLACE, any(own.is_unreadable_case for own in findings))
             changes: dict[int, Any] = columns.changes(row, record)
-            if index in unread:
+            if index in causes:
                 changes |= dict.fromkeys(columns.texts)
-                said[index].append(unread[index])
+                said[index].append(f"Texts that became null, since {causes[index]}")
             for at, new in changes.items():
                 values[at][index] = new
             said[index] += notices.take()
@@ -155,8 +158,7 @@ class Loaded:
                 try:
                     self._search.find([(text, _PLACE) for text in record.texts])
                 except InputError as error:
-                    cause = str(error).partition(": ")[2]
-                    unread[index] = f"Texts that cannot be read, and became null: {cause}"
+                    unread[index] = str(error).partition(": ")[2]
                     record.texts = [""] * len(record.texts)
         return self._search.search_groups([list(map(vars, records))])[0], unread
 

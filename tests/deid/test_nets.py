@@ -1,5 +1,6 @@
 """The safety nets: patterns, known values, repeats and lists."""
 
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ from secfedner import Document, InputError, Redactor, Tagger
 from secfedner._deid.finder import Patterns
 from secfedner._deid.profile import Profile
 from secfedner._deid.recognisers import Recognisers
-from secfedner._deid.spans import Findings, Found, Record, edited, merged
+from secfedner._deid.spans import Findings, Found, Record, edited, merged, spelt
 
 EXAMPLES = Path(__file__).parents[2] / "examples/profiles"
 VALUES = {
@@ -229,3 +230,25 @@ def test_a_local_number_is_a_telephones_after_a_word_that_says_so(cue):
 )
 def test_a_particle_is_sought_where_it_is_a_name(name, text, left):
     assert by_nets(text, known=[(name, "P")]) == left
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (Decimal("4821.0000000000"), "4821"),
+        (Decimal("1E+3"), "1000"),
+        (Decimal("48.20"), "48.20"),
+        ("müller".encode(), "müller"),
+        ([("first", "Ada"), ("last", None)], "first, Ada, last,"),
+        (float("nan"), ""),
+    ],
+)
+def test_a_tables_value_is_sought_as_a_note_would_spell_it(value, text):
+    assert spelt(value).strip() == text
+
+
+def test_one_character_is_sought_if_it_can_be_a_surname_and_else_gets_a_warning(redactor):
+    for name in "李김":
+        assert "[KIN]" in redactor().redact(f"No fever {name} today.", known={name: "KIN"})
+    with pytest.warns(UserWarning, match="too short to be sought"):
+        assert "[KIN]" not in redactor().redact("No fever a day.", known={"a": "KIN"})

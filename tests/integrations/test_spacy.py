@@ -60,26 +60,38 @@ def test_splitting_a_token_keeps_other_components_entities_spans_and_sentences()
     nlp.add_pipe("sentencizer")
     doc = nlp("NHC4711x99 is at Kelbury General Hospital. Ask Ada_Norberg today.")
     doc.ents = [doc.char_span(17, 41, "ORG"), doc.char_span(59, 64, "DATE")]
-    doc.spans["own"] = [doc.char_span(43, 58, "X")]
+    doc.spans["own"] = [doc.char_span(43, 58, "X"), doc[2:2]]
     before = spans_of(doc.sents)
-    doc = Component(Fixed("4711", "99", "Kelbury", "Norberg"), None, "secfedner")(doc)
+    doc = Component("own", Fixed("4711", "99", "Kelbury", "Norberg"), None, "secfedner")(doc)
     assert [(span.text, span.label_) for span in doc.ents] == [
         *(("4711", "ID"), ("99", "ID"), ("Kelbury", "ID"), ("General Hospital", "ORG")),
         *(("Norberg", "ID"), ("today", "DATE")),
     ]
-    assert [span.text for span in doc.spans["own"]] == ["Ask Ada_Norberg"]
+    assert [span.text for span in doc.spans["own"]] == ["Ask Ada_Norberg", ""]
+    assert doc[doc.spans["own"][1].start].text == "at"
     assert spans_of(doc.sents) == before and len(before) == 2
 
 
 def test_splitting_a_token_keeps_the_parse():
     words, heads = ["saw4711", "NHC99", "there", "Left"], [0, 0, 1, 3]
     doc = Doc(spacy.blank("en").vocab, words, heads=heads, deps=["ROOT", "obj", "adv", "ROOT"])
-    doc = Component(Fixed("4711", "99"), None, "secfedner")(doc)
+    doc = Component("own", Fixed("4711", "99"), None, "secfedner")(doc)
     assert [(token.text, token.head.text, token.dep_) for token in doc] == [
         *(("saw", "saw", "ROOT"), ("4711", "saw", "dep"), ("NHC", "saw", "obj")),
         *(("99", "NHC", "dep"), ("there", "NHC", "adv"), ("Left", "Left", "ROOT")),
     ]
     assert len(list(doc.sents)) == 2
+
+
+def test_an_error_handler_gets_the_bad_document_and_the_others_go_on(model):
+    nlp, failed = spacy.blank("en"), []
+    nlp.add_pipe("secfedner", config={"model": str(model)})
+    texts = [NOTES[0], "x" * 100_001, NOTES[1]]
+    with pytest.raises(InputError, match="a word has over"):
+        list(nlp.pipe(texts))
+    nlp.set_error_handler(lambda name, component, docs, error: failed.extend(docs))
+    assert [doc.text for doc in nlp.pipe(texts) if doc.ents] == NOTES[:2]
+    assert [doc.text for doc in failed] == texts[1:2]
 
 
 def test_a_bad_setting_is_refused_when_the_component_is_added(model):

@@ -3,7 +3,6 @@ import os
 import secrets
 import shutil
 import signal
-from decimal import Decimal
 
 import pyarrow as pa
 import pytest
@@ -96,6 +95,7 @@ def test_two_executors_agree_with_the_command_and_outlive_a_kill(command, model,
 
 def check_refusals(spark, notes, model, files):
     """In the cluster's test, since a second Spark would take long to start."""
+    stream = spark.readStream.format("rate").load()
     for frame, settings, cause in [
         (notes, {"subject": "patient"}, "must name a key file"),
         (notes, {"profile": files["profile"]}, "must name a key file"),
@@ -105,16 +105,18 @@ def check_refusals(spark, notes, model, files):
         (notes.selectExpr("id as note"), {}, "holds no strings"),
         (notes.selectExpr("note", "true as p"), {"subject": "p"}, "holds no ids"),
         (notes.selectExpr("note", "name as NOTE"), {}, "must differ in name"),
+        (notes.selectExpr("note", "1 as `a.b`"), {}, "in its name"),
+        (stream.selectExpr("'a' as note", "value"), {"subject": "value"}, "foreachBatch"),
         ([], {}, "a Spark DataFrame"),
     ]:
         with pytest.raises(InputError, match=cause) as refused:
             redact(frame, "note", model, **settings)
         assert "Zyxwvut" not in str(refused.value)
-    ids = spark.createDataFrame([(Decimal(7), "a")], "`a.b` decimal(38, 0), note string")
-    columns = _driver.Columns(
-        ids.columns, job_for(model, files, "a.b")[1].options, _driver.Remarks()
-    )
-    assert _driver._with_plain_ids(ids, columns).dtypes == [("a.b", "string"), ("note", "string")]
+    options = job_for(model, files, "p")[1].options
+    columns = _driver.Columns(["p", "note"], options, _driver.Remarks())
+    for value, plain in (("cast(7 as decimal(38, 0))", "7"), ("double('nan')", None)):
+        ids = spark.sql(f"select {value} as p, 'a' as note")
+        assert _driver._with_plain_ids(ids, columns).first().p == plain
 
 
 def job_for(model, files, subject=None):
@@ -133,11 +135,23 @@ def test_the_closure_holds_no_key_and_an_executor_with_another_key_refuses(model
 
 
 def test_a_text_that_cannot_be_read_becomes_null_and_its_neighbours_go_on(model, files):
-    batch = pa.record_batch({"note": [NOTES[0], "Zyxwvut " + "x" * 100_001, "", None]})
-    (redacted,) = job_for(model, files)[0].redact([batch])
-    notes, warnings = redacted.to_pydict().values()
-    assert notes[0] not in (None, NOTES[0]) and notes[1:] == [None, "", None]
-    assert "became null: a word has over" in warnings[1] and warnings[2:] == [None, None]
+    texts = [NOTES[0].encode(), b"Zyxwvut " + b"x" * 100_001, b"M\xfcller", b"", None]
+    column = pa.array(texts).view(pa.string())
+    other = pa.array([b"\xff"] * 5).view(pa.string())
+    (redacted,) = job_for(model, files)[0].redact([pa.record_batch({"note": column, "x": other})])
+    notes, warnings = redacted.drop_columns("x").to_pydict().values()
+    assert notes[0] not in (None, NOTES[0]) and notes[1:] == [None, None, "", None]
+    assert "null, since a word has over" in warnings[1] and "not UTF-8" in warnings[2]
+    assert warnings[3:] == [None, None]
+
+
+def test_a_name_at_any_depth_of_another_column_gets_a_warning(model, files):
+    name = next(entity.text for entity in DEMO.test[0].entities if entity.label == "PER")
+    columns = {"a": [{"b": [name]}], "c": [[[name]]], "d": [name.encode()], "e": [{"f": 1.5}]}
+    columns["m"] = pa.array([[("who", name)]], pa.map_(pa.string(), pa.string()))
+    (redacted,) = job_for(model, files)[0].redact([pa.record_batch({"note": NOTES[:1]} | columns)])
+    warning = redacted[_executor.WARNINGS][0].as_py()
+    assert [key for key in columns if f"column {key} still holds" in warning] == [*"acdm"]
 
 
 def test_a_bug_and_an_endless_subject_give_errors_that_quote_nothing(model, files, monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 from runs import DEMO, SITES, private_plan, small_plan, write_conll
 from scipy.stats import binomtest
 
-from secfedner import Document, Entity, run
+from secfedner import Document, Entity, Plan, run
 from secfedner._report.model_card import _rounded
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -39,9 +39,7 @@ def test_a_card_opens_with_the_types_that_are_missed_and_agrees_with_evaluate(
     scores, card = json.loads(out), (tmp_path / "c.md").read_text()
     assert "`JOB|<i>`: recall 0.0%. The model found 0 of 4" in top_of(card)
     leaking = 1 - scores["redaction"]["documents_clean"]
-    assert leaking >= 0.1 and f"**{100 * leaking:.1f}% of the documents still leak**" in top_of(
-        card
-    )
+    assert leaking >= 0.1 and f"identifier in {100 * leaking:.1f}% of the 40" in top_of(card)
     table = re.findall(r"^\| `(.+)` \| (\d+) \| ([\d.]+) \(([\d.]+)–([\d.]+)\)", card, re.MULTILINE)
     assert table[0] == (r"JOB\|<i>", "4", "0.0", "0.0", "84.2") and len(table) == 5
     for label, count, recall, low, high in table[1:]:
@@ -64,7 +62,7 @@ def test_a_model_away_from_its_run_gets_a_card_from_its_lineage(command, model, 
     assert command("evaluate", "away", notes, "--card=c.md")[0] == 0
     card = (tmp_path / "c.md").read_text()
     assert "**Run 1**: trained at 4 sites, with no differential privacy." in card
-    assert "has not checked that the model never saw" in top_of(card) and "Coordinator" not in card
+    assert "does not confirm that the held-out notes" in top_of(card) and "Coordinator" not in card
 
 
 def test_a_card_is_refused_on_training_notes_and_replaces_nothing(command, tmp_path):
@@ -77,6 +75,7 @@ def test_a_card_is_refused_on_training_notes_and_replaces_nothing(command, tmp_p
         (["--card=c.md"], "would flatter"),
         (["--card=run/model/MODEL_CARD.md"], "exists"),
         (["--card=c.pdf"], ".html or .md"),
+        (["--card=c.md", "--label-map=PER=O,LOC=O,ORG=O,DATE=O"], "no annotated entity"),
         (["--language=English"], "Add --card"),
     ]:
         status, _, error = command("evaluate", "run", train, *flags)
@@ -89,15 +88,57 @@ def test_a_runs_own_card_says_what_its_unit_means_and_what_was_never_tested(tmp_
     test = [Document(text=note, entities=[Entity(12, 23, "PER", "Ada Norberg")]), SITES[0][0]]
     test[1] = Document(text=test[1].text, entities=[])
     plan = private_plan(rounds=1, epsilon=3.0, dp_unit="document")
-    result = run(plan, sites=SITES, test=test, out=tmp_path, workers=1)
+    run(plan, sites=SITES, test=test, out=tmp_path, workers=1)
     card = (tmp_path / "model/MODEL_CARD.md").read_text()
     assert "**Never tested**, since the test set has none: `DATE`, `LOC`, `ORG`." in top_of(card)
-    most = float(re.search(r"finds at most ([\d.]+) in 100", card)[1])
-    assert 0 <= most - (2.718282 ** result.privacy["epsilon"] + 0.001) < 0.1
-    assert "For someone in k documents" in card and "English (guessed" in card
+    assert "finds at most 21 in 100" in card and "For a person in two, it is much weaker" in card
+    assert "English (guessed" in card
     # That a held-out note is in the training data is a fact that ε does not cover.
-    assert "trained on" not in top_of(card)
+    assert "trained on" not in top_of(card) and "does not confirm" in top_of(card)
     assert "Never tested" in (tmp_path / "model/MODEL_CARD.html").read_text()
+
+
+def card_after(out, plan, **data):
+    run(plan, out=out, workers=1, **data)
+    return (out / "model/MODEL_CARD.md").read_text()
+
+
+def test_a_card_names_the_types_that_its_figures_leave_out(command, tmp_path):
+    plan = small_plan(rounds=1, label_map={"PER": "O"}, sites={"site-2": {"unannotated": ["ORG"]}})
+    top = top_of(card_after(tmp_path / "run", plan, sites=SITES, test=DEMO.test[:5]))
+    assert "took `PER` out" in top and "did not annotate `ORG`" in top and "confirm" not in top
+    test = write_conll(tmp_path / "test.conll", DEMO.test[:5])
+    command("evaluate", "run", test, "--label-map=LOC=O", "--card=c.md")
+    top = top_of((tmp_path / "c.md").read_text())
+    assert "took `LOC` out" in top and "`PER`: recall 0.0%" in top and "annotate `ORG`" in top
+
+
+def test_a_card_does_not_vouch_for_notes_that_it_could_not_compare(command, tmp_path):
+    train, test = (write_conll(tmp_path / n, s) for n, s in zip("ab", SITES, strict=False))
+    run(small_plan(rounds=1), sites=[train], out=tmp_path / "run", workers=1)
+    (tmp_path / "unmarked").write_text("".join(train.read_text().split("-DOCSTART- O")[:4]))
+    (tmp_path / "named").write_text(test.read_text().replace("START- O", "START- subject=7"))
+    for name, is_checked in (("b", True), ("unmarked", False), ("named", False)):
+        assert command("evaluate", "run", name, f"--card={name}.md")[0] == 0
+        assert ("does not confirm" not in (tmp_path / f"{name}.md").read_text()) == is_checked
+
+
+def test_a_card_says_when_the_starting_model_was_kept(model, tmp_path):
+    plan = Plan(rounds=1, learning_rate=1e-9)
+    card = card_after(tmp_path, plan, sites=SITES[:1], dev=SITES[1], initial_model=model)
+    assert "those of the earlier model, unchanged" in card
+    assert "does not confirm" in top_of(card) and "the run's dev set" in top_of(card)
+
+
+def test_an_ancestors_epsilon_adds_up_only_for_the_same_unit(tmp_path):
+    def plan(unit):
+        return private_plan(rounds=1, dp_unit=unit, sample_rate=1.0)
+
+    card_after(tmp_path / "a", plan("sentence"), sites=SITES)
+    for unit, adds_up in (("sentence", True), ("document", False)):
+        card = card_after(tmp_path / unit, plan(unit), sites=SITES, initial_model=tmp_path / "a")
+        assert ("an ancestor read too" in card) == adds_up
+        assert ("ε does not cover the text that its ancestors" in top_of(card)) != adds_up
 
 
 def test_a_share_is_never_rounded_to_none_or_all():

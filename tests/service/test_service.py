@@ -217,6 +217,8 @@ def test_a_token_over_tls_and_workers_whose_death_stops_the_service(model, tmp_p
         for wrong in ("", token, f"Bearer {token[:-1]}", f"Basic {token}", "Bearer é"):
             assert service.ask("/tag", {"texts": []}, JSON | {"Authorization": wrong})[0] == 401
         right, body = JSON | {"Authorization": f"bearer {token}"}, {"texts": NOTES}
+        for _ in range(3):
+            assert service.ask("/redact", {"texts": ["a" * 100_001]}, right)[0] == 422
         expected = list(Redactor(tagger := Tagger.load(model)).pipe(NOTES))
         assert service.ask("/redact", body, right) == (200, {"texts": expected})
         entities = service.ask("/tag", body, right)[1]["entities"]

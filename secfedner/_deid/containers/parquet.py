@@ -15,6 +15,7 @@ from secfedner._deid.spans import Record
 from secfedner.errors import InputError
 
 _BATCH_ROWS = 1000
+UNREADABLE = "a value is not UTF-8, or is a date outside the years 1 to 9999. Correct it."
 _TEXT = pa.string(), pa.large_string()
 
 
@@ -36,7 +37,9 @@ def walk_parquet(
             if index_values is not None:
                 own = pa.array(index_values[number : number + len(batch)], pa.int64())
                 batch = batch.append_column(names[-1], own)
-            values = values_of(batch, columns, bool(writer))
+            values, unread = values_of(batch, columns, bool(writer))
+            if unread:
+                raise InputError(f"{note.name}, row {number + min(unread) + 1}: {UNREADABLE}")
             for index, row in enumerate(zip(*values, strict=True)):
                 number += 1
                 yield (record := columns.record(row, f"{note.name}, row {number}"))
@@ -46,14 +49,25 @@ def walk_parquet(
                 writer.write_batch(rewritten(batch, values, columns, schema))
 
 
-def values_of(batch: pa.RecordBatch, columns: Columns, is_written: bool) -> list[list[Any]]:
-    """Other columns are never turned into Python's values, which not every type survives."""
-    return [
-        column.to_pylist()
-        if at in columns.read or (is_written and _may_hold_a_name(column.type))
-        else [None] * len(column)
-        for at, column in enumerate(batch.columns)
-    ]
+def values_of(
+    batch: pa.RecordBatch, columns: Columns, is_written: bool
+) -> tuple[list[list[Any]], set[int]]:
+    """The values by column, and the rows in which a value that redaction needs cannot be read.
+
+    Only columns that may hold a name are turned into Python's values, which not all types survive.
+    """
+    values, unread = [[None] * len(batch) for _ in batch.columns], set()
+    for at, column in enumerate(batch.columns):
+        if at in columns.read or (is_written and _may_hold_a_name(column.type)):
+            try:
+                values[at] = column.to_pylist()
+            except (ValueError, OverflowError):
+                for index, cell in enumerate(column):
+                    try:
+                        values[at][index] = cell.as_py()
+                    except (ValueError, OverflowError):
+                        unread |= {index} if at in columns.read else set()
+    return values, unread
 
 
 def rewritten(
@@ -83,9 +97,12 @@ def _with_index(schema: pa.Schema) -> tuple[pa.Schema, range | None]:
 
 
 def _may_hold_a_name(kind: pa.DataType) -> bool:
-    """Or an id. Categories and lists have a `value_type`."""
-    kind = getattr(kind, "value_type", kind)
-    return kind in _TEXT or pa.types.is_integer(kind)
+    """Or an id, at any depth. Categories and lists have a `value_type`."""
+    if hasattr(kind, "value_type"):
+        return _may_hold_a_name(kind.value_type)
+    inner = (kind.field(at).type for at in range(kind.num_fields))
+    is_plain = kind in (*_TEXT, pa.binary(), pa.large_binary()) or pa.types.is_integer(kind)
+    return is_plain or pa.types.is_decimal(kind) or any(map(_may_hold_a_name, inner))
 
 
 def _batches(table: pq.ParquetFile, note: Note) -> Iterator[pa.RecordBatch]:
