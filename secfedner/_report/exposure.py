@@ -298,6 +298,6 @@ def _holder(plan: Draft, privacy: Mapping[str, Any] | None, ancestors: Lineage) 
     rest = (
         "For text that an ancestor read too, their ε add up."
         if adds_up(ancestors, plan.dp_unit)
-        else f"Nothing is known to bound what it learns about its ancestors' text, per {plan.dp_unit}."
+        else "Nothing is known to bound what it learns about its ancestors' text in the same way."
     )
     return f"learns a bounded amount from this run alone: {_bound(plan, privacy)}. {rest}"

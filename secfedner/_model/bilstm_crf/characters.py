@@ -31,7 +31,8 @@ def encode(embedding: Tensor, filters: Tensor, words: Words) -> tuple[Tensor, Te
 
 def at_responses(words: Words, winners: Tensor, at_pooled: Tensor) -> Tensor:
     """The gradient at each window's responses."""
-    return torch.zeros(len(words.windows), at_pooled.shape[1]).scatter_(0, winners, at_pooled)
+    responses = torch.zeros(len(words.windows), at_pooled.shape[1])
+    return responses.scatter_(0, winners.long(), at_pooled)
 
 
 def gradients(
