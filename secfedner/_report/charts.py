@@ -61,8 +61,9 @@ class Scale:
         rough = max((max(values) - min(values)) / (_MOST_TICKS - 1), least_step)
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
-        first = math.floor(min(values) / step)
-        last = max(math.ceil(max(values) / step), first + 1)
+        # A lone value goes at the top of the axis, since no score is above 100.
+        last = max(math.ceil(max(values) / step), 1)
+        first = min(math.floor(min(values) / step), last - 1)
         return cls(first * step, last * step, [step * index for index in range(first, last + 1)])
 
     @classmethod
