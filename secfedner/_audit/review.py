@@ -16,15 +16,14 @@ import dp_accounting
 from secfedner._audit.outcome import Audit
 from secfedner._config.forecast import forecast
 from secfedner._config.resolve import NEWER_SETTINGS, DataSummary, complete, inferred_settings
+from secfedner._config.risks import large_epsilon, risks
 from secfedner._config.rules import (
     SEVERITIES,
     Facts,
     Finding,
     high,
-    large_epsilon,
     medium,
     refusals,
-    risks,
 )
 from secfedner._config.settings import DPTarget, Draft
 from secfedner._federated.assets import Assets, encoder_pins, open_initial_model, with_examples

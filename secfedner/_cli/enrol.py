@@ -5,7 +5,8 @@ from argparse import Namespace
 
 from secfedner._cli.common import assets_of, say, settings_of
 from secfedner._config.resolve import ResolvedPlan
-from secfedner._config.rules import Facts, risks
+from secfedner._config.risks import risks
+from secfedner._config.rules import Facts
 from secfedner._config.settings import Draft, settings_in, warn_if_empty, with_flags
 from secfedner._deployment.enrolment.amendment import Amendment, successor_lines
 from secfedner._deployment.enrolment.coordinator_dir import (

@@ -10,7 +10,7 @@ import re
 import sys
 from collections.abc import Callable
 
-from secfedner._cli import flags
+from secfedner._cli.flags import audit, data, deployment, evaluate, redaction, training
 from secfedner._environment import VERSION, require_extra, require_posix
 from secfedner._progress import describe_bug
 from secfedner.errors import InputError, SecfednerError
@@ -26,29 +26,29 @@ _GROUPS = {
 
 # A command's flags, whose function's docstring is its help, and the module:function that runs it.
 _COMMANDS: dict[str, tuple[Callable[[argparse.ArgumentParser], None], str]] = {
-    "run": (flags.add_run_options, "run:run"),
-    "compare": (flags.add_compare_options, "run:compare"),
-    "distil": (flags.add_distil_options, "run:run"),
-    "audit": (flags.add_audit_options, "audit:audit"),
-    "tag": (flags.add_tag_options, "tag:tag"),
-    "redact": (flags.add_redact_options, "redact:redact"),
-    "evaluate": (flags.add_evaluate_options, "evaluate:evaluate"),
-    "serve": (flags.add_service_options, "service:serve"),
-    "data check": (flags.add_check_options, "data:check"),
-    "data convert": (flags.add_convert_options, "data:convert"),
-    "data get": (flags.add_get_options, "data:get"),
-    "site init": (flags.add_site_init_options, "enrol:site_init"),
-    "site join": (flags.add_join_options, "join:site_join"),
-    "site compare": (flags.add_site_compare_options, "site:compare"),
-    "site export": (flags.add_export_options, "site:export_model"),
-    "site renew": (flags.add_site_renew_options, "enrol:site_renew"),
-    "site record": (flags.add_record_options, "site:show_record"),
-    "coordinator init": (flags.add_coordinator_init_options, "enrol:coordinator_init"),
-    "coordinator serve": (flags.add_serve_options, "serve:coordinator_serve"),
-    "coordinator status": (flags.add_status_options, "serve:coordinator_status"),
-    "coordinator amend": (flags.add_amend_options, "enrol:coordinator_amend"),
-    "coordinator renew": (flags.add_coordinator_renew_options, "enrol:coordinator_renew"),
-    "coordinator revoke": (flags.add_revoke_options, "enrol:coordinator_revoke"),
+    "run": (training.add_run_options, "run:run"),
+    "compare": (training.add_compare_options, "run:compare"),
+    "distil": (training.add_distil_options, "run:run"),
+    "audit": (audit.add_audit_options, "audit:audit"),
+    "tag": (redaction.add_tag_options, "tag:tag"),
+    "redact": (redaction.add_redact_options, "redact:redact"),
+    "evaluate": (evaluate.add_evaluate_options, "evaluate:evaluate"),
+    "serve": (redaction.add_service_options, "service:serve"),
+    "data check": (data.add_check_options, "data:check"),
+    "data convert": (data.add_convert_options, "data:convert"),
+    "data get": (data.add_get_options, "data:get"),
+    "site init": (deployment.add_site_init_options, "enrol:site_init"),
+    "site join": (deployment.add_join_options, "join:site_join"),
+    "site compare": (deployment.add_site_compare_options, "site:compare"),
+    "site export": (deployment.add_export_options, "site:export_model"),
+    "site renew": (deployment.add_site_renew_options, "enrol:site_renew"),
+    "site record": (deployment.add_record_options, "site:show_record"),
+    "coordinator init": (deployment.add_coordinator_init_options, "enrol:coordinator_init"),
+    "coordinator serve": (deployment.add_serve_options, "serve:coordinator_serve"),
+    "coordinator status": (deployment.add_status_options, "serve:coordinator_status"),
+    "coordinator amend": (deployment.add_amend_options, "enrol:coordinator_amend"),
+    "coordinator renew": (deployment.add_coordinator_renew_options, "enrol:coordinator_renew"),
+    "coordinator revoke": (deployment.add_revoke_options, "enrol:coordinator_revoke"),
 }
 
 

@@ -4,7 +4,7 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
-from secfedner._cli.flags import REDACTION_FLAGS
+from secfedner._cli.flags.redaction import REDACTION_FLAGS
 from secfedner._cli.redact import load_pipeline, prompt, redact
 from secfedner._data.formats.writers import entity_fields
 from secfedner._data.options import ReadWarnings, read_options

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from secfedner._config.rules import FEW_UNITS
+from secfedner._config.risks import FEW_UNITS
 from secfedner._config.settings import Draft
 
 GET_ASSETS = (

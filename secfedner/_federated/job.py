@@ -18,7 +18,8 @@ from secfedner._config.resolve import (
     inferred_settings,
     resolve_simulation,
 )
-from secfedner._config.rules import Facts, refuse, risks
+from secfedner._config.risks import risks
+from secfedner._config.rules import Facts, refuse
 from secfedner._config.settings import Draft
 from secfedner._data.alignment import unaided_text
 from secfedner._data.document import Sentence, text_of

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from secfedner._config.lineage import Lineage, Origin, adds_up, ancestors_of
-from secfedner._config.rules import FACT_NAMES, Facts
+from secfedner._config.risks import FACT_NAMES
+from secfedner._config.rules import Facts
 from secfedner._config.settings import Draft
 from secfedner._privacy.accountant import statement
 from secfedner._privacy.ledger import total_in_words

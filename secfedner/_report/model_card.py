@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from secfedner._config.lineage import Lineage, adds_up, ancestors_of
-from secfedner._config.rules import Facts, risks
+from secfedner._config.risks import risks
+from secfedner._config.rules import Facts
 from secfedner._config.settings import Draft
 from secfedner._environment import VERSION
 from secfedner._federated.run_folder import Result, RunFolder

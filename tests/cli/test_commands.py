@@ -8,7 +8,7 @@ import pytest
 from runs import DEMO, SITES, write_conll
 
 import secfedner
-from secfedner._cli.flags import _OPTIONS
+from secfedner._cli.flags.training import _OPTIONS
 from secfedner._inference.pipeline import Pipeline
 
 
