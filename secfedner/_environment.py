@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 from secfedner.errors import InputError
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 
 
 def usable_cores() -> int:

@@ -20,7 +20,7 @@ from secfedner._deployment.enrolment.site_dir import Card, Policy, SiteDir
 from secfedner._deployment.position import Position
 from secfedner._federated.assets import AssetPaths, Assets
 from secfedner._federated.corpus import DataPaths
-from secfedner._federated.job import Job, preview
+from secfedner._federated.job import Job, RunRequest, preview
 from secfedner._federated.run_folder import RunFolder
 from secfedner._privacy.ledger import Account
 from secfedner._progress import Progress
@@ -41,7 +41,9 @@ class Consortium:
         usual = SMALL | {"labels": LABELS, "rounds": 3, "silence_seconds": 20}
         asked = Draft(**usual | settings, clients=sites)
         places = addresses([advertise or f"127.0.0.1:{free_port()}"], listen)
-        self.plan = self.hub.create(asked, cards, given or AssetPaths(), *places, Progress())
+        self.plan = self.hub.create(
+            RunRequest(asked, DataPaths(), given or AssetPaths()), cards, *places, Progress()
+        )
 
     def __enter__(self):
         return self

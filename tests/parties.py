@@ -37,7 +37,7 @@ class Federation:
         self.names = [f"s{index:03}" for index in range(size)]
         self.identities = identities or {name: Identity() for name in self.names}
         self.roster = {name: identity.public_key for name, identity in self.identities.items()}
-        self.terms = Terms(self.roster, **rules)
+        self.terms = Terms(self.roster, **{"version": 1} | rules)
         self.memories = dict.fromkeys(self.names)
         self.received = []
         self.crash()

@@ -18,7 +18,7 @@ from secfedner._audit import outcome
 from secfedner._audit.outcome import Audit, audit_json
 from secfedner._audit.review import proposed, review, stored_run, worst_first
 from secfedner._config.resolve import ResolvedPlan
-from secfedner._config.settings import Draft, warn_if_empty, with_flags
+from secfedner._config.settings import Draft, with_flags
 from secfedner._data.options import ReadOptions
 from secfedner._data.reading import Source
 from secfedner._federated.assets import AssetPaths, Assets, open_initial_model, reopen_assets
@@ -73,7 +73,6 @@ def audit(
         check_place(folder, stored)
     compute = ComputeOptions(workers, device) if measure else None
     with display() if progress else nullcontext(Progress()) as shown:
-        warn_if_empty(path, shown)
         found, plan = examine(request, stored, compute, shown)
     if folder:
         save_audit(found, plan, "high", folder)

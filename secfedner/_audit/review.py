@@ -27,7 +27,7 @@ from secfedner._config.rules import (
 )
 from secfedner._config.settings import DPTarget, Draft
 from secfedner._federated.assets import Assets, encoder_pins, open_initial_model, with_examples
-from secfedner._federated.job import RunRequest, check_account, preview, with_ledgers_unit
+from secfedner._federated.job import RunRequest, check_account, preview
 from secfedner._federated.run_folder import RunFolder, load_result
 from secfedner._files import damaged
 from secfedner._privacy.accountant import PrivacyEvent, calibrate, epsilon_of, merged, statement
@@ -57,7 +57,6 @@ class AuditTarget:
 def proposed(request: RunRequest, progress: Progress) -> AuditTarget:
     """The plan as `run` would complete it. The data is read only if it is here."""
     asked, data, paths, account = request.plan, request.data, request.assets, request.account
-    asked = with_ledgers_unit(asked, account.dataset)
     start = open_initial_model(asked, paths, progress) if paths.initial_model else Assets()
     pins = dict(with_examples(start, asked, paths.examples).pins if paths.examples else start.pins)
     started = asked.replace(**pins)

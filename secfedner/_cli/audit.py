@@ -7,7 +7,7 @@ from argparse import Namespace
 from secfedner._audit.audit import check_place, examine, print_audit, run_folder_at, save_audit
 from secfedner._audit.outcome import audit_json
 from secfedner._cli.common import compute_of, request_of, settings_of
-from secfedner._config.settings import Draft, warn_if_empty, with_flags
+from secfedner._config.settings import Draft, with_flags
 from secfedner._federated.run_folder import RunFolder, choose_path
 from secfedner._report.terminal import display
 from secfedner.errors import InputError
@@ -33,7 +33,6 @@ def audit(arguments: Namespace) -> None:
     if out:
         check_place(out, stored)
     with display() as progress:
-        warn_if_empty(path or arguments.plan, progress)
         found, plan = examine(request, stored, compute, progress)
     if arguments.json:
         print(json.dumps(audit_json(found, arguments.fail_on)))

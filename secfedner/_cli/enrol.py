@@ -7,7 +7,7 @@ from secfedner._cli.common import assets_of, say, settings_of
 from secfedner._config.resolve import ResolvedPlan
 from secfedner._config.risks import risks
 from secfedner._config.rules import Facts
-from secfedner._config.settings import Draft, settings_in, warn_if_empty, with_flags
+from secfedner._config.settings import Draft, only_in_file, settings_in, with_flags
 from secfedner._deployment.enrolment.amendment import Amendment, successor_lines
 from secfedner._deployment.enrolment.coordinator_dir import (
     CoordinatorDir,
@@ -16,6 +16,8 @@ from secfedner._deployment.enrolment.coordinator_dir import (
     roster_lines,
 )
 from secfedner._deployment.enrolment.site_dir import Card, Policy, SiteDir, fingerprint
+from secfedner._federated.corpus import DataPaths
+from secfedner._federated.job import RunRequest
 from secfedner._report.terminal import display
 from secfedner.plan import Plan
 
@@ -45,11 +47,11 @@ def coordinator_init(arguments: Namespace) -> None:
     servers, listen = addresses(arguments.advertise, arguments.listen)
     cards, folder = [Card.load(path) for path in arguments.cards], CoordinatorDir(arguments.dir)
     asked = with_flags(Plan, arguments.plan, settings_of(arguments) | {"clients": len(cards)})
+    request = RunRequest(
+        Draft(**asked.given), DataPaths(), assets_of(arguments), from_file=only_in_file(asked)
+    )
     with display() as progress:
-        warn_if_empty(arguments.plan, progress)
-        plan = folder.create(
-            Draft(**asked.given), cards, assets_of(arguments), servers, listen, progress
-        )
+        plan = folder.create(request, cards, servers, listen, progress)
     _propose(plan, folder)
 
 

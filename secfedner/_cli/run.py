@@ -4,10 +4,11 @@ import json
 import shlex
 import sys
 from argparse import Namespace
+from dataclasses import replace
 
 from secfedner._api import Tagger
 from secfedner._cli.common import compute_of, data_of, request_of, say_stopped, settings_of
-from secfedner._config.settings import Draft, Settings, settings_in, warn_if_empty, with_flags
+from secfedner._config.settings import Draft, Settings, only_in_file, settings_in, with_flags
 from secfedner._data.demo import EXAMPLE
 from secfedner._federated.run_folder import RunFolder, result_json
 from secfedner._report.summary import print_comparison, print_summary, print_tagged
@@ -21,11 +22,10 @@ from secfedner.plan import Plan
 def run(arguments: Namespace) -> None:
 
     plan = with_flags(Plan, arguments.plan, settings_of(arguments))
-    request = request_of(Draft(**plan.given), arguments)
+    request = replace(request_of(Draft(**plan.given), arguments), from_file=only_in_file(plan))
     folder = RunFolder.choose(arguments.out, arguments.resume)
     try:
         with display() as progress:
-            warn_if_empty(arguments.plan, progress)
             result = run_in(folder, request, arguments.resume, compute_of(arguments), progress)
     except KeyboardInterrupt:
         again = f"secfedner run --resume --out {shlex.quote(str(folder.path))}"
@@ -42,19 +42,21 @@ def run(arguments: Namespace) -> None:
 def compare(arguments: Namespace) -> None:
 
     in_file = settings_in(arguments.plan)
-    with display() as progress:
-        warn_if_empty(arguments.plan, progress)
-    axes = {name: [value] for name, value in in_file.items()} | {
+    flags = {
         name: values
         for name, values in vars(arguments).items()
         if name in (*Settings.model_fields, "vectors", "encoder") and values is not None
     }
+    axes = {name: [value] for name, value in in_file.items()} | flags
+    from_file = frozenset(in_file.keys() - flags.keys())
     sources = data_of(arguments).paths()
     request = GridRequest(axes, sources, arguments.alone, arguments.dataset)
     compute, folder = compute_of(arguments), choose_folder(arguments.out, arguments.resume)
     again = f"secfedner compare --resume --out {shlex.quote(str(folder))}"
     try:
-        done = compare_in(folder, request, arguments.epsilon_limit, arguments.resume, compute)
+        done = compare_in(
+            folder, request, arguments.epsilon_limit, arguments.resume, compute, from_file
+        )
     except KeyboardInterrupt:
         say_stopped(again if has_comparison(folder) else None)
         raise

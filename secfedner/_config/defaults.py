@@ -183,10 +183,10 @@ def _linear(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _choices(given: dict[str, Any]) -> dict[str, Any]:
-    """The unit and the model of a new private plan. A count that was given is one of sentences."""
+    """The model of a new private plan."""
     if "epsilon" not in given:
         return {}
-    choices = {"dp_unit": "subject"} if "subject" in given and "dp_units" not in given else {}
+    choices = {}
     asks_for_bilstm = given.keys() & {*ONLY_BILSTM, "initial_model"}
     is_hashed = given.get("vocab", "hashed") in ("hashed", "hybrid")
     if is_hashed and not asks_for_bilstm and given.get("dp_unit") != "site":
@@ -223,8 +223,15 @@ def _is_centralised(given: dict[str, Any]) -> bool:
     return given.get("clients") == 1 and not given.keys() & {"rounds", "local_epochs"}
 
 
+def usual_delta(units: int) -> float:
+    """The largest power of ten that is at most 1e-5, and at most a tenth of 1 / units."""
+    digits = len(str(10 * units - 1))
+    return float(f"1e-{max(digits, 5)}")
+
+
 def _private(given: dict[str, Any], is_linear: bool) -> dict[str, Any]:
-    recipe = {"delta": 1e-5, "dp_unit": "sentence", "dp_noise": "shared", "clip_norm": 1.0}
+    delta = usual_delta(given.get("dp_units", 1))
+    recipe = {"delta": delta, "dp_unit": "subject", "dp_noise": "shared", "clip_norm": 1.0}
     recipe |= _private_linear(given) if is_linear else _private_bilstm(given)
     if given.get("dp_unit") == "site":
         local = LOCAL_TRAINING | {"local_epochs": 0.15}

@@ -334,11 +334,12 @@ def resolve(
 ) -> ResolvedPlan:
     """`roster` has each site's public key. A deployment has a certificate `authority` too."""
     plan = complete(plan, data, pins)
+    # Some refusals spare a plan that has a roster, since its run may have begun.
+    refuse(plan.replace(roster=None))
     own: dict[str, Any] = {"roster": {n: key.hex() for n, key in roster.items()}}
     if authority:
         own |= {name: plan.given.get(name, seconds) for name, seconds in _DEADLINES.items()}
     plan = plan.replace(**own, authority=authority, continues=None)
-    refuse(plan)
     if authority:
         check_deployable(plan)
     # A noise level in a plan file is never trusted, since other settings may have changed.
@@ -367,11 +368,10 @@ def complete(plan: Draft, data: DataSummary, pins: Pins) -> Draft:
     if plan.encoder_digest and data.has_documents is False and not (plan.epsilon or plan.authority):
         found["encoder_context"] = "sentence"
     if plan.sampled_unit and data.units:
-        # With the count, the unit's default could change.
-        found |= {"dp_unit": plan.dp_unit, "dp_units": _rough(data.units)}
+        found["dp_units"] = max(rough(data.units), 10)
     settings = found | plan.given | {"clients": data.sites}
     # Every party sees the plan, so it has the count only where that changes a default.
-    counted = {"words": _rough(data.words or 0)} | settings
+    counted = {"words": rough(data.words or 0)} | settings
     if for_much_text({name: value for name, value in counted.items() if value is not None}):
         settings = counted
     if data.sentences:
@@ -382,9 +382,9 @@ def complete(plan: Draft, data: DataSummary, pins: Pins) -> Draft:
     return Draft(**settings | {name: getattr(fresh, name) for name in written})
 
 
-def _rough(count: int) -> int:
-    """To two digits, since every party sees the plan."""
-    return int(float(f"{count:.2g}"))
+def rough(count: int) -> int:
+    """To two digits, and at best to the nearest ten, so that it is no exact count of the data."""
+    return round(count, min(2 - len(str(count)), -1))
 
 
 def inferred_settings(plan: Draft, data: DataSummary, pins: Pins) -> tuple[str, ...]:

@@ -45,10 +45,10 @@ class Facts:
     dataset: str | None = None
     units: int | None = None
     has_documents: bool | None = None
-    repeated_documents: int = 0
-    shared_subjects: int = 0
-    held_out_subjects: int = 0
-    held_out_documents: int = 0
+    repeated_documents: bool = False  # some text is in more than one unit
+    shared_subjects: bool = False  # some id is at more than one site
+    held_out_subjects: bool = False
+    held_out_documents: bool = False
     counts_sentences: bool = False  # some text marks neither its subjects nor its documents
     has_subjects: bool = False  # every document names one
     ancestors: Lineage = ()
@@ -73,6 +73,34 @@ def refuse(plan: Draft) -> None:
         raise InputError(str(found[0]))
 
 
+def data_refusals(plan: Draft, facts: Facts) -> Iterator[Finding]:
+    """What in the data would make the plan's ε untrue. No new run starts with one of these."""
+    if plan.epsilon is None:
+        return
+    if facts.shared_subjects and plan.dp_unit in ("subject", "site"):
+        yield high(
+            "shared-subjects",
+            "One subject id is at more than one site. That person would be several units, with a "
+            "larger ε than the one shown.",
+            "Keep each person's notes at one site. If the sites only number their people alike, "
+            "put each site's name before its ids.",
+        )
+    if facts.held_out_subjects:
+        yield high(
+            "held-out-subjects",
+            "A subject of the held-out data is trained on too. Scores are exact, so ε would not "
+            "hold for that person.",
+            "Hold out whole subjects: take each one out of either the training or the held-out "
+            "data.",
+        )
+    if facts.held_out_documents:
+        yield high(
+            "held-out-documents",
+            "A held-out document is trained on too. Scores are exact, so ε would not hold for it.",
+            "Take it out of either the training or the held-out data.",
+        )
+
+
 def _privacy_refusals(plan: Draft) -> Iterator[Finding]:
     if plan.epsilon is None:
         if stray := [name for name in PRIVACY_SETTINGS if name in plan.given]:
@@ -80,6 +108,13 @@ def _privacy_refusals(plan: Draft) -> Iterator[Finding]:
                 "dp-setting-without-dp",
                 f"The setting {stray[0]} does nothing without differential privacy.",
                 "Switch that on with --epsilon, or leave the setting out.",
+            )
+        if not plan.roster and (plan.census_min_sites or MIN_SUM) < MIN_SUM:
+            yield high(
+                "low-census-threshold",
+                f"With a census below {MIN_SUM} sites, a site learns exactly which words another "
+                "site has.",
+                f"Set --census-min-sites {MIN_SUM} or more, or use --vocab hashed.",
             )
         return
     if plan.teacher:
@@ -166,8 +201,7 @@ def check_deployable(plan: Draft) -> None:
         )
     if plan.sampled_unit and not plan.dp_units:
         raise InputError(
-            f"Give a public, rough count of all sites' {plan.dp_unit}s, with "
-            f"--dp-unit {plan.dp_unit} --dp-units N."
+            f"Give a public, rough count of all sites' {plan.dp_unit}s, with --dp-units N."
         )
     if (chain := plan.continues) and (
         plan.protocol != 2

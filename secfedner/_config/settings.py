@@ -19,7 +19,6 @@ from secfedner._data.generated.kinds import KINDS, known_locale, usual_labels
 from secfedner._data.options import ReadOptions, SiteSettings, explain
 from secfedner._data.text import BOM, MOST_LABELS, decode_text
 from secfedner._files import PathLike, check_version, read_bytes
-from secfedner._progress import Progress
 from secfedner.errors import InputError
 from secfedner.secagg._terms import MAX_SITES
 
@@ -141,6 +140,7 @@ class Settings(ReadOptions):
     examples_digest: _Digest | None = None
 
     _given: dict[str, Any] = PrivateAttr()
+    _from_file: frozenset[str] = PrivateAttr(frozenset())
 
     def __init__(self, /, **settings: Any) -> None:
         given = {name: value for name, value in settings.items() if value is not None}
@@ -156,8 +156,7 @@ class Settings(ReadOptions):
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Read a plan from a TOML file whose keys are the settings' names."""
-        warn_if_empty(path := as_path("path", path), Progress())
-        return with_flags(cls, path, {})
+        return with_flags(cls, as_path("path", path), {})
 
     @property
     def given(self) -> dict[str, Any]:
@@ -166,7 +165,9 @@ class Settings(ReadOptions):
 
     def replace(self, **settings: Any) -> Self:
         """A validated copy with these settings changed. None restores a default."""
-        return type(self)(**(self._given | settings))
+        changed = type(self)(**(self._given | settings))
+        changed._from_file = self._from_file - settings.keys()  # noqa: SLF001
+        return changed
 
     def _check_together(self) -> None:
         labels = self.labels or ()
@@ -202,7 +203,8 @@ class Settings(ReadOptions):
         if least and least > self.clients and not self.initial_model:
             raise InputError(
                 f"No word can be at {self.census_min_sites} sites when there are {self.clients}. "
-                "Lower --census-min-sites."
+                "A census needs three sites or more, and a --census-min-sites from 3 to their "
+                "number. With fewer sites, use --vocab hashed."
             )
 
     def _check_model(self) -> None:
@@ -358,16 +360,24 @@ def with_flags(kind: type[S], path: Path | None, flags: Mapping[str, Any]) -> S:
     flags = {name: value for name, value in flags.items() if value is not None}
     if path is None:
         return kind(**flags)
-    settings = read_toml(path) | flags
+    in_file = _read_plan(path)
     try:
-        return kind(**settings)
+        plan = kind(**in_file | flags)
     except InputError as error:
-        raise InputError(f"{path}{' and the flags' * bool(flags)}: {error}") from None
+        source = f"{path} and the flags" if flags else path
+        raise InputError(f"{source}: {error}") from None
+    plan._from_file = frozenset(in_file.keys() - flags.keys())  # noqa: SLF001
+    return plan
+
+
+def only_in_file(plan: Settings) -> frozenset[str]:
+    """The settings that a file gave, and that no flag or argument repeated."""
+    return plan._from_file  # noqa: SLF001
 
 
 def settings_in(path: Path | None) -> dict[str, Any]:
     """A file's settings, each checked by itself, for flags that are yet to join them."""
-    settings = read_toml(path) if path else {}
+    settings = _read_plan(path) if path else {}
     try:
         BaseModel.__init__(Settings.__new__(Settings), **settings)
     except ValidationError as error:
@@ -389,10 +399,11 @@ def read_toml(
     return settings
 
 
-def warn_if_empty(path: Path | None, progress: Progress) -> None:
+def _read_plan(path: Path) -> dict[str, Any]:
     """A file that was cut short would otherwise switch differential privacy off in silence."""
-    if path and path.is_file() and not read_toml(path):
-        progress.warn(
-            f"{path} is empty: it has no setting. The defaults apply, and they have no "
-            "differential privacy."
+    if not (settings := read_toml(path)):
+        raise InputError(
+            f"{path} is empty: it has no setting. Restore it. For the defaults, which have no "
+            "differential privacy, give no plan file."
         )
+    return settings

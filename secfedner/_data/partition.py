@@ -35,7 +35,9 @@ def by_subject(documents: Sequence[Tokenised]) -> dict[str, list[Tokenised]]:
         raise InputError(
             f"This run needs every document's subject, and {len(nameless)} of {len(documents)} "
             f"have none (first in {nameless[0].place}). Name the field that holds it with "
-            "--subject, or begin each document with a line such as '-DOCSTART- subject=1234'."
+            "--subject, or begin each document with a line such as '-DOCSTART- subject=1234'. "
+            "For text that is about nobody, --dp-unit document or sentence gives an ε that "
+            "protects no person."
         )
     subjects: dict[str, list[Tokenised]] = {}
     for document in documents:

@@ -14,7 +14,9 @@ from secfedner._audit.audit import print_audit
 from secfedner._audit.review import AuditTarget, readable_keys, review
 from secfedner._config.lineage import Lineage, ancestors_of
 from secfedner._config.resolve import ResolvedPlan
+from secfedner._config.rules import refuse
 from secfedner._config.settings import Draft
+from secfedner._config.starting import check_data
 from secfedner._data.options import READING_RULES, read_options
 from secfedner._deployment.enrolment.amendment import successor_lines
 from secfedner._deployment.enrolment.certificates import ExpiryWatch, expiry_of
@@ -80,6 +82,8 @@ class JoinRequest:
         folder = self._folder
         _check_roster(self._plan, digest, self._name, self._identity)
         self._obey_policy(())
+        if not self._has_begun:
+            refuse(self._plan.settings.replace(roster=None))
         _check_folder(folder, self._plan)
         is_finished, job = folder.result_path.exists(), None
         if not is_finished:
@@ -113,13 +117,18 @@ class JoinRequest:
                 self._train(job, carried, budget, seconds, progress)
         return job
 
+    @property
+    def _has_begun(self) -> bool:
+        """Whether this site has trained under this plan, or under one that it continues."""
+        return self._folder.has_run or bool(self._earlier.folders)
+
     def _check_certificate(self) -> None:
         self._home.tls_key_for(self._certificate)
         if (end := expiry_of(self._certificate)) < datetime.now(UTC):
             raise InputError(f"This site's certificate expired on {end:%Y-%m-%d}. {_RENEW}")
 
     def _obey_policy(self, ancestors: Lineage) -> None:
-        if objections := list(self._policy.objections(self._plan, ancestors)):
+        if objections := list(self._policy.objections(self._plan, ancestors, self._has_begun)):
             raise InputError(
                 f"This site's policy refuses the plan: {'; '.join(objections)}. Ask for another "
                 f"plan, or change {self._home.policy_path}."
@@ -197,6 +206,9 @@ class JoinRequest:
             assets = replace(assets, ancestors=ancestors_of(plan.settings, known))
         check_examples(assets.examples, plan.data.labels, dataset.groups[0])
         job = Job(plan, corpus, assets, account, (), folder.facts() if folder.has_run else None)
+        if not self._has_begun:
+            # The policy, and not a flag, says which risks this site takes.
+            check_data(plan.settings, job.facts, corpus.overlaps.places)
         for warning in job.warnings:
             progress.warn(warning)
         if job.encoder and not folder.has_run:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -28,6 +27,7 @@ from secfedner._data.partition import by_subject, split, split_subjects, split_u
 from secfedner._data.reading import Source, paths_of, read_source, retokenise
 from secfedner._data.tokenise import Tokeniser
 from secfedner._data.variation import varied_once
+from secfedner._federated.overlaps import Overlaps, find_overlaps
 from secfedner.errors import InputError
 
 DEMO_SITES = 4
@@ -211,6 +211,7 @@ class Corpus:
     by_site: Sequence[Dataset]
     scored: list[Tokenised]  # the documents of `test`, or else of `dev`
     trained: list[Tokenised]
+    overlaps: Overlaps
 
     @property
     def holdings(self) -> list[Holding]:
@@ -328,28 +329,38 @@ def partition(data: Dataset, config: DataConfig) -> Corpus:
     elif config.memory:
         dev, test = (list(map(in_context, group)) for group in (dev, test))
     sites, unit_sizes = _split(groups, config)
-    subjects = Counter(name for group in groups for name in {d.subject for d in group} if name)
-    texts = {document.text for group in groups for document in group}
+    held_out = [*dev, *test, *chain(*data.site_devs, *data.site_tests)]
+    overlaps = find_overlaps(groups, held_out, config.sampled_unit)
     warnings = data.warnings(config) + [_NO_CONTEXT] * (has_context and not data.has_documents)
     facts = Facts(
         units=sum(map(len, unit_sizes)) or None,
         has_documents=data.has_documents,
         counts_sentences=any(map(_counts_sentences, groups)),
         has_subjects=all(document.subject for group in groups for document in group),
-        repeated_documents=sum(map(len, groups)) - len(texts),
-        shared_subjects=sum(count > 1 for count in subjects.values()),
-        held_out_subjects=len(subjects.keys() & {document.subject for document in (*dev, *test)}),
-        held_out_documents=len(texts & {document.text for document in (*dev, *test)}),
+        repeated_documents=overlaps.repeated_document is not None,
+        shared_subjects=overlaps.shared_subject is not None,
+        held_out_subjects=overlaps.held_out_subject is not None,
+        held_out_documents=overlaps.held_out_document is not None,
     )
     if config.variation and config.is_varied_once:
         sites = [
             varied_once(site, sizes or list(map(len, passages_of(site))), config.variation)
             for site, sizes in zip(sites, unit_sizes, strict=True)
         ]
-    shown = dict(zip(data.names, data.shown, strict=True))
-    trained = [*chain(*groups)]
-    about = data.synthetic, unit_sizes, facts, warnings, shown, data.by_site(), test or dev, trained
-    return Corpus(sites, sentences_of(dev), sentences_of(test), *about)
+    return Corpus(
+        sites=sites,
+        dev=sentences_of(dev),
+        test=sentences_of(test),
+        synthetic=data.synthetic,
+        unit_sizes=unit_sizes,
+        facts=facts,
+        warnings=warnings,
+        shown=dict(zip(data.names, data.shown, strict=True)),
+        by_site=data.by_site(),
+        scored=test or dev,
+        trained=[*chain(*groups)],
+        overlaps=overlaps,
+    )
 
 
 def _counts_sentences(documents: list[Tokenised]) -> bool:

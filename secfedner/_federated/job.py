@@ -17,10 +17,12 @@ from secfedner._config.resolve import (
     complete,
     inferred_settings,
     resolve_simulation,
+    rough,
 )
 from secfedner._config.risks import risks
 from secfedner._config.rules import Facts, refuse
 from secfedner._config.settings import Draft
+from secfedner._config.starting import check_start
 from secfedner._data.alignment import unaided_text
 from secfedner._data.document import Sentence, text_of
 from secfedner._environment import usable_cores
@@ -37,7 +39,6 @@ from secfedner._privacy.ledger import (
     UNBOUNDED,
     Account,
     Budget,
-    Ledgers,
     folder_for,
     held_ledgers,
     record_without_dp,
@@ -84,6 +85,7 @@ class RunRequest:
     data: DataPaths
     assets: AssetPaths = field(default_factory=AssetPaths)
     account: Account = field(default_factory=Account)
+    from_file: frozenset[str] = frozenset()  # the settings that only a plan file gave
 
     def with_teacher(
         self, last: str | None, compute: ComputeOptions, progress: Progress
@@ -181,7 +183,9 @@ class Job:
             "teacher": self.assets.teacher_path and str(self.assets.teacher_path),
             "dataset": self.account.dataset,
             "inferred": self.inferred,
-            "facts": asdict(self.facts),
+            "facts": asdict(
+                replace(self.facts, units=self.facts.units and rough(self.facts.units))
+            ),
         }
         folder.set_up(self.plan, inputs, identities, self.assets.initial, training_secrets or {})
 
@@ -191,7 +195,7 @@ def new_job(
 ) -> tuple[Job, dict[str, bytes]]:
     """The job, and a fresh private identity for each simulated site."""
     check_site_tests(request.data, request.account.dataset)
-    asked = with_ledgers_unit(request.plan, request.account.dataset)
+    asked = request.plan
     request, teacher = request.with_teacher(None, compute, progress)
     if teacher:
         asked = _students_plan(asked, request, teacher)
@@ -209,7 +213,9 @@ def new_job(
     check_sizes(plan)
     check_examples(assets.examples, plan.data.labels, [*chain(*dataset.groups)])
     inferred = inferred_settings(asked, summary, assets.pins)
-    return Job(plan, partition(dataset, plan.data), assets, request.account, inferred), identities
+    job = Job(plan, partition(dataset, plan.data), assets, request.account, inferred)
+    check_start(plan.settings, job.facts, request.from_file, job.corpus.overlaps.places)
+    return job, identities
 
 
 def _students_plan(asked: Draft, request: RunRequest, teacher: Teacher) -> Draft:
@@ -230,14 +236,6 @@ def taught(assets: Assets, teacher: Teacher | None) -> Assets:
     if teacher is None:
         return assets
     return replace(assets, ancestors=teacher.lineage, teacher_path=teacher.path)
-
-
-def with_ledgers_unit(asked: Draft, dataset: str | None) -> Draft:
-    """Units do not add up, so a data set that has counted another does not default to subjects."""
-    is_by_default = asked.dp_unit == "subject" and "dp_unit" not in asked.given
-    if is_by_default and dataset and Ledgers(folder_for(dataset, "")).units() - {"subject"}:
-        return asked.replace(dp_unit="sentence")
-    return asked
 
 
 def preview(asked: Draft, data: DataPaths, pins: Pins) -> tuple[Draft, Corpus, Facts]:

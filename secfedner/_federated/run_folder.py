@@ -43,6 +43,7 @@ _DEFAULT_PARENT = Path("runs")
 _MARKER = ".secfedner-run"
 AUDIT_FILES = ("audit.html", "audit.json")
 TRAINING_SECRET_BYTES = 32
+_OVERLAPS = ("repeated_documents", "shared_subjects", "held_out_subjects", "held_out_documents")
 _RESULT_VERSION = 1
 _ANALYSIS_VERSION = 1
 
@@ -177,7 +178,10 @@ class RunFolder:
             known = {"inferred": tuple(stored["inferred"]), "dataset": stored["dataset"]}
             is_public = self.is_one_sites and not stored.get("has_training_secrets")
             known |= {"has_begun": True, "has_public_order": is_public}
-            return TypeAdapter(Facts).validate_python(stored.get("facts", {}) | known)
+            facts = stored.get("facts", {})
+            # Version 1 counted these.
+            overlaps = {name: bool(facts[name]) for name in _OVERLAPS if name in facts}
+            return TypeAdapter(Facts).validate_python(facts | overlaps | known)
 
     def identity(self, name: str) -> bytes:
         with stored_json(self._identity_path(name), _VERSION) as stored:

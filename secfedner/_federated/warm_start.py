@@ -18,6 +18,7 @@ from secfedner._data.document import Sentence, Tokenised, in_context, labels_of,
 from secfedner._data.options import READING_RULES, ReadOptions, ReadWarnings
 from secfedner._data.reading import Source, read_source, retokenise
 from secfedner._data.variation import varied_once
+from secfedner._federated.overlaps import bare_text
 from secfedner._model.local_model import ModelSpec, Weights
 from secfedner.errors import InputError
 
@@ -50,7 +51,7 @@ def check_examples(
             f"The public examples have labels that the plan does not: {', '.join(unknown)}. "
             "Rename them with --label-map, in which O leaves a label out."
         )
-    if copies := len({d.text for d in examples} & {d.text for d in private}):
+    if copies := len(set(map(bare_text, examples)) & set(map(bare_text, private))):
         raise InputError(
             f"{copies:,} of the public examples are in the training data too. No ε covers the "
             "examples, so give only text that anyone may read, and give it once."

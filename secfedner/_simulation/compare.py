@@ -16,6 +16,7 @@ from typing import Any
 from secfedner._config.defaults import LOCAL_TRAINING, PRIVACY_SETTINGS
 from secfedner._config.rules import refuse
 from secfedner._config.settings import Draft
+from secfedner._config.starting import check_start
 from secfedner._data.demo import generate_demo
 from secfedner._data.document import Sentence, Tokenised, join_sentences, passages_of
 from secfedner._data.options import READING_RULES, ReadOptions
@@ -30,7 +31,6 @@ from secfedner._federated.job import (
     check_account,
     preview,
     resumed_job,
-    with_ledgers_unit,
 )
 from secfedner._federated.run_folder import RunFolder, choose_path, locked_folder
 from secfedner._files import check_version, stored_json, write_bytes, write_json
@@ -222,7 +222,11 @@ class Trial:
 
 
 def trials_for(
-    request: GridRequest, account: Account, progress: Progress
+    request: GridRequest,
+    folder: Path,
+    account: Account,
+    from_file: frozenset[str],
+    progress: Progress,
 ) -> tuple[list[Trial], dict[str, str]]:
     """The runs, and for each row that cannot be run, why not."""
     axes = with_default_question(request.axes, request.alone or "site_tests" in request.sources)
@@ -242,12 +246,14 @@ def trials_for(
             )
             if key not in encoders:
                 encoders[key] = open_plan_encoder(asked, cell.get("encoder"), progress)
-            plan, corpus, _ = preview(
-                with_ledgers_unit(asked, account.dataset),
+            plan, corpus, facts = preview(
+                asked,
                 sources,
                 encoder_pins(asked, encoders[key]),
             )
             refuse(plan)
+            if not RunFolder(trial.folder_in(folder)).has_run:
+                check_start(plan, facts, from_file, corpus.overlaps.places)
         except InputError as error:
             refused.append((cell, error))
             not_run[describe(trial.shown)] = str(error)
@@ -338,7 +344,12 @@ def has_comparison(folder: Path) -> bool:
 
 
 def compare_in(
-    folder: Path, asked: GridRequest, limit: float | None, resume: bool, compute: ComputeOptions
+    folder: Path,
+    asked: GridRequest,
+    limit: float | None,
+    resume: bool,
+    compute: ComputeOptions,
+    from_file: frozenset[str] = frozenset(),
 ) -> Comparison:
     """Bad input is refused before anything is written."""
     request = _request_in(folder, asked, resume)
@@ -349,7 +360,7 @@ def compare_in(
             "--dataset unbounded. Leave out one of the two."
         )
     with display() as progress:
-        trials, not_run = trials_for(request, account, progress)
+        trials, not_run = trials_for(request, folder, account, from_file, progress)
         for name, reason in not_run.items():
             progress.warn(f"Not running {name}. {reason}")
     distinct = {each.key: each for trial in trials for each in (trial, *trial.alone)}

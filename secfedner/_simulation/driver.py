@@ -11,7 +11,7 @@ import numpy as np
 
 from secfedner._arguments import optional_path, wrong_type
 from secfedner._config.resolve import ResolvedPlan
-from secfedner._config.settings import Draft
+from secfedner._config.settings import Draft, only_in_file
 from secfedner._data.document import sentences_of
 from secfedner._data.reading import Source
 from secfedner._features.census import word_count
@@ -118,6 +118,7 @@ def run(
         ),
         AssetPaths.named(vectors, initial_model, encoder, public_examples, teacher),
         Account(dataset, epsilon_limit),
+        only_in_file(plan) if plan else frozenset(),
     )
     folder = RunFolder.choose(optional_path("out", out), resume)
     with display() if progress else nullcontext(Progress()) as shown:

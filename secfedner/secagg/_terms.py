@@ -37,7 +37,7 @@ class Terms:
 
     `roster` maps each site's name to its identity's public key. `context` is anything else that
     the parties must agree on, such as a plan's digest. `masked=False` turns all protection of
-    the vectors off, as a baseline. `version=2` adds forward secrecy, and outlasts more faults.
+    the vectors off, as a baseline. `version=1` has no forward secrecy.
     """
 
     names: tuple[str, ...]  # sorted. A site's number is its place here.
@@ -57,7 +57,7 @@ class Terms:
         max_dropouts: int = 0,
         colluders: int = 1,
         masked: bool = True,
-        version: int = 1,
+        version: int = 2,
     ) -> None:
         if version not in (1, 2):
             raise InputError("The protocol's version must be 1 or 2.")

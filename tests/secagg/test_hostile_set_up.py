@@ -83,7 +83,7 @@ def test_a_low_order_key_is_refused_and_its_signer_named(key):
 )
 def test_a_lowered_threshold_or_another_plan_is_refused(other):
     federation = Federation(6, max_dropouts=1)
-    terms = Terms(federation.roster, **({"max_dropouts": 1} | other))
+    terms = Terms(federation.roster, **({"max_dropouts": 1, "version": 1} | other))
     hellos = federation.hellos()
     hellos["s003"] = Site(terms, "s003", federation.identities["s003"]).hello().send
     with refused("terms"):

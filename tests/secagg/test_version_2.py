@@ -50,7 +50,9 @@ def test_the_chain_follows_the_specification():
     with pytest.raises(InputError, match="may rise by"):
         ratchet.of_round(2**31)
     roster = Federation(3).roster
-    assert Terms(roster, version=2).digest != Terms(roster).digest
+    assert (
+        Terms(roster, version=2).digest == Terms(roster).digest != Terms(roster, version=1).digest
+    )
 
 
 def test_a_forgotten_round_opens_no_more():

@@ -29,8 +29,6 @@ _COORDINATOR_HELP = {
         "is for files that mark no documents (default if the unit of privacy is the sentence)",
     "--words": "the approximate number of training words at all sites together, which selects the "
         "training defaults; every party sees it (default: use the defaults for a small corpus)",
-    "--dp-unit": "the unit that ε protects: sentence (default, which does not protect a person), "
-        "document, subject (such as a patient) or site",
     "--dp-units": "the approximate number of units at all sites together; every party sees it "
         "(required with --epsilon, unless the unit is the site)",
 }
@@ -48,6 +46,8 @@ _POLICY_FLAGS: list[tuple[str, Any, str]] = [
     ("--require-dp", None, "without differential privacy; this also sets --forbid-pooled-scores "
         "and --require-private-ancestors"),
     ("--max-epsilon E", float, "whose ε is above E, or that has no differential privacy"),
+    ("--min-unit UNIT", str, "whose unit of privacy is smaller than this: sentence, document, "
+        "subject or site (default: subject, if the policy demands differential privacy)"),
     ("--min-sites N", int, "in which a sum may hold the updates of fewer than N sites (default 3)"),
     ("--min-colluders C", int, "whose --colluders is below C, that is, one that assumes that fewer "
         "sites collude with the coordinator"),

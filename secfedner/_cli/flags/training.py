@@ -62,7 +62,7 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
             "hashed table only if M of a site's documents, or with --subject M of its subjects, "
             "contain it (default 2); not used with --epsilon, unless the unit is the site"),
         ("--census-min-sites", "K", int, "with --vocab census, the number of sites that must use a "
-            "word for it to enter the vocabulary (default 3)"),
+            "word for it to enter the vocabulary: at least 3 (default 3)"),
         ("--census-max-words", "N", int, "with --vocab census, an upper bound on the number of "
             "distinct words at all sites together (default 100000)"),
     ],
@@ -107,11 +107,10 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
     "differential privacy": [
         ("--epsilon", "E", float, "train with differential privacy, and add enough noise to keep "
             "the whole run within this ε; a smaller ε is more private (default: off)"),
-        ("--delta", "D", float, "the δ of the guarantee; keep it well below one over the number of "
-            "units (default 1e-05)"),
+        ("--delta", "D", float, "the δ of the guarantee (default 1e-05); above 10,000 units the "
+            "default falls, to stay within a tenth of one over their number"),
         ("--dp-unit", "UNIT", str, "the unit that ε protects: sentence, document, subject (such as "
-            "a patient) or site (default: subject if --subject is given and --dp-units is not; "
-            "otherwise sentence, which does not protect a person)"),
+            "a patient) or site; the first two protect no person (default: subject)"),
         ("--dp-noise", "KIND", str, "who adds the noise: shared (default), where each site adds a "
             "part, or local, where each adds all of it and so relies on no other site"),
         ("--dp-units", "N", int, "the approximate number of units at all sites together; every "

@@ -10,7 +10,9 @@ from filelock import FileLock
 from rich.filesize import decimal
 
 from secfedner._config.resolve import DataSummary, ResolvedPlan, resolve
+from secfedner._config.rules import Facts
 from secfedner._config.settings import PLAN_VERSION, Draft
+from secfedner._config.starting import check_start
 from secfedner._data.document import Tokenised
 from secfedner._deployment.enrolment.amendment import Amendment, successor_of
 from secfedner._deployment.enrolment.certificates import (
@@ -42,7 +44,7 @@ from secfedner._federated.assets import (
     open_plan_vectors,
     vector_pins,
 )
-from secfedner._federated.job import check_sizes
+from secfedner._federated.job import RunRequest, check_sizes
 from secfedner._federated.run_folder import locked_folder
 from secfedner._federated.schedule import Schedule
 from secfedner._federated.warm_start import check_examples, read_examples
@@ -160,15 +162,16 @@ class CoordinatorDir:
 
     def create(
         self,
-        asked: Draft,
+        request: RunRequest,
         cards: Sequence[Card],
-        paths: AssetPaths,
         servers: list[Address],
         listen: Address,
         progress: Progress,
     ) -> ResolvedPlan:
         authority = Authority()
-        plan = _propose(asked, cards, paths, authority_digest(authority.certificate), progress)
+        digest = authority_digest(authority.certificate)
+        plan = _propose(request.plan, cards, request.assets, digest, progress)
+        check_start(plan.settings, Facts(), request.from_file, {})
         if self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
             raise InputError(f"{self.path} is not an empty folder. Choose another one with --dir.")
         write_bytes(self.configuration_path, server_configuration(plan, listen).encode())

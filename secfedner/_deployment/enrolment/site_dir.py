@@ -171,7 +171,15 @@ class Policy(BaseModel):
     def toml(self) -> bytes:
         return tomli_w.dumps({"version": _VERSION, **self.model_dump(exclude_none=True)}).encode()
 
-    def objections(self, plan: ResolvedPlan, ancestors: Lineage = ()) -> Iterator[str]:
+    @property
+    def demands_dp(self) -> bool:
+        limits = self.max_epsilon, self.max_delta, self.min_unit
+        return self.require_dp or self.require_local_noise or any(limits)
+
+    def objections(
+        self, plan: ResolvedPlan, ancestors: Lineage = (), has_begun: bool = False
+    ) -> Iterator[str]:
+        """A run that `has_begun` is held only to a unit that the policy names."""
         settings = plan.settings
         if (fewest := plan.terms.threshold) < self.min_sites:
             yield f"a sum may hold only {fewest} sites, and min_sites is {self.min_sites}"
@@ -187,8 +195,7 @@ class Policy(BaseModel):
                 "unknown, and require_private_ancestors is set"
             )
         if (privacy := plan.privacy) is None:
-            demands = self.max_epsilon, self.max_delta, self.min_unit, self.require_local_noise
-            if self.require_dp or any(demands):
+            if self.demands_dp:
                 yield "it has no differential privacy, which this site requires"
             return
         if self.require_local_noise and settings.dp_noise != "local":
@@ -197,5 +204,8 @@ class Policy(BaseModel):
             yield f"its ε is {privacy.epsilon!r}, and max_epsilon is {self.max_epsilon!r}"
         if self.max_delta and privacy.delta > self.max_delta:
             yield f"its δ is {privacy.delta!r}, and max_delta is {self.max_delta!r}"
-        if self.min_unit and _UNITS.index(privacy.unit) < _UNITS.index(self.min_unit):
-            yield f"it protects a {privacy.unit}, and min_unit is {self.min_unit}"
+        least_unit = self.min_unit
+        if least_unit is None and self.demands_dp and not has_begun:
+            least_unit = "subject"
+        if least_unit and _UNITS.index(privacy.unit) < _UNITS.index(least_unit):
+            yield f"it protects a {privacy.unit}, and min_unit is {least_unit}"
