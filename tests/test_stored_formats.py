@@ -25,6 +25,7 @@ from secfedner._federated.gains import load_gains
 from secfedner._federated.job import ComputeOptions
 from secfedner._federated.run_folder import RunFolder, result_json
 from secfedner._federated.schedule import Schedule, Training
+from secfedner._privacy.ledger import Account
 from secfedner._simulation.compare import GridRequest, compare_in
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -83,7 +84,7 @@ def test_a_version_1_comparison_opens_with_its_runs_and_their_analyses(stored):
     table = json.loads((folder / "comparison.json").read_text())
     (analysis,) = folder.glob("*/analysis.json")
     before = analysis.read_bytes()
-    assert compare_in(folder, GridRequest(), None, True, ComputeOptions(1)).json == table
+    assert compare_in(folder, GridRequest(), Account(), True, ComputeOptions(1)).json == table
     assert analysis.read_bytes() == before and len(list(folder.glob("*/plan.toml"))) == 1
 
 

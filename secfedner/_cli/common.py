@@ -46,14 +46,17 @@ def _any_of(arguments: Namespace, *names: str) -> list[Any]:
 
 
 def request_of(plan: Draft, arguments: Namespace) -> RunRequest:
-    data = data_of(arguments)
-    return RunRequest(
-        plan, data, assets_of(arguments), Account(*_any_of(arguments, "dataset", "epsilon_limit"))
-    )
+    return RunRequest(plan, data_of(arguments), assets_of(arguments), account_of(arguments))
+
+
+def account_of(arguments: Namespace) -> Account:
+    dataset, limit, no_dp = _any_of(arguments, "dataset", "epsilon_limit", "no_dp")
+    return Account(dataset, limit, bool(no_dp))
 
 
 def compute_of(arguments: Namespace) -> ComputeOptions:
-    return ComputeOptions(getattr(arguments, "workers", None), arguments.device or "cpu")
+    workers, keep_features = _any_of(arguments, "workers", "keep_features")
+    return ComputeOptions(workers, arguments.device or "cpu", bool(keep_features))
 
 
 def say(*lines: str) -> None:

@@ -10,7 +10,7 @@ import re
 import sys
 from collections.abc import Callable
 
-from secfedner._cli.flags import audit, data, deployment, evaluate, redaction, training
+from secfedner._cli.flags import audit, data, deployment, evaluate, ledger, redaction, training
 from secfedner._environment import VERSION, require_extra, require_posix
 from secfedner._progress import describe_bug
 from secfedner.errors import InputError, SecfednerError
@@ -19,6 +19,7 @@ _Parser = argparse.ArgumentParser
 _SPELLINGS = {"ε": "epsilon", "δ": "delta", "≤": "<=", "±": "+/-"}
 _GROUPS = {
     "data": "Check, convert or download data.",
+    "ledger": "See or change what a data set may spend of its privacy.",
     "site": "Take part in a deployed federation, as one of its organisations.",
     "coordinator": "Set up and run a deployed federation, as its coordinator.",
 }
@@ -37,6 +38,8 @@ _COMMANDS: dict[str, tuple[Callable[[argparse.ArgumentParser], None], str]] = {
     "data check": (data.add_check_options, "data:check"),
     "data convert": (data.add_convert_options, "data:convert"),
     "data get": (data.add_get_options, "data:get"),
+    "ledger show": (ledger.add_show_options, "ledger:show"),
+    "ledger loosen": (ledger.add_loosen_options, "ledger:loosen"),
     "site init": (deployment.add_site_init_options, "enrol:site_init"),
     "site join": (deployment.add_join_options, "join:site_join"),
     "site compare": (deployment.add_site_compare_options, "site:compare"),

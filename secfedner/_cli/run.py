@@ -7,7 +7,14 @@ from argparse import Namespace
 from dataclasses import replace
 
 from secfedner._api import Tagger
-from secfedner._cli.common import compute_of, data_of, request_of, say_stopped, settings_of
+from secfedner._cli.common import (
+    account_of,
+    compute_of,
+    data_of,
+    request_of,
+    say_stopped,
+    settings_of,
+)
 from secfedner._config.settings import Draft, Settings, only_in_file, settings_in, with_flags
 from secfedner._data.demo import EXAMPLE
 from secfedner._federated.run_folder import RunFolder, result_json
@@ -55,7 +62,7 @@ def compare(arguments: Namespace) -> None:
     again = f"secfedner compare --resume --out {shlex.quote(str(folder))}"
     try:
         done = compare_in(
-            folder, request, arguments.epsilon_limit, arguments.resume, compute, from_file
+            folder, request, account_of(arguments), arguments.resume, compute, from_file
         )
     except KeyboardInterrupt:
         say_stopped(again if has_comparison(folder) else None)

@@ -15,6 +15,8 @@ class Origin:
     unit: str | None = None
     epsilon: float | None = None
     delta: float | None = None
+    subject: str | None = None  # the field that named each document's subject
+    first_plan_digest: str | None = None  # of its chain, by which the ledger knows the run
 
     def __post_init__(self) -> None:
         if len({self.unit is None, self.epsilon is None, self.delta is None}) > 1:

@@ -17,7 +17,7 @@ from secfedner._config.defaults import (
     for_much_text,
     linear_training,
 )
-from secfedner._config.rules import check_deployable, refuse
+from secfedner._config.rules import check_deployable, refuse, rough
 from secfedner._config.settings import Continuation, Draft
 from secfedner._data.tokenise import Tokeniser
 from secfedner._privacy.accountant import calibrate
@@ -380,11 +380,6 @@ def complete(plan: Draft, data: DataSummary, pins: Pins) -> Draft:
     fresh = Draft(**settings | {"roster": None})
     written = *NEWER_SETTINGS, *WARM_START_SETTINGS, "dp_unit"
     return Draft(**settings | {name: getattr(fresh, name) for name in written})
-
-
-def rough(count: int) -> int:
-    """To two digits, and at best to the nearest ten, so that it is no exact count of the data."""
-    return round(count, min(2 - len(str(count)), -1))
 
 
 def inferred_settings(plan: Draft, data: DataSummary, pins: Pins) -> tuple[str, ...]:

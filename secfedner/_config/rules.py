@@ -1,8 +1,8 @@
 """The plans that no command runs, since they would void a guarantee or only seem to give one."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 from secfedner._config.defaults import LOCAL_TRAINING, PRIVACY_SETTINGS
 from secfedner._config.lineage import Lineage
@@ -37,6 +37,11 @@ def _rated(severity: Severity) -> Callable[[str, str, str], Finding]:
 low, medium, high = map(_rated, SEVERITIES)
 
 
+def rough(count: int) -> int:
+    """To two digits, and at best to the nearest ten, so that it is no exact count of the data."""
+    return round(count, min(2 - len(str(count)), -1))
+
+
 @dataclass(frozen=True)
 class Facts:
     """What the rules know beyond the plan. None is unknown: they need no data."""
@@ -54,6 +59,9 @@ class Facts:
     ancestors: Lineage = ()
     has_begun: bool = False
     has_public_order: bool = False  # a deployed site trains in an order that the seed gives
+
+    def for_storage(self) -> dict[str, Any]:
+        return asdict(self) | {"units": self.units and max(rough(self.units), 10)}
 
     @property
     def counted(self) -> str:

@@ -39,7 +39,7 @@ from secfedner._federated.schedule import Handover
 from secfedner._federated.site import FederatedSite
 from secfedner._federated.warm_start import check_examples
 from secfedner._files import write_bytes
-from secfedner._privacy.ledger import Account, Budget, record_without_dp, require_no_limit
+from secfedner._privacy.ledger import Account, Budget, record_without_dp, require_leave_for_no_dp
 from secfedner._progress import Progress
 from secfedner._report.pages import write_run_page
 from secfedner._report.terminal import display, plain_console, printable
@@ -88,11 +88,13 @@ class JoinRequest:
         is_finished, job = folder.result_path.exists(), None
         if not is_finished:
             self._check_certificate()
-            with self._earlier.locked():
-                job = self._take_part(agrees, seconds)
-        with folder.locked():
-            folder.erase_secrets(self._name)
-        write_run_page(folder, job)
+        with self._compute.with_features() as self._compute:
+            if not is_finished:
+                with self._earlier.locked():
+                    job = self._take_part(agrees, seconds)
+            with folder.locked():
+                folder.erase_secrets(self._name)
+            write_run_page(folder, job)
         if not (folder.path / _TOLD).exists():
             result = load_result(folder.result_path)
             model = {"round": result.rounds, "model_digest": result.model_digest}
@@ -108,9 +110,9 @@ class JoinRequest:
             job = self._checked_job(progress)
         self._obey_policy(job.facts.ancestors)
         self._ask_consent(job, agrees)
-        with display() as progress, job.budget([self._name], progress) as budget:
+        with display() as progress, job.budget([self._name]) as budget:
             if budget and not folder.has_run:
-                budget.require_a_step()
+                budget.require_room()
                 for earlier in self._earlier.folders:
                     budget.require_record(earlier.checkpoint()[1].get("charged", {}))
             with folder.locked(), _refusal_is_final(folder, self._record, self._plan):
@@ -138,6 +140,8 @@ class JoinRequest:
         """A real site's runs always add up, by default under the site's own name."""
         given, usual = self._given.account, f"site-{self._name}"
         runs = self._home.runs()
+        if not self._has_begun:
+            given = self._given.inheritance.charged_to(given)
         for earlier in self._earlier.folders[:1]:
             chains = earlier.inputs()["dataset"] or usual
             if (given.dataset or chains).lower() != chains.lower():
@@ -155,7 +159,7 @@ class JoinRequest:
                 "total is unbounded. The total of any other data set leaves it out."
             )
         if self._plan.privacy:
-            return Account(given.dataset or usual, given.limit)
+            return replace(given, dataset=given.dataset or usual)
         if self._folder.has_run:
             return Account(given.dataset or self._folder.inputs()["dataset"], given.limit)
         if others and not given.dataset:
@@ -164,8 +168,10 @@ class JoinRequest:
                 "differential privacy. Say with --dataset which data set it reads, so that the "
                 "right ledger records it."
             )
-        require_no_limit(given.dataset or usual)
-        return Account(given.dataset or usual, given.limit)
+        account = replace(given, dataset=given.dataset or usual)
+        require_leave_for_no_dp(account)
+        self._given.inheritance.require_noise(self._plan.settings, account)
+        return account
 
     def _checked_job(self, progress: Progress) -> Job:
         plan, name, folder = self._plan, self._name, self._folder
@@ -205,7 +211,15 @@ class JoinRequest:
             known = self._earlier.folders[-1].facts().ancestors
             assets = replace(assets, ancestors=ancestors_of(plan.settings, known))
         check_examples(assets.examples, plan.data.labels, dataset.groups[0])
-        job = Job(plan, corpus, assets, account, (), folder.facts() if folder.has_run else None)
+        job = Job(
+            plan,
+            corpus,
+            assets,
+            account,
+            earlier=folder.facts() if folder.has_run else None,
+            features=self._compute.features,
+            subject_field=options.subject,
+        )
         if not self._has_begun:
             # The policy, and not a flag, says which risks this site takes.
             check_data(plan.settings, job.facts, corpus.overlaps.places)

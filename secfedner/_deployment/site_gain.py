@@ -41,7 +41,7 @@ def gain_of_site(
     site = read_own_dataset(paths, name, options)
     site = site.tokenised(plan.data.tokeniser, bool(plan.data.variation))
     corpus = partition(site, plan.data)
-    if corpus.digests(plan.settings)["training"] != stored["digests"]["training"]:
+    if stored["digests"].differs("training", corpus.digests(plan.settings)["training"]):
         raise InputError(
             f"The training data differs from what {folder.path} read. Give the same --train and "
             "the same flags for reading as `site join` had."
@@ -49,7 +49,8 @@ def gain_of_site(
     for warning in corpus.warnings:
         progress.warn(warning)
     assets = reopen_assets(plan, given.assets, folder, progress, is_first=False)
-    encoder = Encoder.of(plan, assets.encoder)
-    spec, weights = load_model(folder.model_path, given.assets.vectors_file, encoder, progress)
-    federated = Federated(plan, spec, weights, folder.initial_weights(), compute, progress)
-    return federated.gain_of(site), plan
+    with compute.with_features() as compute:
+        encoder = Encoder.of(plan, assets.encoder, compute.features)
+        spec, weights = load_model(folder.model_path, given.assets.vectors_file, encoder, progress)
+        federated = Federated(plan, spec, weights, folder.initial_weights(), compute, progress)
+        return federated.gain_of(site), plan

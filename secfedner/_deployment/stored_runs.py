@@ -88,7 +88,7 @@ def export(
     spec = spec_for(plan, assets.vectors, stored.key, stored.state.census, encoder)
     # Other sites may have spent more than this one, but none more than the plan allows.
     target = plan.settings.target
-    lineage = *assets.ancestors, origin_of(plan, target and target._asdict())
+    lineage = *assets.ancestors, origin_of(plan, target and target._asdict(), None)
     digest = weights_digest(model.weights)
     home.record().add("exported", plan.digest, round=model.round, model_digest=digest)
     about = Run(plan.settings, folder.facts(), model.round)

@@ -91,7 +91,12 @@ class Checkpointer:
         setup = SiteSetup(self._plan, name, identity, memory, holding, self.restored, steps, device)
         is_due = name == self._plan.names[0] and not self.restored.model
         public = self._job.public if is_due else ()
-        return replace(setup, training_secret=self._folder.training_secret(name), public=public)
+        return replace(
+            setup,
+            training_secret=self._folder.training_secret(name),
+            public=public,
+            features=str(self._job.features) if self._job.features else None,
+        )
 
     def release(self, name: str, reply: Reply) -> bytes | None:
         """A site's message, once its spend and its memory are on disk. Both drivers go this way."""
@@ -164,7 +169,7 @@ class Checkpointer:
         if model is None or not model.steps:
             raise no_step_taken(self._plan, state.round)
         privacy = self._budget.report() | {"inferred": list(job.inferred)} if self._budget else None
-        lineage = *job.facts.ancestors, origin_of(self._plan, privacy)
+        lineage = *job.facts.ancestors, origin_of(self._plan, privacy, job.subject_field)
         spec = replace(spec, encoder=job.encoder, lineage=lineage)
         weights, start = self._final_weights(spec, model.weights)
         save_model(self._folder.model_path, spec, weights, job.assets.vectors_path)
@@ -199,12 +204,18 @@ class Checkpointer:
         self._progress.advance("Round", state.round, self._plan.rounds, "  ".join(details))
 
 
-def origin_of(plan: ResolvedPlan, privacy: dict[str, Any] | None) -> Origin:
+def origin_of(plan: ResolvedPlan, privacy: dict[str, Any] | None, subject: str | None) -> Origin:
     settings = plan.settings
     least = None if settings.vocab == "census" else settings.least_documents
     # A chain of successors is one run, with one ε.
     left = len(plan.continues.left.keys() - set(plan.names)) if plan.continues else 0
-    origin = Origin(plan.digest.hex(), settings.clients + left, least)
+    origin = Origin(
+        plan_digest=plan.digest.hex(),
+        sites=settings.clients + left,
+        min_documents=least,
+        subject=subject or settings.subject,
+        first_plan_digest=settings.first_digest,
+    )
     if not privacy:
         return origin
     epsilon = settings.epsilon_for_all(privacy["epsilon"])
@@ -228,6 +239,8 @@ def _analyse(job: Job, table: CountTable | None) -> Analysis:
     data, corpus = job.plan.data, job.corpus
     may_count = (data.split or corpus.synthetic) and not job.plan.privacy and data.clients > 1
     split = count_entities(corpus.sites, data.labels) if may_count else None
+    if split and not corpus.synthetic:
+        split = {label: counts.rounded() for label, counts in split.items()}
     return Analysis(*table.bootstrap(), split) if table else Analysis(None, {}, split)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -17,7 +17,6 @@ from secfedner._config.resolve import (
     complete,
     inferred_settings,
     resolve_simulation,
-    rough,
 )
 from secfedner._config.risks import risks
 from secfedner._config.rules import Facts, refuse
@@ -26,9 +25,11 @@ from secfedner._config.starting import check_start
 from secfedner._data.alignment import unaided_text
 from secfedner._data.document import Sentence, text_of
 from secfedner._environment import usable_cores
+from secfedner._features.encoder.cache import features_folder, passing_cache
 from secfedner._features.encoder.encoder import Encoder
 from secfedner._federated.assets import AssetPaths, Assets, open_assets, reopen_assets
 from secfedner._federated.corpus import Corpus, DataPaths, partition, read_dataset
+from secfedner._federated.inheritance import Inheritance
 from secfedner._federated.run_folder import RunFolder
 from secfedner._federated.schedule import Schedule
 from secfedner._federated.teacher import Teacher
@@ -42,6 +43,7 @@ from secfedner._privacy.ledger import (
     folder_for,
     held_ledgers,
     record_without_dp,
+    require_leave_for_no_dp,
     require_no_limit,
 )
 from secfedner._privacy.noise import DPConfig, Mechanism
@@ -56,12 +58,25 @@ _WAY_OUT = "or start a new run."
 class ComputeOptions:
     workers: int | None = None
     device: str = "cpu"
+    keep_features: bool = False
+    features: Path | None = None  # the encoder's cache. Without one, nothing is put on disk.
 
     def __post_init__(self) -> None:
         if self.workers is not None and (type(self.workers) is not int or self.workers < 1):
             raise InputError("--workers must be a whole number, 1 or more.")
         if self.device != "cpu":
             check_device(self.device)
+
+    @contextmanager
+    def with_features(self) -> Iterator["ComputeOptions"]:
+        """With a cache for the encoder that goes afterwards, unless it is to be kept."""
+        if self.features:
+            yield self
+        elif self.keep_features:
+            yield replace(self, features=features_folder())
+        else:
+            with passing_cache() as folder:
+                yield replace(self, features=folder)
 
     @property
     def processes(self) -> int:
@@ -87,6 +102,17 @@ class RunRequest:
     account: Account = field(default_factory=Account)
     from_file: frozenset[str] = frozenset()  # the settings that only a plan file gave
 
+    @property
+    def inheritance(self) -> Inheritance:
+        return Inheritance.of(self.assets.initial_model or self.assets.teacher)
+
+    def inherited(self) -> "RunRequest":
+        """With the data set and the subject's field of the private model that it builds on."""
+        inheritance, plan = self.inheritance, self.plan
+        if inheritance.subject and not plan.subject and not self.data.is_demo:
+            plan = plan.replace(subject=inheritance.subject)
+        return replace(self, plan=plan, account=inheritance.charged_to(self.account))
+
     def with_teacher(
         self, last: str | None, compute: ComputeOptions, progress: Progress
     ) -> tuple["RunRequest", Teacher | None]:
@@ -94,7 +120,7 @@ class RunRequest:
         if not (path := self.assets.teacher or (last and Path(last))):
             return self, None
         moved = self.assets.vectors_file, self.assets.encoder
-        teacher = Teacher(path, *moved, compute.threads, compute.device, progress)
+        teacher = Teacher(path, *moved, compute.threads, compute.device, compute.features, progress)
         return replace(self, assets=replace(self.assets, encoder=None)), teacher
 
 
@@ -106,6 +132,8 @@ class Job:
     account: Account
     inferred: tuple[str, ...] = ()  # the settings that were taken from the private data
     earlier: Facts | None = None  # those in the folder of a run that has begun
+    features: Path | None = None  # where the encoder's cache is
+    subject_field: str | None = None  # if a deployed site names its own
 
     @property
     def facts(self) -> Facts:
@@ -130,7 +158,7 @@ class Job:
 
     @cached_property
     def encoder(self) -> Encoder | None:
-        return Encoder.of(self.plan, self.assets.encoder)
+        return Encoder.of(self.plan, self.assets.encoder, self.features)
 
     @cached_property
     def public(self) -> list[Sentence]:
@@ -145,7 +173,7 @@ class Job:
             self.encoder.prepare([*texts, *held_out], compute.threads, compute.device, progress)
 
     @contextmanager
-    def budget(self, sites: Sequence[str], progress: Progress) -> Iterator[Budget | None]:
+    def budget(self, sites: Sequence[str]) -> Iterator[Budget | None]:
         """That of these sites. None for a plan without differential privacy."""
         check_account(self.plan.settings, self.account)
         if self.plan.privacy is None:
@@ -155,7 +183,7 @@ class Job:
             return
         run = self.plan.settings.first_digest
         with held_ledgers(folder_for(self.account.dataset, run)) as ledgers:
-            yield Budget(self.plan.privacy, run, sites, self.account, ledgers, progress)
+            yield Budget(self.plan.privacy, run, sites, self.account, ledgers)
 
     def set_up(
         self,
@@ -183,9 +211,7 @@ class Job:
             "teacher": self.assets.teacher_path and str(self.assets.teacher_path),
             "dataset": self.account.dataset,
             "inferred": self.inferred,
-            "facts": asdict(
-                replace(self.facts, units=self.facts.units and rough(self.facts.units))
-            ),
+            "facts": self.facts.for_storage(),
         }
         folder.set_up(self.plan, inputs, identities, self.assets.initial, training_secrets or {})
 
@@ -194,8 +220,12 @@ def new_job(
     request: RunRequest, progress: Progress, compute: ComputeOptions = _USUAL
 ) -> tuple[Job, dict[str, bytes]]:
     """The job, and a fresh private identity for each simulated site."""
+    request = request.inherited()
     check_site_tests(request.data, request.account.dataset)
     asked = request.plan
+    if asked.epsilon is None:
+        require_leave_for_no_dp(request.account)
+    request.inheritance.require_noise(asked, request.account)
     request, teacher = request.with_teacher(None, compute, progress)
     if teacher:
         asked = _students_plan(asked, request, teacher)
@@ -213,7 +243,14 @@ def new_job(
     check_sizes(plan)
     check_examples(assets.examples, plan.data.labels, [*chain(*dataset.groups)])
     inferred = inferred_settings(asked, summary, assets.pins)
-    job = Job(plan, partition(dataset, plan.data), assets, request.account, inferred)
+    job = Job(
+        plan,
+        partition(dataset, plan.data),
+        assets,
+        request.account,
+        inferred,
+        features=compute.features,
+    )
     check_start(plan.settings, job.facts, request.from_file, job.corpus.overlaps.places)
     return job, identities
 
@@ -227,7 +264,6 @@ def _students_plan(asked: Draft, request: RunRequest, teacher: Teacher) -> Draft
         asked = asked.replace(clients=1)
     refuse(asked := teacher.for_student(asked))
     check_account(asked, request.account)
-    require_no_limit(request.account.dataset)
     return asked
 
 
@@ -284,7 +320,9 @@ def resumed_job(
         raise InputError(f"{folder.path} was started without --vectors. Leave it out, {_WAY_OUT}")
     assets = reopen_assets(plan, paths, folder, progress, is_first=True)
     account = Account(stored["dataset"], account.limit)
-    return Job(plan, corpus, assets, account, tuple(stored["inferred"]), folder.facts())
+    return Job(
+        plan, corpus, assets, account, tuple(stored["inferred"]), folder.facts(), compute.features
+    )
 
 
 def require_same_data(
@@ -297,7 +335,7 @@ def require_same_data(
             f"Give the one that it had, {_WAY_OUT}"
         )
     for part, digest in corpus.digests(plan.settings).items():
-        if digest != stored["digests"].get(part):
+        if stored["digests"].differs(part, digest):
             raise _other_data(folder, part)
 
 
@@ -333,6 +371,8 @@ def check_site_tests(data: DataPaths, dataset: str | None) -> None:
 
 
 def check_account(plan: Draft, account: Account) -> None:
+    if plan.epsilon and account.no_dp:
+        raise InputError("The plan has an ε, and --no-dp asks for none. Leave out one of the two.")
     if plan.epsilon is None and account.limit:
         raise InputError(
             "--epsilon-limit bounds ε, and a run without differential privacy would spend an "

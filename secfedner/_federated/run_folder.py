@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -17,9 +18,10 @@ from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 
 from secfedner._config.resolve import ResolvedPlan
-from secfedner._config.rules import Facts
+from secfedner._config.rules import Facts, rough
 from secfedner._data.document import Sentence
 from secfedner._data.options import READING_RULES
+from secfedner._federated.digests import DataDigests, keyed
 from secfedner._federated.server_optimizer import Arrays, SharedState
 from secfedner._files import (
     PARTIAL_SUFFIX,
@@ -37,6 +39,8 @@ from secfedner._privacy.ledger import Ledgers, folder_for
 from secfedner.errors import InputError
 
 _VERSION = 1
+# Version 1 had plain digests even of a finished run, and exact counts among its facts.
+_INPUTS_VERSION = 2
 # Version 1 had no checksum, and version 2 nothing of the gate.
 _CHECKPOINT_VERSION = 3
 _DEFAULT_PARENT = Path("runs")
@@ -156,25 +160,20 @@ class RunFolder:
         for name, secret in training_secrets.items():
             write_json(self._secret_path(name), {"version": _VERSION, "secret": secret.hex()})
         inputs = inputs | {"has_training_secrets": bool(training_secrets)}
-        write_json(self._inputs_path, {"version": _VERSION, **inputs})
+        write_json(self._inputs_path, {"version": _INPUTS_VERSION, **inputs})
         write_bytes(self.plan_path, plan.settings.toml())
 
     def inputs(self) -> dict[str, Any]:
-        with stored_json(self._inputs_path, _VERSION) as stored:
+        with stored_json(self._inputs_path, _INPUTS_VERSION) as stored:
             check_version(self._inputs_path, rules := stored.get("reading", 1), READING_RULES)
             newer = {name: stored.get(name) for name in ("encoder", "examples", "teacher")}
-            return (
-                newer
-                | {"reading": rules}
-                | {
-                    name: stored[name]
-                    for name in ("sources", "digests", "vectors", "dataset", "inferred")
-                }
-            )
+            always = {name: stored[name] for name in ("sources", "vectors", "dataset", "inferred")}
+            digests = DataDigests(dict(stored["digests"]))
+            return newer | always | {"reading": rules, "digests": digests}
 
     def facts(self) -> Facts:
         """An older run stored only two of them."""
-        with stored_json(self._inputs_path, _VERSION) as stored:
+        with stored_json(self._inputs_path, _INPUTS_VERSION) as stored:
             known = {"inferred": tuple(stored["inferred"]), "dataset": stored["dataset"]}
             is_public = self.is_one_sites and not stored.get("has_training_secrets")
             known |= {"has_begun": True, "has_public_order": is_public}
@@ -189,7 +188,7 @@ class RunFolder:
 
     def training_secret(self, name: str) -> bytes | None:
         """None for a run that began without. If one is lost, the public seed is no substitute."""
-        with stored_json(self._inputs_path, _VERSION) as inputs:
+        with stored_json(self._inputs_path, _INPUTS_VERSION) as inputs:
             if not inputs.get("has_training_secrets"):
                 return None
         with stored_json(self._secret_path(name), _VERSION) as stored:
@@ -207,6 +206,28 @@ class RunFolder:
         if (model := state.model) and (model.mean.any() or model.variance.any()):
             model.mean[:] = model.variance[:] = 0
             self.save_checkpoint(state, record)
+        self._key_the_digests()
+
+    def erase_simulation(self) -> None:
+        """For a finished run. Every key goes but the model's own, and so does the last state."""
+        start, _ = self._load_state(self._initial_path)
+        if start.inherited_key:
+            self._save_state(self._initial_path, replace(start, inherited_key=None), {})
+        state, record = self.checkpoint()
+        if state.model:
+            self.save_checkpoint(SharedState(), record)
+        with writing(self.path):
+            if (keys := self.path / "keys").exists():
+                shutil.rmtree(keys)
+        self._key_the_digests()
+
+    def _key_the_digests(self) -> None:
+        facts = self.facts().for_storage()
+        with stored_json(self._inputs_path, _INPUTS_VERSION) as stored:
+            digests = {part: keyed(digest) for part, digest in dict(stored["digests"]).items()}
+        if digests != stored["digests"]:
+            safe = {"version": _INPUTS_VERSION, "digests": digests, "facts": facts}
+            write_json(self._inputs_path, stored | safe)
 
     def memory(self, name: str) -> bytes | None:
         """None only before the first checkpoint: later, a lost memory would change the keys."""
@@ -333,6 +354,9 @@ class LabelCounts:
     mentions: list[int]  # at each site
     unique: list[int]  # at each site and at no other
     shared_by: list[int]  # at exactly 1, 2, 3... sites
+
+    def rounded(self) -> "LabelCounts":
+        return LabelCounts(**{name: list(map(rough, row)) for name, row in vars(self).items()})
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +18,7 @@ from secfedner import secagg
 from secfedner._config.resolve import ResolvedPlan
 from secfedner._data.document import Sentence
 from secfedner._features.census import check_announcement, site_table, word_count
+from secfedner._features.encoder.encoder import Encoder
 from secfedner._features.hashing import WordHasher
 from secfedner._features.vectors import Vectors
 from secfedner._federated.corpus import Holding
@@ -79,6 +81,7 @@ class SiteSetup:
     training_secret: bytes | None = None  # without one, the plan's public seed orders the text
     public: Sequence[Sentence] = ()  # for the warm start, at the site that trains it
     carried: Carried | None = None  # from the run before, if the site was in it
+    features: str | None = None  # the folder of the encoder's cache, which the driver has filled
 
 
 class FederatedSite:
@@ -170,7 +173,11 @@ class FederatedSite:
 
     def spec(self) -> ModelSpec:
         """The census, if there is one, has ended before the model is first needed."""
-        spec = spec_for(self._plan, self._vectors, self.vocabulary_key(), self.state.census)
+        cache = Path(self.setup.features) if self.setup.features else None
+        encoder = Encoder.of(self._plan, cache=cache)
+        spec = spec_for(
+            self._plan, self._vectors, self.vocabulary_key(), self.state.census, encoder
+        )
         return replace(spec, unannotated=self._plan.data.unannotated.get(self.setup.name, ()))
 
     def _train(self, step: Training) -> Reply:

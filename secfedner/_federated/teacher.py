@@ -29,6 +29,7 @@ class Teacher:
         encoder: str | None,
         threads: int,
         device: str,
+        features: Path | None,
         progress: Progress,
     ) -> None:
         """`vectors` are the student's. They are tried if the teacher's own cannot be found."""
@@ -39,8 +40,8 @@ class Teacher:
                 raise
             spec, weights = load_model(path, vectors, encoder, progress)
         if spec.encoder:
-            # With its features kept, labelling goes on after a stop, and a resumed run is quick.
-            kept = Encoder(spec.encoder.config, spec.encoder.files, threads=threads)
+            # With --keep-features, labelling goes on after a stop, and a resumed run is quick.
+            kept = Encoder(spec.encoder.config, spec.encoder.files, features, threads=threads)
             kept.move_to(device)
             spec = replace(spec, encoder=kept)
         self.path, self.digest = path.absolute(), weights_digest(weights)
@@ -70,8 +71,6 @@ class Teacher:
         annotated: list[Tokenised],
     ) -> list[Tokenised]:
         documents = read_unlabelled(source, options, notices, annotated)
-        if self._pipeline.spec.encoder:
-            self._progress.notice("The teacher's features are cached, and as private as the text.")
         labelled, total = [], len(documents)
         for first, end in _portions([len(document.text) for document in documents]):
             labelled += list(self._pipeline.pipe(documents[first:end], None))

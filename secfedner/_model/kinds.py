@@ -29,10 +29,9 @@ def spec_for(
     census: bytes | None,
     encoder: Encoder | None = None,
 ) -> ModelSpec:
-    """Without `encoder`, a plan's is read from the cache alone."""
     config = plan.network
     model = model_for(config, word_count(census))
-    needed_key, encoder = key if model.table_size else None, encoder or Encoder.of(plan)
+    needed_key = key if model.table_size else None
     return ModelSpec(
         config.labels,
         config.vocab,

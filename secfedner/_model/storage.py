@@ -25,9 +25,9 @@ from secfedner.errors import InputError
 
 # Version 1 had only IOBES tags, no `end_scores` in its layout, and no `tokeniser`.
 # Version 2 had no encoder, version 3 no lineage, version 4 no `varied`, version 5 no `kind`,
-# version 6 no `co_signed`, version 7 no `version` or `revision` of its encoder, and version 8 no
-# `memory`.
-_VERSION = 9
+# version 6 no `co_signed`, version 7 no `version` or `revision` of its encoder, version 8 no
+# `memory`, and version 9 no `subject` or `first_plan_digest` in its lineage.
+_VERSION = 10
 _MANIFEST, _WEIGHTS, _KEY = "model.json", "weights.safetensors", "vocabulary.key"
 _CENSUS = "census.bin"
 
@@ -68,10 +68,8 @@ def save_model(folder: Path, spec: ModelSpec, weights: Weights, vectors_path: Pa
     write_json(folder / _MANIFEST, manifest)
 
 
-def load_model(
-    path: Path, vectors_path: Path | None, encoder: Encoder | str | None, progress: Progress
-) -> tuple[ModelSpec, Weights]:
-    """`path` is a model folder, or the run folder that holds one. An encoder may be named."""
+def model_folder(path: Path) -> Path:
+    """`path` is a model folder, or the run folder that holds one."""
     folder = next((f for f in (path, path / "model") if (f / _MANIFEST).is_file()), None)
     if folder is None:
         # Only a deployed site's folders have these.
@@ -86,6 +84,22 @@ def load_model(
             f"{path}: there is no finished model here. Give a run folder or its model folder. "
             f"{advice}"
         )
+    return folder
+
+
+def read_lineage(path: Path) -> Lineage:
+    with stored_json(model_folder(path) / _MANIFEST, _VERSION) as manifest:
+        stored = manifest["lineage"] if manifest["version"] > 3 else [None]
+        if not (lineage := TypeAdapter(Lineage).validate_python(stored)):
+            raise ValueError
+        return lineage
+
+
+def load_model(
+    path: Path, vectors_path: Path | None, encoder: Encoder | str | None, progress: Progress
+) -> tuple[ModelSpec, Weights]:
+    """`path` is a model folder, or the run folder that holds one. An encoder may be named."""
+    folder, lineage = model_folder(path), read_lineage(path)
     with stored_json(folder / _MANIFEST, _VERSION) as manifest:
 
         def checked(name: str) -> bytes:
@@ -99,9 +113,6 @@ def load_model(
         model = kind.from_manifest(manifest["layout"], labels)
         weights = _joined(model, safetensors.numpy.load(checked(_WEIGHTS)))
         if (tokeniser := manifest.get("tokeniser", "conll")) not in get_args(Tokeniser):
-            raise ValueError
-        stored = manifest["lineage"] if manifest["version"] > 3 else [None]
-        if not (lineage := TypeAdapter(Lineage).validate_python(stored)):
             raise ValueError
         if type(is_varied := manifest["version"] > 4 and manifest["varied"]) is not bool:
             raise ValueError
@@ -128,7 +139,7 @@ def load_model(
             files = find_encoder(config.digest, encoder, last, progress, config.revision)
             if not files.fits(model.encoder_dimension, config.layers):
                 raise damaged(folder / _MANIFEST)
-            encoder = Encoder(config, files, keeps=False, threads=usable_cores())
+            encoder = Encoder(config, files, threads=usable_cores())
     spec = ModelSpec(labels, vocab, model, vectors, key, census, tokeniser, encoder, (), lineage)
     return replace(spec, is_varied=is_varied, is_co_signed=is_co_signed, memory=memory), weights
 

@@ -77,14 +77,25 @@ def _is_sound_limit(limit: Limit) -> bool:
     return 0 < limit.epsilon < math.inf and 0 < limit.delta < 1
 
 
+def ledgers_root() -> Path:
+    base = os.environ.get("SECFEDNER_LEDGERS")
+    return Path(base or platformdirs.user_data_path("secfedner") / "ledgers").absolute()
+
+
 def folder_for(dataset: str | None, run: str) -> Path:
     """A run on no named data set has ledgers of its own."""
-    base = os.environ.get("SECFEDNER_LEDGERS")
-    root = Path(base or platformdirs.user_data_path("secfedner") / "ledgers").absolute()
     if dataset is None:
-        return root / "unnamed" / run
+        return ledgers_root() / "unnamed" / run
     # Some file systems ignore case, and a name must mean the same on all of them.
-    return root / "datasets" / dataset.lower()
+    return ledgers_root() / "datasets" / dataset.lower()
+
+
+def dataset_of(run: str) -> str | None:
+    """The data set in whose ledgers a private run is, by its plan's digest."""
+    for folder in sorted(ledgers_root().glob("datasets/*")):
+        if run in Ledgers(folder).spends():
+            return folder.name
+    return None
 
 
 @contextmanager
@@ -124,6 +135,10 @@ class Ledgers:
     def units(self) -> set[str]:
         """The unit is free to change until a run is in the ledgers."""
         return {ledger.unit for ledger in self.by_site.values() if ledger.runs}
+
+    def unit(self) -> str:
+        """That of the runs, or else the one for which a limit was set."""
+        return min(self.units() or {ledger.unit for ledger in self.by_site.values()})
 
     def limits(self) -> set[Limit]:
         return {ledger.limit for ledger in self.by_site.values() if ledger.limit}
@@ -170,6 +185,7 @@ class Account:
 
     dataset: str | None = None
     limit: float | None = None
+    no_dp: bool = False  # the operator accepts a run with no noise after private ones
 
     def __post_init__(self) -> None:
         # The name becomes a folder's.
@@ -202,6 +218,35 @@ def require_no_limit(dataset: str | None) -> None:
         )
 
 
+def require_leave_for_no_dp(account: Account) -> None:
+    """For a new run without differential privacy, which voids a total for good."""
+    require_no_limit(account.dataset)
+    if not account.dataset or account.no_dp:
+        return
+    ledgers = Ledgers(folder_for(account.dataset, ""))
+    if ledgers.spends() and not ledgers.without_dp():
+        raise InputError(
+            f"The data set {account.dataset} has had only private runs, and this one would make "
+            "its total ε unbounded for good. Use a plan with --epsilon, or accept that with "
+            "--no-dp."
+        )
+
+
+def loosen_limit(dataset: str, epsilon: float, delta: float | None) -> None:
+    """The one act that raises a limit. Without `delta`, the limit keeps its own."""
+    Account(dataset, epsilon)
+    if delta is not None and not 0 < delta < 0.5:
+        raise InputError("--delta must be above 0 and below 0.5.")
+    if not Ledgers(folder := folder_for(dataset, "")).limits():
+        raise InputError(
+            f"The data set {dataset} has no limit in {folder}. Check its name, or set a limit "
+            "with a run's --epsilon-limit."
+        )
+    with held_ledgers(folder) as ledgers:
+        limit = Limit(epsilon, delta or min(ledgers.limits()).delta)
+        ledgers.set_limit(limit, [], ledgers.unit())
+
+
 def record_without_dp(
     dataset: str, run: str, sites: Sequence[str], has_begun: bool = False
 ) -> None:
@@ -223,7 +268,6 @@ class Budget:
         sites: Sequence[str],
         account: Account,
         ledgers: Ledgers,
-        progress: Progress,
     ) -> None:
         """`run` is the digest of the chain's first plan, and `sites` are those on this machine."""
         self._privacy, self._account, self._ledgers = privacy, account, ledgers
@@ -242,7 +286,8 @@ class Budget:
                 f"The ledgers in {ledgers.folder} count ε per {unit}, and different units do not "
                 f"add up. Use --dp-unit {unit}."
             )
-        is_new_limit = account.limit and Limit(account.limit, self._delta) not in ledgers.limits()
+        limit = self._asked_limit()
+        is_new_limit = limit and limit not in ledgers.limits()
         is_limited = is_new_limit or (ledgers.limits() and run not in ledgers.spends())
         if is_limited and ledgers.without_dp():
             raise InputError(
@@ -251,27 +296,53 @@ class Budget:
             )
         self._earlier = [spend for run, spend in ledgers.spends().items() if run != self._run]
         # A limit is stored at once, so that it binds even if this run is refused or cut short.
-        if account.limit:
-            limit, unit = Limit(account.limit, self._delta), privacy.unit
-            for old in ledgers.limits() - {limit}:
-                progress.warn(
-                    f"The data set's limit changes from {statement(*old, unit)} to "
-                    f"{statement(*limit, unit)}."
-                )
-            ledgers.set_limit(limit, self._sites, unit)
+        if limit:
+            ledgers.set_limit(limit, self._sites, privacy.unit)
         self._limits = ledgers.limits()
         self._allowed = min(
             (steps_within(*lim, self._earlier, self._planned) for lim in self._limits),
             default=privacy.steps,
         )
 
-    def require_a_step(self) -> None:
-        if not self._allowed:
-            spent = self._words(epsilon_of(self._earlier, self._delta))
+    def _asked_limit(self) -> Limit | None:
+        """A run may set a limit or lower it. The limit keeps the δ that it was first given."""
+        asked, stored = self._account.limit, min(self._ledgers.limits(), default=None)
+        if asked is None:
+            return None
+        if stored is None:
+            return Limit(asked, self._delta)
+        if asked > stored.epsilon:
             raise InputError(
-                f"This data set has spent {spent}, and one more round would pass its limit of "
-                f"{self._limit_words()}. Lower --epsilon, or raise --epsilon-limit."
+                f"The data set {self._account.dataset} has a limit of ε = {stored.epsilon:g}, "
+                "which no run can raise. Leave out --epsilon-limit, or raise it first, with: "
+                f"{self._loosening()}"
             )
+        return Limit(asked, stored.delta)
+
+    def require_room(self) -> None:
+        """Before a new run. One that is cut short would spend the rest on a half-trained model."""
+        if not self._limits:
+            return
+        limit = min(self._limits)
+        is_new_chain = self._run not in self._ledgers.spends()
+        if is_new_chain and self._delta > limit.delta:
+            raise InputError(
+                f"The data set's limit is {self._limit_words()}, and a run on it cannot have a "
+                f"larger δ. Give --delta {limit.delta!r}."
+            )
+        if self._allowed < (self._privacy.steps if is_new_chain else 1):
+            spent, total = (
+                statement(epsilon_of(runs, limit.delta), limit.delta, self._privacy.unit)
+                for runs in (self._earlier, [*self._earlier, self._planned])
+            )
+            raise InputError(
+                f"This data set has spent {spent}. With this run it would be {total}, which would "
+                f"pass its limit of {self._limit_words()}. Lower --epsilon, or raise the limit "
+                f"with: {self._loosening()}"
+            )
+
+    def _loosening(self) -> str:
+        return f"secfedner ledger loosen {self._account.dataset} --epsilon-limit E"
 
     def open_new_run(self, closed: int = 0) -> None:
         """A ledger that lacks the chain starts at its `closed` rounds, in case one was lost."""
@@ -311,8 +382,7 @@ class Budget:
         if self._allowed < self._privacy.steps:
             progress.warn(
                 f"The limit of {self._limit_words()} allows {self._allowed} of the "
-                f"{self._privacy.steps} rounds. The run will stop there, and keep its model. "
-                "A lower --epsilon would use the same allowance better."
+                f"{self._privacy.steps} rounds. The run will stop there, and keep its model."
             )
 
     def steps_left(self, site: str) -> int:

@@ -25,6 +25,7 @@ from secfedner._features.encoder.files import EncoderFiles
 from secfedner._features.vectors import open_vectors
 from secfedner._federated.assets import AssetPaths, encoder_pins, open_plan_encoder
 from secfedner._federated.corpus import DEMO_SITES, Corpus, DataPaths, digest_of
+from secfedner._federated.digests import keyed
 from secfedner._federated.job import (
     ComputeOptions,
     RunRequest,
@@ -34,7 +35,7 @@ from secfedner._federated.job import (
 )
 from secfedner._federated.run_folder import RunFolder, choose_path, locked_folder
 from secfedner._files import check_version, stored_json, write_bytes, write_json
-from secfedner._privacy.ledger import Account, require_no_limit, total_in_words, total_spent
+from secfedner._privacy.ledger import Account, require_leave_for_no_dp, total_in_words, total_spent
 from secfedner._progress import Progress
 from secfedner._report.pages import write_page
 from secfedner._report.rows import Finished, Row, as_csv, as_json, caveats, describe
@@ -202,6 +203,8 @@ class Trial:
 
     def request(self, account: Account) -> RunRequest:
         assets = AssetPaths.named(self.vectors, encoder=self.cell.get("encoder"))
+        if self.plan.epsilon:
+            account = replace(account, no_dp=False)
         return RunRequest(self.plan, self.sources, assets, account)
 
     @property
@@ -212,13 +215,19 @@ class Trial:
     @property
     def key(self) -> str:
         """It follows from all that was asked of the run, and not from the rest of the grid."""
+        return self._key_with(self.site_digest and keyed(self.site_digest))
+
+    def _key_with(self, site_digest: str) -> str:
         given = used(self.cell) | {"seed": self.plan.seed}
-        facts = [given, self.sources.synthetic, self.site_digest]
+        facts = [given, self.sources.synthetic, site_digest]
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:10]
 
     def folder_in(self, parent: Path) -> Path:
+        """A stored comparison may have named a lone site's folder by its data's plain digest."""
         readable = re.sub(r"[^a-z0-9.]+", "-", self.name.lower())[:_FOLDER_NAME_LENGTH]
-        return next(parent.glob(f"*-{self.key}"), parent / f"{readable}-{self.key}")
+        keys = self.key, self._key_with(self.site_digest)
+        found = (folder for key in keys for folder in parent.glob(f"*-{key}"))
+        return next(found, parent / f"{readable}-{self.key}")
 
 
 def trials_for(
@@ -260,7 +269,7 @@ def trials_for(
             continue
         if not corpus.test and not corpus.dev:
             raise InputError("--preset paper trains on the dev set, so it needs --test to score.")
-        check_account(plan, account)
+        check_account(plan, trial.request(account).account)
         # With their own held-out data, the sites train alone as part of each run.
         if request.alone and plan.clients > 1 and not sources.site_tests:
             trial.alone.extend(_alone(trial, corpus, plan, not_run))
@@ -346,14 +355,16 @@ def has_comparison(folder: Path) -> bool:
 def compare_in(
     folder: Path,
     asked: GridRequest,
-    limit: float | None,
+    account: Account,
     resume: bool,
     compute: ComputeOptions,
     from_file: frozenset[str] = frozenset(),
 ) -> Comparison:
     """Bad input is refused before anything is written."""
     request = _request_in(folder, asked, resume)
-    account = Account(request.dataset, limit)
+    # A list with `none` in it says as plainly as --no-dp that some runs have no noise.
+    no_dp = account.no_dp or None in request.axes.get("epsilon", ())
+    account = Account(request.dataset, account.limit, no_dp)
     if request.alone and request.dataset:
         raise InputError(
             "--alone trains without differential privacy, which would make the total of the "
@@ -365,7 +376,7 @@ def compare_in(
             progress.warn(f"Not running {name}. {reason}")
     distinct = {each.key: each for trial in trials for each in (trial, *trial.alone)}
     finished, failed = {}, {}
-    with locked_folder(folder, _MARKER):
+    with locked_folder(folder, _MARKER), compute.with_features() as compute:
         _check_earlier_runs(folder, distinct.values(), account)
         request.save(folder / _REQUEST)
         for number, (key, trial) in enumerate(distinct.items(), start=1):
@@ -413,7 +424,7 @@ def _check_earlier_runs(folder: Path, trials: Iterable[Trial], account: Account)
         if (earlier := RunFolder(trial.folder_in(folder))).has_run:
             resumed_job(earlier, trial.request(account), Progress())
         elif trial.plan.epsilon is None:
-            require_no_limit(account.dataset)
+            require_leave_for_no_dp(account)
 
 
 def _totals(trials: Iterable[Trial], account: Account) -> list[str]:

@@ -20,6 +20,7 @@ from secfedner._features.vectors import Vectors
 from secfedner._federated.assets import AssetPaths
 from secfedner._federated.checkpoint import Checkpointer, reopen_result
 from secfedner._federated.corpus import DataPaths, digest_of
+from secfedner._federated.digests import is_digest_of, keyed
 from secfedner._federated.gains import Federated, Gain, load_gains, save_gains
 from secfedner._federated.job import (
     ComputeOptions,
@@ -68,10 +69,12 @@ def run(
     site_unlabelled: Sequence[Source] | None = None,
     dataset: str | None = None,
     epsilon_limit: float | None = None,
+    no_dp: bool = False,
     out: PathLike | None = None,
     resume: bool = False,
     workers: int | None = None,
     device: str = "cpu",
+    keep_features: bool = False,
     progress: bool = False,
 ) -> Result:
     """Train a tagger across sites on this machine, as `secfedner run` does.
@@ -95,11 +98,13 @@ def run(
         unlabelled: Text for the teacher to label.
         site_unlabelled: Each site's own text for the teacher to label.
         dataset: A name for the data. The ε of all runs under one name is added up.
-        epsilon_limit: Stop before that total passes this limit.
+        epsilon_limit: Refuse any run that would take that total past this limit.
+        no_dp: Accept a run with no noise from a private model, or on a data set with private runs.
         out: The run folder. By default, a new one under `runs/`.
         resume: Go on with the run in `out`.
         workers: The number of processes that train. By default, one for each core.
         device: `cpu`, `cuda` or `cuda:N`.
+        keep_features: Keep the encoder's cache for later runs. It is as private as the text.
         progress: Show progress on stderr. Otherwise, warnings go through the `warnings` module.
     """
     if not isinstance(plan, Plan | None):
@@ -117,12 +122,14 @@ def run(
             **held_out,
         ),
         AssetPaths.named(vectors, initial_model, encoder, public_examples, teacher),
-        Account(dataset, epsilon_limit),
+        Account(dataset, epsilon_limit, no_dp),
         only_in_file(plan) if plan else frozenset(),
     )
     folder = RunFolder.choose(optional_path("out", out), resume)
     with display() if progress else nullcontext(Progress()) as shown:
-        return run_in(folder, request, resume, ComputeOptions(workers, device), shown)
+        return run_in(
+            folder, request, resume, ComputeOptions(workers, device, keep_features), shown
+        )
 
 
 def run_in(
@@ -133,6 +140,17 @@ def run_in(
     progress: Progress,
 ) -> Result:
     """Start or resume a run. Bad input is refused before anything is written."""
+    with compute.with_features() as compute:
+        return _run_in(folder, request, resume, compute, progress)
+
+
+def _run_in(
+    folder: RunFolder,
+    request: RunRequest,
+    resume: bool,
+    compute: ComputeOptions,
+    progress: Progress,
+) -> Result:
     identities = None
     if resume and folder.has_run:
         job = resumed_job(folder, request, progress, compute)
@@ -148,9 +166,9 @@ def run_in(
             job.encoder.check(compute.device)
         if resume:
             progress.notice(f"{folder.path} holds no run to resume, so this one starts afresh.")
-    with job.budget(job.plan.names, progress) as budget:
+    with job.budget(job.plan.names) as budget:
         if budget and identities:
-            budget.require_a_step()
+            budget.require_room()
         with folder.locked():
             if identities:
                 job.set_up(folder, request.data, identities, budget)
@@ -161,8 +179,10 @@ def run_in(
                 introduce(job, folder, compute, progress)
                 job.encode(compute, progress)
                 result = simulate(job, folder, budget, compute, progress)
+            folder.erase_simulation()
             gains = _gains(job, folder, compute, progress)
-    write_run_page(folder, job)
+    # Notes that may be other than the run's must not be measured for its card.
+    write_run_page(folder, job if folder.inputs()["digests"].can_be_checked else None)
     return replace(result, gains=list(map(asdict, gains))) if gains else result
 
 
@@ -170,10 +190,10 @@ def _gains(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Progr
     """They are measured again only if the sites' held-out data has changed."""
     sites, (gains, scored_on) = job.corpus.by_site, load_gains(folder.gains_path)
     digest = digest_of([sentences_of(each) for site in sites for each in (site.dev, site.test)])
-    if sites and digest != scored_on:
+    if sites and not is_digest_of(scored_on, digest):
         model = load_model(folder.model_path, None, job.encoder, progress)
         federated = Federated(job.plan, *model, folder.initial_weights(), compute, progress)
-        save_gains(folder.gains_path, gains := list(map(federated.gain_of, sites)), digest)
+        save_gains(folder.gains_path, gains := list(map(federated.gain_of, sites)), keyed(digest))
     return gains
 
 
@@ -193,7 +213,7 @@ def simulate(
 
     with SitePool(setups, compute.processes).running() as sites:
         federation = SimulatedFederation(plan, sites, Coordinator(plan.terms), book.release)
-        spec = federation.prepare(job.assets.vectors, None, progress)
+        spec = federation.prepare(job.assets.vectors, job.encoder, progress)
         book.announce_start(spec)
         for step in federation.remaining(book.is_spent):
             # The last round is scored and stored while the workers train. It is on disk before any

@@ -121,15 +121,19 @@ def test_a_ledger_one_step_behind_is_noticed_where_dropouts_are_allowed(
         run(out=tmp_path / "r", resume=True, sites=SITES, workers=1)
 
 
-@pytest.mark.filterwarnings("ignore:The limit of", "ignore:The data set's limit")
-def test_a_limit_binds_even_if_its_run_was_refused_or_cut_short(tmp_path, monkeypatch):
+def test_a_limit_binds_even_if_its_run_was_refused(tmp_path):
     for options in ({"epsilon_limit": 0.01}, {}):
         with pytest.raises(InputError, match="would pass its limit"):
             run(PLAN, dataset="notes", out=tmp_path / "run", **options, **DATA)
+
+
+def test_a_limit_that_is_set_during_a_run_stops_it_and_keeps_its_model(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(Crash):
         patch.setattr("secfedner._simulation.driver.simulate", mock.Mock(side_effect=Crash))
-        run(PLAN, dataset="notes", epsilon_limit=3, out=tmp_path / "run", **DATA)
-    assert 2 < run(out=tmp_path / "run", resume=True, **DATA).privacy["epsilon"] <= 3
+        run(PLAN, dataset="notes", out=tmp_path / "run", **DATA)
+    with pytest.warns(UserWarning, match="allows 3 of the 6 rounds"):
+        stopped = run(out=tmp_path / "run", resume=True, epsilon_limit=3, **DATA)
+    assert 2 < stopped.privacy["epsilon"] <= 3 and Tagger.load(stopped.folder).labels
 
 
 def test_runs_add_up_on_a_named_data_set_alone(tmp_path):
@@ -143,29 +147,32 @@ def test_runs_add_up_on_a_named_data_set_alone(tmp_path):
     assert second["dataset"]["epsilon"] == both > 1.4 * first["epsilon"]
 
 
-def test_a_limit_stops_the_run_keeps_its_model_and_binds_later_runs(tmp_path):
-    limit, options = 1.25 * PLAN.epsilon, {"dataset": "notes", **DATA}
-    assert run(PLAN, epsilon_limit=limit, out=tmp_path / "a", **options).rounds == 6
-    with pytest.warns(UserWarning, match="allows 2 of the 6 rounds"):
-        stopped = run(PLAN, out=tmp_path / "b", **options)
-    assert stopped.rounds == 2 and Tagger.load(stopped.folder).labels
-    one_more = epsilon_of([PrivacyEvent(stopped.privacy["noise_multiplier"], 1.0, 9)], 1e-5)
-    assert stopped.privacy["dataset"]["epsilon"] <= limit < one_more
-    # Neither a looser δ nor other sites get round it.
-    for plan, sites in ((PLAN.replace(delta=1e-3), 3), (PLAN, 4)):
-        with pytest.raises(InputError, match="would pass its limit"):
-            run(plan, dataset="notes", sites=SITES[:sites], out=tmp_path / "c")
-    assert not (tmp_path / "c").exists()
-    with pytest.warns(UserWarning, match="limit changes from ε ≤ 5 .* to ε ≤ 50 "):
-        assert run(PLAN, epsilon_limit=10 * limit, out=tmp_path / "c", **options).rounds == 6
+def test_a_limit_keeps_its_delta_and_only_its_own_command_loosens_it(tmp_path, command):
+    limit, options = 1.25 * PLAN.epsilon, {"dataset": "notes", "out": tmp_path / "b", **DATA}
+    assert run(PLAN, epsilon_limit=limit, **options | {"out": tmp_path / "a"}).rounds == 6
+    for plan, more, reason in (
+        (PLAN, {}, "would pass its limit"),
+        (PLAN, {"sites": SITES}, "would pass its limit"),
+        (PLAN.replace(epsilon=0.5, delta=1e-3), {}, "cannot have a larger δ"),
+        (PLAN.replace(epsilon=0.5, delta=1e-3), {"epsilon_limit": limit}, "cannot have a larger δ"),
+        (PLAN, {"epsilon_limit": 50}, "no run can raise"),
+    ):
+        with pytest.raises(InputError, match=reason):
+            run(plan, **options | more)
+    assert not (tmp_path / "b").exists()
+    assert "Limit: ε ≤ 5 (δ = 1e-05, per subject)" in command("ledger", "show", "notes")[1]
+    assert command("ledger", "loosen", "nots", "--epsilon-limit", 50)[0] == 2
+    said = command("ledger", "loosen", "notes", "--epsilon-limit", 50)[1]
+    assert "Limit: ε ≤ 50 (δ = 1e-05, per subject)" in said
+    assert run(PLAN.replace(delta=1e-7), epsilon_limit=20, **options).rounds == 6
+    assert "Limit: ε ≤ 20 (δ = 1e-05, per subject)" in command("ledger", "show", "notes")[1]
 
 
 def test_a_refused_run_does_not_fix_the_data_sets_unit(tmp_path):
     options = {"dataset": "notes", "out": tmp_path / "run", **DATA}
     with pytest.raises(InputError, match="would pass its limit"):
-        run(PLAN, epsilon_limit=0.01, **options)
-    with pytest.warns(UserWarning, match="limit changes"):
-        assert run(PLAN.replace(dp_unit="subject"), epsilon_limit=9, **options).rounds == 6
+        run(PLAN.replace(dp_unit="sentence", epsilon=8.0), epsilon_limit=5, **options)
+    assert run(PLAN, **options).rounds == 6
     assert run(resume=True, **(options | {"dataset": "NOTES"})).privacy["unit"] == "subject"
 
 
@@ -217,8 +224,11 @@ def test_a_limit_refuses_a_run_without_differential_privacy(tmp_path):
 @pytest.mark.filterwarnings("ignore:The total")
 def test_after_a_run_without_differential_privacy_the_total_is_unbounded(tmp_path):
     run(PLAN, **DATA, dataset="notes", out=tmp_path / "a")
+    open_run = {"sites": SITES, "dataset": "notes", "out": tmp_path / "b", "workers": 1}
+    with pytest.raises(InputError, match="accept that with --no-dp"):
+        run(small_plan(rounds=1), **open_run)
     with pytest.warns(UserWarning, match="unbounded"):
-        run(small_plan(rounds=1), sites=SITES, dataset="notes", out=tmp_path / "b", workers=1)
+        run(small_plan(rounds=1), no_dp=True, **open_run)
     with pytest.raises(InputError, match="no limit can hold"):
         run(PLAN, **DATA, dataset="notes", epsilon_limit=50, out=tmp_path / "c")
     later = run(PLAN, **DATA, dataset="notes", out=tmp_path / "c")

@@ -6,7 +6,12 @@ from typing import Any
 
 from secfedner._cli.flags.common import JSON_HELP, add_flag, split_names
 from secfedner._cli.flags.data import add_reading_options
-from secfedner._cli.flags.training import UNLABELLED_HELP, add_some_options
+from secfedner._cli.flags.training import (
+    KEEP_FEATURES_HELP,
+    NO_DP_HELP,
+    UNLABELLED_HELP,
+    add_some_options,
+)
 
 # The rest of run's flags are about a simulation, or are each site's own.
 _PLAN_FLAGS = (
@@ -88,6 +93,8 @@ def add_join_options(parser: ArgumentParser) -> None:
     add_flag(parser, "--teacher MODEL", help, Path, dest="teacher_path")
     add_flag(parser, "--unlabelled PATH", UNLABELLED_HELP, Path, nargs="+", action="extend")
     _add_folder(parser, "site")
+    add_flag(parser, "--no-dp", NO_DP_HELP)
+    add_flag(parser, "--keep-features", KEEP_FEATURES_HELP)
     add_flag(parser, "--yes", "consent to the plan without being asked, as in a script")
     help = "how many seconds to wait for the first connection to the server (default 300)"
     add_flag(parser, "--wait S", help, _seconds, default=300)

@@ -11,6 +11,14 @@ from secfedner._cli.flags.data import add_reading_options
 
 _SECURE_AGG_HELP = "secure aggregation, which masks each site's update before it is sent"
 UNLABELLED_HELP = "text for the teacher to label: .txt files, folders of them, or JSONL"
+NO_DP_HELP = (
+    "accept a run with no noise that builds on a private model, or reads a data set with private "
+    "runs; the data set's total ε becomes unbounded, and a data set with a limit refuses it"
+)
+KEEP_FEATURES_HELP = (
+    "keep the encoder's cache for later runs; the text can be recovered from it (default: delete "
+    "it when the command ends)"
+)
 _STUDENT_FLAGS = (
     *("--vocab", "--vectors", "--min-documents", "--model", "--rounds", "--seed", "--dataset"),
     *("--plan", "--out", "--workers", "--device"),
@@ -125,8 +133,8 @@ _OPTIONS: dict[str, list[tuple[str, str, type, str]]] = {
             "it, so give only text that anyone may read"),
         ("--dataset", "NAME", str, "a name for the training data; the privacy ledger adds up the ε "
             "of all runs that give the same name (default: runs are not added up)"),
-        ("--epsilon-limit", "E", float, "stop training before the total ε of --dataset exceeds E; "
-            "the limit is stored, and applies to later runs too"),
+        ("--epsilon-limit", "E", float, "refuse any run that would take the total ε of --dataset "
+            "past E; the limit is stored, and only `ledger loosen` raises it"),
     ],
     "running": [
         ("--plan", "FILE", Path, "read settings from this TOML file; flags override it"),
@@ -182,6 +190,8 @@ def add_distil_options(parser: ArgumentParser) -> None:
     add_some_options(student, _STUDENT_FLAGS, _STUDENT_HELP)
     add_flag(student, "--resume", "continue the run in --out from its last checkpoint")
     add_flag(student, "--json", JSON_HELP)
+    add_flag(student, "--no-dp", NO_DP_HELP)
+    add_flag(student, "--keep-features", KEEP_FEATURES_HELP)
     add_reading_options(parser)
 
 
@@ -204,6 +214,8 @@ def _add_shared_options(
     help = "continue the run in --out, or else the newest one under runs/, from its last checkpoint"
     add_flag(groups["running"], "--resume", own_help.get("--resume", help))
     add_flag(groups["running"], "--json", JSON_HELP)
+    add_flag(groups["differential privacy"], "--no-dp", NO_DP_HELP)
+    add_flag(groups["running"], "--keep-features", KEEP_FEATURES_HELP)
     return groups
 
 

@@ -2,131 +2,62 @@
 
 import hashlib
 import json
-import os
-import struct
-import zlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
 import numpy as np
-import platformdirs
-from filelock import FileLock
 from numpy.typing import NDArray
 
 from secfedner._config.resolve import EncoderConfig, ResolvedPlan
 from secfedner._data.document import Text
 from secfedner._environment import require_extra
+from secfedner._features.encoder.cache import FeatureCache
 from secfedner._features.encoder.files import EncoderFiles, Passage
 from secfedner._features.words import Context
-from secfedner._files import writing
 from secfedner._progress import Progress
-from secfedner.errors import InputError, RunError
+from secfedner.errors import RunError
 
-_VERSION = 1
-# A passage's digest, its first row, its number of rows, and their CRC.
-_RECORD = struct.Struct("<32sQII")
-# An interruption loses at most about this much work, or on a GPU about as much time.
+if TYPE_CHECKING:
+    from secfedner._features.encoder.transformer import EncoderPass
+
+# With a kept cache, an interruption loses at most about this much work.
 _WORDS_BETWEEN_SAVES = 4000
-
-
-def features_folder() -> Path:
-    """Apart from the cache of public data, which users may share."""
-    base = os.environ.get("SECFEDNER_FEATURES")
-    return Path(base or platformdirs.user_cache_path("secfedner-features")).absolute()
 
 
 def key_of(passage: Sequence[Sequence[str]]) -> bytes:
     return hashlib.sha256(json.dumps([list(words) for words in passage]).encode()).digest()
 
 
-class FeatureCache:
-    """Features on disk. They are as private as the text, which can be recovered from them.
-
-    `rows.f16` only grows. A record in `index.bin` is written after its rows, so what a crash cuts
-    short is never read.
-    """
-
-    def __init__(self, name: str, dimension: int) -> None:
-        self.folder = features_folder() / f"v{_VERSION}-{name}"
-        self._dimension = dimension
-        self._rows_path, self._index_path = self.folder / "rows.f16", self.folder / "index.bin"
-        with writing(self.folder):
-            features_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.folder.mkdir(mode=0o700, exist_ok=True)
-            if self.folder.stat().st_uid != os.getuid():
-                raise InputError(
-                    f"{self.folder} belongs to another user, who could read the features. "
-                    "Set SECFEDNER_FEATURES to a folder of your own."
-                )
-            self.folder.chmod(0o700)
-
-    def table(self) -> NDArray[np.float16]:
-        """All rows, memory-mapped."""
-        size = self._rows_path.stat().st_size if self._rows_path.exists() else 0
-        shape = size // (2 * self._dimension), self._dimension
-        if not shape[0]:
-            return np.empty(shape, np.float16)
-        return np.asarray(np.memmap(self._rows_path, "<f2", "r", shape=shape))
-
-    def find(self, keys: set[bytes]) -> dict[bytes, int]:
-        """The first row of each of these passages that is here whole."""
-        index = self._index_path.read_bytes() if self._index_path.exists() else b""
-        table, whole = self.table(), len(index) - len(index) % _RECORD.size
-        return {
-            key: first
-            for key, first, count, crc in _RECORD.iter_unpack(index[:whole])
-            if key in keys and count and zlib.crc32(table[first : first + count].data) == crc
-        }
-
-    def add(self, features: dict[bytes, NDArray[np.float16]]) -> dict[bytes, int]:
-        firsts, records = {}, []
-        with writing(self.folder), FileLock(self.folder / ".lock", mode=0o600):
-            with _appending(self._rows_path, 2 * self._dimension) as file:
-                for key, rows in features.items():
-                    content = rows.astype("<f2").tobytes()
-                    firsts[key] = file.tell() // (2 * self._dimension)
-                    records.append(_RECORD.pack(key, firsts[key], len(rows), zlib.crc32(content)))
-                    file.write(content)
-            with _appending(self._index_path, _RECORD.size) as file:
-                file.write(b"".join(records))
-        return firsts
-
-
-def _appending(path: Path, item_size: int) -> BinaryIO:
-    """At the end of the last whole item."""
-    file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b")
-    file.seek(path.stat().st_size // item_size * item_size)
-    return file
-
-
-if TYPE_CHECKING:
-    from secfedner._features.encoder.transformer import EncoderPass
-
-
 class Encoder:
+    """Gives each word its feature, from the cache or else from the transformer."""
+
     def __init__(
         self,
         config: EncoderConfig,
         files: EncoderFiles | None = None,
-        keeps: bool = True,
+        cache: Path | None = None,
         threads: int = 1,
         is_private: bool = False,
     ) -> None:
-        """Unless it `keeps` features, it leaves the disk alone. Without `files` it only reads.
+        """Without a `cache` folder, it leaves the disk alone. Without `files` it only reads.
 
         If it `is_private`, each window goes by itself. In a batch, one more unit of privacy could
         change the others' last bits, and so their gradients.
         """
         self.config, self.files, self.threads = config, files, threads
-        self._keeps, self._is_private, self._device = keeps, is_private, "cpu"
+        self._folder, self._is_private, self._device = cache, is_private, "cpu"
         # For features that are not kept. It counts all words that this encoder has been given.
         self.progress, self._words_given = Progress(), 0
 
     @classmethod
-    def of(cls, plan: ResolvedPlan, files: EncoderFiles | None = None) -> "Encoder | None":
-        return cls(plan.encoder, files, is_private=bool(plan.privacy)) if plan.encoder else None
+    def of(
+        cls, plan: ResolvedPlan, files: EncoderFiles | None = None, cache: Path | None = None
+    ) -> "Encoder | None":
+        if plan.encoder is None:
+            return None
+        return cls(plan.encoder, files, cache, is_private=bool(plan.privacy))
 
     def move_to(self, device: str) -> None:
         """A private one stays on the CPU, where a text's bits are known not to depend on others."""
@@ -146,7 +77,7 @@ class Encoder:
         sizes = np.array([sum(map(len, passage)) for passage in passages], np.int64)
         if not passages:
             return Context(np.empty((0, self.config.dimension), np.float16), sizes)
-        if not self._keeps:
+        if self._folder is None:
             return Context(
                 np.concatenate(self._read(passages, sizes.sum())), np.arange(sizes.sum())
             )
@@ -158,6 +89,8 @@ class Encoder:
         """Compute whatever the cache lacks of these, and then free the transformer's memory."""
         self.threads = threads
         self.move_to(device)
+        if self._folder is None:
+            return
         self._stored([each for text in texts for each in self._passages(*text)], progress)
         vars(self).pop("_pass", None)
 
@@ -206,7 +139,11 @@ class Encoder:
         config = self.config
         name = "-".join(map(str, (config.digest[:32], *config.layers, config.precision)))
         name += f"-{config.version}" * (config.version > 1)
-        return FeatureCache(name + "-singly" * self._is_private, config.dimension)
+        if self._is_private:
+            name += "-singly"
+        if self._folder is None:
+            raise RunError("This encoder has no cache. This is a bug.")
+        return FeatureCache(self._folder, name, config.dimension)
 
     @cached_property
     def _pass(self) -> "EncoderPass":
