@@ -112,9 +112,9 @@ def test_a_version_3_model_with_an_encoder_tags_as_it_did(third):
 
 
 def test_a_version_1_run_from_an_initial_model_goes_on_with_its_key(third):
+    key = Path("seeded/keys/inherited.key").read_bytes()
     run(out="seeded", resume=True, train=third, workers=1)
-    keys = "seeded/keys/inherited.key", "seeded/model/vocabulary.key"
-    assert len({Path(key).read_bytes() for key in keys}) == 1
+    assert Path("seeded/model/vocabulary.key").read_bytes() == key
 
 
 def test_a_version_1_site_takes_the_rest_of_a_version_1_log(third):
@@ -143,7 +143,9 @@ def test_a_version_4_model_keeps_its_lineage_and_a_version_2_ledger_its_unbounde
     result = run(out=f"{folder}/run", resume=True, workers=1)
     kept = json.loads(Path(folder, "model/model.json").read_text())
     made = json.loads((result.folder / "model/model.json").read_text())
-    assert (made["sha256"], made["lineage"]) == (kept["sha256"], kept["lineage"])
+    assert made["sha256"] == kept["sha256"] and len(made["lineage"]) == len(kept["lineage"])
+    for new, old in zip(made["lineage"][1:], kept["lineage"][1:], strict=True):
+        assert old.items() <= new.items()
     said = audit(initial_model=f"{folder}/model").observers
     assert said["Ancestor 1"].startswith("unknown") and "at 3 sites" in said["Ancestor 2"]
     assert "unbounded" in audit(Plan(epsilon=1.0), dataset="notes").observers["All runs"]

@@ -439,7 +439,7 @@ def _introduce_privacy(job: Job, privacy: DPConfig, progress: Progress) -> None:
         f"{units:,} {privacy.unit}{'s' * (units > 1)}. Each site adds {share}. Every further run "
         "on the same data reveals more: it spends more ε."
     )
-    if plan.dp_units and not 0.5 <= plan.dp_units / units <= 2:
+    if plan.dp_units and "dp_units" not in job.inferred and not 0.5 <= plan.dp_units / units <= 2:
         progress.warn(
             f"The plan counts on {plan.dp_units:,} units. Privacy holds, but accuracy may "
             "suffer. Correct --dp-units, or leave it out."
