@@ -2,7 +2,7 @@ site_name: secfedner
 # Plain file names let the built manual open from a disk, with no server.
 use_directory_urls: false
 hooks: [docs/_site.py]
-watch: [README.md, SECURITY.md, CONTRIBUTING.md, secfedner]
+watch: [README.md, SECURITY.md, CONTRIBUTING.md, CHANGELOG.md, secfedner]
 
 theme:
   name: material
@@ -89,6 +89,7 @@ nav:
       - docs/protocol.md
       - docs/results.md
       - docs/paper.md
+      - CHANGELOG.md
   - Develop:
       - docs/architecture.md
       - CONTRIBUTING.md

@@ -26,7 +26,14 @@ from party_process import Fault
 # Between them they have every kind of message.
 PLANS = {
     "census": {"vocab": "census", "census_max_words": 8000, "rounds": 1, "pool_scores": True},
-    "private": {"sites": 4, "max_dropouts": 1, "epsilon": 3.0, "dp_units": 200, "rounds": 2},
+    "private": {
+        "sites": 4,
+        "max_dropouts": 1,
+        "epsilon": 3.0,
+        "dp_unit": "sentence",
+        "dp_units": 200,
+        "rounds": 2,
+    },
     # Each goes on from a run of one round. The site that is struck is the giver, or the newcomer.
     "giver": {"rounds": 1},
     "newcomer": {"rounds": 1},
