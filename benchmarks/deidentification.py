@@ -14,7 +14,6 @@ from secfedner._data.options import ReadWarnings
 from secfedner._deid.budget import (
     THRESHOLDS,
     choose_threshold,
-    most_leaking,
     outcomes_of,
     subjects_of,
     summary,
@@ -25,6 +24,7 @@ from secfedner._progress import Progress
 
 IsName = Callable[[str], bool]
 FIGURES = ("documents_clean", "documents_clean_of_direct", "word_recall", "word_precision")
+SPLITS = 200
 INVISIBLE = "\u00ad\u200b\u200d\u2060\ufeff"
 
 
@@ -83,21 +83,26 @@ DAMAGE = {
 
 def over_splits(leaks: dict[float, np.ndarray], subjects: np.ndarray, budget: float) -> dict:
     """Half of the subjects choose the threshold, and the other half is scored with it."""
-    rng, shares, warned, count = np.random.default_rng(0), [], 0, subjects.max() + 1
-    for _ in range(200):
+    rng, count = np.random.default_rng(0), subjects.max() + 1
+    in_other_half, in_all = [], []
+    for _ in range(SPLITS):
         chooses = np.isin(subjects, rng.permutation(count)[: count // 2])
         own = {threshold: each[chooses] for threshold, each in leaks.items()}
         try:
             threshold = choose_threshold(own.__getitem__, subjects[chooses], budget)
         except (InputError, RunError):
             continue
-        shares.append(leaks[threshold][~chooses].mean())
-        warned += most_leaking(own[THRESHOLDS[-1]], subjects[chooses]) > budget
-    figures = {"refused": 200 - len(shares), "warned": warned}
-    figures["mean_of_all"] = float(sum(shares) / 200)
-    if len(shares) > 1:
-        error = np.std(shares, ddof=1) / len(shares) ** 0.5
-        figures |= {"mean_of_accepted": float(np.mean(shares)), "standard_error": float(error)}
+        in_other_half.append(leaks[threshold][~chooses].mean())
+        in_all.append(leaks[threshold].mean())
+    accepted = len(in_all)
+    figures = {"refused": SPLITS - accepted}
+    if accepted:
+        figures["mean_of_accepted"] = float(np.mean(in_other_half))
+        figures["other_half_within"] = int(np.sum(np.less_equal(in_other_half, budget)))
+        figures["mean_in_all_notes"] = float(np.mean(in_all))
+        figures["all_notes_within"] = int(np.sum(np.less_equal(in_all, budget)))
+    if accepted > 1:
+        figures["standard_error"] = float(np.std(in_other_half, ddof=1) / accepted**0.5)
     return figures
 
 

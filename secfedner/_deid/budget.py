@@ -1,7 +1,9 @@
 """Score the whole redaction on annotated notes, and choose a threshold for a leak budget.
 
-The budget is conformal risk control (Angelopoulos et al. 2022): of n subjects, take the lowest
-threshold with (leaking + 1) / (n + 1) <= budget. A subject leaks by the share of its notes that do.
+A subject leaks if any of its notes does, so the number that leak is binomial. The budget takes the
+lowest threshold whose exact 95% upper limit is within it. That choice needs no correction: a higher
+threshold never leaks more, so any wrong choice means that one fixed threshold passed, the highest
+that is truly over the budget, and the chance of that is at most 5%.
 """
 
 import math
@@ -10,14 +12,15 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import binomtest
+from scipy.stats import beta, binomtest
 
-from secfedner._data.document import Document
+from secfedner._data.document import Document, bare_text
 from secfedner._data.options import ReadWarnings
 from secfedner._data.view import Edit
 from secfedner._deid.finder import Finder
@@ -25,13 +28,15 @@ from secfedner._deid.key import Key
 from secfedner._deid.operators import Operators
 from secfedner._deid.profile import Profile
 from secfedner._deid.recognisers import Recognisers, with_findings
-from secfedner._deid.spans import Record
+from secfedner._deid.spans import Found, Record
 from secfedner._inference.pipeline import CASELESS, Pipeline
 from secfedner._inference.scoring import RESAMPLES
 from secfedner.errors import InputError, RunError
 
 # Fixed before any note is seen, from the least to the most aggressive. 0 adds no doubtful word.
 THRESHOLDS = (0.0, *(round(1 - m / 10**e, 8) for e in range(1, 7) for m in (7, 5, 4, 3, 2, 1.5, 1)))
+_CONFIDENCE = 0.95
+_MOST_SUBJECTS = 10**15  # only to end the search for the number that is needed
 _WORD = re.compile(r"[^\W_]+")
 
 
@@ -51,7 +56,10 @@ class Outcome:
         return any(self.leaking.values())
 
     @classmethod
-    def of(cls, document: Document, edits: Sequence[Edit]) -> "Outcome":
+    def of(
+        cls, document: Document, edits: Sequence[Edit], unjudged: Sequence[Found] = ()
+    ) -> "Outcome":
+        """What the `unjudged` spans removed is neither right nor wrong, outside the entities."""
         text, covered, inside = document.text, *(bytearray(len(document.text)) for _ in range(2))
         for start, end, new in edits:
             # An age that the profile lets stand is still there.
@@ -66,6 +74,10 @@ class Outcome:
             leaking[entity.label] += missed > 0
             words[entity.label] += len(own)
             left[entity.label] += missed
+        for span in unjudged:
+            covered[span.start : span.end] = bytes(
+                map(min, covered[span.start : span.end], inside[span.start : span.end])
+            )
         removed = [w.span() for w in _WORD.finditer(text) if covered.find(1, *w.span()) >= 0]
         rightly = sum(inside.find(1, *word) >= 0 for word in removed)
         return cls(entities, leaking, words, left, len(removed), rightly)
@@ -77,7 +89,9 @@ def outcomes_of(
     profile: Profile,
     recall: float | None,
     notices: ReadWarnings,
+    unannotated: Collection[str] = (),
 ) -> list[Outcome]:
+    """Removing an entity of an `unannotated` type does not count against precision."""
     finder, recognisers = Finder(pipeline, profile, recall), Recognisers(profile)
     records = (Record([d.text], f"document {n}", d.subject) for n, d in enumerate(documents, 1))
     found = list(with_findings(records, partial(map, finder.find)))
@@ -85,15 +99,19 @@ def outcomes_of(
         recognisers.learn(record, findings)
         notices.add(CASELESS, record.place, findings[0].is_unreadable_case)
     operators = Operators(profile, Key(), notices)
-    for record, findings in found:
-        operators.apply(record, recognisers.spans(record, findings))
-    return [Outcome.of(d, record.edits[0]) for d, (record, _) in zip(documents, found, strict=True)]
+    outcomes = []
+    for document, (record, findings) in zip(documents, found, strict=True):
+        spans = recognisers.spans(record, findings)
+        operators.apply(record, spans)
+        unjudged = [span for span in spans[0] if span.label in unannotated]
+        outcomes.append(Outcome.of(document, record.edits[0], unjudged))
+    return outcomes
 
 
 def subjects_of(documents: Sequence[Document]) -> NDArray[np.int64]:
     """A number for each note's subject. A note with none is its own, together with its copies."""
     numbers: dict[tuple[str | None, str], int] = {}
-    keys = ((d.subject, "" if d.subject else d.text) for d in documents)
+    keys = ((d.subject, "" if d.subject else bare_text(d)) for d in documents)
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
 
 
@@ -126,9 +144,11 @@ def share_of_documents(
 ) -> tuple[float, list[float]]:
     """The interval is exact, since resampling gives no width where nothing leaks."""
     share, count = sum(marks) / len(marks), int(subjects.max()) + 1
-    # Subjects are what is drawn.
-    low, high = binomtest(round(share * count), count).proportion_ci()
-    return share, [min(float(low), share), max(float(high), share)]
+    # Subjects are what is drawn. A part of one is rounded outwards, or a leak could vanish.
+    marked = Fraction(sum(marks), len(marks)) * count
+    low = binomtest(math.floor(marked), count).proportion_ci().low
+    high = binomtest(math.ceil(marked), count).proportion_ci().high
+    return share, [float(low), float(high)]
 
 
 def wide_interval(
@@ -166,35 +186,61 @@ def _of_type(label: str, outcomes: Sequence[Outcome]) -> dict[str, Any]:
     }
 
 
-def _leaking_subjects(leaks: Sequence[bool], subjects: NDArray[np.int64]) -> float:
-    return float((np.bincount(subjects, leaks) / np.maximum(np.bincount(subjects), 1)).sum())
+def upper_limit(leaking: float, count: int) -> float:
+    """The exact (Clopper-Pearson) one-sided limit on a share, from `leaking` of `count`."""
+    if leaking >= count:
+        return 1.0
+    return float(beta.ppf(_CONFIDENCE, leaking + 1, count - leaking))
 
 
-def most_leaking(leaks: Sequence[bool], subjects: NDArray[np.int64]) -> float:
-    """The upper 95% limit on the share of a new subject's notes that leak."""
-    leaking = math.ceil(round(_leaking_subjects(leaks, subjects), 9))
-    return float(binomtest(leaking, len(set(subjects)), alternative="less").proportion_ci().high)
+def leaking_subjects(leaks: Sequence[bool], subjects: NDArray[np.int64]) -> int:
+    """Those with a note that leaks, or more if that would understate the share of the notes."""
+    with_a_leak = int(np.count_nonzero(np.bincount(subjects, leaks)))
+    by_notes = math.ceil(Fraction(int(np.sum(leaks)), len(leaks)) * len(set(subjects)))
+    return max(with_a_leak, by_notes)
+
+
+def subjects_needed(share: float, budget: float) -> int:
+    """How many subjects show that the budget is met, if this lower share of them leaks."""
+
+    def is_enough(count: int) -> bool:
+        return upper_limit(share * count, count) <= budget
+
+    return bisect_left(range(_MOST_SUBJECTS), True, key=is_enough)
 
 
 def choose_threshold(
     leaks_at: Callable[[float], Sequence[bool]], subjects: NDArray[np.int64], budget: float
 ) -> float:
     """`leaks_at` says which notes leak. None leaks more at a higher threshold, so this bisects."""
-    count = len(set(subjects))
-    if count < (needed := math.ceil(round(1 / budget, 9)) - 1):
+    count, fewest = len(set(subjects)), subjects_needed(0, budget)
+    if count < fewest:
         raise InputError(
-            f"The notes are too few: a budget of {budget:g} needs at least {needed:,} subjects or "
-            f"notes, and there are {count:,}. Annotate more, or raise --max-leak."
+            f"The notes are too few: to show a budget of {budget:g} with 95% confidence takes at "
+            f"least {fewest:,} subjects, even if none leaks, and there are {count:,}. Annotate "
+            "more subjects' notes, or raise --max-leak."
         )
 
-    @cache
-    def bound(threshold: float) -> float:
-        return round((_leaking_subjects(leaks_at(threshold), subjects) + 1) / (count + 1), 12)
+    def is_within(threshold: float) -> bool:
+        return upper_limit(leaking_subjects(leaks_at(threshold), subjects), count) <= budget
 
-    if (best := bound(THRESHOLDS[-1])) > budget:
-        raise RunError(
-            f"No threshold reaches a budget of {budget:g}: the most aggressive one reaches "
-            f"{math.ceil(best * 1000) / 1000:g}. Raise --max-leak, or see which types leak with "
-            f"--recall {THRESHOLDS[-1]}, and train on more of them or add them to the profile."
-        )
-    return THRESHOLDS[bisect_left(THRESHOLDS, True, key=lambda each: bound(each) <= budget)]
+    if not is_within(THRESHOLDS[-1]):
+        raise RunError(_out_of_reach(leaks_at(THRESHOLDS[-1]), subjects, budget))
+    return THRESHOLDS[bisect_left(THRESHOLDS, True, key=is_within)]
+
+
+def _out_of_reach(leaks: Sequence[bool], subjects: NDArray[np.int64], budget: float) -> str:
+    count, leaking = len(set(subjects)), leaking_subjects(leaks, subjects)
+    if leaking / count < budget:
+        needed = max(subjects_needed(leaking / count, budget), count + 1)
+        more = f"At that rate, it would take about {needed:,} subjects: annotate more."
+    else:
+        more = "At that rate, no number of subjects would be enough."
+    return (
+        f"No threshold reaches a budget of {budget:g} with 95% confidence. At the most aggressive "
+        f"one, {np.sum(leaks):,} of {len(leaks):,} notes leak, which counts as {leaking:,} of "
+        f"{count:,} subjects. {more} These notes support --max-leak "
+        f"{math.ceil(upper_limit(leaking, count) * 1000) / 1000:g}. To leak less, see which types "
+        f"leak with --recall {THRESHOLDS[-1]}, and train on more of them or add them to the "
+        "profile."
+    )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import chardet
 from babel import Locale
 
-from secfedner._data.document import Document, Tokenised, count_shared
+from secfedner._data.document import Tokenised, bare_text
 from secfedner._data.options import ReadOptions, ReadWarnings
 from secfedner._deid.budget import (
     Outcome,
@@ -28,9 +28,9 @@ from secfedner._progress import Progress
 from secfedner._report.markdown import codes
 
 _LANGUAGE_SAMPLE = 20_000
-_SEEN = (
-    "The model was trained on {:,} of the held-out documents, or on their subjects, so these "
-    "figures flatter it."
+_LEFT_OUT = (
+    "The model was trained on {:,} of the held-out documents, or on their subjects. This card "
+    "leaves them out, so its figures differ from the run's own scores."
 )
 DEV = (
     "The held-out notes include the run's dev set. If its scores chose the model or any setting, "
@@ -52,11 +52,15 @@ _MODEL_ALONE = (
 
 
 class Share(NamedTuple):
+    """A fraction, with the two ends of its 95% interval."""
+
     value: float
     interval: Sequence[float]
 
 
 class TypeRow(NamedTuple):
+    """How much of one type the model found exactly, and how much redaction wholly removed."""
+
     label: str
     entities: int
     recall: Share
@@ -65,6 +69,8 @@ class TypeRow(NamedTuple):
 
 @dataclass(frozen=True)
 class HeldOut:
+    """A card's figures, with what they were measured on and what limits them."""
+
     name: str  # such as "the test set"
     method: str  # what was applied to the notes
     documents: int | None  # None where the files do not mark them
@@ -127,19 +133,27 @@ class HeldOut:
 
 
 def measure_run(job: Job, model: Path) -> HeldOut | None:
-    """On the notes that the run's result was scored on."""
-    documents, plan = job.corpus.scored, job.plan.settings
-    if not any(document.entities for document in documents):
-        return None
-    pipeline = Pipeline.load(model, job.assets.vectors_path, job.encoder, Progress())
+    """On the notes that the run's result was scored on, less those that it was trained on."""
+    scored, plan = job.corpus.scored, job.plan.settings
     # Under differential privacy, an overlap would be a fact of the training data outside ε.
     trained = [] if job.plan.privacy else job.corpus.trained
-    is_all = bool(trained) and not (plan.initial_model or plan.teacher or plan.authority)
-    seen = count_shared(documents, trained)
-    caveats = [_SEEN.format(seen)] if seen else unchecked(documents, trained, is_all)
-    caveats += uncounted([plan, *(plan.sites or {}).values()])
+    texts, subjects = set(map(bare_text, trained)), {each.subject for each in trained} - {None}
+    documents = [d for d in scored if bare_text(d) not in texts and d.subject not in subjects]
+    if not any(document.entities for document in documents):
+        return None
+    caveats = []
+    if len(documents) < len(scored):
+        caveats.append(_LEFT_OUT.format(len(scored) - len(documents)))
+    has_other_text = plan.initial_model or plan.teacher or plan.authority
+    if has_other_text or not _are_comparable(documents, trained):
+        caveats.append(_UNCHECKED)
+    sites = (plan.sites or {}).values()
+    unannotated = {label for site in sites for label in site.unannotated or ()}
+    caveats += uncounted([plan, *sites], unannotated)
+    if not job.corpus.test:
+        caveats.append(DEV)
     name = "the test set" if job.corpus.test else "the dev set"
-    caveats += [DEV] * (not job.corpus.test)
+    pipeline = Pipeline.load(model, job.assets.vectors_path, job.encoder, Progress())
     evaluation = pipeline.evaluate_as_cut(documents, None)
     if job.encoder:
         # The scoring's features are cached, but redaction would have to encode the notes again.
@@ -148,19 +162,16 @@ def measure_run(job: Job, model: Path) -> HeldOut | None:
     return HeldOut.of(name, method_of(None, None), documents, evaluation, outcomes, (), caveats)
 
 
-def unchecked(
-    documents: Sequence[Tokenised], trained: Sequence[Document], is_all: bool
-) -> list[str]:
-    """A caveat, unless the lack of an overlap with `trained` shows that the notes are new."""
-    are_marked = all(getattr(each, "is_delimited", True) for each in (*documents, *trained))
-    lack_subjects = any(d.subject for d in documents) and not all(d.subject for d in trained)
-    return [_UNCHECKED] * (not (is_all and are_marked) or lack_subjects)
+def _are_comparable(documents: Sequence[Tokenised], trained: Sequence[Tokenised]) -> bool:
+    """Whether the lack of a shared text or subject shows that the documents are new."""
+    every = [*documents, *trained]
+    subjects_agree = len({bool(each.subject) for each in every}) == 1
+    return bool(trained) and subjects_agree and all(each.is_delimited for each in every)
 
 
-def uncounted(readings: Sequence[ReadOptions]) -> list[str]:
+def uncounted(readings: Sequence[ReadOptions], unannotated: Collection[str]) -> list[str]:
     """Caveats for the types that the held-out notes may have in the text, but not as entities."""
     maps = [pair for each in readings for pair in (each.label_map or {}).items()]
-    unannotated = {label for each in readings for label in getattr(each, "unannotated", ()) or ()}
     kinds = (_DROPPED, {old for old, new in maps if new == "O"}), (_UNANNOTATED, unannotated)
     return [caveat.format(codes(sorted(labels))) for caveat, labels in kinds if labels]
 

@@ -1,33 +1,31 @@
 """`evaluate` scores the whole redaction, and chooses a threshold for a leak budget."""
 
 import json
+import re
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pytest
 from annotated import jsonl
-from runs import DEMO, SITES, small_plan
+from runs import DEMO
+from scipy.stats import binom, binomtest
 
-from secfedner import Document, Entity, InputError, RunError, run
+from secfedner import Document, Entity, InputError, RunError
 from secfedner._data.options import ReadWarnings
-from secfedner._deid.budget import THRESHOLDS, Outcome, choose_threshold, outcomes_of, summary
+from secfedner._deid.budget import (
+    THRESHOLDS,
+    Outcome,
+    choose_threshold,
+    outcomes_of,
+    share_of_documents,
+    subjects_of,
+    summary,
+)
 from secfedner._deid.profile import Profile
 
 NOTE = "The patient lives in Kelbury with Ada Norberg."
-TEST = "test", "--subject", "subject"
-
-
-def write(path, documents):
-    rows = (
-        {
-            "text": d.text,
-            "label": [[e.start, e.end, e.label] for e in d.entities],
-            "subject": d.subject,
-        }
-        for d in documents
-    )
-    Path(path).write_text(jsonl(*rows))
 
 
 def test_one_letter_that_is_left_is_a_leak_and_a_mark_is_none():
@@ -42,7 +40,7 @@ def test_evaluate_scores_documents_and_words_with_direct_identifiers_apart(comma
     found = [[21, 28, "LOC"], [34, 45, "PER"]]
     labels = [found, found, [*found, [4, 11, "ROLE"]], [[12, 17, "PER"]]]
     Path("test").write_text(
-        jsonl(*({"text": NOTE + " " * n, "label": each} for n, each in enumerate(labels)))
+        jsonl(*({"text": f"{NOTE} {'no ' * n}", "label": each} for n, each in enumerate(labels)))
     )
     scores = json.loads(command("evaluate", model, "test", "--direct", "P*", "--json")[1])
     redaction = scores["redaction"]
@@ -82,75 +80,66 @@ def test_a_more_aggressive_threshold_never_leaks_more(tagger, settings):
     assert len({len(each) for each in left}) > 10
 
 
-def test_the_threshold_is_the_lowest_whose_bound_is_within_the_budget():
-    needs = np.array([0.0] * 16 + [0.5, 0.9, 0.99])
-    for budget, threshold in ((0.05, 0.99), (0.1, 0.9), (0.149, 0.9), (0.15, 0.5), (0.2, 0.0)):
-        assert choose_threshold(lambda at: needs > at, np.arange(19), budget) == threshold
-    with pytest.raises(InputError, match="needs at least 19 subjects or notes, and there are 10"):
-        choose_threshold(lambda at: needs > at, np.arange(19) // 2, 0.05)
-    with pytest.raises(RunError, match=r"the most aggressive one reaches 0\.1\."):
-        choose_threshold(lambda _: needs > 0.9, np.arange(19), 0.05)
+def test_the_threshold_is_the_lowest_whose_exact_limit_is_within_the_budget():
+    # Of 100 subjects, the limits for 0, 1, 2 and 3 that leak are 2.95%, 4.66%, 6.16% and 7.57%.
+    needs = np.array([0.0] * 97 + [0.5, 0.9, 0.99])
+    expected = {0.03: 0.99, 0.046: 0.99, 0.047: 0.9, 0.061: 0.9, 0.062: 0.5, 0.076: 0.0}
+    for budget, threshold in expected.items():
+        assert choose_threshold(needs.__gt__, np.arange(100), budget) == threshold
 
 
-def test_new_notes_leak_within_the_budget_on_average():
-    rng, shares = np.random.default_rng(0), []
-    for _ in range(1000):
-        needs = rng.choice(THRESHOLDS, 29)
-        threshold = choose_threshold(needs.__gt__, np.arange(29), 0.1)
-        shares.append(np.mean(np.array(THRESHOLDS) > threshold))
-    assert 0.07 < np.mean(shares) <= 0.1
+@pytest.mark.parametrize("budget, fewest", [(0.01, 299), (0.05, 59), (0.1, 29), (0.2, 14)])
+def test_a_refusal_names_the_fewest_subjects_that_can_show_a_budget(budget, fewest):
+    assert choose_threshold(lambda _: [False] * fewest, np.arange(fewest), budget) == 0
+    with pytest.raises(InputError, match=f"at least {fewest} subjects.* there are {fewest - 1}"):
+        choose_threshold(
+            lambda _: [False] * (2 * fewest - 2), np.arange(2 * fewest - 2) // 2, budget
+        )
 
 
-def test_the_chosen_threshold_gives_the_same_figures_when_it_is_named(command, model):
-    write("test", DEMO.test)
-    status, out, _ = command("evaluate", model, *TEST, "--max-leak", 0.1, "--json")
-    chosen = json.loads(out)["redaction"]
-    assert status == 0 and chosen["documents_clean"] > 0.9 and chosen["subjects"] == 25
-    again = command("evaluate", model, *TEST, "--recall", chosen["recall"], "--json")[1]
-    assert json.loads(again)["redaction"].items() < chosen.items()
-    assert "too few" in command("evaluate", model, "test", "--max-leak", 0.01)[2]
+def test_a_budget_met_only_by_luck_is_refused_with_advice_that_works():
+    def choose(leaking, count, budget):
+        return choose_threshold(lambda _: np.arange(count) < leaking, np.arange(count), budget)
+
+    with pytest.raises(RunError, match="3 of 100 subjects") as refusal:
+        choose(3, 100, 0.05)
+    needed = int(re.search(r"about (\d+) subjects", str(refusal.value))[1])
+    assert 300 < needed < 400 and choose(int(0.03 * needed), needed, 0.05) == 0
+    assert "--max-leak 0.076." in str(refusal.value) and choose(3, 100, 0.076) == 0
+    with pytest.raises(RunError, match="no number of subjects"):
+        choose(5, 100, 0.05)
 
 
-def test_a_budget_that_could_have_been_met_by_luck_gets_a_warning(command, model):
-    write("test", [Document(text=NOTE, entities=[], subject=str(n)) for n in range(19)])
-    # With no leak in 19, a share of 1 - 0.05 ** (1 / 19) is still possible.
-    status, _, err = command("evaluate", model, *TEST, "--max-leak", 0.14)
-    assert status == 0 and "by luck" in err and "at most 14.6%" in err
-    assert "by luck" not in command("evaluate", model, *TEST, "--max-leak", 0.15)[2]
+@pytest.mark.parametrize("notes_each", [1, 5])
+def test_a_threshold_over_the_budget_is_chosen_at_most_one_time_in_twenty(notes_each):
+    # Just over the budget is the worst case, and all of a subject's notes leak together.
+    leaking = dict(zip(THRESHOLDS, np.linspace(0.2, 0.101, len(THRESHOLDS)), strict=True))
+    rng, subjects, accepted = np.random.default_rng(0), np.arange(90).repeat(notes_each), 0
+    for _ in range(600):
+        risks = rng.random(90)[subjects]
+        with suppress(RunError):
+            choose_threshold(lambda at, risks=risks: risks < leaking[at], subjects, 0.1)
+            accepted += 1
+    assert 10 < accepted <= binom.ppf(0.99, 600, 0.05)
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_notes_or_subjects_that_the_model_was_trained_on_are_refused(command):
-    write("train", SITES[3])
-    run(small_plan(clients=3, rounds=1, subject="subject"), train="train", out="run", workers=1)
-    seen = SITES[3][0]
-    for note in (
-        Document(text=seen.text.upper(), entities=[]),
-        Document(text=NOTE, entities=[], subject=seen.subject),
-    ):
-        write("test", [note, *DEMO.test])
-        status, _, err = command("evaluate", "run", *TEST, "--max-leak", 0.5)
-        assert status == 2 and "was trained on 1 of these notes" in err
-    write("test", DEMO.test)
-    assert "holds only" not in command("evaluate", "run", *TEST, "--max-leak", 0.5)[2]
-    write("train", SITES[3][1:])
-    assert "from here as it was" in command("evaluate", "run", *TEST, "--max-leak", 0.5)[2]
+def test_a_subject_leaks_if_any_of_its_notes_does():
+    subjects = np.arange(300) // 10
+    with pytest.raises(RunError, match="3 of 300 notes leak, which counts as 3 of 30 subjects"):
+        choose_threshold(lambda _: np.arange(300) % 100 == 0, subjects, 0.2)
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_a_run_that_knew_no_subjects_cannot_vouch_for_new_ones(command):
-    write("train", SITES[3])
-    run(small_plan(clients=3, rounds=1), train="train", out="run", workers=1)
-    write("test", DEMO.test)
-    assert "cannot be checked" in command("evaluate", "run", *TEST, "--max-leak", 0.5)[2]
+def test_one_subject_with_many_leaking_notes_cannot_pass_as_one_leak():
+    subjects = np.array([*range(99), *[99] * 99])
+    with pytest.raises(RunError, match="counts as 50 of 100 subjects"):
+        choose_threshold(lambda _: subjects == 99, subjects, 0.2)
 
 
-def test_a_subject_with_many_leaking_notes_counts_once_and_gets_a_warning(command, model):
-    stop = [Entity(0, 5, "PER", "fever")]
-    clean = [Document(text=NOTE, entities=[], subject=str(n)) for n in range(9)]
-    leaking = [Document(text="fever" + "." * n, entities=stop, subject="x") for n in range(9)]
-    write("test", clean + leaking)
-    Path("p.toml").write_text('allow.values = ["fever"]')
-    _, out, err = command("evaluate", model, *TEST, "--max-leak", 0.2, "--profile", "p.toml")
-    assert "20% of a new subject's notes" in " ".join(out.split())
-    assert "50.0% of all these notes leak" in err
+def test_copies_of_a_note_are_one_subject():
+    notes = [Document(text=text) for text in (NOTE, NOTE.replace(" ", "\n "), "No fever.")]
+    assert subjects_of(notes).tolist() == [0, 0, 1]
+
+
+def test_the_interval_for_a_leak_in_part_of_a_subject_is_not_that_for_no_leak():
+    _, (low, _) = share_of_documents([False] + [True] * 99, np.arange(100) // 10)
+    assert low == pytest.approx(binomtest(9, 10).proportion_ci().low)

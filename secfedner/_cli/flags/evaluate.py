@@ -26,10 +26,15 @@ def add_evaluate_options(parser: ArgumentParser) -> None:
     help = "the labels of direct identifiers, which also get scores of their own; * is a wildcard"
     add_flag(parser, "--direct LABEL,...", help, split_names)
     help = (
-        "find the lowest --recall at which redaction is expected to leave part of an entity in at "
-        "most this share of new notes, such as 0.05"
+        "find the lowest --recall at which, with 95%% confidence, at most this share of new "
+        "subjects have a note in which redaction leaves part of an entity, such as 0.05"
     )
     add_flag(parser, "--max-leak SHARE", help, float)
+    help = (
+        "state that none of these notes, and no note of their subjects, was used to train or tune "
+        "the model; --max-leak and --card need this where it cannot be checked"
+    )
+    add_flag(parser, "--unseen", help)
     help = "write a model card with these figures to this new .html or .md file"
     add_flag(parser, "--card FILE", help, Path)
     add_flag(parser, "--intended-use TEXT", "what the model will be used for, to state on the card")
