@@ -7,7 +7,6 @@ import secrets
 import subprocess
 import sys
 import tempfile
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +59,6 @@ def main() -> None:
     parser.add_argument("--profile", type=Path, help="also compare Spark's surrogates and shifts")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
-    warnings.filterwarnings("ignore", "These columns pass through")
 
     model, nlp = arguments.model, spacy.blank(arguments.language)
     tagged = lines_of("tag", model, *sorted(arguments.notes.glob("*.txt")))
@@ -81,8 +79,8 @@ def main() -> None:
         table, spans, key = (Path(name, each) for each in ("notes.jsonl", "spans.jsonl", "key"))
         rows = ({"id": n, "patient": f"p-{n // 4}", "text": t} for n, t in enumerate(texts))
         table.write_text("".join(json.dumps(row) + "\n" for row in rows))
-        words = "redact", model, table, "--text-field=text"
-        redacted = [row["text"] for row in lines_of(*words, "--spans", spans)]
+        words = "redact", model, table, "--text-field=text", "--keep=id"
+        redacted = [row["text"] for row in lines_of(*words, "--drop=patient", "--spans", spans)]
         replaced = [json.loads(line)["spans"] for line in spans.read_text().splitlines()]
         with serving(model, 2) as (port, _):
             found = [spans_of(post(port, "/tag", {"texts": [t]})["entities"][0]) for t in texts]
@@ -92,12 +90,14 @@ def main() -> None:
             compare("in_http_redact_spans", answer["spans"], replaced)
         with cluster(Path(name)) as spark:
             frame = spark.read.json(str(table)).repartition(5)
-            found = redact(frame, "text", model).sort("id").collect()
+            found = redact(frame, "text", model, keep="id", drop="patient").sort("id").collect()
             compare("in_spark", [row.text for row in found], redacted)
             if profile := arguments.profile:
                 key.write_text(secrets.token_hex(32))
                 rows = lines_of(*words, "--subject=patient", "--profile", profile, "--key", key)
-                keyed = redact(frame, "text", model, subject="patient", profile=profile, key=key)
+                keyed = redact(
+                    frame, "text", model, subject="patient", keep="id", profile=profile, key=key
+                )
                 found = [row.asDict() for row in keyed.drop("secfedner_warnings").collect()]
                 compare("in_spark_by_subject", sorted(found, key=lambda row: row["id"]), rows)
     report(figures, arguments.json)

@@ -12,7 +12,6 @@ import sys
 import tempfile
 import threading
 import time
-import warnings
 from pathlib import Path
 
 import pyarrow as pa
@@ -43,7 +42,6 @@ def main() -> None:
     parser.add_argument("--kill", action="store_true")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
-    warnings.filterwarnings("ignore", "These columns pass through")
 
     notes, figures = [p.read_text("utf-8-sig") for p in sorted(arguments.notes.glob("*.txt"))], {}
     settings = {"spark.sql.shuffle.partitions": "16", "spark.sql.adaptive.enabled": "false"}
@@ -53,7 +51,7 @@ def main() -> None:
         def timed(rows: int, out: str) -> float:
             write_table(path := folder / f"{out}.parquet", notes, rows)
             began, frame = time.perf_counter(), spark.read.parquet(str(path))
-            given = {"subject": "patient", "profile": arguments.profile, "key": key}
+            given = {"subject": "patient", "profile": arguments.profile, "key": key, "keep": "id"}
             redact(frame, "note", arguments.model, **given).write.parquet(str(folder / out))
             return time.perf_counter() - began
 

@@ -27,5 +27,7 @@ secfedner evaluate "$out/run" "$data/test" --profile "$profile" --recall 0.993 \
   --direct "$direct" --misses "$out/misses.jsonl"
 
 echo "4. Redact the notes. The .ann files quote the names, so they are left out."
+key_flag=--new-key
+if [ -e "$out/redaction.key" ]; then key_flag=--key; fi
 secfedner redact "$out/run" "$data/test" --profile "$profile" --recall 0.993 \
-  --key "$out/redaction.key" --preview "$out/preview.html" --out "$out/redacted"
+  --skip-unreadable "$key_flag" "$out/redaction.key" --preview "$out/preview.html" --out "$out/redacted"

@@ -14,12 +14,13 @@ from secfedner._data.builder import subject_id
 from secfedner._data.document import Document, Entity
 from secfedner._data.options import ReadOptions, ReadWarnings
 from secfedner._data.reading import Source, read_source
+from secfedner._data.subjects import spelt
 from secfedner._deid.finder import Finder
 from secfedner._deid.key import Key
 from secfedner._deid.operators import Operators
 from secfedner._deid.profile import Profile, is_label
 from secfedner._deid.recognisers import Recognisers, with_findings
-from secfedner._deid.spans import Findings, Record, spelt
+from secfedner._deid.spans import Findings, Record
 from secfedner._files import PathLike
 from secfedner._inference.pipeline import CASELESS, Pipeline, check_recall
 from secfedner._inference.scoring import Scores

@@ -7,24 +7,34 @@ from collections import Counter
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 
-from secfedner._data.options import read_options
+from secfedner._data.options import ReadWarnings, read_options
+from secfedner._data.subjects import parse_subject
 from secfedner._data.text import STDIN, Note, notes_in
+from secfedner._deid.containers.columns import refuse_contradictions
 from secfedner._deid.containers.walk import Options, Remarks
-from secfedner._deid.files import BY_FOLDER, Redaction, SpanLines, scratch_file, targets_for
+from secfedner._deid.files import Redaction, SpanLines, scratch_file
 from secfedner._deid.key import Key
+from secfedner._deid.paths import Paths, check_folder
 from secfedner._deid.profile import Profile, is_label
 from secfedner._deid.review import Corrections, Tasks, labelling_config
 from secfedner._deid.workers import ModelPaths, Search, Spread, in_this_process, in_workers
 from secfedner._environment import usable_cores
 from secfedner._features import named_vectors
-from secfedner._files import atomic_file, output_file, output_files, refuse_existing, writing
+from secfedner._files import (
+    atomic_file,
+    files_of,
+    output_file,
+    output_files,
+    refuse_existing,
+    writing,
+)
 from secfedner._inference.pipeline import Pipeline, check_recall
 from secfedner._model.local_model import ModelSpec, Weights, on_device
 from secfedner._model.storage import load_model
 from secfedner._progress import Progress
 from secfedner._report.preview import Preview
 from secfedner._report.terminal import Occasional, display, printable
-from secfedner.errors import InputError
+from secfedner.errors import InputError, RunError
 
 # With less text than this for each, workers would end before they have loaded the model.
 _WORKER_CHARACTERS = 3_000_000
@@ -34,33 +44,75 @@ _LISTED = 20
 def redact(arguments: Namespace) -> None:
     _check_flags(arguments)
     remarks, given = Remarks(), arguments.files or [STDIN]
-    notes = notes_in(given, remarks.notices, any_kind=True)
+    notes = notes_in(given, ReadWarnings(), any_kind=True)
     out = arguments.out and Path(arguments.out)
     is_many = len(notes) > 1 or bool(notes[0].in_folder)
     if is_many and not (out or arguments.review or arguments.preview):
         raise InputError("Several files need a place to go. Name a folder with --out.")
     is_folder = bool(out) and (is_many or arguments.out.endswith("/") or out.is_dir())
     _check_side_files(arguments, out if is_folder else None)
-    _check_key_is_no_input(arguments.key, given)
-    profile = Profile.load(arguments.profile)
+    _check_key_is_no_input(arguments.key or arguments.new_key, given)
+    options = _options_of(arguments)
     corrections = arguments.apply and Corrections(arguments.apply, remarks.notices)
     spec, weights = model_of(arguments)
     with ExitStack() as stack:
         prompt(notes[0])
         notes = [stack.enter_context(note.rereadable()) for note in notes]
         progress = stack.enter_context(display())
-        fields = arguments.text_field or (), arguments.subject, arguments.known or ()
-        options = Options(profile, key_at(arguments.key, progress), arguments.encoding, *fields)
-        job = Redaction(options, corrections, stack.enter_context(scratch_file()), remarks)
+        job = Redaction(
+            options=options,
+            corrections=corrections,
+            spool=stack.enter_context(scratch_file()),
+            is_release=bool(out) or not (arguments.review or arguments.preview),
+            skips_unreadable=arguments.skip_unreadable,
+            remarks=remarks,
+            left_out=_special_files(given, notes),
+        )
         job.check(notes)
-        kept = [each.note for each in job.inputs]
-        targets = targets_for(kept, given, out, is_folder, options) if out else []
+        read = [each.note for each in job.inputs]
+        if is_folder:
+            check_folder(read, given, out)
+        elif out:
+            refuse_existing(out)
+        # Names leave with a folder, and in the summary.
+        paths = Paths([*read, *job.left_out] if is_folder or arguments.json else [], options)
+        with _spread(arguments, spec, weights, options.profile, job.characters) as spread:
+            job.find(spread, progress, paths)
+        targets = [out] if out else []
+        if is_folder:
+            paths.refuse_if_kept()
+            targets = [out / paths.of(note) for note in read]
         for target in targets:
             refuse_existing(target)
-        with _spread(arguments, spec, weights, profile, job.characters) as spread:
-            job.find(spread, progress)
+        save_new_key(options.key, arguments, progress)
         _write(job, targets, out if is_folder else None, arguments, spec)
-        _report(job, arguments, spec, progress)
+        _report(job, arguments, _warnings(job, spec, paths, is_folder), paths, progress)
+    if job.left_out and not arguments.skip_unreadable:
+        raise RunError(
+            f"The output lacks {len(job.left_out):,} of the files, which redaction cannot read. "
+            "Convert them, or add --skip-unreadable to accept that."
+        )
+
+
+def _options_of(arguments: Namespace) -> Options:
+    options = Options(
+        profile=Profile.load(arguments.profile),
+        key=key_of(arguments),
+        encoding=arguments.encoding,
+        text_fields=arguments.text_field or (),
+        subject=None if parse_subject(arguments.subject).is_none else arguments.subject,
+        known=arguments.known or (),
+        keep=arguments.keep or (),
+        drop=arguments.drop or (),
+    )
+    refuse_contradictions(options)
+    return options
+
+
+def _special_files(given: list[Path], notes: list[Note]) -> list[Note]:
+    """Pipes and devices inside a folder, which are never opened."""
+    listed = {note.path for note in notes}
+    return [Note(file, None) for file in files_of(given) if file not in listed]
 
 
 def _spread(
@@ -99,6 +151,9 @@ def _check_flags(arguments: Namespace) -> None:
     check_workers(arguments)
     if arguments.json and not (arguments.out or arguments.review or arguments.preview):
         raise InputError("--json prints a summary, so the text needs a place to go. Add --out.")
+    columns = [*(arguments.keep or ()), *(arguments.drop or ())]
+    if not arguments.files and any(Path(name).is_file() for name in columns):
+        raise InputError("--keep or --drop took a file for a column. Give the files before them.")
     if not all(is_label(label) for _, label in arguments.known or ()):
         raise InputError("A label in --known must be one word, such as name=PATIENT.")
 
@@ -113,18 +168,18 @@ def _check_side_files(arguments: Namespace, folder: Path | None) -> None:
     paths = list(_side_files(arguments).values())
     for path in paths:
         refuse_existing(path)
-    paths += [Path(each) for each in (arguments.out, arguments.key) if each]
+    paths += [Path(each) for each in (arguments.out, arguments.key, arguments.new_key) if each]
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("Two flags name the same file. Give each its own.")
-    for flag in ("review", "preview", "key") if folder else ():
+    for flag in ("review", "preview", "key", "new_key") if folder else ():
         if (
             (path := getattr(arguments, flag))
             and folder
             and path.resolve().is_relative_to(folder.resolve())
         ):
             raise InputError(
-                f"--{flag} leads into {folder}, and must never be shared with the redacted files. "
-                "Name a place outside it."
+                f"--{flag.replace('_', '-')} leads into {folder}, and must never be shared with "
+                "the redacted files. Name a place outside it."
             )
 
 
@@ -137,15 +192,30 @@ def _check_key_is_no_input(key: Path | None, given: list[Path]) -> None:
             )
 
 
-def key_at(path: Path | None, progress: Progress) -> Key:
-    if path is None or path.exists():
-        return Key.load(path) if path else Key()
-    key = Key.create(path)
-    progress.warn(
-        f"{path} did not exist, so a new key was made there. Keep it secret, and give it again "
-        "for the same surrogates, shifts and pseudonyms."
-    )
-    return key
+def key_of(arguments: Namespace) -> Key:
+    """A mistyped path must not give every subject another pseudonym and shift."""
+    if arguments.key and arguments.new_key:
+        raise InputError("Give --key for a key that you have, or --new-key to make one.")
+    if arguments.new_key:
+        if arguments.new_key.exists():
+            raise InputError(f"{arguments.new_key} exists. To use that key, give it as --key.")
+        return Key.new()
+    if arguments.key and not arguments.key.exists():
+        raise InputError(
+            f"There is no key at {arguments.key}. Check the path. To make a key there, which gives "
+            "other pseudonyms and shifts than any earlier one, give --new-key in place of --key."
+        )
+    return Key.load(arguments.key) if arguments.key else Key()
+
+
+def save_new_key(key: Key, arguments: Namespace, progress: Progress) -> None:
+    """After the last refusal, so that a corrected command can still say --new-key."""
+    if arguments.new_key:
+        key.save(arguments.new_key)
+        progress.notice(
+            f"A new key is in {printable(str(arguments.new_key))}. Keep it secret, and give it as "
+            "--key for the same surrogates, shifts and pseudonyms."
+        )
 
 
 def _write(
@@ -196,29 +266,37 @@ def _write(
             files["config"].write(labelling_config({*spec.labels, *tasks.labels}))
 
 
-def _report(job: Redaction, arguments: Namespace, spec: ModelSpec, progress: Progress) -> None:
-    profile, passed = job.options.profile, list(job.remarks.passed)
-    warnings = job.remarks.notices.warnings()
-    if job.left_out[1:]:
-        warnings.append(f"Left out: {_some(job.left_out)}.")
-    if passed:
+def _warnings(job: Redaction, spec: ModelSpec, paths: Paths, is_folder: bool) -> list[str]:
+    profile, warnings = job.options.profile, job.remarks.notices.warnings()
+    if is_folder:
+        warnings = list(map(paths.in_report, warnings))
+    if job.left_out:
+        # By their own paths, since they have no others to be found by.
+        names = _some([note.name for note in job.left_out])
+        warnings += [f"Files left out, since redaction cannot read them: {names}.", *job.damage]
+    if is_folder and paths.telling:
         warnings.append(
-            f"These columns pass through untouched: {_some(passed)}. If one can identify a person, "
-            "give it as --text-field or --known, or drop it in the profile."
+            "Names of files or folders that may identify somebody, and became pseudonyms: "
+            f"{len(paths.telling):,}."
         )
-    renames = profile.file_names == "pseudonymise" or arguments.subject == BY_FOLDER
-    if job.options.key.is_fresh and (profile.is_keyed or job.remarks.has_pseudonyms or renames):
+    has_pseudonyms = job.remarks.has_pseudonyms or (is_folder and paths.has_pseudonyms)
+    if job.options.key.is_fresh and (profile.is_keyed or has_pseudonyms):
         warnings.append(
             "There is no --key, so surrogates, shifts and pseudonyms will differ in another run."
         )
-    warnings += profile.misspellings([*spec.labels, *(label for _, label in job.options.known)])
+    labels = [*spec.labels, *(label for _, label in job.options.known)]
+    return warnings + profile.misspellings(labels)
+
+
+def _report(
+    job: Redaction, arguments: Namespace, warnings: list[str], paths: Paths, progress: Progress
+) -> None:
     for warning in warnings:
         progress.warn(warning)
     if arguments.out:
-        names = "" if profile.file_names == "pseudonymise" else ", and file names are unchanged"
         progress.notice(
             f"Wrote {printable(arguments.out)} (files: {len(job.inputs):,}; entities replaced: "
-            f"{job.replaced.total():,}). Redaction misses some{names}, so review before sharing."
+            f"{job.replaced.total():,}). Redaction misses some, so review before sharing."
         )
     for flag in ("review", "preview"):
         if path := getattr(arguments, flag):
@@ -231,7 +309,12 @@ def _report(job: Redaction, arguments: Namespace, spec: ModelSpec, progress: Pro
             by_label[label] += count
             by_source[source] += count
         counts = {"files": len(job.inputs), "texts": job.texts, "replaced": job.replaced.total()}
-        lists = {"left_out": job.left_out, "columns_passed": passed, "warnings": warnings}
+        # The summary may be passed on with the release.
+        lists = {
+            "left_out": list(map(paths.shown, job.left_out)),
+            "columns_passed": list(job.remarks.kept),
+            "warnings": list(map(paths.in_report, warnings)),
+        }
         print(
             json.dumps(
                 {"version": 1, **counts, "by_label": by_label, "by_source": by_source, **lists}
@@ -240,7 +323,7 @@ def _report(job: Redaction, arguments: Namespace, spec: ModelSpec, progress: Pro
 
 
 def _some(names: list[str]) -> str:
-    more = f", and {len(names) - _LISTED:,} more" * (len(names) > _LISTED)
+    more = f", and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
     return ", ".join(names[:_LISTED]) + more
 
 

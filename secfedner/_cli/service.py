@@ -13,7 +13,14 @@ from urllib.parse import urlsplit
 
 import uvicorn
 
-from secfedner._cli.redact import check_workers, key_at, model_of, spread_over, worker_count
+from secfedner._cli.redact import (
+    check_workers,
+    key_of,
+    model_of,
+    save_new_key,
+    spread_over,
+    worker_count,
+)
 from secfedner._deid.profile import Profile
 from secfedner._environment import usable_cores
 from secfedner._files import output_file, read_bytes
@@ -35,27 +42,27 @@ def serve(arguments: Namespace) -> None:
     progress = Occasional()
     host, family, address = _resolve(arguments.listen)
     is_loopback = ipaddress.ip_address(address[0]).is_loopback
-    if not is_loopback and not arguments.token_file:
-        raise InputError(
-            "Other machines can reach this address, so the service needs a token. Add --token-file "
-            "with the name of a new file, and one is made there."
-        )
-    if arguments.token_file and arguments.key:
-        _check_apart(arguments.token_file, arguments.key)
     tls, profile = _tls(arguments), Profile.load(arguments.profile)
+    key_file = arguments.key or arguments.new_key
+    if not arguments.token_file and not is_loopback:
+        raise _needs_token("Other machines can reach this address")
+    if not arguments.token_file and (key_file or profile.is_keyed):
+        raise _needs_token("Any user of this machine could ask for a subject's shift or surrogates")
+    if not (is_loopback or tls or arguments.no_tls):
+        raise InputError(
+            "Notes and the token would cross the network unencrypted. Add --tls-certificate and "
+            "--tls-key, or --no-tls if something else encrypts the connection."
+        )
+    if arguments.token_file and key_file:
+        _check_apart(arguments.token_file, key_file)
+    key = key_of(arguments)
     spec, weights = model_of(arguments)
     workers = worker_count(arguments, spec, min(usable_cores(), _USUAL_WORKERS))
     token = arguments.token_file and _token(arguments.token_file, progress)
-    key = key_at(arguments.key, progress)
     for warning in profile.misspellings(spec.labels):
         progress.warn(warning)
     if key.is_fresh and profile.is_keyed:
         progress.warn("There is no --key, so surrogates and shifts will differ after a restart.")
-    if not is_loopback and not tls:
-        progress.warn(
-            "Notes and the token will cross the network unencrypted. Add --tls-certificate and "
-            "--tls-key, unless something else encrypts the connection."
-        )
     # The server ends its requests on either signal, and then raises it again.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
@@ -66,6 +73,7 @@ def serve(arguments: Namespace) -> None:
         app = build_app(batcher, profile, key, bool(token))
         own_names = {host, address[0], "localhost"}
         server: uvicorn.Server = uvicorn.Server(_config(Guard(app, token, own_names), tls))
+        save_new_key(key, arguments, progress)
         listener.listen(_CONNECTIONS)
         shown = f"[{host}]" if ":" in host else host
         url = f"http{'s' * bool(tls)}://{shown}:{listener.getsockname()[1]}"
@@ -73,6 +81,13 @@ def serve(arguments: Namespace) -> None:
         server.run([listener])
     if batcher.failure:
         raise batcher.failure
+
+
+def _needs_token(cause: str) -> InputError:
+    return InputError(
+        f"{cause}, so the service needs a token. Add --token-file with the name of a new file, and "
+        "one is made there."
+    )
 
 
 def _config(app: Callable[..., object], tls: dict[str, Path]) -> uvicorn.Config:

@@ -1,7 +1,8 @@
-"""Redact files, in four passes: check that all can be read, find names, find repeats, and write.
+"""Redact files, in passes: check that all can be read, find names, find repeats, and write.
 
-Between them, the spans wait in a file that has no name and no text. So a name in a
-subject's last note is removed from the first one too, and memory does not grow with the notes.
+Kept columns take one more pass before the last. Between the passes, the spans wait in a file
+that has no name and no text. So a name in a subject's last note is removed from the first one too,
+and memory does not grow with the notes.
 """
 
 import itertools
@@ -17,10 +18,14 @@ from typing import IO, Any, BinaryIO, NamedTuple
 
 import msgpack
 
-from secfedner._data.text import LEFT_OUT, STDIN, Note
-from secfedner._deid.containers.kinds import SUFFIXES, Kind, kind_of
-from secfedner._deid.containers.walk import Options, Remarks
+from secfedner._data.subjects import folder_subjects
+from secfedner._data.text import STDIN, Note
+from secfedner._deid.containers.columns import bare, refuse_unnamed, typed
+from secfedner._deid.containers.kinds import Kind, kind_of
+from secfedner._deid.containers.walk import Options, Remarks, UsageError
+from secfedner._deid.kept import KeptColumns
 from secfedner._deid.operators import Operators
+from secfedner._deid.paths import Paths
 from secfedner._deid.recognisers import Recognisers, in_batches, with_findings
 from secfedner._deid.review import Corrections
 from secfedner._deid.spans import Findings, Found, Record
@@ -30,8 +35,6 @@ from secfedner._inference.pipeline import CASELESS
 from secfedner._progress import Progress
 from secfedner.errors import InputError, RunError
 
-# As for brat, this stands for the name of a file's folder.
-BY_FOLDER = "folder"
 _LISTED_FILES = 100
 # Less text than this is done before a progress bar is of any use.
 _QUICK = 200_000
@@ -39,33 +42,34 @@ Watcher = Callable[[Record, Sequence[Findings], Sequence[Sequence[Found]]], None
 
 
 class Input(NamedTuple):
+    """A file that can be redacted."""
+
     note: Note
     kind: Kind
+    folder: str | None = None  # its subject, under --subject folder
 
     def records(
         self, options: Options, remarks: Remarks, out: BinaryIO | None = None
     ) -> Iterator[Record]:
-        is_table = self.kind.is_table
         for record in self.kind.walk(self.note, options, remarks, out):
-            if options.subject == BY_FOLDER and not is_table and self.note.path != STDIN:
-                record.subject = self.note.path.absolute().parent.name
+            record.subject = self.folder or record.subject
             yield record
-        is_ignored = options.known or options.subject not in (None, BY_FOLDER)
-        what = "Files that are no tables, so that --subject and --known do not reach them"
-        remarks.notices.add(what, self.note.name, bool(is_ignored and not is_table))
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Redaction:
     """One command's work. Call `check`, then `find`, and then `write` for each input in order."""
 
     options: Options
     corrections: Corrections | None
     spool: IO[bytes]
+    is_release: bool  # and not only a review or a preview, which hold no column
+    skips_unreadable: bool
     remarks: Remarks
     watchers: list[Watcher] = field(default_factory=list)
     inputs: list[Input] = field(default_factory=list)
-    left_out: list[str] = field(default_factory=list)
+    left_out: list[Note] = field(default_factory=list)
+    damage: list[str] = field(default_factory=list)  # why files were skipped
     texts: int = 0
     characters: int = 0
     replaced: Counter[tuple[str, str]] = field(default_factory=Counter)  # by label and source
@@ -80,40 +84,76 @@ class Redaction:
         for note in notes:
             try:
                 if kind := kind_of(note, self.options):
-                    self.inputs.append(Input(note, kind))
-                    self._count(self.inputs[-1])
+                    self._admit(Input(note, kind))
                 else:
-                    self.left_out.append(note.name)
-                    self.remarks.notices.add(LEFT_OUT, note.name)
+                    self.left_out.append(note)
             except InputError as error:
-                problems.append(str(error))
-        if problems:
-            more = len(problems) - _LISTED_FILES
-            lead = [f"{len(problems):,} files cannot be read, so nothing was written."] * bool(
-                problems[1:]
-            )
-            raise InputError(
-                "\n".join(lead + problems[:_LISTED_FILES] + [f"And {more:,} more."] * (more > 0))
-            )
+                # A path that was mistyped is no file to skip.
+                is_in_file = not isinstance(error, UsageError) and bool(
+                    note.in_folder or note.path.exists()
+                )
+                if self.skips_unreadable and is_in_file and len(notes) > 1:
+                    self.left_out.append(note)
+                    self.damage.append(str(error))
+                else:
+                    problems.append(str(error))
+        _refuse(problems)
         if not self.inputs:
             raise InputError(
-                f"{self.left_out[0]} is left out, and nothing else is given. Redaction reads plain "
-                "text, CSV, TSV, JSON Lines, Parquet, HTML, mail and DOCX. Save it as one of those."
+                f"{self.left_out[0].name} is left out, and nothing else can be read. Redaction "
+                "reads plain text, CSV, TSV, JSON Lines, Parquet, HTML, mail and DOCX. Save it as "
+                "one of those."
             )
+        self._refuse_unmatched_columns()
+        if self.options.source.is_folder:
+            self._take_subjects_from_folders()
         if self.corrections:
             self.corrections.require_all_used()
 
-    def _count(self, given: Input) -> None:
-        for record in given.records(self.options, Remarks()):
-            self.characters += sum(map(len, record.texts))
+    def _admit(self, given: Input) -> None:
+        own, characters = Remarks(), 0
+        for record in given.records(self.options, own):
+            characters += sum(map(len, record.texts))
             for text in record.texts if self.corrections else ():
                 self._reviewed(text)
+        if self.is_release:
+            refuse_unnamed(list(own.unnamed), given.note.name)
+        if not given.kind.is_table and (self.options.known or self.options.source.field):
+            raise UsageError(
+                f"{given.note.name} is no table, so --subject FIELD and --known cannot reach it. "
+                "Redact it apart, without them or with --subject folder."
+            )
+        self.remarks.columns |= own.columns
+        self.remarks.kept |= own.kept
+        self.characters += characters
+        self.inputs.append(given)
+
+    def _refuse_unmatched_columns(self) -> None:
+        present = set(map(bare, self.remarks.columns))
+        for flag, names in ("--keep", self.options.keep), ("--drop", self.options.drop):
+            for name in names:
+                if bare(name) not in present:
+                    raise InputError(
+                        f"There is no column {typed(name)}, which {flag} names. Give whole "
+                        "columns, with spaces between them. A nested key goes with its outer key."
+                    )
+
+    def _take_subjects_from_folders(self) -> None:
+        """A table has its subjects in a column."""
+        notes = [each.note for each in self.inputs if not each.kind.is_table]
+        if any(note.path == STDIN for note in notes):
+            raise InputError("Text from stdin is in no folder. Leave out --subject.")
+        files = ((note.path, note.in_folder) for note in notes)
+        folders = folder_subjects(files, self.options.source.level)
+        self.inputs = [each._replace(folder=folders.get(each.note.path)) for each in self.inputs]
 
     def _reviewed(self, text: str) -> Findings | None:
         return self.corrections.of(text) if self.corrections else None
 
-    def find(self, spread: Spread, progress: Progress) -> None:
+    def find(self, spread: Spread, progress: Progress, paths: Paths) -> None:
+        """Settle every span, and refuse to release what would give one back."""
         recognisers = Recognisers(self.options.profile)
+        kept = KeptColumns(self.options) if self.is_release and self.remarks.kept else None
         with scratch_file() as early:
             records = self._records("Finding names", progress)
             for record, found in with_findings(
@@ -132,7 +172,20 @@ class Redaction:
             for settled in spread("settle", requests):
                 for record, found in zip(next(behind), settled, strict=True):
                     _spool(self.spool, record, found)
+                    spans = [own.spans for own in findings_from(found)]
+                    paths.learn(record, spans)
+                    if kept:
+                        kept.learn(record, spans)
+        if kept:
+            self._check_kept(kept, progress)
+        paths.search(spread)
         self._settled = _unspooled(self.spool)
+
+    def _check_kept(self, kept: KeptColumns, progress: Progress) -> None:
+        spooled = _unspooled(self.spool)
+        for record in self._records("Checking kept columns", progress):
+            kept.check(record, [own.spans for own in findings_from(_next_for(record, spooled))])
+        kept.refuse()
 
     def _records(self, task: str, progress: Progress) -> Iterator[Record]:
         done, shown, total = 0, 0, self.characters
@@ -161,6 +214,16 @@ class Redaction:
                 )
             for watcher in self.watchers:
                 watcher(record, findings, spans)
+
+
+def _refuse(problems: list[str]) -> None:
+    lines = problems[:_LISTED_FILES]
+    if len(problems) > 1:
+        lines.insert(0, f"{len(problems):,} files cannot be read, so nothing was written.")
+    if len(problems) > _LISTED_FILES:
+        lines.append(f"And {len(problems) - _LISTED_FILES:,} more.")
+    if lines:
+        raise InputError("\n".join(lines))
 
 
 @contextmanager
@@ -194,7 +257,7 @@ def _next_for(record: Record, spooled: Iterator[Any]) -> Any:
 
 
 def _checksum(record: Record) -> int:
-    fields = [record.texts, record.subject, record.known]
+    fields = [record.texts, record.subject, record.known, record.kept]
     return zlib.crc32(msgpack.packb(fields, unicode_errors="surrogatepass"))
 
 
@@ -217,39 +280,3 @@ class SpanLines:
                 self._comma = True
             if not record.own or record.own[1] == len(text):
                 self._file.write(b"]}\n")
-
-
-def targets_for(
-    notes: Sequence[Note], given: Sequence[Path], out: Path, is_folder: bool, options: Options
-) -> list[Path]:
-    """Unless `out` is a folder, the one note goes there."""
-    if not is_folder:
-        return [out]
-    if any(note.path == STDIN for note in notes):
-        raise InputError("Text from stdin has no name. Give it by itself, and a file as --out.")
-    targets = [out / _new_name(note, options) for note in notes]
-    folders = {folder.resolve() for folder in {target.parent for target in targets}}
-    for path in filter(Path.is_dir, given):
-        if any(folder.is_relative_to(path.resolve()) for folder in folders):
-            raise InputError(
-                f"--out leads into {path}, where redacted notes would mix with the originals. "
-                "Name a folder outside it."
-            )
-    clashes = [path for path, count in Counter(targets).items() if count > 1]
-    if clashes := clashes or sorted({p for path in targets for p in path.parents} & {*targets}):
-        raise InputError(f"Two inputs would both become {clashes[0]}. Redact them apart.")
-    return targets
-
-
-def _new_name(note: Note, options: Options) -> Path:
-    *folders, name = (note.in_folder or Path(note.path.name)).parts
-    pseudonym = options.key.pseudonym
-    if options.profile.file_names == "pseudonymise":
-        # "letter.Lindgren" has no suffix.
-        suffix = note.path.suffix.lower()
-        kept = suffix if suffix in SUFFIXES else ".txt"
-        return Path(*map(pseudonym, folders), pseudonym("/".join([*folders, name])) + kept)
-    if options.subject == BY_FOLDER:
-        # Each of them may be the subject of a file further up.
-        return Path(*map(pseudonym, folders), name)
-    return Path(*folders, name)

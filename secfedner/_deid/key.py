@@ -15,6 +15,8 @@ _VERSION = "secfedner redaction 1"
 
 
 class Key:
+    """A redaction key."""
+
     def __init__(self, secret: bytes | None = None, source: object = "`key`") -> None:
         """Without a secret, it is a fresh one that nothing stores."""
         self.is_fresh = secret is None
@@ -23,7 +25,7 @@ class Key:
         if len(self._secret) < _LEAST_BYTES:
             raise InputError(
                 f"{source}: a key needs at least {_LEAST_BYTES} random bytes. "
-                "Give --key the name of a file that does not exist, and one is made there."
+                "To make one, give `secfedner redact` --new-key in place of --key."
             )
 
     @classmethod
@@ -31,10 +33,13 @@ class Key:
         return cls(read_bytes(path), path)
 
     @classmethod
-    def create(cls, path: Path) -> Self:
+    def new(cls) -> Self:
+        """One that is fit to `save`."""
+        return cls(secrets.token_hex(32).encode())
+
+    def save(self, path: Path) -> None:
         with output_file(path, []) as file:
-            file.write(f"{secrets.token_hex(32)}\n".encode())
-        return cls.load(path)
+            file.write(self._secret + b"\n")
 
     def number(self, *purpose: object) -> int:
         message = json.dumps([_VERSION, *purpose]).encode()

@@ -109,6 +109,18 @@ class Operators:
         return numbers.setdefault(words, len(numbers) + 1)
 
 
+def shown_as_it_is(value: str, label: str, profile: Profile) -> bool:
+    """Whether the label's operator writes the value back unchanged."""
+    match profile.operator(label):
+        case "age":
+            return _capped_age(value) == value
+        case "year":
+            is_year = len(value) == 4 and value.isdecimal()
+            return is_year and datetime.date.today().year - int(value) <= _OLDEST
+        case operator:
+            return operator == "keep"
+
+
 def _capped_age(old: str) -> str | None:
     match = _AGE.fullmatch(old)
     if not match or not all(_AGE_WORDS.fullmatch(word) for word in Words.of(match[2]).folded):

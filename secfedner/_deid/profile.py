@@ -115,7 +115,7 @@ class Profile(_Table):
     words: list[WordList] = []
     allow: Phrases = Phrases()
     columns: dict[str, Literal["keep", "drop", "pseudonymise"]] = {}
-    file_names: Literal["keep", "pseudonymise"] = "keep"
+    file_names: Literal["keep", "pseudonymise"] | None = None
 
     @classmethod
     def load(cls, path: Path | None) -> Self:
@@ -163,6 +163,10 @@ class Profile(_Table):
     @property
     def is_keyed(self) -> bool:
         return any(name.startswith(("surrogate", "shift")) for name in self._used)
+
+    @property
+    def shifts(self) -> bool:
+        return "shift" in self._used
 
     @property
     def _used(self) -> set[str]:

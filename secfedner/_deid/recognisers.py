@@ -47,6 +47,39 @@ def in_batches(records: Iterable[Record]) -> Iterator[list[Record]]:
         yield batch
 
 
+class Memory:
+    """The phrases that are sought in each scope, such as a subject's notes."""
+
+    def __init__(self) -> None:
+        # A line for each entry. Packed is the smallest form for a million subjects, and a set
+        # the quickest for a subject with very many names.
+        self._learnt: dict[str, bytes | set[str]] = {}
+        self._lexicon = lru_cache(_OPEN_SUBJECTS)(self._lexicon_of)
+
+    def add(self, scope: str, entries: Iterable[Entry]) -> None:
+        lines = _lines_of(self._learnt.get(scope, set()))
+        lines.update("\t".join(map(str, entry)) for entry in entries)
+        self._learnt[scope] = lines if len(lines) > _FEW_ENTRIES else _packed(lines)
+
+    def packed(self, scopes: Iterable[str]) -> dict[str, bytes]:
+        return {scope: _packed(self._learnt.get(scope, set())) for scope in scopes}
+
+    def use(self, packed: dict[str, bytes]) -> None:
+        self._learnt = dict(packed)
+
+    def forget(self) -> None:
+        self._learnt = {}
+        self._lexicon.cache_clear()
+
+    def lexicon(self, scope: str) -> Lexicon:
+        learnt = self._learnt[scope]
+        return self._lexicon(scope, len(learnt) if isinstance(learnt, set) else learnt)
+
+    def _lexicon_of(self, scope: str, _version: object) -> Lexicon:
+        rows = (line.split("\t") for line in sorted(_lines_of(self._learnt[scope])))
+        return Lexicon(Entry(text, label, how, flag == "True") for text, label, how, flag in rows)
+
+
 class Recognisers:
     """`learn` from all of a subject's records first, and then ask for the `spans` of each."""
 
@@ -55,41 +88,29 @@ class Recognisers:
         listed = ((v, each.label) for each in profile.words for v in each.values)
         self._lists = Lexicon(entry for pair in listed for entry in whole(*pair, "list"))
         self._allowed = Lexicon(e for value in profile.allow.values for e in whole(value, "", ""))
-        # A line for each entry. Packed is the smallest form for a million subjects, and a set
-        # the quickest for a subject with very many names.
-        self._learnt: dict[str, bytes | set[str]] = {}
-        self._lexicon = lru_cache(_OPEN_SUBJECTS)(self._lexicon_of)
+        self._memory = Memory()
 
     def learn(self, record: Record, findings: Sequence[Findings]) -> None:
         if scope := _scope(record):
-            lines = _lines_of(self._learnt.get(scope, set()))
-            lines.update("\t".join(map(str, entry)) for entry in self._entries(record, findings))
-            self._learnt[scope] = lines if len(lines) > _FEW_ENTRIES else _packed(lines)
+            self._memory.add(scope, self._entries(record, findings))
 
     def learnt_for(self, records: Iterable[Record]) -> dict[str, bytes]:
         """All that another process must `use` to find the spans of these records."""
-        scopes = filter(None, set(map(_scope, records)))
-        return {scope: _packed(self._learnt.get(scope, set())) for scope in scopes}
+        return self._memory.packed(filter(None, set(map(_scope, records))))
 
     def use(self, learnt: dict[str, bytes]) -> None:
-        self._learnt = dict(learnt)
+        self._memory.use(learnt)
 
     def forget(self) -> None:
-        self._learnt = {}
-        self._lexicon.cache_clear()
+        self._memory.forget()
 
     def spans(self, record: Record, findings: Sequence[Findings]) -> list[list[Found]]:
         """For each text, in order and apart."""
-        if not (scope := _scope(record)):
-            lexicon = Lexicon(sorted(set(self._entries(record, findings))))
+        if scope := _scope(record):
+            lexicon = self._memory.lexicon(scope)
         else:
-            learnt = self._learnt[scope]
-            lexicon = self._lexicon(scope, len(learnt) if isinstance(learnt, set) else learnt)
+            lexicon = Lexicon(sorted(set(self._entries(record, findings))))
         return [self._of_text(*each, lexicon) for each in zip(record.texts, findings, strict=True)]
-
-    def _lexicon_of(self, scope: str, _version: object) -> Lexicon:
-        rows = (line.split("\t") for line in sorted(_lines_of(self._learnt[scope])))
-        return Lexicon(Entry(text, label, how, flag == "True") for text, label, how, flag in rows)
 
     def _of_text(self, text: str, findings: Findings, lexicon: Lexicon) -> list[Found]:
         if findings.is_reviewed:
@@ -120,8 +141,7 @@ class Recognisers:
         if self._profile.nets.known:
             for value, label in record.known:
                 yield from with_parts(value, label, "known")
-            if sum(map(str.isalnum, record.subject or "")) >= _LEAST_LETTERS:
-                yield from whole(record.subject or "", SUBJECT_LABEL, "known")
+            yield from id_entries(record.subject or "")
         if self._profile.nets.repeats:
             for text, own in zip(record.texts, findings, strict=True):
                 allowed = list(self._allowed.find(Words.of(text))) if self._allowed else []
@@ -129,18 +149,25 @@ class Recognisers:
                     (text[s.start : s.end], s.label) for s in self._firm(text, own.spans, allowed)
                 }
                 for value, label in sorted(seeds):
-                    yield from self._repeats(value, label)
+                    yield from repeats_of(value, label, is_person=self._profile.is_person(label))
 
-    def _repeats(self, value: str, label: str) -> Iterator[Entry]:
-        if not value.isprintable():
-            value = reading_view(value).text
-        if self._profile.is_person(label):
-            yield from with_parts(value, label, "repeat")
-        elif sum(map(str.isalnum, value)) >= _LEAST_LETTERS:
-            # "Reading" is a town, but "reading" is not.
-            needs_capital = value.isalpha() and value[0].isupper()
-            for entry in whole(value, label, "repeat"):
-                yield entry._replace(needs_capital=needs_capital)
+
+def id_entries(subject: str) -> Iterator[Entry]:
+    if sum(map(str.isalnum, subject)) >= _LEAST_LETTERS:
+        yield from whole(subject, SUBJECT_LABEL, "known")
+
+
+def repeats_of(value: str, label: str, *, is_person: bool) -> Iterator[Entry]:
+    """What is sought elsewhere, once this value has been found."""
+    if not value.isprintable():
+        value = reading_view(value).text
+    if is_person:
+        yield from with_parts(value, label, "repeat")
+    elif sum(map(str.isalnum, value)) >= _LEAST_LETTERS:
+        # "Reading" is a town, but "reading" is not.
+        needs_capital = value.isalpha() and value[0].isupper()
+        for entry in whole(value, label, "repeat"):
+            yield entry._replace(needs_capital=needs_capital)
 
 
 def _packed(learnt: bytes | set[str]) -> bytes:

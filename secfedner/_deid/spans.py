@@ -1,12 +1,8 @@
 """What the recognisers find, and how their findings become one row of spans to replace."""
 
-import math
-import re
-import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from decimal import Decimal
 from typing import NamedTuple
 
 from secfedner._data.tokenise import Offsets
@@ -14,8 +10,6 @@ from secfedner._data.view import Edit
 
 # Where spans of one length overlap, the label comes from the earliest of these.
 SOURCES = ("review", "known", "model", "pattern", "list", "repeat", "doubt")
-# pandas writes the id 4711 as "4711.0" once its column has an empty cell.
-_WHOLE_NUMBER = re.compile(r"\A(\d+)\.0\Z")
 
 
 class Found(NamedTuple):
@@ -48,6 +42,7 @@ class Record:
     place: str
     subject: str | None = None
     known: list[tuple[str, str]] = field(default_factory=list)  # each value, and its label
+    kept: list[tuple[str, str]] = field(default_factory=list)  # each column, and a value in it
     # A long file comes in parts that overlap. This one answers for `own`, and begins at `offset`.
     own: Offsets | None = None
     offset: int = 0
@@ -120,15 +115,3 @@ def outside(text: str, span: Found, ranges: Sequence[Offsets]) -> Iterator[Found
             first = start + len(part) - len(part.lstrip())
             yield span._replace(start=first, end=first + len(part.strip()))
         start, index = max(start, after), index + 1
-
-
-def spelt(value: object) -> str:
-    """The same for a value in any kind of table."""
-    if isinstance(value, dict | list | tuple):
-        return ", ".join(map(spelt, value.values() if isinstance(value, dict) else value))
-    if isinstance(value, bytes):
-        value = value.decode(errors="replace")
-    elif isinstance(value, float | Decimal) and not math.isinf(value):
-        value = None if math.isnan(value) else int(value) if value == int(value) else value
-    text = "" if value is None else unicodedata.normalize("NFC", str(value)).strip()
-    return _WHOLE_NUMBER.sub(r"\1", text)

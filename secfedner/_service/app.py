@@ -13,10 +13,11 @@ from starlette.exceptions import HTTPException
 
 from secfedner._data.builder import subject_id
 from secfedner._data.options import ReadWarnings
+from secfedner._data.subjects import spelt
 from secfedner._deid.key import Key
 from secfedner._deid.operators import Operators
 from secfedner._deid.profile import Profile, is_label
-from secfedner._deid.spans import Record, spelt
+from secfedner._deid.spans import Record
 from secfedner._deid.workers import WorkerDied, findings_from
 from secfedner._environment import VERSION
 from secfedner._inference.pipeline import CASELESS

@@ -8,16 +8,18 @@ from pathlib import Path
 from pyspark.sql import DataFrame, types
 
 from secfedner._arguments import as_path, encoder_name, optional_path, wrong_type
-from secfedner._deid.containers.tables import Columns
+from secfedner._deid.containers.columns import Columns, refuse_contradictions, refuse_unnamed, typed
 from secfedner._deid.containers.walk import Remarks
+from secfedner._deid.kept import date_problem
 from secfedner._deid.profile import is_label
 from secfedner._features import named_vectors
 from secfedner._files import PathLike
 from secfedner._inference.pipeline import check_recall
 from secfedner.errors import InputError
-from secfedner.spark._executor import GROUP, WARNINGS, Job, Loaded
+from secfedner.spark._executor import FLAGS, GROUP, WARNINGS, Job, Loaded
 
 _IDS = types.StringType, types.IntegralType, types.DoubleType, types.NullType
+_DATES = types.DateType, types.TimestampType, types.TimestampNTZType
 
 
 def redact(
@@ -27,6 +29,8 @@ def redact(
     *,
     subject: str | None = None,
     known: Mapping[str, str] | None = None,
+    keep: str | Sequence[str] = (),
+    drop: str | Sequence[str] = (),
     profile: PathLike | None = None,
     key: PathLike | None = None,
     recall: float | None = None,
@@ -47,6 +51,9 @@ def redact(
             come out in another order.
         known: For each column whose value must be removed from the text, its label, as in
             `{"name": "PER"}`. The column itself is replaced too.
+        keep: The columns to copy unchanged. The job fails if one holds a value that was removed,
+            or a date beside a date shift.
+        drop: The columns to leave out. Every column must be named somewhere, or in the profile.
         profile: A redaction profile.
         key: The path of a key file. Pseudonyms, surrogates and date shifts need one.
         recall: As in `Tagger.tag`.
@@ -70,6 +77,8 @@ def redact(
         str(Path(name).absolute())
         if (name := encoder_name(encoder)) and Path(name).is_dir()
         else name,
+        keep=_names("keep", keep),
+        drop=_names("drop", drop),
     )
     loaded, remarks = Loaded(given), Remarks()
     _check_columns(frame, loaded)
@@ -79,12 +88,9 @@ def redact(
             "Pseudonyms, surrogates and date shifts must agree on every executor, so `key` must "
             "name a key file. Make one with: (umask 077; openssl rand -hex 32 >redaction.key)"
         )
+    _check_fates(frame, loaded, columns)
     labels = [*loaded.spec.labels, *(label for _, label in given.known)]
-    passed = (
-        f"These columns pass through untouched: {', '.join(remarks.passed)}. If one can identify a "
-        "person, name it in `text_fields` or `known`, or drop it."
-    )
-    for warning in [passed] * bool(remarks.passed) + loaded.options.profile.misspellings(labels):
+    for warning in loaded.options.profile.misspellings(labels):
         warnings.warn(warning, stacklevel=2)
     job, frame = given._replace(digest=loaded.digest), _with_plain_ids(frame, columns)
     schema = _redacted_schema(frame.schema, columns)
@@ -95,11 +101,17 @@ def redact(
     return frame.mapInArrow(job.redact, schema)
 
 
+def _names(argument: str, given: object) -> tuple[str, ...]:
+    names = [given] if isinstance(given, str) else given
+    if not (isinstance(names, Sequence) and all(isinstance(name, str) for name in names)):
+        raise wrong_type(argument, given, "a column's name, or a list of names")
+    return tuple(names)
+
+
 def _checked_names(
     text_fields: object, subject: object, known: object
 ) -> tuple[tuple[str, ...], str | None, tuple[tuple[str, str], ...]]:
-    texts = [text_fields] if isinstance(text_fields, str) else text_fields
-    if not (texts and isinstance(texts, Sequence) and all(isinstance(t, str) for t in texts)):
+    if not (texts := _names("text_fields", text_fields)):
         raise wrong_type("text_fields", text_fields, "a column's name, or a list of names")
     if not isinstance(subject, str | None):
         raise wrong_type("subject", subject, "a column's name")
@@ -109,7 +121,7 @@ def _checked_names(
         for name, label in known.items()
     ):
         raise wrong_type("known", known, 'a mapping from columns to labels, like {"name": "PER"}')
-    return tuple(texts), subject, tuple(known.items())
+    return texts, subject, tuple(known.items())
 
 
 def _absolute(path: Path | None) -> Path | None:
@@ -128,8 +140,7 @@ def _key(key: object) -> Path | None:
 
 
 def _check_columns(frame: DataFrame, loaded: Loaded) -> None:
-    flags = "`text_fields`", "`subject`", "`known`"
-    Columns.require(frame.columns, loaded.options, "The DataFrame", flags=flags)
+    Columns.require(frame.columns, loaded.options, "The DataFrame", flags=FLAGS)
     names = [name.casefold() for name in frame.columns]
     if len(set(names)) < len(names) or {GROUP, WARNINGS} & set(names):
         raise InputError(
@@ -149,6 +160,15 @@ def _check_columns(frame: DataFrame, loaded: Loaded) -> None:
             raise InputError(f"The column {field.name} holds no strings. Cast it, or name another.")
         if at in columns.subject and not (isinstance(field.dataType, _IDS) or _is_whole(field)):
             raise InputError(f"The column {field.name} holds no ids. Cast it to string.")
+
+
+def _check_fates(frame: DataFrame, loaded: Loaded, columns: Columns) -> None:
+    """What the schema alone shows. The executors check the kept values."""
+    refuse_contradictions(loaded.options, FLAGS)
+    refuse_unnamed(list(columns.unnamed.values()), "The DataFrame", FLAGS)
+    for at, name in columns.kept.items():
+        if loaded.options.profile.shifts and isinstance(frame.schema[at].dataType, _DATES):
+            raise InputError(f"The kept column {typed(name)} {date_problem(FLAGS)}")
 
 
 def _is_whole(field: types.StructField) -> bool:

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from secfedner._deid.containers.columns import Columns, Flags
 from secfedner._deid.containers.parquet import UNREADABLE, redacted_schema, rewritten, values_of
-from secfedner._deid.containers.tables import Columns
 from secfedner._deid.containers.walk import Options, Remarks
+from secfedner._deid.kept import KeptColumns
 from secfedner._deid.key import Key
 from secfedner._deid.operators import Operators
 from secfedner._deid.profile import Profile
@@ -26,6 +27,7 @@ from secfedner._progress import Progress, describe_bug
 from secfedner.errors import InputError, RunError, SecfednerError
 
 GROUP, WARNINGS = "secfedner_group", "secfedner_warnings"
+FLAGS = Flags("`text_fields`", "`subject`", "`known`", "`keep`", "`drop`")
 SUBJECT_BYTES = 200_000_000
 _ROWS = 1000
 _PLACE = "This row"
@@ -43,6 +45,8 @@ class Job(NamedTuple):
     recall: float | None
     vectors: Path | None
     encoder: str | None
+    keep: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
     digest: str = ""
 
     def with_groups(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -51,7 +55,7 @@ class Job(NamedTuple):
         for batch in batches:
             with _quoting_no_text():
                 columns = Columns(batch.schema.names, options, Remarks())
-                rows = zip(*values_of(batch, columns, False)[0], strict=True)
+                rows = zip(*values_of(batch, columns)[0], strict=True)
                 groups = [_group_of(columns.record(row, _PLACE)) for row in rows]
             yield batch.append_column(GROUP, pa.array(groups, pa.int64()))
 
@@ -101,9 +105,19 @@ def _quoting_no_text() -> Iterator[None]:
 
 
 class Loaded:
+    """A job's model, profile and key, as one process has read them."""
+
     def __init__(self, job: Job) -> None:
         profile, key = Profile.load(job.profile), Key.load(job.key) if job.key else Key()
-        self.options = Options(profile, key, None, job.text_fields, job.subject, job.known)
+        self.options = Options(
+            profile=profile,
+            key=key,
+            text_fields=job.text_fields,
+            subject=job.subject,
+            known=job.known,
+            keep=job.keep,
+            drop=job.drop,
+        )
         self.spec, self._weights = load_model(job.model, job.vectors, job.encoder, Progress())
         self._recall, self._remarks = job.recall, Remarks()
         self._operators = Operators(profile, key, self._remarks.notices)
@@ -125,7 +139,7 @@ class Loaded:
         """It must hold all the rows of each of its subjects."""
         columns = Columns(batch.schema.names, self.options, self._remarks)
         notices = self._remarks.notices
-        values, undecoded = values_of(batch, columns, True)
+        values, undecoded = values_of(batch, columns)
         rows = list(zip(*values, strict=True))
         records, said = [], []
         for row in rows:
@@ -133,6 +147,8 @@ class Loaded:
             records.append(columns.record(row, _PLACE))
             said.append(notices.take())
         found, causes = self._findings(records)
+        if columns.kept:
+            self._check_kept(records, found)
         causes |= dict.fromkeys(undecoded, UNREADABLE)
         for index, (row, record, findings) in enumerate(zip(rows, records, found, strict=True)):
             self._operators.apply(record, [own.spans for own in findings])
@@ -147,6 +163,13 @@ class Loaded:
         schema = redacted_schema(_nullable(batch.schema), columns)
         warnings = pa.array(["; ".join(each) or None for each in said], pa.string())
         return rewritten(batch, values, columns, schema).append_column(WARNINGS, warnings)
+
+    def _check_kept(self, records: list[Record], found: list[list[Findings]]) -> None:
+        kept = KeptColumns(self.options, FLAGS)
+        for step in kept.learn, kept.check:
+            for record, findings in zip(records, found, strict=True):
+                step(record, [own.spans for own in findings])
+        kept.refuse()
 
     def _findings(self, records: list[Record]) -> tuple[list[list[Findings]], dict[int, str]]:
         """And why some rows cannot be read. One such row must not end a job of days."""

@@ -26,6 +26,7 @@ ROWS = [
     ["p1", "", "No fever today.", ""],
 ]
 FLAGS = "--text-field", "note", "--subject", "id", "--known", "name=PATIENT"
+WITH_DOSE = *FLAGS, "--keep", "dose"
 
 
 def write_csv(path, rows=ROWS, encoding="utf-8", **dialect):
@@ -60,7 +61,7 @@ def redact(command, model):
 )
 def test_a_table_keeps_its_rows_and_its_other_columns(redact, name, dialect):
     write_csv(name, **dialect)
-    assert "pass through untouched: dose." in redact(name, *FLAGS, "--out", "clean")
+    redact(name, *WITH_DOSE, "--out", "clean")
     ids, names, notes, doses = zip(*read_csv("clean", **dialect)[1:], strict=True)
     assert ids[0] == ids[2] != ids[1] and not {"p1", "p2"} & {*ids}
     assert names == ("[PATIENT]", "[PATIENT]", "") and doses == ("1.10", "007", "")
@@ -84,13 +85,13 @@ def test_an_id_that_was_saved_as_a_decimal_is_the_same_subject(redact):
 
 def test_a_title_empty_rows_and_another_case_in_the_header_change_nothing(redact):
     write_csv("t.csv", [[NOTE], [], [" ID", "Note "], [], ["p1", NOTE], ["", ""]])
-    redact("t.csv", "--text-field", "note", "--out", "clean")
+    redact("t.csv", "--text-field", "note", "--keep", "id", "--out", "clean")
     assert read_csv("clean") == [[REDACTED], [], [" ID", "Note "], [], ["p1", REDACTED], ["", ""]]
 
 
 def test_a_title_that_known_values_cannot_reach_is_removed(redact):
     write_csv("t.csv", [["Notes of fever"], [], *ROWS])
-    assert "Title lines that were removed" in redact("t.csv", *FLAGS, "--out", "clean")
+    assert "Title lines that were removed" in redact("t.csv", *WITH_DOSE, "--out", "clean")
     assert read_csv("clean")[:2] == [[], ROWS[0]]
 
 
@@ -103,18 +104,11 @@ def test_a_note_that_opens_with_a_name_and_a_comma_is_no_table(redact):
 def test_the_profile_drops_keeps_and_pseudonymises_columns_under_the_key(redact):
     write_csv("t.csv")
     Path("p.toml").write_text('columns = {name = "drop", id = "keep", dose = "pseudonymise"}')
-    for out in ("first", "second"):
-        err = redact("t.csv", *FLAGS, "--profile", "p.toml", "--key", "key", "--out", out)
-        assert ("a new key was made" in err) == (out == "first")
+    for out, flag in ("first", "--new-key"), ("second", "--key"):
+        redact("t.csv", *FLAGS, "--profile", "p.toml", flag, "key", "--out", out)
     header, first, *_ = read_csv("first")
     assert header == ["id", "note", "dose"] and first[0] == "p1" and first[2] not in ("1.10", "")
     assert read_csv("first") == read_csv("second") and Path("key").stat().st_mode & 0o077 == 0
-
-
-def test_a_column_that_passes_through_with_what_the_text_lost_is_named(redact):
-    write_csv("t.csv", [["town", "dose", "note"], ["KELBURY", "5 mg", NOTE]])
-    err = redact("t.csv", "--text-field", "note", "--out", "clean")
-    assert "column town still holds what was removed" in err and "column dose" not in err
 
 
 @pytest.mark.parametrize(
@@ -146,7 +140,7 @@ def test_json_lines_keep_their_types_and_lose_names_behind_escapes(redact):
     note = json.dumps(NOTE).replace("Ada ", "\\u0041da\\n")
     rest = '"dose": 1.10, "more": {"a": [1, null]}}'
     Path("t.jsonl").write_text(f'{{"note": {note}, {rest}\n\n{{"note": null}}\n')
-    redact("t.jsonl", "--text-field", "note", "--out", "clean")
+    redact("t.jsonl", "--text-field", "note", "--keep", "dose", "more", "--out", "clean")
     assert Path("clean").read_text() == f'{{"note": "{REDACTED}", {rest}\n\n{{"note": null}}\n'
 
 
@@ -159,7 +153,7 @@ def test_parquet_keeps_its_types_and_drops_free_metadata(redact):
     notes = pa.array([NOTE, None] * 700).dictionary_encode()
     table = pa.table({"id": range(1400), "note": notes, **others})
     pq.write_table(table.replace_schema_metadata({"by": "Ada Norberg"}), "t.parquet")
-    redact("t.parquet", *FLAGS[:4], "--out", "clean.parquet")
+    redact("t.parquet", *FLAGS[:4], "--keep", *others, "--out", "clean.parquet")
     new = pq.read_table("clean.parquet")
     assert new.select(list(others)).equals(pa.table(others)) and not new.schema.metadata
     assert new["note"].to_pylist() == [REDACTED, None] * 700 and len(set(new["id"])) == 1400
@@ -168,17 +162,19 @@ def test_parquet_keeps_its_types_and_drops_free_metadata(redact):
 def test_a_pandas_table_comes_back_with_its_index(redact):
     table = pd.DataFrame({"note": [NOTE], "n": pd.array([None], "Int64")}, pd.Index([9], name="k"))
     table.to_parquet("t.parquet")
-    redact("t.parquet", "--text-field", "note", "--out", "clean.parquet")
+    redact("t.parquet", "--text-field", "note", "--keep", "k", "n", "--out", "clean.parquet")
     pd.testing.assert_frame_equal(pd.read_parquet("clean.parquet"), table.assign(note=REDACTED))
 
 
 def test_evenly_spaced_ids_in_a_pandas_index_are_a_column_like_any_other(redact):
     ids = pd.RangeIndex(4711, 6711, name="id")
     pd.DataFrame({"note": NOTE, "town": pd.Categorical(["Kelbury"] * 2000)}, ids).to_parquet("t")
-    err = redact("t", "--text-field", "note", "--out", "passed")
-    assert "untouched: town, id." in err and "column town still holds" in err
+    flags = "t", "--text-field", "note", "--out", "passed"
+    assert "unseen: town id." in redact(*flags, status=2)
+    assert "column town holds a value" in redact(*flags, "--keep", "town", "id", status=2)
+    redact(*flags, "--keep", "id", "--drop", "town")
     assert list(pd.read_parquet("passed").index) == list(ids)
-    redact("t", *FLAGS[:4], "--out", "clean")
+    redact("t", *FLAGS[:4], "--drop", "town", "--out", "clean")
     assert pd.read_parquet("clean").reset_index()["id"].str.startswith("p").all()
     assert b"4711" not in pq.read_schema("clean").metadata[b"pandas"]
 
@@ -268,7 +264,7 @@ def test_other_structured_files_are_left_out_however_they_are_named(redact, give
     Path("notes").mkdir()
     for name, content in (STRUCTURED | {"z.txt": NOTE}).items():
         Path("notes", name).write_text(content)
-    err = redact(*given, "--out", "clean")
+    err = redact(*given, "--out", "clean", status=1)
     assert [path.name for path in Path("clean").iterdir()] == ["z.txt"]
     assert all(f"notes/{name}" in err for name in STRUCTURED)
     assert "is left out" in redact("notes/c.txt", status=2)

@@ -22,6 +22,7 @@ def test_workers_give_what_one_process_gives(command, model, monkeypatch):
     Path("t.jsonl").write_text(jsonl(*({"id": who, "note": text} for who, text in notes)))
     Path("rashes.txt").write_text("rash")
     Path("p.toml").write_text('words = [{label = "SKIN", file = "rashes.txt"}]')
+    Path("key").write_text("k" * 32)
     flags = ["--text-field", "note", "--subject", "id", "--key", "key", "--profile", "p.toml"]
     flags += ["--recall", 0.99, "--workers"]
     one, two = (command("redact", model, "t.jsonl", *flags, count)[1] for count in (1, 2))

@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 
 from secfedner import Document, InputError, Redactor, Tagger
+from secfedner._data.subjects import spelt
 from secfedner._deid.finder import Patterns
 from secfedner._deid.profile import Profile
 from secfedner._deid.recognisers import Recognisers
-from secfedner._deid.spans import Findings, Found, Record, edited, merged, spelt
+from secfedner._deid.spans import Findings, Found, Record, edited, merged
 
 EXAMPLES = Path(__file__).parents[2] / "examples/profiles"
 VALUES = {

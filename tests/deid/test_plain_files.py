@@ -98,7 +98,7 @@ def test_a_folder_is_mirrored_without_what_cannot_be_redacted(command, model, no
     Path("notes/a.ann").write_text("T1\tPER 0 3\tAda")
     Path("notes/empty.txt").touch()
     status, _, err = command("tag", model, "notes", "--redact", "--out", "clean")
-    assert status == 0 and "not plain text: 1" in err and "entities replaced: 4" in err
+    assert status == 1 and "read them: notes/a.ann" in err and "entities replaced: 4" in err
     assert tree("clean") == dict.fromkeys(notes, REDACTED.encode()) | {"empty.txt": b""}
     rows = command("tag", model, "notes")[1].splitlines()
     assert json.loads(rows[-1])["file"] == "notes/ward/b"

@@ -68,7 +68,7 @@ def test_the_preview_is_marked_shows_both_sides_and_runs_nothing(command, model,
     assert SURE in page.text_content() and "lives in [LOC] with [PER]." in page.text_content()
 
 
-@pytest.mark.parametrize("flag", ["--review", "--preview", "--key"])
+@pytest.mark.parametrize("flag", ["--review", "--preview", "--key", "--new-key"])
 def test_what_holds_names_or_the_key_never_goes_into_the_released_folder(command, model, flag):
     Path("a.txt").write_text(SURE)
     status, _, err = command("redact", model, "a.txt", "--out", "clean/", flag, "clean/x")

@@ -1,3 +1,4 @@
+import datetime
 import json
 import os
 import secrets
@@ -42,7 +43,7 @@ def by_the_command(command, model, tmp_path):
     lines = (json.dumps(dict(zip(NAMES, row, strict=True))) for row in rows())
     (tmp_path / "notes.jsonl").write_text("\n".join(lines))
     flags = "--text-field=note", "--subject=patient", "--known=name=PER", "--profile=profile.toml"
-    _, out, _ = command("redact", model, "notes.jsonl", *flags, "--key=key")
+    _, out, _ = command("redact", model, "notes.jsonl", *flags, "--key=key", "--keep=id")
     return [tuple(json.loads(line).values()) for line in out.splitlines()]
 
 
@@ -61,8 +62,7 @@ def test_two_executors_agree_with_the_command_and_outlive_a_kill(command, model,
         notes = spark.read.schema("id long, patient string, name string, note string")
         notes = notes.json(str(tmp_path / "notes.jsonl"))
         given = {"subject": "Patient", "known": {"name": "PER"}, **files}
-        with pytest.warns(UserWarning, match="pass through untouched: id"):
-            redacted = redact(notes, "note", model, **given)
+        redacted = redact(notes, "note", model, keep="id", **given)
         assert sorted(tuple(row)[:4] for row in redacted.collect()) == expected
         logs = [path.read_text() for path in folder.glob("home/work/*/*/stderr")]
         assert [log.count("secfedner loaded its model") for log in logs] == [1, 1]
@@ -99,6 +99,10 @@ def check_refusals(spark, notes, model, files):
     for frame, settings, cause in [
         (notes, {"subject": "patient"}, "must name a key file"),
         (notes, {"profile": files["profile"]}, "must name a key file"),
+        (notes, {"drop": "name"}, "unseen: id patient. Give each to `drop`"),
+        (notes, {"keep": "name", "drop": ["name"]}, "disagree"),
+        (notes, {"keep": [1]}, "a list of names"),
+        (notes.selectExpr("note", "current_date() as d"), {"keep": "d", **files}, "undoes"),
         (notes, {"key": b"k" * 32}, "path of a key file"),
         (notes, {"key": "Zyxwvut" * 50}, "path of a key file"),
         (notes, {"known": {"nmae": "PER"}}, "no column 'nmae', which `known` names"),
@@ -112,6 +116,8 @@ def check_refusals(spark, notes, model, files):
         with pytest.raises(InputError, match=cause) as refused:
             redact(frame, "note", model, **settings)
         assert "Zyxwvut" not in str(refused.value)
+    dropped = redact(notes, "note", model, drop=["id", "Patient", "name"])
+    assert dropped.columns == ["note", _executor.WARNINGS]
     options = job_for(model, files, "p")[1].options
     columns = _driver.Columns(["p", "note"], options, _driver.Remarks())
     for value, plain in (("cast(7 as decimal(38, 0))", "7"), ("double('nan')", None)):
@@ -119,8 +125,8 @@ def check_refusals(spark, notes, model, files):
         assert _driver._with_plain_ids(ids, columns).first().p == plain
 
 
-def job_for(model, files, subject=None):
-    job = _executor.Job(("note",), subject, (), model, *files.values(), None, None, None)
+def job_for(model, files, subject=None, keep=()):
+    job = _executor.Job(("note",), subject, (), model, *files.values(), None, None, None, keep)
     loaded = _executor.Loaded(job)
     return job._replace(digest=loaded.digest), loaded
 
@@ -138,20 +144,24 @@ def test_a_text_that_cannot_be_read_becomes_null_and_its_neighbours_go_on(model,
     texts = [NOTES[0].encode(), b"Zyxwvut " + b"x" * 100_001, b"M\xfcller", b"", None]
     column = pa.array(texts).view(pa.string())
     other = pa.array([b"\xff"] * 5).view(pa.string())
-    (redacted,) = job_for(model, files)[0].redact([pa.record_batch({"note": column, "x": other})])
+    job, _ = job_for(model, files, keep=("x",))
+    (redacted,) = job.redact([pa.record_batch({"note": column, "x": other})])
     notes, warnings = redacted.drop_columns("x").to_pydict().values()
     assert notes[0] not in (None, NOTES[0]) and notes[1:] == [None, None, "", None]
     assert "null, since a word has over" in warnings[1] and "not UTF-8" in warnings[2]
     assert warnings[3:] == [None, None]
 
 
-def test_a_name_at_any_depth_of_another_column_gets_a_warning(model, files):
+def test_a_name_at_any_depth_of_a_kept_column_or_a_date_fails_the_job(model, files):
     name = next(entity.text for entity in DEMO.test[0].entities if entity.label == "PER")
     columns = {"a": [{"b": [name]}], "c": [[[name]]], "d": [name.encode()], "e": [{"f": 1.5}]}
     columns["m"] = pa.array([[("who", name)]], pa.map_(pa.string(), pa.string()))
-    (redacted,) = job_for(model, files)[0].redact([pa.record_batch({"note": NOTES[:1]} | columns)])
-    warning = redacted[_executor.WARNINGS][0].as_py()
-    assert [key for key in columns if f"column {key} still holds" in warning] == [*"acdm"]
+    columns["t"] = [{"on": datetime.date(1951, 2, 3)}]
+    job, _ = job_for(model, files, keep=tuple(columns))
+    with pytest.raises(InputError, match="Give the column to `drop`") as refused:
+        list(job.redact([pa.record_batch({"note": NOTES[:1]} | columns)]))
+    assert [key for key in columns if f"column {key} holds" in str(refused.value)] == [*"acdmt"]
+    assert name not in str(refused.value)
 
 
 def test_a_bug_and_an_endless_subject_give_errors_that_quote_nothing(model, files, monkeypatch):

@@ -37,6 +37,8 @@ class Service:
             assert process.poll() is None, log.read_text()
             time.sleep(0.05)
         self.port = int(found[1])
+        token = log.with_name("token")
+        self.token = token.read_text().strip() if token.exists() else None
 
     def connection(self):
         if self.context:
@@ -44,6 +46,8 @@ class Service:
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
 
     def ask(self, path, body=None, headers=JSON):
+        if self.token:
+            headers = {"Authorization": f"Bearer {self.token}"} | headers
         connection = self.connection()
         content = json.dumps(body) if isinstance(body, dict | list) else body
         connection.request("GET" if body is None else "POST", path, content, headers)
@@ -57,6 +61,7 @@ class Service:
         """A request whose body does not come."""
         connection = socket.create_connection(("127.0.0.1", self.port), timeout=60)
         head = f"Host: localhost\r\nContent-Type: application/json\r\nContent-Length: {length}"
+        head += f"\r\nAuthorization: Bearer {self.token}"
         connection.sendall(f"POST /tag HTTP/1.1\r\n{head}\r\n\r\n".encode())
         return connection
 
@@ -81,7 +86,8 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def service(model, folder):
-    with serving(model, folder, "--workers=1", "--profile=profile.toml", "--key=key") as service:
+    flags = "--workers=1", "--profile=profile.toml", "--new-key=key", "--token-file=token"
+    with serving(model, folder, *flags) as service:
         yield service
     assert service.process.returncode == 130
     assert "Zyxwvut" not in service.log.read_text() and "Traceback" not in service.log.read_text()
@@ -182,9 +188,10 @@ def test_a_request_past_a_limit_is_refused_before_its_body_comes(service):
     assert service.ask("/tag", {"texts": ["a"]})[0] == 200
 
 
-def test_without_a_token_another_name_for_the_host_is_refused(service):
-    assert service.ask("/tag", {"texts": []}, JSON | {"Host": "rebound.example"})[0] == 403
-    assert service.ask("/tag", {"texts": []}, JSON | {"Host": "LOCALHOST:1"})[0] == 200
+def test_without_a_token_another_name_for_the_host_is_refused(model, tmp_path):
+    with serving(model, tmp_path, "--workers=1") as service:
+        assert service.ask("/tag", {"texts": []}, JSON | {"Host": "rebound.example"})[0] == 403
+        assert service.ask("/tag", {"texts": []}, JSON | {"Host": "LOCALHOST:1"})[0] == 200
 
 
 def test_the_openapi_page_describes_the_service_and_needs_no_other_host(service):
@@ -233,10 +240,17 @@ def test_a_token_over_tls_and_workers_whose_death_stops_the_service(model, tmp_p
 
 def test_a_bad_start_is_refused_before_anything_listens(command, model, tmp_path):
     (tmp_path / "short").write_text("password\n")
+    (tmp_path / "key").write_text("k" * 32)
+    (tmp_path / "shift.toml").write_text(PROFILE)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         for flags, cause in [
             (["--listen", "0.0.0.0:8000"], "needs a token"),
             (["--listen", "[::]:8000"], "needs a token"),
+            (["--key", "key"], "needs a token"),
+            (["--new-key", "new"], "needs a token"),
+            (["--profile", "shift.toml"], "needs a token"),
+            (["--key", "kye", "--token-file", "token"], "--new-key"),
+            (["--listen", "0.0.0.0:8000", "--token-file", "token"], "--no-tls"),
             (["--listen", "8000"], "such as 127.0.0.1:8000"),
             (["--listen", "127.0.0.1:99999"], "such as 127.0.0.1:8000"),
             (["--listen", f"127.0.0.1:{taken.getsockname()[1]}"], "Cannot listen"),

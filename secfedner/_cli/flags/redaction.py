@@ -19,13 +19,20 @@ def _known(text: str) -> tuple[str, str]:
 REDACTION_FLAGS: list[tuple[str, Any, str]] = [
     ("--profile FILE", Path, PROFILE_HELP),
     ("--key FILE", Path, "the secret key that keeps surrogates, date shifts and pseudonyms the "
-        "same from run to run; the file is created if it is missing (default: a temporary key)"),
+        "same from run to run (default: a temporary key)"),
+    ("--new-key FILE", Path, "make a key in this new file, and use it; give it as --key from "
+        "then on"),
     ("--text-field NAME", str, "the column to redact, which is required for a table; can be "
         "repeated"),
     ("--subject FIELD", str, "the column that identifies the person whom a row is about, such as "
-        "patient_id; or the word folder, if each person's files are in a folder of their own"),
+        "patient_id; or folder, if each person's files are in a folder of their own; or "
+        "folder:LEVEL for nested folders, where 1 is those directly in the given one; or none"),
     ("--known FIELD=LABEL", _known, "a column that holds a known identifier, as in name=PER; its "
         "value is removed from that person's notes; can be repeated"),
+    ("--keep FIELD", str, "columns to copy unchanged; every column must be redacted, replaced, "
+        "kept or dropped"),
+    ("--drop FIELD", str, "columns to leave out"),
+    ("--skip-unreadable", None, "leave out files that cannot be read, and still exit with 0"),
     ("--spans FILE", Path, "write the position and label of everything that was replaced to this "
         "JSONL file, without the original text"),
     ("--review FILE", Path, "write Label Studio tasks for a person to review, with the most "
@@ -39,6 +46,12 @@ REDACTION_FLAGS: list[tuple[str, Any, str]] = [
     ("--json", None, "print a summary as one JSON object; needs --out, --review or --preview"),
 ]
 # fmt: on
+_REPEATED: dict[str, dict[str, str]] = {
+    "--text-field": {"action": "append"},
+    "--known": {"action": "append"},
+    "--keep": {"action": "extend", "nargs": "+"},
+    "--drop": {"action": "extend", "nargs": "+"},
+}
 
 
 def add_tag_options(parser: ArgumentParser) -> None:
@@ -66,8 +79,7 @@ def _add_text_options(parser: ArgumentParser, files_help: str, out_help: str) ->
 
 def _add_redaction_options(parser: ArgumentParser, shown: Callable[[str], str]) -> None:
     for usage, kind, help in REDACTION_FLAGS:
-        more = {"action": "append"} if usage.startswith(("--text-field", "--known")) else {}
-        add_flag(parser, usage, shown(help), kind, **more)
+        add_flag(parser, usage, shown(help), kind, **_REPEATED.get(usage.split()[0], {}))
 
 
 def add_service_options(parser: ArgumentParser) -> None:
@@ -76,16 +88,18 @@ def add_service_options(parser: ArgumentParser) -> None:
     help = "the address to listen on (default: 127.0.0.1:8000, which only this machine can reach)"
     add_flag(parser, "--listen HOST:PORT", help, default="127.0.0.1:8000")
     help = (
-        "a file with the secret that clients must send; required on any address but loopback. "
-        "If the file does not exist, it is made"
+        "a file with the secret that clients must send; required with a key, and on any address "
+        "but loopback. If the file does not exist, it is made"
     )
     add_flag(parser, "--token-file FILE", help, Path)
     add_flag(
         parser, "--tls-certificate FILE", "serve HTTPS with this certificate, in PEM form", Path
     )
     add_flag(parser, "--tls-key FILE", "the certificate's private key, in PEM form", Path)
+    help = "serve plain HTTP beyond loopback, because something else encrypts the connection"
+    add_flag(parser, "--no-tls", help)
     for usage, kind, help in REDACTION_FLAGS:
-        if usage.startswith(("--profile", "--key")):
+        if usage.startswith(("--profile", "--key", "--new-key")):
             add_flag(parser, usage, help, kind)
     help = "the number of processes that run the model, each with its own copy (default: one "
     help += "for each core, up to 4; with an encoder, 1)"

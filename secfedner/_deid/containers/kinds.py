@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from secfedner._data.formats.json_rows import looks_like_json
 from secfedner._data.text import BOM, NOT_TEXT, Note, detect_encoding
+from secfedner._deid.containers.columns import is_header
 from secfedner._deid.containers.docx import walk_docx
 from secfedner._deid.containers.mail import walk_mail
 from secfedner._deid.containers.markup import walk_html
 from secfedner._deid.containers.plain import walk_text
-from secfedner._deid.containers.tables import DELIMITERS, is_header, walk_csv, walk_jsonl
+from secfedner._deid.containers.tables import DELIMITERS, walk_csv, walk_jsonl
 from secfedner._deid.containers.walk import Options, Walk
 from secfedner._environment import require_extra
 

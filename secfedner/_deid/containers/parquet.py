@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from secfedner._data.text import Note
-from secfedner._deid.containers.tables import Columns
+from secfedner._deid.containers.columns import Columns, typed
 from secfedner._deid.containers.walk import Options, Remarks
 from secfedner._deid.spans import Record
 from secfedner.errors import InputError
@@ -31,13 +31,14 @@ def walk_parquet(
         names = given.names
         Columns.require(names, options, note.name)
         columns, number = Columns(names, options, remarks), 0
+        remarks.unnamed |= dict.fromkeys(columns.unnamed.values())
         schema = redacted_schema(given, columns)
         writer = out and stack.enter_context(pq.ParquetWriter(out, schema))
         for batch in _batches(table, note):
             if index_values is not None:
                 own = pa.array(index_values[number : number + len(batch)], pa.int64())
                 batch = batch.append_column(names[-1], own)
-            values, unread = values_of(batch, columns, bool(writer))
+            values, unread = values_of(batch, columns)
             if unread:
                 raise InputError(f"{note.name}, row {number + min(unread) + 1}: {UNREADABLE}")
             for index, row in enumerate(zip(*values, strict=True)):
@@ -49,16 +50,14 @@ def walk_parquet(
                 writer.write_batch(rewritten(batch, values, columns, schema))
 
 
-def values_of(
-    batch: pa.RecordBatch, columns: Columns, is_written: bool
-) -> tuple[list[list[Any]], set[int]]:
+def values_of(batch: pa.RecordBatch, columns: Columns) -> tuple[list[list[Any]], set[int]]:
     """The values by column, and the rows in which a value that redaction needs cannot be read.
 
-    Only columns that may hold a name are turned into Python's values, which not all types survive.
+    A column that is neither read nor kept is not turned into Python's values.
     """
     values, unread = [[None] * len(batch) for _ in batch.columns], set()
     for at, column in enumerate(batch.columns):
-        if at in columns.read or (is_written and _may_hold_a_name(column.type)):
+        if at in columns.read:
             try:
                 values[at] = column.to_pylist()
             except (ValueError, OverflowError):
@@ -66,8 +65,25 @@ def values_of(
                     try:
                         values[at][index] = cell.as_py()
                     except (ValueError, OverflowError):
-                        unread |= {index} if at in columns.read else set()
+                        unread.add(index)
+        elif at in columns.kept:
+            values[at] = _to_check(column, columns.kept[at])
     return values, unread
+
+
+def _to_check(column: pa.Array, name: str) -> list[Any]:
+    """A kept column is written from Arrow, so these values need only show what it holds."""
+    try:
+        if column.type in _TEXT:
+            column = column.cast(pa.large_binary())
+        elif pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+            column = column.cast(pa.date32(), safe=False).cast(pa.string())
+        values: list[Any] = column.to_pylist()
+    except (ValueError, OverflowError):
+        raise InputError(
+            f"The kept column {typed(name)} cannot be checked, since {UNREADABLE}"
+        ) from None
+    return values
 
 
 def rewritten(
@@ -94,15 +110,6 @@ def _with_index(schema: pa.Schema) -> tuple[pa.Schema, range | None]:
     metadata = {"pandas": json.dumps(pandas | {"index_columns": [field]})}
     values = range(index["start"], index["stop"], index["step"])
     return schema.append(pa.field(field, pa.int64())).with_metadata(metadata), values
-
-
-def _may_hold_a_name(kind: pa.DataType) -> bool:
-    """Or an id, at any depth. Categories and lists have a `value_type`."""
-    if hasattr(kind, "value_type"):
-        return _may_hold_a_name(kind.value_type)
-    inner = (kind.field(at).type for at in range(kind.num_fields))
-    is_plain = kind in (*_TEXT, pa.binary(), pa.large_binary()) or pa.types.is_integer(kind)
-    return is_plain or pa.types.is_decimal(kind) or any(map(_may_hold_a_name, inner))
 
 
 def _batches(table: pq.ParquetFile, note: Note) -> Iterator[pa.RecordBatch]:

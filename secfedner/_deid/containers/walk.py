@@ -5,20 +5,34 @@ from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from secfedner._data.options import ReadWarnings
+from secfedner._data.subjects import SubjectSource, parse_subject
 from secfedner._data.text import Note
 from secfedner._deid.key import Key
 from secfedner._deid.profile import Profile
 from secfedner._deid.spans import Record
+from secfedner.errors import InputError
+
+
+class UsageError(InputError):
+    """The file can be read, but not released as asked. So --skip-unreadable does not skip it."""
 
 
 @dataclass(frozen=True)
 class Options:
+    """What the user asked of a job."""
+
     profile: Profile
     key: Key
     encoding: str | None = None
     text_fields: Sequence[str] = ()
     subject: str | None = None
     known: Sequence[tuple[str, str]] = ()  # each field, and its label
+    keep: Sequence[str] = ()
+    drop: Sequence[str] = ()
+
+    @property
+    def source(self) -> SubjectSource:
+        return parse_subject(self.subject)
 
 
 @dataclass
@@ -26,7 +40,10 @@ class Remarks:
     """What the user should know of a walk."""
 
     notices: ReadWarnings = field(default_factory=ReadWarnings)
-    passed: dict[str, None] = field(default_factory=dict)  # the columns that were not touched
+    # The names of all columns, of those that are kept, and of those whose fate nobody has named.
+    columns: dict[str, None] = field(default_factory=dict)
+    kept: dict[str, None] = field(default_factory=dict)
+    unnamed: dict[str, None] = field(default_factory=dict)
     has_pseudonyms: bool = False
 
 
