@@ -1,5 +1,6 @@
 """`secfedner data`."""
 
+import copy
 import json
 import shlex
 from argparse import Namespace
@@ -8,11 +9,12 @@ from pathlib import Path
 from secfedner._cli.common import read_options_of
 from secfedner._config.resolve import site_names
 from secfedner._config.settings import Draft, settings_in
-from secfedner._data.checks import Part, check_data
+from secfedner._data.checks import Part, check_data, refusals
 from secfedner._data.corpora import CORPORA
 from secfedner._data.formats.writers import WRITERS
 from secfedner._data.options import ReadWarnings
 from secfedner._data.reading import read_source
+from secfedner._data.subject_reader import UnnamedSubjectError
 from secfedner._download import download_files
 from secfedner._features import named_vectors
 from secfedner._files import files_of, output_file
@@ -26,17 +28,30 @@ def check(arguments: Namespace) -> None:
     options, notices = read_options_of(arguments), ReadWarnings()
     in_file = settings_in(arguments.plan)
     own = in_file.get("sites", {}).get(arguments.as_site, {})
+    reasons: list[str] = []
 
     def part(path: Path, key: str = "") -> Part:
-        documents = read_source([path], options, notices)
+        nonlocal notices
+        before = copy.deepcopy(notices)
+        try:
+            documents = read_source([path], options, notices)
+        except UnnamedSubjectError as error:
+            # The counts are still of use. What was noted up to the error must not count twice.
+            reasons.append(str(error))
+            notices = before
+            documents = read_source([path], options, notices, checks_ids=False)
         return Part(str(path), documents, arguments.as_site or key, own.get("unannotated", ()))
 
     sites = list(map(part, arguments.paths, site_names(Draft(), len(arguments.paths))))
-    found = check_data(sites, list(map(part, arguments.test or [])), in_file.get("labels"), notices)
+    tests = list(map(part, arguments.test or []))
+    reasons.extend(refusals(sites))
+    found = check_data(sites, tests, in_file.get("labels"), notices, reasons)
     if arguments.json:
         print(json.dumps(found))
     else:
         print_inventory(found)
+    if reasons:
+        raise InputError(f"`secfedner run` would refuse this data. {reasons[0]}")
 
 
 def convert(arguments: Namespace) -> None:

@@ -1,7 +1,6 @@
 """What every reader hands its findings to. It maps the labels, and makes the documents."""
 
 import sys
-import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -31,15 +30,15 @@ from secfedner._data.document import (
 )
 from secfedner._data.offsets import OffsetCheck, in_code_points
 from secfedner._data.options import READING_RULES, ReadOptions, ReadWarnings
+from secfedner._data.subject_reader import SubjectReader
+from secfedner._data.subject_reader import subject_id as subject_id
 from secfedner._data.text import (
-    GUESSED,
     LABEL_CHARACTERS,
     check_line,
     check_sentence,
     check_size,
     check_word,
     decode_text,
-    detect_encoding,
 )
 from secfedner._data.tokenise import Offsets, Tokeniser, split_sentences, words_in
 from secfedner._data.view import reading_view
@@ -69,8 +68,14 @@ class DocumentBuilder:
     """One serves one path. `conclude` makes the refusals that need all of its files."""
 
     def __init__(
-        self, options: ReadOptions, notices: ReadWarnings, rules: int = READING_RULES
+        self,
+        options: ReadOptions,
+        notices: ReadWarnings,
+        rules: int = READING_RULES,
+        subjects: SubjectReader | None = None,
     ) -> None:
+        self.is_new_run = rules == READING_RULES
+        self.subjects = subjects or SubjectReader(options, self.is_new_run)
         self.options, self.has_first_rules = options, rules == 1
         self.notices, self.count = notices, notices.add
         self.layers = Layers(options.layer)
@@ -83,6 +88,11 @@ class DocumentBuilder:
         self.layers.conclude(path, self.notices)
         self.annotators.conclude(path, self.notices)
 
+    def refuse_if_new(self, place: object, problem: str) -> None:
+        """A stored run goes on with the data that it began with."""
+        if self.is_new_run:
+            raise InputError(f"{place}: {problem}")
+
     def bytes_of(self, path: Path) -> bytes:
         if path.is_file() and not self.has_first_rules:
             check_size(path.stat().st_size, path)
@@ -90,19 +100,13 @@ class DocumentBuilder:
 
     def text_of(self, path: Path, content: bytes | None = None) -> str:
         content = self.bytes_of(path) if content is None else content
-        encoding = self.options.encoding or detect_encoding(content)
-        if encoding == "windows-1252" and not self.options.encoding:
-            self.count(GUESSED, path)
-        return decode_text(content, path, encoding)
-
-    def subject_of_file(self, path: Path) -> str | None:
-        """For a format with no fields."""
-        if self.options.subject not in (None, "folder"):
-            raise InputError(
-                f"{path}: such files have no fields. Keep each subject's files in a folder of "
-                "their own, and use --subject folder."
-            )
-        return subject_id(path.absolute().parent.name if self.options.subject else None, str(path))
+        try:
+            return decode_text(content, path, self.options.encoding)
+        except InputError:
+            if self.is_new_run or self.options.encoding:
+                raise
+        # As the stored run read it. Its digests show whether that gave the same data.
+        return decode_text(content, path, "cp1252")
 
     def bare_tags(self, cells: Iterable[str]) -> dict[str, str]:
         return bare_tags(cells, (*self._map, *(self.options.tag_names or ())))
@@ -125,8 +129,8 @@ class DocumentBuilder:
     def from_sentences(
         self, sentences: Sequence[Sentence], subject: str | None, is_delimited: bool, place: str
     ) -> Tokenised:
-        self._note_subject(subject, place)
-        return replace(join_sentences(sentences, subject, is_delimited), place=place)
+        joined = join_sentences(sentences, subject, is_delimited)
+        return self._noting_subject(replace(joined, place=place))
 
     def from_text(
         self, text: str, annotations: Sequence[Annotation], subject: str | None, place: str
@@ -141,7 +145,7 @@ class DocumentBuilder:
     def from_document(self, document: Document, place: str) -> Iterator[Tokenised]:
         """One that a program gave, with these options' label map, unless it is blank."""
         text, given = document.text, document.subject
-        subject = subject_id(None if given is None else str(given), place)
+        subject = self.subjects.normalised(None if given is None else str(given), place)
         if isinstance(document, Tokenised) and not document.is_edited:
             yield self._relabelled(replace(document, subject=subject))
             return
@@ -177,8 +181,7 @@ class DocumentBuilder:
         blank = Tokenised(text=text, subject=subject, sentences=(), place=place)
         document = self._cut(blank, self._mapped(annotations), "fine")
         if document.sentences:
-            self._note_subject(subject, place)
-            yield document
+            yield self._noting_subject(document)
         else:
             self.count("Documents left out, since they have no text", place)
 
@@ -235,9 +238,11 @@ class DocumentBuilder:
             )
         return sys.intern(joined)
 
-    def _note_subject(self, subject: str | None, place: str) -> None:
-        if self.options.subject and subject is None:
-            self.count("Documents with nothing in the field that --subject names", place)
+    def _noting_subject(self, document: Tokenised) -> Tokenised:
+        if document.subject or not self.subjects.is_expected:
+            return document
+        self.count("Documents with nothing in the field that --subject names", document.place)
+        return replace(document, lacks_named_subject=self.is_new_run)
 
 
 def _annotation_of(entity: Entity, text: str, place: str) -> Annotation:
@@ -277,12 +282,3 @@ def _in_view(text: str, entities: list[Entity]) -> tuple[str, list[Entity]]:
     if any(view.original(*place) != (entity.start, entity.end) for entity, place in pairs):
         return text, entities
     return view.text, [replace(entity, start=start, end=end) for entity, (start, end) in pairs]
-
-
-def subject_id(value: object, place: str) -> str | None:
-    """An id that was read loosely could split one person into many units of privacy."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if value is not None and type(value) not in (str, int):
-        raise InputError(f"{place}: the subject is not one id. Give a text or a whole number.")
-    return None if value is None else unicodedata.normalize("NFC", str(value)).strip() or None

@@ -57,6 +57,12 @@ def refusals(sites: Sequence[Part]) -> Iterator[str]:
                 "are not entities. Leave it out, or see what `secfedner data check` finds in it, "
                 "and name --format, --tag-column or --layer."
             )
+        if site.documents and all(each.lacks_named_subject for each in site.documents):
+            yield (
+                f"{site.name} has no document in which --subject finds an id. Check the field's "
+                'name. For data that has no ids, give --subject none, or subject = "none" in that '
+                "site's table of the plan."
+            )
         for document in site.documents if len(labels) <= MOST_LABELS else ():
             labels.update(entity.label for entity in document.entities)
             if len(labels) > MOST_LABELS:
@@ -118,11 +124,6 @@ def _shared_subjects(sites: Sequence[Part], held_out: Sequence[Part]) -> Iterato
             f"The held-out data has {shared:,} of the training data's subject ids, so its scores "
             "may be too high. Hold out whole subjects."
         )
-    if split := sum(f"{subject}.0" in trained for subject in trained):
-        yield (
-            f"{split:,} of the subject ids are also written with .0 at the end, which makes two "
-            "people of one. Save the ids as text."
-        )
     if shared := sum(count > 1 for count in trained.values()):
         yield (
             f"{shared:,} of the subject ids are at more than one site. If they are the same "
@@ -158,14 +159,15 @@ def check_data(
     tests: Sequence[Part],
     labels: Sequence[str] | None,
     notices: ReadWarnings,
+    reasons: Sequence[str],
 ) -> dict[str, Any]:
-    """What `data check` prints. The totals leave out `tests`."""
+    """What `data check` prints. The totals leave out `tests`. `reasons` are training's refusals."""
     repeats = repeats_in([*sites, *tests], ReadWarnings())
     sources = [
         {"path": part.name, "test": at >= len(sites), **_counts(part.documents), **repeats[at]}
         for at, part in enumerate((*sites, *tests))
     ]
-    refused = [f"Training would refuse this. {reason}" for reason in refusals(sites)]
+    refused = [f"Training would refuse this. {reason}" for reason in reasons]
     warnings = refused + notices.warnings() + warnings_for(sites, tests, labels)
     totals = _counts([document for site in sites for document in site.documents])
     return {"version": _VERSION, **totals, "warnings": warnings, "sources": sources}

@@ -112,6 +112,7 @@ class Tokenised(Document):
     cut_by: Tokeniser | None = None
     is_viewed: bool = False  # whether it was cut for a model that takes the reading view
     place: str = "the documents given"
+    lacks_named_subject: bool = False  # `--subject` was given, and found nothing for it
     # What the sentences were cut from. `dataclasses.replace` could leave them out of date.
     original: tuple[str, tuple[Entity, ...]] | None = None
 

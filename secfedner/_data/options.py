@@ -15,7 +15,8 @@ Format = Literal[
 Unit = Literal["code-points", "utf-16", "bytes", "graphemes", "lf", "crlf", "inclusive"]
 # A run is resumed under the rules that it began with, so that it gets the same data. Version 1
 # kept copies of a text, rejected reviews and stacked tags as they were, and had fewer refusals.
-READING_RULES = 2
+# Version 2 had fewer still, took what is not UTF-8 for Windows-1252, and kept 4711.0 from 4711.
+READING_RULES = 3
 _Name = Annotated[str, Field(min_length=1)]
 
 

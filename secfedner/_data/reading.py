@@ -12,6 +12,7 @@ from secfedner._data.builder import DocumentBuilder
 from secfedner._data.document import Document, Tokenised
 from secfedner._data.formats.detection import read_file
 from secfedner._data.options import READING_RULES, ReadOptions, ReadWarnings, read_options
+from secfedner._data.subject_reader import SubjectReader
 from secfedner._data.tokenise import Tokeniser
 from secfedner._files import PathLike, files_in
 from secfedner.errors import InputError
@@ -52,19 +53,31 @@ def read(
 
 
 def read_source(
-    source: Source, options: ReadOptions, notices: ReadWarnings, rules: int = READING_RULES
+    source: Source,
+    options: ReadOptions,
+    notices: ReadWarnings,
+    rules: int = READING_RULES,
+    checks_ids: bool = True,
 ) -> list[Tokenised]:
-    """One site's data, or one held-out set. Copies in its files are merged, and no others."""
-    builder, documents, files = (
-        DocumentBuilder(options, notices, rules),
-        list[Tokenised](),
-        _Files(),
-    )
-    for number, item in enumerate(items_of(source), start=1):
+    """One site's data, or one held-out set. Copies in its files are merged, and no others.
+
+    A patient's id that `--subject` does not name is refused. Turn `checks_ids` off only where
+    nothing depends on whom a document is about.
+    """
+    subjects = SubjectReader(options, rules == READING_RULES, checks_ids)
+    builder = DocumentBuilder(options, notices, rules, subjects)
+    items = items_of(source)
+    paths = [Path(item) for item in items if not isinstance(item, Document)]
+    listed = {path: list(_files_to_read(path, builder)) for path in paths}
+    subjects.expect(listed)
+    documents, files = list[Tokenised](), _Files()
+    for number, item in enumerate(items, start=1):
         if isinstance(item, Document):
             documents += builder.from_document(item, f"document {number} of those given")
         else:
-            files += (own := _read_path(Path(item), DocumentBuilder(options, notices, rules)))
+            own_builder = DocumentBuilder(options, notices, rules, subjects)
+            own = _read_path(Path(item), listed[Path(item)], own_builder)
+            files += own
             documents += (document for _, each in own for document in each)
     if not documents:
         raise InputError("Every document that was given is blank. Give some with text.")
@@ -130,10 +143,10 @@ def items_of(source: Source) -> list[PathLike | Document]:
     return items
 
 
-def _read_path(path: Path, builder: DocumentBuilder) -> _Files:
+def _read_path(path: Path, listed: Sequence[Path], builder: DocumentBuilder) -> _Files:
     files, is_folder = _Files(), path.is_dir()
-    for file in _files_to_read(path, builder) if is_folder else [path]:
-        builder.offsets.file = file
+    for file in listed:
+        builder.offsets.file = builder.subjects.file = file
         try:
             documents = list(read_file(file, builder))
         except MemoryError:
@@ -157,15 +170,32 @@ def _read_path(path: Path, builder: DocumentBuilder) -> _Files:
     return files
 
 
-def _files_to_read(folder: Path, builder: DocumentBuilder) -> Iterator[Path]:
+def _files_to_read(given: Path, builder: DocumentBuilder) -> Iterator[Path]:
     """A brat text is read with its .ann file."""
-    files = [path for path in files_in(folder) if not _NOT_DATA.fullmatch(path.name)]
+    if not given.is_dir():
+        yield given
+        return
+    files = [path for path in files_in(given) if not _NOT_DATA.fullmatch(path.name)]
     annotated = {path.with_suffix("") for path in files if path.suffix.lower() == ".ann"}
     for path in files:
         if path.suffix.lower() != ".txt" or not (annotated or builder.options.format == "brat"):
             yield path
         elif path.with_suffix("") not in annotated:
+            if not builder.options.format and _is_annotated(path, builder.options):
+                builder.refuse_if_new(
+                    path,
+                    "this file has annotations of its own, but beside brat's files it would be "
+                    "left out as a text with no .ann file. Give it another ending, such as .conll.",
+                )
             builder.count("Texts left out, since they have no .ann file", path)
+
+
+def _is_annotated(path: Path, options: ReadOptions) -> bool:
+    builder = DocumentBuilder(read_options(options, {"subject": "none"}), ReadWarnings())
+    try:
+        return bool(list(read_file(path, builder)))
+    except InputError:
+        return False
 
 
 def _require_words(path: Path, documents: Sequence[Tokenised]) -> None:

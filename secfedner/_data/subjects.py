@@ -70,7 +70,7 @@ def folder_subjects(
     """
     depths = {file: len(below.parts) - 1 if below else 0 for file, below in files}
     # Not resolved: a link's own name is the one that the user sees.
-    folders = {file: Path(os.path.abspath(file)).parents for file in depths}
+    folders = {file: Path(os.path.normpath(file.absolute())).parents for file in depths}
     if level is None:
         is_nested = any(depth > 1 for depth in depths.values())
         if is_nested or len({above[0].parent for above in folders.values()}) > 1:

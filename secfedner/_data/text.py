@@ -15,8 +15,6 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
-import chardet
-
 from secfedner._data.options import ReadWarnings
 from secfedner._files import files_in, unreadable, writing
 from secfedner.errors import InputError
@@ -29,19 +27,30 @@ LABEL_CHARACTERS = 200
 MOST_LABELS = 200
 NESTING = 200
 BOM = "\ufeff"
-GUESSED = "Files that are not UTF-8, and were read as Windows-1252"
-_UNICODE = ("utf-8", "utf-16-le", "utf-16-be")
-# From chardet's names to ours.
-_CODECS = {"ascii": "utf-8", "cp1252": "windows-1252"} | {name: name for name in _UNICODE}
-_CONTROLS_TO_SPACES = bytes.maketrans(bytes([*range(32), 127]), b" " * 33)
-# Windows-1252 all but never spells a Western letter of UTF-8, nor whole words of letters like é.
-_UTF_8_LETTER = re.compile(rb"\xc2[\xa0-\xbf]|\xc3[\x80-\xbf]|\xe2[\x80-\x83][\x80-\xbf]")
-_HIGH_BYTES = re.compile(rb"[\x80-\xff]+")
+# UTF-32's mark begins with UTF-16's. These codecs keep the mark.
+_MARKED = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+# These give a letter for nearly any byte, so they would turn UTF-8's ü into Ã¼ without an error.
+WESTERN = re.compile(r"(?i)(cp|windows-)1252|iso-?8859-15?")
+# What they all but never spell: UTF-8's Latin letters, punctuation or mark, or two other letters.
+_UTF_8 = re.compile(
+    rb"[\xc2-\xc5][\x80-\xbf]|\xe2[\x80-\x84][\x80-\xbf]|\xef\xbb\xbf"
+    rb"|(?:[\xc6-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}){2}"
+)
+_LONGEST_UTF_8 = 6
+_MIXED = (
+    "Save every part of the file as UTF-8. If the whole file is in one encoding, name its "
+    "--encoding."
+)
+_NOT_UTF_8 = (
+    "Save the file as UTF-8, or name its --encoding: for Western text from Windows or Excel, "
+    "--encoding cp1252."
+)
+_HAS_NUL = "Save the file as UTF-8, or name its --encoding, such as --encoding utf-16-le."
 _LINE = re.compile(r"([^\r\n]*+)(?:\r{0,8}\n|\r|\Z)")
 STDIN = Path("-")
 LEFT_OUT = "Files left out, since they are not plain text"
 _PIPE_BYTES = 64 << 20
-_PIECE_BYTES, _SAMPLE_PIECES = 1 << 20, 2
+_PIECE_BYTES = 1 << 20
 # A tagger cannot read these, and brat's .ann files quote the very names that are to be removed.
 NOT_TEXT = re.compile(r"\.(ann|conf|pdf|rtf|docx?|od[ts]|xlsx?|png|jpe?g|gif|tiff?|dcm|zip|gz)")
 
@@ -78,37 +87,52 @@ def check_sentence(length: int, place: object) -> None:
         )
 
 
-def detect_encoding(sample: bytes, is_whole: bool = True) -> str:
-    """A codec that keeps the byte-order mark. In doubt it is UTF-8, whose decoding then fails."""
-    if marked := [name for name in _UNICODE if sample.startswith(BOM.encode(name))]:
-        return marked[0]
-    # chardet names nothing for a few bytes, or for 8-bit text with many control codes. And it takes
-    # a last letter for one that was cut short, unless something follows.
-    sample = sample if 0 in sample else sample.translate(_CONTROLS_TO_SPACES) + b" " * is_whole
-    sample *= 8 if len(sample) < 16 else 1
-    size = len(sample) + 1
-    found = chardet.detect(sample, max_bytes=size, include_encodings=_CODECS, compat_names=False)
-    return _CODECS.get(found["encoding"] or "", "utf-8")
+def detect_encoding(start: bytes, is_whole: bool = True) -> str:
+    """The encoding that a byte-order mark names, or else UTF-8. Nothing is guessed."""
+    return next((name for name in _MARKED if start.startswith(BOM.encode(name))), "utf-8")
 
 
 def decode_stream(pieces: Iterable[bytes], encoding: str, source: object) -> Iterator[str]:
-    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
+    """Strictly. An error names the line."""
+    decoder, line, was_ascii = codecs.getincrementaldecoder(encoding)(), 1, True
+    if WESTERN.fullmatch(codecs.lookup(encoding).name):
+        pieces = _without_utf_8(pieces, encoding, source)
     for piece in itertools.chain(filter(None, pieces), [b""]):
         try:
             text = decoder.decode(piece, final=not piece)
             good = text.partition("\0")[0]
-            cause = None if good == text else "a NUL character"
+            cause = None if good == text else f"a NUL character. {_HAS_NUL}"
         except UnicodeDecodeError as error:
-            good, cause = error.object[: error.start].decode(encoding, "replace"), "a stray byte"
+            good = error.object[: error.start].decode(encoding, "replace")
+            cause = f"a byte of another encoding. {_NOT_UTF_8}"
+            if not (was_ascii and good.isascii()):
+                cause = f"a stray byte, as where encodings are mixed. {_MIXED}"
         except UnicodeError:
-            good, cause = "", "no byte-order mark, or a form that this codec refuses"
+            good, cause = "", f"no byte-order mark, or a form that this codec refuses. {_HAS_NUL}"
         line += good.count("\n") or good.count("\r")
+        was_ascii = was_ascii and good.isascii()
         if cause:
             raise InputError(
-                f"{source}, line {line}: this is not {encoding.upper()} text, since it has "
-                f"{cause}. Mend it and save the file as UTF-8, or name its --encoding."
+                f"{source}, line {line}: this is not {encoding.upper()} text, since it has {cause}"
             )
         yield text
+
+
+def _without_utf_8(pieces: Iterable[bytes], encoding: str, source: object) -> Iterator[bytes]:
+    """Refuses a mixed file, in which names would get wrong letters and so be missed."""
+    line, tail = 1, b""
+    for piece in pieces:
+        found = _UTF_8.search(tail + piece)
+        before = piece[: max(found.start() - len(tail), 0)] if found else piece
+        line += before.count(b"\n") or before.count(b"\r")
+        if found:
+            raise InputError(
+                f"{source}, line {line}: this line is UTF-8 and not {encoding.upper()}, so its "
+                "letters would be misread. Save every part of every file as UTF-8, and name no "
+                "other encoding."
+            )
+        tail = (tail + piece[-_LONGEST_UTF_8:])[-_LONGEST_UTF_8:]
+        yield piece
 
 
 def decode_text(content: bytes, source: object, encoding: str | None = None) -> str:
@@ -138,13 +162,8 @@ class Note(NamedTuple):
     ) -> tuple[str, Iterator[str]]:
         """The encoding, and the text."""
         if not encoding:
-            # Plain ASCII says nothing about the encoding, however much of it there is.
-            telling = itertools.dropwhile(lambda p: p.isascii() and 0 not in p, self._pieces())
-            content = b"".join(itertools.islice(telling, _SAMPLE_PIECES))
-            encoding = detect_encoding(content, len(content) < _SAMPLE_PIECES * _PIECE_BYTES)
-            if to_redact and encoding == "windows-1252" and _is_misread(content):
-                encoding = "utf-8"  # which refuses it: names with wrong letters would be left in
-            notices.add(GUESSED, self.name, encoding == "windows-1252")
+            with self.binary() as file:
+                encoding = detect_encoding(file.read(len(codecs.BOM_UTF32)))
         return encoding, decode_stream(self._pieces(), encoding, self.name)
 
     @contextmanager
@@ -184,11 +203,6 @@ class Note(NamedTuple):
                 yield from iter(partial(file.read, _PIECE_BYTES), b"")
             except OSError as error:
                 raise unreadable(self.path, error) from None
-
-
-def _is_misread(content: bytes) -> bool:
-    runs = list(map(len, _HIGH_BYTES.findall(content)))
-    return bool(_UTF_8_LETTER.search(content)) or 2 * sum(n for n in runs if n > 3) >= sum(runs)
 
 
 def notes_in(paths: Sequence[Path], notices: ReadWarnings, any_kind: bool = False) -> list[Note]:

@@ -1,26 +1,41 @@
 """Text with no annotations, for a teacher to label: plain files, JSON rows, or documents."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from secfedner._data.builder import DocumentBuilder, subject_id
+from secfedner._data.builder import DocumentBuilder
 from secfedner._data.document import Document, bare_text
 from secfedner._data.formats.json_rows import rows_of, text_of
-from secfedner._data.options import ReadOptions, ReadWarnings
+from secfedner._data.options import READING_RULES, ReadOptions, ReadWarnings
 from secfedner._data.reading import Source, items_of
-from secfedner._files import files_in
+from secfedner._files import files_of
 from secfedner.errors import InputError
 
 _PLAIN, _ROWS = ("", ".txt", ".text"), (".json", ".jsonl")
 
 
 def read_unlabelled(
-    source: Source, options: ReadOptions, notices: ReadWarnings, annotated: Iterable[Document] = ()
+    source: Source,
+    options: ReadOptions,
+    notices: ReadWarnings,
+    annotated: Iterable[Document] = (),
+    rules: int = READING_RULES,
 ) -> list[Document]:
     """A copy is left out, also of an `annotated` text: it would make a rare name a common one."""
-    builder, documents = DocumentBuilder(options, notices), list[Document]()
-    for item in items_of(source):
-        documents += [item] if isinstance(item, Document) else _in_path(Path(item), builder)
+    builder, documents = DocumentBuilder(options, notices, rules), list[Document]()
+    items = items_of(source)
+    listed = {Path(i): files_of([Path(i)]) for i in items if not isinstance(i, Document)}
+    builder.subjects.expect(
+        {
+            path: [file for file in files if file.suffix.lower() in (*_PLAIN, *_ROWS)]
+            for path, files in listed.items()
+        }
+    )
+    for item in items:
+        if isinstance(item, Document):
+            documents.append(item)
+        else:
+            documents += _in_path(Path(item), listed[Path(item)], builder)
     distinct = {bare_text(each): each for each in documents}
     for known in ("", *map(bare_text, annotated)):
         distinct.pop(known, None)
@@ -34,14 +49,14 @@ def read_unlabelled(
     return list(distinct.values())
 
 
-def _in_path(path: Path, builder: DocumentBuilder) -> Iterator[Document]:
-    for file in files_in(path) if path.is_dir() else [path]:
+def _in_path(path: Path, files: Sequence[Path], builder: DocumentBuilder) -> Iterator[Document]:
+    for file in files:
+        builder.subjects.file = file
         if file.suffix.lower() in _PLAIN:
-            yield Document(text=builder.text_of(file), subject=builder.subject_of_file(file))
+            yield Document(text=builder.text_of(file), subject=builder.subjects.of_file())
         elif file.suffix.lower() in _ROWS:
             for row in rows_of(builder.text_of(file), file):
-                own = None if builder.options.subject else row.fields.get("subject")
-                subject = row.subject(builder) or subject_id(own, row.place)
+                subject = row.subject(builder, is_own_format=True)
                 yield Document(text=text_of(row, builder), subject=subject)
         elif path.is_dir():
             builder.count("Files left out, since they are not .txt or JSON", file)

@@ -36,7 +36,8 @@ def joining(command, *flags):
 
 def test_every_command_names_a_site_with_no_entities(command, wards):
     Path("east").write_text(re.sub(r" [BI]-\w+", " O", Path("east").read_text()))
-    assert "east has no entities" in flowing(command("data", "check", "north", "east")[1])
+    status, out, _ = command("data", "check", "north", "east")
+    assert status == 2 and "east has no entities" in flowing(out)
     for name in ("run", "compare"):
         status, _, err = command(name, "--site", "north", "south", "east", "--test", "north")
         assert status == 2 and "east has no entities" in flowing(err)
@@ -60,6 +61,25 @@ def test_every_command_warns_of_a_lacking_type_and_of_subjects_in_the_test_set(c
     ):
         assert re.search("(east|a) has no PER", flowing(said))
         assert "1 of the training data's subject ids" in flowing(said)
+
+
+def test_no_command_passes_over_a_patients_id(command):
+    rows = ({"patient_id": n, "text": f"Ada {n}.", "label": [[0, 3, "PER"]]} for n in range(6))
+    Path("a").write_text(jsonl(*rows))
+    for words in ("run --train a", "data convert a --to jsonl", "data check a"):
+        status, out, err = command(*words.split())
+        assert status == 2 and "--subject patient_id" in flowing(err)
+    assert "Training would refuse this" in flowing(out) and "Documents" in out
+    status, _, err = command("run", "--train", "a", "--subject", "patient")
+    assert status == 2 and "--subject patient_id" in flowing(err)
+    for subject, count in (("patient_id", 6), ("none", 0)):
+        status, out, _ = command("data", "check", "a", "--subject", subject, "--json")
+        assert (status, json.loads(out)["subjects"]) == (0, count)
+
+
+def test_a_subject_that_no_training_document_has_is_refused(command, wards):
+    status, _, err = command("run", "--train", "north", "--subject", "whom")
+    assert status == 2 and "no document in which --subject finds an id" in flowing(err)
 
 
 def test_no_number_is_folded_across_lines(command, monkeypatch):

@@ -35,8 +35,8 @@ def test_every_scheme_gives_the_same_entities(tmp_path, scheme):
         "\ufeff" + lines().rstrip(),
         "\n\n" + lines() + "\t\n\n",
         lines().encode("utf-16"),
-        lines().encode("utf-16-le"),
-        lines().encode("utf-16-be"),
+        ("\ufeff" + lines()).encode("utf-16-be"),
+        lines().encode("utf-32"),
     ],
 )
 def test_ordinary_ways_of_saving_a_file_change_nothing(tmp_path, content):
@@ -125,8 +125,8 @@ def test_the_tags_may_be_in_any_column(tmp_path, content):
 
 
 def test_several_tag_columns_are_never_chosen_from_in_silence(tmp_path):
-    with pytest.warns(UserWarning, match="tags in several columns"):
-        assert found(read_content(tmp_path, "Rome B-ORG B-LOC\n")) == [("Rome", "LOC")]
+    with pytest.raises(InputError, match="columns 2 and 3 hold tags"):
+        read_content(tmp_path, "Rome B-ORG B-LOC\n")
     content = "1 AS B-ORG O\n2 Rome I-ORG B-LOC\n"
     with pytest.raises(InputError, match="columns 3 and 4 hold tags"):
         read_content(tmp_path, content)
@@ -166,9 +166,11 @@ def test_conll_u_may_have_its_tags_among_its_features_or_after_them(tmp_path, en
 
 def test_a_subjects_comment_is_matched_loosely_and_its_id_strictly(tmp_path):
     comments = ["# patient = 1", "# Patient  = 2", "#patient: 3"]
-    content = "-DOCSTART-\n" + "".join(f"{comment}\nAda B-PER\n\n" for comment in comments)
+    content = "".join(f"{comment}\nAda B-PER\n\n" for comment in comments)
     documents = read_content(tmp_path, content, subject="patient")
     assert [(d.subject, d.is_delimited) for d in documents] == [(n, False) for n in "123"]
+    with pytest.raises(InputError, match="line 6: a subject's text begins with no marker"):
+        read_content(tmp_path, "-DOCSTART-\n" + content, subject="patient")
     with pytest.raises(InputError, match="line 1: the subject is unclear"):
         read_content(tmp_path, "# patient = 1 (again)\nAda B-PER\n", subject="patient")
     twice = read_content(tmp_path, "# patient = 1\n# newdoc\nAda B-PER\n\n" * 2, subject="patient")

@@ -2,38 +2,42 @@ import pytest
 from annotated import found, jsonl, read_content
 
 from secfedner import InputError
+from secfedner._data.options import ReadOptions, ReadWarnings
+from secfedner._data.reading import read_source
 from secfedner._data.text import decode_stream, detect_encoding
 
 pytestmark = pytest.mark.filterwarnings("error")
 LINES = "“ O\nMüller B-PER\n€ O\n"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
-@pytest.mark.parametrize("text", [LINES, "\ufeff" + LINES, "東京へ行きました。\n大阪です\n", "a"])
-def test_unicode_is_read_as_it_is_in_pieces_of_any_size(text, encoding):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_mark_names_the_encoding_and_pieces_may_be_of_any_size(encoding):
+    text = f"\ufeff{LINES}東京へ行きました。\n"
     content = text.encode(encoding)
     assert detect_encoding(content) == encoding
     assert "".join(decode_stream((bytes([b]) for b in content), encoding, "x")) == text
 
 
-@pytest.mark.parametrize(
-    "text", ["é", "Sí, año", "José\x07Núñez\x07\x07", "a " * 600_000 + "é"], ids=len
-)
-def test_windows_1252_is_told_however_short_odd_or_late_its_letters_are(text):
-    assert detect_encoding(text.encode("cp1252")) == "windows-1252"
+@pytest.mark.parametrize("name", ["Muñoz", "Łukasz", "Иванов", "田中", "O’Neil"])
+@pytest.mark.parametrize(("encoding", "line"), [(None, 3), ("cp1252", 2), ("Latin-1", 2)])
+def test_a_file_of_mixed_encodings_is_refused_with_the_line(tmp_path, name, encoding, line):
+    content = f"a O\n{name} B-PER\n".encode() + "Müller B-PER\n".encode("cp1252")
+    with pytest.raises(InputError, match=f"line {line}: .*Save every part") as caught:
+        read_content(tmp_path, content, encoding=encoding)
+    assert name not in str(caught.value) and "--encoding cp1252" not in str(caught.value)
 
 
-@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-def test_a_byte_order_mark_is_enough(encoding):
-    assert detect_encoding("\ufeff東京".encode(encoding)) == encoding
+def test_utf_8_among_windows_1252_is_found_across_pieces():
+    content = b"\xe9\n\n" + "田中".encode()
+    with pytest.raises(InputError, match="line 3: this line is UTF-8"):
+        list(decode_stream((bytes([b]) for b in content), "cp1252", "x"))
 
 
-@pytest.mark.parametrize(
-    "content", ["é O\nb O\n".encode() + b"\xe9\xe8 O\n", "a O\nМосква B-LOC\n".encode("cp1251")]
-)
-def test_damaged_utf_8_or_another_code_page_is_never_misread_in_silence(tmp_path, content):
-    with pytest.warns(UserWarning, match="not UTF-8, and were read as Windows-1252"):
-        read_content(tmp_path, content)
+def test_xml_that_declares_one_encoding_and_holds_two_is_refused(tmp_path):
+    top = '<?xml version="1.0" encoding="ISO-8859-1"?>\n<a><TEXT><X>Zoë</X>\n'.encode("latin-1")
+    assert found(read_content(tmp_path, top + b"</TEXT></a>")) == [("Zoë", "X")]
+    with pytest.raises(InputError, match="line 3: this line is UTF-8"):
+        read_content(tmp_path, top + "Muñoz</TEXT></a>".encode())
 
 
 @pytest.mark.parametrize("encoding", ["cp1251", "KOI8-R", "utf-32", "shift_jis", "iso2022_jp"])
@@ -48,16 +52,19 @@ def test_what_is_no_text_codec_is_refused(tmp_path, encoding):
         read_content(tmp_path, LINES, encoding=encoding)
 
 
-def test_ascii_with_control_codes_is_utf_8():
-    assert detect_encoding(b"a\x7f b\x1b\x07 +AGk-") == "utf-8"
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
+def test_another_encoding_is_refused_with_the_flag_that_reads_it(tmp_path, encoding):
+    content = ("„groß“ O\nJOSÉ” O\n" if encoding == "cp1252" else "a O\n") + "Muller B-PER\n"
+    with pytest.raises(InputError, match=f"line 1: .*--encoding {encoding}"):
+        read_content(tmp_path, content.encode(encoding))
+    documents = read_content(tmp_path, content.encode(encoding), encoding=encoding)
+    assert documents == read_content(tmp_path, content)
 
 
-def test_windows_1252_is_read_with_a_notice_unless_it_is_named(tmp_path):
-    content = LINES.encode("cp1252")
-    with pytest.warns(UserWarning, match="read as Windows-1252: 1"):
-        (document,) = read_content(tmp_path, content)
+def test_a_stored_run_reads_windows_1252_as_it_did(tmp_path):
+    (path := tmp_path / "a").write_bytes(LINES.encode("cp1252"))
+    (document,) = read_source([path], ReadOptions(), ReadWarnings(), rules=2)
     assert document.text == "“ Müller €"
-    assert found(read_content(tmp_path, content, encoding="latin-1")) == [("Müller", "PER")]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +77,7 @@ def test_windows_1252_is_read_with_a_notice_unless_it_is_named(tmp_path):
     ],
 )
 def test_bytes_that_fit_no_encoding_are_an_error_with_the_line(tmp_path, content):
-    with pytest.raises(InputError, match=r"line 3: this is not (UTF-|WINDOWS-1252)"):
+    with pytest.raises(InputError, match=r"line 3: this is not UTF-"):
         read_content(tmp_path, content)
 
 

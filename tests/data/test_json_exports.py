@@ -48,7 +48,7 @@ LAYOUTS = {
     "lines": lambda rows: jsonl(*rows),
     "windows": lambda rows: ("\ufeff" + jsonl(*rows) + "\n").replace("\n", "\r\n"),
     "array": json.dumps,
-    "indented": lambda rows: json.dumps(rows, indent=2, ensure_ascii=False).encode("utf-16-le"),
+    "indented": lambda rows: json.dumps(rows, indent=2, ensure_ascii=False).encode("utf-16"),
 }
 
 

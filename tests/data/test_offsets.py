@@ -31,7 +31,7 @@ def spans(folder, text, *triples, **options):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-be"])
 def test_offsets_count_the_mark_the_line_ends_and_an_emoji_as_stored(tmp_path, encoding):
     text = "\ufeff😀 Hi\r\nAda left"
-    marks = "T1\tPER 7 10\tAda\r\nR1\tKnows Arg1:T1 Arg2:T1\r\n"
+    marks = "\ufeffT1\tPER 7 10\tAda\r\nR1\tKnows Arg1:T1 Arg2:T1\r\n"
     marks += "#1\tAnnotatorNotes T1\tok\r\n*\tEquiv T1\r\n"
     for path in (brat(tmp_path, text, marks, encoding=encoding), *tmp_path.iterdir()):
         (document,) = read(path)

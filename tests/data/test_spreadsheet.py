@@ -66,7 +66,6 @@ def test_unknown_headings_are_refused_and_can_be_named(tmp_path):
     [
         ("Satz,Wort,Marke\n1,Ada,B-PER\n", "taken as headings: 1"),
         ("id,word,tag\n1,Ada,B-PER\n", "read as one sentence: 1"),
-        ("sentence,word,label,tag\n1,Ada,O,B-PER\n", "column 4 was read"),
         ("sentence,word,tag\n1,Ada,B-PER\n2,a,O\n1,b,O\n", "ids that come back"),
     ],
 )
@@ -81,11 +80,19 @@ def test_a_document_in_pieces_is_not_passed_off_as_several(tmp_path):
     assert [d.is_delimited for d in documents] == [False, True, False] and "Pieces" in said
 
 
-@pytest.mark.parametrize(("again", "subjects"), [("7", ["7", None, "8"]), ("", ["7", "8"])])
-def test_an_empty_subject_is_missing_where_ids_are_repeated(tmp_path, again, subjects):
-    content = f"sentence,p,word,tag\n1,7,a,O\n1,{again},b,O\n2,,c,O\n3,8,d,O\n"
-    documents, said = with_warnings(read_content, tmp_path, content, subject="p")
-    assert [document.subject for document in documents] == subjects and ": 1 (in" in said
+def test_an_empty_subject_is_the_one_above_unless_ids_are_repeated(tmp_path):
+    content = "sentence,p,word,tag\n1,7,a,O\n1,{},b,O\n2,,c,O\n3,8,d,O\n"
+    documents, said = with_warnings(read_content, tmp_path, content.format(""), subject="p")
+    assert [document.subject for document in documents] == ["7", "8"] and ": 1 (in" in said
+    with pytest.raises(InputError, match="line 4: the subject is empty"):
+        read_content(tmp_path, content.format("7"), subject="p")
+
+
+def test_of_two_columns_with_tags_one_must_be_named(tmp_path):
+    content = "sentence,word,label,tag\n1,Ada,B-PER,O\n"
+    with pytest.raises(InputError, match="columns 3 and 4 hold tags"):
+        read_content(tmp_path, content)
+    assert found(read_content(tmp_path, content, tag_column="label")) == [("Ada", "PER")]
 
 
 def test_stray_quotation_marks_in_another_column_swallow_no_row(tmp_path):

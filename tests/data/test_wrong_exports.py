@@ -30,8 +30,11 @@ def test_prodigys_binary_rows_become_one_document(tmp_path):
     spans = [dict(zip(("start", "end", "label"), m, strict=True)) for m in (ADA, KOLN, [4, 8, "X"])]
     answers = "accept", "accept", "reject"
     rows = [{"text": TEXT, "spans": [s], "answer": a} for s, a in zip(spans, answers, strict=True)]
-    documents, said = with_warnings(read_content, tmp_path, jsonl(*rows, {"text": "Bo"}))
+    unanswered = {"text": "Bo", "answer": None}
+    documents, said = with_warnings(read_content, tmp_path, jsonl(*rows, unanswered))
     assert len(documents) == 1 and found(documents) == ENTITIES and "not annotated: 1" in said
+    with pytest.raises(InputError, match="line 4: other rows have an `answer`"):
+        read_content(tmp_path, jsonl(*rows, {"text": "Bo"}))
 
 
 @pytest.mark.parametrize(("empty", "is_warned"), [(36, True), (10, False)])

@@ -39,7 +39,8 @@ _READING_FLAGS: list[tuple[str, Callable[[str], Any], str]] = [
     ("--tag-names O,B-PER,...", split_names, "if the tags are integers, the names of 0, 1, 2 and "
         "so on"),
     ("--subject FIELD", str, "the field that identifies the person whom a document is about, such "
-        "as patient_id; or the word folder, to use the name of each file's folder"),
+        "as patient_id; folder, for the name of each file's folder; folder:LEVEL, if folders are "
+        "nested (1 is those directly in the one given); or none"),
     ("--layer NAME", str, "the annotation layer to read, if a file has several"),
     ("--annotator NAME", str, "the annotator whose work to read, if a file has several; or the "
         "word all, for what any of them marked"),

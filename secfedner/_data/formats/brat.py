@@ -19,7 +19,7 @@ _OTHER = re.compile(r"[REAMN#*]\S*\t|#|[REAMN][0-9]+ ")
 
 
 def read_brat(text_path: Path, ann_path: Path, builder: DocumentBuilder) -> Iterator[Tokenised]:
-    subject = builder.subject_of_file(text_path)
+    subject = builder.subjects.of_file()
     annotations: list[Annotation] = []
     for number, line in lines(builder.text_of(ann_path), ann_path):
         place = f"{ann_path}, line {number}"

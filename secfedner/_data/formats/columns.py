@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice, pairwise
+from itertools import groupby, islice, pairwise
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
@@ -33,6 +34,9 @@ DOCUMENT_MARKER = "-DOCSTART-"
 SUBJECT_ID = re.compile(r"[\w.:/@+-]+")
 _ID_RULE = "with only letters, digits and . : / @ + - _ in the id."
 _NAMES_SUBJECT = re.compile(r"subject\s*[=:]", re.IGNORECASE)
+_COMMENTED_FIELD = re.compile(r"#([^=:]{1,80})[=:](.*)")
+# A shorter text says too little about its columns: "1 2 3" may be its words.
+_TELLING_ROWS = 4
 _FILLERS = (DOCUMENT_MARKER, "-X-", "O", "_", "-")
 _SPACES = re.compile(r" +")
 _SAMPLE_ROWS, _TITLE_LINES = 20_000, 10
@@ -97,8 +101,9 @@ def _tag_column(
     last, usual = width - 1, [c for c in range(has_index + 1, width) if not is_phrases[c]]
     tagged = [column for column in usual if 2 * counts[column] > len(rows) and labels[column]]
     if not has_index and last in usual and 2 * counts[last] > len(rows):
-        what = "Files with tags in several columns, of which the last was read (see --tag-column)"
-        builder.count(what, path, tagged not in ([], [last]))
+        if tagged not in ([], [last]):
+            numbers = " and ".join(str(column + 1) for column in sorted({*tagged, last}))
+            builder.refuse_if_new(path, f"columns {numbers} hold tags. Choose with --tag-column.")
         return last
     if len(tagged) > 1:
         numbers = " and ".join(str(column + 1) for column in tagged)
@@ -111,8 +116,11 @@ def _tag_column(
 
 @dataclass
 class _Part:
+    """A document, or as much of one as is about one subject."""
+
     place: str
     subject: str | None
+    is_marked: bool = False
     sentences: list[Sentence] = field(default_factory=list)
 
 
@@ -125,27 +133,73 @@ def read_columns(text: str, path: Path, builder: DocumentBuilder) -> list[Tokeni
     parts, has_marks, has_pieces = list[_Part](), False, False
     # What the lines since the last sentence have said.
     opened: _Part | None = _Part(str(path), None)
-    named = None
+    named, comments, starts = None, dict[str, str](), list[int]()
     for number, item in _sentences_and_notes(text, path, layout, builder):
         if isinstance(item, Sentence):
             if not opened and named not in (None, parts[-1].subject):
                 # Such a piece is no whole document, and nor is the one before it.
                 opened, has_pieces = _Part(f"{path}, line {number}", named), True
             if opened:
-                parts.append(_Part(opened.place, named or opened.subject))
-            parts[-1].sentences.append(item)
-            opened = named = None
+                parts.append(_Part(opened.place, named or opened.subject, opened.is_marked))
+            part = parts[-1]
+            part.subject = builder.subjects.of_row(part.subject, comments, f"{path}, line {number}")
+            part.sentences.append(item)
+            if opened or not part.is_marked:
+                starts.append(number)
+            opened, named, comments = None, None, {}
             continue
         place = f"{path}, line {number}"
         if not item.startswith("#") or item[1:].split()[:1] == ["newdoc"]:
-            opened, has_marks = _Part(place, _marked_subject(item, place)), True
-        named = _commented_subject(item, builder.options.subject, place) or named
+            opened, has_marks = _Part(place, _marked_subject(item, place), is_marked=True), True
+        commented = _commented_subject(item, builder.subjects.field, place)
+        named = builder.subjects.normalised(commented, place) or named
+        if comment := _COMMENTED_FIELD.match(item):
+            comments[comment[1].strip()] = comment[2]
+    if builder.is_new_run and len(starts) > 1:
+        _require_one_layout(text, path, starts, layout, builder)
+    for part in parts if has_marks else ():
+        if part.subject and not part.is_marked:
+            builder.refuse_if_new(
+                part.place,
+                "a subject's text begins with no marker, but other documents have one. Begin "
+                "each with -DOCSTART- or # newdoc.",
+            )
     builder.count(BARE, path, bool(layout.bare))
     if len(parts) == 1 and not builder.has_first_rules and _LABEL_STUDIO.match(text):
         builder.count("Label Studio's CoNLL files, which do not mark where a task begins", path)
         has_marks = False
     is_delimited = has_marks and not has_pieces
     return [builder.from_sentences(p.sentences, p.subject, is_delimited, p.place) for p in parts]
+
+
+def _require_one_layout(
+    text: str, path: Path, starts: list[int], layout: ColumnLayout, builder: DocumentBuilder
+) -> None:
+    """Each document must read alone as it does in the file, or others would decide its words.
+
+    `starts` has the first line of each, or of each sentence where documents are not marked.
+    """
+    numbered = ((n, _cells(line), line) for n, line in lines(text, path) if line[:1] != "#")
+    words = (each for each in numbered if each[1] and not each[1][0].startswith(DOCUMENT_MARKER))
+    for at, group in groupby(words, lambda each: bisect_right(starts, each[0])):
+        every = list(group)
+        rows = [cells for _, cells, _ in every]
+        if not at or len(rows) < _TELLING_ROWS:
+            continue
+        own = layout_of(rows, path, builder)
+        fitting = [own.plain(row) for row in rows if len(row) == own.width]
+        tags = {row[own.tag] for row in fitting}
+        has_other_tags = own.tag != layout.tag and tags != {"O"} and all(map(is_tag_in_file, tags))
+        # With tabs, extra columns are never taken for a word with spaces.
+        has_other_words = own.word != layout.word or (
+            own.width > layout.width and "\t" not in every[0][2]
+        )
+        if has_other_tags or has_other_words:
+            raise InputError(
+                f"{path}, line {starts[at - 1]}: the text that begins here has other columns than "
+                "the rest of the file. Give every line the same columns, with tabs between them, "
+                "or name the --tag-column."
+            )
 
 
 def _word_rows(text: str, path: Path) -> Iterator[list[str]]:

@@ -14,6 +14,7 @@ from secfedner._data.formats.json_rows import (
     TAG_KEYS,
     WORD_KEYS,
     Row,
+    holds_spans,
     looks_like_json,
     read_span_rows,
     read_token_rows,
@@ -24,11 +25,14 @@ from secfedner._data.formats.tab import is_tab, read_tab
 from secfedner._data.formats.tables import read_table, table_by_headings, table_by_position
 from secfedner._data.formats.text_tables import read_parquet, rows_of_table
 from secfedner._data.formats.xml_files import is_i2b2, looks_like_xml, parse_xml, read_i2b2
+from secfedner._data.subject_reader import UnnamedSubjectError
 from secfedner._environment import require_extra
 from secfedner.errors import InputError
 
 Documents = Iterable[Tokenised]
 _SAMPLE = 20_000
+# One reader takes all of these.
+_WITH_SPANS = {"jsonl", "doccano", "prodigy"}
 _AS_BRAT = "Convert it to brat, or to JSONL with `text` and `entities`."
 _AS_CSV = "Save the sheet as CSV."
 _NO_ENTITIES = "Annotate its text in a tool such as doccano, and give that tool's export."
@@ -147,6 +151,8 @@ def _read_table(text: str, path: Path, builder: DocumentBuilder, is_csv: bool) -
     if not table and not builder.options.format and not (is_csv and by_position):
         try:
             return read_columns(text, path, builder)
+        except UnnamedSubjectError:
+            raise
         except InputError:
             if not (by_position or is_csv or is_json):
                 _refuse_if_untagged(text[:_SAMPLE], path)
@@ -181,6 +187,7 @@ def _read_rows(rows: Sequence[Row], path: Path, builder: DocumentBuilder) -> Doc
     is_flat = format == "label-studio" and not any("data" in row.fields for row in rows)
     if format in (None, "csv", "parquet") or is_flat:
         format = _format_of(rows, path, builder)
+        _require_one_format(rows, format, path, builder)
     match format:
         case "label-studio":
             return read_label_studio(rows, builder)
@@ -195,6 +202,26 @@ def _read_rows(rows: Sequence[Row], path: Path, builder: DocumentBuilder) -> Doc
 
             return (each for row in rows for each in read_cas_json(row.fields, path, builder))
     return read_span_rows(rows, str(format), builder)
+
+
+def _require_one_format(
+    rows: Sequence[Row], format: str, path: Path, builder: DocumentBuilder
+) -> None:
+    """One row of another tool's must not change how all the others are read."""
+    for row in rows if builder.is_new_run and len(rows) > 1 else ():
+        own = _format_of([row], path, builder)
+        keys = row.fields.keys()
+        if {own, format} <= _WITH_SPANS:
+            is_alike = own != "jsonl" or not keys & {"subject", "sentences"}
+        else:
+            # Any tool's row looks like ours until it is annotated.
+            is_marked = "entities" in keys or any(map(holds_spans, row.fields.values()))
+            is_alike = own == "jsonl" and not is_marked
+        if own != format and not is_alike:
+            raise InputError(
+                f"{row.place}: this row is in the format {own}, and others are in {format}. Put "
+                "each tool's rows in a file of their own, or name the --format."
+            )
 
 
 def _format_of(rows: Sequence[Row], path: Path, builder: DocumentBuilder) -> str:

@@ -8,8 +8,9 @@ from spacy.tokens import DocBin
 from spacy.vocab import Vocab
 
 from secfedner._data.alignment import Annotation
-from secfedner._data.builder import DocumentBuilder, subject_id, through_a_library
+from secfedner._data.builder import DocumentBuilder, through_a_library
 from secfedner._data.document import Tokenised
+from secfedner._data.formats.json_rows import Row
 from secfedner._data.text import FILE_BYTES, check_size
 
 _ENTITIES = "ents"
@@ -29,7 +30,7 @@ def read_docbin(content: bytes, path: Path, builder: DocumentBuilder) -> Iterato
         texts = [doc.text for doc in docs]
     used = dict.fromkeys((name, "") for own in layers for name, spans in own.items() if spans)
     chosen = [name for name, _ in sorted(builder.layers.among(used, path))] or [_ENTITIES]
-    field = builder.options.subject
+    field = builder.subjects.field
     for number, (doc, text, own) in enumerate(zip(docs, texts, layers, strict=True), start=1):
         place = f"{path}, document {number}"
         # spaCy tells a token that is no entity from one that nobody has judged.
@@ -39,9 +40,17 @@ def read_docbin(content: bytes, path: Path, builder: DocumentBuilder) -> Iterato
             continue
         spans = (span for name in chosen for span in own[name])
         marks = [Annotation([(start, end)], label, None, place) for start, end, label in spans]
-        # The second key is that of an extension, such as `doc._.patient`.
+        # An extension, such as `doc._.patient`, has a key of four parts.
         extras: dict[object, object] = dict(doc.user_data.items())
-        subject = extras.get(field, extras.get(("._.", field, None, None)))
-        if field == "folder":
-            subject = builder.subject_of_file(path)
-        yield from builder.from_code_points(text, marks, subject_id(subject, place), place)
+        fields = {
+            key[1]: value
+            for key, value in extras.items()
+            if isinstance(key, tuple) and key[:1] + key[2:] == ("._.", None, None)
+        }
+        fields |= {key: value for key, value in extras.items() if isinstance(key, str)}
+        if builder.subjects.is_by_folder:
+            subject = builder.subjects.of_file()
+        else:
+            named = Row(fields, place).find(field) if field else None
+            subject = builder.subjects.of_row(named, fields, place)
+        yield from builder.from_code_points(text, marks, subject, place)

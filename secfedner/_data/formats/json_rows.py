@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from secfedner._data.alignment import Annotation, misfit
-from secfedner._data.builder import DocumentBuilder, subject_id
+from secfedner._data.builder import DocumentBuilder
 from secfedner._data.document import BARE, Sentence, Span, Tokenised, is_tag_in_file
 from secfedner._data.text import BOM, NESTING, lines
 from secfedner.errors import InputError
@@ -48,9 +48,10 @@ class Row(NamedTuple):
                     return value
         return None
 
-    def subject(self, builder: DocumentBuilder) -> str | None:
-        name = builder.options.subject
-        return subject_id(self.find(name), self.place) if name else None
+    def subject(self, builder: DocumentBuilder, is_own_format: bool = False) -> str | None:
+        name = builder.subjects.field
+        named = self.find(name) if name else None
+        return builder.subjects.of_row(named, self.fields, self.place, is_own_format)
 
     @property
     def annotator(self) -> str:
@@ -155,21 +156,40 @@ def read_span_rows(
             builder.count(REFUSED, row.place)
             builder.count("Entities left out with those rows", row.place, len(annotations))
             continue
+        if not annotations:
+            _require_a_clear_state(row, keys, is_answered, builder)
         if not builder.has_first_rules and not annotations and _is_unseen(row, keys, is_answered):
             builder.count(UNSEEN, row.place)
             continue
         if not builder.annotators.wants(row.annotator, row.place):
             continue
         builder.count(_BINARY, row.place, row.fields.get("_is_binary") is True)
-        text, subject = text_of(row, builder), row.subject(builder)
-        if format == "jsonl" and not builder.options.subject:
-            subject = subject_id(row.fields.get("subject"), row.place)
+        text, subject = text_of(row, builder), row.subject(builder, format == "jsonl")
         is_delimited = row.fields.get("is_document") is not False
         if format == "jsonl" and (sentences := _given_sentences(row, text, annotations, builder)):
             yield builder.from_sentences(sentences, subject, is_delimited, row.place)
         else:
             for document in builder.from_text(text, annotations, subject, row.place):
                 yield replace(document, is_delimited=is_delimited)
+
+
+def _require_a_clear_state(
+    row: Row, keys: list[str], is_answered: bool, builder: DocumentBuilder
+) -> None:
+    """Whether a row with no entity is read must not depend on the other rows' keys."""
+    if is_answered and "answer" not in row.fields:
+        builder.refuse_if_new(
+            row.place,
+            "other rows have an `answer` and this has none, so it is unclear whether it was "
+            'annotated. Give it "answer": "accept", or remove it.',
+        )
+    by_any_key = _is_unseen(row, [*keys, *SPAN_KEYS], is_answered)
+    if not builder.options.tag_column and by_any_key != _is_unseen(row, keys, is_answered):
+        builder.refuse_if_new(
+            row.place,
+            "a key for entities is null, and it is unclear whether the row was annotated. Name "
+            "the key to read with --tag-column.",
+        )
 
 
 def _is_unseen(row: Row, keys: list[str], is_answered: bool) -> bool:

@@ -39,7 +39,9 @@ def label_studio_tasks(
         if name := builder.options.text_field:
             text = row.find(name)
         else:
-            likely = [key for key in (*certain, "text") if key in keys][:1] or keys
+            usual = [key for key in dict.fromkeys((*certain, "text")) if key in keys]
+            # Of several, the other tasks would decide.
+            likely = (usual if builder.is_new_run else usual[:1]) or keys
             text = row.fields["data"][likely[0]] if len(likely) == 1 else None
         if not isinstance(text, str):
             raise row.wrong("it is unclear where the text is", "Name its key with --text-field.")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from lxml import etree
 
 from secfedner._data.alignment import Annotation, misfit
-from secfedner._data.builder import DocumentBuilder, subject_id, through_a_library
+from secfedner._data.builder import DocumentBuilder, through_a_library
 from secfedner._data.choices import is_label_like
 from secfedner._data.document import Tokenised
 from secfedner._data.formats.json_rows import Row
@@ -33,7 +33,7 @@ _UNTYPED = "ENTITY"
 class _Document(NamedTuple):
     pieces: list[tuple[int, str]]  # each passage or sentence, with its offset
     marks: list[tuple[Annotation, dict[str, str]]]  # each with its infons, and as yet no label
-    subject: object
+    infons: dict[str, object]  # the document's own, and its passages'
     place: str
 
 
@@ -42,7 +42,7 @@ def read_bioc_xml(root: Any, path: Path, builder: DocumentBuilder) -> Iterator[T
 
     with through_a_library(path, "BioC XML"):
         parsed = biocxml.loads(etree.tostring(root, encoding="unicode")).documents
-        found = [_found(d, f"{path}, document {n}", builder) for n, d in enumerate(parsed, 1)]
+        found = [_found(d, f"{path}, document {n}") for n, d in enumerate(parsed, 1)]
     return _read_bioc(found, path, builder)
 
 
@@ -54,7 +54,7 @@ def read_bioc_json(
     with through_a_library(path, "BioC JSON"):
         every = (r.fields.get("documents", r.fields.get("PubTator3", [r.fields])) for r in rows)
         parsed = [parse_doc(_filled(document)) for documents in every for document in documents]
-        found = [_found(d, f"{path}, document {n}", builder) for n, d in enumerate(parsed, 1)]
+        found = [_found(d, f"{path}, document {n}") for n, d in enumerate(parsed, 1)]
     return _read_bioc(found, path, builder)
 
 
@@ -64,7 +64,7 @@ def _filled(part: dict[str, Any]) -> dict[str, Any]:
     return given | {name: list(map(_filled, given[name])) for name in inner} | {"relations": []}
 
 
-def _found(document: Any, place: str, builder: DocumentBuilder) -> _Document:
+def _found(document: Any, place: str) -> _Document:
     sentences = [sentence for passage in document.passages for sentence in passage.sentences]
     pieces = [each for p in document.passages for each in ([p] if p.text else p.sentences)]
     marks = [
@@ -81,7 +81,9 @@ def _found(document: Any, place: str, builder: DocumentBuilder) -> _Document:
         for each in holder.annotations
     ]
     texts = sorted((int(each.offset), "" + (each.text or "")) for each in pieces)
-    return _Document(texts, marks, document.infons.get(builder.options.subject), place)
+    holders = (*reversed(document.passages), document)
+    infons = {name: value for holder in holders for name, value in holder.infons.items()}
+    return _Document(texts, marks, infons, place)
 
 
 def _read_bioc(
@@ -92,7 +94,10 @@ def _read_bioc(
     key = builder.layers.one_of([*usual, *keys], usual[0] if usual else "")
     if len(usual) > 1 and not builder.layers.asked:
         raise builder.layers.refusal(path, "several infons may hold the label")
-    for pieces, marks, subject, place in documents:
+    for pieces, marks, fields, place in documents:
+        others = (name for _, infons in marks if key not in infons for name in infons)
+        if builder.is_new_run and not builder.layers.asked and any(map(is_label_like, others)):
+            raise builder.layers.refusal(place, "entities have their labels in different infons")
         labelled = [mark._replace(label=infons.get(key, _UNTYPED)) for mark, infons in marks]
         untyped = sum(key not in infons for _, infons in marks)
         builder.count(
@@ -113,9 +118,12 @@ def _read_bioc(
             )
         fitting = fit[0] if builder.options.offsets else min(fit, key=partial(words_cut, text))
         require_whole_words(text, fitting, builder.options.offsets)
-        if builder.options.subject == "folder":
-            subject = builder.subject_of_file(path)
-        yield from builder.from_code_points(text, fitting, subject_id(subject, place), place)
+        if builder.subjects.is_by_folder:
+            subject = builder.subjects.of_file()
+        else:
+            named = fields.get(builder.subjects.field or "")
+            subject = builder.subjects.of_row(named, fields, place)
+        yield from builder.from_code_points(text, fitting, subject, place)
 
 
 def _in_joined(
@@ -171,5 +179,7 @@ def read_pubtator(text: str, path: Path, builder: DocumentBuilder) -> Iterator[T
             )
     for name, parts, marks, place in documents:
         is_by_id = builder.options.subject == "id"
-        subject = subject_id(name, place) if is_by_id else builder.subject_of_file(path)
+        subject = (
+            builder.subjects.normalised(name, place) if is_by_id else builder.subjects.of_file()
+        )
         yield from builder.from_text("\n".join(parts), marks, subject, place)

@@ -18,6 +18,7 @@ from secfedner._data.builder import DocumentBuilder, through_a_library
 from secfedner._data.document import TAG_HEADINGS, is_tag
 from secfedner._data.formats.json_rows import REFUSED, SPAN_KEYS, UNSEEN, Row, holds_spans
 from secfedner._data.formats.tables import plain_heading, top_rows
+from secfedner._data.id_fields import looks_like_an_id
 from secfedner._data.options import ReadOptions
 from secfedner._data.text import BOM, LINE_CHARACTERS, check_size
 from secfedner.errors import InputError
@@ -49,14 +50,16 @@ def rows_of_table(text: str, path: Path, builder: DocumentBuilder) -> list[Row] 
             continue
         if words is None:
             raise InputError(f"{path}: name the column that holds the text with --text-field.")
+        records = list(_records(text, path, line, delimiter, True))
+        if builder.is_new_run and builder.options.tag_column is None:
+            lists = sorted({*lists, *_with_any_list(plain, records)} - {words})
         if len(lists) > 1 and builder.options.tag_column is None:
             names = ",".join(headings[column][:40] for column in lists)
             raise InputError(
                 f"{path}: the columns {names} hold entities. Choose with --tag-column, which takes "
                 "one heading, or for spans several with commas."
             )
-        records = list(_records(text, path, line, delimiter, True))
-        rows = list(_rows(records, plain, words, lists, path, builder))
+        rows = list(_rows(records, headings, words, lists, path, builder))
         builder.annotators.require_a_choice(_annotators(rows, builder.options))
         return rows
     return None
@@ -107,6 +110,19 @@ def _list_columns(
     return [column for column in columns if column != words and holds_lists(column)]
 
 
+def _with_any_list(plain: list[str], records: Sequence[_Record]) -> Iterator[int]:
+    """Most rows must not choose the column for the rest."""
+    for column, name in enumerate(plain):
+        cells = (row[column].strip() for _, row in records if column < len(row))
+        if name in _LIST_HEADINGS and any(_has_entities(cell) for cell in cells):
+            yield column
+
+
+def _has_entities(cell: str) -> bool:
+    items = re.split(r"""[\s,'"\[\]]+""", cell)
+    return holds_spans(_literal(cell)) or any(is_tag(item) and item != "O" for item in items)
+
+
 def _is_list(cell: str) -> bool:
     items = re.split(r"[\s,]+", cell)
     are_tags = "O" in items or all(is_tag(item) or item.isdecimal() for item in items)
@@ -115,19 +131,22 @@ def _is_list(cell: str) -> bool:
 
 def _rows(
     records: Sequence[_Record],
-    plain: list[str],
+    headings: list[str],
     words: int,
     lists: list[int],
     path: Path,
     builder: DocumentBuilder,
 ) -> Iterator[Row]:
-    options = builder.options
+    options, plain = builder.options, list(map(plain_heading, headings))
     every = ["".join(cells[column:][:1]) for _, cells in records for column in lists]
     has_spans = any(holds_spans(_literal(cell)) for cell in every)
     has_spans = has_spans or all(set(cell) <= set("[] ") for cell in every)
     if len(lists) > 1 and not has_spans:
         raise InputError(f"{path}: only one column of tags can be read. Name it with --tag-column.")
-    names = (options.subject, "annotator", "answer", "was_cancelled")
+    ids = [
+        n for n, name in enumerate(headings) if looks_like_an_id(name) and n not in (words, *lists)
+    ]
+    names = (builder.subjects.field, "annotator", "answer", "was_cancelled")
     kept = {name: at for name in names if name and (at := _column(plain, [name])) is not None}
     done = _column(plain, ["annotation_id", "annotator", "answer"])
     for line, cells in records:
@@ -140,7 +159,8 @@ def _rows(
                 "in double quotes."
             )
         cells = cells + [""] * (len(plain) - len(cells))
-        row = Row({name: cells[at] for name, at in kept.items()}, place)
+        fields: dict[str, Any] = {name: cells[at] for name, at in kept.items()}
+        row = Row({"meta": {headings[at]: cells[at] for at in ids}} | fields, place)
         marked = [cell for column in lists if (cell := cells[column].strip())]
         # Only a tool that says who has seen a text can mean "no entity" by an empty cell.
         if not marked and (done is None or not cells[done].strip()):

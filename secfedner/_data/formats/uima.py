@@ -94,7 +94,7 @@ def _read(
         if misfit(text, marks):
             raise InputError(f"{path}: an entity's offsets do not fit the text. Export it again.")
         require_whole_words(text, marks, builder.options.offsets)
-        yield from builder.from_code_points(text, marks, builder.subject_of_file(path), str(path))
+        yield from builder.from_code_points(text, marks, builder.subjects.of_file(), str(path))
 
 
 def _chosen(spans: list[_Span], path: Path, builder: DocumentBuilder) -> list[Annotation]:

@@ -64,7 +64,7 @@ def read_webanno(text: str, path: Path, builder: DocumentBuilder) -> Iterator[To
         builder.count(
             UNLABELLED, path, builder.layers.wants_a_feature_of(kind) * len(spans[kind, ""])
         )
-    labelled, subject = [each for each in marks if each.label], builder.subject_of_file(path)
+    labelled, subject = [each for each in marks if each.label], builder.subjects.of_file()
     return builder.from_code_points("\n".join(file.sentences), labelled, subject, str(path))
 
 

@@ -8,8 +8,9 @@ from typing import Any
 from lxml import etree
 
 from secfedner._data.alignment import Annotation
-from secfedner._data.builder import DocumentBuilder, subject_id
+from secfedner._data.builder import DocumentBuilder
 from secfedner._data.document import Tokenised
+from secfedner._data.text import WESTERN, decode_text
 from secfedner.errors import InputError
 
 _OPENING = re.compile(
@@ -34,7 +35,7 @@ def parse_xml(content: bytes, path: Path, encoding: str | None) -> Any:
             remove_pis=True,
             encoding=encoding and "utf-8",
         )
-        content = content.decode(encoding).encode() if encoding else content
+        content = decode_text(content, path, encoding).encode() if encoding else content
         root = etree.fromstring(content.lstrip(), parser)
     except (etree.XMLSyntaxError, UnicodeError) as error:
         raise InputError(
@@ -42,7 +43,10 @@ def parse_xml(content: bytes, path: Path, encoding: str | None) -> Any:
             "that it declares, or a text in it is over 10 MB. Export it again, or name its "
             "--encoding."
         ) from None
-    declared = root.getroottree().docinfo.internalDTD
+    header = root.getroottree().docinfo
+    if not encoding and WESTERN.fullmatch(header.encoding or ""):
+        decode_text(content, path, header.encoding)  # which refuses a mixed file
+    declared = header.internalDTD
     is_undeclared = any("ENTITY" in entry.type_name for entry in parser.error_log)
     if is_undeclared or (declared is not None and declared.entities()):
         raise InputError(
@@ -64,8 +68,7 @@ def read_i2b2(root: Any, path: Path, builder: DocumentBuilder) -> Iterator[Token
         texts, tags = record.findall("TEXT"), record.findall("TAGS")
         if len(texts) != 1:
             raise InputError(f"{place}: there is not exactly one TEXT. Give each note its own.")
-        own = record.get(builder.options.subject or "id") if builder.options.subject else None
-        subject = subject_id(own, place) or builder.subject_of_file(path)
+        subject = _subject_of(root, record, place, builder)
         text = "".join(texts[0].itertext())
         if tags and (any(map(len, tags)) or not len(texts[0])):
             marks = [m for each in tags for m in _standoff(each, path, builder)]
@@ -75,6 +78,17 @@ def read_i2b2(root: Any, path: Path, builder: DocumentBuilder) -> Iterator[Token
             yield from builder.from_code_points(text, marks, subject, place)
         else:
             builder.count("Texts left out, since they have no TAGS", place)
+
+
+def _subject_of(root: Any, record: Any, place: str, builder: DocumentBuilder) -> str | None:
+    """From an attribute of the record or of the root, or from an element beside TEXT."""
+    fields = {child.tag: child.text for child in record if child.tag not in ("TEXT", "TAGS")}
+    fields |= dict(root.items()) | dict(record.items())
+    subjects = builder.subjects
+    named = fields.get(subjects.field)
+    if not named and subjects.is_by_folder:
+        return subjects.of_file()
+    return subjects.of_row(named, fields, place) or subjects.of_file()
 
 
 def _standoff(tags: Any, path: Path, builder: DocumentBuilder) -> Iterator[Annotation]:
