@@ -9,7 +9,7 @@ from pathlib import Path
 from secfedner._data.text import STDIN, Note
 from secfedner._deid.containers.kinds import SUFFIXES
 from secfedner._deid.containers.walk import Options
-from secfedner._deid.lexicon import Words
+from secfedner._deid.lexicon import TITLES, Words
 from secfedner._deid.recognisers import Recognisers, id_entries, with_findings
 from secfedner._deid.removed import Dates, removed_from
 from secfedner._deid.spans import Findings, Found, Record
@@ -75,7 +75,7 @@ class Paths:
                 Findings([span for span in own.spans if _is_credible(text, span)])
                 for text, own in zip(record.texts, findings, strict=True)
             ]
-            if any(recognisers.spans(record, credible)):
+            if any(recognisers.spans(record, credible)) or _has_a_title(name):
                 self.telling.add(name)
 
     def refuse_if_kept(self) -> None:
@@ -92,10 +92,15 @@ class Paths:
         pseudonym = self._options.key.pseudonym
         if self.renames_all or name in self.telling:
             name = pseudonym("/".join([*folders, name])) + (_suffix(name) or ".txt")
-        new = (
-            pseudonym(folder) if self._renames_folders or folder in self.telling else folder
-            for folder in folders
-        )
+        level, new = self._options.source.level, []
+        for depth, folder in enumerate(folders, start=1):
+            if level is not None and depth > level:
+                # By its name alone, a visit's date would match other subjects', and relate shifts.
+                new.append(pseudonym("/".join(folders[:depth])))
+            elif self._renames_folders or folder in self.telling:
+                new.append(pseudonym(folder))
+            else:
+                new.append(folder)
         return Path(*new, name)
 
     def shown(self, note: Note) -> str:
@@ -151,6 +156,12 @@ def _phrases(text: str) -> Iterator[str]:
 def _readings(name: str) -> list[str]:
     """As it is typed, for the patterns; and as words, for the model."""
     return [_stem(name), " ".join(Words.of(_stem(name)).pieces[1::2])]
+
+
+def _has_a_title(name: str) -> bool:
+    """As in "Mr Orlock", which a model may miss outside a sentence."""
+    pairs = itertools.pairwise(Words.of(_stem(name)).pieces[1::2])
+    return any(title.lower() in TITLES and word.istitle() for title, word in pairs)
 
 
 def _is_credible(text: str, span: Found) -> bool:

@@ -229,6 +229,7 @@ def test_nested_folders_need_a_level_and_then_each_person_has_one_shift_and_no_n
     files = released()
     shifts = {(Path(path).parts[0], text) for path, text in files.items()}
     assert len(files) == 6 and len(shifts) == len(set(files.values())) == 3
+    assert len({Path(path).parts[1] for path in files}) == 6
     assert not any(name in path for path in files for name in (*people.values(), "_"))
 
 
@@ -241,10 +242,11 @@ def test_subject_none_is_no_column_and_renames_nothing(redact):
 def test_a_name_of_a_file_or_folder_that_may_identify_somebody_becomes_a_pseudonym(redact):
     harmless = ["ward/letter.txt", "note_12.txt", "7.txt"]
     telling = ["norberg/a.txt", "b.Norberg", "9434765919.txt", "2021-02-03.txt", "Bao_Halson.txt"]
+    telling.append("Mr Orlock.txt")
     write({f"notes/{name}": PLAIN for name in harmless + telling} | {"notes/c.txt": NOTE})
     redact("notes --out clean")
     names = set(released())
-    assert len(names) == 9 and names & {*harmless, *telling} == set(harmless)
+    assert len(names) == 10 and names & {*harmless, *telling} == set(harmless)
     assert not any(part in name.lower() for name in names for part in ("norberg", "halson", "-"))
 
 
