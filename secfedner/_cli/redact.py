@@ -7,10 +7,11 @@ from collections import Counter
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 
+from secfedner._data.id_fields import looks_like_an_id
 from secfedner._data.options import ReadWarnings, read_options
 from secfedner._data.subjects import parse_subject
 from secfedner._data.text import STDIN, Note, notes_in
-from secfedner._deid.containers.columns import refuse_contradictions
+from secfedner._deid.containers.columns import bare, refuse_contradictions, typed
 from secfedner._deid.containers.walk import Options, Remarks
 from secfedner._deid.files import Redaction, SpanLines, scratch_file
 from secfedner._deid.key import Key
@@ -69,6 +70,8 @@ def redact(arguments: Namespace) -> None:
             left_out=_special_files(given, notes),
         )
         job.check(notes)
+        if job.is_release and arguments.subject is None:
+            _refuse_shifts_by_row(options.profile, remarks)
         read = [each.note for each in job.inputs]
         if is_folder:
             check_folder(read, given, out)
@@ -107,6 +110,17 @@ def _options_of(arguments: Namespace) -> Options:
     )
     refuse_contradictions(options)
     return options
+
+
+def _refuse_shifts_by_row(profile: Profile, remarks: Remarks) -> None:
+    """A reader would link a patient's rows by their id, and take false intervals for true."""
+    pseudonymised = {bare(name) for name, fate in profile.columns.items() if fate == "pseudonymise"}
+    for name in remarks.columns if profile.shifts else ():
+        if looks_like_an_id(name) and (name in remarks.kept or bare(name) in pseudonymised):
+            raise InputError(
+                f"The column {typed(name)} looks like a patient's id, but each row would get a "
+                "date shift of its own. Give it to --subject, or say --subject none."
+            )
 
 
 def _special_files(given: list[Path], notes: list[Note]) -> list[Note]:

@@ -233,6 +233,14 @@ def test_nested_folders_need_a_level_and_then_each_person_has_one_shift_and_no_n
     assert not any(name in path for path in files for name in (*people.values(), "_"))
 
 
+def test_a_patients_linked_rows_get_shifts_of_their_own_only_on_request(redact):
+    write({"t.csv": f"PatientID,note\n7,{PLAIN}\n", "p.toml": SHIFT})
+    flags = "t.csv --text-field note --profile p.toml"
+    assert "--subject none" in redact(f"{flags} --keep patientid", status=2)
+    assert f"7,{PLAIN}" in redact(f"{flags} --keep patientid --subject none")
+    assert redact(f"{flags} --drop patientid") == f"note\n{PLAIN}\n"
+
+
 def test_subject_none_is_no_column_and_renames_nothing(redact):
     write({"notes/t.csv": f"note\n{NOTE}\n"})
     redact("notes --text-field note --subject none --out clean")
