@@ -40,7 +40,7 @@ def evaluate(arguments: Namespace) -> None:
         print(json.dumps(asdict(result.scores) | {"redaction": result.redaction}))
         return
     print_evaluation(result.scores)
-    print_redaction({key: value for key, value in result.redaction.items() if key != "max_leak"})
+    print_redaction(result.redaction)
     if arguments.max_leak:
         plain_console().print(
             f"\nUse --recall {result.recall}, with the same model and profile. With 95% "

@@ -66,14 +66,6 @@ def print_redaction(figures: Mapping[str, Any]) -> None:
     )
     if worst := [f"{name} {count:,}" for count, name in leaks if count]:
         console.print(f"Documents that leak, by type: {', '.join(worst)}.")
-    if "max_leak" in figures:
-        has_several = figures["subjects"] < figures["documents"]
-        notes = "a new subject's notes" if has_several else "new notes like these"
-        console.print(
-            f"\nUse --recall {figures['recall']}, with the same model and profile. On average, at "
-            f"most {100 * figures['max_leak']:g}% of {notes} will then leak. The "
-            "figures above are from the notes that chose it, so they may flatter."
-        )
 
 
 def print_summary(result: Result) -> None:

@@ -34,7 +34,7 @@ def notes(tmp_path):
 def test_a_card_opens_with_the_types_that_are_missed_and_agrees_with_evaluate(
     command, model, notes, tmp_path
 ):
-    stated = "--intended-use", "Study [7](x)\n# <script>", "--language", "English"
+    stated = "--intended-use", "Study [7](x)\n# <script>", "--language=English", "--unseen"
     _, out, _ = command("evaluate", model, notes, "--card=c.md", "--json", "--direct=PER", *stated)
     scores, card = json.loads(out), (tmp_path / "c.md").read_text()
     assert "`JOB|<i>`: recall 0.0%. The model found 0 of 4" in top_of(card)
@@ -59,18 +59,16 @@ def test_a_card_opens_with_the_types_that_are_missed_and_agrees_with_evaluate(
 
 def test_a_model_away_from_its_run_gets_a_card_from_its_lineage(command, model, notes, tmp_path):
     shutil.copytree(model / "model", tmp_path / "away")
-    assert command("evaluate", "away", notes, "--card=c.md")[0] == 0
+    assert command("evaluate", "away", notes, "--card=c.md", "--unseen")[0] == 0
     card = (tmp_path / "c.md").read_text()
     assert "**Run 1**: trained at 4 sites, with no differential privacy." in card
-    assert "does not confirm that the held-out notes" in top_of(card) and "Coordinator" not in card
+    assert "Whoever made this card stated" in top_of(card) and "Coordinator" not in card
 
 
 def test_a_card_is_refused_on_training_notes_and_replaces_nothing(command, tmp_path):
     train = write_conll(tmp_path / "train.conll", SITES[0])
     run(small_plan(rounds=1), sites=[train], test=train, out=tmp_path / "run", workers=1)
-    assert "trained on 9 of the held-out" in top_of(
-        (tmp_path / "run/model/MODEL_CARD.md").read_text()
-    )
+    assert "has not been measured" in top_of((tmp_path / "run/model/MODEL_CARD.md").read_text())
     for flags, cause in [
         (["--card=c.md"], "would flatter"),
         (["--card=run/model/MODEL_CARD.md"], "exists"),
@@ -108,7 +106,7 @@ def test_a_card_names_the_types_that_its_figures_leave_out(command, tmp_path):
     top = top_of(card_after(tmp_path / "run", plan, sites=SITES, test=DEMO.test[:5]))
     assert "took `PER` out" in top and "did not annotate `ORG`" in top and "confirm" not in top
     test = write_conll(tmp_path / "test.conll", DEMO.test[:5])
-    command("evaluate", "run", test, "--label-map=LOC=O", "--card=c.md")
+    command("evaluate", "run", test, "--label-map=LOC=O", "--card=c.md", "--unseen")
     top = top_of((tmp_path / "c.md").read_text())
     assert "took `LOC` out" in top and "`PER`: recall 0.0%" in top and "annotate `ORG`" in top
 
@@ -116,10 +114,12 @@ def test_a_card_names_the_types_that_its_figures_leave_out(command, tmp_path):
 def test_a_card_does_not_vouch_for_notes_that_it_could_not_compare(command, tmp_path):
     train, test = (write_conll(tmp_path / n, s) for n, s in zip("ab", SITES, strict=False))
     run(small_plan(rounds=1), sites=[train], out=tmp_path / "run", workers=1)
-    (tmp_path / "unmarked").write_text("".join(train.read_text().split("-DOCSTART- O")[:4]))
+    (tmp_path / "unmarked").write_text("".join(test.read_text().split("-DOCSTART- O")[:4]))
     (tmp_path / "named").write_text(test.read_text().replace("START- O", "START- subject=7"))
     for name, is_checked in (("b", True), ("unmarked", False), ("named", False)):
-        assert command("evaluate", "run", name, f"--card={name}.md")[0] == 0
+        assert command("evaluate", "run", name, "--card=c.md")[0] == (0 if is_checked else 2)
+        (tmp_path / "c.md").unlink(missing_ok=True)
+        assert command("evaluate", "run", name, f"--card={name}.md", "--unseen")[0] == 0
         assert ("does not confirm" not in (tmp_path / f"{name}.md").read_text()) == is_checked
 
 

@@ -249,8 +249,9 @@ def test_a_hub_revision_is_recorded_and_a_plan_can_name_it(command, encoder, tmp
     assert (stored["revision"], stored["digest"]) == (old, opened(encoder).config.digest)
     for limit in ("_WORTH_SHOWING", "_SECONDS_OCCASIONAL"):
         monkeypatch.setattr(f"secfedner._report.terminal.{limit}", 0)
+    (tmp_path / "new").write_text("Eva B-PER\ncame O\n")
     for name in ("tag", "evaluate"):
-        status, _, err = command(name, "run", "notes")
+        status, _, err = command(name, "run", "new")
         assert status == 0 and "Encoding" in err
 
 
