@@ -16,9 +16,10 @@ from rich.text import Text
 from secfedner._arguments import optional_path, wrong_type
 from secfedner._audit import outcome
 from secfedner._audit.outcome import Audit, audit_json
+from secfedner._audit.plans import settings_at
 from secfedner._audit.review import proposed, review, stored_run, worst_first
 from secfedner._config.resolve import ResolvedPlan
-from secfedner._config.settings import Draft, with_flags
+from secfedner._config.settings import Draft
 from secfedner._data.options import ReadOptions
 from secfedner._data.reading import Source
 from secfedner._federated.assets import AssetPaths, Assets, open_initial_model, reopen_assets
@@ -30,6 +31,7 @@ from secfedner._privacy.ledger import Account
 from secfedner._progress import Progress
 from secfedner._report.pages import listed_settings, write_template
 from secfedner._report.terminal import display, plain_console, print_table, printable
+from secfedner._report.verdict import print_verdict, verdicts_on_findings, worst
 from secfedner.errors import InputError
 from secfedner.plan import Plan
 
@@ -54,7 +56,7 @@ def audit(
     device: str = "cpu",
     progress: bool = False,
 ) -> Audit:
-    """Say what a plan, a plan's file or a run folder leaks, as `secfedner audit` does.
+    """Say what a plan, its file, an invitation or a run folder leaks, as the command does.
 
     The other arguments are those of `run`, and none is needed. `measure` also trains with planted
     names, and attacks what each party receives. `out` gets audit.html and audit.json.
@@ -64,7 +66,7 @@ def audit(
     path = Path(target) if isinstance(target, str | os.PathLike) else None
     stored, given = run_folder_at(path), target.given if isinstance(target, Plan) else {}
     request = RunRequest(
-        with_flags(Draft, None if stored else path, given),
+        Draft(**settings_at(None if stored else path), **given),
         DataPaths(train, sites, dev, test),
         AssetPaths.named(vectors, initial_model, encoder, public_examples),
         Account(dataset),
@@ -138,7 +140,8 @@ def examine(
 
     measured, findings = measure(job, compute, progress, None, target.facts.has_public_order)
     every = worst_first([*found.findings, *findings])
-    return replace(found, findings=every, measured=measured), target.plan
+    verdict = worst([*verdicts_on_findings(findings), found.verdict])
+    return replace(found, verdict=verdict, findings=every, measured=measured), target.plan
 
 
 def print_audit(audit: Audit, fail_on: str, console: Console | None = None) -> None:
@@ -154,6 +157,9 @@ def print_audit(audit: Audit, fail_on: str, console: Console | None = None) -> N
             console.print(title, style="bold")
             console.print(grid, "")
 
+    print_verdict(audit.verdict, console)
+    console.print()
+    section("What is not protected", [("-", line) for line in audit.not_protected])
     section("What leaves a site", [("-", line) for line in audit.leaves_a_site])
     section("Who can learn what", list(audit.observers.items()))
     if not audit.refused:
@@ -171,7 +177,10 @@ def print_audit(audit: Audit, fail_on: str, console: Console | None = None) -> N
             for f in audit.findings
         ],
     )
-    console.print(outcome.verdict(audit, fail_on), style="bold")
+    # At a terminal, the top has scrolled away by now.
+    console.print(audit.verdict.sentence, style="bold")
+    if failure := outcome.failure(audit, fail_on):
+        console.print(failure)
 
 
 def check_place(folder: Path, audited: RunFolder | None) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from secfedner._config.rules import SEVERITIES, Finding
 from secfedner._privacy.accountant import statement
+from secfedner._report.verdict import REFUSED, Verdict
 from secfedner.errors import InputError
 
 _VERSION = 1
@@ -33,9 +34,11 @@ SCALE = (
 class Audit:
     """What `audit` returns. Its attributes are the keys of audit.json, in docs/formats.md.
 
+    `verdict.sentence` says what is protected, and `verdict.level` is its place on the scale.
     If `run` would refuse the plan, `refused` is true, and `findings` say why.
     """
 
+    verdict: Verdict = REFUSED
     findings: Sequence[Finding]
     refused: bool
     plan_digest: str | None
@@ -48,7 +51,7 @@ class Audit:
     forecast: Sequence[str] = ()
 
     def passes(self, fail_on: str = "high") -> bool:
-        """Whether no finding is this severe, or worse."""
+        """Whether no finding is this severe, or worse. It does not say that anyone is protected."""
         if fail_on not in (*SEVERITIES, "never"):
             raise InputError("--fail-on must be low, medium, high or never.")
         failing = () if fail_on == "never" else SEVERITIES[SEVERITIES.index(fail_on) :]
@@ -56,21 +59,20 @@ class Audit:
 
 
 def audit_json(audit: Audit, fail_on: str) -> dict[str, Any]:
-    verdict = {"passed": audit.passes(fail_on), "fail_on": fail_on}
-    return {"version": _VERSION, **verdict, **asdict(audit)}
+    status = {"passed": audit.passes(fail_on), "fail_on": fail_on}
+    return {"version": _VERSION, **asdict(audit), **status}
 
 
-def verdict(audit: Audit, fail_on: str) -> str:
-    if audit.refused:
-        return "This plan breaks a privacy rule, so no command runs it, and it promises nothing."
-    level = f"{fail_on} severity{' or worse' * (fail_on != 'high')}"
-    if fail_on == "never":
-        outcome = "No finding was set to fail this audit. Read them all."
-    elif audit.passes(fail_on):
-        outcome = f"The audit passes, within the limits that it states: no finding is of {level}."
-    else:
-        outcome = f"The audit fails: it has a finding of {level}."
-    return f"{outcome} What is not protected: {'; '.join(audit.not_protected)}."
+def several_json(audits: Mapping[str, Audit], fail_on: str) -> dict[str, Any]:
+    plans = [{"name": name, **audit_json(audit, fail_on)} for name, audit in audits.items()]
+    return {"version": _VERSION, "plans": plans}
+
+
+def failure(audit: Audit, fail_on: str) -> str:
+    """Empty unless a finding fails the audit: a pass would be taken for a protection."""
+    if audit.passes(fail_on):
+        return ""
+    return f"The audit fails: it has a finding of {audit.findings[0].severity} severity."
 
 
 def guarantee(audit: Audit) -> str:

@@ -6,7 +6,7 @@
 import math
 import shlex
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 import dp_accounting
 
 from secfedner._audit.outcome import Audit
+from secfedner._config import fixes
 from secfedner._config.forecast import forecast
 from secfedner._config.resolve import NEWER_SETTINGS, DataSummary, complete, inferred_settings
 from secfedner._config.risks import large_epsilon, risks
@@ -34,8 +35,10 @@ from secfedner._privacy.accountant import PrivacyEvent, calibrate, epsilon_of, m
 from secfedner._privacy.ledger import DRIFT, UNBOUNDED, Ledgers, folder_for, total_in_words
 from secfedner._progress import Progress
 from secfedner._report.exposure import leaving, limits, not_protected, this_machine, with_collusion
+from secfedner._report.verdict import REFUSED, verdict_on_plan
 
 FROM_DATA = "What this audit says about the data is exact. No ε covers it, so pass it on with care."
+_SPENT = "What is spent stays spent, so give no one the results of several runs on this data."
 Privacy = dict[str, Any]
 # Calibration ends a little below its target, and the second accountant is tighter still.
 _NEARLY = 0.985
@@ -117,30 +120,39 @@ def _files(paths: Any) -> Iterator[str]:
 
 
 def review(target: AuditTarget) -> Audit:
-    plan = target.plan
-    refused = refusals(plan)
-    findings = [*refused, *target.findings, *risks(plan, target.facts)]
-    privacy, observers = None, {}
-    if not refused:
-        privacy, about_epsilon = spending(target)
-        findings += about_epsilon
-        observers = with_collusion(plan, privacy, target.facts.ancestors)
-        if privacy and (dataset := privacy["dataset"]):
-            total = total_in_words(dataset["epsilon"], plan.delta, plan.dp_unit)
-            observers["All runs"] = f"on the data set {dataset['name']}, with this one: {total}."
-        elif not privacy and (name := target.facts.dataset):
-            observers["All runs"] = f"on the data set {name}, with this one: {UNBOUNDED}."
+    plan, facts = target.plan, target.facts
+    digest = plan.digest.hex() if plan.roster else None
+    if refused := refusals(plan):
+        # The other findings' fixes are for a plan that can run, and could contradict these.
+        return Audit(
+            verdict=REFUSED,
+            findings=[*refused, *target.findings],
+            refused=True,
+            plan_digest=digest,
+            leaves_a_site=[],
+            observers={},
+            privacy=None,
+            limits=target.notes,
+        )
+    privacy, about_epsilon = spending(target)
+    observers = with_collusion(plan, privacy, facts.ancestors)
+    if privacy and (dataset := privacy["dataset"]):
+        total = total_in_words(dataset["epsilon"], plan.delta, plan.dp_unit)
+        observers["All runs"] = f"on the data set {dataset['name']}, with this one: {total}."
+    elif not privacy and facts.dataset:
+        observers["All runs"] = f"on the data set {facts.dataset}, with this one: {UNBOUNDED}."
     compute = [f"The machine of this run {this_machine(plan)}"] if target.folder else []
     return Audit(
-        findings=worst_first(findings),
-        refused=bool(refused),
-        plan_digest=plan.digest.hex() if plan.roster else None,
-        leaves_a_site=[] if refused else leaving(plan),
+        verdict=verdict_on_plan(plan, facts, privacy, findings=[*target.findings, *about_epsilon]),
+        findings=worst_first([*target.findings, *risks(plan, facts), *about_epsilon]),
+        refused=False,
+        plan_digest=digest,
+        leaves_a_site=leaving(plan),
         observers=observers,
         privacy=privacy,
-        not_protected=[] if refused else not_protected(plan, privacy, target.facts),
-        forecast=[] if refused else forecast(plan),
-        limits=target.notes + ([] if refused else limits(plan) + compute),
+        not_protected=not_protected(plan, privacy, facts),
+        forecast=forecast(plan),
+        limits=target.notes + limits(plan) + compute,
     )
 
 
@@ -229,7 +241,7 @@ def _total(
     if not name:
         return None, []
     if ledgers.units() - {plan.dp_unit}:
-        return None, [_mixed_units(name)]
+        return None, [_mixed_units(name, ledgers.units())]
     limit = target.limit or min((each.epsilon for each in ledgers.limits()), default=None)
     if ledgers.without_dp():
         is_refused = bool(limit) and not target.facts.has_begun
@@ -237,10 +249,10 @@ def _total(
     total, findings = alone, list[Finding]()
     if others:
         total = recheck([*others, own or _stand_in(plan, claim)], claim.delta)
-        findings += large_epsilon(total, f"The total ε of the data set {name}")
+        findings += large_epsilon(total, f"The total ε of the data set {name}", _SPENT)
     if limit and total > limit * DRIFT and not target.folder:
         message = f"The data set's limit of {limit:g} would stop this run early, or refuse it."
-        findings.append(medium("over-the-limit", message, "Lower --epsilon."))
+        findings.append(medium("over-the-limit", message, "Lower --epsilon, if any is left."))
     return {"name": name, "epsilon": total}, findings
 
 
@@ -250,15 +262,17 @@ def _against_the_limit(target: AuditTarget) -> Iterator[Finding]:
         yield high(
             "limit-without-dp",
             f"The data set {name} has a limit on ε, so a run with no ε is refused.",
-            "Add --epsilon.",
+            fixes.add_privacy(target.plan),
         )
 
 
 def _unbounded(name: str, is_refused: bool) -> Finding:
+    message = f"The total ε of the data set {name} is {UNBOUNDED}."
+    if is_refused:
+        message += " No limit can hold for it, so this run would be refused."
     return medium(
         "unbounded-total",
-        f"The total ε of the data set {name} is {UNBOUNDED}."
-        + " No limit can hold for it, so this run would be refused." * is_refused,
+        message,
         "Treat that run's model, and the sites that took part, as knowing the text.",
     )
 
@@ -305,9 +319,13 @@ def _exceeded(found: str, claimed: float) -> Finding:
     )
 
 
-def _mixed_units(name: str) -> Finding:
+def _mixed_units(name: str, units: Collection[str]) -> Finding:
+    if set(units) == {"subject"}:
+        fix = fixes.train(using=["--dp-unit subject"])
+    else:
+        fix = "Guard the earlier runs' models like the notes, and train with --dataset NEW_NAME."
     return high(
         "mixed-units",
         f"The ledgers of the data set {name} count another unit, so there is no total.",
-        "Use the --dp-unit of its earlier runs.",
+        fix,
     )

@@ -73,7 +73,7 @@ def forecast(plan: Draft) -> list[str]:
     if (target := plan.target) is None or not plan.sampled_unit:
         return []
     if not plan.dp_units:
-        ask = f"To see what the noise will cost, add --dp-unit {target.unit} --dp-units N."
+        ask = f"To see what the noise will cost, add --dp-units with the number of {target.unit}s."
         return [ask, *assets_advice(plan)]
     whole = whole_noise(target.epsilon, target.delta, plan.clients, plan.noise_sources)
     noise = whole / plan.dp_units
@@ -89,6 +89,14 @@ def forecast(plan: Draft) -> list[str]:
         "score differently.",
         *assets_advice(plan),
     ]
+
+
+def noise_in_words(plan: Draft) -> str:
+    """The figure by which `forecast` compares plans. It is empty for a plan that has none."""
+    if (target := plan.target) is None or not plan.dp_units:
+        return ""
+    whole = whole_noise(target.epsilon, target.delta, plan.clients, plan.noise_sources)
+    return _percent(whole / plan.dp_units)
 
 
 def nearest(plan: Draft, noise: float) -> list[Measured]:

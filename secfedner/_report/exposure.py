@@ -10,7 +10,10 @@ from secfedner._config.settings import Draft
 from secfedner._privacy.accountant import statement
 from secfedner._privacy.ledger import total_in_words
 
-_EVERY_PARTY = "simulated every site and the coordinator: the run folder holds all of their keys."
+_EVERY_PARTY = (
+    "simulated every site and the coordinator, so it saw all their text and keys. When a run "
+    "finishes, it erases the keys to the sums."
+)
 _ONE_SITE = {
     1: "ran one site. Until that site finishes, its folder holds keys that decrypt every sum in "
     "the coordinator's log.",
@@ -32,10 +35,6 @@ _CACHE = (
 _GATE = (
     "The sites skip any round whose sum is grossly wrong. That check catches no small backdoor "
     "and no wrong labels."
-)
-NO_PERSON = (
-    "This protects no person: ε covers one sentence, and a name is usually in many. To protect "
-    "people, train with --dp-unit subject, or with --dp-unit document if each has one document."
 )
 _UNPROTECTED = {
     "sentence": "a name or fact that is in more than one sentence",

@@ -13,10 +13,11 @@ from secfedner._config.settings import Draft
 from secfedner._environment import VERSION
 from secfedner._federated.run_folder import Result, RunFolder
 from secfedner._privacy.accountant import rounded_up, statement
-from secfedner._report.exposure import NO_PERSON, limits, origin_in_words, with_collusion
+from secfedner._report.exposure import limits, origin_in_words, with_collusion
 from secfedner._report.held_out import HeldOut, Share, TypeRow
 from secfedner._report.markdown import bullets, code, codes, escaped
 from secfedner._report.rows import percent
+from secfedner._report.verdict import Verdict, public_facts, verdict_on_lineage, verdict_on_plan
 
 # A type with a lower recall is named at the top of the card.
 WEAK_RECALL = 0.8
@@ -58,8 +59,8 @@ _ONE_UNIT = {
     "site files under that person's id. For a patient of two sites, the limit is much weaker: ε "
     "doubles, and δ grows too. It does not protect a doctor or a relative who is named in several "
     "patients' notes.",
-    "site": "The unit of privacy is a whole site, so the limit holds for everyone whose text is at "
-    "just one. For a person at two, it is much weaker: ε doubles, and δ grows too.",
+    "site": "The unit of privacy is a whole site, with its text or with none. For one person within "
+    "a site, ε doubles and δ grows too, and they do so again for a person at two sites.",
 }
 _WEAKER_ANCESTOR = (
     "**This model's ε does not cover the text that its ancestors read.** An earlier run had no "
@@ -132,14 +133,29 @@ class Card:
         }
         return "\n\n".join(part for item in sections.items() for part in (item[0], *item[1])) + "\n"
 
+    def verdict(self) -> Verdict:
+        leaking = self.held_out.leaking if self.held_out else None
+        share = _rounded(leaking.value) if leaking and leaking.value else None
+        if (
+            self.held_out
+            and not leaking
+            and any(row.removed.value < 1 for row in self.held_out.types)
+        ):
+            # The files mark no documents, so there is no share of them.
+            share = "some"
+        if not self.run:
+            return verdict_on_lineage(self.lineage, share)
+        plan, result = self.run.plan, self.run.result
+        privacy = result.privacy if result else None
+        return verdict_on_plan(plan, public_facts(plan, self.run.facts), privacy, leaking=share)
+
     def _warnings(self) -> list[str]:
         """What a reader must know who reads no further."""
-        run, held_out, said = self.run, self.held_out, []
+        run, held_out = self.run, self.held_out
+        said = [f"**{self.verdict().sentence}**"]
         if not self.is_co_signed:
             said.append(_NOT_CO_SIGNED)
-        # Whether the data marks documents is outside ε, so the card says this in any case.
-        if (bound := self._bound()) and bound[2] == "sentence":
-            said.append(f"**{NO_PERSON}**")
+        bound = self._bound()
         if bound and not adds_up(self._ancestors(), bound[2]):
             said.append(_WEAKER_ANCESTOR)
         if run and run.result and run.result.synthetic:
@@ -149,7 +165,7 @@ class Card:
                 else "**Its data was synthetic: it is of no use on real text.**"
             )
         if not held_out:
-            return [*said, "**This model has not been measured**, so what it misses is unknown."]
+            return [*said, "**This card has no scores**, so it does not say what the model misses."]
         said += [f"**{caveat}**" for caveat in held_out.caveats]
         if weak := [row for row in held_out.types if row.recall.value < WEAK_RECALL]:
             said.append(
@@ -198,8 +214,11 @@ class Card:
 
     def _scores(self) -> list[str]:
         if not (held_out := self.held_out):
+            reason = "No held-out entities were scored for this card."
+            if self._bound():
+                reason = "No ε covers scores, so a private model's own card has none."
             return [
-                "No held-out entities were scored for this card. To measure the model and get "
+                f"{reason} To measure the model and get "
                 "a full card, run `secfedner evaluate MODEL NOTES --card card.html`."
             ]
         scores, entities = held_out.scores, sum(row.entities for row in held_out.types)
@@ -306,11 +325,10 @@ class Card:
         ]
 
     def _run_limits(self) -> list[str]:
-        """Under DP, from the plan alone: even that a rule on the data has fired is outside ε."""
         if not self.run:
             return ["The limits of its run are on the card in the model's own folder."]
         plan, privacy = self.run.plan, self.run.privacy
-        found = risks(plan, Facts(tuple(privacy["inferred"])) if privacy else self.run.facts)
+        found = risks(plan, public_facts(plan, self.run.facts))
         adding_up = (
             "ε is for this run alone. Each other model that is trained on the same data reveals "
             "more, and their ε add up. A text that the training data has several copies of is "

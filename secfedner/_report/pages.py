@@ -17,7 +17,16 @@ from secfedner._report import charts, gains
 from secfedner._report.exposure import exposure, heading, this_machine
 from secfedner._report.held_out import measure_run
 from secfedner._report.model_card import Card, Run
-from secfedner._report.rows import HEADINGS, Finished, Row, caveats, spell, with_gains, with_sites
+from secfedner._report.rows import (
+    HEADINGS,
+    Finished,
+    Row,
+    caveats,
+    spell,
+    verdicts,
+    with_gains,
+    with_sites,
+)
 from secfedner._report.terminal import printable
 
 _TEMPLATES = jinja2.Environment(
@@ -51,7 +60,8 @@ def write_run_page(folder: RunFolder, job: Job | None) -> None:
     if folder.analysis_path.exists():
         run = Finished.load(folder)
         if folder.model_path.is_dir() and (job or not (folder.model_path / _CARD).exists()):
-            held_out = measure_run(job, folder.model_path) if job else None
+            # A private model's folder is passed on, and no ε covers a score.
+            held_out = measure_run(job, folder.model_path) if job and not run.plan.epsilon else None
             about = Run.finished(folder, run.plan, run.result)
             card = Card(run.plan.labels or (), run.result.model_digest, about, held_out)
             write_card(folder.model_path, card)
@@ -67,7 +77,9 @@ def write_card(model: Path, card: Card) -> None:
 def card_page(card: Card) -> bytes:
     title, _, rest = card.markdown().partition("\n")
     content = MarkdownIt("commonmark", {"html": False}).enable("table").render(rest)
-    return rendered("card.html", title=title.removeprefix("# "), content=content)
+    return rendered(
+        "card.html", title=title.removeprefix("# "), content=content, verdict=card.verdict()
+    )
 
 
 def write_page(
@@ -75,10 +87,12 @@ def write_page(
 ) -> None:
     result = rows[0].runs[0].result
     lines, scale = charts.by_type(rows)
+    by_verdict = verdicts(rows, has_totals=kind == "Run")
     write_template(
         path,
         "report.html",
         title=f"{kind}: {printable(path.absolute().parent.name)}",
+        verdicts=by_verdict,
         result=result,
         rows=rows,
         table=with_sites(rows),

@@ -13,12 +13,14 @@ from typing import Any
 from rich.filesize import decimal
 
 from secfedner._config.lineage import Lineage
+from secfedner._config.rules import Facts
 from secfedner._config.settings import Draft
 from secfedner._federated.gains import Gain, load_gains
 from secfedner._federated.run_folder import Analysis, Result, RunFolder, load_result
 from secfedner._privacy.accountant import statement
 from secfedner._report.exposure import ALL_RUNS, ALONE
 from secfedner._report.terminal import printable
+from secfedner._report.verdict import Verdict, public_facts, verdict_on_plan
 
 HEADINGS = ("Run", "P", "R", "F1", "SD", "Seeds", "Time", "Sent", "Privacy")
 _VERSION = 1
@@ -28,17 +30,23 @@ _PRIVACY = ("epsilon", "delta", "unit")
 
 @dataclass(frozen=True)
 class Finished:
+    """A finished run, as its folder has it."""
+
     plan: Draft
     result: Result
     analysis: Analysis
-    ancestors: Lineage = ()
+    facts: Facts
     gains: Sequence[Gain] = ()
 
     @classmethod
     def load(cls, folder: RunFolder) -> "Finished":
         result, analysis = load_result(folder.result_path), Analysis.load(folder.analysis_path)
         gains, _ = load_gains(folder.gains_path)
-        return cls(Draft.load(folder.plan_path), result, analysis, folder.facts().ancestors, gains)
+        return cls(Draft.load(folder.plan_path), result, analysis, folder.facts(), gains)
+
+    @property
+    def ancestors(self) -> Lineage:
+        return self.facts.ancestors
 
 
 @dataclass(frozen=True)
@@ -108,7 +116,12 @@ class Row:
             self.protection,
         ]
 
-    def verdict(self) -> str:
+    def verdict(self, has_total: bool = False) -> Verdict:
+        """In a comparison, the data set's total when one run ended is soon out of date."""
+        facts = public_facts(self.plan, self.runs[0].facts)
+        return verdict_on_plan(self.plan, facts, self.privacy if has_total else None)
+
+    def gain_from_joining(self) -> str:
         """What joining did for the sites."""
         gains = [100 * (self.mean("f1") - site.mean("f1")) for site in self.alone]
         return (
@@ -120,6 +133,14 @@ class Row:
 
 def with_sites(rows: Iterable[Row]) -> list[Row]:
     return [each for row in rows for each in (row, *row.alone)]
+
+
+def verdicts(rows: Sequence[Row], has_totals: bool = False) -> dict[Verdict, list[str]]:
+    """Each distinct verdict, the worst first, with the names of the rows that it is true of."""
+    names: dict[Verdict, list[str]] = {}
+    for row in with_sites(rows):
+        names.setdefault(row.verdict(has_totals), []).append(row.name)
+    return dict(sorted(names.items(), key=lambda item: item[0].rank))
 
 
 def with_gains(rows: Sequence[Row]) -> list[tuple[str, Finished]]:
@@ -194,6 +215,7 @@ def _record(row: Row, joined: Row) -> dict[str, Any]:
         "f1_sd": row.spread,
         "bytes_sent": row.bytes_sent,
         "protection": row.protection,
+        "verdict": asdict(row.verdict()),
         "privacy": privacy and {name: privacy[name] for name in _PRIVACY},
         "runs": [
             {"seed": run.plan.seed, "f1": run.result.f1, "folder": run.result.folder.name}

@@ -14,10 +14,11 @@ from secfedner._data.document import Entity
 from secfedner._federated.gains import load_gains
 from secfedner._federated.run_folder import Result, RunFolder
 from secfedner._inference.scoring import Scores
-from secfedner._report.exposure import NO_PERSON, exposure, heading, this_machine
+from secfedner._report.exposure import exposure, heading, this_machine
 from secfedner._report.gains import print_gains
-from secfedner._report.rows import HEADINGS, Row, percent, with_gains, with_sites
+from secfedner._report.rows import HEADINGS, Row, percent, verdicts, with_gains, with_sites
 from secfedner._report.terminal import plain_console, print_table, printable
+from secfedner._report.verdict import print_verdict, verdict_on_plan
 
 _UNBOUNDED_WIDTH = 1000
 _REDACTION_ROWS = {
@@ -71,8 +72,9 @@ def print_redaction(figures: Mapping[str, Any]) -> None:
 def print_summary(result: Result) -> None:
     console, folder = plain_console(), RunFolder(result.folder)
     plan = Draft.load(folder.plan_path)
-    if plan.dp_unit == "sentence" and (plan.subject or folder.facts().has_documents is not False):
-        console.print(f"\n{NO_PERSON}", style="bold")
+    console.print()
+    verdict = verdict_on_plan(plan, folder.facts(), result.privacy)
+    print_verdict(verdict, console, _verdict_heading(result))
     if result.scored_on:
         _print_heading(result)
         print_scores(result)
@@ -115,6 +117,9 @@ def print_comparison(
     again: str,
 ) -> None:
     console = plain_console()
+    for verdict, names in verdicts(rows).items():
+        console.print()
+        print_verdict(verdict, console, f"Verdict on {'; '.join(names)}")
     _print_heading(rows[0].runs[0].result)
     cells = [["  " * bool(row.site) + row.name, *row.cells()[1:]] for row in with_sites(rows)]
     if not console.is_terminal:
@@ -123,12 +128,16 @@ def print_comparison(
     print_table(console, HEADINGS, cells, texts=(0, len(HEADINGS) - 1))
     for name, run in with_gains(rows):
         print_gains(run.gains, bool(run.plan.epsilon), name)
-    notes = [row.verdict() for row in rows if row.alone]
+    notes = [row.gain_from_joining() for row in rows if row.alone]
     notes += caveats
     notes += [f"Not run: {name}. {reason}" for name, reason in not_run.items()]
     notes += [f"To try those again: {again}"] if not_run else []
     notes += [f"Report: {folder / 'report.html'}, beside comparison.csv and comparison.json"]
     console.print("", *notes, sep="\n", soft_wrap=True)
+
+
+def _verdict_heading(result: Result) -> str:
+    return "Verdict, if these were real notes" if result.synthetic else "Verdict"
 
 
 def _print_heading(result: Result) -> None:

@@ -11,6 +11,7 @@ from secfedner._audit.attacks.detection import AttackFeature, attack
 from secfedner._audit.attacks.lower_bound import largest_move, lower_bounds
 from secfedner._audit.attacks.planting import Amounts, Canaries, Planting, plant
 from secfedner._audit.attacks.word_recovery import loss_features, spelling_features, watch
+from secfedner._config.fixes import add_privacy
 from secfedner._config.resolve import ResolvedPlan
 from secfedner._config.rules import Finding, high, medium
 from secfedner._config.settings import Draft
@@ -138,16 +139,21 @@ def _findings(plan: ResolvedPlan, measured: dict[str, Any]) -> Iterator[Finding]
     if (measured["largest_move"] or 0) > 1:
         message = "One unit moved a sum by more than the clip norm, on which ε rests."
         yield high("clip-violated", message, _REPORT)
+    fix = (
+        "Lower --epsilon, and measure again."
+        if plan.privacy
+        else add_privacy(plan.settings.replace(roster=None))
+    )
     if (measured["attribution"] or {}).get("leak_found"):
         message = "Another site worked out which site holds a planted name, better than by chance."
-        yield medium("site-attributed", message, "Start a new federation, or add --epsilon.")
+        yield medium("site-attributed", message, fix)
     repeated = [each for found in measured["by_documents"].values() for each in found.values()]
     tests = *recovery.values(), *repeated, measured["membership"], measured["characters"]
     if any(each and each["leak_found"] for each in tests):
         yield medium(
             "measured-leak",
             "An observer told planted names or sentences from decoys better than by chance.",
-            "Lower --epsilon." if plan.privacy else "Add --epsilon.",
+            fix,
         )
     fired = {
         "word recovery": controls["naive"]["word_recovery"]["coordinator"]["leak_found"],
