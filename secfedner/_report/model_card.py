@@ -59,8 +59,8 @@ _ONE_UNIT = {
     "site files under that person's id. For a patient of two sites, the limit is much weaker: ε "
     "doubles, and δ grows too. It does not protect a doctor or a relative who is named in several "
     "patients' notes.",
-    "site": "The unit of privacy is a whole site, with its text or with none. For one person within "
-    "a site, ε doubles and δ grows too, and they do so again for a person at two sites.",
+    "site": "The unit of privacy is a whole site, with its text or with none. For one person "
+    "within a site, ε doubles and δ grows too, and they do so again for a person at two sites.",
 }
 _WEAKER_ANCESTOR = (
     "**This model's ε does not cover the text that its ancestors read.** An earlier run had no "

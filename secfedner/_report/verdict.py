@@ -54,7 +54,8 @@ class Verdict:
 
 
 REFUSED = Verdict(
-    "refused", "Refused: this plan breaks a privacy rule, so no command runs it. Do not approve it."
+    "refused",
+    "Refused: this plan breaks a privacy rule, and no command runs it, so do not approve it.",
 )
 
 
@@ -180,12 +181,12 @@ def _for_a_person(
     """`sites` is the most at which one person is known to have notes."""
     if target.unit in ("sentence", "document"):
         return _unprotected(
-            f"ε covers one {target.unit}, which protects no person, since a person can be in many"
+            f"ε covers one {target.unit}, which protects no person (that takes --dp-unit subject)"
         )
     if not adds_up(ancestors, target.unit):
         return _unprotected(
             "the model builds on an earlier one, whose people this ε does not cover",
-            "the earlier model's training text",
+            "the notes and the earlier model's text",
         )
     earlier: list[Origin] = [origin for origin in ancestors if origin]
     spent = target.epsilon + sum(origin.epsilon or 0 for origin in earlier)

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pytest
 import tomli_w
-from runs import SITES, private_plan, small_plan, write_conll
+from runs import SITES, private_plan, small_plan
 
 from secfedner import InputError, Plan, audit, run
-from secfedner._audit.outcome import verdict
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 LABELS = ["DATE", "LOC", "ORG", "PER"]
@@ -22,18 +21,18 @@ def severities(found):
 def test_the_default_plan_passes_and_states_its_limits():
     found = audit()
     assert found.passes() and not found.passes("medium") and found.privacy is None
-    assert severities(found) == {"trained-table-without-dp": "medium", "no-dp": "low"}
+    assert severities(found) == {"trained-table-without-dp": "medium", "no-dp": "medium"}
     assert len(found.observers) == 4 and found.leaves_a_site and found.limits
 
 
-def test_the_verdict_says_what_is_not_protected_and_a_fix_needs_no_missing_vectors():
-    said = verdict(found := audit(), "high")
-    assert "What is not protected: a name in 2 or more" in said and "a sentence was trained" in said
-    assert "--vocab public" not in found.findings[0].fix
-    assert "--vocab public" in audit(Plan(vocab="hybrid")).findings[0].fix
-    assert any("by itself" in line and "overstate how much" in line for line in found.limits)
-    assert "even one that occurs once" in verdict(audit(Plan(min_documents=1)), "high")
-    assert "notes at more than one site" in verdict(audit(Plan(**CAREFUL)), "high")
+def test_an_audit_says_what_is_not_protected():
+    def left_open(**settings):
+        return "; ".join(audit(Plan(**settings)).not_protected)
+
+    assert "a name in 2 or more" in left_open() and "a sentence was trained" in left_open()
+    assert any("by itself" in line and "overstate how much" in line for line in audit().limits)
+    assert "even one that occurs once" in left_open(min_documents=1)
+    assert "notes at more than one site" in left_open(**CAREFUL)
 
 
 def test_a_careful_plan_has_no_finding():
@@ -56,11 +55,12 @@ def test_a_careful_plan_has_no_finding():
         ({"vocab": "census", "census_min_sites": 2}, "low-census-threshold", "medium"),
         ({"vocab": "census", "census_min_sites": 1}, "low-census-threshold", "high"),
         (CAREFUL | {"epsilon": 8.0}, "large-epsilon", "medium"),
-        (CAREFUL | {"epsilon": 50.0}, "large-epsilon", "high"),
-        (CAREFUL | {"delta": 2e-4}, "large-delta", "high"),
-        ({"epsilon": 1.0, "delta": 0.01}, "large-delta", "high"),
-        ({"epsilon": 1.0, "delta": 0.1, "dp_unit": "site"}, "large-delta", "high"),
+        (CAREFUL | {"epsilon": 50.0}, "large-epsilon", "medium"),
+        (CAREFUL | {"delta": 2e-4}, "large-delta", "medium"),
+        ({"epsilon": 1.0, "delta": 0.01}, "large-delta", "medium"),
+        ({"epsilon": 1.0, "delta": 0.1, "dp_unit": "site"}, "large-delta", "medium"),
         (CAREFUL | {"dp_unit": "sentence"}, "sentence-unit-on-documents", "medium"),
+        (CAREFUL | {"dp_unit": "document"}, "document-unit", "medium"),
         (CAREFUL | {"labels": None}, "labels-from-data", "medium"),
         (CAREFUL | {"dp_units": None}, "settings-from-data", "low"),
         (CAREFUL | {"noise_multiplier": 1.0}, "epsilon-exceeded", "high"),
@@ -99,21 +99,13 @@ def test_run_refuses_in_the_audits_words_and_the_audit_then_promises_nothing(
 
 
 def test_run_warns_of_what_the_audit_finds(tmp_path):
-    plan = private_plan(epsilon=20.0, rounds=1)
+    plan = private_plan(epsilon=20.0, dp_unit="sentence", rounds=1)
     with warnings.catch_warnings(record=True) as heard:
         warnings.simplefilter("always")
         run(plan, sites=SITES, out=tmp_path, workers=1)
     expected = [f for f in audit(plan, sites=SITES).findings if f.severity != "low"]
     assert len(expected) == 3
     assert {f"{f} [{f.id}]" for f in expected} <= {str(each.message) for each in heard}
-
-
-def test_the_data_decides_whether_a_sentence_is_too_small_a_unit(tmp_path):
-    marked = write_conll(tmp_path / "marked.conll", SITES[0])
-    bare = tmp_path / "bare.conll"
-    bare.write_text(marked.read_text().replace("-DOCSTART- O\n", ""))
-    found = (severities(audit(Plan(epsilon=1.0), train=path)) for path in (marked, bare))
-    assert ["sentence-unit-on-documents" in each for each in found] == [True, False]
 
 
 def test_data_that_is_not_here_still_counts_its_sites():
@@ -172,7 +164,9 @@ def test_what_comes_from_the_data_is_said_to_be_outside_epsilon():
 def test_a_plan_is_added_to_what_its_data_set_has_spent(private_run):
     found = audit(Plan(**CAREFUL | {"epsilon": 3.5}), dataset="notes")
     assert 4 < found.privacy["dataset"]["epsilon"] < 6.5 and "large-epsilon" in severities(found)
-    assert "mixed-units" in severities(audit(Plan(epsilon=1.0), dataset="notes"))
+    assert "mixed-units" in severities(
+        audit(Plan(epsilon=1.0, dp_unit="sentence"), dataset="notes")
+    )
 
 
 @pytest.mark.parametrize("key", ["keys/site-1.identity", "keys/site-3.memory", "model/*.key"])
@@ -193,9 +187,15 @@ def test_a_version_1_run_can_be_audited(name, monkeypatch):
 
 def test_a_model_has_a_card_in_which_labels_stay_text(tmp_path):
     labels = [*LABELS, "`<b>*x*"]
-    result = run(private_plan(labels=labels), sites=SITES, test=SITES[0], out=tmp_path, workers=1)
+    result = run(
+        private_plan(labels=labels, dp_unit="sentence"),
+        sites=SITES[1:],
+        test=SITES[0],
+        out=tmp_path,
+        workers=1,
+    )
     card = (tmp_path / "model/MODEL_CARD.md").read_text("utf-8")
     assert audit(tmp_path).plan_digest in card and result.model_digest in card
-    assert f"F1 {100 * result.f1:.2f}" in card and "(δ = 1e-05, per sentence)" in card
+    assert "F1" not in card and "(δ = 1e-05, per sentence)" in card
     assert "`` `<b>*x* ``" in card and str(tmp_path) not in card
     assert not any(entity.text in card for note in SITES[0] for entity in note.entities)

@@ -5,11 +5,13 @@ import sys
 from pathlib import Path
 
 import pytest
+from outside import FIXTURES
 from runs import SITES, SMALL, write_conll
 
-from secfedner import Plan
+from secfedner import Plan, audit
 from secfedner._audit.attacks.planting import Amounts
 from secfedner._config.settings import Draft
+from secfedner._deployment.enrolment.coordinator_dir import Invitation
 
 
 def test_the_exit_status_follows_the_worst_finding(command):
@@ -46,12 +48,12 @@ def test_bad_input_is_not_a_finding(command, words, cause):
 
 def test_the_page_stands_alone_and_leaves_the_folder_free_for_the_run(command):
     Path("plan.toml").write_text('labels = ["<script>", "DATE", "LOC", "ORG", "PER"]\nrounds = 1\n')
-    words = ("--plan", "plan.toml", "--epsilon", 3, "--workers", 1, "--out", "run")
+    words = ("--plan", "plan.toml", "--epsilon", 3, "--dp-unit", "subject", "--out", "run")
     assert command("audit", *words)[0] == command("audit", *words)[0] == 0
     page = Path("run/audit.html").read_text("utf-8")
-    assert "ε ≤ 3 (δ = 1e-05, per sentence)" in page and "at most 21 in a hundred" in page
+    assert "ε ≤ 3 (δ = 1e-05, per subject)" in page and "at most 21 in a hundred" in page
     assert "<script" not in page and "Nothing was measured" in page and "verified" not in page
-    assert command("run", *words)[0] == 0
+    assert command("run", *words, "--workers", 1)[0] == 0
     assert json.loads(command("audit", "run", "--json")[1])["privacy"]["source"] == "ledger"
 
 
@@ -59,7 +61,7 @@ def test_a_measured_audit_is_kept_and_never_replaced(command, monkeypatch):
     few = Amounts(20, 100, 20, 600, 2)
     monkeypatch.setattr("secfedner._audit.attacks.measure.Amounts", lambda: few)
     Path("plan.toml").write_bytes(
-        Draft(**Plan(**SMALL, rounds=2, epsilon=1.0, clients=3).given).toml()
+        Draft(**Plan(**SMALL, rounds=2, epsilon=1.0, dp_unit="sentence", clients=3).given).toml()
     )
     data = write_conll(Path("notes.conll"), SITES[3])
     _, out, err = command("audit", "plan.toml", "--train", data, "--measure", "--workers", 1)
@@ -74,9 +76,11 @@ def test_a_measured_audit_is_kept_and_never_replaced(command, monkeypatch):
 
 def test_measuring_on_the_demo_corpus_drops_no_finding_about_the_plan(command, monkeypatch):
     monkeypatch.setattr("secfedner._audit.attacks.measure.measure", lambda job, *_: (None, []))
-    Path("plan.toml").write_text('labels = ["DRUG"]\nepsilon = 1.0\ndp_units = 1000000\nrounds = 2')
+    Path("plan.toml").write_text(
+        'labels = ["DRUG"]\nepsilon = 1.0\ndp_units = 1000000\ndelta = 1e-5'
+    )
     status, out, _ = command("audit", "plan.toml", "--measure", "--json")
-    assert status == 1 and json.loads(out)["findings"][0]["id"] == "large-delta"
+    assert status == 0 and json.loads(out)["findings"][0]["id"] == "large-delta"
 
 
 def test_the_command_that_resumes_a_run_audits_that_run(command, model):
@@ -92,3 +96,41 @@ def test_the_rules_load_no_torch(model):
         "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script, model]).returncode == 0
+
+
+def test_less_protection_does_not_mend_the_exit_status_and_nothing_says_passes(command):
+    for flags in ([], ["--epsilon", 12, "--dp-unit", "subject"]):
+        status, out, _ = command("audit", *flags, "--out", "page")
+        page = Path("page/audit.html").read_text("utf-8")
+        assert status == 0 and out.split()[:2] == ["Verdict", "Unprotected:"]
+        assert "passes" not in out + page and 'class="verdict unprotected"' in page
+        status, out, _ = command("audit", *flags, "--vocab", "public", "--fail-on", "medium")
+        assert status == 1 and "The audit fails" in out
+
+
+@pytest.mark.parametrize("version", ["v3", "v7"])
+def test_an_invitation_is_audited_as_its_sites_will_take_it(command, version):
+    path = FIXTURES / version / "coordinator/invitation.json"
+    for words in ([path], ["--plan", path]):
+        found = json.loads(command("audit", *words, "--json")[1])
+        assert found["plan_digest"] == Invitation.load(path).plan.digest.hex()
+    assert audit(path).verdict.sentence == found["verdict"]["sentence"]
+    status, _, err = command("audit", path.with_name("position.json"))
+    assert status == 2 and "invitation.json" in err
+
+
+def test_lists_of_values_set_plans_side_by_side(command):
+    Path("plan.toml").write_text('epsilon = 1.0\ndp_unit = "subject"\ndp_units = 400\n')
+    words = "audit", "plan.toml", "--epsilon", "none,8,3", "--dataset", "listed"
+    status, out, _ = command(*words, "--json", "--out", "pages")
+    plans = json.loads(out)["plans"]
+    assert status == 0 and [(each["name"], each["verdict"]["level"]) for each in plans] == [
+        ("epsilon=none", "unprotected"),
+        ("epsilon=8", "limited"),
+        ("epsilon=3", "protected"),
+    ]
+    assert "Limited:" in Path("pages/plan-2/audit.html").read_text("utf-8")
+    status, out, _ = command(*words, "--secure-agg", "on,off")
+    assert status == 1 and all(word in out for word in ("0.37%", "exposed", "refused"))
+    status, out, err = command("audit", "--epsilon", "3,-1")
+    assert (status, out) == (2, "") and "epsilon=-1: " in err

@@ -20,7 +20,7 @@ ADDED = {
     *(f"secfedner.Plan.{name}" for name in ("teacher", "memory", "precision", "words")),
     *("secfedner.Plan.encoder_revision", "secfedner.Plan.encoder_version"),
     *("secfedner.Result.start", "secfedner.Result.gains"),
-    *("secfedner.Plan.examples_digest", "secfedner.Audit.forecast"),
+    *("secfedner.Plan.examples_digest", "secfedner.Audit.forecast", "secfedner.Audit.verdict"),
     *(f"secfedner.presidio.SecfednerRecognizer{name}" for name in ("", ".analyze", ".load")),
     "secfedner.spark.redact",
     *(f"secfedner.Redactor{name}" for name in ("", ".redact", ".pipe", ".column")),

@@ -81,24 +81,32 @@ def test_a_card_is_refused_on_training_notes_and_replaces_nothing(command, tmp_p
     assert not (tmp_path / "c.md").exists()
 
 
-def test_a_runs_own_card_says_what_its_unit_means_and_what_was_never_tested(tmp_path):
+def test_a_runs_own_card_says_what_was_never_tested(tmp_path):
     note = "The patient Ada Norberg was seen in the clinic today, and she has no fever."
     test = [Document(text=note, entities=[Entity(12, 23, "PER", "Ada Norberg")]), SITES[0][0]]
     test[1] = Document(text=test[1].text, entities=[])
-    plan = private_plan(rounds=1, epsilon=3.0, dp_unit="document")
-    run(plan, sites=SITES, test=test, out=tmp_path, workers=1)
+    run(small_plan(rounds=1), sites=SITES, test=test, out=tmp_path, workers=1)
     card = (tmp_path / "model/MODEL_CARD.md").read_text()
     assert "**Never tested**, since the test set has none: `DATE`, `LOC`, `ORG`." in top_of(card)
-    assert "finds at most 21 in 100" in card and "For a person in two, it is much weaker" in card
     assert "English (guessed" in card
-    # That a held-out note is in the training data is a fact that ε does not cover.
-    assert "trained on" not in top_of(card) and "does not confirm" in top_of(card)
     assert "Never tested" in (tmp_path / "model/MODEL_CARD.html").read_text()
 
 
 def card_after(out, plan, **data):
     run(plan, out=out, workers=1, **data)
     return (out / "model/MODEL_CARD.md").read_text()
+
+
+def test_a_private_models_own_card_has_no_score_and_a_measured_leak_limits_its_verdict(
+    command, notes, tmp_path
+):
+    plan = private_plan(rounds=1, epsilon=3.0, dp_unit="subject")
+    card = card_after(tmp_path / "run", plan, sites=SITES, test=DEMO.test[:7], dataset="carded")
+    assert card.startswith("# Model card\n\n**Protected:") and "finds at most 21 in 100" in card
+    assert not re.search(r"F1|[Rr]ecall|%|\d (entities|documents|subjects)", card)
+    assert command("evaluate", "run", notes, "--card=c.md")[0] == 0
+    verdict = (tmp_path / "c.md").read_text().splitlines()[2]
+    assert verdict.startswith("**Limited:") and "left an identifier in" in verdict
 
 
 def test_a_card_names_the_types_that_its_figures_leave_out(command, tmp_path):

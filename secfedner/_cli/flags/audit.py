@@ -11,7 +11,7 @@ LISTED = (
     *("clients", "split", "vocab", "vectors", "encoder", "encoder_revision", "encoder_context"),
     *("encoder_precision", "tokeniser", "min_documents", "census_min_sites", "census_max_words"),
     *("model", "preset", "words", "rounds", "local_epochs", "batch_size", "learning_rate"),
-    *("variation", "global_step", "seed", "secure_agg", "max_dropouts", "colluders"),
+    *("variation", "global_step", "secure_agg", "max_dropouts", "colluders"),
     *("simulate_dropout", "epsilon", "delta", "dp_unit", "dp_noise", "dp_units", "sample_rate"),
     *("warm_start", "locale"),
 )
@@ -50,7 +50,7 @@ def add_audit_options(parser: ArgumentParser) -> None:
     # The flags are those of `run`, so that any of its commands can be audited as it is.
     parser.conflict_handler = "resolve"
     add_run_options(parser, _AUDIT_HELP)
-    for action in parser._actions:
+    for action in parser._actions:  # noqa: SLF001 (argparse has no public list of them)
         if action.dest in LISTED and isinstance(action.type, type):
             action.type = type_of(action.option_strings[0], action.type)
     masks = parser.add_argument_group("secure aggregation")
