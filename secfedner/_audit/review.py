@@ -22,6 +22,7 @@ from secfedner._config.rules import (
     SEVERITIES,
     Facts,
     Finding,
+    data_refusals,
     high,
     medium,
     refusals,
@@ -122,7 +123,10 @@ def _files(paths: Any) -> Iterator[str]:
 def review(target: AuditTarget) -> Audit:
     plan, facts = target.plan, target.facts
     digest = plan.digest.hex() if plan.roster else None
-    if refused := refusals(plan):
+    # A run that has begun goes on, so what its data does to ε is a finding and no refusal.
+    in_the_data = list(data_refusals(plan, facts))
+    refused = refusals(plan) if facts.has_begun else [*refusals(plan), *in_the_data]
+    if refused:
         # The other findings' fixes are for a plan that can run, and could contradict these.
         return Audit(
             verdict=REFUSED,
@@ -144,7 +148,7 @@ def review(target: AuditTarget) -> Audit:
     compute = [f"The machine of this run {this_machine(plan)}"] if target.folder else []
     return Audit(
         verdict=verdict_on_plan(plan, facts, privacy, findings=[*target.findings, *about_epsilon]),
-        findings=worst_first([*target.findings, *risks(plan, facts), *about_epsilon]),
+        findings=worst_first([*in_the_data, *target.findings, *risks(plan, facts), *about_epsilon]),
         refused=False,
         plan_digest=digest,
         leaves_a_site=leaving(plan),

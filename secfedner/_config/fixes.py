@@ -4,16 +4,14 @@ They all lead towards one plan: masked, with a small ε for each subject. So any
 followed alone or with the others, and each names what its change would be refused beside.
 """
 
-import math
 from collections.abc import Sequence
 from itertools import count
 
-from secfedner._config.defaults import LOCAL_TRAINING
+from secfedner._config.defaults import LOCAL_TRAINING, usual_delta
 from secfedner._config.settings import Draft
 from secfedner.secagg._terms import threshold_problem
 
 SMALL_EPSILON = "--epsilon 3"
-_USUAL_DELTA = 1e-5
 _WITH_A_FLAG = ("local_epochs", "batch_size", "learning_rate")
 
 
@@ -64,8 +62,7 @@ def protect_subjects(plan: Draft) -> str:
 
 
 def lower_delta(units: int) -> str:
-    delta = min(_USUAL_DELTA, 10 ** -(math.ceil(math.log10(units)) + 1))
-    return train(using=[f"--delta {delta:g}"])
+    return train(using=[f"--delta {usual_delta(units):g}"])
 
 
 def census_flags(plan: Draft) -> list[str]:

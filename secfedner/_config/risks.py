@@ -1,7 +1,7 @@
 """What a plan that can run still leaves open. `audit` lists these findings.
 
 A weak ε or δ is never high. It is still more than no differential privacy, which the default plan
-has, and a plan must not get past `audit` or `run` by giving up what protection it has.
+has, and a plan must not get past `audit` by giving up what protection it has.
 """
 
 from collections.abc import Iterator
@@ -83,8 +83,14 @@ def _lasting(plan: Draft) -> Iterator[Finding]:
         )
 
 
-def is_void(plan: Draft, facts: Facts) -> bool:
-    """Whether the plan has no ε, or an ε or a δ so large that it promises next to nothing."""
+def is_grave(finding: Finding, plan: Draft) -> bool:
+    """Whether it is high, or says that the plan's own bound promises next to nothing."""
+    if finding.id == "large-epsilon":
+        return (plan.epsilon or 0) > VOID_EPSILON
+    return finding.severity == "high" or finding.id == "large-delta"
+
+
+def _is_void(plan: Draft, facts: Facts) -> bool:
     if (target := plan.target) is None:
         return True
     return target.epsilon > VOID_EPSILON or any(_large_delta(plan, target.delta, facts))
@@ -103,7 +109,7 @@ def large_epsilon(epsilon: float, name: str, fix: str) -> Iterator[Finding]:
 
 
 def _unmasked(plan: Draft, facts: Facts) -> Iterator[Finding]:
-    is_noised = plan.dp_noise == "local" and not is_void(plan, facts)
+    is_noised = plan.dp_noise == "local" and not _is_void(plan, facts)
     yield Finding(
         "no-secure-aggregation",
         "low" if is_noised else "high",
@@ -140,7 +146,8 @@ def _without_privacy(plan: Draft) -> Iterator[Finding]:
             "the key, from one site or from the model, it can test any guessed word exactly.",
             fixes.train(without=fixes.census_flags(plan)),
         )
-    if plan.census_min_sites and plan.census_min_sites < MIN_SUM:
+    # A new plan is refused for this. A stored one goes on.
+    if plan.roster and plan.census_min_sites and plan.census_min_sites < MIN_SUM:
         yield Finding(
             "low-census-threshold",
             "high" if plan.census_min_sites == 1 else "medium",
@@ -237,30 +244,9 @@ def _units(plan: Draft, facts: Facts) -> Iterator[Finding]:
     if facts.repeated_documents:
         yield medium(
             "repeated-documents",
-            f"{facts.repeated_documents:,} of the training documents repeat another. Each "
-            "copy counts by itself, so their text has a larger ε than the one shown.",
+            "A training document repeats one in another unit. Each copy counts by itself, so that "
+            "text has a larger ε than the one shown.",
             "Remove the copies.",
-        )
-    if plan.dp_unit == "subject" and facts.shared_subjects:
-        yield medium(
-            "shared-subjects",
-            f"More than one site has {facts.shared_subjects:,} of the subject ids. If they "
-            "are the same people, each is several units, with a larger ε than the one shown.",
-            "Keep each person at one site, or divide --epsilon by their number of sites.",
-        )
-    if facts.held_out_subjects:
-        yield medium(
-            "held-out-subjects",
-            f"The held-out data has {facts.held_out_subjects:,} of the training data's "
-            "subject ids. Scores on it are exact, so they are not protected.",
-            "Hold out whole subjects.",
-        )
-    if facts.held_out_documents:
-        yield medium(
-            "held-out-documents",
-            f"{facts.held_out_documents:,} of the held-out documents are trained on too. Scores on "
-            "them are exact, so ε does not cover them.",
-            "Take them out of one of the two.",
         )
     if plan.examples_digest:
         yield medium(

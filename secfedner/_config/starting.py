@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from secfedner._config.risks import risks
+from secfedner._config.risks import is_grave, risks
 from secfedner._config.rules import Facts, data_refusals
 from secfedner._config.settings import Draft
 from secfedner.errors import InputError
@@ -37,7 +37,7 @@ def check_start(
     """A plan file may be a stranger's, or half forgotten, so it cannot ask for a grave risk."""
     check_data(plan, facts, places)
     for finding in risks(plan, facts):
-        if finding.severity != "high":
+        if not is_grave(finding, plan):
             continue
         request = _ASKED_BY.get(finding.id)
         if request is None or request.setting not in plan.given:

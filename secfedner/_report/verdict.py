@@ -12,7 +12,7 @@ from rich.console import Console
 
 from secfedner._config.lineage import Lineage, Origin, adds_up, ancestors_of
 from secfedner._config.risks import LARGE_DELTA, LARGE_EPSILON, VOID_EPSILON, risks
-from secfedner._config.rules import Facts, Finding
+from secfedner._config.rules import Facts, Finding, data_refusals
 from secfedner._config.settings import DPTarget, Draft
 from secfedner._privacy.accountant import rounded_up, statement
 
@@ -32,6 +32,9 @@ _EXPOSURES = {
 _HIGH_FINDINGS = {
     "no-secure-aggregation": "the coordinator reads each site's update, which can reveal text",
     "too-few-sites": "a site can work out another's update, which can reveal text",
+    "shared-subjects": "some people are at several sites, and ε does not hold for them",
+    "held-out-subjects": "some people are scored as well as trained on, outside ε",
+    "held-out-documents": "some notes are scored as well as trained on, outside ε",
     "readable-keys": "other users of this machine can read the keys",
     "epsilon-exceeded": "the noise is too small for the ε that the plan claims",
     "result-disagrees": "the run's own records disagree about its privacy",
@@ -82,7 +85,7 @@ def verdict_on_plan(
     `privacy` is that of a result or an audit, and gives the data set's total. `findings` are those
     beyond the plan's risks. `leaking` is the share of test notes that redaction left a name in.
     """
-    every = [*findings, *risks(plan, facts)]
+    every = [*findings, *data_refusals(plan, facts), *risks(plan, facts)]
     ancestors = ancestors_of(plan, facts.ancestors)
     verdicts = [*verdicts_on_findings(every), *_rare_names(ancestors)]
     if plan.target is None:
@@ -95,9 +98,7 @@ def verdict_on_plan(
     conditions = list(_other_runs(plan.target, privacy and privacy["dataset"]))
     if plan.examples_digest:
         conditions.append("anyone may read its public examples")
-    # The facts do not say at how many sites such a person is.
-    sites = plan.clients if facts.shared_subjects else 1
-    return worst([*verdicts, _for_a_person(plan.target, ancestors, conditions, leaking, sites)])
+    return worst([*verdicts, _for_a_person(plan.target, ancestors, conditions, leaking)])
 
 
 def verdict_on_lineage(lineage: Lineage, leaking: str | None = None) -> Verdict:
@@ -176,9 +177,7 @@ def _for_a_person(
     ancestors: Lineage,
     conditions: Sequence[str],
     leaking: str | None,
-    sites: int = 1,
 ) -> Verdict:
-    """`sites` is the most at which one person is known to have notes."""
     if target.unit in ("sentence", "document"):
         return _unprotected(
             f"ε covers one {target.unit}, which protects no person (that takes --dp-unit subject)"
@@ -190,14 +189,12 @@ def _for_a_person(
         )
     earlier: list[Origin] = [origin for origin in ancestors if origin]
     spent = target.epsilon + sum(origin.epsilon or 0 for origin in earlier)
-    epsilon = sites * _of_one_person(spent, target.unit)
+    epsilon = _of_one_person(spent, target.unit)
     causes = []
     if target.unit == "site":
         causes.append("twice that of their site")
     if earlier:
         causes.append("with the earlier models")
-    if sites > 1:
-        causes.append("since some people are at several sites")
     reach = f"a person's ε can reach {_shown(epsilon)}"
     if causes:
         reach += f" ({', '.join(causes)})"
@@ -206,7 +203,7 @@ def _for_a_person(
     if max([target.delta, *(origin.delta or 0 for origin in earlier)]) > LARGE_DELTA:
         return _unprotected("δ is so large that the bound may fail outright")
     conditions = list(conditions)
-    if epsilon > LARGE_EPSILON or sites > 1:
+    if epsilon > LARGE_EPSILON:
         conditions.insert(0, f"the recipient agrees not to test it for people, as {reach}")
     if leaking:
         conditions.append(

@@ -52,8 +52,6 @@ def test_a_careful_plan_has_no_finding():
         ({"min_documents": 1}, "rare-words-in-table", "high"),
         ({"vocab": "hybrid", "min_documents": 1, "clients": 1}, "rare-words-in-table", "high"),
         ({"vocab": "census"}, "census-counts", "medium"),
-        ({"vocab": "census", "census_min_sites": 2}, "low-census-threshold", "medium"),
-        ({"vocab": "census", "census_min_sites": 1}, "low-census-threshold", "high"),
         (CAREFUL | {"epsilon": 8.0}, "large-epsilon", "medium"),
         (CAREFUL | {"epsilon": 50.0}, "large-epsilon", "medium"),
         (CAREFUL | {"delta": 2e-4}, "large-delta", "medium"),
@@ -78,6 +76,7 @@ def test_each_risk_is_found(settings, name, severity):
         ({"clients": 2}, "too-few-sites"),
         ({"clients": 8, "max_dropouts": 4}, "threshold-too-low"),
         ({"clients": 5, "colluders": 4}, "threshold-too-low"),
+        ({"vocab": "census", "census_min_sites": 2}, "low-census-threshold"),
         ({"delta": 1e-6}, "dp-setting-without-dp"),
         ({"epsilon": 1.0, "vocab": "census"}, "census-under-dp"),
         ({"epsilon": 1.0, "min_documents": 2}, "counts-across-units"),
@@ -158,6 +157,7 @@ def test_a_result_or_a_plan_that_was_edited_does_not_pass(private_run):
 
 def test_what_comes_from_the_data_is_said_to_be_outside_epsilon():
     found = audit(Plan(**CAREFUL), sites=SITES, test=SITES[0][:2])
+    assert found.refused and found.verdict.level == "refused"
     assert "held-out-documents" in severities(found) and "No ε covers it" in found.limits[0]
 
 

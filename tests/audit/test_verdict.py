@@ -102,8 +102,7 @@ def test_taking_a_protection_away_never_improves_the_verdict_or_the_exit_status(
         ({"dp_unit": "sentence"}, {}, "unprotected", "protects no person"),
         ({"dp_unit": "site", "dp_units": None}, {}, "limited", "can reach 6"),
         ({"dp_unit": "site", "dp_units": None, "split": "uniform"}, {}, "unprotected", "simulated"),
-        ({"epsilon": 1.0}, {"shared_subjects": 2}, "limited", "at several sites"),
-        ({}, {"shared_subjects": 2}, "unprotected", "can reach 15"),
+        ({}, {"shared_subjects": True}, "exposed", "at several sites"),
         ({"epsilon": 50.0, "dp_noise": "local", "secure_agg": False}, {}, "exposed", "coordinator"),
     ],
 )
