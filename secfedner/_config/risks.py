@@ -51,7 +51,7 @@ def risks(plan: Draft, facts: Facts) -> Iterator[Finding]:
     else:
         yield from large_epsilon(target.epsilon, "ε", fixes.train(using=[fixes.SMALL_EPSILON]))
         yield from _large_delta(plan, target.delta, facts)
-        yield from _from_the_data(facts)
+        yield from _from_the_data(plan, facts)
         yield from _units(plan, facts)
 
 
@@ -203,7 +203,7 @@ def _large_delta(plan: Draft, delta: float, facts: Facts) -> Iterator[Finding]:
         yield medium("large-delta", message, fix)
 
 
-def _from_the_data(facts: Facts) -> Iterator[Finding]:
+def _from_the_data(plan: Draft, facts: Facts) -> Iterator[Finding]:
     if "labels" in facts.inferred:
         yield medium(
             "labels-from-data",
@@ -219,7 +219,8 @@ def _from_the_data(facts: Facts) -> Iterator[Finding]:
             "private data, with no noise.",
             fixes.train(using=[flags[name] for name in others]),
         )
-    if not facts.dataset:
+    # Simulated sites differ from run to run, so no ledger adds their ε up.
+    if not facts.dataset and not (plan.dp_unit == "site" and plan.split):
         yield low(
             "unnamed-dataset",
             "Each run on the same data reveals more, so their ε add up. With no --dataset, "

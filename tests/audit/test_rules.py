@@ -150,7 +150,7 @@ def test_a_result_or_a_plan_that_was_edited_does_not_pass(private_run):
     for privacy in (result["privacy"] | {"epsilon": 0.1}, None):
         path.write_text(json.dumps(result | {"privacy": privacy}))
         assert severities(audit(private_run.folder))["result-disagrees"] == "high"
-    (private_run.folder / "plan.toml").write_text("")
+    (private_run.folder / "plan.toml").write_text("rounds = 4")
     with pytest.raises(InputError, match="damaged"):
         audit(private_run.folder)
 

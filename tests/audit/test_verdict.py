@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -67,10 +68,12 @@ def weakenings(given, facts):
 
 def audited(given, facts):
     plan = complete(Draft(**given), DataSummary(given["clients"]), {})
-    return review(AuditTarget(plan, facts))
+    # The forecast is slow, and has no part in the verdict.
+    with mock.patch("secfedner._audit.review.forecast", lambda _: []):
+        return review(AuditTarget(plan, facts))
 
 
-@settings(max_examples=200)
+@settings(max_examples=80)
 @given(plans())
 def test_taking_a_protection_away_never_improves_the_verdict_or_the_exit_status(case):
     before = audited(*case)

@@ -47,7 +47,9 @@ def test_bad_input_is_not_a_finding(command, words, cause):
 
 
 def test_the_page_stands_alone_and_leaves_the_folder_free_for_the_run(command):
-    Path("plan.toml").write_text('labels = ["<script>", "DATE", "LOC", "ORG", "PER"]\nrounds = 1\n')
+    Path("plan.toml").write_text(
+        'labels = ["<script>", "DATE", "LOC", "ORG", "PER"]\nrounds = 1\nwarm_start = 0'
+    )
     words = ("--plan", "plan.toml", "--epsilon", 3, "--dp-unit", "subject", "--out", "run")
     assert command("audit", *words)[0] == command("audit", *words)[0] == 0
     page = Path("run/audit.html").read_text("utf-8")
@@ -115,7 +117,8 @@ def test_an_invitation_is_audited_as_its_sites_will_take_it(command, version):
         found = json.loads(command("audit", *words, "--json")[1])
         assert found["plan_digest"] == Invitation.load(path).plan.digest.hex()
     assert audit(path).verdict.sentence == found["verdict"]["sentence"]
-    status, _, err = command("audit", path.with_name("position.json"))
+    Path("other.json").write_text('{"version": 1, "plan": {"version": 1}}')
+    status, _, err = command("audit", "other.json")
     assert status == 2 and "invitation.json" in err
 
 

@@ -74,7 +74,7 @@ def test_a_private_runs_page_plots_its_epsilon_and_has_no_exact_counts(tmp_path)
     result, page, analysis = report(tmp_path, private_plan(clients=3), train=SITES[3], dev=SITES[0])
     spent = [entry["epsilon"] for entry in result.history]
     assert spent == sorted(set(spent)) and spent[-1] == result.privacy["epsilon"]
-    assert "the ε spent so far" in page.text and "δ = 1e-05, per sentence" in page.text
+    assert "the ε spent so far" in page.text and "δ = 1e-05, per subject" in page.text
     assert analysis["split"] is None and "at each site" not in page.text
 
 

@@ -35,7 +35,7 @@ def add_audit_options(parser: ArgumentParser) -> None:
         "a plan's TOML file, an invitation.json, or a run folder (default: the plan that the flags "
         "below describe)"
     )
-    add_flag(parser, "target PLAN|INVITATION|RUN_DIR", help, Path, nargs="?")
+    add_flag(parser, "target PLAN|RUN_DIR", help, Path, nargs="?")
     help = (
         "also measure leakage: train with invented names planted in the data, and try to recover "
         "them from what each party receives; this takes a little longer than the run would"
@@ -58,4 +58,4 @@ def add_audit_options(parser: ArgumentParser) -> None:
     add_flag(masks, "--secure-agg on,off", help, list_of(switch), nargs="?", const=[True])
     help = "the same as --secure-agg off"
     add_flag(masks, "--no-secure-agg", help, dest="secure_agg", action="store_const", const=[False])
-    parser.usage = "%(prog)s [PLAN|INVITATION|RUN_DIR] [--measure] [run's options]"
+    parser.usage = "%(prog)s [PLAN|RUN_DIR] [--measure] [run's options]"
