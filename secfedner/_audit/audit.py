@@ -50,6 +50,7 @@ def audit(
     initial_model: PathLike | None = None,
     public_examples: PathLike | None = None,
     dataset: str | None = None,
+    no_dp: bool = False,
     measure: bool = False,
     out: PathLike | None = None,
     workers: int | None = None,
@@ -69,7 +70,7 @@ def audit(
         Draft(**settings_at(None if stored else path), **given),
         DataPaths(train, sites, dev, test),
         AssetPaths.named(vectors, initial_model, encoder, public_examples),
-        Account(dataset),
+        Account(dataset, no_dp=no_dp),
     )
     if folder := optional_path("out", out):
         check_place(folder, stored)

@@ -33,10 +33,19 @@ from secfedner._federated.job import RunRequest, check_account, preview
 from secfedner._federated.run_folder import RunFolder, load_result
 from secfedner._files import damaged
 from secfedner._privacy.accountant import PrivacyEvent, calibrate, epsilon_of, merged, statement
-from secfedner._privacy.ledger import DRIFT, UNBOUNDED, Ledgers, folder_for, total_in_words
+from secfedner._privacy.ledger import (
+    DRIFT,
+    UNBOUNDED,
+    Ledgers,
+    Limit,
+    folder_for,
+    require_leave_for_no_dp,
+    total_in_words,
+)
 from secfedner._progress import Progress
 from secfedner._report.exposure import leaving, limits, not_protected, this_machine, with_collusion
 from secfedner._report.verdict import REFUSED, verdict_on_plan
+from secfedner.errors import InputError
 
 FROM_DATA = "What this audit says about the data is exact. No ε covers it, so pass it on with care."
 _SPENT = "What is spent stays spent, so give no one the results of several runs on this data."
@@ -53,13 +62,14 @@ class AuditTarget:
     plan: Draft
     facts: Facts
     folder: RunFolder | None = None
-    findings: list[Finding] = field(default_factory=list)  # about its files
+    findings: list[Finding] = field(default_factory=list)  # about its files and its account
     notes: list[str] = field(default_factory=list)
     limit: float | None = None  # on the data set's ε
 
 
 def proposed(request: RunRequest, progress: Progress) -> AuditTarget:
     """The plan as `run` would complete it. The data is read only if it is here."""
+    request = request.inherited()
     asked, data, paths, account = request.plan, request.data, request.assets, request.account
     start = open_initial_model(asked, paths, progress) if paths.initial_model else Assets()
     pins = dict(with_examples(start, asked, paths.examples).pins if paths.examples else start.pins)
@@ -87,7 +97,25 @@ def proposed(request: RunRequest, progress: Progress) -> AuditTarget:
         # Sites take a stored plan as it stands, so it gets no newer default.
         plan = plan.replace(**{name: getattr(asked, name) for name in NEWER_SETTINGS})
     facts = replace(facts, dataset=account.dataset, ancestors=start.ancestors)
-    return AuditTarget(plan, facts, notes=[note], limit=account.limit)
+    findings = list(_unasked_loss(request)) if plan.epsilon is None else []
+    return AuditTarget(plan, facts, findings=findings, notes=[note], limit=account.limit)
+
+
+def _unasked_loss(request: RunRequest) -> Iterator[Finding]:
+    """For a plan without ε. A data set with a limit has a finding of its own."""
+    account = request.account
+    if account.dataset and Ledgers(folder_for(account.dataset, "")).limits():
+        return
+    try:
+        request.inheritance.require_noise(request.plan, account)
+        require_leave_for_no_dp(account)
+    except InputError:
+        yield high(
+            "no-dp-after-dp",
+            "This run has no noise, and follows private runs on its data set or behind its model. "
+            "It would void their ε, so it is refused unless --no-dp accepts that.",
+            fixes.add_privacy(request.plan),
+        )
 
 
 def stored_run(folder: RunFolder) -> AuditTarget:
@@ -246,18 +274,46 @@ def _total(
         return None, []
     if ledgers.units() - {plan.dp_unit}:
         return None, [_mixed_units(name, ledgers.units())]
-    limit = target.limit or min((each.epsilon for each in ledgers.limits()), default=None)
+    # A run that has begun, or its successor, goes on as far as a limit allows.
+    limit = None if target.facts.has_begun or plan.continues else _limit(target, claim, ledgers)
     if ledgers.without_dp():
-        is_refused = bool(limit) and not target.facts.has_begun
-        return {"name": name, "epsilon": None}, [_unbounded(name, is_refused)]
+        return {"name": name, "epsilon": None}, [_unbounded(name, is_refused=bool(limit))]
     total, findings = alone, list[Finding]()
     if others:
         total = recheck([*others, own or _stand_in(plan, claim)], claim.delta)
         findings += large_epsilon(total, f"The total ε of the data set {name}", _SPENT)
-    if limit and total > limit * DRIFT and not target.folder:
-        message = f"The data set's limit of {limit:g} would stop this run early, or refuse it."
-        findings.append(medium("over-the-limit", message, "Lower --epsilon, if any is left."))
+    if limit:
+        limited = total
+        if limit.delta != claim.delta:
+            limited = recheck([*others, own or _stand_in(plan, claim)], limit.delta)
+        findings += _over_the_limit(target, claim, limit, limited)
     return {"name": name, "epsilon": total}, findings
+
+
+def _limit(target: AuditTarget, claim: DPTarget, ledgers: Ledgers) -> Limit | None:
+    """A run may set a limit or lower it, and a stored limit keeps its δ."""
+    stored = min(ledgers.limits(), default=None)
+    if target.limit is None:
+        return stored
+    if stored is None:
+        return Limit(target.limit, claim.delta)
+    return Limit(min(target.limit, stored.epsilon), stored.delta)
+
+
+def _over_the_limit(
+    target: AuditTarget, claim: DPTarget, limit: Limit, total: float
+) -> Iterator[Finding]:
+    """`total` is at the limit's δ."""
+    start = f"The data set's limit is {statement(*limit, claim.unit)}, so this run is refused:"
+    if (target.limit or 0) > limit.epsilon:
+        fix = fixes.train(without=["--epsilon-limit"])
+        yield high("over-the-limit", f"{start} no run can raise it.", fix)
+    elif claim.delta > limit.delta:
+        fix = fixes.train(using=[f"--delta {limit.delta!r}"])
+        yield high("over-the-limit", f"{start} its δ is larger.", fix)
+    elif total > limit.epsilon * DRIFT:
+        fix = "Lower --epsilon, until the total fits."
+        yield high("over-the-limit", f"{start} the total would be {total:.3g}.", fix)
 
 
 def _against_the_limit(target: AuditTarget) -> Iterator[Finding]:
@@ -272,13 +328,11 @@ def _against_the_limit(target: AuditTarget) -> Iterator[Finding]:
 
 def _unbounded(name: str, is_refused: bool) -> Finding:
     message = f"The total ε of the data set {name} is {UNBOUNDED}."
+    fix = "Treat that run's model, and the sites that took part, as knowing the text."
     if is_refused:
-        message += " No limit can hold for it, so this run would be refused."
-    return medium(
-        "unbounded-total",
-        message,
-        "Treat that run's model, and the sites that took part, as knowing the text.",
-    )
+        message += " No limit can hold for it, so this run is refused."
+        return high("over-the-limit", message, fixes.train(without=["--epsilon-limit"]))
+    return medium("unbounded-total", message, fix)
 
 
 def _disagreement(target: AuditTarget, found: Privacy | None) -> Iterator[Finding]:

@@ -39,7 +39,7 @@ _HIGH_FINDINGS = {
     "epsilon-exceeded": "the noise is too small for the ε that the plan claims",
     "result-disagrees": "the run's own records disagree about its privacy",
 }
-_REFUSED_BY_THE_LEDGER = ("limit-without-dp", "mixed-units")
+_REFUSED_BY_THE_LEDGER = ("limit-without-dp", "mixed-units", "no-dp-after-dp", "over-the-limit")
 _UNCOUNTED = "no other run reads the same notes, which nothing here counts"
 
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from runs import LABELS, SITES, private_plan, small_plan
 
-from secfedner import Finding, Plan, audit, run
+from secfedner import Finding, InputError, Plan, audit, run
 from secfedner._audit.review import AuditTarget, review
 from secfedner._config.defaults import PRIVACY_SETTINGS
 from secfedner._config.lineage import Origin
@@ -206,3 +206,27 @@ def test_each_fix_works_alone_and_all_of_them_together_end_in_protection(command
         assert forwards == backwards
         flags = forwards
     assert (fixes, level) == ({}, "protected")
+
+
+def test_the_audit_and_the_run_agree_on_what_a_ledger_refuses(tmp_path):
+    def plan(epsilon=1.0, **more):
+        return private_plan(rounds=1, epsilon=epsilon, dp_units=60, sample_rate=1.0, **more)
+
+    def agreed(plan, name, **account):
+        found = audit(plan, sites=SITES, **account)
+        try:
+            run(plan, sites=SITES, out=tmp_path / name, workers=1, **account)
+        except InputError:
+            assert found.verdict.level == "refused" and not found.passes()
+            return found.findings[0].id
+        assert found.verdict.level != "refused" and found.passes()
+        return found.privacy and found.privacy["dataset"]["name"]
+
+    run(plan(), sites=SITES, dataset="capped", epsilon_limit=2.0, out=tmp_path / "a", workers=1)
+    assert agreed(plan(2.0), "b", dataset="capped") == "over-the-limit"
+    assert agreed(plan(0.1, delta=1e-4), "c", dataset="capped") == "over-the-limit"
+    assert agreed(plan(), "d", initial_model=tmp_path / "a") == "capped"
+    assert agreed(small_plan(rounds=1), "e", dataset="capped") == "limit-without-dp"
+    assert agreed(plan(), "f", dataset="open") == "open"
+    assert agreed(small_plan(rounds=1), "g", dataset="open") == "no-dp-after-dp"
+    assert agreed(small_plan(rounds=1), "h", dataset="open", no_dp=True) is None
