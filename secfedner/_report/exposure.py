@@ -12,7 +12,7 @@ from secfedner._privacy.ledger import total_in_words
 
 _EVERY_PARTY = (
     "simulated every site and the coordinator, so it saw all their text and keys. When a run "
-    "finishes, it erases the keys to the sums."
+    "finishes, it erases every key but the model's own."
 )
 _ONE_SITE = {
     1: "ran one site. Until that site finishes, its folder holds keys that decrypt every sum in "

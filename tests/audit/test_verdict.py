@@ -149,7 +149,14 @@ def test_every_account_of_a_run_opens_with_one_verdict_which_follows_the_total(c
     assert verdict_after("a").level == "protected"
     second = verdict_after("b")
     assert second.level == "limited" and "together have an ε of 4.4" in second.sentence
-    run(small_plan(rounds=1), sites=SITES, dataset="totalled", out=tmp_path / "c", workers=1)
+    run(
+        small_plan(rounds=1),
+        sites=SITES,
+        dataset="totalled",
+        no_dp=True,
+        out=tmp_path / "c",
+        workers=1,
+    )
     assert "protects no person" in audit(tmp_path / "a").verdict.sentence
 
 

@@ -66,5 +66,5 @@ def test_every_released_command_still_takes_its_flags():
     assert len(RELEASED["flags"]) == 12
     for command, released in RELEASED["flags"].items():
         # In `audit`, this switch may also take a value.
-        kept = {"--secure-agg"} if "--secure-agg on,off" in now[command] else set()
+        kept = {"--secure-agg"} if "--secure-agg [on,off]" in now[command] else set()
         assert set(released) <= set(now[command]) | kept, command

@@ -11,8 +11,8 @@ from secfedner import InputError, Plan, Tagger, audit, run
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-def card_after(out, plan, sites, start=None):
-    run(plan, sites=sites, initial_model=start, out=out, workers=1)
+def card_after(out, plan, sites, start=None, **more):
+    run(plan, sites=sites, initial_model=start, out=out, workers=1, **more)
     return (out / "model/MODEL_CARD.md").read_text("utf-8")
 
 
@@ -23,7 +23,7 @@ def test_a_card_lists_each_ancestors_sites_unit_and_epsilon(tmp_path):
     card = card_after(second, private, SITES, first / "model")
     assert "**Ancestor 1**: trained at 3 sites, with no differential privacy." in card
     assert "Nothing is known to bound what it learns about its ancestors" in card
-    card = card_after(third, Plan(rounds=1), SITES[:1], second / "model")
+    card = card_after(third, Plan(rounds=1), SITES[:1], second / "model", no_dp=True)
     page, found = (third / "report.html").read_text("utf-8"), audit(third)
     for account in (card, page, str(found.observers)):
         assert "held all the text" not in account
@@ -32,7 +32,11 @@ def test_a_card_lists_each_ancestors_sites_unit_and_epsilon(tmp_path):
     assert "Ancestor 3" in audit(initial_model=third).observers
 
 
-def test_a_resumed_run_keeps_its_ancestors_without_their_folder(tmp_path):
+def test_a_resumed_run_keeps_its_ancestors_without_their_folder(tmp_path, monkeypatch):
+    # As in a run that was killed just before it finished.
+    monkeypatch.setattr(
+        "secfedner._federated.run_folder.RunFolder.erase_simulation", lambda _: None
+    )
     card_after(tmp_path / "a", small_plan(rounds=1, min_documents=1), SITES[:3])
     card = card_after(out := tmp_path / "b", Plan(rounds=1), SITES[:1], tmp_path / "a")
     assert "occurred only once left a trace" in card
