@@ -68,7 +68,7 @@ def test_a_model_away_from_its_run_gets_a_card_from_its_lineage(command, model, 
 def test_a_card_is_refused_on_training_notes_and_replaces_nothing(command, tmp_path):
     train = write_conll(tmp_path / "train.conll", SITES[0])
     run(small_plan(rounds=1), sites=[train], test=train, out=tmp_path / "run", workers=1)
-    assert "has not been measured" in top_of((tmp_path / "run/model/MODEL_CARD.md").read_text())
+    assert "has no scores" in top_of((tmp_path / "run/model/MODEL_CARD.md").read_text())
     for flags, cause in [
         (["--card=c.md"], "would flatter"),
         (["--card=run/model/MODEL_CARD.md"], "exists"),
@@ -104,7 +104,7 @@ def test_a_private_models_own_card_has_no_score_and_a_measured_leak_limits_its_v
     card = card_after(tmp_path / "run", plan, sites=SITES, test=DEMO.test[:7], dataset="carded")
     assert card.startswith("# Model card\n\n**Protected:") and "finds at most 21 in 100" in card
     assert not re.search(r"F1|[Rr]ecall|%|\d (entities|documents|subjects)", card)
-    assert command("evaluate", "run", notes, "--card=c.md")[0] == 0
+    assert command("evaluate", "run", notes, "--card=c.md", "--unseen")[0] == 0
     verdict = (tmp_path / "c.md").read_text().splitlines()[2]
     assert verdict.startswith("**Limited:") and "left an identifier in" in verdict
 
