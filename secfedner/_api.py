@@ -10,10 +10,10 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 from secfedner._arguments import as_path, encoder_name, optional_path, wrong_type
-from secfedner._data.builder import subject_id
 from secfedner._data.document import Document, Entity
 from secfedner._data.options import ReadOptions, ReadWarnings
 from secfedner._data.reading import Source, read_source
+from secfedner._data.subject_reader import subject_id
 from secfedner._data.subjects import spelt
 from secfedner._deid.finder import Finder
 from secfedner._deid.key import Key
@@ -95,7 +95,7 @@ class Tagger:
         """Score the tagger on annotated files, or on documents."""
         check_recall(recall)
         notices = ReadWarnings()
-        documents = read_source(data, ReadOptions(), notices)
+        documents = read_source(data, ReadOptions(), notices, checks_ids=False)
         scores, _ = self._pipeline.evaluate(documents, recall, notices)
         for warning in notices.warnings():
             warnings.warn(warning, stacklevel=2)

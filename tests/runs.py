@@ -2,13 +2,14 @@
 
 from unittest import mock
 
-from secfedner import Plan
+from secfedner import Plan, run
 from secfedner._config.resolve import ResolvedPlan
 from secfedner._config.settings import Draft
 from secfedner._data.demo import generate_demo
 from secfedner._data.document import sentences_of
 from secfedner._federated.assets import AssetPaths
 from secfedner._federated.job import RunRequest, new_job, preview
+from secfedner._federated.run_folder import RunFolder
 from secfedner._federated.server_optimizer import SharedState
 from secfedner._federated.site import FederatedSite, SiteSetup
 from secfedner._model.tagset import Tagset
@@ -56,6 +57,14 @@ def site_of(plan, name, identity, sentences, memory=None, state=None, sizes=(), 
 def fixed_vocabulary_key():
     """Scores vary a little with the key, which no seed controls. For runs with one worker."""
     return mock.patch.object(Replay, "shared_key", lambda *_: bytes(range(32)))
+
+
+def killed_at_its_end(plan, **options):
+    """The folder of a run that has its model and still its keys, and has not written its result."""
+    with mock.patch.object(RunFolder, "erase_simulation"):
+        result = run(plan, **options)
+    (result.folder / "result.json").unlink()
+    return result
 
 
 def write_conll(path, documents):

@@ -28,7 +28,7 @@ def tag(arguments: Namespace) -> None:
         for note in notes:
             prompt(note)
             with note.rereadable() as own:
-                text = "".join(own.open(arguments.encoding, notices)[1])
+                text = "".join(own.open(arguments.encoding)[1])
             notices.add(CASELESS, note.name, pipeline.cannot_read_case(text))
             row = {
                 "text": text,

@@ -19,6 +19,7 @@ from secfedner._config.defaults import (
 )
 from secfedner._config.rules import check_deployable, refuse, rough
 from secfedner._config.settings import Continuation, Draft
+from secfedner._data.subjects import parse_subject
 from secfedner._data.tokenise import Tokeniser
 from secfedner._privacy.accountant import calibrate
 from secfedner._privacy.noise import DPConfig
@@ -67,6 +68,7 @@ class DataConfig:
             plan,
             tokeniser=plan.tokeniser or "conll",
             unannotated=unannotated,
+            subject=None if parse_subject(plan.subject).is_none else plan.subject,
             variation=plan.variation or 0.0,
             memory=plan.memory or 0.0,
             is_varied_once=bool(plan.sampled_unit or plan.encoder_digest),

@@ -31,7 +31,6 @@ from secfedner._data.document import (
 from secfedner._data.offsets import OffsetCheck, in_code_points
 from secfedner._data.options import READING_RULES, ReadOptions, ReadWarnings
 from secfedner._data.subject_reader import SubjectReader
-from secfedner._data.subject_reader import subject_id as subject_id
 from secfedner._data.text import (
     LABEL_CHARACTERS,
     check_line,

@@ -152,12 +152,6 @@ def bare_text(document: Document) -> str:
     return "".join(filter(str.isalnum, document.text)).casefold()
 
 
-def count_shared(documents: Iterable[Document], others: Sequence[Document]) -> int:
-    """The documents whose text or whose subject is among the others."""
-    texts, subjects = set(map(bare_text, others)), {each.subject for each in others} - {None}
-    return sum(bare_text(each) in texts or each.subject in subjects for each in documents)
-
-
 def sentences_of(documents: Iterable[Tokenised]) -> list[Sentence]:
     return [sentence for document in documents for sentence in document.sentences]
 

@@ -87,7 +87,7 @@ def check_sentence(length: int, place: object) -> None:
         )
 
 
-def detect_encoding(start: bytes, is_whole: bool = True) -> str:
+def detect_encoding(start: bytes) -> str:
     """The encoding that a byte-order mark names, or else UTF-8. Nothing is guessed."""
     return next((name for name in _MARKED if start.startswith(BOM.encode(name))), "utf-8")
 
@@ -157,9 +157,7 @@ class Note(NamedTuple):
     def name(self) -> str:
         return "stdin" if self.path == STDIN else str(self.path)
 
-    def open(
-        self, encoding: str | None, notices: ReadWarnings, to_redact: bool = False
-    ) -> tuple[str, Iterator[str]]:
+    def open(self, encoding: str | None) -> tuple[str, Iterator[str]]:
         """The encoding, and the text."""
         if not encoding:
             with self.binary() as file:

@@ -34,7 +34,10 @@ from secfedner._inference.scoring import RESAMPLES
 from secfedner.errors import InputError, RunError
 
 # Fixed before any note is seen, from the least to the most aggressive. 0 adds no doubtful word.
-THRESHOLDS = (0.0, *(round(1 - m / 10**e, 8) for e in range(1, 7) for m in (7, 5, 4, 3, 2, 1.5, 1)))
+THRESHOLDS = (
+    0.0,
+    *(round(1 - m / 10**e, 11) for e in range(1, 10) for m in (7, 5, 4, 3, 2, 1.5, 1)),
+)
 _CONFIDENCE = 0.95
 _MOST_SUBJECTS = 10**15  # only to end the search for the number that is needed
 _WORD = re.compile(r"[^\W_]+")

@@ -180,9 +180,13 @@ class JoinRequest:
         account = self._account(progress)
         planned = read_options(plan.settings, plan.settings.site(name))
         counts_people = plan.data.sampled_unit == "subject" or plan.settings.counts_documents
-        if counts_people and planned.subject and not self._given.plan.subject:
+        if (
+            counts_people
+            and planned.subject not in (None, "subject")
+            and not self._given.plan.subject
+        ):
             raise InputError(
-                f"The plan says that the field {planned.subject[:40]!r} tells whom a document "
+                f"The plan says that {str(planned.subject)[:40]!r} tells whom a document "
                 "is about, and privacy rests on that. Name the field yourself, with --subject."
             )
         options = read_options(planned, self._given.plan)

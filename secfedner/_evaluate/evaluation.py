@@ -77,7 +77,7 @@ def evaluate(
     _check_threshold(recall, max_leak)
     _check_outputs(misses, card, has_statements=bool(intended_use or language))
     options, rules, notices = read_options(reading or {}), Profile.load(profile), ReadWarnings()
-    documents = read_source(notes, options, notices)
+    documents = read_source(notes, options, notices, checks_ids=bool(max_leak))
     spec, weights = _load(model, vectors, encoder, device, progress or Progress())
     digest = weights_digest(weights)
     run = _finished_run(model, digest)
@@ -94,12 +94,15 @@ def evaluate(
     direct_labels = refusals.direct_labels(
         direct, known=spec.labels, annotated=annotated, unannotated=unmarked
     )
-    overlap = find_overlap(model, digest, documents, options)
-    refusals.refuse_trained_on(overlap)
-    if max_leak:
-        refusals.refuse_unfit_for_budget(documents, options, overlap, unmarked)
-    if (max_leak or card) and not unseen:
-        refusals.refuse_unchecked(overlap)
+    # Plain scores are true of any notes. A budget and a card speak of new ones.
+    overlap = Overlap(trained=[], tuned=[], gaps=[])
+    if max_leak or card:
+        overlap = find_overlap(model, digest, documents, options)
+        refusals.refuse_trained_on(overlap)
+        if max_leak:
+            refusals.refuse_unfit_for_budget(documents, options, overlap, unmarked)
+        if not unseen:
+            refusals.refuse_unchecked(overlap)
 
     pipeline, subjects = Pipeline(spec, weights), subjects_of(documents)
 

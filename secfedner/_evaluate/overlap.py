@@ -1,8 +1,4 @@
-"""Whether a model has seen some notes, found by reading its run's sources again.
-
-A finished run keeps no digest of its private data. So only the files' times can tell that a source
-is still what the run read.
-"""
+"""Whether a model has seen some notes, found by reading its run's sources again."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,20 +6,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from secfedner._config.resolve import site_names
+from secfedner._config.resolve import ResolvedPlan, site_names
 from secfedner._config.settings import Draft
 from secfedner._data.document import Document, Tokenised, bare_text
 from secfedner._data.options import READING_RULES, ReadOptions, ReadWarnings, read_options
 from secfedner._data.reading import read_source
 from secfedner._data.subjects import parse_subject, spelt
 from secfedner._data.unlabelled import read_unlabelled
-from secfedner._federated.corpus import DataPaths, read_dataset
+from secfedner._federated.corpus import DataPaths, partition, read_dataset
 from secfedner._federated.run_folder import Result, RunFolder, load_result
-from secfedner._files import files_in
 from secfedner.errors import InputError
 
+_READ = ("train", "sites", "dev")
 _NO_RUN = "the model is not in the folder of the finished run that trained it"
-_COPIED = "the run's folder is a copy, so it does not show whether the run's files have changed"
+_MOVED = "the run has moved to another machine, which cannot tell whether its files have changed"
 _OTHER_SITES = "the other sites' notes are not on this machine"
 _ANCESTORS = "the model also learnt from an earlier model"
 _IN_MEMORY = "the run was given documents, and not files"
@@ -81,11 +77,8 @@ def find_overlap(
 ) -> Overlap:
     """`digest` is that of the model's weights, and `reading` is how the notes were read."""
     seen, folder = _Seen(), run_of(model)
-    result = folder and result_of(folder, digest)
-    if not (folder and result):
+    if not (folder and result_of(folder, digest)):
         seen.gaps.append(_NO_RUN)
-    elif _is_copy(folder, result):
-        seen.gaps.append(_COPIED)
     visited: set[Path] = set()
     # A teacher's folder may have been replaced by one of its own students.
     while folder and folder.path.resolve() not in visited:
@@ -134,7 +127,22 @@ class _Rereading:
             kind += self._read(_Source(stored["sources"]["dev"]))
         if stored["examples"]:
             seen.public += self._read(_Source([stored["examples"]], is_public=True))
+        if not seen.gaps:
+            seen.gaps += self._changes()
         return run_of(Path(stored["teacher"])) if stored["teacher"] else None
+
+    def _changes(self) -> list[str]:
+        """Whether the files still hold what the run read."""
+        plan, stored = ResolvedPlan.load(self._folder.plan_path), self._stored
+        if not stored["digests"].can_be_checked:
+            return [_MOVED]
+        # The test set's files do not matter here.
+        kept = {name: paths for name, paths in stored["sources"].items() if name in _READ}
+        dataset = read_dataset(DataPaths().or_else(kept, stored["reading"]), plan.settings)
+        dataset = dataset.tokenised(plan.data.tokeniser, bool(plan.data.variation))
+        digests = partition(dataset, plan.data).digests(plan.settings)
+        is_changed = any(stored["digests"].differs(p, digests[p]) for p in ("training", "dev"))
+        return [_CHANGED] if is_changed else []
 
     def _read(self, source: _Source) -> Sequence[Document]:
         if source.paths is None:
@@ -145,8 +153,6 @@ class _Rereading:
             own = self._read_path(Path(path), source)
             if not own:
                 self._seen.gaps.append(_UNREADABLE)
-            elif _last_change(Path(path)) > self._folder.plan_path.stat().st_mtime:
-                self._seen.gaps.append(_CHANGED)
             documents += own
         return documents
 
@@ -154,7 +160,7 @@ class _Rereading:
         """In the first way that names every subject, or else in the first that works at all."""
         first: Sequence[Document] = []
         for options, rules in self._ways_to_read(source):
-            read = partial(read_source, rules=rules) if source.is_labelled else read_unlabelled
+            read = partial(read_source if source.is_labelled else read_unlabelled, rules=rules)
             try:
                 documents = read([path], options, ReadWarnings())
             except InputError:
@@ -191,22 +197,6 @@ def _training_sources(stored: dict[str, Any], plan: Draft) -> Iterator[_Source]:
                 yield _Source(paths, name, is_labelled)
         elif key in stored:
             yield _Source(None)
-
-
-def _is_copy(folder: RunFolder, result: Result) -> bool:
-    """A run writes its plan before it trains, and its result after. A copy writes both at once."""
-    lasted = folder.result_path.stat().st_mtime - folder.plan_path.stat().st_mtime
-    return lasted < result.seconds / 2
-
-
-def _last_change(path: Path) -> float:
-    """A folder's time shows that a file was taken out, and ctime that one was moved into place."""
-    entries = {path}
-    if path.is_dir():
-        entries.update(files_in(path))
-        entries.update(each for each in path.rglob("*") if each.is_dir())
-    states = (state for entry in entries for state in (entry.stat(), entry.lstat()))
-    return max(max(state.st_mtime, state.st_ctime) for state in states)
 
 
 def _is_whole_note(document: Document) -> bool:

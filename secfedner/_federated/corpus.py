@@ -41,7 +41,7 @@ _NO_CONTEXT = (
 # A site's sentences, and the sizes of its units of privacy.
 Holding = tuple[Sequence[Sentence], Sequence[int]]
 # Gives the unlabelled text that is not among these documents, with a teacher's entities.
-Label = Callable[[Source, ReadOptions, ReadWarnings, list[Tokenised]], list[Tokenised]]
+Label = Callable[[Source, ReadOptions, ReadWarnings, list[Tokenised], int], list[Tokenised]]
 
 
 @dataclass(frozen=True)
@@ -171,6 +171,14 @@ class Dataset:
         found = warnings_for(self.parts(config.unannotated), given, config.labels, self.synthetic)
         return self.notices.warnings() + found
 
+    def require_one_kind_of_text(self) -> None:
+        """Under differential privacy, one unit must not choose how the others are cut."""
+        if len({d.cut_by is None for group in self.groups for d in group}) > 1:
+            raise InputError(
+                "Some training documents are raw text, and some are split into words. One subject "
+                "could then decide how all are read. Name the --tokeniser: fine or conll."
+            )
+
     @property
     def has_documents(self) -> bool:
         return any(d.is_delimited and len(d.sentences) > 1 for group in self.groups for d in group)
@@ -252,14 +260,16 @@ def read_dataset(paths: DataPaths, plan: Draft, label: Label | None = None) -> D
             groups, dev = [groups[0] + dev], []
         if paths.unlabelled is not None:
             groups[0] += (label or _no_teacher)(
-                paths.unlabelled, plan, notices, groups[0] + dev + test
+                paths.unlabelled, plan, notices, groups[0] + dev + test, paths.rules
             )
     elif by_site:
         names = _names_for_sites(plan, len(by_site), bool(dev))
         groups = list(map(read, paths.sites, names)) if paths.sites else [[] for _ in names]
         for group, source, name in zip(groups, paths.site_unlabelled or (), names, strict=False):
             options = read_options(plan, plan.site(name))
-            group += (label or _no_teacher)(source, options, notices, group + dev + test)
+            group += (label or _no_teacher)(
+                source, options, notices, group + dev + test, paths.rules
+            )
     elif dev or test:
         raise InputError("There is held-out data but none to train on. Add --train or --site.")
     else:
@@ -299,7 +309,9 @@ def read_own_dataset(
         [] if each is None else read_source(each, options, notices, paths.rules) for each in given
     )
     if paths.unlabelled is not None:
-        train += (label or _no_teacher)(paths.unlabelled, options, notices, train + dev + test)
+        train += (label or _no_teacher)(
+            paths.unlabelled, options, notices, train + dev + test, paths.rules
+        )
     return Dataset([name], [name], [train], dev, test, False, False, notices, paths.rules)
 
 

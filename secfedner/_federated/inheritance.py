@@ -5,6 +5,7 @@ from pathlib import Path
 
 from secfedner._config.lineage import Origin
 from secfedner._config.settings import Draft
+from secfedner._data.subjects import parse_subject
 from secfedner._federated.run_folder import RunFolder
 from secfedner._model.storage import model_folder, read_lineage
 from secfedner._privacy.ledger import Account, dataset_of
@@ -31,10 +32,12 @@ class Inheritance:
         runs = [origin.first_plan_digest or origin.plan_digest for origin in private]
         if plan:
             runs[0] = plan.first_digest
+        subject = private[0].subject or (plan.subject if plan else None)
         return cls(
             is_private=private[0] is lineage[-1],
             dataset=next(filter(None, map(dataset_of, runs)), None),
-            subject=private[0].subject or (plan.subject if plan else None),
+            # That the earlier notes had no subjects says nothing of the new ones.
+            subject=None if parse_subject(subject).is_none else subject,
         )
 
     def charged_to(self, account: Account) -> Account:

@@ -237,7 +237,10 @@ def new_job(
     else:
         dataset = read_dataset(request.data, asked)
         assets = open_assets(asked, request.assets, progress)
-    dataset = dataset.tokenised(assets.pins.get("tokeniser", asked.tokeniser), _is_viewed(asked))
+    tokeniser = assets.pins.get("tokeniser", asked.tokeniser)
+    if asked.epsilon and not tokeniser:
+        dataset.require_one_kind_of_text()
+    dataset = dataset.tokenised(tokeniser, _is_viewed(asked))
     summary = dataset.summary(asked.sampled_unit)
     plan, identities = resolve_simulation(asked, summary, assets.pins)
     check_sizes(plan)
@@ -305,13 +308,17 @@ def resumed_job(
         before = getattr(plan.settings, name)
         if before is None:
             before = NEWER_SETTINGS.get(name)
-        if name not in ("roster", "authority", "noise_multiplier") and value != before:
+        if name not in ("roster", "authority", "noise_multiplier", "encoding") and value != before:
             raise InputError(
                 f"{folder.path} was started with {name} = {before}, not {value}. "
                 f"Leave that setting out, {_WAY_OUT}"
             )
     sources = request.data.or_else(stored["sources"], stored["reading"])
-    dataset = read_dataset(sources, plan.settings, teacher.label if teacher else None)
+    # The digests show whether another encoding gives the same text.
+    reading = plan.settings.model_copy(
+        update={"encoding": asked.encoding or plan.settings.encoding}
+    )
+    dataset = read_dataset(sources, reading, teacher.label if teacher else None)
     if dataset.is_pooled and not plan.data.split:
         raise _other_data(folder, "training")
     corpus = partition(dataset.tokenised(plan.data.tokeniser, bool(plan.data.variation)), plan.data)

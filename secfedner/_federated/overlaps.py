@@ -1,15 +1,9 @@
 """People and texts that are in two places at once, which an ε must take account of."""
 
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from secfedner._data.document import Tokenised
-
-
-def bare_text(document: Tokenised) -> str:
-    """The same for two copies of a note that differ in white space, width or letter case."""
-    return "".join(unicodedata.normalize("NFKC", document.text).casefold().split()).lstrip("\ufeff")
+from secfedner._data.document import Tokenised, bare_text
 
 
 @dataclass(frozen=True)
@@ -44,7 +38,8 @@ def find_overlaps(
                 shared.append(document)
             # Copies among one subject's notes are within that subject's ε.
             own_unit = site, document.subject if unit == "subject" else number
-            if unit_of_text.setdefault(bare_text(document), own_unit) != own_unit:
+            text = bare_text(document)
+            if text and unit_of_text.setdefault(text, own_unit) != own_unit:
                 repeated.append(document)
     return Overlaps(
         shared_subject=_first_place(shared),

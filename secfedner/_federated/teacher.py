@@ -69,8 +69,9 @@ class Teacher:
         options: ReadOptions,
         notices: ReadWarnings,
         annotated: list[Tokenised],
+        rules: int,
     ) -> list[Tokenised]:
-        documents = read_unlabelled(source, options, notices, annotated)
+        documents = read_unlabelled(source, options, notices, annotated, rules)
         labelled, total = [], len(documents)
         for first, end in _portions([len(document.text) for document in documents]):
             labelled += list(self._pipeline.pipe(documents[first:end], None))

@@ -14,11 +14,17 @@ import numpy as np
 
 from secfedner._config.resolve import ResolvedPlan, WarmStartConfig
 from secfedner._config.settings import Draft
-from secfedner._data.document import Sentence, Tokenised, in_context, labels_of, sentences_of
+from secfedner._data.document import (
+    Sentence,
+    Tokenised,
+    bare_text,
+    in_context,
+    labels_of,
+    sentences_of,
+)
 from secfedner._data.options import READING_RULES, ReadOptions, ReadWarnings
 from secfedner._data.reading import Source, read_source, retokenise
 from secfedner._data.variation import varied_once
-from secfedner._federated.overlaps import bare_text
 from secfedner._model.local_model import ModelSpec, Weights
 from secfedner.errors import InputError
 
@@ -32,14 +38,15 @@ def read_examples(source: Source, plan: Draft) -> tuple[list[Tokenised], str]:
     options = ReadOptions(label_map=plan.label_map)
 
     def read(rules: int) -> tuple[list[Tokenised], str]:
-        documents = read_source(source, options, ReadWarnings(), rules)
+        documents = read_source(source, options, ReadWarnings(), rules, checks_ids=False)
         rows = [(d.text, [(e.start, e.end, e.label) for e in d.entities]) for d in documents]
         return documents, hashlib.sha256(json.dumps(rows).encode()).hexdigest()
 
     # A stored plan does not say under which rules they were read.
-    with suppress(InputError):
-        if plan.examples_digest and (first := read(1))[1] == plan.examples_digest:
-            return first
+    for rules in range(1, READING_RULES) if plan.examples_digest else ():
+        with suppress(InputError):
+            if (found := read(rules))[1] == plan.examples_digest:
+                return found
     return read(READING_RULES)
 
 

@@ -11,8 +11,8 @@ from fastapi_offline import FastAPIOffline
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
 
-from secfedner._data.builder import subject_id
 from secfedner._data.options import ReadWarnings
+from secfedner._data.subject_reader import subject_id
 from secfedner._data.subjects import spelt
 from secfedner._deid.key import Key
 from secfedner._deid.operators import Operators

@@ -10,6 +10,7 @@ from runs import SITES, write_conll
 
 from secfedner import Plan
 from secfedner._data.options import READING_RULES
+from secfedner._federated.run_folder import RunFolder
 
 QUICK = ["--rounds", 1, "--local-epochs", 0.01, "--workers", 1]
 
@@ -101,17 +102,18 @@ def test_a_limits_error_names_the_file_and_the_limit(command):
 
 
 def test_units_of_privacy_are_counted_after_merging_and_within_each_site(command):
-    rows = [{"text": f"Ada left {n}.", "label": [[0, 3, "PER"]]} for n in range(5)]
+    rows = [{"text": f"Ada left {n}.", "label": [[0, 3, "PER"]]} for n in range(10)]
     Path("a").write_text(jsonl(*rows * 3))
     private = "--epsilon", 3, "--dp-unit", "document", "--warm-start", 0, "--rounds", 1
     assert command("run", "--site", "a", "a", "a", *private, "--out", "run", "--workers", 1)[0] == 0
-    assert Plan.load("run/plan.toml").dp_units == 15
+    assert Plan.load("run/plan.toml").dp_units == 30
 
 
 def test_a_stored_run_resumes_with_the_reading_rules_that_it_began_with(command, monkeypatch):
     Path("a").write_text(jsonl(*[{"text": "Ada left.", "label": [[0, 3, "PER"]]}] * 6))
     with monkeypatch.context() as patch:
         patch.setattr("secfedner._data.reading._without_copies", lambda documents, *_: documents)
+        patch.setattr(RunFolder, "erase_simulation", lambda _: None)
         assert command("run", "--train", "a", "--clients", 3, *QUICK, "--out", "run")[0] == 0
     Path("run/result.json").unlink()
     status, _, _ = command("run", "--resume", "--out", "run", "--workers", 1)

@@ -39,36 +39,23 @@ def notes(command):
         ("", "utf-8"),
         ("\ufeff", "utf-8"),
         ("\ufeff", "utf-16-be"),
-        ("", "utf-16-le"),
-        ("", "cp1252"),
     ],
 )
 def test_every_other_byte_stays_as_it_was(command, model, mark, encoding, monkeypatch):
     monkeypatch.setattr("secfedner._data.text._PIECE_BYTES", 15)
     Path("note").write_bytes((mark + NOTE).encode(encoding))
-    status, out, err = command("tag", model, "note", "--redact", "--out", "clean")
-    assert (status, out) == (0, "") and ("Windows-1252" in err) == (encoding == "cp1252")
+    status, out, _ = command("tag", model, "note", "--redact", "--out", "clean")
+    assert (status, out) == (0, "")
     assert Path("clean").read_bytes() == (mark + REDACTED).encode(encoding)
     assert Path("clean").stat().st_mode & 0o077 == 0
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig", "cp850"])
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig", "cp850", "cp1252", "utf-16-le"])
 def test_a_named_codec_writes_its_mark_once(command, model, encoding, monkeypatch):
     monkeypatch.setattr("secfedner._inference.pipeline.CHUNK_CHARACTERS", 5003)
     Path("note").write_bytes((f"{NOTE}\n\n" * 200).encode(encoding))
     assert command("tag", model, "note", "--redact", "--out=clean", "--encoding", encoding)[0] == 0
     assert Path("clean").read_bytes() == (f"{REDACTED}\n\n" * 200).encode(encoding)
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_an_encoding_is_told_from_the_first_letter_that_shows_it(
-    command, model, encoding, monkeypatch
-):
-    monkeypatch.setattr("secfedner._data.text._PIECE_BYTES", 32)
-    for lead in range(480, 512):
-        Path("note").write_bytes((" " * lead + NOTE * 2).encode(encoding))
-        status, out, _ = command("tag", model, "note")
-        assert status == 0 and json.loads(out)["text"] == " " * lead + NOTE * 2
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
 """`evaluate` gives no figure, card or budget from notes that would flatter the model."""
 
 import json
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from annotated import jsonl
@@ -70,7 +72,7 @@ def test_a_training_text_or_subject_is_refused_whatever_the_user_states(command,
         Document(text=NOTE, subject=seen.subject),
     ):
         write("test", [*DEMO.test, note])
-        for flags in (TEST, (*BUDGET, "--unseen"), (*TEST, "--card=c.md", "--unseen")):
+        for flags in ((*BUDGET, "--unseen"), (*TEST, "--card=c.md", "--unseen")):
             status, _, err = command("evaluate", "run", *flags)
             assert status == 2 and "trained on 1 of these notes" in err and "line 51" in err
     assert not Path("c.md").exists()
@@ -104,12 +106,10 @@ def test_training_files_that_are_not_as_they_were_need_a_statement(command, trai
 def test_a_copy_or_a_descendant_of_a_model_needs_a_statement(command, trained, model):
     shutil.copytree("run/model", "away")
     shutil.copytree(model / "model", "run/other")
-    shutil.copytree("run", "copy", copy_function=shutil.copy)
     train("later", sites=["a"], initial_model="run")
     causes = {
         "away": "not in the folder",
         "run/other": "not in the folder",
-        "copy": "is a copy",
         "later": "an earlier model",
         model: "given documents",
     }
@@ -118,6 +118,8 @@ def test_a_copy_or_a_descendant_of_a_model_needs_a_statement(command, trained, m
             status, _, err = command("evaluate", folder, *flags)
             assert status == 2 and cause in err and "--unseen" in err
     assert command("evaluate", "away", *TEST)[0] == 0
+    with mock.patch.dict(os.environ, SECFEDNER_LEDGERS="elsewhere"):
+        assert "moved to another machine" in command("evaluate", "run", *BUDGET)[2]
     assert command("evaluate", "away", *TEST, "--card=c.md", "--unseen")[0] == 0
     assert "Whoever made this card stated" in Path("c.md").read_text()
 
@@ -125,7 +127,7 @@ def test_a_copy_or_a_descendant_of_a_model_needs_a_statement(command, trained, m
 def test_a_deployed_site_compares_its_own_notes_and_needs_a_statement(command, trained):
     Path("run/tls.crt").touch()
     assert "other sites' notes" in command("evaluate", "run", *BUDGET)[2]
-    assert "trained on 9 of" in command("evaluate", "run", "a", "--subject=case", "--unseen")[2]
+    assert "trained on 9 of" in command("evaluate", "run", "a", "--subject=case", "--card=c.md")[2]
 
 
 def test_subjects_are_compared_although_the_run_did_not_read_them(command):

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from runs import SITES, private_plan, small_plan
+from runs import SITES, killed_at_its_end, private_plan, small_plan
 
-from secfedner import run
 from secfedner._data.document import sentences_of
 from secfedner._features.hashing import WordHasher
 from secfedner.secagg import Coordinator, Site, _epoch, _recovery, _site
@@ -45,7 +44,9 @@ def leaks(tmp_path, monkeypatch, encoder=None, **settings):
         if "epsilon" in settings
         else small_plan(rounds=2, **settings)
     )
-    folder = run(plan, sites=SITES, encoder=encoder, out=tmp_path / "run", workers=1).folder
+    folder = killed_at_its_end(
+        plan, sites=SITES, encoder=encoder, out=tmp_path / "run", workers=1
+    ).folder
 
     key = (folder / "model/vocabulary.key").read_bytes()
     memory = json.loads((folder / "keys/site-1.memory").read_text())

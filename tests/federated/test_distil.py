@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 import tomli_w
 from annotated import jsonl
-from runs import DEMO, SITES, SMALL, private_plan, small_plan, write_conll
+from runs import DEMO, SITES, SMALL, killed_at_its_end, private_plan, small_plan, write_conll
 
 from secfedner import Document, InputError, Plan, Tagger, audit, run
 from secfedner._features.encoder.transformer import EncoderPass
@@ -45,7 +45,7 @@ def test_a_students_card_has_the_teachers_lineage_and_claims_no_epsilon(tmp_path
     plan = private_plan(**LEARNS | {"local_epochs": None, "dropout": None}, epsilon=500.0)
     teacher = run(plan, sites=SITES, out=tmp_path / "teacher", workers=1)
     data = {"teacher": teacher.folder, "sites": SITES[:3], "site_unlabelled": TEXTS[:3]}
-    student = run(small_plan(), **data, out=tmp_path / "student", workers=1)
+    student = run(small_plan(), **data, no_dp=True, out=tmp_path / "student", workers=1)
     lineage = json.loads((student.folder / "model/model.json").read_text())["lineage"]
     assert [(each["sites"], each["epsilon"] is None) for each in lineage] == [(4, False), (3, True)]
     assert student.privacy is None and teacher.model_digest in card_of(student.folder)
@@ -60,10 +60,11 @@ def test_an_encoders_student_resumes_from_the_cache_and_tags_without_transformer
 ):
     teacher = run(small_plan(**LEARNS), train=SITES[3], encoder=encoder, out=tmp_path / "teacher")
     (notes := tmp_path / "a.jsonl").write_text(jsonl(*({"text": n.text} for n in TEXTS[0][:5])))
-    first = run(small_plan(), teacher=teacher.folder, unlabelled=notes, out=tmp_path / "student")
-    (first.folder / "result.json").unlink()
+    data = {"teacher": teacher.folder, "unlabelled": notes, "keep_features": True}
+    first = killed_at_its_end(small_plan(), **data, out=tmp_path / "student")
     with mock.patch.object(EncoderPass, "read", side_effect=AssertionError):
-        assert run(out=first.folder, resume=True).model_digest == first.model_digest
+        resumed = run(out=first.folder, resume=True, keep_features=True)
+    assert resumed.model_digest == first.model_digest
     with pytest.raises(InputError, match="not the plan's teacher"):
         run(out=first.folder, resume=True, teacher=model)
     tagging = (

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from runs import DEMO, LABELS, SITES, fixed_vocabulary_key, resolved, small_plan
+from runs import DEMO, LABELS, SITES, fixed_vocabulary_key, killed_at_its_end, resolved, small_plan
 
 import secfedner
 from secfedner import InputError, Plan, Tagger
@@ -74,7 +74,7 @@ def test_a_skipped_sum_leaves_the_model_and_adam_as_they_were(tmp_path, monkeypa
     monkeypatch.setattr(WeightedUpdates, "make", making)
     stepped = []
     for gate in (None, 0.0):
-        result = secfedner.run(
+        result = killed_at_its_end(
             small_plan(gate=gate), sites=SITES, out=tmp_path / str(gate), workers=1
         )
         model = RunFolder(result.folder).checkpoint()[0].model

@@ -10,7 +10,7 @@ from unittest import mock
 
 import pytest
 import tomli_w
-from runs import DEMO, SITES, SMALL, small_plan, write_conll, write_vectors
+from runs import DEMO, SITES, SMALL, killed_at_its_end, small_plan, write_conll, write_vectors
 
 from secfedner import InputError, Tagger, run
 from secfedner._federated.run_folder import RunFolder
@@ -40,7 +40,11 @@ def test_a_run_resumed_from_before_any_write_ends_with_the_same_model(
         patch.setattr(Path, "replace", copy_then_rename)
         expected = run(plan, out=out, **data)
 
-    agreed = [copy for copy in copies if len(list(copy.glob("keys/*.memory"))) == len(SITES)]
+    agreed = [
+        copy
+        for copy in copies
+        if len(list(copy.glob("keys/*.memory"))) == len(SITES) or (copy / "result.json").exists()
+    ]
     assert len(agreed) > 10 and len(copies) - len(agreed) == 10
     for copy in copies:
         result = run(plan, out=copy, resume=True, **data)
@@ -103,6 +107,13 @@ def finished(tmp_path):
     return run(small_plan(rounds=1, clients=3), train=train, out=tmp_path / "run", workers=1)
 
 
+@pytest.fixture
+def unfinished(tmp_path):
+    train = write_conll(tmp_path / "train.conll", SITES[0])
+    plan = small_plan(rounds=1, clients=3)
+    return killed_at_its_end(plan, train=train, out=tmp_path / "run", workers=1)
+
+
 def test_a_finished_run_is_reported_again_and_never_overwritten(finished):
     assert run(out=finished.folder, resume=True) == finished
     with pytest.raises(InputError, match="already holds a run"):
@@ -127,23 +138,21 @@ def test_resuming_with_other_settings_or_data_is_refused(finished, tmp_path):
         run(out=finished.folder, resume=True)
 
 
-def test_an_edited_plan_cannot_resume_with_the_old_keys(finished):
-    (finished.folder / "result.json").unlink()
-    plan = finished.folder / "plan.toml"
+def test_an_edited_plan_cannot_resume_with_the_old_keys(unfinished):
+    plan = unfinished.folder / "plan.toml"
     plan.write_text(plan.read_text().replace("secure_agg = true", "secure_agg = false"))
     with pytest.raises(InputError, match="other terms"):
-        run(out=finished.folder, resume=True, workers=1)
+        run(out=unfinished.folder, resume=True, workers=1)
 
 
 @pytest.mark.parametrize(
     "name", ["checkpoint.safetensors", "inputs.json", "keys/site-2.memory", "keys/site-1.identity"]
 )
-def test_a_damaged_file_is_reported(finished, name):
-    (finished.folder / "result.json").unlink()
-    path = finished.folder / name
+def test_a_damaged_file_is_reported(unfinished, name):
+    path = unfinished.folder / name
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(InputError, match="damaged"):
-        run(out=finished.folder, resume=True, workers=1)
+        run(out=unfinished.folder, resume=True, workers=1)
 
 
 def test_two_runs_cannot_share_a_folder(finished):
@@ -169,8 +178,9 @@ def test_without_a_folder_each_run_gets_its_own_and_the_newest_resumes(tmp_path,
     ],
 )
 def test_a_damaged_checkpoint_is_refused(tmp_path, damage):
-    run(small_plan(rounds=1), sites=[site[:2] for site in SITES], out=tmp_path, workers=1)
-    (tmp_path / "result.json").unlink()
+    killed_at_its_end(
+        small_plan(rounds=1), sites=[site[:2] for site in SITES], out=tmp_path, workers=1
+    )
     folder = RunFolder(tmp_path)
     state, record = folder.checkpoint()
     state.model.weights[:] = state.model.variance[:] = 1

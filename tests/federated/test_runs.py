@@ -4,7 +4,7 @@ import stat
 import numpy as np
 import pytest
 from outside import fixed_secrets
-from runs import DEMO, SITES, small_plan, write_vectors
+from runs import DEMO, SITES, killed_at_its_end, small_plan, write_vectors
 from safetensors.numpy import load_file
 
 from secfedner import InputError, Plan, RunError, Tagger, run
@@ -50,14 +50,17 @@ def test_neither_the_workers_nor_the_masks_change_the_model(tmp_path, vectors):
 
 def test_the_seed_does_not_decide_the_keys(tmp_path):
     folders = [
-        run(small_plan(rounds=1), sites=SITES, out=tmp_path / n, workers=1).folder for n in "ab"
+        killed_at_its_end(small_plan(rounds=1), sites=SITES, out=tmp_path / n, workers=1).folder
+        for n in "ab"
     ]
     for name in ("model/vocabulary.key", "keys/site-1.identity"):
         assert len({(folder / name).read_bytes() for folder in folders}) == 2
 
 
 def test_only_the_owner_can_read_a_run(tmp_path):
-    folder = run(small_plan(rounds=1), sites=SITES, out=tmp_path / "run", workers=1).folder
+    folder = killed_at_its_end(
+        small_plan(rounds=1), sites=SITES, out=tmp_path / "run", workers=1
+    ).folder
     stored = [path for path in (folder, *folder.rglob("*")) if not path.name.startswith(".")]
     assert len(stored) > 15
     assert {stat.S_IMODE(path.stat().st_mode) for path in stored} == {0o600, 0o700}

@@ -4,6 +4,7 @@ import itertools
 import numpy as np
 import pytest
 from outside import fixed_secrets
+from patients import note, write_rows
 from runs import DEMO, SITES, fixed_vocabulary_key, private_plan, write_conll, write_vectors
 
 from secfedner import InputError, Plan, read, run
@@ -21,6 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:There are only")
 
 def test_a_private_run_learns_and_reports_its_guarantee(tmp_path, capsys):
     plan = private_plan(epsilon=8.0, rounds=30, sample_rate=0.05, global_learning_rate=0.05)
+    plan = plan.replace(dp_unit="sentence")
     with fixed_secrets():
         result = run(plan, out=tmp_path, workers=1, progress=True)
     privacy = result.privacy
@@ -126,19 +128,28 @@ def test_a_stored_plan_with_too_little_noise_does_not_resume(tmp_path):
 def test_a_plan_that_would_void_the_guarantee_is_refused(settings, reason, tmp_path):
     (tmp_path / "a.conll").write_text("Ada B-PER\nleft O\n\nBao B-PER\n")
     with pytest.raises(InputError, match=reason):
-        run(private_plan(**settings), sites=[tmp_path / "a.conll"] * 3, out=tmp_path / "run")
+        run(
+            private_plan(
+                **{"dp_unit": "sentence"} | settings if settings.get("epsilon", 1) else settings
+            ),
+            sites=[tmp_path / "a.conll"] * 3,
+            out=tmp_path / "run",
+        )
     assert not (tmp_path / "run").exists()
 
 
-def test_a_large_delta_and_a_subject_in_two_places_are_warned_of(tmp_path):
-    plan = private_plan(rounds=1, dp_unit="subject", delta=0.2, dp_units=1)
-    sites = [SITES[0], SITES[0][:1], SITES[1]]
+def test_a_large_delta_that_was_asked_for_and_a_wrong_count_are_warned_of(tmp_path):
+    plan = private_plan(rounds=1, delta=0.2, dp_units=1)
     with pytest.warns(UserWarning) as heard:
-        run(plan, sites=sites, test=SITES[1][:4], out=tmp_path, workers=1)
+        run(plan, sites=SITES, out=tmp_path, workers=1)
     text = " ".join(str(warning.message) for warning in heard)
-    assert "given away whole" in text and "1 of the subject ids" in text
-    assert "held-out data has 2 of" in text and "1 of the training documents repeat" in text
-    assert "counts on 1 units" in text
+    assert "given away whole" in text and "counts on 1 units" in text
+
+
+def test_one_raw_text_cannot_choose_the_tokeniser_for_all(tmp_path):
+    sites = [*SITES[:3], read(write_rows(tmp_path / "a.jsonl", [note(1)]), subject="patient_id")]
+    with pytest.raises(InputError, match="Name the --tokeniser"):
+        run(private_plan(), sites=sites, out=tmp_path / "run")
 
 
 def test_a_subjects_documents_are_one_unit_across_files(tmp_path):

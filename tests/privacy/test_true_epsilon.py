@@ -27,7 +27,9 @@ def test_the_unit_is_the_subject_and_a_given_count_counts_subjects(command, site
 
 
 def test_our_own_subject_field_needs_no_flag_and_no_ids_are_refused(command, sites):
-    write_sites("subject")
+    for name in sites[1:4]:
+        converted = command("data", "convert", name, "--subject", "patient_id", "--to", "jsonl")[1]
+        Path(name).write_text(converted)
     assert json.loads(command("run", *sites, *PRIVATE)[1])["privacy"]["unit"] == "subject"
     status, _, error = command("run", *sites, *PRIVATE, "--subject", "none")
     assert status == 2 and "needs every document's subject" in error

@@ -70,25 +70,10 @@ def test_settings_that_cannot_work_are_refused_with_the_fix(settings, hint):
         Plan(**settings)
 
 
-def test_the_unit_is_the_subject_if_one_is_named_and_nothing_counts_another(tmp_path):
-    assert plan_for(subject="subject").dp_unit == "subject"
-    assert plan_for(subject="subject", dp_units=400).dp_unit == plan_for().dp_unit == "sentence"
-
-    def unit_on(dataset, out, **settings):
-        settings = {"dp_unit": None, "warm_start": 0, "rounds": 1} | settings
-        return trained(tmp_path / out, settings=settings, dataset=dataset).privacy["unit"]
-
-    units = [unit_on("by-sentence", "a"), unit_on("by-sentence", "b", subject="subject")]
-    assert units == ["sentence"] * 2
-    assert [unit_on("by-subject", out, subject="subject") for out in "cd"] == ["subject"] * 2
-    asked = Plan(epsilon=1.0, subject="subject")
-    assert audit(asked, dataset="by-sentence").privacy["unit"] == "sentence"
-
-
 @pytest.mark.parametrize("unit", ["sentence", "subject"])
 def test_the_summary_and_the_card_open_with_it_if_no_person_is_protected(command, tmp_path, unit):
     flags = "--epsilon", 1, "--rounds", 1, "--warm-start", 0, "--workers", 1, "--out", "run"
-    status, out, err = command("run", *flags, *["--dp-unit", unit] * (unit != "sentence"))
+    status, out, err = command("run", *flags, "--dp-unit", unit)
     card = (tmp_path / "run/model/MODEL_CARD.md").read_text("utf-8")
     for top in (out.split()[:40], card.split()[:42]):
         says = "protects no person" in " ".join(top) and "--dp-unit subject" in " ".join(top)
@@ -105,7 +90,9 @@ def test_the_warm_start_reads_no_private_text_and_is_not_charged(tmp_path):
 
     with mock.patch.object(site.FederatedSite, "_give", noting):
         result = trained(tmp_path / "a", settings={"labels": LABELS})
-        trained(tmp_path / "b", [DEMO.dev[n::4] for n in range(4)], {"labels": LABELS})
+        trained(
+            tmp_path / "b", [DEMO.dev[12 * n : 12 * n + 12] for n in range(4)], {"labels": LABELS}
+        )
     assert np.array_equal(given[:4], given[4:]) and len(given) == 8
     assert np.count_nonzero(given[0]) > 1000 and not np.any(given[1:4])
     assert result.privacy["steps"] == 2
@@ -165,23 +152,18 @@ def test_a_linear_model_is_stored_tags_redacts_and_is_started_from(tmp_path, enc
     assert tagger.evaluate(DEMO.test).f1 == first.f1 and tagger.tag(" ") == []
     plan = Plan(rounds=8, local_epochs=1)
     later = run(
-        plan, sites=SITES, test=DEMO.test, initial_model=first.folder, out=tmp_path / "later"
+        plan,
+        sites=SITES,
+        test=DEMO.test,
+        initial_model=first.folder,
+        no_dp=True,
+        out=tmp_path / "later",
     )
     assert later.f1 > max(first.f1, 0.8) and Plan.load(later.folder / "plan.toml").model == "linear"
     note = Redactor(Tagger.load(later.folder)).redact(
         "Signed by Ada Velkinson for Norbury Clinic ."
     )
     assert "Velkinson" not in note and "Signed by" in note
-
-
-def test_the_advice_to_declare_a_count_keeps_the_unit_and_a_bare_count_is_warned_of():
-    asked = Plan(epsilon=1.0, subject="patient")
-    said = audit(asked)
-    advice = [*said.forecast[:1], *(f.fix for f in said.findings if f.id == "settings-from-data")]
-    assert ["--dp-unit subject --dp-units N" in line for line in advice] == [True, True]
-    assert any(
-        "protects no person" in f.message for f in audit(asked.replace(dp_units=750)).findings
-    )
 
 
 def test_a_coordinator_refuses_examples_that_the_first_site_could_not_use(tmp_path):

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 SMALL = {"hidden": 8, "char_filters": 4, "table_rows": 256, "table_dimension": 4, "rounds": 3}
 # This ε gets the least noise that is allowed, whichever way the noise is searched for.
-PRIVATE = {"epsilon": 1e6}
+PRIVATE = {"epsilon": 1e6, "dp_unit": "sentence"}
 SITES = {"sites": [f"{name}.conll" for name in "abcd"]}
 RAW = {"sites": [f"{name}.jsonl" for name in "abcd"]}
 POOLED = {"train": SITES["sites"]}
@@ -55,7 +55,11 @@ def observe(kind):
     newer = NEWER_SETTINGS | ({"encoder_version": 1} if "encoder" in data else {})
     plan = Plan(**({"rounds": 3} if settings is None else SMALL | settings), **newer)
     # These settings are part of the plan's digest, which the vocabulary's key would follow.
-    with fixed_secrets(), mock.patch.object(Replay, "shared_key", lambda *_: bytes(range(32))):
+    with (
+        fixed_secrets(),
+        mock.patch.object(Replay, "shared_key", lambda *_: bytes(range(32))),
+        mock.patch("secfedner._config.resolve.rough", int),
+    ):
         result = run(plan, **{"test": "test.conll"} | data, out=kind, workers=1)
     privacy = result.privacy and {**result.privacy, "epsilon": round(result.privacy["epsilon"])}
     return {

@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-ENCODING_HELP = "the files' text encoding, such as utf-8 or cp1251 (default: detected)"
+ENCODING_HELP = "the files' text encoding, such as cp1252 (default: UTF-8)"
 JSON_HELP = "print the result to stdout as one JSON object"
 MODEL_HELP = "a run folder, or the model/ folder inside it"
 PATHS_HELP = "annotated files or folders"

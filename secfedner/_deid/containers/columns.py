@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from secfedner._data.builder import subject_id
+from secfedner._data.subject_reader import subject_id
 from secfedner._data.subjects import spelt
 from secfedner._deid.containers.walk import Options, Remarks, UsageError
 from secfedner._deid.spans import Record

@@ -77,7 +77,7 @@ def _walk_for(note: Note, options: Options) -> Walk | None:
         return None
     if suffix in _BY_SUFFIX:
         return _BY_SUFFIX[suffix]
-    encoding = options.encoding or ("utf-8" if 0 not in head else detect_encoding(head, False))
+    encoding = options.encoding or detect_encoding(head)
     return _by_content(head.decode(encoding, "replace").removeprefix(BOM), suffix, options)
 
 

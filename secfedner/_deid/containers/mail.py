@@ -26,7 +26,7 @@ def walk_mail(
     with note.binary() as file:
         message: Any = email.message_from_binary_file(file, policy=email.policy.default)
     try:
-        headers = list(_address_headers(message, note))
+        headers = list(_address_headers(message, note, options.encoding))
         people = [(name, each) for name, value in headers for each in _addresses(name, value)]
         subject, parts = str(message.get("Subject", "")), list(_leaves(message))
     except (ValueError, LookupError, AttributeError, TypeError, RecursionError):
@@ -73,11 +73,11 @@ def walk_mail(
     out.write(new.as_bytes())
 
 
-def _address_headers(message: Any, note: Note) -> Iterator[tuple[str, str]]:
+def _address_headers(message: Any, note: Note, encoding: str | None) -> Iterator[tuple[str, str]]:
     """Unfolded and decoded, since the parser leaves raw UTF-8 in a name as bytes."""
     for name, raw in message.raw_items():
         if name.title() in _PEOPLE:
-            value = decode_text(raw.encode("ascii", "surrogateescape"), note.name, None)
+            value = decode_text(raw.encode("ascii", "surrogateescape"), note.name, encoding)
             yield name.title(), " ".join(value.split())
 
 

@@ -152,9 +152,7 @@ def walk_html(
     note: Note, options: Options, remarks: Remarks, out: BinaryIO | None
 ) -> Iterator[Record]:
     check_size(note.size(), note.name)
-    page = Page(
-        "".join(note.open(options.encoding, remarks.notices, to_redact=True)[1]), note.name, remarks
-    )
+    page = Page("".join(note.open(options.encoding)[1]), note.name, remarks)
     yield (record := Record(page.texts, note.name))
     if out:
         out.write(page.redacted(record.edits).encode() + b"\n")

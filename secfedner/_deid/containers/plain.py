@@ -23,7 +23,7 @@ def text_writer(file: BinaryIO, encoding: str) -> Callable[[str], object]:
 def walk_text(
     note: Note, options: Options, remarks: Remarks, out: BinaryIO | None
 ) -> Iterator[Record]:
-    encoding, pieces = note.open(options.encoding, remarks.notices, to_redact=True)
+    encoding, pieces = note.open(options.encoding)
     write, done = out and text_writer(out, encoding), 0
     for record in _parts(pieces, note.name):
         yield record

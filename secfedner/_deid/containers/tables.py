@@ -37,7 +37,7 @@ def _lines(pieces: Iterable[str], place: str) -> Iterator[str]:
 def walk_csv(
     note: Note, options: Options, remarks: Remarks, out: BinaryIO | None
 ) -> Iterator[Record]:
-    encoding, pieces = note.open(options.encoding, remarks.notices, to_redact=True)
+    encoding, pieces = note.open(options.encoding)
     lines = _lines(pieces, note.name)
     top = list(itertools.islice(lines, _TITLE_LINES)) or [""]
     mark, top[0] = BOM * top[0].startswith(BOM), top[0].removeprefix(BOM)
@@ -125,7 +125,7 @@ def _csv_rows(
 def walk_jsonl(
     note: Note, options: Options, remarks: Remarks, out: BinaryIO | None
 ) -> Iterator[Record]:
-    encoding, pieces = note.open(options.encoding, remarks.notices, to_redact=True)
+    encoding, pieces = note.open(options.encoding)
     write = text_writer(out, encoding) if out else lambda _: None
     seen: dict[str, None] = {}
     before: list[str] | None = None

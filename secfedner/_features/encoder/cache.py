@@ -1,9 +1,9 @@
 """An encoder's features on disk. They are as private as the text, which they give away."""
 
 import os
-import secrets
 import shutil
 import struct
+import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -36,7 +36,7 @@ def features_folder() -> Path:
 def passing_cache() -> Iterator[Path]:
     """A folder that is made only if an encoder needs it, and is removed however the work ends."""
     _sweep()
-    folder = features_folder() / f"{_PASSING}{secrets.token_hex(8)}"
+    folder = features_folder() / f"{_PASSING}{uuid.uuid4().hex}"
     lock = _HELD[folder] = FileLock(folder.with_suffix(".lock"), mode=0o600, thread_local=False)
     try:
         yield folder

@@ -56,7 +56,7 @@ def test_a_feature_is_the_mean_of_its_layers_in_the_whole_model(tmp_path, kind):
         states = model(input_ids=subwords["input_ids"], output_hidden_states=True).hidden_states
     firsts = [subwords.word_ids().index(word) for word in range(len(SHORT))]
     expected = normalised(((states[2] + states[3]) / 2)[0, firsts].numpy())
-    exact, rough = (features(opened(folder, p, keeps=False), [SHORT]) for p in ("float32", "int8"))
+    exact, rough = (features(opened(folder, p), [SHORT]) for p in ("float32", "int8"))
     assert np.abs(exact - expected).max() < 0.003 < np.abs(rough - expected).max() < 0.15
 
 
@@ -67,10 +67,10 @@ def test_a_feature_has_the_same_bits_whatever_is_read_beside_it(tmp_path):
     pins = encoder_pins(Draft(), files)
     plan = resolved(Plan(epsilon=3.0, dp_units=99, noise_multiplier=1.0, **pins))
     texts = [[letter * length] for letter in "abcdefgh" for length in range(1, 11)] + SENTENCES
-    features(Encoder.of(resolved(Plan(**pins)), files), texts)
-    private = Encoder.of(plan, files)
+    features(Encoder.of(resolved(Plan(**pins)), files, tmp_path / "cache"), texts)
+    private = Encoder.of(plan, files, tmp_path / "cache")
     private.threads = 2
-    alone = Encoder(private.config, files, keeps=False)
+    alone = Encoder(private.config, files)
     expected = np.concatenate([features(alone, [text]) for text in texts])
     assert np.array_equal(features(private, texts), expected) and not private._pass.may_batch
 
@@ -111,7 +111,7 @@ def test_windows_fit_and_give_each_word_its_first_piece_once(sizes, width):
 def test_the_cache_is_private_resumes_and_survives_damage(encoder, tmp_path, monkeypatch):
     monkeypatch.setenv("SECFEDNER_FEATURES", str(tmp_path / "features"))
     monkeypatch.setattr("secfedner._features.encoder.encoder._WORDS_BETWEEN_SAVES", 60)
-    expected, read, counts = features(opened(encoder, keeps=False), SENTENCES), EncoderPass.read, []
+    expected, read, counts = features(opened(encoder), SENTENCES), EncoderPass.read, []
     assert not (tmp_path / "features").exists()
 
     def counting(self, passages, *rest):
@@ -120,19 +120,22 @@ def test_the_cache_is_private_resumes_and_survives_damage(encoder, tmp_path, mon
             raise KeyboardInterrupt
         return read(self, passages, *rest)
 
+    cache = tmp_path / "features"
     monkeypatch.setattr(EncoderPass, "read", counting)
     with pytest.raises(KeyboardInterrupt):
-        features(opened(encoder), SENTENCES)
+        features(opened(encoder, cache=cache), SENTENCES)
     for path in tmp_path.glob("features/*/*.*"):
         path.write_bytes(path.read_bytes() + b"cut")
-    assert np.array_equal(features(opened(encoder), SENTENCES), expected)
+    assert np.array_equal(features(opened(encoder, cache=cache), SENTENCES), expected)
     assert sum(counts) - counts[2] == len(set(SENTENCES))
     assert all(path.stat().st_mode & 0o077 == 0 for path in tmp_path.rglob("*"))
 
     (rows,) = tmp_path.glob("features/*/rows.f16")
     rows.write_bytes(b"\xff" * 8 + rows.read_bytes()[8:-100])
-    assert np.array_equal(features(opened(encoder), SENTENCES), expected)
-    assert np.array_equal(features(Encoder(opened(encoder).config), SENTENCES), expected)
+    assert np.array_equal(features(opened(encoder, cache=cache), SENTENCES), expected)
+    assert np.array_equal(
+        features(Encoder(opened(encoder).config, cache=cache), SENTENCES), expected
+    )
 
 
 def edit_config(folder, **changes):
@@ -163,13 +166,13 @@ def drop_a_layer(folder):
 def test_an_unsafe_or_broken_encoder_is_refused(encoder, tmp_path, spoil, cause):
     spoil(folder := shutil.copytree(encoder, tmp_path / "copy"))
     with pytest.raises(InputError, match=cause):
-        features(opened(folder, keeps=False), [SHORT])
+        features(opened(folder), [SHORT])
 
 
 def test_a_configuration_cannot_name_a_kernel_or_other_weights(encoder, tmp_path):
     folder = shutil.copytree(encoder, tmp_path / "copy")
     edit_config(folder, _attn_implementation_internal="some/kernel", transformers_weights="x.bin")
-    assert np.array_equal(*(features(opened(f, keeps=False), [SHORT]) for f in (folder, encoder)))
+    assert np.array_equal(*(features(opened(f), [SHORT]) for f in (folder, encoder)))
     assert opened(folder).config.digest != opened(encoder).config.digest
 
 
@@ -182,7 +185,7 @@ def test_no_file_outside_the_digest_is_read(encoder, tmp_path):
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))
     for name in ("tokenizer.4.json", "preprocessor_config.json", "vocab.txt"):
         (folder / name).write_text("not even JSON")
-    assert np.array_equal(*(features(opened(f, keeps=False), [SHORT]) for f in (folder, encoder)))
+    assert np.array_equal(*(features(opened(f), [SHORT]) for f in (folder, encoder)))
     assert opened(folder).config.digest == opened(encoder).config.digest
 
 
@@ -191,7 +194,7 @@ def test_an_older_bert_with_a_list_of_pieces_reads_alike(encoder, tmp_path):
     subwords = json.loads((folder / "tokenizer.json").read_text())["model"]["vocab"]
     (folder / "vocab.txt").write_text("\n".join(sorted(subwords, key=subwords.get)))
     (folder / "tokenizer.json").unlink()
-    assert np.array_equal(*(features(opened(f, keeps=False), SENTENCES) for f in (folder, encoder)))
+    assert np.array_equal(*(features(opened(f), SENTENCES) for f in (folder, encoder)))
 
 
 def test_only_a_name_that_is_given_now_is_downloaded(tmp_path, monkeypatch):
@@ -256,9 +259,9 @@ def test_a_hub_revision_is_recorded_and_a_plan_can_name_it(command, encoder, tmp
 
 
 def test_a_torch_without_integer_products_gives_the_same_features(encoder, monkeypatch):
-    usual = features(opened(encoder, keeps=False), SENTENCES).astype(float)
+    usual = features(opened(encoder), SENTENCES).astype(float)
     monkeypatch.setattr(torch.ops, "onednn", None)
-    assert np.std(features(opened(encoder, keeps=False), SENTENCES) - usual) < 0.01 * np.std(usual)
+    assert np.std(features(opened(encoder), SENTENCES) - usual) < 0.01 * np.std(usual)
 
 
 def test_a_gpus_integer_layer_gives_what_the_cpus_does():
@@ -270,7 +273,7 @@ def test_a_gpus_integer_layer_gives_what_the_cpus_does():
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 @pytest.mark.parametrize(("precision", "most"), [("float32", 0.002), ("int8", 0.05)])
 def test_a_gpu_gives_the_cpus_features(encoder, precision, most):
-    reader = opened(encoder, precision, keeps=False)
+    reader = opened(encoder, precision)
     on_the_cpu = features(reader, SENTENCES).astype(float)
     reader.move_to("cuda")
     assert np.std(features(reader, SENTENCES) - on_the_cpu) < most * np.std(on_the_cpu)
@@ -278,7 +281,7 @@ def test_a_gpu_gives_the_cpus_features(encoder, precision, most):
 
 
 def test_an_encoder_stays_on_the_cpu_under_dp_and_a_device_that_fails_is_named(encoder):
-    private = opened(encoder, keeps=False, is_private=True)
+    private = opened(encoder, is_private=True)
     private.check("meta")
     assert np.isfinite(features(private, SENTENCES[:2])).all()
     with pytest.raises(InputError, match="does not run on meta"):

@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 from encoders import write_encoder
-from runs import DEMO, SITES, job_for, private_plan, small_plan, write_vectors
+from runs import DEMO, SITES, job_for, killed_at_its_end, private_plan, small_plan, write_vectors
 
 from secfedner import InputError, Plan, Tagger, audit, run
 from secfedner._audit.attacks.measure import measure
@@ -49,8 +49,9 @@ def test_a_model_learns_from_the_encoder_alone_and_finds_it_again(encoder, tmp_p
 def test_it_goes_beside_any_vocabulary_resumes_and_seeds_a_run(encoder, tmp_path, vocab):
     vectors, first = write_vectors(tmp_path / "vectors.txt"), tmp_path / "first"
     plan = small_plan(rounds=2, vocab=vocab, census_max_words=3000 if vocab == "census" else None)
-    result = run(plan, sites=SITES, vectors=vectors, encoder=encoder, out=first, workers=1)
-    (first / "result.json").unlink()
+    result = killed_at_its_end(
+        plan, sites=SITES, vectors=vectors, encoder=encoder, out=first, workers=1
+    )
     assert run(out=first, resume=True, sites=SITES, workers=1).model_digest == result.model_digest
     later = run(Plan(rounds=1), sites=SITES[1:], initial_model=first, out=tmp_path / "x", workers=1)
     layouts = [Tagger.load(folder)._pipeline.spec.model for folder in (first, later.folder)]
@@ -75,7 +76,7 @@ def test_context_never_crosses_a_unit_of_privacy(encoder, unit):
 
 def test_a_document_is_refused_as_the_context_of_a_private_sentence(encoder):
     with pytest.raises(InputError, match="one sentence would change the features"):
-        Plan(epsilon=3.0, encoder_context="document")
+        Plan(epsilon=3.0, dp_unit="sentence", encoder_context="document")
     with pytest.raises(InputError, match="settings for an encoder"):
         run(Plan(vocab="encoder"), sites=SITES)
 
