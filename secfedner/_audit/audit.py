@@ -135,11 +135,13 @@ def examine(
         variation=target.plan.variation or 0.0,
         dp_unit=target.plan.dp_unit,
     )
-    job, _ = new_job(RunRequest(asked.replace(**dict.fromkeys(unneeded)), data, paths), progress)
+    trial = RunRequest(asked.replace(**dict.fromkeys(unneeded)), data, paths)
     # The attacks import torch, which the rules should not wait for.
     from secfedner._audit.attacks.measure import measure
 
-    measured, findings = measure(job, compute, progress, None, target.facts.has_public_order)
+    with compute.with_features() as compute:
+        job, _ = new_job(trial, progress, compute)
+        measured, findings = measure(job, compute, progress, None, target.facts.has_public_order)
     every = worst_first([*found.findings, *findings])
     verdict = worst([*verdicts_on_findings(findings), found.verdict])
     return replace(found, verdict=verdict, findings=every, measured=measured), target.plan

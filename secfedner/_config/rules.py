@@ -187,7 +187,8 @@ def _site_refusals(plan: Draft) -> Iterator[Finding]:
     if plan.is_masked and problem:
         fix = "Add sites, or lower --max-dropouts or --colluders."
         if plan.clients == 2:
-            fix = "Use three sites or more, or give up the protection with --no-secure-agg."
+            fix = "Use three sites or more. Only an unprotected baseline, with --no-secure-agg, "
+            fix += "can have two."
         message = f"Secure aggregation cannot protect this run: {problem}."
         if plan.clients - plan.max_dropouts < MIN_SUM:
             yield high("too-few-sites", message, fix)

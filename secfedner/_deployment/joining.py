@@ -4,7 +4,7 @@ import re
 import secrets
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -14,7 +14,8 @@ from secfedner._audit.audit import print_audit
 from secfedner._audit.review import AuditTarget, readable_keys, review
 from secfedner._config.lineage import Lineage, ancestors_of
 from secfedner._config.resolve import ResolvedPlan
-from secfedner._config.rules import refuse
+from secfedner._config.risks import is_grave
+from secfedner._config.rules import Finding, refuse
 from secfedner._config.settings import Draft
 from secfedner._config.starting import check_data
 from secfedner._data.options import READING_RULES, read_options
@@ -49,6 +50,7 @@ from secfedner.secagg import Identity
 # The coordinator may have heard the first time, and have stopped its server since.
 _SECONDS_TO_TELL_AGAIN = 10
 _REFUSAL, _TOLD = "refused.txt", ".told"
+_RATED_LATER = ("no-forward-secrecy", "no-dp", "document-unit", "sentence-unit-on-documents")
 _UNCHECKED = (
     "This site was in none of the earlier runs, so it cannot check that account of them, nor that "
     "one ε covers them. If it was in one, the account is false: do not join."
@@ -240,8 +242,8 @@ class JoinRequest:
         console = plain_console(stderr=True)
         notes = [_UNCHECKED] * bool(plan.continues and not self._earlier.folders)
         if self._folder.has_run:
-            # Its release had no such finding, and a run that has begun must be able to go on.
-            older = [each for each in audit.findings if each.id != "no-forward-secrecy"]
+            # Its release rated these lower, and a run that has begun must be able to go on.
+            older = [each for each in audit.findings if each.id not in _RATED_LATER]
             notes += [f"Note: {each}" for each in audit.findings if each not in older]
             audit = replace(audit, findings=older)
         console.print("The sites", style="bold")
@@ -252,6 +254,8 @@ class JoinRequest:
                 f"This site's policy refuses the plan: its audit finds {audit.findings[0].id}. "
                 f"Mend that, or change fail_on in {home.policy_path}."
             )
+        if policy.demands_dp and not self._has_begun:
+            _refuse_a_void_bound(audit.findings, plan.settings)
         if not agrees:
             if not sys.stdin or not sys.stdin.isatty():
                 raise InputError("Joining needs consent. Run this at a terminal, or add --yes.")
@@ -264,6 +268,7 @@ class JoinRequest:
             by="--yes" if agrees else "terminal",
             dataset=job.account.dataset,
             findings=[finding.id for finding in audit.findings],
+            verdict=audit.verdict.level,
             policy=policy.model_dump(exclude_none=True),
             settings=plan.settings.stored(),
         )
@@ -329,6 +334,15 @@ class JoinRequest:
         inbox = Subjects(self._plan).inbox_of(user_of(self._name))
         silence = self._plan.deployed.silence_seconds
         return NatsConnection(invitation.servers, credentials, inbox, silence, progress)
+
+
+def _refuse_a_void_bound(findings: Sequence[Finding], plan: Draft) -> None:
+    for finding in findings:
+        if finding.id in ("large-epsilon", "large-delta") and is_grave(finding, plan):
+            raise InputError(
+                f"This site's policy demands differential privacy. {finding.message} Ask the "
+                "coordinator for another plan."
+            )
 
 
 def _check_roster(plan: ResolvedPlan, digest: str | None, name: str, identity: Identity) -> None:

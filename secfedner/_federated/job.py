@@ -429,6 +429,9 @@ def introduce(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Pr
     elif dataset := job.account.dataset:
         progress.warn(f"With this run, the total ε of the data set {dataset} is {UNBOUNDED}.")
     for finding in risks(plan, job.facts):
+        if finding.id == "no-dp":
+            # The verdict says so, at the end.
+            continue
         # Without ε, a medium finding is a known limit of the mode, and weakens no stated bound.
         is_unexpected = plan.epsilon or finding.id == "sentences-counted"
         if finding.severity == "high" or (finding.severity == "medium" and is_unexpected):

@@ -284,7 +284,8 @@ class Budget:
             unit = min(other_units)
             raise InputError(
                 f"The ledgers in {ledgers.folder} count ε per {unit}, and different units do not "
-                f"add up. Use --dp-unit {unit}."
+                f"add up. Go on with --dp-unit {unit}, or keep the earlier models private and "
+                "start a total for the new unit, under a new --dataset."
             )
         limit = self._asked_limit()
         is_new_limit = limit and limit not in ledgers.limits()

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from runs import SITES, private_plan, resolved, small_plan, write_conll
 
-from secfedner import Plan, run
+from secfedner import InputError, Plan, run
 from secfedner._config.settings import Draft
 from secfedner._deployment.enrolment.coordinator_dir import Invitation
 from secfedner._deployment.enrolment.site_dir import Policy
@@ -169,6 +169,9 @@ def test_a_policy_can_refuse_an_ancestor_that_was_not_private(command, cards, is
 def test_a_coordinator_gains_nothing_by_leaving_min_documents_out(command, cards, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("secfedner._config.defaults._for_rare_words", lambda _: {})
+        patch.setattr(
+            "secfedner._deployment.enrolment.coordinator_dir.check_start", lambda *_: None
+        )
         words = joining(command)
     assert "min_documents" not in Path("coordinator/plan.toml").read_text()
     status, _, err = command(*words, "--train", "notes.conll", "--yes")
@@ -186,13 +189,26 @@ def test_a_sites_limit_refuses_a_plan_without_differential_privacy(command, card
 
 
 @pytest.mark.parametrize("content", ["", "# epsilon = 3\n\n"])
-def test_an_empty_plan_file_gets_a_warning(command, cards, content):
+def test_an_empty_plan_file_is_refused(command, cards, content):
     Path("plan.toml").write_text(content)
-    missing = ("--train", "absent.conll", "--test", "absent.conll")
-    for words in ((*FOUNDING, *CARDS), ("audit",), ("run", *missing), ("compare", *missing)):
-        assert "plan.toml is empty" in command(*words, "--plan", "plan.toml")[2]
-    with pytest.warns(UserWarning, match="is empty"):
+    status, _, err = command(*FOUNDING, *CARDS, "--plan", "plan.toml")
+    assert status == 2 and "plan.toml is empty" in err
+    with pytest.raises(InputError, match="is empty"):
         Plan.load("plan.toml")
+
+
+@pytest.mark.parametrize(
+    ("plan", "reason"),
+    [
+        (("--dp-unit", "sentence"), "it protects a sentence, and min_unit is subject"),
+        (("--epsilon", 50), "demands differential privacy"),
+    ],
+)
+def test_a_policy_that_demands_privacy_demands_it_for_a_person(command, cards, plan, reason):
+    Path("a/policy.toml").write_text("require_dp = true")
+    words = joining(command, "--epsilon", 3, "--dp-units", 90, *plan)
+    status, _, err = command(*words, "--train", "notes.conll", "--yes")
+    assert status == 2 and reason in err
 
 
 def test_the_plan_alone_cannot_say_what_min_documents_counts(command, cards):

@@ -167,6 +167,8 @@ def audit_run(
         for name, own in zip(plan.names, holdings, strict=True)
     ]
     setups[0] = replace(setups[0], public=public)
+    if compute.features:
+        setups = [replace(setup, features=str(compute.features)) for setup in setups]
     if not has_public_order:
         setups = [
             replace(setup, training_secret=secrets.token_bytes(TRAINING_SECRET_BYTES))

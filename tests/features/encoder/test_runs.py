@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -86,5 +87,7 @@ def test_a_private_plan_with_an_encoder_is_audited_and_measured(encoder):
     assert [finding.id for finding in found.findings] == ["no-dp"]
     assert any("as private as the text" in limit for limit in found.limits)
     job = job_with(private_plan(clients=3, rounds=2), encoder)
-    measured, _ = measure(job, ComputeOptions(1), Progress(), Amounts(20, 100, 20, 600, 1))
+    with ComputeOptions(1).with_features() as compute:
+        job = replace(job, features=compute.features)
+        measured, _ = measure(job, compute, Progress(), Amounts(20, 100, 20, 600, 1))
     assert 0.99 < measured["largest_move"] < 1 and measured["unmasked_share"] < 1e-3
