@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-INPUTS := pyproject.toml constraints.txt setup.py $(wildcard secfedner/_model/bilstm_crf/*.[ch])
+INPUTS := pyproject.toml constraints.txt setup.py $(wildcard secfedner/models/bilstm_crf/*.[ch])
 
 .PHONY: demo test lint guards manual floors
 

@@ -25,19 +25,19 @@ from opacus.optimizers import DPOptimizer
 from torch import nn
 from training import HIDDEN, TAGSET
 
-from secfedner._config.resolve import DataSummary, resolve_simulation
-from secfedner._config.settings import Draft
-from secfedner._data.document import Sentence, Span
-from secfedner._features.words import Features, Vocabulary
-from secfedner._model.bilstm_crf.arithmetic import one_thread
-from secfedner._model.bilstm_crf.batch import make_batch
-from secfedner._model.bilstm_crf.clipping import UnitClipper
-from secfedner._model.bilstm_crf.layout import ParameterLayout
-from secfedner._model.bilstm_crf.network import Network
-from secfedner._model.kinds import spec_for
-from secfedner._model.packing import length_groups
-from secfedner._model.tagset import Tagset
-from secfedner._privacy.noise import SecretRandom
+from secfedner.plan.resolve import DataSummary, resolve_simulation
+from secfedner.plan.settings import Draft
+from secfedner.data.document import Sentence, Span
+from secfedner.vocab.words import Features, Vocabulary
+from secfedner.models.bilstm_crf.arithmetic import one_thread
+from secfedner.models.bilstm_crf.batch import make_batch
+from secfedner.models.bilstm_crf.clipping import UnitClipper
+from secfedner.models.bilstm_crf.layout import ParameterLayout
+from secfedner.models.bilstm_crf.network import Network
+from secfedner.models.kinds import spec_for
+from secfedner.models.packing import length_groups
+from secfedner.models.tagset import Tagset
+from secfedner.privacy.noise import SecretRandom
 
 SENTENCES, WORDS = 64, 16
 # One of eight sites' sample of CoNLL-2003.

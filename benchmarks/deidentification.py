@@ -10,16 +10,16 @@ import numpy as np
 from common import report
 
 from secfedner import Document, Entity, InputError, RunError, read
-from secfedner._data.options import ReadWarnings
-from secfedner._deid.budget import (
+from secfedner.data.options import ReadWarnings
+from secfedner.redact.budget import (
     THRESHOLDS,
     choose_threshold,
     outcomes_of,
     subjects_of,
     summary,
 )
-from secfedner._deid.profile import Profile
-from secfedner._inference.pipeline import Pipeline
+from secfedner.redact.profile import Profile
+from secfedner.models.tagging import Pipeline
 from secfedner._progress import Progress
 
 IsName = Callable[[str], bool]

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 import secfedner
-from secfedner._features.encoder.files import open_encoder
-from secfedner._features.encoder.transformer import EncoderPass
+from secfedner.vocab.encoder.files import open_encoder
+from secfedner.vocab.encoder.transformer import EncoderPass
 from secfedner._progress import Progress
 
 COMPARED = 20

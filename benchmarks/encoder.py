@@ -11,8 +11,8 @@ import time
 import numpy as np
 
 import secfedner
-from secfedner._features.encoder.files import open_encoder
-from secfedner._features.encoder.transformer import EncoderPass
+from secfedner.vocab.encoder.files import open_encoder
+from secfedner.vocab.encoder.transformer import EncoderPass
 from secfedner._progress import Progress
 
 LAYERS, WORDS = (6, 10), 900

@@ -21,11 +21,11 @@ from consortium import Consortium
 from party_process import Spoiling
 from runs import SMALL
 
-from secfedner._data.formats.writers import _jsonl
-from secfedner._data.options import ReadOptions, ReadWarnings
-from secfedner._data.reading import read_source
-from secfedner._deployment.status import _log_bytes
-from secfedner._federated.schedule import Schedule
+from secfedner.data.formats.writers import _jsonl
+from secfedner.data.options import ReadOptions, ReadWarnings
+from secfedner.data.reading import read_source
+from secfedner.deploy.status import _log_bytes
+from secfedner.train.schedule import Schedule
 
 ROUNDS = tuple(range(5, 10**4, 10))
 FAULTS = {

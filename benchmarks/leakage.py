@@ -8,14 +8,14 @@ It takes the steps of `secfedner audit --measure`, without repeating the control
 import argparse
 from pathlib import Path
 
-from secfedner._audit.attacks.audit_run import audit_run
-from secfedner._audit.attacks.measure import planted
-from secfedner._audit.attacks.planting import Amounts
-from secfedner._audit.attacks.word_recovery import watch
-from secfedner._config.settings import Draft
-from secfedner._federated.assets import AssetPaths
-from secfedner._federated.corpus import DataPaths
-from secfedner._federated.job import ComputeOptions, RunRequest, new_job
+from secfedner.auditing.attacks.audit_run import audit_run
+from secfedner.auditing.attacks.measure import planted
+from secfedner.auditing.attacks.planting import Amounts
+from secfedner.auditing.attacks.word_recovery import watch
+from secfedner.plan.settings import Draft
+from secfedner.train.assets import AssetPaths
+from secfedner.train.corpus import DataPaths
+from secfedner.train.job import ComputeOptions, RunRequest, new_job
 from secfedner._progress import Progress
 
 CONFIGURATIONS = {

@@ -7,15 +7,15 @@ import time
 from pathlib import Path
 
 from secfedner import Plan
-from secfedner._config.settings import Draft
-from secfedner._data.document import Sentence, join_sentences
-from secfedner._data.reading import Source
-from secfedner._federated.assets import AssetPaths
-from secfedner._federated.corpus import DataPaths
-from secfedner._federated.job import ComputeOptions, RunRequest
-from secfedner._federated.run_folder import RunFolder
+from secfedner.plan.settings import Draft
+from secfedner.data.document import Sentence, join_sentences
+from secfedner.data.reading import Source
+from secfedner.train.assets import AssetPaths
+from secfedner.train.corpus import DataPaths
+from secfedner.train.job import ComputeOptions, RunRequest
+from secfedner.train.run_folder import RunFolder
 from secfedner._progress import Progress
-from secfedner._simulation.driver import run_in
+from secfedner.train.simulate import run_in
 
 
 class _Stopwatch(Progress):

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from secfedner._federated.gate import norm_of
-from secfedner._federated.updates import average, quantise
+from secfedner.train.gate import norm_of
+from secfedner.train.updates import average, quantise
 from secfedner.secagg import Coordinator, Identity, Round, Site, Step, Terms
 
 SITE_SIZE = 540

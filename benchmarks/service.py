@@ -21,7 +21,7 @@ from pathlib import Path
 
 from common import report
 
-from secfedner._service import app, guard
+from secfedner.integrations.service import app, guard
 
 COMMAND = [sys.executable, "-m", "secfedner"]
 JSON = {"Content-Type": "application/json"}

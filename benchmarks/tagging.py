@@ -16,19 +16,19 @@ from common import median_seconds
 from corpus import LABELS
 
 from secfedner import Tagger
-from secfedner._config.resolve import DataSummary, resolve_simulation
-from secfedner._config.settings import Draft
-from secfedner._data.document import Sentence, Text
-from secfedner._data.tokenise import split_sentences
-from secfedner._features.vectors import Vectors
-from secfedner._features.words import Features
-from secfedner._inference.pipeline import Pipeline
-from secfedner._model.bilstm_crf.arithmetic import one_thread
-from secfedner._model.bilstm_crf.batch import make_batch
-from secfedner._model.bilstm_crf.reference import ReferenceNetwork
-from secfedner._model.kinds import spec_for
-from secfedner._model.local_model import Prediction
-from secfedner._model.packing import length_groups
+from secfedner.plan.resolve import DataSummary, resolve_simulation
+from secfedner.plan.settings import Draft
+from secfedner.data.document import Sentence, Text
+from secfedner.data.tokenise import split_sentences
+from secfedner.vocab.vectors import Vectors
+from secfedner.vocab.words import Features
+from secfedner.models.tagging import Pipeline
+from secfedner.models.bilstm_crf.arithmetic import one_thread
+from secfedner.models.bilstm_crf.batch import make_batch
+from secfedner.models.bilstm_crf.reference import ReferenceNetwork
+from secfedner.models.kinds import spec_for
+from secfedner.models.local_model import Prediction
+from secfedner.models.packing import length_groups
 
 BATCH = 20
 

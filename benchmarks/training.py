@@ -27,17 +27,17 @@ from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
 from torchcrf import CRF
 
-from secfedner._config.resolve import TrainingConfig
-from secfedner._data.document import Sentence
-from secfedner._features.vectors import Vectors
-from secfedner._features.words import Features, Vocabulary
-from secfedner._model.bilstm_crf.arithmetic import FAST, PORTABLE, Arithmetic, one_thread
-from secfedner._model.bilstm_crf.layout import ParameterLayout
-from secfedner._model.bilstm_crf.network import Network
-from secfedner._model.bilstm_crf.products import FLOAT32, products_for
-from secfedner._model.bilstm_crf.training import Trainer
-from secfedner._model.packing import length_batches
-from secfedner._model.tagset import Tagset
+from secfedner.plan.resolve import TrainingConfig
+from secfedner.data.document import Sentence
+from secfedner.vocab.vectors import Vectors
+from secfedner.vocab.words import Features, Vocabulary
+from secfedner.models.bilstm_crf.arithmetic import FAST, PORTABLE, Arithmetic, one_thread
+from secfedner.models.bilstm_crf.layout import ParameterLayout
+from secfedner.models.bilstm_crf.network import Network
+from secfedner.models.bilstm_crf.products import FLOAT32, products_for
+from secfedner.models.bilstm_crf.training import Trainer
+from secfedner.models.packing import length_batches
+from secfedner.models.tagset import Tagset
 
 PARTS = ("step", "tagging", "rounds")
 HIDDEN, BATCH = 100, 20

@@ -22,11 +22,11 @@ from consortium import Consortium
 from ports import free_port
 from proxy import Proxy
 
-from secfedner._federated.corpus import DataPaths
-from secfedner._federated.job import ComputeOptions, RunRequest
-from secfedner._federated.run_folder import RunFolder
+from secfedner.train.corpus import DataPaths
+from secfedner.train.job import ComputeOptions, RunRequest
+from secfedner.train.run_folder import RunFolder
 from secfedner._progress import Progress
-from secfedner._simulation.driver import run_in
+from secfedner.train.simulate import run_in
 
 PLAN = {"table_rows": 92_000, "rounds": 16, "silence_seconds": 120}
 

@@ -17,8 +17,8 @@ from common import report
 from corpus import write_columns
 
 from secfedner import read
-from secfedner._data.document import Sentence, labels_of, sentences_of
-from secfedner._data.partition import split
+from secfedner.data.document import Sentence, labels_of, sentences_of
+from secfedner.data.partition import split
 
 
 def main() -> None:

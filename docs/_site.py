@@ -10,7 +10,7 @@ from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 from pymdownx.slugs import slugify
 
-from secfedner._cli.main import build_parsers
+from secfedner.cli.main import build_parsers
 
 ROOT = Path(__file__).parents[1]
 PUBLISHED = ("*.md", "LICENSE", "docs/**/*.md", "docs/**/*.png", "examples/**/*.*", "spec/*")

@@ -11,16 +11,16 @@ from secfedner._environment import VERSION, require_posix
 from secfedner.errors import InputError, ProtocolError, RunError, SecfednerError
 
 if TYPE_CHECKING:
-    from secfedner._api import Redactor, Tagger
-    from secfedner._audit.audit import audit
-    from secfedner._audit.outcome import Audit
-    from secfedner._config.rules import Finding
-    from secfedner._data.document import Document, Entity
-    from secfedner._data.reading import read
-    from secfedner._federated.run_folder import Result
-    from secfedner._inference.scoring import Scores
-    from secfedner._simulation.driver import run
-    from secfedner.plan import Plan
+    from secfedner.tagger import Redactor, Tagger
+    from secfedner.auditing.audit import audit
+    from secfedner.auditing.outcome import Audit
+    from secfedner.plan.rules import Finding
+    from secfedner.data.document import Document, Entity
+    from secfedner.data.reading import read
+    from secfedner.train.run_folder import Result
+    from secfedner.models.scoring import Scores
+    from secfedner.train.simulate import run
+    from secfedner.plan.plan import Plan
 
 __version__ = VERSION
 __all__ = [
@@ -43,15 +43,15 @@ __all__ = [
 ]
 
 _HOMES = {
-    "_api": ["Redactor", "Tagger"],
-    "_audit.audit": ["audit"],
-    "_audit.outcome": ["Audit"],
-    "_config.rules": ["Finding"],
-    "_data.document": ["Document", "Entity"],
-    "_data.reading": ["read"],
-    "_federated.run_folder": ["Result"],
-    "_inference.scoring": ["Scores"],
-    "_simulation.driver": ["run"],
+    "tagger": ["Redactor", "Tagger"],
+    "auditing.audit": ["audit"],
+    "auditing.outcome": ["Audit"],
+    "plan.rules": ["Finding"],
+    "data.document": ["Document", "Entity"],
+    "data.reading": ["read"],
+    "train.run_folder": ["Result"],
+    "models.scoring": ["Scores"],
+    "train.simulate": ["run"],
     "plan": ["Plan"],
 }
 

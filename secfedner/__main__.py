@@ -1,3 +1,3 @@
-from secfedner._cli.main import main
+from secfedner.cli.main import main
 
 main()

@@ -9,9 +9,9 @@ require_extra("presidio", "presidio_analyzer", "secfedner.presidio")
 
 from presidio_analyzer import AnalysisExplanation, EntityRecognizer, RecognizerResult
 
-from secfedner._api import Tagger
+from secfedner.tagger import Tagger
 from secfedner._arguments import wrong_type
-from secfedner._inference.pipeline import check_recall
+from secfedner.models.tagging import check_recall
 from secfedner.errors import InputError
 
 __all__ = ["SecfednerRecognizer"]

@@ -4,7 +4,7 @@ import json
 import warnings
 
 from secfedner import read
-from secfedner._data.document import sentences_of
+from secfedner.data.document import sentences_of
 
 
 def read_content(folder, content, name="data.conll", **options):

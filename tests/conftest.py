@@ -66,7 +66,7 @@ def model(tmp_path_factory):
 
 @pytest.fixture
 def command(capsys, monkeypatch, tmp_path):
-    from secfedner._cli.main import main
+    from secfedner.cli.main import main
 
     monkeypatch.chdir(tmp_path)
 

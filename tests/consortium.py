@@ -14,21 +14,21 @@ from ports import free_port
 from runs import DEMO, LABELS, SITES, SMALL, write_conll
 
 import secfedner
-from secfedner._config.settings import Draft
-from secfedner._deployment.enrolment.coordinator_dir import CoordinatorDir, addresses
-from secfedner._deployment.enrolment.site_dir import Card, Policy, SiteDir
-from secfedner._deployment.position import Position
-from secfedner._federated.assets import AssetPaths, Assets
-from secfedner._federated.corpus import DataPaths
-from secfedner._federated.job import Job, RunRequest, preview
-from secfedner._federated.run_folder import RunFolder
-from secfedner._privacy.ledger import Account
+from secfedner.plan.settings import Draft
+from secfedner.deploy.enrolment.coordinator_dir import CoordinatorDir, addresses
+from secfedner.deploy.enrolment.site_dir import Card, Policy, SiteDir
+from secfedner.deploy.position import Position
+from secfedner.train.assets import AssetPaths, Assets
+from secfedner.train.corpus import DataPaths
+from secfedner.train.job import Job, RunRequest, preview
+from secfedner.train.run_folder import RunFolder
+from secfedner.privacy.ledger import Account
 from secfedner._progress import Progress
 
 # Each party is forked from a process that has already spent seconds on these imports.
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(
-    ["secfedner._cli.join", "secfedner._model.bilstm_crf.training", "opacus"]
+    ["secfedner.cli.join", "secfedner.models.bilstm_crf.training", "opacus"]
 )
 
 

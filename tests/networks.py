@@ -4,13 +4,13 @@ import itertools
 
 import numpy as np
 
-from secfedner._data.document import Sentence, Span
-from secfedner._features.hashing import HashedTable, WordHasher
-from secfedner._features.vectors import open_vectors
-from secfedner._features.words import FLAGS, Features, Vocabulary
-from secfedner._model.bilstm_crf.layout import ParameterLayout
-from secfedner._model.bilstm_crf.network import Network
-from secfedner._model.tagset import Tagset
+from secfedner.data.document import Sentence, Span
+from secfedner.vocab.hashing import HashedTable, WordHasher
+from secfedner.vocab.vectors import open_vectors
+from secfedner.vocab.words import FLAGS, Features, Vocabulary
+from secfedner.models.bilstm_crf.layout import ParameterLayout
+from secfedner.models.bilstm_crf.network import Network
+from secfedner.models.tagset import Tagset
 from secfedner._progress import Progress
 
 WORDS = ["a", "aaaa", "Köln", "東京", "", "x" * 90, "U.S.", "1990", "the", "The"]

@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from secfedner._cli.main import main
-from secfedner._deployment.nats import streams
-from secfedner._deployment.records import Answer, Entry
-from secfedner._federated.run_folder import RunFolder
-from secfedner._federated.updates import PrivateUpdates, WeightedUpdates
+from secfedner.cli.main import main
+from secfedner.deploy.nats import streams
+from secfedner.deploy.records import Answer, Entry
+from secfedner.train.run_folder import RunFolder
+from secfedner.train.updates import PrivateUpdates, WeightedUpdates
 from secfedner.secagg._masks import Vector
 from secfedner.secagg._messages import Upload
 from secfedner.secagg._site import Site

@@ -3,16 +3,16 @@
 from unittest import mock
 
 from secfedner import Plan, run
-from secfedner._config.resolve import ResolvedPlan
-from secfedner._config.settings import Draft
-from secfedner._data.demo import generate_demo
-from secfedner._data.document import sentences_of
-from secfedner._federated.assets import AssetPaths
-from secfedner._federated.job import RunRequest, new_job, preview
-from secfedner._federated.run_folder import RunFolder
-from secfedner._federated.server_optimizer import SharedState
-from secfedner._federated.site import FederatedSite, SiteSetup
-from secfedner._model.tagset import Tagset
+from secfedner.plan.resolve import ResolvedPlan
+from secfedner.plan.settings import Draft
+from secfedner.data.demo import generate_demo
+from secfedner.data.document import sentences_of
+from secfedner.train.assets import AssetPaths
+from secfedner.train.job import RunRequest, new_job, preview
+from secfedner.train.run_folder import RunFolder
+from secfedner.train.server_optimizer import SharedState
+from secfedner.train.site import FederatedSite, SiteSetup
+from secfedner.models.tagset import Tagset
 from secfedner._progress import Progress
 from secfedner.secagg import Identity, Replay
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from secfedner import Plan
-from secfedner._config.forecast import MEASURED
+from secfedner.plan.forecast import MEASURED
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text("utf-8") for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"))}

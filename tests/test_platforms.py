@@ -10,7 +10,7 @@ import pytest
 from secfedner import InputError
 from secfedner._environment import require_extra
 
-WINDOWS = "import sys; from secfedner._cli.main import main; sys.platform = 'win32'"
+WINDOWS = "import sys; from secfedner.cli.main import main; sys.platform = 'win32'"
 
 
 @pytest.mark.parametrize("use", ["sys.argv[1:] = ['run']; main()", "from secfedner import Tagger"])

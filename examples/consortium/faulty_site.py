@@ -4,8 +4,8 @@ import sys
 
 import numpy as np
 
-from secfedner._cli.main import main
-from secfedner._federated.updates import PrivateUpdates, WeightedUpdates
+from secfedner.cli.main import main
+from secfedner.train.updates import PrivateUpdates, WeightedUpdates
 
 BAD_ROUND = int(sys.argv.pop(1))
 

@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from secfedner._data.demo import generate_demo
+from secfedner.data.demo import generate_demo
 
 folder, *names = sys.argv[1:]
 for name, notes in zip(names, generate_demo(len(names)).sites, strict=True):

@@ -12,17 +12,17 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from secfedner._deid.containers.columns import Columns, Flags
-from secfedner._deid.containers.parquet import UNREADABLE, redacted_schema, rewritten, values_of
-from secfedner._deid.containers.walk import Options, Remarks
-from secfedner._deid.kept import KeptColumns
-from secfedner._deid.key import Key
-from secfedner._deid.operators import Operators
-from secfedner._deid.profile import Profile
-from secfedner._deid.spans import Findings, Record
-from secfedner._deid.workers import Search
-from secfedner._inference.pipeline import CASELESS, Pipeline
-from secfedner._model.storage import load_model, weights_digest
+from secfedner.redact.containers.columns import Columns, Flags
+from secfedner.redact.containers.parquet import UNREADABLE, redacted_schema, rewritten, values_of
+from secfedner.redact.containers.walk import Options, Remarks
+from secfedner.redact.kept import KeptColumns
+from secfedner.redact.key import Key
+from secfedner.redact.operators import Operators
+from secfedner.redact.profile import Profile
+from secfedner.redact.spans import Findings, Record
+from secfedner.redact.workers import Search
+from secfedner.models.tagging import CASELESS, Pipeline
+from secfedner.models.storage import load_model, weights_digest
 from secfedner._progress import Progress, describe_bug
 from secfedner.errors import InputError, RunError, SecfednerError
 

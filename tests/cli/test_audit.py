@@ -9,9 +9,9 @@ from outside import FIXTURES
 from runs import SITES, SMALL, write_conll
 
 from secfedner import Plan, audit
-from secfedner._audit.attacks.planting import Amounts
-from secfedner._config.settings import Draft
-from secfedner._deployment.enrolment.coordinator_dir import Invitation
+from secfedner.auditing.attacks.planting import Amounts
+from secfedner.plan.settings import Draft
+from secfedner.deploy.enrolment.coordinator_dir import Invitation
 
 
 def test_the_exit_status_follows_the_worst_finding(command):
@@ -61,7 +61,7 @@ def test_the_page_stands_alone_and_leaves_the_folder_free_for_the_run(command):
 
 def test_a_measured_audit_is_kept_and_never_replaced(command, monkeypatch):
     few = Amounts(20, 100, 20, 600, 2)
-    monkeypatch.setattr("secfedner._audit.attacks.measure.Amounts", lambda: few)
+    monkeypatch.setattr("secfedner.auditing.attacks.measure.Amounts", lambda: few)
     Path("plan.toml").write_bytes(
         Draft(**Plan(**SMALL, rounds=2, epsilon=1.0, dp_unit="sentence", clients=3).given).toml()
     )
@@ -77,7 +77,7 @@ def test_a_measured_audit_is_kept_and_never_replaced(command, monkeypatch):
 
 
 def test_measuring_on_the_demo_corpus_drops_no_finding_about_the_plan(command, monkeypatch):
-    monkeypatch.setattr("secfedner._audit.attacks.measure.measure", lambda job, *_: (None, []))
+    monkeypatch.setattr("secfedner.auditing.attacks.measure.measure", lambda job, *_: (None, []))
     Path("plan.toml").write_text(
         'labels = ["DRUG"]\nepsilon = 1.0\ndp_units = 1000000\ndelta = 1e-5'
     )

@@ -9,8 +9,8 @@ from annotated import jsonl
 from runs import SITES, write_conll
 
 from secfedner import Plan
-from secfedner._data.options import READING_RULES
-from secfedner._federated.run_folder import RunFolder
+from secfedner.data.options import READING_RULES
+from secfedner.train.run_folder import RunFolder
 
 QUICK = ["--rounds", 1, "--local-epochs", 0.01, "--workers", 1]
 
@@ -112,7 +112,7 @@ def test_units_of_privacy_are_counted_after_merging_and_within_each_site(command
 def test_a_stored_run_resumes_with_the_reading_rules_that_it_began_with(command, monkeypatch):
     Path("a").write_text(jsonl(*[{"text": "Ada left.", "label": [[0, 3, "PER"]]}] * 6))
     with monkeypatch.context() as patch:
-        patch.setattr("secfedner._data.reading._without_copies", lambda documents, *_: documents)
+        patch.setattr("secfedner.data.reading._without_copies", lambda documents, *_: documents)
         patch.setattr(RunFolder, "erase_simulation", lambda _: None)
         assert command("run", "--train", "a", "--clients", 3, *QUICK, "--out", "run")[0] == 0
     Path("run/result.json").unlink()

@@ -8,8 +8,8 @@ import pytest
 from runs import DEMO, SITES, write_conll
 
 import secfedner
-from secfedner._cli.flags.training import _OPTIONS
-from secfedner._inference.pipeline import Pipeline
+from secfedner.cli.flags.training import _OPTIONS
+from secfedner.models.tagging import Pipeline
 
 
 def test_the_demo_says_that_it_is_synthetic_and_who_could_see_what(command):

@@ -11,11 +11,11 @@ import tomli_w
 from runs import DEMO, SITES, SMALL, write_conll, write_vectors
 
 from secfedner import Plan
-from secfedner._privacy.accountant import statement
-from secfedner._privacy.ledger import total_spent
-from secfedner._report.rows import _never_a_formula
-from secfedner._simulation.compare import cells as grid_cells
-from secfedner._simulation.driver import run_in
+from secfedner.privacy.accountant import statement
+from secfedner.privacy.ledger import total_spent
+from secfedner.report.rows import _never_a_formula
+from secfedner.train.compare import cells as grid_cells
+from secfedner.train.simulate import run_in
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def test_an_interrupted_grid_goes_on_and_can_grow(compare, command, monkeypatch)
         return real(folder, request, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr("secfedner._simulation.compare.run_in", stop_at_the_second)
+        patch.setattr("secfedner.train.compare.run_in", stop_at_the_second)
         status, _, err = compare("--clients 3,4")
     assert status == 130 and "secfedner compare --resume --out out" in err
     assert "Add --resume" in compare("--clients 3,4")[2]
@@ -135,7 +135,7 @@ def test_a_refused_resume_trains_nothing_and_an_interrupted_one_is_kept(compare,
     assert status == 2 and "differs" in err and len(list(Path("out").glob("*/plan.toml"))) == 1
     with monkeypatch.context() as patch:
         patch.setattr(
-            "secfedner._simulation.compare.run_in", mock.Mock(side_effect=KeyboardInterrupt)
+            "secfedner.train.compare.run_in", mock.Mock(side_effect=KeyboardInterrupt)
         )
         assert compare("--resume --seed none,1,2")[0] == 130
     (row,) = json.loads(compare("--resume --json")[1])["rows"]

@@ -7,7 +7,7 @@ import pytest
 from annotated import found, jsonl
 
 from secfedner import read
-from secfedner._data.document import sentences_of
+from secfedner.data.document import sentences_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:Entities")
 NOTE = {"text": "Secret Byron was seen in the clinic on a rainy Tuesday.", "label": [[0, 13, "P"]]}

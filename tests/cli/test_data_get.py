@@ -12,9 +12,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from secfedner import Plan
-from secfedner._data.corpora import CORPORA, PublicCorpus
+from secfedner.data.corpora import CORPORA, PublicCorpus
 from secfedner._download import _NoDowngrade
-from secfedner._features import named_vectors
+from secfedner.vocab import named_vectors
 
 
 def archive(**members):

@@ -7,9 +7,9 @@ import pytest
 from runs import SITES, private_plan, resolved, small_plan, write_conll
 
 from secfedner import InputError, Plan, run
-from secfedner._config.settings import Draft
-from secfedner._deployment.enrolment.coordinator_dir import Invitation
-from secfedner._deployment.enrolment.site_dir import Policy
+from secfedner.plan.settings import Draft
+from secfedner.deploy.enrolment.coordinator_dir import Invitation
+from secfedner.deploy.enrolment.site_dir import Policy
 
 CARDS = [f"{name}/card.json" for name in "abc"]
 FOUNDING = ("coordinator", "init", "--advertise", "127.0.0.1:9", "--labels", "DATE,LOC,ORG,PER")
@@ -168,9 +168,9 @@ def test_a_policy_can_refuse_an_ancestor_that_was_not_private(command, cards, is
 
 def test_a_coordinator_gains_nothing_by_leaving_min_documents_out(command, cards, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("secfedner._config.defaults._for_rare_words", lambda _: {})
+        patch.setattr("secfedner.plan.defaults._for_rare_words", lambda _: {})
         patch.setattr(
-            "secfedner._deployment.enrolment.coordinator_dir.check_start", lambda *_: None
+            "secfedner.deploy.enrolment.coordinator_dir.check_start", lambda *_: None
         )
         words = joining(command)
     assert "min_documents" not in Path("coordinator/plan.toml").read_text()

@@ -2,7 +2,7 @@ import pytest
 from annotated import found, read_content, with_warnings, words_of
 
 from secfedner import InputError, read
-from secfedner._data.document import sentences_of
+from secfedner.data.document import sentences_of
 
 WORDS = ["Ada", "Byron", "Bob", "met", "in", "New", "York"]
 ENTITIES = [("Ada Byron", "PER"), ("Bob", "PER"), ("New York", "geo-loc")]

@@ -2,9 +2,9 @@ import pytest
 from annotated import found, jsonl, read_content
 
 from secfedner import InputError
-from secfedner._data.options import ReadOptions, ReadWarnings
-from secfedner._data.reading import read_source
-from secfedner._data.text import decode_stream, detect_encoding
+from secfedner.data.options import ReadOptions, ReadWarnings
+from secfedner.data.reading import read_source
+from secfedner.data.text import decode_stream, detect_encoding
 
 pytestmark = pytest.mark.filterwarnings("error")
 LINES = "“ O\nMüller B-PER\n€ O\n"
@@ -101,6 +101,6 @@ def test_input_past_a_limit_is_refused(tmp_path, content, message):
 def test_input_at_the_limits_is_read_whole(tmp_path, monkeypatch):
     (document,) = read_content(tmp_path, "a O\n" * 49_999 + "x" * 100_000 + " B-X\n")
     assert document.sentences[0].spans == ((49_999, 50_000, "X"),)
-    monkeypatch.setattr("secfedner._data.text.LINE_CHARACTERS", 100_000)
+    monkeypatch.setattr("secfedner.data.text.LINE_CHARACTERS", 100_000)
     with pytest.raises(InputError, match="line 1: a line or a text has over"):
         read_content(tmp_path, "x" * 100_000 + " O\n")

@@ -25,8 +25,8 @@ from samples import (
 )
 
 from secfedner import InputError, read
-from secfedner._data.options import ReadOptions, ReadWarnings
-from secfedner._data.reading import read_source
+from secfedner.data.options import ReadOptions, ReadWarnings
+from secfedner.data.reading import read_source
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SAVINGS = {

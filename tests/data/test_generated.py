@@ -7,8 +7,8 @@ import pytest
 from faker.config import AVAILABLE_LOCALES
 
 from secfedner import read
-from secfedner._data.generated.kinds import KINDS, usual_labels, usual_locale
-from secfedner._data.generated.notes import generate_notes, rules_for
+from secfedner.data.generated.kinds import KINDS, usual_labels, usual_locale
+from secfedner.data.generated.notes import generate_notes, rules_for
 
 EVERY_KIND = {kind: kind.upper() for kind in KINDS}
 

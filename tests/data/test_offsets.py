@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from secfedner import InputError, read
-from secfedner._data.alignment import Annotation, on_gold_words, unaided_words
-from secfedner._data.builder import DocumentBuilder
-from secfedner._data.document import Span
-from secfedner._data.options import ReadOptions, ReadWarnings
-from secfedner._data.tokenise import split_sentences
+from secfedner.data.alignment import Annotation, on_gold_words, unaided_words
+from secfedner.data.builder import DocumentBuilder
+from secfedner.data.document import Span
+from secfedner.data.options import ReadOptions, ReadWarnings
+from secfedner.data.tokenise import split_sentences
 
 pytestmark = pytest.mark.filterwarnings("error")
 

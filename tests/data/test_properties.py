@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from samples import SAMPLES, SPANS, TEXT
 
 from secfedner import Document, Entity, InputError
-from secfedner._data.document import sentences_of
-from secfedner._data.formats.writers import WRITERS
-from secfedner._data.options import ReadOptions, ReadWarnings
-from secfedner._data.reading import read_source
+from secfedner.data.document import sentences_of
+from secfedner.data.formats.writers import WRITERS
+from secfedner.data.options import ReadOptions, ReadWarnings
+from secfedner.data.reading import read_source
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 AWKWARD = ["-DOCSTART-", "#", "O", "B-PER", "{", '"', "<a>", "1", "tag", "word", "text", "|t|"]

@@ -3,9 +3,9 @@ from collections import Counter
 import pytest
 
 from secfedner import InputError, read
-from secfedner._data.demo import generate_demo
-from secfedner._data.document import Sentence, labels_of, sentences_of
-from secfedner._data.partition import split
+from secfedner.data.demo import generate_demo
+from secfedner.data.document import Sentence, labels_of, sentences_of
+from secfedner.data.partition import split
 
 POOL = sentences_of(generate_demo(1).sites[0])
 

@@ -6,11 +6,11 @@ from annotated import jsonl, read_content, with_warnings
 from samples import SAMPLES, bioc_json, table
 
 from secfedner import InputError, read
-from secfedner._data.id_fields import looks_like_an_id
-from secfedner._data.options import ReadOptions, ReadWarnings
-from secfedner._data.reading import read_source
-from secfedner._data.subjects import folder_subjects, parse_subject
-from secfedner._data.unlabelled import read_unlabelled
+from secfedner.data.id_fields import looks_like_an_id
+from secfedner.data.options import ReadOptions, ReadWarnings
+from secfedner.data.reading import read_source
+from secfedner.data.subjects import folder_subjects, parse_subject
+from secfedner.data.unlabelled import read_unlabelled
 
 ROW = {"text": "Ada left", "label": [[0, 3, "PER"]]}
 OWN = {"text": "Ada left", "entities": [[0, 3, "PER"]]}

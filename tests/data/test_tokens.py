@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from secfedner._data.tokenise import _FINE_WORD, _WORD, split_sentences
+from secfedner.data.tokenise import _FINE_WORD, _WORD, split_sentences
 
 
 def cut(text, tokeniser="conll"):

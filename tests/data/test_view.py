@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from runs import SITES, corpus_for, private_plan
 
 from secfedner import Plan
-from secfedner._data.document import sentences_of
-from secfedner._data.variation import forms_for, varied_once, with_every_form
-from secfedner._data.view import INVISIBLE, reading_view
-from secfedner._federated.corpus import DataPaths
+from secfedner.data.document import sentences_of
+from secfedner.data.variation import forms_for, varied_once, with_every_form
+from secfedner.data.view import INVISIBLE, reading_view
+from secfedner.train.corpus import DataPaths
 
 SENTENCES = sentences_of(SITES[0])
 

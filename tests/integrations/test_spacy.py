@@ -7,7 +7,7 @@ from runs import DEMO
 from spacy.tokens import Doc
 
 from secfedner import Entity, InputError, Tagger
-from secfedner._spacy import Component
+from secfedner.integrations.spacy import Component
 
 NOTES = [document.text for document in DEMO.test[:20]] + ["", " \n"]
 
@@ -33,7 +33,7 @@ class Fixed:
 
 def test_the_entry_point_needs_no_import_and_loads_no_torch():
     check = "assert spacy.blank('en').has_factory('secfedner')"
-    check += "; assert 'secfedner._api' not in sys.modules"
+    check += "; assert 'secfedner.tagger' not in sys.modules"
     subprocess.run([sys.executable, "-c", f"import spacy, sys; {check}"], check=True)
 
 

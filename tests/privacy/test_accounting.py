@@ -6,8 +6,8 @@ from dp_accounting.gaussian_mechanism import get_epsilon_gaussian
 from dp_accounting.pld import privacy_loss_distribution as pld
 
 from secfedner import InputError
-from secfedner._audit.review import recheck
-from secfedner._privacy.accountant import (
+from secfedner.auditing.review import recheck
+from secfedner.privacy.accountant import (
     PrivacyEvent,
     calibrate,
     epsilon_of,
@@ -117,7 +117,7 @@ def test_an_epsilon_is_shown_rounded_up_with_its_delta_and_unit():
 
 def test_accounting_leaves_the_programs_logging_alone():
     code = (
-        "import logging; from secfedner._privacy.accountant import PrivacyEvent, epsilon_of;"
+        "import logging; from secfedner.privacy.accountant import PrivacyEvent, epsilon_of;"
         "epsilon_of([PrivacyEvent(2.0, 1.0, 1)], 1e-5);"
         "print(logging.root.handlers, logging.root.level)"
     )

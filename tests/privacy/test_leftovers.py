@@ -12,8 +12,8 @@ import pytest
 import safetensors.numpy
 from patients import note, write_rows, write_sites
 
-from secfedner._features.encoder.cache import FeatureCache, passing_cache
-from secfedner._federated.job import Job
+from secfedner.vocab.encoder.cache import FeatureCache, passing_cache
+from secfedner.train.job import Job
 
 NAMED = ["--subject", "patient_id", "--out", "run"]
 
@@ -68,7 +68,7 @@ def test_the_encoders_cache_goes_unless_it_is_to_be_kept(command, sites, encoder
 
 def test_a_killed_process_s_cache_is_swept_and_a_live_one_is_not(sites):
     killed = (
-        "import os; from secfedner._features.encoder.cache import *\n"
+        "import os; from secfedner.vocab.encoder.cache import *\n"
         "with passing_cache() as folder: FeatureCache(folder, 'name', 4); os._exit(9)"
     )
     with passing_cache() as live:

@@ -7,13 +7,13 @@ import pytest
 from runs import SITES, private_plan, resolved, site_of
 
 from secfedner import InputError, RunError
-from secfedner._data.document import Sentence, Span
-from secfedner._data.partition import units_of
-from secfedner._federated.schedule import Census, Schedule, Sizes, Training
-from secfedner._federated.server_optimizer import GlobalModel, SharedState
-from secfedner._federated.updates import PrivateUpdates
-from secfedner._model.kinds import model_for
-from secfedner._privacy.noise import Mechanism, SecretRandom
+from secfedner.data.document import Sentence, Span
+from secfedner.data.partition import units_of
+from secfedner.train.schedule import Census, Schedule, Sizes, Training
+from secfedner.train.server_optimizer import GlobalModel, SharedState
+from secfedner.train.updates import PrivateUpdates
+from secfedner.models.kinds import model_for
+from secfedner.privacy.noise import Mechanism, SecretRandom
 from secfedner.secagg import Coordinator, Identity
 
 NOISE = 1.5

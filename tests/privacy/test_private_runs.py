@@ -8,11 +8,11 @@ from patients import note, write_rows
 from runs import DEMO, SITES, fixed_vocabulary_key, private_plan, write_conll, write_vectors
 
 from secfedner import InputError, Plan, read, run
-from secfedner._config.settings import Draft
-from secfedner._data.partition import split_units, units_of
-from secfedner._privacy.accountant import PrivacyEvent, epsilon_of
-from secfedner._privacy.noise import Mechanism, SecretRandom
-from secfedner._report.exposure import exposure
+from secfedner.plan.settings import Draft
+from secfedner.data.partition import split_units, units_of
+from secfedner.privacy.accountant import PrivacyEvent, epsilon_of
+from secfedner.privacy.noise import Mechanism, SecretRandom
+from secfedner.report.exposure import exposure
 from secfedner.secagg import Coordinator
 from secfedner.secagg._messages import Upload
 from secfedner.secagg._wire import decode

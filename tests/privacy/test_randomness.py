@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from secfedner._privacy.noise import MAX_SIGMA, SecretRandom
+from secfedner.privacy.noise import MAX_SIGMA, SecretRandom
 
 DRAWS = 400_000
 

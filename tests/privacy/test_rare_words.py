@@ -7,9 +7,9 @@ import pytest
 from runs import SITES, job_for, small_plan, write_conll
 
 from secfedner import Document, Entity, InputError, Plan, audit, run
-from secfedner._config.settings import Draft
-from secfedner._federated.corpus import DataPaths
-from secfedner._model.kinds import spec_for
+from secfedner.plan.settings import Draft
+from secfedner.train.corpus import DataPaths
+from secfedner.models.kinds import spec_for
 
 WORD, PREFIX, SUFFIX, SHAPE = [0, 1, 2], [3], [4], [5]
 EVERY = WORD + PREFIX + SUFFIX + SHAPE

@@ -8,14 +8,14 @@ from consortium import Consortium
 from runs import DEMO, LABELS, SITES, fixed_vocabulary_key, job_for, write_conll, write_vectors
 
 from secfedner import InputError, Plan, ProtocolError, Redactor, Tagger, audit, run
-from secfedner._config.settings import Draft
-from secfedner._federated import site
-from secfedner._federated.assets import AssetPaths
-from secfedner._federated.checkpoint import Checkpointer
-from secfedner._federated.corpus import DataPaths
-from secfedner._federated.run_folder import RunFolder
-from secfedner._federated.schedule import WarmStart
-from secfedner._simulation.compare import with_default_question
+from secfedner.plan.settings import Draft
+from secfedner.train import site
+from secfedner.train.assets import AssetPaths
+from secfedner.train.checkpoint import Checkpointer
+from secfedner.train.corpus import DataPaths
+from secfedner.train.run_folder import RunFolder
+from secfedner.train.schedule import WarmStart
+from secfedner.train.compare import with_default_question
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 QUICK = {"epsilon": 1.0, "dp_unit": "subject", "rounds": 2, "table_rows": 2048, "warm_start": 60}

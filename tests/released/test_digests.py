@@ -11,7 +11,7 @@ import pytest
 from outside import FIXTURES, assert_same_model, fixed_secrets, pins, write_notes
 
 from secfedner import Plan, run
-from secfedner._config.settings import Draft
+from secfedner.plan.settings import Draft
 from secfedner.secagg import Replay
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -58,7 +58,7 @@ def observe(kind):
     with (
         fixed_secrets(),
         mock.patch.object(Replay, "shared_key", lambda *_: bytes(range(32))),
-        mock.patch("secfedner._config.resolve.rough", int),
+        mock.patch("secfedner.plan.resolve.rough", int),
     ):
         result = run(plan, **{"test": "test.conll"} | data, out=kind, workers=1)
     privacy = result.privacy and {**result.privacy, "epsilon": round(result.privacy["epsilon"])}

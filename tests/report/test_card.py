@@ -8,7 +8,7 @@ from runs import DEMO, SITES, private_plan, small_plan, write_conll
 from scipy.stats import binomtest
 
 from secfedner import Document, Entity, Plan, run
-from secfedner._report.model_card import _rounded
+from secfedner.report.model_card import _rounded
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -8,10 +8,10 @@ from outside import fixed_secrets
 from runs import DEMO, SITES, private_plan, small_plan
 
 import secfedner
-from secfedner._data.document import Sentence, Span, join_sentences, sentences_of
-from secfedner._federated.run_folder import LabelCounts, count_entities
-from secfedner._inference.scoring import CountTable
-from secfedner._report import charts
+from secfedner.data.document import Sentence, Span, join_sentences, sentences_of
+from secfedner.train.run_folder import LabelCounts, count_entities
+from secfedner.models.scoring import CountTable
+from secfedner.report import charts
 
 
 class Page(HTMLParser):

@@ -17,8 +17,8 @@ import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from parties import Federation
 
-from secfedner._features import census
-from secfedner._features.hashing import HashedTable, WordHasher
+from secfedner.vocab import census
+from secfedner.vocab.hashing import HashedTable, WordHasher
 from secfedner.secagg import Round, _shamir
 from secfedner.secagg._keys import GroupSecret, derive
 from secfedner.secagg._masks import Scope, Stream, Vector

@@ -10,11 +10,11 @@ import pytest
 from parties import Federation, body, refused
 
 from secfedner import ProtocolError, RunError
-from secfedner._deployment.nats import streams
-from secfedner._deployment.position import first_needed
-from secfedner._deployment.site_driver import SiteDriver
-from secfedner._federated.checkpoint import Checkpointer
-from secfedner._federated.site import Reply
+from secfedner.deploy.nats import streams
+from secfedner.deploy.position import first_needed
+from secfedner.deploy.site_driver import SiteDriver
+from secfedner.train.checkpoint import Checkpointer
+from secfedner.train.site import Reply
 from secfedner.secagg import Coordinator, Round, Site
 from secfedner.secagg import _messages as m
 from secfedner.secagg._outcomes import confirmation

@@ -1,1 +1,0 @@
-"""Tagging text with a stored model, and scoring it."""

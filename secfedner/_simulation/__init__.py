@@ -1,1 +1,0 @@
-"""Whole federations on one machine: one run, or a grid of them."""

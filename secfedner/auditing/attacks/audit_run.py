@@ -1,0 +1,266 @@
+"""Run a plan through the real protocol in memory. It writes no key, model or ledger.
+
+The parties have a tap on what they receive, and switches that remove a protection. Only
+`audit --measure` builds them, so no plan or flag of a real run can reach the switches.
+"""
+
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import mmh3
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from secfedner import secagg
+from secfedner.plan.resolve import DataSummary, ResolvedPlan, resolve_simulation
+from secfedner.plan.settings import Draft
+from secfedner.data.document import Sentence
+from secfedner.vocab.hashing import WordHasher, utf8
+from secfedner.train.checkpoint import no_step_taken
+from secfedner.train.corpus import Holding
+from secfedner.train.job import ComputeOptions, Job
+from secfedner.train.run_folder import TRAINING_SECRET_BYTES
+from secfedner.train.schedule import Step, SumStep, Training
+from secfedner.train.server_optimizer import SharedState
+from secfedner.train.site import FederatedSite, Reply, SiteSetup
+from secfedner.train.updates import Integers, PrivateUpdates, SampledUnits, Updates
+from secfedner.models.local_model import ModelSpec, Weights
+from secfedner.privacy.noise import Floats, Mechanism, clipped
+from secfedner._progress import Progress
+from secfedner.train.simulate import SimulatedFederation, simulated_dropouts
+from secfedner.train.workers import SitePool, call
+from secfedner.secagg._masks import Scope, Vector, negated
+from secfedner.secagg._memory import Memory
+from secfedner.secagg._messages import Upload
+from secfedner.secagg._wire import decode
+
+# A canary's gradient is this many times the clip norm, so a clip that fails would show.
+_OVERSIZE = 100
+
+
+class UnkeyedHasher(WordHasher):
+    """The naive scheme: anyone can work out a word's rows."""
+
+    def hash(self, kind: str, text: str) -> bytes:
+        return mmh3.hash_bytes(kind.encode() + b"\0" + utf8(text))
+
+
+class UnkeyedSpec(ModelSpec):
+    def hasher(self, key: bytes) -> WordHasher:
+        return UnkeyedHasher(b"")
+
+
+class GradientCanaries:
+    """Units whose gradient is zero, except at one weight each."""
+
+    is_batched = True
+
+    def __init__(self, places: NDArray[np.int64], weights: int) -> None:
+        self._places, self._weights = places, weights
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def load(self, weights: Weights) -> None:
+        """A canary is the same whatever the model is."""
+
+    def clipped_sum(self, units: NDArray[np.int64], norm: float) -> Floats:
+        total = np.zeros(self._weights)
+        total[self._places[units]] = clipped(np.array([-_OVERSIZE * norm]), norm)
+        return total
+
+
+class InstrumentedSite(FederatedSite):
+    _is_unkeyed = False
+    _canaries: NDArray[np.int64] | None = None
+    _noise_factor = 1.0
+    _own: Integers | None = None
+
+    def use_no_key(self) -> None:
+        self._is_unkeyed = True
+
+    def hold_only_canaries(self, places: NDArray[np.int64], noise_factor: float) -> None:
+        self._canaries, self._noise_factor = places, noise_factor
+
+    def own_part(self) -> Integers | None:
+        """What this site gave to the last sum, if it is in it."""
+        return self._own if self.setup.name in self._outcome.sites else None
+
+    def opened_sum(self) -> Integers | None:
+        return self._outcome.total
+
+    def spec(self) -> ModelSpec:
+        real = super().spec()
+        return UnkeyedSpec(**vars(real)) if self._is_unkeyed else real
+
+    def _make_updates(self) -> Updates:
+        if self._canaries is None or not (privacy := self._plan.privacy):
+            return super()._make_updates()
+        size = self._kind().size
+        mechanism = Mechanism.of(privacy, size)
+        mechanism = replace(mechanism, sigma=max(int(mechanism.sigma * self._noise_factor), 1))
+        return PrivateUpdates(
+            mechanism, SampledUnits(GradientCanaries(self._canaries, size), privacy)
+        )
+
+    def _give(self, step: SumStep, vector: ArrayLike | None) -> Reply:
+        self._own = None if vector is None else np.asarray(vector, np.int32)
+        return super()._give(step, vector)
+
+    def _conclude(self, step: Step, outcome: secagg.Step) -> str | None:
+        self._outcome = outcome
+        return super()._conclude(step, outcome)
+
+
+class TappedCoordinator(secagg.Coordinator):
+    """It keeps one site's last upload, as the bytes that arrived, and the census's sum."""
+
+    def __init__(self, terms: secagg.Terms, watched: int) -> None:
+        super().__init__(terms)
+        self._watched = watched
+        self._upload: Upload | None = None
+        self.census_sum: NDArray[np.int32] | None = None
+
+    def begin(self, round: secagg.Round, announce: Callable[[Any], bytes] | None = None) -> None:
+        def noting(total: NDArray[np.int32]) -> bytes:
+            self.census_sum = total.copy()
+            return announce(total) if announce else b""
+
+        self._upload, self.round_number = None, round.number
+        super().begin(round, announce and noting)
+
+    def receive(self, message: bytes) -> None:
+        super().receive(message)
+        read = decode(message)
+        if read.sender == self._watched and isinstance(read.body, Upload):
+            self._upload = read.body
+
+    def upload(self) -> Vector | None:
+        return Vector(np.frombuffer(self._upload.vector, np.uint8).copy()) if self._upload else None
+
+    def scope(self) -> Scope:
+        """What this round's pads are derived from, beside the group secret."""
+        state = self._state or b""
+        return Scope(self._terms.digest, self._channel.epoch, self._round, self._cohort, state)
+
+
+@contextmanager
+def audit_run(
+    settings: Draft,
+    holdings: Sequence[Holding],
+    compute: ComputeOptions,
+    progress: Progress,
+    has_public_order: bool = False,
+    public: Sequence[Sentence] = (),
+) -> Iterator["AuditRun"]:
+    """A new run of these settings, with a site for each holding and, as when deployed, a secret."""
+    # The gate could end a run whose protection fails, and that is what the audit must report.
+    ungated = settings.replace(gate=0.0)
+    plan, identities = resolve_simulation(ungated, DataSummary(len(holdings)), {})
+    setups = [
+        SiteSetup(
+            plan, name, identities[name], None, own, SharedState(), plan.rounds, compute.device
+        )
+        for name, own in zip(plan.names, holdings, strict=True)
+    ]
+    setups[0] = replace(setups[0], public=public)
+    if compute.features:
+        setups = [replace(setup, features=str(compute.features)) for setup in setups]
+    if not has_public_order:
+        setups = [
+            replace(setup, training_secret=secrets.token_bytes(TRAINING_SECRET_BYTES))
+            for setup in setups
+        ]
+    with SitePool(setups, compute.processes, InstrumentedSite).running() as sites:
+        yield AuditRun(plan, sites, [len(own) for own, _ in holdings], progress)
+
+
+class AuditRun:
+    """The last site is the one that is watched, and the first ones watch."""
+
+    def __init__(
+        self, plan: ResolvedPlan, sites: SitePool, sizes: list[int], progress: Progress
+    ) -> None:
+        self.plan, self.sizes, self._sites, self._progress = plan, sizes, sites, progress
+        self.coordinator = TappedCoordinator(plan.terms, len(plan.names) - 1)
+        self._is_unkeyed, self._memory = False, b""
+        self._federation = SimulatedFederation(plan, sites, self.coordinator, self._release)
+
+    def use_no_key(self) -> None:
+        self._is_unkeyed = True
+        list(self._sites.run(call(InstrumentedSite.use_no_key, self.plan.names)))
+
+    def hold_only_canaries(self, places: NDArray[np.int64], noise_factor: float) -> None:
+        """The watched site gets them, and the others nothing."""
+        names, hold = self.plan.names, InstrumentedSite.hold_only_canaries
+        calls = (
+            call(hold, names[:-1], places[:0], noise_factor),
+            call(hold, names[-1:], places, noise_factor),
+        )
+        list(self._sites.run(*calls))
+
+    def prepare(self, job: Job | None = None) -> ModelSpec:
+        """Take the steps before training. The spec is the sites' own, with this job's assets."""
+        assets = (job.assets.vectors, job.encoder) if job else (None, None)
+        spec = self._federation.prepare(*assets, Progress())
+        self._size = spec.model.size
+        return UnkeyedSpec(**vars(spec)) if self._is_unkeyed else spec
+
+    def rounds(self, task: str, always_absent: Sequence[str] | None = None) -> Iterator[None]:
+        """Pause after each round. Without `always_absent`, sites drop out as the plan says."""
+        for step in self._federation.remaining():
+            if not isinstance(step, Training):
+                return
+            absent = dict.fromkeys(always_absent or (), 0)
+            dropouts = simulated_dropouts(self.plan, step) if always_absent is None else absent
+            self._federation.take(step, dropouts)
+            yield
+            self._progress.advance(task, step.round, self.plan.rounds)
+
+    def others_sum(self, insiders: int) -> Integers | None:
+        """The last sum, less the parts of the first `insiders` sites. None if it was skipped."""
+        if (total := self._sites.ask(InstrumentedSite.opened_sum, self.plan.names[0])) is None:
+            return None
+        parts = self._sites.run(call(InstrumentedSite.own_part, self.plan.names[:insiders]))
+        rest: Integers = total - sum(part for _, part in parts if part is not None)
+        return rest[: self._size]
+
+    def watched_part(self) -> Integers | None:
+        """What the watched site really gave, which no observer is told."""
+        part = self._sites.ask(InstrumentedSite.own_part, self.plan.names[-1])
+        return None if part is None else part[: self._size]
+
+    def upload(self) -> Integers | None:
+        """The watched site's last upload, as the coordinator got it."""
+        vector = self.coordinator.upload()
+        return None if vector is None else vector.signed[: self._size]
+
+    def upload_without_pad(self) -> Integers | None:
+        """What the first site's stored group secret makes of that upload."""
+        terms, vector = self.plan.terms, self.coordinator.upload()
+        if vector is None:
+            return None
+        if terms.masked and (
+            group := Memory.restore(self._memory, terms.digest, terms.names[0]).group
+        ):
+            keys = group.of_round(self.coordinator.round_number)
+            pads = self.coordinator.scope().pads(keys.pad_key, [terms.size - 1])
+            vector.add_streams(negated(pads))
+        return vector.signed[: self._size]
+
+    def weights(self) -> Weights:
+        model = self._federation.state.model
+        if model is None or not model.steps:
+            raise no_step_taken(self.plan, self.plan.rounds)
+        return model.weights
+
+    def _release(self, name: str, reply: Reply) -> bytes | None:
+        """Nothing is stored or charged. The first site's memory is what a colluder holds."""
+        if name == self.plan.names[0] and reply.store:
+            self._memory = reply.store
+        if reply.warning:
+            self._progress.warn(reply.warning)
+        return reply.send

@@ -1,0 +1,283 @@
+"""What every reader hands its findings to. It maps the labels, and makes the documents."""
+
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Integral
+from pathlib import Path
+
+from secfedner._arguments import WrongTypeError, wrong_type
+from secfedner.data.alignment import (
+    Annotation,
+    entities_of,
+    fit_sentences,
+    unreachable,
+)
+from secfedner.data.choices import Annotators, Layers
+from secfedner.data.document import (
+    STACKED,
+    Document,
+    Entity,
+    Sentence,
+    Span,
+    Tokenised,
+    bare_tags,
+    join_sentences,
+    spans_from_stacked_tags,
+    spans_from_tags,
+)
+from secfedner.data.offsets import OffsetCheck, in_code_points
+from secfedner.data.options import READING_RULES, ReadOptions, ReadWarnings
+from secfedner.data.subject_reader import SubjectReader
+from secfedner.data.text import (
+    LABEL_CHARACTERS,
+    check_line,
+    check_sentence,
+    check_size,
+    check_word,
+    decode_text,
+)
+from secfedner.data.tokenise import Offsets, Tokeniser, split_sentences, words_in
+from secfedner.data.view import reading_view
+from secfedner._files import read_bytes
+from secfedner.errors import InputError
+
+
+def _without_spaces(label: str) -> str:
+    return "_".join(label.split())
+
+
+@contextmanager
+def through_a_library(path: Path, what: str) -> Iterator[None]:
+    """A library's own errors and warnings may quote the text, and are of any class."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            # cassis only warns of an offset that it cannot convert.
+            warnings.filterwarnings("error", "Not mapping")
+            yield
+    except (InputError, MemoryError):
+        raise
+    except Exception:
+        raise InputError(f"{path}: this is not {what}, or is damaged. Export it again.") from None
+
+
+class DocumentBuilder:
+    """One serves one path. `conclude` makes the refusals that need all of its files."""
+
+    def __init__(
+        self,
+        options: ReadOptions,
+        notices: ReadWarnings,
+        rules: int = READING_RULES,
+        subjects: SubjectReader | None = None,
+    ) -> None:
+        self.is_new_run = rules == READING_RULES
+        self.subjects = subjects or SubjectReader(options, self.is_new_run)
+        self.options, self.has_first_rules = options, rules == 1
+        self.notices, self.count = notices, notices.add
+        self.layers = Layers(options.layer)
+        self.annotators = Annotators(options.annotator, notices)
+        self.offsets = OffsetCheck(options.offsets, notices)
+        self._map = {_without_spaces(old): new for old, new in (options.label_map or {}).items()}
+
+    def conclude(self, path: Path) -> None:
+        self.offsets.conclude()
+        self.layers.conclude(path, self.notices)
+        self.annotators.conclude(path, self.notices)
+
+    def refuse_if_new(self, place: object, problem: str) -> None:
+        """A stored run goes on with the data that it began with."""
+        if self.is_new_run:
+            raise InputError(f"{place}: {problem}")
+
+    def bytes_of(self, path: Path) -> bytes:
+        if path.is_file() and not self.has_first_rules:
+            check_size(path.stat().st_size, path)
+        return read_bytes(path)
+
+    def text_of(self, path: Path, content: bytes | None = None) -> str:
+        content = self.bytes_of(path) if content is None else content
+        try:
+            return decode_text(content, path, self.options.encoding)
+        except InputError:
+            if self.is_new_run or self.options.encoding:
+                raise
+        # As the stored run read it. Its digests show whether that gave the same data.
+        return decode_text(content, path, "cp1252")
+
+    def bare_tags(self, cells: Iterable[str]) -> dict[str, str]:
+        return bare_tags(cells, (*self._map, *(self.options.tag_names or ())))
+
+    def sentence(self, words: Sequence[str], tags: Sequence[str], place: str) -> Sentence:
+        if self.has_first_rules or not STACKED.search(" ".join(tags)):
+            return self.spanned(words, spans_from_tags(tags), place)
+        stacked = self.spanned(words, spans_from_stacked_tags(tags), place)
+        # The rule for overlaps counts characters, so each word stands in as one.
+        marks = [Annotation([span[:2]], span.label, None, place) for span in stacked.spans]
+        kept = entities_of("x" * len(words), marks, self.notices)
+        return replace(stacked, spans=tuple(Span(e.start, e.end, e.label) for e in kept))
+
+    def spanned(self, words: Sequence[str], spans: Sequence[Span], place: str) -> Sentence:
+        check_sentence(len(words), place)
+        check_word(max(map(len, words)), place)
+        mapped = (Span(s.start, s.end, self._label(s.label, place)) for s in spans)
+        return Sentence(tuple(map(sys.intern, words)), tuple(s for s in mapped if s.label))
+
+    def from_sentences(
+        self, sentences: Sequence[Sentence], subject: str | None, is_delimited: bool, place: str
+    ) -> Tokenised:
+        joined = join_sentences(sentences, subject, is_delimited)
+        return self._noting_subject(replace(joined, place=place))
+
+    def from_text(
+        self, text: str, annotations: Sequence[Annotation], subject: str | None, place: str
+    ) -> Iterator[Tokenised]:
+        """The document, unless it is blank."""
+        if self.has_first_rules:
+            fitted = in_code_points(text, annotations, self.options.offsets, self.notices)
+            return self.from_code_points(text, fitted, subject, place)
+        checked = self.offsets.fitted(text, annotations)
+        return iter(()) if checked is None else self.from_code_points(text, checked, subject, place)
+
+    def from_document(self, document: Document, place: str) -> Iterator[Tokenised]:
+        """One that a program gave, with these options' label map, unless it is blank."""
+        text, given = document.text, document.subject
+        subject = self.subjects.normalised(None if given is None else str(given), place)
+        if isinstance(document, Tokenised) and not document.is_edited:
+            yield self._relabelled(replace(document, subject=subject))
+            return
+        annotations = [_annotation_of(entity, text, place) for entity in document.entities]
+        is_delimited = not isinstance(document, Tokenised) or document.is_delimited
+        for made in self.from_code_points(text, annotations, subject, place):
+            yield replace(made, is_delimited=is_delimited)
+
+    def retokenise(self, document: Tokenised, tokeniser: Tokeniser, is_viewed: bool) -> Tokenised:
+        """The document for a model with this tokeniser. `conll` takes given words as they are."""
+        is_as_cut = not document.cut_by or document.is_viewed == is_viewed
+        if is_as_cut and (document.cut_by or "conll") == tokeniser:
+            return document
+        return self._cut(
+            replace(document, is_viewed=is_viewed), _annotations_of(document), tokeniser
+        )
+
+    def merged(self, copies: Sequence[Tokenised]) -> Tokenised:
+        """One document with what any of the copies marks. Overlaps are settled as usual."""
+        first, marked = copies[0], dict.fromkeys(e for copy in copies for e in copy.entities)
+        self.count("Copies of a text, which were merged into one", copies[1].place, len(copies) - 1)
+        what = "Merged texts whose copies mark different entities, of which all were taken"
+        self.count(what, first.place, len({copy.entities for copy in copies} - {()}) > 1)
+        if len(marked) == len(first.entities):
+            return first
+        marks = [Annotation([(e.start, e.end)], e.label, None, first.place) for e in marked]
+        return self._cut(first, marks, "fine")
+
+    def from_code_points(
+        self, text: str, annotations: Sequence[Annotation], subject: str | None, place: str
+    ) -> Iterator[Tokenised]:
+        check_line(len(text), place)
+        blank = Tokenised(text=text, subject=subject, sentences=(), place=place)
+        document = self._cut(blank, self._mapped(annotations), "fine")
+        if document.sentences:
+            yield self._noting_subject(document)
+        else:
+            self.count("Documents left out, since they have no text", place)
+
+    def _relabelled(self, document: Tokenised) -> Tokenised:
+        if not self._map:
+            return document
+        place = document.place
+        if document.cut_by:
+            return self._cut(document, self._mapped(_annotations_of(document)), document.cut_by)
+        sentences = [self.spanned(s.words, s.spans, place) for s in document.sentences]
+        return self.from_sentences(sentences, document.subject, document.is_delimited, place)
+
+    def _cut(
+        self, document: Tokenised, annotations: Sequence[Annotation], tokeniser: Tokeniser
+    ) -> Tokenised:
+        text, place = document.text, document.place
+        entities = entities_of(text, annotations, self.notices)
+        has_given_words = document.sentences and not document.cut_by
+        cut = _within_given(document, tokeniser) if has_given_words else None
+        read, places = text, entities
+        if document.is_viewed and not has_given_words:
+            read, places = _in_view(text, entities)
+        sentences = fit_sentences(read, places, cut or split_sentences(read, tokeniser), place)
+        self.count(
+            f"Entities that the {tokeniser} tokeniser cannot match, since they end inside a word "
+            "or span sentences (they are trained on, and count as missed in scores)",
+            place,
+            sum(map(unreachable, sentences)),
+        )
+        return replace(
+            document,
+            entities=tuple(entities),
+            sentences=tuple(sentences),
+            cut_by=tokeniser,
+            original=None,
+        )
+
+    def _mapped(self, annotations: Sequence[Annotation]) -> list[Annotation]:
+        mapped = (each._replace(label=self._label(each.label, each.place)) for each in annotations)
+        return [each for each in mapped if each.label]
+
+    def _label(self, given: str, place: str) -> str:
+        """Empty for an entity that is to be left out."""
+        label = self._map.get(_without_spaces(given), given).strip()
+        if label == "O":
+            self.count("Entities left out, since their label is mapped to O", place)
+            return ""
+        if label != (joined := _without_spaces(label)):
+            self.count("Entities whose label has spaces, which became _", place)
+        if not joined.isprintable() or not 0 < len(joined) <= LABEL_CHARACTERS:
+            raise InputError(
+                f"{place}: a label is empty, has control codes, or has over "
+                f"{LABEL_CHARACTERS} characters. Rename it."
+            )
+        return sys.intern(joined)
+
+    def _noting_subject(self, document: Tokenised) -> Tokenised:
+        if document.subject or not self.subjects.is_expected:
+            return document
+        self.count("Documents with nothing in the field that --subject names", document.place)
+        return replace(document, lacks_named_subject=self.is_new_run)
+
+
+def _annotation_of(entity: Entity, text: str, place: str) -> Annotation:
+    start, end = entity.start, entity.end
+    if not (isinstance(start, Integral) and isinstance(end, Integral)):
+        raise WrongTypeError(f"{place}: an entity's `start` and `end` must be whole numbers.")
+    if not isinstance(entity.label, str):
+        raise wrong_type("label", entity.label, "a string")
+    if not 0 <= start <= end <= len(text) or text[start:end] != entity.text:
+        raise InputError(
+            f"{place}: an entity's `text` is not text[start:end]. Offsets count code points in "
+            "the document's text, and `end` is exclusive."
+        )
+    return Annotation([(int(start), int(end))], entity.label, None, place)
+
+
+def _annotations_of(document: Tokenised) -> list[Annotation]:
+    return [
+        Annotation([(e.start, e.end)], e.label, None, document.place) for e in document.entities
+    ]
+
+
+def _within_given(document: Tokenised, tokeniser: Tokeniser) -> Iterator[list[Offsets]]:
+    start = 0
+    for sentence in document.sentences:
+        end = start + sum(map(len, sentence.words)) + len(sentence.words) - 1
+        if words := list(words_in(document.text, start, end, tokeniser)):
+            yield words
+        start = end + 1
+
+
+def _in_view(text: str, entities: list[Entity]) -> tuple[str, list[Entity]]:
+    """The text as it is, in the odd case that the view drops an entity's first or last letter."""
+    view = reading_view(text)
+    places = [view.place(entity.start, entity.end) for entity in entities]
+    pairs = list(zip(entities, places, strict=True))
+    if any(view.original(*place) != (entity.start, entity.end) for entity, place in pairs):
+        return text, entities
+    return view.text, [replace(entity, start=start, end=end) for entity, (start, end) in pairs]

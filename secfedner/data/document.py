@@ -1,0 +1,277 @@
+"""Documents, their sentences and their entities, and the tags that spell an entity's words."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
+from numbers import Integral
+from typing import NamedTuple
+
+from secfedner._arguments import wrong_type
+from secfedner.data.tokenise import Tokeniser
+
+# The words of each sentence, and whether it `follows`.
+Text = tuple[Sequence[Sequence[str]], Sequence[bool]]
+BARE = "Files with bare tags such as PER, in which neighbouring words of one type become one entity"
+TAG_HEADINGS = ("ner", "ner_tag", "ner_tags", "tag", "tags", "label", "labels", "iob", "bio")
+_TAG = re.compile(r"O|[BIESLU]-\S+")
+# What stands between the tags of a word that is in several entities, and WebAnno's numbers.
+STACKED = re.compile(r"\||[+;,#/](?=[BIESLU]-)|\[[0-9]+\]")
+# A label as the IO scheme writes it. One that looks like a misspelt tag, such as B_PER, is none.
+_BARE = re.compile(r"(?![BIESLU][-_:.]|.*[-_][BIESLU]$)[^\W\d_][\w/.|-]{1,199}", re.IGNORECASE)
+_MOST_BARE_LABELS = 200
+_USUAL_LABELS = ("PER", "PERSON", "NAME", "LOC", "LOCATION", "ORG", "ORGANIZATION", "MISC", "DATE")
+_MISSING_VALUES = ("nan", "none", "null", "na", "n/a")
+RARE_BARE = "A bare tag that occurs once must be named, as in --label-map CITY=CITY."
+
+
+class Span(NamedTuple):
+    """An entity as a range of words, end-exclusive."""
+
+    start: int
+    end: int
+    label: str
+
+
+@dataclass(frozen=True, slots=True)
+class Sentence:
+    words: tuple[str, ...] = field(repr=False)
+    spans: tuple[Span, ...]
+    # Words are cut and sentences joined to fit the spans. If that changed anything, this has what
+    # the tokeniser alone made: for each of its sentences, the indices in `words` of its edges.
+    unaided: tuple[tuple[int, ...], ...] | None = None
+    # Whether an encoder reads it on from the sentence before, which must then stay beside it.
+    follows: bool = False
+    # At a site, the number of its subject, or else of its document. See `with_owners`.
+    owner: int = field(default=0, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Entity:
+    """A named entity. Offsets count code points in the document's text, and `end` is exclusive.
+
+    `confidence` is a tagger's probability of exactly this span and label.
+    """
+
+    start: int
+    end: int
+    label: str
+    text: str
+    confidence: float | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Document:
+    """A text and its entities. `subject` names whom it is about.
+
+    `secfedner.read` and `Tagger.pipe` give documents, and `run` and `Tagger.evaluate` take them.
+    """
+
+    text: str = field(repr=False)
+    entities: tuple[Entity, ...] = field(default=(), repr=False)
+    subject: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, str):
+            raise wrong_type("text", self.text, "a string")
+        if not isinstance(self.subject, str | Integral | None):
+            raise wrong_type("subject", self.subject, "a string or None")
+        if not isinstance(self.entities, Iterable):
+            raise wrong_type("entities", self.entities, "a list of Entity")
+        object.__setattr__(self, "entities", tuple(self.entities))
+        for entity in self.entities:
+            if not isinstance(entity, Entity):
+                raise wrong_type("entities[...]", entity, "an Entity(start, end, label, text)")
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Document):
+            return NotImplemented
+        return (self.text, self.entities, self.subject) == (
+            other.text,
+            other.entities,
+            other.subject,
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.text, self.entities, self.subject))
+
+    def __repr__(self) -> str:
+        return "Document()"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
+class Tokenised(Document):
+    """A document with its sentences, as the readers make it. None of these fields is public."""
+
+    sentences: tuple[Sentence, ...]
+    # False where a file marks no documents, so that this may be many of them, or part of one.
+    is_delimited: bool = True
+    # None if the file gave the words.
+    cut_by: Tokeniser | None = None
+    is_viewed: bool = False  # whether it was cut for a model that takes the reading view
+    place: str = "the documents given"
+    lacks_named_subject: bool = False  # `--subject` was given, and found nothing for it
+    # What the sentences were cut from. `dataclasses.replace` could leave them out of date.
+    original: tuple[str, tuple[Entity, ...]] | None = None
+
+    def __post_init__(self) -> None:
+        Document.__post_init__(self)
+        object.__setattr__(self, "original", self.original or (self.text, self.entities))
+
+    @property
+    def is_edited(self) -> bool:
+        return self.original != (self.text, self.entities)
+
+
+def join_sentences(
+    sentences: Sequence[Sentence], subject: str | None = None, is_delimited: bool = True
+) -> Tokenised:
+    """The document for tokenised text: a space between words, and a line for each sentence."""
+    lines, entities, offset = [], [], 0
+    for sentence in sentences:
+        before = list(accumulate(map(len, sentence.words), initial=0)) if sentence.spans else []
+        for start, end, label in sentence.spans:
+            first = offset + before[start] + start
+            surface = " ".join(sentence.words[start:end])
+            entities.append(Entity(first, first + len(surface), label, surface))
+        lines.append(" ".join(sentence.words))
+        offset += len(lines[-1]) + 1
+    return Tokenised(
+        text="\n".join(lines),
+        entities=tuple(entities),
+        subject=subject,
+        sentences=tuple(sentences),
+        is_delimited=is_delimited,
+    )
+
+
+def bare_text(document: Document) -> str:
+    """What two savings of one note have in common."""
+    return "".join(filter(str.isalnum, document.text)).casefold()
+
+
+def sentences_of(documents: Iterable[Tokenised]) -> list[Sentence]:
+    return [sentence for document in documents for sentence in document.sentences]
+
+
+def in_context(document: Tokenised) -> Tokenised:
+    """Where a file marks no documents, a sentence's neighbours may have nothing to do with it."""
+    if not document.is_delimited:
+        return document
+    every = enumerate(document.sentences)
+    return replace(document, sentences=tuple(replace(s, follows=n > 0) for n, s in every))
+
+
+def with_owners(documents: Iterable[Tokenised]) -> list[Tokenised]:
+    """Number whom each sentence is about: its subject, else its document, else it alone.
+
+    A copy of a text gets the original's number, so that it does not make its names common.
+    """
+    numbers: dict[object, int] = {}
+    first_owners: dict[object, int] = {}
+
+    def owned(sentence: Sentence, document: Tokenised) -> Sentence:
+        whole = document.text if document.is_delimited else sentence.words
+        key = ("subject", document.subject) if document.subject else ("text", whole)
+        owner = numbers.setdefault(key, len(numbers))
+        return replace(sentence, owner=first_owners.setdefault(whole, owner))
+
+    return [replace(d, sentences=tuple(owned(s, d) for s in d.sentences)) for d in documents]
+
+
+def passages_of(sentences: Sequence[Sentence]) -> list[tuple[Sentence, ...]]:
+    firsts = [index for index, sentence in enumerate(sentences) if not sentence.follows]
+    return [tuple(sentences[a:b]) for a, b in pairwise([*firsts, len(sentences)])]
+
+
+def text_of(sentences: Sequence[Sentence]) -> Text:
+    return [sentence.words for sentence in sentences], [sentence.follows for sentence in sentences]
+
+
+def labels_of(sentences: Iterable[Sentence]) -> tuple[str, ...]:
+    return tuple(sorted({span.label for sentence in sentences for span in sentence.spans}))
+
+
+def is_tag(text: str) -> bool:
+    return _TAG.fullmatch(text) is not None and text.isprintable()
+
+
+def is_tag_in_file(text: str) -> bool:
+    """There a label may hold spaces, but not a second tag."""
+    if text == "O" or is_tag(text.removeprefix("O|")):
+        return True
+    first, *rest = text.split(" ")
+    return is_tag(first) and text.isprintable() and not any(map(is_tag, rest))
+
+
+def spans_from_tags(tags: Sequence[str]) -> tuple[Span, ...]:
+    """One rule reads every scheme: a tag that cannot continue the open entity starts one."""
+    spans: list[Span] = []
+    open_label = None
+    for index, tag in enumerate(tags):
+        prefix, label = tag[0], tag[2:]
+        if prefix in "IEL" and label == open_label:
+            spans[-1] = spans[-1]._replace(end=index + 1)
+        elif prefix != "O":
+            spans.append(Span(index, index + 1, label))
+        open_label = label if prefix in "BI" else None
+    return tuple(spans)
+
+
+def spans_from_stacked_tags(tags: Sequence[str]) -> list[Span]:
+    """From tags such as `B-LOC|B-ORG`, in any order within a stack. The spans may overlap."""
+    spans: list[Span] = []
+    open_spans: list[int] = []
+    for index, stack in enumerate(tags):
+        earlier, open_spans = open_spans, []
+        for tag in (tag for tag in STACKED.split(stack) if tag not in ("O", "_", "")):
+            prefix, label = (tag[0], tag[2:]) if is_tag_in_file(tag) else (stack[0], tag)
+            alike = [at for at in earlier if spans[at].label == label and prefix in "IEL"]
+            if alike:
+                # The inner of two spans ends first.
+                earlier.remove(at := alike[0 if prefix == "I" else -1])
+                spans[at] = spans[at]._replace(end=index + 1)
+            else:
+                at = len(spans)
+                spans.append(Span(index, index + 1, label))
+            open_spans += [at] * (prefix in "BI")
+        open_spans.sort()
+    return spans
+
+
+def bare_tags(cells: Iterable[str], named: Iterable[str]) -> dict[str, str]:
+    """If these are in the IO scheme, as O and PER are, the tag that each label stands for.
+
+    A stray word must not become a label, which other sites would see. So a label must recur, or
+    be a usual one, or be `named` by the user.
+    """
+    counts = Counter(cell for cell in cells if cell and cell.lower() not in TAG_HEADINGS)
+    labels, known = counts.keys() - {"O"}, {*named, *_USUAL_LABELS}
+    # Parts of speech and words have no O, or next to none.
+    is_io = 10 * counts["O"] >= counts.total() and len(labels) <= _MOST_BARE_LABELS
+    if not (is_io and all(map(_BARE.fullmatch, labels))):
+        return {}
+    recur = (n for n in labels if counts[n] > 1 and n.lower() not in _MISSING_VALUES)
+    return {label: f"I-{label}" for label in (*recur, *labels & known)}
+
+
+def iob2(length: int, spans: Iterable[Span]) -> list[str]:
+    tags = ["O"] * length
+    for start, end, label in spans:
+        tags[start:end] = [f"B-{label}"] + [f"I-{label}"] * (end - start - 1)
+    return tags
+
+
+def lookalike_warnings(labels: Iterable[str]) -> list[str]:
+    """For labels that differ only in case, width or punctuation."""
+    groups: dict[str, list[str]] = {}
+    for label in sorted(labels):
+        bare = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", label).casefold())
+        groups.setdefault(bare or label, []).append(label)
+    return [
+        f"The labels {' and '.join(group)} are different types. To join them, add a label map."
+        for group in groups.values()
+        if len(group) > 1
+    ]

@@ -1,0 +1,139 @@
+"""Label Studio's JSON: tasks, each with its `data` and its `annotations`."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from secfedner.data.alignment import Annotation
+from secfedner.data.builder import DocumentBuilder
+from secfedner.data.document import Tokenised
+from secfedner.data.formats.json_rows import Row, annotations_in
+from secfedner.data.offsets import in_code_points
+from secfedner.data.options import ReadWarnings
+from secfedner.errors import InputError
+
+
+def is_label_studio(row: Row) -> bool:
+    keys = _as_task(row).fields.keys()
+    return "data" in keys and bool(keys & {"annotations", "completions"})
+
+
+def read_label_studio(rows: Sequence[Row], builder: DocumentBuilder) -> Iterator[Tokenised]:
+    for row, text, marks in label_studio_tasks(rows, builder):
+        yield from builder.from_text(text, marks, row.subject(builder), row.place)
+
+
+def label_studio_tasks(
+    rows: Sequence[Row], builder: DocumentBuilder
+) -> Iterator[tuple[Row, str, list[Annotation]]]:
+    """Each task that was annotated, with its text and its marks."""
+    tasks = []
+    for row in map(_as_task, rows):
+        for annotation in _chosen_annotations(row, builder):
+            marks = _labelled_regions(row, annotation)
+            _count_unlabelled(row, annotation, builder)
+            tasks.append((row, marks, _possible_keys(row, annotation, marks, builder)))
+    # A task without entities takes the key that the others' entities point at.
+    certain = Counter(keys[0] for _, marks, keys in tasks if marks and len(keys) == 1)
+    for row, marks, keys in tasks:
+        if name := builder.options.text_field:
+            text = row.find(name)
+        else:
+            usual = [key for key in dict.fromkeys((*certain, "text")) if key in keys]
+            # Of several, the other tasks would decide.
+            likely = (usual if builder.is_new_run else usual[:1]) or keys
+            text = row.fields["data"][likely[0]] if len(likely) == 1 else None
+        if not isinstance(text, str):
+            raise row.wrong("it is unclear where the text is", "Name its key with --text-field.")
+        yield row, text, marks
+
+
+def _as_task(row: Row) -> Row:
+    """A target storage holds each annotation by itself, with its task inside."""
+    task = row.fields.get("task")
+    is_inverted = "result" in row.fields and isinstance(task, dict)
+    return (
+        Row({**row.fields["task"], "annotations": [row.fields]}, row.place) if is_inverted else row
+    )
+
+
+def _chosen_annotations(row: Row, builder: DocumentBuilder) -> list[dict[str, Any]]:
+    """The ground truth if one is marked, or else the last that was accepted, or else the last."""
+    every = row.objects_in(row.fields, "annotations") or row.objects_in(row.fields, "completions")
+    live = []
+    for annotation in every:
+        verdict = None if builder.has_first_rules else _verdict(row, annotation)
+        if annotation.get("was_cancelled") or annotation.get("skipped"):
+            count = len(_labelled_regions(row, annotation))
+            builder.count("Entities left out with cancelled annotations", row.place, count)
+        elif verdict is False:
+            builder.count("Annotations left out, since a review rejected them", row.place)
+        elif builder.annotators.wants(_annotator(annotation), row.place):
+            live.append(((bool(annotation.get("ground_truth")), bool(verdict)), annotation))
+    if not live:
+        what = "Tasks left out, since they have no annotation or only cancelled or rejected ones"
+        builder.count(what, row.place)
+        return []
+    *others, chosen = (annotation for _, annotation in sorted(live, key=lambda pair: pair[0]))
+    if builder.annotators.takes_all:
+        return [chosen, *others]
+    count = sum(len(_labelled_regions(row, other)) for other in others)
+    builder.count("Entities left out with a task's other annotations", row.place, count)
+    return [chosen]
+
+
+def _verdict(row: Row, annotation: dict[str, Any]) -> bool | None:
+    """Whether the newest review accepted it. None if there is none, or it was mended since."""
+    action = annotation.get("last_action")
+    if action in ("rejected", "accepted", "fixed_and_accepted"):
+        return bool(action != "rejected")
+    reviews = sorted(row.objects_in(annotation, "reviews"), key=lambda r: str(r.get("created_at")))
+    verdict = reviews[-1].get("accepted") if reviews and action != "updated" else None
+    return verdict if isinstance(verdict, bool) else None
+
+
+def _annotator(annotation: dict[str, Any]) -> str:
+    who = annotation.get("completed_by")
+    who = who.get("email") or who.get("id") if isinstance(who, dict) else who
+    return str(who) if type(who) in (str, int) else ""
+
+
+def _regions(row: Row, annotation: dict[str, Any]) -> list[dict[str, Any]]:
+    """Relations and the choices about a whole text are not regions."""
+    values = (result.get("value") for result in row.objects_in(annotation, "result"))
+    return [value for value in values if isinstance(value, dict) and {"start", "labels"} & {*value}]
+
+
+def _labelled_regions(row: Row, annotation: dict[str, Any]) -> list[Annotation]:
+    labelled = (region for region in _regions(row, annotation) if region.get("labels"))
+    return [mark for region in labelled for mark in annotations_in(row, region)]
+
+
+def _count_unlabelled(row: Row, annotation: dict[str, Any], builder: DocumentBuilder) -> None:
+    """A note or a choice about an entity is a second region in the same place."""
+    places: dict[str, bool] = {}
+    for region in _regions(row, annotation):
+        place = repr((region.get("start"), region.get("end")))
+        places[place] = places.get(place, False) or bool(region.get("labels"))
+    what = "Regions left out, since they have no `labels`"
+    builder.count(what, row.place, len(places) - sum(places.values()))
+
+
+def _possible_keys(
+    row: Row, annotation: dict[str, Any], marks: list[Annotation], builder: DocumentBuilder
+) -> list[str]:
+    data = row.fields.get("data")
+    if not isinstance(data, dict):
+        raise row.wrong("the task has no `data`")
+    keys = [key for key, value in data.items() if isinstance(value, str)]
+    fitting = [key for key in keys if _fits(data[key], marks, builder)] or keys
+    targets = [result.get("to_name") for result in row.objects_in(annotation, "result")]
+    return [key for key in fitting if key in targets] or fitting
+
+
+def _fits(text: str, marks: list[Annotation], builder: DocumentBuilder) -> bool:
+    try:
+        in_code_points(text, marks, builder.options.offsets, ReadWarnings())
+    except InputError:
+        return False
+    return True

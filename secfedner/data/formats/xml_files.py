@@ -1,0 +1,124 @@
+"""XML, parsed so that no entity is resolved and nothing is fetched, and i2b2's layouts of it."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from lxml import etree
+
+from secfedner.data.alignment import Annotation
+from secfedner.data.builder import DocumentBuilder
+from secfedner.data.document import Tokenised
+from secfedner.data.text import WESTERN, decode_text
+from secfedner.errors import InputError
+
+_OPENING = re.compile(
+    rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*<(?:\?xml|!DOCTYPE|[!\w][^<>]*>\s*<)"
+)
+_RANGES = re.compile(r"[0-9]{1,12}~[0-9]{1,12}(?:,[0-9]{1,12}~[0-9]{1,12})*")
+_NOT_LABELS = ("id", "start", "end", "spans", "text", "comment")
+
+
+def looks_like_xml(content: bytes) -> bool:
+    return _OPENING.match(content[:20_000].replace(b"\0", b"")) is not None
+
+
+def parse_xml(content: bytes, path: Path, encoding: str | None) -> Any:
+    """The root. Other libraries get it only as it is written out again, with no DOCTYPE."""
+    try:
+        parser = etree.XMLParser(
+            resolve_entities=False,
+            no_network=True,
+            load_dtd=False,
+            remove_comments=True,
+            remove_pis=True,
+            encoding=encoding and "utf-8",
+        )
+        content = decode_text(content, path, encoding).encode() if encoding else content
+        root = etree.fromstring(content.lstrip(), parser)
+    except (etree.XMLSyntaxError, UnicodeError) as error:
+        raise InputError(
+            f"{path}, line {getattr(error, 'lineno', 1)}: this is not whole XML in the encoding "
+            "that it declares, or a text in it is over 10 MB. Export it again, or name its "
+            "--encoding."
+        ) from None
+    header = root.getroottree().docinfo
+    if not encoding and WESTERN.fullmatch(header.encoding or ""):
+        decode_text(content, path, header.encoding)  # which refuses a mixed file
+    declared = header.internalDTD
+    is_undeclared = any("ENTITY" in entry.type_name for entry in parser.error_log)
+    if is_undeclared or (declared is not None and declared.entities()):
+        raise InputError(
+            f"{path}: this XML has entities of its own, which are never resolved. Write the "
+            "characters themselves, and remove the DOCTYPE."
+        )
+    return root
+
+
+def is_i2b2(root: Any) -> bool:
+    return root.find("TEXT") is not None or root.find("RECORD/TEXT") is not None
+
+
+def read_i2b2(root: Any, path: Path, builder: DocumentBuilder) -> Iterator[Tokenised]:
+    if not is_i2b2(root):
+        raise InputError(f"{path}: i2b2's XML has a TEXT, and this has none. Leave out --format.")
+    for record in root.findall("RECORD") or [root]:
+        place = str(path) if record is root else f"{path}, line {record.sourceline}"
+        texts, tags = record.findall("TEXT"), record.findall("TAGS")
+        if len(texts) != 1:
+            raise InputError(f"{place}: there is not exactly one TEXT. Give each note its own.")
+        subject = _subject_of(root, record, place, builder)
+        text = "".join(texts[0].itertext())
+        if tags and (any(map(len, tags)) or not len(texts[0])):
+            marks = [m for each in tags for m in _standoff(each, path, builder)]
+            yield from builder.from_text(text, marks, subject, place)
+        elif len(texts[0]) or record is not root:
+            marks = list(_inline(texts[0], 0, path, builder))
+            yield from builder.from_code_points(text, marks, subject, place)
+        else:
+            builder.count("Texts left out, since they have no TAGS", place)
+
+
+def _subject_of(root: Any, record: Any, place: str, builder: DocumentBuilder) -> str | None:
+    """From an attribute of the record or of the root, or from an element beside TEXT."""
+    fields = {child.tag: child.text for child in record if child.tag not in ("TEXT", "TAGS")}
+    fields |= dict(root.items()) | dict(record.items())
+    subjects = builder.subjects
+    named = fields.get(subjects.field)
+    if not named and subjects.is_by_folder:
+        return subjects.of_file()
+    return subjects.of_row(named, fields, place) or subjects.of_file()
+
+
+def _standoff(tags: Any, path: Path, builder: DocumentBuilder) -> Iterator[Annotation]:
+    for tag in tags.iterdescendants():
+        place = f"{path}, line {tag.sourceline}"
+        given = {name.lower(): value.strip() for name, value in tag.items()}
+        spans = given.get("spans") or f"{given.get('start', '')}~{given.get('end', '')}"
+        if spans in ("~", "-1~-1"):
+            builder.count("Tags left out, since they mark no text", place, not len(tag))
+        elif _RANGES.fullmatch(spans):
+            ranges = [(int(a), int(b)) for a, b in re.findall(r"(\d+)~(\d+)", spans)]
+            surface = given.get("text") if len(ranges) == 1 else None
+            yield Annotation(ranges, _label(tag, builder), surface or None, place)
+        else:
+            raise InputError(f"{place}: a tag's start or end is no whole number. Export it again.")
+
+
+def _inline(element: Any, at: int, path: Path, builder: DocumentBuilder) -> Iterator[Annotation]:
+    """The 2006 corpus has its tags inside the text."""
+    at += len(element.text or "")
+    for tag in element:
+        end = at + sum(map(len, tag.itertext()))
+        yield Annotation([(at, end)], _label(tag, builder), None, f"{path}, line {tag.sourceline}")
+        yield from _inline(tag, at, path, builder)
+        at = end + len(tag.tail or "")
+
+
+def _label(tag: Any, builder: DocumentBuilder) -> str:
+    """In `<NAME TYPE="PATIENT">`, the layer `type` gives PATIENT, and `tag` gives NAME."""
+    labels = {name.lower(): value for name, value in tag.items() if name.lower() not in _NOT_LABELS}
+    name = str(tag.tag).rpartition("}")[2]
+    default = "tag" if builder.layers.asked else "type"
+    return str(labels.get(builder.layers.one_of([*labels, "tag"], default)) or name)

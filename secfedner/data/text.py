@@ -1,0 +1,221 @@
+"""From bytes to text, within limits that are far above any real data. docs/data.md lists them.
+
+A byte-order mark is kept, since offsets count it. Raw text to tag is read piece by piece.
+"""
+
+import codecs
+import itertools
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from secfedner.data.options import ReadWarnings
+from secfedner._files import files_in, unreadable, writing
+from secfedner.errors import InputError
+
+FILE_BYTES = 2 * 10**9
+LINE_CHARACTERS = 50_000_000
+WORD_CHARACTERS = 100_000
+SENTENCE_WORDS = 50_000
+LABEL_CHARACTERS = 200
+MOST_LABELS = 200
+NESTING = 200
+BOM = "\ufeff"
+# UTF-32's mark begins with UTF-16's. These codecs keep the mark.
+_MARKED = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+# These give a letter for nearly any byte, so they would turn UTF-8's ü into Ã¼ without an error.
+WESTERN = re.compile(r"(?i)(cp|windows-)1252|iso-?8859-15?")
+# What they all but never spell: UTF-8's Latin letters, punctuation or mark, or two other letters.
+_UTF_8 = re.compile(
+    rb"[\xc2-\xc5][\x80-\xbf]|\xe2[\x80-\x84][\x80-\xbf]|\xef\xbb\xbf"
+    rb"|(?:[\xc6-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}){2}"
+)
+_LONGEST_UTF_8 = 6
+_MIXED = (
+    "Save every part of the file as UTF-8. If the whole file is in one encoding, name its "
+    "--encoding."
+)
+_NOT_UTF_8 = (
+    "Save the file as UTF-8, or name its --encoding: for Western text from Windows or Excel, "
+    "--encoding cp1252."
+)
+_HAS_NUL = "Save the file as UTF-8, or name its --encoding, such as --encoding utf-16-le."
+_LINE = re.compile(r"([^\r\n]*+)(?:\r{0,8}\n|\r|\Z)")
+STDIN = Path("-")
+LEFT_OUT = "Files left out, since they are not plain text"
+_PIPE_BYTES = 64 << 20
+_PIECE_BYTES = 1 << 20
+# A tagger cannot read these, and brat's .ann files quote the very names that are to be removed.
+NOT_TEXT = re.compile(r"\.(ann|conf|pdf|rtf|docx?|od[ts]|xlsx?|png|jpe?g|gif|tiff?|dcm|zip|gz)")
+
+
+def check_size(size: int, path: Path) -> None:
+    if size > FILE_BYTES:
+        raise InputError(
+            f"{path}: this holds over {FILE_BYTES // 10**9} GB, which is the limit for one "
+            "annotated file. All annotated data is kept in memory, so give a sample of it."
+        )
+
+
+def check_line(length: int, place: object) -> None:
+    if length > LINE_CHARACTERS:
+        raise InputError(
+            f"{place}: a line or a text has over {LINE_CHARACTERS:,} characters. "
+            "Split it into several documents."
+        )
+
+
+def check_word(length: int, place: object) -> None:
+    if length > WORD_CHARACTERS:
+        raise InputError(
+            f"{place}: a word has over {WORD_CHARACTERS:,} characters. "
+            "Remove what is not text, such as an embedded image."
+        )
+
+
+def check_sentence(length: int, place: object) -> None:
+    if length > SENTENCE_WORDS:
+        raise InputError(
+            f"{place}: a sentence has over {SENTENCE_WORDS:,} words. "
+            "Mark where sentences end, with blank lines or sentence ids."
+        )
+
+
+def detect_encoding(start: bytes) -> str:
+    """The encoding that a byte-order mark names, or else UTF-8. Nothing is guessed."""
+    return next((name for name in _MARKED if start.startswith(BOM.encode(name))), "utf-8")
+
+
+def decode_stream(pieces: Iterable[bytes], encoding: str, source: object) -> Iterator[str]:
+    """Strictly. An error names the line."""
+    decoder, line, was_ascii = codecs.getincrementaldecoder(encoding)(), 1, True
+    if WESTERN.fullmatch(codecs.lookup(encoding).name):
+        pieces = _without_utf_8(pieces, encoding, source)
+    for piece in itertools.chain(filter(None, pieces), [b""]):
+        try:
+            text = decoder.decode(piece, final=not piece)
+            good = text.partition("\0")[0]
+            cause = None if good == text else f"a NUL character. {_HAS_NUL}"
+        except UnicodeDecodeError as error:
+            good = error.object[: error.start].decode(encoding, "replace")
+            cause = f"a byte of another encoding. {_NOT_UTF_8}"
+            if not (was_ascii and good.isascii()):
+                cause = f"a stray byte, as where encodings are mixed. {_MIXED}"
+        except UnicodeError:
+            good, cause = "", f"no byte-order mark, or a form that this codec refuses. {_HAS_NUL}"
+        line += good.count("\n") or good.count("\r")
+        was_ascii = was_ascii and good.isascii()
+        if cause:
+            raise InputError(
+                f"{source}, line {line}: this is not {encoding.upper()} text, since it has {cause}"
+            )
+        yield text
+
+
+def _without_utf_8(pieces: Iterable[bytes], encoding: str, source: object) -> Iterator[bytes]:
+    """Refuses a mixed file, in which names would get wrong letters and so be missed."""
+    line, tail = 1, b""
+    for piece in pieces:
+        found = _UTF_8.search(tail + piece)
+        before = piece[: max(found.start() - len(tail), 0)] if found else piece
+        line += before.count(b"\n") or before.count(b"\r")
+        if found:
+            raise InputError(
+                f"{source}, line {line}: this line is UTF-8 and not {encoding.upper()}, so its "
+                "letters would be misread. Save every part of every file as UTF-8, and name no "
+                "other encoding."
+            )
+        tail = (tail + piece[-_LONGEST_UTF_8:])[-_LONGEST_UTF_8:]
+        yield piece
+
+
+def decode_text(content: bytes, source: object, encoding: str | None = None) -> str:
+    return "".join(decode_stream([content], encoding or detect_encoding(content), source))
+
+
+def lines(text: str, source: object) -> Iterator[tuple[int, str]]:
+    """Each line with its number, and then an empty one."""
+    for number, line in enumerate(_LINE.finditer(text), start=1):
+        if line.end() - line.start() > 1000:
+            check_line(line.end(1) - line.start(), f"{source}, line {number}")
+        # Files that were joined end to end have a mark at the start of each part.
+        yield number, line[1].removeprefix(BOM)
+
+
+class Note(NamedTuple):
+    path: Path
+    in_folder: Path | None  # its path below the folder that was given
+    copy: IO[bytes] | None = None  # of a pipe, which can be read only once
+
+    @property
+    def name(self) -> str:
+        return "stdin" if self.path == STDIN else str(self.path)
+
+    def open(self, encoding: str | None) -> tuple[str, Iterator[str]]:
+        """The encoding, and the text."""
+        if not encoding:
+            with self.binary() as file:
+                encoding = detect_encoding(file.read(len(codecs.BOM_UTF32)))
+        return encoding, decode_stream(self._pieces(), encoding, self.name)
+
+    @contextmanager
+    def rereadable(self) -> Iterator["Note"]:
+        """A pipe is copied: into memory, or if it is long into a file that has no name."""
+        if self.path != STDIN and (self.path.is_file() or not self.path.exists()):
+            yield self
+            return
+        with tempfile.SpooledTemporaryFile(_PIPE_BYTES) as copy:
+            with self.binary() as pipe, writing(Path(tempfile.gettempdir())):
+                # A short read is the end. Reading on would wait for a second Ctrl-D at a terminal.
+                while copy.write(pipe.read(_PIECE_BYTES)) == _PIECE_BYTES:
+                    pass
+            yield self._replace(copy=copy)
+
+    @contextmanager
+    def binary(self) -> Iterator[IO[bytes]]:
+        if self.copy:
+            self.copy.seek(0)
+        if self.copy or self.path == STDIN:
+            yield self.copy or sys.stdin.buffer
+            return
+        try:
+            file = self.path.open("rb")
+        except OSError as error:
+            raise unreadable(self.path, error) from None
+        with file:
+            yield file
+
+    def size(self) -> int:
+        with self.binary() as file:
+            return file.seek(0, os.SEEK_END)
+
+    def _pieces(self) -> Iterator[bytes]:
+        with self.binary() as file:
+            try:
+                yield from iter(partial(file.read, _PIECE_BYTES), b"")
+            except OSError as error:
+                raise unreadable(self.path, error) from None
+
+
+def notes_in(paths: Sequence[Path], notices: ReadWarnings, any_kind: bool = False) -> list[Note]:
+    notes = []
+    for path in paths:
+        if path == STDIN or not path.is_dir():
+            notes.append(Note(path, None))
+            continue
+        count = len(notes)
+        for file in files_in(path):
+            is_text = any_kind or not NOT_TEXT.fullmatch(file.suffix.lower())
+            if not is_text or (file.exists() and not file.is_file()):
+                notices.add(LEFT_OUT, file)
+            else:
+                notes.append(Note(file, file.relative_to(path)))
+        if len(notes) == count:
+            raise InputError(f"{path}: the folder has no plain text files. Check the path.")
+    return notes

@@ -1,0 +1,67 @@
+"""Text with no annotations, for a teacher to label: plain files, JSON rows, or documents."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from secfedner.data.builder import DocumentBuilder
+from secfedner.data.document import Document, bare_text
+from secfedner.data.formats.json_rows import rows_of, text_of
+from secfedner.data.options import READING_RULES, ReadOptions, ReadWarnings
+from secfedner.data.reading import Source, items_of
+from secfedner._files import files_of
+from secfedner.errors import InputError
+
+_PLAIN, _ROWS = ("", ".txt", ".text"), (".json", ".jsonl")
+
+
+def read_unlabelled(
+    source: Source,
+    options: ReadOptions,
+    notices: ReadWarnings,
+    annotated: Iterable[Document] = (),
+    rules: int = READING_RULES,
+) -> list[Document]:
+    """A copy is left out, also of an `annotated` text: it would make a rare name a common one."""
+    builder, documents = DocumentBuilder(options, notices, rules), list[Document]()
+    items = items_of(source)
+    listed = {Path(i): files_of([Path(i)]) for i in items if not isinstance(i, Document)}
+    builder.subjects.expect(
+        {
+            path: [file for file in files if file.suffix.lower() in (*_PLAIN, *_ROWS)]
+            for path, files in listed.items()
+        }
+    )
+    for item in items:
+        if isinstance(item, Document):
+            documents.append(item)
+        else:
+            documents += _in_path(Path(item), listed[Path(item)], builder)
+    distinct = {bare_text(each): each for each in documents}
+    for known in ("", *map(bare_text, annotated)):
+        distinct.pop(known, None)
+    if not distinct:
+        raise InputError(
+            "There is no unlabelled text that is not among the annotated text. Give other .txt "
+            "files, or JSONL with `text`."
+        )
+    what = "Unlabelled texts left out, since they are blank, repeated, or among the annotated"
+    notices.add(what, "the unlabelled text", len(documents) - len(distinct))
+    return list(distinct.values())
+
+
+def _in_path(path: Path, files: Sequence[Path], builder: DocumentBuilder) -> Iterator[Document]:
+    for file in files:
+        builder.subjects.file = file
+        if file.suffix.lower() in _PLAIN:
+            yield Document(text=builder.text_of(file), subject=builder.subjects.of_file())
+        elif file.suffix.lower() in _ROWS:
+            for row in rows_of(builder.text_of(file), file):
+                subject = row.subject(builder, is_own_format=True)
+                yield Document(text=text_of(row, builder), subject=subject)
+        elif path.is_dir():
+            builder.count("Files left out, since they are not .txt or JSON", file)
+        else:
+            raise InputError(
+                f"{file}: unlabelled text must be in .txt files, one for each note, or in JSONL "
+                "with `text` on each row. Save it that way."
+            )

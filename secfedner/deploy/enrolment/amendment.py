@@ -1,0 +1,222 @@
+"""A successor's plan: how the coordinator proposes one, and how a site checks it.
+
+A live roster never changes, since every key is bound to it. A successor is a new run, with a new
+group secret, that the sites confirm like any other.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from secfedner.plan.resolve import ResolvedPlan
+from secfedner.plan.settings import Continuation, Draft
+from secfedner.deploy.enrolment.site_dir import Card
+from secfedner.deploy.position import Position
+from secfedner.train.job import check_sizes
+from secfedner.train.schedule import Handover, Schedule
+from secfedner.errors import InputError
+
+# Nothing here changes the network's inputs or the noise multiplier.
+AMENDABLE = (
+    "labels",
+    "rounds",
+    "max_dropouts",
+    "colluders",
+    "dp_units",
+    "sites",
+    "gate",
+    "pool_scores",
+)
+_DERIVED = (
+    *("roster", "clients", "authority", "continues"),
+    *("protocol", "min_documents", "initial_census_words"),
+)
+
+
+@dataclass(frozen=True)
+class Amendment:
+    added: Sequence[Card] = ()
+    removed: Sequence[str] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    fresh_key: bool = False
+    giver: str | None = None
+
+
+def successor_of(
+    earlier: ResolvedPlan, position: Position, asked: Amendment, authority: str
+) -> ResolvedPlan:
+    if fixed := sorted(asked.settings.keys() - set(AMENDABLE)):
+        raise InputError(
+            f"A successor cannot change {fixed[0]}, only {', '.join(AMENDABLE)}. For more, start "
+            "a new federation with --initial-model."
+        )
+    # With every value given, none can follow a default that the changes would move.
+    old, roster = Draft(**earlier.settings.model_dump()), _roster(earlier, asked)
+    today = Draft(**old.given | {"roster": None})
+    sites = {name: own for name, own in (old.sites or {}).items() if name in roster}
+    settings = {"sites": sites or None, "gate": today.gate, **asked.settings}
+    settings |= {"roster": roster, "clients": len(roster), "authority": authority, "protocol": 2}
+    if position.has_asked_counts or position.step >= Schedule(earlier).last_round.number:
+        # Two totals for one model would differ by exactly the counts of a site that left or came.
+        settings["pool_scores"] = None
+    settings |= {"min_documents": today.min_documents}
+    if old.takes_census and position.round:
+        settings["initial_census_words"] = position.census_words
+    chain = _continuation(earlier, position, roster, asked, today.counts_documents)
+    draft = old.replace(**settings, continues=chain)
+    _check_changes(old, draft, chain)
+    check_sizes(plan := ResolvedPlan.of(draft))
+    return plan
+
+
+def _roster(earlier: ResolvedPlan, asked: Amendment) -> dict[str, str]:
+    before = _members(earlier)
+    if unknown := sorted(set(asked.removed) - before.keys()):
+        raise InputError(f"{unknown[0][:40]!r} is not on the roster: {', '.join(earlier.names)}.")
+    roster = {name: key for name, key in before.items() if name not in asked.removed}
+    for card in asked.added:
+        if card.name in roster or card.public_key in roster.values():
+            raise InputError(
+                f"The name or the identity of {card.name} is on the roster already. For a new "
+                "certificate, use `coordinator renew`. For a new identity, --remove the old one "
+                "too."
+            )
+        roster[card.name] = card.public_key
+    return roster
+
+
+def _members(plan: ResolvedPlan) -> dict[str, str]:
+    return dict(plan.settings.roster or {})
+
+
+def _continuation(
+    earlier: ResolvedPlan,
+    position: Position,
+    roster: dict[str, str],
+    asked: Amendment,
+    counts: bool,
+) -> Continuation:
+    before, members = earlier.continues, _members(earlier)
+    plans = (*(before.plans if before else ()), earlier.digest.hex())
+    if not position.round:
+        return Continuation(plans=plans, round=0)
+    # If the earlier plan's own handover never took place, what it meant to do still stands.
+    undone = before if before and before.giver and position.step < Handover.number else None
+    stayed = {name for name, _ in members.items() & roster.items()}
+    # A site that is removed and added again has lost its copy.
+    holders = sorted(stayed - {*asked.removed, *(undone.joined if undone else ())})
+    furthest = {str(undone.giver): 1} if undone else position.checkpoints
+    giver = asked.giver or max(holders, key=lambda name: furthest.get(name, 0), default="")
+    if giver not in holders:
+        raise InputError(
+            "The model must be handed over by a site that holds it and stays. Those are: "
+            f"{', '.join(holders) or 'none'}."
+        )
+    is_fresh = asked.fresh_key or bool(undone and undone.fresh_key)
+    left = (before.left if before else {}) | dict.fromkeys(members.keys() - stayed, True)
+    keeps_key = earlier.network.trains_a_table and not is_fresh
+    return Continuation(
+        plans=plans,
+        round=position.round,
+        giver=giver,
+        joined=tuple(sorted(roster.keys() - set(holders))),
+        left={name: had and keeps_key for name, had in sorted(left.items())},
+        key_since=len(plans) if is_fresh else before.key_since if before else 0,
+        had_rare_words=_had_rare_words(earlier) and counts,
+    )
+
+
+def _had_rare_words(plan: ResolvedPlan) -> bool:
+    """Whether a word in a single document has written to the table."""
+    return plan.settings.least_documents == 1 or bool(
+        plan.continues and plan.continues.had_rare_words
+    )
+
+
+def _check_changes(old: Draft, new: Draft, chain: Continuation) -> None:
+    if missing := [label for label in old.labels or () if label not in (new.labels or ())]:
+        raise InputError(f"A successor can only add labels. List {', '.join(missing)} too.")
+    if new.colluders > old.colluders:
+        raise InputError(
+            f"The rounds so far withstand {old.colluders} colluding, and a successor cannot claim "
+            "more for them. Leave --colluders out, or start a new federation."
+        )
+    if new.pool_scores and not old.pool_scores:
+        raise InputError("A successor cannot begin to pool scores. Leave pool_scores out.")
+    if old.epsilon and new.rounds != old.rounds:
+        raise InputError(
+            "The noise was set for the plan's rounds, so other --rounds would not keep its ε. For "
+            "more training, start a new federation with --initial-model."
+        )
+    if new.rounds < chain.round:
+        raise InputError(
+            f"--rounds counts the whole chain, which has closed {chain.round}. Raise it."
+        )
+    if chain.fresh_key and (not old.trains_a_table or old.vocab == "census"):
+        cause = (
+            "its census is made of the old key's hashes" if old.trains_a_table else "it has no key"
+        )
+        raise InputError(f"This model cannot get a fresh key: {cause}. Leave out --fresh-key.")
+    if new.rounds == chain.round and (chain.fresh_key or new.labels != old.labels):
+        more = "Start a new federation with --initial-model" if old.epsilon else "Raise --rounds"
+        raise InputError(f"No round is left to learn a new table or label in. {more}.")
+
+
+def check_successor(earlier: ResolvedPlan, plan: ResolvedPlan, has_model: bool) -> None:
+    """What a plan says of the past is shown to every site, and only those that were there know."""
+    old, new, chain = earlier.settings, plan.settings, plan.continues
+    if chain is None:
+        return
+    free = {*AMENDABLE, *_DERIVED}
+    untrue = [n for n in Draft.model_fields if n not in free and getattr(old, n) != getattr(new, n)]
+    untrue += ["first plan"] * (old.first_digest != new.first_digest)
+    untrue += ["min_documents"] * (old.min_documents not in (None, new.min_documents))
+    if chain.giver and has_model and not untrue:
+        gone = {each for each, _ in _members(earlier).items() - _members(plan).items()}
+        come = {each for each, _ in _members(plan).items() - _members(earlier).items()}
+        left = (earlier.continues.left if earlier.continues else {}) | dict.fromkeys(gone, True)
+        keeps_key = earlier.network.trains_a_table and holds_key(earlier, chain)
+        is_hidden = any(
+            chain.left.get(each, -1) < (had and keeps_key) for each, had in left.items()
+        )
+        # Others may have joined in a later run, whose handover this site missed.
+        is_hidden |= chain.plans[-1] == earlier.digest.hex() and not come <= set(chain.joined)
+        untrue += ["account of who has left or joins"] * is_hidden
+        is_known = chain.had_rare_words or not new.counts_documents
+        untrue += ["account of rare words"] * (_had_rare_words(earlier) and not is_known)
+    if untrue:
+        raise InputError(
+            f"This plan says that it continues the run {earlier.digest.hex()[:12]}, but its "
+            f"{untrue[0]} does not fit that run. Do not join: tell the other sites."
+        )
+    _check_changes(old, new, chain)
+
+
+def holds_key(earlier: ResolvedPlan, chain: Continuation) -> bool:
+    """Whether this earlier run's vocabulary key is still in use, by the successor's account."""
+    return earlier.digest.hex() in chain.plans[chain.key_since :]
+
+
+def successor_lines(plan: ResolvedPlan) -> list[str]:
+    """What a site consents to, beyond what any plan asks."""
+    if (chain := plan.continues) is None:
+        return []
+    lines = [
+        f"It continues the plan {chain.plans[-1][:12]}, after round {chain.round} of {plan.rounds}."
+    ]
+    if chain.giver:
+        key = " and its vocabulary key" * (plan.network.trains_a_table and not chain.fresh_key)
+        new = f", and so for the first time to {', '.join(chain.joined)}" * bool(chain.joined)
+        lines.append(
+            f"{chain.giver} hands the model{key} to every site of this roster{new}. It holds all "
+            "that it has learnt from each site's text so far. The coordinator cannot read it."
+        )
+    if chain.left:
+        lines.append(
+            f"No longer on the roster, or there with a new identity: {', '.join(chain.left)}."
+        )
+    if chain.fresh_key:
+        lines.append("The vocabulary gets a fresh key, so the table is trained anew.")
+    if plan.privacy:
+        lines.append("The plan's ε covers all runs of the chain together.")
+    return lines

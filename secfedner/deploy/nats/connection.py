@@ -1,0 +1,302 @@
+"""A connection to NATS, behind plain calls that wait out a lost link.
+
+It lives in a thread of its own, so that a party's heartbeat goes on while the party computes.
+"""
+
+import asyncio
+import logging
+import ssl
+import threading
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.js import JetStreamContext
+from nats.js import errors as stream_errors
+
+from secfedner.deploy.nats.configuration import Address
+from secfedner._progress import Progress
+from secfedner.errors import InputError, RunError
+
+T = TypeVar("T")
+
+_PAUSE, _SHORTEST_TIMEOUT, _LONGEST_TIMEOUT = 0.25, 3.0, 300.0
+_NO_STREAM = nats.errors.NoRespondersError, stream_errors.NoStreamResponseError
+# A cluster that is starting or choosing a leader says these: results are incomplete, no suitable
+# peers, not in clustered mode yet, not assigned, unavailable, not the leader, and stream offline.
+_PASSING = {10004, 10005, 10006, 10007, 10008, 10009, 10118}
+_LEAST_PATIENCE_WITH_A_CLUSTER = 60
+_NOT_ADMITTED = (
+    "this certificate is not in its access rules. If it was replaced, ask for the current "
+    "invitation. If it was revoked, run `secfedner site renew`"
+)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Some releases of Python warn of this whenever a server closes a TLS connection."""
+    return "eof_received" not in str(record.msg)
+
+
+@dataclass(frozen=True)
+class Credentials:
+    authority: str
+    certificate: Path
+    key: Path
+
+    def context(self) -> ssl.SSLContext:
+        """It trusts this federation's authority, and none of the system's."""
+        try:
+            context = ssl.create_default_context(cadata=self.authority)
+            context.minimum_version = ssl.TLSVersion.TLSv1_3
+            context.load_cert_chain(self.certificate, self.key)
+        except (OSError, ValueError):
+            raise InputError(
+                f"The invitation's certificate is not for the key in {self.key}. Check --dir, or "
+                "send the coordinator this folder's card and get a new invitation."
+            ) from None
+        return context
+
+
+class _Client(Client):
+    @property
+    def server_demands_certificates(self) -> bool:
+        """nats-py has no public view of the server's greeting."""
+        return bool(self._server_info.get("tls_verify"))
+
+
+class NatsConnection:
+    def __init__(
+        self,
+        servers: Sequence[Address],
+        credentials: Credentials,
+        inbox: str,
+        patience: float,
+        progress: Progress,
+    ) -> None:
+        """After `patience` seconds with no answer, the connection counts as lost."""
+        self._servers, self._tls, self._inbox = servers, credentials.context(), inbox
+        self._patience, self._progress = patience, progress
+        self._loop = asyncio.new_event_loop()
+        self._loop.set_exception_handler(lambda *_: None)
+        self._client, self._lost = _Client(), asyncio.Event()
+        self._listeners: dict[str, Callable[[str, bytes], None]] = {}
+        self._refusal: RunError | None = None
+        self._timeout = _SHORTEST_TIMEOUT
+        self._is_ready, self._trouble = False, "no answer"
+        self._tasks: list[asyncio.Future[None]] = []
+        self.connected_since = time.monotonic()
+
+    def __enter__(self) -> Self:
+        logging.getLogger("asyncio").addFilter(_is_news)
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(Exception):
+            asyncio.run_coroutine_threadsafe(self._close(), self._loop).result(2)
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    @property
+    def is_connected(self) -> bool:
+        return self._client.is_connected
+
+    @property
+    def max_payload(self) -> int:
+        return self._client.max_payload
+
+    @property
+    def server_version(self) -> tuple[int, int]:
+        version = self._client.connected_server_version
+        return version.major or 0, version.minor or 0
+
+    def listen(self, subject: str, hear: Callable[[str, bytes], None]) -> None:
+        """Call this before `connect`. `hear` runs in the link's thread."""
+        self._listeners[subject] = hear
+
+    def connect(self, seconds: float) -> None:
+        try:
+            self._wait(self._connected(), seconds)
+        except TimeoutError:
+            raise RunError(
+                f"Cannot reach {self._where} ({self._trouble}). Check that the coordinator is "
+                "serving, and that the firewall lets this machine dial out to that port."
+            ) from None
+
+    def call(
+        self, request: Callable[[JetStreamContext], Awaitable[T]], seconds: float | None = None
+    ) -> T:
+        """It is made again after a lost link, so it must be safe to repeat."""
+        return self._wait(self._persist(request), seconds)
+
+    def fail(self, error: RunError) -> None:
+        """From any thread: make the call that is waiting raise this, and every later one."""
+        self._loop.call_soon_threadsafe(self._end, error)
+
+    def tell(self, subject: str, content: bytes = b"") -> None:
+        """A hint, which may be lost."""
+        asyncio.run_coroutine_threadsafe(self._tell(subject, content), self._loop)
+
+    def keep_telling(self, subject: str, content: Callable[[], bytes], seconds: float) -> None:
+        async def repeat() -> None:
+            while True:
+                await self._tell(subject, content())
+                await asyncio.sleep(seconds)
+
+        self._loop.call_soon_threadsafe(lambda: self._tasks.append(asyncio.ensure_future(repeat())))
+
+    @property
+    def _where(self) -> str:
+        return " or ".join(map(str, self._servers))
+
+    def _wait(self, work: Coroutine[Any, Any, T], seconds: float | None) -> T:
+        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        try:
+            return future.result(seconds)
+        finally:
+            future.cancel()
+
+    async def _tell(self, subject: str, content: bytes) -> None:
+        if self._client.is_connected:
+            with suppress(nats.errors.Error, OSError):
+                await self._client.publish(subject, content)
+
+    async def _persist(self, request: Callable[[JetStreamContext], Awaitable[T]]) -> T:
+        unanswered, timeout, refused_since = 0.0, self._timeout, None
+        while True:
+            await self._connected()
+            began = time.monotonic()
+            attempt = asyncio.ensure_future(request(self._client.jetstream(timeout=timeout)))
+            losing = asyncio.ensure_future(self._lost.wait())
+            try:
+                await asyncio.wait([attempt, losing], return_when=asyncio.FIRST_COMPLETED)
+                if attempt.done():
+                    result, needed = attempt.result(), 4 * (time.monotonic() - began)
+                    self._timeout = max(_SHORTEST_TIMEOUT, needed, 0.99 * self._timeout)
+                    return result
+            except _NO_STREAM:
+                # A server that has just started takes a while to read its streams.
+                if (unanswered := unanswered + _PAUSE) > self._patience:
+                    raise RunError(
+                        f"The server at {self._where} has no log to read or write. Its disk may "
+                        "be full, or JetStream is off. Mend that, and start again."
+                    ) from None
+            except stream_errors.APIError as error:
+                if error.err_code not in _PASSING:
+                    raise
+                cause = f"JetStream at {self._where} is not ready ({str(error.description)[:200]})"
+                if refused_since is None:
+                    refused_since = began
+                    self._progress.notice(f"{cause}. Waiting for it.")
+                if began - refused_since > max(self._patience, _LEAST_PATIENCE_WITH_A_CLUSTER):
+                    raise RunError(
+                        f"{cause}. Check that each server of the cluster is up, and start again."
+                    ) from None
+            except TimeoutError:
+                # A slow link needs longer, and a request to a missing stream gets no answer.
+                if timeout < self._patience <= 2 * timeout:
+                    self._progress.notice(
+                        f"The log at {self._where} does not answer. Its disk may be full."
+                    )
+                timeout = min(2 * timeout, max(self._patience, _LONGEST_TIMEOUT))
+            except (nats.errors.Error, OSError):
+                pass
+            finally:
+                attempt.cancel()
+                losing.cancel()
+            await asyncio.sleep(_PAUSE)
+
+    async def _connected(self) -> None:
+        """nats-py reconnects by itself. It gives up only when the server ends the connection."""
+        while not self._refusal and not (self._is_ready and self._client.is_connected):
+            if not self._tasks or self._client.is_closed:
+                self._client, self._is_ready = _Client(), False
+                self._tasks.append(asyncio.ensure_future(self._dial(self._client)))
+            await asyncio.sleep(0.02)
+        if self._refusal:
+            raise self._refusal
+        self._lost.clear()
+
+    async def _dial(self, client: _Client) -> None:
+        await client.connect(
+            [f"tls://{server}" for server in self._servers],
+            tls=self._tls,
+            inbox_prefix=self._inbox,
+            connect_timeout=20,
+            reconnect_time_wait=0.5,  # type: ignore[arg-type]
+            max_reconnect_attempts=-1,
+            ping_interval=max(int(self._patience / 2), 1),
+            max_outstanding_pings=2,
+            error_cb=self._on_error,
+            disconnected_cb=self._on_loss,
+            reconnected_cb=self._on_return,
+        )
+        if not client.server_demands_certificates:
+            self._refuse(
+                "it lets clients in without a certificate. Give it this federation's access rules"
+            )
+        for subject, hear in self._listeners.items():
+
+            async def pass_on(message: Msg, hear: Callable[[str, bytes], None] = hear) -> None:
+                hear(message.subject, message.data)
+
+            await client.subscribe(subject, cb=pass_on)
+        self.connected_since, self._is_ready = time.monotonic(), True
+
+    async def _on_error(self, error: Exception) -> None:
+        text = str(error).lower()
+        if isinstance(error, ssl.SSLCertVerificationError):
+            self._refuse(
+                f"its certificate is not this federation's ({error.verify_message}). It may be "
+                "serving another plan. Check the address, and ask for the current invitation"
+            )
+        elif isinstance(error, ssl.SSLError) and ("certificate" in text or "unknown ca" in text):
+            self._refuse(
+                "it does not know this certificate, or that has expired. Ask the coordinator for "
+                "the current invitation"
+            )
+        elif "authorization violation" in text:
+            self._refuse(_NOT_ADMITTED)
+        elif "permissions violation" in text:
+            self._refuse(
+                "this certificate may speak only as its own site, in the run that is served. If "
+                "the coordinator has amended the run, join with the new invitation"
+            )
+        elif isinstance(error, nats.errors.SecureConnWantedError):
+            self._refuse("it offers no TLS, and there is no unauthenticated mode")
+        else:
+            is_clear = isinstance(error, OSError) and error.strerror
+            self._trouble = str(getattr(error, "strerror", "")) if is_clear else "no answer"
+
+    def _refuse(self, reason: str) -> None:
+        self._end(RunError(f"No access to the server at {self._where}: {reason}."))
+
+    def _end(self, error: RunError) -> None:
+        self._refusal = self._refusal or error
+        self._lost.set()
+
+    async def _on_loss(self) -> None:
+        self._lost.set()
+        if self._tasks and not self._refusal:
+            self._progress.notice(f"Lost the link to {self._where}. Waiting for it.")
+
+    async def _on_return(self) -> None:
+        self.connected_since = time.monotonic()
+        self._progress.notice("The link is back.")
+
+    async def _close(self) -> None:
+        self._tasks.clear()
+        with suppress(Exception):
+            await asyncio.wait_for(self._client.close(), 1)
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)

@@ -1,0 +1,83 @@
+"""`coordinator serve`: the checks, the server and the connection, around the driver."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from rich.filesize import decimal
+
+from secfedner.plan.resolve import ResolvedPlan
+from secfedner.deploy.coordinator_driver import CoordinatorDriver
+from secfedner.deploy.enrolment.coordinator_dir import CoordinatorDir, disk_use, log_bytes
+from secfedner.deploy.heartbeats import HeartbeatMonitor
+from secfedner.deploy.nats import streams
+from secfedner.deploy.nats.configuration import COORDINATOR, Address, Subjects, streams_of
+from secfedner.deploy.nats.connection import Credentials, NatsConnection
+from secfedner.deploy.nats.server import FIRST_TO_SYNC, Server
+from secfedner.deploy.position import Position
+from secfedner.deploy.status import Monitor, serving_metrics
+from secfedner._progress import Progress
+from secfedner.errors import RunError
+
+_MOST_COPIES = 3
+
+
+def serve(
+    folder: CoordinatorDir,
+    servers: Sequence[Address],
+    metrics: Address | None,
+    seconds: float,
+    progress: Progress,
+) -> tuple[Position, set[str]]:
+    """Returns the sites that lack the model too. With no `servers`, it runs its own."""
+    folder.open()
+    with ExitStack() as stack:
+        stack.enter_context(folder.locked())
+        (invitation, listen), own = folder.open(), None
+        plan, subjects = invitation.plan, Subjects(invitation.plan)
+        if (position := Position.load(folder.position_path, plan)).is_over:
+            return position, set()
+        progress.notice(f"Plan {plan.digest.hex()}. {disk_use(plan)}")
+        if metrics:
+            stack.enter_context(serving_metrics(folder, metrics))
+        if not servers:
+            _require_room(folder, plan, position)
+            own = stack.enter_context(Server(folder.configuration_path, progress))
+        credentials = Credentials(invitation.authority, folder.certificate_path, folder.key_path)
+        inbox, silence = subjects.inbox_of(COORDINATOR), plan.deployed.silence_seconds
+        nats = NatsConnection(servers or [listen.from_here], credentials, inbox, silence, progress)
+        stack.enter_context(nats)
+        if own:
+            own.on_full_disk = nats.fail
+        monitor = stack.enter_context(Monitor(folder, progress))
+        heartbeats = HeartbeatMonitor(plan.names, nats, silence, progress)
+        nats.listen(subjects.heartbeat_of("*"), heartbeats.hear)
+        nats.connect(seconds)
+        _say_how_it_syncs(nats.server_version, own is not None, progress)
+        for earlier in set(folder.settings().earlier) - {subjects.run}:
+            for stream in streams_of(earlier):
+                streams.delete(nats, stream)
+        copies = min(len(servers) or 1, _MOST_COPIES)
+        driver = CoordinatorDriver(plan, nats, heartbeats, monitor, copies, progress)
+        progress.notice(f"Serving. The sites dial {' or '.join(map(str, invitation.servers))}.")
+        return driver.run(seconds)
+
+
+def _say_how_it_syncs(version: tuple[int, int], is_own: bool, progress: Progress) -> None:
+    if version < FIRST_TO_SYNC:
+        progress.notice(
+            f"Note: nats-server {version[0]}.{version[1]} writes to disk lazily, so a power cut "
+            "can lose the last sums. The run then needs `coordinator amend`. 2.10 can sync each "
+            "write."
+        )
+    elif not is_own:
+        progress.notice("Note: against power cuts, each server needs `sync_interval: always`.")
+
+
+def _require_room(folder: CoordinatorDir, plan: ResolvedPlan, position: Position) -> None:
+    needed = log_bytes(plan, plan.rounds - position.round)
+    if (free := shutil.disk_usage(folder.path).free) < needed:
+        raise RunError(
+            f"The disk of {folder.path} has {decimal(free)} free, and the rest of the log needs "
+            f"up to {decimal(needed)}. Free some space, or move the folder."
+        )

@@ -1,0 +1,1 @@
+"""The model inside other programs: the HTTP service, and the spaCy component."""

@@ -1,0 +1,241 @@
+"""The service's requests and answers. Their descriptions here become the OpenAPI page."""
+
+import asyncio
+import threading
+from typing import Annotated, Any
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.exceptions import HTTPException
+
+from secfedner.data.options import ReadWarnings
+from secfedner.data.subject_reader import subject_id
+from secfedner.data.subjects import spelt
+from secfedner.redact.key import Key
+from secfedner.redact.operators import Operators
+from secfedner.redact.profile import Profile, is_label
+from secfedner.redact.spans import Record
+from secfedner.redact.workers import WorkerDied, findings_from
+from secfedner._environment import VERSION
+from secfedner.models.tagging import CASELESS
+from secfedner.integrations.service.batching import Batcher
+from secfedner.integrations.service.guard import BODY_BYTES, BODY_SECONDS, REQUESTS_AT_ONCE, answer, refusal
+from secfedner.errors import InputError
+
+TEXTS = 1_000
+CHARACTERS = 1_000_000
+KNOWN_VALUES = 10_000
+_EXAMPLE = "Ada Norberg lives in Kelbury."
+
+
+class _Given(BaseModel):
+    # A misspelt field would otherwise be ignored, and its names left in the text.
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class TagRequest(_Given):
+    texts: list[str] = Field(fail_fast=True, json_schema_extra={"maxItems": TEXTS})
+    model_config = ConfigDict(json_schema_extra={"examples": [{"texts": [_EXAMPLE]}]})
+
+
+class Known(_Given):
+    """A value from the patient's record, which is removed wherever it stands."""
+
+    value: str
+    label: str = Field(examples=["PER"])
+
+
+class RedactRequest(TagRequest):
+    subjects: Annotated[list[str | int | None], Field(fail_fast=True)] | None = Field(
+        None, description="For each text, the id of the person whom it is about."
+    )
+    known: (
+        Annotated[list[Annotated[list[Known], Field(fail_fast=True)]], Field(fail_fast=True)] | None
+    ) = Field(None, description="For each text, values from that person's record.")
+    spans: bool = Field(False, description="Also answer with where each replacement was.")
+
+
+class Span(BaseModel):
+    """Offsets count Unicode code points of the text that was sent."""
+
+    start: int
+    end: int
+    label: str
+
+
+class Entity(Span):
+    text: str
+    confidence: float
+
+
+class ReplacedSpan(Span):
+    source: str = Field(description="What found it, such as model, pattern or repeat.")
+
+
+class _Answer(BaseModel):
+    warnings: list[str] = Field([], description="Present only if there are any. Read them.")
+
+
+class TagAnswer(_Answer):
+    entities: list[list[Entity]]
+
+
+class RedactAnswer(_Answer):
+    texts: list[str]
+    spans: list[list[ReplacedSpan]] = Field([], description="Present only if asked for.")
+
+
+class Refusal(BaseModel):
+    detail: str = Field(description="The cause and the fix. It never quotes the text.")
+
+
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    status: {"model": Refusal, "description": description}
+    for status, description in {
+        400: "The body cannot be read.",
+        401: "The token is missing or wrong.",
+        403: "The service has no token, and was reached under another name than its own.",
+        408: f"The request took over {BODY_SECONDS} seconds to arrive.",
+        413: f"The request has over {BODY_BYTES:,} bytes, {TEXTS:,} texts, {CHARACTERS:,} "
+        f"characters or {KNOWN_VALUES:,} known values.",
+        415: "The request is not marked as JSON.",
+        422: "A field is missing, unknown or wrong, or a text cannot be read.",
+        503: f"{REQUESTS_AT_ONCE} requests are under way, or the service is stopping.",
+    }.items()
+}
+
+
+def build_app(batcher: Batcher, profile: Profile, key: Key, has_token: bool) -> FastAPI:
+    app: FastAPI = FastAPIOffline(
+        title="secfedner",
+        version=VERSION,
+        description="Find or remove names and other identifiers. Redaction misses some, and "
+        "meets no legal standard by itself. The service stores and logs no text.",
+        redoc_url=None,
+        redirect_slashes=False,
+        swagger_ui_parameters={"validatorUrl": None},
+        # FastAPI's own would hand failed requests, with their text, to any OpenTelemetry exporter.
+        telemetry=dict.fromkeys(
+            ("tracing", "metrics", "logs", "operation_spans", "auto_configure"), False
+        ),
+        exception_handlers={
+            **dict.fromkeys((RequestValidationError, InputError, WorkerDied), _refuse),
+            500: _refuse,
+        },
+    )
+    finisher = _Finisher(profile, key)
+    # This only tells the OpenAPI page to ask for the token. The guard checks it.
+    route: dict[str, Any] = {
+        "dependencies": [Depends(HTTPBearer(auto_error=False))] * has_token,
+        "responses": _REFUSALS,
+    }
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        """Answers once the model is loaded. It needs no token."""
+        return {"status": "ok"}
+
+    @app.post("/tag", response_model=TagAnswer, **route)
+    async def tag(request: TagRequest) -> Response:
+        """The entities that the model finds in each text, as `secfedner tag` gives them."""
+        found = await batcher.ask("tag", request.texts, _checked_size(request.texts, []))
+        notices = ReadWarnings()
+        for number, (_, is_caseless) in enumerate(found, start=1):
+            notices.add(CASELESS, f"text {number}", is_caseless)
+        return answer({"entities": [entities for entities, _ in found]} | _warnings(notices))
+
+    @app.post("/redact", response_model=RedactAnswer, **route)
+    async def redact(request: RedactRequest) -> Response:
+        """Each text with its identifiers replaced, as `secfedner redact` gives it.
+
+        A name that is found in one text is also removed from this request's other texts of the
+        same subject. Nothing is remembered from one request to the next.
+        """
+        values = [each.value for own in request.known or () for each in own]
+        characters, records = _checked_size(request.texts, values), _records(request)
+        found = await batcher.ask("search_groups", list(map(vars, records)), characters)
+        return await asyncio.to_thread(finisher.finish, records, found, request.spans)
+
+    return app
+
+
+class _Finisher:
+    """It applies the operators. The key stays here, and never reaches a worker."""
+
+    def __init__(self, profile: Profile, key: Key) -> None:
+        self._notices, self._turn = ReadWarnings(), threading.Lock()
+        self._operators = Operators(profile, key, self._notices)
+
+    def finish(self, records: list[Record], found: list[Any], with_spans: bool) -> Response:
+        findings = [own for each in found for own in findings_from(each)]
+        with self._turn:
+            self._notices.clear()
+            for record, own in zip(records, findings, strict=True):
+                self._operators.apply(record, [own.spans])
+                self._notices.add(CASELESS, record.place, own.is_unreadable_case)
+            content: dict[str, Any] = _warnings(self._notices)
+        if with_spans:
+            content["spans"] = [[span.fields() for span in own.spans] for own in findings]
+        return answer({"texts": [record.redacted()[0] for record in records]} | content)
+
+
+def _warnings(notices: ReadWarnings) -> dict[str, Any]:
+    return {"warnings": warnings} if (warnings := notices.warnings()) else {}
+
+
+def _checked_size(texts: list[str], values: list[str]) -> int:
+    characters = sum(map(len, texts + values))
+    for count, most, what in (
+        (len(texts), TEXTS, "texts"),
+        (characters, CHARACTERS, "characters"),
+        (len(values), KNOWN_VALUES, "known values"),
+    ):
+        if count > most:
+            raise HTTPException(413, f"A request may have {most:,} {what}. Send it in parts.")
+    return characters
+
+
+def _records(request: RedactRequest) -> list[Record]:
+    count = len(request.texts)
+    subjects = [None] * count if request.subjects is None else request.subjects
+    known = [[]] * count if request.known is None else request.known
+    if not len(subjects) == len(known) == count:
+        raise InputError("`subjects` and `known` must each have one item for each text.")
+    if not all(is_label(each.label) for own in known for each in own):
+        raise InputError("A label in `known` must be one word, such as PATIENT.")
+    return [
+        Record(
+            [text],
+            f"text {number}",
+            spelt(subject_id(subject, f"text {number}")) or None,
+            [(spelt(each.value), each.label) for each in own],
+        )
+        for number, (text, subject, own) in enumerate(
+            zip(request.texts, subjects, known, strict=True), start=1
+        )
+    ]
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        return refusal(HTTPException(422, _explain(error.errors()[0])))
+    if isinstance(error, InputError):
+        return refusal(HTTPException(422, str(error)))
+    if isinstance(error, WorkerDied):
+        return refusal(HTTPException(503, "A worker process died, so the service is stopping."))
+    return refusal(HTTPException(500, "This is a bug in secfedner. The service's log says where."))
+
+
+def _explain(error: dict[str, Any]) -> str:
+    """FastAPI's own answer quotes the input. Even an unknown field's name may be a person's."""
+    fields = {*RedactRequest.model_fields, *Known.model_fields}
+    steps = [step for step in error["loc"][1:] if isinstance(step, int) or step in fields]
+    place = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in steps).lstrip(".")
+    if error["type"] == "json_invalid" or not error["loc"][1:]:
+        return 'The body must be a JSON object like {"texts": ["..."]}.'
+    if error["type"] == "extra_forbidden":
+        return "The request has a field that does not belong there. /docs lists the fields."
+    return f"`{place}`: {error['msg']}."

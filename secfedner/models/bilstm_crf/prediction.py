@@ -1,0 +1,90 @@
+"""Tag sentences of any length."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from secfedner.data.document import Text
+from secfedner.vocab.words import Features, Vocabulary
+from secfedner.models.bilstm_crf.arithmetic import one_thread
+from secfedner.models.bilstm_crf.batch import look_up, words_at
+from secfedner.models.bilstm_crf.layout import ParameterLayout
+from secfedner.models.bilstm_crf.network import Network
+from secfedner.models.decoding import decode
+from secfedner.models.local_model import Prediction, Weights
+from secfedner.models.memory import with_memory
+from secfedner.models.packing import Packing, length_groups, word_breaks
+from secfedner.models.tagset import Tagset
+
+# The LSTM reads a longer sentence in overlapping windows, which bounds its memory.
+_WINDOW, _CONTEXT = 384, 64
+_RUN_WORDS = 50_000
+
+
+class NetworkPredictor:
+    def __init__(
+        self, layout: ParameterLayout, tagset: Tagset, vocabulary: Vocabulary, memory: float = 0.0
+    ) -> None:
+        self._network, self._vocabulary, self._memory = Network(layout, tagset), vocabulary, memory
+
+    def load(self, weights: Weights) -> None:
+        self._network.weights[:] = weights
+
+    def prepare(
+        self, text: Text, votes: Callable[[], Weights] | None = None
+    ) -> Callable[[float | None], Prediction]:
+        """`votes` gives another model's share of each word's scores."""
+        features = Features.of(text, self._vocabulary)
+        return partial(predict, self._network, features, memory=self._memory, votes=votes)
+
+
+def predict(
+    network: Network,
+    features: Features,
+    recall: float | None = None,
+    memory: float = 0.0,
+    votes: Callable[[], Weights] | None = None,
+) -> Prediction:
+    with one_thread(), np.errstate(all="ignore"):
+        emissions, chain = emissions_of(network, features), network.chain()
+        tagset, loops = network.tagset, network.arithmetic
+        if votes:
+            emissions += votes()
+        emissions = with_memory(emissions, features, chain, tagset, memory, loops)
+        return decode(emissions, features.lengths, chain, tagset, recall, loops)
+
+
+def emissions_of(network: Network, features: Features) -> NDArray[np.float32]:
+    """Shape (words, tags). Call it under `one_thread`."""
+    windows = [
+        (max(first - _CONTEXT, start), first, min(first + _WINDOW + _CONTEXT, start + length))
+        for start, length in zip(features.starts.tolist(), features.lengths.tolist(), strict=True)
+        for first in range(start, start + length, _WINDOW)
+    ]
+    starts, firsts, ends = np.array(windows, np.int64).reshape(-1, 3).T
+    lengths = ends - starts
+    emissions = np.empty((len(features.words), network.layout.tags), np.float32)
+    # A word's share of the gates is the larger part of the work, so each distinct word's is
+    # computed once, unless an encoder makes it depend on context. Taking a run of the text at a
+    # time bounds the memory that they need.
+    for run in np.split(np.arange(len(starts)), word_breaks(lengths, _RUN_WORDS)):
+        if not len(run):
+            continue
+        begin = int(starts[run[0]])
+        distinct, rows = np.unique(features.words[begin : ends[run[-1]]], return_inverse=True)
+        if not features.context:
+            input_gates = network.input_gates(look_up(features, distinct))
+        for group in (run[indices] for indices in length_groups(lengths[run])):
+            packing = Packing(lengths[group])
+            places = packing.gather(starts[group])
+            distance = places - firsts[group][packing.sentence]
+            owned = (distance >= 0) & (distance < _WINDOW)
+            own_rows = rows[places - begin]
+            if features.context:
+                input_gates = network.input_gates(words_at(features, places))
+                own_rows = np.arange(len(places))
+            found = network.emissions(input_gates, own_rows, packing)
+            emissions[places[owned]] = found[owned]
+    return emissions

@@ -1,0 +1,100 @@
+"""Local training: SGD on one site's sentences."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from secfedner.plan.resolve import TrainingConfig
+from secfedner.data.document import Sentence, text_of
+from secfedner.data.variation import with_every_form
+from secfedner.vocab.words import Features, Vocabulary
+from secfedner.models.bilstm_crf.batch import Batch, Dropout, make_batch
+from secfedner.models.bilstm_crf.layout import ParameterLayout
+from secfedner.models.bilstm_crf.network import Network
+from secfedner.models.bilstm_crf.products import products_for
+from secfedner.models.bilstm_crf.reference import DeviceNetwork
+from secfedner.models.local_model import Seed, Weights, generator
+from secfedner.models.packing import round_batches
+from secfedner.models.tagset import Tagset
+
+
+def network_on(
+    device: str, layout: ParameterLayout, tagset: Tagset, precision: str = "float32"
+) -> Network | DeviceNetwork:
+    if device == "cpu":
+        return Network(layout, tagset, products=products_for(precision))
+    return DeviceNetwork(layout, tagset, device)
+
+
+def sgd_step(
+    network: Network | DeviceNetwork,
+    batch: Batch,
+    tags: NDArray[np.int16],
+    dropout: Dropout | None,
+    config: TrainingConfig,
+) -> None:
+    """One step on the loss averaged over sentences."""
+    network.backpropagate(batch, tags, dropout)
+    network.descend(config.step_size(network.gradient_norm, batch.packing.count))
+
+
+class Trainer:
+    """A round's result depends only on the weights, the seed and the round's number."""
+
+    def __init__(
+        self,
+        network: Network | DeviceNetwork,
+        sentences: Sequence[Sentence],
+        vocabulary: Vocabulary,
+        config: TrainingConfig,
+        seed: Seed,
+    ) -> None:
+        self.network = network
+        self._config = config
+        self._seed = seed
+        self._size = len(sentences)
+        if config.variation:
+            sentences = with_every_form(sentences)
+        self._features = Features.of(text_of(sentences), vocabulary)
+        self._tags = network.tagset.encode(sentences)
+        # A rare word is hidden more often, so that the network learns to read unseen ones.
+        counts = self._features.counts(self._size, any_case=bool(config.variation))
+        self._hide_rate = config.word_dropout / (config.word_dropout + counts)
+        self._writes = None
+        if config.min_documents > 1 and vocabulary.table:
+            owners = [sentence.owner for sentence in sentences]
+            self._writes = self._features.is_common(owners, config.min_documents)
+
+    def delta(self, weights: Weights, round: int) -> Weights:
+        own = self.network.weights
+        own[:] = weights
+        self.train(round)
+        with np.errstate(all="ignore"):
+            own -= weights
+        return own
+
+    def train(self, round_number: int) -> None:
+        """Move the network's weights by one round of local steps. Rounds count from 1."""
+        features, layout, config = self._features, self.network.layout, self._config
+        rng = generator(self._seed, 0, round_number)
+        # A run that diverges is caught, with a clear error, when its update is quantised.
+        with self.network.training(), np.errstate(all="ignore"):
+            for chosen in round_batches(
+                self._seed, self._size, features.lengths, config, round_number, rng
+            ):
+                batch = make_batch(features, features.starts[chosen], features.lengths[chosen])
+                self._hide_words(batch, rng)
+                shape = len(batch.places), layout.inputs, 2 * layout.hidden
+                dropout = Dropout.draw(config.dropout, *shape, rng)
+                sgd_step(self.network, batch, self._tags[batch.places], dropout, config)
+
+    def _hide_words(self, batch: Batch, rng: np.random.Generator) -> None:
+        if table := self._features.vocabulary.table:
+            rates = self._hide_rate[self._features.words[batch.places]]
+            hidden = np.flatnonzero(rng.random(len(rates)) < rates)
+            rows = table.unseen_rows(len(hidden), rng)
+            batch.table_rows[hidden, : rows.shape[1]] = rows
+            if self._writes is not None:
+                batch.writes = self._writes[self._features.words[batch.places]]
+                batch.writes[hidden, : rows.shape[1]] = False

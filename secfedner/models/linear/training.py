@@ -1,0 +1,134 @@
+"""The linear CRF at work: clipped sums for differential privacy, local SGD, and tagging."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from secfedner.plan.resolve import TrainingConfig
+from secfedner.data.document import Sentence, Text
+from secfedner.data.variation import with_every_form
+from secfedner.vocab.context import Indices
+from secfedner.models.bilstm_crf.arithmetic import FAST, one_thread
+from secfedner.models.decoding import decode, marginals
+from secfedner.models.linear.inputs import Batch, Examples, Inputs, hasher_of, tagset_of
+from secfedner.models.linear.layout import LinearLayout
+from secfedner.models.linear.network import LinearNetwork
+from secfedner.models.local_model import ModelSpec, Prediction, Seed, Weights, generator
+from secfedner.models.packing import round_batches
+from secfedner.privacy.noise import CLIP_MARGIN, Floats
+
+# Dense inputs take kilobytes a word, so tagging forms them for this many at a time.
+_WORDS_AT_A_TIME = 1024
+
+
+class LinearClipper:
+    """Each unit goes through the network by itself, so no other can change its bits."""
+
+    is_batched = True  # on no machine is there a quicker way
+
+    def __init__(
+        self,
+        layout: LinearLayout,
+        spec: ModelSpec,
+        sentences: Sequence[Sentence],
+        unit_sizes: Sequence[int],
+    ) -> None:
+        self._network, self._examples = (
+            LinearNetwork(layout, tagset_of(spec)),
+            Examples(sentences, spec),
+        )
+        self._edges = np.cumsum([0, *unit_sizes])
+
+    def __len__(self) -> int:
+        return len(self._edges) - 1
+
+    def load(self, weights: Weights) -> None:
+        self._network.weights[:] = weights
+
+    def clipped_sum(self, units: Indices, norm: float) -> Floats:
+        network, examples, most = self._network, self._examples, CLIP_MARGIN * norm
+        parts = network.layout.split(total := np.zeros(network.layout.size))
+        with one_thread(), np.errstate(all="ignore"):
+            for first, after in zip(self._edges[units], self._edges[units + 1], strict=True):
+                gradient = network.gradient(examples.batch(np.arange(first, after)), examples)
+                if math.isfinite(size := gradient.norm()):
+                    gradient.add_to(parts, most / max(size, most))
+        return total
+
+
+class LinearTrainer:
+    """A round's result depends only on the weights, the seed and the round's number."""
+
+    def __init__(
+        self,
+        layout: LinearLayout,
+        spec: ModelSpec,
+        sentences: Sequence[Sentence],
+        config: TrainingConfig,
+        seed: Seed,
+    ) -> None:
+        self._network = LinearNetwork(layout, tagset_of(spec))
+        self._config, self._seed, self._size = config, seed, len(sentences)
+        sentences = with_every_form(sentences) if config.variation else sentences
+        self._examples, self._writes = Examples(sentences, spec), None
+        if config.min_documents > 1:
+            owners = [sentence.owner for sentence in sentences]
+            self._writes = self._examples.features.is_common(owners, config.min_documents)
+
+    def delta(self, weights: Weights, round: int) -> Weights:
+        network, config, rng = self._network, self._config, generator(self._seed, 0, round)
+        network.weights[:], lengths = weights, self._examples.features.lengths
+        # A run that diverges is caught, with a clear error, when its update is quantised.
+        with one_thread(), np.errstate(all="ignore"):
+            for chosen in round_batches(self._seed, self._size, lengths, config, round, rng):
+                gradient = network.gradient(self._batch(chosen, rng), self._examples)
+                gradient.add_to(network.parts, -config.step_size(gradient.norm, len(chosen)))
+            network.weights -= weights
+        return network.weights
+
+    def _batch(self, chosen: Indices, rng: np.random.Generator) -> Batch:
+        """A feature that is dropped out reads an arbitrary row, as an unseen one does."""
+        batch = self._examples.batch(chosen)
+        batch.writes = rng.random(batch.rows.shape, np.float32) >= self._config.dropout
+        dropped = np.flatnonzero(~batch.writes)
+        batch.rows.flat[dropped] = rng.integers(self._network.layout.table_size, size=len(dropped))
+        if self._writes is not None:
+            batch.writes &= self._writes[batch.places]
+        return batch
+
+
+class LinearPredictor:
+    def __init__(self, layout: LinearLayout, spec: ModelSpec) -> None:
+        self._network, self._spec = LinearNetwork(layout, tagset_of(spec)), spec
+        self._hasher = hasher_of(spec)
+
+    def load(self, weights: Weights) -> None:
+        self._network.weights[:] = weights
+
+    def prepare(self, text: Text) -> Callable[[float | None], Prediction]:
+        return partial(self._predict, Inputs(text, self._spec, self._hasher))
+
+    def prepare_probabilities(self, text: Text) -> Callable[[], Weights]:
+        """For the weights last loaded, each word's probability of each tag."""
+        return partial(self._probabilities, Inputs(text, self._spec, self._hasher))
+
+    def _predict(self, inputs: Inputs, recall: float | None) -> Prediction:
+        network, lengths = self._network, inputs.features.lengths
+        with one_thread():
+            emissions = self._emissions(inputs)
+            return decode(emissions, lengths, network.chain(), network.tagset, recall, FAST)
+
+    def _probabilities(self, inputs: Inputs) -> Weights:
+        starts, lengths = inputs.features.starts, inputs.features.lengths
+        with one_thread():
+            return marginals(self._emissions(inputs), starts, lengths, self._network.chain(), FAST)
+
+    def _emissions(self, inputs: Inputs) -> Weights:
+        network, words = self._network, len(inputs.rows)
+        emissions = np.empty((words, network.layout.tags), np.float32)
+        for first in range(0, words, _WORDS_AT_A_TIME):
+            places = np.arange(first, min(first + _WORDS_AT_A_TIME, words))
+            emissions[places] = network.emissions(inputs.rows[places], inputs.dense(places))
+        return emissions

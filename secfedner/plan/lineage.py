@@ -1,0 +1,47 @@
+"""Where a model came from: the runs that trained it."""
+
+from dataclasses import dataclass
+
+from secfedner.plan.settings import Draft
+
+
+@dataclass(frozen=True)
+class Origin:
+    """One run that trained a model. `unit`, `epsilon` and `delta` are None if it had no DP."""
+
+    plan_digest: str
+    sites: int
+    min_documents: int | None
+    unit: str | None = None
+    epsilon: float | None = None
+    delta: float | None = None
+    subject: str | None = None  # the field that named each document's subject
+    first_plan_digest: str | None = None  # of its chain, by which the ledger knows the run
+
+    def __post_init__(self) -> None:
+        if len({self.unit is None, self.epsilon is None, self.delta is None}) > 1:
+            raise ValueError
+
+
+# Oldest first. None stands for the runs behind a model that does not say where it came from.
+Lineage = tuple[Origin | None, ...]
+
+
+def ancestors_of(plan: Draft, recorded: Lineage) -> Lineage:
+    """A run that started or learnt from a model, and has no record of it, has unknown ancestors."""
+    known = recorded or (None,) * bool(plan.initial_model or plan.teacher)
+    if plan.continues and plan.continues.had_rare_words:
+        # The chain's first runs protected less than its plan now says.
+        first = Origin(plan.first_digest, plan.clients, 1, plan.dp_unit, plan.epsilon, plan.delta)
+        is_listed = any(origin and origin.plan_digest == first.plan_digest for origin in known)
+        return known if is_listed else (*known, first)
+    return known
+
+
+def is_private(ancestors: Lineage) -> bool:
+    return all(origin and origin.epsilon is not None for origin in ancestors)
+
+
+def adds_up(ancestors: Lineage, unit: str | None) -> bool:
+    """Whether each has an ε for this unit. One for a sentence says nothing of a subject."""
+    return all(origin and origin.unit == unit for origin in ancestors)

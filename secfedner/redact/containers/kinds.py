@@ -1,0 +1,108 @@
+"""Which container reads a file. Its name and its first bytes both count, since either may lie."""
+
+import csv
+import pkgutil
+import re
+from typing import NamedTuple
+
+from secfedner.data.formats.json_rows import looks_like_json
+from secfedner.data.text import BOM, NOT_TEXT, Note, detect_encoding
+from secfedner.redact.containers.columns import is_header
+from secfedner.redact.containers.docx import walk_docx
+from secfedner.redact.containers.mail import walk_mail
+from secfedner.redact.containers.markup import walk_html
+from secfedner.redact.containers.plain import walk_text
+from secfedner.redact.containers.tables import DELIMITERS, walk_csv, walk_jsonl
+from secfedner.redact.containers.walk import Options, Walk
+from secfedner._environment import require_extra
+
+_HEAD_BYTES = 1 << 16
+_BY_SUFFIX: dict[str, Walk] = {
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv"), walk_csv),
+    **dict.fromkeys((".jsonl", ".ndjson"), walk_jsonl),
+    **dict.fromkeys((".html", ".htm", ".xhtml"), walk_html),
+    ".eml": walk_mail,
+    ".docx": walk_docx,
+}
+SUFFIXES = (*_BY_SUFFIX, ".parquet", ".json", ".txt", ".md")
+_STRUCTURED = re.compile(
+    r"\.(xm[il]|hl7|cda|fhir|msg|mbox|mht(ml)?|vcf|ics|ya?ml|toml|sql|conllu?|tex|svg|pptx?"
+    r"|emlx|pst|key|pem|bmp|webp|hei[cf]|7z|tar|tgz|rar|bz2|xz|zst|mp[34]|m4a|wav|mov|avi|db|sqlite)"
+)
+_BINARY = (
+    b"%PDF",
+    b"PK\3\4",
+    b"\xd0\xcf\x11\xe0",
+    b"\x89PNG",
+    b"\xff\xd8\xff",
+    b"GIF8",
+    b"\x1f\x8b",
+)
+_HTML = re.compile(
+    r"(?is)\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype html|html|body|p|div|table|h[1-6])[\s>]"
+)
+_OTHER_MARKUP = re.compile(
+    r"\s*(?:<\?xml|<!--|<!DOCTYPE|<[A-Za-z][\w:.-]*(?:\s[^<>]*)?>(?s:.*?)</|\{\\rtf"
+    r"|(?:MSH|FHS|BHS)\|\^|BEGIN:V|\d+ *\r?\n(?:Return-Path|Received|Delivered-To|From): "
+    r"|T\d+\t\S+ \d+ \d+|From \S+ .*\d\d:\d\d.*\r?\n[\w-]+: )"
+)
+_MAIL = re.compile(
+    r"(?im)\A(?:[\w-]+:.*\r?\n(?:[ \t].*\r?\n)*+)*?(?:MIME-Version|Content-Transfer-Encoding):"
+)
+_HEADING = re.compile(r"[^\W\d][\w.-]{0,39}")
+
+
+class Kind(NamedTuple):
+    walk: Walk
+    is_table: bool
+
+
+def kind_of(note: Note, options: Options) -> Kind | None:
+    """None for a structured file that no container reads."""
+    walk = _walk_for(note, options)
+    return Kind(walk, walk not in (walk_text, walk_html, walk_mail, walk_docx)) if walk else None
+
+
+def _walk_for(note: Note, options: Options) -> Walk | None:
+    suffix = note.path.suffix.lower()
+    with note.binary() as file:
+        head = file.read(_HEAD_BYTES)
+    if suffix == ".parquet" or head.startswith(b"PAR1\x15"):
+        require_extra("parquet", "pyarrow", "A Parquet file")
+        walk: Walk = pkgutil.resolve_name("secfedner.redact.containers.parquet:walk_parquet")
+        return walk
+    if suffix == ".docx":
+        return walk_docx
+    if head.startswith(_BINARY) or NOT_TEXT.fullmatch(suffix) or _STRUCTURED.fullmatch(suffix):
+        return None
+    if suffix in _BY_SUFFIX:
+        return _BY_SUFFIX[suffix]
+    encoding = options.encoding or detect_encoding(head)
+    return _by_content(head.decode(encoding, "replace").removeprefix(BOM), suffix, options)
+
+
+def _by_content(head: str, suffix: str, options: Options) -> Walk | None:
+    if looks_like_json(head) or suffix == ".json":
+        # A row on each line, and not one value over many lines.
+        return walk_jsonl if re.match(r'\s*\{ *"[^\r\n]*(\}\s*[\r\n]|\Z)', head) else None
+    if _HTML.match(head):
+        return walk_html
+    if _OTHER_MARKUP.match(head):
+        return None
+    if _MAIL.match(head):
+        return walk_mail
+    return walk_csv if _has_a_header(head, options) else walk_text
+
+
+def _has_a_header(head: str, options: Options) -> bool:
+    first, *rest = head.splitlines()[:3] or [""]
+    wanted = {name.casefold() for name in options.text_fields}
+    for delimiter in DELIMITERS:
+        names = next(csv.reader([first], delimiter=delimiter), [])
+        if wanted & {name.strip().casefold() for name in names}:
+            return True
+        fit = [line.count(delimiter) >= len(names) - 1 for line in rest] or [False]
+        is_regular = fit == [True, True] or (fit[0] and is_header(names))
+        if names[1:] and all(map(_HEADING.fullmatch, names)) and is_regular:
+            return True
+    return False

@@ -1,0 +1,117 @@
+"""A mail message. A new one is made of its redacted subject and bodies, and of nothing else."""
+
+import email.policy
+import re
+from collections.abc import Iterator
+from email.headerregistry import Address
+from email.message import EmailMessage
+from typing import Any, BinaryIO
+
+from secfedner.data.text import Note, decode_text
+from secfedner.redact.containers.markup import Page, check_size
+from secfedner.redact.containers.walk import Options, Remarks
+from secfedner.redact.profile import AUTHOR_LABEL
+from secfedner.redact.spans import Record, edited
+from secfedner.errors import InputError
+
+_PEOPLE = ("From", "Sender", "Reply-To", "To", "Cc", "Bcc")
+_NAME_AFTER_ADDRESS = re.compile(r"@[\w.-]+>?\s*\(([^()]+)\)")
+_NOBODY = "redacted@example.invalid"
+
+
+def walk_mail(
+    note: Note, options: Options, remarks: Remarks, out: BinaryIO | None
+) -> Iterator[Record]:
+    check_size(note.size(), note.name)
+    with note.binary() as file:
+        message: Any = email.message_from_binary_file(file, policy=email.policy.default)
+    try:
+        headers = list(_address_headers(message, note, options.encoding))
+        people = [(name, each) for name, value in headers for each in _addresses(name, value)]
+        subject, parts = str(message.get("Subject", "")), list(_leaves(message))
+    except (ValueError, LookupError, AttributeError, TypeError, RecursionError):
+        raise _unreadable(note) from None
+    bodies = [part for part in parts if _is_body(part)]
+    remarks.notices.add("Attachments that were removed", note.name, len(parts) - len(bodies))
+    texts = [_decoded(part, note, options) for part in bodies]
+    pages = [
+        Page(text, note.name, remarks) if part.get_content_subtype() == "html" else None
+        for part, text in zip(bodies, texts, strict=True)
+    ]
+    if message.defects or "\ufffd" in subject + "".join(each.display_name for _, each in people):
+        raise _unreadable(note)
+    names = [each.display_name for _, each in people]
+    names += [name for _, value in headers for name in _NAME_AFTER_ADDRESS.findall(value)]
+    record = Record([subject], note.name, known=[(name, AUTHOR_LABEL) for name in names])
+    for page, text in zip(pages, texts, strict=True):
+        record.texts += page.texts if page else [text]
+    yield record
+    if not out:
+        return
+    new, edits = EmailMessage(), iter(record.edits)
+    new["Subject"] = " ".join(edited(subject, next(edits)).split())
+    shown = [
+        (name, Address(stand_in * bool(each.display_name), addr_spec=_NOBODY))
+        for (name, each), stand_in in zip(people, record.stand_ins, strict=False)
+    ]
+    for header in dict(shown):
+        new[header] = [address for name, address in shown if name == header][
+            : 1 if header == "Sender" else None
+        ]
+    has_alternatives = any(part.get_content_subtype() == "alternative" for part in message.walk())
+    for number, (page, text) in enumerate(zip(pages, texts, strict=True)):
+        body = (
+            page.redacted([next(edits) for _ in page.texts]) if page else edited(text, next(edits))
+        )
+        subtype = "html" if page else "plain"
+        if not number:
+            new.set_content(body, subtype=subtype)
+        elif has_alternatives and len(texts) == 2:
+            new.add_alternative(body, subtype=subtype)
+        else:
+            new.add_attachment(body, subtype=subtype, disposition="inline")
+    out.write(new.as_bytes())
+
+
+def _address_headers(message: Any, note: Note, encoding: str | None) -> Iterator[tuple[str, str]]:
+    """Unfolded and decoded, since the parser leaves raw UTF-8 in a name as bytes."""
+    for name, raw in message.raw_items():
+        if name.title() in _PEOPLE:
+            value = decode_text(raw.encode("ascii", "surrogateescape"), note.name, encoding)
+            yield name.title(), " ".join(value.split())
+
+
+def _addresses(name: str, value: str) -> tuple[Address, ...]:
+    # Outlook puts semicolons between people.
+    header: Any = email.policy.default.header_factory(name, re.sub(r";(?=.)", ",", value))
+    return tuple(header.addresses)
+
+
+def _leaves(part: Any) -> Iterator[Any]:
+    """A message that is attached counts as one attachment."""
+    if part.get_content_maintype() != "multipart":
+        yield part
+    for each in part.iter_parts():
+        yield from _leaves(each)
+
+
+def _is_body(part: Any) -> bool:
+    return part.get_content_type() in ("text/plain", "text/html") and not part.is_attachment()
+
+
+def _decoded(part: Any, note: Note, options: Options) -> str:
+    content = part.get_payload(decode=True) or b""
+    transfer = str(part.get("Content-Transfer-Encoding", "7bit")).strip().lower()
+    if part.defects or transfer not in ("7bit", "8bit", "binary", "base64", "quoted-printable"):
+        raise _unreadable(note)
+    try:
+        return decode_text(content, note.name, options.encoding or part.get_content_charset())
+    except LookupError:
+        raise _unreadable(note) from None
+
+
+def _unreadable(note: Note) -> InputError:
+    return InputError(
+        f"{note.name}: the message is damaged, or in an unknown encoding. Save it again from a "
+        "mail program, or as plain text."
+    )

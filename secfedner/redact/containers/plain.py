@@ -1,0 +1,55 @@
+"""Plain text. All but the spans stays as it was, byte for byte."""
+
+import codecs
+from collections.abc import Callable, Iterable, Iterator
+from typing import BinaryIO
+
+from secfedner.data.text import Note
+from secfedner.redact.containers.walk import Options, Remarks
+from secfedner.redact.spans import Record, edited
+
+PART_CHARACTERS = 200_000
+# Each part is read with this much of its neighbours, so that a cut hides no context.
+_MARGIN = 1000
+_CUTS = ("\n\n", "\n\r\n", ".\n", ".\r\n", ". ", "\n", " ")
+
+
+def text_writer(file: BinaryIO, encoding: str) -> Callable[[str], object]:
+    # Only a stand-in can hold what the encoding lacks. Some encodings have a state, or a mark.
+    encoder = codecs.getincrementalencoder(encoding)("replace")
+    return lambda text: file.write(encoder.encode(text, final=not text))
+
+
+def walk_text(
+    note: Note, options: Options, remarks: Remarks, out: BinaryIO | None
+) -> Iterator[Record]:
+    encoding, pieces = note.open(options.encoding)
+    write, done = out and text_writer(out, encoding), 0
+    for record in _parts(pieces, note.name):
+        yield record
+        if write:
+            (text,), (edits,) = record.texts, record.edits
+            start, end = done - record.offset, record.own[1] if record.own else len(text)
+            # A span may begin in one part and end in the next.
+            own = [(max(a, start), b, new) for a, b, new in edits if b > start and a < end]
+            end = max(start, end, *(b for _, b, _ in own[-1:]))
+            write(edited(text[:end], [(0, start, ""), *own]))
+            done = record.offset + end
+    if write:
+        write("")
+
+
+def _parts(pieces: Iterable[str], place: str) -> Iterator[Record]:
+    held, offset, start = "", 0, 0
+    for piece in pieces:
+        held += piece
+        while len(held) - start > PART_CHARACTERS + _MARGIN:
+            end = _cut(held, start + PART_CHARACTERS // 2, start + PART_CHARACTERS)
+            yield Record([held[: end + _MARGIN]], place, own=(start, end), offset=offset)
+            held, offset, start = held[end - _MARGIN :], offset + end - _MARGIN, _MARGIN
+    yield Record([held], place, own=(start, len(held)) if offset else None, offset=offset)
+
+
+def _cut(text: str, earliest: int, latest: int) -> int:
+    found = ((text.rfind(cut, earliest, latest), cut) for cut in _CUTS)
+    return next((at + len(cut) for at, cut in found if at >= 0), latest)

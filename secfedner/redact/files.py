@@ -1,0 +1,282 @@
+"""Redact files, in passes: check that all can be read, find names, find repeats, and write.
+
+Kept columns take one more pass before the last. Between the passes, the spans wait in a file
+that has no name and no text. So a name in a subject's last note is removed from the first one too,
+and memory does not grow with the notes.
+"""
+
+import itertools
+import json
+import tempfile
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any, BinaryIO, NamedTuple
+
+import msgpack
+
+from secfedner.data.subjects import folder_subjects
+from secfedner.data.text import STDIN, Note
+from secfedner.redact.containers.columns import bare, refuse_unnamed, typed
+from secfedner.redact.containers.kinds import Kind, kind_of
+from secfedner.redact.containers.walk import Options, Remarks, UsageError
+from secfedner.redact.kept import KeptColumns
+from secfedner.redact.operators import Operators
+from secfedner.redact.paths import Paths
+from secfedner.redact.recognisers import Recognisers, in_batches, with_findings
+from secfedner.redact.review import Corrections
+from secfedner.redact.spans import Findings, Found, Record
+from secfedner.redact.workers import Spread, findings_from
+from secfedner._files import writing
+from secfedner.models.tagging import CASELESS
+from secfedner._progress import Progress
+from secfedner.errors import InputError, RunError
+
+_LISTED_FILES = 100
+# Less text than this is done before a progress bar is of any use.
+_QUICK = 200_000
+Watcher = Callable[[Record, Sequence[Findings], Sequence[Sequence[Found]]], None]
+
+
+class Input(NamedTuple):
+    """A file that can be redacted."""
+
+    note: Note
+    kind: Kind
+    folder: str | None = None  # its subject, under --subject folder
+
+    def records(
+        self, options: Options, remarks: Remarks, out: BinaryIO | None = None
+    ) -> Iterator[Record]:
+        for record in self.kind.walk(self.note, options, remarks, out):
+            record.subject = self.folder or record.subject
+            yield record
+
+
+@dataclass(kw_only=True)
+class Redaction:
+    """One command's work. Call `check`, then `find`, and then `write` for each input in order."""
+
+    options: Options
+    corrections: Corrections | None
+    spool: IO[bytes]
+    is_release: bool  # and not only a review or a preview, which hold no column
+    skips_unreadable: bool
+    remarks: Remarks
+    watchers: list[Watcher] = field(default_factory=list)
+    inputs: list[Input] = field(default_factory=list)
+    left_out: list[Note] = field(default_factory=list)
+    damage: list[str] = field(default_factory=list)  # why files were skipped
+    texts: int = 0
+    characters: int = 0
+    replaced: Counter[tuple[str, str]] = field(default_factory=Counter)  # by label and source
+
+    def __post_init__(self) -> None:
+        self._operators = Operators(self.options.profile, self.options.key, self.remarks.notices)
+        self._settled: Iterator[Any] = iter(())
+
+    def check(self, notes: Sequence[Note]) -> None:
+        """Read every file to its end, and name all that cannot be, before any work is done."""
+        problems = []
+        for note in notes:
+            try:
+                if kind := kind_of(note, self.options):
+                    self._admit(Input(note, kind))
+                else:
+                    self.left_out.append(note)
+            except InputError as error:
+                # A path that was mistyped is no file to skip.
+                is_in_file = not isinstance(error, UsageError) and bool(
+                    note.in_folder or note.path.exists()
+                )
+                if self.skips_unreadable and is_in_file and len(notes) > 1:
+                    self.left_out.append(note)
+                    self.damage.append(str(error))
+                else:
+                    problems.append(str(error))
+        _refuse(problems)
+        if not self.inputs:
+            raise InputError(
+                f"{self.left_out[0].name} is left out, and nothing else can be read. Redaction "
+                "reads plain text, CSV, TSV, JSON Lines, Parquet, HTML, mail and DOCX. Save it as "
+                "one of those."
+            )
+        self._refuse_unmatched_columns()
+        if self.options.source.is_folder:
+            self._take_subjects_from_folders()
+        if self.corrections:
+            self.corrections.require_all_used()
+
+    def _admit(self, given: Input) -> None:
+        own, characters = Remarks(), 0
+        for record in given.records(self.options, own):
+            characters += sum(map(len, record.texts))
+            for text in record.texts if self.corrections else ():
+                self._reviewed(text)
+        if self.is_release:
+            refuse_unnamed(list(own.unnamed), given.note.name)
+        if not given.kind.is_table and (self.options.known or self.options.source.field):
+            raise UsageError(
+                f"{given.note.name} is no table, so --subject FIELD and --known cannot reach it. "
+                "Redact it apart, without them or with --subject folder."
+            )
+        self.remarks.columns |= own.columns
+        self.remarks.kept |= own.kept
+        self.characters += characters
+        self.inputs.append(given)
+
+    def _refuse_unmatched_columns(self) -> None:
+        present = set(map(bare, self.remarks.columns))
+        for flag, names in ("--keep", self.options.keep), ("--drop", self.options.drop):
+            for name in names:
+                if bare(name) not in present:
+                    raise InputError(
+                        f"There is no column {typed(name)}, which {flag} names. Give whole "
+                        "columns, with spaces between them. A nested key goes with its outer key."
+                    )
+
+    def _take_subjects_from_folders(self) -> None:
+        """A table has its subjects in a column."""
+        notes = [each.note for each in self.inputs if not each.kind.is_table]
+        if any(note.path == STDIN for note in notes):
+            raise InputError("Text from stdin is in no folder. Leave out --subject.")
+        files = ((note.path, note.in_folder) for note in notes)
+        folders = folder_subjects(files, self.options.source.level)
+        self.inputs = [each._replace(folder=folders.get(each.note.path)) for each in self.inputs]
+
+    def _reviewed(self, text: str) -> Findings | None:
+        return self.corrections.of(text) if self.corrections else None
+
+    def find(self, spread: Spread, progress: Progress, paths: Paths) -> None:
+        """Settle every span, and refuse to release what would give one back."""
+        recognisers = Recognisers(self.options.profile)
+        kept = KeptColumns(self.options) if self.is_release and self.remarks.kept else None
+        with scratch_file() as early:
+            records = self._records("Finding names", progress)
+            for record, found in with_findings(
+                records, lambda batches: map(findings_from, spread("find", batches))
+            ):
+                pairs = zip(record.texts, found, strict=True)
+                found = [self._reviewed(text) or own for text, own in pairs]
+                recognisers.learn(record, found)
+                _spool(early, record, found)
+            spooled = _unspooled(early)
+            ahead, behind = itertools.tee(in_batches(self._records("Finding repeats", progress)))
+            requests = (
+                (recognisers.learnt_for(batch), [(vars(r), _next_for(r, spooled)) for r in batch])
+                for batch in ahead
+            )
+            for settled in spread("settle", requests):
+                for record, found in zip(next(behind), settled, strict=True):
+                    _spool(self.spool, record, found)
+                    spans = [own.spans for own in findings_from(found)]
+                    paths.learn(record, spans)
+                    if kept:
+                        kept.learn(record, spans)
+        if kept:
+            self._check_kept(kept, progress)
+        paths.search(spread)
+        self._settled = _unspooled(self.spool)
+
+    def _check_kept(self, kept: KeptColumns, progress: Progress) -> None:
+        spooled = _unspooled(self.spool)
+        for record in self._records("Checking kept columns", progress):
+            kept.check(record, [own.spans for own in findings_from(_next_for(record, spooled))])
+        kept.refuse()
+
+    def _records(self, task: str, progress: Progress) -> Iterator[Record]:
+        done, shown, total = 0, 0, self.characters
+        for record in (r for each in self.inputs for r in each.records(self.options, Remarks())):
+            yield record
+            done += sum(map(len, record.texts))
+            if total > _QUICK and (done - shown > _QUICK or done >= total > shown):
+                progress.advance(task, shown := min(done, total), total)
+
+    def write(self, given: Input, out: BinaryIO | None) -> None:
+        notices = self.remarks.notices
+        for record in given.records(self.options, self.remarks, out):
+            findings = findings_from(_next_for(record, self._settled))
+            spans = [own.spans for own in findings]
+            self._operators.apply(record, spans)
+            self.texts += len(record.texts) * (not record.offset)
+            self.replaced.update((s.label, s.source) for own in spans for s in record.owned(own))
+            notices.add(CASELESS, record.place, sum(own.is_unreadable_case for own in findings))
+            if self.corrections:
+                left = sum(
+                    bool(t.strip()) and not own.is_reviewed
+                    for t, own in zip(record.texts, findings, strict=True)
+                )
+                notices.add(
+                    "Texts that nobody reviewed, which got the model's spans", record.place, left
+                )
+            for watcher in self.watchers:
+                watcher(record, findings, spans)
+
+
+def _refuse(problems: list[str]) -> None:
+    lines = problems[:_LISTED_FILES]
+    if len(problems) > 1:
+        lines.insert(0, f"{len(problems):,} files cannot be read, so nothing was written.")
+    if len(problems) > _LISTED_FILES:
+        lines.append(f"And {len(problems) - _LISTED_FILES:,} more.")
+    if lines:
+        raise InputError("\n".join(lines))
+
+
+@contextmanager
+def scratch_file(folder: Path | None = None) -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile(dir=folder) as file:
+        try:
+            yield file
+        finally:
+            # On a full disk, closing fails too, and would hide the error that names the cause.
+            with suppress(OSError):
+                file.close()
+
+
+def _spool(file: IO[bytes], record: Record, findings: object) -> None:
+    with writing(Path(tempfile.gettempdir())):
+        file.write(msgpack.packb([_checksum(record), findings]))
+
+
+def _unspooled(file: IO[bytes]) -> Iterator[Any]:
+    with writing(Path(tempfile.gettempdir())):
+        file.seek(0)
+    rows: Iterator[Any] = msgpack.Unpacker(file, max_buffer_size=0)
+    return rows
+
+
+def _next_for(record: Record, spooled: Iterator[Any]) -> Any:
+    checksum, findings = next(spooled, (None, None))
+    if checksum != _checksum(record):
+        raise RunError(f"{record.place} changed while it was being redacted. Try again.")
+    return findings
+
+
+def _checksum(record: Record) -> int:
+    fields = [record.texts, record.subject, record.known, record.kept]
+    return zlib.crc32(msgpack.packb(fields, unicode_errors="surrogatepass"))
+
+
+class SpanLines:
+    """A line of JSON for each text. The parts of a long file make one line."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._comma = file, False
+
+    def add(
+        self, record: Record, findings: Sequence[Findings], spans: Sequence[Sequence[Found]]
+    ) -> None:
+        for text, own in zip(record.texts, spans, strict=True):
+            if not record.offset:
+                self._file.write(b'{"spans": [')
+                self._comma = False
+            for span in record.owned(own):
+                row = span.fields(record.offset)
+                self._file.write(b", " * self._comma + json.dumps(row).encode())
+                self._comma = True
+            if not record.own or record.own[1] == len(text):
+                self._file.write(b"]}\n")

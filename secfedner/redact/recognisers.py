@@ -1,0 +1,189 @@
+"""From what was found in each text to the spans that are replaced.
+
+This adds the nets that need more than the text: the record's known values, repeats within a note
+and a subject, and the profile's lists. docs/redacting.md gives the order of precedence.
+"""
+
+import itertools
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+
+from secfedner.data.view import reading_view
+from secfedner.redact.finder import Batch, is_full
+from secfedner.redact.lexicon import Entry, Lexicon, Words, whole, with_parts
+from secfedner.redact.profile import SUBJECT_LABEL, Profile
+from secfedner.redact.spans import Findings, Found, Record, merged, outside, ranges_of
+
+FindAll = Callable[[Iterable[Batch]], Iterator[list[Findings]]]
+# A shorter id or phrase would match measurements and ordinary words.
+_LEAST_LETTERS = 4
+# A doubt about these alone would only clutter the text.
+_MARKS = " .,;:()"
+_FEW_ENTRIES = 500
+_OPEN_SUBJECTS = 64
+
+
+def with_findings(
+    records: Iterable[Record], find_all: FindAll
+) -> Iterator[tuple[Record, list[Findings]]]:
+    """Records are read a few batches ahead, and no further."""
+    ahead, behind = itertools.tee(in_batches(records))
+    texts = ([(text, r.place) for r in batch for text in r.texts] for batch in ahead)
+    for found in map(iter, find_all(texts)):
+        for record in next(behind):
+            yield record, list(itertools.islice(found, len(record.texts)))
+
+
+def in_batches(records: Iterable[Record]) -> Iterator[list[Record]]:
+    batch, characters = list[Record](), 0
+    for record in records:
+        batch.append(record)
+        characters += sum(map(len, record.texts))
+        if is_full(characters, len(batch)):
+            yield batch
+            batch, characters = [], 0
+    if batch:
+        yield batch
+
+
+class Memory:
+    """The phrases that are sought in each scope, such as a subject's notes."""
+
+    def __init__(self) -> None:
+        # A line for each entry. Packed is the smallest form for a million subjects, and a set
+        # the quickest for a subject with very many names.
+        self._learnt: dict[str, bytes | set[str]] = {}
+        self._lexicon = lru_cache(_OPEN_SUBJECTS)(self._lexicon_of)
+
+    def add(self, scope: str, entries: Iterable[Entry]) -> None:
+        lines = _lines_of(self._learnt.get(scope, set()))
+        lines.update("\t".join(map(str, entry)) for entry in entries)
+        self._learnt[scope] = lines if len(lines) > _FEW_ENTRIES else _packed(lines)
+
+    def packed(self, scopes: Iterable[str]) -> dict[str, bytes]:
+        return {scope: _packed(self._learnt.get(scope, set())) for scope in scopes}
+
+    def use(self, packed: dict[str, bytes]) -> None:
+        self._learnt = dict(packed)
+
+    def forget(self) -> None:
+        self._learnt = {}
+        self._lexicon.cache_clear()
+
+    def lexicon(self, scope: str) -> Lexicon:
+        learnt = self._learnt[scope]
+        return self._lexicon(scope, len(learnt) if isinstance(learnt, set) else learnt)
+
+    def _lexicon_of(self, scope: str, _version: object) -> Lexicon:
+        rows = (line.split("\t") for line in sorted(_lines_of(self._learnt[scope])))
+        return Lexicon(Entry(text, label, how, flag == "True") for text, label, how, flag in rows)
+
+
+class Recognisers:
+    """`learn` from all of a subject's records first, and then ask for the `spans` of each."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+        listed = ((v, each.label) for each in profile.words for v in each.values)
+        self._lists = Lexicon(entry for pair in listed for entry in whole(*pair, "list"))
+        self._allowed = Lexicon(e for value in profile.allow.values for e in whole(value, "", ""))
+        self._memory = Memory()
+
+    def learn(self, record: Record, findings: Sequence[Findings]) -> None:
+        if scope := _scope(record):
+            self._memory.add(scope, self._entries(record, findings))
+
+    def learnt_for(self, records: Iterable[Record]) -> dict[str, bytes]:
+        """All that another process must `use` to find the spans of these records."""
+        return self._memory.packed(filter(None, set(map(_scope, records))))
+
+    def use(self, learnt: dict[str, bytes]) -> None:
+        self._memory.use(learnt)
+
+    def forget(self) -> None:
+        self._memory.forget()
+
+    def spans(self, record: Record, findings: Sequence[Findings]) -> list[list[Found]]:
+        """For each text, in order and apart."""
+        if scope := _scope(record):
+            lexicon = self._memory.lexicon(scope)
+        else:
+            lexicon = Lexicon(sorted(set(self._entries(record, findings))))
+        return [self._of_text(*each, lexicon) for each in zip(record.texts, findings, strict=True)]
+
+    def _of_text(self, text: str, findings: Findings, lexicon: Lexicon) -> list[Found]:
+        if findings.is_reviewed:
+            return merged(text, filter(self._is_replaced, findings.spans))
+        found, allowed = list(findings.spans), []
+        if lexicon or self._lists or self._allowed:
+            words = Words.of(text)
+            found += [*lexicon.find(words), *self._lists.find(words)]
+            allowed = list(self._allowed.find(words))
+        firm = merged(text, self._firm(text, found, allowed))
+        # Doubts only ever add, so that a higher `recall` never leaves more.
+        taken, doubts = ranges_of([*firm, *allowed]), (s for s in found if s.source == "doubt")
+        rest = merged(text, (part for span in doubts for part in outside(text, span, taken)))
+        return sorted(firm + [s for s in rest if text[s.start : s.end].strip(_MARKS)])
+
+    def _firm(self, text: str, spans: Iterable[Found], allowed: list[Found]) -> Iterator[Found]:
+        ranges = ranges_of(allowed)
+        for span in spans:
+            if span.source == "doubt" or not self._is_replaced(span):
+                continue
+            if not ranges or span.source in ("known", "review") or any(outside(text, span, ranges)):
+                yield span
+
+    def _is_replaced(self, span: Found) -> bool:
+        return self._profile.operator(span.label) != "keep"
+
+    def _entries(self, record: Record, findings: Sequence[Findings]) -> Iterator[Entry]:
+        if self._profile.nets.known:
+            for value, label in record.known:
+                yield from with_parts(value, label, "known")
+            yield from id_entries(record.subject or "")
+        if self._profile.nets.repeats:
+            for text, own in zip(record.texts, findings, strict=True):
+                allowed = list(self._allowed.find(Words.of(text))) if self._allowed else []
+                seeds = {
+                    (text[s.start : s.end], s.label) for s in self._firm(text, own.spans, allowed)
+                }
+                for value, label in sorted(seeds):
+                    yield from repeats_of(value, label, is_person=self._profile.is_person(label))
+
+
+def id_entries(subject: str) -> Iterator[Entry]:
+    if sum(map(str.isalnum, subject)) >= _LEAST_LETTERS:
+        yield from whole(subject, SUBJECT_LABEL, "known")
+
+
+def repeats_of(value: str, label: str, *, is_person: bool) -> Iterator[Entry]:
+    """What is sought elsewhere, once this value has been found."""
+    if not value.isprintable():
+        value = reading_view(value).text
+    if is_person:
+        yield from with_parts(value, label, "repeat")
+    elif sum(map(str.isalnum, value)) >= _LEAST_LETTERS:
+        # "Reading" is a town, but "reading" is not.
+        needs_capital = value.isalpha() and value[0].isupper()
+        for entry in whole(value, label, "repeat"):
+            yield entry._replace(needs_capital=needs_capital)
+
+
+def _packed(learnt: bytes | set[str]) -> bytes:
+    if isinstance(learnt, bytes):
+        return learnt
+    return zlib.compress("\n".join(learnt).encode(errors="surrogatepass"), 1)
+
+
+def _lines_of(learnt: bytes | set[str]) -> set[str]:
+    if isinstance(learnt, set):
+        return learnt
+    return set(filter(None, zlib.decompress(learnt).decode(errors="surrogatepass").split("\n")))
+
+
+def _scope(record: Record) -> str | None:
+    """The records that share their names: a subject's, or the parts of one long file."""
+    if record.subject:
+        return f"subject {record.subject}"
+    return f"file {record.place}" if record.own else None

@@ -1,0 +1,117 @@
+"""What the recognisers find, and how their findings become one row of spans to replace."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from secfedner.data.tokenise import Offsets
+from secfedner.data.view import Edit
+
+# Where spans of one length overlap, the label comes from the earliest of these.
+SOURCES = ("review", "known", "model", "pattern", "list", "repeat", "doubt")
+
+
+class Found(NamedTuple):
+    start: int
+    end: int
+    label: str
+    source: str
+    confidence: float = 1.0
+
+    def fields(self, offset: int = 0) -> dict[str, int | str]:
+        """As users get it: with no text."""
+        place = {"start": offset + self.start, "end": offset + self.end}
+        return {**place, "label": self.label, "source": self.source}
+
+
+class Findings(NamedTuple):
+    """All that depends on one text alone. The spans may overlap."""
+
+    spans: Sequence[Found]
+    doubt: float = 0.0  # the mistakes that the model expects of itself
+    is_unreadable_case: bool = False
+    is_reviewed: bool = False
+
+
+@dataclass(repr=False)
+class Record:
+    """One note: a file, or a table's row. Its texts share their names and their numbering."""
+
+    texts: list[str]
+    place: str
+    subject: str | None = None
+    known: list[tuple[str, str]] = field(default_factory=list)  # each value, and its label
+    kept: list[tuple[str, str]] = field(default_factory=list)  # each column, and a value in it
+    # A long file comes in parts that overlap. This one answers for `own`, and begins at `offset`.
+    own: Offsets | None = None
+    offset: int = 0
+    # Redaction fills these in: the edits of each text, and what stands for each known value.
+    edits: list[list[Edit]] = field(default_factory=list)
+    stand_ins: list[str] = field(default_factory=list)
+
+    def owned(self, spans: Sequence[Found]) -> Sequence[Found]:
+        """Those that begin in this part, and not in its neighbours."""
+        return [s for s in spans if self.own[0] <= s.start < self.own[1]] if self.own else spans
+
+    def redacted(self) -> list[str]:
+        return [edited(*each) for each in zip(self.texts, self.edits, strict=True)]
+
+
+def edited(text: str, edits: Iterable[Edit]) -> str:
+    parts, done = [], 0
+    for start, end, new in edits:
+        parts += [text[done:start], new]
+        done = end
+    return "".join([*parts, text[done:]])
+
+
+def merged(text: str, spans: Iterable[Found]) -> list[Found]:
+    """Spans that overlap become one, which covers them all and takes the longest one's label."""
+    groups: list[list[Found]] = []
+    lasts: list[Found] = []  # of each group, the best of the spans that reach furthest
+    for span in sorted(spans):
+        if groups and (span.start < lasts[-1].end or _goes_on(text, lasts[-1], span)):
+            groups[-1].append(span)
+            lasts[-1] = min(lasts[-1], span, key=lambda each: (-each.end, _rank(each)))
+        else:
+            groups.append([span])
+            lasts.append(span)
+    return [
+        min(group, key=_rank)._replace(start=group[0].start, end=last.end) if group[1:] else last
+        for group, last in zip(groups, lasts, strict=True)
+    ]
+
+
+def _rank(span: Found) -> tuple[int, int]:
+    return span.start - span.end, SOURCES.index(span.source)
+
+
+def _goes_on(text: str, last: Found, span: Found) -> bool:
+    """A name's parts are found one by one, and side by side they are one name."""
+    if span.start - last.end > 1 or text[last.end : span.start] not in (" ", "\xa0", "-"):
+        return False
+    are_whole = {last.source, span.source} <= {"model", "pattern", "review"}
+    return last.label == span.label and not are_whole
+
+
+def ranges_of(spans: Iterable[Found]) -> list[Offsets]:
+    """What the spans cover, in order."""
+    ranges: list[Offsets] = []
+    for start, end, *_ in sorted(spans):
+        if ranges and start <= ranges[-1][1]:
+            ranges[-1] = ranges[-1][0], max(end, ranges[-1][1])
+        else:
+            ranges.append((start, end))
+    return ranges
+
+
+def outside(text: str, span: Found, ranges: Sequence[Offsets]) -> Iterator[Found]:
+    """The parts of the span that the ranges leave, without white space at their edges."""
+    start, index = span.start, max(bisect_right(ranges, (span.start, 0)) - 1, 0)
+    while start < span.end:
+        cut, after = ranges[index] if index < len(ranges) else (span.end, span.end)
+        if (part := text[start : min(cut, span.end)]).strip():
+            first = start + len(part) - len(part.lstrip())
+            yield span._replace(start=first, end=first + len(part.strip()))
+        start, index = max(start, after), index + 1

@@ -1,0 +1,55 @@
+"""What joining did for each site, as the rows of a table and in words."""
+
+from collections.abc import Sequence
+
+from secfedner.train.gains import Estimate, Gain
+from secfedner.report.terminal import plain_console, print_table, printable
+
+TITLE = "Does joining help? F1 on each site's own held-out notes"
+HEADINGS = (
+    "Site",
+    "Entities",
+    "Alone",
+    "Federated",
+    "Fine-tuned",
+    "Gain",
+    "95% interval",
+    "Helps?",
+)
+_MEANING = (
+    "Gain is the federated model, fine-tuned at the site, less the site's own. Its interval covers "
+    "the choice of held-out notes, and not the spread between trainings."
+)
+_OUTSIDE_EPSILON = (
+    "These figures come from training without differential privacy, so no ε covers them. The two "
+    "local models were not kept."
+)
+
+
+def cells(gain: Gain) -> list[str]:
+    over = gain.fine_tuned_over_alone
+    return [
+        printable(gain.name),
+        f"{gain.entities:,}",
+        *(f"{100 * each.value:.1f}" for each in (gain.alone, gain.federated, gain.fine_tuned)),
+        f"{100 * over.value:+.1f}",
+        _interval(over),
+        "yes" if over.low > 0 else "no" if over.high < 0 else "unclear",
+    ]
+
+
+def _interval(estimate: Estimate) -> str:
+    return f"{100 * estimate.low:+.1f} to {100 * estimate.high:+.1f}"
+
+
+def notes(gains: Sequence[Gain], is_private: bool) -> list[str]:
+    kept = ", ".join(printable(gain.name) for gain in gains if gain.kept_federated)
+    said = f"Fine-tuning did not raise the dev score, so the federated model stays for: {kept}."
+    return [_MEANING, *[said] * bool(kept), *[_OUTSIDE_EPSILON] * is_private]
+
+
+def print_gains(gains: Sequence[Gain], is_private: bool, run: str = "") -> None:
+    console = plain_console()
+    console.print(f"\n{TITLE}{f' ({run})' * bool(run)}", style="bold")
+    print_table(console, HEADINGS, list(map(cells, gains)), texts=(0, len(HEADINGS) - 1))
+    console.print(*notes(gains, is_private), sep="\n")

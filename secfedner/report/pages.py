@@ -1,0 +1,148 @@
+"""The report and the card as pages. Each is one file with no script, which loads nothing."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import jinja2
+from markdown_it import MarkdownIt
+
+from secfedner.plan.defaults import ONLY_BILSTM
+from secfedner.plan.settings import Draft
+from secfedner._environment import VERSION
+from secfedner.train.job import Job
+from secfedner.train.run_folder import RunFolder
+from secfedner._files import write_bytes
+from secfedner.models.scoring import RESAMPLES
+from secfedner.report import charts, gains
+from secfedner.report.exposure import exposure, heading, this_machine
+from secfedner.report.held_out import measure_run
+from secfedner.report.model_card import Card, Run
+from secfedner.report.rows import (
+    HEADINGS,
+    Finished,
+    Row,
+    caveats,
+    spell,
+    verdicts,
+    with_gains,
+    with_sites,
+)
+from secfedner.report.terminal import printable
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("secfedner.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals.update(
+    frame=charts, headings=HEADINGS, resamples=RESAMPLES, spell=spell, gains=gains
+)
+# These are long, and no help to a reader.
+_UNLISTED = {
+    "roster",
+    "vectors_digest",
+    "encoder_digest",
+    "examples_digest",
+    "authority",
+    "continues",
+}
+_CARD = "MODEL_CARD.md"
+_Sights = tuple[tuple[str, str], ...]
+
+
+def write_run_page(folder: RunFolder, job: Job | None) -> None:
+    """Also the model card. A run whose model was taken away before it was analysed gets no page.
+
+    Without the `job` there are no notes to measure, so a card that is there stays.
+    """
+    if folder.analysis_path.exists():
+        run = Finished.load(folder)
+        if folder.model_path.is_dir() and (job or not (folder.model_path / _CARD).exists()):
+            # A private model's folder is passed on, and no ε covers a score.
+            held_out = measure_run(job, folder.model_path) if job and not run.plan.epsilon else None
+            about = Run.finished(folder, run.plan, run.result)
+            card = Card(run.plan.labels or (), run.result.model_digest, about, held_out)
+            write_card(folder.model_path, card)
+        rows = [Row({}, [run])]
+        write_page(folder.report_path, "Run", rows, {}, caveats(rows))
+
+
+def write_card(model: Path, card: Card) -> None:
+    write_bytes(model / _CARD, card.markdown().encode())
+    write_bytes((model / _CARD).with_suffix(".html"), card_page(card))
+
+
+def card_page(card: Card) -> bytes:
+    title, _, rest = card.markdown().partition("\n")
+    content = MarkdownIt("commonmark", {"html": False}).enable("table").render(rest)
+    return rendered(
+        "card.html", title=title.removeprefix("# "), content=content, verdict=card.verdict()
+    )
+
+
+def write_page(
+    path: Path, kind: str, rows: Sequence[Row], not_run: Mapping[str, str], notes: Sequence[str]
+) -> None:
+    result = rows[0].runs[0].result
+    lines, scale = charts.by_type(rows)
+    by_verdict = verdicts(rows, has_totals=kind == "Run")
+    write_template(
+        path,
+        "report.html",
+        title=f"{kind}: {printable(path.absolute().parent.name)}",
+        verdicts=by_verdict,
+        result=result,
+        rows=rows,
+        table=with_sites(rows),
+        not_run=not_run,
+        # A page is passed on, and under differential privacy these figures are outside ε.
+        gain_runs=[(name, run.gains) for name, run in with_gains(rows) if not run.plan.epsilon],
+        curves=[c for c in (charts.by_round(rows), charts.by_epsilon(rows)) if c],
+        type_lines=lines,
+        type_scale=scale,
+        exposures=_exposures(rows, has_totals=kind == "Run"),
+        this_machine=this_machine(rows[0].plan),
+        exposure_heading=heading(rows[0].plan),
+        notes=notes,
+        splits=charts.by_split(rows),
+        settings=listed_settings([run.plan for row in with_sites(rows) for run in row.runs]),
+    )
+
+
+def write_template(path: Path, name: str, **values: object) -> None:
+    write_bytes(path, rendered(name, **values))
+
+
+def rendered(name: str, **values: object) -> bytes:
+    page = _TEMPLATES.get_template(name).render(version=VERSION, **values)
+    return page.encode("utf-8", "backslashreplace")
+
+
+def _exposures(rows: Sequence[Row], has_totals: bool) -> dict[_Sights, dict[str, None]]:
+    """Each distinct account of who could see what, with the rows that it is true of."""
+    names: dict[_Sights, dict[str, None]] = {}
+    for row in with_sites(rows):
+        # In a comparison, the data set's total when one run ended is soon out of date.
+        privacy = row.privacy and {**row.privacy, **({} if has_totals else {"dataset": None})}
+        sights = exposure(row.plan, privacy, row.runs[0].ancestors)
+        names.setdefault(tuple(sights.items()), {})[row.name] = None
+    return names
+
+
+def listed_settings(every: Sequence[Draft]) -> dict[str, object]:
+    """Those that all the plans share."""
+    unused = ONLY_BILSTM if any(plan.model == "linear" for plan in every) else ()
+    plans = [plan.model_dump(exclude={*_UNLISTED, *unused}, exclude_none=True) for plan in every]
+    return {
+        name: _in_a_line(value)
+        for name, value in plans[0].items()
+        if all(plan.get(name) == value for plan in plans)
+    }
+
+
+def _in_a_line(value: object) -> object:
+    if isinstance(value, dict):
+        return "{" + "; ".join(f"{key}: {_in_a_line(each)}" for key, each in value.items()) + "}"
+    return ", ".join(map(str, value)) if isinstance(value, tuple) else value

@@ -1,0 +1,66 @@
+"""A sample of notes before and after redaction, as one local page. It holds the names."""
+
+import heapq
+import random
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from secfedner.redact.spans import Findings, Found, Record
+from secfedner.report.pages import rendered
+
+_EACH = 10
+_CHARACTERS = 10_000
+
+
+class Piece(NamedTuple):
+    before: str
+    after: str
+    span: Found | None
+
+
+class Shown(NamedTuple):
+    rank: float
+    number: int
+    place: str
+    pieces: list[Piece]
+    is_cut: bool
+
+
+class Preview:
+    """It keeps the most doubtful texts, and some that are drawn at random."""
+
+    def __init__(self) -> None:
+        self._doubtful, self._drawn = list[Shown](), list[Shown]()
+        self._random, self._count = random.Random(0), 0
+
+    def add(
+        self, record: Record, findings: Sequence[Findings], spans: Sequence[Sequence[Found]]
+    ) -> None:
+        for index, text in enumerate(record.texts):
+            self._count += bool(text.strip())
+            samples = (self._doubtful, findings[index].doubt), (self._drawn, self._random.random())
+            for heap, rank in samples if text.strip() else ():
+                if len(heap) < _EACH or rank > heap[0].rank:
+                    pieces = list(
+                        _pieces(text, spans[index], [new for _, _, new in record.edits[index]])
+                    )
+                    shown = Shown(rank, self._count, record.place, pieces, len(text) > _CHARACTERS)
+                    (heapq.heappush if len(heap) < _EACH else heapq.heapreplace)(heap, shown)
+
+    def page(self) -> bytes:
+        doubtful = sorted(self._doubtful, reverse=True)
+        numbers = {each.number for each in doubtful}
+        drawn = [each for each in self._drawn if each.number not in numbers]
+        groups = {"The most doubtful": doubtful, "Drawn at random": drawn}
+        return rendered("preview.html", title="Redaction preview", groups=groups, count=self._count)
+
+
+def _pieces(text: str, spans: Sequence[Found], replacements: list[str]) -> Iterator[Piece]:
+    done = 0
+    for span, new in zip(spans, replacements, strict=True):
+        if span.start >= _CHARACTERS:
+            break
+        yield Piece(text[done : span.start], text[done : span.start], None)
+        yield Piece(text[span.start : span.end], new, span)
+        done = span.end
+    yield Piece(text[done:_CHARACTERS], text[done:_CHARACTERS], None)

@@ -1,0 +1,260 @@
+"""Finished runs as the rows of a table, also in JSON and CSV.
+
+A row's runs differ in their seed alone. docs/formats.md describes the files.
+"""
+
+import csv
+import io
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from rich.filesize import decimal
+
+from secfedner.plan.lineage import Lineage
+from secfedner.plan.rules import Facts
+from secfedner.plan.settings import Draft
+from secfedner.train.gains import Gain, load_gains
+from secfedner.train.run_folder import Analysis, Result, RunFolder, load_result
+from secfedner.privacy.accountant import statement
+from secfedner.report.exposure import ALL_RUNS, ALONE
+from secfedner.report.terminal import printable
+from secfedner.report.verdict import Verdict, public_facts, verdict_on_plan
+
+HEADINGS = ("Run", "P", "R", "F1", "SD", "Seeds", "Time", "Sent", "Privacy")
+_VERSION = 1
+_FIGURES = ("precision", "recall", "f1", "f1_sd", "seconds", "epochs", "bytes_sent", "protection")
+_PRIVACY = ("epsilon", "delta", "unit")
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A finished run, as its folder has it."""
+
+    plan: Draft
+    result: Result
+    analysis: Analysis
+    facts: Facts
+    gains: Sequence[Gain] = ()
+
+    @classmethod
+    def load(cls, folder: RunFolder) -> "Finished":
+        result, analysis = load_result(folder.result_path), Analysis.load(folder.analysis_path)
+        gains, _ = load_gains(folder.gains_path)
+        return cls(Draft.load(folder.plan_path), result, analysis, folder.facts(), gains)
+
+    @property
+    def ancestors(self) -> Lineage:
+        return self.facts.ancestors
+
+
+@dataclass(frozen=True)
+class Row:
+    """`settings` tell it from the other rows. `alone` has a row for each site that trained so."""
+
+    settings: Mapping[str, Any]
+    runs: Sequence[Finished]
+    site: str | None = None
+    alone: Sequence["Row"] = field(default=())
+    site_name: str = ""  # `site` is its key in the plan
+
+    @property
+    def name(self) -> str:
+        return (
+            f"{printable(self.site_name or self.site)} alone" if self.site else self.name_without()
+        )
+
+    @property
+    def plan(self) -> Draft:
+        return self.runs[0].plan
+
+    def name_without(self, *left_out: str) -> str:
+        shown = {name: value for name, value in self.settings.items() if name not in left_out}
+        return describe(shown) or ("centralised" if self.plan.clients == 1 else "federated")
+
+    def mean(self, figure: str) -> float:
+        return statistics.fmean(getattr(run.result, figure) or 0 for run in self.runs)
+
+    @property
+    def spread(self) -> float | None:
+        """F1's sample standard deviation over the seeds."""
+        scores = [run.result.f1 or 0 for run in self.runs]
+        return statistics.stdev(scores) if len(scores) > 1 else None
+
+    @property
+    def bytes_sent(self) -> int:
+        """One site has nobody to send to."""
+        return round(self.mean("bytes_sent")) if self.plan.clients > 1 else 0
+
+    @property
+    def privacy(self) -> Mapping[str, Any] | None:
+        """That of the run with the largest ε."""
+        reports = [run.result.privacy for run in self.runs if run.result.privacy]
+        return max(reports, key=lambda report: report["epsilon"], default=None)
+
+    @property
+    def protection(self) -> str:
+        plan, privacy = self.plan, self.privacy
+        if self.site:
+            return "nothing shared, no DP"
+        sharing = (
+            "pooled text" if plan.clients == 1 else "masked" if plan.secure_agg else "unmasked"
+        )
+        bound = statement(privacy["epsilon"], plan.delta, plan.dp_unit) if privacy else "no DP"
+        return f"{sharing}, {bound}"
+
+    def cells(self) -> list[str]:
+        """One text for each of `HEADINGS`."""
+        scores = (self.mean("precision"), self.mean("recall"), self.mean("f1"), self.spread)
+        return [
+            self.name,
+            *("" if score is None else percent(score) for score in scores),
+            str(len(self.runs)),
+            f"{self.mean('seconds'):,.0f} s",
+            decimal(self.bytes_sent) if self.bytes_sent else "",
+            self.protection,
+        ]
+
+    def verdict(self, has_total: bool = False) -> Verdict:
+        """In a comparison, the data set's total when one run ended is soon out of date."""
+        facts = public_facts(self.plan, self.runs[0].facts)
+        return verdict_on_plan(self.plan, facts, self.privacy if has_total else None)
+
+    def gain_from_joining(self) -> str:
+        """What joining did for the sites."""
+        gains = [100 * (self.mean("f1") - site.mean("f1")) for site in self.alone]
+        return (
+            f"Joining ({self.name}) beats training alone for {sum(gain > 0 for gain in gains)} of "
+            f"{len(gains)} sites. F1 changes by {min(gains):+.2f} to {max(gains):+.2f}. That is on "
+            "one shared held-out set. A site's own notes may say much less: see --site-test."
+        )
+
+
+def with_sites(rows: Iterable[Row]) -> list[Row]:
+    return [each for row in rows for each in (row, *row.alone)]
+
+
+def verdicts(rows: Sequence[Row], has_totals: bool = False) -> dict[Verdict, list[str]]:
+    """Each distinct verdict, the worst first, with the names of the rows that it is true of."""
+    names: dict[Verdict, list[str]] = {}
+    for row in with_sites(rows):
+        names.setdefault(row.verdict(has_totals), []).append(row.name)
+    return dict(sorted(names.items(), key=lambda item: item[0].rank))
+
+
+def with_gains(rows: Sequence[Row]) -> list[tuple[str, Finished]]:
+    """The runs that were scored at each site, with a name for each if there are several."""
+    runs = [(row, run) for row in rows for run in row.runs if run.gains]
+    return [(f"{row.name}, seed {run.plan.seed}" * (len(runs) > 1), run) for row, run in runs]
+
+
+def caveats(rows: Sequence[Row]) -> list[str]:
+    """What a reader must know, and the table does not show."""
+    runs = [run for row in with_sites(rows) for run in row.runs]
+    notes = []
+    if len(runs) > 1 and any(run.result.privacy for run in runs):
+        notes += [ALL_RUNS] + [ALONE] * any(row.alone for row in rows)
+    hashed = [run.plan for run in runs if run.plan.least_documents and run.plan.vocab != "census"]
+    if len({plan.min_documents is None for plan in hashed}) > 1:
+        notes.append(
+            "Some of these runs began under a release that let every word write to the table, as "
+            "--min-documents 1 does. For like with like, start a new comparison."
+        )
+    if len({row.plan.model == "linear" for row in rows}) > 1 and "model" not in rows[0].settings:
+        notes.append(
+            "These rows differ in their model too: with --epsilon, a hashed vocabulary gets the "
+            "linear one by default. For one model throughout, add --model bilstm."
+        )
+    return notes + [
+        f"The privacy budget ended {row.name}, seed {run.plan.seed}, after {run.result.rounds} of "
+        f"its {run.plan.rounds} rounds."
+        for row in rows
+        for run in row.runs
+        if run.result.rounds < run.plan.rounds
+    ]
+
+
+def describe(settings: Mapping[str, Any]) -> str:
+    """Settings as their flags would give them, such as `vocab=public epsilon=none`."""
+    return " ".join(f"{name.replace('_', '-')}={spell(value)}" for name, value in settings.items())
+
+
+def spell(value: Any) -> str:
+    if value is None or isinstance(value, bool):
+        return {None: "none", True: "on", False: "off"}[value]
+    return printable(str(value).removesuffix(".0") if isinstance(value, float) else str(value))
+
+
+def percent(fraction: float) -> str:
+    return f"{100 * fraction:.2f}"
+
+
+def as_json(
+    rows: Sequence[Row], not_run: Mapping[str, str], notes: Sequence[str]
+) -> dict[str, Any]:
+    result = rows[0].runs[0].result
+    return {
+        "version": _VERSION,
+        "scored_on": result.scored_on,
+        "synthetic": result.synthetic,
+        "rows": [_record(each, row) for row in rows for each in (row, *row.alone)],
+        "not_run": [{"name": name, "reason": reason} for name, reason in not_run.items()],
+        "notes": list(notes),
+    }
+
+
+def _record(row: Row, joined: Row) -> dict[str, Any]:
+    privacy = row.privacy
+    return {
+        "name": row.name,
+        "settings": dict(row.settings),
+        "alone": row.site,
+        "beside": joined.name if row.site else None,
+        **{name: row.mean(name) for name in ("precision", "recall", "f1", "seconds", "epochs")},
+        "f1_sd": row.spread,
+        "bytes_sent": row.bytes_sent,
+        "protection": row.protection,
+        "verdict": asdict(row.verdict()),
+        "privacy": privacy and {name: privacy[name] for name in _PRIVACY},
+        "runs": [
+            {"seed": run.plan.seed, "f1": run.result.f1, "folder": run.result.folder.name}
+            | (
+                {"gains": list(map(asdict, run.gains))}
+                if run.gains and not run.plan.epsilon
+                else {}
+            )
+            for run in row.runs
+        ],
+    }
+
+
+def as_csv(comparison: Mapping[str, Any]) -> bytes:
+    records = comparison["rows"]
+    varied = list(dict.fromkeys(name for record in records for name in record["settings"]))
+    text = io.StringIO()
+    writer = csv.writer(text)
+    spent = [f"privacy_{name}" for name in _PRIVACY]
+    writer.writerow(["name", *varied, "alone", "beside", "seeds", *_FIGURES, *spent])
+    for record in records:
+        settings, privacy = record["settings"], record["privacy"] or {}
+        cells = [
+            record["name"],
+            *(spell(settings[name]) if name in settings else None for name in varied),
+            record["alone"],
+            record["beside"],
+            len(record["runs"]),
+            *(record[name] for name in _FIGURES),
+            *(privacy.get(name) for name in _PRIVACY),
+        ]
+        writer.writerow(map(_never_a_formula, cells))
+    # Without the byte-order mark, Excel misreads the ε.
+    return text.getvalue().encode("utf-8-sig")
+
+
+def _never_a_formula(cell: Any) -> Any:
+    """A spreadsheet would run text that starts so, also after a `;` where that splits cells."""
+    if not isinstance(cell, str):
+        return cell
+    parts = cell.split(";")
+    return ";".join("'" * p.lstrip(' "').startswith(("=", "+", "-", "@")) + p for p in parts)

@@ -1,0 +1,229 @@
+"""The one verdict on a plan or a model: a level, and a sentence that says what may be shared.
+
+The audit, the report, the summary and the card all open with it. Each weakness gives a verdict of
+its own and the worst one stands, so one more weakness never improves it.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from rich.console import Console
+
+from secfedner.plan.lineage import Lineage, Origin, adds_up, ancestors_of
+from secfedner.plan.risks import LARGE_DELTA, LARGE_EPSILON, VOID_EPSILON, risks
+from secfedner.plan.rules import Facts, Finding, data_refusals
+from secfedner.plan.settings import DPTarget, Draft
+from secfedner.privacy.accountant import rounded_up, statement
+
+Level = Literal["refused", "exposed", "unprotected", "limited", "protected"]
+# The worst comes first.
+LEVELS: tuple[Level, ...] = ("refused", "exposed", "unprotected", "limited", "protected")
+
+_STYLES = {"limited": "bold yellow", "protected": "bold"}
+_ONLY_READERS = "share the model only with those who may read"
+_RARE_NAMES = "even a name that occurs once can be found in the model"
+# These expose text at any severity. So does every high finding.
+_EXPOSURES = {
+    "rare-words-in-table": _RARE_NAMES,
+    "measured-leak": "an attack on a trial run found planted names or sentences",
+    "site-attributed": "an attack on a trial run found which site holds a planted name",
+}
+_HIGH_FINDINGS = {
+    "no-secure-aggregation": "the coordinator reads each site's update, which can reveal text",
+    "too-few-sites": "a site can work out another's update, which can reveal text",
+    "shared-subjects": "some people are at several sites, and ε does not hold for them",
+    "held-out-subjects": "some people are scored as well as trained on, outside ε",
+    "held-out-documents": "some notes are scored as well as trained on, outside ε",
+    "readable-keys": "other users of this machine can read the keys",
+    "epsilon-exceeded": "the noise is too small for the ε that the plan claims",
+    "result-disagrees": "the run's own records disagree about its privacy",
+}
+_REFUSED_BY_THE_LEDGER = ("limit-without-dp", "mixed-units", "no-dp-after-dp", "over-the-limit")
+_UNCOUNTED = "no other run reads the same notes, which nothing here counts"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What is protected, and whether the model may be shared. docs/audit.md lists the levels."""
+
+    level: Level
+    sentence: str
+
+    @property
+    def rank(self) -> int:
+        """Higher is better."""
+        return LEVELS.index(self.level)
+
+
+REFUSED = Verdict(
+    "refused",
+    "Refused: this plan breaks a privacy rule, and no command runs it, so do not approve it.",
+)
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """The first of those at the lowest level."""
+    return min(verdicts, key=lambda verdict: verdict.rank)
+
+
+def print_verdict(verdict: Verdict, console: Console, heading: str = "Verdict") -> None:
+    console.print(heading, style="bold")
+    console.print(verdict.sentence, style=_STYLES.get(verdict.level, "bold red"))
+
+
+def verdict_on_plan(
+    plan: Draft,
+    facts: Facts,
+    privacy: Mapping[str, Any] | None,
+    *,
+    findings: Sequence[Finding] = (),
+    leaking: str | None = None,
+) -> Verdict:
+    """For a plan that can run, or has run. It takes the plan's ε, which a run never passes.
+
+    `privacy` is that of a result or an audit, and gives the data set's total. `findings` are those
+    beyond the plan's risks. `leaking` is the share of test notes that redaction left a name in.
+    """
+    every = [*findings, *data_refusals(plan, facts), *risks(plan, facts)]
+    ancestors = ancestors_of(plan, facts.ancestors)
+    verdicts = [*verdicts_on_findings(every), *_rare_names(ancestors)]
+    if plan.target is None:
+        return worst([*verdicts, _without_privacy()])
+    ids = {finding.id for finding in every}
+    if "large-delta" in ids:
+        verdicts.append(_unprotected("δ is so large that some people may be given away whole"))
+    if "simulated-site-unit" in ids:
+        verdicts.append(_unprotected("ε covers only simulated sites, which protects no person"))
+    conditions = list(_other_runs(plan.target, privacy and privacy["dataset"]))
+    if plan.examples_digest:
+        conditions.append("anyone may read its public examples")
+    return worst([*verdicts, _for_a_person(plan.target, ancestors, conditions, leaking)])
+
+
+def verdict_on_lineage(lineage: Lineage, leaking: str | None = None) -> Verdict:
+    """For a model that is away from its run, and has only its own record of how it was trained."""
+    verdicts = list(_rare_names(lineage))
+    last = lineage[-1] if lineage else None
+    if last is None:
+        verdicts.append(_unprotected("the model does not record how it was trained"))
+    elif last.epsilon is None or last.delta is None or last.unit is None:
+        verdicts.append(_without_privacy())
+    else:
+        target = DPTarget(last.epsilon, last.delta, last.unit)
+        conditions = [_UNCOUNTED, "the card in its own folder allows it too"]
+        verdicts.append(_for_a_person(target, lineage[:-1], conditions, leaking))
+    return worst(verdicts)
+
+
+def verdicts_on_findings(findings: Iterable[Finding]) -> Iterator[Verdict]:
+    for finding in findings:
+        if finding.id in _REFUSED_BY_THE_LEDGER:
+            yield REFUSED
+        elif finding.id in _EXPOSURES:
+            yield _exposed(_EXPOSURES[finding.id])
+        elif finding.severity == "high":
+            yield _exposed(_HIGH_FINDINGS.get(finding.id, f"a protection fails ({finding.id})"))
+
+
+def public_facts(plan: Draft, facts: Facts) -> Facts:
+    """For a page that is passed on. Under DP, even that a rule on the data fired is outside ε."""
+    if plan.target is None:
+        return facts
+    return Facts(
+        inferred=facts.inferred,
+        dataset=facts.dataset,
+        ancestors=facts.ancestors,
+        has_begun=facts.has_begun,
+    )
+
+
+def _exposed(reason: str) -> Verdict:
+    return Verdict(
+        "exposed",
+        f"Exposed: {reason}, so do not share the model, and train only with parties who may read "
+        "the notes.",
+    )
+
+
+def _unprotected(reason: str, notes: str = "the notes") -> Verdict:
+    return Verdict("unprotected", f"Unprotected: {reason}, so {_ONLY_READERS} {notes}.")
+
+
+def _without_privacy() -> Verdict:
+    return _unprotected(
+        "with no differential privacy, nothing bounds what the model reveals about a person"
+    )
+
+
+def _rare_names(runs: Lineage) -> Iterator[Verdict]:
+    if any(run and run.epsilon is None and run.min_documents == 1 for run in runs):
+        yield _exposed(_RARE_NAMES)
+
+
+def _other_runs(target: DPTarget, dataset: Mapping[str, Any] | None) -> Iterator[str]:
+    """A total that nobody counts is no better than a large one, or leaving out a name would pay."""
+    apart = "the recipient gets nothing from the other runs on these notes"
+    if not dataset:
+        yield _UNCOUNTED
+    elif (total := dataset["epsilon"]) is None:
+        yield f"{apart}, one of which protects no person"
+    elif total > target.epsilon and _of_one_person(total, target.unit) > LARGE_EPSILON:
+        yield f"{apart}, which together have an ε of {_shown(total)}"
+
+
+def _for_a_person(
+    target: DPTarget,
+    ancestors: Lineage,
+    conditions: Sequence[str],
+    leaking: str | None,
+) -> Verdict:
+    if target.unit in ("sentence", "document"):
+        return _unprotected(
+            f"ε covers one {target.unit}, which protects no person (that takes --dp-unit subject)"
+        )
+    if not adds_up(ancestors, target.unit):
+        return _unprotected(
+            "the model builds on an earlier one, whose people this ε does not cover",
+            "the notes and the earlier model's text",
+        )
+    earlier: list[Origin] = [origin for origin in ancestors if origin]
+    spent = target.epsilon + sum(origin.epsilon or 0 for origin in earlier)
+    epsilon = _of_one_person(spent, target.unit)
+    causes = []
+    if target.unit == "site":
+        causes.append("twice that of their site")
+    if earlier:
+        causes.append("with the earlier models")
+    reach = f"a person's ε can reach {_shown(epsilon)}"
+    if causes:
+        reach += f" ({', '.join(causes)})"
+    if epsilon > VOID_EPSILON:
+        return _unprotected(f"{reach}, which promises next to nothing")
+    if max([target.delta, *(origin.delta or 0 for origin in earlier)]) > LARGE_DELTA:
+        return _unprotected("δ is so large that the bound may fail outright")
+    conditions = list(conditions)
+    if epsilon > LARGE_EPSILON:
+        conditions.insert(0, f"the recipient agrees not to test it for people, as {reach}")
+    if leaking:
+        conditions.append(
+            f"a person checks what it redacts, as it left an identifier in {leaking} of test notes"
+        )
+    bound = f"the model reveals a bounded amount about a person at one site, {statement(*target)}"
+    if conditions:
+        needs = "; and if ".join(conditions)
+        return Verdict("limited", f"Limited: {bound}, but share it only if {needs}.")
+    return Verdict(
+        "protected",
+        f"Protected: {bound}, so it may be shared, though the bound is weaker for a patient of "
+        "several sites, and for staff or relatives in several patients' notes.",
+    )
+
+
+def _of_one_person(epsilon: float, unit: str) -> float:
+    """A site with a person, and the site without, are each within ε of an empty site."""
+    return 2 * epsilon if unit == "site" else epsilon
+
+
+def _shown(epsilon: float) -> str:
+    return f"{rounded_up(round(epsilon, 9), 3):g}"

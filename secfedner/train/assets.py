@@ -1,0 +1,247 @@
+"""The vectors, encoder, initial model and public examples, which a plan knows by their digests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from secfedner._arguments import encoder_name, optional_path
+from secfedner.plan.lineage import Lineage, ancestors_of
+from secfedner.plan.resolve import NetworkConfig, Pins, ResolvedPlan
+from secfedner.plan.settings import Draft
+from secfedner.data.document import Tokenised
+from secfedner.vocab import named_vectors
+from secfedner.vocab.census import word_count
+from secfedner.vocab.encoder.files import EncoderFiles, find_encoder, open_encoder
+from secfedner.vocab.vectors import Vectors, find_vectors, open_vectors
+from secfedner.train.run_folder import RunFolder
+from secfedner.train.server_optimizer import GlobalModel, SharedState
+from secfedner.train.warm_start import read_examples
+from secfedner.models.kinds import model_for, relabelled
+from secfedner.models.local_model import ModelSpec
+from secfedner.models.storage import load_model, weights_digest
+from secfedner._progress import Progress
+from secfedner.errors import InputError
+
+
+@dataclass(frozen=True)
+class AssetPaths:
+    """Where the things are that a plan knows only by their digests."""
+
+    vectors: Path | None = None
+    initial_model: Path | None = None
+    encoder: str | None = None  # a folder, or a name on the hub
+    examples: Path | None = None
+    teacher: Path | None = None  # with one, `encoder` is the teacher's
+
+    @classmethod
+    def named(
+        cls,
+        vectors: object,
+        initial_model: object = None,
+        encoder: object = None,
+        examples: object = None,
+        teacher: object = None,
+    ) -> Self:
+        paths = optional_path("vectors", vectors), optional_path("initial_model", initial_model)
+        more = optional_path("public_examples", examples), optional_path("teacher", teacher)
+        return cls(*paths, encoder_name(encoder), *more)
+
+    @property
+    def vectors_file(self) -> Path | None:
+        """With a name such as `glove` resolved."""
+        return named_vectors.file_for(self.vectors)
+
+
+@dataclass(frozen=True)
+class Assets:
+    """What `AssetPaths` names, opened and checked against the plan."""
+
+    vectors: Vectors | None = None
+    vectors_path: Path | None = None
+    encoder: EncoderFiles | None = None
+    initial: SharedState | None = None  # before the first round
+    pins: Pins = field(default_factory=dict)
+    ancestors: Lineage = ()  # the initial model's lineage
+    examples: Sequence[Tokenised] = ()
+    examples_path: Path | None = None
+    teacher_path: Path | None = None
+
+
+def open_assets(plan: Draft, paths: AssetPaths, progress: Progress) -> Assets:
+    """For a new run."""
+    start = open_initial_model(plan, paths, progress)
+    plan = plan.replace(**start.pins)
+    encoder = start.encoder or open_plan_encoder(plan, paths.encoder, progress)
+    pins = {**start.pins, **encoder_pins(plan, encoder)}
+    vectors = open_plan_vectors(plan.replace(**pins), path := paths.vectors_file, progress)
+    pins |= vector_pins(vectors)
+    assets = Assets(
+        vectors, path and path.absolute(), encoder, start.initial, pins, start.ancestors
+    )
+    return with_examples(assets, plan, paths.examples)
+
+
+def with_examples(assets: Assets, plan: Draft, path: Path | None, is_final: bool = False) -> Assets:
+    """At the site that trains the warm start."""
+    if path is None:
+        if plan.examples_digest:
+            raise InputError(
+                "The plan's warm start reads public examples. Give them with --public-examples."
+            )
+        return assets
+    examples, digest = read_examples(path, plan)
+    if (is_final or plan.examples_digest) and digest != plan.examples_digest:
+        raise InputError(
+            f"{path}: the plan does not have these public examples. Give those that it was made "
+            "with, if any, or start a new run."
+        )
+    pins = {**assets.pins, "examples_digest": digest}
+    return replace(assets, pins=pins, examples=examples, examples_path=path.absolute())
+
+
+def reopen_assets(
+    plan: ResolvedPlan, paths: AssetPaths, folder: RunFolder, progress: Progress, is_first: bool
+) -> Assets:
+    """For a plan that cannot change. A run that has begun holds its initial model itself.
+
+    Only the machine of the plan's first site needs the examples, and only until it has a model.
+    """
+    last = folder.inputs() if folder.has_run else {}
+    path, vectors = Path(last["vectors"]) if last.get("vectors") else None, None
+    if plan.vectors_digest:
+        vectors = find_vectors(plan.vectors_digest, paths.vectors_file, path, progress)
+    start = Assets()
+    if giver := plan.settings.giver:
+        if paths.initial_model:
+            raise InputError(f"{giver} hands this run's model over. Leave out --from.")
+    elif paths.initial_model or not folder.has_run:
+        start = open_initial_model(plan.settings, paths, progress, is_final=True)
+    if paths.encoder and not plan.encoder:
+        raise InputError("The plan has no encoder. Leave out --encoder, or start a new run.")
+    encoder = start.encoder or open_plan_encoder(
+        plan.settings, paths.encoder, progress, last.get("encoder")
+    )
+    path = paths.vectors_file.absolute() if paths.vectors_file else path
+    ancestors = folder.facts().ancestors if folder.has_run else start.ancestors
+    assets = Assets(
+        vectors, path, encoder, start.initial, {}, ancestors_of(plan.settings, ancestors)
+    )
+    if paths.examples or (is_first and plan.warm_start and not folder.checkpoint()[0].model):
+        examples = paths.examples or (Path(last["examples"]) if last.get("examples") else None)
+        return with_examples(assets, plan.settings, examples, is_final=True)
+    return assets
+
+
+def open_plan_vectors(plan: Draft, path: Path | None, progress: Progress) -> Vectors | None:
+    if "vocab" in plan.given and not plan.uses_vectors:
+        if path:
+            progress.warn(f"--vocab {plan.vocab} uses no public vectors, so --vectors is ignored.")
+        return None
+    if plan.vectors_digest:
+        return find_vectors(plan.vectors_digest, path, None, progress)
+    if path is None and plan.uses_vectors:
+        raise InputError(
+            f"--vocab {plan.vocab} needs public word vectors. Give a GloVe or word2vec text file "
+            "with --vectors, or use --vocab hashed. For --vectors glove, first run: "
+            f"{named_vectors.command_for(named_vectors.GLOVE)}"
+        )
+    return open_vectors(path, progress) if path else None
+
+
+def vector_pins(vectors: Vectors | None) -> dict[str, Any]:
+    digest, dimension = (vectors.digest, vectors.dimension) if vectors else (None, None)
+    return {"vectors_digest": digest, "vectors_dimension": dimension}
+
+
+def open_plan_encoder(
+    plan: Draft, name: str | None, progress: Progress, last: str | None = None
+) -> EncoderFiles | None:
+    revision = plan.encoder_revision
+    if plan.encoder_digest:
+        return _fitting(plan, find_encoder(plan.encoder_digest, name, last, progress, revision))
+    return _fitting(plan, open_encoder(name, progress, revision=revision)) if name else None
+
+
+def _fitting(plan: Draft, files: EncoderFiles) -> EncoderFiles:
+    dimension = plan.encoder_dimension if plan.encoder_digest else files.dimension
+    if dimension != files.dimension or not files.fits(
+        files.dimension, plan.encoder_layers or (0, 1)
+    ):
+        raise InputError(
+            f"{files.name} has {files.depth} layers of {files.dimension} values. "
+            "Correct encoder_layers and encoder_dimension, or leave them out."
+        )
+    return files
+
+
+def encoder_pins(plan: Draft, files: EncoderFiles | None) -> dict[str, Any]:
+    if plan.encoder_digest:
+        return {}
+    if files:
+        # The upper middle of an encoder says most about names.
+        layers = plan.encoder_layers or (files.depth // 2, max(files.depth * 5 // 6, 1))
+        pins = {"digest": files.digest, "dimension": files.dimension, "layers": layers}
+        pins["revision"] = files.revision or plan.encoder_revision
+        return {f"encoder_{name}": value for name, value in pins.items()}
+    has_settings = plan.encoder_context or plan.encoder_precision or plan.encoder_layers
+    if plan.vocab == "encoder" or has_settings or plan.encoder_revision:
+        raise InputError(
+            "The plan has settings for an encoder. Name one, such as "
+            "--encoder google-bert/bert-base-cased, or leave them out."
+        )
+    return {}
+
+
+def open_initial_model(
+    plan: Draft, paths: AssetPaths, progress: Progress, is_final: bool = False
+) -> Assets:
+    """A later run inherits a finished model's network, weights, key, census and encoder."""
+    if (path := paths.initial_model) is None:
+        if plan.initial_model:
+            raise InputError(
+                f"The plan starts from the model with the weights digest {plan.initial_model}. "
+                "Give its folder with --from."
+            )
+        return Assets()
+    spec, weights = load_model(path, paths.vectors_file, paths.encoder, progress)
+    pins = {"initial_model": weights_digest(weights), **model_pins(spec)}
+    if plan.labels and set(plan.labels) >= set(spec.labels):
+        pins["labels"] = plan.labels
+    # The digest says which encoder it is, and the network can learn the other version's features.
+    for name in ("encoder_revision", "encoder_version"):
+        if is_final or name in plan.given:
+            pins.pop(name, None)
+    fixed = [name for name in pins if is_final or name in plan.given]
+    if clashes := [name for name in fixed if getattr(plan, name) != pins[name]]:
+        raise InputError(
+            f"{path} does not fit the plan. To start from it, the plan needs: "
+            f"{'; '.join(f'{name} = {pins[name]}' for name in clashes)}."
+            + " It may list more labels than these."
+            * ("labels" in clashes)
+        )
+    network, words = NetworkConfig.of(plan.replace(**pins)), word_count(spec.census)
+    if model_for(replace(network, labels=spec.labels), words) != spec.model:
+        raise InputError(
+            f"{path} has another network than the plan. Leave out --model. Give --preset paper if "
+            "it was trained with that, and otherwise leave it out."
+        )
+    weights = relabelled(
+        weights, spec.model, spec.labels, model_for(network, words), network.labels
+    )
+    initial = SharedState(0, spec.census, GlobalModel.initial(weights), spec.key)
+    files = spec.encoder.files if spec.encoder else None
+    return Assets(encoder=files, initial=initial, pins=pins, ancestors=spec.lineage)
+
+
+def model_pins(spec: ModelSpec) -> dict[str, Any]:
+    pins: dict[str, Any] = {"labels": spec.labels, "vocab": spec.vocab, "tokeniser": spec.tokeniser}
+    pins |= spec.model.settings() | vector_pins(spec.vectors) | {"encoder_digest": None}
+    pins["initial_census_words"] = None if spec.census is None else word_count(spec.census)
+    if spec.encoder:
+        pins |= {f"encoder_{name}": value for name, value in vars(spec.encoder.config).items()}
+        # The network can learn to do with more context, or with less.
+        del pins["encoder_context"]
+    if spec.model.table_size and spec.census is None:
+        pins["table_rows"] = spec.model.table_size
+    return pins

@@ -1,0 +1,169 @@
+"""Does joining help a site? Three models, scored on that site's own held-out notes.
+
+The two that are trained here have no differential privacy, so they are never stored.
+"""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from secfedner.plan.defaults import LOCAL_TRAINING, ONLY_BILSTM, PRIVACY_SETTINGS
+from secfedner.plan.resolve import ResolvedPlan, resolve_simulation
+from secfedner.plan.settings import Draft
+from secfedner.data.alignment import unaided_text
+from secfedner.data.document import in_context, sentences_of, text_of, with_owners
+from secfedner.train.assets import model_pins
+from secfedner.train.corpus import Corpus, Dataset, partition
+from secfedner.train.job import ComputeOptions
+from secfedner.train.server_optimizer import GlobalModel
+from secfedner.train.updates import trainer_for
+from secfedner._files import stored_json, write_json
+from secfedner.models.scoring import CountTable, Scorer, resampled_f1
+from secfedner.models.kinds import spec_for
+from secfedner.models.local_model import ModelSpec, Weights
+from secfedner._progress import Progress
+
+_VERSION = 1
+# With fewer subjects or documents than this, their spread says little, so sentences are resampled.
+_FEWEST_OWNERS = 10
+_PUBLIC = ("vectors_digest", "vectors_dimension", "tokeniser", "seed")
+_SIZES = ("table_rows", *ONLY_BILSTM)
+_RECIPE = (*LOCAL_TRAINING, "rounds", "global_step", "global_learning_rate", "global_momentum")
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A fraction, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Gain:
+    """One site's F1 with each model, and the differences between them."""
+
+    site: str  # its key in the plan
+    name: str
+    entities: int  # in its held-out notes
+    kept_federated: bool  # as its fine-tuned model, since its dev score did not rise
+    alone: Estimate
+    federated: Estimate
+    fine_tuned: Estimate
+    federated_over_alone: Estimate
+    fine_tuned_over_alone: Estimate
+    fine_tuned_over_federated: Estimate
+
+
+def save_gains(path: Path, gains: Sequence[Gain], digest: str) -> None:
+    write_json(path, {"version": _VERSION, "digest": digest, "sites": list(map(asdict, gains))})
+
+
+def load_gains(path: Path) -> tuple[list[Gain], str | None]:
+    """With the digest of what they were scored on."""
+    if not path.exists():
+        return [], None
+    with stored_json(path, _VERSION, "Delete it, and give the command again.") as stored:
+        return TypeAdapter(list[Gain]).validate_python(stored["sites"]), stored["digest"]
+
+
+@dataclass(frozen=True)
+class Federated:
+    """A finished run, whose model each site compares with its own."""
+
+    plan: ResolvedPlan
+    spec: ModelSpec
+    weights: Weights
+    start: Weights | None  # of the model that it started from, which a lone site has too
+    compute: ComputeOptions
+    progress: Progress
+
+    def gain_of(self, site: Dataset) -> Gain:
+        """`site` has one group, `tokenised` for the plan, and a test set."""
+        unannotated = self.plan.data.unannotated.get(site.names[0], ())
+        spec = replace(self.spec, unannotated=unannotated)
+        tuned, is_kept = self._fine_tuned(site, spec, self.weights, "Fine-tuning for")
+        if self.start is None:
+            alone = self._from_scratch(site)
+        else:
+            alone = spec, self._fine_tuned(site, spec, self.start, "Training alone:")[0]
+        test = with_owners(site.test)
+        sentences = sentences_of(map(in_context, test) if spec.reads_documents else test)
+        labels = sorted({*spec.labels, *(s.label for each in sentences for s in each.spans)})
+        scored = [label for label in labels if label not in unannotated]
+        tables = [
+            Scorer(own, sentences).table(weights, scored)
+            for own, weights in (alone, (spec, self.weights), (spec, tuned))
+        ]
+        entities = int(tables[0].counts()[:, 2].sum())
+        estimates = _estimates(tables, [sentence.owner for sentence in sentences])
+        return Gain(site.names[0], site.shown[0], entities, is_kept, *estimates)
+
+    def _fine_tuned(
+        self, site: Dataset, spec: ModelSpec, start: Weights, task: str
+    ) -> tuple[Weights, bool]:
+        """As `run --from` does it. Also whether that kept the start."""
+        plan, corpus = self._alone(site, model_pins(spec) | {"initial_model": "0" * 64})
+        weights = self._trained(plan, spec, corpus, start, f"{task} {site.shown[0]}")
+        if corpus.dev:
+            before, after = map(Scorer(spec, corpus.dev).table, (start, weights))
+            if after.scores().f1 <= before.scores().f1:
+                return start, True
+        return weights, False
+
+    def _from_scratch(self, site: Dataset) -> tuple[ModelSpec, Weights]:
+        plan, corpus = self._alone(site, _settings_for_one(self.plan.settings))
+        key = secrets.token_bytes()
+        spec = spec_for(plan, self.spec.vectors, key, None, self.spec.encoder)
+        start = spec.model.initial_weights(plan.seed, plan.network.initial_input_scale)
+        return spec, self._trained(plan, spec, corpus, start, f"Training alone: {site.shown[0]}")
+
+    def _alone(self, site: Dataset, own: dict[str, Any]) -> tuple[ResolvedPlan, Corpus]:
+        """The plan of a run at this one site, with the federation's public inputs."""
+        given = self.plan.settings.stored()
+        public = {n: v for n, v in given.items() if n in _PUBLIC or n.startswith("encoder_")}
+        draft = Draft(**public | own | {"variation": self.plan.data.variation})
+        plan, _ = resolve_simulation(draft, site.summary(None), {})
+        return plan, partition(site, plan.data)
+
+    def _trained(
+        self, plan: ResolvedPlan, spec: ModelSpec, corpus: Corpus, start: Weights, task: str
+    ) -> Weights:
+        if spec.encoder:
+            texts = text_of(corpus.sites[0]), unaided_text(corpus.dev), unaided_text(corpus.test)
+            spec.encoder.prepare(texts, self.compute.threads, self.compute.device, self.progress)
+        trainer = trainer_for(plan, spec, (plan.seed, 0), corpus.holdings[0], self.compute.device)
+        model = GlobalModel.initial(start.copy())
+        for round in range(1, plan.rounds + 1):
+            model.step(trainer.delta(model.weights, round), plan.optimizer, spec.model.head)
+            self.progress.advance(task, round, plan.rounds)
+        return model.weights
+
+
+def _settings_for_one(plan: Draft) -> dict[str, Any]:
+    """A lone site's defaults, but for what the plan's author chose. It needs no noise or census."""
+    kinds = "vocab", "clients", "labels", "model", "preset", "words", "epsilon", *PRIVACY_SETTINGS
+    stored = plan.stored()
+    public = {n: v for n, v in stored.items() if n in kinds or n.startswith(("vectors", "encoder"))}
+    usual = Draft(**public)
+    names = _SIZES if plan.epsilon else (*_SIZES, *_RECIPE, "min_documents")
+    chosen = {
+        name: stored[name] for name in names if stored.get(name) not in (None, getattr(usual, name))
+    }
+    chosen["vocab"] = "hashed" if plan.vocab == "census" else plan.vocab
+    return chosen if plan.epsilon else chosen | {"model": plan.model, "preset": plan.preset}
+
+
+def _estimates(tables: Sequence[CountTable], owners: Sequence[int]) -> list[Estimate]:
+    """All models get the same resamples, which makes their differences much surer."""
+    groups = np.array(owners if len(set(owners)) >= _FEWEST_OWNERS else range(len(owners)))
+    values = [table.scores().f1 for table in tables]
+    alone, federated, tuned = np.column_stack([values, resampled_f1(tables, groups)])
+    rows = alone, federated, tuned, federated - alone, tuned - alone, tuned - federated
+    return [Estimate(float(row[0]), *np.percentile(row[1:], [2.5, 97.5]).tolist()) for row in rows]

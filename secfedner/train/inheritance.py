@@ -1,0 +1,67 @@
+"""What a run takes over from the private model that it starts or learns from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from secfedner.plan.lineage import Origin
+from secfedner.plan.settings import Draft
+from secfedner.data.subjects import parse_subject
+from secfedner.train.run_folder import RunFolder
+from secfedner.models.storage import model_folder, read_lineage
+from secfedner.privacy.ledger import Account, dataset_of
+from secfedner.errors import InputError
+
+
+@dataclass(frozen=True)
+class Inheritance:
+    """The account of a model's private runs. It is empty if the model had none."""
+
+    is_private: bool = False  # its last run had differential privacy
+    dataset: str | None = None  # whose ledgers, on this machine, hold one of those runs
+    subject: str | None = None
+
+    @classmethod
+    def of(cls, model: Path | None) -> "Inheritance":
+        if model is None:
+            return cls()
+        lineage = read_lineage(model)
+        private = [origin for origin in reversed(lineage) if origin and origin.epsilon is not None]
+        if not private:
+            return cls()
+        plan = _plan_beside(model, private[0])
+        runs = [origin.first_plan_digest or origin.plan_digest for origin in private]
+        if plan:
+            runs[0] = plan.first_digest
+        subject = private[0].subject or (plan.subject if plan else None)
+        return cls(
+            is_private=private[0] is lineage[-1],
+            dataset=next(filter(None, map(dataset_of, runs)), None),
+            # That the earlier notes had no subjects says nothing of the new ones.
+            subject=None if parse_subject(subject).is_none else subject,
+        )
+
+    def charged_to(self, account: Account) -> Account:
+        """The account, in the ledger of the model's runs. A new name would start a new total."""
+        if self.dataset is None:
+            return account
+        if account.dataset and account.dataset.lower() != self.dataset:
+            raise InputError(
+                f"The model was trained on the data set {self.dataset}, and a run that builds on "
+                "it is charged to the same ledger. Leave out --dataset."
+            )
+        return Account(account.dataset or self.dataset, account.limit, account.no_dp)
+
+    def require_noise(self, plan: Draft, account: Account) -> None:
+        if self.is_private and plan.epsilon is None and not account.no_dp:
+            raise InputError(
+                "The model has differential privacy, and this run has none, so its result would "
+                "have no ε for the text that it reads. Accept that with --no-dp, or with --from "
+                "add --epsilon."
+            )
+
+
+def _plan_beside(model: Path, origin: Origin) -> Draft | None:
+    """Before format 10, only the run folder had the subject's field and the chain's first plan."""
+    folder = RunFolder(model_folder(model).absolute().parent)
+    plan = Draft.load(folder.plan_path) if folder.has_run else None
+    return plan if plan and plan.digest.hex() == origin.plan_digest else None

@@ -1,0 +1,88 @@
+"""Distillation: a finished model labels a site's unlabelled text, for a smaller model to learn."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from secfedner.plan.lineage import Lineage
+from secfedner.plan.settings import Draft
+from secfedner.data.document import Tokenised
+from secfedner.data.options import ReadOptions, ReadWarnings
+from secfedner.data.reading import Source, read_source
+from secfedner.data.unlabelled import read_unlabelled
+from secfedner.vocab.encoder.encoder import Encoder
+from secfedner.models.tagging import Pipeline
+from secfedner.models.storage import load_model, weights_digest
+from secfedner._progress import Progress
+from secfedner.errors import InputError
+
+# About this much text is labelled between two reports of progress.
+_CHARACTERS = 50_000
+
+
+class Teacher:
+    def __init__(
+        self,
+        path: Path,
+        vectors: Path | None,
+        encoder: str | None,
+        threads: int,
+        device: str,
+        features: Path | None,
+        progress: Progress,
+    ) -> None:
+        """`vectors` are the student's. They are tried if the teacher's own cannot be found."""
+        try:
+            spec, weights = load_model(path, None, encoder, progress)
+        except InputError:
+            if not vectors:
+                raise
+            spec, weights = load_model(path, vectors, encoder, progress)
+        if spec.encoder:
+            # With --keep-features, labelling goes on after a stop, and a resumed run is quick.
+            kept = Encoder(spec.encoder.config, spec.encoder.files, features, threads=threads)
+            kept.move_to(device)
+            spec = replace(spec, encoder=kept)
+        self.path, self.digest = path.absolute(), weights_digest(weights)
+        self._pipeline, self._progress = Pipeline(spec, weights), progress
+
+    @property
+    def lineage(self) -> Lineage:
+        return self._pipeline.spec.lineage
+
+    def for_student(self, plan: Draft) -> Draft:
+        """A student has its teacher's labels and tokeniser, unless its plan names others."""
+        spec = self._pipeline.spec
+        usual: dict[str, Any] = {"labels": spec.labels, "tokeniser": spec.tokeniser}
+        self.require(plan.teacher or self.digest)
+        return Draft(**usual | plan.given | {"teacher": self.digest})
+
+    def require(self, digest: str | None) -> None:
+        if digest != self.digest:
+            wanted = f"is the model with the weights digest {digest}" if digest else "is none"
+            raise InputError(f"{self.path} is not the plan's teacher, which {wanted}.")
+
+    def label(
+        self,
+        source: Source,
+        options: ReadOptions,
+        notices: ReadWarnings,
+        annotated: list[Tokenised],
+        rules: int,
+    ) -> list[Tokenised]:
+        documents = read_unlabelled(source, options, notices, annotated, rules)
+        labelled, total = [], len(documents)
+        for first, end in _portions([len(document.text) for document in documents]):
+            labelled += list(self._pipeline.pipe(documents[first:end], None))
+            self._progress.advance("Labelling", end, total)
+        return read_source(labelled, options, notices)
+
+
+def _portions(sizes: list[int]) -> Iterator[tuple[int, int]]:
+    first = characters = 0
+    for end, size in enumerate(sizes, start=1):
+        characters += size
+        if characters >= _CHARACTERS or end == len(sizes):
+            yield first, end
+            first, characters = end, 0

@@ -1,0 +1,102 @@
+"""What the model knows before it reads any private text, and so at no cost in ε.
+
+One site trains it: the hashed features need the key, and training rounds differently on each CPU.
+It reads generated notes and the plan's public examples, and nothing else.
+"""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from secfedner.plan.resolve import ResolvedPlan, WarmStartConfig
+from secfedner.plan.settings import Draft
+from secfedner.data.document import (
+    Sentence,
+    Tokenised,
+    bare_text,
+    in_context,
+    labels_of,
+    sentences_of,
+)
+from secfedner.data.options import READING_RULES, ReadOptions, ReadWarnings
+from secfedner.data.reading import Source, read_source, retokenise
+from secfedner.data.variation import varied_once
+from secfedner.models.local_model import ModelSpec, Weights
+from secfedner.errors import InputError
+
+_STAGES = 8
+# Few notes are read more often.
+_SENTENCES_READ, _FEWEST_EPOCHS, _MOST_EPOCHS = 30_000, 2, 6
+
+
+def read_examples(source: Source, plan: Draft) -> tuple[list[Tokenised], str]:
+    """The user's public examples, and the digest by which a plan knows them."""
+    options = ReadOptions(label_map=plan.label_map)
+
+    def read(rules: int) -> tuple[list[Tokenised], str]:
+        documents = read_source(source, options, ReadWarnings(), rules, checks_ids=False)
+        rows = [(d.text, [(e.start, e.end, e.label) for e in d.entities]) for d in documents]
+        return documents, hashlib.sha256(json.dumps(rows).encode()).hexdigest()
+
+    # A stored plan does not say under which rules they were read.
+    for rules in range(1, READING_RULES) if plan.examples_digest else ():
+        with suppress(InputError):
+            if (found := read(rules))[1] == plan.examples_digest:
+                return found
+    return read(READING_RULES)
+
+
+def check_examples(
+    examples: Sequence[Tokenised], labels: Sequence[str], private: Sequence[Tokenised]
+) -> None:
+    if unknown := sorted(set(labels_of(sentences_of(examples))) - set(labels)):
+        raise InputError(
+            f"The public examples have labels that the plan does not: {', '.join(unknown)}. "
+            "Rename them with --label-map, in which O leaves a label out."
+        )
+    if copies := len(set(map(bare_text, examples)) & set(map(bare_text, private))):
+        raise InputError(
+            f"{copies:,} of the public examples are in the training data too. No ε covers the "
+            "examples, so give only text that anyone may read, and give it once."
+        )
+
+
+def public_sentences(plan: ResolvedPlan, examples: Sequence[Tokenised]) -> list[Sentence]:
+    """They are cut and varied as the sites' own are. None of this depends on a site's data."""
+    config, data, ignored = plan.warm_start, plan.data, ReadWarnings()
+    if config is None:
+        return []
+    documents = list(examples)
+    if config.notes:
+        # Faker is slow to import.
+        from secfedner.data.generated.notes import generate_notes
+
+        notes = generate_notes(config.locale, config.labels, config.notes, plan.seed)
+        documents += read_source(notes, ReadOptions(), ignored)
+    documents = retokenise(documents, data.tokeniser, bool(data.variation), ignored)
+    if data.encoder_context == "document":
+        documents = list(map(in_context, documents))
+    sizes = [len(document.sentences) for document in documents]
+    return varied_once(sentences_of(documents), sizes, data.variation)
+
+
+def warm_change(
+    spec: ModelSpec, start: Weights, public: Sequence[Sentence], config: WarmStartConfig, seed: int
+) -> Weights:
+    """What training on `public` adds to `start`. The later stages count less and less."""
+    weights = start.copy()
+    if public:
+        epochs = float(np.clip(_SENTENCES_READ / len(public), _FEWEST_EPOCHS, _MOST_EPOCHS))
+        training = replace(config.training, local_epochs=epochs / _STAGES)
+        # The site's unannotated types are about its own notes.
+        trainer = spec.model.trainer(
+            replace(spec, unannotated=()), public, training, (seed,), "cpu"
+        )
+        for stage in range(_STAGES):
+            share = np.float32(min(1, 2 * (1 - stage / _STAGES)))
+            weights += share * trainer.delta(weights, stage + 1)
+    return weights - start

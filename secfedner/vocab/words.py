@@ -1,0 +1,194 @@
+"""What the network reads about each word."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, count, pairwise
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from secfedner.data.document import Text
+from secfedner.vocab.hashing import utf8
+from secfedner.vocab.vectors import Vectors
+
+FLAGS, _CAPITALISED = 12, 2
+WINDOW = 3
+_WORD_START, _WORD_END = 256, 257
+BYTE_SYMBOLS = 258
+# The character encoder reads this many bytes from each end of a longer word.
+_EDGE_BYTES = 20
+
+
+# A rarer word writes a row for its prefix, suffix or shape only if this many times more owners have
+# that part. With fewer, the rounds in which two such rows move together give the word away.
+CROWD = 5
+
+
+class Table(Protocol):
+    """A way to pick rows of the trained table."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def slots(self) -> int: ...
+
+    def rows(self, words: Sequence[str]) -> NDArray[np.int64]: ...
+
+    def features(self, word: str) -> Sequence[str]:
+        """For each slot, the text whose hash picks its row. The first is the whole word."""
+
+    def unseen_rows(self, count: int, rng: np.random.Generator) -> NDArray[np.int64]: ...
+
+
+class Context(NamedTuple):
+    """An encoder's feature of each word of a text, as a row of `table`."""
+
+    table: NDArray[np.float16]
+    rows: NDArray[np.int64]
+
+
+class Reader(Protocol):
+    def context(
+        self, sentences: Sequence[Sequence[str]], follows: Sequence[bool] | None
+    ) -> Context: ...
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    vectors: Vectors | None
+    table: Table | None
+    encoder: Reader | None = None
+
+
+class Features:
+    """Encoded sentences. Each distinct word is encoded once, and `words` points at it."""
+
+    def __init__(
+        self,
+        sentences: Sequence[Sequence[str]],
+        vocabulary: Vocabulary,
+        follows: Sequence[bool] | None = None,
+    ) -> None:
+        """A sentence that `follows` is in the same document as the one before."""
+        self.vocabulary, encoder = vocabulary, vocabulary.encoder
+        self.context = encoder.context(sentences, follows) if encoder else None
+        self.lengths = np.array([len(words) for words in sentences], np.int64)
+        self._follows = follows or [False] * len(sentences)
+        self.starts = np.cumsum(self.lengths) - self.lengths
+        places = dict(zip(dict.fromkeys(chain.from_iterable(sentences)), count(), strict=False))
+        self.words = np.fromiter(map(places.__getitem__, chain.from_iterable(sentences)), np.int32)
+        self._distinct = distinct = [unicodedata.normalize("NFC", word) for word in places]
+        vectors, table = vocabulary.vectors, vocabulary.table
+        self.vector_rows = vectors.rows(distinct) if vectors else np.full(len(distinct), -1)
+        self.table_rows = table.rows(distinct) if table else np.empty((len(distinct), 0), np.int64)
+        flags = bytes(chain.from_iterable(map(_flags, distinct, (self.vector_rows >= 0).tolist())))
+        self.flags = np.frombuffer(flags, np.uint8).astype(np.float32).reshape(-1, FLAGS)
+        padded = list(map(_padded_bytes, distinct))
+        sizes = np.fromiter(map(len, padded), np.int64)
+        self._symbols = np.frombuffer(b"".join(padded), np.uint8).astype(np.int16)
+        self._first_window = np.cumsum(sizes) - sizes
+        self._symbols[self._first_window] = _WORD_START
+        self._symbols[self._first_window + sizes - 1] = _WORD_END
+        self._window_counts = sizes - (WINDOW - 1)
+
+    @classmethod
+    def of(cls, text: Text, vocabulary: Vocabulary) -> "Features":
+        return cls(text[0], vocabulary, text[1])
+
+    def counts(self, sentences: int, any_case: bool) -> NDArray[np.int64]:
+        """How often each distinct word is in the leading sentences."""
+        forms = self._forms(any_case)
+        leading = self.words[: self.lengths[:sentences].sum()]
+        return np.bincount(forms[leading], minlength=len(forms))[forms]
+
+    def _forms(self, any_case: bool) -> NDArray[np.int64]:
+        """A number for each distinct word."""
+        numbers: dict[str, int] = {}
+        forms = np.arange(len(self._distinct))
+        if any_case:
+            forms[:] = [numbers.setdefault(word.lower(), len(numbers)) for word in self._distinct]
+        return forms
+
+    def repeated_names(self) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
+        """The places of capitalised words that recur in their document, and two numbers for each.
+
+        The first is for the word in its document, and the second for that in its run of such words.
+        """
+        places = np.flatnonzero(self.flags[self.words, _CAPITALISED])
+        documents = np.repeat(np.cumsum(np.logical_not(self._follows)), self.lengths)[places]
+        forms = self._forms(True)[self.words[places]]
+        keys = documents * len(self._distinct) + forms
+        _, words, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        opens_a_run = (np.diff(places, prepend=-2) > 1) | np.isin(places, self.starts)
+        edges, numbers = [*np.flatnonzero(opens_a_run).tolist(), len(places)], dict[bytes, int]()
+        runs = [numbers.setdefault(forms[a:b].tobytes(), len(numbers)) for a, b in pairwise(edges)]
+        keys = words * len(numbers) + np.repeat(np.array(runs, np.int64), np.diff(edges))
+        recurs = counts[words] > 1
+        return places[recurs], words[recurs], np.unique(keys[recurs], return_inverse=True)[1]
+
+    def is_common(self, owners: Sequence[int], least: int) -> NDArray[np.bool_]:
+        """Like `table_rows`: whether each word may write each of its rows.
+
+        A word under at least `least` owners writes them all. `owners` has one for each sentence.
+        It counts texts, not rows, which rare words may share.
+        """
+        common = np.zeros(self.table_rows.shape, bool)
+        if not (table := self.vocabulary.table) or not len(common):
+            return common
+        owner_of_word = np.repeat(np.asarray(owners, np.int64), self.lengths)
+        words, held_by = _distinct_pairs(self.words, owner_of_word)
+        for slot, texts in enumerate(zip(*map(table.features, self._distinct), strict=True)):
+            numbers = dict(zip(dict.fromkeys(texts), count(), strict=False))
+            text_of_word = np.fromiter(map(numbers.__getitem__, texts), np.int64)
+            held = _distinct_pairs(text_of_word[words], held_by)[0]
+            holders = np.bincount(held)[text_of_word]
+            common[:, slot] = (holders >= least * CROWD) | (
+                common[:, 0] if slot else holders >= least
+            )
+        return common
+
+    def windows(self, words: NDArray[np.int32]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The byte windows of these words, shape (windows, WINDOW), and each word's first."""
+        counts = self._window_counts[words]
+        offsets = np.cumsum(counts) - counts
+        firsts = np.repeat(self._first_window[words] - offsets, counts) + np.arange(counts.sum())
+        return self._symbols[firsts[:, None] + np.arange(WINDOW)].astype(np.int64), offsets
+
+
+def _distinct_pairs(
+    firsts: NDArray[np.integer], seconds: NDArray[np.int64]
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """As one number each, they sort many times quicker."""
+    base = int(seconds.max()) + 1
+    return np.divmod(np.unique(firsts.astype(np.int64) * base + seconds), base)
+
+
+def _padded_bytes(word: str) -> bytes:
+    """With room at each end for the symbol that marks it."""
+    encoded = utf8(word or " ")
+    if len(encoded) > 2 * _EDGE_BYTES:
+        encoded = encoded[:_EDGE_BYTES] + encoded[-_EDGE_BYTES:]
+    return b" %b " % encoded
+
+
+def _flags(word: str, has_vector: bool) -> tuple[bool, ...]:
+    # Most words are letters alone, with at most a leading capital, and then need no scan.
+    has_digit = not word.isalpha() and any(map(str.isdigit, word))
+    has_letter = word.isalpha() or any(map(str.isalpha, word))
+    return (
+        word.islower(),
+        word.isupper(),
+        word[:1].isupper(),
+        not word.isupper() and not word[1:].islower() and any(map(str.isupper, word[1:])),
+        word.isdigit(),
+        has_digit,
+        has_digit and has_letter,
+        not has_digit and not has_letter,
+        "-" in word,
+        "." in word,
+        len(word) == 1,
+        has_vector,
+    )

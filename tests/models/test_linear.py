@@ -1,0 +1,161 @@
+"""The linear CRF: its fast path, its clipping, its features, and the rule for rare words."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from runs import DEMO, LABELS, SITES, write_vectors
+
+from secfedner.plan.resolve import TrainingConfig
+from secfedner.data.document import Sentence, Span, sentences_of
+from secfedner.vocab.context import TEMPLATES, ContextFeatures, ContextHasher
+from secfedner.vocab.hashing import WordHasher
+from secfedner.vocab.vectors import open_vectors
+from secfedner.models.linear.inputs import Examples, tagset_of
+from secfedner.models.linear.model import LinearCrf
+from secfedner.models.linear.reference import unit_gradient
+from secfedner.models.local_model import ModelSpec
+from secfedner.privacy.noise import clipped
+from secfedner._progress import Progress
+
+SENTENCES = sentences_of(SITES[3])
+SIZES = [1, 6, 1, 11, 2, 9]
+KEY = bytes(range(32))
+
+
+@pytest.fixture
+def spec(tmp_path):
+    vectors = open_vectors(write_vectors(tmp_path / "vectors.txt"), Progress())
+    return ModelSpec(LABELS, "hybrid", LinearCrf(4, 300, 3), vectors, KEY, None, "conll")
+
+
+def random_weights(spec, spread=0.3):
+    return np.random.default_rng(0).normal(0, spread, spec.model.size).astype(np.float32)
+
+
+def clipper_of(spec, sentences, sizes, weights):
+    clipper = spec.model.clipper(spec, sentences, sizes)
+    clipper.load(weights)
+    return clipper
+
+
+def rows_of(sentences, key=KEY):
+    return ContextFeatures(sentences, ContextHasher(WordHasher(key))).rows(2**31)
+
+
+def column(sentence, template):
+    return rows_of([sentence.split()])[:, [*TEMPLATES].index(template)].tolist()
+
+
+@pytest.mark.parametrize("unannotated", [(), ("ORG",)])
+@pytest.mark.parametrize("norm", [0.5, 1e6])
+def test_the_linear_models_clipped_sum_equals_autograds_for_each_unit(spec, unannotated, norm):
+    spec = replace(spec, unannotated=unannotated)
+    weights, edges = random_weights(spec), np.cumsum([0, *SIZES])
+    # With O favoured, some words are settled and some are not.
+    spec.model.split(weights)["table"][:, 0] += 0.4
+    examples = Examples(SENTENCES, spec)
+    expected = sum(
+        clipped(unit_gradient(spec.model, tagset_of(spec), weights, examples, range(a, b)), norm)
+        for a, b in pairwise(edges)
+    )
+    found = clipper_of(spec, SENTENCES, SIZES, weights).clipped_sum(np.arange(6), norm)
+    assert all(np.abs(part).max() > 0.01 for part in spec.model.split(found).values())
+    np.testing.assert_allclose(found, expected, atol=2e-4)
+
+
+def test_a_linear_units_gradient_has_the_same_bits_whatever_else_the_site_holds(spec):
+    weights, edges = random_weights(spec), np.cumsum([0, *SIZES])
+    together = clipper_of(spec, SENTENCES, SIZES, weights)
+    for unit, (first, after) in enumerate(pairwise(edges)):
+        alone = clipper_of(spec, SENTENCES[first:after], [after - first], weights)
+        expected = alone.clipped_sum(np.array([0]), 1.0)
+        assert expected.any() and np.array_equal(
+            together.clipped_sum(np.array([unit]), 1.0), expected
+        )
+
+
+@pytest.mark.parametrize("spread", [1e-30, 0.3, 30, 1e20, 1e38, np.nan])
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_one_more_unit_moves_the_linear_models_sum_by_at_most_the_clip_norm(spec, spread):
+    clipper = clipper_of(spec, SENTENCES, SIZES, random_weights(spec, 1) * np.float32(spread))
+    everyone = np.arange(6)
+    whole = clipper.clipped_sum(everyone, 0.5)
+    moves = [
+        np.linalg.norm(whole - clipper.clipped_sum(np.delete(everyone, n), 0.5)) for n in everyone
+    ]
+    assert np.isfinite(whole).all() and max(moves) <= 0.5
+    assert not spread < 1 or min(moves) > 0.499
+
+
+def test_no_feature_reads_beyond_its_sentence_and_every_one_follows_the_key():
+    sentences = [s.words for s in SENTENCES[:30]]
+    sentences += [("Ward", ":", "(", "Mill"), ("Lane", "de", "X", "1"), ("/", "2", "/", "2020")]
+    assert np.array_equal(rows_of(sentences), np.vstack([rows_of([each]) for each in sentences]))
+    assert not (rows_of(sentences) == rows_of(sentences, bytes(32))).any()
+    assert rows_of([]).shape == (0, len(TEMPLATES))
+
+
+def test_the_patterns_are_found_in_words_that_lost_their_spaces():
+    plain = column("x", "pattern")[0]
+    for text, matched in {
+        "on 3 / 4 / 2021 at 5": [0, 1, 1, 1, 1, 1, 0, 0],
+        "to ana . ruiz 7 @ example . org . Then": [0, *[1] * 8, 0, 0],
+        "to ana@example.org today": [0, 1, 0],
+        "dose 31 / 31 / 2021": [0] * 6,
+    }.items():
+        assert [row != plain for row in column(text, "pattern")] == matched
+
+
+def test_a_word_knows_its_field_and_the_head_of_its_name_but_not_a_numbers_value():
+    assert column("Ward : 3 b", "field & mark")[3] == column("the ward : x", "field & mark")[3]
+    assert column("Ward : 3 b", "field & mark")[3] != column("Room : 3 b", "field & mark")[3]
+    paz, other = (column(f"en {word} de la Paz", "name_head")[4] for word in ("Hospital", "Calle"))
+    assert paz == column("Hospital Real", "name_head")[1] != other
+    assert column("4711", "word") == column("1234", "word") != column("123", "word")
+
+
+@pytest.mark.parametrize(("least", "documents"), [(1, 1), (2, 1), (2, 2), (3, 2), (3, 3)])
+def test_a_rare_word_writes_no_row_of_its_own_nor_of_its_neighbours(least, documents):
+    spec = ModelSpec(LABELS, "hashed", LinearCrf(4, 2**20), None, KEY, None, "conll")
+
+    def note(name):
+        return ("Seen", "by", name, "Hospital", ":", "on", "ward")
+
+    names = ["Qwxyzzk"] * documents + [f"Al{'bcdefghijklmnp'[n]}on" for n in range(14)]
+    # A name repeats within its note, which must not make it common.
+    sentences = [
+        Sentence(note(name), (Span(2, 3, "PER"),), owner=owner)
+        for owner, name in enumerate(names)
+        for _ in range(3)
+    ]
+    config = TrainingConfig(4, 4, 0.001, None, 0.1, 0, least, 0.5)
+    trainer = spec.model.trainer(spec, sentences, config, (1,), "cpu")
+    moved = spec.model.split(trainer.delta(spec.model.initial_weights(1), 1))["table"].any(axis=1)
+    own, other = (rows_of([note(name)]) % 2**20 for name in ("Qwxyzzk", "Vwvwvwv"))
+    telling = own[own != other]
+    assert len(telling) >= 12 and moved[own[own == other]].all()
+    assert moved[telling].all() if documents >= least else not moved[telling].any()
+
+
+def test_a_rare_numbers_parts_need_a_crowd_too():
+    numbers = [[text] for text in ("48213907", "48213111", "77700907", "55500123", "55500123")]
+    common = ContextFeatures(numbers, ContextHasher(WordHasher(KEY))).is_common(range(5), 2)
+    parts = [[*TEMPLATES].index(name) for name in ("prefix", "stem", "suffix", "ending")]
+    assert not common[:3, parts].any() and common[3:, parts].all()
+
+
+def test_it_learns_and_a_higher_recall_only_adds(spec):
+    spec = replace(spec, model=LinearCrf(4, 4096, 3))
+    config = TrainingConfig(3, 12, 1.5, 0.1, 0.1, 0)
+    weights = spec.model.trainer(spec, sentences_of(DEMO.sites[0]), config, (1,), "cpu").delta(
+        spec.model.initial_weights(1), 1
+    )
+    predictor, gold = spec.model.predictor(spec), sentences_of(DEMO.sites[0][:20])
+    predictor.load(weights)
+    predict = predictor.prepare(([s.words for s in gold], [False] * len(gold)))
+    usual, wide = predict(None), predict(0.9999)
+    assert np.mean([a == s.spans for a, s in zip(usual.spans, gold, strict=True)]) > 0.9
+    assert all(set(a) <= set(b) for a, b in zip(usual.spans, wide.spans, strict=True))
+    assert any(wide.doubtful) and all(0 < p <= 1 for p in usual.confidences)
