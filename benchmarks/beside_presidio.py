@@ -16,11 +16,11 @@ from presidio_analyzer.nlp_engine import NlpEngineProvider
 from presidio_anonymizer import AnonymizerEngine
 
 from secfedner import Redactor, Tagger, read
+from secfedner._progress import Progress
 from secfedner.data.options import ReadWarnings
+from secfedner.models.tagging import Pipeline
 from secfedner.redact.budget import Outcome, outcomes_of, subjects_of, summary
 from secfedner.redact.profile import Profile
-from secfedner.models.tagging import Pipeline
-from secfedner._progress import Progress
 
 SPACY_MODELS = {"en": "en_core_web_lg", "es": "es_core_news_md"}
 FIGURES = ("word_recall", "word_precision", "documents_clean")

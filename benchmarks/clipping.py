@@ -25,10 +25,7 @@ from opacus.optimizers import DPOptimizer
 from torch import nn
 from training import HIDDEN, TAGSET
 
-from secfedner.plan.resolve import DataSummary, resolve_simulation
-from secfedner.plan.settings import Draft
 from secfedner.data.document import Sentence, Span
-from secfedner.vocab.words import Features, Vocabulary
 from secfedner.models.bilstm_crf.arithmetic import one_thread
 from secfedner.models.bilstm_crf.batch import make_batch
 from secfedner.models.bilstm_crf.clipping import UnitClipper
@@ -37,7 +34,10 @@ from secfedner.models.bilstm_crf.network import Network
 from secfedner.models.kinds import spec_for
 from secfedner.models.packing import length_groups
 from secfedner.models.tagset import Tagset
+from secfedner.plan.plan import Plan
+from secfedner.plan.resolve import DataSummary, resolve_simulation
 from secfedner.privacy.noise import SecretRandom
+from secfedner.vocab.words import Features, Vocabulary
 
 SENTENCES, WORDS = 64, 16
 # One of eight sites' sample of CoNLL-2003.
@@ -118,8 +118,8 @@ def main() -> None:
         steps["paper"], steps["paper_plain"] = our_steps(paper, TAGSET, even, vocabulary)
         common = {"labels": ("LOC", "MISC", "ORG", "PER"), "vectors_dimension": DIMENSION}
         plans = {
-            "every_layer": Draft(vocab="hybrid", **common),
-            "dp_recipe": Draft(vocab="public", epsilon=3.0, **common),
+            "every_layer": Plan.draft(vocab="hybrid", **common),
+            "dp_recipe": Plan.draft(vocab="public", epsilon=3.0, **common),
         }
         for name, asked in plans.items():
             plan, _ = resolve_simulation(asked, DataSummary(8, units=17_000), {})

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from secfedner import read
+from secfedner._progress import Progress
 from secfedner.data.document import Sentence, Span, iob2, sentences_of
 from secfedner.vocab.vectors import Vectors, open_vectors
-from secfedner._progress import Progress
 
 DIMENSION = 300
 LABELS = ("LOC", "MISC", "ORG", "PER")

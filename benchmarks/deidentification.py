@@ -10,7 +10,9 @@ import numpy as np
 from common import report
 
 from secfedner import Document, Entity, InputError, RunError, read
+from secfedner._progress import Progress
 from secfedner.data.options import ReadWarnings
+from secfedner.models.tagging import Pipeline
 from secfedner.redact.budget import (
     THRESHOLDS,
     choose_threshold,
@@ -19,8 +21,6 @@ from secfedner.redact.budget import (
     summary,
 )
 from secfedner.redact.profile import Profile
-from secfedner.models.tagging import Pipeline
-from secfedner._progress import Progress
 
 IsName = Callable[[str], bool]
 FIGURES = ("documents_clean", "documents_clean_of_direct", "word_recall", "word_precision")

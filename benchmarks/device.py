@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 import secfedner
+from secfedner._progress import Progress
 from secfedner.vocab.encoder.files import open_encoder
 from secfedner.vocab.encoder.transformer import EncoderPass
-from secfedner._progress import Progress
 
 COMPARED = 20
 

@@ -11,9 +11,9 @@ import time
 import numpy as np
 
 import secfedner
+from secfedner._progress import Progress
 from secfedner.vocab.encoder.files import open_encoder
 from secfedner.vocab.encoder.transformer import EncoderPass
-from secfedner._progress import Progress
 
 LAYERS, WORDS = (6, 10), 900
 

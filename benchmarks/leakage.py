@@ -8,15 +8,15 @@ It takes the steps of `secfedner audit --measure`, without repeating the control
 import argparse
 from pathlib import Path
 
+from secfedner._progress import Progress
 from secfedner.auditing.attacks.audit_run import audit_run
 from secfedner.auditing.attacks.measure import planted
 from secfedner.auditing.attacks.planting import Amounts
 from secfedner.auditing.attacks.word_recovery import watch
-from secfedner.plan.settings import Draft
+from secfedner.plan.plan import Plan
 from secfedner.train.assets import AssetPaths
 from secfedner.train.corpus import DataPaths
 from secfedner.train.job import ComputeOptions, RunRequest, new_job
-from secfedner._progress import Progress
 
 CONFIGURATIONS = {
     "default": {},
@@ -51,12 +51,12 @@ def main() -> None:
     sources = DataPaths([arguments.folder / "eng.train", arguments.folder / "eng.testa"])
     for name in arguments.only:
         settings = CONFIGURATIONS[name]
-        plan = Draft(**settings, rounds=None if "epsilon" in settings else arguments.rounds)
+        plan = Plan.draft(**settings, rounds=None if "epsilon" in settings else arguments.rounds)
         vectors = arguments.vectors if plan.vocab == "public" else None
         job, _ = new_job(RunRequest(plan, sources, AssetPaths(vectors)), progress)
         planting, holdings = planted(job, Amounts())
         with audit_run(
-            job.plan.settings,
+            job.plan,
             holdings,
             ComputeOptions(arguments.workers),
             progress,

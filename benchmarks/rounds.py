@@ -7,14 +7,13 @@ import time
 from pathlib import Path
 
 from secfedner import Plan
-from secfedner.plan.settings import Draft
+from secfedner._progress import Progress
 from secfedner.data.document import Sentence, join_sentences
 from secfedner.data.reading import Source
 from secfedner.train.assets import AssetPaths
 from secfedner.train.corpus import DataPaths
 from secfedner.train.job import ComputeOptions, RunRequest
 from secfedner.train.run_folder import RunFolder
-from secfedner._progress import Progress
 from secfedner.train.simulate import run_in
 
 
@@ -31,7 +30,7 @@ def round_seconds(plan: Plan, train: Source, vectors: Path, workers: int) -> lis
     """Each round but the first, which holds the start-up, and the last, which ends differently."""
     watch = _Stopwatch()
     with tempfile.TemporaryDirectory() as out:
-        request = RunRequest(Draft(**plan.given), DataPaths(train), AssetPaths(vectors))
+        request = RunRequest(plan, DataPaths(train), AssetPaths(vectors))
         run_in(RunFolder(Path(out)), request, False, ComputeOptions(workers), watch)
     return [end - start for start, end in itertools.pairwise(watch.ends.values())][:-1]
 

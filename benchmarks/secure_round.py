@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from secfedner.secagg import Coordinator, Identity, Round, Site, Step, Terms
 from secfedner.train.gate import norm_of
 from secfedner.train.updates import average, quantise
-from secfedner.secagg import Coordinator, Identity, Round, Site, Step, Terms
 
 SITE_SIZE = 540
 

@@ -16,19 +16,19 @@ from common import median_seconds
 from corpus import LABELS
 
 from secfedner import Tagger
-from secfedner.plan.resolve import DataSummary, resolve_simulation
-from secfedner.plan.settings import Draft
 from secfedner.data.document import Sentence, Text
 from secfedner.data.tokenise import split_sentences
-from secfedner.vocab.vectors import Vectors
-from secfedner.vocab.words import Features
-from secfedner.models.tagging import Pipeline
 from secfedner.models.bilstm_crf.arithmetic import one_thread
 from secfedner.models.bilstm_crf.batch import make_batch
 from secfedner.models.bilstm_crf.reference import ReferenceNetwork
 from secfedner.models.kinds import spec_for
 from secfedner.models.local_model import Prediction
 from secfedner.models.packing import length_groups
+from secfedner.models.tagging import Pipeline
+from secfedner.plan.plan import Plan
+from secfedner.plan.resolve import DataSummary, resolve_simulation
+from secfedner.vocab.vectors import Vectors
+from secfedner.vocab.words import Features
 
 BATCH = 20
 
@@ -58,7 +58,9 @@ class BucketedReferenceTagger(ReferenceTagger):
 
 def measure(sentences: list[Sentence], vectors: Vectors, repeats: int) -> dict[str, float]:
     pinned = {"vectors_digest": vectors.digest, "vectors_dimension": vectors.dimension}
-    plan, _ = resolve_simulation(Draft(labels=LABELS, local_epochs=0.25), DataSummary(8), pinned)
+    plan, _ = resolve_simulation(
+        Plan.draft(labels=LABELS, local_epochs=0.25), DataSummary(8), pinned
+    )
     spec = spec_for(plan, vectors, b"", None)
     # A little training makes it find about as many entities as a real model would.
     weights = spec.model.initial_weights(0)

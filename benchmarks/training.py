@@ -27,10 +27,7 @@ from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
 from torchcrf import CRF
 
-from secfedner.plan.resolve import TrainingConfig
 from secfedner.data.document import Sentence
-from secfedner.vocab.vectors import Vectors
-from secfedner.vocab.words import Features, Vocabulary
 from secfedner.models.bilstm_crf.arithmetic import FAST, PORTABLE, Arithmetic, one_thread
 from secfedner.models.bilstm_crf.layout import ParameterLayout
 from secfedner.models.bilstm_crf.network import Network
@@ -38,6 +35,9 @@ from secfedner.models.bilstm_crf.products import FLOAT32, products_for
 from secfedner.models.bilstm_crf.training import Trainer
 from secfedner.models.packing import length_batches
 from secfedner.models.tagset import Tagset
+from secfedner.plan.sections import TrainingConfig
+from secfedner.vocab.vectors import Vectors
+from secfedner.vocab.words import Features, Vocabulary
 
 PARTS = ("step", "tagging", "rounds")
 HIDDEN, BATCH = 100, 20

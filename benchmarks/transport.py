@@ -22,10 +22,10 @@ from consortium import Consortium
 from ports import free_port
 from proxy import Proxy
 
+from secfedner._progress import Progress
 from secfedner.train.corpus import DataPaths
 from secfedner.train.job import ComputeOptions, RunRequest
 from secfedner.train.run_folder import RunFolder
-from secfedner._progress import Progress
 from secfedner.train.simulate import run_in
 
 PLAN = {"table_rows": 92_000, "rounds": 16, "silence_seconds": 120}
@@ -62,7 +62,7 @@ def measure(sites: int, delay: float) -> None:
             Stopwatch(),
         )
         run = RunFolder(folder / "simulated")
-        run_in(run, RunRequest(federation.plan.settings, sources), False, ComputeOptions(), watch)
+        run_in(run, RunRequest(federation.plan, sources), False, ComputeOptions(), watch)
         simulated = median_gap(list(watch.times.values()))
     print(
         f"{sites} sites, {1000 * delay:.0f} ms each way: a round takes {deployed:.3f} s deployed "

@@ -11,16 +11,16 @@ from secfedner._environment import VERSION, require_posix
 from secfedner.errors import InputError, ProtocolError, RunError, SecfednerError
 
 if TYPE_CHECKING:
-    from secfedner.tagger import Redactor, Tagger
     from secfedner.auditing.audit import audit
     from secfedner.auditing.outcome import Audit
-    from secfedner.plan.rules import Finding
     from secfedner.data.document import Document, Entity
     from secfedner.data.reading import read
-    from secfedner.train.run_folder import Result
     from secfedner.models.scoring import Scores
-    from secfedner.train.simulate import run
     from secfedner.plan.plan import Plan
+    from secfedner.plan.rules import Finding
+    from secfedner.tagger import Redactor, Tagger
+    from secfedner.train.run_folder import Result
+    from secfedner.train.simulate import run
 
 __version__ = VERSION
 __all__ = [
@@ -52,7 +52,7 @@ _HOMES = {
     "train.run_folder": ["Result"],
     "models.scoring": ["Scores"],
     "train.simulate": ["run"],
-    "plan": ["Plan"],
+    "plan.plan": ["Plan"],
 }
 
 

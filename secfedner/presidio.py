@@ -9,10 +9,10 @@ require_extra("presidio", "presidio_analyzer", "secfedner.presidio")
 
 from presidio_analyzer import AnalysisExplanation, EntityRecognizer, RecognizerResult
 
-from secfedner.tagger import Tagger
 from secfedner._arguments import wrong_type
-from secfedner.models.tagging import check_recall
 from secfedner.errors import InputError
+from secfedner.models.tagging import check_recall
+from secfedner.tagger import Tagger
 
 __all__ = ["SecfednerRecognizer"]
 

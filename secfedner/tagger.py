@@ -10,23 +10,23 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 from secfedner._arguments import as_path, encoder_name, optional_path, wrong_type
+from secfedner._files import PathLike
+from secfedner._progress import Progress
 from secfedner.data.document import Document, Entity
 from secfedner.data.options import ReadOptions, ReadWarnings
 from secfedner.data.reading import Source, read_source
 from secfedner.data.subject_reader import subject_id
 from secfedner.data.subjects import spelt
+from secfedner.errors import InputError
+from secfedner.models.local_model import on_device
+from secfedner.models.scoring import Scores
+from secfedner.models.tagging import CASELESS, Pipeline, check_recall
 from secfedner.redact.finder import Finder
 from secfedner.redact.key import Key
 from secfedner.redact.operators import Operators
 from secfedner.redact.profile import Profile, is_label
 from secfedner.redact.recognisers import Recognisers, with_findings
 from secfedner.redact.spans import Findings, Record
-from secfedner._files import PathLike
-from secfedner.models.tagging import CASELESS, Pipeline, check_recall
-from secfedner.models.scoring import Scores
-from secfedner.models.local_model import on_device
-from secfedner._progress import Progress
-from secfedner.errors import InputError
 
 Series = TypeVar("Series")
 # Threads take turns at a redactor's memory of names, and at its source of surrogates.

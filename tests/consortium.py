@@ -14,16 +14,16 @@ from ports import free_port
 from runs import DEMO, LABELS, SITES, SMALL, write_conll
 
 import secfedner
-from secfedner.plan.settings import Draft
+from secfedner._progress import Progress
 from secfedner.deploy.enrolment.coordinator_dir import CoordinatorDir, addresses
 from secfedner.deploy.enrolment.site_dir import Card, Policy, SiteDir
 from secfedner.deploy.position import Position
+from secfedner.plan.plan import Plan
+from secfedner.privacy.ledger import Account
 from secfedner.train.assets import AssetPaths, Assets
 from secfedner.train.corpus import DataPaths
 from secfedner.train.job import Job, RunRequest, preview
 from secfedner.train.run_folder import RunFolder
-from secfedner.privacy.ledger import Account
-from secfedner._progress import Progress
 
 # Each party is forked from a process that has already spent seconds on these imports.
 _PROCESSES = multiprocessing.get_context("forkserver")
@@ -39,7 +39,7 @@ class Consortium:
         self.extra_words, self.namespaces, self._running = [], {}, {}
         cards = [Card.load(self.add_site(name)) for name in self.names]
         usual = SMALL | {"labels": LABELS, "rounds": 3, "silence_seconds": 20}
-        asked = Draft(**usual | settings, clients=sites)
+        asked = Plan.draft(**usual | settings, clients=sites)
         places = addresses([advertise or f"127.0.0.1:{free_port()}"], listen)
         self.plan = self.hub.create(
             RunRequest(asked, DataPaths(), given or AssetPaths()), cards, *places, Progress()
@@ -175,7 +175,7 @@ class Consortium:
     def simulated_digest(self):
         """That of `secfedner run` with this plan, and with the keys that the sites had."""
         sources = DataPaths(sites=[self.folder / f"{name}.conll" for name in self.names])
-        job = Job(self.plan, preview(self.plan.settings, sources, {})[1], Assets(), Account())
+        job = Job(self.plan, preview(self.plan, sources, {})[1], Assets(), Account())
         identities = {n: SiteDir(self.folder / n).open()[1].export() for n in self.names}
         folder = RunFolder(self.folder / "simulated")
         secrets = {name: self.kept(name).training_secret(name) for name in self.names}

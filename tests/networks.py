@@ -4,14 +4,14 @@ import itertools
 
 import numpy as np
 
+from secfedner._progress import Progress
 from secfedner.data.document import Sentence, Span
-from secfedner.vocab.hashing import HashedTable, WordHasher
-from secfedner.vocab.vectors import open_vectors
-from secfedner.vocab.words import FLAGS, Features, Vocabulary
 from secfedner.models.bilstm_crf.layout import ParameterLayout
 from secfedner.models.bilstm_crf.network import Network
 from secfedner.models.tagset import Tagset
-from secfedner._progress import Progress
+from secfedner.vocab.hashing import HashedTable, WordHasher
+from secfedner.vocab.vectors import open_vectors
+from secfedner.vocab.words import FLAGS, Features, Vocabulary
 
 WORDS = ["a", "aaaa", "Köln", "東京", "", "x" * 90, "U.S.", "1990", "the", "The"]
 TAGSET = Tagset(["LOC", "PER"])

@@ -18,12 +18,12 @@ import numpy as np
 from secfedner.cli.main import main
 from secfedner.deploy.nats import streams
 from secfedner.deploy.records import Answer, Entry
-from secfedner.train.run_folder import RunFolder
-from secfedner.train.updates import PrivateUpdates, WeightedUpdates
 from secfedner.secagg._masks import Vector
 from secfedner.secagg._messages import Upload
 from secfedner.secagg._site import Site
 from secfedner.secagg._wire import decode
+from secfedner.train.run_folder import RunFolder
+from secfedner.train.updates import PrivateUpdates, WeightedUpdates
 
 
 class Fault(NamedTuple):

@@ -3,18 +3,17 @@
 from unittest import mock
 
 from secfedner import Plan, run
-from secfedner.plan.resolve import ResolvedPlan
-from secfedner.plan.settings import Draft
+from secfedner._progress import Progress
 from secfedner.data.demo import generate_demo
 from secfedner.data.document import sentences_of
+from secfedner.models.tagset import Tagset
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.secagg import Identity, Replay
 from secfedner.train.assets import AssetPaths
 from secfedner.train.job import RunRequest, new_job, preview
 from secfedner.train.run_folder import RunFolder
 from secfedner.train.server_optimizer import SharedState
 from secfedner.train.site import FederatedSite, SiteSetup
-from secfedner.models.tagset import Tagset
-from secfedner._progress import Progress
-from secfedner.secagg import Identity, Replay
 
 DEMO = generate_demo(4)
 SITES = [site[: 9 + 4 * index] for index, site in enumerate(DEMO.sites)]
@@ -27,25 +26,25 @@ def small_plan(**settings):
 
 
 def private_plan(**settings):
-    return Plan(**(SMALL | {"rounds": 4, "epsilon": 4.0} | settings))
+    return Plan(**(SMALL | {"model": "bilstm", "rounds": 4, "epsilon": 4.0} | settings))
 
 
 def resolved(plan, identities=None):
     """The plan as it stands, noise and all, with made-up sites and labels where it has none."""
     identities = identities or {f"s{number:04}": Identity() for number in range(plan.clients)}
     roster = {name: identity.public_key.hex() for name, identity in identities.items()}
-    return ResolvedPlan.of(Draft(**{"labels": LABELS} | plan.given | {"roster": roster}))
+    return ResolvedPlan.of(plan.completed({"labels": LABELS}), roster=roster).checked()
 
 
 def job_for(plan, data, **assets):
     return new_job(
-        RunRequest(Draft(**plan.given), data, AssetPaths.named(**{"vectors": None} | assets)),
+        RunRequest(plan, data, AssetPaths.named(**{"vectors": None} | assets)),
         Progress(),
     )[0]
 
 
 def corpus_for(plan, data):
-    return preview(Draft(**plan.given), data, {})[1]
+    return preview(plan, data, {})[1]
 
 
 def site_of(plan, name, identity, sentences, memory=None, state=None, sizes=(), steps=0):

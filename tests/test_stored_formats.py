@@ -13,20 +13,20 @@ from runs import SITES, site_of
 
 from secfedner import InputError, Plan, Tagger, audit, read, run
 from secfedner.data.document import sentences_of
-from secfedner.redact.profile import Profile
 from secfedner.deploy.enrolment.coordinator_dir import CoordinatorDir
 from secfedner.deploy.enrolment.site_dir import Policy, SiteDir
 from secfedner.deploy.nats.streams import Assembler
 from secfedner.deploy.position import Position
 from secfedner.deploy.records import Entry
 from secfedner.deploy.signed_record import summary_of
+from secfedner.privacy.ledger import Account
+from secfedner.redact.profile import Profile
 from secfedner.train.checkpoint import RunState
+from secfedner.train.compare import GridRequest, compare_in
 from secfedner.train.gains import load_gains
 from secfedner.train.job import ComputeOptions
 from secfedner.train.run_folder import RunFolder, result_json
 from secfedner.train.schedule import Schedule, Training
-from secfedner.privacy.ledger import Account
-from secfedner.train.compare import GridRequest, compare_in
 
 FIXTURES = Path(__file__).parent / "fixtures"
 pytestmark = pytest.mark.filterwarnings("ignore:There are only")

@@ -14,26 +14,26 @@ from rich.table import Table
 from rich.text import Text
 
 from secfedner._arguments import optional_path, wrong_type
+from secfedner._files import PathLike, refuse_existing, write_json
+from secfedner._progress import Progress
 from secfedner.auditing import outcome
 from secfedner.auditing.outcome import Audit, audit_json
-from secfedner.auditing.plans import settings_at
+from secfedner.auditing.plans import settings_at, stored_plan_at
 from secfedner.auditing.review import proposed, review, stored_run, worst_first
-from secfedner.plan.resolve import ResolvedPlan
-from secfedner.plan.settings import Draft
 from secfedner.data.options import ReadOptions
 from secfedner.data.reading import Source
+from secfedner.errors import InputError
+from secfedner.plan.plan import Plan
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.settings import Settings
+from secfedner.privacy.ledger import Account
+from secfedner.report.pages import listed_settings, write_template
+from secfedner.report.terminal import display, plain_console, print_table, printable
+from secfedner.report.verdict import print_verdict, verdicts_on_findings, worst
 from secfedner.train.assets import AssetPaths, Assets, open_initial_model, reopen_assets
 from secfedner.train.corpus import DEMO_SITES, DataPaths
 from secfedner.train.job import ComputeOptions, RunRequest, new_job
 from secfedner.train.run_folder import AUDIT_FILES, RunFolder
-from secfedner._files import PathLike, refuse_existing, write_json
-from secfedner.privacy.ledger import Account
-from secfedner._progress import Progress
-from secfedner.report.pages import listed_settings, write_template
-from secfedner.report.terminal import display, plain_console, print_table, printable
-from secfedner.report.verdict import print_verdict, verdicts_on_findings, worst
-from secfedner.errors import InputError
-from secfedner.plan.plan import Plan
 
 _STYLES = {"high": "bold red", "medium": "yellow", "low": "dim"}
 
@@ -67,7 +67,7 @@ def audit(
     path = Path(target) if isinstance(target, str | os.PathLike) else None
     stored, given = run_folder_at(path), target.given if isinstance(target, Plan) else {}
     request = RunRequest(
-        Draft(**settings_at(None if stored else path), **given),
+        Plan.draft(**settings_at(None if stored else path), **given),
         DataPaths(train, sites, dev, test),
         AssetPaths.named(vectors, initial_model, encoder, public_examples),
         Account(dataset, no_dp=no_dp),
@@ -76,7 +76,7 @@ def audit(
         check_place(folder, stored)
     compute = ComputeOptions(workers, device) if measure else None
     with display() if progress else nullcontext(Progress()) as shown:
-        found, plan = examine(request, stored, compute, shown)
+        found, plan = examine(request, stored or stored_plan_at(path), compute, shown)
     if folder:
         save_audit(found, plan, "high", folder)
     return found
@@ -94,18 +94,18 @@ def run_folder_at(path: Path | None) -> RunFolder | None:
 
 def examine(
     request: RunRequest,
-    stored: RunFolder | None,
+    stored: RunFolder | ResolvedPlan | None,
     compute: ComputeOptions | None,
     progress: Progress,
-) -> tuple[Audit, Draft]:
+) -> tuple[Audit, Settings]:
     """Audit the `stored` run, or else the request's plan. With `compute`, measure leaks too."""
     asked, data, paths = request.plan, request.data, request.assets
-    if stored:
+    if isinstance(stored, RunFolder):
         target = stored_run(stored)
     else:
         if compute and data.is_demo and "clients" not in asked.given:
             asked = asked.replace(clients=DEMO_SITES)
-        target = proposed(replace(request, plan=asked), progress)
+        target = proposed(replace(request, plan=asked), stored, progress)
     found = review(target)
     if compute is None or found.refused:
         return found, target.plan
@@ -113,12 +113,12 @@ def examine(
         raise InputError("--measure attacks one kind at a time. Give --model bilstm, then linear.")
     if target.plan.teacher:
         raise InputError("--measure cannot train a student. Measure its teacher's run instead.")
-    if stored:
-        encoder = reopen_assets(
-            ResolvedPlan.load(stored.plan_path), paths, stored, progress, is_first=False
-        ).encoder
-        inputs = stored.inputs()
-        data, asked, vectors = data.or_else(inputs["sources"], inputs["reading"]), target.plan, None
+    if isinstance(target.plan, ResolvedPlan):
+        asked = target.plan.as_request()
+    if isinstance(stored, RunFolder):
+        plan, inputs = ResolvedPlan.load(stored.plan_path), stored.inputs()
+        encoder = reopen_assets(plan, paths, stored, progress, is_first=False).encoder
+        data, vectors = data.or_else(inputs["sources"], inputs["reading"]), None
     else:
         start = open_initial_model(asked, paths, progress) if paths.initial_model else Assets()
         asked, encoder, vectors = asked.replace(**start.pins), start.encoder, paths.vectors
@@ -129,12 +129,6 @@ def examine(
     unneeded = ["initial_model", "initial_census_words", "examples_digest"]
     if data.is_demo:
         unneeded += ["labels", "warm_labels", "locale", "sites", "split", *ReadOptions.model_fields]
-    # A new run's default must not flatter a plan that was made without the setting.
-    asked = asked.replace(
-        min_documents=target.plan.least_documents,
-        variation=target.plan.variation or 0.0,
-        dp_unit=target.plan.dp_unit,
-    )
     trial = RunRequest(asked.replace(**dict.fromkeys(unneeded)), data, paths)
     # The attacks import torch, which the rules should not wait for.
     from secfedner.auditing.attacks.measure import measure
@@ -203,12 +197,12 @@ def check_place(folder: Path, audited: RunFolder | None) -> None:
     refuse_existing(data)
 
 
-def _as_asked(plan: Draft) -> Draft:
+def _as_asked(plan: Settings) -> Settings:
     """An encoder that was not opened has only stand-ins for its sizes."""
     return plan.model_copy(update={"encoder_dimension": None, "encoder_layers": None})
 
 
-def save_audit(audit: Audit, plan: Draft, fail_on: str, folder: Path) -> Path:
+def save_audit(audit: Audit, plan: Settings, fail_on: str, folder: Path) -> Path:
     page, data = (folder / name for name in AUDIT_FILES)
     write_json(data, audit_json(audit, fail_on))
     write_template(

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from secfedner.errors import InputError
 from secfedner.plan.rules import SEVERITIES, Finding
 from secfedner.privacy.accountant import statement
 from secfedner.report.verdict import REFUSED, Verdict
-from secfedner.errors import InputError
 
 _VERSION = 1
 HEADINGS = ("Test", "AUC", "Found at 1% false alarms", "Result")

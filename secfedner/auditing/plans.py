@@ -6,10 +6,13 @@ from typing import Any
 
 from rich.console import Console
 
-from secfedner.auditing.outcome import Audit
-from secfedner.plan.forecast import noise_in_words
-from secfedner.plan.settings import PLAN_VERSION, Draft, settings_in
 from secfedner._files import check_version, stored_json
+from secfedner.auditing.outcome import Audit
+from secfedner.migrations.plans import PLAN_VERSION, upgrade_request
+from secfedner.plan.files import settings_in, written_plan
+from secfedner.plan.forecast import noise_in_words
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.settings import Settings
 from secfedner.report.terminal import print_table
 from secfedner.report.verdict import Verdict, print_verdict
 
@@ -21,16 +24,28 @@ def settings_at(path: Path | None) -> dict[str, Any]:
     """Those of a plan's TOML file, or of the plan in an invitation."""
     if path is None or path.suffix.lower() != ".json":
         return settings_in(path)
+    return upgrade_request(_written_at(path))
+
+
+def stored_plan_at(path: Path | None) -> ResolvedPlan | None:
+    """None unless the file has a roster. Sites take such a plan as it stands."""
+    written = _written_at(path) if path else {}
+    return ResolvedPlan(written) if "roster" in written else None
+
+
+def _written_at(path: Path) -> dict[str, Any]:
+    if path.suffix.lower() != ".json":
+        return written_plan(path)
     fix = "Give the invitation.json from `secfedner coordinator init`, or a plan's TOML file."
     with stored_json(path, _INVITATION_VERSION, fix) as stored:
-        settings = dict(stored["plan"])
-        check_version(path, settings.pop("version"), PLAN_VERSION, fix)
-        if not (settings["roster"] and settings["authority"]):
+        written = dict(stored["plan"])
+        check_version(path, written["version"], PLAN_VERSION, fix)
+        if not (written["roster"] and written["authority"]):
             raise ValueError
-        return settings
+        return written
 
 
-def print_side_by_side(audits: Mapping[str, tuple[Audit, Draft]], console: Console) -> None:
+def print_side_by_side(audits: Mapping[str, tuple[Audit, Settings]], console: Console) -> None:
     rows = []
     names_by_verdict: dict[Verdict, list[str]] = {}
     for name, (audit, plan) in audits.items():

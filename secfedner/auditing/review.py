@@ -13,10 +13,15 @@ from typing import Any
 
 import dp_accounting
 
+from secfedner._files import damaged
+from secfedner._progress import Progress
 from secfedner.auditing.outcome import Audit
+from secfedner.errors import InputError
 from secfedner.plan import fixes
 from secfedner.plan.forecast import forecast
-from secfedner.plan.resolve import NEWER_SETTINGS, DataSummary, complete, inferred_settings
+from secfedner.plan.recipes import defaults_for
+from secfedner.plan.resolve import DataSummary, complete, inferred_settings
+from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.risks import large_epsilon, risks
 from secfedner.plan.rules import (
     SEVERITIES,
@@ -27,11 +32,7 @@ from secfedner.plan.rules import (
     medium,
     refusals,
 )
-from secfedner.plan.settings import DPTarget, Draft
-from secfedner.train.assets import Assets, encoder_pins, open_initial_model, with_examples
-from secfedner.train.job import RunRequest, check_account, preview
-from secfedner.train.run_folder import RunFolder, load_result
-from secfedner._files import damaged
+from secfedner.plan.settings import DPTarget, Settings
 from secfedner.privacy.accountant import PrivacyEvent, calibrate, epsilon_of, merged, statement
 from secfedner.privacy.ledger import (
     DRIFT,
@@ -42,10 +43,11 @@ from secfedner.privacy.ledger import (
     require_leave_for_no_dp,
     total_in_words,
 )
-from secfedner._progress import Progress
 from secfedner.report.exposure import leaving, limits, not_protected, this_machine, with_collusion
 from secfedner.report.verdict import REFUSED, verdict_on_plan
-from secfedner.errors import InputError
+from secfedner.train.assets import Assets, encoder_pins, open_initial_model, with_examples
+from secfedner.train.job import RunRequest, check_account, preview
+from secfedner.train.run_folder import RunFolder, load_result
 
 FROM_DATA = "What this audit says about the data is exact. No ε covers it, so pass it on with care."
 _SPENT = "What is spent stays spent, so give no one the results of several runs on this data."
@@ -59,7 +61,7 @@ _ORDERS = [2, 3, 4, 6, 8, 12, 16, 32, 64, 256, 1024]
 
 @dataclass(frozen=True)
 class AuditTarget:
-    plan: Draft
+    plan: Settings
     facts: Facts
     folder: RunFolder | None = None
     findings: list[Finding] = field(default_factory=list)  # about its files and its account
@@ -67,8 +69,8 @@ class AuditTarget:
     limit: float | None = None  # on the data set's ε
 
 
-def proposed(request: RunRequest, progress: Progress) -> AuditTarget:
-    """The plan as `run` would complete it. The data is read only if it is here."""
+def proposed(request: RunRequest, stored: ResolvedPlan | None, progress: Progress) -> AuditTarget:
+    """The plan as `run` would complete it, or as it is `stored`. Data is read if it is here."""
     request = request.inherited()
     asked, data, paths, account = request.plan, request.data, request.assets, request.account
     start = open_initial_model(asked, paths, progress) if paths.initial_model else Assets()
@@ -93,12 +95,9 @@ def proposed(request: RunRequest, progress: Progress) -> AuditTarget:
     else:
         (plan, _, facts), note = preview(asked, data, pins), FROM_DATA
     check_account(plan, account)
-    if asked.roster:
-        # Sites take a stored plan as it stands, so it gets no newer default.
-        plan = plan.replace(**{name: getattr(asked, name) for name in NEWER_SETTINGS})
     facts = replace(facts, dataset=account.dataset, ancestors=start.ancestors)
     findings = list(_unasked_loss(request)) if plan.epsilon is None else []
-    return AuditTarget(plan, facts, findings=findings, notes=[note], limit=account.limit)
+    return AuditTarget(stored or plan, facts, findings=findings, notes=[note], limit=account.limit)
 
 
 def _unasked_loss(request: RunRequest) -> Iterator[Finding]:
@@ -119,7 +118,7 @@ def _unasked_loss(request: RunRequest) -> Iterator[Finding]:
 
 
 def stored_run(folder: RunFolder) -> AuditTarget:
-    plan = Draft.load(folder.plan_path)
+    plan = ResolvedPlan.read(folder.plan_path)
     if not plan.roster or (plan.epsilon and not plan.noise_multiplier):
         raise damaged(folder.plan_path)
     # A deployed site's own keys lie above its runs.
@@ -150,7 +149,7 @@ def _files(paths: Any) -> Iterator[str]:
 
 def review(target: AuditTarget) -> Audit:
     plan, facts = target.plan, target.facts
-    digest = plan.digest.hex() if plan.roster else None
+    digest = plan.digest.hex() if isinstance(plan, ResolvedPlan) else None
     # A run that has begun goes on, so what its data does to ε is a finding and no refusal.
     in_the_data = list(data_refusals(plan, facts))
     refused = refusals(plan) if facts.has_begun else [*refusals(plan), *in_the_data]
@@ -222,7 +221,8 @@ def spending(target: AuditTarget) -> tuple[Privacy | None, list[Finding]]:
     plan = target.plan
     if (claim := plan.target) is None:
         return None, [*_against_the_limit(target), *_disagreement(target, None)]
-    run, delta, findings = plan.first_digest, claim.delta, []
+    run = plan.first_digest if isinstance(plan, ResolvedPlan) else ""
+    delta, findings = claim.delta, []
     ledgers = Ledgers(folder_for(target.facts.dataset, run))
     others = ledgers.spends()
     # `run` makes a new run of any plan, with a noise of its own.
@@ -354,9 +354,9 @@ def _disagreement(target: AuditTarget, found: Privacy | None) -> Iterator[Findin
         )
 
 
-def _stand_in(plan: Draft, claim: DPTarget) -> PrivacyEvent:
+def _stand_in(plan: Settings, claim: DPTarget) -> PrivacyEvent:
     """The steps that `run` would take. With no count of units, the default rate's upper end."""
-    rate = plan.sample_rate or plan.replace(dp_units=1).sample_rate or 1.0
+    rate = plan.sample_rate or defaults_for(plan.given | {"dp_units": 1})["sample_rate"]
     return PrivacyEvent(calibrate(claim.epsilon, claim.delta, rate, plan.rounds), rate, plan.rounds)
 
 

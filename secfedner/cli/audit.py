@@ -9,16 +9,16 @@ from typing import Any
 
 from secfedner.auditing.audit import check_place, examine, print_audit, run_folder_at, save_audit
 from secfedner.auditing.outcome import Audit, audit_json, several_json
-from secfedner.auditing.plans import print_side_by_side, settings_at
+from secfedner.auditing.plans import print_side_by_side, settings_at, stored_plan_at
 from secfedner.cli.common import compute_of, request_of, settings_of
-from secfedner.cli.flags.audit import LISTED
-from secfedner.plan.settings import Draft
-from secfedner.train.job import RunRequest
-from secfedner.train.run_folder import RunFolder, choose_path
+from secfedner.cli.flags.settings import Values
+from secfedner.errors import InputError
+from secfedner.plan.settings import Settings
 from secfedner.report.rows import describe
 from secfedner.report.terminal import display, plain_console
 from secfedner.train.compare import cells, plan_of, shown_settings
-from secfedner.errors import InputError
+from secfedner.train.job import RunRequest
+from secfedner.train.run_folder import RunFolder, choose_path
 
 _ASSETS = ("vectors", "encoder")
 
@@ -46,8 +46,13 @@ def audit(arguments: Namespace) -> None:
     folders = _folders(out, variants) if out else {}
     for folder in folders.values():
         check_place(folder, stored)
+    # A plan keeps its roster only if it is to be audited as it stands.
+    as_stored = stored_plan_at(path or arguments.plan) if variants[0].request.plan.roster else None
     with display() as progress:
-        audits = {each.name: examine(each.request, stored, compute, progress) for each in variants}
+        audits = {
+            each.name: examine(each.request, stored or as_stored, compute, progress)
+            for each in variants
+        }
     _show(audits, fail_on, arguments.json)
     for name, folder in folders.items():
         page = save_audit(*audits[name], fail_on, folder)
@@ -61,7 +66,7 @@ def audit(arguments: Namespace) -> None:
 def _variants(arguments: Namespace, file: Path | None) -> list[_Variant]:
     flags = settings_of(arguments)
     axes: dict[str, list[Any]] = {name: [value] for name, value in settings_at(file).items()}
-    axes |= {name: value if name in LISTED else [value] for name, value in flags.items()}
+    axes |= {name: value if isinstance(value, Values) else [value] for name, value in flags.items()}
     axes |= {name: getattr(arguments, name) or [None] for name in _ASSETS}
     variants = []
     for cell in cells(axes):
@@ -85,7 +90,7 @@ def _folders(out: Path, variants: list[_Variant]) -> dict[str, Path]:
     return {each.name: out / f"plan-{number}" for number, each in enumerate(variants, start=1)}
 
 
-def _show(audits: dict[str, tuple[Audit, Draft]], fail_on: str, as_json: bool) -> None:
+def _show(audits: dict[str, tuple[Audit, Settings]], fail_on: str, as_json: bool) -> None:
     found = {name: each for name, (each, _) in audits.items()}
     first = next(iter(found.values()))
     if as_json:

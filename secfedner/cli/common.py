@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from secfedner.plan.settings import Draft, Settings, settings_in
 from secfedner.data.options import ReadOptions, read_options
+from secfedner.errors import InputError
+from secfedner.plan.files import settings_in
+from secfedner.plan.plan import Plan
+from secfedner.plan.settings import Settings
+from secfedner.privacy.ledger import Account
 from secfedner.train.assets import AssetPaths
 from secfedner.train.corpus import DataPaths
 from secfedner.train.job import ComputeOptions, RunRequest
-from secfedner.privacy.ledger import Account
-from secfedner.errors import InputError
 
 
 def settings_of(arguments: Namespace) -> dict[str, Any]:
@@ -21,6 +23,12 @@ def settings_of(arguments: Namespace) -> dict[str, Any]:
 
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     return {name: value for name, value in given.items() if name in Settings.model_fields}
+
+
+def plan_of(arguments: Namespace, **more: Any) -> Plan:
+    """That of --plan and the flags."""
+    settings = settings_of(arguments) | more
+    return Plan.load(arguments.plan, **settings) if arguments.plan else Plan(**settings)
 
 
 def assets_of(arguments: Namespace) -> AssetPaths:
@@ -45,7 +53,7 @@ def _any_of(arguments: Namespace, *names: str) -> list[Any]:
     return [getattr(arguments, name, None) for name in names]
 
 
-def request_of(plan: Draft, arguments: Namespace) -> RunRequest:
+def request_of(plan: Plan, arguments: Namespace) -> RunRequest:
     return RunRequest(plan, data_of(arguments), assets_of(arguments), account_of(arguments))
 
 

@@ -6,21 +6,22 @@ import shlex
 from argparse import Namespace
 from pathlib import Path
 
+from secfedner._download import download_files
+from secfedner._files import files_of, output_file
 from secfedner.cli.common import read_options_of
-from secfedner.plan.resolve import site_names
-from secfedner.plan.settings import Draft, settings_in
 from secfedner.data.checks import Part, check_data, refusals
 from secfedner.data.corpora import CORPORA
 from secfedner.data.formats.writers import WRITERS
 from secfedner.data.options import ReadWarnings
 from secfedner.data.reading import read_source
 from secfedner.data.subject_reader import UnnamedSubjectError
-from secfedner._download import download_files
-from secfedner.vocab import named_vectors
-from secfedner._files import files_of, output_file
+from secfedner.errors import InputError
+from secfedner.plan.files import settings_in
+from secfedner.plan.plan import Plan
+from secfedner.plan.resolve import site_names
 from secfedner.report.summary import print_inventory
 from secfedner.report.terminal import display, warn_of
-from secfedner.errors import InputError
+from secfedner.vocab import named_vectors
 
 
 def check(arguments: Namespace) -> None:
@@ -42,7 +43,7 @@ def check(arguments: Namespace) -> None:
             documents = read_source([path], options, notices, checks_ids=False)
         return Part(str(path), documents, arguments.as_site or key, own.get("unannotated", ()))
 
-    sites = list(map(part, arguments.paths, site_names(Draft(), len(arguments.paths))))
+    sites = list(map(part, arguments.paths, site_names(Plan.draft(), len(arguments.paths))))
     tests = list(map(part, arguments.test or []))
     reasons.extend(refusals(sites))
     found = check_data(sites, tests, in_file.get("labels"), notices, reasons)

@@ -3,11 +3,7 @@
 import shlex
 from argparse import Namespace
 
-from secfedner.cli.common import assets_of, say, settings_of
-from secfedner.plan.resolve import ResolvedPlan
-from secfedner.plan.risks import risks
-from secfedner.plan.rules import Facts
-from secfedner.plan.settings import Draft, only_in_file, settings_in, with_flags
+from secfedner.cli.common import assets_of, plan_of, say, settings_of
 from secfedner.deploy.enrolment.amendment import Amendment, successor_lines
 from secfedner.deploy.enrolment.coordinator_dir import (
     CoordinatorDir,
@@ -16,10 +12,13 @@ from secfedner.deploy.enrolment.coordinator_dir import (
     roster_lines,
 )
 from secfedner.deploy.enrolment.site_dir import Card, Policy, SiteDir, fingerprint
+from secfedner.plan.files import settings_in
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.risks import risks
+from secfedner.plan.rules import Facts
+from secfedner.report.terminal import display
 from secfedner.train.corpus import DataPaths
 from secfedner.train.job import RunRequest
-from secfedner.report.terminal import display
-from secfedner.plan.plan import Plan
 
 _OF_A_SUCCESSOR = ("key-at-departed-site", "roster-change-without-dp")
 _OWN_SERVER = "A server of your own needs the new access.conf and *.crt, and then a reload."
@@ -46,10 +45,8 @@ def site_init(arguments: Namespace) -> None:
 def coordinator_init(arguments: Namespace) -> None:
     servers, listen = addresses(arguments.advertise, arguments.listen)
     cards, folder = [Card.load(path) for path in arguments.cards], CoordinatorDir(arguments.dir)
-    asked = with_flags(Plan, arguments.plan, settings_of(arguments) | {"clients": len(cards)})
-    request = RunRequest(
-        Draft(**asked.given), DataPaths(), assets_of(arguments), from_file=only_in_file(asked)
-    )
+    asked = plan_of(arguments, clients=len(cards))
+    request = RunRequest(asked, DataPaths(), assets_of(arguments))
     with display() as progress:
         plan = folder.create(request, cards, servers, listen, progress)
     _propose(plan, folder)
@@ -60,13 +57,13 @@ def coordinator_amend(arguments: Namespace) -> None:
     settings, before = settings_in(arguments.plan) | settings_of(arguments), folder.open()[0].plan
     asked = Amendment(cards, arguments.remove, settings, arguments.fresh_key, arguments.giver)
     plan = folder.amend(asked)
-    notes = [str(found) for found in risks(plan.settings, Facts()) if found.id in _OF_A_SUCCESSOR]
+    notes = [str(found) for found in risks(plan, Facts()) if found.id in _OF_A_SUCCESSOR]
     if set(plan.data.labels) > set(before.data.labels):
         notes.append(
             "A site whose notes do not mark a new label teaches the model that it is no entity. "
             "For such a site, list the label under `unannotated` in its `sites` table, with --plan."
         )
-    if before.settings.pool_scores and not plan.settings.pool_scores:
+    if before.pool_scores and not plan.pool_scores:
         notes.append("It pools no scores: a second total would give away a site's own counts.")
     if revoked := sorted(set(plan.names) - folder.admitted(folder.open()[0]).keys()):
         notes.append(

@@ -5,8 +5,8 @@ from argparse import Namespace
 from dataclasses import asdict
 
 from secfedner.cli.common import read_options_of, say
-from secfedner.plan.settings import settings_in
 from secfedner.evaluation import evaluation
+from secfedner.plan.files import settings_in
 from secfedner.report.summary import print_evaluation, print_redaction
 from secfedner.report.terminal import Occasional, plain_console, printable
 

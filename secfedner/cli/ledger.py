@@ -2,10 +2,10 @@
 
 from argparse import Namespace
 
-from secfedner.plan.defaults import usual_delta
+from secfedner.errors import InputError
+from secfedner.plan.recipes import usual_delta
 from secfedner.privacy.accountant import statement
 from secfedner.privacy.ledger import Account, Ledgers, folder_for, loosen_limit, total_in_words
-from secfedner.errors import InputError
 
 
 def show(arguments: Namespace) -> None:

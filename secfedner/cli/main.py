@@ -10,9 +10,9 @@ import re
 import sys
 from collections.abc import Callable
 
-from secfedner.cli.flags import audit, data, deployment, evaluate, ledger, redaction, training
 from secfedner._environment import VERSION, require_extra, require_posix
 from secfedner._progress import describe_bug
+from secfedner.cli.flags import audit, data, deployment, evaluate, ledger, redaction, training
 from secfedner.errors import InputError, SecfednerError
 
 _Parser = argparse.ArgumentParser

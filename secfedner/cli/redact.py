@@ -7,20 +7,7 @@ from collections import Counter
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 
-from secfedner.data.id_fields import looks_like_an_id
-from secfedner.data.options import ReadWarnings, read_options
-from secfedner.data.subjects import parse_subject
-from secfedner.data.text import STDIN, Note, notes_in
-from secfedner.redact.containers.columns import bare, refuse_contradictions, typed
-from secfedner.redact.containers.walk import Options, Remarks
-from secfedner.redact.files import Redaction, SpanLines, scratch_file
-from secfedner.redact.key import Key
-from secfedner.redact.paths import Paths, check_folder
-from secfedner.redact.profile import Profile, is_label
-from secfedner.redact.review import Corrections, Tasks, labelling_config
-from secfedner.redact.workers import ModelPaths, Search, Spread, in_this_process, in_workers
 from secfedner._environment import usable_cores
-from secfedner.vocab import named_vectors
 from secfedner._files import (
     atomic_file,
     files_of,
@@ -29,13 +16,26 @@ from secfedner._files import (
     refuse_existing,
     writing,
 )
-from secfedner.models.tagging import Pipeline, check_recall
+from secfedner._progress import Progress
+from secfedner.data.id_fields import looks_like_an_id
+from secfedner.data.options import ReadWarnings, read_options
+from secfedner.data.subjects import parse_subject
+from secfedner.data.text import STDIN, Note, notes_in
+from secfedner.errors import InputError, RunError
 from secfedner.models.local_model import ModelSpec, Weights, on_device
 from secfedner.models.storage import load_model
-from secfedner._progress import Progress
+from secfedner.models.tagging import Pipeline, check_recall
+from secfedner.redact.containers.columns import bare, refuse_contradictions, typed
+from secfedner.redact.containers.walk import Options, Remarks
+from secfedner.redact.files import Redaction, SpanLines, scratch_file
+from secfedner.redact.key import Key
+from secfedner.redact.paths import Paths, check_folder
+from secfedner.redact.profile import Profile, is_label
+from secfedner.redact.review import Corrections, Tasks, labelling_config
+from secfedner.redact.workers import ModelPaths, Search, Spread, in_this_process, in_workers
 from secfedner.report.preview import Preview
 from secfedner.report.terminal import Occasional, display, printable
-from secfedner.errors import InputError, RunError
+from secfedner.vocab import named_vectors
 
 # With less text than this for each, workers would end before they have loaded the model.
 _WORKER_CHARACTERS = 3_000_000

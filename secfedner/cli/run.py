@@ -4,32 +4,31 @@ import json
 import shlex
 import sys
 from argparse import Namespace
-from dataclasses import replace
 
-from secfedner.tagger import Tagger
 from secfedner.cli.common import (
     account_of,
     compute_of,
     data_of,
+    plan_of,
     request_of,
     say_stopped,
-    settings_of,
 )
-from secfedner.plan.settings import Draft, Settings, only_in_file, settings_in, with_flags
+from secfedner.cli.flags.settings import Values
 from secfedner.data.demo import EXAMPLE
-from secfedner.train.run_folder import RunFolder, result_json
+from secfedner.errors import RunError
+from secfedner.plan.files import settings_in
+from secfedner.plan.settings import Settings
 from secfedner.report.summary import print_comparison, print_summary, print_tagged
 from secfedner.report.terminal import display
+from secfedner.tagger import Tagger
 from secfedner.train.compare import GridRequest, choose_folder, compare_in, has_comparison
+from secfedner.train.run_folder import RunFolder, result_json
 from secfedner.train.simulate import run_in
-from secfedner.errors import RunError
-from secfedner.plan.plan import Plan
 
 
 def run(arguments: Namespace) -> None:
 
-    plan = with_flags(Plan, arguments.plan, settings_of(arguments))
-    request = replace(request_of(Draft(**plan.given), arguments), from_file=only_in_file(plan))
+    request = request_of(plan_of(arguments), arguments)
     folder = RunFolder.choose(arguments.out, arguments.resume)
     try:
         with display() as progress:
@@ -50,7 +49,7 @@ def compare(arguments: Namespace) -> None:
 
     in_file = settings_in(arguments.plan)
     flags = {
-        name: values
+        name: list(values) if isinstance(values, Values) else [values]
         for name, values in vars(arguments).items()
         if name in (*Settings.model_fields, "vectors", "encoder") and values is not None
     }

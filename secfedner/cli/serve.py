@@ -13,8 +13,8 @@ from secfedner.deploy.enrolment.coordinator_dir import CoordinatorDir
 from secfedner.deploy.nats.configuration import Address
 from secfedner.deploy.serving import serve
 from secfedner.deploy.status import metrics_of, status_of
-from secfedner.report.terminal import display, plain_console
 from secfedner.errors import InputError
+from secfedner.report.terminal import display, plain_console
 
 _METRICS_PORT = 9464
 _STATES = {

@@ -13,6 +13,9 @@ from urllib.parse import urlsplit
 
 import uvicorn
 
+from secfedner._environment import usable_cores
+from secfedner._files import output_file, read_bytes
+from secfedner._progress import Progress
 from secfedner.cli.redact import (
     check_workers,
     key_of,
@@ -21,15 +24,12 @@ from secfedner.cli.redact import (
     spread_over,
     worker_count,
 )
-from secfedner.redact.profile import Profile
-from secfedner._environment import usable_cores
-from secfedner._files import output_file, read_bytes
-from secfedner._progress import Progress
-from secfedner.report.terminal import Occasional
+from secfedner.errors import InputError
 from secfedner.integrations.service.app import build_app
 from secfedner.integrations.service.batching import Batcher
 from secfedner.integrations.service.guard import Guard
-from secfedner.errors import InputError
+from secfedner.redact.profile import Profile
+from secfedner.report.terminal import Occasional
 
 # Each worker holds a copy of the model and of torch, so a large machine must ask for more.
 _USUAL_WORKERS = 4

@@ -9,23 +9,23 @@ from typing import Any
 from rich.filesize import decimal
 
 from secfedner.cli.common import compute_of, say, settings_of
-from secfedner.plan.settings import Draft
 from secfedner.deploy.enrolment.site_dir import Card, SiteDir, fingerprint
 from secfedner.deploy.signed_record import summary_of
 from secfedner.deploy.site_gain import gain_of_site
 from secfedner.deploy.stored_runs import export
-from secfedner.train.assets import AssetPaths
-from secfedner.train.corpus import DataPaths
-from secfedner.train.job import RunRequest
+from secfedner.plan.plan import Plan
 from secfedner.privacy.accountant import statement
 from secfedner.report.gains import print_gains
 from secfedner.report.terminal import display, printable
+from secfedner.train.assets import AssetPaths
+from secfedner.train.corpus import DataPaths
+from secfedner.train.job import RunRequest
 
 
 def compare(arguments: Namespace) -> None:
     data = DataPaths(arguments.train, None, arguments.dev, arguments.test)
     paths = AssetPaths.named(arguments.vectors, None, arguments.encoder)
-    given = RunRequest(Draft(**settings_of(arguments)), data, paths)
+    given = RunRequest(Plan.draft(**settings_of(arguments)), data, paths)
     with display() as progress:
         gain, plan = gain_of_site(
             SiteDir(arguments.dir), arguments.run, given, compute_of(arguments), progress

@@ -4,15 +4,15 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
+from secfedner._files import output_file
 from secfedner.cli.flags.redaction import REDACTION_FLAGS
 from secfedner.cli.redact import load_pipeline, prompt, redact
 from secfedner.data.formats.writers import entity_fields
 from secfedner.data.options import ReadWarnings, read_options
 from secfedner.data.text import STDIN, notes_in
-from secfedner._files import output_file
+from secfedner.errors import InputError
 from secfedner.models.tagging import CASELESS
 from secfedner.report.terminal import warn_of
-from secfedner.errors import InputError
 
 
 def tag(arguments: Namespace) -> None:

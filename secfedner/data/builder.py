@@ -9,6 +9,7 @@ from numbers import Integral
 from pathlib import Path
 
 from secfedner._arguments import WrongTypeError, wrong_type
+from secfedner._files import read_bytes
 from secfedner.data.alignment import (
     Annotation,
     entities_of,
@@ -41,7 +42,6 @@ from secfedner.data.text import (
 )
 from secfedner.data.tokenise import Offsets, Tokeniser, split_sentences, words_in
 from secfedner.data.view import reading_view
-from secfedner._files import read_bytes
 from secfedner.errors import InputError
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
@@ -26,24 +26,64 @@ def _text_codec(name: str) -> str:
         "é".encode(name, "replace")
     except (LookupError, ValueError):
         raise ValueError("give a text codec that Python has, such as 'utf-8' or 'cp1251'") from None
-    return name
+    return name.lower()
+
+
+def setting(default: Any, help: str, *, flag: str = "", group: str = "", **limits: Any) -> Any:
+    """A setting's one definition. It is also a flag if `flag` names its value, as in `N`.
+
+    `group` is the flag's heading in --help, and `limits` are pydantic's.
+    """
+    extra: dict[str, Any] = {"metavar": flag, "group": group}
+    return Field(default, description=help, json_schema_extra=extra, **limits)
+
+
+READING = "reading annotated files"
 
 
 class ReadOptions(BaseModel):
-    """None means that the files decide. docs/data.md explains each setting."""
+    """How to read annotated files. None means that the files decide."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
 
-    format: Format | None = None
-    encoding: Annotated[str, AfterValidator(_text_codec)] | None = None
-    offsets: Unit | None = None
-    text_field: _Name | None = None
-    tag_column: Annotated[int, Field(ge=1)] | _Name | None = None
-    tag_names: tuple[_Name, ...] | None = Field(default=None, strict=False, min_length=1)
-    subject: _Name | None = None
-    label_map: dict[_Name, _Name] | None = None
-    layer: _Name | None = None
-    annotator: _Name | None = None
+    # fmt: off
+    format: Format | None = setting(
+        None, f"the files' format: {', '.join(get_args(Format))} (default: detected)",
+        flag="NAME", group=READING)
+    encoding: Annotated[str, AfterValidator(_text_codec)] | None = setting(
+        None, "the files' text encoding, such as cp1252 (default: UTF-8)",
+        flag="NAME", group=READING)
+    offsets: Unit | None = setting(
+        None, "how the annotation tool counted entity offsets: code-points (default), utf-16, "
+        "bytes, graphemes, lf or crlf (a line end as one character or as two), or inclusive (the "
+        "end points at the last character)",
+        flag="UNIT", group=READING)
+    text_field: _Name | None = setting(
+        None, "the JSON key or CSV column that holds the text or the words (default: detected)",
+        flag="NAME", group=READING)
+    tag_column: Annotated[int, Field(ge=1)] | _Name | None = setting(
+        None, "the column that holds the tags: its number (from 1), its heading or its JSON key "
+        "(default: detected)",
+        flag="COLUMN", group=READING)
+    tag_names: tuple[_Name, ...] | None = setting(
+        None, "if the tags are integers, the names of 0, 1, 2 and so on",
+        flag="O,B-PER,...", group=READING, strict=False, min_length=1)
+    subject: _Name | None = setting(
+        None, "the field that identifies the person whom a document is about, such as patient_id; "
+        "folder, for the name of each file's folder; folder:LEVEL, if folders are nested (1 is "
+        "those directly in the one given); or none",
+        flag="FIELD", group=READING)
+    label_map: dict[_Name, _Name] | None = setting(
+        None, "rename labels, as in PATIENT=PER; rename a label to O to ignore its entities",
+        flag="OLD=NEW,...", group=READING)
+    layer: _Name | None = setting(
+        None, "the annotation layer to read, if a file has several",
+        flag="NAME", group=READING)
+    annotator: _Name | None = setting(
+        None, "the annotator whose work to read, if a file has several; or the word all, for what "
+        "any of them marked",
+        flag="NAME", group=READING)
+    # fmt: on
 
 
 class SiteSettings(ReadOptions):

@@ -8,13 +8,13 @@ from itertools import islice
 from pathlib import Path
 
 from secfedner._arguments import WrongTypeError
+from secfedner._files import PathLike, files_in
 from secfedner.data.builder import DocumentBuilder
 from secfedner.data.document import Document, Tokenised
 from secfedner.data.formats.detection import read_file
 from secfedner.data.options import READING_RULES, ReadOptions, ReadWarnings, read_options
 from secfedner.data.subject_reader import SubjectReader
 from secfedner.data.tokenise import Tokeniser
-from secfedner._files import PathLike, files_in
 from secfedner.errors import InputError
 
 Source = PathLike | Sequence[PathLike | Document]

@@ -15,8 +15,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from secfedner.data.options import ReadWarnings
 from secfedner._files import files_in, unreadable, writing
+from secfedner.data.options import ReadWarnings
 from secfedner.errors import InputError
 
 FILE_BYTES = 2 * 10**9

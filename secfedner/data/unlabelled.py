@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from secfedner._files import files_of
 from secfedner.data.builder import DocumentBuilder
 from secfedner.data.document import Document, bare_text
 from secfedner.data.formats.json_rows import rows_of, text_of
 from secfedner.data.options import READING_RULES, ReadOptions, ReadWarnings
 from secfedner.data.reading import Source, items_of
-from secfedner._files import files_of
 from secfedner.errors import InputError
 
 _PLAIN, _ROWS = ("", ".txt", ".text"), (".json", ".jsonl")

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from secfedner.plan.resolve import ResolvedPlan
+from secfedner._progress import Progress
 from secfedner.deploy.heartbeats import HeartbeatMonitor
 from secfedner.deploy.nats import streams
 from secfedner.deploy.nats.configuration import Subjects
@@ -12,6 +12,9 @@ from secfedner.deploy.nats.connection import NatsConnection
 from secfedner.deploy.position import Position, first_needed
 from secfedner.deploy.records import Answer, Entry
 from secfedner.deploy.status import Monitor
+from secfedner.errors import ProtocolError, RunError
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.secagg import Coordinator, sender_of
 from secfedner.train.schedule import (
     Census,
     PoolScores,
@@ -21,9 +24,6 @@ from secfedner.train.schedule import (
     Step,
     Training,
 )
-from secfedner._progress import Progress
-from secfedner.errors import ProtocolError, RunError
-from secfedner.secagg import Coordinator, sender_of
 
 _SECONDS_BEFORE_NAMING = 3
 _STEPS_BETWEEN_PRUNINGS, _STEPS_LEFT_OUT = 4, 10

@@ -4,9 +4,9 @@ import threading
 import time
 from collections.abc import Iterable
 
+from secfedner._progress import Progress
 from secfedner.deploy.nats.connection import NatsConnection
 from secfedner.deploy.records import CATCHING_UP, read_heartbeat
-from secfedner._progress import Progress
 
 
 class HeartbeatMonitor:

@@ -10,14 +10,10 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from secfedner._files import write_bytes
+from secfedner._progress import Progress
 from secfedner.auditing.audit import print_audit
 from secfedner.auditing.review import AuditTarget, readable_keys, review
-from secfedner.plan.lineage import Lineage, ancestors_of
-from secfedner.plan.resolve import ResolvedPlan
-from secfedner.plan.risks import is_grave
-from secfedner.plan.rules import Finding, refuse
-from secfedner.plan.settings import Draft
-from secfedner.plan.starting import check_data
 from secfedner.data.options import READING_RULES, read_options
 from secfedner.deploy.enrolment.amendment import successor_lines
 from secfedner.deploy.enrolment.certificates import ExpiryWatch, expiry_of
@@ -30,6 +26,17 @@ from secfedner.deploy.records import Answer
 from secfedner.deploy.signed_record import SignedRecord
 from secfedner.deploy.site_driver import SiteDriver, check_plan
 from secfedner.deploy.stored_runs import Predecessors
+from secfedner.errors import InputError, ProtocolError, RunError
+from secfedner.plan.lineage import Lineage, ancestors_of
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.risks import is_grave
+from secfedner.plan.rules import Finding, refuse
+from secfedner.plan.settings import Settings
+from secfedner.plan.starting import check_data
+from secfedner.privacy.ledger import Account, Budget, record_without_dp, require_leave_for_no_dp
+from secfedner.report.pages import write_run_page
+from secfedner.report.terminal import display, plain_console, printable
+from secfedner.secagg import Identity
 from secfedner.train.assets import reopen_assets
 from secfedner.train.checkpoint import Checkpointer, no_step_taken
 from secfedner.train.corpus import partition, read_own_dataset
@@ -39,13 +46,6 @@ from secfedner.train.run_folder import TRAINING_SECRET_BYTES, Result, RunFolder,
 from secfedner.train.schedule import Handover
 from secfedner.train.site import FederatedSite
 from secfedner.train.warm_start import check_examples
-from secfedner._files import write_bytes
-from secfedner.privacy.ledger import Account, Budget, record_without_dp, require_leave_for_no_dp
-from secfedner._progress import Progress
-from secfedner.report.pages import write_run_page
-from secfedner.report.terminal import display, plain_console, printable
-from secfedner.errors import InputError, ProtocolError, RunError
-from secfedner.secagg import Identity
 
 # The coordinator may have heard the first time, and have stopped its server since.
 _SECONDS_TO_TELL_AGAIN = 10
@@ -85,7 +85,7 @@ class JoinRequest:
         _check_roster(self._plan, digest, self._name, self._identity)
         self._obey_policy(())
         if not self._has_begun:
-            refuse(self._plan.settings.replace(roster=None))
+            refuse(ResolvedPlan.of(self._plan, roster=None))
         _check_folder(folder, self._plan)
         is_finished, job = folder.result_path.exists(), None
         if not is_finished:
@@ -155,7 +155,9 @@ class JoinRequest:
         others = {(run.inputs()["dataset"] or usual).lower() for run in runs} - {usual}
         for run in (run for run in runs if not run.inputs()["dataset"]):
             # An earlier release kept no record of a run without differential privacy.
-            record_without_dp(usual, Draft.load(run.plan_path).digest.hex(), [self._name], True)
+            record_without_dp(
+                usual, ResolvedPlan.read(run.plan_path).digest.hex(), [self._name], True
+            )
             progress.warn(
                 f"{run.path} had no differential privacy. It is in the ledger of {usual}, whose "
                 "total is unbounded. The total of any other data set leaves it out."
@@ -172,7 +174,7 @@ class JoinRequest:
             )
         account = replace(given, dataset=given.dataset or usual)
         require_leave_for_no_dp(account)
-        self._given.inheritance.require_noise(self._plan.settings, account)
+        self._given.inheritance.require_noise(self._plan, account)
         return account
 
     def _checked_job(self, progress: Progress) -> Job:
@@ -180,8 +182,8 @@ class JoinRequest:
         if not self._given.data.is_pooled:
             raise InputError("Give this site's annotated files or folders with --train.")
         account = self._account(progress)
-        planned = read_options(plan.settings, plan.settings.site(name))
-        counts_people = plan.data.sampled_unit == "subject" or plan.settings.counts_documents
+        planned = read_options(plan, plan.site(name))
+        counts_people = plan.data.sampled_unit == "subject" or plan.counts_documents
         if (
             counts_people
             and planned.subject not in (None, "subject")
@@ -198,7 +200,7 @@ class JoinRequest:
         last = folder.inputs().get("teacher") if folder.has_run else None
         given, teacher = self._given.with_teacher(last, self._compute, progress)
         if teacher:
-            teacher.require(plan.settings.teacher)
+            teacher.require(plan.teacher)
             self._obey_policy(teacher.lineage)
         sources = replace(given.data, rules=rules)
         dataset = read_own_dataset(sources, name, options, teacher.label if teacher else None)
@@ -213,9 +215,9 @@ class JoinRequest:
         progress.notice(f"{name} has {len(corpus.sites[0]):,} sentences to train on{units}.")
         assets = reopen_assets(plan, given.assets, folder, progress, name == plan.names[0])
         assets = taught(assets, teacher)
-        if plan.settings.giver and self._earlier.folders and not folder.has_run:
+        if plan.giver and self._earlier.folders and not folder.has_run:
             known = self._earlier.folders[-1].facts().ancestors
-            assets = replace(assets, ancestors=ancestors_of(plan.settings, known))
+            assets = replace(assets, ancestors=ancestors_of(plan, known))
         check_examples(assets.examples, plan.data.labels, dataset.groups[0])
         job = Job(
             plan,
@@ -228,7 +230,7 @@ class JoinRequest:
         )
         if not self._has_begun:
             # The policy, and not a flag, says which risks this site takes.
-            check_data(plan.settings, job.facts, corpus.overlaps.places)
+            check_data(plan, job.facts, corpus.overlaps.places)
         for warning in job.warnings:
             progress.warn(warning)
         if job.encoder and not folder.has_run:
@@ -238,7 +240,7 @@ class JoinRequest:
     def _ask_consent(self, job: Job, agrees: bool) -> None:
         plan, home, policy = self._plan, self._home, self._policy
         keys = [*readable_keys(home.path), *readable_keys(self._folder.path)]
-        audit = review(AuditTarget(plan.settings, job.facts, None, keys))
+        audit = review(AuditTarget(plan, job.facts, None, keys))
         console = plain_console(stderr=True)
         notes = [_UNCHECKED] * bool(plan.continues and not self._earlier.folders)
         if self._folder.has_run:
@@ -255,7 +257,7 @@ class JoinRequest:
                 f"Mend that, or change fail_on in {home.policy_path}."
             )
         if policy.demands_dp and not self._has_begun:
-            _refuse_a_void_bound(audit.findings, plan.settings)
+            _refuse_a_void_bound(audit.findings, plan)
         if not agrees:
             if not sys.stdin or not sys.stdin.isatty():
                 raise InputError("Joining needs consent. Run this at a terminal, or add --yes.")
@@ -270,7 +272,7 @@ class JoinRequest:
             findings=[finding.id for finding in audit.findings],
             verdict=audit.verdict.level,
             policy=policy.model_dump(exclude_none=True),
-            settings=plan.settings.stored(),
+            settings=plan.stored(),
         )
 
     def _train(
@@ -336,7 +338,7 @@ class JoinRequest:
         return NatsConnection(invitation.servers, credentials, inbox, silence, progress)
 
 
-def _refuse_a_void_bound(findings: Sequence[Finding], plan: Draft) -> None:
+def _refuse_a_void_bound(findings: Sequence[Finding], plan: Settings) -> None:
     for finding in findings:
         if finding.id in ("large-epsilon", "large-delta") and is_grave(finding, plan):
             raise InputError(
@@ -367,7 +369,7 @@ def _check_roster(plan: ResolvedPlan, digest: str | None, name: str, identity: I
 
 
 def _check_folder(folder: RunFolder, plan: ResolvedPlan) -> None:
-    if folder.has_run and Draft.load(folder.plan_path).digest != plan.digest:
+    if folder.has_run and ResolvedPlan.read(folder.plan_path).digest != plan.digest:
         raise InputError(f"{folder.path} holds the run of a different plan. Ask for a new one.")
     if folder.superseded_path.exists() and not folder.result_path.exists():
         raise InputError(

@@ -7,12 +7,12 @@ from typing import Self
 
 from pydantic import TypeAdapter
 
-from secfedner.plan.resolve import ResolvedPlan
-from secfedner.deploy.records import Entry
-from secfedner.vocab.census import word_count
-from secfedner.train.schedule import Census, rounds_done
 from secfedner._files import stored_json, write_json
+from secfedner.deploy.records import Entry
+from secfedner.plan.resolved import ResolvedPlan
 from secfedner.secagg import announced_in, is_skip
+from secfedner.train.schedule import Census, rounds_done
+from secfedner.vocab.census import word_count
 
 # Version 1 had only the log's place, the step, the census's words, the skips and the end.
 _VERSION = 2
@@ -39,7 +39,7 @@ class Position:
             with stored_json(path, _VERSION, "Delete it: the log has the same.") as stored:
                 if stored.pop("version") == 1:
                     done = min(rounds_done(stored["step"]), plan.rounds)
-                    stored |= {"plan": plan.settings.first_digest, "round": done}
+                    stored |= {"plan": plan.first_digest, "round": done}
                 position = TypeAdapter(cls).validate_python(stored)
             if position.plan == plan.digest.hex():
                 return position

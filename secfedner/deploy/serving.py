@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from rich.filesize import decimal
 
-from secfedner.plan.resolve import ResolvedPlan
+from secfedner._progress import Progress
 from secfedner.deploy.coordinator_driver import CoordinatorDriver
 from secfedner.deploy.enrolment.coordinator_dir import CoordinatorDir, disk_use, log_bytes
 from secfedner.deploy.heartbeats import HeartbeatMonitor
@@ -16,8 +16,8 @@ from secfedner.deploy.nats.connection import Credentials, NatsConnection
 from secfedner.deploy.nats.server import FIRST_TO_SYNC, Server
 from secfedner.deploy.position import Position
 from secfedner.deploy.status import Monitor, serving_metrics
-from secfedner._progress import Progress
 from secfedner.errors import RunError
+from secfedner.plan.resolved import ResolvedPlan
 
 _MOST_COPIES = 3
 

@@ -16,10 +16,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from secfedner.data.text import BOM, decode_text
 from secfedner._files import read_bytes, sync_file, writing
-from secfedner.privacy.accountant import PrivacyEvent, epsilon_of
+from secfedner.data.text import BOM, decode_text
 from secfedner.errors import InputError, RunError
+from secfedner.privacy.accountant import PrivacyEvent, epsilon_of
 from secfedner.secagg import Identity
 from secfedner.secagg._keys import digest, is_signed
 

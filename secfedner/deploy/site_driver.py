@@ -9,18 +9,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from threading import Event
 
-from secfedner.plan.resolve import ResolvedPlan
+from secfedner._progress import Progress
 from secfedner.deploy.nats import streams
 from secfedner.deploy.nats.configuration import Stream, Subjects
 from secfedner.deploy.nats.connection import NatsConnection
 from secfedner.deploy.records import CATCHING_UP, CONNECTION_ID_BYTES, Answer, Entry, heartbeat
 from secfedner.deploy.signed_record import SignedRecord
+from secfedner.errors import InputError, ProtocolError, RunError
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.secagg._wire import label_of
 from secfedner.train.checkpoint import Checkpointer
 from secfedner.train.schedule import PoolScores, Preparation, Schedule, Step, Training
 from secfedner.train.site import FederatedSite, Reply
-from secfedner._progress import Progress
-from secfedner.errors import InputError, ProtocolError, RunError
-from secfedner.secagg._wire import label_of
 
 _HEARTBEATS_A_SILENCE, _SLOWEST_HEARTBEAT = 6, 2.0
 _MOST_SPENDS_ON_A_STEP = 4

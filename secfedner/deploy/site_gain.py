@@ -2,19 +2,19 @@
 
 from pathlib import Path
 
-from secfedner.plan.resolve import ResolvedPlan
+from secfedner._progress import Progress
 from secfedner.data.options import read_options
 from secfedner.deploy.enrolment.site_dir import SiteDir
 from secfedner.deploy.stored_runs import newest_first
-from secfedner.vocab.encoder.encoder import Encoder
+from secfedner.errors import InputError
+from secfedner.models.storage import load_model
+from secfedner.plan.resolved import ResolvedPlan
 from secfedner.train.assets import reopen_assets
 from secfedner.train.corpus import partition, read_own_dataset
 from secfedner.train.gains import Federated, Gain
 from secfedner.train.job import ComputeOptions, RunRequest
 from secfedner.train.run_folder import RunFolder
-from secfedner.models.storage import load_model
-from secfedner._progress import Progress
-from secfedner.errors import InputError
+from secfedner.vocab.encoder.encoder import Encoder
 
 
 def gain_of_site(
@@ -30,18 +30,18 @@ def gain_of_site(
             "let `site join` finish first."
         )
     plan, stored = ResolvedPlan.load(folder.plan_path), folder.inputs()
-    if plan.settings.teacher:
+    if plan.teacher:
         raise InputError("`site compare` is not for a student. Score it with `secfedner evaluate`.")
     paths = given.data.or_else(stored["sources"], stored["reading"])
     if paths.test is None:
         raise InputError(
             "There are no held-out notes to score. Give some of this site's own with --test."
         )
-    options = read_options(plan.settings, plan.settings.site(name), given.plan)
+    options = read_options(plan, plan.site(name), given.plan)
     site = read_own_dataset(paths, name, options)
     site = site.tokenised(plan.data.tokeniser, bool(plan.data.variation))
     corpus = partition(site, plan.data)
-    if stored["digests"].differs("training", corpus.digests(plan.settings)["training"]):
+    if stored["digests"].differs("training", corpus.digests(plan)["training"]):
         raise InputError(
             f"The training data differs from what {folder.path} read. Give the same --train and "
             "the same flags for reading as `site join` had."

@@ -15,14 +15,14 @@ from prometheus_client import CollectorRegistry, generate_latest, start_http_ser
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from secfedner._files import stored_json, write_json
+from secfedner._progress import Progress
 from secfedner.deploy.enrolment.certificates import ExpiryWatch, expiry_of
 from secfedner.deploy.enrolment.coordinator_dir import CoordinatorDir
 from secfedner.deploy.nats.configuration import Address
 from secfedner.deploy.position import Position
-from secfedner.train.schedule import Schedule
-from secfedner._files import stored_json, write_json
-from secfedner._progress import Progress
 from secfedner.errors import InputError
+from secfedner.train.schedule import Schedule
 
 _VERSION = 1
 _SECONDS_BETWEEN_NOTES, _SECONDS_UNTIL_STALE = 2, 60

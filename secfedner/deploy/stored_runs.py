@@ -7,25 +7,25 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from secfedner.plan.resolve import ResolvedPlan
-from secfedner.plan.settings import Continuation, Draft
+from secfedner._files import read_bytes, refuse_existing, write_bytes, writing
+from secfedner._progress import Progress
 from secfedner.deploy.enrolment.amendment import check_successor, holds_key
 from secfedner.deploy.enrolment.site_dir import SiteDir
-from secfedner.vocab.encoder.encoder import Encoder
+from secfedner.errors import InputError
+from secfedner.models.kinds import spec_for
+from secfedner.models.storage import save_model, weights_digest
+from secfedner.plan.fields import Continuation
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.report.model_card import Card, Run
+from secfedner.report.pages import write_card
+from secfedner.secagg import Site
 from secfedner.train.assets import AssetPaths, reopen_assets
 from secfedner.train.checkpoint import origin_of
 from secfedner.train.handover import MOST_BEHIND, Carried, carried_state
 from secfedner.train.run_folder import RunFolder
 from secfedner.train.schedule import Handover
 from secfedner.train.server_optimizer import GlobalModel, SharedState
-from secfedner._files import read_bytes, refuse_existing, write_bytes, writing
-from secfedner.models.kinds import spec_for
-from secfedner.models.storage import save_model, weights_digest
-from secfedner._progress import Progress
-from secfedner.report.model_card import Card, Run
-from secfedner.report.pages import write_card
-from secfedner.errors import InputError
-from secfedner.secagg import Site
+from secfedner.vocab.encoder.encoder import Encoder
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,7 +44,7 @@ class StoredRun:
             return None
         plan, (state, record) = ResolvedPlan.load(folder.plan_path), folder.checkpoint()
         # Before the handover, a successor has at most a warm start.
-        is_waiting = plan.settings.giver and record.get("step", 0) < Handover.number
+        is_waiting = plan.giver and record.get("step", 0) < Handover.number
         if state.model is None or not record or is_waiting:
             return None
         return cls(folder, plan, state, state.model, _vocabulary_key(home, folder, plan, state))
@@ -87,11 +87,11 @@ def export(
     encoder = Encoder.of(plan, assets.encoder)
     spec = spec_for(plan, assets.vectors, stored.key, stored.state.census, encoder)
     # Other sites may have spent more than this one, but none more than the plan allows.
-    target = plan.settings.target
+    target = plan.target
     lineage = *assets.ancestors, origin_of(plan, target and target._asdict(), None)
     digest = weights_digest(model.weights)
     home.record().add("exported", plan.digest, round=model.round, model_digest=digest)
-    about = Run(plan.settings, folder.facts(), model.round)
+    about = Run(plan, folder.facts(), model.round)
     write_card(out, Card(spec.labels, digest, about, is_co_signed=False))
     spec = replace(spec, lineage=lineage, is_co_signed=False)
     save_model(out, spec, model.weights, assets.vectors_path)
@@ -100,7 +100,7 @@ def export(
 
 def newest_first(folders: list[RunFolder]) -> list[RunFolder]:
     """A copy of the folders may have lost their times, so within a chain the plans decide."""
-    plans = [Draft.load(folder.plan_path) for folder in folders]
+    plans = [ResolvedPlan.read(folder.plan_path) for folder in folders]
     chains = [plan.first_digest for plan in plans]
     ranks = [
         (chains.index(plan.first_digest), -len(plan.continues.plans) if plan.continues else 0)
@@ -137,7 +137,7 @@ class Predecessors:
         self._refuse_a_fork(chain)
         for folder in self.folders:
             check_successor(ResolvedPlan.load(folder.plan_path), plan, has_model=False)
-            if plan.settings.pool_scores and folder.checkpoint()[1].get("has_given_counts"):
+            if plan.pool_scores and folder.checkpoint()[1].get("has_given_counts"):
                 raise InputError(
                     "This site has given its held-out counts to an earlier run of this chain, and "
                     "a second total could single them out. Ask the coordinator to amend again, "
@@ -163,7 +163,7 @@ class Predecessors:
     def _refuse_a_fork(self, chain: Continuation) -> None:
         """Whoever got the model in the other branch would be missing from this one's account."""
         known = {*chain.plans, self._plan.digest.hex()}
-        begun = (Draft.load(folder.plan_path) for folder in self._home.runs())
+        begun = (ResolvedPlan.read(folder.plan_path) for folder in self._home.runs())
         others = [plan.digest.hex() for plan in begun if plan.first_digest == chain.plans[0]]
         marks = (folder.superseded_path for folder in self.folders)
         others += [read_bytes(mark).decode().strip() for mark in marks if mark.exists()]

@@ -7,27 +7,27 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from secfedner.plan.settings import Draft
+from secfedner._files import files_of, output_file, refuse_existing
+from secfedner._progress import Progress
 from secfedner.data.alignment import on_gold_words, unaided_text
 from secfedner.data.document import Tokenised, in_context, sentences_of
 from secfedner.data.formats.writers import entity_fields
 from secfedner.data.options import ReadOptions, ReadWarnings, read_options
 from secfedner.data.reading import read_source
-from secfedner.redact.budget import Outcome, choose_threshold, outcomes_of, subjects_of, summary
-from secfedner.redact.profile import Profile
+from secfedner.errors import InputError
 from secfedner.evaluation import refusals
 from secfedner.evaluation.overlap import Overlap, find_overlap, result_of, run_of
-from secfedner.vocab import named_vectors
-from secfedner._files import files_of, output_file, refuse_existing
-from secfedner.models.tagging import Pipeline, check_recall
-from secfedner.models.scoring import CountTable, Miss, Scores
 from secfedner.models.local_model import ModelSpec, Weights, on_device
+from secfedner.models.scoring import CountTable, Miss, Scores
 from secfedner.models.storage import load_model, weights_digest
-from secfedner._progress import Progress
+from secfedner.models.tagging import Pipeline, check_recall
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.redact.budget import Outcome, choose_threshold, outcomes_of, subjects_of, summary
+from secfedner.redact.profile import Profile
 from secfedner.report.held_out import DEV, HeldOut, method_of, uncounted
 from secfedner.report.model_card import Card, Run
 from secfedner.report.pages import card_page
-from secfedner.errors import InputError
+from secfedner.vocab import named_vectors
 
 _STATED_UNSEEN = (
     "Whoever made this card stated that the held-out notes and their subjects are new to the "
@@ -194,7 +194,7 @@ def _finished_run(model: Path, digest: str) -> Run | None:
     result = folder and result_of(folder, digest)
     if not (folder and result):
         return None
-    return Run.finished(folder, Draft.load(folder.plan_path), result)
+    return Run.finished(folder, ResolvedPlan.read(folder.plan_path), result)
 
 
 def _unannotated_at_sites(run: Run | None) -> set[str]:

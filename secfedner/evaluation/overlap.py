@@ -6,16 +6,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from secfedner.plan.resolve import ResolvedPlan, site_names
-from secfedner.plan.settings import Draft
 from secfedner.data.document import Document, Tokenised, bare_text
 from secfedner.data.options import READING_RULES, ReadOptions, ReadWarnings, read_options
 from secfedner.data.reading import read_source
 from secfedner.data.subjects import parse_subject, spelt
 from secfedner.data.unlabelled import read_unlabelled
+from secfedner.errors import InputError
+from secfedner.plan.resolve import site_names
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.settings import Settings
 from secfedner.train.corpus import DataPaths, partition, read_dataset
 from secfedner.train.run_folder import Result, RunFolder, load_result
-from secfedner.errors import InputError
 
 _READ = ("train", "sites", "dev")
 _NO_RUN = "the model is not in the folder of the finished run that trained it"
@@ -105,7 +106,7 @@ class _Rereading:
 
     def __init__(self, folder: RunFolder, reading: ReadOptions, seen: _Seen) -> None:
         self._folder, self._reading, self._seen = folder, reading, seen
-        self._plan, self._stored = Draft.load(folder.plan_path), folder.inputs()
+        self._plan, self._stored = ResolvedPlan.read(folder.plan_path), folder.inputs()
 
     def add_run(self) -> RunFolder | None:
         """Returns the teacher's run, if there is one here."""
@@ -138,9 +139,9 @@ class _Rereading:
             return [_MOVED]
         # The test set's files do not matter here.
         kept = {name: paths for name, paths in stored["sources"].items() if name in _READ}
-        dataset = read_dataset(DataPaths().or_else(kept, stored["reading"]), plan.settings)
+        dataset = read_dataset(DataPaths().or_else(kept, stored["reading"]), plan)
         dataset = dataset.tokenised(plan.data.tokeniser, bool(plan.data.variation))
-        digests = partition(dataset, plan.data).digests(plan.settings)
+        digests = partition(dataset, plan.data).digests(plan)
         is_changed = any(stored["digests"].differs(p, digests[p]) for p in ("training", "dev"))
         return [_CHANGED] if is_changed else []
 
@@ -186,7 +187,7 @@ class _Rereading:
             yield read_options(own, {"subject": subject}), READING_RULES
 
 
-def _training_sources(stored: dict[str, Any], plan: Draft) -> Iterator[_Source]:
+def _training_sources(stored: dict[str, Any], plan: Settings) -> Iterator[_Source]:
     for key, is_labelled in (("train", True), ("unlabelled", False)):
         if key in stored:
             yield _Source(stored[key], is_labelled=is_labelled)

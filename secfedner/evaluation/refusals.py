@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from secfedner.data.document import Tokenised
 from secfedner.data.options import ReadOptions
 from secfedner.data.subjects import parse_subject
-from secfedner.evaluation.overlap import Overlap
 from secfedner.errors import InputError
+from secfedner.evaluation.overlap import Overlap
 
 
 def refuse_trained_on(overlap: Overlap) -> None:

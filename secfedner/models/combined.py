@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from secfedner.plan.resolve import NetworkConfig, TrainingConfig
 from secfedner.data.document import Sentence, Text
+from secfedner.errors import RunError
 from secfedner.models.bilstm_crf.model import BiLstmCrf
 from secfedner.models.linear.model import LinearCrf
 from secfedner.models.local_model import (
@@ -22,7 +22,7 @@ from secfedner.models.local_model import (
     Seed,
     Weights,
 )
-from secfedner.errors import RunError
+from secfedner.plan.sections import NetworkConfig, TrainingConfig
 
 # The weight of the linear model's log probabilities, and the least probability that counts.
 _VOTE, _FLOOR = 0.6, 1e-4

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from secfedner.plan.resolve import NetworkConfig, ResolvedPlan
-from secfedner.vocab.census import word_count
-from secfedner.vocab.encoder.encoder import Encoder
-from secfedner.vocab.vectors import Vectors
 from secfedner.models.bilstm_crf.model import BiLstmCrf
 from secfedner.models.combined import Combined
 from secfedner.models.linear.model import LinearCrf
 from secfedner.models.local_model import LocalModel, ModelSpec, Weights
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.sections import NetworkConfig
+from secfedner.vocab.census import word_count
+from secfedner.vocab.encoder.encoder import Encoder
+from secfedner.vocab.vectors import Vectors
 
 MODEL_KINDS: dict[str, type[LocalModel]] = {
     kind.kind: kind for kind in (BiLstmCrf, LinearCrf, Combined)

@@ -13,17 +13,17 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner.plan.lineage import Lineage
-from secfedner.plan.resolve import NetworkConfig, TrainingConfig
+from secfedner._progress import Progress
 from secfedner.data.document import Sentence, Span, Text
 from secfedner.data.tokenise import Tokeniser
+from secfedner.errors import InputError
+from secfedner.plan.lineage import Lineage
+from secfedner.plan.sections import NetworkConfig, TrainingConfig
 from secfedner.vocab.census import CensusTable
 from secfedner.vocab.encoder.encoder import Encoder
 from secfedner.vocab.hashing import HashedTable, WordHasher
 from secfedner.vocab.vectors import Vectors
 from secfedner.vocab.words import Table, Vocabulary
-from secfedner._progress import Progress
-from secfedner.errors import InputError
 
 Weights = NDArray[np.float32]
 # What local training's randomness follows from: a site's secret, or in a simulation public numbers.

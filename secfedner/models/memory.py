@@ -7,10 +7,10 @@ privacy. It never raises the score of O, but a changed label can still move an e
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner.vocab.words import Features
 from secfedner.models import crf
 from secfedner.models.decoding import Loops, marginals
 from secfedner.models.tagset import Tagset
+from secfedner.vocab.words import Features
 
 
 def with_memory(

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner.plan.resolve import TrainingConfig
 from secfedner.data.variation import forms_for
 from secfedner.models.local_model import Seed, generator
+from secfedner.plan.sections import TrainingConfig
 
 # Batches are cut from this many shuffled sentences after sorting them by length.
 _POOL = 1000

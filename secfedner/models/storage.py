@@ -9,19 +9,19 @@ import numpy as np
 import safetensors.numpy
 from pydantic import TypeAdapter
 
-from secfedner.plan.lineage import Lineage
-from secfedner.plan.resolve import EncoderConfig
-from secfedner.data.tokenise import Tokeniser
 from secfedner._environment import usable_cores
-from secfedner.vocab.encoder.encoder import Encoder
-from secfedner.vocab.encoder.files import find_encoder
-from secfedner.vocab.vectors import find_vectors
 from secfedner._files import damaged, read_bytes, stored_json, write_bytes, write_json
+from secfedner._progress import Progress
+from secfedner.data.tokenise import Tokeniser
+from secfedner.errors import InputError
 from secfedner.models.bilstm_crf.model import BiLstmCrf
 from secfedner.models.kinds import MODEL_KINDS
 from secfedner.models.local_model import LocalModel, ModelSpec, Weights
-from secfedner._progress import Progress
-from secfedner.errors import InputError
+from secfedner.plan.lineage import Lineage
+from secfedner.plan.sections import EncoderConfig
+from secfedner.vocab.encoder.encoder import Encoder
+from secfedner.vocab.encoder.files import find_encoder
+from secfedner.vocab.vectors import find_vectors
 
 # Version 1 had only IOBES tags, no `end_scores` in its layout, and no `tokeniser`.
 # Version 2 had no encoder, version 3 no lineage, version 4 no `varied`, version 5 no `kind`,

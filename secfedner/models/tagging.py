@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from secfedner._progress import Progress
 from secfedner.data.alignment import on_gold_words, unaided_text
 from secfedner.data.document import Document, Entity, Text, Tokenised, in_context, sentences_of
 from secfedner.data.options import ReadWarnings
@@ -18,13 +19,12 @@ from secfedner.data.reading import retokenise
 from secfedner.data.text import check_word
 from secfedner.data.tokenise import Offsets, Tokeniser, split_sentences
 from secfedner.data.view import View, reading_view
+from secfedner.errors import InputError
+from secfedner.models.local_model import ModelSpec, Prediction, Weights
+from secfedner.models.scoring import CountTable, Miss, Scores, misses
+from secfedner.models.storage import load_model
 from secfedner.vocab import named_vectors
 from secfedner.vocab.encoder.encoder import Encoder
-from secfedner.models.scoring import CountTable, Miss, Scores, misses
-from secfedner.models.local_model import ModelSpec, Prediction, Weights
-from secfedner.models.storage import load_model
-from secfedner._progress import Progress
-from secfedner.errors import InputError
 
 CHUNK_CHARACTERS = 400_000
 CHUNK_WORDS = 120_000

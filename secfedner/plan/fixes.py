@@ -7,8 +7,9 @@ followed alone or with the others, and each names what its change would be refus
 from collections.abc import Sequence
 from itertools import count
 
-from secfedner.plan.defaults import LOCAL_TRAINING, usual_delta
-from secfedner.plan.settings import Draft
+from secfedner.plan.fields import LOCAL_TRAINING
+from secfedner.plan.recipes import usual_delta
+from secfedner.plan.settings import Settings
 from secfedner.secagg._terms import threshold_problem
 
 SMALL_EPSILON = "--epsilon 3"
@@ -24,14 +25,14 @@ def train(*, using: Sequence[str] = (), without: Sequence[str] = ()) -> str:
     return f"Train {', and '.join(parts)}."
 
 
-def add_privacy(plan: Draft) -> str:
+def add_privacy(plan: Settings) -> str:
     if plan.teacher:
         return f"A student has no ε. Train on annotated notes with {SMALL_EPSILON} instead."
     if plan.roster:
         # A stored plan spells out its local training, which differential privacy refuses.
         return f"Make a new plan from flags, with {SMALL_EPSILON}, and let sites give --subject."
     using = [SMALL_EPSILON, *_subject(plan)]
-    without = ["--min-documents"] if plan.min_documents else []
+    without = ["--min-documents"] if plan.min_documents > 1 or "min_documents" in plan.given else []
     for name in LOCAL_TRAINING:
         if name in plan.given:
             without.append(_flag(name) if name in _WITH_A_FLAG else f"`{name}`")
@@ -47,11 +48,11 @@ def add_privacy(plan: Draft) -> str:
     return train(using=using, without=without)
 
 
-def add_masks(plan: Draft) -> str:
+def add_masks(plan: Settings) -> str:
     return train(using=_more_sites(plan), without=["--no-secure-agg"])
 
 
-def protect_subjects(plan: Draft) -> str:
+def protect_subjects(plan: Settings) -> str:
     using = ["--dp-unit subject", *_subject(plan)]
     if plan.dp_units:
         using.append("--dp-units SUBJECTS")
@@ -65,17 +66,17 @@ def lower_delta(units: int) -> str:
     return train(using=[f"--delta {usual_delta(units):g}"])
 
 
-def census_flags(plan: Draft) -> list[str]:
+def census_flags(plan: Settings) -> list[str]:
     given = [_flag(name) for name in plan.given if name.startswith("census_")]
     # An initial model brings its vocabulary along.
     return ["--vocab", *given, "--from"] if plan.initial_model else ["--vocab", *given]
 
 
-def _subject(plan: Draft) -> list[str]:
+def _subject(plan: Settings) -> list[str]:
     return ["--subject FIELD"] if plan.subject in (None, "none") else []
 
 
-def _more_sites(plan: Draft) -> list[str]:
+def _more_sites(plan: Settings) -> list[str]:
     enough = next(
         sites
         for sites in count(plan.clients)

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from secfedner.plan.risks import FEW_UNITS
-from secfedner.plan.settings import Draft
+from secfedner.plan.settings import Settings
 
 GET_ASSETS = (
     "For English, run `secfedner data get glove` and add --vectors glove. For another language, "
@@ -68,7 +68,7 @@ def whole_noise(epsilon: float, delta: float, sites: int, sources: int) -> float
     return sigma * math.sqrt(sites / sources)
 
 
-def forecast(plan: Draft) -> list[str]:
+def forecast(plan: Settings) -> list[str]:
     """Nothing here reads the data, so it can be asked before any is touched."""
     if (target := plan.target) is None or not plan.sampled_unit:
         return []
@@ -91,7 +91,7 @@ def forecast(plan: Draft) -> list[str]:
     ]
 
 
-def noise_in_words(plan: Draft) -> str:
+def noise_in_words(plan: Settings) -> str:
     """The figure by which `forecast` compares plans. It is empty for a plan that has none."""
     if (target := plan.target) is None or not plan.dp_units:
         return ""
@@ -99,7 +99,7 @@ def noise_in_words(plan: Draft) -> str:
     return _percent(whole / plan.dp_units)
 
 
-def nearest(plan: Draft, noise: float) -> list[Measured]:
+def nearest(plan: Settings, noise: float) -> list[Measured]:
     """On each corpus, the run that is most like the plan: in its assets, and then in its noise."""
     assets = _ENCODER if plan.encoder_digest else _VECTORS if plan.uses_vectors else _NONE
     alike = [run for run in MEASURED if (run.unit == "sentence") == (plan.dp_unit == "sentence")]
@@ -112,7 +112,7 @@ def nearest(plan: Draft, noise: float) -> list[Measured]:
     ]
 
 
-def is_weak(plan: Draft, units: int) -> bool:
+def is_weak(plan: Settings, units: int) -> bool:
     """Whether so few units are unlikely to give a useful model."""
     target = plan.target
     if target and plan.model == "linear" and plan.dp_unit in ("document", "subject"):
@@ -121,7 +121,7 @@ def is_weak(plan: Draft, units: int) -> bool:
     return units < FEW_UNITS
 
 
-def assets_advice(plan: Draft) -> list[str]:
+def assets_advice(plan: Settings) -> list[str]:
     if plan.uses_vectors or plan.encoder_digest:
         return []
     f1 = {(run.units, run.epsilon, run.assets): run.f1 for run in MEASURED}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from secfedner.plan.settings import Draft
+from secfedner.plan.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,13 @@ class Origin:
 Lineage = tuple[Origin | None, ...]
 
 
-def ancestors_of(plan: Draft, recorded: Lineage) -> Lineage:
+def ancestors_of(plan: Settings, recorded: Lineage) -> Lineage:
     """A run that started or learnt from a model, and has no record of it, has unknown ancestors."""
     known = recorded or (None,) * bool(plan.initial_model or plan.teacher)
     if plan.continues and plan.continues.had_rare_words:
         # The chain's first runs protected less than its plan now says.
-        first = Origin(plan.first_digest, plan.clients, 1, plan.dp_unit, plan.epsilon, plan.delta)
+        digest = plan.continues.plans[0]
+        first = Origin(digest, plan.clients, 1, plan.dp_unit, plan.epsilon, plan.delta)
         is_listed = any(origin and origin.plan_digest == first.plan_digest for origin in known)
         return known if is_listed else (*known, first)
     return known

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from secfedner.plan import fixes
 from secfedner.plan.rules import Facts, Finding, high, low, medium
-from secfedner.plan.settings import Draft
+from secfedner.plan.settings import Settings
 from secfedner.secagg._terms import MIN_SUM
 
 # Past the first, a test with 1% false alarms may find most units. Past the second, it may find
@@ -20,7 +20,7 @@ LARGE_DELTA = 1 / FEW_UNITS
 FACT_NAMES = {"labels": "the labels", "dp_units": "the count", "tokeniser": "the tokeniser"}
 
 
-def risks(plan: Draft, facts: Facts) -> Iterator[Finding]:
+def risks(plan: Settings, facts: Facts) -> Iterator[Finding]:
     if plan.clients == 1:
         yield low(
             "centralised",
@@ -55,15 +55,7 @@ def risks(plan: Draft, facts: Facts) -> Iterator[Finding]:
         yield from _units(plan, facts)
 
 
-def _lasting(plan: Draft) -> Iterator[Finding]:
-    if plan.authority and plan.protocol != 2:
-        yield Finding(
-            "no-forward-secrecy",
-            "low" if plan.epsilon else "medium",
-            "This plan has version 1 of the protocol. Until it ends, a copy of a site's disk opens "
-            "every sum so far, for whoever has kept the log.",
-            "Go on in a successor run, with `secfedner coordinator amend`.",
-        )
+def _lasting(plan: Settings) -> Iterator[Finding]:
     if not (chain := plan.continues) or not chain.giver:
         return
     if (chain.left or chain.joined) and not plan.epsilon:
@@ -83,14 +75,14 @@ def _lasting(plan: Draft) -> Iterator[Finding]:
         )
 
 
-def is_grave(finding: Finding, plan: Draft) -> bool:
+def is_grave(finding: Finding, plan: Settings) -> bool:
     """Whether it is high, or says that the plan's own bound promises next to nothing."""
     if finding.id == "large-epsilon":
         return (plan.epsilon or 0) > VOID_EPSILON
     return finding.severity == "high" or finding.id == "large-delta"
 
 
-def _is_void(plan: Draft, facts: Facts) -> bool:
+def _is_void(plan: Settings, facts: Facts) -> bool:
     if (target := plan.target) is None:
         return True
     return target.epsilon > VOID_EPSILON or any(_large_delta(plan, target.delta, facts))
@@ -108,7 +100,7 @@ def large_epsilon(epsilon: float, name: str, fix: str) -> Iterator[Finding]:
         yield medium("large-epsilon", message, fix)
 
 
-def _unmasked(plan: Draft, facts: Facts) -> Iterator[Finding]:
+def _unmasked(plan: Settings, facts: Facts) -> Iterator[Finding]:
     is_noised = plan.dp_noise == "local" and not _is_void(plan, facts)
     yield Finding(
         "no-secure-aggregation",
@@ -125,7 +117,7 @@ def _unmasked(plan: Draft, facts: Facts) -> Iterator[Finding]:
         )
 
 
-def _without_privacy(plan: Draft) -> Iterator[Finding]:
+def _without_privacy(plan: Settings) -> Iterator[Finding]:
     yield medium(
         "no-dp",
         "There is no differential privacy, so nothing bounds what the sums and the model reveal "
@@ -158,7 +150,7 @@ def _without_privacy(plan: Draft) -> Iterator[Finding]:
         )
 
 
-def _table(plan: Draft, facts: Facts) -> Iterator[Finding]:
+def _table(plan: Settings, facts: Facts) -> Iterator[Finding]:
     if (least := plan.least_documents) is None:
         return
     if least == 1 and plan.vocab != "census":
@@ -191,7 +183,7 @@ def _table(plan: Draft, facts: Facts) -> Iterator[Finding]:
         )
 
 
-def _large_delta(plan: Draft, delta: float, facts: Facts) -> Iterator[Finding]:
+def _large_delta(plan: Settings, delta: float, facts: Facts) -> Iterator[Finding]:
     units = plan.clients if plan.dp_unit == "site" else facts.units or plan.dp_units
     fix = fixes.lower_delta(units or FEW_UNITS)
     if delta * (units or FEW_UNITS) >= 1:
@@ -203,7 +195,7 @@ def _large_delta(plan: Draft, delta: float, facts: Facts) -> Iterator[Finding]:
         yield medium("large-delta", message, fix)
 
 
-def _from_the_data(plan: Draft, facts: Facts) -> Iterator[Finding]:
+def _from_the_data(plan: Settings, facts: Facts) -> Iterator[Finding]:
     if "labels" in facts.inferred:
         yield medium(
             "labels-from-data",
@@ -229,7 +221,7 @@ def _from_the_data(plan: Draft, facts: Facts) -> Iterator[Finding]:
         )
 
 
-def _units(plan: Draft, facts: Facts) -> Iterator[Finding]:
+def _units(plan: Settings, facts: Facts) -> Iterator[Finding]:
     if plan.dp_unit == "sentence":
         yield medium(
             "sentence-unit-on-documents",

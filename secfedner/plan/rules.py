@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from secfedner.plan.defaults import LOCAL_TRAINING, PRIVACY_SETTINGS
-from secfedner.plan.lineage import Lineage
-from secfedner.plan.settings import Draft
 from secfedner.errors import InputError
+from secfedner.plan.fields import LOCAL_TRAINING, PRIVACY_SETTINGS
+from secfedner.plan.lineage import Lineage
+from secfedner.plan.settings import Settings
 from secfedner.secagg._terms import MIN_SUM, threshold_problem
 
 Severity = Literal["low", "medium", "high"]
@@ -71,17 +71,17 @@ class Facts:
         return "sentences" if self.counts_sentences else "documents"
 
 
-def refusals(plan: Draft) -> list[Finding]:
+def refusals(plan: Settings) -> list[Finding]:
     # Until the number of sites is given, the data may still decide it.
     return [*_privacy_refusals(plan), *(_site_refusals(plan) if "clients" in plan.given else ())]
 
 
-def refuse(plan: Draft) -> None:
+def refuse(plan: Settings) -> None:
     if found := refusals(plan):
         raise InputError(str(found[0]))
 
 
-def data_refusals(plan: Draft, facts: Facts) -> Iterator[Finding]:
+def data_refusals(plan: Settings, facts: Facts) -> Iterator[Finding]:
     """What in the data would make the plan's ε untrue. No new run starts with one of these."""
     if plan.epsilon is None:
         return
@@ -109,7 +109,7 @@ def data_refusals(plan: Draft, facts: Facts) -> Iterator[Finding]:
         )
 
 
-def _privacy_refusals(plan: Draft) -> Iterator[Finding]:
+def _privacy_refusals(plan: Settings) -> Iterator[Finding]:
     if plan.epsilon is None:
         if stray := [name for name in PRIVACY_SETTINGS if name in plan.given]:
             yield high(
@@ -154,7 +154,7 @@ def _privacy_refusals(plan: Draft) -> Iterator[Finding]:
             f"Leave out {', '.join(local)}. To change the training, "
             "set --rounds, --sample-rate or global_learning_rate.",
         )
-    if plan.sampled_unit and (plan.min_documents or 1) > 1:
+    if plan.sampled_unit and plan.min_documents > 1:
         yield high(
             "counts-across-units",
             f"Counting a word's documents would let one {plan.dp_unit} change the gradient of "
@@ -175,7 +175,7 @@ def _privacy_refusals(plan: Draft) -> Iterator[Finding]:
         )
 
 
-def _site_refusals(plan: Draft) -> Iterator[Finding]:
+def _site_refusals(plan: Settings) -> Iterator[Finding]:
     if plan.dp_noise == "shared" and plan.clients > 1 and not plan.secure_agg:
         yield high(
             "shared-noise-unmasked",
@@ -196,7 +196,7 @@ def _site_refusals(plan: Draft) -> Iterator[Finding]:
             yield high("threshold-too-low", message, fix)
 
 
-def check_deployable(plan: Draft) -> None:
+def check_deployable(plan: Settings) -> None:
     if not plan.is_masked:
         raise InputError(
             "A deployment always uses secure aggregation, among three sites or more. "
@@ -213,8 +213,7 @@ def check_deployable(plan: Draft) -> None:
             f"Give a public, rough count of all sites' {plan.dp_unit}s, with --dp-units N."
         )
     if (chain := plan.continues) and (
-        plan.protocol != 2
-        or chain.round > plan.rounds
+        chain.round > plan.rounds
         or bool(chain.round) != bool(chain.giver)
         or (chain.giver and chain.giver not in (plan.roster or {}).keys() - set(chain.joined))
     ):

@@ -17,10 +17,10 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from secfedner._files import stored_json, write_json
-from secfedner.privacy.accountant import PrivacyEvent, epsilon_of, statement, steps_within
-from secfedner.privacy.noise import DPConfig
 from secfedner._progress import Progress
 from secfedner.errors import InputError
+from secfedner.privacy.accountant import PrivacyEvent, epsilon_of, statement, steps_within
+from secfedner.privacy.noise import DPConfig
 
 # Only a ledger that holds a run without DP has version 2, so older releases refuse just those.
 _VERSION = 2

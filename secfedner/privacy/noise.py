@@ -12,8 +12,8 @@ import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
-from secfedner.privacy.accountant import PrivacyEvent
 from secfedner.errors import InputError, RunError
+from secfedner.privacy.accountant import PrivacyEvent
 
 MAX_SIGMA = 2**24
 # A proposal this far out would overflow its square. It is 127 sigma away at least, where the

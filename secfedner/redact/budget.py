@@ -23,15 +23,15 @@ from scipy.stats import beta, binomtest
 from secfedner.data.document import Document, bare_text
 from secfedner.data.options import ReadWarnings
 from secfedner.data.view import Edit
+from secfedner.errors import InputError, RunError
+from secfedner.models.scoring import RESAMPLES
+from secfedner.models.tagging import CASELESS, Pipeline
 from secfedner.redact.finder import Finder
 from secfedner.redact.key import Key
 from secfedner.redact.operators import Operators
 from secfedner.redact.profile import Profile
 from secfedner.redact.recognisers import Recognisers, with_findings
 from secfedner.redact.spans import Found, Record
-from secfedner.models.tagging import CASELESS, Pipeline
-from secfedner.models.scoring import RESAMPLES
-from secfedner.errors import InputError, RunError
 
 # Fixed before any note is seen, from the least to the most aggressive. 0 adds no doubtful word.
 THRESHOLDS = (

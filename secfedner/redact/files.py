@@ -18,8 +18,12 @@ from typing import IO, Any, BinaryIO, NamedTuple
 
 import msgpack
 
+from secfedner._files import writing
+from secfedner._progress import Progress
 from secfedner.data.subjects import folder_subjects
 from secfedner.data.text import STDIN, Note
+from secfedner.errors import InputError, RunError
+from secfedner.models.tagging import CASELESS
 from secfedner.redact.containers.columns import bare, refuse_unnamed, typed
 from secfedner.redact.containers.kinds import Kind, kind_of
 from secfedner.redact.containers.walk import Options, Remarks, UsageError
@@ -30,10 +34,6 @@ from secfedner.redact.recognisers import Recognisers, in_batches, with_findings
 from secfedner.redact.review import Corrections
 from secfedner.redact.spans import Findings, Found, Record
 from secfedner.redact.workers import Spread, findings_from
-from secfedner._files import writing
-from secfedner.models.tagging import CASELESS
-from secfedner._progress import Progress
-from secfedner.errors import InputError, RunError
 
 _LISTED_FILES = 100
 # Less text than this is done before a progress bar is of any use.

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import regex
 
 from secfedner.data.view import View, reading_view
+from secfedner.errors import InputError
+from secfedner.models.tagging import Guess, Guesses, Pipeline
 from secfedner.redact.profile import Profile
 from secfedner.redact.spans import Findings, Found
 from secfedner.vocab.patterns import LANGUAGES, REGIONS, PatternRecognisers
-from secfedner.models.tagging import Guess, Guesses, Pipeline
-from secfedner.errors import InputError
 
 # Each text, with its place.
 Batch = Sequence[tuple[str, str]]

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from secfedner.data.text import STDIN, Note
+from secfedner.errors import InputError
 from secfedner.redact.containers.kinds import SUFFIXES
 from secfedner.redact.containers.walk import Options
 from secfedner.redact.lexicon import TITLES, Words
@@ -14,7 +15,6 @@ from secfedner.redact.recognisers import Recognisers, id_entries, with_findings
 from secfedner.redact.removed import Dates, removed_from
 from secfedner.redact.spans import Findings, Found, Record
 from secfedner.redact.workers import Spread, findings_from
-from secfedner.errors import InputError
 
 # No phrase that tells is longer, and a longer name is found by its parts.
 _PHRASE_WORDS = 8

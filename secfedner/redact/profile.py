@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal, Self, get_args
 import regex
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from secfedner.plan.settings import read_toml
+from secfedner._files import read_bytes
 from secfedner.data.generated.kinds import known_locale
 from secfedner.data.text import BOM, decode_text
-from secfedner.redact.lexicon import PHRASE_CHARACTERS
-from secfedner._files import read_bytes
 from secfedner.errors import InputError
+from secfedner.plan.files import read_toml
+from secfedner.redact.lexicon import PHRASE_CHARACTERS
 
 PROFILE_VERSION = 1
 # For a subject's own id in its notes, and for the people in a file's metadata.

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import IO, Any, BinaryIO
 from xml.sax.saxutils import quoteattr
 
+from secfedner._environment import VERSION
 from secfedner.data.builder import DocumentBuilder
 from secfedner.data.formats.json_rows import rows_of
 from secfedner.data.formats.label_studio import label_studio_tasks
 from secfedner.data.offsets import in_code_points
 from secfedner.data.options import ReadOptions, ReadWarnings
+from secfedner.errors import InputError
 from secfedner.redact.profile import UNSURE_LABEL, Profile, is_label
 from secfedner.redact.spans import Findings, Found, Record
-from secfedner._environment import VERSION
-from secfedner.errors import InputError
 
 
 class Tasks:

@@ -15,16 +15,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from secfedner._processes import error_from, packed_error, receive, send, worker_process
+from secfedner._progress import Progress
 from secfedner.data.document import Document
 from secfedner.data.formats.writers import entity_fields
+from secfedner.errors import RunError
+from secfedner.models.tagging import Pipeline
 from secfedner.redact.finder import Batch, Finder
 from secfedner.redact.profile import Profile
 from secfedner.redact.recognisers import Recognisers, with_findings
 from secfedner.redact.spans import Findings, Found, Record
-from secfedner.models.tagging import Pipeline
-from secfedner._processes import error_from, packed_error, receive, send, worker_process
-from secfedner._progress import Progress
-from secfedner.errors import RunError
 
 # What was learnt of the records' subjects; and each record's fields, with its findings.
 Unsettled = tuple[dict[str, bytes], list[tuple[dict[str, Any], Any]]]

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from secfedner.plan.defaults import PRIVACY_SETTINGS
+from secfedner.plan.fields import PRIVACY_SETTINGS
 from secfedner.report.rows import Row, percent
 
 Point = tuple[float, float]

@@ -6,7 +6,7 @@ from typing import Any
 from secfedner.plan.lineage import Lineage, Origin, adds_up, ancestors_of
 from secfedner.plan.risks import FACT_NAMES
 from secfedner.plan.rules import Facts
-from secfedner.plan.settings import Draft
+from secfedner.plan.settings import Settings
 from secfedner.privacy.accountant import statement
 from secfedner.privacy.ledger import total_in_words
 
@@ -14,12 +14,10 @@ _EVERY_PARTY = (
     "simulated every site and the coordinator, so it saw all their text and keys. When a run "
     "finishes, it erases every key but the model's own."
 )
-_ONE_SITE = {
-    1: "ran one site. Until that site finishes, its folder holds keys that decrypt every sum in "
-    "the coordinator's log.",
-    2: "ran one site. Until that site finishes, its folder holds keys that decrypt the sums still "
-    "to come.",
-}
+_ONE_SITE = (
+    "ran one site. Until that site finishes, its folder holds keys that decrypt the sums still to "
+    "come."
+)
 ALL_RUNS = (
     "Each ε is for one run by itself. These runs read the same data, so sharing several of their "
     "models or scores spends more, and a run without differential privacy has no bound at all."
@@ -46,7 +44,7 @@ _UNPROTECTED = {
 
 
 def with_collusion(
-    plan: Draft, privacy: Mapping[str, Any] | None, ancestors: Lineage
+    plan: Settings, privacy: Mapping[str, Any] | None, ancestors: Lineage
 ) -> dict[str, str]:
     sights = {}
     for observer, sight in exposure(plan, privacy, ancestors).items():
@@ -56,7 +54,9 @@ def with_collusion(
     return sights
 
 
-def exposure(plan: Draft, privacy: Mapping[str, Any] | None, ancestors: Lineage) -> dict[str, str]:
+def exposure(
+    plan: Settings, privacy: Mapping[str, Any] | None, ancestors: Lineage
+) -> dict[str, str]:
     ancestors = ancestors_of(plan, ancestors)
     if plan.clients > 1:
         sights = _parties(plan, privacy)
@@ -90,7 +90,7 @@ def origin_in_words(origin: Origin | None) -> str:
     return f"{sites}, with no differential privacy." + rare * (origin.min_documents == 1)
 
 
-def not_protected(plan: Draft, privacy: Mapping[str, Any] | None, facts: Facts) -> list[str]:
+def not_protected(plan: Settings, privacy: Mapping[str, Any] | None, facts: Facts) -> list[str]:
     """What stays open, however well all goes."""
     inherited = ["what the initial model had learnt"] * bool(plan.initial_model)
     inherited += ["what the teacher had learnt"] * bool(plan.teacher)
@@ -117,11 +117,11 @@ def not_protected(plan: Draft, privacy: Mapping[str, Any] | None, facts: Facts) 
     return [*names, sentences, *inherited, *["each site's update"] * _is_unmasked(plan)]
 
 
-def _is_unmasked(plan: Draft) -> bool:
+def _is_unmasked(plan: Settings) -> bool:
     return plan.clients > 1 and not plan.secure_agg
 
 
-def _colluding(plan: Draft, privacy: Mapping[str, Any] | None) -> str:
+def _colluding(plan: Settings, privacy: Mapping[str, Any] | None) -> str:
     """What the coordinator and a site learn together."""
     if privacy:
         condition = (
@@ -146,13 +146,13 @@ def _colluding(plan: Draft, privacy: Mapping[str, Any] | None) -> str:
     return " ".join(sights)
 
 
-def _helpers(plan: Draft) -> str:
+def _helpers(plan: Settings) -> str:
     return "at most " + (
         "one site helps" if plan.colluders == 1 else f"{plan.colluders} sites help"
     )
 
 
-def leaving(plan: Draft) -> list[str]:
+def leaving(plan: Settings) -> list[str]:
     """Everything that a site sends."""
     if plan.clients == 1:
         return ["Nothing: there is one site."]
@@ -185,7 +185,7 @@ def leaving(plan: Draft) -> list[str]:
     return [*sent, "The time that it takes to answer, which grows with its data."]
 
 
-def limits(plan: Draft) -> list[str]:
+def limits(plan: Settings) -> list[str]:
     """What every claim rests on, or leaves out."""
     trusted = [
         f"The masks hold if {_helpers(plan)} the coordinator, and each site has confirmed the "
@@ -209,19 +209,19 @@ def limits(plan: Draft) -> list[str]:
     ]
 
 
-def _bound(plan: Draft, privacy: Mapping[str, Any]) -> str:
+def _bound(plan: Settings, privacy: Mapping[str, Any]) -> str:
     return statement(plan.epsilon_for_all(privacy["epsilon"]), plan.delta, plan.dp_unit)
 
 
-def this_machine(plan: Draft) -> str:
-    return _ONE_SITE[plan.protocol or 1] if plan.authority else _EVERY_PARTY
+def this_machine(plan: Settings) -> str:
+    return _ONE_SITE if plan.authority else _EVERY_PARTY
 
 
-def heading(plan: Draft) -> str:
+def heading(plan: Settings) -> str:
     return "Who could see what" + ", if each site had its own machine" * (not plan.authority)
 
 
-def _parties(plan: Draft, privacy: Mapping[str, Any] | None) -> dict[str, str]:
+def _parties(plan: Settings, privacy: Mapping[str, Any] | None) -> dict[str, str]:
     if not privacy:
         return {"Coordinator": _coordinator(plan), "Other sites": _peers(plan)}
     bound = _bound(plan, privacy)
@@ -237,7 +237,7 @@ def _parties(plan: Draft, privacy: Mapping[str, Any] | None) -> dict[str, str]:
     }
 
 
-def _trust(plan: Draft) -> str:
+def _trust(plan: Settings) -> str:
     """A site knows its own share of the noise, so even one that reads alone is a colluder."""
     if plan.dp_noise != "shared":
         return "This holds even if all of them pool what they know."
@@ -245,7 +245,7 @@ def _trust(plan: Draft) -> str:
     return f"This holds if {few} sites pool what they know, and all sites add their noise."
 
 
-def _coordinator(plan: Draft) -> str:
+def _coordinator(plan: Settings) -> str:
     if not plan.secure_agg:
         hashes = " It sees each site's keyed word hashes." * (plan.vocab == "census")
         return (
@@ -261,7 +261,7 @@ def _coordinator(plan: Draft) -> str:
     )
 
 
-def _peers(plan: Draft) -> str:
+def _peers(plan: Settings) -> str:
     sights = ["see the model, each round's sum and the total number of sentences."]
     if plan.clients - plan.max_dropouts <= 2:
         sights.append(
@@ -288,7 +288,7 @@ def _peers(plan: Draft) -> str:
     return " ".join([*sights, "Sums can reveal text."])
 
 
-def _holder(plan: Draft, privacy: Mapping[str, Any] | None, ancestors: Lineage) -> str:
+def _holder(plan: Settings, privacy: Mapping[str, Any] | None, ancestors: Lineage) -> str:
     if not privacy:
         text = "the training text" + " of this run and its ancestors" * bool(ancestors)
         guesses = ", and can test guessed words against the model" * plan.trains_a_table

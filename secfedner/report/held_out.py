@@ -10,8 +10,12 @@ from typing import NamedTuple
 import chardet
 from babel import Locale
 
+from secfedner._files import read_bytes
+from secfedner._progress import Progress
 from secfedner.data.document import Tokenised, bare_text
 from secfedner.data.options import ReadOptions, ReadWarnings
+from secfedner.models.scoring import Miss, Scores
+from secfedner.models.tagging import Pipeline
 from secfedner.redact.budget import (
     Outcome,
     outcomes_of,
@@ -20,12 +24,8 @@ from secfedner.redact.budget import (
     wide_interval,
 )
 from secfedner.redact.profile import Profile
-from secfedner.train.job import Job
-from secfedner._files import read_bytes
-from secfedner.models.tagging import Pipeline
-from secfedner.models.scoring import Miss, Scores
-from secfedner._progress import Progress
 from secfedner.report.markdown import codes
+from secfedner.train.job import Job
 
 _LANGUAGE_SAMPLE = 20_000
 _LEFT_OUT = (
@@ -134,7 +134,7 @@ class HeldOut:
 
 def measure_run(job: Job, model: Path) -> HeldOut | None:
     """On the notes that the run's result was scored on, less those that it was trained on."""
-    scored, plan = job.corpus.scored, job.plan.settings
+    scored, plan = job.corpus.scored, job.plan
     # Under differential privacy, an overlap would be a fact of the training data outside ε.
     trained = [] if job.plan.privacy else job.corpus.trained
     texts, subjects = set(map(bare_text, trained)), {each.subject for each in trained} - {None}

@@ -6,18 +6,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+from secfedner._environment import VERSION
 from secfedner.plan.lineage import Lineage, adds_up, ancestors_of
+from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.risks import risks
 from secfedner.plan.rules import Facts
-from secfedner.plan.settings import Draft
-from secfedner._environment import VERSION
-from secfedner.train.run_folder import Result, RunFolder
 from secfedner.privacy.accountant import rounded_up, statement
 from secfedner.report.exposure import limits, origin_in_words, with_collusion
 from secfedner.report.held_out import HeldOut, Share, TypeRow
 from secfedner.report.markdown import bullets, code, codes, escaped
 from secfedner.report.rows import percent
 from secfedner.report.verdict import Verdict, public_facts, verdict_on_lineage, verdict_on_plan
+from secfedner.train.run_folder import Result, RunFolder
 
 # A type with a lower recall is named at the top of the card.
 WEAK_RECALL = 0.8
@@ -80,13 +80,13 @@ _PARTIES = (
 class Run(NamedTuple):
     """The run that made the model. One that a site exported before the end has no `result`."""
 
-    plan: Draft
+    plan: ResolvedPlan
     facts: Facts
     rounds: int
     result: Result | None = None
 
     @classmethod
-    def finished(cls, folder: RunFolder, plan: Draft, result: Result) -> Self:
+    def finished(cls, folder: RunFolder, plan: ResolvedPlan, result: Result) -> Self:
         return cls(plan, folder.facts(), result.rounds, result)
 
     @property
@@ -344,7 +344,7 @@ class Card:
         plan = self.run.plan
         earlier_plans = plan.continues.plans if plan.continues else ()
         facts = [
-            f"Model: {plan.model or 'bilstm'}",
+            f"Model: {plan.model}",
             f"Vocabulary: {plan.vocab}",
             *[f"Warm start: first taught on {plan.warm_start} generated notes, in {plan.locale}"]
             * bool(plan.warm_start),

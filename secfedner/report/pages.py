@@ -6,13 +6,11 @@ from pathlib import Path
 import jinja2
 from markdown_it import MarkdownIt
 
-from secfedner.plan.defaults import ONLY_BILSTM
-from secfedner.plan.settings import Draft
 from secfedner._environment import VERSION
-from secfedner.train.job import Job
-from secfedner.train.run_folder import RunFolder
 from secfedner._files import write_bytes
 from secfedner.models.scoring import RESAMPLES
+from secfedner.plan.fields import ONLY_BILSTM
+from secfedner.plan.settings import Settings
 from secfedner.report import charts, gains
 from secfedner.report.exposure import exposure, heading, this_machine
 from secfedner.report.held_out import measure_run
@@ -28,6 +26,8 @@ from secfedner.report.rows import (
     with_sites,
 )
 from secfedner.report.terminal import printable
+from secfedner.train.job import Job
+from secfedner.train.run_folder import RunFolder
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("secfedner.report"),
@@ -131,7 +131,7 @@ def _exposures(rows: Sequence[Row], has_totals: bool) -> dict[_Sights, dict[str,
     return names
 
 
-def listed_settings(every: Sequence[Draft]) -> dict[str, object]:
+def listed_settings(every: Sequence[Settings]) -> dict[str, object]:
     """Those that all the plans share."""
     unused = ONLY_BILSTM if any(plan.model == "linear" for plan in every) else ()
     plans = [plan.model_dump(exclude={*_UNLISTED, *unused}, exclude_none=True) for plan in every]

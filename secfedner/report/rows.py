@@ -13,14 +13,14 @@ from typing import Any
 from rich.filesize import decimal
 
 from secfedner.plan.lineage import Lineage
+from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.rules import Facts
-from secfedner.plan.settings import Draft
-from secfedner.train.gains import Gain, load_gains
-from secfedner.train.run_folder import Analysis, Result, RunFolder, load_result
 from secfedner.privacy.accountant import statement
 from secfedner.report.exposure import ALL_RUNS, ALONE
 from secfedner.report.terminal import printable
 from secfedner.report.verdict import Verdict, public_facts, verdict_on_plan
+from secfedner.train.gains import Gain, load_gains
+from secfedner.train.run_folder import Analysis, Result, RunFolder, load_result
 
 HEADINGS = ("Run", "P", "R", "F1", "SD", "Seeds", "Time", "Sent", "Privacy")
 _VERSION = 1
@@ -32,7 +32,7 @@ _PRIVACY = ("epsilon", "delta", "unit")
 class Finished:
     """A finished run, as its folder has it."""
 
-    plan: Draft
+    plan: ResolvedPlan
     result: Result
     analysis: Analysis
     facts: Facts
@@ -42,7 +42,7 @@ class Finished:
     def load(cls, folder: RunFolder) -> "Finished":
         result, analysis = load_result(folder.result_path), Analysis.load(folder.analysis_path)
         gains, _ = load_gains(folder.gains_path)
-        return cls(Draft.load(folder.plan_path), result, analysis, folder.facts(), gains)
+        return cls(ResolvedPlan.read(folder.plan_path), result, analysis, folder.facts(), gains)
 
     @property
     def ancestors(self) -> Lineage:
@@ -66,7 +66,7 @@ class Row:
         )
 
     @property
-    def plan(self) -> Draft:
+    def plan(self) -> ResolvedPlan:
         return self.runs[0].plan
 
     def name_without(self, *left_out: str) -> str:

@@ -8,17 +8,17 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from secfedner.plan.settings import Draft
 from secfedner.data.checks import own_names
 from secfedner.data.document import Entity
-from secfedner.train.gains import load_gains
-from secfedner.train.run_folder import Result, RunFolder
 from secfedner.models.scoring import Scores
+from secfedner.plan.resolved import ResolvedPlan
 from secfedner.report.exposure import exposure, heading, this_machine
 from secfedner.report.gains import print_gains
 from secfedner.report.rows import HEADINGS, Row, percent, verdicts, with_gains, with_sites
 from secfedner.report.terminal import plain_console, print_table, printable
 from secfedner.report.verdict import print_verdict, verdict_on_plan
+from secfedner.train.gains import load_gains
+from secfedner.train.run_folder import Result, RunFolder
 
 _UNBOUNDED_WIDTH = 1000
 _REDACTION_ROWS = {
@@ -71,7 +71,7 @@ def print_redaction(figures: Mapping[str, Any]) -> None:
 
 def print_summary(result: Result) -> None:
     console, folder = plain_console(), RunFolder(result.folder)
-    plan = Draft.load(folder.plan_path)
+    plan = ResolvedPlan.read(folder.plan_path)
     console.print()
     verdict = verdict_on_plan(plan, folder.facts(), result.privacy)
     print_verdict(verdict, console, _verdict_heading(result))

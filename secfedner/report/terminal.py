@@ -13,8 +13,8 @@ from rich.segment import Segments
 from rich.table import Table
 from rich.text import Text
 
-from secfedner.data.options import ReadWarnings
 from secfedner._progress import Progress
+from secfedner.data.options import ReadWarnings
 
 _GAP, _LONGEST_WORD = 2, 36
 _SECONDS_BETWEEN_LINES = 15

@@ -13,7 +13,7 @@ from rich.console import Console
 from secfedner.plan.lineage import Lineage, Origin, adds_up, ancestors_of
 from secfedner.plan.risks import LARGE_DELTA, LARGE_EPSILON, VOID_EPSILON, risks
 from secfedner.plan.rules import Facts, Finding, data_refusals
-from secfedner.plan.settings import DPTarget, Draft
+from secfedner.plan.settings import DPTarget, Settings
 from secfedner.privacy.accountant import rounded_up, statement
 
 Level = Literal["refused", "exposed", "unprotected", "limited", "protected"]
@@ -73,7 +73,7 @@ def print_verdict(verdict: Verdict, console: Console, heading: str = "Verdict") 
 
 
 def verdict_on_plan(
-    plan: Draft,
+    plan: Settings,
     facts: Facts,
     privacy: Mapping[str, Any] | None,
     *,
@@ -126,7 +126,7 @@ def verdicts_on_findings(findings: Iterable[Finding]) -> Iterator[Verdict]:
             yield _exposed(_HIGH_FINDINGS.get(finding.id, f"a protection fails ({finding.id})"))
 
 
-def public_facts(plan: Draft, facts: Facts) -> Facts:
+def public_facts(plan: Settings, facts: Facts) -> Facts:
     """For a page that is passed on. Under DP, even that a rule on the data fired is outside ε."""
     if plan.target is None:
         return facts

@@ -8,15 +8,20 @@ from pathlib import Path
 from pyspark.sql import DataFrame, types
 
 from secfedner._arguments import as_path, encoder_name, optional_path, wrong_type
-from secfedner.redact.containers.columns import Columns, refuse_contradictions, refuse_unnamed, typed
+from secfedner._files import PathLike
+from secfedner.errors import InputError
+from secfedner.models.tagging import check_recall
+from secfedner.redact.containers.columns import (
+    Columns,
+    refuse_contradictions,
+    refuse_unnamed,
+    typed,
+)
 from secfedner.redact.containers.walk import Remarks
 from secfedner.redact.kept import date_problem
 from secfedner.redact.profile import is_label
-from secfedner.vocab import named_vectors
-from secfedner._files import PathLike
-from secfedner.models.tagging import check_recall
-from secfedner.errors import InputError
 from secfedner.spark._executor import FLAGS, GROUP, WARNINGS, Job, Loaded
+from secfedner.vocab import named_vectors
 
 _IDS = types.StringType, types.IntegralType, types.DoubleType, types.NullType
 _DATES = types.DateType, types.TimestampType, types.TimestampNTZType

@@ -12,6 +12,10 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from secfedner._progress import Progress, describe_bug
+from secfedner.errors import InputError, RunError, SecfednerError
+from secfedner.models.storage import load_model, weights_digest
+from secfedner.models.tagging import CASELESS, Pipeline
 from secfedner.redact.containers.columns import Columns, Flags
 from secfedner.redact.containers.parquet import UNREADABLE, redacted_schema, rewritten, values_of
 from secfedner.redact.containers.walk import Options, Remarks
@@ -21,10 +25,6 @@ from secfedner.redact.operators import Operators
 from secfedner.redact.profile import Profile
 from secfedner.redact.spans import Findings, Record
 from secfedner.redact.workers import Search
-from secfedner.models.tagging import CASELESS, Pipeline
-from secfedner.models.storage import load_model, weights_digest
-from secfedner._progress import Progress, describe_bug
-from secfedner.errors import InputError, RunError, SecfednerError
 
 GROUP, WARNINGS = "secfedner_group", "secfedner_warnings"
 FLAGS = Flags("`text_fields`", "`subject`", "`known`", "`keep`", "`drop`")

@@ -6,22 +6,25 @@ from pathlib import Path
 from typing import Any, Self
 
 from secfedner._arguments import encoder_name, optional_path
-from secfedner.plan.lineage import Lineage, ancestors_of
-from secfedner.plan.resolve import NetworkConfig, Pins, ResolvedPlan
-from secfedner.plan.settings import Draft
+from secfedner._progress import Progress
 from secfedner.data.document import Tokenised
+from secfedner.errors import InputError
+from secfedner.models.kinds import model_for, relabelled
+from secfedner.models.local_model import ModelSpec
+from secfedner.models.storage import load_model, weights_digest
+from secfedner.plan.lineage import Lineage, ancestors_of
+from secfedner.plan.plan import Plan
+from secfedner.plan.resolve import Pins
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.sections import NetworkConfig
+from secfedner.plan.settings import Settings
+from secfedner.train.run_folder import RunFolder
+from secfedner.train.server_optimizer import GlobalModel, SharedState
+from secfedner.train.warm_start import read_examples
 from secfedner.vocab import named_vectors
 from secfedner.vocab.census import word_count
 from secfedner.vocab.encoder.files import EncoderFiles, find_encoder, open_encoder
 from secfedner.vocab.vectors import Vectors, find_vectors, open_vectors
-from secfedner.train.run_folder import RunFolder
-from secfedner.train.server_optimizer import GlobalModel, SharedState
-from secfedner.train.warm_start import read_examples
-from secfedner.models.kinds import model_for, relabelled
-from secfedner.models.local_model import ModelSpec
-from secfedner.models.storage import load_model, weights_digest
-from secfedner._progress import Progress
-from secfedner.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class Assets:
     teacher_path: Path | None = None
 
 
-def open_assets(plan: Draft, paths: AssetPaths, progress: Progress) -> Assets:
+def open_assets(plan: Plan, paths: AssetPaths, progress: Progress) -> Assets:
     """For a new run."""
     start = open_initial_model(plan, paths, progress)
     plan = plan.replace(**start.pins)
@@ -82,7 +85,9 @@ def open_assets(plan: Draft, paths: AssetPaths, progress: Progress) -> Assets:
     return with_examples(assets, plan, paths.examples)
 
 
-def with_examples(assets: Assets, plan: Draft, path: Path | None, is_final: bool = False) -> Assets:
+def with_examples(
+    assets: Assets, plan: Settings, path: Path | None, is_final: bool = False
+) -> Assets:
     """At the site that trains the warm start."""
     if path is None:
         if plan.examples_digest:
@@ -112,28 +117,24 @@ def reopen_assets(
     if plan.vectors_digest:
         vectors = find_vectors(plan.vectors_digest, paths.vectors_file, path, progress)
     start = Assets()
-    if giver := plan.settings.giver:
+    if giver := plan.giver:
         if paths.initial_model:
             raise InputError(f"{giver} hands this run's model over. Leave out --from.")
     elif paths.initial_model or not folder.has_run:
-        start = open_initial_model(plan.settings, paths, progress, is_final=True)
+        start = open_initial_model(plan, paths, progress, is_final=True)
     if paths.encoder and not plan.encoder:
         raise InputError("The plan has no encoder. Leave out --encoder, or start a new run.")
-    encoder = start.encoder or open_plan_encoder(
-        plan.settings, paths.encoder, progress, last.get("encoder")
-    )
+    encoder = start.encoder or open_plan_encoder(plan, paths.encoder, progress, last.get("encoder"))
     path = paths.vectors_file.absolute() if paths.vectors_file else path
     ancestors = folder.facts().ancestors if folder.has_run else start.ancestors
-    assets = Assets(
-        vectors, path, encoder, start.initial, {}, ancestors_of(plan.settings, ancestors)
-    )
-    if paths.examples or (is_first and plan.warm_start and not folder.checkpoint()[0].model):
+    assets = Assets(vectors, path, encoder, start.initial, {}, ancestors_of(plan, ancestors))
+    if paths.examples or (is_first and plan.warm_up and not folder.checkpoint()[0].model):
         examples = paths.examples or (Path(last["examples"]) if last.get("examples") else None)
-        return with_examples(assets, plan.settings, examples, is_final=True)
+        return with_examples(assets, plan, examples, is_final=True)
     return assets
 
 
-def open_plan_vectors(plan: Draft, path: Path | None, progress: Progress) -> Vectors | None:
+def open_plan_vectors(plan: Plan, path: Path | None, progress: Progress) -> Vectors | None:
     if "vocab" in plan.given and not plan.uses_vectors:
         if path:
             progress.warn(f"--vocab {plan.vocab} uses no public vectors, so --vectors is ignored.")
@@ -155,7 +156,7 @@ def vector_pins(vectors: Vectors | None) -> dict[str, Any]:
 
 
 def open_plan_encoder(
-    plan: Draft, name: str | None, progress: Progress, last: str | None = None
+    plan: Settings, name: str | None, progress: Progress, last: str | None = None
 ) -> EncoderFiles | None:
     revision = plan.encoder_revision
     if plan.encoder_digest:
@@ -163,7 +164,7 @@ def open_plan_encoder(
     return _fitting(plan, open_encoder(name, progress, revision=revision)) if name else None
 
 
-def _fitting(plan: Draft, files: EncoderFiles) -> EncoderFiles:
+def _fitting(plan: Settings, files: EncoderFiles) -> EncoderFiles:
     dimension = plan.encoder_dimension if plan.encoder_digest else files.dimension
     if dimension != files.dimension or not files.fits(
         files.dimension, plan.encoder_layers or (0, 1)
@@ -175,7 +176,7 @@ def _fitting(plan: Draft, files: EncoderFiles) -> EncoderFiles:
     return files
 
 
-def encoder_pins(plan: Draft, files: EncoderFiles | None) -> dict[str, Any]:
+def encoder_pins(plan: Plan, files: EncoderFiles | None) -> dict[str, Any]:
     if plan.encoder_digest:
         return {}
     if files:
@@ -194,7 +195,7 @@ def encoder_pins(plan: Draft, files: EncoderFiles | None) -> dict[str, Any]:
 
 
 def open_initial_model(
-    plan: Draft, paths: AssetPaths, progress: Progress, is_final: bool = False
+    plan: Settings, paths: AssetPaths, progress: Progress, is_final: bool = False
 ) -> Assets:
     """A later run inherits a finished model's network, weights, key, census and encoder."""
     if (path := paths.initial_model) is None:
@@ -220,10 +221,11 @@ def open_initial_model(
             + " It may list more labels than these."
             * ("labels" in clashes)
         )
-    network, words = NetworkConfig.of(plan.replace(**pins)), word_count(spec.census)
+    pinned = plan.replace(**pins) if isinstance(plan, Plan) else plan
+    network, words = NetworkConfig.of(pinned), word_count(spec.census)
     if model_for(replace(network, labels=spec.labels), words) != spec.model:
         raise InputError(
-            f"{path} has another network than the plan. Leave out --model. Give --preset paper if "
+            f"{path} has another network than the plan. Give --preset paper if "
             "it was trained with that, and otherwise leave it out."
         )
     weights = relabelled(

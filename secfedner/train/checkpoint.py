@@ -8,8 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from secfedner._files import write_json
+from secfedner._progress import Progress
+from secfedner.errors import RunError
+from secfedner.models.local_model import ModelSpec, Weights
+from secfedner.models.scoring import CountTable, Scorer, scores_of
+from secfedner.models.storage import load_model, save_model, weights_digest
 from secfedner.plan.lineage import Origin
-from secfedner.plan.resolve import ResolvedPlan
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.privacy.ledger import Budget
 from secfedner.train.corpus import Corpus, Holding
 from secfedner.train.job import Job
 from secfedner.train.run_folder import (
@@ -22,13 +29,6 @@ from secfedner.train.run_folder import (
 )
 from secfedner.train.server_optimizer import SharedState
 from secfedner.train.site import Reply, SiteSetup
-from secfedner._files import write_json
-from secfedner.models.scoring import CountTable, Scorer, scores_of
-from secfedner.models.local_model import ModelSpec, Weights
-from secfedner.models.storage import load_model, save_model, weights_digest
-from secfedner.privacy.ledger import Budget
-from secfedner._progress import Progress
-from secfedner.errors import RunError
 
 _EVALUATIONS = 10
 
@@ -159,7 +159,7 @@ class Checkpointer:
         if on is None or start is None:
             return trained, None
         before, after = (self._evaluator.table(on, spec, w).scores().f1 for w in (start, trained))
-        is_kept = self._plan.settings.keeps_start and on == "dev" and after <= before
+        is_kept = self._plan.keeps_start and on == "dev" and after <= before
         report = {"on": on, "f1": before, "trained_f1": after, "kept": is_kept}
         return start if is_kept else trained, report
 
@@ -205,7 +205,7 @@ class Checkpointer:
 
 
 def origin_of(plan: ResolvedPlan, privacy: dict[str, Any] | None, subject: str | None) -> Origin:
-    settings = plan.settings
+    settings = plan
     least = None if settings.vocab == "census" else settings.least_documents
     # A chain of successors is one run, with one ε.
     left = len(plan.continues.left.keys() - set(plan.names)) if plan.continues else 0

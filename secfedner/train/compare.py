@@ -13,16 +13,21 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from secfedner.plan.defaults import LOCAL_TRAINING, PRIVACY_SETTINGS
-from secfedner.plan.rules import refuse
-from secfedner.plan.settings import Draft
-from secfedner.plan.starting import check_start
+from secfedner._files import check_version, stored_json, write_bytes, write_json
+from secfedner._progress import Progress
 from secfedner.data.demo import generate_demo
 from secfedner.data.document import Sentence, Tokenised, join_sentences, passages_of
 from secfedner.data.options import READING_RULES, ReadOptions
-from secfedner.vocab import named_vectors
-from secfedner.vocab.encoder.files import EncoderFiles
-from secfedner.vocab.vectors import open_vectors
+from secfedner.errors import InputError, RunError
+from secfedner.plan.fields import LOCAL_TRAINING, PRIVACY_SETTINGS
+from secfedner.plan.plan import Plan
+from secfedner.plan.rules import refuse
+from secfedner.plan.settings import Settings
+from secfedner.plan.starting import check_start
+from secfedner.privacy.ledger import Account, require_leave_for_no_dp, total_in_words, total_spent
+from secfedner.report.pages import write_page
+from secfedner.report.rows import Finished, Row, as_csv, as_json, caveats, describe
+from secfedner.report.terminal import display
 from secfedner.train.assets import AssetPaths, encoder_pins, open_plan_encoder
 from secfedner.train.corpus import DEMO_SITES, Corpus, DataPaths, digest_of
 from secfedner.train.digests import keyed
@@ -34,14 +39,10 @@ from secfedner.train.job import (
     resumed_job,
 )
 from secfedner.train.run_folder import RunFolder, choose_path, locked_folder
-from secfedner._files import check_version, stored_json, write_bytes, write_json
-from secfedner.privacy.ledger import Account, require_leave_for_no_dp, total_in_words, total_spent
-from secfedner._progress import Progress
-from secfedner.report.pages import write_page
-from secfedner.report.rows import Finished, Row, as_csv, as_json, caveats, describe
-from secfedner.report.terminal import display
 from secfedner.train.simulate import run_in
-from secfedner.errors import InputError, RunError
+from secfedner.vocab import named_vectors
+from secfedner.vocab.encoder.files import EncoderFiles
+from secfedner.vocab.vectors import open_vectors
 
 _REQUEST_VERSION = 1
 Cell = dict[str, Any]
@@ -120,8 +121,8 @@ def used(cell: Cell) -> Cell:
     return _without(cell, {*_unused(cell), *(name for name in cell if cell[name] is None)})
 
 
-def plan_of(cell: Cell) -> Draft:
-    return Draft(**_without(cell, {"vectors", "encoder"}))
+def plan_of(cell: Cell) -> Plan:
+    return Plan.draft(**_without(cell, {"vectors", "encoder"}))
 
 
 def _without(cell: Cell, names: set[str]) -> Cell:
@@ -134,7 +135,7 @@ def _unused(cell: Cell) -> Iterator[str]:
     if cell.get("vocab") != "census":
         yield from ("census_min_sites", "census_max_words")
     if not cell.get("encoder"):
-        yield from (name for name in Draft.model_fields if name.startswith("encoder_"))
+        yield from (name for name in Settings.model_fields if name.startswith("encoder_"))
     if cell.get("clients") == 1:
         yield from _BETWEEN_SITES
     elif not cell.get("max_dropouts"):
@@ -194,7 +195,7 @@ class Trial:
     alone: list["Trial"] = field(default_factory=list)
 
     @property
-    def plan(self) -> Draft:
+    def plan(self) -> Plan:
         return plan_of(used(self.cell))
 
     @property
@@ -262,7 +263,7 @@ def trials_for(
             )
             refuse(plan)
             if not RunFolder(trial.folder_in(folder)).has_run:
-                check_start(plan, facts, from_file, corpus.overlaps.places)
+                check_start(plan, facts, asked.as_from_file(from_file), corpus.overlaps.places)
         except InputError as error:
             refused.append((cell, error))
             not_run[describe(trial.shown)] = str(error)
@@ -303,7 +304,7 @@ def _sources(request: GridRequest) -> DataPaths:
     return sources
 
 
-def _alone(joined: Trial, corpus: Corpus, plan: Draft, not_run: dict[str, str]) -> Iterator[Trial]:
+def _alone(joined: Trial, corpus: Corpus, plan: Plan, not_run: dict[str, str]) -> Iterator[Trial]:
     """Each site gets the sentences that it had in the federation, and the same held-out set."""
     cell = settings_alone(joined.cell)
     shown = {name: cell[name] for name in joined.shown if name in cell.keys() - {"clients"}}
@@ -321,7 +322,7 @@ def _alone(joined: Trial, corpus: Corpus, plan: Draft, not_run: dict[str, str]) 
         yield Trial(cell, shown, sources, key, digest_of([sentences]), name)
 
 
-def _as_cut(sentences: list[Sentence], plan: Draft, by_document: bool = False) -> list[Tokenised]:
+def _as_cut(sentences: list[Sentence], plan: Plan, by_document: bool = False) -> list[Tokenised]:
     """Each owner becomes a subject, so that rare words are counted as in the federation."""
     owned = (tuple(group) for _, group in itertools.groupby(sentences, lambda s: s.owner))
     groups = passages_of(sentences) if plan.encoder_digest or by_document else owned

@@ -8,9 +8,6 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, Self
 
-from secfedner.plan.resolve import DataConfig, DataSummary, site_names
-from secfedner.plan.rules import Facts
-from secfedner.plan.settings import Draft
 from secfedner.data.checks import Part, own_names, refusals, warnings_for
 from secfedner.data.demo import generate_demo
 from secfedner.data.document import (
@@ -27,8 +24,12 @@ from secfedner.data.partition import by_subject, split, split_subjects, split_un
 from secfedner.data.reading import Source, paths_of, read_source, retokenise
 from secfedner.data.tokenise import Tokeniser
 from secfedner.data.variation import varied_once
-from secfedner.train.overlaps import Overlaps, find_overlaps
 from secfedner.errors import InputError
+from secfedner.plan.resolve import DataSummary, site_names
+from secfedner.plan.rules import Facts
+from secfedner.plan.sections import DataConfig
+from secfedner.plan.settings import Settings
+from secfedner.train.overlaps import Overlaps, find_overlaps
 
 DEMO_SITES = 4
 _FOR_EACH_SITE = ("sites", "site_tests", "site_devs", "site_unlabelled")
@@ -225,7 +226,7 @@ class Corpus:
     def holdings(self) -> list[Holding]:
         return list(zip(self.sites, self.unit_sizes, strict=True))
 
-    def digests(self, plan: Draft) -> dict[str, str]:
+    def digests(self, plan: Settings) -> dict[str, str]:
         """To notice changed data on resuming. They stay in the run folder, beside the keys."""
         parts = {"training": self.sites, "dev": [self.dev], "test": [self.test]}
         owners = [[sentence.owner for sentence in site] for site in self.sites]
@@ -241,7 +242,7 @@ def _no_teacher(*_: object) -> list[Tokenised]:
     )
 
 
-def read_dataset(paths: DataPaths, plan: Draft, label: Label | None = None) -> Dataset:
+def read_dataset(paths: DataPaths, plan: Settings, label: Label | None = None) -> Dataset:
     """Every site's data, for a simulation."""
     by_site = paths.sites or paths.site_unlabelled
     if plan.sites and not by_site:
@@ -315,7 +316,7 @@ def read_own_dataset(
     return Dataset([name], [name], [train], dev, test, False, False, notices, paths.rules)
 
 
-def _names_for_sites(plan: Draft, count: int, has_dev: bool) -> list[str]:
+def _names_for_sites(plan: Settings, count: int, has_dev: bool) -> list[str]:
     if plan.preset and has_dev:
         raise InputError(
             "--preset paper trains on the dev set too, and with --site no site owns it. "

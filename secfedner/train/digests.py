@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from filelock import FileLock
 
 from secfedner._files import stored_json, write_json
-from secfedner.privacy.ledger import ledgers_root
 from secfedner.errors import RunError
+from secfedner.privacy.ledger import ledgers_root
 
 _VERSION = 1
 _SEPARATOR = ":"

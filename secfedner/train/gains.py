@@ -12,27 +12,28 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from secfedner.plan.defaults import LOCAL_TRAINING, ONLY_BILSTM, PRIVACY_SETTINGS
-from secfedner.plan.resolve import ResolvedPlan, resolve_simulation
-from secfedner.plan.settings import Draft
+from secfedner._files import stored_json, write_json
+from secfedner._progress import Progress
 from secfedner.data.alignment import unaided_text
 from secfedner.data.document import in_context, sentences_of, text_of, with_owners
+from secfedner.models.kinds import spec_for
+from secfedner.models.local_model import ModelSpec, Weights
+from secfedner.models.scoring import CountTable, Scorer, resampled_f1
+from secfedner.plan.fields import LOCAL_TRAINING, ONLY_BILSTM, PRIVACY_SETTINGS
+from secfedner.plan.plan import Plan
+from secfedner.plan.resolve import resolve_simulation
+from secfedner.plan.resolved import ResolvedPlan
 from secfedner.train.assets import model_pins
 from secfedner.train.corpus import Corpus, Dataset, partition
 from secfedner.train.job import ComputeOptions
 from secfedner.train.server_optimizer import GlobalModel
 from secfedner.train.updates import trainer_for
-from secfedner._files import stored_json, write_json
-from secfedner.models.scoring import CountTable, Scorer, resampled_f1
-from secfedner.models.kinds import spec_for
-from secfedner.models.local_model import ModelSpec, Weights
-from secfedner._progress import Progress
 
 _VERSION = 1
 # With fewer subjects or documents than this, their spread says little, so sentences are resampled.
 _FEWEST_OWNERS = 10
 _PUBLIC = ("vectors_digest", "vectors_dimension", "tokeniser", "seed")
-_SIZES = ("table_rows", *ONLY_BILSTM)
+_SIZES = ("table_rows", *(name for name in ONLY_BILSTM if name != "memory"))
 _RECIPE = (*LOCAL_TRAINING, "rounds", "global_step", "global_learning_rate", "global_momentum")
 
 
@@ -118,7 +119,7 @@ class Federated:
         return weights, False
 
     def _from_scratch(self, site: Dataset) -> tuple[ModelSpec, Weights]:
-        plan, corpus = self._alone(site, _settings_for_one(self.plan.settings))
+        plan, corpus = self._alone(site, _settings_for_one(self.plan))
         key = secrets.token_bytes()
         spec = spec_for(plan, self.spec.vectors, key, None, self.spec.encoder)
         start = spec.model.initial_weights(plan.seed, plan.network.initial_input_scale)
@@ -126,9 +127,9 @@ class Federated:
 
     def _alone(self, site: Dataset, own: dict[str, Any]) -> tuple[ResolvedPlan, Corpus]:
         """The plan of a run at this one site, with the federation's public inputs."""
-        given = self.plan.settings.stored()
+        given = self.plan.model_dump(exclude_none=True)
         public = {n: v for n, v in given.items() if n in _PUBLIC or n.startswith("encoder_")}
-        draft = Draft(**public | own | {"variation": self.plan.data.variation})
+        draft = Plan.draft(**public | own | {"variation": self.plan.data.variation})
         plan, _ = resolve_simulation(draft, site.summary(None), {})
         return plan, partition(site, plan.data)
 
@@ -146,12 +147,12 @@ class Federated:
         return model.weights
 
 
-def _settings_for_one(plan: Draft) -> dict[str, Any]:
+def _settings_for_one(plan: ResolvedPlan) -> dict[str, Any]:
     """A lone site's defaults, but for what the plan's author chose. It needs no noise or census."""
     kinds = "vocab", "clients", "labels", "model", "preset", "words", "epsilon", *PRIVACY_SETTINGS
-    stored = plan.stored()
+    stored = plan.model_dump(exclude_none=True)
     public = {n: v for n, v in stored.items() if n in kinds or n.startswith(("vectors", "encoder"))}
-    usual = Draft(**public)
+    usual = Plan.draft(**public)
     names = _SIZES if plan.epsilon else (*_SIZES, *_RECIPE, "min_documents")
     chosen = {
         name: stored[name] for name in names if stored.get(name) not in (None, getattr(usual, name))

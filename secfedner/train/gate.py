@@ -11,9 +11,9 @@ from typing import Self
 
 import numpy as np
 
-from secfedner.plan.resolve import ResolvedPlan
-from secfedner.train.updates import LIMIT, SCALE, Integers
+from secfedner.plan.resolved import ResolvedPlan
 from secfedner.privacy.noise import Mechanism
+from secfedner.train.updates import LIMIT, SCALE, Integers
 
 _WINDOW = 10
 # With fewer bits than this, the squares of the longest vector add up within 64.

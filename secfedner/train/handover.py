@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from secfedner.plan.resolve import ResolvedPlan
-from secfedner.vocab.census import word_count
+from secfedner.errors import InputError, ProtocolError
+from secfedner.models.kinds import model_for, relabelled
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.secagg._keys import KEY_BYTES
 from secfedner.train.server_optimizer import GlobalModel, SharedState
 from secfedner.train.updates import Integers
-from secfedner.models.kinds import model_for, relabelled
-from secfedner.errors import InputError, ProtocolError
-from secfedner.secagg._keys import KEY_BYTES
+from secfedner.vocab.census import word_count
 
 _COUNTS, _KEY, _HASH = 2, KEY_BYTES // 4, 4
 # A site may have taken a sum or two that the giver had not read when the run was stopped.
@@ -80,7 +80,7 @@ def check_handover(
     total: Integers, own: Carried | None, plan: ResolvedPlan, name: str
 ) -> str | None:
     """A site that was in an earlier run vouches for what a newcomer gets. Returns any warning."""
-    giver, (model, key, census) = plan.settings.giver, unpacked(total, plan)
+    giver, (model, key, census) = plan.giver, unpacked(total, plan)
     closed, found = plan.continues.round if plan.continues else 0, None
     if model.round > closed + MOST_BEHIND:
         found = f"is from round {model.round}, after the plan's last"

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from secfedner.plan.lineage import Origin
-from secfedner.plan.settings import Draft
 from secfedner.data.subjects import parse_subject
-from secfedner.train.run_folder import RunFolder
-from secfedner.models.storage import model_folder, read_lineage
-from secfedner.privacy.ledger import Account, dataset_of
 from secfedner.errors import InputError
+from secfedner.models.storage import model_folder, read_lineage
+from secfedner.plan.lineage import Origin
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.settings import Settings
+from secfedner.privacy.ledger import Account, dataset_of
+from secfedner.train.run_folder import RunFolder
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Inheritance:
             )
         return Account(account.dataset or self.dataset, account.limit, account.no_dp)
 
-    def require_noise(self, plan: Draft, account: Account) -> None:
+    def require_noise(self, plan: Settings, account: Account) -> None:
         if self.is_private and plan.epsilon is None and not account.no_dp:
             raise InputError(
                 "The model has differential privacy, and this run has none, so its result would "
@@ -60,8 +61,8 @@ class Inheritance:
             )
 
 
-def _plan_beside(model: Path, origin: Origin) -> Draft | None:
+def _plan_beside(model: Path, origin: Origin) -> ResolvedPlan | None:
     """Before format 10, only the run folder had the subject's field and the chain's first plan."""
     folder = RunFolder(model_folder(model).absolute().parent)
-    plan = Draft.load(folder.plan_path) if folder.has_run else None
+    plan = ResolvedPlan.read(folder.plan_path) if folder.has_run else None
     return plan if plan and plan.digest.hex() == origin.plan_digest else None

@@ -7,34 +7,21 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
-from secfedner.plan.forecast import assets_advice, is_weak
-from secfedner.plan.resolve import (
-    NEWER_SETTINGS,
-    DataConfig,
-    Pins,
-    ResolvedPlan,
-    WarmStartConfig,
-    complete,
-    inferred_settings,
-    resolve_simulation,
-)
-from secfedner.plan.risks import risks
-from secfedner.plan.rules import Facts, refuse
-from secfedner.plan.settings import Draft
-from secfedner.plan.starting import check_start
+from secfedner._environment import usable_cores
+from secfedner._progress import Progress
 from secfedner.data.alignment import unaided_text
 from secfedner.data.document import Sentence, text_of
-from secfedner._environment import usable_cores
-from secfedner.vocab.encoder.cache import features_folder, passing_cache
-from secfedner.vocab.encoder.encoder import Encoder
-from secfedner.train.assets import AssetPaths, Assets, open_assets, reopen_assets
-from secfedner.train.corpus import Corpus, DataPaths, partition, read_dataset
-from secfedner.train.inheritance import Inheritance
-from secfedner.train.run_folder import RunFolder
-from secfedner.train.schedule import Schedule
-from secfedner.train.teacher import Teacher
-from secfedner.train.warm_start import check_examples, public_sentences
+from secfedner.errors import InputError
 from secfedner.models.local_model import check_device
+from secfedner.plan.forecast import assets_advice, is_weak
+from secfedner.plan.plan import Plan
+from secfedner.plan.resolve import Pins, complete, inferred_settings, resolve_simulation
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.risks import risks
+from secfedner.plan.rules import Facts, refuse
+from secfedner.plan.sections import DataConfig, WarmStartConfig
+from secfedner.plan.settings import Settings
+from secfedner.plan.starting import check_start
 from secfedner.privacy.accountant import statement
 from secfedner.privacy.ledger import (
     UNBOUNDED,
@@ -47,9 +34,16 @@ from secfedner.privacy.ledger import (
     require_no_limit,
 )
 from secfedner.privacy.noise import DPConfig, Mechanism
-from secfedner._progress import Progress
-from secfedner.errors import InputError
 from secfedner.secagg._terms import MAX_LENGTH
+from secfedner.train.assets import AssetPaths, Assets, open_assets, reopen_assets
+from secfedner.train.corpus import Corpus, DataPaths, partition, read_dataset
+from secfedner.train.inheritance import Inheritance
+from secfedner.train.run_folder import RunFolder
+from secfedner.train.schedule import Schedule
+from secfedner.train.teacher import Teacher
+from secfedner.train.warm_start import check_examples, public_sentences
+from secfedner.vocab.encoder.cache import features_folder, passing_cache
+from secfedner.vocab.encoder.encoder import Encoder
 
 _WAY_OUT = "or start a new run."
 
@@ -96,11 +90,10 @@ _USUAL = ComputeOptions()
 class RunRequest:
     """What the user gave."""
 
-    plan: Draft
+    plan: Plan
     data: DataPaths
     assets: AssetPaths = field(default_factory=AssetPaths)
     account: Account = field(default_factory=Account)
-    from_file: frozenset[str] = frozenset()  # the settings that only a plan file gave
 
     @property
     def inheritance(self) -> Inheritance:
@@ -148,7 +141,7 @@ class Job:
 
     @property
     def warnings(self) -> list[str]:
-        least = self.plan.settings.least_documents or 1
+        least = self.plan.least_documents or 1
         fewest = min(len({sentence.owner for sentence in site}) for site in self.corpus.sites)
         idle = (
             f"A site has fewer than {least} subjects or documents, so it never writes to the "
@@ -175,13 +168,13 @@ class Job:
     @contextmanager
     def budget(self, sites: Sequence[str]) -> Iterator[Budget | None]:
         """That of these sites. None for a plan without differential privacy."""
-        check_account(self.plan.settings, self.account)
+        check_account(self.plan, self.account)
         if self.plan.privacy is None:
             if not self.earlier:
                 require_no_limit(self.account.dataset)
             yield None
             return
-        run = self.plan.settings.first_digest
+        run = self.plan.first_digest
         with held_ledgers(folder_for(self.account.dataset, run)) as ledgers:
             yield Budget(self.plan.privacy, run, sites, self.account, ledgers)
 
@@ -204,7 +197,7 @@ class Job:
         inputs = {
             "sources": paths.paths(),
             "reading": paths.rules,
-            "digests": self.corpus.digests(self.plan.settings),
+            "digests": self.corpus.digests(self.plan),
             "vectors": self.assets.vectors and str(self.assets.vectors_path),
             "encoder": self.assets.encoder and self.assets.encoder.name,
             "examples": self.assets.examples_path and str(self.assets.examples_path),
@@ -254,11 +247,11 @@ def new_job(
         inferred,
         features=compute.features,
     )
-    check_start(plan.settings, job.facts, request.from_file, job.corpus.overlaps.places)
+    check_start(plan, job.facts, asked, job.corpus.overlaps.places)
     return job, identities
 
 
-def _students_plan(asked: Draft, request: RunRequest, teacher: Teacher) -> Draft:
+def _students_plan(asked: Plan, request: RunRequest, teacher: Teacher) -> Plan:
     if not request.data.has_unlabelled:
         raise InputError("A teacher needs text to label. Add --unlabelled or --site-unlabelled.")
     if request.assets.initial_model:
@@ -277,7 +270,7 @@ def taught(assets: Assets, teacher: Teacher | None) -> Assets:
     return replace(assets, ancestors=teacher.lineage, teacher_path=teacher.path)
 
 
-def preview(asked: Draft, data: DataPaths, pins: Pins) -> tuple[Draft, Corpus, Facts]:
+def preview(asked: Plan, data: DataPaths, pins: Pins) -> tuple[Plan, Corpus, Facts]:
     """The settings, the corpus and the facts of a new job, with no noise, key or refusal."""
     dataset = read_dataset(data, asked).tokenised(
         pins.get("tokeniser", asked.tokeniser), _is_viewed(asked)
@@ -288,8 +281,8 @@ def preview(asked: Draft, data: DataPaths, pins: Pins) -> tuple[Draft, Corpus, F
     return plan, corpus, replace(corpus.facts, inferred=inferred_settings(asked, summary, pins))
 
 
-def _is_viewed(asked: Draft) -> bool:
-    return bool(asked.replace(roster=None).variation)
+def _is_viewed(asked: Plan) -> bool:
+    return bool(asked.variation)
 
 
 def resumed_job(
@@ -301,23 +294,20 @@ def resumed_job(
     request, teacher = request.with_teacher(stored.get("teacher"), compute, progress)
     asked, paths, account = request.plan, request.assets, request.account
     if teacher:
-        teacher.require(plan.settings.teacher)
+        teacher.require(plan.teacher)
     check_site_tests(request.data, stored["dataset"])
     for name, value in asked.given.items():
         # A new run sets these itself, so their values in a plan file were never used.
-        before = getattr(plan.settings, name)
-        if before is None:
-            before = NEWER_SETTINGS.get(name)
-        if name not in ("roster", "authority", "noise_multiplier", "encoding") and value != before:
+        before = getattr(plan, name)
+        is_same = value == before or (before is None and not value)
+        if not is_same and name not in ("roster", "authority", "noise_multiplier", "encoding"):
             raise InputError(
                 f"{folder.path} was started with {name} = {before}, not {value}. "
                 f"Leave that setting out, {_WAY_OUT}"
             )
     sources = request.data.or_else(stored["sources"], stored["reading"])
     # The digests show whether another encoding gives the same text.
-    reading = plan.settings.model_copy(
-        update={"encoding": asked.encoding or plan.settings.encoding}
-    )
+    reading = plan.model_copy(update={"encoding": asked.encoding or plan.encoding})
     dataset = read_dataset(sources, reading, teacher.label if teacher else None)
     if dataset.is_pooled and not plan.data.split:
         raise _other_data(folder, "training")
@@ -341,7 +331,7 @@ def require_same_data(
             f"{folder.path} was not started with --dataset {dataset}. "
             f"Give the one that it had, {_WAY_OUT}"
         )
-    for part, digest in corpus.digests(plan.settings).items():
+    for part, digest in corpus.digests(plan).items():
         if stored["digests"].differs(part, digest):
             raise _other_data(folder, part)
 
@@ -356,7 +346,7 @@ def _other_data(folder: RunFolder, part: str) -> InputError:
 def check_sizes(plan: ResolvedPlan) -> None:
     """That the model, and its noise, fit the integers of a secure sum."""
     weights = Schedule(plan).model_size(0)
-    if plan.settings.giver and Schedule(plan).handover_length() > MAX_LENGTH:
+    if plan.giver and Schedule(plan).handover_length() > MAX_LENGTH:
         raise InputError(
             f"A model of over {MAX_LENGTH // 3:,} weights cannot be handed over. Use "
             "`site export`, and start a new federation with --initial-model."
@@ -377,7 +367,7 @@ def check_site_tests(data: DataPaths, dataset: str | None) -> None:
         )
 
 
-def check_account(plan: Draft, account: Account) -> None:
+def check_account(plan: Settings, account: Account) -> None:
     if plan.epsilon and account.no_dp:
         raise InputError("The plan has an ε, and --no-dp asks for none. Leave out one of the two.")
     if plan.epsilon is None and account.limit:
@@ -397,14 +387,14 @@ def check_account(plan: Draft, account: Account) -> None:
 
 
 def introduce(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Progress) -> None:
-    plan, corpus = job.plan.settings, job.corpus
+    plan, corpus = job.plan, job.corpus
     if corpus.synthetic:
         progress.notice("No data was given, so this run uses the synthetic demo corpus.")
     sites = f"{plan.clients} sites" if plan.clients > 1 else "one site"
     masking = f", secure aggregation {'on' if plan.secure_agg else 'OFF'}" * (plan.clients > 1)
     progress.notice(
         f"Training on {sum(map(len, corpus.sites)):,} sentences at {sites}: "
-        f"{plan.vocab} vocabulary{masking}. Run folder: {folder.path}"
+        f"{plan.model} model, {plan.vocab} vocabulary{masking}. Run folder: {folder.path}"
     )
     for warning in job.warnings:
         progress.warn(warning)
@@ -441,7 +431,7 @@ def introduce(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Pr
 
 
 def _introduce_privacy(job: Job, privacy: DPConfig, progress: Progress) -> None:
-    plan = job.plan.settings
+    plan = job.plan
     units = sum(map(len, job.corpus.unit_sizes)) or plan.clients
     share = "a share of the noise" if plan.noise_sources > 1 else "all the noise for its own data"
     progress.notice(
@@ -459,7 +449,7 @@ def _introduce_privacy(job: Job, privacy: DPConfig, progress: Progress) -> None:
             f"There are only {units:,} units of privacy. Expect the noise to leave a weak model. "
             "More data would help, and `secfedner audit` with these flags says how much."
         )
-    if warm := job.plan.warm_start:
+    if warm := job.plan.warm_up:
         progress.notice(_warm_start_in_words(warm))
     elif plan.model == "linear" and plan.warm_start is None and not plan.initial_model:
         progress.notice(

@@ -17,12 +17,6 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 
-from secfedner.plan.resolve import ResolvedPlan
-from secfedner.plan.rules import Facts, rough
-from secfedner.data.document import Sentence
-from secfedner.data.options import READING_RULES
-from secfedner.train.digests import DataDigests, keyed
-from secfedner.train.server_optimizer import Arrays, SharedState
 from secfedner._files import (
     PARTIAL_SUFFIX,
     check_version,
@@ -33,10 +27,16 @@ from secfedner._files import (
     write_json,
     writing,
 )
-from secfedner.models.scoring import Intervals, TypeScores
-from secfedner.models.local_model import Weights
-from secfedner.privacy.ledger import Ledgers, folder_for
+from secfedner.data.document import Sentence
+from secfedner.data.options import READING_RULES
 from secfedner.errors import InputError
+from secfedner.models.local_model import Weights
+from secfedner.models.scoring import Intervals, TypeScores
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.rules import Facts, rough
+from secfedner.privacy.ledger import Ledgers, folder_for
+from secfedner.train.digests import DataDigests, keyed
+from secfedner.train.server_optimizer import Arrays, SharedState
 
 _VERSION = 1
 # Version 1 had plain digests even of a finished run, and exact counts among its facts.
@@ -161,7 +161,7 @@ class RunFolder:
             write_json(self._secret_path(name), {"version": _VERSION, "secret": secret.hex()})
         inputs = inputs | {"has_training_secrets": bool(training_secrets)}
         write_json(self._inputs_path, {"version": _INPUTS_VERSION, **inputs})
-        write_bytes(self.plan_path, plan.settings.toml())
+        write_bytes(self.plan_path, plan.toml())
 
     def inputs(self) -> dict[str, Any]:
         with stored_json(self._inputs_path, _INPUTS_VERSION) as stored:

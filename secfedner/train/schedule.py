@@ -20,12 +20,12 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner.plan.resolve import ResolvedPlan
-from secfedner.vocab.census import common_hashes, table_length
+from secfedner.models.kinds import model_for
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.secagg import Coordinator, Round
 from secfedner.train.handover import handover_length
 from secfedner.train.server_optimizer import SharedState
-from secfedner.models.kinds import model_for
-from secfedner.secagg import Coordinator, Round
+from secfedner.vocab.census import common_hashes, table_length
 
 START = 0  # in place of a step's number, before any has ended
 
@@ -101,11 +101,11 @@ class Schedule:
         plan = self._plan
         if number < Sizes.number and not plan.privacy:
             return Sizes()
-        if number < WarmStart.number and plan.warm_start:
+        if number < WarmStart.number and plan.warm_up:
             return WarmStart()
         if number < Census.number and plan.census:
             return Census(plan.census.min_sites, plan.census.max_words)
-        if number < Handover.number and plan.settings.giver:
+        if number < Handover.number and plan.giver:
             return Handover()
         if plan.continues:
             number = max(number, Training(plan.continues.round).number)
@@ -122,7 +122,7 @@ class Schedule:
         self, state: SharedState, is_spent: Callable[[], bool] = lambda: False
     ) -> Iterator[Step]:
         """The steps that sites in this state have yet to take."""
-        has_begun = state.model if self._plan.warm_start else state.total_size or self._plan.privacy
+        has_begun = state.model if self._plan.warm_up else state.total_size or self._plan.privacy
         number = Training(state.round).number if has_begun else START
         while number != self.signing.number:
             yield (step := self.after(number, is_spent()))

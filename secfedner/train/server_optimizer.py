@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner.plan.resolve import OptimizerConfig
 from secfedner.models.local_model import Weights
+from secfedner.plan.sections import OptimizerConfig
 
 _BETA2, _EPSILON = 0.99, 1e-6
 _WARM_UP_ROUNDS = 5

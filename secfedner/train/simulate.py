@@ -10,13 +10,20 @@ from typing import Any
 import numpy as np
 
 from secfedner._arguments import optional_path, wrong_type
-from secfedner.plan.resolve import ResolvedPlan
-from secfedner.plan.settings import Draft, only_in_file
+from secfedner._files import PathLike
+from secfedner._progress import Progress
 from secfedner.data.document import sentences_of
 from secfedner.data.reading import Source
-from secfedner.vocab.census import word_count
-from secfedner.vocab.encoder.encoder import Encoder
-from secfedner.vocab.vectors import Vectors
+from secfedner.errors import InputError
+from secfedner.models.kinds import spec_for
+from secfedner.models.local_model import ModelSpec
+from secfedner.models.storage import load_model
+from secfedner.plan.plan import Plan
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.privacy.ledger import Account, Budget
+from secfedner.report.pages import write_run_page
+from secfedner.report.terminal import display
+from secfedner.secagg import Coordinator
 from secfedner.train.assets import AssetPaths
 from secfedner.train.checkpoint import Checkpointer, reopen_result
 from secfedner.train.corpus import DataPaths, digest_of
@@ -34,18 +41,10 @@ from secfedner.train.run_folder import Result, RunFolder
 from secfedner.train.schedule import Census, Preparation, Schedule, Step, Training
 from secfedner.train.server_optimizer import SharedState
 from secfedner.train.site import FederatedSite, Reply
-from secfedner._files import PathLike
-from secfedner.models.kinds import spec_for
-from secfedner.models.local_model import ModelSpec
-from secfedner.models.storage import load_model
-from secfedner.privacy.ledger import Account, Budget
-from secfedner._progress import Progress
-from secfedner.report.pages import write_run_page
-from secfedner.report.terminal import display
 from secfedner.train.workers import SitePool, call
-from secfedner.errors import InputError
-from secfedner.plan.plan import Plan
-from secfedner.secagg import Coordinator
+from secfedner.vocab.census import word_count
+from secfedner.vocab.encoder.encoder import Encoder
+from secfedner.vocab.vectors import Vectors
 
 # With recovery, a site sends an offer, an upload, a pledge and a release.
 _RECOVERY_STAGES = 4
@@ -111,7 +110,7 @@ def run(
         raise wrong_type("plan", plan, "a Plan (`Plan.load` reads one from a file)")
     held_out: dict[str, Any] = {"site_tests": site_tests, "site_devs": site_devs}
     request = RunRequest(
-        Draft(**plan.given if plan else {}),
+        plan or Plan(),
         DataPaths(
             train,
             sites,
@@ -123,7 +122,6 @@ def run(
         ),
         AssetPaths.named(vectors, initial_model, encoder, public_examples, teacher),
         Account(dataset, epsilon_limit, no_dp),
-        only_in_file(plan) if plan else frozenset(),
     )
     folder = RunFolder.choose(optional_path("out", out), resume)
     with display() if progress else nullcontext(Progress()) as shown:

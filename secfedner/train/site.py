@@ -15,12 +15,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from secfedner import secagg
-from secfedner.plan.resolve import ResolvedPlan
 from secfedner.data.document import Sentence
-from secfedner.vocab.census import check_announcement, site_table, word_count
-from secfedner.vocab.encoder.encoder import Encoder
-from secfedner.vocab.hashing import WordHasher
-from secfedner.vocab.vectors import Vectors
+from secfedner.errors import InputError, ProtocolError, RunError
+from secfedner.models.kinds import model_for, spec_for
+from secfedner.models.local_model import LocalModel, ModelSpec, Seed, Weights
+from secfedner.models.scoring import Counts, Scorer
+from secfedner.plan.resolved import ResolvedPlan
 from secfedner.train.corpus import Holding
 from secfedner.train.gate import Gate, Measure, with_another
 from secfedner.train.handover import Carried, check_handover, packed, unpacked
@@ -40,10 +40,10 @@ from secfedner.train.schedule import (
 from secfedner.train.server_optimizer import GlobalModel, SharedState
 from secfedner.train.updates import Integers, Updates, average, quantise, updates_for
 from secfedner.train.warm_start import warm_change
-from secfedner.models.scoring import Counts, Scorer
-from secfedner.models.kinds import model_for, spec_for
-from secfedner.models.local_model import LocalModel, ModelSpec, Seed, Weights
-from secfedner.errors import InputError, ProtocolError, RunError
+from secfedner.vocab.census import check_announcement, site_table, word_count
+from secfedner.vocab.encoder.encoder import Encoder
+from secfedner.vocab.hashing import WordHasher
+from secfedner.vocab.vectors import Vectors
 
 _MOST_REFUSED = 10
 _SEAL_FAULTS = {
@@ -208,7 +208,7 @@ class FederatedSite:
         return None
 
     def _handed_part(self) -> ArrayLike:
-        if self.setup.name != self._plan.settings.giver:
+        if self.setup.name != self._plan.giver:
             return np.zeros(self._schedule.handover_length(), np.int32)
         if not (own := self.setup.carried) or not own.state.model:
             raise RunError("The giver has no model to hand over. Restore its earlier run folder.")
@@ -216,7 +216,7 @@ class FederatedSite:
 
     def _warm_part(self) -> ArrayLike:
         """It has no noise, so it must never read the site's own text."""
-        config, start = self._plan.warm_start, self._initial_weights()
+        config, start = self._plan.warm_up, self._initial_weights()
         if config is None:
             raise RunError("This plan has no warm start, so the site gives none.")
         if self.setup.name != self._plan.names[0]:
@@ -342,7 +342,7 @@ class FederatedSite:
         if self.state.model is None:
             if self._plan.initial_model:
                 raise RunError("The run's copy of its initial model is lost. Start a new run.")
-            if self._plan.warm_start:
+            if self._plan.warm_up:
                 raise ProtocolError("order", "a round was begun before the warm start")
             self.state.model = GlobalModel.initial(self._initial_weights())
         return self.state.model

@@ -5,17 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from secfedner.plan.lineage import Lineage
-from secfedner.plan.settings import Draft
+from secfedner._progress import Progress
 from secfedner.data.document import Tokenised
 from secfedner.data.options import ReadOptions, ReadWarnings
 from secfedner.data.reading import Source, read_source
 from secfedner.data.unlabelled import read_unlabelled
-from secfedner.vocab.encoder.encoder import Encoder
-from secfedner.models.tagging import Pipeline
-from secfedner.models.storage import load_model, weights_digest
-from secfedner._progress import Progress
 from secfedner.errors import InputError
+from secfedner.models.storage import load_model, weights_digest
+from secfedner.models.tagging import Pipeline
+from secfedner.plan.lineage import Lineage
+from secfedner.plan.plan import Plan
+from secfedner.vocab.encoder.encoder import Encoder
 
 # About this much text is labelled between two reports of progress.
 _CHARACTERS = 50_000
@@ -51,12 +51,12 @@ class Teacher:
     def lineage(self) -> Lineage:
         return self._pipeline.spec.lineage
 
-    def for_student(self, plan: Draft) -> Draft:
+    def for_student(self, plan: Plan) -> Plan:
         """A student has its teacher's labels and tokeniser, unless its plan names others."""
         spec = self._pipeline.spec
         usual: dict[str, Any] = {"labels": spec.labels, "tokeniser": spec.tokeniser}
         self.require(plan.teacher or self.digest)
-        return Draft(**usual | plan.given | {"teacher": self.digest})
+        return plan.completed(usual).replace(teacher=self.digest)
 
     def require(self, digest: str | None) -> None:
         if digest != self.digest:

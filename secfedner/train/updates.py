@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner.plan.resolve import ResolvedPlan
+from secfedner.errors import ProtocolError, RunError
+from secfedner.models.local_model import Clipper, LocalTrainer, ModelSpec, Seed, Weights
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.privacy.noise import DPConfig, Mechanism, SecretRandom, clipped
 from secfedner.train.corpus import Holding
 from secfedner.train.server_optimizer import GlobalModel
-from secfedner.models.local_model import Clipper, LocalTrainer, ModelSpec, Seed, Weights
-from secfedner.privacy.noise import DPConfig, Mechanism, SecretRandom, clipped
-from secfedner.errors import ProtocolError, RunError
 
 Integers = NDArray[np.int32]
 

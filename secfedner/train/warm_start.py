@@ -12,8 +12,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from secfedner.plan.resolve import ResolvedPlan, WarmStartConfig
-from secfedner.plan.settings import Draft
 from secfedner.data.document import (
     Sentence,
     Tokenised,
@@ -25,15 +23,18 @@ from secfedner.data.document import (
 from secfedner.data.options import READING_RULES, ReadOptions, ReadWarnings
 from secfedner.data.reading import Source, read_source, retokenise
 from secfedner.data.variation import varied_once
-from secfedner.models.local_model import ModelSpec, Weights
 from secfedner.errors import InputError
+from secfedner.models.local_model import ModelSpec, Weights
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.sections import WarmStartConfig
+from secfedner.plan.settings import Settings
 
 _STAGES = 8
 # Few notes are read more often.
 _SENTENCES_READ, _FEWEST_EPOCHS, _MOST_EPOCHS = 30_000, 2, 6
 
 
-def read_examples(source: Source, plan: Draft) -> tuple[list[Tokenised], str]:
+def read_examples(source: Source, plan: Settings) -> tuple[list[Tokenised], str]:
     """The user's public examples, and the digest by which a plan knows them."""
     options = ReadOptions(label_map=plan.label_map)
 
@@ -67,7 +68,7 @@ def check_examples(
 
 def public_sentences(plan: ResolvedPlan, examples: Sequence[Tokenised]) -> list[Sentence]:
     """They are cut and varied as the sites' own are. None of this depends on a site's data."""
-    config, data, ignored = plan.warm_start, plan.data, ReadWarnings()
+    config, data, ignored = plan.warm_up, plan.data, ReadWarnings()
     if config is None:
         return []
     documents = list(examples)

@@ -19,15 +19,14 @@ import msgpack
 import numpy as np
 
 from secfedner import errors
-from secfedner.plan.resolve import ResolvedPlan
-from secfedner.plan.settings import Draft
+from secfedner._processes import error_from, packed_error, receive, send, worker_process
+from secfedner._progress import Progress
 from secfedner.data.document import Sentence, Span
-from secfedner.vocab.vectors import Vectors, find_vectors
+from secfedner.plan.resolved import ResolvedPlan
 from secfedner.train.schedule import Step
 from secfedner.train.server_optimizer import GlobalModel, SharedState
 from secfedner.train.site import FederatedSite, Reply, SiteSetup
-from secfedner._processes import error_from, packed_error, receive, send, worker_process
-from secfedner._progress import Progress
+from secfedner.vocab.vectors import Vectors, find_vectors
 
 SiteKind = TypeVar("SiteKind", bound=FederatedSite)
 Answer = TypeVar("Answer")
@@ -157,7 +156,7 @@ def _alive() -> Iterator[None]:
 _DATACLASSES = (Call, SiteSetup, Reply, SharedState, GlobalModel, *get_args(Step))
 _MAKERS: dict[str, Callable[..., object]] = {kind.__name__: kind for kind in _DATACLASSES} | {
     "Sentence": lambda words, spans, *rest: Sentence(words, tuple(map(Span._make, spans)), *rest),
-    "ResolvedPlan": lambda settings: ResolvedPlan.of(Draft(**settings)),
+    "ResolvedPlan": ResolvedPlan,
     "ndarray": lambda kind, content: np.frombuffer(content, kind).copy(),
 }
 
@@ -167,7 +166,7 @@ def _taken_apart(value: Any) -> list[Any]:
     if isinstance(value, np.ndarray):
         return [name, value.dtype.str, value.data]
     if isinstance(value, ResolvedPlan):
-        return [name, value.settings.model_dump()]
+        return [name, value.stored()]
     return [name, *(getattr(value, each.name) for each in fields(value))]
 
 

@@ -11,9 +11,9 @@ import mmh3
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner.plan.settings import MAX_CENSUS_WORDS
-from secfedner.vocab.hashing import HASH_BYTES, WordHasher, normal_form, spread
 from secfedner.errors import InputError, ProtocolError
+from secfedner.plan.fields import MAX_CENSUS_WORDS
+from secfedner.vocab.hashing import HASH_BYTES, WordHasher, normal_form, spread
 
 _CELLS_A_HASH = 3
 # In a very small table, two words too often share all three cells.

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from filelock import FileLock
 
 from secfedner._download import download
-from secfedner.vocab.vectors import open_vectors
 from secfedner._files import cache_folder, writing
 from secfedner._progress import Progress
 from secfedner.errors import InputError, RunError
+from secfedner.vocab.vectors import open_vectors
 
 GLOVE = Path("glove")
 _FASTTEXT = re.compile("fasttext-([a-z]{2,3})")

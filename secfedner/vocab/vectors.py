@@ -24,7 +24,6 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from secfedner.vocab.hashing import normal_form, utf8
 from secfedner._files import (
     atomic_file,
     cache_folder,
@@ -37,6 +36,7 @@ from secfedner._files import (
 )
 from secfedner._progress import Progress
 from secfedner.errors import InputError
+from secfedner.vocab.hashing import normal_form, utf8
 
 _VERSION = 1
 _DIGEST = re.compile("[0-9a-f]{64}")

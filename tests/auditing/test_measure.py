@@ -9,6 +9,7 @@ from outside import fixed_secrets
 from runs import SITES, SMALL, job_for
 
 from secfedner import Plan
+from secfedner._progress import Progress
 from secfedner.auditing.attacks.audit_run import InstrumentedSite, audit_run
 from secfedner.auditing.attacks.detection import attack, detection
 from secfedner.auditing.attacks.lower_bound import Game, choose_game, largest_move, play
@@ -16,17 +17,16 @@ from secfedner.auditing.attacks.measure import measure, planted
 from secfedner.auditing.attacks.planting import Amounts, _fresh_names
 from secfedner.auditing.attacks.word_recovery import loss_features, spelling_features, watch
 from secfedner.auditing.outcome import rows
-from secfedner.plan import resolve
-from secfedner.vocab.context import TEMPLATES, ContextFeatures
-from secfedner.vocab.hashing import normal_form
-from secfedner.train.corpus import DataPaths
-from secfedner.train.job import ComputeOptions
 from secfedner.models.bilstm_crf import clipping
 from secfedner.models.kinds import spec_for
+from secfedner.plan import resolve
 from secfedner.privacy.accountant import PrivacyEvent
-from secfedner._progress import Progress
 from secfedner.secagg import Round
 from secfedner.secagg._masks import Scope, Stream, Vector
+from secfedner.train.corpus import DataPaths
+from secfedner.train.job import ComputeOptions
+from secfedner.vocab.context import TEMPLATES, ContextFeatures
+from secfedner.vocab.hashing import normal_form
 
 # With 200 planted names and 1,000 decoys to score, an AUC of 0.6 is 4.5 sigma from guessing.
 BLIND = 0.6
@@ -51,7 +51,7 @@ def job_with(**settings):
 def recovered(**settings):
     job = job_with(**QUICK | settings)
     planting, holdings = planted(job, FEW)
-    with audit_run(job.plan.settings, holdings, ComputeOptions(1), Progress()) as run:
+    with audit_run(job.plan, holdings, ComputeOptions(1), Progress()) as run:
         found = watch(run, run.prepare(job), planting, "")["word_recovery"]
     return {observer: result["auc"] for observer, result in found.items()}
 
@@ -91,7 +91,7 @@ def test_a_whole_measurement_fires_its_controls_and_reports_the_peers_leak():
 def watched(has_public_order=False, **settings):
     job = job_with(**QUICK | {"rounds": 30, "local_epochs": 0.2} | settings)
     planting, holdings = planted(job, FEW)
-    arguments = job.plan.settings, holdings, ComputeOptions(1), Progress(), has_public_order
+    arguments = job.plan, holdings, ComputeOptions(1), Progress(), has_public_order
     with audit_run(*arguments) as run:
         return watch(run, run.prepare(job), planting, "")
 
@@ -142,7 +142,7 @@ def test_a_mask_that_is_used_in_every_round_is_noticed(monkeypatch):
         Scope, "__init__", lambda self, *_: init(self, b"", b"", Round(1, 1), b"", b"")
     )
     planting, holdings = planted(job, FEW)
-    with audit_run(job.plan.settings, holdings, ComputeOptions(1), Progress()) as run:
+    with audit_run(job.plan, holdings, ComputeOptions(1), Progress()) as run:
         assert watch(run, run.prepare(job), planting, "")["unmasked_share"] == 1
 
 
@@ -154,7 +154,7 @@ def test_a_small_update_gives_away_the_public_vectors_that_it_read(tmp_path):
     plan = Plan(**QUICK | {"rounds": 10, "local_epochs": 0.1})
     job = job_for(plan, DataPaths(sites=SITES), vectors=path)
     planting, holdings = planted(job, FEW)
-    with audit_run(job.plan.settings, holdings, ComputeOptions(1), Progress()) as run:
+    with audit_run(job.plan, holdings, ComputeOptions(1), Progress()) as run:
         found = watch(run, run.prepare(job), planting, "")["word_recovery"]
     assert found["peer"]["auc"] > 0.8 and found["coordinator"]["auc"] < BLIND
 
@@ -179,7 +179,7 @@ def test_colluders_would_read_an_upload_that_had_only_its_pad(monkeypatch):
     monkeypatch.setattr(Scope, "pair_mask", lambda *_: Stream(bytes(32), 0))
     add = Vector.add_streams
     monkeypatch.setattr(Vector, "add_streams", lambda v, ss: add(v, [s for s in ss if s.sign]))
-    with audit_run(job.plan.settings, planted(job, FEW)[1], ComputeOptions(1), Progress()) as run:
+    with audit_run(job.plan, planted(job, FEW)[1], ComputeOptions(1), Progress()) as run:
         run.prepare(job)
         list(run.rounds(""))
         assert np.array_equal(run.upload_without_pad(), run.others_sum(3))
@@ -260,7 +260,7 @@ def test_a_peer_finds_a_name_by_its_neighbours_rows_unless_the_rule_covers_them(
     def peers(**settings):
         job = job_with(**LINEAR | settings)
         planting, holdings = planted(job, FEW)
-        with audit_run(job.plan.settings, holdings, ComputeOptions(1), Progress()) as run:
+        with audit_run(job.plan, holdings, ComputeOptions(1), Progress()) as run:
             return watch(run, run.prepare(job), planting, "")["word_recovery"]["peer"]["auc"]
 
     assert peers(min_documents=1) > 0.95 and peers() < 0.75

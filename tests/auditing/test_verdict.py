@@ -12,11 +12,10 @@ from runs import LABELS, SITES, private_plan, small_plan
 
 from secfedner import Finding, InputError, Plan, audit, run
 from secfedner.auditing.review import AuditTarget, review
-from secfedner.plan.defaults import PRIVACY_SETTINGS
+from secfedner.plan.fields import PRIVACY_SETTINGS
 from secfedner.plan.lineage import Origin
 from secfedner.plan.resolve import DataSummary, complete
 from secfedner.plan.rules import Facts
-from secfedner.plan.settings import Draft
 from secfedner.report.verdict import verdict_on_lineage, verdict_on_plan
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -67,7 +66,7 @@ def weakenings(given, facts):
 
 
 def audited(given, facts):
-    plan = complete(Draft(**given), DataSummary(given["clients"]), {})
+    plan = complete(Plan.draft(**given), DataSummary(given["clients"]), {})
     # The forecast is slow, and has no part in the verdict.
     with mock.patch("secfedner.auditing.review.forecast", lambda _: []):
         return review(AuditTarget(plan, facts))
@@ -110,7 +109,7 @@ def test_taking_a_protection_away_never_improves_the_verdict_or_the_exit_status(
     ],
 )
 def test_the_verdict_follows_what_a_person_can_rely_on(change, facts, level, words):
-    plan, facts = Draft(**CAREFUL | {"clients": 5} | change), Facts(**{"dataset": "d"} | facts)
+    plan, facts = Plan.draft(**CAREFUL | {"clients": 5} | change), Facts(**{"dataset": "d"} | facts)
     total = facts.dataset and {"epsilon": plan.epsilon}
     verdict = verdict_on_plan(plan, facts, {"dataset": total})
     assert verdict.level == level and words in verdict.sentence

@@ -10,7 +10,6 @@ from runs import SITES, SMALL, write_conll
 
 from secfedner import Plan, audit
 from secfedner.auditing.attacks.planting import Amounts
-from secfedner.plan.settings import Draft
 from secfedner.deploy.enrolment.coordinator_dir import Invitation
 
 
@@ -63,7 +62,9 @@ def test_a_measured_audit_is_kept_and_never_replaced(command, monkeypatch):
     few = Amounts(20, 100, 20, 600, 2)
     monkeypatch.setattr("secfedner.auditing.attacks.measure.Amounts", lambda: few)
     Path("plan.toml").write_bytes(
-        Draft(**Plan(**SMALL, rounds=2, epsilon=1.0, dp_unit="sentence", clients=3).given).toml()
+        Plan.draft(
+            **Plan(**SMALL, rounds=2, epsilon=1.0, dp_unit="sentence", clients=3).given
+        ).toml()
     )
     data = write_conll(Path("notes.conll"), SITES[3])
     _, out, err = command("audit", "plan.toml", "--train", data, "--measure", "--workers", 1)

@@ -134,9 +134,7 @@ def test_a_refused_resume_trains_nothing_and_an_interrupted_one_is_kept(compare,
     status, _, err = compare("--resume --seed 2,1", data="--train test")
     assert status == 2 and "differs" in err and len(list(Path("out").glob("*/plan.toml"))) == 1
     with monkeypatch.context() as patch:
-        patch.setattr(
-            "secfedner.train.compare.run_in", mock.Mock(side_effect=KeyboardInterrupt)
-        )
+        patch.setattr("secfedner.train.compare.run_in", mock.Mock(side_effect=KeyboardInterrupt))
         assert compare("--resume --seed none,1,2")[0] == 130
     (row,) = json.loads(compare("--resume --json")[1])["rows"]
     assert [run["seed"] for run in row["runs"]] == [1, 2]

@@ -12,8 +12,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from secfedner import Plan
-from secfedner.data.corpora import CORPORA, PublicCorpus
 from secfedner._download import _NoDowngrade
+from secfedner.data.corpora import CORPORA, PublicCorpus
 from secfedner.vocab import named_vectors
 
 

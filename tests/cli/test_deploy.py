@@ -7,9 +7,9 @@ import pytest
 from runs import SITES, private_plan, resolved, small_plan, write_conll
 
 from secfedner import InputError, Plan, run
-from secfedner.plan.settings import Draft
 from secfedner.deploy.enrolment.coordinator_dir import Invitation
 from secfedner.deploy.enrolment.site_dir import Policy
+from secfedner.plan.resolved import ResolvedPlan
 
 CARDS = [f"{name}/card.json" for name in "abc"]
 FOUNDING = ("coordinator", "init", "--advertise", "127.0.0.1:9", "--labels", "DATE,LOC,ORG,PER")
@@ -43,7 +43,7 @@ def test_a_card_is_public_and_a_sites_keys_are_its_own_for_good(command):
 def test_the_digest_covers_the_roster_and_the_authority(command, cards):
     flags = ("--advertise", "hub.example.org", "--listen", "[::]:5000", "--rounds", 10)
     status, out, err = command(*FOUNDING, *CARDS, *flags)
-    plan = Draft.load("coordinator/plan.toml")
+    plan = ResolvedPlan.read("coordinator/plan.toml")
     assert status == 0 and out.strip() == plan.digest.hex() and "MB of the server's disk" in err
     assert sorted(plan.roster) == list("abc") and plan.authority
     assert 'listen: "[::]:5000"' in Path("coordinator/nats.conf").read_text()
@@ -169,9 +169,7 @@ def test_a_policy_can_refuse_an_ancestor_that_was_not_private(command, cards, is
 def test_a_coordinator_gains_nothing_by_leaving_min_documents_out(command, cards, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("secfedner.plan.defaults._for_rare_words", lambda _: {})
-        patch.setattr(
-            "secfedner.deploy.enrolment.coordinator_dir.check_start", lambda *_: None
-        )
+        patch.setattr("secfedner.deploy.enrolment.coordinator_dir.check_start", lambda *_: None)
         words = joining(command)
     assert "min_documents" not in Path("coordinator/plan.toml").read_text()
     status, _, err = command(*words, "--train", "notes.conll", "--yes")

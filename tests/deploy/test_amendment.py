@@ -7,18 +7,18 @@ import pytest
 from consortium import Consortium
 
 from secfedner import InputError, ProtocolError
-from secfedner.plan.lineage import ancestors_of
-from secfedner.plan.resolve import ResolvedPlan
+from secfedner._progress import Progress
 from secfedner.deploy.enrolment.amendment import Amendment, check_successor, successor_of
 from secfedner.deploy.enrolment.site_dir import Card, SiteDir
 from secfedner.deploy.position import Position
 from secfedner.deploy.stored_runs import Predecessors
+from secfedner.plan.lineage import ancestors_of
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.privacy.ledger import Account, Budget, Ledgers
+from secfedner.privacy.noise import Mechanism
 from secfedner.train.handover import Carried, check_handover, packed
 from secfedner.train.schedule import Schedule
 from secfedner.train.server_optimizer import GlobalModel, SharedState
-from secfedner.privacy.ledger import Account, Budget, Ledgers
-from secfedner.privacy.noise import Mechanism
-from secfedner._progress import Progress
 
 AT_ROUND_5 = Position(step=7, round=5, checkpoints={"ward-02": 90, "ward-03": 99})
 PRIVATE = {"epsilon": 3.0, "dp_units": 200}
@@ -76,22 +76,20 @@ def test_a_site_that_was_there_refuses_a_false_account(federation, settings, cha
     card = Card.load(federation.add_site("new"))
     honest = amended(federation.plan, added=[card], removed=["ward-04"])
     check_successor(federation.plan, honest, True)
-    told = honest.settings.replace(**settings, continues=honest.continues.model_copy(update=chain))
+    told = honest.replace(**settings, continues=honest.continues.model_copy(update=chain))
     with pytest.raises(InputError, match=cause):
         check_successor(federation.plan, ResolvedPlan.of(told), True)
 
 
 def test_a_run_that_had_no_min_documents_gets_it_and_stays_in_the_lineage(federation):
-    old = ResolvedPlan.of(
-        federation.plan.settings.replace(min_documents=None, protocol=None, gate=None)
-    )
+    old = ResolvedPlan.of(federation.plan.replace(min_documents=None, protocol=None, gate=None))
     plan = amended(amended(old))
     assert (plan.training.min_documents, plan.terms.version, plan.gate) == (2, 2, 4)
-    (origin,) = ancestors_of(plan.settings, ancestors_of(plan.settings, ()))
+    (origin,) = ancestors_of(plan, ancestors_of(plan, ()))
     assert (origin.plan_digest, origin.min_documents) == (old.digest.hex(), 1)
     hidden = plan.continues.model_copy(update={"had_rare_words": False})
     with pytest.raises(InputError, match="rare words"):
-        check_successor(old, ResolvedPlan.of(plan.settings.replace(continues=hidden)), True)
+        check_successor(old, ResolvedPlan.of(plan.replace(continues=hidden)), True)
 
 
 def test_a_smaller_roster_adds_more_noise_each_and_no_other_noise_joins_the_entry(tmp_path):
@@ -192,7 +190,7 @@ def test_a_site_holds_a_plan_to_every_run_of_the_chain_that_it_has_begun(tmp_pat
     )
     begun(federation, first)
     assert Predecessors(home, honest).carried("ward-00") is None
-    assert "its seed does not fit" in refusal(ResolvedPlan.of(honest.settings.replace(seed=9)))
+    assert "its seed does not fit" in refusal(ResolvedPlan.of(honest.replace(seed=9)))
     assert "holds none." in refusal(amended(first, giver="ward-00"))
     begun(federation, honest, has_given_counts=True)
     assert "which this plan leaves out" in refusal(amended(first, removed=["ward-04"]))

@@ -14,10 +14,10 @@ from runs import DEMO, SITES, SMALL, write_conll, write_vectors
 import secfedner
 from secfedner import InputError, Tagger
 from secfedner.data.document import sentences_of
-from secfedner.vocab.hashing import WordHasher
+from secfedner.privacy.accountant import PrivacyEvent, epsilon_of
 from secfedner.train.assets import AssetPaths
 from secfedner.train.run_folder import RunFolder
-from secfedner.privacy.accountant import PrivacyEvent, epsilon_of
+from secfedner.vocab.hashing import WordHasher
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 # Without differential privacy or a census, a site's messages are Hello, Contribution,
@@ -154,7 +154,7 @@ def test_rounds_go_on_without_a_dead_site_wait_for_a_slow_one_and_it_catches_up(
 
 def test_a_run_ends_when_more_sites_are_spent_than_may_drop_out_even_if_one_says_so_late(found):
     federation = found(sites=4, max_dropouts=1, stage_seconds=3, epsilon=3.0, dp_units=200)
-    plan = federation.plan.settings
+    plan = federation.plan
     one_round = epsilon_of([PrivacyEvent(plan.noise_multiplier, plan.sample_rate, 1)], plan.delta)
     for name, fault in zip(federation.names, (None, Fault(3, "before", "dawdle")), strict=False):
         limit = ["--epsilon-limit", str(1.01 * one_round)]
@@ -187,7 +187,7 @@ def test_a_model_seeds_a_run_with_another_roster(found, tmp_path):
     sites = [later.folder / f"{name}.conll" for name in later.names]
     with later.their_secrets():
         again = secfedner.run(
-            secfedner.Plan(**later.plan.settings.given),
+            secfedner.Plan(**later.plan.given),
             sites=sites,
             initial_model=model,
             out=tmp_path / "x",
@@ -233,7 +233,7 @@ def test_sites_with_an_encoder_end_with_the_simulations_model(found, encoder, tm
     results = federation.run()
     with federation.their_secrets():
         again = secfedner.run(
-            secfedner.Plan(**federation.plan.settings.given),
+            secfedner.Plan(**federation.plan.given),
             sites=sites,
             encoder=encoder,
             out=tmp_path / "x",

@@ -11,6 +11,7 @@ import pytest
 from consortium import Consortium
 
 from secfedner import InputError, ProtocolError
+from secfedner._progress import Progress
 from secfedner.data.options import ReadOptions
 from secfedner.deploy.enrolment.site_dir import SiteDir
 from secfedner.deploy.joining import _check_folder, _refusal_is_final
@@ -18,15 +19,14 @@ from secfedner.deploy.nats import streams
 from secfedner.deploy.nats.streams import cut_message
 from secfedner.deploy.records import Answer, Entry
 from secfedner.deploy.site_driver import SiteDriver
+from secfedner.privacy.ledger import Account
+from secfedner.secagg import Coordinator
 from secfedner.train.assets import Assets
 from secfedner.train.checkpoint import Checkpointer
 from secfedner.train.corpus import DataPaths, partition, read_own_dataset
 from secfedner.train.job import Job
 from secfedner.train.schedule import Census, Schedule, Sizes, Training
 from secfedner.train.site import FederatedSite
-from secfedner.privacy.ledger import Account
-from secfedner._progress import Progress
-from secfedner.secagg import Coordinator
 
 PRIVATE = {"epsilon": 3.0, "dp_units": 100, "rounds": 6}
 

@@ -7,11 +7,11 @@ import pytest
 from ports import free_port
 
 from secfedner import RunError
+from secfedner._progress import Progress
 from secfedner.deploy.nats import streams
 from secfedner.deploy.nats.configuration import COORDINATOR, Subjects
 from secfedner.deploy.nats.connection import Credentials, NatsConnection
 from secfedner.deploy.nats.server import Server
-from secfedner._progress import Progress
 
 
 def test_a_coordinator_waits_for_a_cluster_that_has_too_few_peers_yet(found):

@@ -10,7 +10,6 @@ from torch import nn
 from torchcrf import CRF
 
 from secfedner.data.document import Sentence
-from secfedner.vocab.words import Features
 from secfedner.models import crf
 from secfedner.models.bilstm_crf import clipping, lstm
 from secfedner.models.bilstm_crf import clipping as isolation
@@ -20,6 +19,7 @@ from secfedner.models.bilstm_crf.clipping import UnitClipper
 from secfedner.models.bilstm_crf.ghost_clipping import sentence_norms
 from secfedner.models.bilstm_crf.reference import ReferenceNetwork
 from secfedner.privacy.noise import clipped
+from secfedner.vocab.words import Features
 
 MODELS = [("public", 0), ("public", 5), ("hashed", 5), ("hybrid", 5), ("hybrid", 0)]
 each_tagset = pytest.mark.parametrize("tagset", [TAGSET, WITHOUT_LOC], ids=["whole", "partial"])

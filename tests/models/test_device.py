@@ -7,10 +7,10 @@ from networks import TAGSET, build
 from runs import DEMO, SITES, fixed_vocabulary_key, private_plan, small_plan
 
 import secfedner
-from secfedner.plan.resolve import TrainingConfig
 from secfedner.models.bilstm_crf.batch import Dropout, make_batch
 from secfedner.models.bilstm_crf.reference import DeviceNetwork, ReferenceNetwork
 from secfedner.models.bilstm_crf.training import Trainer
+from secfedner.plan.sections import TrainingConfig
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 

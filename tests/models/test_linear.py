@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 from runs import DEMO, LABELS, SITES, write_vectors
 
-from secfedner.plan.resolve import TrainingConfig
+from secfedner._progress import Progress
 from secfedner.data.document import Sentence, Span, sentences_of
-from secfedner.vocab.context import TEMPLATES, ContextFeatures, ContextHasher
-from secfedner.vocab.hashing import WordHasher
-from secfedner.vocab.vectors import open_vectors
 from secfedner.models.linear.inputs import Examples, tagset_of
 from secfedner.models.linear.model import LinearCrf
 from secfedner.models.linear.reference import unit_gradient
 from secfedner.models.local_model import ModelSpec
+from secfedner.plan.sections import TrainingConfig
 from secfedner.privacy.noise import clipped
-from secfedner._progress import Progress
+from secfedner.vocab.context import TEMPLATES, ContextFeatures, ContextHasher
+from secfedner.vocab.hashing import WordHasher
+from secfedner.vocab.vectors import open_vectors
 
 SENTENCES = sentences_of(SITES[3])
 SIZES = [1, 6, 1, 11, 2, 9]

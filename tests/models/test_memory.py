@@ -6,10 +6,10 @@ from networks import TAGSET
 from runs import SITES, private_plan
 
 from secfedner import InputError, Plan, Tagger
-from secfedner.vocab.words import Features, Vocabulary
 from secfedner.models import crf
 from secfedner.models.bilstm_crf.arithmetic import FAST
 from secfedner.models.memory import with_memory
+from secfedner.vocab.words import Features, Vocabulary
 
 CHAIN = crf.Chain(TAGSET.start, TAGSET.end, TAGSET.transitions)
 PERSON = [n for n, name in enumerate(TAGSET.names) if name.endswith("PER")]

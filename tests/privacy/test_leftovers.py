@@ -12,8 +12,8 @@ import pytest
 import safetensors.numpy
 from patients import note, write_rows, write_sites
 
-from secfedner.vocab.encoder.cache import FeatureCache, passing_cache
 from secfedner.train.job import Job
+from secfedner.vocab.encoder.cache import FeatureCache, passing_cache
 
 NAMED = ["--subject", "patient_id", "--out", "run"]
 
@@ -31,7 +31,7 @@ def test_a_finished_run_keeps_no_secret_count_or_plain_digest(command, sites, mo
     plain, set_up = [], Job.set_up
 
     def watching(job, *arguments):
-        plain.extend("-".join(job.corpus.digests(job.plan.settings).values()).split("-"))
+        plain.extend("-".join(job.corpus.digests(job.plan).values()).split("-"))
         set_up(job, *arguments)
 
     monkeypatch.setattr(Job, "set_up", watching)

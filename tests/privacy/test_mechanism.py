@@ -9,12 +9,12 @@ from runs import SITES, private_plan, resolved, site_of
 from secfedner import InputError, RunError
 from secfedner.data.document import Sentence, Span
 from secfedner.data.partition import units_of
-from secfedner.train.schedule import Census, Schedule, Sizes, Training
-from secfedner.train.server_optimizer import GlobalModel, SharedState
-from secfedner.train.updates import PrivateUpdates
 from secfedner.models.kinds import model_for
 from secfedner.privacy.noise import Mechanism, SecretRandom
 from secfedner.secagg import Coordinator, Identity
+from secfedner.train.schedule import Census, Schedule, Sizes, Training
+from secfedner.train.server_optimizer import GlobalModel, SharedState
+from secfedner.train.updates import PrivateUpdates
 
 NOISE = 1.5
 LONG = Sentence(("Ada",) * 3000, tuple(Span(i, i + 1, "PER") for i in range(0, 3000, 2)))
@@ -137,7 +137,7 @@ def test_the_noise_left_after_dropouts_and_colluders_has_the_stated_variance(
 
     monkeypatch.setattr(SecretRandom, "discrete_gaussian", recorded)
     federation = Federation([[]] * sites, table_rows=20_000, **settings)
-    plan, mechanism = federation.plan.settings, federation.mechanism
+    plan, mechanism = federation.plan, federation.mechanism
     total = federation.opened_sum(absent=list(federation.sites)[: plan.max_dropouts])
     # Local noise must hold even against all the other sites together.
     known = plan.colluders if plan.dp_noise == "shared" and sites > 1 else len(noises) - 1

@@ -8,8 +8,8 @@ from patients import note, write_rows
 from runs import DEMO, SITES, fixed_vocabulary_key, private_plan, write_conll, write_vectors
 
 from secfedner import InputError, Plan, read, run
-from secfedner.plan.settings import Draft
 from secfedner.data.partition import split_units, units_of
+from secfedner.plan.resolved import ResolvedPlan
 from secfedner.privacy.accountant import PrivacyEvent, epsilon_of
 from secfedner.privacy.noise import Mechanism, SecretRandom
 from secfedner.report.exposure import exposure
@@ -34,7 +34,7 @@ def test_a_private_run_learns_and_reports_its_guarantee(tmp_path, capsys):
     shown = [float(line.split("ε ≤ ")[1].split()[0]) for line in rounds]
     assert shown == sorted(shown) and shown[1] < 6 and shown[-1] >= privacy["epsilon"]
     assert all("(δ = 1e-05, per sentence)" in line for line in rounds)
-    sights = exposure(Draft.load(tmp_path / "plan.toml"), privacy, ())
+    sights = exposure(ResolvedPlan.read(tmp_path / "plan.toml"), privacy, ())
     assert "the labels and the count: taken from the data" in sights["Not protected"]
     assert run(out=tmp_path, resume=True) == result
 
@@ -97,7 +97,7 @@ def test_a_noise_level_in_a_plan_is_worked_out_again(tmp_path):
 def test_a_stored_plan_with_too_little_noise_does_not_resume(tmp_path):
     run(private_plan(rounds=1), sites=SITES, out=tmp_path, workers=1)
     weakened = Plan.load(tmp_path / "plan.toml").replace(noise_multiplier=0.3)
-    (tmp_path / "plan.toml").write_bytes(Draft(**weakened.given).toml())
+    (tmp_path / "plan.toml").write_bytes(Plan.draft(**weakened.given).toml())
     (tmp_path / "result.json").unlink()
     with pytest.raises(InputError, match="too little noise"):
         run(sites=SITES, out=tmp_path, resume=True, workers=1)

@@ -7,9 +7,9 @@ import pytest
 from runs import SITES, job_for, small_plan, write_conll
 
 from secfedner import Document, Entity, InputError, Plan, audit, run
-from secfedner.plan.settings import Draft
-from secfedner.train.corpus import DataPaths
 from secfedner.models.kinds import spec_for
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.train.corpus import DataPaths
 
 WORD, PREFIX, SUFFIX, SHAPE = [0, 1, 2], [3], [4], [5]
 EVERY = WORD + PREFIX + SUFFIX + SHAPE
@@ -63,11 +63,11 @@ def test_a_name_that_a_note_repeats_or_a_copied_note_counts_once():
     [({}, 2), ({"min_documents": 1}, 1), ({"vocab": "census"}, None), ({"epsilon": 3.0}, None)],
 )
 def test_a_new_run_writes_the_setting_also_from_a_stored_plan_that_lacks_it(settings, written):
-    stored = job_for(Plan(**settings), DataPaths(sites=SITES)).plan.settings
+    stored = job_for(Plan(**settings), DataPaths(sites=SITES)).plan
     assert stored.min_documents == written
     older = stored.replace(min_documents=None)
     assert "min_documents" not in older.stored()
-    assert job_for(older, DataPaths(sites=SITES)).plan.settings.min_documents == (written and 2)
+    assert job_for(older, DataPaths(sites=SITES)).plan.min_documents == (written and 2)
 
 
 def test_text_with_no_document_marks_gets_a_warning(tmp_path):
@@ -101,7 +101,7 @@ def test_a_run_does_not_resume_with_its_documents_grouped_otherwise(tmp_path):
 def test_a_run_that_has_begun_with_every_word_passes_its_audit(tmp_path):
     with pytest.warns(UserWarning, match="rare-words-in-table"):
         run(small_plan(rounds=1, min_documents=1), sites=SITES, out=tmp_path, workers=1)
-    assert Draft.load(tmp_path / "plan.toml").min_documents == 1
+    assert ResolvedPlan.read(tmp_path / "plan.toml").min_documents == 1
     found = audit(tmp_path)
     assert found.passes() and "rare-words-in-table" in [finding.id for finding in found.findings]
     assert not audit(tmp_path / "plan.toml").passes()

@@ -8,14 +8,14 @@ from consortium import Consortium
 from runs import DEMO, LABELS, SITES, fixed_vocabulary_key, job_for, write_conll, write_vectors
 
 from secfedner import InputError, Plan, ProtocolError, Redactor, Tagger, audit, run
-from secfedner.plan.settings import Draft
+from secfedner.plan.resolved import ResolvedPlan
 from secfedner.train import site
 from secfedner.train.assets import AssetPaths
 from secfedner.train.checkpoint import Checkpointer
+from secfedner.train.compare import with_default_question
 from secfedner.train.corpus import DataPaths
 from secfedner.train.run_folder import RunFolder
 from secfedner.train.schedule import WarmStart
-from secfedner.train.compare import with_default_question
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 QUICK = {"epsilon": 1.0, "dp_unit": "subject", "rounds": 2, "table_rows": 2048, "warm_start": 60}
@@ -28,7 +28,7 @@ def trained(out, sites=SITES, settings=(), **more):
 
 
 def plan_for(**settings):
-    return job_for(Plan(**{"epsilon": 3.0} | settings), DataPaths(sites=SITES)).plan.settings
+    return job_for(Plan(**{"epsilon": 3.0} | settings), DataPaths(sites=SITES)).plan
 
 
 def test_the_recipe_follows_from_the_unit_the_count_epsilon_and_the_assets():
@@ -48,7 +48,7 @@ def test_a_stored_plan_is_whole_so_that_no_default_can_change_it(tmp_path):
     plan = plan_for()
     assert (plan.locale, plan.warm_labels["hospital"], plan.warm_start) == ("en_US", "ORG", 4000)
     (tmp_path / "plan.toml").write_bytes(plan.toml())
-    assert Draft.load(tmp_path / "plan.toml").digest == plan.digest
+    assert ResolvedPlan.read(tmp_path / "plan.toml").digest == plan.digest
     assert plan_for(label_map=dict.fromkeys(LABELS, "THING")).warm_start is None
 
 

@@ -13,7 +13,7 @@ from annotated import jsonl
 from runs import DEMO, SMALL
 
 from secfedner import Tagger
-from secfedner._inference import pipeline as chunking
+from secfedner.models import tagging as chunking
 
 NOTE = "Notes «é»\r\n\tThe patient lives in Kelbury with  Ada Norberg.\r\n \x0c"
 REDACTED = NOTE.replace("Kelbury", "[LOC]").replace("Ada Norberg", "[PER]")

@@ -11,7 +11,7 @@ import pytest
 from outside import FIXTURES, assert_same_model, fixed_secrets, pins, write_notes
 
 from secfedner import Plan, run
-from secfedner.plan.settings import Draft
+from secfedner.plan.resolved import ResolvedPlan
 from secfedner.secagg import Replay
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -63,7 +63,7 @@ def observe(kind):
         result = run(plan, **{"test": "test.conll"} | data, out=kind, workers=1)
     privacy = result.privacy and {**result.privacy, "epsilon": round(result.privacy["epsilon"])}
     return {
-        "plan_digest": Draft.load(result.folder / "plan.toml")
+        "plan_digest": ResolvedPlan.read(result.folder / "plan.toml")
         .replace(**dict.fromkeys(newer))
         .digest.hex(),
         "privacy": privacy,

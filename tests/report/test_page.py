@@ -9,9 +9,9 @@ from runs import DEMO, SITES, private_plan, small_plan
 
 import secfedner
 from secfedner.data.document import Sentence, Span, join_sentences, sentences_of
-from secfedner.train.run_folder import LabelCounts, count_entities
 from secfedner.models.scoring import CountTable
 from secfedner.report import charts
+from secfedner.train.run_folder import LabelCounts, count_entities
 
 
 class Page(HTMLParser):

@@ -17,12 +17,12 @@ import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from parties import Federation
 
-from secfedner.vocab import census
-from secfedner.vocab.hashing import HashedTable, WordHasher
 from secfedner.secagg import Round, _shamir
 from secfedner.secagg._keys import GroupSecret, derive
 from secfedner.secagg._masks import Scope, Stream, Vector
 from secfedner.secagg._wire import decode
+from secfedner.vocab import census
+from secfedner.vocab.hashing import HashedTable, WordHasher
 
 PINNED = Path(__file__).parents[1] / "fixtures" / "known-answers-v1.json"
 SECRET = bytes(range(32))

@@ -13,12 +13,12 @@ from secfedner import ProtocolError, RunError
 from secfedner.deploy.nats import streams
 from secfedner.deploy.position import first_needed
 from secfedner.deploy.site_driver import SiteDriver
-from secfedner.train.checkpoint import Checkpointer
-from secfedner.train.site import Reply
 from secfedner.secagg import Coordinator, Round, Site
 from secfedner.secagg import _messages as m
 from secfedner.secagg._outcomes import confirmation
 from secfedner.secagg._wire import Channel
+from secfedner.train.checkpoint import Checkpointer
+from secfedner.train.site import Reply
 
 SITES, COLLUDER = range(4), 3
 

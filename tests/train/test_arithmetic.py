@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from secfedner import Plan, RunError
+from secfedner.models.bilstm_crf.layout import ParameterLayout
 from secfedner.train.server_optimizer import GlobalModel
 from secfedner.train.updates import average, quantise
-from secfedner.models.bilstm_crf.layout import ParameterLayout
 
 
 @pytest.mark.parametrize("present", [[0, 1, 2], [0, 2]])

@@ -8,12 +8,12 @@ import pytest
 from runs import SITES, killed_at_its_end, private_plan, small_plan
 
 from secfedner.data.document import sentences_of
-from secfedner.vocab.hashing import WordHasher
 from secfedner.secagg import Coordinator, Site, _epoch, _recovery, _site
 from secfedner.secagg import _messages as m
 from secfedner.secagg._keys import GroupSecret, fresh_secret
 from secfedner.secagg._masks import Scope
 from secfedner.secagg._wire import decode
+from secfedner.vocab.hashing import WordHasher
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SIZES = [len(sentences_of(site)) for site in SITES]

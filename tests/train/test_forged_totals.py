@@ -6,11 +6,11 @@ from parties import refused, relay
 from runs import SITES, resolved, site_of, small_plan
 
 from secfedner.data.document import sentences_of
-from secfedner.train.schedule import Schedule, Sizes, Training
-from secfedner.train.updates import average
 from secfedner.secagg import Coordinator, Identity
 from secfedner.secagg import _messages as m
 from secfedner.secagg._masks import Vector
+from secfedner.train.schedule import Schedule, Sizes, Training
+from secfedner.train.updates import average
 
 IDENTITIES = {name: Identity() for name in "abcd"}
 PLAN = resolved(small_plan(clients=4), IDENTITIES)

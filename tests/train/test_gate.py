@@ -11,11 +11,11 @@ from runs import DEMO, LABELS, SITES, fixed_vocabulary_key, killed_at_its_end, r
 
 import secfedner
 from secfedner import InputError, Plan, Tagger
+from secfedner.models.kinds import model_for, relabelled
+from secfedner.privacy.noise import Mechanism
 from secfedner.train.gate import Gate, norm_of, with_another
 from secfedner.train.run_folder import RunFolder
 from secfedner.train.updates import WeightedUpdates
-from secfedner.models.kinds import model_for, relabelled
-from secfedner.privacy.noise import Mechanism
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 GATE = Gate(factor=4, total_size=100, floor=10, bound=1000)

@@ -3,12 +3,11 @@ import pytest
 from runs import DEMO, SITES, corpus_for, resolved, write_vectors
 
 from secfedner import Plan, Tagger, run
-from secfedner.plan.resolve import ResolvedPlan
-from secfedner.plan.settings import Draft
 from secfedner.data.document import sentences_of
-from secfedner.train.corpus import DataPaths
 from secfedner.models.kinds import model_for
 from secfedner.models.storage import load_model
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.train.corpus import DataPaths
 
 
 def test_it_has_the_papers_settings_and_count_of_parameters():
@@ -21,10 +20,8 @@ def test_it_has_the_papers_settings_and_count_of_parameters():
 
 def test_a_given_setting_overrides_it_and_a_stored_plan_keeps_it(tmp_path):
     plan = Plan(preset="paper", rounds=3)
-    (tmp_path / "plan.toml").write_bytes(Draft(**plan.given).toml())
-    assert (
-        plan.rounds == 3 and Draft.load(tmp_path / "plan.toml").digest == Draft(**plan.given).digest
-    )
+    (tmp_path / "plan.toml").write_bytes(plan.toml())
+    assert plan.rounds == 3 and ResolvedPlan.read(tmp_path / "plan.toml").digest == plan.digest
 
 
 def test_it_trains_on_the_dev_set_too():

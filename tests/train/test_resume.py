@@ -13,9 +13,9 @@ import tomli_w
 from runs import DEMO, SITES, SMALL, killed_at_its_end, small_plan, write_conll, write_vectors
 
 from secfedner import InputError, Tagger, run
-from secfedner.train.run_folder import RunFolder
 from secfedner._files import write_bytes
 from secfedner.errors import RunError
+from secfedner.train.run_folder import RunFolder
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from secfedner import InputError
-from secfedner.vocab.vectors import find_vectors, open_vectors
 from secfedner._progress import Progress
+from secfedner.vocab.vectors import find_vectors, open_vectors
 
 GLOVE = ". . . 1 0 0\nthe 0 2 0\nroute 66 0 0 3\ncafe\u0301 1 1 0\nThe 0 1 1\n7 -1 0 0\nthe 9 9 9\n"
 

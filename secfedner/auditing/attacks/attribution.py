@@ -15,11 +15,11 @@ from secfedner.auditing.attacks.audit_run import AuditRun
 from secfedner.auditing.attacks.detection import SIGNIFICANCE, Detection
 from secfedner.auditing.attacks.planting import Planting
 from secfedner.auditing.attacks.probes import probe_for
-from secfedner.plan.resolve import TrainingConfig
-from secfedner.train.site import public_seed
-from secfedner.train.updates import Integers
 from secfedner.models.local_model import ModelSpec
 from secfedner.models.packing import pools
+from secfedner.plan.sections import TrainingConfig
+from secfedner.train.site import public_seed
+from secfedner.train.updates import Integers
 
 
 class Attribution:

@@ -15,27 +15,29 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from secfedner import secagg
-from secfedner.plan.resolve import DataSummary, ResolvedPlan, resolve_simulation
-from secfedner.plan.settings import Draft
+from secfedner._progress import Progress
 from secfedner.data.document import Sentence
-from secfedner.vocab.hashing import WordHasher, utf8
+from secfedner.models.local_model import ModelSpec, Weights
+from secfedner.plan.plan import Plan
+from secfedner.plan.resolve import DataSummary, resolve_simulation
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.settings import Settings
+from secfedner.privacy.noise import Floats, Mechanism, clipped
+from secfedner.secagg._masks import Scope, Vector, negated
+from secfedner.secagg._memory import Memory
+from secfedner.secagg._messages import Upload
+from secfedner.secagg._wire import decode
 from secfedner.train.checkpoint import no_step_taken
 from secfedner.train.corpus import Holding
 from secfedner.train.job import ComputeOptions, Job
 from secfedner.train.run_folder import TRAINING_SECRET_BYTES
 from secfedner.train.schedule import Step, SumStep, Training
 from secfedner.train.server_optimizer import SharedState
+from secfedner.train.simulate import SimulatedFederation, simulated_dropouts
 from secfedner.train.site import FederatedSite, Reply, SiteSetup
 from secfedner.train.updates import Integers, PrivateUpdates, SampledUnits, Updates
-from secfedner.models.local_model import ModelSpec, Weights
-from secfedner.privacy.noise import Floats, Mechanism, clipped
-from secfedner._progress import Progress
-from secfedner.train.simulate import SimulatedFederation, simulated_dropouts
 from secfedner.train.workers import SitePool, call
-from secfedner.secagg._masks import Scope, Vector, negated
-from secfedner.secagg._memory import Memory
-from secfedner.secagg._messages import Upload
-from secfedner.secagg._wire import decode
+from secfedner.vocab.hashing import WordHasher, utf8
 
 # A canary's gradient is this many times the clip norm, so a clip that fails would show.
 _OVERSIZE = 100
@@ -149,7 +151,7 @@ class TappedCoordinator(secagg.Coordinator):
 
 @contextmanager
 def audit_run(
-    settings: Draft,
+    settings: Settings,
     holdings: Sequence[Holding],
     compute: ComputeOptions,
     progress: Progress,
@@ -158,7 +160,7 @@ def audit_run(
 ) -> Iterator["AuditRun"]:
     """A new run of these settings, with a site for each holding and, as when deployed, a secret."""
     # The gate could end a run whose protection fails, and that is what the audit must report.
-    ungated = settings.replace(gate=0.0)
+    ungated = Plan.draft(**settings.given | {"gate": 0.0})
     plan, identities = resolve_simulation(ungated, DataSummary(len(holdings)), {})
     setups = [
         SiteSetup(

@@ -12,17 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special, stats
 
+from secfedner._progress import Progress
 from secfedner.auditing.attacks.audit_run import audit_run
-from secfedner.plan.resolve import ResolvedPlan
+from secfedner.models.kinds import model_for
+from secfedner.models.local_model import ModelSpec, Weights
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.privacy.accountant import PrivacyEvent
+from secfedner.privacy.noise import DPConfig
 from secfedner.train.corpus import Holding
 from secfedner.train.job import ComputeOptions
 from secfedner.train.server_optimizer import GlobalModel
 from secfedner.train.updates import units_for
-from secfedner.models.kinds import model_for
-from secfedner.models.local_model import ModelSpec, Weights
-from secfedner.privacy.accountant import PrivacyEvent
-from secfedner.privacy.noise import DPConfig
-from secfedner._progress import Progress
 
 _DOUBT = 0.05
 _GUESS_COUNTS = (200, 1000, 10_000)
@@ -124,9 +124,9 @@ def play(
     places = rng.choice(model_for(plan.network).size, game.canaries, replace=False)
     is_in = rng.random(game.canaries) < 0.5
     others = len(plan.names) - 1
-    insiders = others if plan.settings.dp_noise == "local" else min(plan.terms.colluders, others)
+    insiders = others if plan.dp_noise == "local" else min(plan.terms.colluders, others)
     task = "Canaries" if noise_factor else "Control: no noise"
-    with audit_run(plan.settings, [((), ())] * len(plan.names), compute, progress) as run:
+    with audit_run(plan, [((), ())] * len(plan.names), compute, progress) as run:
         run.hold_only_canaries(places[is_in], noise_factor)
         run.prepare()
         scores = np.zeros(game.canaries)

@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from secfedner._progress import Progress
 from secfedner.auditing.attacks.audit_run import audit_run
 from secfedner.auditing.attacks.detection import AttackFeature, attack
 from secfedner.auditing.attacks.lower_bound import largest_move, lower_bounds
 from secfedner.auditing.attacks.planting import Amounts, Canaries, Planting, plant
 from secfedner.auditing.attacks.word_recovery import loss_features, spelling_features, watch
-from secfedner.plan.fixes import add_privacy
-from secfedner.plan.resolve import ResolvedPlan
-from secfedner.plan.rules import Finding, high, medium
-from secfedner.plan.settings import Draft
 from secfedner.data.document import Sentence, text_of
+from secfedner.models.local_model import ModelSpec, Weights
+from secfedner.plan.fixes import add_privacy
+from secfedner.plan.plan import Plan
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.rules import Finding, high, medium
 from secfedner.train.corpus import Holding
 from secfedner.train.job import ComputeOptions, Job
-from secfedner.models.local_model import ModelSpec, Weights
-from secfedner._progress import Progress
 
 _OVERFIT_LINEAR: dict[str, Any] = {
     "model": "linear",
@@ -51,7 +51,7 @@ def measure(
     if job.encoder:
         texts = list(map(text_of, (*sites, job.public)))
         job.encoder.prepare(texts, compute.threads, compute.device, progress)
-    with audit_run(plan.settings, holdings, compute, progress, has_public_order, job.public) as run:
+    with audit_run(plan, holdings, compute, progress, has_public_order, job.public) as run:
         spec = run.prepare(job)
         measured = watch(run, spec, planting, "The plan")
         weights = run.weights()
@@ -73,7 +73,7 @@ def measure(
 def planted(job: Job, amounts: Amounts) -> tuple[Planting, list[Holding]]:
     """Each planted name's sentence, and each canary, is a unit of its own."""
     plan, corpus = job.plan, job.corpus
-    rng, least = np.random.default_rng([plan.seed, 0xA0D1]), plan.settings.least_documents or 1
+    rng, least = np.random.default_rng([plan.seed, 0xA0D1]), plan.least_documents or 1
     is_large = plan.data.sampled_unit in ("document", "subject")
     planting = plant(
         corpus.sites, plan.data.labels, job.assets.vectors, least, amounts, rng, is_large
@@ -94,7 +94,7 @@ def _naive(
 ) -> dict[str, Any]:
     """On the same data: unkeyed mmh3, plain updates, the public seed, and every word writes."""
     holdings: list[Holding] = [((), ())] * (len(sites) == 1) + [(site, ()) for site in sites]
-    naive = Draft(
+    naive = Plan.draft(
         model=plan.network.kind,
         labels=plan.data.labels,
         clients=len(holdings),
@@ -116,7 +116,7 @@ def _overfitted(
     progress: Progress,
 ) -> dict[str, Any]:
     draft, holdings = (
-        Draft(labels=plan.data.labels, **settings),
+        Plan.draft(labels=plan.data.labels, **settings),
         [([*chain(*planting.added[-1])], ())],
     )
     with audit_run(draft, holdings, compute, progress) as run:
@@ -142,7 +142,7 @@ def _findings(plan: ResolvedPlan, measured: dict[str, Any]) -> Iterator[Finding]
     fix = (
         "Lower --epsilon, and measure again."
         if plan.privacy
-        else add_privacy(plan.settings.replace(roster=None))
+        else add_privacy(ResolvedPlan.of(plan, roster=None))
     )
     if (measured["attribution"] or {}).get("leak_found"):
         message = "Another site worked out which site holds a planted name, better than by chance."

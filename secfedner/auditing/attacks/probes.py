@@ -7,9 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from secfedner.data.document import Sentence
-from secfedner.vocab.context import TEMPLATES, ContextFeatures
-from secfedner.vocab.hashing import WORD_SLOTS
-from secfedner.vocab.words import Features
+from secfedner.errors import InputError
 from secfedner.models.bilstm_crf.arithmetic import one_thread
 from secfedner.models.bilstm_crf.batch import make_batch
 from secfedner.models.bilstm_crf.model import BiLstmCrf
@@ -19,7 +17,9 @@ from secfedner.models.linear.inputs import Examples, Inputs, hasher_of, tagset_o
 from secfedner.models.linear.model import LinearCrf
 from secfedner.models.linear.network import LinearNetwork
 from secfedner.models.local_model import ModelSpec, Weights
-from secfedner.errors import InputError
+from secfedner.vocab.context import TEMPLATES, ContextFeatures
+from secfedner.vocab.hashing import WORD_SLOTS
+from secfedner.vocab.words import Features
 
 _UNKNOWN = "The attacks do not know this kind of model. Leave out --measure."
 

@@ -14,10 +14,10 @@ from secfedner.auditing.attacks.audit_run import AuditRun, UnkeyedSpec
 from secfedner.auditing.attacks.detection import AttackFeature, Detection, attack
 from secfedner.auditing.attacks.planting import Canaries, Planting
 from secfedner.auditing.attacks.probes import BiLstmProbe, probe_for
-from secfedner.vocab.census import peel
-from secfedner.train.updates import Integers
 from secfedner.models.bilstm_crf.model import BiLstmCrf
 from secfedner.models.local_model import ModelSpec, Weights
+from secfedner.train.updates import Integers
+from secfedner.vocab.census import peel
 
 _TINY = 1e-12
 
@@ -153,7 +153,7 @@ class _Masks:
 
 def watch(run: AuditRun, spec: ModelSpec, planting: Planting, task: str) -> dict[str, Any]:
     """Except in attribution, each observer is told which site to suspect, which can only help."""
-    plan, names = run.plan.settings, planting.names
+    plan, names = run.plan, planting.names
     keyless = UnkeyedSpec(**vars(spec))
     upload, peer_sum, bare_upload = (UpdateFeatures(b, names) for b in (keyless, spec, spec))
     insiders = min(plan.colluders, plan.clients - 1)

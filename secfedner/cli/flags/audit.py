@@ -4,17 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from secfedner.cli.flags.common import add_flag
-from secfedner.cli.flags.training import add_run_options, list_of, switch, type_of
-
-# The settings that take a comma-separated list of values.
-LISTED = (
-    *("clients", "split", "vocab", "vectors", "encoder", "encoder_revision", "encoder_context"),
-    *("encoder_precision", "tokeniser", "min_documents", "census_min_sites", "census_max_words"),
-    *("model", "preset", "words", "rounds", "local_epochs", "batch_size", "learning_rate"),
-    *("variation", "global_step", "secure_agg", "max_dropouts", "colluders"),
-    *("simulate_dropout", "epsilon", "delta", "dp_unit", "dp_noise", "dp_units", "sample_rate"),
-    *("warm_start", "locale"),
-)
+from secfedner.cli.flags.training import add_run_options
 
 # fmt: off
 _AUDIT_HELP = {
@@ -48,14 +38,5 @@ def add_audit_options(parser: ArgumentParser) -> None:
         help="exit with status 1 if a finding is at least this severe (default: high)",
     )
     # The flags are those of `run`, so that any of its commands can be audited as it is.
-    parser.conflict_handler = "resolve"
-    add_run_options(parser, _AUDIT_HELP)
-    for action in parser._actions:  # noqa: SLF001 (argparse has no public list of them)
-        if action.dest in LISTED and isinstance(action.type, type):
-            action.type = type_of(action.option_strings[0], action.type)
-    masks = parser.add_argument_group("secure aggregation")
-    help = "mask each site's update before it is sent: on (default), off, or on,off for both"
-    add_flag(masks, "--secure-agg on,off", help, list_of(switch), nargs="?", const=[True])
-    help = "the same as --secure-agg off"
-    add_flag(masks, "--no-secure-agg", help, dest="secure_agg", action="store_const", const=[False])
+    add_run_options(parser, _AUDIT_HELP, listed=True)
     parser.usage = "%(prog)s [PLAN|RUN_DIR] [--measure] [run's options]"

@@ -5,30 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from secfedner.cli.flags.common import JSON_HELP, add_flag, split_names
-from secfedner.cli.flags.data import add_reading_options
-from secfedner.cli.flags.training import (
-    KEEP_FEATURES_HELP,
-    NO_DP_HELP,
-    UNLABELLED_HELP,
-    add_some_options,
-)
+from secfedner.cli.flags.settings import SETTING_FLAGS, Headings, add_reading_options, add_settings
+from secfedner.cli.flags.training import UNLABELLED_HELP, add_options
+from secfedner.data.options import READING
+from secfedner.plan.fields import ONLY_SIMULATED
 
-# The rest of run's flags are about a simulation, or are each site's own.
-_PLAN_FLAGS = (
-    *("--vocab", "--vectors", "--tokeniser", "--census-min-sites", "--census-max-words"),
-    *("--rounds", "--local-epochs", "--batch-size", "--learning-rate", "--global-step", "--seed"),
-    *("--max-dropouts", "--colluders", "--epsilon", "--delta", "--dp-unit", "--dp-noise"),
-    *("--dp-units", "--sample-rate", "--min-documents", "--variation", "--plan"),
-    *("--encoder", "--encoder-revision", "--encoder-context", "--encoder-precision"),
-    *("--model", "--warm-start", "--locale", "--public-examples", "--words"),
-)
 _SITE_FLAGS = (
     *("--dev", "--test", "--vectors", "--encoder", "--from", "--public-examples"),
-    *("--dataset", "--epsilon-limit", "--device"),
+    *("--dataset", "--epsilon-limit", "--no-dp", "--device", "--keep-features"),
 )
 
 # fmt: off
 _COORDINATOR_HELP = {
+    "--labels": "the entity types to learn (required, here or in --plan)",
     "--tokeniser": "how text is split into words: fine (default), or conll for CoNLL-2003's rules",
     "--encoder-context": "what the encoder reads at once: document (default), or sentence, which "
         "is for files that mark no documents (default if the unit of privacy is the sentence)",
@@ -88,13 +77,11 @@ def add_join_options(parser: ArgumentParser) -> None:
     add_flag(parser, "--digest HEX", help)
     help = "this site's annotated files or folders, to train on"
     add_flag(parser, "--train PATH", help, Path, nargs="+", action="extend")
-    add_some_options(parser, _SITE_FLAGS, _SITE_HELP)
+    add_options(Headings(parser), _SITE_FLAGS, _SITE_HELP)
     help = "this site's copy of the teacher model, if the plan distils one"
     add_flag(parser, "--teacher MODEL", help, Path, dest="teacher_path")
     add_flag(parser, "--unlabelled PATH", UNLABELLED_HELP, Path, nargs="+", action="extend")
     _add_folder(parser, "site")
-    add_flag(parser, "--no-dp", NO_DP_HELP)
-    add_flag(parser, "--keep-features", KEEP_FEATURES_HELP)
     add_flag(parser, "--yes", "consent to the plan without being asked, as in a script")
     help = "how many seconds to wait for the first connection to the server (default 300)"
     add_flag(parser, "--wait S", help, _seconds, default=300)
@@ -116,8 +103,6 @@ def add_coordinator_init_options(parser: ArgumentParser) -> None:
     add_flag(parser, "--listen HOST[:PORT]", help)
     _add_folder(parser, "coordinator")
     plan = parser.add_argument_group("the plan")
-    help = "the entity types to learn (required, here or in --plan)"
-    add_flag(plan, "--labels PER,LOC,...", help, split_names)
     help = (
         "also score the model on all sites' held-out data together, by adding up their counts "
         "with secure aggregation; ε does not cover these scores (default: off)"
@@ -126,7 +111,11 @@ def add_coordinator_init_options(parser: ArgumentParser) -> None:
     digest = "the model whose card shows this weights digest; each site gives that model with"
     add_flag(plan, "--initial-model DIGEST", f"start from {digest} --from")
     add_flag(plan, "--teacher DIGEST", f"distil {digest} --teacher")
-    add_some_options(plan, _PLAN_FLAGS, _COORDINATOR_HELP)
+    headings = Headings(parser)
+    add_options(headings, ("--vectors", "--encoder", "--public-examples", "--plan"))
+    # The others are about a simulation, or are each site's own.
+    shared = [f for f in SETTING_FLAGS if f.name not in ONLY_SIMULATED and f.group != READING]
+    add_settings(headings, shared, own_help=_COORDINATOR_HELP)
 
 
 def add_serve_options(parser: ArgumentParser) -> None:
@@ -223,7 +212,7 @@ def add_site_compare_options(parser: ArgumentParser) -> None:
     help = "where to find the run's training data, if it has moved"
     add_flag(parser, "--train PATH", help, Path, nargs="+")
     _add_moved_assets(parser)
-    add_some_options(parser, ["--device"])
+    add_options(Headings(parser), ["--device"])
     add_flag(parser, "--json", JSON_HELP)
     add_reading_options(parser)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from secfedner._environment import require_extra
 from secfedner.data.builder import DocumentBuilder
 from secfedner.data.document import Tokenised, is_tag_in_file
 from secfedner.data.formats import pubmed, webanno
@@ -26,7 +27,6 @@ from secfedner.data.formats.tables import read_table, table_by_headings, table_b
 from secfedner.data.formats.text_tables import read_parquet, rows_of_table
 from secfedner.data.formats.xml_files import is_i2b2, looks_like_xml, parse_xml, read_i2b2
 from secfedner.data.subject_reader import UnnamedSubjectError
-from secfedner._environment import require_extra
 from secfedner.errors import InputError
 
 Documents = Iterable[Tokenised]

@@ -8,13 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from secfedner.plan.resolve import ResolvedPlan
-from secfedner.plan.settings import Continuation, Draft
 from secfedner.deploy.enrolment.site_dir import Card
 from secfedner.deploy.position import Position
+from secfedner.errors import InputError
+from secfedner.plan.fields import Continuation
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.settings import Settings
 from secfedner.train.job import check_sizes
 from secfedner.train.schedule import Handover, Schedule
-from secfedner.errors import InputError
 
 # Nothing here changes the network's inputs or the noise multiplier.
 AMENDABLE = (
@@ -29,7 +30,7 @@ AMENDABLE = (
 )
 _DERIVED = (
     *("roster", "clients", "authority", "continues"),
-    *("protocol", "min_documents", "initial_census_words"),
+    *("min_documents", "initial_census_words"),
 )
 
 
@@ -50,22 +51,23 @@ def successor_of(
             f"A successor cannot change {fixed[0]}, only {', '.join(AMENDABLE)}. For more, start "
             "a new federation with --initial-model."
         )
-    # With every value given, none can follow a default that the changes would move.
-    old, roster = Draft(**earlier.settings.model_dump()), _roster(earlier, asked)
-    today = Draft(**old.given | {"roster": None})
+    old, roster = earlier, _roster(earlier, asked)
     sites = {name: own for name, own in (old.sites or {}).items() if name in roster}
-    settings = {"sites": sites or None, "gate": today.gate, **asked.settings}
-    settings |= {"roster": roster, "clients": len(roster), "authority": authority, "protocol": 2}
+    settings = {"sites": sites or None, **asked.settings}
+    settings |= {"roster": roster, "clients": len(roster), "authority": authority}
     if position.has_asked_counts or position.step >= Schedule(earlier).last_round.number:
         # Two totals for one model would differ by exactly the counts of a site that left or came.
         settings["pool_scores"] = None
-    settings |= {"min_documents": today.min_documents}
+    # No successor lets a word that occurs once write to the table.
+    counts = old.vocab != "census" and old.least_documents is not None
+    if counts:
+        settings["min_documents"] = max(old.min_documents, 2)
     if old.takes_census and position.round:
         settings["initial_census_words"] = position.census_words
-    chain = _continuation(earlier, position, roster, asked, today.counts_documents)
-    draft = old.replace(**settings, continues=chain)
-    _check_changes(old, draft, chain)
-    check_sizes(plan := ResolvedPlan.of(draft))
+    chain = _continuation(earlier, position, roster, asked, counts or old.counts_documents)
+    plan = ResolvedPlan.of(old, **settings, continues=chain)
+    _check_changes(old, plan, chain)
+    check_sizes(plan.checked())
     return plan
 
 
@@ -86,7 +88,7 @@ def _roster(earlier: ResolvedPlan, asked: Amendment) -> dict[str, str]:
 
 
 def _members(plan: ResolvedPlan) -> dict[str, str]:
-    return dict(plan.settings.roster or {})
+    return dict(plan.roster or {})
 
 
 def _continuation(
@@ -128,12 +130,10 @@ def _continuation(
 
 def _had_rare_words(plan: ResolvedPlan) -> bool:
     """Whether a word in a single document has written to the table."""
-    return plan.settings.least_documents == 1 or bool(
-        plan.continues and plan.continues.had_rare_words
-    )
+    return plan.least_documents == 1 or bool(plan.continues and plan.continues.had_rare_words)
 
 
-def _check_changes(old: Draft, new: Draft, chain: Continuation) -> None:
+def _check_changes(old: Settings, new: Settings, chain: Continuation) -> None:
     if missing := [label for label in old.labels or () if label not in (new.labels or ())]:
         raise InputError(f"A successor can only add labels. List {', '.join(missing)} too.")
     if new.colluders > old.colluders:
@@ -164,13 +164,15 @@ def _check_changes(old: Draft, new: Draft, chain: Continuation) -> None:
 
 def check_successor(earlier: ResolvedPlan, plan: ResolvedPlan, has_model: bool) -> None:
     """What a plan says of the past is shown to every site, and only those that were there know."""
-    old, new, chain = earlier.settings, plan.settings, plan.continues
+    old, new, chain = earlier, plan, plan.continues
     if chain is None:
         return
     free = {*AMENDABLE, *_DERIVED}
-    untrue = [n for n in Draft.model_fields if n not in free and getattr(old, n) != getattr(new, n)]
+    untrue = [
+        n for n in Settings.model_fields if n not in free and getattr(old, n) != getattr(new, n)
+    ]
     untrue += ["first plan"] * (old.first_digest != new.first_digest)
-    untrue += ["min_documents"] * (old.min_documents not in (None, new.min_documents))
+    untrue += ["min_documents"] * (new.min_documents < old.min_documents)
     if chain.giver and has_model and not untrue:
         gone = {each for each, _ in _members(earlier).items() - _members(plan).items()}
         come = {each for each, _ in _members(plan).items() - _members(earlier).items()}

@@ -11,8 +11,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from secfedner.deploy.nats.configuration import user_of
 from secfedner._progress import Progress
+from secfedner.deploy.nats.configuration import user_of
 
 _PEM = serialization.Encoding.PEM
 _LIFETIME, _CLOCK_SKEW = timedelta(days=365), timedelta(days=1)

@@ -9,10 +9,15 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from filelock import FileLock
 from rich.filesize import decimal
 
-from secfedner.plan.resolve import DataSummary, ResolvedPlan, resolve
-from secfedner.plan.rules import Facts
-from secfedner.plan.settings import PLAN_VERSION, Draft
-from secfedner.plan.starting import check_start
+from secfedner._files import (
+    check_version,
+    read_bytes,
+    stored_json,
+    write_bytes,
+    write_json,
+    writing,
+)
+from secfedner._progress import Progress
 from secfedner.data.document import Tokenised
 from secfedner.deploy.enrolment.amendment import Amendment, successor_of
 from secfedner.deploy.enrolment.certificates import (
@@ -36,7 +41,13 @@ from secfedner.deploy.nats.configuration import (
 )
 from secfedner.deploy.nats.server import reload_server
 from secfedner.deploy.position import Position
-from secfedner.vocab.census import table_length
+from secfedner.errors import InputError
+from secfedner.migrations.plans import PLAN_VERSION
+from secfedner.plan.plan import Plan
+from secfedner.plan.resolve import DataSummary, resolve
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.rules import Facts
+from secfedner.plan.starting import check_start
 from secfedner.train.assets import (
     AssetPaths,
     encoder_pins,
@@ -48,16 +59,7 @@ from secfedner.train.job import RunRequest, check_sizes
 from secfedner.train.run_folder import locked_folder
 from secfedner.train.schedule import Schedule
 from secfedner.train.warm_start import check_examples, read_examples
-from secfedner._files import (
-    check_version,
-    read_bytes,
-    stored_json,
-    write_bytes,
-    write_json,
-    writing,
-)
-from secfedner._progress import Progress
-from secfedner.errors import InputError
+from secfedner.vocab.census import table_length
 
 _VERSION = 1
 # Version 1 had only `listen`.
@@ -77,7 +79,7 @@ class Invitation:
     def save(self, path: Path) -> None:
         content = {
             "version": _VERSION,
-            "plan": self.plan.settings.stored(),
+            "plan": self.plan.stored(),
             "authority": self.authority,
             "servers": list(map(str, self.servers)),
             "certificates": self.certificates,
@@ -89,9 +91,9 @@ class Invitation:
         fix = "It should be the invitation.json from `secfedner coordinator init`."
         with stored_json(path, _VERSION, fix) as stored:
             settings = dict(stored["plan"])
-            check_version(path, settings.pop("version"), PLAN_VERSION, fix)
+            check_version(path, settings["version"], PLAN_VERSION, fix)
             try:
-                plan = ResolvedPlan.of(Draft(**settings))
+                plan = ResolvedPlan(settings).checked()
                 expected = plan.deployed.authority
                 servers = [Address.parse(str(each), "A server") for each in stored["servers"]]
             except InputError as error:
@@ -100,7 +102,7 @@ class Invitation:
             authority = str(stored["authority"])
             if authority_digest(authority) != expected:
                 raise InputError(f"{path}: its certificate authority is not the plan's. {fix}")
-            if not (servers and plan.settings.tokeniser):
+            if not (servers and plan.tokeniser):
                 raise ValueError
             for certificate in certificates.values():
                 certified_key(certificate)
@@ -171,7 +173,7 @@ class CoordinatorDir:
         authority = Authority()
         digest = authority_digest(authority.certificate)
         plan = _propose(request.plan, cards, request.assets, digest, progress)
-        check_start(plan.settings, Facts(), request.from_file, {})
+        check_start(plan, Facts(), request.plan, {})
         if self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
             raise InputError(f"{self.path} is not an empty folder. Choose another one with --dir.")
         write_bytes(self.configuration_path, server_configuration(plan, listen).encode())
@@ -205,9 +207,7 @@ class CoordinatorDir:
                 )
                 for name in plan.names
             }
-            write_bytes(
-                self.path / f"plan-{old.plan.digest.hex()[:12]}.toml", old.plan.settings.toml()
-            )
+            write_bytes(self.path / f"plan-{old.plan.digest.hex()[:12]}.toml", old.plan.toml())
             settings = self.settings()
             earlier = tuple(dict.fromkeys((*settings.earlier, Subjects(old.plan).run)))
             self._certify_own(authority, old.servers)
@@ -227,7 +227,7 @@ class CoordinatorDir:
                 )
             certificates = dict(old.certificates)
             for card in cards:
-                if (old.plan.settings.roster or {}).get(card.name) != card.public_key:
+                if (old.plan.roster or {}).get(card.name) != card.public_key:
                     raise InputError(
                         f"The card of {card.name} is not signed by an identity on the roster. A "
                         "new site or a new identity needs `secfedner coordinator amend --add`."
@@ -297,7 +297,7 @@ class CoordinatorDir:
         names = {site: common_name(own) for site, own in self.admitted(invitation).items()}
         rules = access_rules(invitation.plan, names, self.settings().earlier)
         write_bytes(self.path / ACCESS, rules.encode())
-        write_bytes(self.path / "plan.toml", invitation.plan.settings.toml())
+        write_bytes(self.path / "plan.toml", invitation.plan.toml())
         invitation.save(self.invitation_path)
 
 
@@ -306,7 +306,7 @@ def _fingerprint_in(certificate: str) -> str:
 
 
 def _propose(
-    asked: Draft, cards: Sequence[Card], paths: AssetPaths, authority: str, progress: Progress
+    asked: Plan, cards: Sequence[Card], paths: AssetPaths, authority: str, progress: Progress
 ) -> ResolvedPlan:
     """Nothing is left for the data to decide, since no party may see all of it."""
     for kind, values in ("name", [c.name for c in cards]), ("key", [c.public_key for c in cards]):
@@ -329,7 +329,7 @@ def _propose(
     plan = resolve(asked, DataSummary(len(cards), tokeniser="fine"), pins, roster, authority)
     check_sizes(plan)
     check_examples(examples, plan.data.labels, ())
-    if plan.settings.examples_digest:
+    if plan.examples_digest:
         progress.notice(f"{plan.names[0]} trains the warm start, and joins with --public-examples.")
     return plan
 
@@ -350,10 +350,10 @@ def log_bytes(plan: ResolvedPlan, rounds: int, is_pruned: bool = True) -> int:
     """About the most that the server stores for so many rounds, with one step's uploads."""
     words, sites = plan.census.max_words if plan.census else 0, len(plan.names)
     update = 4 * Schedule(plan).model_size(words)
-    upload = max(update * (3 if plan.settings.giver else 1), 4 * table_length(words) * bool(words))
+    upload = max(update * (3 if plan.giver else 1), 4 * table_length(words) * bool(words))
     shares = 500 * sites**2 * bool(plan.max_dropouts)
     kept = min(rounds, _MOST_ROUNDS_KEPT) if is_pruned and plan.terms.version > 1 else rounds
-    return (update + shares + 2000) * (kept + bool(plan.warm_start)) + (upload + 2000) * sites
+    return (update + shares + 2000) * (kept + bool(plan.warm_up)) + (upload + 2000) * sites
 
 
 def disk_use(plan: ResolvedPlan) -> str:

@@ -10,9 +10,7 @@ from typing import Any, Literal
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from secfedner.plan.lineage import Lineage, is_private
-from secfedner.plan.resolve import ResolvedPlan
-from secfedner.plan.settings import SITE_NAME, read_toml
+from secfedner._files import read_bytes, refuse_existing, stored_json, write_bytes, write_json
 from secfedner.data.options import explain
 from secfedner.deploy.enrolment.certificates import (
     certified_key,
@@ -23,11 +21,14 @@ from secfedner.deploy.enrolment.certificates import (
     requested_key,
 )
 from secfedner.deploy.signed_record import SignedRecord
-from secfedner.train.run_folder import RunFolder
-from secfedner._files import read_bytes, refuse_existing, stored_json, write_bytes, write_json
 from secfedner.errors import InputError
+from secfedner.plan.fields import SITE_NAME
+from secfedner.plan.files import read_toml
+from secfedner.plan.lineage import Lineage, is_private
+from secfedner.plan.resolved import ResolvedPlan
 from secfedner.secagg import Identity
 from secfedner.secagg._keys import digest, is_signed
+from secfedner.train.run_folder import RunFolder
 
 _VERSION = 1
 _UNITS = ("sentence", "document", "subject", "site")
@@ -180,7 +181,7 @@ class Policy(BaseModel):
         self, plan: ResolvedPlan, ancestors: Lineage = (), has_begun: bool = False
     ) -> Iterator[str]:
         """A run that `has_begun` is held only to a unit that the policy names."""
-        settings = plan.settings
+        settings = plan
         if (fewest := plan.terms.threshold) < self.min_sites:
             yield f"a sum may hold only {fewest} sites, and min_sites is {self.min_sites}"
         if settings.colluders < (self.min_colluders or 0):

@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from secfedner.plan.resolve import ResolvedPlan
 from secfedner.errors import InputError
+from secfedner.plan.resolved import ResolvedPlan
 
 _PORT = 4222
 _FORM = re.compile(

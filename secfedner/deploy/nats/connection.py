@@ -20,8 +20,8 @@ from nats.aio.msg import Msg
 from nats.js import JetStreamContext
 from nats.js import errors as stream_errors
 
-from secfedner.deploy.nats.configuration import Address
 from secfedner._progress import Progress
+from secfedner.deploy.nats.configuration import Address
 from secfedner.errors import InputError, RunError
 
 T = TypeVar("T")

@@ -11,19 +11,25 @@ from fastapi_offline import FastAPIOffline
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
 
+from secfedner._environment import VERSION
 from secfedner.data.options import ReadWarnings
 from secfedner.data.subject_reader import subject_id
 from secfedner.data.subjects import spelt
+from secfedner.errors import InputError
+from secfedner.integrations.service.batching import Batcher
+from secfedner.integrations.service.guard import (
+    BODY_BYTES,
+    BODY_SECONDS,
+    REQUESTS_AT_ONCE,
+    answer,
+    refusal,
+)
+from secfedner.models.tagging import CASELESS
 from secfedner.redact.key import Key
 from secfedner.redact.operators import Operators
 from secfedner.redact.profile import Profile, is_label
 from secfedner.redact.spans import Record
 from secfedner.redact.workers import WorkerDied, findings_from
-from secfedner._environment import VERSION
-from secfedner.models.tagging import CASELESS
-from secfedner.integrations.service.batching import Batcher
-from secfedner.integrations.service.guard import BODY_BYTES, BODY_SECONDS, REQUESTS_AT_ONCE, answer, refusal
-from secfedner.errors import InputError
 
 TEXTS = 1_000
 CHARACTERS = 1_000_000

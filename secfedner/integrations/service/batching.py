@@ -6,9 +6,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
+from secfedner.errors import RunError
 from secfedner.redact.finder import is_full
 from secfedner.redact.workers import Spread, Step, WorkerDied
-from secfedner.errors import RunError
 
 
 class _Job(NamedTuple):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner.vocab.words import Features
 from secfedner.models.packing import Packing
+from secfedner.vocab.words import Features
 
 
 @dataclass

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from secfedner.data.document import Sentence, text_of
-from secfedner.vocab.words import Features, Vocabulary
 from secfedner.models.bilstm_crf.arithmetic import EVEN, one_thread
 from secfedner.models.bilstm_crf.batch import Batch, make_batch
 from secfedner.models.bilstm_crf.ghost_clipping import sentence_norms
@@ -25,6 +24,7 @@ from secfedner.models.local_model import Weights
 from secfedner.models.packing import length_groups
 from secfedner.models.tagset import Tagset
 from secfedner.privacy.noise import CLIP_MARGIN, Floats, clipped
+from secfedner.vocab.words import Features, Vocabulary
 
 # The pairs of a longer sentence's words cost more than forming its gradient does.
 _LONGEST_PAIRED = 256

@@ -5,11 +5,11 @@ import torch
 from torch import Tensor
 
 import secfedner.models.bilstm_crf._kernels as _kernels
-from secfedner.vocab.words import WINDOW
 from secfedner.models.bilstm_crf.batch import Words
 from secfedner.models.bilstm_crf.lstm import LstmTrace
 from secfedner.models.crf import Passes, Scores
 from secfedner.models.packing import Packing
+from secfedner.vocab.words import WINDOW
 
 
 def encode_characters(embedding: Tensor, filters: Tensor, words: Words) -> tuple[Tensor, Tensor]:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from secfedner.vocab.words import BYTE_SYMBOLS, WINDOW
 from secfedner.models.local_model import Weights
+from secfedner.vocab.words import BYTE_SYMBOLS, WINDOW
 
 
 class Part(NamedTuple):

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Self
 
-from secfedner.plan.resolve import NetworkConfig, TrainingConfig
 from secfedner.data.document import Sentence
-from secfedner.vocab.census import CensusTable
-from secfedner.vocab.hashing import HashedTable
-from secfedner.vocab.words import FLAGS
 from secfedner.models.bilstm_crf.layout import ParameterLayout
 from secfedner.models.local_model import Clipper, LocalTrainer, ModelSpec, Predictor, Seed
 from secfedner.models.tagset import Tagset
+from secfedner.plan.sections import NetworkConfig, TrainingConfig
+from secfedner.vocab.census import CensusTable
+from secfedner.vocab.hashing import HashedTable
+from secfedner.vocab.words import FLAGS
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class BiLstmCrf(ParameterLayout):
 
     def settings(self) -> dict[str, Any]:
         settings = {n: getattr(self, n) for n in ("hidden", "char_filters", "table_dimension")}
+        settings["model"] = self.kind
         return settings | ({"char_dimension": self.char_dimension} if self.char_dimension else {})
 
     def label_axes(self, labels: Sequence[str]) -> dict[str, list[Sequence[str] | None]]:

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from secfedner.data.document import Text
-from secfedner.vocab.words import Features, Vocabulary
 from secfedner.models.bilstm_crf.arithmetic import one_thread
 from secfedner.models.bilstm_crf.batch import look_up, words_at
 from secfedner.models.bilstm_crf.layout import ParameterLayout
@@ -17,6 +16,7 @@ from secfedner.models.local_model import Prediction, Weights
 from secfedner.models.memory import with_memory
 from secfedner.models.packing import Packing, length_groups, word_breaks
 from secfedner.models.tagset import Tagset
+from secfedner.vocab.words import Features, Vocabulary
 
 # The LSTM reads a longer sentence in overlapping windows, which bounds its memory.
 _WINDOW, _CONTEXT = 384, 64

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner.plan.resolve import TrainingConfig
 from secfedner.data.document import Sentence, text_of
 from secfedner.data.variation import with_every_form
-from secfedner.vocab.words import Features, Vocabulary
 from secfedner.models.bilstm_crf.batch import Batch, Dropout, make_batch
 from secfedner.models.bilstm_crf.layout import ParameterLayout
 from secfedner.models.bilstm_crf.network import Network
@@ -17,6 +15,8 @@ from secfedner.models.bilstm_crf.reference import DeviceNetwork
 from secfedner.models.local_model import Seed, Weights, generator
 from secfedner.models.packing import round_batches
 from secfedner.models.tagset import Tagset
+from secfedner.plan.sections import TrainingConfig
+from secfedner.vocab.words import Features, Vocabulary
 
 
 def network_on(

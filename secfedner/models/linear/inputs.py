@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from secfedner.data.document import Sentence, Text, text_of
-from secfedner.vocab.context import ContextFeatures, ContextHasher, Indices, Marks
 from secfedner.models.linear.layout import WINDOW
 from secfedner.models.local_model import ModelSpec
 from secfedner.models.packing import Packing
 from secfedner.models.tagset import Tagset
+from secfedner.vocab.context import ContextFeatures, ContextHasher, Indices, Marks
 
 # The lengths of dense inputs, beside sparse ones of about 1, set their shares of the clip norm.
 # A vector's falls with the root of the number of labels, as its noise reaches every label's score.

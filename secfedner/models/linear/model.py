@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Self
 
-from secfedner.plan.resolve import NetworkConfig, TrainingConfig
 from secfedner.data.document import Sentence
 from secfedner.models.linear.layout import LinearLayout
 from secfedner.models.local_model import Clipper, LocalTrainer, ModelSpec, Predictor, Seed
 from secfedner.models.tagset import Tagset
+from secfedner.plan.sections import NetworkConfig, TrainingConfig
 
 
 @dataclass(frozen=True)

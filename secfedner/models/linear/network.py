@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from secfedner.vocab.context import TEMPLATES, Indices
 from secfedner.models import crf
 from secfedner.models.bilstm_crf.arithmetic import FAST
 from secfedner.models.linear.inputs import Batch, Inputs
 from secfedner.models.linear.layout import LinearLayout
 from secfedner.models.local_model import Weights
 from secfedner.models.tagset import Tagset
+from secfedner.vocab.context import TEMPLATES, Indices
 
 # A word whose tags' probabilities are all this near to right adds nothing. Most words are so.
 SETTLED = 0.01

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from secfedner.vocab.context import TEMPLATES
 from secfedner.models.linear.inputs import Examples
 from secfedner.models.linear.layout import LinearLayout
 from secfedner.models.linear.network import KNEE, SETTLED
 from secfedner.models.local_model import Weights
 from secfedner.models.tagset import Tagset
 from secfedner.privacy.noise import Floats
+from secfedner.vocab.context import TEMPLATES
 
 
 def unit_gradient(

@@ -6,10 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from secfedner.plan.resolve import TrainingConfig
 from secfedner.data.document import Sentence, Text
 from secfedner.data.variation import with_every_form
-from secfedner.vocab.context import Indices
 from secfedner.models.bilstm_crf.arithmetic import FAST, one_thread
 from secfedner.models.decoding import decode, marginals
 from secfedner.models.linear.inputs import Batch, Examples, Inputs, hasher_of, tagset_of
@@ -17,7 +15,9 @@ from secfedner.models.linear.layout import LinearLayout
 from secfedner.models.linear.network import LinearNetwork
 from secfedner.models.local_model import ModelSpec, Prediction, Seed, Weights, generator
 from secfedner.models.packing import round_batches
+from secfedner.plan.sections import TrainingConfig
 from secfedner.privacy.noise import CLIP_MARGIN, Floats
+from secfedner.vocab.context import Indices
 
 # Dense inputs take kilobytes a word, so tagging forms them for this many at a time.
 _WORDS_AT_A_TIME = 1024

@@ -14,11 +14,11 @@ from typing import Any, BinaryIO
 from lxml import etree
 
 from secfedner.data.text import Note
+from secfedner.errors import InputError
 from secfedner.redact.containers.markup import Runs, check_size
 from secfedner.redact.containers.walk import Options, Remarks
 from secfedner.redact.profile import AUTHOR_LABEL
 from secfedner.redact.spans import Record
-from secfedner.errors import InputError
 
 _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _R = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}"

@@ -5,6 +5,7 @@ import pkgutil
 import re
 from typing import NamedTuple
 
+from secfedner._environment import require_extra
 from secfedner.data.formats.json_rows import looks_like_json
 from secfedner.data.text import BOM, NOT_TEXT, Note, detect_encoding
 from secfedner.redact.containers.columns import is_header
@@ -14,7 +15,6 @@ from secfedner.redact.containers.markup import walk_html
 from secfedner.redact.containers.plain import walk_text
 from secfedner.redact.containers.tables import DELIMITERS, walk_csv, walk_jsonl
 from secfedner.redact.containers.walk import Options, Walk
-from secfedner._environment import require_extra
 
 _HEAD_BYTES = 1 << 16
 _BY_SUFFIX: dict[str, Walk] = {

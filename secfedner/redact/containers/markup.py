@@ -13,9 +13,9 @@ from lxml import etree
 
 from secfedner.data.text import BOM, Note
 from secfedner.data.view import Edit
+from secfedner.errors import InputError
 from secfedner.redact.containers.walk import Options, Remarks
 from secfedner.redact.spans import Record, edited
-from secfedner.errors import InputError
 
 DOCUMENT_BYTES = 50_000_000
 _REMOVED = "Scripts, styles, comments, metadata, links, objects and unknown tags that were removed"

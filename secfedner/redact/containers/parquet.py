@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from secfedner.data.text import Note
+from secfedner.errors import InputError
 from secfedner.redact.containers.columns import Columns, typed
 from secfedner.redact.containers.walk import Options, Remarks
 from secfedner.redact.spans import Record
-from secfedner.errors import InputError
 
 _BATCH_ROWS = 1000
 UNREADABLE = "a value is not UTF-8, or is a date outside the years 1 to 9999. Correct it."

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 
 from secfedner.data.text import BOM, LINE_CHARACTERS, Note, check_line
+from secfedner.errors import InputError
 from secfedner.redact.containers.columns import Columns, bare
 from secfedner.redact.containers.plain import text_writer
 from secfedner.redact.containers.walk import Options, Remarks, UsageError
 from secfedner.redact.spans import Record
-from secfedner.errors import InputError
 
 DELIMITERS = ",;\t|"
 _TITLE_LINES = 20

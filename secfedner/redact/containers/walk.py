@@ -7,10 +7,10 @@ from typing import BinaryIO
 from secfedner.data.options import ReadWarnings
 from secfedner.data.subjects import SubjectSource, parse_subject
 from secfedner.data.text import Note
+from secfedner.errors import InputError
 from secfedner.redact.key import Key
 from secfedner.redact.profile import Profile
 from secfedner.redact.spans import Record
-from secfedner.errors import InputError
 
 
 class UsageError(InputError):

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner.plan.resolve import EncoderConfig, ResolvedPlan
-from secfedner.data.document import Text
 from secfedner._environment import require_extra
+from secfedner._progress import Progress
+from secfedner.data.document import Text
+from secfedner.errors import RunError
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.sections import EncoderConfig
 from secfedner.vocab.encoder.cache import FeatureCache
 from secfedner.vocab.encoder.files import EncoderFiles, Passage
 from secfedner.vocab.words import Context
-from secfedner._progress import Progress
-from secfedner.errors import RunError
 
 if TYPE_CHECKING:
     from secfedner.vocab.encoder.transformer import EncoderPass

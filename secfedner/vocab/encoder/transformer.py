@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from tokenizers import BertWordPieceTokenizer, Tokenizer
 from torch import Tensor, nn
 
+from secfedner.errors import InputError
 from secfedner.vocab.encoder.files import (
     PIECES,
     WEIGHTS,
@@ -30,7 +31,6 @@ from secfedner.vocab.encoder.files import (
     Passage,
     broken,
 )
-from secfedner.errors import InputError
 
 _WIDEST = 512
 # A word of more subwords, such as a long code, is read by its beginning.

@@ -3,11 +3,11 @@
 import asyncio
 import json
 
-from secfedner.redact.key import Key
-from secfedner.redact.profile import Profile
 from secfedner.integrations.service import guard
 from secfedner.integrations.service.app import build_app
 from secfedner.integrations.service.batching import Batcher
+from secfedner.redact.key import Key
+from secfedner.redact.profile import Profile
 
 
 def post(spread, messages):

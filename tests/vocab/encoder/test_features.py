@@ -13,9 +13,10 @@ from runs import SITES, resolved
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from secfedner import InputError, Plan
-from secfedner.plan.resolve import EncoderConfig
-from secfedner.plan.settings import Draft
+from secfedner._progress import Progress
 from secfedner.data.document import sentences_of
+from secfedner.plan.sections import EncoderConfig
+from secfedner.train.assets import encoder_pins
 from secfedner.vocab.encoder.encoder import Encoder
 from secfedner.vocab.encoder.files import find_encoder, open_encoder
 from secfedner.vocab.encoder.transformer import (
@@ -27,8 +28,6 @@ from secfedner.vocab.encoder.transformer import (
     normalised,
     windows,
 )
-from secfedner.train.assets import encoder_pins
-from secfedner._progress import Progress
 
 SENTENCES = [sentence.words for sentence in sentences_of(SITES[0])]
 SHORT = ["Ada", "left", "Kelbury"]
@@ -64,7 +63,7 @@ def test_a_feature_has_the_same_bits_whatever_is_read_beside_it(tmp_path):
     # At these odd sizes, a batch can round differently although the machine's trial passes.
     folder = write_encoder(tmp_path, hidden_size=42, intermediate_size=70)
     files = open_encoder(str(folder), Progress())
-    pins = encoder_pins(Draft(), files)
+    pins = encoder_pins(Plan.draft(), files)
     plan = resolved(Plan(epsilon=3.0, dp_units=99, noise_multiplier=1.0, **pins))
     texts = [[letter * length] for letter in "abcdefgh" for length in range(1, 11)] + SENTENCES
     features(Encoder.of(resolved(Plan(**pins)), files, tmp_path / "cache"), texts)

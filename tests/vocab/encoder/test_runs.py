@@ -7,12 +7,12 @@ from encoders import write_encoder
 from runs import DEMO, SITES, job_for, killed_at_its_end, private_plan, small_plan, write_vectors
 
 from secfedner import InputError, Plan, Tagger, audit, run
+from secfedner._progress import Progress
 from secfedner.auditing.attacks.measure import measure
 from secfedner.auditing.attacks.planting import Amounts
 from secfedner.data.document import join_sentences, passages_of, sentences_of
 from secfedner.train.corpus import DataPaths
 from secfedner.train.job import ComputeOptions
-from secfedner._progress import Progress
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 POOLED = [note for site in SITES for note in site]
