@@ -118,7 +118,7 @@ def examine(
     if isinstance(stored, RunFolder):
         plan, inputs = ResolvedPlan.load(stored.plan_path), stored.inputs()
         encoder = reopen_assets(plan, paths, stored, progress, is_first=False).encoder
-        data, vectors = data.or_else(inputs["sources"], inputs["reading"]), None
+        data, vectors = data.or_else(inputs["sources"]), None
     else:
         start = open_initial_model(asked, paths, progress) if paths.initial_model else Assets()
         asked, encoder, vectors = asked.replace(**start.pins), start.encoder, paths.vectors
@@ -135,7 +135,7 @@ def examine(
 
     with compute.with_features() as compute:
         job, _ = new_job(trial, progress, compute)
-        measured, findings = measure(job, compute, progress, None, target.facts.has_public_order)
+        measured, findings = measure(job, compute, progress)
     every = worst_first([*found.findings, *findings])
     verdict = worst([*verdicts_on_findings(findings), found.verdict])
     return replace(found, verdict=verdict, findings=every, measured=measured), target.plan

@@ -7,8 +7,9 @@ from secfedner._files import files_of
 from secfedner.data.builder import DocumentBuilder
 from secfedner.data.document import Document, bare_text
 from secfedner.data.formats.json_rows import rows_of, text_of
-from secfedner.data.options import READING_RULES, ReadOptions, ReadWarnings
+from secfedner.data.options import ReadOptions, ReadWarnings
 from secfedner.data.reading import Source, items_of
+from secfedner.data.subject_reader import SubjectReader
 from secfedner.errors import InputError
 
 _PLAIN, _ROWS = ("", ".txt", ".text"), (".json", ".jsonl")
@@ -19,10 +20,11 @@ def read_unlabelled(
     options: ReadOptions,
     notices: ReadWarnings,
     annotated: Iterable[Document] = (),
-    rules: int = READING_RULES,
+    checks_ids: bool = True,
 ) -> list[Document]:
     """A copy is left out, also of an `annotated` text: it would make a rare name a common one."""
-    builder, documents = DocumentBuilder(options, notices, rules), list[Document]()
+    builder = DocumentBuilder(options, notices, subjects=SubjectReader(options, True, checks_ids))
+    documents: list[Document] = []
     items = items_of(source)
     listed = {Path(i): files_of([Path(i)]) for i in items if not isinstance(i, Document)}
     builder.subjects.expect(

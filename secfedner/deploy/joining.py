@@ -14,7 +14,7 @@ from secfedner._files import write_bytes
 from secfedner._progress import Progress
 from secfedner.auditing.audit import print_audit
 from secfedner.auditing.review import AuditTarget, readable_keys, review
-from secfedner.data.options import READING_RULES, read_options
+from secfedner.data.options import read_options
 from secfedner.deploy.enrolment.amendment import successor_lines
 from secfedner.deploy.enrolment.certificates import ExpiryWatch, expiry_of
 from secfedner.deploy.enrolment.coordinator_dir import Invitation, roster_lines
@@ -196,13 +196,12 @@ class JoinRequest:
         options = read_options(planned, self._given.plan)
         if chosen := options.model_dump(exclude_none=True):
             progress.notice(f"The data is read with: {printable(str(chosen))}")
-        rules = folder.inputs()["reading"] if folder.has_run else READING_RULES
         last = folder.inputs().get("teacher") if folder.has_run else None
         given, teacher = self._given.with_teacher(last, self._compute, progress)
         if teacher:
             teacher.require(plan.teacher)
             self._obey_policy(teacher.lineage)
-        sources = replace(given.data, rules=rules)
+        sources = replace(given.data, checks_ids=not self._has_begun)
         dataset = read_own_dataset(sources, name, options, teacher.label if teacher else None)
         corpus = partition(
             dataset.tokenised(plan.data.tokeniser, bool(plan.data.variation)), plan.data

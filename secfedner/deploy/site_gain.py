@@ -32,7 +32,7 @@ def gain_of_site(
     plan, stored = ResolvedPlan.load(folder.plan_path), folder.inputs()
     if plan.teacher:
         raise InputError("`site compare` is not for a student. Score it with `secfedner evaluate`.")
-    paths = given.data.or_else(stored["sources"], stored["reading"])
+    paths = given.data.or_else(stored["sources"])
     if paths.test is None:
         raise InputError(
             "There are no held-out notes to score. Give some of this site's own with --test."

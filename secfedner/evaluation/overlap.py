@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from secfedner.data.document import Document, Tokenised, bare_text
-from secfedner.data.options import READING_RULES, ReadOptions, ReadWarnings, read_options
+from secfedner.data.options import ReadOptions, ReadWarnings, read_options
 from secfedner.data.reading import read_source
 from secfedner.data.subjects import parse_subject, spelt
 from secfedner.data.unlabelled import read_unlabelled
@@ -119,7 +119,7 @@ class _Rereading:
         for source in sources:
             seen.train += self._read(source)
         if not sources:
-            demo = read_dataset(DataPaths(rules=stored["reading"]), plan)
+            demo = read_dataset(DataPaths(), plan)
             seen.train += (document for group in demo.groups for document in group)
             seen.dev += demo.dev
         if "dev" in stored["sources"]:
@@ -139,7 +139,7 @@ class _Rereading:
             return [_MOVED]
         # The test set's files do not matter here.
         kept = {name: paths for name, paths in stored["sources"].items() if name in _READ}
-        dataset = read_dataset(DataPaths().or_else(kept, stored["reading"]), plan)
+        dataset = read_dataset(DataPaths().or_else(kept), plan)
         dataset = dataset.tokenised(plan.data.tokeniser, bool(plan.data.variation))
         digests = partition(dataset, plan.data).digests(plan)
         is_changed = any(stored["digests"].differs(p, digests[p]) for p in ("training", "dev"))
@@ -160,8 +160,8 @@ class _Rereading:
     def _read_path(self, path: Path, source: _Source) -> Sequence[Document]:
         """In the first way that names every subject, or else in the first that works at all."""
         first: Sequence[Document] = []
-        for options, rules in self._ways_to_read(source):
-            read = partial(read_source if source.is_labelled else read_unlabelled, rules=rules)
+        for options in self._ways_to_read(source):
+            read = partial(read_source if source.is_labelled else read_unlabelled, checks_ids=False)
             try:
                 documents = read([path], options, ReadWarnings())
             except InputError:
@@ -171,20 +171,20 @@ class _Rereading:
             first = first or documents
         return first
 
-    def _ways_to_read(self, source: _Source) -> Iterator[tuple[ReadOptions, int]]:
-        plan, rules = self._plan, self._stored["reading"]
+    def _ways_to_read(self, source: _Source) -> Iterator[ReadOptions]:
+        plan = self._plan
         own = read_options(plan, plan.site(source.site) if source.site else {})
         if source.is_public:
             own = ReadOptions(label_map=plan.label_map)
-        yield own, rules
+        yield own
         if self._folder.is_one_sites:
             # The folder records neither the site's name nor the flags that it joined with.
             for table in (*(plan.sites or {}).values(), self._reading):
-                yield read_options(plan, table), rules
+                yield read_options(plan, table)
         subject = parse_subject(self._reading.subject).field
         if subject:
             # The files may have the ids, although the run did not use them.
-            yield read_options(own, {"subject": subject}), READING_RULES
+            yield read_options(own, {"subject": subject})
 
 
 def _training_sources(stored: dict[str, Any], plan: Settings) -> Iterator[_Source]:

@@ -37,13 +37,6 @@ def risks(plan: Settings, facts: Facts) -> Iterator[Finding]:
             "data, or such a type, each learns the other's.",
             fixes.train(without=["--pool-scores"]),
         )
-    if facts.has_public_order and not plan.epsilon:
-        yield medium(
-            "public-order",
-            "This run began under a release that orders each site's sentences by the public seed. "
-            "Another site can work out where a name that it finds was written.",
-            "Start a new federation.",
-        )
     yield from _lasting(plan)
     if (target := plan.target) is None:
         yield from _without_privacy(plan)

@@ -58,7 +58,6 @@ class Facts:
     has_subjects: bool = False  # every document names one
     ancestors: Lineage = ()
     has_begun: bool = False
-    has_public_order: bool = False  # a deployed site trains in an order that the seed gives
 
     def for_storage(self) -> dict[str, Any]:
         return asdict(self) | {"units": self.units and max(rough(self.units), 10)}

@@ -13,11 +13,11 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from secfedner._files import check_version, stored_json, write_bytes, write_json
+from secfedner._files import stored_json, write_bytes, write_json
 from secfedner._progress import Progress
 from secfedner.data.demo import generate_demo
 from secfedner.data.document import Sentence, Tokenised, join_sentences, passages_of
-from secfedner.data.options import READING_RULES, ReadOptions
+from secfedner.data.options import ReadOptions
 from secfedner.errors import InputError, RunError
 from secfedner.plan.fields import LOCAL_TRAINING, PRIVACY_SETTINGS
 from secfedner.plan.plan import Plan
@@ -64,7 +64,6 @@ class GridRequest:
     sources: dict[str, Any] = field(default_factory=dict)
     alone: bool = False
     dataset: str | None = None
-    rules: int = READING_RULES  # all of a comparison's runs read their data alike
 
     def or_else(self, earlier: "GridRequest") -> "GridRequest":
         """Flags that are given again replace the earlier ones, so that a grid can grow."""
@@ -76,7 +75,6 @@ class GridRequest:
             kept | self.sources,
             self.alone or earlier.alone,
             self.dataset or earlier.dataset,
-            earlier.rules,
         )
 
     def save(self, path: Path) -> None:
@@ -87,8 +85,7 @@ class GridRequest:
         with stored_json(path, _REQUEST_VERSION) as stored:
             axes = {name: list(values) for name, values in dict(stored["axes"]).items()}
             sources = DataPaths(**stored["sources"]).paths()
-            check_version(path, rules := stored.get("rules", 1), READING_RULES)
-            return cls(axes, sources, bool(stored["alone"]), stored["dataset"], rules)
+            return cls(axes, sources, bool(stored["alone"]), stored["dataset"])
 
 
 def with_default_question(axes: Axes, alone: bool) -> Axes:
@@ -293,7 +290,7 @@ def trials_for(
 
 
 def _sources(request: GridRequest) -> DataPaths:
-    sources, axes = DataPaths(**request.sources, rules=request.rules), request.axes
+    sources, axes = DataPaths(**request.sources), request.axes
     if not sources.is_demo and not (sources.dev or sources.test or sources.site_tests):
         raise InputError("A comparison needs held-out data to score. Add --test or --dev.")
     if not request.sources and (len(axes.get("clients", ())) > 1 or "split" in axes):

@@ -19,7 +19,7 @@ from secfedner.data.document import (
     sentences_of,
     with_owners,
 )
-from secfedner.data.options import READING_RULES, ReadOptions, ReadWarnings, read_options
+from secfedner.data.options import ReadOptions, ReadWarnings, read_options
 from secfedner.data.partition import by_subject, split, split_subjects, split_units, units_of
 from secfedner.data.reading import Source, paths_of, read_source, retokenise
 from secfedner.data.tokenise import Tokeniser
@@ -42,7 +42,7 @@ _NO_CONTEXT = (
 # A site's sentences, and the sizes of its units of privacy.
 Holding = tuple[Sequence[Sentence], Sequence[int]]
 # Gives the unlabelled text that is not among these documents, with a teacher's entities.
-Label = Callable[[Source, ReadOptions, ReadWarnings, list[Tokenised], int], list[Tokenised]]
+Label = Callable[[Source, ReadOptions, ReadWarnings, list[Tokenised], bool], list[Tokenised]]
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class DataPaths:
     site_tests: Sequence[Source] | None = None
     site_devs: Sequence[Source] | None = None
     pools_tests: bool = True  # whether, with no `test`, the sites' own make one together
-    rules: int = READING_RULES
+    checks_ids: bool = True  # a run that has begun goes on with the subjects that it has
     # For a teacher to label, beside `train` or beside `sites`, or in their place.
     unlabelled: Source | None = None
     site_unlabelled: Sequence[Source] | None = None
@@ -101,14 +101,14 @@ class DataPaths:
             found[name] = each if all(each) else None
         return found
 
-    def or_else(self, paths: dict[str, Any], rules: int) -> "DataPaths":
+    def or_else(self, paths: dict[str, Any]) -> "DataPaths":
         """These sources, with the gaps filled from the paths that the run started with."""
         given = {name: source for name, source in vars(self).items() if source is not None}
         unneeded = () if self.is_demo else ("train", "sites")
         merged = {name: path for name, path in paths.items() if name not in unneeded} | given
         if missing := [name for name, source in merged.items() if source is None]:
             raise InputError(f"This run was given `{missing[0]}` as documents. Give them again.")
-        return replace(DataPaths(**merged), rules=rules, pools_tests="site_tests" in paths)
+        return replace(DataPaths(**merged), checks_ids=False, pools_tests="site_tests" in paths)
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,6 @@ class Dataset:
     is_pooled: bool
     synthetic: bool
     notices: ReadWarnings
-    rules: int
     tokeniser: Tokeniser | None = None
     site_tests: Sequence[list[Tokenised]] = ()
     site_devs: Sequence[list[Tokenised]] = ()
@@ -199,9 +198,7 @@ class Dataset:
 
     def labels(self) -> tuple[str, ...]:
         """Data that must not be trained on is refused here."""
-        # The first rules refused only data in which no site had an entity.
-        whole = [Part("The training data", list(chain(*self.groups)))]
-        for reason in refusals(whole if self.rules == 1 else self.parts({})):
+        for reason in refusals(self.parts({})):
             raise InputError(reason)
         return labels_of(sentences_of(chain(*self.groups)))
 
@@ -252,7 +249,11 @@ def read_dataset(paths: DataPaths, plan: Settings, label: Label | None = None) -
 
     def read(source: Source | None, site: str | None = None) -> list[Tokenised]:
         options = read_options(plan, plan.site(site)) if site else plan
-        return [] if source is None else read_source(source, options, notices, paths.rules)
+        return (
+            []
+            if source is None
+            else read_source(source, options, notices, checks_ids=paths.checks_ids)
+        )
 
     dev, test = read(paths.dev), read(paths.test)
     if paths.is_pooled:
@@ -261,7 +262,7 @@ def read_dataset(paths: DataPaths, plan: Settings, label: Label | None = None) -
             groups, dev = [groups[0] + dev], []
         if paths.unlabelled is not None:
             groups[0] += (label or _no_teacher)(
-                paths.unlabelled, plan, notices, groups[0] + dev + test, paths.rules
+                paths.unlabelled, plan, notices, groups[0] + dev + test, paths.checks_ids
             )
     elif by_site:
         names = _names_for_sites(plan, len(by_site), bool(dev))
@@ -269,7 +270,7 @@ def read_dataset(paths: DataPaths, plan: Settings, label: Label | None = None) -
         for group, source, name in zip(groups, paths.site_unlabelled or (), names, strict=False):
             options = read_options(plan, plan.site(name))
             group += (label or _no_teacher)(
-                source, options, notices, group + dev + test, paths.rules
+                source, options, notices, group + dev + test, paths.checks_ids
             )
     elif dev or test:
         raise InputError("There is held-out data but none to train on. Add --train or --site.")
@@ -283,7 +284,7 @@ def read_dataset(paths: DataPaths, plan: Settings, label: Label | None = None) -
     test = test or list(chain(*tests if paths.pools_tests else ()))
     shown = own_names(by_site, names) if by_site else names
     kind = paths.is_pooled, paths.is_demo or paths.synthetic
-    return Dataset(names, shown, groups, dev, test, *kind, notices, paths.rules, None, tests, devs)
+    return Dataset(names, shown, groups, dev, test, *kind, notices, None, tests, devs)
 
 
 def _check_site_sets(paths: DataPaths) -> None:
@@ -307,13 +308,14 @@ def read_own_dataset(
     """One deployed site's data."""
     notices, given = ReadWarnings(), (paths.train, paths.dev, paths.test)
     train, dev, test = (
-        [] if each is None else read_source(each, options, notices, paths.rules) for each in given
+        [] if each is None else read_source(each, options, notices, checks_ids=paths.checks_ids)
+        for each in given
     )
     if paths.unlabelled is not None:
         train += (label or _no_teacher)(
-            paths.unlabelled, options, notices, train + dev + test, paths.rules
+            paths.unlabelled, options, notices, train + dev + test, paths.checks_ids
         )
-    return Dataset([name], [name], [train], dev, test, False, False, notices, paths.rules)
+    return Dataset([name], [name], [train], dev, test, False, False, notices)
 
 
 def _names_for_sites(plan: Settings, count: int, has_dev: bool) -> list[str]:

@@ -38,7 +38,7 @@ from secfedner.secagg._terms import MAX_LENGTH
 from secfedner.train.assets import AssetPaths, Assets, open_assets, reopen_assets
 from secfedner.train.corpus import Corpus, DataPaths, partition, read_dataset
 from secfedner.train.inheritance import Inheritance
-from secfedner.train.run_folder import RunFolder
+from secfedner.train.run_folder import READING_VERSION, RunFolder
 from secfedner.train.schedule import Schedule
 from secfedner.train.teacher import Teacher
 from secfedner.train.warm_start import check_examples, public_sentences
@@ -136,7 +136,6 @@ class Job:
             dataset=self.account.dataset,
             ancestors=self.assets.ancestors,
             has_begun=self.earlier is not None,
-            has_public_order=bool(self.earlier and self.earlier.has_public_order),
         )
 
     @property
@@ -196,7 +195,7 @@ class Job:
             record_without_dp(dataset, self.plan.digest.hex(), sites)
         inputs = {
             "sources": paths.paths(),
-            "reading": paths.rules,
+            "reading": READING_VERSION,
             "digests": self.corpus.digests(self.plan),
             "vectors": self.assets.vectors and str(self.assets.vectors_path),
             "encoder": self.assets.encoder and self.assets.encoder.name,
@@ -305,7 +304,7 @@ def resumed_job(
                 f"{folder.path} was started with {name} = {before}, not {value}. "
                 f"Leave that setting out, {_WAY_OUT}"
             )
-    sources = request.data.or_else(stored["sources"], stored["reading"])
+    sources = request.data.or_else(stored["sources"])
     # The digests show whether another encoding gives the same text.
     reading = plan.model_copy(update={"encoding": asked.encoding or plan.encoding})
     dataset = read_dataset(sources, reading, teacher.label if teacher else None)

@@ -28,7 +28,6 @@ from secfedner._files import (
     writing,
 )
 from secfedner.data.document import Sentence
-from secfedner.data.options import READING_RULES
 from secfedner.errors import InputError
 from secfedner.models.local_model import Weights
 from secfedner.models.scoring import Intervals, TypeScores
@@ -41,6 +40,8 @@ from secfedner.train.server_optimizer import Arrays, SharedState
 _VERSION = 1
 # Version 1 had plain digests even of a finished run, and exact counts among its facts.
 _INPUTS_VERSION = 2
+# It rises when a change to a reader gives other documents for the same file.
+READING_VERSION = 3
 # Version 1 had no checksum, and version 2 nothing of the gate.
 _CHECKPOINT_VERSION = 3
 _DEFAULT_PARENT = Path("runs")
@@ -165,7 +166,7 @@ class RunFolder:
 
     def inputs(self) -> dict[str, Any]:
         with stored_json(self._inputs_path, _INPUTS_VERSION) as stored:
-            check_version(self._inputs_path, rules := stored.get("reading", 1), READING_RULES)
+            check_version(self._inputs_path, rules := stored.get("reading", 1), READING_VERSION)
             newer = {name: stored.get(name) for name in ("encoder", "examples", "teacher")}
             always = {name: stored[name] for name in ("sources", "vectors", "dataset", "inferred")}
             digests = DataDigests(dict(stored["digests"]))
@@ -175,8 +176,7 @@ class RunFolder:
         """An older run stored only two of them."""
         with stored_json(self._inputs_path, _INPUTS_VERSION) as stored:
             known = {"inferred": tuple(stored["inferred"]), "dataset": stored["dataset"]}
-            is_public = self.is_one_sites and not stored.get("has_training_secrets")
-            known |= {"has_begun": True, "has_public_order": is_public}
+            known |= {"has_begun": True}
             facts = stored.get("facts", {})
             # Version 1 counted these.
             overlaps = {name: bool(facts[name]) for name in _OVERLAPS if name in facts}

@@ -69,9 +69,9 @@ class Teacher:
         options: ReadOptions,
         notices: ReadWarnings,
         annotated: list[Tokenised],
-        rules: int,
+        checks_ids: bool,
     ) -> list[Tokenised]:
-        documents = read_unlabelled(source, options, notices, annotated, rules)
+        documents = read_unlabelled(source, options, notices, annotated, checks_ids=checks_ids)
         labelled, total = [], len(documents)
         for first, end in _portions([len(document.text) for document in documents]):
             labelled += list(self._pipeline.pipe(documents[first:end], None))

@@ -7,7 +7,6 @@ It reads generated notes and the plan's public examples, and nothing else.
 import hashlib
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +19,7 @@ from secfedner.data.document import (
     labels_of,
     sentences_of,
 )
-from secfedner.data.options import READING_RULES, ReadOptions, ReadWarnings
+from secfedner.data.options import ReadOptions, ReadWarnings
 from secfedner.data.reading import Source, read_source, retokenise
 from secfedner.data.variation import varied_once
 from secfedner.errors import InputError
@@ -37,18 +36,9 @@ _SENTENCES_READ, _FEWEST_EPOCHS, _MOST_EPOCHS = 30_000, 2, 6
 def read_examples(source: Source, plan: Settings) -> tuple[list[Tokenised], str]:
     """The user's public examples, and the digest by which a plan knows them."""
     options = ReadOptions(label_map=plan.label_map)
-
-    def read(rules: int) -> tuple[list[Tokenised], str]:
-        documents = read_source(source, options, ReadWarnings(), rules, checks_ids=False)
-        rows = [(d.text, [(e.start, e.end, e.label) for e in d.entities]) for d in documents]
-        return documents, hashlib.sha256(json.dumps(rows).encode()).hexdigest()
-
-    # A stored plan does not say under which rules they were read.
-    for rules in range(1, READING_RULES) if plan.examples_digest else ():
-        with suppress(InputError):
-            if (found := read(rules))[1] == plan.examples_digest:
-                return found
-    return read(READING_RULES)
+    documents = read_source(source, options, ReadWarnings(), checks_ids=False)
+    rows = [(d.text, [(e.start, e.end, e.label) for e in d.entities]) for d in documents]
+    return documents, hashlib.sha256(json.dumps(rows).encode()).hexdigest()
 
 
 def check_examples(

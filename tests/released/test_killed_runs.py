@@ -59,8 +59,6 @@ def test_a_killed_deployment_ends_with_the_model_that_it_would_have_had(unpack, 
     assert [result["pooled"]["support"] for result in results] == [138] * 3
     for result in results:
         assert_same_model(result["folder"], pins("killed")["deployment"], pins("killed")["machine"])
-    said = secfedner_command("audit", results[0]["folder"]).stdout
-    assert "public-order" in said
     assert json.loads(Path("ledgers/datasets/site-a/a.json").read_text())["without_dp"]
 
 

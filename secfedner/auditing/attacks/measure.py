@@ -43,7 +43,6 @@ def measure(
     compute: ComputeOptions,
     progress: Progress,
     amounts: Amounts | None = None,
-    has_public_order: bool = False,
 ) -> tuple[dict[str, Any], list[Finding]]:
     plan, corpus, amounts = job.plan, job.corpus, amounts or Amounts()
     planting, holdings = planted(job, amounts)
@@ -51,7 +50,7 @@ def measure(
     if job.encoder:
         texts = list(map(text_of, (*sites, job.public)))
         job.encoder.prepare(texts, compute.threads, compute.device, progress)
-    with audit_run(plan, holdings, compute, progress, has_public_order, job.public) as run:
+    with audit_run(plan, holdings, compute, progress, public=job.public) as run:
         spec = run.prepare(job)
         measured = watch(run, spec, planting, "The plan")
         weights = run.weights()
