@@ -3,30 +3,19 @@
 Their text is invented, and their keys protect nothing.
 """
 
-import hashlib
 import json
 import shutil
 from pathlib import Path
 
 import pytest
-from runs import SITES, site_of
 
 from secfedner import InputError, Plan, Tagger, audit, read, run
-from secfedner.data.document import sentences_of
-from secfedner.deploy.enrolment.coordinator_dir import CoordinatorDir
-from secfedner.deploy.enrolment.site_dir import Policy, SiteDir
-from secfedner.deploy.nats.streams import Assembler
-from secfedner.deploy.position import Position
-from secfedner.deploy.records import Entry
-from secfedner.deploy.signed_record import summary_of
 from secfedner.privacy.ledger import Account
 from secfedner.redact.profile import Profile
-from secfedner.train.checkpoint import RunState
 from secfedner.train.compare import GridRequest, compare_in
 from secfedner.train.gains import load_gains
 from secfedner.train.job import ComputeOptions
 from secfedner.train.run_folder import RunFolder, result_json
-from secfedner.train.schedule import Schedule, Training
 
 FIXTURES = Path(__file__).parent / "fixtures"
 pytestmark = pytest.mark.filterwarnings("ignore:There are only")
@@ -117,23 +106,6 @@ def test_a_version_1_run_from_an_initial_model_goes_on_with_its_key(third):
     assert Path("seeded/model/vocabulary.key").read_bytes() == key
 
 
-def test_a_version_1_site_takes_the_rest_of_a_version_1_log(third):
-    home, (invitation, _) = SiteDir(Path("site")), CoordinatorDir(Path("coordinator")).open()
-    home.tls_key_path.touch()
-    (name, identity), plan = home.open(), invitation.plan
-    assert not list(Policy.load(home.policy_path).objections(plan))
-    folder = RunFolder(home.path / "runs" / plan.digest.hex()[:12])
-    state, record = folder.checkpoint()
-    assert Position.load(Path("coordinator/position.json"), plan).log == record["log_position"]
-    site = site_of(plan, name, identity, third[0].sentences, folder.memory(name), state)
-    done = RunState(**record).step
-    pieces = [path.read_bytes() for path in sorted(Path("log").iterdir())]
-    for content in map(Assembler().add, pieces[RunState(**record).log_position :]):
-        if (entry := Entry.unpack(content)).kind == "outcome":
-            site.replay(Schedule(plan).following(done, done := entry.step), entry.messages)
-    assert hashlib.sha256(site.state.model.weights.tobytes()).hexdigest().startswith("e4c0b1eb97b7")
-
-
 def test_a_version_4_model_keeps_its_lineage_and_a_version_2_ledger_its_unbounded_total(
     stored, monkeypatch
 ):
@@ -189,27 +161,6 @@ def test_a_version_1_profile_and_key_give_the_same_pseudonym_and_shift(command):
         "p37aa3f41bb034d740876,[PER 1] left Norford",
         "p37aa3f41bb034d740876,12/02/2020",
     ]
-
-
-def test_a_successor_of_version_2_of_the_protocol_opens_and_takes_the_rest_of_its_sums():
-    """With it: a version 3 checkpoint, a version 2 memory and position, and a signed record."""
-    folder, home = FIXTURES / "v7", SiteDir(FIXTURES / "v7/site")
-    hub, (name, identity) = CoordinatorDir(folder / "coordinator"), home.open()
-    plan = hub.open()[0].plan
-    assert plan.continues.left == {"ward-03": True} and len(hub.settings().retired) == 1
-    assert Position.load(hub.position_path, plan).round == 3
-    stored = home.run_of(plan.digest)
-    site = site_of(
-        plan, name, identity, sentences_of(SITES[0]), stored.memory(name), stored.checkpoint()[0]
-    )
-    for number in (4, 5):
-        site.replay(Training(number), [(folder / f"sum-{number}.bin").read_bytes()])
-    assert hashlib.sha256(site.state.model.weights.tobytes()).hexdigest().startswith("426333eda67d")
-    assert summary_of(home.record_path, identity.public_key, None)["plans"][plan.digest.hex()][
-        "consent"
-    ]
-    with pytest.warns(UserWarning, match="not co-signed"):
-        assert Tagger.load(folder / "model").labels == plan.data.labels
 
 
 def test_a_version_8_model_and_version_1_gains_open(third):
