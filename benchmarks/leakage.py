@@ -15,8 +15,10 @@ from secfedner.auditing.attacks.planting import Amounts
 from secfedner.auditing.attacks.word_recovery import watch
 from secfedner.plan.plan import Plan
 from secfedner.train.assets import AssetPaths
-from secfedner.train.corpus import DataPaths
-from secfedner.train.job import ComputeOptions, RunRequest, new_job
+from secfedner.train.compute import ComputeOptions
+from secfedner.train.job import new_job
+from secfedner.train.request import RunRequest
+from secfedner.train.sources import DataPaths
 
 CONFIGURATIONS = {
     "default": {},

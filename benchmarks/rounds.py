@@ -10,11 +10,12 @@ from secfedner import Plan
 from secfedner._progress import Progress
 from secfedner.data.document import Sentence, join_sentences
 from secfedner.data.reading import Source
+from secfedner.runs.folder import RunFolder
 from secfedner.train.assets import AssetPaths
-from secfedner.train.corpus import DataPaths
-from secfedner.train.job import ComputeOptions, RunRequest
-from secfedner.train.run_folder import RunFolder
-from secfedner.train.simulate import run_in
+from secfedner.train.compute import ComputeOptions
+from secfedner.train.request import RunRequest
+from secfedner.train.run import run_in
+from secfedner.train.sources import DataPaths
 
 
 class _Stopwatch(Progress):

@@ -23,10 +23,11 @@ from ports import free_port
 from proxy import Proxy
 
 from secfedner._progress import Progress
-from secfedner.train.corpus import DataPaths
-from secfedner.train.job import ComputeOptions, RunRequest
-from secfedner.train.run_folder import RunFolder
-from secfedner.train.simulate import run_in
+from secfedner.runs.folder import RunFolder
+from secfedner.train.compute import ComputeOptions
+from secfedner.train.request import RunRequest
+from secfedner.train.run import run_in
+from secfedner.train.sources import DataPaths
 
 PLAN = {"table_rows": 92_000, "rounds": 16, "silence_seconds": 120}
 

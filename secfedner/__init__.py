@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from secfedner.models.scoring import Scores
     from secfedner.plan.plan import Plan
     from secfedner.plan.rules import Finding
+    from secfedner.runs.result import Result
     from secfedner.tagger import Redactor, Tagger
-    from secfedner.train.run_folder import Result
-    from secfedner.train.simulate import run
+    from secfedner.train.run import run
 
 __version__ = VERSION
 __all__ = [
@@ -49,9 +49,9 @@ _HOMES = {
     "plan.rules": ["Finding"],
     "data.document": ["Document", "Entity"],
     "data.reading": ["read"],
-    "train.run_folder": ["Result"],
+    "runs.result": ["Result"],
     "models.scoring": ["Scores"],
-    "train.simulate": ["run"],
+    "train.run": ["run"],
     "plan.plan": ["Plan"],
 }
 

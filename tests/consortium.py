@@ -20,10 +20,11 @@ from secfedner.deploy.enrolment.site_dir import Card, Policy, SiteDir
 from secfedner.deploy.position import Position
 from secfedner.plan.plan import Plan
 from secfedner.privacy.ledger import Account
+from secfedner.runs.folder import RunFolder
 from secfedner.train.assets import AssetPaths, Assets
-from secfedner.train.corpus import DataPaths
-from secfedner.train.job import Job, RunRequest, preview
-from secfedner.train.run_folder import RunFolder
+from secfedner.train.job import Job, preview
+from secfedner.train.request import RunRequest
+from secfedner.train.sources import DataPaths
 
 # Each party is forked from a process that has already spent seconds on these imports.
 _PROCESSES = multiprocessing.get_context("forkserver")
@@ -181,5 +182,5 @@ class Consortium:
         secrets = {name: self.kept(name).training_secret(name) for name in self.names}
         job.set_up(folder, sources, identities, None, secrets)
         for name in self.names:
-            folder.save_memory(name, (self.folder / f"{name}.first-memory").read_bytes())
+            folder.save_protocol_memory(name, (self.folder / f"{name}.first-memory").read_bytes())
         return secfedner.run(out=folder.path, resume=True, workers=1).model_digest

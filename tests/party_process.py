@@ -18,11 +18,11 @@ import numpy as np
 from secfedner.cli.main import main
 from secfedner.deploy.nats import streams
 from secfedner.deploy.records import Answer, Entry
+from secfedner.runs.folder import RunFolder
 from secfedner.secagg._masks import Vector
 from secfedner.secagg._messages import Upload
 from secfedner.secagg._site import Site
 from secfedner.secagg._wire import decode
-from secfedner.train.run_folder import RunFolder
 from secfedner.train.updates import PrivateUpdates, WeightedUpdates
 
 
@@ -99,7 +99,7 @@ def _note(name, **facts):
 
 
 def _keep_secrets(name):
-    erase, save = RunFolder.erase_secrets, RunFolder.save_memory
+    erase, save = RunFolder.erase_secrets, RunFolder.save_protocol_memory
 
     def keeping(folder, site):
         shutil.copytree(folder.path, f"{name}.kept", dirs_exist_ok=True)
@@ -110,7 +110,7 @@ def _keep_secrets(name):
             Path(f"{name}.first-memory").write_bytes(memory)
         save(folder, site, memory)
 
-    RunFolder.erase_secrets, RunFolder.save_memory = keeping, saving
+    RunFolder.erase_secrets, RunFolder.save_protocol_memory = keeping, saving
 
 
 def _trace_masks(name):

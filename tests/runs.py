@@ -8,11 +8,12 @@ from secfedner.data.demo import generate_demo
 from secfedner.data.document import sentences_of
 from secfedner.models.tagset import Tagset
 from secfedner.plan.resolved import ResolvedPlan
+from secfedner.runs.folder import RunFolder
+from secfedner.runs.state import SharedState
 from secfedner.secagg import Identity, Replay
 from secfedner.train.assets import AssetPaths
-from secfedner.train.job import RunRequest, new_job, preview
-from secfedner.train.run_folder import RunFolder
-from secfedner.train.server_optimizer import SharedState
+from secfedner.train.job import new_job, preview
+from secfedner.train.request import RunRequest
 from secfedner.train.site import FederatedSite, SiteSetup
 
 DEMO = generate_demo(4)

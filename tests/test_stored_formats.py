@@ -12,10 +12,11 @@ import pytest
 from secfedner import InputError, Plan, Tagger, audit, read, run
 from secfedner.privacy.ledger import Account
 from secfedner.redact.profile import Profile
+from secfedner.runs.folder import RunFolder
+from secfedner.runs.gains import load_gains
+from secfedner.runs.result import result_json
 from secfedner.train.compare import GridRequest, compare_in
-from secfedner.train.gains import load_gains
-from secfedner.train.job import ComputeOptions
-from secfedner.train.run_folder import RunFolder, result_json
+from secfedner.train.compute import ComputeOptions
 
 FIXTURES = Path(__file__).parent / "fixtures"
 pytestmark = pytest.mark.filterwarnings("ignore:There are only")

@@ -30,10 +30,13 @@ from secfedner.privacy.ledger import Account
 from secfedner.report.pages import listed_settings, write_template
 from secfedner.report.terminal import display, plain_console, print_table, printable
 from secfedner.report.verdict import print_verdict, verdicts_on_findings, worst
+from secfedner.runs.folder import AUDIT_FILES, RunFolder
 from secfedner.train.assets import AssetPaths, Assets, open_initial_model, reopen_assets
-from secfedner.train.corpus import DEMO_SITES, DataPaths
-from secfedner.train.job import ComputeOptions, RunRequest, new_job
-from secfedner.train.run_folder import AUDIT_FILES, RunFolder
+from secfedner.train.compute import ComputeOptions
+from secfedner.train.dataset import DEMO_SITES
+from secfedner.train.job import new_job
+from secfedner.train.request import RunRequest
+from secfedner.train.sources import DataPaths
 
 _STYLES = {"high": "bold red", "medium": "yellow", "low": "dim"}
 
@@ -118,7 +121,7 @@ def examine(
     if isinstance(stored, RunFolder):
         plan, inputs = ResolvedPlan.load(stored.plan_path), stored.inputs()
         encoder = reopen_assets(plan, paths, stored, progress, is_first=False).encoder
-        data, vectors = data.or_else(inputs["sources"]), None
+        data, vectors = data.or_else(inputs.sources), None
     else:
         start = open_initial_model(asked, paths, progress) if paths.initial_model else Assets()
         asked, encoder, vectors = asked.replace(**start.pins), start.encoder, paths.vectors

@@ -45,9 +45,11 @@ from secfedner.privacy.ledger import (
 )
 from secfedner.report.exposure import leaving, limits, not_protected, this_machine, with_collusion
 from secfedner.report.verdict import REFUSED, verdict_on_plan
+from secfedner.runs.folder import RunFolder
+from secfedner.runs.result import load_result
 from secfedner.train.assets import Assets, encoder_pins, open_initial_model, with_examples
-from secfedner.train.job import RunRequest, check_account, preview
-from secfedner.train.run_folder import RunFolder, load_result
+from secfedner.train.job import preview
+from secfedner.train.request import RunRequest, check_account
 
 FROM_DATA = "What this audit says about the data is exact. No ε covers it, so pass it on with care."
 _SPENT = "What is spent stays spent, so give no one the results of several runs on this data."

@@ -16,9 +16,9 @@ from secfedner.errors import InputError
 from secfedner.plan.settings import Settings
 from secfedner.report.rows import describe
 from secfedner.report.terminal import display, plain_console
-from secfedner.train.compare import cells, plan_of, shown_settings
-from secfedner.train.job import RunRequest
-from secfedner.train.run_folder import RunFolder, choose_path
+from secfedner.runs.folder import RunFolder, choose_path
+from secfedner.train.grid import cells, plan_of, shown_settings
+from secfedner.train.request import RunRequest
 
 _ASSETS = ("vectors", "encoder")
 

@@ -14,8 +14,9 @@ from secfedner.plan.plan import Plan
 from secfedner.plan.settings import Settings
 from secfedner.privacy.ledger import Account
 from secfedner.train.assets import AssetPaths
-from secfedner.train.corpus import DataPaths
-from secfedner.train.job import ComputeOptions, RunRequest
+from secfedner.train.compute import ComputeOptions
+from secfedner.train.request import RunRequest
+from secfedner.train.sources import DataPaths
 
 
 def settings_of(arguments: Namespace) -> dict[str, Any]:

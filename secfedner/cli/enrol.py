@@ -17,8 +17,8 @@ from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.risks import risks
 from secfedner.plan.rules import Facts
 from secfedner.report.terminal import display
-from secfedner.train.corpus import DataPaths
-from secfedner.train.job import RunRequest
+from secfedner.train.request import RunRequest
+from secfedner.train.sources import DataPaths
 
 _OF_A_SUCCESSOR = ("key-at-departed-site", "roster-change-without-dp")
 _OWN_SERVER = "A server of your own needs the new access.conf and *.crt, and then a reload."

@@ -8,7 +8,7 @@ from secfedner.deploy.enrolment.site_dir import SiteDir
 from secfedner.deploy.joining import JoinRequest
 from secfedner.plan.plan import Plan
 from secfedner.report.summary import print_summary
-from secfedner.train.run_folder import result_json
+from secfedner.runs.result import result_json
 
 
 def site_join(arguments: Namespace) -> None:

@@ -20,10 +20,11 @@ from secfedner.plan.files import settings_in
 from secfedner.plan.settings import Settings
 from secfedner.report.summary import print_comparison, print_summary, print_tagged
 from secfedner.report.terminal import display
+from secfedner.runs.folder import RunFolder
+from secfedner.runs.result import result_json
 from secfedner.tagger import Tagger
 from secfedner.train.compare import GridRequest, choose_folder, compare_in, has_comparison
-from secfedner.train.run_folder import RunFolder, result_json
-from secfedner.train.simulate import run_in
+from secfedner.train.run import run_in
 
 
 def run(arguments: Namespace) -> None:

@@ -18,8 +18,8 @@ from secfedner.privacy.accountant import statement
 from secfedner.report.gains import print_gains
 from secfedner.report.terminal import display, printable
 from secfedner.train.assets import AssetPaths
-from secfedner.train.corpus import DataPaths
-from secfedner.train.job import RunRequest
+from secfedner.train.request import RunRequest
+from secfedner.train.sources import DataPaths
 
 
 def compare(arguments: Namespace) -> None:

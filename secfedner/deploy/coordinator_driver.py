@@ -19,9 +19,9 @@ from secfedner.train.schedule import (
     Census,
     PoolScores,
     Preparation,
+    RunStep,
     Schedule,
     Signing,
-    Step,
     Training,
 )
 
@@ -132,7 +132,7 @@ class CoordinatorDriver:
 
     # An exchange
 
-    def _exchange(self, opening: Entry, step: Step | None) -> None:
+    def _exchange(self, opening: Entry, step: RunStep | None) -> None:
         """With no step, it is the set-up of a key epoch."""
         earlier = tuple[bytes, ...]()
         self._write(opening)

@@ -36,13 +36,18 @@ from secfedner.plan.starting import check_data
 from secfedner.privacy.ledger import Account, Budget, record_without_dp, require_leave_for_no_dp
 from secfedner.report.pages import write_run_page
 from secfedner.report.terminal import display, plain_console, printable
+from secfedner.runs.folder import TRAINING_SECRET_BYTES, RunFolder
+from secfedner.runs.result import Result, load_result
 from secfedner.secagg import Identity
 from secfedner.train.assets import reopen_assets
 from secfedner.train.checkpoint import Checkpointer, no_step_taken
-from secfedner.train.corpus import partition, read_own_dataset
+from secfedner.train.compute import ComputeOptions
+from secfedner.train.corpus import partition
+from secfedner.train.dataset import read_own_dataset
 from secfedner.train.handover import Carried
-from secfedner.train.job import ComputeOptions, Job, RunRequest, require_same_data, taught
-from secfedner.train.run_folder import TRAINING_SECRET_BYTES, Result, RunFolder, load_result
+from secfedner.train.job import Job, taught
+from secfedner.train.request import RunRequest
+from secfedner.train.resume import require_same_data
 from secfedner.train.schedule import Handover
 from secfedner.train.site import FederatedSite
 from secfedner.train.warm_start import check_examples
@@ -96,7 +101,7 @@ class JoinRequest:
                     job = self._take_part(agrees, seconds)
             with folder.locked():
                 folder.erase_secrets(self._name)
-            write_run_page(folder, job)
+            write_run_page(folder, job.notes)
         if not (folder.path / _TOLD).exists():
             result = load_result(folder.result_path)
             model = {"round": result.rounds, "model_digest": result.model_digest}
@@ -145,15 +150,15 @@ class JoinRequest:
         if not self._has_begun:
             given = self._given.inheritance.charged_to(given)
         for earlier in self._earlier.folders[:1]:
-            chains = earlier.inputs()["dataset"] or usual
+            chains = earlier.inputs().dataset or usual
             if (given.dataset or chains).lower() != chains.lower():
                 raise InputError(
                     f"The run that this plan continues is in the ledger of {chains}, and the whole "
                     "chain must be. Leave out --dataset."
                 )
             given = replace(given, dataset=chains)
-        others = {(run.inputs()["dataset"] or usual).lower() for run in runs} - {usual}
-        for run in (run for run in runs if not run.inputs()["dataset"]):
+        others = {(run.inputs().dataset or usual).lower() for run in runs} - {usual}
+        for run in (run for run in runs if not run.inputs().dataset):
             # An earlier release kept no record of a run without differential privacy.
             record_without_dp(
                 usual, ResolvedPlan.read(run.plan_path).digest.hex(), [self._name], True
@@ -165,7 +170,7 @@ class JoinRequest:
         if self._plan.privacy:
             return replace(given, dataset=given.dataset or usual)
         if self._folder.has_run:
-            return Account(given.dataset or self._folder.inputs()["dataset"], given.limit)
+            return Account(given.dataset or self._folder.inputs().dataset, given.limit)
         if others and not given.dataset:
             raise InputError(
                 f"This site has trained on the data set {min(others)}, and this plan has no "
@@ -196,7 +201,7 @@ class JoinRequest:
         options = read_options(planned, self._given.plan)
         if chosen := options.model_dump(exclude_none=True):
             progress.notice(f"The data is read with: {printable(str(chosen))}")
-        last = folder.inputs().get("teacher") if folder.has_run else None
+        last = folder.inputs().teacher if folder.has_run else None
         given, teacher = self._given.with_teacher(last, self._compute, progress)
         if teacher:
             teacher.require(plan.teacher)

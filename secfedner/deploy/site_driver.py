@@ -19,7 +19,7 @@ from secfedner.errors import InputError, ProtocolError, RunError
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.secagg._wire import label_of
 from secfedner.train.checkpoint import Checkpointer
-from secfedner.train.schedule import PoolScores, Preparation, Schedule, Step, Training
+from secfedner.train.schedule import PoolScores, Preparation, RunStep, Schedule, Training
 from secfedner.train.site import FederatedSite, Reply
 
 _HEARTBEATS_A_SILENCE, _SLOWEST_HEARTBEAT = 6, 2.0
@@ -41,7 +41,7 @@ class SiteDriver:
         self._schedule, self._subjects = Schedule(self._plan), Subjects(self._plan)
         self._record, self._acknowledged = record, book.run.log_position
         self._is_up_to_date, self._spends_on_this_step = False, 0
-        self._open: Step | None = None  # the step whose exchange this process is in
+        self._open: RunStep | None = None  # the step whose exchange this process is in
         self._rewind()
 
     def run(self, after_checkpoint: Callable[[], None] = lambda: None) -> None:
@@ -204,7 +204,7 @@ class SiteDriver:
     def _is_in_exchange(self) -> bool:
         return self._is_setting_up or self._open is not None
 
-    def _next_step(self, number: int, is_free: bool) -> Step:
+    def _next_step(self, number: int, is_free: bool) -> RunStep:
         """The step that the log names, if the schedule allows it now."""
         step = self._schedule.following(self._book.run.step, number)
         is_too_late = self._book.run.has_given_counts and isinstance(step, Training)

@@ -3,18 +3,15 @@
 from pathlib import Path
 
 from secfedner._progress import Progress
-from secfedner.data.options import read_options
 from secfedner.deploy.enrolment.site_dir import SiteDir
 from secfedner.deploy.stored_runs import newest_first
 from secfedner.errors import InputError
-from secfedner.models.storage import load_model
 from secfedner.plan.resolved import ResolvedPlan
-from secfedner.train.assets import reopen_assets
-from secfedner.train.corpus import partition, read_own_dataset
-from secfedner.train.gains import Federated, Gain
-from secfedner.train.job import ComputeOptions, RunRequest
-from secfedner.train.run_folder import RunFolder
-from secfedner.vocab.encoder.encoder import Encoder
+from secfedner.runs.folder import RunFolder
+from secfedner.runs.gains import Gain
+from secfedner.train.compute import ComputeOptions
+from secfedner.train.gains import gain_in_deployment
+from secfedner.train.request import RunRequest
 
 
 def gain_of_site(
@@ -29,28 +26,4 @@ def gain_of_site(
             f"{run or home.path} holds no finished run of this site. Check --dir and --run, or "
             "let `site join` finish first."
         )
-    plan, stored = ResolvedPlan.load(folder.plan_path), folder.inputs()
-    if plan.teacher:
-        raise InputError("`site compare` is not for a student. Score it with `secfedner evaluate`.")
-    paths = given.data.or_else(stored["sources"])
-    if paths.test is None:
-        raise InputError(
-            "There are no held-out notes to score. Give some of this site's own with --test."
-        )
-    options = read_options(plan, plan.site(name), given.plan)
-    site = read_own_dataset(paths, name, options)
-    site = site.tokenised(plan.data.tokeniser, bool(plan.data.variation))
-    corpus = partition(site, plan.data)
-    if stored["digests"].differs("training", corpus.digests(plan)["training"]):
-        raise InputError(
-            f"The training data differs from what {folder.path} read. Give the same --train and "
-            "the same flags for reading as `site join` had."
-        )
-    for warning in corpus.warnings:
-        progress.warn(warning)
-    assets = reopen_assets(plan, given.assets, folder, progress, is_first=False)
-    with compute.with_features() as compute:
-        encoder = Encoder.of(plan, assets.encoder, compute.features)
-        spec, weights = load_model(folder.model_path, given.assets.vectors_file, encoder, progress)
-        federated = Federated(plan, spec, weights, folder.initial_weights(), compute, progress)
-        return federated.gain_of(site), plan
+    return gain_in_deployment(folder, name, given, compute, progress)

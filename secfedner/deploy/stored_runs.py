@@ -18,13 +18,13 @@ from secfedner.plan.fields import Continuation
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.report.model_card import Card, Run
 from secfedner.report.pages import write_card
+from secfedner.runs.folder import RunFolder
+from secfedner.runs.state import GlobalModel, SharedState
 from secfedner.secagg import Site
 from secfedner.train.assets import AssetPaths, reopen_assets
 from secfedner.train.checkpoint import origin_of
 from secfedner.train.handover import MOST_BEHIND, Carried, carried_state
-from secfedner.train.run_folder import RunFolder
 from secfedner.train.schedule import Handover
-from secfedner.train.server_optimizer import GlobalModel, SharedState
 from secfedner.vocab.encoder.encoder import Encoder
 
 
@@ -58,7 +58,7 @@ def _vocabulary_key(
     if folder.result_path.exists():
         return read_bytes(folder.model_path / "vocabulary.key")
     name, identity = home.open()
-    log = Site(plan.terms, name, identity, folder.memory(name)).replay()
+    log = Site(plan.terms, name, identity, folder.protocol_memory(name)).replay()
     return log.shared_key("vocabulary") if log else b""
 
 

@@ -15,8 +15,11 @@ from secfedner.errors import InputError
 from secfedner.plan.resolve import site_names
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.settings import Settings
-from secfedner.train.corpus import DataPaths, partition, read_dataset
-from secfedner.train.run_folder import Result, RunFolder, load_result
+from secfedner.runs.folder import RunFolder
+from secfedner.runs.result import Result, load_result
+from secfedner.train.corpus import partition
+from secfedner.train.dataset import read_dataset
+from secfedner.train.sources import DataPaths
 
 _READ = ("train", "sites", "dev")
 _NO_RUN = "the model is not in the folder of the finished run that trained it"
@@ -115,34 +118,34 @@ class _Rereading:
             seen.gaps.append(_OTHER_SITES)
         if plan.initial_model or plan.teacher:
             seen.gaps.append(_ANCESTORS)
-        sources = list(_training_sources(stored["sources"], plan))
+        sources = list(_training_sources(stored.sources, plan))
         for source in sources:
             seen.train += self._read(source)
         if not sources:
             demo = read_dataset(DataPaths(), plan)
             seen.train += (document for group in demo.groups for document in group)
             seen.dev += demo.dev
-        if "dev" in stored["sources"]:
+        if "dev" in stored.sources:
             # The paper's presets train on the dev set too.
             kind = seen.train if plan.preset else seen.dev
-            kind += self._read(_Source(stored["sources"]["dev"]))
-        if stored["examples"]:
-            seen.public += self._read(_Source([stored["examples"]], is_public=True))
+            kind += self._read(_Source(stored.sources["dev"]))
+        if stored.examples:
+            seen.public += self._read(_Source([stored.examples], is_public=True))
         if not seen.gaps:
             seen.gaps += self._changes()
-        return run_of(Path(stored["teacher"])) if stored["teacher"] else None
+        return run_of(Path(stored.teacher)) if stored.teacher else None
 
     def _changes(self) -> list[str]:
         """Whether the files still hold what the run read."""
         plan, stored = ResolvedPlan.load(self._folder.plan_path), self._stored
-        if not stored["digests"].can_be_checked:
+        if not stored.digests.can_be_checked:
             return [_MOVED]
         # The test set's files do not matter here.
-        kept = {name: paths for name, paths in stored["sources"].items() if name in _READ}
+        kept = {name: paths for name, paths in stored.sources.items() if name in _READ}
         dataset = read_dataset(DataPaths().or_else(kept), plan)
         dataset = dataset.tokenised(plan.data.tokeniser, bool(plan.data.variation))
         digests = partition(dataset, plan.data).digests(plan)
-        is_changed = any(stored["digests"].differs(p, digests[p]) for p in ("training", "dev"))
+        is_changed = any(stored.digests.differs(p, digests[p]) for p in ("training", "dev"))
         return [_CHANGED] if is_changed else []
 
     def _read(self, source: _Source) -> Sequence[Document]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from secfedner.report.terminal import plain_console, print_table, printable
-from secfedner.train.gains import Estimate, Gain
+from secfedner.runs.gains import Estimate, Gain
 
 TITLE = "Does joining help? F1 on each site's own held-out notes"
 HEADINGS = (

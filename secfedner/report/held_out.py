@@ -16,6 +16,7 @@ from secfedner.data.document import Tokenised, bare_text
 from secfedner.data.options import ReadOptions, ReadWarnings
 from secfedner.models.scoring import Miss, Scores
 from secfedner.models.tagging import Pipeline
+from secfedner.plan.resolved import ResolvedPlan
 from secfedner.redact.budget import (
     Outcome,
     outcomes_of,
@@ -25,7 +26,7 @@ from secfedner.redact.budget import (
 )
 from secfedner.redact.profile import Profile
 from secfedner.report.markdown import codes
-from secfedner.train.job import Job
+from secfedner.vocab.encoder.encoder import Encoder
 
 _LANGUAGE_SAMPLE = 20_000
 _LEFT_OUT = (
@@ -132,11 +133,22 @@ class HeldOut:
         )
 
 
-def measure_run(job: Job, model: Path) -> HeldOut | None:
+@dataclass(frozen=True)
+class RunNotes:
+    """The notes that a run read, and what its model needs to tag them."""
+
+    scored: Sequence[Tokenised]
+    is_test_set: bool  # otherwise `scored` is the dev set
+    trained: Sequence[Tokenised]
+    vectors_path: Path | None
+    encoder: Encoder | None
+
+
+def measure_run(plan: ResolvedPlan, notes: RunNotes, model: Path) -> HeldOut | None:
     """On the notes that the run's result was scored on, less those that it was trained on."""
-    scored, plan = job.corpus.scored, job.plan
+    scored = notes.scored
     # Under differential privacy, an overlap would be a fact of the training data outside ε.
-    trained = [] if job.plan.privacy else job.corpus.trained
+    trained = [] if plan.privacy else notes.trained
     texts, subjects = set(map(bare_text, trained)), {each.subject for each in trained} - {None}
     documents = [d for d in scored if bare_text(d) not in texts and d.subject not in subjects]
     if not any(document.entities for document in documents):
@@ -150,12 +162,12 @@ def measure_run(job: Job, model: Path) -> HeldOut | None:
     sites = (plan.sites or {}).values()
     unannotated = {label for site in sites for label in site.unannotated or ()}
     caveats += uncounted([plan, *sites], unannotated)
-    if not job.corpus.test:
+    if not notes.is_test_set:
         caveats.append(DEV)
-    name = "the test set" if job.corpus.test else "the dev set"
-    pipeline = Pipeline.load(model, job.assets.vectors_path, job.encoder, Progress())
+    name = "the test set" if notes.is_test_set else "the dev set"
+    pipeline = Pipeline.load(model, notes.vectors_path, notes.encoder, Progress())
     evaluation = pipeline.evaluate_as_cut(documents, None)
-    if job.encoder:
+    if notes.encoder:
         # The scoring's features are cached, but redaction would have to encode the notes again.
         return HeldOut.of(name, _MODEL_ALONE, documents, evaluation, None, (), caveats)
     outcomes = outcomes_of(documents, pipeline, Profile(), None, ReadWarnings())

@@ -17,7 +17,8 @@ from secfedner.report.held_out import HeldOut, Share, TypeRow
 from secfedner.report.markdown import bullets, code, codes, escaped
 from secfedner.report.rows import percent
 from secfedner.report.verdict import Verdict, public_facts, verdict_on_lineage, verdict_on_plan
-from secfedner.train.run_folder import Result, RunFolder
+from secfedner.runs.folder import RunFolder
+from secfedner.runs.result import Result
 
 # A type with a lower recall is named at the top of the card.
 WEAK_RECALL = 0.8

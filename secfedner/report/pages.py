@@ -13,7 +13,7 @@ from secfedner.plan.fields import ONLY_BILSTM
 from secfedner.plan.settings import Settings
 from secfedner.report import charts, gains
 from secfedner.report.exposure import exposure, heading, this_machine
-from secfedner.report.held_out import measure_run
+from secfedner.report.held_out import RunNotes, measure_run
 from secfedner.report.model_card import Card, Run
 from secfedner.report.rows import (
     HEADINGS,
@@ -26,8 +26,7 @@ from secfedner.report.rows import (
     with_sites,
 )
 from secfedner.report.terminal import printable
-from secfedner.train.job import Job
-from secfedner.train.run_folder import RunFolder
+from secfedner.runs.folder import RunFolder
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("secfedner.report"),
@@ -52,16 +51,18 @@ _CARD = "MODEL_CARD.md"
 _Sights = tuple[tuple[str, str], ...]
 
 
-def write_run_page(folder: RunFolder, job: Job | None) -> None:
+def write_run_page(folder: RunFolder, notes: RunNotes | None) -> None:
     """Also the model card. A run whose model was taken away before it was analysed gets no page.
 
-    Without the `job` there are no notes to measure, so a card that is there stays.
+    Without `notes` there is nothing to measure, so a card that is there stays.
     """
     if folder.analysis_path.exists():
         run = Finished.load(folder)
-        if folder.model_path.is_dir() and (job or not (folder.model_path / _CARD).exists()):
+        if folder.model_path.is_dir() and (notes or not (folder.model_path / _CARD).exists()):
             # A private model's folder is passed on, and no ε covers a score.
-            held_out = measure_run(job, folder.model_path) if job and not run.plan.epsilon else None
+            held_out = None
+            if notes and not run.plan.epsilon:
+                held_out = measure_run(run.plan, notes, folder.model_path)
             about = Run.finished(folder, run.plan, run.result)
             card = Card(run.plan.labels or (), run.result.model_digest, about, held_out)
             write_card(folder.model_path, card)

@@ -19,8 +19,10 @@ from secfedner.privacy.accountant import statement
 from secfedner.report.exposure import ALL_RUNS, ALONE
 from secfedner.report.terminal import printable
 from secfedner.report.verdict import Verdict, public_facts, verdict_on_plan
-from secfedner.train.gains import Gain, load_gains
-from secfedner.train.run_folder import Analysis, Result, RunFolder, load_result
+from secfedner.runs.analysis import Analysis
+from secfedner.runs.folder import RunFolder
+from secfedner.runs.gains import Gain, load_gains
+from secfedner.runs.result import Result, load_result
 
 HEADINGS = ("Run", "P", "R", "F1", "SD", "Seeds", "Time", "Sent", "Privacy")
 _VERSION = 1

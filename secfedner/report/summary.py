@@ -17,8 +17,9 @@ from secfedner.report.gains import print_gains
 from secfedner.report.rows import HEADINGS, Row, percent, verdicts, with_gains, with_sites
 from secfedner.report.terminal import plain_console, print_table, printable
 from secfedner.report.verdict import print_verdict, verdict_on_plan
-from secfedner.train.gains import load_gains
-from secfedner.train.run_folder import Result, RunFolder
+from secfedner.runs.folder import RunFolder
+from secfedner.runs.gains import load_gains
+from secfedner.runs.result import Result
 
 _UNBOUNDED_WIDTH = 1000
 _REDACTION_ROWS = {

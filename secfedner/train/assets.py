@@ -18,8 +18,8 @@ from secfedner.plan.resolve import Pins
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.sections import NetworkConfig
 from secfedner.plan.settings import Settings
-from secfedner.train.run_folder import RunFolder
-from secfedner.train.server_optimizer import GlobalModel, SharedState
+from secfedner.runs.folder import RunFolder
+from secfedner.runs.state import GlobalModel, SharedState
 from secfedner.train.warm_start import read_examples
 from secfedner.vocab import named_vectors
 from secfedner.vocab.census import word_count
@@ -112,8 +112,8 @@ def reopen_assets(
 
     Only the machine of the plan's first site needs the examples, and only until it has a model.
     """
-    last = folder.inputs() if folder.has_run else {}
-    path, vectors = Path(last["vectors"]) if last.get("vectors") else None, None
+    last = folder.inputs() if folder.has_run else None
+    path, vectors = Path(last.vectors) if last and last.vectors else None, None
     if plan.vectors_digest:
         vectors = find_vectors(plan.vectors_digest, paths.vectors_file, path, progress)
     start = Assets()
@@ -124,12 +124,14 @@ def reopen_assets(
         start = open_initial_model(plan, paths, progress, is_final=True)
     if paths.encoder and not plan.encoder:
         raise InputError("The plan has no encoder. Leave out --encoder, or start a new run.")
-    encoder = start.encoder or open_plan_encoder(plan, paths.encoder, progress, last.get("encoder"))
+    encoder = start.encoder or open_plan_encoder(
+        plan, paths.encoder, progress, last.encoder if last else None
+    )
     path = paths.vectors_file.absolute() if paths.vectors_file else path
     ancestors = folder.facts().ancestors if folder.has_run else start.ancestors
     assets = Assets(vectors, path, encoder, start.initial, {}, ancestors_of(plan, ancestors))
     if paths.examples or (is_first and plan.warm_up and not folder.checkpoint()[0].model):
-        examples = paths.examples or (Path(last["examples"]) if last.get("examples") else None)
+        examples = paths.examples or (Path(last.examples) if last and last.examples else None)
         return with_examples(assets, plan, examples, is_final=True)
     return assets
 

@@ -17,17 +17,12 @@ from secfedner.models.storage import load_model, save_model, weights_digest
 from secfedner.plan.lineage import Origin
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.privacy.ledger import Budget
+from secfedner.runs.analysis import Analysis, count_entities
+from secfedner.runs.folder import RunFolder
+from secfedner.runs.result import Result, load_result, result_json
+from secfedner.runs.state import SharedState
 from secfedner.train.corpus import Corpus, Holding
 from secfedner.train.job import Job
-from secfedner.train.run_folder import (
-    Analysis,
-    Result,
-    RunFolder,
-    count_entities,
-    load_result,
-    result_json,
-)
-from secfedner.train.server_optimizer import SharedState
 from secfedner.train.site import Reply, SiteSetup
 
 _EVALUATIONS = 10
@@ -86,7 +81,7 @@ class Checkpointer:
         """For a site that starts from the last checkpoint."""
         steps, memory = (
             self._budget.steps_left(name) if self._budget else 0,
-            self._folder.memory(name),
+            self._folder.protocol_memory(name),
         )
         setup = SiteSetup(self._plan, name, identity, memory, holding, self.restored, steps, device)
         is_due = name == self._plan.names[0] and not self.restored.model
@@ -110,7 +105,7 @@ class Checkpointer:
                 raise RunError("A private step has no ledger, so it was not sent.")
             self._budget.charge(name)
         if reply.store:
-            self._folder.save_memory(name, reply.store)
+            self._folder.save_protocol_memory(name, reply.store)
         return reply.send
 
     def steps_spent(self, name: str) -> int:

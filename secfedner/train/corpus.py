@@ -2,37 +2,29 @@
 
 import hashlib
 import json
-import os
-from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Self
 
-from secfedner.data.checks import Part, own_names, refusals, warnings_for
-from secfedner.data.demo import generate_demo
 from secfedner.data.document import (
     Sentence,
     Tokenised,
     in_context,
-    labels_of,
     passages_of,
     sentences_of,
     with_owners,
 )
-from secfedner.data.options import ReadOptions, ReadWarnings, read_options
 from secfedner.data.partition import by_subject, split, split_subjects, split_units, units_of
-from secfedner.data.reading import Source, paths_of, read_source, retokenise
-from secfedner.data.tokenise import Tokeniser
 from secfedner.data.variation import varied_once
 from secfedner.errors import InputError
-from secfedner.plan.resolve import DataSummary, site_names
 from secfedner.plan.rules import Facts
 from secfedner.plan.sections import DataConfig
 from secfedner.plan.settings import Settings
+from secfedner.train.dataset import (
+    Dataset,
+)
 from secfedner.train.overlaps import Overlaps, find_overlaps
 
-DEMO_SITES = 4
-_FOR_EACH_SITE = ("sites", "site_tests", "site_devs", "site_unlabelled")
 _WHOLE = "documents, which stay whole unless you give --encoder-context sentence"
 _NO_CONTEXT = (
     "No training file marks documents, so the encoder reads sentences singly here, but whole texts "
@@ -41,166 +33,6 @@ _NO_CONTEXT = (
 
 # A site's sentences, and the sizes of its units of privacy.
 Holding = tuple[Sequence[Sentence], Sequence[int]]
-# Gives the unlabelled text that is not among these documents, with a teacher's entities.
-Label = Callable[[Source, ReadOptions, ReadWarnings, list[Tokenised], bool], list[Tokenised]]
-
-
-@dataclass(frozen=True)
-class DataPaths:
-    """Where the data is. With no text to train on, it is the demo corpus."""
-
-    train: Source | None = None
-    sites: Sequence[Source] | None = None
-    dev: Source | None = None
-    test: Source | None = None
-    synthetic: bool = False  # the data is given, but comes from the demo corpus
-    # Each site's own held-out data, in the order of `sites`.
-    site_tests: Sequence[Source] | None = None
-    site_devs: Sequence[Source] | None = None
-    pools_tests: bool = True  # whether, with no `test`, the sites' own make one together
-    checks_ids: bool = True  # a run that has begun goes on with the subjects that it has
-    # For a teacher to label, beside `train` or beside `sites`, or in their place.
-    unlabelled: Source | None = None
-    site_unlabelled: Sequence[Source] | None = None
-
-    def __post_init__(self) -> None:
-        if self.train is not None and self.sites is not None:
-            raise InputError("Give --train to split one corpus, or --site for each site, not both.")
-        if self.is_pooled and (self.sites is not None or self.site_unlabelled is not None):
-            raise InputError(
-                "--unlabelled goes with --train, and --site-unlabelled with --site. Give one kind."
-            )
-        for name in _FOR_EACH_SITE:
-            each = getattr(self, name)
-            if isinstance(each, str | os.PathLike) or not (
-                each is None or (isinstance(each, Sized) and len(each))
-            ):
-                raise InputError(f"Give `{name}` as a list, with one site's data in each item.")
-
-    @property
-    def is_demo(self) -> bool:
-        return not self.is_pooled and self.sites is None and self.site_unlabelled is None
-
-    @property
-    def is_pooled(self) -> bool:
-        return self.train is not None or self.unlabelled is not None
-
-    @property
-    def has_unlabelled(self) -> bool:
-        return self.unlabelled is not None or self.site_unlabelled is not None
-
-    def paths(self) -> dict[str, Any]:
-        """The sources that `--resume` can find again by itself."""
-        found: dict[str, Any] = {
-            name: paths_of(source)
-            for name in ("train", "dev", "test", "unlabelled")
-            if (source := getattr(self, name)) is not None
-        }
-        for name in (name for name in _FOR_EACH_SITE if getattr(self, name) is not None):
-            each = list(map(paths_of, getattr(self, name)))
-            found[name] = each if all(each) else None
-        return found
-
-    def or_else(self, paths: dict[str, Any]) -> "DataPaths":
-        """These sources, with the gaps filled from the paths that the run started with."""
-        given = {name: source for name, source in vars(self).items() if source is not None}
-        unneeded = () if self.is_demo else ("train", "sites")
-        merged = {name: path for name, path in paths.items() if name not in unneeded} | given
-        if missing := [name for name, source in merged.items() if source is None]:
-            raise InputError(f"This run was given `{missing[0]}` as documents. Give them again.")
-        return replace(DataPaths(**merged), checks_ids=False, pools_tests="site_tests" in paths)
-
-
-@dataclass(frozen=True)
-class Dataset:
-    """Documents as they were given: a group for each site, or one group that `is_pooled`."""
-
-    names: list[str]  # the sites' keys in the plan
-    shown: list[str]  # and their own names
-    groups: list[list[Tokenised]]
-    dev: list[Tokenised]
-    test: list[Tokenised]
-    is_pooled: bool
-    synthetic: bool
-    notices: ReadWarnings
-    tokeniser: Tokeniser | None = None
-    site_tests: Sequence[list[Tokenised]] = ()
-    site_devs: Sequence[list[Tokenised]] = ()
-
-    def tokenised(self, tokeniser: Tokeniser | None, is_viewed: bool) -> Self:
-        """With none, it is `fine` if any training text is raw. Otherwise the files' words stay."""
-        if not tokeniser and any(d.cut_by == "fine" for group in self.groups for d in group):
-            tokeniser = "fine"
-
-        def cut(groups: Iterable[list[Tokenised]], notices: ReadWarnings) -> list[list[Tokenised]]:
-            return [retokenise(each, tokeniser or "conll", is_viewed, notices) for each in groups]
-
-        *groups, dev, test = cut((*self.groups, self.dev, self.test), self.notices)
-        tests, devs = (cut(each, ReadWarnings()) for each in (self.site_tests, self.site_devs))
-        own: dict[str, Any] = {"site_tests": tests, "site_devs": devs, "tokeniser": tokeniser}
-        return replace(self, groups=groups, dev=dev, test=test, **own)
-
-    def by_site(self) -> list["Dataset"]:
-        """Each site by itself, if they have held-out data of their own."""
-        devs = self.site_devs or [[] for _ in self.site_tests]
-        alone = replace(self, site_tests=(), site_devs=())
-        return [
-            replace(alone, names=[name], shown=[shown], groups=[group], dev=dev, test=test)
-            for name, shown, group, dev, test in zip(
-                self.names, self.shown, self.groups, devs, self.site_tests, strict=False
-            )
-        ]
-
-    def parts(self, unannotated: Mapping[str, Sequence[str]]) -> list[Part]:
-        if self.is_pooled:
-            return [Part("The training data", self.groups[0])]
-        every = zip(self.shown, self.groups, self.names, strict=True)
-        return [Part(shown, group, key, unannotated.get(key, ())) for shown, group, key in every]
-
-    def warnings(self, config: DataConfig) -> list[str]:
-        is_pooled = self.test == list(chain(*self.site_tests))
-        held_out = [
-            Part("the dev set", self.dev),
-            Part("the test set", [] if is_pooled else self.test),
-        ]
-        for flag, groups in (("--site-dev", self.site_devs), ("--site-test", self.site_tests)):
-            held_out += (
-                Part(f"the {flag} of {n}", g) for n, g in zip(self.shown, groups, strict=False)
-            )
-        given = [part for part in held_out if part.documents]
-        found = warnings_for(self.parts(config.unannotated), given, config.labels, self.synthetic)
-        return self.notices.warnings() + found
-
-    def require_one_kind_of_text(self) -> None:
-        """Under differential privacy, one unit must not choose how the others are cut."""
-        if len({d.cut_by is None for group in self.groups for d in group}) > 1:
-            raise InputError(
-                "Some training documents are raw text, and some are split into words. One subject "
-                "could then decide how all are read. Name the --tokeniser: fine or conll."
-            )
-
-    @property
-    def has_documents(self) -> bool:
-        return any(d.is_delimited and len(d.sentences) > 1 for group in self.groups for d in group)
-
-    def summary(self, sampled_unit: str | None) -> DataSummary:
-        units = sum(len(units_of(g, sampled_unit)) for g in self.groups) if sampled_unit else None
-        return DataSummary(
-            len(self.names),
-            self.is_pooled,
-            self.tokeniser,
-            self.labels(),
-            units,
-            self.has_documents,
-            len(sentences := sentences_of(chain(*self.groups))),
-            sum(len(sentence.words) for sentence in sentences),
-        )
-
-    def labels(self) -> tuple[str, ...]:
-        """Data that must not be trained on is refused here."""
-        for reason in refusals(self.parts({})):
-            raise InputError(reason)
-        return labels_of(sentences_of(chain(*self.groups)))
 
 
 @dataclass(frozen=True)
@@ -231,108 +63,6 @@ class Corpus:
         units = hashlib.sha256(json.dumps(grouping).encode()).hexdigest()
         digests = {name: digest_of(groups) for name, groups in parts.items()}
         return digests | {"training": f"{digests['training']}-{units}"}
-
-
-def _no_teacher(*_: object) -> list[Tokenised]:
-    raise InputError(
-        "Unlabelled text needs a teacher to label it. Name one, or leave the text out."
-    )
-
-
-def read_dataset(paths: DataPaths, plan: Settings, label: Label | None = None) -> Dataset:
-    """Every site's data, for a simulation."""
-    by_site = paths.sites or paths.site_unlabelled
-    if plan.sites and not by_site:
-        raise InputError("The plan's `sites` are for data that is given with --site. Use that.")
-    _check_site_sets(paths)
-    notices = ReadWarnings()
-
-    def read(source: Source | None, site: str | None = None) -> list[Tokenised]:
-        options = read_options(plan, plan.site(site)) if site else plan
-        return (
-            []
-            if source is None
-            else read_source(source, options, notices, checks_ids=paths.checks_ids)
-        )
-
-    dev, test = read(paths.dev), read(paths.test)
-    if paths.is_pooled:
-        names, groups = site_names(plan, plan.clients), [read(paths.train)]
-        if plan.preset:
-            groups, dev = [groups[0] + dev], []
-        if paths.unlabelled is not None:
-            groups[0] += (label or _no_teacher)(
-                paths.unlabelled, plan, notices, groups[0] + dev + test, paths.checks_ids
-            )
-    elif by_site:
-        names = _names_for_sites(plan, len(by_site), bool(dev))
-        groups = list(map(read, paths.sites, names)) if paths.sites else [[] for _ in names]
-        for group, source, name in zip(groups, paths.site_unlabelled or (), names, strict=False):
-            options = read_options(plan, plan.site(name))
-            group += (label or _no_teacher)(
-                source, options, notices, group + dev + test, paths.checks_ids
-            )
-    elif dev or test:
-        raise InputError("There is held-out data but none to train on. Add --train or --site.")
-    else:
-        names = site_names(plan, plan.given.get("clients", DEMO_SITES))
-        demo = generate_demo(len(names))
-        *groups, dev, test = map(read, (*demo.sites, demo.dev, demo.test))
-    tests, devs = (
-        list(map(read, each or (), names)) for each in (paths.site_tests, paths.site_devs)
-    )
-    test = test or list(chain(*tests if paths.pools_tests else ()))
-    shown = own_names(by_site, names) if by_site else names
-    kind = paths.is_pooled, paths.is_demo or paths.synthetic
-    return Dataset(names, shown, groups, dev, test, *kind, notices, None, tests, devs)
-
-
-def _check_site_sets(paths: DataPaths) -> None:
-    sets = {"--site-test": paths.site_tests, "--site-dev": paths.site_devs}
-    sets |= {"--site-unlabelled": paths.site_unlabelled} if paths.sites else {}
-    for flag, each in sets.items():
-        if each and len(each) != len(paths.sites or ()):
-            raise InputError(
-                f"{flag} needs one path for each --site, in the same order. There are "
-                f"{len(each)} of the one, and {len(paths.sites or ())} of the other."
-            )
-    if paths.site_tests and paths.has_unlabelled:
-        raise InputError("--site-test is not for a student. Score it with `secfedner evaluate`.")
-    if paths.site_devs and not paths.site_tests:
-        raise InputError("--site-dev serves only --site-test. Add that, or use --dev.")
-
-
-def read_own_dataset(
-    paths: DataPaths, name: str, options: ReadOptions, label: Label | None = None
-) -> Dataset:
-    """One deployed site's data."""
-    notices, given = ReadWarnings(), (paths.train, paths.dev, paths.test)
-    train, dev, test = (
-        [] if each is None else read_source(each, options, notices, checks_ids=paths.checks_ids)
-        for each in given
-    )
-    if paths.unlabelled is not None:
-        train += (label or _no_teacher)(
-            paths.unlabelled, options, notices, train + dev + test, paths.checks_ids
-        )
-    return Dataset([name], [name], [train], dev, test, False, False, notices)
-
-
-def _names_for_sites(plan: Settings, count: int, has_dev: bool) -> list[str]:
-    if plan.preset and has_dev:
-        raise InputError(
-            "--preset paper trains on the dev set too, and with --site no site owns it. "
-            "Give it as --test, or leave it out."
-        )
-    if plan.given.get("clients", count) != count or plan.split:
-        raise InputError("With --site, each path is one site. Leave out --clients and --split.")
-    names = site_names(plan, count)
-    if unknown := sorted((plan.sites or {}).keys() - set(names)):
-        raise InputError(
-            f"The plan's `sites` has {unknown[0][:40]!r}. The sites are {names[0]} to {names[-1]}, "
-            "in the order of --site."
-        )
-    return names
 
 
 def partition(data: Dataset, config: DataConfig) -> Corpus:

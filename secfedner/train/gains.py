@@ -5,73 +5,41 @@ The two that are trained here have no differential privacy, so they are never st
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
 
-from secfedner._files import stored_json, write_json
 from secfedner._progress import Progress
 from secfedner.data.alignment import unaided_text
 from secfedner.data.document import in_context, sentences_of, text_of, with_owners
+from secfedner.data.options import read_options
+from secfedner.errors import InputError
 from secfedner.models.kinds import spec_for
 from secfedner.models.local_model import ModelSpec, Weights
 from secfedner.models.scoring import CountTable, Scorer, resampled_f1
+from secfedner.models.storage import load_model
 from secfedner.plan.fields import LOCAL_TRAINING, ONLY_BILSTM, PRIVACY_SETTINGS
 from secfedner.plan.plan import Plan
 from secfedner.plan.resolve import resolve_simulation
 from secfedner.plan.resolved import ResolvedPlan
-from secfedner.train.assets import model_pins
-from secfedner.train.corpus import Corpus, Dataset, partition
-from secfedner.train.job import ComputeOptions
-from secfedner.train.server_optimizer import GlobalModel
+from secfedner.runs.folder import RunFolder
+from secfedner.runs.gains import Estimate, Gain
+from secfedner.runs.state import GlobalModel
+from secfedner.train.assets import model_pins, reopen_assets
+from secfedner.train.compute import ComputeOptions
+from secfedner.train.corpus import Corpus, partition
+from secfedner.train.dataset import Dataset, read_own_dataset
+from secfedner.train.request import RunRequest
+from secfedner.train.server_optimizer import global_step
 from secfedner.train.updates import trainer_for
+from secfedner.vocab.encoder.encoder import Encoder
 
-_VERSION = 1
 # With fewer subjects or documents than this, their spread says little, so sentences are resampled.
 _FEWEST_OWNERS = 10
 _PUBLIC = ("vectors_digest", "vectors_dimension", "tokeniser", "seed")
 _SIZES = ("table_rows", *(name for name in ONLY_BILSTM if name != "memory"))
 _RECIPE = (*LOCAL_TRAINING, "rounds", "global_step", "global_learning_rate", "global_momentum")
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A fraction, with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True)
-class Gain:
-    """One site's F1 with each model, and the differences between them."""
-
-    site: str  # its key in the plan
-    name: str
-    entities: int  # in its held-out notes
-    kept_federated: bool  # as its fine-tuned model, since its dev score did not rise
-    alone: Estimate
-    federated: Estimate
-    fine_tuned: Estimate
-    federated_over_alone: Estimate
-    fine_tuned_over_alone: Estimate
-    fine_tuned_over_federated: Estimate
-
-
-def save_gains(path: Path, gains: Sequence[Gain], digest: str) -> None:
-    write_json(path, {"version": _VERSION, "digest": digest, "sites": list(map(asdict, gains))})
-
-
-def load_gains(path: Path) -> tuple[list[Gain], str | None]:
-    """With the digest of what they were scored on."""
-    if not path.exists():
-        return [], None
-    with stored_json(path, _VERSION, "Delete it, and give the command again.") as stored:
-        return TypeAdapter(list[Gain]).validate_python(stored["sites"]), stored["digest"]
 
 
 @dataclass(frozen=True)
@@ -142,9 +110,40 @@ class Federated:
         trainer = trainer_for(plan, spec, (plan.seed, 0), corpus.holdings[0], self.compute.device)
         model = GlobalModel.initial(start.copy())
         for round in range(1, plan.rounds + 1):
-            model.step(trainer.delta(model.weights, round), plan.optimizer, spec.model.head)
+            global_step(model, trainer.delta(model.weights, round), plan.optimizer, spec.model.head)
             self.progress.advance(task, round, plan.rounds)
         return model.weights
+
+
+def gain_in_deployment(
+    folder: RunFolder, name: str, given: RunRequest, compute: ComputeOptions, progress: Progress
+) -> tuple[Gain, ResolvedPlan]:
+    """What a finished run gave one deployed site. The plan in `given` has only reading options."""
+    plan, stored = ResolvedPlan.load(folder.plan_path), folder.inputs()
+    if plan.teacher:
+        raise InputError("`site compare` is not for a student. Score it with `secfedner evaluate`.")
+    paths = given.data.or_else(stored.sources)
+    if paths.test is None:
+        raise InputError(
+            "There are no held-out notes to score. Give some of this site's own with --test."
+        )
+    options = read_options(plan, plan.site(name), given.plan)
+    site = read_own_dataset(paths, name, options)
+    site = site.tokenised(plan.data.tokeniser, bool(plan.data.variation))
+    corpus = partition(site, plan.data)
+    if stored.digests.differs("training", corpus.digests(plan)["training"]):
+        raise InputError(
+            f"The training data differs from what {folder.path} read. Give the same --train and "
+            "the same flags for reading as `site join` had."
+        )
+    for warning in corpus.warnings:
+        progress.warn(warning)
+    assets = reopen_assets(plan, given.assets, folder, progress, is_first=False)
+    with compute.with_features() as compute:
+        encoder = Encoder.of(plan, assets.encoder, compute.features)
+        spec, weights = load_model(folder.model_path, given.assets.vectors_file, encoder, progress)
+        federated = Federated(plan, spec, weights, folder.initial_weights(), compute, progress)
+        return federated.gain_of(site), plan
 
 
 def _settings_for_one(plan: ResolvedPlan) -> dict[str, Any]:

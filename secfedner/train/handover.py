@@ -12,8 +12,8 @@ import numpy as np
 from secfedner.errors import InputError, ProtocolError
 from secfedner.models.kinds import model_for, relabelled
 from secfedner.plan.resolved import ResolvedPlan
+from secfedner.runs.state import GlobalModel, SharedState
 from secfedner.secagg._keys import KEY_BYTES
-from secfedner.train.server_optimizer import GlobalModel, SharedState
 from secfedner.train.updates import Integers
 from secfedner.vocab.census import word_count
 

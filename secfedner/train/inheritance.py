@@ -10,7 +10,7 @@ from secfedner.plan.lineage import Origin
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.settings import Settings
 from secfedner.privacy.ledger import Account, dataset_of
-from secfedner.train.run_folder import RunFolder
+from secfedner.runs.folder import RunFolder
 
 
 @dataclass(frozen=True)

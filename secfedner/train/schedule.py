@@ -22,9 +22,9 @@ from numpy.typing import NDArray
 
 from secfedner.models.kinds import model_for
 from secfedner.plan.resolved import ResolvedPlan
+from secfedner.runs.state import SharedState
 from secfedner.secagg import Coordinator, Round
 from secfedner.train.handover import handover_length
-from secfedner.train.server_optimizer import SharedState
 from secfedner.vocab.census import common_hashes, table_length
 
 START = 0  # in place of a step's number, before any has ended
@@ -84,7 +84,7 @@ class Signing:
 
 Preparation = Sizes | WarmStart | Census | Handover
 SumStep = Preparation | Training | PoolScores
-Step = SumStep | Signing
+RunStep = SumStep | Signing
 
 
 class Schedule:
@@ -96,7 +96,7 @@ class Schedule:
         self.scores = PoolScores(self.last_round.number + 1)
         self.signing = Signing(self.last_round.number + 2)
 
-    def after(self, number: int, is_spent: bool = False) -> Step:
+    def after(self, number: int, is_spent: bool = False) -> RunStep:
         """The step that follows this one. Once the privacy budget `is_spent`, no round does."""
         plan = self._plan
         if number < Sizes.number and not plan.privacy:
@@ -113,14 +113,14 @@ class Schedule:
             return Training(rounds_done(number) + 1)
         return self.scores if number < self.scores.number and self._pools_scores else self.signing
 
-    def following(self, number: int, claimed: int) -> Step | None:
+    def following(self, number: int, claimed: int) -> RunStep | None:
         """The step that another party says comes next, if it may. Only a private run ends early."""
         allowed = self.after(number), self.after(number, self._plan.privacy is not None)
         return next((step for step in allowed if step.number == claimed), None)
 
     def remaining(
         self, state: SharedState, is_spent: Callable[[], bool] = lambda: False
-    ) -> Iterator[Step]:
+    ) -> Iterator[RunStep]:
         """The steps that sites in this state have yet to take."""
         has_begun = state.model if self._plan.warm_up else state.total_size or self._plan.privacy
         number = Training(state.round).number if has_begun else START
@@ -149,7 +149,7 @@ class Schedule:
     def may_drop(self, step: Training | PoolScores) -> bool:
         return self._plan.terms.quorum(self.secure_sum(step, 0)) < self._plan.terms.size
 
-    def open(self, coordinator: Coordinator, step: Step, census_words: int) -> None:
+    def open(self, coordinator: Coordinator, step: RunStep, census_words: int) -> None:
         if isinstance(step, Signing):
             coordinator.confirm()
         else:

@@ -21,6 +21,7 @@ from secfedner.models.kinds import model_for, spec_for
 from secfedner.models.local_model import LocalModel, ModelSpec, Seed, Weights
 from secfedner.models.scoring import Counts, Scorer
 from secfedner.plan.resolved import ResolvedPlan
+from secfedner.runs.state import GlobalModel, SharedState
 from secfedner.train.corpus import Holding
 from secfedner.train.gate import Gate, Measure, with_another
 from secfedner.train.handover import Carried, check_handover, packed, unpacked
@@ -29,15 +30,15 @@ from secfedner.train.schedule import (
     Handover,
     PoolScores,
     Preparation,
+    RunStep,
     Schedule,
     Signing,
     Sizes,
-    Step,
     SumStep,
     Training,
     WarmStart,
 )
-from secfedner.train.server_optimizer import GlobalModel, SharedState
+from secfedner.train.server_optimizer import global_step
 from secfedner.train.updates import Integers, Updates, average, quantise, updates_for
 from secfedner.train.warm_start import warm_change
 from secfedner.vocab.census import check_announcement, site_table, word_count
@@ -72,7 +73,7 @@ class SiteSetup:
     plan: ResolvedPlan
     name: str
     identity: bytes
-    memory: bytes | None
+    protocol_memory: bytes | None
     holding: Holding
     state: SharedState
     private_steps: int = 0  # that its ledger still allows
@@ -92,9 +93,9 @@ class FederatedSite:
         self.setup, self._plan, self._vectors = setup, setup.plan, vectors
         self._schedule = Schedule(setup.plan)
         identity = secagg.Identity(setup.identity)
-        self._protocol = secagg.Site(setup.plan.terms, setup.name, identity, setup.memory)
+        self._protocol = secagg.Site(setup.plan.terms, setup.name, identity, setup.protocol_memory)
         self._has_had_an_epoch = False
-        self._open: Step | None = None
+        self._open: RunStep | None = None
         self._private_steps = setup.private_steps
         self._updates_by_key: dict[bytes, Updates] = {}
         self._own_history: tuple[Measure, ...] = ()
@@ -107,7 +108,7 @@ class FederatedSite:
         self._has_had_an_epoch, self._open = True, None
         return _reply(self._protocol.hello())
 
-    def begin(self, step: Step) -> Reply:
+    def begin(self, step: RunStep) -> Reply:
         """Give this site's part to the step."""
         sentences, _ = self.setup.holding
         if self._plan.privacy and isinstance(step, Sizes | Census):
@@ -147,7 +148,7 @@ class FederatedSite:
             self._protocol.abort(error)
             raise
 
-    def replay(self, step: Step, messages: Sequence[bytes]) -> Reply:
+    def replay(self, step: RunStep, messages: Sequence[bytes]) -> Reply:
         """Take the outcome of a step that this process had no part in, with the same checks."""
         if len(messages) != 1 + isinstance(step, Census):
             raise ProtocolError("format", "an outcome in the log lacks a message")
@@ -238,7 +239,7 @@ class FederatedSite:
             self._protocol.begin(self._secure_sum(step), vector, self._state_digest(step))
         )
 
-    def _conclude(self, step: Step, outcome: secagg.Step) -> str | None:
+    def _conclude(self, step: RunStep, outcome: secagg.Step) -> str | None:
         """Returns a warning for the operator, if there is one."""
         total = outcome.total
         match step:
@@ -291,7 +292,9 @@ class FederatedSite:
         if total is None:
             self._model().skip()
         else:
-            self._model().step(self._updates().mean(total), self._plan.optimizer, self._kind().head)
+            global_step(
+                self._model(), self._updates().mean(total), self._plan.optimizer, self._kind().head
+            )
         return f"Round {step.round} was skipped: {reason}." if reason else None
 
     def _judge(self, total: Integers, sites: int) -> str | None:
@@ -320,7 +323,7 @@ class FederatedSite:
     def _secure_sum(self, step: SumStep) -> secagg.Round:
         return self._schedule.secure_sum(step, word_count(self.state.census))
 
-    def _state_digest(self, step: Step) -> bytes:
+    def _state_digest(self, step: RunStep) -> bytes:
         """It must cover all that earlier sums can change about an upload.
 
         Otherwise sums forged for each site could silence all sites but one.

@@ -7,8 +7,8 @@ from secfedner.errors import ProtocolError, RunError
 from secfedner.models.local_model import Clipper, LocalTrainer, ModelSpec, Seed, Weights
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.privacy.noise import DPConfig, Mechanism, SecretRandom, clipped
+from secfedner.runs.state import GlobalModel
 from secfedner.train.corpus import Holding
-from secfedner.train.server_optimizer import GlobalModel
 
 Integers = NDArray[np.int32]
 

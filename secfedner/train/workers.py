@@ -23,8 +23,8 @@ from secfedner._processes import error_from, packed_error, receive, send, worker
 from secfedner._progress import Progress
 from secfedner.data.document import Sentence, Span
 from secfedner.plan.resolved import ResolvedPlan
-from secfedner.train.schedule import Step
-from secfedner.train.server_optimizer import GlobalModel, SharedState
+from secfedner.runs.state import GlobalModel, SharedState
+from secfedner.train.schedule import RunStep
 from secfedner.train.site import FederatedSite, Reply, SiteSetup
 from secfedner.vocab.vectors import Vectors, find_vectors
 
@@ -153,7 +153,7 @@ def _alive() -> Iterator[None]:
 
 
 # An object crosses as a list: an extension type with its class's name, and then its fields.
-_DATACLASSES = (Call, SiteSetup, Reply, SharedState, GlobalModel, *get_args(Step))
+_DATACLASSES = (Call, SiteSetup, Reply, SharedState, GlobalModel, *get_args(RunStep))
 _MAKERS: dict[str, Callable[..., object]] = {kind.__name__: kind for kind in _DATACLASSES} | {
     "Sentence": lambda words, spans, *rest: Sentence(words, tuple(map(Span._make, spans)), *rest),
     "ResolvedPlan": ResolvedPlan,

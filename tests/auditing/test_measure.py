@@ -23,8 +23,8 @@ from secfedner.plan import resolve
 from secfedner.privacy.accountant import PrivacyEvent
 from secfedner.secagg import Round
 from secfedner.secagg._masks import Scope, Stream, Vector
-from secfedner.train.corpus import DataPaths
-from secfedner.train.job import ComputeOptions
+from secfedner.train.compute import ComputeOptions
+from secfedner.train.sources import DataPaths
 from secfedner.vocab.context import TEMPLATES, ContextFeatures
 from secfedner.vocab.hashing import normal_form
 

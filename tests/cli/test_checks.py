@@ -10,7 +10,7 @@ from runs import SITES, write_conll
 
 from secfedner import Plan
 from secfedner.data.options import READING_RULES
-from secfedner.train.run_folder import RunFolder
+from secfedner.runs.folder import RunFolder
 
 QUICK = ["--rounds", 1, "--local-epochs", 0.01, "--workers", 1]
 

@@ -14,8 +14,8 @@ from secfedner import Plan
 from secfedner.privacy.accountant import statement
 from secfedner.privacy.ledger import total_spent
 from secfedner.report.rows import _never_a_formula
-from secfedner.train.compare import cells as grid_cells
-from secfedner.train.simulate import run_in
+from secfedner.train.grid import cells as grid_cells
+from secfedner.train.run import run_in
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from secfedner import Plan
 from secfedner.data.document import sentences_of
 from secfedner.data.variation import forms_for, varied_once, with_every_form
 from secfedner.data.view import INVISIBLE, reading_view
-from secfedner.train.corpus import DataPaths
+from secfedner.train.sources import DataPaths
 
 SENTENCES = sentences_of(SITES[0])
 

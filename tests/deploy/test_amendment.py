@@ -16,9 +16,9 @@ from secfedner.plan.lineage import ancestors_of
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.privacy.ledger import Account, Budget, Ledgers
 from secfedner.privacy.noise import Mechanism
+from secfedner.runs.state import GlobalModel, SharedState
 from secfedner.train.handover import Carried, check_handover, packed
 from secfedner.train.schedule import Schedule
-from secfedner.train.server_optimizer import GlobalModel, SharedState
 
 AT_ROUND_5 = Position(step=7, round=5, checkpoints={"ward-02": 90, "ward-03": 99})
 PRIVATE = {"epsilon": 3.0, "dp_units": 200}

@@ -15,8 +15,8 @@ import secfedner
 from secfedner import InputError, Tagger
 from secfedner.data.document import sentences_of
 from secfedner.privacy.accountant import PrivacyEvent, epsilon_of
+from secfedner.runs.folder import RunFolder
 from secfedner.train.assets import AssetPaths
-from secfedner.train.run_folder import RunFolder
 from secfedner.vocab.hashing import WordHasher
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -6,11 +6,11 @@ import shutil
 import pytest
 from party_process import Fault
 
+from secfedner.runs.folder import RunFolder
 from secfedner.secagg._keys import GroupSecret, derive
 from secfedner.secagg._masks import Scope, Vector
 from secfedner.secagg._outcomes import is_sealed
 from secfedner.secagg._wire import decode
-from secfedner.train.run_folder import RunFolder
 from secfedner.train.schedule import Schedule, Training
 
 ROUNDS, COPIED_AFTER = 8, 5

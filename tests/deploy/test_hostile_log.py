@@ -23,10 +23,12 @@ from secfedner.privacy.ledger import Account
 from secfedner.secagg import Coordinator
 from secfedner.train.assets import Assets
 from secfedner.train.checkpoint import Checkpointer
-from secfedner.train.corpus import DataPaths, partition, read_own_dataset
+from secfedner.train.corpus import partition
+from secfedner.train.dataset import read_own_dataset
 from secfedner.train.job import Job
 from secfedner.train.schedule import Census, Schedule, Sizes, Training
 from secfedner.train.site import FederatedSite
+from secfedner.train.sources import DataPaths
 
 PRIVATE = {"epsilon": 3.0, "dp_units": 100, "rounds": 6}
 

@@ -9,9 +9,9 @@ from secfedner import Plan, ProtocolError
 from secfedner.data.document import sentences_of
 from secfedner.deploy.nats.streams import Assembler, cut_message
 from secfedner.deploy.records import Entry
+from secfedner.runs.state import SharedState
 from secfedner.secagg import Coordinator, Identity
 from secfedner.train.schedule import Census, Schedule, Signing, Sizes, Training
-from secfedner.train.server_optimizer import SharedState
 from secfedner.vocab.census import word_count
 
 STEPS = {1: Sizes(), 2: Census(3, 3000), 3: Training(1), 4: Training(2), 6: Signing(6)}

@@ -7,8 +7,8 @@ from runs import DEMO, SITES, resolved, small_plan
 from secfedner import InputError, Plan, Tagger, audit, run
 from secfedner.data.document import sentences_of, with_owners
 from secfedner.models.kinds import model_for, relabelled, spec_for
+from secfedner.runs.state import GlobalModel, SharedState
 from secfedner.train.handover import carried_state
-from secfedner.train.server_optimizer import GlobalModel, SharedState
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -51,7 +51,7 @@ def devices(monkeypatch):
         used.append(device)
         return DeviceNetwork(layout, tagset, "cpu")
 
-    monkeypatch.setattr("secfedner.train.job.check_device", lambda _: None)
+    monkeypatch.setattr("secfedner.train.compute.check_device", lambda _: None)
     monkeypatch.setattr("secfedner.models.bilstm_crf.training.DeviceNetwork", stand_in)
     return used
 

@@ -9,7 +9,7 @@ import pytest
 from runs import DEMO, SITES, corpus_for, fixed_vocabulary_key, private_plan, small_plan
 
 from secfedner import Document, Entity, InputError, Plan, Tagger, audit, read, run
-from secfedner.train.corpus import DataPaths
+from secfedner.train.sources import DataPaths
 
 TEXTS = [note.text for note in DEMO.test[:30]] + ["", " \n", "Ada Norberg", "😀 in Kelbury."]
 

@@ -129,7 +129,7 @@ def test_a_limit_binds_even_if_its_run_was_refused(tmp_path):
 
 def test_a_limit_that_is_set_during_a_run_stops_it_and_keeps_its_model(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(Crash):
-        patch.setattr("secfedner.train.simulate.simulate", mock.Mock(side_effect=Crash))
+        patch.setattr("secfedner.train.run.simulate", mock.Mock(side_effect=Crash))
         run(PLAN, dataset="notes", out=tmp_path / "run", **DATA)
     with pytest.warns(UserWarning, match="allows 3 of the 6 rounds"):
         stopped = run(out=tmp_path / "run", resume=True, epsilon_limit=3, **DATA)

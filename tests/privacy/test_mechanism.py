@@ -11,9 +11,9 @@ from secfedner.data.document import Sentence, Span
 from secfedner.data.partition import units_of
 from secfedner.models.kinds import model_for
 from secfedner.privacy.noise import Mechanism, SecretRandom
+from secfedner.runs.state import GlobalModel, SharedState
 from secfedner.secagg import Coordinator, Identity
 from secfedner.train.schedule import Census, Schedule, Sizes, Training
-from secfedner.train.server_optimizer import GlobalModel, SharedState
 from secfedner.train.updates import PrivateUpdates
 
 NOISE = 1.5

@@ -9,7 +9,7 @@ from runs import SITES, job_for, small_plan, write_conll
 from secfedner import Document, Entity, InputError, Plan, audit, run
 from secfedner.models.kinds import spec_for
 from secfedner.plan.resolved import ResolvedPlan
-from secfedner.train.corpus import DataPaths
+from secfedner.train.sources import DataPaths
 
 WORD, PREFIX, SUFFIX, SHAPE = [0, 1, 2], [3], [4], [5]
 EVERY = WORD + PREFIX + SUFFIX + SHAPE

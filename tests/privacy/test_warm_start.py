@@ -9,13 +9,13 @@ from runs import DEMO, LABELS, SITES, fixed_vocabulary_key, job_for, write_conll
 
 from secfedner import InputError, Plan, ProtocolError, Redactor, Tagger, audit, run
 from secfedner.plan.resolved import ResolvedPlan
+from secfedner.runs.folder import RunFolder
 from secfedner.train import site
 from secfedner.train.assets import AssetPaths
 from secfedner.train.checkpoint import Checkpointer
-from secfedner.train.compare import with_default_question
-from secfedner.train.corpus import DataPaths
-from secfedner.train.run_folder import RunFolder
+from secfedner.train.grid import with_default_question
 from secfedner.train.schedule import WarmStart
+from secfedner.train.sources import DataPaths
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 QUICK = {"epsilon": 1.0, "dp_unit": "subject", "rounds": 2, "table_rows": 2048, "warm_start": 60}

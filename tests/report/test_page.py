@@ -11,7 +11,7 @@ import secfedner
 from secfedner.data.document import Sentence, Span, join_sentences, sentences_of
 from secfedner.models.scoring import CountTable
 from secfedner.report import charts
-from secfedner.train.run_folder import LabelCounts, count_entities
+from secfedner.runs.analysis import LabelCounts, count_entities
 
 
 class Page(HTMLParser):

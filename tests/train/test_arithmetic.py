@@ -8,7 +8,8 @@ import torch
 
 from secfedner import Plan, RunError
 from secfedner.models.bilstm_crf.layout import ParameterLayout
-from secfedner.train.server_optimizer import GlobalModel
+from secfedner.runs.state import GlobalModel
+from secfedner.train.server_optimizer import adam_step, plain_step
 from secfedner.train.updates import average, quantise
 
 
@@ -47,7 +48,7 @@ def test_the_adam_step_equals_torchs_with_warm_up_and_decay(momentum, factor):
         delta = rng.normal(0, 1e-4, 50).astype(np.float32)
         weights.grad, adam.param_groups[0]["lr"] = -torch.tensor(delta), 0.01 * share
         adam.step()
-        model.adam_step(delta, plan, slice(40, 45))
+        adam_step(model, delta, plan, slice(40, 45))
     change = weights.detach().numpy() - initial
     change[40:45] *= factor
     np.testing.assert_allclose(model.weights - initial, change, atol=3e-6)
@@ -66,6 +67,6 @@ def test_initial_weights_and_global_steps_have_the_same_bits_on_every_machine():
     model = GlobalModel.initial(layout.initial_weights(1990))
     plan = Plan(rounds=12, global_learning_rate=0.01, head_rate_factor=1.0)
     for seed in range(12):
-        model.adam_step(layout.initial_weights(seed) / np.float32(64), plan, layout.head)
-    model.plain_step(layout.initial_weights(12))
+        adam_step(model, layout.initial_weights(seed) / np.float32(64), plan, layout.head)
+    plain_step(model, layout.initial_weights(12))
     assert hashlib.sha256(model.weights.tobytes()).hexdigest()[:16] == "fed21bb54f838b5d"

@@ -13,8 +13,8 @@ import secfedner
 from secfedner import InputError, Plan, Tagger
 from secfedner.models.kinds import model_for, relabelled
 from secfedner.privacy.noise import Mechanism
+from secfedner.runs.folder import RunFolder
 from secfedner.train.gate import Gate, norm_of, with_another
-from secfedner.train.run_folder import RunFolder
 from secfedner.train.updates import WeightedUpdates
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -7,7 +7,7 @@ from secfedner.data.document import sentences_of
 from secfedner.models.kinds import model_for
 from secfedner.models.storage import load_model
 from secfedner.plan.resolved import ResolvedPlan
-from secfedner.train.corpus import DataPaths
+from secfedner.train.sources import DataPaths
 
 
 def test_it_has_the_papers_settings_and_count_of_parameters():

@@ -15,7 +15,7 @@ from runs import DEMO, SITES, SMALL, killed_at_its_end, small_plan, write_conll,
 from secfedner import InputError, Tagger, run
 from secfedner._files import write_bytes
 from secfedner.errors import RunError
-from secfedner.train.run_folder import RunFolder
+from secfedner.runs.folder import RunFolder
 
 
 @pytest.mark.parametrize(

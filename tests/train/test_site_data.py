@@ -15,7 +15,7 @@ from runs import (
 )
 
 from secfedner import InputError, Plan, Tagger, run
-from secfedner.train.corpus import DataPaths
+from secfedner.train.sources import DataPaths
 
 LEARNS = {"rounds": 40, "local_epochs": 1, "global_learning_rate": 0.04, "dropout": 0.1}
 

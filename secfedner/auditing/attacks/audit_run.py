@@ -23,16 +23,17 @@ from secfedner.plan.resolve import DataSummary, resolve_simulation
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.settings import Settings
 from secfedner.privacy.noise import Floats, Mechanism, clipped
+from secfedner.runs.folder import TRAINING_SECRET_BYTES
+from secfedner.runs.state import SharedState
 from secfedner.secagg._masks import Scope, Vector, negated
 from secfedner.secagg._memory import Memory
 from secfedner.secagg._messages import Upload
 from secfedner.secagg._wire import decode
 from secfedner.train.checkpoint import no_step_taken
+from secfedner.train.compute import ComputeOptions
 from secfedner.train.corpus import Holding
-from secfedner.train.job import ComputeOptions, Job
-from secfedner.train.run_folder import TRAINING_SECRET_BYTES
-from secfedner.train.schedule import Step, SumStep, Training
-from secfedner.train.server_optimizer import SharedState
+from secfedner.train.job import Job
+from secfedner.train.schedule import RunStep, SumStep, Training
 from secfedner.train.simulate import SimulatedFederation, simulated_dropouts
 from secfedner.train.site import FederatedSite, Reply, SiteSetup
 from secfedner.train.updates import Integers, PrivateUpdates, SampledUnits, Updates
@@ -112,7 +113,7 @@ class InstrumentedSite(FederatedSite):
         self._own = None if vector is None else np.asarray(vector, np.int32)
         return super()._give(step, vector)
 
-    def _conclude(self, step: Step, outcome: secagg.Step) -> str | None:
+    def _conclude(self, step: RunStep, outcome: secagg.Step) -> str | None:
         self._outcome = outcome
         return super()._conclude(step, outcome)
 

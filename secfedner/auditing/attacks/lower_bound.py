@@ -19,9 +19,9 @@ from secfedner.models.local_model import ModelSpec, Weights
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.privacy.accountant import PrivacyEvent
 from secfedner.privacy.noise import DPConfig
+from secfedner.runs.state import GlobalModel
+from secfedner.train.compute import ComputeOptions
 from secfedner.train.corpus import Holding
-from secfedner.train.job import ComputeOptions
-from secfedner.train.server_optimizer import GlobalModel
 from secfedner.train.updates import units_for
 
 _DOUBT = 0.05

@@ -18,8 +18,9 @@ from secfedner.plan.fixes import add_privacy
 from secfedner.plan.plan import Plan
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.rules import Finding, high, medium
+from secfedner.train.compute import ComputeOptions
 from secfedner.train.corpus import Holding
-from secfedner.train.job import ComputeOptions, Job
+from secfedner.train.job import Job
 
 _OVERFIT_LINEAR: dict[str, Any] = {
     "model": "linear",

@@ -48,6 +48,7 @@ from secfedner.plan.resolve import DataSummary, resolve
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.rules import Facts
 from secfedner.plan.starting import check_start
+from secfedner.runs.folder import locked_folder
 from secfedner.train.assets import (
     AssetPaths,
     encoder_pins,
@@ -55,8 +56,8 @@ from secfedner.train.assets import (
     open_plan_vectors,
     vector_pins,
 )
-from secfedner.train.job import RunRequest, check_sizes
-from secfedner.train.run_folder import locked_folder
+from secfedner.train.job import check_sizes
+from secfedner.train.request import RunRequest
 from secfedner.train.schedule import Schedule
 from secfedner.train.warm_start import check_examples, read_examples
 from secfedner.vocab.census import table_length

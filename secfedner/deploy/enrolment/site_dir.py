@@ -26,9 +26,9 @@ from secfedner.plan.fields import SITE_NAME
 from secfedner.plan.files import read_toml
 from secfedner.plan.lineage import Lineage, is_private
 from secfedner.plan.resolved import ResolvedPlan
+from secfedner.runs.folder import RunFolder
 from secfedner.secagg import Identity
 from secfedner.secagg._keys import digest, is_signed
-from secfedner.train.run_folder import RunFolder
 
 _VERSION = 1
 _UNITS = ("sentence", "document", "subject", "site")

@@ -21,7 +21,7 @@ class Words:
 
 
 @dataclass
-class Batch(Words):
+class WordBatch(Words):
     """The words of some sentences, in packed order."""
 
     packing: Packing
@@ -51,11 +51,13 @@ class Dropout:
         return cls(first.reshape(words, inputs), second.reshape(words, outputs))
 
 
-def make_batch(features: Features, starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> Batch:
+def make_batch(
+    features: Features, starts: NDArray[np.int64], lengths: NDArray[np.int64]
+) -> WordBatch:
     """A batch of the word ranges that begin at `starts`, which must come longest first."""
     packing = Packing(lengths)
     places = packing.gather(starts)
-    return Batch(**vars(words_at(features, places)), packing=packing, places=places)
+    return WordBatch(**vars(words_at(features, places)), packing=packing, places=places)
 
 
 def words_at(features: Features, places: NDArray[np.int64]) -> Words:

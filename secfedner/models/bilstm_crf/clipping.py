@@ -16,7 +16,7 @@ from torch import Tensor
 
 from secfedner.data.document import Sentence, text_of
 from secfedner.models.bilstm_crf.arithmetic import EVEN, one_thread
-from secfedner.models.bilstm_crf.batch import Batch, make_batch
+from secfedner.models.bilstm_crf.batch import WordBatch, make_batch
 from secfedner.models.bilstm_crf.ghost_clipping import sentence_norms
 from secfedner.models.bilstm_crf.layout import ParameterLayout
 from secfedner.models.bilstm_crf.network import Network
@@ -101,7 +101,7 @@ class UnitClipper:
             self.network.add_gradient_to(gradient)
         return gradient
 
-    def _batch(self, chosen: Indices) -> Batch:
+    def _batch(self, chosen: Indices) -> WordBatch:
         features = self._features
         return make_batch(features, features.starts[chosen], features.lengths[chosen])
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from secfedner.models import crf
 from secfedner.models.bilstm_crf import characters, lstm
 from secfedner.models.bilstm_crf.arithmetic import FAST, Arithmetic, one_thread
-from secfedner.models.bilstm_crf.batch import Batch, Dropout, Words
+from secfedner.models.bilstm_crf.batch import Dropout, WordBatch, Words
 from secfedner.models.bilstm_crf.layout import ParameterLayout
 from secfedner.models.bilstm_crf.products import FLOAT32, Products
 from secfedner.models.local_model import Weights
@@ -36,7 +36,7 @@ class Signals:
     """The loss's gradient at each layer's output. With the trace, it gives the weights' own."""
 
     loss: float
-    batch: Batch
+    batch: WordBatch
     trace: _Trace
     pairs: crf.Pairs
     at_emissions: Tensor  # (words, tags)
@@ -100,14 +100,16 @@ class Network:
         return self._emit(self._recur(gates, packing)[1]).numpy()
 
     def backpropagate(
-        self, batch: Batch, tags: NDArray[np.int16], dropout: Dropout | None
+        self, batch: WordBatch, tags: NDArray[np.int16], dropout: Dropout | None
     ) -> float:
         """Return the loss summed over sentences, and keep its gradient."""
         signals = self.signals(batch, tags, dropout)
         self.accumulate(signals, None)
         return signals.loss
 
-    def signals(self, batch: Batch, tags: NDArray[np.int16], dropout: Dropout | None) -> Signals:
+    def signals(
+        self, batch: WordBatch, tags: NDArray[np.int16], dropout: Dropout | None
+    ) -> Signals:
         """The forward pass, and the backward pass as far as it treats each sentence by itself."""
         parts, packing, arithmetic = self._parts, batch.packing, self.arithmetic
         emissions, trace = self._forward(batch, dropout)
@@ -200,7 +202,7 @@ class Network:
     def _tensors(self, flat: Weights) -> dict[str, Tensor]:
         return {name: torch.from_numpy(view) for name, view in self.layout.split(flat).items()}
 
-    def _forward(self, batch: Batch, dropout: Dropout | None) -> tuple[Tensor, _Trace]:
+    def _forward(self, batch: WordBatch, dropout: Dropout | None) -> tuple[Tensor, _Trace]:
         inputs = torch.empty(2, len(batch.places), self.layout.inputs)
         winners = self._embed(batch, inputs[0])
         if dropout:
@@ -242,7 +244,7 @@ class Network:
             weights = torch.nn.functional.pad(weights, (0, _LEAST_COLUMNS - tags))
         return (outputs @ weights)[:, :tags] + self._parts["output_bias"]
 
-    def _backward_table(self, at_rows: Tensor, batch: Batch) -> None:
+    def _backward_table(self, at_rows: Tensor, batch: WordBatch) -> None:
         read, at_rows = batch.table_rows.ravel(), at_rows.reshape(batch.table_rows.size, -1)
         if batch.writes is not None:
             kept = np.flatnonzero(batch.writes)

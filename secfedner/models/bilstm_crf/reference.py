@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 from torchcrf import CRF
 
-from secfedner.models.bilstm_crf.batch import Batch, Dropout
+from secfedner.models.bilstm_crf.batch import Dropout, WordBatch
 from secfedner.models.bilstm_crf.layout import ParameterLayout
 from secfedner.models.local_model import Weights
 from secfedner.models.tagset import FORBIDDEN, Tagset
@@ -49,7 +49,7 @@ class ReferenceNetwork(nn.Module):
             for parameter, part in self._beside(weights):
                 part.copy_(parameter)
 
-    def loss(self, batch: Batch, tags: NDArray[np.int16], dropout: Dropout | None) -> Tensor:
+    def loss(self, batch: WordBatch, tags: NDArray[np.int16], dropout: Dropout | None) -> Tensor:
         """The negative log-likelihood, summed over sentences."""
         emissions, mask = self._emissions(batch, dropout)
         gold = _padded(self._here(tags).long(), batch)
@@ -66,7 +66,7 @@ class ReferenceNetwork(nn.Module):
         penalties = torch.where(self._here(agreeing)[gold], 0.0, FORBIDDEN)
         return likelihood(emissions + penalties) - likelihood(emissions)
 
-    def decode(self, batch: Batch) -> list[list[int]]:
+    def decode(self, batch: WordBatch) -> list[list[int]]:
         decoder = CRF(self.layout.tags)
         decoder.load_state_dict(self._constrained())
         paths: list[list[int]] = decoder.decode(*self._emissions(batch, None))
@@ -102,7 +102,7 @@ class ReferenceNetwork(nn.Module):
             yield self.crf.start_transitions, parts["start"]
             yield self.crf.end_transitions, parts["end"]
 
-    def _emissions(self, batch: Batch, dropout: Dropout | None) -> tuple[Tensor, Tensor]:
+    def _emissions(self, batch: WordBatch, dropout: Dropout | None) -> tuple[Tensor, Tensor]:
         """Shape (time, sentences, tags), and the mask of real words."""
         pieces = [self._here(batch.flags[:, : self.layout.flags]), self._here(batch.vectors)]
         if self.layout.char_filters:
@@ -121,7 +121,7 @@ class ReferenceNetwork(nn.Module):
         mask = _padded(self._here(np.ones(len(outputs), bool)), batch)
         return _padded(self.output(outputs), batch), mask
 
-    def _characters(self, batch: Batch) -> Tensor:
+    def _characters(self, batch: WordBatch) -> Tensor:
         responses = self.byte_embedding[self._here(batch.windows)].flatten(1) @ self.char_filters
         counts = np.diff(batch.window_offsets, append=len(batch.windows))
         words = self._here(np.repeat(np.arange(len(counts)), counts))
@@ -132,11 +132,11 @@ class ReferenceNetwork(nn.Module):
         return torch.from_numpy(array).to(self.table.device)
 
 
-def _packed(rows: Tensor, batch: Batch) -> PackedSequence:
+def _packed(rows: Tensor, batch: WordBatch) -> PackedSequence:
     return PackedSequence(rows, torch.tensor(batch.packing.sizes))
 
 
-def _padded(rows: Tensor, batch: Batch) -> Tensor:
+def _padded(rows: Tensor, batch: WordBatch) -> Tensor:
     return pad_packed_sequence(_packed(rows, batch))[0]
 
 
@@ -156,7 +156,7 @@ class DeviceNetwork:
         self._network.store(self.weights)
 
     def backpropagate(
-        self, batch: Batch, tags: NDArray[np.int16], dropout: Dropout | None
+        self, batch: WordBatch, tags: NDArray[np.int16], dropout: Dropout | None
     ) -> float:
         self._network.zero_grad()
         loss = self._network.loss(batch, tags, dropout)

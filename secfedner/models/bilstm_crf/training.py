@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from secfedner.data.document import Sentence, text_of
 from secfedner.data.variation import with_every_form
-from secfedner.models.bilstm_crf.batch import Batch, Dropout, make_batch
+from secfedner.models.bilstm_crf.batch import Dropout, WordBatch, make_batch
 from secfedner.models.bilstm_crf.layout import ParameterLayout
 from secfedner.models.bilstm_crf.network import Network
 from secfedner.models.bilstm_crf.products import products_for
@@ -29,7 +29,7 @@ def network_on(
 
 def sgd_step(
     network: Network | DeviceNetwork,
-    batch: Batch,
+    batch: WordBatch,
     tags: NDArray[np.int16],
     dropout: Dropout | None,
     config: TrainingConfig,
@@ -89,7 +89,7 @@ class Trainer:
                 dropout = Dropout.draw(config.dropout, *shape, rng)
                 sgd_step(self.network, batch, self._tags[batch.places], dropout, config)
 
-    def _hide_words(self, batch: Batch, rng: np.random.Generator) -> None:
+    def _hide_words(self, batch: WordBatch, rng: np.random.Generator) -> None:
         if table := self._features.vocabulary.table:
             rates = self._hide_rate[self._features.words[batch.places]]
             hidden = np.flatnonzero(rng.random(len(rates)) < rates)

@@ -56,7 +56,7 @@ class Inputs:
 
 
 @dataclass
-class Batch:
+class RowBatch:
     """Some sentences, packed. `rows` and `writes` have a column for each template."""
 
     packing: Packing
@@ -73,9 +73,9 @@ class Examples(Inputs):
         super().__init__(text_of(sentences), spec, hasher_of(spec))
         self._tags = tagset_of(spec).encode(sentences)
 
-    def batch(self, chosen: Indices) -> Batch:
+    def batch(self, chosen: Indices) -> RowBatch:
         lengths = self.features.lengths
         chosen = chosen[np.argsort(-lengths[chosen], kind="stable")]
         packing = Packing(lengths[chosen])
         places = packing.gather(self.features.starts[chosen])
-        return Batch(packing, places, self.rows[places], self._tags[places])
+        return RowBatch(packing, places, self.rows[places], self._tags[places])

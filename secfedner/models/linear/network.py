@@ -10,7 +10,7 @@ from torch.nn.functional import embedding_bag
 
 from secfedner.models import crf
 from secfedner.models.bilstm_crf.arithmetic import FAST
-from secfedner.models.linear.inputs import Batch, Inputs
+from secfedner.models.linear.inputs import Inputs, RowBatch
 from secfedner.models.linear.layout import LinearLayout
 from secfedner.models.local_model import Weights
 from secfedner.models.tagset import Tagset
@@ -66,7 +66,7 @@ class LinearNetwork:
         )
         return (columns.addmm_(dense, self._dense) @ self._to_tags).numpy()
 
-    def errors(self, batch: Batch, dense: Tensor) -> tuple[float, crf.Scores, crf.Pairs]:
+    def errors(self, batch: RowBatch, dense: Tensor) -> tuple[float, crf.Scores, crf.Pairs]:
         """The summed loss, and its gradient at the words' scores and at the transitions."""
         scores, agreeing = (
             self.emissions(batch.rows, dense).astype(np.float64),
@@ -76,7 +76,7 @@ class LinearNetwork:
             scores, batch.tags, self.chain(), batch.packing, FAST.crf_passes, agreeing
         )
 
-    def gradient(self, batch: Batch, inputs: Inputs) -> Gradient:
+    def gradient(self, batch: RowBatch, inputs: Inputs) -> Gradient:
         """That of the summed loss, less the `SETTLED` words, and bent at the `KNEE`."""
         dense = inputs.dense(batch.places)
         _, errors, pairs = self.errors(batch, dense)
@@ -91,7 +91,9 @@ class LinearNetwork:
             part.div_(part.abs().div_(KNEE).clamp_(min=1).sqrt_())
         return Gradient(transitions, at_dense, table, rows)
 
-    def _at_rows(self, batch: Batch, words: Indices, at_columns: Tensor) -> tuple[Tensor, Indices]:
+    def _at_rows(
+        self, batch: RowBatch, words: Indices, at_columns: Tensor
+    ) -> tuple[Tensor, Indices]:
         read = batch.rows[words].ravel()
         # NumPy sorts the narrowest integers several times quicker.
         order = np.argsort(read.astype(np.min_scalar_type(self.layout.table_size - 1)), stable=True)

@@ -10,7 +10,7 @@ from secfedner.data.document import Sentence, Text
 from secfedner.data.variation import with_every_form
 from secfedner.models.bilstm_crf.arithmetic import FAST, one_thread
 from secfedner.models.decoding import decode, marginals
-from secfedner.models.linear.inputs import Batch, Examples, Inputs, hasher_of, tagset_of
+from secfedner.models.linear.inputs import Examples, Inputs, RowBatch, hasher_of, tagset_of
 from secfedner.models.linear.layout import LinearLayout
 from secfedner.models.linear.network import LinearNetwork
 from secfedner.models.local_model import ModelSpec, Prediction, Seed, Weights, generator
@@ -88,7 +88,7 @@ class LinearTrainer:
             network.weights -= weights
         return network.weights
 
-    def _batch(self, chosen: Indices, rng: np.random.Generator) -> Batch:
+    def _batch(self, chosen: Indices, rng: np.random.Generator) -> RowBatch:
         """A feature that is dropped out reads an arbitrary row, as an unseen one does."""
         batch = self._examples.batch(chosen)
         batch.writes = rng.random(batch.rows.shape, np.float32) >= self._config.dropout

@@ -11,8 +11,8 @@ from secfedner._progress import Progress
 from secfedner.auditing.attacks.measure import measure
 from secfedner.auditing.attacks.planting import Amounts
 from secfedner.data.document import join_sentences, passages_of, sentences_of
-from secfedner.train.corpus import DataPaths
-from secfedner.train.job import ComputeOptions
+from secfedner.train.compute import ComputeOptions
+from secfedner.train.sources import DataPaths
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 POOLED = [note for site in SITES for note in site]

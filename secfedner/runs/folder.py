@@ -3,10 +3,9 @@
 import hashlib
 import json
 import shutil
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -27,15 +26,13 @@ from secfedner._files import (
     write_json,
     writing,
 )
-from secfedner.data.document import Sentence
 from secfedner.errors import InputError
 from secfedner.models.local_model import Weights
-from secfedner.models.scoring import Intervals, TypeScores
 from secfedner.plan.resolved import ResolvedPlan
-from secfedner.plan.rules import Facts, rough
-from secfedner.privacy.ledger import Ledgers, folder_for
-from secfedner.train.digests import DataDigests, keyed
-from secfedner.train.server_optimizer import Arrays, SharedState
+from secfedner.plan.rules import Facts
+from secfedner.runs.digests import DataDigests, keyed
+from secfedner.runs.inputs import Inputs
+from secfedner.runs.state import Arrays, SharedState
 
 _VERSION = 1
 # Version 1 had plain digests even of a finished run, and exact counts among its facts.
@@ -49,8 +46,6 @@ _MARKER = ".secfedner-run"
 AUDIT_FILES = ("audit.html", "audit.json")
 TRAINING_SECRET_BYTES = 32
 _OVERLAPS = ("repeated_documents", "shared_subjects", "held_out_subjects", "held_out_documents")
-_RESULT_VERSION = 1
-_ANALYSIS_VERSION = 1
 
 
 def choose_path(out: Path | None, resume: bool, marker: str, prefix: str = "") -> Path:
@@ -164,13 +159,13 @@ class RunFolder:
         write_json(self._inputs_path, {"version": _INPUTS_VERSION, **inputs})
         write_bytes(self.plan_path, plan.toml())
 
-    def inputs(self) -> dict[str, Any]:
+    def inputs(self) -> Inputs:
         with stored_json(self._inputs_path, _INPUTS_VERSION) as stored:
             check_version(self._inputs_path, rules := stored.get("reading", 1), READING_VERSION)
             newer = {name: stored.get(name) for name in ("encoder", "examples", "teacher")}
             always = {name: stored[name] for name in ("sources", "vectors", "dataset", "inferred")}
             digests = DataDigests(dict(stored["digests"]))
-            return newer | always | {"reading": rules, "digests": digests}
+            return Inputs(**newer, **always, reading=rules, digests=digests)
 
     def facts(self) -> Facts:
         """An older run stored only two of them."""
@@ -229,12 +224,12 @@ class RunFolder:
             safe = {"version": _INPUTS_VERSION, "digests": digests, "facts": facts}
             write_json(self._inputs_path, stored | safe)
 
-    def memory(self, name: str) -> bytes | None:
+    def protocol_memory(self, name: str) -> bytes | None:
         """None only before the first checkpoint: later, a lost memory would change the keys."""
         path = self._memory_path(name)
         return read_bytes(path) if path.exists() or self._checkpoint_path.exists() else None
 
-    def save_memory(self, name: str, memory: bytes) -> None:
+    def save_protocol_memory(self, name: str, memory: bytes) -> None:
         write_bytes(self._memory_path(name), memory)
 
     def checkpoint(self) -> tuple[SharedState, dict[str, Any]]:
@@ -298,104 +293,3 @@ def _checksum(arrays: Arrays, metadata: dict[str, str]) -> str:
     for name in sorted(arrays):
         hasher.update(np.ascontiguousarray(arrays[name]).data)
     return hasher.hexdigest()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Result:
-    """What `run` returns. Its attributes are the keys of result.json, in docs/formats.md.
-
-    Scores are fractions from 0 to 1, or None if the run had no held-out data.
-    """
-
-    precision: float | None
-    recall: float | None
-    f1: float | None
-    by_type: Mapping[str, TypeScores]
-    scored_on: str | None
-    synthetic: bool
-    history: Sequence[Mapping[str, Any]]
-    rounds: int
-    epochs: float
-    seconds: float
-    skipped_rounds: int
-    bytes_sent: int
-    privacy: Mapping[str, Any] | None
-    model_digest: str
-    folder: Path
-    pooled: Mapping[str, Any] | None = None
-    start: Mapping[str, Any] | None = None
-    gains: Sequence[Mapping[str, Any]] = ()
-
-
-def result_json(result: Result) -> dict[str, Any]:
-    optional = "pooled", "start", "gains"
-    fields = {
-        name: value for name, value in asdict(result).items() if value or name not in optional
-    }
-    return {"version": _RESULT_VERSION, **fields, "folder": str(result.folder)}
-
-
-def load_result(path: Path) -> Result:
-    with stored_json(path, _RESULT_VERSION) as stored:
-        del stored["version"]
-        by_type = {label: TypeScores(**row) for label, row in dict(stored["by_type"]).items()}
-        stored.update(by_type=by_type, folder=path.parent)
-        # A later run without differential privacy voids the total that this one ended with.
-        total = dict(stored["privacy"] or {}).get("dataset")
-        if total and Ledgers(folder_for(total["name"], "")).without_dp():
-            total["epsilon"] = None
-        return Result(**stored)
-
-
-@dataclass(frozen=True)
-class LabelCounts:
-    """One label's entities. Two are the same entity if their words are."""
-
-    mentions: list[int]  # at each site
-    unique: list[int]  # at each site and at no other
-    shared_by: list[int]  # at exactly 1, 2, 3... sites
-
-    def rounded(self) -> "LabelCounts":
-        return LabelCounts(**{name: list(map(rough, row)) for name, row in vars(self).items()})
-
-
-@dataclass(frozen=True)
-class Analysis:
-    """The figures that a report needs beyond the result."""
-
-    overall: Intervals | None
-    by_type: dict[str, Intervals]
-    split: dict[str, LabelCounts] | None
-
-    def save(self, path: Path) -> None:
-        write_json(path, {"version": _ANALYSIS_VERSION, **asdict(self)})
-
-    @classmethod
-    def load(cls, path: Path) -> "Analysis":
-        with stored_json(
-            path, _ANALYSIS_VERSION, "Delete it, and --resume will make it again."
-        ) as stored:
-            overall, split = stored["overall"], stored["split"]
-            return cls(
-                overall and Intervals(**overall),
-                {label: Intervals(**row) for label, row in dict(stored["by_type"]).items()},
-                split and {label: LabelCounts(**row) for label, row in dict(split).items()},
-            )
-
-
-def count_entities(
-    sites: Sequence[Sequence[Sentence]], labels: Sequence[str]
-) -> dict[str, LabelCounts]:
-    found = [
-        Counter((label, s.words[start:end]) for s in site for start, end, label in s.spans)
-        for site in sites
-    ]
-    holders = Counter(entity for site in found for entity in site)
-    counts = {label: LabelCounts(*([0] * len(sites) for _ in range(3))) for label in labels}
-    for index, site in enumerate(found):
-        for entity, mentions in site.items():
-            counts[entity[0]].mentions[index] += mentions
-            counts[entity[0]].unique[index] += holders[entity] == 1
-    for (label, _), count in holders.items():
-        counts[label].shared_by[count - 1] += 1
-    return counts

@@ -1,0 +1,1 @@
+"""What a run stores: its folder, inputs, checkpoint, result, analysis and gains."""

@@ -1,0 +1,46 @@
+"""Where a run computes. None of this changes the plan."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from secfedner._environment import usable_cores
+from secfedner.errors import InputError
+from secfedner.models.local_model import check_device
+from secfedner.vocab.encoder.cache import features_folder, passing_cache
+
+
+@dataclass(frozen=True)
+class ComputeOptions:
+    workers: int | None = None
+    device: str = "cpu"
+    keep_features: bool = False
+    features: Path | None = None  # the encoder's cache. Without one, nothing is put on disk.
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and (type(self.workers) is not int or self.workers < 1):
+            raise InputError("--workers must be a whole number, 1 or more.")
+        if self.device != "cpu":
+            check_device(self.device)
+
+    @contextmanager
+    def with_features(self) -> Iterator["ComputeOptions"]:
+        """With a cache for the encoder that goes afterwards, unless it is to be kept."""
+        if self.features:
+            yield self
+        elif self.keep_features:
+            yield replace(self, features=features_folder())
+        else:
+            with passing_cache() as folder:
+                yield replace(self, features=folder)
+
+    @property
+    def processes(self) -> int:
+        """Each process takes its own share of a GPU's memory, so the default there is one."""
+        return self.workers or (usable_cores() if self.device == "cpu" else 1)
+
+    @property
+    def threads(self) -> int:
+        """For an encoder on the CPU."""
+        return self.workers or usable_cores()

@@ -1,0 +1,112 @@
+"""From a list of values for each setting to the distinct combinations."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from secfedner.data.options import ReadOptions
+from secfedner.errors import InputError
+from secfedner.plan.fields import LOCAL_TRAINING, PRIVACY_SETTINGS
+from secfedner.plan.plan import Plan
+from secfedner.plan.settings import Settings
+from secfedner.vocab import named_vectors
+
+Cell = dict[str, Any]
+Axes = Mapping[str, list[Any]]
+_MOST_RUNS = 1000
+_BETWEEN_SITES = ("split", "secure_agg", "max_dropouts", "colluders", "simulate_dropout")
+
+
+def with_default_question(axes: Axes, alone: bool) -> Axes:
+    """With nothing else to compare, it is public against hashed, or an encoder against none."""
+    varies = any(len(values) > 1 for name, values in axes.items() if name != "seed")
+    if varies or alone or axes.keys() & {"vocab", "preset"}:
+        return axes
+    if encoder := axes.get("encoder", [None])[0]:
+        return {**axes, "encoder": [None, encoder]}
+    needs_a_table = axes.get("model") in (["linear"], ["combined"])
+    return {"vocab": ["hybrid" if needs_a_table else "public", "hashed"], **axes}
+
+
+def cells(axes: Axes) -> list[Cell]:
+    """Each combination, less the settings that only other combinations have a use for."""
+    if (count := math.prod(map(len, axes.values()))) > _MOST_RUNS:
+        raise InputError(f"The lists make {count:,} runs. Shorten them to {_MOST_RUNS:,} or fewer.")
+    every = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    # A setting that no combination uses stays, so that the plan explains what is wrong with it.
+    never_used = set.intersection(*(set(_unused(cell)) for cell in every))
+    distinct = []
+    for cell in every:
+        cell = _without(cell, set(_unused(cell)) - never_used)
+        if cell not in distinct:
+            distinct.append(cell)
+    return distinct
+
+
+def used(cell: Cell) -> Cell:
+    return _without(cell, {*_unused(cell), *(name for name in cell if cell[name] is None)})
+
+
+def plan_of(cell: Cell) -> Plan:
+    return Plan.draft(**_without(cell, {"vectors", "encoder"}))
+
+
+def _without(cell: Cell, names: set[str]) -> Cell:
+    return {name: value for name, value in cell.items() if name not in names}
+
+
+def _unused(cell: Cell) -> Iterator[str]:
+    if cell.get("vocab") in ("hashed", "census", "encoder"):
+        yield from ("vectors", "vectors_digest", "vectors_dimension")
+    if cell.get("vocab") != "census":
+        yield from ("census_min_sites", "census_max_words")
+    if not cell.get("encoder"):
+        yield from (name for name in Settings.model_fields if name.startswith("encoder_"))
+    if cell.get("clients") == 1:
+        yield from _BETWEEN_SITES
+    elif not cell.get("max_dropouts"):
+        yield "simulate_dropout"
+    if cell.get("epsilon") is None:
+        yield from PRIVACY_SETTINGS
+    elif cell.get("dp_unit") == "site":
+        yield from ("dp_units", "sample_rate")
+    else:
+        yield from (*LOCAL_TRAINING, "min_documents")
+    if cell.get("vocab") in ("public", "encoder"):
+        yield "min_documents"
+
+
+def vectors_of(cell: Cell) -> Path | None:
+    """The downloaded GloVe stands in where a run needs vectors and names none."""
+    if cell.get("vectors"):
+        return Path(cell["vectors"])
+    vocab = cell.get("vocab") or ("public" if cell.get("preset") else None)
+    return (
+        named_vectors.GLOVE
+        if vocab in ("public", "hybrid") and "vectors_digest" not in cell
+        else None
+    )
+
+
+def settings_alone(cell: Cell) -> Cell:
+    """A site that shares nothing has no use for masks, noise or a census. Its data is read."""
+    unneeded = {*_BETWEEN_SITES, *PRIVACY_SETTINGS, "epsilon", "roster"}
+    unneeded |= {*ReadOptions.model_fields, "sites"}
+    if cell.get("vocab") == "census":
+        unneeded |= {"census_min_sites", "census_max_words"}
+        cell = cell | {"vocab": "hashed"}
+    return _without(cell, unneeded) | {"clients": 1}
+
+
+def shown_settings(cell: Cell, axes: Axes) -> Cell:
+    """The settings that tell this cell's row from the others."""
+    varied = {name: cell[name] for name in cell if len(axes[name]) > 1 and name != "seed"}
+    for axis in (axis for axis in ("vectors", "encoder") if varied.get(axis)):
+        names = [Path(path).name for path in axes[axis] if path]
+        if len(set(names)) == len(names):
+            varied[axis] = Path(varied[axis]).name
+    if varied.get("vectors", True) is None and vectors_of(cell):
+        varied["vectors"] = str(named_vectors.GLOVE)
+    return varied

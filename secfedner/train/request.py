@@ -1,0 +1,75 @@
+"""What the user asks of a run, and the checks on it that need no data."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from secfedner._progress import Progress
+from secfedner.errors import InputError
+from secfedner.plan.plan import Plan
+from secfedner.plan.settings import Settings
+from secfedner.privacy.ledger import (
+    Account,
+)
+from secfedner.train.assets import AssetPaths
+from secfedner.train.compute import ComputeOptions
+from secfedner.train.distil import Teacher
+from secfedner.train.inheritance import Inheritance
+from secfedner.train.sources import DataPaths
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    """What the user gave."""
+
+    plan: Plan
+    data: DataPaths
+    assets: AssetPaths = field(default_factory=AssetPaths)
+    account: Account = field(default_factory=Account)
+
+    @property
+    def inheritance(self) -> Inheritance:
+        return Inheritance.of(self.assets.initial_model or self.assets.teacher)
+
+    def inherited(self) -> "RunRequest":
+        """With the data set and the subject's field of the private model that it builds on."""
+        inheritance, plan = self.inheritance, self.plan
+        if inheritance.subject and not plan.subject and not self.data.is_demo:
+            plan = plan.replace(subject=inheritance.subject)
+        return replace(self, plan=plan, account=inheritance.charged_to(self.account))
+
+    def with_teacher(
+        self, last: str | None, compute: ComputeOptions, progress: Progress
+    ) -> tuple["RunRequest", Teacher | None]:
+        """The teacher that is named now, or else at its `last` place, and the student's request."""
+        if not (path := self.assets.teacher or (last and Path(last))):
+            return self, None
+        moved = self.assets.vectors_file, self.assets.encoder
+        teacher = Teacher(path, *moved, compute.threads, compute.device, compute.features, progress)
+        return replace(self, assets=replace(self.assets, encoder=None)), teacher
+
+
+def check_site_tests(data: DataPaths, dataset: str | None) -> None:
+    if data.site_tests and dataset:
+        raise InputError(
+            "--site-test trains at each site without differential privacy, which the total of the "
+            "--dataset would not show. Leave out one of the two."
+        )
+
+
+def check_account(plan: Settings, account: Account) -> None:
+    if plan.epsilon and account.no_dp:
+        raise InputError("The plan has an ε, and --no-dp asks for none. Leave out one of the two.")
+    if plan.epsilon is None and account.limit:
+        raise InputError(
+            "--epsilon-limit bounds ε, and a run without differential privacy would spend an "
+            "unbounded amount. Add --epsilon."
+        )
+    if account.limit and not account.dataset:
+        raise InputError(
+            "--epsilon-limit bounds the total of all runs on a data set. Name it with --dataset."
+        )
+    if account.dataset and plan.dp_unit == "site" and plan.split:
+        raise InputError(
+            "Sites that are split from --train differ from run to run, so their ε does not add "
+            "up. Give each site with --site, or leave out --dataset."
+        )

@@ -1,0 +1,77 @@
+"""Where a run's data is."""
+
+import os
+from collections.abc import Sequence, Sized
+from dataclasses import dataclass, replace
+from typing import Any
+
+from secfedner.data.reading import Source, paths_of
+from secfedner.errors import InputError
+
+_FOR_EACH_SITE = ("sites", "site_tests", "site_devs", "site_unlabelled")
+
+
+@dataclass(frozen=True)
+class DataPaths:
+    """Where the data is. With no text to train on, it is the demo corpus."""
+
+    train: Source | None = None
+    sites: Sequence[Source] | None = None
+    dev: Source | None = None
+    test: Source | None = None
+    synthetic: bool = False  # the data is given, but comes from the demo corpus
+    # Each site's own held-out data, in the order of `sites`.
+    site_tests: Sequence[Source] | None = None
+    site_devs: Sequence[Source] | None = None
+    pools_tests: bool = True  # whether, with no `test`, the sites' own make one together
+    checks_ids: bool = True  # a run that has begun goes on with the subjects that it has
+    # For a teacher to label, beside `train` or beside `sites`, or in their place.
+    unlabelled: Source | None = None
+    site_unlabelled: Sequence[Source] | None = None
+
+    def __post_init__(self) -> None:
+        if self.train is not None and self.sites is not None:
+            raise InputError("Give --train to split one corpus, or --site for each site, not both.")
+        if self.is_pooled and (self.sites is not None or self.site_unlabelled is not None):
+            raise InputError(
+                "--unlabelled goes with --train, and --site-unlabelled with --site. Give one kind."
+            )
+        for name in _FOR_EACH_SITE:
+            each = getattr(self, name)
+            if isinstance(each, str | os.PathLike) or not (
+                each is None or (isinstance(each, Sized) and len(each))
+            ):
+                raise InputError(f"Give `{name}` as a list, with one site's data in each item.")
+
+    @property
+    def is_demo(self) -> bool:
+        return not self.is_pooled and self.sites is None and self.site_unlabelled is None
+
+    @property
+    def is_pooled(self) -> bool:
+        return self.train is not None or self.unlabelled is not None
+
+    @property
+    def has_unlabelled(self) -> bool:
+        return self.unlabelled is not None or self.site_unlabelled is not None
+
+    def paths(self) -> dict[str, Any]:
+        """The sources that `--resume` can find again by itself."""
+        found: dict[str, Any] = {
+            name: paths_of(source)
+            for name in ("train", "dev", "test", "unlabelled")
+            if (source := getattr(self, name)) is not None
+        }
+        for name in (name for name in _FOR_EACH_SITE if getattr(self, name) is not None):
+            each = list(map(paths_of, getattr(self, name)))
+            found[name] = each if all(each) else None
+        return found
+
+    def or_else(self, paths: dict[str, Any]) -> "DataPaths":
+        """These sources, with the gaps filled from the paths that the run started with."""
+        given = {name: source for name, source in vars(self).items() if source is not None}
+        unneeded = () if self.is_demo else ("train", "sites")
+        merged = {name: path for name, path in paths.items() if name not in unneeded} | given
+        if missing := [name for name, source in merged.items() if source is None]:
+            raise InputError(f"This run was given `{missing[0]}` as documents. Give them again.")
+        return replace(DataPaths(**merged), checks_ids=False, pools_tests="site_tests" in paths)
