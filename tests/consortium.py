@@ -19,7 +19,7 @@ from secfedner.deploy.enrolment.coordinator_dir import CoordinatorDir, addresses
 from secfedner.deploy.enrolment.site_dir import Card, Policy, SiteDir
 from secfedner.deploy.position import Position
 from secfedner.plan.plan import Plan
-from secfedner.privacy.ledger import Account
+from secfedner.privacy.account import Account
 from secfedner.runs.folder import RunFolder
 from secfedner.train.assets import AssetPaths, Assets
 from secfedner.train.job import Job, preview

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from secfedner import InputError, Plan, Tagger, audit, read, run
-from secfedner.privacy.ledger import Account
+from secfedner.privacy.account import Account
 from secfedner.redact.profile import Profile
 from secfedner.runs.folder import RunFolder
 from secfedner.runs.gains import load_gains

@@ -26,7 +26,7 @@ from secfedner.errors import InputError
 from secfedner.plan.plan import Plan
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.settings import Settings
-from secfedner.privacy.ledger import Account
+from secfedner.privacy.account import Account
 from secfedner.report.pages import listed_settings, write_template
 from secfedner.report.terminal import display, plain_console, print_table, printable
 from secfedner.report.verdict import print_verdict, verdicts_on_findings, worst

@@ -33,16 +33,16 @@ from secfedner.plan.rules import (
     refusals,
 )
 from secfedner.plan.settings import DPTarget, Settings
-from secfedner.privacy.accountant import PrivacyEvent, calibrate, epsilon_of, merged, statement
-from secfedner.privacy.ledger import (
+from secfedner.privacy.account import UNBOUNDED, require_leave_for_no_dp, total_in_words
+from secfedner.privacy.accountant import (
     DRIFT,
-    UNBOUNDED,
-    Ledgers,
-    Limit,
-    folder_for,
-    require_leave_for_no_dp,
-    total_in_words,
+    PrivacyEvent,
+    calibrate,
+    epsilon_of,
+    merged,
+    statement,
 )
+from secfedner.privacy.ledger import Ledgers, Limit, folder_for
 from secfedner.report.exposure import leaving, limits, not_protected, this_machine, with_collusion
 from secfedner.report.verdict import REFUSED, verdict_on_plan
 from secfedner.runs.folder import RunFolder

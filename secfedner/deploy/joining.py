@@ -33,7 +33,8 @@ from secfedner.plan.risks import is_grave
 from secfedner.plan.rules import Finding, refuse
 from secfedner.plan.settings import Settings
 from secfedner.plan.starting import check_data
-from secfedner.privacy.ledger import Account, Budget, record_without_dp, require_leave_for_no_dp
+from secfedner.privacy.account import Account, record_without_dp, require_leave_for_no_dp
+from secfedner.privacy.budget import Budget
 from secfedner.report.pages import write_run_page
 from secfedner.report.terminal import display, plain_console, printable
 from secfedner.runs.folder import TRAINING_SECRET_BYTES, RunFolder

@@ -16,7 +16,7 @@ from secfedner.models.kinds import spec_for
 from secfedner.models.storage import save_model, weights_digest
 from secfedner.plan.fields import Continuation
 from secfedner.plan.resolved import ResolvedPlan
-from secfedner.report.model_card import Card, Run
+from secfedner.report.model_card import ModelCard, TrainingRun
 from secfedner.report.pages import write_card
 from secfedner.runs.folder import RunFolder
 from secfedner.runs.state import GlobalModel, SharedState
@@ -91,8 +91,8 @@ def export(
     lineage = *assets.ancestors, origin_of(plan, target and target._asdict(), None)
     digest = weights_digest(model.weights)
     home.record().add("exported", plan.digest, round=model.round, model_digest=digest)
-    about = Run(plan, folder.facts(), model.round)
-    write_card(out, Card(spec.labels, digest, about, is_co_signed=False))
+    about = TrainingRun(plan, folder.facts(), model.round)
+    write_card(out, ModelCard(spec.labels, digest, about, is_co_signed=False))
     spec = replace(spec, lineage=lineage, is_co_signed=False)
     save_model(out, spec, model.weights, assets.vectors_path)
     return out, stored

@@ -25,7 +25,7 @@ from secfedner.plan.resolved import ResolvedPlan
 from secfedner.redact.budget import Outcome, choose_threshold, outcomes_of, subjects_of, summary
 from secfedner.redact.profile import Profile
 from secfedner.report.held_out import DEV, HeldOut, method_of, uncounted
-from secfedner.report.model_card import Card, Run
+from secfedner.report.model_card import ModelCard, TrainingRun
 from secfedner.report.pages import card_page
 from secfedner.vocab import named_vectors
 
@@ -140,7 +140,7 @@ def evaluate(
             direct=direct_labels,
             caveats=_caveats(overlap, max_leak) + uncounted([options], unmarked | at_some_site),
         )
-        content = Card(
+        content = ModelCard(
             labels=spec.labels,
             digest=digest,
             run=run,
@@ -189,15 +189,15 @@ def _load(
     return on_device(spec, device, progress), weights
 
 
-def _finished_run(model: Path, digest: str) -> Run | None:
+def _finished_run(model: Path, digest: str) -> TrainingRun | None:
     folder = run_of(model)
     result = folder and result_of(folder, digest)
     if not (folder and result):
         return None
-    return Run.finished(folder, ResolvedPlan.read(folder.plan_path), result)
+    return TrainingRun.finished(folder, ResolvedPlan.read(folder.plan_path), result)
 
 
-def _unannotated_at_sites(run: Run | None) -> set[str]:
+def _unannotated_at_sites(run: TrainingRun | None) -> set[str]:
     sites = run.plan.sites if run else None
     return {label for site in (sites or {}).values() for label in site.unannotated or ()}
 
@@ -241,7 +241,7 @@ def _write_misses(path: Path, missed: Sequence[Miss], inputs: Sequence[Path]) ->
             file.write(json.dumps(row | entity_fields(miss.entity)).encode() + b"\n")
 
 
-def _write_card(path: Path, card: Card, inputs: Sequence[Path]) -> None:
+def _write_card(path: Path, card: ModelCard, inputs: Sequence[Path]) -> None:
     with output_file(path, files_of(inputs)) as file:
         is_page = path.suffix.lower() == ".html"
         file.write(card_page(card) if is_page else card.markdown().encode())

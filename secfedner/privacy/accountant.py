@@ -14,6 +14,8 @@ import scipy
 
 from secfedner.errors import InputError
 
+# Another CPU or release of the accountant may bound the same spend a little differently.
+DRIFT = 1.005
 # The numerical accountant may overstate ε by about this share.
 _TOLERANCE = 0.004
 _LARGEST_GRID = 2**21

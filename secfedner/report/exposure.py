@@ -7,8 +7,8 @@ from secfedner.plan.lineage import Lineage, Origin, adds_up, ancestors_of
 from secfedner.plan.risks import FACT_NAMES
 from secfedner.plan.rules import Facts
 from secfedner.plan.settings import Settings
+from secfedner.privacy.account import total_in_words
 from secfedner.privacy.accountant import statement
-from secfedner.privacy.ledger import total_in_words
 
 _EVERY_PARTY = (
     "simulated every site and the coordinator, so it saw all their text and keys. When a run "

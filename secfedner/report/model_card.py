@@ -78,7 +78,7 @@ _PARTIES = (
 )
 
 
-class Run(NamedTuple):
+class TrainingRun(NamedTuple):
     """The run that made the model. One that a site exported before the end has no `result`."""
 
     plan: ResolvedPlan
@@ -98,10 +98,10 @@ class Run(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Card:
+class ModelCard:
     labels: tuple[str, ...]
     digest: str
-    run: Run | None
+    run: TrainingRun | None
     held_out: HeldOut | None = None
     intended_use: str | None = None
     language: str | None = None

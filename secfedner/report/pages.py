@@ -14,7 +14,7 @@ from secfedner.plan.settings import Settings
 from secfedner.report import charts, gains
 from secfedner.report.exposure import exposure, heading, this_machine
 from secfedner.report.held_out import RunNotes, measure_run
-from secfedner.report.model_card import Card, Run
+from secfedner.report.model_card import ModelCard, TrainingRun
 from secfedner.report.rows import (
     HEADINGS,
     Finished,
@@ -63,19 +63,19 @@ def write_run_page(folder: RunFolder, notes: RunNotes | None) -> None:
             held_out = None
             if notes and not run.plan.epsilon:
                 held_out = measure_run(run.plan, notes, folder.model_path)
-            about = Run.finished(folder, run.plan, run.result)
-            card = Card(run.plan.labels or (), run.result.model_digest, about, held_out)
+            about = TrainingRun.finished(folder, run.plan, run.result)
+            card = ModelCard(run.plan.labels or (), run.result.model_digest, about, held_out)
             write_card(folder.model_path, card)
         rows = [Row({}, [run])]
         write_page(folder.report_path, "Run", rows, {}, caveats(rows))
 
 
-def write_card(model: Path, card: Card) -> None:
+def write_card(model: Path, card: ModelCard) -> None:
     write_bytes(model / _CARD, card.markdown().encode())
     write_bytes((model / _CARD).with_suffix(".html"), card_page(card))
 
 
-def card_page(card: Card) -> bytes:
+def card_page(card: ModelCard) -> bytes:
     title, _, rest = card.markdown().partition("\n")
     content = MarkdownIt("commonmark", {"html": False}).enable("table").render(rest)
     return rendered(

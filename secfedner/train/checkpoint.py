@@ -16,7 +16,7 @@ from secfedner.models.scoring import CountTable, Scorer, scores_of
 from secfedner.models.storage import load_model, save_model, weights_digest
 from secfedner.plan.lineage import Origin
 from secfedner.plan.resolved import ResolvedPlan
-from secfedner.privacy.ledger import Budget
+from secfedner.privacy.budget import Budget
 from secfedner.runs.analysis import Analysis, count_entities
 from secfedner.runs.folder import RunFolder
 from secfedner.runs.result import Result, load_result, result_json

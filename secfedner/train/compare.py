@@ -20,7 +20,7 @@ from secfedner.errors import InputError, RunError
 from secfedner.plan.plan import Plan
 from secfedner.plan.rules import refuse
 from secfedner.plan.starting import check_start
-from secfedner.privacy.ledger import Account, require_leave_for_no_dp, total_in_words, total_spent
+from secfedner.privacy.account import Account, require_leave_for_no_dp, total_in_words, total_spent
 from secfedner.report.pages import write_page
 from secfedner.report.rows import Finished, Row, as_csv, as_json, caveats, describe
 from secfedner.report.terminal import display

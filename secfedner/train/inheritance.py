@@ -9,7 +9,8 @@ from secfedner.models.storage import model_folder, read_lineage
 from secfedner.plan.lineage import Origin
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.settings import Settings
-from secfedner.privacy.ledger import Account, dataset_of
+from secfedner.privacy.account import Account
+from secfedner.privacy.ledger import dataset_of
 from secfedner.runs.folder import RunFolder
 
 

@@ -4,10 +4,8 @@ from secfedner._progress import Progress
 from secfedner.plan.forecast import assets_advice, is_weak
 from secfedner.plan.risks import risks
 from secfedner.plan.sections import WarmStartConfig
+from secfedner.privacy.account import UNBOUNDED
 from secfedner.privacy.accountant import statement
-from secfedner.privacy.ledger import (
-    UNBOUNDED,
-)
 from secfedner.privacy.noise import DPConfig
 from secfedner.runs.folder import RunFolder
 from secfedner.train.compute import ComputeOptions

@@ -17,15 +17,14 @@ from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.rules import Facts, refuse
 from secfedner.plan.sections import DataConfig
 from secfedner.plan.starting import check_start
-from secfedner.privacy.ledger import (
+from secfedner.privacy.account import (
     Account,
-    Budget,
-    folder_for,
-    held_ledgers,
     record_without_dp,
     require_leave_for_no_dp,
     require_no_limit,
 )
+from secfedner.privacy.budget import Budget
+from secfedner.privacy.ledger import folder_for, held_ledgers
 from secfedner.privacy.noise import Mechanism
 from secfedner.report.held_out import RunNotes
 from secfedner.runs.folder import READING_VERSION, RunFolder

@@ -7,9 +7,7 @@ from secfedner._progress import Progress
 from secfedner.errors import InputError
 from secfedner.plan.plan import Plan
 from secfedner.plan.settings import Settings
-from secfedner.privacy.ledger import (
-    Account,
-)
+from secfedner.privacy.account import Account
 from secfedner.train.assets import AssetPaths
 from secfedner.train.compute import ComputeOptions
 from secfedner.train.distil import Teacher

@@ -3,9 +3,7 @@
 from secfedner._progress import Progress
 from secfedner.errors import InputError
 from secfedner.plan.resolved import ResolvedPlan
-from secfedner.privacy.ledger import (
-    Account,
-)
+from secfedner.privacy.account import Account
 from secfedner.runs.folder import RunFolder
 from secfedner.train.assets import reopen_assets
 from secfedner.train.compute import ComputeOptions

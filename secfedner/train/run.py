@@ -13,7 +13,7 @@ from secfedner.data.reading import Source
 from secfedner.errors import InputError
 from secfedner.models.storage import load_model
 from secfedner.plan.plan import Plan
-from secfedner.privacy.ledger import Account
+from secfedner.privacy.account import Account
 from secfedner.report.pages import write_run_page
 from secfedner.report.terminal import display
 from secfedner.runs.digests import is_digest_of, keyed

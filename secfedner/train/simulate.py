@@ -10,7 +10,7 @@ from secfedner._progress import Progress
 from secfedner.models.kinds import spec_for
 from secfedner.models.local_model import ModelSpec
 from secfedner.plan.resolved import ResolvedPlan
-from secfedner.privacy.ledger import Budget
+from secfedner.privacy.budget import Budget
 from secfedner.runs.folder import RunFolder
 from secfedner.runs.result import Result
 from secfedner.runs.state import SharedState

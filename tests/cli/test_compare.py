@@ -11,8 +11,8 @@ import tomli_w
 from runs import DEMO, SITES, SMALL, write_conll, write_vectors
 
 from secfedner import Plan
+from secfedner.privacy.account import total_spent
 from secfedner.privacy.accountant import statement
-from secfedner.privacy.ledger import total_spent
 from secfedner.report.rows import _never_a_formula
 from secfedner.train.grid import cells as grid_cells
 from secfedner.train.run import run_in

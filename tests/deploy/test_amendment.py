@@ -14,7 +14,9 @@ from secfedner.deploy.position import Position
 from secfedner.deploy.stored_runs import Predecessors
 from secfedner.plan.lineage import ancestors_of
 from secfedner.plan.resolved import ResolvedPlan
-from secfedner.privacy.ledger import Account, Budget, Ledgers
+from secfedner.privacy.account import Account
+from secfedner.privacy.budget import Budget
+from secfedner.privacy.ledger import Ledgers
 from secfedner.privacy.noise import Mechanism
 from secfedner.runs.state import GlobalModel, SharedState
 from secfedner.train.handover import Carried, check_handover, packed

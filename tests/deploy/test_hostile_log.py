@@ -19,7 +19,7 @@ from secfedner.deploy.nats import streams
 from secfedner.deploy.nats.streams import cut_message
 from secfedner.deploy.records import Answer, Entry
 from secfedner.deploy.site_driver import SiteDriver
-from secfedner.privacy.ledger import Account
+from secfedner.privacy.account import Account
 from secfedner.secagg import Coordinator
 from secfedner.train.assets import Assets
 from secfedner.train.checkpoint import Checkpointer
