@@ -200,14 +200,14 @@ def _move_in(staged: Mapping[Path, Path], top: Path, tree: Path) -> None:
     moves: dict[Path, Path] = {}
     for path, written in staged.items():
         refuse_existing(path)
-        (inside := tree / path.relative_to(top)).parent.mkdir(
-            mode=0o700, parents=True, exist_ok=True
-        )
+        inside = tree / path.relative_to(top)
+        inside.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         written.rename(inside)
         highest = next(each for each in (path, *path.parents) if each.parent.exists())
         moves[highest] = tree / highest.relative_to(top)
     marker = top / "UNFINISHED"
-    if is_marked := len(moves) > 1 and not marker.exists():
+    is_marked = len(moves) > 1 and not marker.exists()
+    if is_marked:
         marker.write_text("secfedner was stopped while it moved files here. Some are missing.\n")
     for path, source in moves.items():
         if source.is_dir():

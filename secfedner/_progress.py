@@ -1,10 +1,12 @@
-"""The callbacks through which long work reports. The base class passes on warnings alone."""
+"""The callbacks through which long work reports."""
 
 import traceback
 import warnings
 
 
 class Progress:
+    """Passes on warnings alone. A terminal's display overrides the rest."""
+
     def notice(self, message: str) -> None:
         """Something that a person who is watching would like to know."""
 

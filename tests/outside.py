@@ -1,5 +1,6 @@
 """Use the product as a user's program does: through the command and the public names alone."""
 
+import collections
 import dataclasses
 import hashlib
 import inspect
@@ -13,6 +14,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pytest
 import safetensors.numpy
 import torch
 
@@ -63,11 +65,17 @@ def write_notes(folder):
 
 
 def fixed_secrets():
-    """Every key and all noise follow from a counter. For runs with one worker."""
-    counter = itertools.count()
-    return mock.patch(
-        "secrets.token_bytes", lambda size: hashlib.shake_128(b"%d" % next(counter)).digest(size)
-    )
+    """Every key and all noise follow from a counter. For runs with one worker.
+
+    The noise has a counter of its own, so that it does not follow how many keys were drawn.
+    """
+    counters = collections.defaultdict(itertools.count)
+
+    def token_bytes(size=32):
+        is_noise = inspect.currentframe().f_back.f_globals["__name__"].endswith("noise")
+        return hashlib.shake_128(b"%d %d" % (is_noise, next(counters[is_noise]))).digest(size)
+
+    return mock.patch("secrets.token_bytes", token_bytes)
 
 
 def this_machine():
@@ -88,11 +96,16 @@ def model_pin(folder):
     return {"digest": digest, "sums": (signs @ weights).round(4).tolist()}
 
 
+def assert_close_model(folder, expected):
+    np.testing.assert_allclose(model_pin(folder)["sums"], expected["sums"], atol=0.02)
+
+
 def assert_same_model(folder, expected, machine):
-    found = model_pin(folder)
-    np.testing.assert_allclose(found["sums"], expected["sums"], atol=0.02)
-    if machine == this_machine():
-        assert found["digest"] == expected["digest"]
+    """Call it last: on another kind of machine, it ends the test as skipped."""
+    assert_close_model(folder, expected)
+    if machine != this_machine():
+        pytest.skip("the weights are close, but their digest is from another kind of machine")
+    assert model_pin(folder)["digest"] == expected["digest"]
 
 
 def public_signatures(*more):

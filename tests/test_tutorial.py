@@ -8,7 +8,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
+# What follows the privacy noise, in a line that `re.escape` has been through.
+NOISY = re.compile(r"\d{2,3}\\\.\d+|(?<=replaced:\\ )\d+")
 
 
 def steps():
@@ -19,10 +23,29 @@ def steps():
             yield command, shown
 
 
-def pattern_for(line):
-    """Scores vary with the noise, and the widths of columns with the scores."""
-    parts = (re.sub(r"[\d.,]*\d", "#", " ".join(part.split())) for part in line.split("…"))
-    return ".*".join(map(re.escape, parts))
+def is_printed(line, output, tolerance):
+    """Each number must be the page's. With a `tolerance`, a score or a count of finds may differ."""
+    line, shown = " ".join(line.split()), []
+
+    def number(match):
+        shown.append(match[0])
+        return r"([\d.,]*\d)"
+
+    def pattern_for(part):
+        return NOISY.sub(number, re.escape(part)) if tolerance else re.escape(part)
+
+    # The rules between a table's rows are as wide as its scores.
+    pattern = re.sub("─+", "─+", ".*".join(pattern_for(part.strip()) for part in line.split("…")))
+    wanted = pytest.approx([float(each.replace("\\", "")) for each in shown], rel=tolerance)
+    found = re.finditer(pattern, " ".join(output.split()))
+    return any(list(map(float, match.groups())) == wanted for match in found)
+
+
+def test_a_line_is_not_matched_by_any_number():
+    assert is_printed("PER 100.00 510", "PER  97.50  510", 0.08)
+    assert not is_printed("PER 100.00 510", "PER 50.00 510", 0.08)
+    assert not is_printed("PER 100.00 510", "PER 100.00 511", 0.08)
+    assert not is_printed("ε ≤ 3", "ε ≤ 8", 0.08) and not is_printed("x = 10.0", "x = 10.1", 0)
 
 
 def test_the_tutorial_runs_as_it_is_written(tmp_path):
@@ -37,10 +60,11 @@ def test_the_tutorial_runs_as_it_is_written(tmp_path):
             encoding="utf-8",
         )
         assert done.returncode == 0, (command, done.stdout)
-        folder, printed = tmp_path / "my-tutorial", re.sub(r"[\d.,]*\d", "#", done.stdout)
+        folder = tmp_path / "my-tutorial"
+        tolerance = 0.08 if re.match("secfedner (run|evaluate|redact)", command) else 0
         # Its names come from a fresh key.
         for line in shown[:1] if command.endswith("3 released.csv") else shown:
-            assert re.search(pattern_for(line), " ".join(printed.split())), (line, done.stdout)
+            assert is_printed(line, done.stdout, tolerance), (line, done.stdout)
     before, after = (
         list(csv.DictReader((folder / name).read_text("utf-8").splitlines()))
         for name in ("notes.csv", "released.csv")

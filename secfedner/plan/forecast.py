@@ -70,7 +70,8 @@ def whole_noise(epsilon: float, delta: float, sites: int, sources: int) -> float
 
 def forecast(plan: Settings) -> list[str]:
     """Nothing here reads the data, so it can be asked before any is touched."""
-    if (target := plan.target) is None or not plan.sampled_unit:
+    target = plan.target
+    if target is None or not plan.sampled_unit:
         return []
     if not plan.dp_units:
         ask = f"To see what the noise will cost, add --dp-units with the number of {target.unit}s."
@@ -93,7 +94,8 @@ def forecast(plan: Settings) -> list[str]:
 
 def noise_in_words(plan: Settings) -> str:
     """The figure by which `forecast` compares plans. It is empty for a plan that has none."""
-    if (target := plan.target) is None or not plan.dp_units:
+    target = plan.target
+    if target is None or not plan.dp_units:
         return ""
     whole = whole_noise(target.epsilon, target.delta, plan.clients, plan.noise_sources)
     return _percent(whole / plan.dp_units)

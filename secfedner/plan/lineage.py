@@ -29,7 +29,9 @@ Lineage = tuple[Origin | None, ...]
 
 def ancestors_of(plan: Settings, recorded: Lineage) -> Lineage:
     """A run that started or learnt from a model, and has no record of it, has unknown ancestors."""
-    known = recorded or (None,) * bool(plan.initial_model or plan.teacher)
+    known = recorded
+    if not recorded and (plan.initial_model or plan.teacher):
+        known = (None,)
     if plan.continues and plan.continues.had_rare_words:
         # The chain's first runs protected less than its plan now says.
         digest = plan.continues.plans[0]

@@ -49,7 +49,7 @@ class Plan(Settings):
         return type(self).__new__(type(self))._make(settings, making)
 
     @classmethod
-    def load(cls, path: PathLike, /, **settings: Any) -> Self:
+    def load(cls, path: PathLike, **settings: Any) -> Self:
         """Read a plan from a TOML file whose keys are settings. Those given here override it."""
         in_file = settings_in(as_path("path", path))
         given = {name: value for name, value in settings.items() if value is not None}

@@ -38,7 +38,8 @@ def risks(plan: Settings, facts: Facts) -> Iterator[Finding]:
             fixes.train(without=["--pool-scores"]),
         )
     yield from _lasting(plan)
-    if (target := plan.target) is None:
+    target = plan.target
+    if target is None:
         yield from _without_privacy(plan)
         yield from _table(plan, facts)
     else:
@@ -49,7 +50,8 @@ def risks(plan: Settings, facts: Facts) -> Iterator[Finding]:
 
 
 def _lasting(plan: Settings) -> Iterator[Finding]:
-    if not (chain := plan.continues) or not chain.giver:
+    chain = plan.continues
+    if not chain or not chain.giver:
         return
     if (chain.left or chain.joined) and not plan.epsilon:
         yield medium(
@@ -76,7 +78,8 @@ def is_grave(finding: Finding, plan: Settings) -> bool:
 
 
 def _is_void(plan: Settings, facts: Facts) -> bool:
-    if (target := plan.target) is None:
+    target = plan.target
+    if target is None:
         return True
     return target.epsilon > VOID_EPSILON or any(_large_delta(plan, target.delta, facts))
 
@@ -144,7 +147,8 @@ def _without_privacy(plan: Settings) -> Iterator[Finding]:
 
 
 def _table(plan: Settings, facts: Facts) -> Iterator[Finding]:
-    if (least := plan.least_documents) is None:
+    least = plan.least_documents
+    if least is None:
         return
     if least == 1 and plan.vocab != "census":
         yield Finding(

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from secfedner.errors import InputError
-from secfedner.plan.fields import LOCAL_TRAINING, PRIVACY_SETTINGS
+from secfedner.plan.fields import LOCAL_TRAINING, PRIVACY_SETTINGS, Continuation
 from secfedner.plan.lineage import Lineage
 from secfedner.plan.settings import Settings
 from secfedner.secagg._terms import MIN_SUM, threshold_problem
@@ -211,11 +211,7 @@ def check_deployable(plan: Settings) -> None:
         raise InputError(
             f"Give a public, rough count of all sites' {plan.dp_unit}s, with --dp-units N."
         )
-    if (chain := plan.continues) and (
-        chain.round > plan.rounds
-        or bool(chain.round) != bool(chain.giver)
-        or (chain.giver and chain.giver not in (plan.roster or {}).keys() - set(chain.joined))
-    ):
+    if plan.continues and not _fits(plan.continues, plan):
         raise InputError("The plan's `continues` is damaged. Ask the coordinator to amend again.")
     named = {label for site in (plan.sites or {}).values() for label in site.unannotated or ()}
     if (plan.sites or {}).keys() - (plan.roster or {}).keys() or named - set(plan.labels):
@@ -223,3 +219,10 @@ def check_deployable(plan: Settings) -> None:
             "The plan's `sites` names a site that has no card, or an unannotated type that is "
             "no label. Use the cards' names, and the plan's labels."
         )
+
+
+def _fits(chain: Continuation, plan: Settings) -> bool:
+    if chain.giver is None:
+        return chain.round == 0
+    stays = chain.giver in (plan.roster or {}) and chain.giver not in chain.joined
+    return stays and 0 < chain.round <= plan.rounds
