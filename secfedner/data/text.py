@@ -4,7 +4,7 @@ A byte-order mark is kept, since offsets count it. Raw text to tag is read piece
 """
 
 import codecs
-import itertools
+import io
 import os
 import re
 import sys
@@ -29,21 +29,9 @@ NESTING = 200
 BOM = "\ufeff"
 # UTF-32's mark begins with UTF-16's. These codecs keep the mark.
 _MARKED = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
-# These give a letter for nearly any byte, so they would turn UTF-8's ü into Ã¼ without an error.
-WESTERN = re.compile(r"(?i)(cp|windows-)1252|iso-?8859-15?")
-# What they all but never spell: UTF-8's Latin letters, punctuation or mark, or two other letters.
-_UTF_8 = re.compile(
-    rb"[\xc2-\xc5][\x80-\xbf]|\xe2[\x80-\x84][\x80-\xbf]|\xef\xbb\xbf"
-    rb"|(?:[\xc6-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}){2}"
-)
-_LONGEST_UTF_8 = 6
-_MIXED = (
-    "Save every part of the file as UTF-8. If the whole file is in one encoding, name its "
-    "--encoding."
-)
-_NOT_UTF_8 = (
-    "Save the file as UTF-8, or name its --encoding: for Western text from Windows or Excel, "
-    "--encoding cp1252."
+_NOT_DECODED = (
+    "Save every part of the file as UTF-8. If the whole file is in one other encoding, name its "
+    "--encoding: for Western text from Windows or Excel, --encoding cp1252."
 )
 _HAS_NUL = "Save the file as UTF-8, or name its --encoding, such as --encoding utf-16-le."
 _LINE = re.compile(r"([^\r\n]*+)(?:\r{0,8}\n|\r|\Z)")
@@ -94,45 +82,30 @@ def detect_encoding(start: bytes) -> str:
 
 def decode_stream(pieces: Iterable[bytes], encoding: str, source: object) -> Iterator[str]:
     """Strictly. An error names the line."""
-    decoder, line, was_ascii = codecs.getincrementaldecoder(encoding)(), 1, True
-    if WESTERN.fullmatch(codecs.lookup(encoding).name):
-        pieces = _without_utf_8(pieces, encoding, source)
-    for piece in itertools.chain(filter(None, pieces), [b""]):
-        try:
-            text = decoder.decode(piece, final=not piece)
-            good = text.partition("\0")[0]
-            cause = None if good == text else f"a NUL character. {_HAS_NUL}"
-        except UnicodeDecodeError as error:
-            good = error.object[: error.start].decode(encoding, "replace")
-            cause = f"a byte of another encoding. {_NOT_UTF_8}"
-            if not (was_ascii and good.isascii()):
-                cause = f"a stray byte, as where encodings are mixed. {_MIXED}"
-        except UnicodeError:
-            good, cause = "", f"no byte-order mark, or a form that this codec refuses. {_HAS_NUL}"
-        line += good.count("\n") or good.count("\r")
-        was_ascii = was_ascii and good.isascii()
-        if cause:
-            raise InputError(
-                f"{source}, line {line}: this is not {encoding.upper()} text, since it has {cause}"
-            )
-        yield text
+    line = 1
+
+    def refusal(before: str, cause: str) -> InputError:
+        return InputError(
+            f"{source}, line {line + _line_ends(before)}: this is not {encoding.upper()} text, "
+            f"since it has {cause}"
+        )
+
+    try:
+        for text in codecs.iterdecode(pieces, encoding):
+            # UTF-16 with no mark passes for UTF-8, and no name would be found in it.
+            if "\0" in text:
+                raise refusal(text.partition("\0")[0], f"a NUL character. {_HAS_NUL}")
+            line += _line_ends(text)
+            yield text
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start].decode(encoding, "replace")
+        raise refusal(before, f"a byte of another encoding. {_NOT_DECODED}") from None
+    except UnicodeError:
+        raise refusal("", f"no byte-order mark. {_HAS_NUL}") from None
 
 
-def _without_utf_8(pieces: Iterable[bytes], encoding: str, source: object) -> Iterator[bytes]:
-    """Refuses a mixed file, in which names would get wrong letters and so be missed."""
-    line, tail = 1, b""
-    for piece in pieces:
-        found = _UTF_8.search(tail + piece)
-        before = piece[: max(found.start() - len(tail), 0)] if found else piece
-        line += before.count(b"\n") or before.count(b"\r")
-        if found:
-            raise InputError(
-                f"{source}, line {line}: this line is UTF-8 and not {encoding.upper()}, so its "
-                "letters would be misread. Save every part of every file as UTF-8, and name no "
-                "other encoding."
-            )
-        tail = (tail + piece[-_LONGEST_UTF_8:])[-_LONGEST_UTF_8:]
-        yield piece
+def _line_ends(text: str) -> int:
+    return text.count("\n") or text.count("\r")
 
 
 def decode_text(content: bytes, source: object, encoding: str | None = None) -> str:
@@ -148,7 +121,20 @@ def lines(text: str, source: object) -> Iterator[tuple[int, str]]:
         yield number, line[1].removeprefix(BOM)
 
 
+def lines_with_ends(pieces: Iterable[str], source: object) -> Iterator[str]:
+    """For text that is read piece by piece. Only CR and LF end a line."""
+    held = ""
+    for piece in pieces:
+        *whole, held = list(io.StringIO(held + piece, newline="")) or [""]
+        check_line(len(held), source)
+        yield from whole
+    if held:
+        yield held
+
+
 class Note(NamedTuple):
+    """A file or a pipe with raw text to tag or to redact."""
+
     path: Path
     in_folder: Path | None  # its path below the folder that was given
     copy: IO[bytes] | None = None  # of a pipe, which can be read only once

@@ -2,8 +2,6 @@ import pytest
 from annotated import found, jsonl, read_content
 
 from secfedner import InputError
-from secfedner.data.options import ReadOptions, ReadWarnings
-from secfedner.data.reading import read_source
 from secfedner.data.text import decode_stream, detect_encoding
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -19,25 +17,20 @@ def test_a_mark_names_the_encoding_and_pieces_may_be_of_any_size(encoding):
 
 
 @pytest.mark.parametrize("name", ["Muñoz", "Łukasz", "Иванов", "田中", "O’Neil"])
-@pytest.mark.parametrize(("encoding", "line"), [(None, 3), ("cp1252", 2), ("Latin-1", 2)])
-def test_a_file_of_mixed_encodings_is_refused_with_the_line(tmp_path, name, encoding, line):
+def test_a_file_of_mixed_encodings_is_refused_with_the_line(tmp_path, name):
     content = f"a O\n{name} B-PER\n".encode() + "Müller B-PER\n".encode("cp1252")
-    with pytest.raises(InputError, match=f"line {line}: .*Save every part") as caught:
-        read_content(tmp_path, content, encoding=encoding)
-    assert name not in str(caught.value) and "--encoding cp1252" not in str(caught.value)
+    with pytest.raises(InputError, match=r"line 3: .*Save every part") as caught:
+        read_content(tmp_path, content)
+    assert name not in str(caught.value)
+    with pytest.raises(InputError, match="line 3: this is not UTF-8"):
+        list(decode_stream((bytes([b]) for b in content), "utf-8", "x"))
 
 
-def test_utf_8_among_windows_1252_is_found_across_pieces():
-    content = b"\xe9\n\n" + "田中".encode()
-    with pytest.raises(InputError, match="line 3: this line is UTF-8"):
-        list(decode_stream((bytes([b]) for b in content), "cp1252", "x"))
-
-
-def test_xml_that_declares_one_encoding_and_holds_two_is_refused(tmp_path):
-    top = '<?xml version="1.0" encoding="ISO-8859-1"?>\n<a><TEXT><X>Zoë</X>\n'.encode("latin-1")
-    assert found(read_content(tmp_path, top + b"</TEXT></a>")) == [("Zoë", "X")]
-    with pytest.raises(InputError, match="line 3: this line is UTF-8"):
-        read_content(tmp_path, top + "Muñoz</TEXT></a>".encode())
+def test_xml_is_read_in_the_encoding_that_it_declares(tmp_path):
+    content = '<?xml version="1.0" encoding="ISO-8859-1"?>\n<a><TEXT><X>Zoë</X>\n</TEXT></a>'
+    assert found(read_content(tmp_path, content.encode("latin-1"))) == [("Zoë", "X")]
+    with pytest.raises(InputError, match="line 2: this is not whole XML in the encoding"):
+        read_content(tmp_path, content.replace("ISO-8859-1", "UTF-8").encode("latin-1"))
 
 
 @pytest.mark.parametrize("encoding", ["cp1251", "KOI8-R", "utf-32", "shift_jis", "iso2022_jp"])
@@ -59,12 +52,6 @@ def test_another_encoding_is_refused_with_the_flag_that_reads_it(tmp_path, encod
         read_content(tmp_path, content.encode(encoding))
     documents = read_content(tmp_path, content.encode(encoding), encoding=encoding)
     assert documents == read_content(tmp_path, content)
-
-
-def test_a_stored_run_reads_windows_1252_as_it_did(tmp_path):
-    (path := tmp_path / "a").write_bytes(LINES.encode("cp1252"))
-    (document,) = read_source([path], ReadOptions(), ReadWarnings(), rules=2)
-    assert document.text == "“ Müller €"
 
 
 @pytest.mark.parametrize(

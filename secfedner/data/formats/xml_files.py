@@ -10,7 +10,7 @@ from lxml import etree
 from secfedner.data.alignment import Annotation
 from secfedner.data.builder import DocumentBuilder
 from secfedner.data.document import Tokenised
-from secfedner.data.text import WESTERN, decode_text
+from secfedner.data.text import decode_text
 from secfedner.errors import InputError
 
 _OPENING = re.compile(
@@ -43,10 +43,7 @@ def parse_xml(content: bytes, path: Path, encoding: str | None) -> Any:
             "that it declares, or a text in it is over 10 MB. Export it again, or name its "
             "--encoding."
         ) from None
-    header = root.getroottree().docinfo
-    if not encoding and WESTERN.fullmatch(header.encoding or ""):
-        decode_text(content, path, header.encoding)  # which refuses a mixed file
-    declared = header.internalDTD
+    declared = root.getroottree().docinfo.internalDTD
     is_undeclared = any("ENTITY" in entry.type_name for entry in parser.error_log)
     if is_undeclared or (declared is not None and declared.entities()):
         raise InputError(
