@@ -23,7 +23,7 @@ class TimedFederation:
     def __init__(self, sites: int, max_dropouts: int) -> None:
         identities = {f"site-{index:04}": Identity() for index in range(sites)}
         roster = {name: identity.public_key for name, identity in identities.items()}
-        terms = Terms(roster, max_dropouts=max_dropouts, version=2)
+        terms = Terms(roster, max_dropouts=max_dropouts)
         self.sites = {name: Site(terms, name, identity) for name, identity in identities.items()}
         self.coordinator = Coordinator(terms)
         self.seconds: Counter[str] = Counter()

@@ -1,4 +1,4 @@
-/* Version 2 of the protocol under a hostile coordinator: properties 1 to 6 of SECURITY.md.
+/* The protocol under a hostile coordinator: properties 1 to 6 of SECURITY.md.
 
    Sites 0 to 2 are honest. Site 3 sides with the coordinator, and signs anything. The coordinator
    may give each site any list of messages that have been signed, or nothing. There is no

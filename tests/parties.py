@@ -32,12 +32,19 @@ def refused(check):
     return pytest.raises(ProtocolError, check=lambda error: error.check == check)
 
 
+def is_unsealed(step):
+    """Whether the site took no sum, because the seals failed."""
+    return step.total is None and step.fault == "seal"
+
+
 class Federation:
+    """Sites and an honest coordinator. A test plays the hostile party, between their calls."""
+
     def __init__(self, size, identities=None, **rules):
         self.names = [f"s{index:03}" for index in range(size)]
         self.identities = identities or {name: Identity() for name in self.names}
         self.roster = {name: identity.public_key for name, identity in self.identities.items()}
-        self.terms = Terms(self.roster, **{"version": 1} | rules)
+        self.terms = Terms(self.roster, **rules)
         self.memories = dict.fromkeys(self.names)
         self.received = []
         self.crash()
@@ -102,6 +109,10 @@ class Federation:
                 for name, site in self.sites.items()
             }
         )
+
+    def refusals(self):
+        """What the coordinator has refused and gone on from: each check, and whom it names."""
+        return [(error.check, error.sender) for error in self.coordinator.refusals()]
 
     def plain_sum(self, names):
         return sum(np.asarray(self.vectors[name], np.int64) for name in names)

@@ -19,7 +19,7 @@ TESTS = [
     "test_hostile_recovery",
     "test_hostile_sums",
     "test_wire",
-    "test_version_2",
+    "test_chain_and_faults",
 ]
 # The guards that are not a `raise`.
 EDITS = [
@@ -28,11 +28,11 @@ EDITS = [
     ("_site.py", "store=is_first", "store=False"),
     ("_site.py", "            self._expected = None\n", ""),
     ("_site.py", "self._outcomes, self._vector = (), None", "pass"),
-    ("_site.py", "(m.Sum,) if round.blind", "(m.Sum, m.Skip) if round.blind"),
+    ("_site.py", "self._outcomes = (m.Sum,)", "self._outcomes = (m.Sum, m.Skip)"),
     ("_outcomes.py", "check_quorum(len(sites), terms.quorum(round))", "pass"),
     ("_outcomes.py", "m.Confirmation, quorum", "m.Confirmation, 1"),
     ("_outcomes.py", '"state", channel.epoch, *fields_of(round), state', '"state", state'),
-    ("_epoch.py", "Hello, terms.fewest_present", "Hello, 1"),
+    ("_epoch.py", "Hello, terms.threshold", "Hello, 1"),
     ("_epoch.py", "round, sender, recipient)", "round, sender + recipient)"),
     ("_epoch.py", "self.id, round, sender", "self.id, sender"),
     ("_recovery.py", "RoundKey, self._threshold", "RoundKey, 1"),
@@ -51,10 +51,11 @@ EDITS = [
     ("_site.py", "len(self._epoch.members)", "self._terms.threshold"),
     ("_site.py", "self._group.of_round(round.number)", "self._group"),
     ("_epoch.py", "        self.require_everyone()\n", ""),
-    ("_epoch.py", " or not round:", ":"),
+    ("_epoch.py", "if not round:", "if False:"),
     ("_outcomes.py", "store=memory.dump(), ", ""),
-    ("_outcomes.py", "or round.everyone or", "or"),
+    ("_outcomes.py", "if round.everyone or", "if"),
     ("_keys.py", "self._key(number + 1), number + 1", "self.chain, self.first"),
+    ("_coordinator.py", "self._is_agreeing = True", "pass"),
     ("_party.py", "self._failure = error", "pass"),
 ]
 

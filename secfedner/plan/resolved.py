@@ -11,7 +11,7 @@ import tomli_w
 from pydantic import PrivateAttr
 
 from secfedner.errors import InputError
-from secfedner.migrations.plans import PLAN_VERSION, has_protocol_1, upgrade
+from secfedner.migrations.plans import PLAN_VERSION, upgrade
 from secfedner.plan.files import written_plan
 from secfedner.plan.plan import Plan
 from secfedner.plan.rules import check_deployable, refuse
@@ -116,7 +116,6 @@ class ResolvedPlan(Settings):
             max_dropouts=self.max_dropouts,
             colluders=self.colluders,
             masked=self.is_masked,
-            version=1 if has_protocol_1(self._written) else 2,
         )
 
     @cached_property

@@ -31,7 +31,7 @@ Announce = Callable[[NDArray[np.int32]], bytes]
 class Coordinator(Party):
     """The coordinator of one key epoch. It starts by waiting for every site's hello.
 
-    In version 2, an epoch after the first may be for some `sites` alone.
+    An epoch after the first may be for some `sites` alone.
     """
 
     _bodies: dict[int, Any]
@@ -39,15 +39,16 @@ class Coordinator(Party):
 
     def __init__(self, terms: Terms, sites: Iterable[str] | None = None) -> None:
         names = set(terms.names if sites is None else sites)
-        if len(names) < terms.fewest_present or not names <= set(terms.names):
-            raise InputError(f"A key epoch needs {terms.fewest_present} sites of the roster.")
+        if len(names) < terms.threshold or not names <= set(terms.names):
+            raise InputError(f"A key epoch needs {terms.threshold} sites of the roster.")
         self._terms = terms
         self._everyone = [site for site, name in enumerate(terms.names) if name in names]
         self._channel = Channel(terms)
         self._quorum, self._may_drop = len(names), False
         self._closed: set[type[m.FromSite]] = set()
         self._refusals: list[ProtocolError] = []
-        self._probe = ExchangeKey(fresh_secret()) if terms.version > 1 else None
+        self._probe = ExchangeKey(fresh_secret())
+        self._is_agreeing = False  # on a new group secret
         self._expect(m.Hello, self._everyone)
 
     @property
@@ -63,7 +64,7 @@ class Coordinator(Party):
     def refusals(self) -> list[ProtocolError]:
         """The failed checks since the last call that were not final.
 
-        In version 2, where a stage may lose sites, a bad message counts as no answer.
+        Where a stage may lose sites, a bad message counts as no answer.
         """
         refusals, self._refusals = self._refusals, []
         return refusals
@@ -90,7 +91,7 @@ class Coordinator(Party):
         """Gather the sites' signatures on a value that only they know."""
         with self._turn():
             self._require_idle()
-            self._need(self._terms.fewest_present)
+            self._need(self._terms.threshold)
             self._expect(m.Confirmation, self._everyone)
 
     def receive(self, message: bytes) -> None:
@@ -152,7 +153,7 @@ class Coordinator(Party):
         try:
             yield
         except ProtocolError as error:
-            if self._terms.version == 1 or not self._may_drop:
+            if not self._may_drop:
                 raise
             self._refusals.append(error)
 
@@ -182,37 +183,35 @@ class Coordinator(Party):
             self._check_state(site, body.state)
         if isinstance(body, m.Hello):
             self._check_key(site, body.exchange_key)
-        if self._terms.version > 1:
-            if isinstance(body, m.Confirmation):
-                self._tags[site] = body.tag
-            if isinstance(body, m.Pledge) and body != self._pledge:
-                raise ProtocolError("survivors", "a pledge is for another list", name)
+        if isinstance(body, m.Confirmation):
+            self._tags[site] = body.tag
+        if isinstance(body, m.Pledge) and body != self._pledge:
+            raise ProtocolError("survivors", "a pledge is for another list", name)
 
     def _check_key(self, site: int, key: bytes) -> None:
         """Passed on, a key that the sites refuse would stop them all."""
-        if self._probe:
-            self._probe.shared_with(key, self._terms.names[site])
-            if key in self._keys:
-                raise ProtocolError("repeated-key", "two sites gave the same public key")
-            self._keys.add(key)
+        self._probe.shared_with(key, self._terms.names[site])
+        if key in self._keys:
+            raise ProtocolError("repeated-key", "two sites gave the same public key")
+        self._keys.add(key)
 
     def _check_state(self, site: int, state: bytes) -> None:
-        if self._terms.version > 1 and self._state is None:
+        if self._state is None:
             self._tags[site] = state
-            return
-        self._state = self._state or state
-        if state != self._state:
-            signer = self._terms.names[site] if self._terms.version > 1 else None
-            raise ProtocolError("model", "the sites do not all hold the same model", signer)
+        elif state != self._state:
+            raise _other_model(self._terms.names[site])
 
     def _keep_majority(self) -> None:
         """The tag that most sites signed decides, and not the one that came first."""
         if not self._tags:
             return
         ((usual, count),) = Counter(self._tags.values()).most_common(1)
-        for site in [site for site, tag in self._tags.items() if tag != usual]:
-            signer = self._terms.names[site] if 2 * count > self._terms.size else None
-            error = ProtocolError("model", "the sites do not all hold the same model", signer)
+        outliers = [site for site, tag in self._tags.items() if tag != usual]
+        if outliers and self._is_agreeing:
+            # Any peer may have given the odd site another contribution, so nobody is named.
+            raise ProtocolError("confirmation", "the sites hold different group secrets")
+        for site in outliers:
+            error = _other_model(self._terms.names[site] if 2 * count > self._terms.size else None)
             # An upload cannot be taken out of the sum again.
             if count < self._quorum or self._expected is m.Upload:
                 raise error
@@ -235,10 +234,12 @@ class Coordinator(Party):
 
     def _close_contributions(self) -> Replies:
         replies = self._route_boxes(m.Contributions)
+        self._is_agreeing = True
         self._expect(m.Confirmation, self._everyone)
         return replies
 
     def _close_confirmations(self) -> Replies:
+        self._is_agreeing = False
         return self._finish(m.Confirmations(self._in_order()))
 
     # A round
@@ -325,3 +326,7 @@ class Coordinator(Party):
 
     def _packed_survivors(self) -> bytes:
         return m.pack_sites(self._survivors, self._terms.size)
+
+
+def _other_model(signer: str | None) -> ProtocolError:
+    return ProtocolError("model", "the sites do not all hold the same model", signer)

@@ -6,7 +6,7 @@ from secfedner.errors import ProtocolError
 from secfedner.secagg._keys import (
     KEY_BYTES,
     ExchangeKey,
-    GroupSecret,
+    Ratchet,
     agreed_secret,
     derive,
     digest,
@@ -44,10 +44,10 @@ def pair_secrets(
 
 
 class Epoch:
-    """It lives in memory alone, so that a restarted site cannot make the same masks again."""
+    """An epoch's secrets. They are never stored, so a restarted site cannot repeat a mask."""
 
     def __init__(self, terms: Terms, site: int, own: ExchangeKey, relayed: Hellos) -> None:
-        hellos = Channel(terms).read_signed(relayed.signed, Hello, terms.fewest_present)
+        hellos = Channel(terms).read_signed(relayed.signed, Hello, terms.threshold)
         keys = {sender: hello.exchange_key for sender, hello in hellos.items()}
         self.terms = terms
         self.site = site
@@ -66,10 +66,10 @@ class Epoch:
         self.require_everyone()
         return Contribution(self.lock_boxes(0, [self._contribution] * self.terms.size))
 
-    def agree(self, relayed: Contributions) -> GroupSecret:
+    def agree(self, relayed: Contributions) -> Ratchet:
         everyone = range(self.terms.size)
         opened = self.open_boxes(0, everyone, relayed.boxes, self._contribution)
-        return agreed_secret(list(opened.values()), self.id, self.terms.version)
+        return agreed_secret(list(opened.values()), self.id)
 
     def lock_boxes(self, round: int, contents: Sequence[bytes]) -> tuple[bytes, ...]:
         """One box for each site of the roster. That of this site, or of an absent one, is empty."""
@@ -94,7 +94,7 @@ class Epoch:
         try:
             return open_box(self._box_key(round, sender, self.site), box, size)
         except ProtocolError:
-            if self.terms.version == 1 or not round:
+            if not round:
                 raise
             # No mask depends on a share, and other holders may make up for this one.
             return bytes(size)

@@ -124,13 +124,9 @@ class GroupSecret:
     def shared_key(self, purpose: str) -> bytes:
         return derive(self.secret, "shared key", purpose)
 
-    def of_round(self, number: int) -> "GroupSecret":
-        """What this round's pads, seals and state tag come from."""
-        return self
-
 
 class Ratchet(GroupSecret):
-    """Version 2's secret: a root that opens no sum, and a one-way chain with a key for each round.
+    """A run's secret: a root that opens no sum, and a one-way chain with a key for each round.
 
     `chain` is the key of round `first`. No key of an earlier round follows from it.
     """
@@ -141,6 +137,7 @@ class Ratchet(GroupSecret):
         self._latest = first, chain
 
     def of_round(self, number: int) -> GroupSecret:
+        """What this round's pads, seals and state tag come from."""
         return GroupSecret(self._key(number))
 
     def forget(self, number: int) -> None:
@@ -153,15 +150,13 @@ class Ratchet(GroupSecret):
             raise ProtocolError("old-key", "this site has deleted the key of that round")
         known, key = self._latest if self._latest[0] <= number else (self.first, self.chain)
         if number - known > _LONGEST_JUMP:
-            raise InputError(f"In version 2, a round's number may rise by {_LONGEST_JUMP} at most.")
+            raise InputError(f"A round's number may rise by {_LONGEST_JUMP} at most.")
         for _ in range(number - known):
             key = derive(key, "next")
         self._latest = number, key
         return key
 
 
-def agreed_secret(contributions: list[bytes], epoch: bytes, version: int) -> GroupSecret:
+def agreed_secret(contributions: list[bytes], epoch: bytes) -> Ratchet:
     secret = derive(b"".join(contributions), "group secret", epoch)
-    if version == 1:
-        return GroupSecret(secret)
     return Ratchet(derive(secret, "root"), derive(secret, "chain"))

@@ -4,22 +4,21 @@ import json
 from dataclasses import dataclass
 
 from secfedner.errors import InputError
-from secfedner.secagg._keys import KEY_BYTES, Field, GroupSecret, Ratchet, digest
-
-# It is that of the protocol.
-_VERSION = 2
+from secfedner.secagg._keys import KEY_BYTES, Ratchet, digest
+from secfedner.secagg._terms import PROTOCOL_VERSION
 
 
 @dataclass(repr=False)
 class Memory:
+    """A site's group secret, and all that it has promised not to do twice."""
+
     owner: bytes  # a digest of the terms and the site's name
-    group: GroupSecret | None = None
+    group: Ratchet | None = None
     has_uploaded: bool = False
     # Only the newest pledge is kept, since a site never pledges for an earlier round.
     pledged_round: int = 0
     pledged_sites: bytes = b""
-    # From version 2: a tag of the one value that the site has confirmed, and the sums that failed.
-    confirmed: bytes = b""
+    confirmed: bytes = b""  # a tag of the one value that the site has confirmed
     broken_seals: int = 0
 
     @classmethod
@@ -29,26 +28,28 @@ class Memory:
             return cls(owner)
         try:
             content = json.loads(stored)
-            if content["version"] not in range(1, _VERSION + 1):
+            if content["version"] > PROTOCOL_VERSION:
                 raise InputError("A site's memory is from a newer release. Upgrade secfedner.")
-            secret = bytes.fromhex(content["group_secret"])
+            if content["version"] != PROTOCOL_VERSION:
+                raise InputError(
+                    f"The memory of {name} is not one of protocol {PROTOCOL_VERSION}. Start every "
+                    "site again with no memory, for new keys."
+                )
+            root, chain = (bytes.fromhex(content[key]) for key in ("group_secret", "chain_key"))
             memory = cls(
-                bytes.fromhex(content["owner"]),
-                GroupSecret(secret),
-                bool(content["has_uploaded"]),
-                int(content["pledged_round"]),
-                bytes.fromhex(content["pledged_sites"]),
+                owner=bytes.fromhex(content["owner"]),
+                group=Ratchet(root, chain, first=int(content["chain_round"])),
+                has_uploaded=bool(content["has_uploaded"]),
+                pledged_round=int(content["pledged_round"]),
+                pledged_sites=bytes.fromhex(content["pledged_sites"]),
+                confirmed=bytes.fromhex(content["confirmed"]),
+                broken_seals=int(content["broken_seals"]),
             )
-            if content["version"] > 1:
-                chain = bytes.fromhex(content["chain_key"])
-                memory.group = Ratchet(secret, chain, int(content["chain_round"]))
-                memory.confirmed = bytes.fromhex(content["confirmed"])
-                memory.broken_seals = int(content["broken_seals"])
-            whole = len(secret) == KEY_BYTES and content["checksum"] == memory.checksum()
+            # A pledge that rotted on disk would otherwise read as a valid, older one.
+            if len(root) != KEY_BYTES or content["checksum"] != memory._content()["checksum"]:
+                raise ValueError
         except (KeyError, TypeError, ValueError, OverflowError, RecursionError):
-            whole = False
-        if not whole:
-            raise InputError(f"The memory of {name} is damaged. Start a new run.")
+            raise InputError(f"The memory of {name} is damaged. Start a new run.") from None
         if memory.owner != owner:
             raise InputError(
                 f"The memory given to {name} belongs to another site or to other terms. "
@@ -57,31 +58,24 @@ class Memory:
         return memory
 
     def dump(self) -> bytes:
-        content = {
-            "version": 1,
+        return json.dumps(self._content()).encode()
+
+    def _content(self) -> dict[str, str | int]:
+        group = self.group
+        if group is None:
+            raise RuntimeError("a site has nothing to store before it has a group secret")
+        promises = int(self.has_uploaded), self.pledged_round, self.pledged_sites
+        progress = group.chain, group.first, self.confirmed, self.broken_seals
+        return {
+            "version": PROTOCOL_VERSION,
             "owner": self.owner.hex(),
-            "group_secret": self._secret().hex(),
+            "group_secret": group.secret.hex(),
             "has_uploaded": self.has_uploaded,
             "pledged_round": self.pledged_round,
             "pledged_sites": self.pledged_sites.hex(),
-            "checksum": self.checksum(),
+            "checksum": digest("checksum", self.owner, group.secret, *promises, *progress).hex(),
+            "chain_key": group.chain.hex(),
+            "chain_round": group.first,
+            "confirmed": self.confirmed.hex(),
+            "broken_seals": self.broken_seals,
         }
-        if isinstance(self.group, Ratchet):
-            content |= {
-                "version": _VERSION,
-                "chain_key": self.group.chain.hex(),
-                "chain_round": self.group.first,
-                "confirmed": self.confirmed.hex(),
-                "broken_seals": self.broken_seals,
-            }
-        return json.dumps(content).encode()
-
-    def _secret(self) -> bytes:
-        return self.group.secret if self.group else b""
-
-    def checksum(self) -> str:
-        # A pledge that rotted on disk would otherwise read as a valid, older one.
-        state: list[Field] = [int(self.has_uploaded), self.pledged_round, self.pledged_sites]
-        if isinstance(self.group, Ratchet):
-            state += [self.group.chain, self.group.first, self.confirmed, self.broken_seals]
-        return digest("checksum", self.owner, self._secret(), *state).hex()

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from secfedner.errors import ProtocolError
 from secfedner.secagg import _messages as m
-from secfedner.secagg._keys import GroupSecret
+from secfedner.secagg._keys import GroupSecret, Ratchet
 from secfedner.secagg._masks import Scope, Stream, Vector, negated
 from secfedner.secagg._memory import Memory
 from secfedner.secagg._terms import Round, Terms, fields_of
@@ -27,8 +27,8 @@ class Step:
 
     Write `store` durably before `send` leaves. It is secret, it replaces the one before, and a
     restarted site takes it as its `memory`. When nothing is to be sent, the exchange is over:
-    `total` is the checked sum of `sites`' vectors, or None if the round was skipped. In version
-    2, `fault` says that it was skipped for a failed "seal", or for this site's "own-upload".
+    `total` is the checked sum of `sites`' vectors, or None if the round was skipped. `fault` says
+    that it was skipped for a failed "seal", or for this site's "own-upload".
     """
 
     send: bytes | None = field(default=None, repr=False)
@@ -65,14 +65,14 @@ def open_sum(
     total = Vector(np.frombuffer(outcome.vector, np.uint8).copy())
     if not terms.masked or is_sealed(total, scope.pads(keys.pad_key, sites), scope, keys):
         return Step(total=total.signed, sites=tuple(terms.names[site] for site in sites))
-    if terms.version == 1 or round.everyone or memory.broken_seals >= MOST_BROKEN_SEALS:
+    if round.everyone or memory.broken_seals >= MOST_BROKEN_SEALS:
         raise ProtocolError("seal", "the sum was altered, overflowed, or mixes different models")
     memory.broken_seals += 1
     return Step(store=memory.dump(), fault="seal")
 
 
 def is_sealed(vector: Vector, streams: list[Stream], scope: Scope, keys: GroupSecret) -> bool:
-    """It takes the streams off the vector, in place."""
+    """Whether the seals fit once the streams are off. They are taken off in place."""
     vector.add_streams(negated(streams))
     return np.array_equal(vector.seals, scope.seals(keys.pad_key, vector.signed))
 
@@ -84,7 +84,7 @@ class Replay:
     check.
     """
 
-    def __init__(self, _terms: Terms, _group: GroupSecret, _memory: Memory) -> None:
+    def __init__(self, _terms: Terms, _group: Ratchet, _memory: Memory) -> None:
         self._terms, self._group, self._memory = _terms, _group, _memory
 
     def sum(self, round: Round, message: bytes, state: bytes = b"") -> Step:
@@ -106,7 +106,7 @@ class Replay:
 
     def confirmed(self, message: bytes, value: bytes) -> None:
         """Raises unless enough sites gave `value` to `Site.confirm`."""
-        self._check_signatures(message, "value", value, self._terms.fewest_present)
+        self._check_signatures(message, "value", value, self._terms.threshold)
 
     def shared_key(self, purpose: str) -> bytes:
         """As `Site.shared_key`, but outside a key epoch too."""

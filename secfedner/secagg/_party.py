@@ -7,6 +7,8 @@ from secfedner.errors import ProtocolError
 
 
 class Party:
+    """A state machine whose every public call is a `_turn`."""
+
     _failure: ProtocolError | None = None
 
     @contextmanager

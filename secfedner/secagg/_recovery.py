@@ -117,7 +117,7 @@ def unmasking_streams(
     releases: Mapping[int, Release],
 ) -> list[Stream]:
     """What the coordinator adds to take out the self-masks, and the masks that did not cancel."""
-    usual = sorted(releases)[: terms.threshold + (terms.version > 1)]
+    usual = sorted(releases)[: terms.threshold + 1]
     # With a holder to spare, each can be left out in turn, so that one bad share does no harm.
     choices = list(itertools.combinations(usual, terms.threshold))
     weights, streams = functools.cache(_shamir.lagrange_weights), []

@@ -22,7 +22,7 @@ from numpy.typing import ArrayLike, NDArray
 from secfedner.errors import InputError, ProtocolError
 from secfedner.secagg import _messages as m
 from secfedner.secagg._epoch import NO_SECRET, Epoch
-from secfedner.secagg._keys import ExchangeKey, GroupSecret, Identity, Ratchet, fresh_secret
+from secfedner.secagg._keys import ExchangeKey, Identity, Ratchet, fresh_secret
 from secfedner.secagg._masks import Scope, Stream, Vector
 from secfedner.secagg._memory import Memory
 from secfedner.secagg._outcomes import (
@@ -61,7 +61,7 @@ class Site(Party):
         self._check_own_upload: Callable[[], bool] | None = None
 
     def hello(self) -> Step:
-        """Open the key epoch. The first needs every site, and so does each in version 1."""
+        """Open the key epoch. The first needs every site."""
         with self._turn():
             if self._greeted:
                 raise InputError("A Site says hello once. For a new key epoch, use rekeyed().")
@@ -91,7 +91,10 @@ class Site(Party):
             self._round, self._keys = round, self._group.of_round(round.number)
             self._channel = Channel(self._terms, self._epoch.id, round.number)
             self._state = state_tag(self._keys, self._channel, round, state)
-            self._outcomes = (m.Sum, m.Skip) if may_drop else (m.Sum,) if round.blind else ()
+            if may_drop:
+                self._outcomes = (m.Sum, m.Skip)
+            elif round.blind:
+                self._outcomes = (m.Sum,)
             if vector is None:
                 return Step()
             return self._offer() if recovers else self._upload_to_everyone()
@@ -99,11 +102,11 @@ class Site(Party):
     def confirm(self, value: bytes) -> Step:
         """Co-sign `value`. The exchange ends well only if every site gave the same one.
 
-        In version 2 with dropouts a threshold is enough, so a site confirms one value for good.
+        With dropouts a threshold is enough, so a site confirms one value for good.
         """
         with self._turn():
             self._require_idle()
-            quorum, memory = self._terms.fewest_present, self._memory
+            quorum, memory = self._terms.threshold, self._memory
             if quorum < self._terms.size:
                 tag = self._group.tag("confirmed value", value)
                 if memory.confirmed not in (b"", tag):
@@ -114,10 +117,10 @@ class Site(Party):
     def forget(self, number: int) -> Step:
         """Delete the keys of the rounds up to this one. Call it once their results are on disk.
 
-        Only `store` is set, and in version 1, which has one key for all rounds, nothing.
+        Only `store` is set.
         """
         with self._turn():
-            if not isinstance(self._memory.group, Ratchet) or number < self._memory.group.first:
+            if not self._memory.group or number < self._memory.group.first:
                 return Step()
             self._memory.group.forget(number)
             return Step(store=self._memory.dump())
@@ -170,7 +173,7 @@ class Site(Party):
         self._epoch = Epoch(self._terms, self._index, self._exchange_key, hellos)
         self._channel = Channel(self._terms, self._epoch.id)
         if self._memory.group and self._epoch.keeps_group_secret:
-            self._group: GroupSecret = self._memory.group
+            self._group: Ratchet = self._memory.group
             return self._confirm("epoch", b"", len(self._epoch.members), Step())
         if self._memory.has_uploaded:
             raise ProtocolError("group-secret", "a second group secret was asked for in one run")
@@ -221,7 +224,7 @@ class Site(Party):
             vector.add_streams(masks)
         is_first, self._memory.has_uploaded = not self._memory.has_uploaded, True
         upload = m.Upload(self._state, vector.wire.data)
-        if self._terms.version > 1 and self._round.blind:
+        if self._round.blind:
             # Only this site can take its masks off, so only it can tell that the fault was its own.
             self._check_own_upload = lambda: is_sealed(
                 Vector(vector.wire.copy()), masks, scope, self._keys

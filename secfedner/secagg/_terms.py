@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from secfedner.errors import InputError
 from secfedner.secagg._keys import KEY_BYTES, Field, digest
 
+PROTOCOL_VERSION = 2
 MAX_SITES = 1024
 MAX_LENGTH = 2**27
 MIN_SUM = 3
@@ -37,7 +38,8 @@ class Terms:
 
     `roster` maps each site's name to its identity's public key. `context` is anything else that
     the parties must agree on, such as a plan's digest. `masked=False` turns all protection of
-    the vectors off, as a baseline. `version=1` has no forward secrecy.
+    the vectors off, as a baseline. `version` pins the protocol, so that a release which speaks
+    another refuses the terms.
     """
 
     names: tuple[str, ...]  # sorted. A site's number is its place here.
@@ -57,10 +59,10 @@ class Terms:
         max_dropouts: int = 0,
         colluders: int = 1,
         masked: bool = True,
-        version: int = 2,
+        version: int = PROTOCOL_VERSION,
     ) -> None:
-        if version not in (1, 2):
-            raise InputError("The protocol's version must be 1 or 2.")
+        if version != PROTOCOL_VERSION:
+            raise InputError(f"This is protocol {PROTOCOL_VERSION}. Leave out `version`.")
         if not 1 <= len(roster) <= MAX_SITES:
             raise InputError(f"A roster must have 1 to {MAX_SITES} sites.")
         if not all(_NAME.fullmatch(name) for name in roster):
@@ -76,7 +78,6 @@ class Terms:
             raise InputError(f"These terms are not secure: {problem}.")
         names = tuple(sorted(roster))
         members = [part for name in names for part in (name, roster[name])]
-        purpose = "terms" if version == 1 else "terms 2"
         # The fields are frozen, so that none can part from the digest.
         vars(self).update(
             names=names,
@@ -86,13 +87,13 @@ class Terms:
             colluders=colluders,
             masked=masked,
             version=version,
-            digest=digest(purpose, context, max_dropouts, colluders, int(masked), *members),
+            digest=digest("terms 2", context, max_dropouts, colluders, int(masked), *members),
         )
 
     @property
     def fewest_present(self) -> int:
         """The fewest sites that can open a later key epoch, or confirm a value."""
-        return self.size if self.version == 1 else self.threshold
+        return self.threshold
 
     def quorum(self, round: "Round") -> int:
         """The fewest sites that a sum of this round may hold."""

@@ -25,6 +25,8 @@ S = TypeVar("S", bound=FromSite)
 
 @dataclass(frozen=True)
 class Message(Generic[B]):
+    """A body with its header."""
+
     sender: int
     terms: bytes
     epoch: bytes
@@ -59,11 +61,11 @@ def decode(data: bytes) -> Message[Body]:
     if number >= len(KINDS):
         raise _malformed()
     kind = KINDS[number]
-    values = [reader.field(size) for _, size in _SIZES[kind]]
+    values = {name: reader.field(size) for name, size in _SIZES[kind]}
     from_site = issubclass(kind, FromSite)
     if reader.left != (SIGNATURE_BYTES if from_site else 0) or from_site == (sender == COORDINATOR):
         raise _malformed()
-    return Message(sender, terms, epoch, round, kind(*values))
+    return Message(sender, terms, epoch, round, kind(**values))
 
 
 def sender_of(data: bytes) -> int:
@@ -82,6 +84,8 @@ def _malformed() -> ProtocolError:
 
 
 class _Reader:
+    """Takes a message's fields in order, within their bounds."""
+
     def __init__(self, data: bytes) -> None:
         # A view must not change once it has been checked, so a mutable message is copied.
         self._data = memoryview(bytes(data))

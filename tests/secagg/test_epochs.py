@@ -3,7 +3,7 @@
 import dataclasses
 
 import pytest
-from parties import Federation, refused
+from parties import Federation, is_unsealed, refused
 
 from secfedner.secagg import Coordinator, ProtocolError, announced_in, is_skip, sender_of
 from secfedner.secagg import _messages as m
@@ -32,8 +32,7 @@ def test_a_restarted_site_opens_a_logged_sum_only_with_the_state_that_it_was_beg
     log = federation.crash().sites["s000"].replay()
     total = log.sum(federation.round, logged, b"model").total
     assert total.tolist() == federation.plain_sum(federation.names).tolist()
-    with refused("seal"):
-        log.sum(federation.round, logged, b"another")
+    assert is_unsealed(log.sum(federation.round, logged, b"another"))
 
 
 def test_a_site_that_its_caller_aborted_can_neither_rekey_nor_replay():

@@ -93,18 +93,34 @@ def test_different_cohorts_for_different_sites_are_caught(federation):
     replies["s000"] = rewritten(replies["s000"], signed=whole.signed[:5], boxes=whole.boxes[:5])
     uploads = federation.deliver(replies)
     del uploads["s005"]
-    with refused("survivors"):
-        federation.finish(uploads)
+    pledges = federation.deliver(federation.gather(uploads))
+    passed_on = relay(pledges["s000"], m.Pledges(tuple(pledges.values())))
+    for name in pledges:
+        with refused("survivors"):
+            federation.sites[name].receive(passed_on)
 
 
-@pytest.mark.parametrize(("part", "check"), [("signed", "round"), ("boxes", "box")])
-def test_a_key_or_shares_from_an_earlier_round_are_refused(federation, part, check):
-    replies = federation.until(m.Cohort, federation.begin(1))
-    federation.finish(federation.deliver(replies))
-    reply = federation.until(m.Cohort, federation.begin(2))["s000"]
-    mixed = (*getattr(body(reply), part)[:5], getattr(body(replies["s000"]), part)[5])
-    with refused(check):
-        federation.sites["s000"].receive(rewritten(reply, **{part: mixed}))
+def second_cohorts(federation, part):
+    """Round 2's replies. In that for s000, this part of the last member's is from round 1."""
+    earlier = federation.until(m.Cohort, federation.begin(1))
+    federation.finish(federation.deliver(earlier))
+    replies = federation.until(m.Cohort, federation.begin(2))
+    mixed = (*getattr(body(replies["s000"]), part)[:5], getattr(body(earlier["s000"]), part)[5])
+    return replies | {"s000": rewritten(replies["s000"], **{part: mixed})}
+
+
+def test_a_key_from_an_earlier_round_is_refused(federation):
+    replies = second_cohorts(federation, "signed")
+    with refused("round"):
+        federation.sites["s000"].receive(replies["s000"])
+
+
+def test_a_share_from_an_earlier_round_is_never_released(federation):
+    """Its seed's share was released then, so its key's share now would unmask that upload."""
+    uploads = federation.deliver(second_cohorts(federation, "boxes"))
+    del uploads["s005"]
+    releases = federation.deliver(federation.until(m.Pledges, uploads))
+    assert body(releases["s000"]).shares[5] == bytes(33) != body(releases["s001"]).shares[5]
 
 
 @pytest.mark.parametrize("again", ["the same pledges", "another list", "the cohort"])
@@ -140,7 +156,7 @@ def test_a_live_site_called_dropped_keeps_its_self_mask(federation):
     # Grant the coordinator every pairwise mask and a colluder's pad key: one stream is left.
     scope = victim._scope(cohort)
     pairs = [scope.pair_mask(s, 5, peer) for peer, s in victim._recovery._pair_secrets.items()]
-    held.add_streams((key, -sign) for key, sign in pairs + scope.pads(victim._group.pad_key, [5]))
+    held.add_streams((key, -sign) for key, sign in pairs + scope.pads(victim._keys.pad_key, [5]))
     assert (held.signed == secret).sum() <= 1
     held.add_streams([(scope.self_mask(seed, 5).key, -1)])
     assert np.array_equal(held.signed, secret)
@@ -178,52 +194,55 @@ def test_the_list_is_stored_before_it_is_signed(federation):
 
 
 @pytest.mark.parametrize("silent", [{}, {"s005": 1}], ids=["of the seed", "of the mask key"])
-def test_a_site_that_deals_bad_shares_is_caught(federation, silent):
+def test_a_site_that_deals_bad_shares_gets_the_round_skipped(federation, silent):
     offers = federation.begin()
     junk = [(b"\0" + fresh_secret()) * 2 for _ in range(6)]
     boxes = federation.sites["s005"]._epoch.lock_boxes(1, junk)
     offers["s005"] = rewritten(offers["s005"], federation.identities["s005"], boxes=boxes)
-    with refused("share"):
-        federation.finish(offers, silent)
+    assert all(step.total is None for step in federation.finish(offers, silent).values())
+    assert federation.refusals() == [("share", None)]
 
 
-@pytest.mark.parametrize(("count", "check"), [(6, "share"), (5, "share-count")])
-def test_a_site_that_releases_bad_shares_is_caught(federation, count, check):
+@pytest.mark.parametrize(("count", "refusals"), [(6, []), (5, [("share-count", "s001")])])
+def test_a_site_that_releases_bad_shares_cannot_change_the_sum(federation, count, refusals):
     releases = federation.deliver(federation.until(m.Pledges, federation.begin()))
     junk = (b"\0" + fresh_secret(),) * count
     releases["s001"] = rewritten(releases["s001"], federation.identities["s001"], shares=junk)
-    with refused(check):
-        federation.finish(releases)
+    total = federation.finish(releases)["s000"].total
+    assert np.array_equal(total, federation.plain_sum(federation.names))
+    assert federation.refusals() == refusals
 
 
 def test_a_low_order_round_key_is_refused_and_its_signer_named(federation):
     offers, identity = federation.begin(), federation.identities["s004"]
     key = rewritten(body(offers["s004"]).round_key, identity, exchange_key=bytes(32))
     offers["s004"] = rewritten(offers["s004"], identity, round_key=key)
+    bodies = list(map(body, offers.values()))
+    cohort = m.Cohort(tuple(b.round_key for b in bodies), tuple(b.boxes[0] for b in bodies))
     with refused("low-order-key") as caught:
-        federation.finish(offers)
+        federation.sites["s000"].receive(relay(offers["s000"], cohort))
     assert caught.value.sender == "s004"
 
 
 def test_an_offer_with_another_sites_key_is_refused(federation):
     offers = federation.begin()
     borrowed = body(offers["s000"]).round_key
-    with refused("borrowed-key"):
-        federation.coordinator.receive(
-            rewritten(offers["s004"], federation.identities["s004"], round_key=borrowed)
-        )
+    offers["s004"] = rewritten(offers["s004"], federation.identities["s004"], round_key=borrowed)
+    assert "s004" not in federation.gather(offers)
+    assert federation.refusals() == [("borrowed-key", "s004")]
 
 
-@pytest.mark.parametrize("claimed", [WITHOUT_LAST, b"\1\1"])
-def test_a_peer_cannot_choose_who_drops_out(federation, claimed):
+def test_a_peer_cannot_choose_who_drops_out(federation):
     offers = federation.begin()
-    offers["s001"] = rewritten(offers["s001"], federation.identities["s001"], pledged=claimed)
-    if len(claimed) == 6:
-        assert federation.finish(offers)["s001"].total is None
-        return
-    with refused("site-list") as caught:
-        federation.finish(offers)
-    assert caught.value.sender == "s001"
+    offers["s001"] = rewritten(offers["s001"], federation.identities["s001"], pledged=WITHOUT_LAST)
+    assert federation.finish(offers)["s001"].total is None
+
+
+def test_an_ill_formed_pledge_in_an_offer_costs_only_its_sender_the_round(federation):
+    offers = federation.begin()
+    offers["s001"] = rewritten(offers["s001"], federation.identities["s001"], pledged=b"\1\1")
+    assert set(federation.names) - set(federation.finish(offers)["s000"].sites) == {"s001"}
+    assert federation.refusals() == [("site-list", "s001")]
 
 
 def test_a_late_answer_is_ignored(federation):
@@ -233,5 +252,6 @@ def test_a_late_answer_is_ignored(federation):
     assert federation.finish({"s005": late} | uploads)["s005"].sites == tuple(offers)
     federation.coordinator.receive(late)
     assert len(federation.finish({"late": late} | federation.begin(2))["s005"].sites) == 6
-    with refused("signature"):
-        federation.coordinator.receive(rewritten(late, pledged=EVERYONE))
+    assert federation.refusals() == []
+    federation.coordinator.receive(rewritten(late, pledged=EVERYONE))
+    assert federation.refusals() == [("signature", None)]

@@ -52,10 +52,17 @@ def test_a_site_listed_twice_is_refused():
         show_hellos(federation, [first, second, second, third])
 
 
-def test_a_site_left_out_of_the_set_up_is_refused():
+@pytest.mark.parametrize(("shown", "check"), [(4, "absent"), (3, "threshold")])
+def test_a_site_left_out_of_the_first_set_up_is_refused(shown, check):
     federation = Federation(5, max_dropouts=1)
+    with refused(check):
+        show_hellos(federation, list(federation.hellos().values())[:shown])
+
+
+def test_a_later_epoch_below_the_threshold_is_refused():
+    federation = Federation(5, max_dropouts=1).set_up().crash()
     with refused("threshold"):
-        show_hellos(federation, list(federation.hellos().values())[:4])
+        show_hellos(federation, list(federation.hellos().values())[:3])
 
 
 def test_a_repeated_key_is_refused():
@@ -83,7 +90,7 @@ def test_a_low_order_key_is_refused_and_its_signer_named(key):
 )
 def test_a_lowered_threshold_or_another_plan_is_refused(other):
     federation = Federation(6, max_dropouts=1)
-    terms = Terms(federation.roster, **({"max_dropouts": 1, "version": 1} | other))
+    terms = Terms(federation.roster, **({"max_dropouts": 1} | other))
     hellos = federation.hellos()
     hellos["s003"] = Site(terms, "s003", federation.identities["s003"]).hello().send
     with refused("terms"):
@@ -145,9 +152,20 @@ def contribute(federation, contents):
     federation.finish(messages)
 
 
-def test_a_site_that_gives_its_peers_different_secrets_is_caught():
-    with refused("confirmation"):
-        contribute(Federation(3), [fresh_secret() for _ in range(3)])
+def test_a_site_that_gives_one_peer_another_secret_is_caught_and_that_peer_is_not_blamed():
+    federation = Federation(4)
+    messages = federation.deliver(federation.gather(federation.hellos()))
+    epoch = federation.sites["s002"]._epoch
+    boxes = epoch.lock_boxes(0, [fresh_secret(), *[epoch._contribution] * 3])
+    messages["s002"] = rewritten(messages["s002"], federation.identities["s002"], boxes=boxes)
+    confirmations = federation.deliver(federation.gather(messages))
+    with refused("confirmation") as caught:
+        federation.gather(confirmations)
+    assert caught.value.sender is None
+    passed_on = relay(confirmations["s000"], m.Confirmations(tuple(confirmations.values())))
+    for site in federation.sites.values():
+        with refused("confirmation"):
+            site.receive(passed_on)
 
 
 def test_a_secret_of_the_wrong_size_is_refused():

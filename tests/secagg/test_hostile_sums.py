@@ -5,7 +5,7 @@ import hashlib
 
 import numpy as np
 import pytest
-from parties import Federation, body, refused, relay, rewritten
+from parties import Federation, body, is_unsealed, refused, relay, rewritten
 
 from secfedner.secagg import Round
 from secfedner.secagg import _messages as m
@@ -46,7 +46,7 @@ def test_a_colluding_sites_pad_key_opens_the_sum_but_no_upload():
     federation = Federation(3).set_up()
     uploads = list(federation.begin(1, np.zeros((3, 5000), np.int32)).values())
     colluder = federation.sites["s002"]
-    scope, pad_key = colluder._scope(colluder._epoch.id), colluder._group.pad_key
+    scope, pad_key = colluder._scope(colluder._epoch.id), colluder._keys.pad_key
 
     def stripped(sites):
         vector = summed([uploads[site] for site in sites])
@@ -103,9 +103,13 @@ def test_any_flipped_bit_of_the_sum_message_is_refused(max_dropouts):
     for bit in range(8 * len(total)):
         altered = bytearray(total)
         altered[bit // 8] ^= 1 << bit % 8
-        with pytest.raises(m.ProtocolError) as caught:
-            copy.copy(site).receive(bytes(altered))
-        assert bit // 8 < vector_start or caught.value.check == "seal"
+        # Each copy has its own count of failed seals, and its own buffer to wipe.
+        twin = copy.copy(site)
+        twin._memory, twin._buffer = copy.copy(site._memory), Vector.zeros(0)
+        try:
+            assert is_unsealed(twin.receive(bytes(altered)))
+        except m.ProtocolError:
+            assert bit // 8 < vector_start
     assert np.array_equal(site.receive(total).total, federation.plain_sum(federation.names))
 
 
@@ -115,16 +119,16 @@ def test_a_scaled_sum_is_refused(factor):
     vector = vector_of(total)
     vector.values *= np.uint32(factor % 2**32)
     vector.seals *= np.uint64(factor % 2**64)
-    with refused("seal"):
-        federation.sites["s000"].receive(rewritten(total, vector=vector.wire.tobytes()))
+    scaled = rewritten(total, vector=vector.wire.tobytes())
+    assert is_unsealed(federation.sites["s000"].receive(scaled))
 
 
-@pytest.mark.parametrize(("listed", "check"), [(b"\1\1\1\1", "seal"), (b"\1\1\1\0", "threshold")])
-def test_a_sum_that_leaves_an_upload_out_is_refused(listed, check):
+def test_a_sum_that_leaves_an_upload_out_is_refused():
     federation, total = held_sum()
-    partial = summed(federation.received[-4:-1]).wire.tobytes()
-    with refused(check):
-        federation.sites["s000"].receive(rewritten(total, sites=listed, vector=partial))
+    partial = rewritten(total, vector=summed(federation.received[-4:-1]).wire.tobytes())
+    assert is_unsealed(federation.sites["s000"].receive(partial))
+    with refused("threshold"):
+        federation.sites["s001"].receive(rewritten(partial, sites=b"\1\1\1\0"))
 
 
 @both_modes
@@ -158,11 +162,10 @@ def test_an_upload_is_not_counted_twice():
         federation.coordinator.receive(upload)
 
 
-@pytest.mark.parametrize("relabelled", [False, True])
 @pytest.mark.parametrize(
     ("source", "check"), [("round", "round"), ("epoch", "epoch"), ("run", "epoch")]
 )
-def test_a_replayed_sum_is_refused(source, check, relabelled):
+def test_a_replayed_sum_is_refused(source, check):
     federation, old = held_sum()
     federation.deliver(dict.fromkeys(federation.names, old))
     if source == "run":
@@ -170,18 +173,19 @@ def test_a_replayed_sum_is_refused(source, check, relabelled):
     elif source == "epoch":
         federation.crash().set_up()
     upload = federation.begin(2 if source == "round" else 1)["s000"]
-    with refused("seal" if relabelled else check):
-        federation.sites["s000"].receive(relay(upload, body(old)) if relabelled else old)
-
-
-@pytest.mark.parametrize(("as_sum", "check"), [(False, "order"), (True, "seal")])
-def test_an_upload_reflected_to_its_sender_is_refused(as_sum, check):
-    federation, total = held_sum()
-    upload = federation.received[-4]
     with refused(check):
-        federation.sites["s000"].receive(
-            rewritten(total, vector=body(upload).vector) if as_sum else upload
-        )
+        federation.sites["s000"].receive(old)
+    relabelled = relay(upload, body(old))
+    assert is_unsealed(federation.sites["s001"].receive(relabelled))
+
+
+def test_an_upload_reflected_to_its_sender_is_refused():
+    federation, total = held_sum()
+    first, second = federation.received[-4:-2]
+    with refused("order"):
+        federation.sites["s000"].receive(first)
+    as_sum = rewritten(total, vector=body(second).vector)
+    assert is_unsealed(federation.sites["s001"].receive(as_sum))
 
 
 def test_a_sum_is_taken_once():
@@ -206,8 +210,15 @@ def test_sites_on_different_models_get_no_sum():
         federation.sites["s000"]._epoch.id, b"\1\1\1", summed([*uploads.values()]).wire.tobytes()
     )
     for site in federation.sites.values():
-        with refused("seal"):
-            site.receive(relay(uploads["s000"], forced))
+        assert is_unsealed(site.receive(relay(uploads["s000"], forced)))
+
+
+def pass_on_confirmations(federation, signed):
+    """As a coordinator that does not compare them. Every site must."""
+    passed_on = relay(signed["s000"], m.Confirmations(tuple(signed.values())))
+    for site in federation.sites.values():
+        with refused("confirmation"):
+            site.receive(passed_on)
 
 
 @pytest.mark.parametrize("then", ["another round", "the final signature"])
@@ -221,10 +232,8 @@ def test_giving_one_site_the_sum_and_another_a_skip_is_caught(then):
         with refused("model"):
             federation.sites["s000"].receive(relay(offers[0], m.Cohort(keys, boxes)))
     else:
-        federation.coordinator.confirm()
         steps = {name: site.confirm(models[name]) for name, site in federation.sites.items()}
-        with refused("confirmation"):
-            federation.finish(federation.sent(steps))
+        pass_on_confirmations(federation, federation.sent(steps))
 
 
 def test_different_announcements_for_different_sites_are_caught():
@@ -232,8 +241,7 @@ def test_different_announcements_for_different_sites_are_caught():
     uploads = federation.begin(announce=lambda _: b"one list", everyone=True, blind=False)
     replies = federation.gather(uploads)
     replies["s001"] = rewritten(replies["s001"], content=b"another list")
-    with refused("confirmation"):
-        federation.finish(federation.deliver(replies))
+    pass_on_confirmations(federation, federation.deliver(replies))
 
 
 def test_the_coordinator_cannot_test_a_guess_of_the_model():

@@ -1,5 +1,6 @@
 """Pinned vectors for other implementations, and a second reading of docs/protocol.md.
 
+The release that brought in this version made the vectors, and they are never made again.
 A failure here means that the wire format changed. That needs a new protocol version.
 """
 
@@ -17,14 +18,14 @@ import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from parties import Federation
 
-from secfedner.secagg import Round, _shamir
-from secfedner.secagg._keys import GroupSecret, derive
+from secfedner.secagg import Coordinator, Round, _shamir
+from secfedner.secagg._keys import GroupSecret, Ratchet, derive
 from secfedner.secagg._masks import Scope, Stream, Vector
 from secfedner.secagg._wire import decode
 from secfedner.vocab import census
 from secfedner.vocab.hashing import HashedTable, WordHasher
 
-PINNED = Path(__file__).parents[1] / "fixtures" / "known-answers-v1.json"
+PINNED = Path(__file__).parents[1] / "fixtures" / "known-answers-v2.json"
 SECRET = bytes(range(32))
 TERMS, EPOCH, COHORT, STATE = (bytes([byte]) * 32 for byte in (1, 2, 3, 4))
 VALUES = [0, 1, -1, 2**31 - 1, -(2**31)]
@@ -43,6 +44,7 @@ def stream_bytes(streams, length=5):
 
 def primitives():
     group, hasher = GroupSecret(SECRET), WordHasher(SECRET)
+    third_round = Ratchet(bytes(32), SECRET).of_round(3)
     cells = census.site_table(WORDS[:1], hasher, 1).reshape(-1, 13)
     return {
         "inputs": {
@@ -54,6 +56,7 @@ def primitives():
         "pad key": group.pad_key.hex(),
         "fingerprint": group.fingerprint.hex(),
         "vocabulary key": group.shared_key("vocabulary").hex(),
+        "pad key of round 3, with the secret as K(1)": third_round.pad_key.hex(),
         "pair mask of site 1 with site 2": stream_bytes([scope().pair_mask(SECRET, 1, 2)]).hex(),
         "self mask of site 1": stream_bytes([scope().self_mask(SECRET, 1)]).hex(),
         "pad of site 1": stream_bytes(scope().pads(SECRET, [1])).hex(),
@@ -67,7 +70,7 @@ def primitives():
 
 
 def transcript(monkeypatch):
-    """Site s000's messages in a run whose n-th random draw is SHA-256 of n in decimal."""
+    """Site s000's messages and memory in a run whose n-th random draw is SHA-256 of n in decimal."""
     draws = (hashlib.sha256(str(count).encode()).digest() for count in itertools.count())
     monkeypatch.setattr(secrets, "token_bytes", lambda _: next(draws))
     monkeypatch.setattr(secrets, "randbelow", lambda _: int.from_bytes(next(draws)))
@@ -88,7 +91,15 @@ def transcript(monkeypatch):
     federation.finish(
         federation.begin(4, vectors, None, np.ndarray.tobytes, everyone=True, blind=False)
     )
-    return [f"{type(decode(message).body).__name__} {message.hex()}" for message in messages]
+    federation.sent({name: site.forget(4) for name, site in federation.sites.items()})
+    del federation.crash().sites["s003"]
+    federation.coordinator = Coordinator(federation.terms, federation.sites)
+    federation.set_up().finish(federation.begin(5, vectors))
+    federation.coordinator.confirm()
+    steps = {name: site.confirm(b"model") for name, site in federation.sites.items()}
+    federation.finish(federation.sent(steps))
+    lines = [f"{type(decode(message).body).__name__} {message.hex()}" for message in messages]
+    return [*lines, f"Memory {federation.memories['s000'].decode()}"]
 
 
 def test_derivations_masks_seals_and_word_hashes_are_as_pinned():

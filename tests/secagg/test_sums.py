@@ -1,5 +1,6 @@
 """Honest parties get the exact sum."""
 
+import json
 import subprocess
 import sys
 import tracemalloc
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from parties import STAGES, Federation, body, refused
+from parties import STAGES, Federation, body, is_unsealed, refused
 
 from secfedner import InputError, RunError
 from secfedner.secagg import Identity, Round, Site, Terms
@@ -93,8 +94,10 @@ def test_the_extremes_of_32_bits_survive():
 
 def test_an_overflowed_sum_is_refused():
     federation = Federation(3).set_up()
+    vectors = [[2**31 - 1], [1], [0]]
+    assert all(map(is_unsealed, federation.finish(federation.begin(1, vectors)).values()))
     with refused("seal"):
-        federation.finish(federation.begin(1, [[2**31 - 1], [1], [0]]))
+        federation.finish(federation.begin(2, vectors, everyone=True))
 
 
 @pytest.mark.parametrize("vector", [[0.5, 1], [np.nan, 1], [2**31, 0], [1], [[1, 2]], None])
@@ -208,13 +211,25 @@ def test_a_memory_opens_only_whole_and_only_for_its_owner():
             Site(terms, "s000", identity, broken)
 
 
+def test_a_memory_or_terms_of_another_version_are_refused_with_the_way_on():
+    federation = Federation(3).set_up()
+    stored = json.loads(federation.memories["s000"])
+    for version, way_on in ((1, "with no memory"), (3, "Upgrade secfedner")):
+        memory = json.dumps(stored | {"version": version}).encode()
+        with pytest.raises(InputError, match=way_on):
+            Site(federation.terms, "s000", federation.identities["s000"], memory)
+    assert Terms(federation.roster, version=2).digest == federation.terms.digest
+    with pytest.raises(InputError, match="Leave out `version`"):
+        Terms(federation.roster, version=1)
+
+
 def test_no_secret_has_a_repr():
     federation = Federation(3)
     federation.deliver(federation.until(m.Contributions, federation.hellos()))
     site = federation.sites["s000"]
     objects = [federation.steps["s000"], *vars(site).values(), *vars(site._memory).values()]
     shown = repr(objects)
-    for secret in (site._group.secret, federation.identities["s000"].export()):
+    for secret in (site._group.secret, site._group.chain, federation.identities["s000"].export()):
         assert secret.hex() not in shown and repr(secret)[2:-1] not in shown
 
 

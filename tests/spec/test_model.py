@@ -64,8 +64,8 @@ def sites_in(bits):
 class Player:
     """Real sites, under a coordinator and a colluder that do what a trace says."""
 
-    def __init__(self, version=2):
-        self.federation = Federation(4, max_dropouts=1, version=version)
+    def __init__(self):
+        self.federation = Federation(4, max_dropouts=1)
         self.names, self.releases = self.federation.names, []
 
     def play(self, events):
@@ -223,7 +223,7 @@ def test_the_real_coordinator_keeps_what_the_counterexample_prunes(spin, monkeyp
 
 def test_a_real_site_cannot_open_a_sum_whose_key_went_before_the_checkpoint(spin):
     events = spin.counterexample("honest", "old-key", 7)
-    federation = Federation(4, max_dropouts=1, version=2).set_up()
+    federation = Federation(4, max_dropouts=1).set_up()
     sums = {}
     for number in (1, 2, 3):
         replies = federation.until(m.Sum, federation.begin(number))
@@ -239,12 +239,10 @@ def test_a_real_site_cannot_open_a_sum_whose_key_went_before_the_checkpoint(spin
                 federation.sent({name: restarted.forget(step)})
 
 
-def test_the_run_that_stalls_without_a_smaller_epoch_does_so_in_version_1_alone(spin):
+def test_real_sites_go_on_where_the_counterexample_stalls_for_lack_of_a_smaller_epoch(spin):
     event, here = spin.counterexample("honest", "threshold", 8)[-1]
-    assert event == "stop"
-    Player().play([("epoch", 15), ("epoch", here)])
-    federation = Player(version=1).play([("epoch", 15)]).federation.crash()
-    every = list(federation.hellos().values())
-    hellos = tuple(every[site] for site in sites_in(here))
-    with refused("threshold"):
-        federation.sites["s000"].receive(Channel(federation.terms).relay(m.Hellos(hellos)))
+    assert event == "stop" and len(sites_in(here)) < len(SITES)
+    federation = Player().play([("epoch", 15), ("epoch", here)]).federation
+    present = [federation.names[site] for site in sites_in(here)]
+    federation.sites = {name: federation.sites[name] for name in present}
+    assert federation.finish(federation.begin())[present[0]].sites == tuple(present)

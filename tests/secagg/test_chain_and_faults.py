@@ -1,4 +1,4 @@
-"""The chain key, key epochs without every site, and the faults that version 2 outlasts."""
+"""The chain key, key epochs without every site, and the faults that a run outlasts."""
 
 import hmac
 import json
@@ -9,7 +9,7 @@ import pytest
 from parties import Federation, body, refused, rewritten
 
 from secfedner import InputError, RunError
-from secfedner.secagg import Coordinator, Round, Terms
+from secfedner.secagg import Coordinator, Round
 from secfedner.secagg import _messages as m
 from secfedner.secagg._keys import agreed_secret, derive, frame
 from secfedner.secagg._wire import Channel, decode, encode
@@ -18,7 +18,7 @@ ABSENT = "s001"
 
 
 def federation_of(size=4, max_dropouts=1):
-    return Federation(size, max_dropouts=max_dropouts, version=2).set_up()
+    return Federation(size, max_dropouts=max_dropouts).set_up()
 
 
 def without(federation, absent=ABSENT):
@@ -36,7 +36,7 @@ def flipped(message, place=-1):
 
 def test_the_chain_follows_the_specification():
     group = derive(b"contributions", "group secret", b"epoch")
-    ratchet, key = agreed_secret([b"contri", b"butions"], b"epoch", 2), derive(group, "chain")
+    ratchet, key = agreed_secret([b"contri", b"butions"], b"epoch"), derive(group, "chain")
     assert ratchet.shared_key("vocabulary") == derive(
         derive(group, "root"), "shared key", "vocabulary"
     )
@@ -49,10 +49,6 @@ def test_the_chain_follows_the_specification():
         )
     with pytest.raises(InputError, match="may rise by"):
         ratchet.of_round(2**31)
-    roster = Federation(3).roster
-    assert (
-        Terms(roster, version=2).digest == Terms(roster).digest != Terms(roster, version=1).digest
-    )
 
 
 def test_a_forgotten_round_opens_no_more():
@@ -102,7 +98,7 @@ def test_a_later_epoch_opens_with_a_threshold_of_sites():
 
 
 def test_a_group_secret_and_a_round_for_everyone_need_every_site():
-    fresh = without(Federation(4, max_dropouts=1, version=2))
+    fresh = without(Federation(4, max_dropouts=1))
     hellos = fresh.hellos()
     with refused("absent"):
         fresh.sites["s000"].receive(Channel(fresh.terms).relay(m.Hellos(tuple(hellos.values()))))
@@ -189,7 +185,7 @@ def test_a_bad_message_counts_as_a_dropout_and_its_signer_is_named(kind, changes
         if isinstance(body(messages.get("s000", messages["s001"])), kind):
             messages["s000"] = rewritten(messages["s000"], federation.identities["s000"], **changes)
         messages = federation.deliver(federation.gather(messages))
-    assert [(e.check, e.sender) for e in federation.coordinator.refusals()] == [(check, "s000")]
+    assert federation.refusals() == [(check, "s000")]
     summed = federation.names[kind in (m.Offer, m.Upload) :]
     assert np.array_equal(federation.steps["s000"].total, federation.plain_sum(summed))
 
@@ -211,7 +207,7 @@ def test_the_majoritys_state_decides():
     federation = federation_of()
     steps = federation.finish(federation.begin(states={"s000": b"astray"}))
     assert steps["s001"].sites == ("s001", "s002", "s003") and steps["s000"].fault == "seal"
-    assert [(e.check, e.sender) for e in federation.coordinator.refusals()] == [("model", "s000")]
+    assert federation.refusals() == [("model", "s000")]
     for dropouts, states, named in ((0, ["s000"], "s000"), (1, ["s000", "s001"], None)):
         federation = federation_of(4, dropouts)
         with refused("model") as caught:
@@ -231,13 +227,11 @@ def test_one_bad_box_or_share_costs_no_round(part, spoilt, is_summed):
         shares = (*body(releases[name]).shares[:-1], bytes(33))
         releases[name] = rewritten(releases[name], federation.identities[name], shares=shares)
     assert (federation.finish(releases)["s000"].total is not None) == is_summed
-    assert [error.check for error in federation.coordinator.refusals()] == ["share"] * (
-        not is_summed
-    )
+    assert federation.refusals() == ([] if is_summed else [("share", None)])
 
 
-def test_a_bad_box_of_the_group_secret_is_still_refused():
-    federation = Federation(4, max_dropouts=1, version=2)
+def test_a_bad_box_of_the_group_secret_is_refused():
+    federation = Federation(4, max_dropouts=1)
     with refused("box"):
         federation.deliver(
             {"s000": flipped(federation.until(m.Contributions, federation.hellos())["s000"])}
