@@ -25,8 +25,8 @@ from secfedner.redact.finder import Finder
 from secfedner.redact.key import Key
 from secfedner.redact.operators import Operators
 from secfedner.redact.profile import Profile, is_label
-from secfedner.redact.recognisers import Recognisers, with_findings
-from secfedner.redact.spans import Findings, Record
+from secfedner.redact.recognisers import Recognisers, with_scans
+from secfedner.redact.spans import Record, Scan
 
 Series = TypeVar("Series")
 # Threads take turns at a redactor's memory of names, and at its source of surrogates.
@@ -220,18 +220,18 @@ class Redactor:
         return is_label(label) and (label in self._labels or self._profile.is_person(label))
 
     def _redacted(self, records: Iterable[Record]) -> Iterator[str]:
-        found = with_findings(records, partial(map, self._finder.find))
-        for record, findings in found:
-            held = [(record, findings), *(found if record.subject else ())]
+        found = with_scans(records, partial(map, self._finder.find))
+        for record, scans in found:
+            held = [(record, scans), *(found if record.subject else ())]
             with _TURN:
                 for each in held:
                     self._recognisers.learn(*each)
             yield from itertools.starmap(self._finished, held)
 
-    def _finished(self, record: Record, findings: Sequence[Findings]) -> str:
+    def _finished(self, record: Record, scans: Sequence[Scan]) -> str:
         with _TURN:
-            self._operators.apply(record, self._recognisers.spans(record, findings))
-            self._notices.add(CASELESS, record.place, findings[0].is_unreadable_case)
+            self._operators.apply(record, self._recognisers.spans(record, scans))
+            self._notices.add(CASELESS, record.place, scans[0].is_unreadable_case)
             notices = self._notices.take()
         for what in notices:
             warnings.warn(f"{what}.", stacklevel=4)

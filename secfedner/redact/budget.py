@@ -30,8 +30,8 @@ from secfedner.redact.finder import Finder
 from secfedner.redact.key import Key
 from secfedner.redact.operators import Operators
 from secfedner.redact.profile import Profile
-from secfedner.redact.recognisers import Recognisers, with_findings
-from secfedner.redact.spans import Found, Record
+from secfedner.redact.recognisers import Recognisers, with_scans
+from secfedner.redact.spans import Detection, Record
 
 # Fixed before any note is seen, from the least to the most aggressive. 0 adds no doubtful word.
 THRESHOLDS = (
@@ -60,7 +60,7 @@ class Outcome:
 
     @classmethod
     def of(
-        cls, document: Document, edits: Sequence[Edit], unjudged: Sequence[Found] = ()
+        cls, document: Document, edits: Sequence[Edit], unjudged: Sequence[Detection] = ()
     ) -> "Outcome":
         """What the `unjudged` spans removed is neither right nor wrong, outside the entities."""
         text, covered, inside = document.text, *(bytearray(len(document.text)) for _ in range(2))
@@ -97,14 +97,14 @@ def outcomes_of(
     """Removing an entity of an `unannotated` type does not count against precision."""
     finder, recognisers = Finder(pipeline, profile, recall), Recognisers(profile)
     records = (Record([d.text], f"document {n}", d.subject) for n, d in enumerate(documents, 1))
-    found = list(with_findings(records, partial(map, finder.find)))
-    for record, findings in found:
-        recognisers.learn(record, findings)
-        notices.add(CASELESS, record.place, findings[0].is_unreadable_case)
+    found = list(with_scans(records, partial(map, finder.find)))
+    for record, scans in found:
+        recognisers.learn(record, scans)
+        notices.add(CASELESS, record.place, scans[0].is_unreadable_case)
     operators = Operators(profile, Key(), notices)
     outcomes = []
-    for document, (record, findings) in zip(documents, found, strict=True):
-        spans = recognisers.spans(record, findings)
+    for document, (record, scans) in zip(documents, found, strict=True):
+        spans = recognisers.spans(record, scans)
         operators.apply(record, spans)
         unjudged = [span for span in spans[0] if span.label in unannotated]
         outcomes.append(Outcome.of(document, record.edits[0], unjudged))

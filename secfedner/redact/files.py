@@ -25,33 +25,33 @@ from secfedner.data.text import STDIN, Note
 from secfedner.errors import InputError, RunError
 from secfedner.models.tagging import CASELESS
 from secfedner.redact.containers.columns import bare, refuse_unnamed, typed
-from secfedner.redact.containers.kinds import Kind, kind_of
+from secfedner.redact.containers.kinds import Container, container_of
 from secfedner.redact.containers.walk import Options, Remarks, UsageError
 from secfedner.redact.kept import KeptColumns
 from secfedner.redact.operators import Operators
 from secfedner.redact.paths import Paths
-from secfedner.redact.recognisers import Recognisers, in_batches, with_findings
+from secfedner.redact.recognisers import Recognisers, in_batches, with_scans
 from secfedner.redact.review import Corrections
-from secfedner.redact.spans import Findings, Found, Record
-from secfedner.redact.workers import Spread, findings_from
+from secfedner.redact.spans import Detection, Record, Scan
+from secfedner.redact.workers import Spread, scans_from
 
 _LISTED_FILES = 100
 # Less text than this is done before a progress bar is of any use.
 _QUICK = 200_000
-Watcher = Callable[[Record, Sequence[Findings], Sequence[Sequence[Found]]], None]
+Watcher = Callable[[Record, Sequence[Scan], Sequence[Sequence[Detection]]], None]
 
 
 class Input(NamedTuple):
     """A file that can be redacted."""
 
     note: Note
-    kind: Kind
+    container: Container
     folder: str | None = None  # its subject, under --subject folder
 
     def records(
         self, options: Options, remarks: Remarks, out: BinaryIO | None = None
     ) -> Iterator[Record]:
-        for record in self.kind.walk(self.note, options, remarks, out):
+        for record in self.container.walk(self.note, options, remarks, out):
             record.subject = self.folder or record.subject
             yield record
 
@@ -83,8 +83,8 @@ class Redaction:
         problems = []
         for note in notes:
             try:
-                if kind := kind_of(note, self.options):
-                    self._admit(Input(note, kind))
+                if container := container_of(note, self.options):
+                    self._admit(Input(note, container))
                 else:
                     self.left_out.append(note)
             except InputError as error:
@@ -118,7 +118,7 @@ class Redaction:
                 self._reviewed(text)
         if self.is_release:
             refuse_unnamed(list(own.unnamed), given.note.name)
-        if not given.kind.is_table and (self.options.known or self.options.source.field):
+        if not given.container.is_table and (self.options.known or self.options.source.field):
             raise UsageError(
                 f"{given.note.name} is no table, so --subject FIELD and --known cannot reach it. "
                 "Redact it apart, without them or with --subject folder."
@@ -140,14 +140,14 @@ class Redaction:
 
     def _take_subjects_from_folders(self) -> None:
         """A table has its subjects in a column."""
-        notes = [each.note for each in self.inputs if not each.kind.is_table]
+        notes = [each.note for each in self.inputs if not each.container.is_table]
         if any(note.path == STDIN for note in notes):
             raise InputError("Text from stdin is in no folder. Leave out --subject.")
         files = ((note.path, note.in_folder) for note in notes)
         folders = folder_subjects(files, self.options.source.level)
         self.inputs = [each._replace(folder=folders.get(each.note.path)) for each in self.inputs]
 
-    def _reviewed(self, text: str) -> Findings | None:
+    def _reviewed(self, text: str) -> Scan | None:
         return self.corrections.of(text) if self.corrections else None
 
     def find(self, spread: Spread, progress: Progress, paths: Paths) -> None:
@@ -156,8 +156,8 @@ class Redaction:
         kept = KeptColumns(self.options) if self.is_release and self.remarks.kept else None
         with scratch_file() as early:
             records = self._records("Finding names", progress)
-            for record, found in with_findings(
-                records, lambda batches: map(findings_from, spread("find", batches))
+            for record, found in with_scans(
+                records, lambda batches: map(scans_from, spread("find", batches))
             ):
                 pairs = zip(record.texts, found, strict=True)
                 found = [self._reviewed(text) or own for text, own in pairs]
@@ -172,7 +172,7 @@ class Redaction:
             for settled in spread("settle", requests):
                 for record, found in zip(next(behind), settled, strict=True):
                     _spool(self.spool, record, found)
-                    spans = [own.spans for own in findings_from(found)]
+                    spans = [own.spans for own in scans_from(found)]
                     paths.learn(record, spans)
                     if kept:
                         kept.learn(record, spans)
@@ -184,7 +184,7 @@ class Redaction:
     def _check_kept(self, kept: KeptColumns, progress: Progress) -> None:
         spooled = _unspooled(self.spool)
         for record in self._records("Checking kept columns", progress):
-            kept.check(record, [own.spans for own in findings_from(_next_for(record, spooled))])
+            kept.check(record, [own.spans for own in scans_from(_next_for(record, spooled))])
         kept.refuse()
 
     def _records(self, task: str, progress: Progress) -> Iterator[Record]:
@@ -198,22 +198,22 @@ class Redaction:
     def write(self, given: Input, out: BinaryIO | None) -> None:
         notices = self.remarks.notices
         for record in given.records(self.options, self.remarks, out):
-            findings = findings_from(_next_for(record, self._settled))
-            spans = [own.spans for own in findings]
+            scans = scans_from(_next_for(record, self._settled))
+            spans = [own.spans for own in scans]
             self._operators.apply(record, spans)
             self.texts += len(record.texts) * (not record.offset)
             self.replaced.update((s.label, s.source) for own in spans for s in record.owned(own))
-            notices.add(CASELESS, record.place, sum(own.is_unreadable_case for own in findings))
+            notices.add(CASELESS, record.place, sum(own.is_unreadable_case for own in scans))
             if self.corrections:
                 left = sum(
                     bool(t.strip()) and not own.is_reviewed
-                    for t, own in zip(record.texts, findings, strict=True)
+                    for t, own in zip(record.texts, scans, strict=True)
                 )
                 notices.add(
                     "Texts that nobody reviewed, which got the model's spans", record.place, left
                 )
             for watcher in self.watchers:
-                watcher(record, findings, spans)
+                watcher(record, scans, spans)
 
 
 def _refuse(problems: list[str]) -> None:
@@ -237,9 +237,9 @@ def scratch_file(folder: Path | None = None) -> Iterator[IO[bytes]]:
                 file.close()
 
 
-def _spool(file: IO[bytes], record: Record, findings: object) -> None:
+def _spool(file: IO[bytes], record: Record, scans: object) -> None:
     with writing(Path(tempfile.gettempdir())):
-        file.write(msgpack.packb([_checksum(record), findings]))
+        file.write(msgpack.packb([_checksum(record), scans]))
 
 
 def _unspooled(file: IO[bytes]) -> Iterator[Any]:
@@ -250,10 +250,10 @@ def _unspooled(file: IO[bytes]) -> Iterator[Any]:
 
 
 def _next_for(record: Record, spooled: Iterator[Any]) -> Any:
-    checksum, findings = next(spooled, (None, None))
+    checksum, scans = next(spooled, (None, None))
     if checksum != _checksum(record):
         raise RunError(f"{record.place} changed while it was being redacted. Try again.")
-    return findings
+    return scans
 
 
 def _checksum(record: Record) -> int:
@@ -268,7 +268,7 @@ class SpanLines:
         self._file, self._comma = file, False
 
     def add(
-        self, record: Record, findings: Sequence[Findings], spans: Sequence[Sequence[Found]]
+        self, record: Record, scans: Sequence[Scan], spans: Sequence[Sequence[Detection]]
     ) -> None:
         for text, own in zip(record.texts, spans, strict=True):
             if not record.offset:

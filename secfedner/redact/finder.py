@@ -9,11 +9,11 @@ from secfedner.data.view import View, reading_view
 from secfedner.errors import InputError
 from secfedner.models.tagging import Guess, Guesses, Pipeline
 from secfedner.redact.profile import Profile
-from secfedner.redact.spans import Findings, Found
+from secfedner.redact.spans import Detection, Scan
 from secfedner.vocab.patterns import LANGUAGES, REGIONS, PatternRecognisers
 
 # Each text, with its place.
-Batch = Sequence[tuple[str, str]]
+PlacedTexts = Sequence[tuple[str, str]]
 BATCH_CHARACTERS = 150_000
 _BATCH_TEXTS = 2000
 # How much of each line beside a doubtful line end is read again.
@@ -33,17 +33,17 @@ class Patterns:
         self._built_in = PatternRecognisers(*scope)
         self._own = [(regex.compile(each.regex), each.label) for each in profile.patterns]
 
-    def find(self, text: str, place: str) -> list[Found]:
+    def find(self, text: str, place: str) -> list[Detection]:
         found = list(self._own_matches(text, place))
         labelled = ((at, self._nets.label(net)) for net, at in self._built_in.find(text))
-        return found + [Found(*at, label, "pattern") for at, label in labelled if label]
+        return found + [Detection(*at, label, "pattern") for at, label in labelled if label]
 
-    def _own_matches(self, text: str, place: str) -> Iterator[Found]:
+    def _own_matches(self, text: str, place: str) -> Iterator[Detection]:
         for number, (pattern, label) in enumerate(self._own, start=1):
             try:
                 for match in pattern.finditer(text, timeout=_PATTERN_SECONDS):
                     if match[0].strip():
-                        yield Found(*match.span(), label, "pattern")
+                        yield Detection(*match.span(), label, "pattern")
             except TimeoutError:
                 raise InputError(
                     f"{place}: the profile's pattern {number} took over {_PATTERN_SECONDS} s. "
@@ -55,7 +55,7 @@ class Finder:
     def __init__(self, pipeline: Pipeline, profile: Profile, recall: float | None) -> None:
         self._pipeline, self._patterns, self._recall = pipeline, Patterns(profile), recall
 
-    def find(self, batch: Batch) -> list[Findings]:
+    def find(self, batch: PlacedTexts) -> list[Scan]:
         views = [reading_view(text) for text, _ in batch]
         rejoined = [[_Pair(view.text, *doubt) for doubt in view.doubts] for view in views]
         readings: list[tuple[str, str]] = []
@@ -64,7 +64,7 @@ class Finder:
             readings += [(each, place) for each in (*texts, *(pair.text for pair in pairs))]
         guesses = self._pipeline.guesses(readings, self._recall)
         return [
-            self._findings(*given, view, pairs, guesses)
+            self._scan(*given, view, pairs, guesses)
             for given, view, pairs in zip(batch, views, rejoined, strict=True)
         ]
 
@@ -72,23 +72,23 @@ class Finder:
         """An older model never trained on the view, so it also reads the text as `tag` does."""
         return not self._pipeline.spec.is_varied and view.text != text
 
-    def _findings(
+    def _scan(
         self, text: str, place: str, view: View, pairs: list["_Pair"], guesses: Iterator[Guesses]
-    ) -> Findings:
+    ) -> Scan:
         own = next(guesses)
-        in_view = [*map(_found, own.spans), *self._patterns.find(view.text, place)]
-        spans = list(map(_found, next(guesses).spans)) if self._reads_twice(text, view) else []
+        in_view = [*map(_detection, own.spans), *self._patterns.find(view.text, place)]
+        spans = list(map(_detection, next(guesses).spans)) if self._reads_twice(text, view) else []
         for pair in pairs:
-            across = [_found(guess) for guess in next(guesses).spans if not guess.is_doubtful]
+            across = [_detection(guess) for guess in next(guesses).spans if not guess.is_doubtful]
             in_view += pair.split_across(across + self._patterns.find(pair.text, place))
         spans += [_in_original(span, view) for span in in_view]
         unsure = sum(1 - guess.confidence for guess in own.spans if not guess.is_doubtful)
-        return Findings(spans, own.misses + unsure, self._pipeline.cannot_read_case(text))
+        return Scan(spans, own.misses + unsure, self._pipeline.cannot_read_case(text))
 
 
-def _found(guess: Guess) -> Found:
+def _detection(guess: Guess) -> Detection:
     source = "doubt" if guess.is_doubtful else "model"
-    return Found(guess.start, guess.end, guess.label, source, guess.confidence)
+    return Detection(guess.start, guess.end, guess.label, source, guess.confidence)
 
 
 class _Pair:
@@ -99,7 +99,7 @@ class _Pair:
         self._start, self._end = start, end
         self.text = f"{self._before} {_LINE_END.split(text[end : end + _REACH])[0]}"
 
-    def split_across(self, spans: list[Found]) -> Iterator[Found]:
+    def split_across(self, spans: list[Detection]) -> Iterator[Detection]:
         """The two halves of each span that crosses. The line end stays, in case it is a form's."""
         middle = len(self._before)
         for span in spans:
@@ -112,6 +112,6 @@ def is_full(characters: int, texts: int) -> bool:
     return characters >= BATCH_CHARACTERS or texts >= _BATCH_TEXTS
 
 
-def _in_original(span: Found, view: View) -> Found:
+def _in_original(span: Detection, view: View) -> Detection:
     start, end = view.original(span.start, span.end)
-    return Found(start, end, span.label, span.source, span.confidence)
+    return Detection(start, end, span.label, span.source, span.confidence)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from secfedner.redact.containers.columns import COMMAND_FLAGS, Flags, bare, typed
 from secfedner.redact.containers.walk import Options, UsageError
 from secfedner.redact.lexicon import Lexicon, Words, whole
-from secfedner.redact.recognisers import Memory, id_entries
+from secfedner.redact.recognisers import PhraseMemory, id_entries
 from secfedner.redact.removed import Dates, day_of_epoch, removed_from
-from secfedner.redact.spans import Found, Record, outside, ranges_of
+from secfedner.redact.spans import Detection, Record, outside, ranges_of
 
 # A measurement such as 20.21 is not the year 2021, nor 1850.5 a month.
 _DECIMAL = re.compile(r"-?\d+[.,]\d+")
@@ -26,13 +26,13 @@ class KeptColumns:
 
     def __init__(self, options: Options, flags: Flags = COMMAND_FLAGS) -> None:
         profile = self._profile = options.profile
-        self._flags, self._dates, self._memory = flags, Dates(profile.locale), Memory()
+        self._flags, self._dates, self._memory = flags, Dates(profile.locale), PhraseMemory()
         self._allowed = Lexicon(e for value in profile.allow.values for e in whole(value, "", ""))
         kept = [*options.keep, *(name for name, fate in profile.columns.items() if fate == "keep")]
         self._keeps_ids = bare(options.subject or "") in map(bare, kept)
         self._problems: dict[str, str] = {}  # the first of each column
 
-    def learn(self, record: Record, spans: Sequence[Sequence[Found]]) -> None:
+    def learn(self, record: Record, spans: Sequence[Sequence[Detection]]) -> None:
         if record.subject:
             self._memory.add(
                 record.subject, removed_from(record, spans, self._profile, self._dates)
@@ -40,7 +40,7 @@ class KeptColumns:
             if not self._keeps_ids:
                 self._memory.add(record.subject, id_entries(record.subject))
 
-    def check(self, record: Record, spans: Sequence[Sequence[Found]]) -> None:
+    def check(self, record: Record, spans: Sequence[Sequence[Detection]]) -> None:
         if not record.kept:
             return
         if record.subject:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import regex
 
 from secfedner.data.view import INVISIBLE
-from secfedner.redact.spans import Found
+from secfedner.redact.spans import Detection
 
 # A longer phrase is no name, and finding it would take time by the square of its length.
 PHRASE_CHARACTERS = 300
@@ -137,7 +137,7 @@ class Lexicon:
     def __bool__(self) -> bool:
         return bool(self._entries)
 
-    def find(self, words: Words) -> Iterator[Found]:
+    def find(self, words: Words) -> Iterator[Detection]:
         """A match begins and ends where a word does."""
         folded, openings = words.folded, self._openings
         firsts = {word for word in set(folded) if word[:3] in openings and self._begins_any(word)}
@@ -147,7 +147,7 @@ class Lexicon:
             while self._begins_any(letters):
                 for entry in self._entries.get(letters, ()):
                     if not (entry.needs_capital and words.text[start].islower()):
-                        yield Found(start, ends[2 * last + 1], entry.label, entry.source)
+                        yield Detection(start, ends[2 * last + 1], entry.label, entry.source)
                 if (last := last + 1) == len(folded):
                     break
                 if not self._may_bridge(words.pieces[2 * last], letters):

@@ -10,7 +10,7 @@ from secfedner.redact.dates import Calendar
 from secfedner.redact.key import Key
 from secfedner.redact.lexicon import Words, fold, is_too_short
 from secfedner.redact.profile import Profile
-from secfedner.redact.spans import Found, Record
+from secfedner.redact.spans import Detection, Record
 from secfedner.redact.surrogates import Surrogates
 
 _OLDEST = 89
@@ -35,7 +35,7 @@ class Operators:
         self._subject = ""
         self._usual_year: int | None = None
 
-    def apply(self, record: Record, spans: Sequence[Sequence[Found]]) -> None:
+    def apply(self, record: Record, spans: Sequence[Sequence[Detection]]) -> None:
         """Fill in the record's edits and stand-ins."""
         if not record.offset:
             self._begin(record, spans)
@@ -45,11 +45,11 @@ class Operators:
         ]
         self._notices.add(_UNSOUGHT, record.place, sum(is_too_short(v) for v, _ in record.known))
         record.stand_ins = [
-            self._edit(value, Found(0, len(value), label, "known"), record.place)[2]
+            self._edit(value, Detection(0, len(value), label, "known"), record.place)[2]
             for value, label in record.known
         ]
 
-    def _begin(self, record: Record, spans: Sequence[Sequence[Found]]) -> None:
+    def _begin(self, record: Record, spans: Sequence[Sequence[Detection]]) -> None:
         # A note with no subject stands for itself, so that notes do not all share one shift.
         self._subject = f"subject {record.subject}" if record.subject else f"text {record.texts}"
         if self._profile.is_keyed:
@@ -64,7 +64,7 @@ class Operators:
         # Not a birth date's: dates with no year are recent ones.
         self._usual_year = max((date.year for date in dates if date and date.year), default=None)
 
-    def _edit(self, text: str, span: Found, place: str) -> Edit:
+    def _edit(self, text: str, span: Detection, place: str) -> Edit:
         operator = "label" if span.source == "doubt" else self._profile.operator(span.label)
         new = None
         if operator != "label":

@@ -11,10 +11,10 @@ from secfedner.errors import InputError
 from secfedner.redact.containers.kinds import SUFFIXES
 from secfedner.redact.containers.walk import Options
 from secfedner.redact.lexicon import TITLES, Words
-from secfedner.redact.recognisers import Recognisers, id_entries, with_findings
+from secfedner.redact.recognisers import Recognisers, id_entries, with_scans
 from secfedner.redact.removed import Dates, removed_from
-from secfedner.redact.spans import Findings, Found, Record
-from secfedner.redact.workers import Spread, findings_from
+from secfedner.redact.spans import Detection, Record, Scan
+from secfedner.redact.workers import Spread, scans_from
 
 # No phrase that tells is longer, and a longer name is found by its parts.
 _PHRASE_WORDS = 8
@@ -52,7 +52,7 @@ class Paths:
             return ()
         return _parts(note)[-1:] if self._renames_folders else _parts(note)
 
-    def learn(self, record: Record, spans: Sequence[Sequence[Found]]) -> None:
+    def learn(self, record: Record, spans: Sequence[Sequence[Detection]]) -> None:
         """What any note loses may stay in no name."""
         if not self._by_phrase:
             return
@@ -67,13 +67,11 @@ class Paths:
             return
         recognisers = Recognisers(self._options.profile)
         records = (Record(_readings(name), "A file's name") for name in self._names)
-        searched = with_findings(
-            records, lambda batches: map(findings_from, spread("find", batches))
-        )
-        for name, (record, findings) in zip(self._names, searched, strict=True):
+        searched = with_scans(records, lambda batches: map(scans_from, spread("find", batches)))
+        for name, (record, scans) in zip(self._names, searched, strict=True):
             credible = [
-                Findings([span for span in own.spans if _is_credible(text, span)])
-                for text, own in zip(record.texts, findings, strict=True)
+                Scan([span for span in own.spans if _is_credible(text, span)])
+                for text, own in zip(record.texts, scans, strict=True)
             ]
             if any(recognisers.spans(record, credible)) or _has_a_title(name):
                 self.telling.add(name)
@@ -164,7 +162,7 @@ def _has_a_title(name: str) -> bool:
     return any(title.lower() in TITLES and word.istitle() for title, word in pairs)
 
 
-def _is_credible(text: str, span: Found) -> bool:
+def _is_credible(text: str, span: Detection) -> bool:
     """With no sentence around it, a model takes "letter" for a name, and 12 for a date."""
     if span.source == "pattern":
         return True

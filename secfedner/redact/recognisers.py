@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from secfedner.data.view import reading_view
-from secfedner.redact.finder import Batch, is_full
+from secfedner.redact.finder import PlacedTexts, is_full
 from secfedner.redact.lexicon import Entry, Lexicon, Words, whole, with_parts
 from secfedner.redact.profile import SUBJECT_LABEL, Profile
-from secfedner.redact.spans import Findings, Found, Record, merged, outside, ranges_of
+from secfedner.redact.spans import Detection, Record, Scan, merged, outside, ranges_of
 
-FindAll = Callable[[Iterable[Batch]], Iterator[list[Findings]]]
+ScanAll = Callable[[Iterable[PlacedTexts]], Iterator[list[Scan]]]
 # A shorter id or phrase would match measurements and ordinary words.
 _LEAST_LETTERS = 4
 # A doubt about these alone would only clutter the text.
@@ -24,9 +24,7 @@ _FEW_ENTRIES = 500
 _OPEN_SUBJECTS = 64
 
 
-def with_findings(
-    records: Iterable[Record], find_all: FindAll
-) -> Iterator[tuple[Record, list[Findings]]]:
+def with_scans(records: Iterable[Record], find_all: ScanAll) -> Iterator[tuple[Record, list[Scan]]]:
     """Records are read a few batches ahead, and no further."""
     ahead, behind = itertools.tee(in_batches(records))
     texts = ([(text, r.place) for r in batch for text in r.texts] for batch in ahead)
@@ -47,7 +45,7 @@ def in_batches(records: Iterable[Record]) -> Iterator[list[Record]]:
         yield batch
 
 
-class Memory:
+class PhraseMemory:
     """The phrases that are sought in each scope, such as a subject's notes."""
 
     def __init__(self) -> None:
@@ -88,11 +86,11 @@ class Recognisers:
         listed = ((v, each.label) for each in profile.words for v in each.values)
         self._lists = Lexicon(entry for pair in listed for entry in whole(*pair, "list"))
         self._allowed = Lexicon(e for value in profile.allow.values for e in whole(value, "", ""))
-        self._memory = Memory()
+        self._memory = PhraseMemory()
 
-    def learn(self, record: Record, findings: Sequence[Findings]) -> None:
+    def learn(self, record: Record, scans: Sequence[Scan]) -> None:
         if scope := _scope(record):
-            self._memory.add(scope, self._entries(record, findings))
+            self._memory.add(scope, self._entries(record, scans))
 
     def learnt_for(self, records: Iterable[Record]) -> dict[str, bytes]:
         """All that another process must `use` to find the spans of these records."""
@@ -104,18 +102,18 @@ class Recognisers:
     def forget(self) -> None:
         self._memory.forget()
 
-    def spans(self, record: Record, findings: Sequence[Findings]) -> list[list[Found]]:
+    def spans(self, record: Record, scans: Sequence[Scan]) -> list[list[Detection]]:
         """For each text, in order and apart."""
         if scope := _scope(record):
             lexicon = self._memory.lexicon(scope)
         else:
-            lexicon = Lexicon(sorted(set(self._entries(record, findings))))
-        return [self._of_text(*each, lexicon) for each in zip(record.texts, findings, strict=True)]
+            lexicon = Lexicon(sorted(set(self._entries(record, scans))))
+        return [self._of_text(*each, lexicon) for each in zip(record.texts, scans, strict=True)]
 
-    def _of_text(self, text: str, findings: Findings, lexicon: Lexicon) -> list[Found]:
-        if findings.is_reviewed:
-            return merged(text, filter(self._is_replaced, findings.spans))
-        found, allowed = list(findings.spans), []
+    def _of_text(self, text: str, scan: Scan, lexicon: Lexicon) -> list[Detection]:
+        if scan.is_reviewed:
+            return merged(text, filter(self._is_replaced, scan.spans))
+        found, allowed = list(scan.spans), []
         if lexicon or self._lists or self._allowed:
             words = Words.of(text)
             found += [*lexicon.find(words), *self._lists.find(words)]
@@ -126,7 +124,9 @@ class Recognisers:
         rest = merged(text, (part for span in doubts for part in outside(text, span, taken)))
         return sorted(firm + [s for s in rest if text[s.start : s.end].strip(_MARKS)])
 
-    def _firm(self, text: str, spans: Iterable[Found], allowed: list[Found]) -> Iterator[Found]:
+    def _firm(
+        self, text: str, spans: Iterable[Detection], allowed: list[Detection]
+    ) -> Iterator[Detection]:
         ranges = ranges_of(allowed)
         for span in spans:
             if span.source == "doubt" or not self._is_replaced(span):
@@ -134,16 +134,16 @@ class Recognisers:
             if not ranges or span.source in ("known", "review") or any(outside(text, span, ranges)):
                 yield span
 
-    def _is_replaced(self, span: Found) -> bool:
+    def _is_replaced(self, span: Detection) -> bool:
         return self._profile.operator(span.label) != "keep"
 
-    def _entries(self, record: Record, findings: Sequence[Findings]) -> Iterator[Entry]:
+    def _entries(self, record: Record, scans: Sequence[Scan]) -> Iterator[Entry]:
         if self._profile.nets.known:
             for value, label in record.known:
                 yield from with_parts(value, label, "known")
             yield from id_entries(record.subject or "")
         if self._profile.nets.repeats:
-            for text, own in zip(record.texts, findings, strict=True):
+            for text, own in zip(record.texts, scans, strict=True):
                 allowed = list(self._allowed.find(Words.of(text))) if self._allowed else []
                 seeds = {
                     (text[s.start : s.end], s.label) for s in self._firm(text, own.spans, allowed)

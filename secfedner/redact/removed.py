@@ -11,7 +11,7 @@ from secfedner.redact.lexicon import Entry, whole, with_parts
 from secfedner.redact.operators import shown_as_it_is
 from secfedner.redact.profile import Profile
 from secfedner.redact.recognisers import repeats_of
-from secfedner.redact.spans import Found, Record
+from secfedner.redact.spans import Detection, Record
 from secfedner.vocab.patterns import LANGUAGES, PatternRecognisers
 
 _DIGIT = re.compile(r"\d")
@@ -60,7 +60,7 @@ def day_of_epoch(milliseconds: int) -> str:
 
 
 def removed_from(
-    record: Record, spans: Sequence[Sequence[Found]], profile: Profile, dates: Dates
+    record: Record, spans: Sequence[Sequence[Detection]], profile: Profile, dates: Dates
 ) -> Iterator[Entry]:
     """The phrases that stand for what the record loses, whichever nets the profile has on."""
     for value, label in record.known:

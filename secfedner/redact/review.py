@@ -15,7 +15,7 @@ from secfedner.data.offsets import in_code_points
 from secfedner.data.options import ReadOptions, ReadWarnings
 from secfedner.errors import InputError
 from secfedner.redact.profile import UNSURE_LABEL, Profile, is_label
-from secfedner.redact.spans import Findings, Found, Record
+from secfedner.redact.spans import Detection, Record, Scan
 
 
 class Tasks:
@@ -26,9 +26,9 @@ class Tasks:
         self.labels = set[str]()
 
     def add(
-        self, record: Record, findings: Sequence[Findings], spans: Sequence[Sequence[Found]]
+        self, record: Record, scans: Sequence[Scan], spans: Sequence[Sequence[Detection]]
     ) -> None:
-        for text, own, found in zip(record.texts, findings, spans, strict=True):
+        for text, own, found in zip(record.texts, scans, spans, strict=True):
             if not text.strip():
                 continue
             found = list(map(self._as_shown, found))
@@ -44,7 +44,7 @@ class Tasks:
                 json.dumps({"data": data, "predictions": [prediction]}).encode() + b"\n"
             )
 
-    def _as_shown(self, span: Found) -> Found:
+    def _as_shown(self, span: Detection) -> Detection:
         """A doubt's label is unreliable, and its operator might put the word back."""
         is_unsafe = span.source == "doubt" and self._profile.operator(span.label) != "label"
         return span._replace(label=UNSURE_LABEL) if is_unsafe else span
@@ -57,7 +57,7 @@ class Tasks:
         file.write(b"]\n")
 
 
-def _region(text: str, number: int, span: Found) -> dict[str, Any]:
+def _region(text: str, number: int, span: Detection) -> dict[str, Any]:
     value = {"start": span.start, "end": span.end, "text": text[span.start : span.end]}
     return {
         "id": f"span-{number}",
@@ -82,7 +82,7 @@ class Corrections:
 
     def __init__(self, path: Path, notices: ReadWarnings) -> None:
         self._path, builder = path, DocumentBuilder(ReadOptions(), notices)
-        self._spans: dict[bytes, list[Found]] = {}
+        self._spans: dict[bytes, list[Detection]] = {}
         self._unused: dict[bytes, str] = {}
         for row, text, marks in label_studio_tasks(rows_of(builder.text_of(path), path), builder):
             self._unused[_digest(text)] = row.place
@@ -91,15 +91,15 @@ class Corrections:
             for mark in in_code_points(text, marks, None, notices):
                 if not is_label(label := "_".join(mark.label.split())):
                     raise row.wrong("a label is empty, or has a square bracket", "Rename it.")
-                spans += [Found(a, b, label, "review") for a, b in mark.ranges if a < b]
+                spans += [Detection(a, b, label, "review") for a, b in mark.ranges if a < b]
         if not self._spans:
             raise InputError(
                 f"{path} has no reviewed task. Submit some in Label Studio, and export JSON."
             )
 
-    def of(self, text: str) -> Findings | None:
+    def of(self, text: str) -> Scan | None:
         self._unused.pop(digest := _digest(text), None)
-        return Findings(self._spans[digest], is_reviewed=True) if digest in self._spans else None
+        return Scan(self._spans[digest], is_reviewed=True) if digest in self._spans else None
 
     def require_all_used(self) -> None:
         if self._unused:

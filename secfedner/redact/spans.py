@@ -1,4 +1,4 @@
-"""What the recognisers find, and how their findings become one row of spans to replace."""
+"""What the recognisers find, and how their scans become one row of spans to replace."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +12,7 @@ from secfedner.data.view import Edit
 SOURCES = ("review", "known", "model", "pattern", "list", "repeat", "doubt")
 
 
-class Found(NamedTuple):
+class Detection(NamedTuple):
     start: int
     end: int
     label: str
@@ -25,10 +25,10 @@ class Found(NamedTuple):
         return {**place, "label": self.label, "source": self.source}
 
 
-class Findings(NamedTuple):
+class Scan(NamedTuple):
     """All that depends on one text alone. The spans may overlap."""
 
-    spans: Sequence[Found]
+    spans: Sequence[Detection]
     doubt: float = 0.0  # the mistakes that the model expects of itself
     is_unreadable_case: bool = False
     is_reviewed: bool = False
@@ -50,7 +50,7 @@ class Record:
     edits: list[list[Edit]] = field(default_factory=list)
     stand_ins: list[str] = field(default_factory=list)
 
-    def owned(self, spans: Sequence[Found]) -> Sequence[Found]:
+    def owned(self, spans: Sequence[Detection]) -> Sequence[Detection]:
         """Those that begin in this part, and not in its neighbours."""
         return [s for s in spans if self.own[0] <= s.start < self.own[1]] if self.own else spans
 
@@ -66,10 +66,10 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
     return "".join([*parts, text[done:]])
 
 
-def merged(text: str, spans: Iterable[Found]) -> list[Found]:
+def merged(text: str, spans: Iterable[Detection]) -> list[Detection]:
     """Spans that overlap become one, which covers them all and takes the longest one's label."""
-    groups: list[list[Found]] = []
-    lasts: list[Found] = []  # of each group, the best of the spans that reach furthest
+    groups: list[list[Detection]] = []
+    lasts: list[Detection] = []  # of each group, the best of the spans that reach furthest
     for span in sorted(spans):
         if groups and (span.start < lasts[-1].end or _goes_on(text, lasts[-1], span)):
             groups[-1].append(span)
@@ -83,11 +83,11 @@ def merged(text: str, spans: Iterable[Found]) -> list[Found]:
     ]
 
 
-def _rank(span: Found) -> tuple[int, int]:
+def _rank(span: Detection) -> tuple[int, int]:
     return span.start - span.end, SOURCES.index(span.source)
 
 
-def _goes_on(text: str, last: Found, span: Found) -> bool:
+def _goes_on(text: str, last: Detection, span: Detection) -> bool:
     """A name's parts are found one by one, and side by side they are one name."""
     if span.start - last.end > 1 or text[last.end : span.start] not in (" ", "\xa0", "-"):
         return False
@@ -95,7 +95,7 @@ def _goes_on(text: str, last: Found, span: Found) -> bool:
     return last.label == span.label and not are_whole
 
 
-def ranges_of(spans: Iterable[Found]) -> list[Offsets]:
+def ranges_of(spans: Iterable[Detection]) -> list[Offsets]:
     """What the spans cover, in order."""
     ranges: list[Offsets] = []
     for start, end, *_ in sorted(spans):
@@ -106,7 +106,7 @@ def ranges_of(spans: Iterable[Found]) -> list[Offsets]:
     return ranges
 
 
-def outside(text: str, span: Found, ranges: Sequence[Offsets]) -> Iterator[Found]:
+def outside(text: str, span: Detection, ranges: Sequence[Offsets]) -> Iterator[Detection]:
     """The parts of the span that the ranges leave, without white space at their edges."""
     start, index = span.start, max(bisect_right(ranges, (span.start, 0)) - 1, 0)
     while start < span.end:

@@ -21,16 +21,16 @@ from secfedner.data.document import Document
 from secfedner.data.formats.writers import entity_fields
 from secfedner.errors import RunError
 from secfedner.models.tagging import Pipeline
-from secfedner.redact.finder import Batch, Finder
+from secfedner.redact.finder import Finder, PlacedTexts
 from secfedner.redact.profile import Profile
-from secfedner.redact.recognisers import Recognisers, with_findings
-from secfedner.redact.spans import Findings, Found, Record
+from secfedner.redact.recognisers import Recognisers, with_scans
+from secfedner.redact.spans import Detection, Record, Scan
 
-# What was learnt of the records' subjects; and each record's fields, with its findings.
+# What was learnt of the records' subjects; and each record's fields, with its scans.
 Unsettled = tuple[dict[str, bytes], list[tuple[dict[str, Any], Any]]]
 # The fields of records that share their subjects' names with each other, and with no other record.
 Group = Sequence[dict[str, Any]]
-Step = Literal["find", "settle", "search_groups", "tag"]
+SearchStep = Literal["find", "settle", "search_groups", "tag"]
 
 
 class WorkerDied(RunError):
@@ -43,8 +43,8 @@ class ModelPaths(NamedTuple):
     encoder: str | None
 
 
-def findings_from(packed: Any) -> list[Findings]:
-    return [Findings(list(map(Found._make, spans)), *rest) for spans, *rest in packed]
+def scans_from(packed: Any) -> list[Scan]:
+    return [Scan(list(map(Detection._make, spans)), *rest) for spans, *rest in packed]
 
 
 class Search:
@@ -64,10 +64,10 @@ class Search:
         rest = iter(found)
         return [list(itertools.islice(rest, len(texts))) for texts in groups]
 
-    def search_groups(self, groups: Sequence[Group]) -> list[list[list[Findings]]]:
+    def search_groups(self, groups: Sequence[Group]) -> list[list[list[Scan]]]:
         """Both steps, for groups that are whole. Nothing of them is remembered."""
         records = (Record(**fields) for group in groups for fields in group)
-        found, settled = with_findings(records, partial(map, self.find)), []
+        found, settled = with_scans(records, partial(map, self.find)), []
         for group in groups:
             own = list(itertools.islice(found, len(group)))
             try:
@@ -78,22 +78,22 @@ class Search:
                 self._recognisers.forget()
         return settled
 
-    def find(self, batch: Batch) -> list[Findings]:
+    def find(self, batch: PlacedTexts) -> list[Scan]:
         return self._finder.find(batch)
 
-    def settle(self, batch: Unsettled) -> list[list[Findings]]:
-        """For each record, its findings with the spans that are to be replaced."""
+    def settle(self, batch: Unsettled) -> list[list[Scan]]:
+        """For each record, its scans with the spans that are to be replaced."""
         learnt, rows = batch
         self._recognisers.use(learnt)
-        return [self._settled(Record(**fields), findings_from(found)) for fields, found in rows]
+        return [self._settled(Record(**fields), scans_from(found)) for fields, found in rows]
 
-    def _settled(self, record: Record, findings: list[Findings]) -> list[Findings]:
-        spans = self._recognisers.spans(record, findings)
-        return [own._replace(spans=new) for own, new in zip(findings, spans, strict=True)]
+    def _settled(self, record: Record, scans: list[Scan]) -> list[Scan]:
+        spans = self._recognisers.spans(record, scans)
+        return [own._replace(spans=new) for own, new in zip(scans, spans, strict=True)]
 
 
 # Takes a step for each batch, in order. What comes from a worker is in plain lists.
-Spread = Callable[[Step, Iterable[Any]], Iterator[Any]]
+Spread = Callable[[SearchStep, Iterable[Any]], Iterator[Any]]
 
 
 def in_this_process(search: Search) -> Spread:
@@ -113,14 +113,14 @@ def in_workers(
         for pipe in pipes:
             idle.put(pipe)
 
-        def ask(step: Step, batch: object) -> Any:
+        def ask(step: SearchStep, batch: object) -> Any:
             pipe = idle.get()
             try:
                 return _ask(pipe, (step, batch))
             finally:
                 idle.put(pipe)
 
-        def spread(step: Step, batches: Iterable[Any]) -> Iterator[Any]:
+        def spread(step: SearchStep, batches: Iterable[Any]) -> Iterator[Any]:
             waiting: deque[Future[Any]] = deque()
             for batch in batches:
                 waiting.append(threads.submit(ask, step, batch))

@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from secfedner.redact.spans import Findings, Found, Record
+from secfedner.redact.spans import Detection, Record, Scan
 from secfedner.report.pages import rendered
 
 _EACH = 10
@@ -15,7 +15,7 @@ _CHARACTERS = 10_000
 class Piece(NamedTuple):
     before: str
     after: str
-    span: Found | None
+    span: Detection | None
 
 
 class Shown(NamedTuple):
@@ -34,11 +34,11 @@ class Preview:
         self._random, self._count = random.Random(0), 0
 
     def add(
-        self, record: Record, findings: Sequence[Findings], spans: Sequence[Sequence[Found]]
+        self, record: Record, scans: Sequence[Scan], spans: Sequence[Sequence[Detection]]
     ) -> None:
         for index, text in enumerate(record.texts):
             self._count += bool(text.strip())
-            samples = (self._doubtful, findings[index].doubt), (self._drawn, self._random.random())
+            samples = (self._doubtful, scans[index].doubt), (self._drawn, self._random.random())
             for heap, rank in samples if text.strip() else ():
                 if len(heap) < _EACH or rank > heap[0].rank:
                     pieces = list(
@@ -55,7 +55,7 @@ class Preview:
         return rendered("preview.html", title="Redaction preview", groups=groups, count=self._count)
 
 
-def _pieces(text: str, spans: Sequence[Found], replacements: list[str]) -> Iterator[Piece]:
+def _pieces(text: str, spans: Sequence[Detection], replacements: list[str]) -> Iterator[Piece]:
     done = 0
     for span, new in zip(spans, replacements, strict=True):
         if span.start >= _CHARACTERS:

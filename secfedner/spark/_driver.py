@@ -20,7 +20,7 @@ from secfedner.redact.containers.columns import (
 from secfedner.redact.containers.walk import Remarks
 from secfedner.redact.kept import date_problem
 from secfedner.redact.profile import is_label
-from secfedner.spark._executor import FLAGS, GROUP, WARNINGS, Job, Loaded
+from secfedner.spark._executor import FLAGS, GROUP, WARNINGS, LoadedJob, SparkJob
 from secfedner.vocab import named_vectors
 
 _IDS = types.StringType, types.IntegralType, types.DoubleType, types.NullType
@@ -72,7 +72,7 @@ def redact(
     if not hasattr(frame, "mapInArrow"):
         raise wrong_type("frame", frame, "a Spark DataFrame")
     check_recall(recall)
-    given = Job(
+    given = SparkJob(
         *_checked_names(text_fields, subject, known),
         as_path("model", model).absolute(),
         _absolute(optional_path("profile", profile)),
@@ -85,7 +85,7 @@ def redact(
         keep=_names("keep", keep),
         drop=_names("drop", drop),
     )
-    loaded, remarks = Loaded(given), Remarks()
+    loaded, remarks = LoadedJob(given), Remarks()
     _check_columns(frame, loaded)
     columns = Columns(frame.columns, loaded.options, remarks)
     if given.key is None and (loaded.options.profile.is_keyed or remarks.has_pseudonyms):
@@ -144,7 +144,7 @@ def _key(key: object) -> Path | None:
     return path
 
 
-def _check_columns(frame: DataFrame, loaded: Loaded) -> None:
+def _check_columns(frame: DataFrame, loaded: LoadedJob) -> None:
     Columns.require(frame.columns, loaded.options, "The DataFrame", flags=FLAGS)
     names = [name.casefold() for name in frame.columns]
     if len(set(names)) < len(names) or {GROUP, WARNINGS} & set(names):
@@ -167,7 +167,7 @@ def _check_columns(frame: DataFrame, loaded: Loaded) -> None:
             raise InputError(f"The column {field.name} holds no ids. Cast it to string.")
 
 
-def _check_fates(frame: DataFrame, loaded: Loaded, columns: Columns) -> None:
+def _check_fates(frame: DataFrame, loaded: LoadedJob, columns: Columns) -> None:
     """What the schema alone shows. The executors check the kept values."""
     refuse_contradictions(loaded.options, FLAGS)
     refuse_unnamed(list(columns.unnamed.values()), "The DataFrame", FLAGS)

@@ -23,7 +23,7 @@ from secfedner.redact.kept import KeptColumns
 from secfedner.redact.key import Key
 from secfedner.redact.operators import Operators
 from secfedner.redact.profile import Profile
-from secfedner.redact.spans import Findings, Record
+from secfedner.redact.spans import Record, Scan
 from secfedner.redact.workers import Search
 
 GROUP, WARNINGS = "secfedner_group", "secfedner_warnings"
@@ -33,7 +33,7 @@ _ROWS = 1000
 _PLACE = "This row"
 
 
-class Job(NamedTuple):
+class SparkJob(NamedTuple):
     """All that Spark pickles into its plan: names, paths and a digest. It must hold no secret."""
 
     text_fields: tuple[str, ...]
@@ -104,10 +104,10 @@ def _quoting_no_text() -> Iterator[None]:
         raise RunError(describe_bug(error)) from None
 
 
-class Loaded:
+class LoadedJob:
     """A job's model, profile and key, as one process has read them."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: SparkJob) -> None:
         profile, key = Profile.load(job.profile), Key.load(job.key) if job.key else Key()
         self.options = Options(
             profile=profile,
@@ -146,13 +146,13 @@ class Loaded:
             notices.clear()
             records.append(columns.record(row, _PLACE))
             said.append(notices.take())
-        found, causes = self._findings(records)
+        found, causes = self._scans(records)
         if columns.kept:
             self._check_kept(records, found)
         causes |= dict.fromkeys(undecoded, UNREADABLE)
-        for index, (row, record, findings) in enumerate(zip(rows, records, found, strict=True)):
-            self._operators.apply(record, [own.spans for own in findings])
-            notices.add(CASELESS, _PLACE, any(own.is_unreadable_case for own in findings))
+        for index, (row, record, scans) in enumerate(zip(rows, records, found, strict=True)):
+            self._operators.apply(record, [own.spans for own in scans])
+            notices.add(CASELESS, _PLACE, any(own.is_unreadable_case for own in scans))
             changes: dict[int, Any] = columns.changes(row, record)
             if index in causes:
                 changes |= dict.fromkeys(columns.texts)
@@ -164,14 +164,14 @@ class Loaded:
         warnings = pa.array(["; ".join(each) or None for each in said], pa.string())
         return rewritten(batch, values, columns, schema).append_column(WARNINGS, warnings)
 
-    def _check_kept(self, records: list[Record], found: list[list[Findings]]) -> None:
+    def _check_kept(self, records: list[Record], found: list[list[Scan]]) -> None:
         kept = KeptColumns(self.options, FLAGS)
         for step in kept.learn, kept.check:
-            for record, findings in zip(records, found, strict=True):
-                step(record, [own.spans for own in findings])
+            for record, scans in zip(records, found, strict=True):
+                step(record, [own.spans for own in scans])
         kept.refuse()
 
-    def _findings(self, records: list[Record]) -> tuple[list[list[Findings]], dict[int, str]]:
+    def _scans(self, records: list[Record]) -> tuple[list[list[Scan]], dict[int, str]]:
         """And why some rows cannot be read. One such row must not end a job of days."""
         unread = {}
         try:
@@ -191,9 +191,9 @@ def _nullable(schema: pa.Schema) -> pa.Schema:
 
 
 @lru_cache(maxsize=2)
-def _loaded(job: Job) -> Loaded:
+def _loaded(job: SparkJob) -> LoadedJob:
     """Spark keeps its Python processes from task to task, and so the model."""
-    loaded = Loaded(job)
+    loaded = LoadedJob(job)
     if loaded.digest != job.digest:
         raise InputError(
             "An executor's model, profile or key differs from the driver's. Put the same files at "

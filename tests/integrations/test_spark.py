@@ -126,8 +126,8 @@ def check_refusals(spark, notes, model, files):
 
 
 def job_for(model, files, subject=None, keep=()):
-    job = _executor.Job(("note",), subject, (), model, *files.values(), None, None, None, keep)
-    loaded = _executor.Loaded(job)
+    job = _executor.SparkJob(("note",), subject, (), model, *files.values(), None, None, None, keep)
+    loaded = _executor.LoadedJob(job)
     return job._replace(digest=loaded.digest), loaded
 
 

@@ -10,7 +10,7 @@ from secfedner.data.subjects import spelt
 from secfedner.redact.finder import Patterns
 from secfedner.redact.profile import Profile
 from secfedner.redact.recognisers import Recognisers
-from secfedner.redact.spans import Findings, Found, Record, edited, merged
+from secfedner.redact.spans import Detection, Record, Scan, edited, merged
 
 EXAMPLES = Path(__file__).parents[2] / "examples/profiles"
 VALUES = {
@@ -47,9 +47,9 @@ def by_patterns(text, profile=None):
 
 def by_nets(text, found=(), known=(), **settings):
     """`found` stands for what a model found: each text at its first place, and its label."""
-    spans = [Found(text.index(t), text.index(t) + len(t), label, "model") for t, label in found]
+    spans = [Detection(text.index(t), text.index(t) + len(t), label, "model") for t, label in found]
     record = Record([text], "the text", known=list(known))
-    (spans,) = Recognisers(Profile(**settings)).spans(record, [Findings(spans)])
+    (spans,) = Recognisers(Profile(**settings)).spans(record, [Scan(spans)])
     return edited(text, [(span.start, span.end, f"[{span.label}]") for span in spans])
 
 
@@ -144,7 +144,7 @@ def test_a_subject_with_very_many_names_keeps_them_all():
     recognisers, names = Recognisers(Profile()), [f"{10_000 + n}" for n in range(1200)]
     for name in names:
         recognisers.learn(Record([], "a note", "p1", [(name, "N")]), [])
-    (spans,) = recognisers.spans(Record([", ".join(names)], "a note", "p1"), [Findings([])])
+    (spans,) = recognisers.spans(Record([", ".join(names)], "a note", "p1"), [Scan([])])
     assert len(spans) == len(names)
 
 
@@ -167,8 +167,12 @@ def test_an_older_model_gets_the_view_and_the_nets_and_warns_of_a_case_it_never_
 
 
 def test_a_doubt_about_a_comma_beside_a_name_leaves_the_comma():
-    spans = [Found(0, 3, "PER", "model"), Found(3, 4, "AGE", "doubt"), Found(9, 11, "AGE", "doubt")]
-    (kept,) = Recognisers(Profile()).spans(Record(["Ada, now 45"], "the text"), [Findings(spans)])
+    spans = [
+        Detection(0, 3, "PER", "model"),
+        Detection(3, 4, "AGE", "doubt"),
+        Detection(9, 11, "AGE", "doubt"),
+    ]
+    (kept,) = Recognisers(Profile()).spans(Record(["Ada, now 45"], "the text"), [Scan(spans)])
     assert kept == [spans[0], spans[2]]
 
 

@@ -14,7 +14,7 @@ from secfedner.data.options import ReadWarnings
 from secfedner.redact.key import Key
 from secfedner.redact.operators import Operators
 from secfedner.redact.profile import Profile
-from secfedner.redact.spans import Found, Record
+from secfedner.redact.spans import Detection, Record
 
 KINDS = ("name", "street", "city", "country", "company", "job", "email", "url", "phone", "id")
 
@@ -22,7 +22,7 @@ KINDS = ("name", "street", "city", "country", "company", "job", "email", "url", 
 def replaced(operator, *values, subject="p1", key=b"k" * 32, source="model", **settings):
     profile = Profile(**{"locale": "en_GB", "default": operator} | settings)
     record = Record(list(values), "a note", subject)
-    spans = [[Found(0, len(value), "PER", source)] for value in values]
+    spans = [[Detection(0, len(value), "PER", source)] for value in values]
     Operators(profile, Key(key), ReadWarnings()).apply(record, spans)
     return record.redacted()
 

@@ -29,7 +29,7 @@ from secfedner.redact.key import Key
 from secfedner.redact.operators import Operators
 from secfedner.redact.profile import Profile, is_label
 from secfedner.redact.spans import Record
-from secfedner.redact.workers import WorkerDied, findings_from
+from secfedner.redact.workers import WorkerDied, scans_from
 
 TEXTS = 1_000
 CHARACTERS = 1_000_000
@@ -64,7 +64,7 @@ class RedactRequest(TagRequest):
     spans: bool = Field(False, description="Also answer with where each replacement was.")
 
 
-class Span(BaseModel):
+class _LabelledRange(BaseModel):
     """Offsets count Unicode code points of the text that was sent."""
 
     start: int
@@ -72,12 +72,12 @@ class Span(BaseModel):
     label: str
 
 
-class Entity(Span):
+class Entity(_LabelledRange):
     text: str
     confidence: float
 
 
-class ReplacedSpan(Span):
+class ReplacedSpan(_LabelledRange):
     source: str = Field(description="What found it, such as model, pattern or repeat.")
 
 
@@ -176,15 +176,15 @@ class _Finisher:
         self._operators = Operators(profile, key, self._notices)
 
     def finish(self, records: list[Record], found: list[Any], with_spans: bool) -> Response:
-        findings = [own for each in found for own in findings_from(each)]
+        scans = [own for each in found for own in scans_from(each)]
         with self._turn:
             self._notices.clear()
-            for record, own in zip(records, findings, strict=True):
+            for record, own in zip(records, scans, strict=True):
                 self._operators.apply(record, [own.spans])
                 self._notices.add(CASELESS, record.place, own.is_unreadable_case)
             content: dict[str, Any] = _warnings(self._notices)
         if with_spans:
-            content["spans"] = [[span.fields() for span in own.spans] for own in findings]
+            content["spans"] = [[span.fields() for span in own.spans] for own in scans]
         return answer({"texts": [record.redacted()[0] for record in records]} | content)
 
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from secfedner.errors import RunError
 from secfedner.redact.finder import is_full
-from secfedner.redact.workers import Spread, Step, WorkerDied
+from secfedner.redact.workers import SearchStep, Spread, WorkerDied
 
 
-class _Job(NamedTuple):
-    step: Step
+class _Waiting(NamedTuple):
+    step: SearchStep
     group: list[Any]
     characters: int
     result: asyncio.Future[Any]
@@ -24,13 +24,13 @@ class Batcher:
     def __init__(self, spread: Spread, workers: int, on_failure: Callable[[], None]) -> None:
         self._spread, self._workers, self._on_failure = spread, workers, on_failure
         self._threads = ThreadPoolExecutor(workers)
-        self._waiting: deque[_Job] = deque()
+        self._waiting: deque[_Waiting] = deque()
         self._running: set[asyncio.Task[None]] = set()
         self.failure: RunError | None = None
 
-    async def ask(self, step: Step, group: list[Any], characters: int) -> Any:
+    async def ask(self, step: SearchStep, group: list[Any], characters: int) -> Any:
         """The step's result for this group alone."""
-        job = _Job(step, group, characters, asyncio.get_running_loop().create_future())
+        job = _Waiting(step, group, characters, asyncio.get_running_loop().create_future())
         self._waiting.append(job)
         if len(self._running) < self._workers:
             self._running.add(asyncio.create_task(self._work()))
@@ -43,7 +43,7 @@ class Batcher:
         finally:
             self._running.remove(asyncio.current_task())  # type: ignore[arg-type]
 
-    def _next_batch(self) -> list[_Job]:
+    def _next_batch(self) -> list[_Waiting]:
         batch = [self._waiting.popleft()]
         characters, texts = batch[0].characters, len(batch[0].group)
         for job in [job for job in self._waiting if job.step == batch[0].step]:
@@ -55,7 +55,7 @@ class Batcher:
         self._waiting = deque(job for job in self._waiting if job.result not in taken)
         return batch
 
-    async def _answer(self, batch: list[_Job]) -> None:
+    async def _answer(self, batch: list[_Waiting]) -> None:
         def compute() -> Any:
             return next(self._spread(batch[0].step, [[job.group for job in batch]]))
 

@@ -52,15 +52,17 @@ _MAIL = re.compile(
 _HEADING = re.compile(r"[^\W\d][\w.-]{0,39}")
 
 
-class Kind(NamedTuple):
+class Container(NamedTuple):
     walk: Walk
     is_table: bool
 
 
-def kind_of(note: Note, options: Options) -> Kind | None:
+def container_of(note: Note, options: Options) -> Container | None:
     """None for a structured file that no container reads."""
     walk = _walk_for(note, options)
-    return Kind(walk, walk not in (walk_text, walk_html, walk_mail, walk_docx)) if walk else None
+    return (
+        Container(walk, walk not in (walk_text, walk_html, walk_mail, walk_docx)) if walk else None
+    )
 
 
 def _walk_for(note: Note, options: Options) -> Walk | None:
