@@ -3,15 +3,12 @@
 ε comes from the plan's noise and the ledgers' steps. Nothing is written.
 """
 
-import math
 import shlex
 import stat
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-
-import dp_accounting
 
 from secfedner._files import damaged
 from secfedner._progress import Progress
@@ -39,7 +36,6 @@ from secfedner.privacy.accountant import (
     PrivacyEvent,
     calibrate,
     epsilon_of,
-    merged,
     statement,
 )
 from secfedner.privacy.ledger import Ledgers, Limit, folder_for
@@ -56,9 +52,6 @@ _SPENT = "What is spent stays spent, so give no one the results of several runs 
 Privacy = dict[str, Any]
 # Calibration ends a little below its target, and the second accountant is tighter still.
 _NEARLY = 0.985
-_LEAST_DELTA, _MOST_LOSS, _MOST_POINTS = 1e-10, 200, 2**18
-# With fractional orders, dp-accounting may log a warning.
-_ORDERS = [2, 3, 4, 6, 8, 12, 16, 32, 64, 256, 1024]
 
 
 @dataclass(frozen=True)
@@ -193,32 +186,6 @@ def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: -SEVERITIES.index(finding.severity))
 
 
-def recheck(events: Sequence[PrivacyEvent], delta: float) -> float:
-    """An upper bound on ε from dp-accounting, which shares no code with what set the noise.
-
-    Where its grid would be too large, or rounding could outweigh δ, it is the first accountant's.
-    """
-    if not (events := merged(events)):
-        return 0.0
-    every = dp_accounting.ComposedDpEvent(
-        [
-            dp_accounting.SelfComposedDpEvent(
-                dp_accounting.PoissonSampledDpEvent(rate, dp_accounting.GaussianDpEvent(noise)),
-                steps,
-            )
-            for noise, rate, steps in events
-        ]
-    )
-    rough = dp_accounting.rdp.RdpAccountant(_ORDERS).compose(every).get_epsilon(delta)
-    # One step's loss spreads over about ε / (4 √steps), and the grid must be much finer than that.
-    gap = rough / (100 * math.sqrt(max(sum(event.steps for event in events), 100)))
-    reach = max((10 * noise + 1) / noise**2 for noise, _, _ in events)
-    if delta < _LEAST_DELTA or rough > _MOST_LOSS or reach > gap * _MOST_POINTS:
-        return epsilon_of(events, delta)
-    accountant = dp_accounting.pld.PLDAccountant(value_discretization_interval=gap)
-    return float(accountant.compose(every).get_epsilon(delta))
-
-
 def spending(target: AuditTarget) -> tuple[Privacy | None, list[Finding]]:
     plan = target.plan
     if (claim := plan.target) is None:
@@ -240,9 +207,9 @@ def spending(target: AuditTarget) -> tuple[Privacy | None, list[Finding]]:
             findings.append(_missing_ledger(ledgers))
     epsilon = most = claim.epsilon
     if own:
-        epsilon = recheck([own], delta)
+        epsilon = epsilon_of([own], delta)
         # A run that has not ended may yet spend all that its plan allows.
-        most = recheck([own._replace(steps=max(own.steps, plan.rounds))], delta)
+        most = epsilon_of([own._replace(steps=max(own.steps, plan.rounds))], delta)
     if most > claim.epsilon * DRIFT:
         findings.append(_exceeded(statement(most, delta, plan.dp_unit), claim.epsilon))
     if not is_final and epsilon < claim.epsilon * _NEARLY:
@@ -282,12 +249,12 @@ def _total(
         return {"name": name, "epsilon": None}, [_unbounded(name, is_refused=bool(limit))]
     total, findings = alone, list[Finding]()
     if others:
-        total = recheck([*others, own or _stand_in(plan, claim)], claim.delta)
+        total = epsilon_of([*others, own or _stand_in(plan, claim)], claim.delta)
         findings += large_epsilon(total, f"The total ε of the data set {name}", _SPENT)
     if limit:
         limited = total
         if limit.delta != claim.delta:
-            limited = recheck([*others, own or _stand_in(plan, claim)], limit.delta)
+            limited = epsilon_of([*others, own or _stand_in(plan, claim)], limit.delta)
         findings += _over_the_limit(target, claim, limit, limited)
     return {"name": name, "epsilon": total}, findings
 

@@ -63,8 +63,8 @@ def require_leave_for_no_dp(account: Account) -> None:
     if ledgers.spends() and not ledgers.without_dp():
         raise InputError(
             f"The data set {account.dataset} has had only private runs, and this one would make "
-            "its total ε unbounded for good. Accept that with --no-dp, or, unless you distil, "
-            "train with --epsilon."
+            "its total ε unbounded for good. Train with --epsilon, which a student cannot, or "
+            "accept that with --no-dp."
         )
 
 

@@ -1,14 +1,16 @@
-"""From what was spent to ε, and from ε to a noise level. The analysis is Opacus's."""
+"""From what was spent to ε, and from ε to a noise level. The analysis is dp-accounting's.
+
+The audit checks it against Opacus's, in `auditing/second_accountant.py`.
+"""
 
 import bisect
 import functools
-import logging
 import math
-import warnings
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, Context
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import scipy
 
@@ -16,15 +18,12 @@ from secfedner.errors import InputError
 
 # Another CPU or release of the accountant may bound the same spend a little differently.
 DRIFT = 1.005
-# The numerical accountant may overstate ε by about this share.
-_TOLERANCE = 0.004
-_LARGEST_GRID = 2**21
-# Below this δ, rounding in the accountant's Fourier transforms can outweigh δ itself.
-_SMALLEST_NUMERICAL_DELTA = 1e-11
-# Opacus's default orders stop at 63, which is loose for a small ε.
-_ORDERS = [1.02, 1.05, 1.1, 1.25, 1.5, 1.75, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24]
-_ORDERS += [32, 48, 64, 128, 256, 512, 1024]
+# The default orders include fractions, which are slow, and log a warning where they fail.
+_ORDERS = [*range(2, 17), 20, 24, 32, 48, 64, 128, 256, 512, 1024]
+_ORDERS_FOR_A_LARGE_EPSILON = [2.5, 3.5]
 _LEAST_NOISE, _MOST_NOISE = 0.3, 1e5
+# Past this ε, only the quick bound is worked out. The tight one is a multiple of 1 / _PARTS of it.
+_LARGEST_TIGHT, _PARTS = 1e5, 2**24
 
 
 class PrivacyEvent(NamedTuple):
@@ -45,7 +44,7 @@ def merged(spends: Sequence[PrivacyEvent]) -> tuple[PrivacyEvent, ...]:
     steps = Counter[tuple[float, float]]()
     for noise, rate, count in spends:
         steps[noise, rate] += count
-    return tuple(PrivacyEvent(*kind, count) for kind, count in steps.items() if count)
+    return tuple(PrivacyEvent(noise, rate, n) for (noise, rate), n in steps.items() if n)
 
 
 @functools.cache
@@ -64,7 +63,7 @@ def calibrate(target: float, delta: float, sample_rate: float, steps: int) -> fl
         is_close = 0.995 * target < spent <= target
         return 0.0 if is_close else math.log(max(spent, 1e-9) / (0.9975 * target))
 
-    # The accountant is slow where the noise is far too little, so the bracket starts at a guess.
+    # A bracket that starts at a good guess needs the fewest accounts.
     least, most = math.log(_LEAST_NOISE), math.log(_MOST_NOISE)
     near = far = min(math.log(max(4 * sample_rate * math.sqrt(steps) / target, 1)), most)
     while excess(near) * excess(far) > 0 and far != (most if excess(far) > 0 else least):
@@ -96,49 +95,39 @@ def steps_within(
 
 @functools.lru_cache(maxsize=256)
 def _epsilon(spends: tuple[PrivacyEvent, ...], delta: float) -> float:
+    """The smaller of two upper bounds: Rényi's, and that of the privacy loss distribution."""
     if not spends:
         return 0.0
-    # Steps that use every unit add up to one Gaussian exactly, on a far smaller grid.
-    history = [
-        PrivacyEvent(z / math.sqrt(n), q, 1) if q == 1 else PrivacyEvent(z, q, n)
-        for z, q, n in spends
-    ]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        renyi = _accountant("rdp", history).get_epsilon(delta, alphas=_ORDERS)
-        return max(min(float(renyi), _numerical(history, delta, renyi)), 0.0)
+    # It takes a second to import, which a run without ε should not wait for.
+    import dp_accounting
 
+    builder = dp_accounting.DpEventBuilder()
+    for noise, rate, count in spends:
+        step = dp_accounting.GaussianDpEvent(noise)
+        builder.compose(
+            dp_accounting.PoissonSampledDpEvent(rate, step) if rate < 1 else step, count
+        )
+    event, steps = builder.build(), sum(spend.steps for spend in spends)
+    renyi = dp_accounting.rdp.RdpAccountant(_ORDERS).compose(event)
+    quick = float(renyi.get_epsilon(delta))
+    # Each step's rounding in the Fourier transforms may hide this much of δ.
+    rounding = max(steps, 100) * sys.float_info.epsilon
+    if not 0 < quick < _LARGEST_TIGHT or delta < 2 * rounding:
+        if quick < 10:
+            return quick
+        finer = dp_accounting.rdp.RdpAccountant(_ORDERS_FOR_A_LARGE_EPSILON).compose(event)
+        return min(quick, float(finer.get_epsilon(delta)))
+    # Losses are rounded pessimistically, so any gap gives a bound. One in proportion to ε keeps
+    # the time and the memory about the same at every ε. A large δ must not shrink it.
+    scale = renyi.get_epsilon(min(delta, 1e-5))
+    gap = min(scale / (100 * math.sqrt(max(steps, 100))), 0.03)
+    losses = dp_accounting.pld.PLDAccountant(value_discretization_interval=gap).compose(event)
 
-def _numerical(history: list[PrivacyEvent], delta: float, rough: float) -> float:
-    """The tight bound, or infinity where its accountant would fail or fill the memory."""
-    if delta < _SMALLEST_NUMERICAL_DELTA or not 0 < rough < 300:
-        return math.inf
-    # These follow the accountant's own choice of a grid.
-    steps, delta_error = sum(spend.steps for spend in history), delta / 1000
-    orders = [order for order in _ORDERS if order <= 64]
-    reach = _accountant("rdp", history).get_epsilon(delta_error / (8 * steps), alphas=orders) + 3
-    finest = 2 * reach / _LARGEST_GRID * math.sqrt(steps * math.log(12 / delta_error) / 2)
-    error = max(_TOLERANCE * rough, finest * len(history) ** 0.5)
-    if not error < min(rough / 4, 1):
-        return math.inf
-    try:
-        bound = float(_accountant("prv", history).get_epsilon(delta, eps_error=error))
-    except (ArithmeticError, RuntimeError, ValueError):
-        return math.inf
-    return bound if bound > 0 else math.inf
+    def holds(parts: int) -> bool:
+        return bool(losses.get_delta(quick * parts / _PARTS) <= delta - rounding)
 
-
-def _accountant(kind: str, history: list[PrivacyEvent]) -> Any:
-    # Importing Opacus sets up the root logger, which is not a library's to touch.
-    root = logging.getLogger()
-    handlers, level = root.handlers[:], root.level
-    from opacus.accountants import create_accountant
-
-    root.handlers[:] = handlers
-    root.setLevel(level)
-    accountant = create_accountant(kind)
-    accountant.history = [tuple(spend) for spend in history]
-    return accountant
+    # The accountant's own search for ε overflows at about 700.
+    return quick * bisect.bisect_left(range(_PARTS), True, key=holds) / _PARTS
 
 
 def statement(epsilon: float, delta: float | None, unit: str | None) -> str:

@@ -4,10 +4,12 @@ import sys
 import pytest
 from dp_accounting.gaussian_mechanism import get_epsilon_gaussian
 from dp_accounting.pld import privacy_loss_distribution as pld
+from opacus.accountants import PRVAccountant
 
 from secfedner import InputError
-from secfedner.auditing.review import recheck
+from secfedner.auditing.second_accountant import second_opinion
 from secfedner.privacy.accountant import (
+    DRIFT,
     PrivacyEvent,
     calibrate,
     epsilon_of,
@@ -31,6 +33,7 @@ def pld_epsilon(spends, delta, interval, pessimistic):
     return total.get_epsilon_for_delta(delta)
 
 
+@pytest.mark.filterwarnings("ignore:Optimal order", "ignore::RuntimeWarning")
 @pytest.mark.parametrize(
     ("spends", "delta"),
     [
@@ -45,20 +48,50 @@ def pld_epsilon(spends, delta, interval, pessimistic):
         ([(2.0, 0.1, 100), (5.0, 0.3, 50), (9.0, 1.0, 10), (2.0, 0.1, 30)], 1e-6),
     ],
 )
-def test_epsilon_is_within_2_percent_of_dp_accountings_and_never_below_it(spends, delta):
+def test_epsilon_is_within_1_percent_of_opacuss_and_never_below_the_truth(spends, delta):
     ours = epsilon_of([PrivacyEvent(*spend) for spend in spends], delta)
-    theirs = pld_epsilon(spends, delta, ours / 3000, True)
-    assert theirs <= ours <= 1.02 * theirs
-    assert recheck([PrivacyEvent(*spend) for spend in spends], delta) == pytest.approx(
-        theirs, rel=0.002
-    )
+    opacus, error = PRVAccountant(), ours / 500
+    opacus.history = spends
+    theirs = opacus.get_epsilon(delta, eps_error=error)
+    assert theirs - 2 * error <= ours <= 1.01 * theirs
+    assert pld_epsilon(spends, delta, ours / 3000, False) <= ours
+
+
+# Each ε is what release 0.2.0 gave, so a stored plan may claim it.
+@pytest.mark.parametrize(
+    ("spend", "delta", "released"),
+    [
+        ((2.0, 0.1, 300), 1e-5, 4.2018),
+        ((2.5, 0.12, 1), 1e-5, 0.2918),
+        ((300.0, 0.12, 200), 1e-5, 0.014534),
+        ((0.5, 1e-3, 1000), 1e-7, 5.1969),
+        ((1.0, 0.12, 200), 0.2, 3.0403),
+        ((0.4, 0.12, 200), 1e-5, 92.741),
+        ((0.36, 1.0, 150), 1e-5, 748.35),
+        ((0.3, 0.5, 2000), 1e-5, 5243.3),
+        ((0.6, 0.12, 200), 1e-11, 55.636),
+        ((2.0, 0.12, 200), 1e-14, 8.276),
+        ((0.8, 0.12, 200), 1e-14, 37.329),
+    ],
+)
+def test_the_noise_of_a_stored_plan_is_still_within_its_epsilon(spend, delta, released):
+    assert 0.9 * released < epsilon_of([PrivacyEvent(*spend)], delta) <= DRIFT * released
+
+
+@pytest.mark.parametrize("spend", [(2.0, 0.1, 300), (50.0, 0.12, 200), (8.5, 1.0, 200)])
+def test_the_second_accountant_confirms_a_true_bound_and_replaces_a_low_one(spend, monkeypatch):
+    spend = PrivacyEvent(*spend)
+    true = epsilon_of([spend], 1e-5)
+    assert second_opinion(spend, 1e-5) == true
+    monkeypatch.setattr("secfedner.auditing.second_accountant.epsilon_of", lambda *_: 0.97 * true)
+    assert true < second_opinion(spend, 1e-5) < 1.02 * true
 
 
 @pytest.mark.parametrize(
     ("spend", "delta"), [((2.0, 0.1, 300), 1e-14), ((0.1, 1.0, 50), 1e-5), ((0.3, 1.0, 900), 1e-5)]
 )
-def test_beyond_its_grid_the_second_accountant_gives_the_firsts_bound(spend, delta):
-    assert recheck([PrivacyEvent(*spend)], delta) == epsilon_of([PrivacyEvent(*spend)], delta)
+def test_beyond_its_range_the_second_accountant_confirms_nothing(spend, delta):
+    assert second_opinion(PrivacyEvent(*spend), delta) is None
 
 
 @pytest.mark.parametrize(
@@ -117,8 +150,9 @@ def test_an_epsilon_is_shown_rounded_up_with_its_delta_and_unit():
 
 def test_accounting_leaves_the_programs_logging_alone():
     code = (
-        "import logging; from secfedner.privacy.accountant import PrivacyEvent, epsilon_of;"
-        "epsilon_of([PrivacyEvent(2.0, 1.0, 1)], 1e-5);"
+        "import logging; from secfedner.privacy.accountant import PrivacyEvent;"
+        "from secfedner.auditing.second_accountant import second_opinion;"
+        "assert second_opinion(PrivacyEvent(2.0, 0.5, 1), 1e-5);"
         "print(logging.root.handlers, logging.root.level)"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
