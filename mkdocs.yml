@@ -52,18 +52,12 @@ nav:
       - docs/install.md
       - docs/tutorial.md
       - docs/concepts.md
-      - docs/glossary.md
-  - How to:
-      - docs/how-to/prepare-a-site.md
-      - docs/how-to/choose-privacy.md
-      - docs/how-to/brief-a-dpo.md
-      - docs/how-to/improve-f1.md
-      - docs/how-to/site-leaves.md
       - docs/how-to/troubleshoot.md
   - Train:
       - docs/data.md
       - docs/usage.md
       - docs/comparing.md
+      - docs/how-to/improve-f1.md
       - docs/encoder.md
       - docs/distilling.md
       - docs/deployment.md
@@ -77,16 +71,18 @@ nav:
       - docs/integrations.md
       - docs/spark.md
   - Privacy:
-      - SECURITY.md
       - docs/privacy.md
+      - docs/how-to/brief-a-dpo.md
       - docs/audit.md
       - docs/model-card.md
+      - SECURITY.md
   - Reference:
       - docs/reference/cli.md
       - docs/reference/python.md
       - docs/settings.md
       - docs/formats.md
       - docs/protocol.md
+      - docs/vocab.md
       - docs/results.md
       - docs/paper.md
       - CHANGELOG.md
