@@ -12,6 +12,7 @@ theme:
   palette:
     - {media: "(prefers-color-scheme: light)", scheme: default, primary: blue grey}
     - {media: "(prefers-color-scheme: dark)", scheme: slate, primary: blue grey}
+extra_javascript: [docs/search.js]
 extra:
   generator: false
 
@@ -22,7 +23,8 @@ validation:
   anchors: warn
 
 plugins:
-  - search
+  - search:
+      separator: '[\s\-,:;!=\[\]()"`/]+|\.(?!\d)'
   - mkdocstrings:
       handlers:
         python:

@@ -13,7 +13,10 @@ from pymdownx.slugs import slugify
 from secfedner.cli.main import build_parsers
 
 ROOT = Path(__file__).parents[1]
-PUBLISHED = ("*.md", "LICENSE", "docs/**/*.md", "docs/**/*.png", "examples/**/*.*", "spec/*")
+PUBLISHED = (
+    *("*.md", "LICENSE", "examples/**/*.*", "spec/*"),
+    *("docs/**/*.md", "docs/**/*.png", "docs/search.js"),
+)
 MODULES = {
     "secfedner": "The library",
     "secfedner.presidio": "Presidio",
@@ -84,5 +87,7 @@ def python_reference() -> Iterator[str]:
     for module, title in MODULES.items():
         yield f"## {title}"
         for name in importlib.import_module(module).__all__:
-            inherited = "\n    options: {inherited_members: [load, given, replace]}"
-            yield f"::: {module}.{name}" + inherited * (name == "Plan")
+            if name == "Plan":
+                yield f"::: {module}.{name}\n    options: {{inherited_members: [given]}}"
+            else:
+                yield f"::: {module}.{name}"
