@@ -84,7 +84,6 @@ nav:
       - docs/settings.md
       - docs/formats.md
       - docs/protocol.md
-      - docs/vocab.md
       - docs/results.md
       - docs/paper.md
       - CHANGELOG.md
