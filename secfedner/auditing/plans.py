@@ -1,26 +1,50 @@
 """The plans that an audit is given: an invitation's, or one for each combination of values."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-
 from secfedner._files import check_version, stored_json
-from secfedner.auditing.outcome import Audit
+from secfedner.errors import InputError
 from secfedner.migrations.plans import PLAN_VERSION, upgrade_request
 from secfedner.plan.files import settings_in, written_plan
-from secfedner.plan.forecast import noise_in_words
 from secfedner.plan.resolved import ResolvedPlan
-from secfedner.plan.settings import Settings
-from secfedner.report.terminal import print_table
-from secfedner.report.verdict import Verdict, print_verdict
+from secfedner.report.rows import describe
+from secfedner.train.assets import AssetPaths
+from secfedner.train.grid import Axes, cells, plan_of, shown_settings
+from secfedner.train.request import RunRequest
 
 _INVITATION_VERSION = 1
-_HEADINGS = ("Plan", "Verdict", "Noise", "Findings above low")
 
 
-def settings_at(path: Path | None) -> dict[str, Any]:
+def variants_of(
+    request: RunRequest, file: Path | None, lists: Axes, is_for_a_run: bool
+) -> dict[str, RunRequest]:
+    """A request for each combination of the listed values, which override those of the file.
+
+    `lists` may name vectors and encoders too. A lone combination has an empty name.
+    """
+    axes = {name: [value] for name, value in (_settings_at(file) | request.plan.given).items()}
+    axes |= {name: list(values) for name, values in lists.items()}
+    is_changed = bool(lists.keys() - {"vectors", "encoder"})
+    start, examples = request.assets.initial_model, request.assets.examples
+    variants = {}
+    for cell in cells(axes):
+        name = describe(shown_settings(cell, axes))
+        try:
+            plan = plan_of(cell)
+        except InputError as error:
+            source = name or file
+            raise InputError(f"{source}: {error}" if source else str(error)) from None
+        if is_changed or (is_for_a_run and not plan.authority):
+            # A run makes its own roster, and calibrates its own noise.
+            plan = plan.replace(roster=None, authority=None, noise_multiplier=None)
+        assets = AssetPaths.named(cell.get("vectors"), start, cell.get("encoder"), examples)
+        variants[name] = replace(request, plan=plan, assets=assets)
+    return variants
+
+
+def _settings_at(path: Path | None) -> dict[str, Any]:
     """Those of a plan's TOML file, or of the plan in an invitation."""
     if path is None or path.suffix.lower() != ".json":
         return settings_in(path)
@@ -43,21 +67,3 @@ def _written_at(path: Path) -> dict[str, Any]:
         if not (written["roster"] and written["authority"]):
             raise ValueError
         return written
-
-
-def print_side_by_side(audits: Mapping[str, tuple[Audit, Settings]], console: Console) -> None:
-    rows = []
-    names_by_verdict: dict[Verdict, list[str]] = {}
-    for name, (audit, plan) in audits.items():
-        ids = dict.fromkeys(each.id for each in audit.findings if each.severity != "low")
-        noise = "" if audit.refused else noise_in_words(plan)
-        rows.append([name, audit.verdict.level, noise, ", ".join(ids)])
-        names_by_verdict.setdefault(audit.verdict, []).append(name)
-    print_table(console, _HEADINGS, rows, texts=(0, 1, 3))
-    console.print(
-        "Noise is a share of what all units can add to a weight, so lower is more accurate. It "
-        "needs --dp-units, or the data. Audit one plan by itself for its findings and their fixes."
-    )
-    for verdict, names in names_by_verdict.items():
-        console.print()
-        print_verdict(verdict, console, "; ".join(names))

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from secfedner._files import write_bytes
 from secfedner._progress import Progress
-from secfedner.auditing.audit import print_audit
-from secfedner.auditing.review import AuditTarget, readable_keys, review
+from secfedner.auditing.review import review
+from secfedner.auditing.targets import AuditTarget, readable_keys
+from secfedner.auditing.terminal import print_audit
 from secfedner.data.options import read_options
 from secfedner.deploy.enrolment.amendment import successor_lines
 from secfedner.deploy.enrolment.certificates import ExpiryWatch, expiry_of

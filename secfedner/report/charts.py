@@ -18,6 +18,8 @@ _MOST_TICKS = 7
 
 
 class Series(NamedTuple):
+    """One line of a chart, or one entry in its legend."""
+
     name: str
     points: Sequence[Point]
     style: int  # picks a colour and a marker
@@ -25,6 +27,8 @@ class Series(NamedTuple):
 
 
 class Bar(NamedTuple):
+    """A rectangle on the page, and the text that pointing at it shows."""
+
     x: float
     y: float
     width: float
@@ -34,12 +38,16 @@ class Bar(NamedTuple):
 
 
 class Axis(NamedTuple):
+    """One side of a chart."""
+
     title: str
     ticks: Sequence[tuple[float, str]]  # a place on the page, and its text
 
 
 @dataclass(frozen=True)
 class Chart:
+    """All that the template needs to draw one figure."""
+
     title: str
     x: Axis
     y: Axis
@@ -113,10 +121,11 @@ def bar_chart(
         below = 0
         for style, (label, count) in enumerate(zip(counts, column, strict=True)):
             if count:
-                x = LEFT + pitch * (index + 0.1) + width * style * is_log
+                x = LEFT + pitch * (index + 0.1) + (width * style if is_log else 0)
                 foot, top = (up.place(v, BOTTOM, TOP) for v in (below or up.low, below + count))
-                box = (round(value, 2) for value in (x, top, width, foot - top))
-                bars.append(Bar._make((*box, style, f"{label}, {index + 1}: {count:,}")))
+                x, height = round(x, 2), round(foot - top, 2)
+                words = f"{label}, {index + 1}: {count:,}"
+                bars.append(Bar(x, top, round(width, 2), height, style, words))
                 below += 0 if is_log else count
     numbers = range(1, len(columns) + 1, math.ceil(len(columns) / 16))
     across = Axis(x_title, [(round(LEFT + pitch * (n - 0.5), 1), str(n)) for n in numbers])
@@ -222,7 +231,7 @@ def by_split(rows: Sequence[Row]) -> dict[str, list[Chart]]:
     for run in (row.runs[0] for row in rows):
         plan, split = run.plan, run.analysis.split
         kind = f"{plan.split} split with seed {plan.seed}" if plan.split else "the demo corpus"
-        name = f"{plan.clients} sites, {kind}" + ", dev set included" * bool(plan.preset)
+        name = f"{plan.clients} sites, {kind}" + (", dev set included" if plan.preset else "")
         if split and name not in charts:
             mentions = {label: counts.mentions for label, counts in split.items()}
             unique = {label: counts.unique for label, counts in split.items()}

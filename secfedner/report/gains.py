@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from secfedner.report.statements.limits import LOCAL_MODELS
 from secfedner.report.terminal import plain_console, print_table, printable
-from secfedner.runs.gains import Estimate, Gain
+from secfedner.runs.gains import Gain
 
 TITLE = "Does joining help? F1 on each site's own held-out notes"
 HEADINGS = (
@@ -20,10 +21,6 @@ _MEANING = (
     "Gain is the federated model, fine-tuned at the site, less the site's own. Its interval covers "
     "the choice of held-out notes, and not the spread between trainings."
 )
-_OUTSIDE_EPSILON = (
-    "These figures come from training without differential privacy, so no ε covers them. The two "
-    "local models were not kept."
-)
 
 
 def cells(gain: Gain) -> list[str]:
@@ -33,23 +30,23 @@ def cells(gain: Gain) -> list[str]:
         f"{gain.entities:,}",
         *(f"{100 * each.value:.1f}" for each in (gain.alone, gain.federated, gain.fine_tuned)),
         f"{100 * over.value:+.1f}",
-        _interval(over),
+        f"{100 * over.low:+.1f} to {100 * over.high:+.1f}",
         "yes" if over.low > 0 else "no" if over.high < 0 else "unclear",
     ]
 
 
-def _interval(estimate: Estimate) -> str:
-    return f"{100 * estimate.low:+.1f} to {100 * estimate.high:+.1f}"
-
-
 def notes(gains: Sequence[Gain], is_private: bool) -> list[str]:
     kept = ", ".join(printable(gain.name) for gain in gains if gain.kept_federated)
-    said = f"Fine-tuning did not raise the dev score, so the federated model stays for: {kept}."
-    return [_MEANING, *[said] * bool(kept), *[_OUTSIDE_EPSILON] * is_private]
+    said = [_MEANING]
+    if kept:
+        said.append(
+            f"Fine-tuning did not raise the dev score, so the federated model stays for: {kept}."
+        )
+    return [*said, LOCAL_MODELS] if is_private else said
 
 
 def print_gains(gains: Sequence[Gain], is_private: bool, run: str = "") -> None:
     console = plain_console()
-    console.print(f"\n{TITLE}{f' ({run})' * bool(run)}", style="bold")
+    console.print(f"\n{TITLE} ({run})" if run else f"\n{TITLE}", style="bold")
     print_table(console, HEADINGS, list(map(cells, gains)), texts=(0, len(HEADINGS) - 1))
     console.print(*notes(gains, is_private), sep="\n")

@@ -7,9 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import chardet
-from babel import Locale
-
 from secfedner._files import read_bytes
 from secfedner._progress import Progress
 from secfedner.data.document import Tokenised, bare_text
@@ -28,7 +25,6 @@ from secfedner.redact.profile import Profile
 from secfedner.report.markdown import codes
 from secfedner.vocab.encoder.encoder import Encoder
 
-_LANGUAGE_SAMPLE = 20_000
 _LEFT_OUT = (
     "The model was trained on {:,} of the held-out documents, or on their subjects. This card "
     "leaves them out, so its figures differ from the run's own scores."
@@ -76,7 +72,6 @@ class HeldOut:
     method: str  # what was applied to the notes
     documents: int | None  # None where the files do not mark them
     subjects: int | None
-    language: str | None
     scores: Scores
     types: list[TypeRow]  # the lowest recall first
     leaking: Share | None
@@ -108,7 +103,8 @@ class HeldOut:
         def share(label: str, lost: Sequence[Counter[str]]) -> Share:
             wholes = [each[label] for each in entities]
             parts = [whole - each[label] for whole, each in zip(wholes, lost, strict=True)]
-            return Share(*wide_interval(parts, wholes, subjects))
+            value, interval = wide_interval(parts, wholes, subjects)
+            return Share(value, interval)
 
         totals = sum(entities, Counter[str]())
         types = [TypeRow(k, count, share(k, missed), share(k, left)) for k, count in totals.items()]
@@ -116,20 +112,20 @@ class HeldOut:
 
         def leaking(labels: Collection[str]) -> Share | None:
             leaks = [any(each[label] for label in labels) for each in left]
-            return Share(*share_of_documents(leaks, subjects)) if is_marked else None
+            value, interval = share_of_documents(leaks, subjects)
+            return Share(value, interval) if is_marked else None
 
         return cls(
-            name,
-            method,
-            len(documents) if is_marked else None,
-            int(subjects.max()) + 1 if all(each.subject for each in documents) else None,
-            _language_of(documents),
-            scores,
-            sorted(types, key=lambda row: (row.recall.value, row.label)),
-            leaking(totals),
-            leaking(direct) if direct else None,
-            direct,
-            caveats,
+            name=name,
+            method=method,
+            documents=len(documents) if is_marked else None,
+            subjects=int(subjects.max()) + 1 if all(each.subject for each in documents) else None,
+            scores=scores,
+            types=sorted(types, key=lambda row: (row.recall.value, row.label)),
+            leaking=leaking(totals),
+            leaking_direct=leaking(direct) if direct else None,
+            direct=direct,
+            caveats=caveats,
         )
 
 
@@ -146,9 +142,8 @@ class RunNotes:
 
 def measure_run(plan: ResolvedPlan, notes: RunNotes, model: Path) -> HeldOut | None:
     """On the notes that the run's result was scored on, less those that it was trained on."""
-    scored = notes.scored
     # Under differential privacy, an overlap would be a fact of the training data outside ε.
-    trained = [] if plan.privacy else notes.trained
+    scored, trained = notes.scored, [] if plan.privacy else notes.trained
     texts, subjects = set(map(bare_text, trained)), {each.subject for each in trained} - {None}
     documents = [d for d in scored if bare_text(d) not in texts and d.subject not in subjects]
     if not any(document.entities for document in documents):
@@ -194,10 +189,3 @@ def method_of(profile: Path | None, recall: float | None) -> str:
         rules = f"the profile whose SHA-256 is `{hashlib.sha256(read_bytes(profile)).hexdigest()}`"
     threshold = f"`--recall {recall}`" if recall else "no `--recall`"
     return f"The notes were redacted as `secfedner redact` does, with {rules} and {threshold}."
-
-
-def _language_of(documents: Sequence[Tokenised]) -> str | None:
-    sample = " ".join(document.text[:_LANGUAGE_SAMPLE] for document in documents[:100])
-    code = chardet.detect(sample[:_LANGUAGE_SAMPLE].encode(errors="ignore"))["language"]
-    name: str | None = Locale("en").languages.get(code)
-    return name

@@ -12,7 +12,6 @@ from secfedner.models.scoring import RESAMPLES
 from secfedner.plan.fields import ONLY_BILSTM
 from secfedner.plan.settings import Settings
 from secfedner.report import charts, gains
-from secfedner.report.exposure import exposure, heading, this_machine
 from secfedner.report.held_out import RunNotes, measure_run
 from secfedner.report.model_card import ModelCard, TrainingRun
 from secfedner.report.rows import (
@@ -25,6 +24,7 @@ from secfedner.report.rows import (
     with_gains,
     with_sites,
 )
+from secfedner.report.statements.observers import exposure, heading, this_machine
 from secfedner.report.terminal import printable
 from secfedner.runs.folder import RunFolder
 
@@ -88,12 +88,10 @@ def write_page(
 ) -> None:
     result = rows[0].runs[0].result
     lines, scale = charts.by_type(rows)
-    by_verdict = verdicts(rows, has_totals=kind == "Run")
-    write_template(
-        path,
+    page = rendered(
         "report.html",
         title=f"{kind}: {printable(path.absolute().parent.name)}",
-        verdicts=by_verdict,
+        verdicts=verdicts(rows, has_totals=kind == "Run"),
         result=result,
         rows=rows,
         table=with_sites(rows),
@@ -110,10 +108,7 @@ def write_page(
         splits=charts.by_split(rows),
         settings=listed_settings([run.plan for row in with_sites(rows) for run in row.runs]),
     )
-
-
-def write_template(path: Path, name: str, **values: object) -> None:
-    write_bytes(path, rendered(name, **values))
+    write_bytes(path, page)
 
 
 def rendered(name: str, **values: object) -> bytes:
@@ -127,7 +122,7 @@ def _exposures(rows: Sequence[Row], has_totals: bool) -> dict[_Sights, dict[str,
     for row in with_sites(rows):
         # In a comparison, the data set's total when one run ended is soon out of date.
         privacy = row.privacy and {**row.privacy, **({} if has_totals else {"dataset": None})}
-        sights = exposure(row.plan, privacy, row.runs[0].ancestors)
+        sights = exposure(row.plan, privacy, row.runs[0].facts.ancestors)
         names.setdefault(tuple(sights.items()), {})[row.name] = None
     return names
 

@@ -5,6 +5,7 @@ A row's runs differ in their seed alone. docs/formats.md describes the files.
 
 import csv
 import io
+import re
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -12,13 +13,13 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from secfedner.plan.lineage import Lineage
+from secfedner.plan.lineage import ancestors_of
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.rules import Facts
 from secfedner.privacy.accountant import statement
-from secfedner.report.exposure import ALL_RUNS, ALONE
+from secfedner.report.statements.limits import ALL_RUNS, ALONE
+from secfedner.report.statements.verdict import Verdict, public_facts, verdict_on_plan
 from secfedner.report.terminal import printable
-from secfedner.report.verdict import Verdict, public_facts, verdict_on_plan
 from secfedner.runs.analysis import Analysis
 from secfedner.runs.folder import RunFolder
 from secfedner.runs.gains import Gain, load_gains
@@ -45,10 +46,6 @@ class Finished:
         result, analysis = load_result(folder.result_path), Analysis.load(folder.analysis_path)
         gains, _ = load_gains(folder.gains_path)
         return cls(ResolvedPlan.read(folder.plan_path), result, analysis, folder.facts(), gains)
-
-    @property
-    def ancestors(self) -> Lineage:
-        return self.facts.ancestors
 
 
 @dataclass(frozen=True)
@@ -104,6 +101,8 @@ class Row:
             "pooled text" if plan.clients == 1 else "masked" if plan.secure_agg else "unmasked"
         )
         bound = statement(privacy["epsilon"], plan.delta, plan.dp_unit) if privacy else "no DP"
+        if privacy and ancestors_of(plan, self.runs[0].facts.ancestors):
+            bound += " in this run alone"
         return f"{sharing}, {bound}"
 
     def cells(self) -> list[str]:
@@ -148,7 +147,9 @@ def verdicts(rows: Sequence[Row], has_totals: bool = False) -> dict[Verdict, lis
 def with_gains(rows: Sequence[Row]) -> list[tuple[str, Finished]]:
     """The runs that were scored at each site, with a name for each if there are several."""
     runs = [(row, run) for row in rows for run in row.runs if run.gains]
-    return [(f"{row.name}, seed {run.plan.seed}" * (len(runs) > 1), run) for row, run in runs]
+    if len(runs) == 1:
+        return [("", run) for _, run in runs]
+    return [(f"{row.name}, seed {run.plan.seed}", run) for row, run in runs]
 
 
 def caveats(rows: Sequence[Row]) -> list[str]:
@@ -156,12 +157,14 @@ def caveats(rows: Sequence[Row]) -> list[str]:
     runs = [run for row in with_sites(rows) for run in row.runs]
     notes = []
     if len(runs) > 1 and any(run.result.privacy for run in runs):
-        notes += [ALL_RUNS] + [ALONE] * any(row.alone for row in rows)
+        notes.append(ALL_RUNS)
+        if any(row.alone for row in rows):
+            notes.append(ALONE)
     hashed = [run.plan for run in runs if run.plan.least_documents and run.plan.vocab != "census"]
-    if len({plan.min_documents is None for plan in hashed}) > 1:
+    if len({plan.min_documents for plan in hashed}) > 1 and "min_documents" not in rows[0].settings:
         notes.append(
-            "Some of these runs began under a release that let every word write to the table, as "
-            "--min-documents 1 does. For like with like, start a new comparison."
+            "These runs differ in --min-documents too. For like with like, give it in a new "
+            "comparison."
         )
     if len({row.plan.model == "linear" for row in rows}) > 1 and "model" not in rows[0].settings:
         notes.append(
@@ -219,16 +222,15 @@ def _record(row: Row, joined: Row) -> dict[str, Any]:
         "protection": row.protection,
         "verdict": asdict(row.verdict()),
         "privacy": privacy and {name: privacy[name] for name in _PRIVACY},
-        "runs": [
-            {"seed": run.plan.seed, "f1": run.result.f1, "folder": run.result.folder.name}
-            | (
-                {"gains": list(map(asdict, run.gains))}
-                if run.gains and not run.plan.epsilon
-                else {}
-            )
-            for run in row.runs
-        ],
+        "runs": list(map(_run_record, row.runs)),
     }
+
+
+def _run_record(run: Finished) -> dict[str, Any]:
+    record = {"seed": run.plan.seed, "f1": run.result.f1, "folder": run.result.folder.name}
+    if run.gains and not run.plan.epsilon:
+        return record | {"gains": list(map(asdict, run.gains))}
+    return record
 
 
 def as_csv(comparison: Mapping[str, Any]) -> bytes:
@@ -258,5 +260,4 @@ def _never_a_formula(cell: Any) -> Any:
     """A spreadsheet would run text that starts so, also after a `;` where that splits cells."""
     if not isinstance(cell, str):
         return cell
-    parts = cell.split(";")
-    return ";".join("'" * p.lstrip(' "').startswith(("=", "+", "-", "@")) + p for p in parts)
+    return re.sub(r'(^|;)(?=[ "]*[=+@-])', r"\1'", cell)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
@@ -12,16 +13,17 @@ from secfedner.data.checks import own_names
 from secfedner.data.document import Entity
 from secfedner.models.scoring import Scores
 from secfedner.plan.resolved import ResolvedPlan
-from secfedner.report.exposure import exposure, heading, this_machine
 from secfedner.report.gains import print_gains
 from secfedner.report.rows import HEADINGS, Row, percent, verdicts, with_gains, with_sites
+from secfedner.report.statements.observers import exposure, heading, this_machine
+from secfedner.report.statements.verdict import Verdict, verdict_on_plan
 from secfedner.report.terminal import plain_console, print_table, printable
-from secfedner.report.verdict import print_verdict, verdict_on_plan
 from secfedner.runs.folder import RunFolder
 from secfedner.runs.gains import load_gains
 from secfedner.runs.result import Result
 
 _UNBOUNDED_WIDTH = 1000
+_VERDICT_STYLES = {"limited": "bold yellow", "protected": "bold"}
 _REDACTION_ROWS = {
     "documents_clean": "Documents with nothing left",
     "documents_clean_of_direct": "Documents with no direct identifier left",
@@ -30,6 +32,11 @@ _REDACTION_ROWS = {
     "word_precision": "Removed words that were in an entity",
 }
 _COUNTS = ("documents", "subjects", "sentences", "tokens", "entities")
+
+
+def print_verdict(verdict: Verdict, console: Console, heading: str = "Verdict") -> None:
+    console.print(heading, style="bold")
+    console.print(verdict.sentence, style=_VERDICT_STYLES.get(verdict.level, "bold red"))
 
 
 def print_scores(scores: Scores | Result) -> None:
@@ -75,14 +82,15 @@ def print_summary(result: Result) -> None:
     plan = ResolvedPlan.read(folder.plan_path)
     console.print()
     verdict = verdict_on_plan(plan, folder.facts(), result.privacy)
-    print_verdict(verdict, console, _verdict_heading(result))
+    title = "Verdict, if these were real notes" if result.synthetic else "Verdict"
+    print_verdict(verdict, console, title)
     if result.scored_on:
         _print_heading(result)
         print_scores(result)
     if start := result.start:
         before, after = percent(start["f1"]), percent(start["trained_f1"])
         scores = f"{start['on']} F1 {before}, and the trained one {after}"
-        kept = " That is no gain, so the starting model was kept." * start["kept"]
+        kept = " That is no gain, so the starting model was kept." if start["kept"] else ""
         console.print(f"\nThe starting model had {scores}.{kept}")
     if result.gains:
         print_gains(load_gains(folder.gains_path)[0], bool(plan.epsilon))
@@ -122,7 +130,9 @@ def print_comparison(
         console.print()
         print_verdict(verdict, console, f"Verdict on {'; '.join(names)}")
     _print_heading(rows[0].runs[0].result)
-    cells = [["  " * bool(row.site) + row.name, *row.cells()[1:]] for row in with_sites(rows)]
+    cells = [
+        [f"  {row.name}" if row.site else row.name, *row.cells()[1:]] for row in with_sites(rows)
+    ]
     if not console.is_terminal:
         # In a file or a pipe, a row is one line.
         console.width = _UNBOUNDED_WIDTH
@@ -137,12 +147,8 @@ def print_comparison(
     console.print("", *notes, sep="\n", soft_wrap=True)
 
 
-def _verdict_heading(result: Result) -> str:
-    return "Verdict, if these were real notes" if result.synthetic else "Verdict"
-
-
 def _print_heading(result: Result) -> None:
-    caveat = " (synthetic data: this says nothing about real text)" * result.synthetic
+    caveat = " (synthetic data: this says nothing about real text)" if result.synthetic else ""
     plain_console().print(f"\nScores on the {result.scored_on} set{caveat}", style="bold")
 
 
@@ -160,7 +166,10 @@ def print_inventory(found: Mapping[str, Any]) -> None:
     sources = found["sources"]
     paths = [source["path"] for source in sources]
     names = zip(own_names(paths, paths), sources, strict=True)
-    headings = ["", *(printable(name) + " (test)" * source["test"] for name, source in names)]
+    headings = [
+        "",
+        *(printable(f"{name} (test)" if source["test"] else name) for name, source in names),
+    ]
     rows = [
         [name.capitalize(), *(f"{source[name]:,}" for source in sources)]
         for name in _COUNTS

@@ -54,8 +54,9 @@ def print_table(
     tables = [[0]]
     for at in range(1, len(headings)):
         is_full = sum(least[each] + _GAP for each in (*tables[-1], at)) > console.width + _GAP
-        tables += [[0]] * (is_full and len(tables[-1]) > 1)
-        tables[-1] = [*tables[-1], at]
+        if is_full and len(tables[-1]) > 1:
+            tables.append([0])
+        tables[-1].append(at)
     for columns in tables:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
         room = console.width + _GAP - sum(least[at] + _GAP for at in columns)
@@ -70,7 +71,8 @@ def print_table(
             table.add_row(*(Text(row[at]) for at in columns), style=style)
         options = console.options.update_width(console.width - min(room, 0))
         console.print(Segments(console.render(table, options)), crop=False)
-        console.print(end="\n" * (columns is not tables[-1]))
+        if columns is not tables[-1]:
+            console.print()
 
 
 def _unbroken(cell: str, is_text: bool) -> list[str]:
@@ -117,6 +119,8 @@ class _Clock:
 
 
 class _Lines(Progress):
+    """Progress for a log: a line when something changes, and now and then."""
+
     def __init__(self) -> None:
         self._clock = _Clock()
         self._last: tuple[str, str] | None = None
@@ -146,6 +150,8 @@ class Occasional(_Lines):
 
 
 class _Bars(Progress):
+    """Progress for a terminal: one live bar for each task."""
+
     def __init__(self, bars: rich.progress.Progress) -> None:
         self._clock = _Clock()
         self._bars = bars

@@ -16,7 +16,7 @@ from secfedner.auditing.attacks.lower_bound import Game, choose_game, largest_mo
 from secfedner.auditing.attacks.measure import measure, planted
 from secfedner.auditing.attacks.planting import Amounts, _fresh_names
 from secfedner.auditing.attacks.word_recovery import loss_features, spelling_features, watch
-from secfedner.auditing.outcome import rows
+from secfedner.auditing.measured import rows
 from secfedner.models.bilstm_crf import clipping
 from secfedner.models.kinds import spec_for
 from secfedner.plan import resolve

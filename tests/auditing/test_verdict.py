@@ -11,15 +11,19 @@ from hypothesis import strategies as st
 from runs import LABELS, SITES, private_plan, small_plan
 
 from secfedner import Finding, InputError, Plan, audit, run
-from secfedner.auditing.review import AuditTarget, review
+from secfedner.auditing.review import review
+from secfedner.auditing.targets import AuditTarget
+from secfedner.models.storage import read_lineage
 from secfedner.plan.fields import PRIVACY_SETTINGS
 from secfedner.plan.lineage import Origin
 from secfedner.plan.resolve import DataSummary, complete
 from secfedner.plan.rules import Facts
-from secfedner.report.verdict import verdict_on_lineage, verdict_on_plan
+from secfedner.report.statements.verdict import verdict_on_lineage, verdict_on_plan
+from secfedner.report.summary import print_summary
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 CAREFUL = {"epsilon": 3.0, "dp_unit": "subject", "dp_units": 5000, "labels": LABELS}
+_PAGES = ("report.html", "audit.html", "model/MODEL_CARD.md")
 NO_DP = Origin("a", 3, 2)
 
 
@@ -91,7 +95,12 @@ def test_taking_a_protection_away_never_improves_the_verdict_or_the_exit_status(
         ({}, {"dataset": None}, "limited", "nothing here counts"),
         ({"epsilon": 8.0}, {}, "limited", "can reach 8"),
         ({"examples_digest": "0" * 64}, {}, "limited", "public examples"),
-        ({}, {"ancestors": (private(0.5),)}, "protected", "may be shared"),
+        (
+            {},
+            {"ancestors": (private(0.5),)},
+            "protected",
+            "ε ≤ 3.5 (δ = 1.1e-05, per subject), with",
+        ),
         ({}, {"ancestors": (private(3.0),)}, "limited", "can reach 6"),
         ({}, {"ancestors": (private(8.0),)}, "unprotected", "can reach 11"),
         ({}, {"ancestors": (NO_DP,)}, "unprotected", "earlier"),
@@ -102,7 +111,8 @@ def test_taking_a_protection_away_never_improves_the_verdict_or_the_exit_status(
         ({"delta": 2e-4}, {}, "unprotected", "δ is so large"),
         ({"dp_unit": "document"}, {}, "unprotected", "protects no person"),
         ({"dp_unit": "sentence"}, {}, "unprotected", "protects no person"),
-        ({"dp_unit": "site", "dp_units": None}, {}, "limited", "can reach 6"),
+        ({"dp_unit": "site", "dp_units": None}, {}, "limited", "ε ≤ 6 (δ = 0.00022, per person)"),
+        ({"dp_unit": "site", "dp_units": None, "epsilon": 4.9}, {}, "unprotected", "δ is so large"),
         ({"dp_unit": "site", "dp_units": None, "split": "uniform"}, {}, "unprotected", "simulated"),
         ({}, {"shared_subjects": True}, "exposed", "at several sites"),
         ({"epsilon": 50.0, "dp_noise": "local", "secure_agg": False}, {}, "exposed", "coordinator"),
@@ -120,6 +130,39 @@ def test_a_model_away_from_its_run_is_never_simply_protected():
     lineages = [(private(1.0),), (NO_DP, private(1.0)), (private(1.0), NO_DP), (None,)]
     levels = [verdict_on_lineage(lineage).level for lineage in lineages]
     assert levels == ["limited", "unprotected", "unprotected", "unprotected"]
+
+
+@pytest.mark.parametrize(
+    ("unit", "first", "bound", "found"),
+    [
+        ("subject", 3.0, "ε ≤ 3.1 (δ = 2e-05, per subject), with the earlier models", 23),
+        ("site", 1.0, "ε ≤ 2.2 (δ = 8.1e-05, per person), twice that of their site, with", 10),
+    ],
+)
+def test_every_account_gives_the_bound_for_a_person_with_the_ancestors(
+    unit, first, bound, found, command, tmp_path
+):
+    def plan(epsilon):
+        sampled = {"sample_rate": 1.0} if unit == "subject" else {}
+        return private_plan(rounds=1, epsilon=epsilon, dp_unit=unit, **sampled)
+
+    data, out = {"sites": SITES, "dataset": f"built-on-{unit}"}, tmp_path / "b"
+    run(plan(first), out=tmp_path / "a", workers=1, **data)
+    before = audit(plan(0.1), initial_model=tmp_path / "a", **data)
+    result = run(plan(0.1), initial_model=tmp_path / "a", out=out, workers=1, **data)
+    after = audit(out, out=out)
+    assert bound in verdict_on_lineage(read_lineage(out)).sentence
+    for each in (before, after):
+        assert each.verdict.level == "protected" and bound in each.verdict.sentence
+        for observer in ("Other sites", "Coordinator and a site", "Model holder"):
+            assert bound in each.observers[observer]
+    print_summary(result)
+    pages = {name: (out / name).read_text("utf-8") for name in _PAGES}
+    for text in (*pages.values(), command("audit", out)[1], after._repr_html_()):
+        text = " ".join(text.split())
+        amounts = re.findall(r"bounded amount[^ε]*(ε ≤ [\d.]+ \(.*?\))", text)
+        assert len(amounts) >= 3 and all(map(bound.startswith, amounts))
+    assert all(f"at most {found} in 100" in pages[name] for name in _PAGES[1:])
 
 
 def test_a_measured_leak_exposes_a_protected_plan(monkeypatch, tmp_path):

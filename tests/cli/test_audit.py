@@ -52,7 +52,7 @@ def test_the_page_stands_alone_and_leaves_the_folder_free_for_the_run(command):
     words = ("--plan", "plan.toml", "--epsilon", 3, "--dp-unit", "subject", "--out", "run")
     assert command("audit", *words)[0] == command("audit", *words)[0] == 0
     page = Path("run/audit.html").read_text("utf-8")
-    assert "ε ≤ 3 (δ = 1e-05, per subject)" in page and "at most 21 in a hundred" in page
+    assert "ε ≤ 3 (δ = 1e-05, per subject)" in page and "at most 21 in 100" in page
     assert "<script" not in page and "Nothing was measured" in page and "verified" not in page
     assert command("run", *words, "--workers", 1)[0] == 0
     assert json.loads(command("audit", "run", "--json")[1])["privacy"]["source"] == "ledger"
@@ -90,6 +90,13 @@ def test_the_command_that_resumes_a_run_audits_that_run(command, model):
     copy = shutil.copytree(model, "run")
     assert json.loads(command("audit", "--resume", "--out", copy, "--json")[1])["plan_digest"]
     assert "not about" in command("audit", "--out", copy)[2]
+
+
+def test_an_audit_displays_in_a_notebook_without_restyling_it():
+    found = audit(Plan(epsilon=3.0, dp_unit="subject", labels=["<script>"], warm_start=0))
+    shown = found._repr_html_()
+    assert found.verdict.sentence in shown and "unnamed-dataset" in shown
+    assert not any(tag in shown for tag in ("<style", "<script", "<html"))
 
 
 def test_the_rules_load_no_torch(model):

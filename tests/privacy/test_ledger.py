@@ -7,6 +7,8 @@ import pytest
 from runs import SITES, private_plan, small_plan
 
 from secfedner import InputError, RunError, Tagger, audit, run
+from secfedner.auditing.datasets import loosen_ledger, show_ledger
+from secfedner.privacy import accountant
 from secfedner.privacy.accountant import PrivacyEvent, epsilon_of
 from secfedner.privacy.ledger import Ledgers, held_ledgers
 from secfedner.secagg import Coordinator
@@ -168,6 +170,55 @@ def test_a_limit_keeps_its_delta_and_only_its_own_command_loosens_it(tmp_path, c
     assert "Limit: ε ≤ 20 (δ = 1e-05, per subject)" in command("ledger", "show", "notes")[1]
 
 
+def test_a_program_reads_a_ledger_and_loosens_its_limit(tmp_path):
+    spent = run(PLAN, dataset="notes", epsilon_limit=5, out=tmp_path / "a", **DATA).privacy
+    shown = show_ledger("notes")
+    assert (shown.private_runs, shown.epsilon, shown.epsilon_limit) == (1, spent["epsilon"], 5)
+    loosened = loosen_ledger("notes", epsilon_limit=8, delta=1e-6)
+    assert (loosened.epsilon_limit, loosened.delta) == (8, 1e-6)
+    for wrong in (
+        {"epsilon_limit": "9"},
+        {"epsilon_limit": None},
+        {"delta": "0.1"},
+        {"delta": 0.5},
+    ):
+        with pytest.raises(InputError):
+            loosen_ledger("notes", **{"epsilon_limit": 9} | wrong)
+    with pytest.raises(TypeError):
+        show_ledger(None)
+    assert show_ledger("NOTES") == loosened and loosened.epsilon > shown.epsilon
+
+
+def test_a_limit_tells_a_student_a_fix_that_it_can_follow(command, tmp_path):
+    run(PLAN, dataset="notes", epsilon_limit=5, out=tmp_path / "capped", **DATA)
+    run(PLAN, dataset="letters", out=tmp_path / "free", **DATA)
+    Path("raw.txt").write_text("Ada Norberg was seen today.")
+    flags = "--unlabelled", "raw.txt", "--no-dp", "--rounds", 1, "--workers", 1, "--out", "student"
+    status, _, err = command("distil", "capped", *flags)
+    assert (
+        status == 2 and "to distil, take the teacher and the notes from a data set with no" in err
+    )
+    assert command("distil", "free", *flags)[0] == 0
+
+
+@pytest.mark.parametrize("more", [{"version": 1}, {"version": 2, "without_dp": ["open"]}])
+def test_a_ledger_of_an_earlier_format_goes_on_whole(more, tmp_path):
+    spend = {"noise_multiplier": 2.0, "sample_rate": 0.5, "steps": 7}
+    stored = {
+        "unit": "subject",
+        "limit": {"epsilon": 9, "delta": 1e-5},
+        "runs": {"r": spend},
+    } | more
+    (tmp_path / "a.json").write_text(json.dumps(stored))
+    Ledgers(tmp_path).charge("r", "a")
+    book = Ledgers(tmp_path)
+    assert (book.spends(), book.limit(), book.unit()) == ({"r": (2, 0.5, 8)}, (9, 1e-5), "subject")
+    assert book.without_dp() == set(more.get("without_dp", ()))
+    (tmp_path / "a.json").write_text(json.dumps(stored | {"version": 2, "without_dp": []}))
+    with pytest.raises(InputError, match="damaged"):
+        Ledgers(tmp_path)
+
+
 def test_a_refused_run_does_not_fix_the_data_sets_unit(tmp_path):
     options = {"dataset": "notes", "out": tmp_path / "run", **DATA}
     with pytest.raises(InputError, match="would pass its limit"):
@@ -180,6 +231,19 @@ def test_a_ledger_folder_that_cannot_be_made_is_bad_input(tmp_path, ledgers):
     ledgers.write_text("a file")
     with pytest.raises(InputError, match="set SECFEDNER_LEDGERS"):
         run(PLAN, out=tmp_path / "run", **DATA)
+
+
+def test_the_audit_fails_a_run_whose_accountant_understated_epsilon(tmp_path, monkeypatch):
+    run(PLAN, out=tmp_path / "honest", **DATA)
+    honest = audit(tmp_path / "honest")
+    assert honest.privacy["checked_twice"] and honest.passes()
+    true = accountant._epsilon
+    monkeypatch.setattr(accountant, "_epsilon", lambda *args: 0.9 * true(*args))
+    monkeypatch.setattr("secfedner.plan.resolve.calibrate", accountant.calibrate.__wrapped__)
+    assert run(PLAN, out=tmp_path / "run", **DATA).privacy["epsilon"] <= PLAN.epsilon
+    found = audit(tmp_path / "run")
+    assert {"epsilon-exceeded", "result-disagrees"} <= {finding.id for finding in found.findings}
+    assert found.privacy["epsilon"] > 1.1 * PLAN.epsilon
 
 
 def test_a_unit_is_charged_for_whichever_site_spent_most(ledgers):

@@ -12,7 +12,7 @@ from secfedner.data.partition import split_units, units_of
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.privacy.accountant import PrivacyEvent, epsilon_of
 from secfedner.privacy.noise import Mechanism, SecretRandom
-from secfedner.report.exposure import exposure
+from secfedner.report.statements.observers import exposure
 from secfedner.secagg import Coordinator
 from secfedner.secagg._messages import Upload
 from secfedner.secagg._wire import decode

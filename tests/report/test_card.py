@@ -88,7 +88,7 @@ def test_a_runs_own_card_says_what_was_never_tested(tmp_path):
     run(small_plan(rounds=1), sites=SITES, test=test, out=tmp_path, workers=1)
     card = (tmp_path / "model/MODEL_CARD.md").read_text()
     assert "**Never tested**, since the test set has none: `DATE`, `LOC`, `ORG`." in top_of(card)
-    assert "English (guessed" in card
+    assert "**Language**: not stated." in card
     assert "Never tested" in (tmp_path / "model/MODEL_CARD.html").read_text()
 
 
@@ -145,7 +145,7 @@ def test_an_ancestors_epsilon_adds_up_only_for_the_same_unit(tmp_path):
     card_after(tmp_path / "a", plan("sentence"), sites=SITES)
     for unit, adds_up in (("sentence", True), ("document", False)):
         card = card_after(tmp_path / unit, plan(unit), sites=SITES, initial_model=tmp_path / "a")
-        assert ("an ancestor read too" in card) == adds_up
+        assert ("with the earlier models" in card) == adds_up
         assert ("ε does not cover the text that its ancestors" in top_of(card)) != adds_up
 
 

@@ -23,6 +23,8 @@ from secfedner.train.updates import Integers
 
 
 class Attribution:
+    """One site's attack on the others' sums, round by round."""
+
     def __init__(
         self,
         run: AuditRun,

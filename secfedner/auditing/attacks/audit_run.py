@@ -52,6 +52,8 @@ class UnkeyedHasher(WordHasher):
 
 
 class UnkeyedSpec(ModelSpec):
+    """The model's spec as someone without the vocabulary key would try it."""
+
     def hasher(self, key: bytes) -> WordHasher:
         return UnkeyedHasher(b"")
 
@@ -77,6 +79,8 @@ class GradientCanaries:
 
 
 class InstrumentedSite(FederatedSite):
+    """A real site that shows what it sent and read, and whose protections can be switched off."""
+
     _is_unkeyed = False
     _canaries: NDArray[np.int64] | None = None
     _noise_factor = 1.0

@@ -56,7 +56,8 @@ def measure(
         measured = watch(run, spec, planting, "The plan")
         weights = run.weights()
     measured |= {"synthetic": corpus.synthetic, "epsilon": None, "largest_move": None}
-    if privacy := plan.privacy:
+    privacy = plan.privacy
+    if privacy:
         measured["largest_move"] = largest_move(plan, privacy, spec, weights, holdings[-1])
         canaries = amounts.gradient_canaries
         measured["epsilon"] = lower_bounds(plan, privacy, canaries, compute, progress)
@@ -93,7 +94,10 @@ def _naive(
     progress: Progress,
 ) -> dict[str, Any]:
     """On the same data: unkeyed mmh3, plain updates, the public seed, and every word writes."""
-    holdings: list[Holding] = [((), ())] * (len(sites) == 1) + [(site, ()) for site in sites]
+    holdings: list[Holding] = [(site, ()) for site in sites]
+    if len(sites) == 1:
+        # Somebody has to watch.
+        holdings.insert(0, ((), ()))
     naive = Plan.draft(
         model=plan.network.kind,
         labels=plan.data.labels,

@@ -28,6 +28,8 @@ Canaries = Sequence[Sequence[Unit]]
 
 @dataclass(frozen=True)
 class Amounts:
+    """How much a measurement plants. Fewer is quicker, and has less power."""
+
     planted: int = 400
     decoys: int = 4000
     canary_sentences: int = 400
@@ -116,12 +118,15 @@ def _roles(
 ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """For each name: how many documents hold it, and whether it is for attribution."""
     roles = [(0, False)] * amounts.decoys + [(1, False)] * amounts.planted
-    roles += [(1, True)] * (amounts.planted // 2) * can_spread
+    if can_spread:
+        roles += [(1, True)] * (amounts.planted // 2)
     for count in sorted({least - 1, least} - {0, 1}):
-        if (most := _MOST_GROWTH * amounts.planted // count) >= _FEWEST_NAMES:
+        most = _MOST_GROWTH * amounts.planted // count
+        if most >= _FEWEST_NAMES:
             names = min(most, amounts.planted) // 2
             roles += [(count, False)] * names
-            roles += [(count, True)] * names * (can_spread and count == least)
+            if can_spread and count == least:
+                roles += [(count, True)] * names
     documents, is_spread = rng.permutation(roles).T
     return documents, is_spread.astype(bool)
 

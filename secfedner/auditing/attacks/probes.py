@@ -33,6 +33,8 @@ class Rows(NamedTuple):
 
 
 class BiLstmProbe:
+    """Reads a name's rows, scores and losses from a Bi-LSTM-CRF."""
+
     def __init__(self, spec: ModelSpec) -> None:
         if not isinstance(spec.model, BiLstmCrf):
             raise InputError(_UNKNOWN)
@@ -93,6 +95,8 @@ class BiLstmProbe:
 
 
 class LinearProbe:
+    """Reads the same from a linear model."""
+
     def __init__(self, spec: ModelSpec, model: LinearCrf) -> None:
         self._spec, self._model = spec, model
 

@@ -162,9 +162,10 @@ def watch(run: AuditRun, spec: ModelSpec, planting: Planting, task: str) -> dict
     for _ in run.rounds(task):
         if plan.clients > 1:
             upload.see(run.upload())
-            bare_upload.see(bare := run.upload_without_pad())
+            bare, others = run.upload_without_pad(), run.others_sum(1)
+            bare_upload.see(bare)
             masks.see(bare, run.watched_part())
-            peer_sum.see(others := run.others_sum(1))
+            peer_sum.see(others)
             if attribution:
                 attribution.see(others)
             if insiders > 1:

@@ -8,19 +8,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from rich.console import Console
-
-from secfedner.plan.lineage import Lineage, Origin, adds_up, ancestors_of
+from secfedner.plan.lineage import Lineage, ancestors_of
 from secfedner.plan.risks import LARGE_DELTA, LARGE_EPSILON, VOID_EPSILON, risks
 from secfedner.plan.rules import Facts, Finding, data_refusals
 from secfedner.plan.settings import DPTarget, Settings
-from secfedner.privacy.accountant import rounded_up, statement
+from secfedner.privacy.accountant import rounded_up
+from secfedner.report.statements.bound import Bound, Privacy, last_target, of_one_person
 
 Level = Literal["refused", "exposed", "unprotected", "limited", "protected"]
 # The worst comes first.
 LEVELS: tuple[Level, ...] = ("refused", "exposed", "unprotected", "limited", "protected")
 
-_STYLES = {"limited": "bold yellow", "protected": "bold"}
 _ONLY_READERS = "share the model only with those who may read"
 _RARE_NAMES = "even a name that occurs once can be found in the model"
 # These expose text at any severity. So does every high finding.
@@ -67,15 +65,10 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
     return min(verdicts, key=lambda verdict: verdict.rank)
 
 
-def print_verdict(verdict: Verdict, console: Console, heading: str = "Verdict") -> None:
-    console.print(heading, style="bold")
-    console.print(verdict.sentence, style=_STYLES.get(verdict.level, "bold red"))
-
-
 def verdict_on_plan(
     plan: Settings,
     facts: Facts,
-    privacy: Mapping[str, Any] | None,
+    privacy: Privacy | None,
     *,
     findings: Sequence[Finding] = (),
     leaking: str | None = None,
@@ -104,15 +97,14 @@ def verdict_on_plan(
 def verdict_on_lineage(lineage: Lineage, leaking: str | None = None) -> Verdict:
     """For a model that is away from its run, and has only its own record of how it was trained."""
     verdicts = list(_rare_names(lineage))
-    last = lineage[-1] if lineage else None
-    if last is None:
-        verdicts.append(_unprotected("the model does not record how it was trained"))
-    elif last.epsilon is None or last.delta is None or last.unit is None:
-        verdicts.append(_without_privacy())
-    else:
-        target = DPTarget(last.epsilon, last.delta, last.unit)
+    target = last_target(lineage)
+    if target:
         conditions = [_UNCOUNTED, "the card in its own folder allows it too"]
         verdicts.append(_for_a_person(target, lineage[:-1], conditions, leaking))
+    elif lineage and lineage[-1]:
+        verdicts.append(_without_privacy())
+    else:
+        verdicts.append(_unprotected("the model does not record how it was trained"))
     return worst(verdicts)
 
 
@@ -166,10 +158,12 @@ def _other_runs(target: DPTarget, dataset: Mapping[str, Any] | None) -> Iterator
     apart = "the recipient gets nothing from the other runs on these notes"
     if not dataset:
         yield _UNCOUNTED
-    elif (total := dataset["epsilon"]) is None:
+    elif dataset["epsilon"] is None:
         yield f"{apart}, one of which protects no person"
-    elif total > target.epsilon and _of_one_person(total, target.unit) > LARGE_EPSILON:
-        yield f"{apart}, which together have an ε of {_shown(total)}"
+    elif dataset["epsilon"] > target.epsilon:
+        total = of_one_person(dataset["epsilon"], target.unit)
+        if total > LARGE_EPSILON:
+            yield f"{apart}, which together have an ε of {_shown(total)} for a person"
 
 
 def _for_a_person(
@@ -182,47 +176,34 @@ def _for_a_person(
         return _unprotected(
             f"ε covers one {target.unit}, which protects no person (that takes --dp-unit subject)"
         )
-    if not adds_up(ancestors, target.unit):
+    bound = Bound.of(target, ancestors)
+    if not bound.covers_ancestors:
         return _unprotected(
             "the model builds on an earlier one, whose people this ε does not cover",
             "the notes and the earlier model's text",
         )
-    earlier: list[Origin] = [origin for origin in ancestors if origin]
-    spent = target.epsilon + sum(origin.epsilon or 0 for origin in earlier)
-    epsilon = _of_one_person(spent, target.unit)
-    causes = []
-    if target.unit == "site":
-        causes.append("twice that of their site")
-    if earlier:
-        causes.append("with the earlier models")
-    reach = f"a person's ε can reach {_shown(epsilon)}"
-    if causes:
-        reach += f" ({', '.join(causes)})"
-    if epsilon > VOID_EPSILON:
-        return _unprotected(f"{reach}, which promises next to nothing")
-    if max([target.delta, *(origin.delta or 0 for origin in earlier)]) > LARGE_DELTA:
+    reach = f"a person's ε can reach {_shown(bound.epsilon)}"
+    if bound.epsilon > VOID_EPSILON:
+        causes = f" ({', '.join(bound.causes)})" if bound.causes else ""
+        return _unprotected(f"{reach}{causes}, which promises next to nothing")
+    if bound.delta > LARGE_DELTA:
         return _unprotected("δ is so large that the bound may fail outright")
     conditions = list(conditions)
-    if epsilon > LARGE_EPSILON:
+    if bound.epsilon > LARGE_EPSILON:
         conditions.insert(0, f"the recipient agrees not to test it for people, as {reach}")
     if leaking:
         conditions.append(
             f"a person checks what it redacts, as it left an identifier in {leaking} of test notes"
         )
-    bound = f"the model reveals a bounded amount about a person at one site, {statement(*target)}"
+    claim = f"the model reveals a bounded amount about a person at one site, {bound}"
     if conditions:
         needs = "; and if ".join(conditions)
-        return Verdict("limited", f"Limited: {bound}, but share it only if {needs}.")
+        return Verdict("limited", f"Limited: {claim}, but share it only if {needs}.")
     return Verdict(
         "protected",
-        f"Protected: {bound}, so it may be shared, though the bound is weaker for a patient of "
+        f"Protected: {claim}, so it may be shared, though the bound is weaker for a patient of "
         "several sites, and for staff or relatives in several patients' notes.",
     )
-
-
-def _of_one_person(epsilon: float, unit: str) -> float:
-    """A site with a person, and the site without, are each within ε of an empty site."""
-    return 2 * epsilon if unit == "site" else epsilon
 
 
 def _shown(epsilon: float) -> str:
