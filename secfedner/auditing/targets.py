@@ -1,4 +1,4 @@
-"""What an audit is about: a plan as `run` would complete it, or a stored run. Nothing is written."""
+"""What an audit is about: a plan as `run` would complete it, or a stored run."""
 
 import shlex
 import stat

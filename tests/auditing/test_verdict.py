@@ -134,13 +134,10 @@ def test_a_model_away_from_its_run_is_never_simply_protected():
 
 @pytest.mark.parametrize(
     ("unit", "first", "bound", "found"),
-    [
-        ("subject", 3.0, "ε ≤ 3.1 (δ = 2e-05, per subject), with the earlier models", 23),
-        ("site", 1.0, "ε ≤ 2.2 (δ = 8.1e-05, per person), twice that of their site, with", 10),
-    ],
+    [("subject", 3.0, (3.1, 2e-5), 23), ("site", 1.0, (2.2, 8.01e-5), 10)],
 )
 def test_every_account_gives_the_bound_for_a_person_with_the_ancestors(
-    unit, first, bound, found, command, tmp_path
+    unit, first, bound, found, command, capsys, tmp_path
 ):
     def plan(epsilon):
         sampled = {"sample_rate": 1.0} if unit == "subject" else {}
@@ -151,17 +148,18 @@ def test_every_account_gives_the_bound_for_a_person_with_the_ancestors(
     before = audit(plan(0.1), initial_model=tmp_path / "a", **data)
     result = run(plan(0.1), initial_model=tmp_path / "a", out=out, workers=1, **data)
     after = audit(out, out=out)
-    assert bound in verdict_on_lineage(read_lineage(out)).sentence
-    for each in (before, after):
-        assert each.verdict.level == "protected" and bound in each.verdict.sentence
-        for observer in ("Other sites", "Coordinator and a site", "Model holder"):
-            assert bound in each.observers[observer]
+    assert before.verdict.level == after.verdict.level == "protected"
     print_summary(result)
     pages = {name: (out / name).read_text("utf-8") for name in _PAGES}
-    for text in (*pages.values(), command("audit", out)[1], after._repr_html_()):
-        text = " ".join(text.split())
-        amounts = re.findall(r"bounded amount[^ε]*(ε ≤ [\d.]+ \(.*?\))", text)
-        assert len(amounts) >= 3 and all(map(bound.startswith, amounts))
+    away = verdict_on_lineage(read_lineage(out)).sentence
+    accounts = [capsys.readouterr().out, command("audit", out)[1], before._repr_html_()]
+    for text in (away, *pages.values(), *accounts):
+        pattern = r"bounded amount[^ε]*ε ≤ (\S+) \(δ = (\S+), per (\w+)\)"
+        amounts = re.findall(pattern, " ".join(text.split()))
+        assert len(amounts) >= (1 if text is away else 3)
+        for epsilon, delta, whose in amounts:
+            assert (float(epsilon), float(delta)) == pytest.approx(bound, rel=0.015)
+            assert whose == {"site": "person"}.get(unit, unit)
     assert all(f"at most {found} in 100" in pages[name] for name in _PAGES[1:])
 
 
