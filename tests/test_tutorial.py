@@ -24,7 +24,7 @@ def steps():
 
 
 def is_printed(line, output, tolerance):
-    """Each number must be the page's. With a `tolerance`, a score or a count of finds may differ."""
+    """Numbers must be as on the page. With a `tolerance`, scores and counts of finds may differ."""
     line, shown = " ".join(line.split()), []
 
     def number(match):
