@@ -4,47 +4,88 @@ import contextlib
 import json
 import multiprocessing
 import os
+import re
+import shutil
 import signal
 import time
 from pathlib import Path
 from unittest import mock
 
+from outside import write_notes
 from party_process import play
 from ports import free_port
 from runs import DEMO, LABELS, SITES, SMALL, write_conll
 
 import secfedner
 from secfedner._progress import Progress
-from secfedner.deploy.enrolment.coordinator_dir import CoordinatorDir, addresses
-from secfedner.deploy.enrolment.site_dir import Card, Policy, SiteDir
+from secfedner.deploy.enrolment.coordinator_dir import CoordinatorDir
+from secfedner.deploy.enrolment.policy import Policy
+from secfedner.deploy.enrolment.proposal import found
+from secfedner.deploy.enrolment.site_dir import Card, SiteDir
+from secfedner.deploy.nats.configuration import addresses
 from secfedner.deploy.position import Position
 from secfedner.plan.plan import Plan
 from secfedner.privacy.account import Account
 from secfedner.runs.folder import RunFolder
 from secfedner.train.assets import AssetPaths, Assets
 from secfedner.train.job import Job, preview
-from secfedner.train.request import RunRequest
 from secfedner.train.sources import DataPaths
 
 # Each party is forked from a process that has already spent seconds on these imports.
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(
-    ["secfedner.cli.join", "secfedner.models.bilstm_crf.training", "opacus"]
+    [
+        *("secfedner.cli.site", "secfedner.cli.coordinator", "secfedner.cli.main"),
+        *("secfedner.deploy.joining", "secfedner.deploy.serving", "dp_accounting"),
+        *("secfedner.models.bilstm_crf.training", "secfedner.models.bilstm_crf.prediction"),
+        *("secfedner.models.bilstm_crf.clipping", "secfedner.models.linear.training"),
+        # A child would otherwise import pytest's main module, and this one's imports, by itself.
+        *("pytest", "party_process"),
+    ]
 )
 
 
+def write_subjects(path, documents):
+    """Columns, in which each document is about a subject of its own."""
+    first, *rest = write_conll(path, documents).read_text("utf-8").split("-DOCSTART- O")
+    marked = (f"-DOCSTART- subject={path.stem}-{n}{text}" for n, text in enumerate(rest))
+    path.write_text(first + "".join(marked), "utf-8")
+
+
 class Consortium:
+    """A coordinator's folder and its sites', and their processes."""
+
     def __init__(self, folder, sites=3, advertise=None, listen=None, given=None, **settings):
-        self.folder, self.hub = Path(folder), CoordinatorDir(Path(folder, "coordinator"))
+        self._settle_in(folder)
         self.names = [f"ward-{number:02}" for number in range(sites)]
-        self.extra_words, self.namespaces, self._running = [], {}, {}
         cards = [Card.load(self.add_site(name)) for name in self.names]
         usual = SMALL | {"labels": LABELS, "rounds": 3, "silence_seconds": 20}
+        if "epsilon" in settings and settings.get("hidden", SMALL["hidden"]):
+            usual["model"] = "bilstm"
         asked = Plan.draft(**usual | settings, clients=sites)
-        places = addresses([advertise or f"127.0.0.1:{free_port()}"], listen)
-        self.plan = self.hub.create(
-            RunRequest(asked, DataPaths(), given or AssetPaths()), cards, *places, Progress()
-        )
+        servers, own = addresses([advertise or f"127.0.0.1:{free_port()}"], listen)
+        self.plan = found(self.hub, asked, cards, given or AssetPaths(), servers, own, Progress())
+
+    @classmethod
+    def unpacked(cls, archive, folder):
+        """A stored deployment on the notes of `write_notes`, moved to a port that is free."""
+        self = cls.__new__(cls)
+        self._settle_in(folder)
+        shutil.unpack_archive(archive, folder, filter="data")
+        address = f"127.0.0.1:{free_port()}"
+        for name in ("invitation.json", "coordinator.json", "nats.conf"):
+            path = self.hub.path / name
+            path.write_text(re.sub(r"127\.0\.0\.1:\d+", address, path.read_text()))
+        self.plan = self.hub.invitation().plan
+        self.names = list(self.plan.names)
+        write_notes(folder)
+        for name in self.names:
+            shutil.copy(folder / "test.conll", folder / f"{name}.test")
+        return self
+
+    def _settle_in(self, folder):
+        self.folder, self.hub = Path(folder), CoordinatorDir(Path(folder, "coordinator"))
+        self.extra_words, self.namespaces, self._running = [], {}, {}
 
     def __enter__(self):
         return self
@@ -72,7 +113,7 @@ class Consortium:
         self._running[name].start()
         return self._running[name]
 
-    def run(self, faults=None, seconds=150):
+    def run(self, faults=None, seconds=90):
         """Start whoever is not running. Whoever is killed gives the same command again."""
         for name in ("coordinator", *self.names):
             if name not in self._running or not self._running[name].is_alive():
@@ -116,7 +157,7 @@ class Consortium:
         """Its keys and its notes. Returns the path of its card."""
         self.folder.mkdir(exist_ok=True)
         number = len(list(self.folder.glob("*/card.json")))
-        write_conll(self.folder / f"{name}.conll", SITES[number % len(SITES)])
+        write_subjects(self.folder / f"{name}.conll", SITES[number % len(SITES)])
         write_conll(self.folder / f"{name}.test", DEMO.test[number : number + 2])
         SiteDir(self.folder / name).create(name, Policy().toml())
         return self.folder / name / "card.json"
@@ -126,19 +167,21 @@ class Consortium:
         self.stop()
         status, _, said = self.command("coordinator", "amend", *words)
         assert status == 0, said
-        self.plan = self.hub.open()[0].plan
+        self.plan = self.hub.invitation().plan
         self.names = list(self.plan.names)
         return said
 
     def round_at(self, name):
         return self.run_folder(name).checkpoint()[0].round
 
-    def wait_until(self, condition, seconds=150):
+    def wait_until(self, condition, seconds=90):
         deadline = time.monotonic() + seconds
         while not condition():
-            logs = "".join(f"\n{name}: {self.log(name)[-600:]}" for name in self._running)
-            assert time.monotonic() < deadline, f"It took too long.{logs}"
-            time.sleep(0.05)
+            assert time.monotonic() < deadline, f"It took too long.{self._last_words()}"
+            time.sleep(0.1)
+
+    def _last_words(self):
+        return "".join(f"\n{name}: {self.log(name)[-600:]}" for name in self._running)
 
     def run_folder(self, name):
         return RunFolder(self.folder / name / "runs" / self.plan.digest.hex()[:12])

@@ -106,7 +106,7 @@ def _keep_secrets(name):
         erase(folder, site)
 
     def saving(folder, site, memory):
-        if json.loads(memory).get("chain_round", 1) == 1:
+        if json.loads(memory)["chain_round"] == 1:
             Path(f"{name}.first-memory").write_bytes(memory)
         save(folder, site, memory)
 

@@ -46,4 +46,4 @@ cat north.out
 
 echo "4. Every site has the same model."
 echo "Dr. Amara Velkinson saw the patient in Kelmouth on 4 May 2021." |
-  secfedner tag south/runs/* --redact
+  secfedner redact south/runs/* -

@@ -40,18 +40,18 @@ _COMMANDS: dict[str, tuple[Callable[[argparse.ArgumentParser], None], str]] = {
     "data get": (data.add_get_options, "data:get"),
     "ledger show": (ledger.add_show_options, "ledger:show"),
     "ledger loosen": (ledger.add_loosen_options, "ledger:loosen"),
-    "site init": (deployment.add_site_init_options, "enrol:site_init"),
-    "site join": (deployment.add_join_options, "join:site_join"),
+    "site init": (deployment.add_site_init_options, "site:init"),
+    "site join": (deployment.add_join_options, "site:join"),
     "site compare": (deployment.add_site_compare_options, "site:compare"),
-    "site export": (deployment.add_export_options, "site:export_model"),
-    "site renew": (deployment.add_site_renew_options, "enrol:site_renew"),
-    "site record": (deployment.add_record_options, "site:show_record"),
-    "coordinator init": (deployment.add_coordinator_init_options, "enrol:coordinator_init"),
-    "coordinator serve": (deployment.add_serve_options, "serve:coordinator_serve"),
-    "coordinator status": (deployment.add_status_options, "serve:coordinator_status"),
-    "coordinator amend": (deployment.add_amend_options, "enrol:coordinator_amend"),
-    "coordinator renew": (deployment.add_coordinator_renew_options, "enrol:coordinator_renew"),
-    "coordinator revoke": (deployment.add_revoke_options, "enrol:coordinator_revoke"),
+    "site export": (deployment.add_export_options, "site:export"),
+    "site renew": (deployment.add_site_renew_options, "site:renew"),
+    "site record": (deployment.add_record_options, "site:record"),
+    "coordinator init": (deployment.add_coordinator_init_options, "coordinator:init"),
+    "coordinator serve": (deployment.add_serve_options, "coordinator:serve"),
+    "coordinator status": (deployment.add_status_options, "coordinator:status"),
+    "coordinator amend": (deployment.add_amend_options, "coordinator:amend"),
+    "coordinator renew": (deployment.add_coordinator_renew_options, "coordinator:renew"),
+    "coordinator revoke": (deployment.add_revoke_options, "coordinator:revoke"),
 }
 
 
@@ -117,10 +117,6 @@ def main() -> None:
     arguments = _parse(sys.argv[1:])
     try:
         require_posix()
-        if arguments.command.startswith(("join:", "serve:")):
-            require_extra("deploy", "nats", "A deployment")
-        if arguments.command.startswith("serve:"):
-            require_extra("deploy", "prometheus_client", "A coordinator")
         if arguments.command.startswith("service:"):
             require_extra("serve", "fastapi_offline", "The service")
         pkgutil.resolve_name(f"secfedner.cli.{arguments.command}")(arguments)

@@ -1,4 +1,4 @@
-"""`secfedner site compare`, `site export` and `site record`. They need no NATS."""
+"""The `secfedner site` commands."""
 
 import json
 from argparse import Namespace
@@ -8,80 +8,139 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from secfedner.cli.common import compute_of, say, settings_of
-from secfedner.deploy.enrolment.site_dir import Card, SiteDir, fingerprint
-from secfedner.deploy.signed_record import summary_of
-from secfedner.deploy.site_gain import gain_of_site
-from secfedner.deploy.stored_runs import export
-from secfedner.plan.plan import Plan
+from secfedner.cli.common import say, settings_of, stoppable
+from secfedner.deploy import site
+from secfedner.deploy.enrolment.policy import Policy
+from secfedner.deploy.enrolment.site_dir import SiteDir, fingerprint
 from secfedner.privacy.accountant import statement
 from secfedner.report.gains import print_gains
-from secfedner.report.terminal import display, printable
-from secfedner.train.assets import AssetPaths
-from secfedner.train.request import RunRequest
-from secfedner.train.sources import DataPaths
+from secfedner.report.summary import print_summary
+from secfedner.report.terminal import printable
+from secfedner.runs.result import result_json
+
+
+def init(arguments: Namespace) -> None:
+    policy = {name: getattr(arguments, name, None) for name in Policy.model_fields}
+    card = site.init(arguments.name, dir=arguments.dir, **policy)
+    card_path = SiteDir(arguments.dir).card_path
+    print(card_path.read_text(), end="", flush=True)
+    say(
+        f"That is the public card of {card.name}. Send {card_path} to the coordinator.",
+        f"Its fingerprint, for the others to check: {card.fingerprint}",
+        f"All else in {arguments.dir} stays on this machine. Back it up.",
+    )
+
+
+def renew(arguments: Namespace) -> None:
+    site.renew(dir=arguments.dir)
+    say(
+        f"Send {SiteDir(arguments.dir).card_path} to the coordinator, for `secfedner coordinator "
+        "renew`. Then give the same `site join` again, with the invitation that you get back. The "
+        "digest stays."
+    )
+
+
+def join(arguments: Namespace) -> None:
+    with stoppable():
+        result = site.join(
+            arguments.invitation,
+            digest=arguments.digest,
+            train=arguments.train,
+            dev=arguments.dev,
+            test=arguments.test,
+            unlabelled=arguments.unlabelled,
+            vectors=arguments.vectors,
+            encoder=arguments.encoder,
+            initial_model=getattr(arguments, "from"),
+            public_examples=arguments.public_examples,
+            teacher=arguments.teacher_path,
+            dataset=arguments.dataset,
+            epsilon_limit=arguments.epsilon_limit,
+            no_dp=bool(arguments.no_dp),
+            dir=arguments.dir,
+            yes=bool(arguments.yes),
+            wait=arguments.wait,
+            device=arguments.device or "cpu",
+            keep_features=bool(arguments.keep_features),
+            progress=True,
+            **settings_of(arguments),
+        )
+    if arguments.json:
+        print(json.dumps(result_json(result)))
+    else:
+        print_summary(result)
 
 
 def compare(arguments: Namespace) -> None:
-    data = DataPaths(arguments.train, None, arguments.dev, arguments.test)
-    paths = AssetPaths.named(arguments.vectors, None, arguments.encoder)
-    given = RunRequest(Plan.draft(**settings_of(arguments)), data, paths)
-    with display() as progress:
-        gain, plan = gain_of_site(
-            SiteDir(arguments.dir), arguments.run, given, compute_of(arguments), progress
-        )
+    found = site.compare(
+        dir=arguments.dir,
+        run=arguments.run,
+        train=arguments.train,
+        dev=arguments.dev,
+        test=arguments.test,
+        vectors=arguments.vectors,
+        encoder=arguments.encoder,
+        device=arguments.device or "cpu",
+        progress=True,
+        **settings_of(arguments),
+    )
     if arguments.json:
-        print(json.dumps(asdict(gain)))
+        print(json.dumps(asdict(found.gain)))
     else:
-        print_gains([gain], bool(plan.privacy))
+        print_gains([found.gain], found.is_private)
 
 
-def export_model(arguments: Namespace) -> None:
-    paths = AssetPaths.named(arguments.vectors, None, arguments.encoder)
-    with display() as progress:
-        path, run = export(SiteDir(arguments.dir), arguments.run, arguments.out, paths, progress)
-    print(path, flush=True)
-    if run.folder.result_path.exists():
+def export(arguments: Namespace) -> None:
+    model = site.export(
+        dir=arguments.dir,
+        run=arguments.run,
+        out=arguments.out,
+        vectors=arguments.vectors,
+        encoder=arguments.encoder,
+        progress=True,
+    )
+    print(model.path, flush=True)
+    if model.is_co_signed:
         say("That run has finished, so this is the model that the sites have signed.")
     else:
         say(
-            f"That is the model after round {run.model.round} of {run.plan.rounds}. It is marked "
-            "as not co-signed: the other sites have not confirmed these weights."
+            f"That is the model after round {model.round} of {model.rounds}. It is marked as not "
+            "co-signed: the other sites have not confirmed these weights."
         )
 
 
-def show_record(arguments: Namespace) -> None:
-    home = SiteDir(arguments.dir)
-    card, path = Card.load(arguments.card or home.card_path), arguments.record or home.record_path
-    summary = summary_of(path, bytes.fromhex(card.public_key), arguments.head)
+def record(arguments: Namespace) -> None:
+    summary = site.record(
+        arguments.record, card=arguments.card, head=arguments.head, dir=arguments.dir
+    )
     if arguments.json:
-        print(json.dumps(summary | {"site": card.name, "public_key": card.public_key}))
+        print(json.dumps(summary.json()))
         return
     lines = [
-        f"All {summary['lines']:,} lines are in order, and signed by {card.name} "
-        f"({fingerprint(card.name, card.public_key)}).",
-        f"Note this head, and give it with --head next time: {summary['head']}",
-        *(f"{time}  Made a new TLS key." for time in summary["renewals"]),
+        f"All {summary.lines:,} lines are in order, and signed by {summary.site} "
+        f"({fingerprint(summary.site, summary.public_key)}).",
+        f"Note this head, and give it with --head next time: {summary.head}",
+        *(f"{time}  Made a new TLS key." for time in summary.renewals),
     ]
-    for digest, run in summary["plans"].items():
+    for digest, run in summary.plans.items():
         lines += ["", f"Plan {digest}", *(f"  {line}" for line in _in_words(run))]
     print(*map(printable, lines), sep="\n")
 
 
 def _in_words(run: dict[str, Any]) -> Iterator[str]:
-    if consent := run["consent"]:
-        plan, how = (
-            consent["settings"],
-            "with --yes" if consent["by"] == "--yes" else "at a terminal",
-        )
-        bound = plan.get("epsilon"), plan.get("delta"), plan.get("dp_unit")
+    consent = run["consent"]
+    if consent:
+        plan = consent["settings"]
+        how = "with --yes" if consent["by"] == "--yes" else "at a terminal"
+        epsilon, delta, unit = plan.get("epsilon"), plan.get("delta"), plan.get("dp_unit")
+        bound = statement(epsilon, delta, unit) if epsilon else "no differential privacy"
         yield f"{consent['time']}  Consented {how}, for the data set {consent['dataset']}."
         yield f"Sites: {', '.join(plan['roster'])}. Labels: {', '.join(plan['labels'])}."
-        yield f"Privacy: {statement(*bound) if bound[0] else 'no differential privacy'}."
+        yield f"Privacy: {bound}."
         yield f"The audit's findings, as shown: {', '.join(consent['findings']) or 'none'}."
         if run["epsilon"] is not None:
-            chain = ", with the runs that it continues" * ("continues" in plan)
-            spent = statement(run["epsilon"], *bound[1:])
+            chain = ", with the runs that it continues" if "continues" in plan else ""
+            spent = statement(run["epsilon"], delta, unit)
             yield f"Spent: {run['steps_spent']} of {plan['rounds']} steps{chain}: {spent}."
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in run["messages"].items())
     yield f"Sent: {kinds}; {decimal(run['bytes_sent'])}." if kinds else "Sent: nothing."

@@ -1,1 +1,1 @@
-"""A federation across machines, on NATS JetStream. docs/deployment.md is its manual."""
+"""A federation of real sites over NATS. The modules `site` and `coordinator` are its interface."""

@@ -9,7 +9,7 @@ from secfedner.deploy.heartbeats import HeartbeatMonitor
 from secfedner.deploy.nats import streams
 from secfedner.deploy.nats.configuration import Subjects
 from secfedner.deploy.nats.connection import NatsConnection
-from secfedner.deploy.position import Position, first_needed
+from secfedner.deploy.position import Position, Served, first_needed
 from secfedner.deploy.records import Answer, Entry
 from secfedner.deploy.status import Monitor
 from secfedner.errors import ProtocolError, RunError
@@ -36,6 +36,8 @@ class _Restarted(Exception):
 
 
 class CoordinatorDriver:
+    """Takes the schedule's steps, writes them to the log, and reads the sites' answers."""
+
     def __init__(
         self,
         plan: ResolvedPlan,
@@ -59,16 +61,17 @@ class CoordinatorDriver:
         self._faults, self._tries = Counter[str](), 0
         self._open_streams()
 
-    def run(self, seconds: float) -> tuple[Position, set[str]]:
-        """Also returns who lacks the model. If it was signed before, they have `seconds`."""
+    def run(self, seconds: float) -> Served:
+        """If the model was signed before, the sites that lack it have `seconds` to come."""
         is_signed = self._position.step == self._schedule.signing.number
-        deadline = time.monotonic() + seconds * is_signed
+        deadline = time.monotonic() + (seconds if is_signed else 0)
         while True:
             try:
                 if self._position.step == self._schedule.signing.number:
                     self._wait(lambda: self._fetching(deadline), "to store the model")
-                    self._position.is_over = self._done >= set(self._names)
-                    return self._position, set(self._names) - self._done
+                    lacking = tuple(name for name in self._names if name not in self._done)
+                    self._position.is_over = not lacking
+                    return Served(self._position.skipped_rounds, lacking)
                 self._go_on()
             except _Restarted:
                 self._connection_ids = {}
@@ -77,7 +80,7 @@ class CoordinatorDriver:
 
     def _fetching(self, deadline: float) -> set[str]:
         missing = set(self._names) - self._done
-        may_end = len(self._done) >= self._plan.terms.fewest_present and time.monotonic() > deadline
+        may_end = len(self._done) >= self._plan.terms.threshold and time.monotonic() > deadline
         return set() if may_end and missing <= self._heartbeats.gone() else missing
 
     def _go_on(self) -> None:
@@ -108,7 +111,7 @@ class CoordinatorDriver:
         here = {n: own for n, own in self._heartbeats.connection_ids.items() if n not in away}
         # Once a step has ended, every site holds the group secret.
         is_under_way = step and not isinstance(self._schedule.after(step), Preparation)
-        fewest = terms.fewest_present if is_under_way else terms.size
+        fewest = terms.threshold if is_under_way else terms.size
         if away and not self._heartbeats.may_judge():
             return {}
         sound = {n: own for n, own in here.items() if self._left_out.get(n, 0) <= step}
@@ -117,14 +120,13 @@ class CoordinatorDriver:
     def _needs_epoch(self) -> bool:
         if not self._connection_ids:
             return True
-        if self._plan.terms.fewest_present < self._plan.terms.size:
+        if self._plan.max_dropouts:
             return bool(self._present().items() - self._connection_ids.items())
-        # A key epoch needs every site, so one that is back may have to wait for another.
-        may_wait = self._plan.max_dropouts and not self._heartbeats.are_all_fresh()
-        return self._connection_ids != self._heartbeats.connection_ids and not may_wait
+        return self._connection_ids != self._heartbeats.connection_ids
 
     def _open_epoch(self) -> None:
-        if not (present := self._present()):
+        present = self._present()
+        if not present:
             raise _Restarted
         self._connection_ids = present
         self._coordinator = Coordinator(self._plan.terms, present)
@@ -174,7 +176,8 @@ class CoordinatorDriver:
                 self._leave_out(*waiting)
             if len(given_up) > spare and self._present() not in ({}, self._connection_ids):
                 raise _Restarted
-            self._name_laggards(waiting, seconds, "to answer" + ", past the deadline" * is_overdue)
+            purpose = "to answer, past the deadline" if is_overdue else "to answer"
+            self._name_laggards(waiting, seconds, purpose)
 
     def _close_stage(self) -> dict[str, bytes]:
         try:
@@ -187,18 +190,15 @@ class CoordinatorDriver:
         return replies
 
     def _conclude(self, outcome: Entry) -> None:
-        position, before, prunes = self._position, self._position.log, self._plan.terms.version > 1
-        if prunes:
-            outcome = outcome.model_copy(
-                update={"tally": position.tally_after(outcome, self._plan)}
-            )
+        position, before = self._position, self._position.log
+        outcome = outcome.model_copy(update={"tally": position.tally_after(outcome, self._plan)})
         self._write(outcome)
-        position.pass_over(outcome, self._end, self._plan)
+        position.pass_over(outcome, self._end)
         # What this process has heard, and no stored figure: a site may have gone back to a backup.
         checkpoints, self._tries = dict(self._heartbeats.checkpoints), 0
         position.checkpoints |= {name: place for name, place in checkpoints.items() if place}
         first = first_needed(checkpoints.values(), before)
-        if prunes and first > 1 and not outcome.step % _STEPS_BETWEEN_PRUNINGS:
+        if first > 1 and not outcome.step % _STEPS_BETWEEN_PRUNINGS:
             streams.forget(self._nats, self._subjects.log, first - 1)
 
     # Faults
@@ -267,7 +267,8 @@ class CoordinatorDriver:
         log, is_empty = streams.Reader(self._nats, self._subjects.log, start), not start
         deadline = time.monotonic() + self._plan.deployed.silence_seconds
         while log.position < self._end:
-            if (item := log.next()) is None:
+            item = log.next()
+            if item is None:
                 # A cluster's copy may lag. A piece that stays away is lost.
                 if time.monotonic() > deadline and log.position < self._end:
                     raise _lost_log()
@@ -277,7 +278,7 @@ class CoordinatorDriver:
                 is_empty, entry = False, Entry.unpack(item.content)
                 self._is_closing |= entry.step >= self._schedule.scores.number
                 if entry.kind == "outcome":
-                    self._position.pass_over(entry, item.position, self._plan)
+                    self._position.pass_over(entry, item.position)
         if is_empty:
             self._write(Entry(kind="plan", messages=(self._plan.digest,)))
 
@@ -288,7 +289,8 @@ class CoordinatorDriver:
 
     def _wait(self, missing: Callable[[], set[str]], purpose: str) -> None:
         for seconds in self._listening():
-            if not (waiting := missing()):
+            waiting = missing()
+            if not waiting:
                 return
             self._name_laggards(waiting, seconds, purpose)
 

@@ -22,7 +22,6 @@ class HeartbeatMonitor:
         # A site draws a new id whenever it starts or goes back to its checkpoint.
         self.connection_ids = dict.fromkeys(self._heard, b"")
         self.checkpoints = dict.fromkeys(self._heard, 0)
-        self._last_change = 0.0
         self.stirred = threading.Event()
 
     def hear(self, subject: str, heartbeat: bytes) -> None:
@@ -32,9 +31,6 @@ class HeartbeatMonitor:
             self._alive[site] = now = time.monotonic()
             if connection_id == CATCHING_UP:
                 return
-            self._last_change = (
-                self._last_change if connection_id == self.connection_ids[site] else now
-            )
             self._heard[site], self.connection_ids[site] = now, connection_id
             self.stirred.set()
 
@@ -55,15 +51,13 @@ class HeartbeatMonitor:
         since = time.monotonic() - self._silence
         return {site for site, heard in self._alive.items() if self.may_judge() and heard < since}
 
-    def are_all_fresh(self) -> bool:
-        """Whether every site has been heard since the last restart, and is still there."""
-        return min(self._heard.values()) > self._last_change and not self.away()
-
     def announce_changes(self) -> None:
         away, total = self.away(), len(self.connection_ids)
         for site, connection_id in self.connection_ids.items():
-            now, before = b"" if site in away else connection_id, self._announced.get(site, b"")
+            now = b"" if site in away else connection_id
+            before = self._announced.get(site, b"")
             if now != before:
-                change = "is silent" if not now else "has restarted" if before else "is connected"
+                arrival = "has restarted" if before else "is connected"
+                change = arrival if now else "is silent"
                 self._progress.notice(f"{site} {change} ({total - len(away)} of {total} here).")
                 self._announced[site] = now

@@ -8,19 +8,26 @@ from typing import Self
 from pydantic import TypeAdapter
 
 from secfedner._files import stored_json, write_json
-from secfedner.deploy.records import Entry
+from secfedner.deploy.records import Entry, Tally
+from secfedner.errors import ProtocolError
+from secfedner.migrations.deployments import POSITION_VERSION, upgrade_position
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.secagg import announced_in, is_skip
 from secfedner.train.schedule import Census, rounds_done
 from secfedner.vocab.census import word_count
 
-# Version 1 had only the log's place, the step, the census's words, the skips and the end.
-_VERSION = 2
+
+@dataclass(frozen=True)
+class Served:
+    """How a run ended for the coordinator. The sites have signed the model."""
+
+    skipped_rounds: int
+    lacking: tuple[str, ...] = ()  # the sites that were not there to fetch the model
 
 
 @dataclass
 class Position:
-    """It follows from the log's last outcome, and is stored to save reading."""
+    """The run's progress. It follows from the log's last outcome, and is stored to save reading."""
 
     plan: str = ""
     log: int = 0  # where the last outcome ends
@@ -36,31 +43,30 @@ class Position:
     def load(cls, path: Path, plan: ResolvedPlan) -> Self:
         """That of an earlier plan counts as none."""
         if path.exists():
-            with stored_json(path, _VERSION, "Delete it: the log has the same.") as stored:
-                if stored.pop("version") == 1:
-                    done = min(rounds_done(stored["step"]), plan.rounds)
-                    stored |= {"plan": plan.first_digest, "round": done}
-                position = TypeAdapter(cls).validate_python(stored)
+            with stored_json(path, POSITION_VERSION, "Delete it: the log has the same.") as stored:
+                upgraded = upgrade_position(stored, plan.first_digest, plan.rounds)
+                position = TypeAdapter(cls).validate_python(upgraded)
             if position.plan == plan.digest.hex():
                 return position
         return cls(plan.digest.hex(), round=plan.continues.round if plan.continues else 0)
 
     def save(self, path: Path) -> None:
-        write_json(path, {"version": _VERSION, **asdict(self)})
+        write_json(path, {"version": POSITION_VERSION, **asdict(self)})
 
-    def tally_after(self, outcome: Entry, plan: ResolvedPlan) -> tuple[int, int, int]:
-        """An outcome of version 2 holds this, since the ones before it may be pruned."""
+    def tally_after(self, outcome: Entry, plan: ResolvedPlan) -> Tally:
         number, first = outcome.step, outcome.messages[0]
         is_round = 0 < rounds_done(number) <= plan.rounds
         is_census = number == Census.number and plan.census
-        return outcome.tally or (
-            rounds_done(number) if is_round else self.round,
-            word_count(announced_in(first)) if is_census else self.census_words,
-            self.skipped_rounds + (is_round and is_skip(first)),
+        return Tally(
+            round=rounds_done(number) if is_round else self.round,
+            census_words=word_count(announced_in(first)) if is_census else self.census_words,
+            skipped_rounds=self.skipped_rounds + int(is_round and is_skip(first)),
         )
 
-    def pass_over(self, outcome: Entry, end: int, plan: ResolvedPlan) -> None:
-        self.round, self.census_words, self.skipped_rounds = self.tally_after(outcome, plan)
+    def pass_over(self, outcome: Entry, end: int) -> None:
+        if outcome.tally is None:
+            raise ProtocolError("format", "an outcome in the log lacks its tally")
+        self.round, self.census_words, self.skipped_rounds = outcome.tally
         self.log, self.step = end, outcome.step
 
 

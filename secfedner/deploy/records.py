@@ -3,7 +3,7 @@
 None of it is trusted: it only says when to do what. docs/protocol.md has the rules.
 """
 
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import msgpack
 from pydantic import BaseModel, ConfigDict
@@ -16,17 +16,27 @@ CATCHING_UP = bytes(CONNECTION_ID_BYTES)
 
 
 def heartbeat(connection_id: bytes, checkpoint: int) -> bytes:
-    """It says where in the log the site's checkpoint is. In version 1 it is the id alone."""
+    """`checkpoint` is where in the log the site's checkpoint is."""
     return connection_id + checkpoint.to_bytes(_POSITION_BYTES)
 
 
 def read_heartbeat(content: bytes) -> tuple[bytes, int] | None:
-    if len(content) - CONNECTION_ID_BYTES not in (0, _POSITION_BYTES):
+    if len(content) != CONNECTION_ID_BYTES + _POSITION_BYTES:
         return None
     return content[:CONNECTION_ID_BYTES], int.from_bytes(content[CONNECTION_ID_BYTES:])
 
 
+class Tally(NamedTuple):
+    """The run so far. Each outcome has it, since the outcomes before may be pruned."""
+
+    round: int
+    census_words: int
+    skipped_rounds: int
+
+
 class _Record(BaseModel):
+    """A record, which travels as msgpack."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
 
     version: Literal[1] = 1
@@ -52,7 +62,7 @@ class Entry(_Record):
     lives: dict[str, bytes] = {}  # the connection id of each site that a key epoch is for
     messages: tuple[bytes, ...] = ()
     recipients: dict[str, int] = {}  # of a relay, each with its place in `messages`
-    tally: tuple[int, int, int] | None = None  # the round, the census's words, the skipped rounds
+    tally: Tally | None = None  # of an outcome
 
 
 class Answer(_Record):

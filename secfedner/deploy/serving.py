@@ -8,38 +8,44 @@ from rich.filesize import decimal
 
 from secfedner._progress import Progress
 from secfedner.deploy.coordinator_driver import CoordinatorDriver
-from secfedner.deploy.enrolment.coordinator_dir import CoordinatorDir, disk_use, log_bytes
+from secfedner.deploy.enrolment.coordinator_dir import CoordinatorDir
 from secfedner.deploy.heartbeats import HeartbeatMonitor
+from secfedner.deploy.log_size import disk_use, log_bytes
+from secfedner.deploy.metrics import serving_metrics
 from secfedner.deploy.nats import streams
 from secfedner.deploy.nats.configuration import COORDINATOR, Address, Subjects, streams_of
 from secfedner.deploy.nats.connection import Credentials, NatsConnection
 from secfedner.deploy.nats.server import FIRST_TO_SYNC, Server
-from secfedner.deploy.position import Position
-from secfedner.deploy.status import Monitor, serving_metrics
+from secfedner.deploy.position import Position, Served
+from secfedner.deploy.status import Monitor
 from secfedner.errors import RunError
+from secfedner.migrations.deployments import require_live_protocol
 from secfedner.plan.resolved import ResolvedPlan
 
 _MOST_COPIES = 3
 
 
-def serve(
+def serve_folder(
     folder: CoordinatorDir,
     servers: Sequence[Address],
     metrics: Address | None,
     seconds: float,
     progress: Progress,
-) -> tuple[Position, set[str]]:
-    """Returns the sites that lack the model too. With no `servers`, it runs its own."""
-    folder.open()
+) -> Served:
+    """With no `servers`, it runs its own."""
+    folder.require_federation()
     with ExitStack() as stack:
         stack.enter_context(folder.locked())
-        (invitation, listen), own = folder.open(), None
+        invitation, listen = folder.invitation(), folder.settings().listen
         plan, subjects = invitation.plan, Subjects(invitation.plan)
-        if (position := Position.load(folder.position_path, plan)).is_over:
-            return position, set()
+        position = Position.load(folder.position_path, plan)
+        if position.is_over:
+            return Served(position.skipped_rounds)
+        require_live_protocol(plan.stored())
         progress.notice(f"Plan {plan.digest.hex()}. {disk_use(plan)}")
         if metrics:
             stack.enter_context(serving_metrics(folder, metrics))
+        own = None
         if not servers:
             _require_room(folder, plan, position)
             own = stack.enter_context(Server(folder.configuration_path, progress))
@@ -76,7 +82,8 @@ def _say_how_it_syncs(version: tuple[int, int], is_own: bool, progress: Progress
 
 def _require_room(folder: CoordinatorDir, plan: ResolvedPlan, position: Position) -> None:
     needed = log_bytes(plan, plan.rounds - position.round)
-    if (free := shutil.disk_usage(folder.path).free) < needed:
+    free = shutil.disk_usage(folder.path).free
+    if free < needed:
         raise RunError(
             f"The disk of {folder.path} has {decimal(free)} free, and the rest of the log needs "
             f"up to {decimal(needed)}. Free some space, or move the folder."

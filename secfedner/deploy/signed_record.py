@@ -12,6 +12,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -36,6 +37,8 @@ def _hash_of(line: Line) -> bytes:
 
 
 class SignedRecord:
+    """A site's record.jsonl, to add lines to."""
+
     def __init__(self, path: Path, identity: Identity) -> None:
         self._path, self._identity = path, identity
 
@@ -107,11 +110,25 @@ def verified_lines(path: Path, public_key: bytes) -> Iterator[tuple[str, Line]]:
         yield previous, line
 
 
-def summary_of(path: Path, public_key: bytes, earlier_head: str | None) -> dict[str, Any]:
-    """What a record that verifies says, plan by plan."""
+@dataclass(frozen=True)
+class RecordSummary:
+    """What a record that verifies says. The fields are the keys of `site record --json`."""
+
+    site: str
+    public_key: str
+    lines: int
+    head: str  # the last line's hash
+    plans: dict[str, dict[str, Any]]  # by digest
+    renewals: list[str]  # when the site made each new TLS key
+
+    def json(self) -> dict[str, Any]:
+        return {"version": _VERSION, **vars(self)}
+
+
+def summary_of(path: Path, site: str, public_key: str, earlier_head: str | None) -> RecordSummary:
     plans: dict[str, dict[str, Any]] = {}
     heads, renewals = [_NO_LINE], []
-    for head, line in verified_lines(path, public_key):
+    for head, line in verified_lines(path, bytes.fromhex(public_key)):
         heads.append(head)
         if line["event"] == "renewed":
             renewals.append(line["time"])
@@ -122,11 +139,13 @@ def summary_of(path: Path, public_key: bytes, earlier_head: str | None) -> dict[
     if earlier_head and earlier_head.strip().lower() not in heads:
         raise RunError(f"{path} does not hold that head. It was cut short or written anew since.")
     for run in plans.values():
-        if (settings := run["consent"] and run["consent"]["settings"]) and run["steps_spent"]:
-            spent = settings["noise_multiplier"], settings["sample_rate"], run["steps_spent"]
-            run["epsilon"] = epsilon_of([PrivacyEvent(*spent)], settings["delta"])
-    content = {"lines": len(heads) - 1, "head": heads[-1], "plans": plans, "renewals": renewals}
-    return {"version": _VERSION, **content}
+        if run["consent"] and run["steps_spent"]:
+            plan = run["consent"]["settings"]
+            spent = PrivacyEvent(plan["noise_multiplier"], plan["sample_rate"], run["steps_spent"])
+            run["epsilon"] = epsilon_of([spent], plan["delta"])
+    return RecordSummary(
+        site, public_key, lines=len(heads) - 1, head=heads[-1], plans=plans, renewals=renewals
+    )
 
 
 def _nothing_yet() -> dict[str, Any]:

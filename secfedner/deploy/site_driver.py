@@ -27,6 +27,8 @@ _MOST_SPENDS_ON_A_STEP = 4
 
 
 class SiteDriver:
+    """Reads the log, lets the site answer, and stores what must be stored before it does."""
+
     def __init__(
         self,
         site: FederatedSite,
@@ -94,7 +96,8 @@ class SiteDriver:
     def _next_item(self) -> streams.Item:
         while True:
             self._news.clear()
-            if self._connected_since != (since := self._nats.connected_since):
+            since = self._nats.connected_since
+            if self._connected_since != since:
                 # A server that lost power may have lost the end of its log.
                 self._connected_since = since
                 if not self._log.is_intact():
@@ -112,9 +115,6 @@ class SiteDriver:
 
     def _heartbeat(self) -> bytes:
         own = self._connection_id if self._is_up_to_date else CATCHING_UP
-        if self._plan.terms.version == 1:
-            # The coordinator may be an earlier release, which ignores an empty heartbeat.
-            return own * self._is_up_to_date
         return heartbeat(own, self._acknowledged)
 
     def _begin(self, position: int, number: int) -> None:
@@ -139,7 +139,8 @@ class SiteDriver:
         self._answer(position, reply)
 
     def _count_attempt(self) -> None:
-        self._spends_on_this_step += self._plan.privacy is not None
+        if self._plan.privacy:
+            self._spends_on_this_step += 1
         if self._spends_on_this_step > _MOST_SPENDS_ON_A_STEP:
             raise InputError(
                 f"One round has been begun {_MOST_SPENDS_ON_A_STEP} times, and each time spends ε. "
@@ -161,7 +162,9 @@ class SiteDriver:
         step = self._next_step(entry.step, is_free)
         if self._open is None:
             reply = site.replay(step, entry.messages)
-        elif (reply := site.receive(_message(entry, -1))).send is not None:
+        else:
+            reply = site.receive(_message(entry, -1))
+        if reply.send is not None:
             raise ProtocolError("order", "an outcome in the log does not end its step")
         self._release(reply)
         self._open, self._spends_on_this_step = None, 0
@@ -176,8 +179,8 @@ class SiteDriver:
 
     def _forget(self) -> None:
         # The signing has no key of its own, and a finished site deletes them all.
-        if (step := self._book.run.step) != self._schedule.signing.number:
-            self._release(self._site.forget(step))
+        if self._book.run.step != self._schedule.signing.number:
+            self._release(self._site.forget(self._book.run.step))
 
     def _release(self, reply: Reply) -> bytes | None:
         if reply.warning:
@@ -185,7 +188,8 @@ class SiteDriver:
         if message := self._book.release(self._name, reply):
             kind, step, signature = label_of(message)
             facts = {"kind": kind, "step": step, "bytes": len(message), "message": signature.hex()}
-            facts |= {"steps_spent": self._book.steps_spent(self._name)} if reply.spends else {}
+            if reply.spends:
+                facts["steps_spent"] = self._book.steps_spent(self._name)
             self._record.add("sent", self._plan.digest, **facts)
         return message
 
@@ -222,7 +226,8 @@ def check_plan(nats: NatsConnection, plan: ResolvedPlan, seconds: float) -> None
         if time.monotonic() > deadline:
             raise RunError("The server has no log for this plan. Ask the coordinator to serve it.")
         time.sleep(0.25)
-    if (theirs := _message(Entry.unpack(item.content), 0)) != plan.digest:
+    theirs = _message(Entry.unpack(item.content), 0)
+    if theirs != plan.digest:
         raise InputError(
             f"The coordinator runs a different plan, whose digest is {theirs[:32].hex()}. Get its "
             "invitation, and confirm the digest with the other sites again."

@@ -12,6 +12,7 @@ from secfedner._progress import Progress
 from secfedner.deploy.enrolment.amendment import check_successor, holds_key
 from secfedner.deploy.enrolment.site_dir import SiteDir
 from secfedner.errors import InputError
+from secfedner.migrations.keys import protocol_1_vocabulary_key
 from secfedner.models.kinds import spec_for
 from secfedner.models.storage import save_model, weights_digest
 from secfedner.plan.fields import Continuation
@@ -58,18 +59,44 @@ def _vocabulary_key(
     if folder.result_path.exists():
         return read_bytes(folder.model_path / "vocabulary.key")
     name, identity = home.open()
-    log = Site(plan.terms, name, identity, folder.protocol_memory(name)).replay()
+    memory = folder.protocol_memory(name)
+    if memory is None:
+        return b""
+    key = protocol_1_vocabulary_key(memory, name=name, terms=plan.terms, plan_digest=plan.digest)
+    if key:
+        return key
+    log = Site(plan.terms, name, identity, memory).replay()
     return log.shared_key("vocabulary") if log else b""
 
 
-def export(
+@dataclass(frozen=True)
+class Exported:
+    """A model folder that `site export` has written, or found."""
+
+    path: Path
+    round: int
+    rounds: int  # in the plan
+    is_co_signed: bool  # only that of a finished run is
+
+
+def finished_run(home: SiteDir, run: Path | None) -> RunFolder:
+    """Without `run`, the newest one."""
+    for folder in _candidates(home, run):
+        if folder.result_path.exists():
+            return folder
+    raise InputError(
+        f"{run or home.path} holds no finished run of this site. Check --dir and --run, or "
+        "let `site join` finish first."
+    )
+
+
+def export_run(
     home: SiteDir, run: Path | None, out: Path | None, paths: AssetPaths, progress: Progress
-) -> tuple[Path, StoredRun]:
+) -> Exported:
     """Without `run`, of the newest one. A finished run has a model that the sites have signed."""
-    home.open()
-    folders = [RunFolder(run)] if run else newest_first(home.runs())
-    found = (StoredRun.open(home, folder) for folder in folders if folder.is_one_sites)
-    if (stored := next(filter(None, found), None)) is None:
+    found = (StoredRun.open(home, folder) for folder in _candidates(home, run))
+    stored = next(filter(None, found), None)
+    if stored is None:
         raise InputError(
             f"{run or home.path} holds no run of this site that has a model yet. Check --dir and "
             "--run, or let `site join` finish a round first."
@@ -81,7 +108,7 @@ def export(
         if out:
             with writing(out):
                 shutil.copytree(folder.model_path, out)
-        return out or folder.model_path, stored
+        return Exported(out or folder.model_path, model.round, plan.rounds, is_co_signed=True)
     out = out or folder.path / f"model-{model.round}"
     assets = reopen_assets(plan, paths, folder, progress, is_first=False)
     encoder = Encoder.of(plan, assets.encoder)
@@ -95,10 +122,16 @@ def export(
     write_card(out, ModelCard(spec.labels, digest, about, is_co_signed=False))
     spec = replace(spec, lineage=lineage, is_co_signed=False)
     save_model(out, spec, model.weights, assets.vectors_path)
-    return out, stored
+    return Exported(out, model.round, plan.rounds, is_co_signed=False)
 
 
-def newest_first(folders: list[RunFolder]) -> list[RunFolder]:
+def _candidates(home: SiteDir, run: Path | None) -> list[RunFolder]:
+    home.open()
+    folders = [RunFolder(run)] if run else _newest_first(home.runs())
+    return [folder for folder in folders if folder.is_one_sites]
+
+
+def _newest_first(folders: list[RunFolder]) -> list[RunFolder]:
     """A copy of the folders may have lost their times, so within a chain the plans decide."""
     plans = [ResolvedPlan.read(folder.plan_path) for folder in folders]
     chains = [plan.first_digest for plan in plans]
@@ -144,7 +177,8 @@ class Predecessors:
                     "with pool_scores = false in a --plan file."
                 )
         found = (StoredRun.open(self._home, folder) for folder in self.folders)
-        if (stored := next(filter(None, found), None)) is None:
+        stored = next(filter(None, found), None)
+        if stored is None:
             self._require_none_needed(chain, name)
             return None
         check_successor(stored.plan, plan, has_model=True)
@@ -167,7 +201,8 @@ class Predecessors:
         others = [plan.digest.hex() for plan in begun if plan.first_digest == chain.plans[0]]
         marks = (folder.superseded_path for folder in self.folders)
         others += [read_bytes(mark).decode().strip() for mark in marks if mark.exists()]
-        if missing := sorted(set(others) - known):
+        missing = sorted(set(others) - known)
+        if missing:
             raise InputError(
                 f"This site has been in the plan {missing[0][:12]} of the same chain, which this "
                 "plan leaves out. Ask for the newest invitation. If this is it, do not join: tell "
@@ -187,7 +222,9 @@ class Predecessors:
 
     def retire(self, name: str) -> None:
         """Once the successor has the state. Their models can still be exported."""
-        for folder in () if self._is_retired else self.folders:
+        if self._is_retired:
+            return
+        for folder in self.folders:
             if not folder.superseded_path.exists():
                 stored = StoredRun.open(self._home, folder)
                 if stored and stored.key and not folder.result_path.exists():

@@ -10,7 +10,7 @@ from runs import SITES, SMALL, write_conll
 
 from secfedner import Plan, audit
 from secfedner.auditing.attacks.planting import Amounts
-from secfedner.deploy.enrolment.coordinator_dir import Invitation
+from secfedner.deploy.enrolment.invitation import Invitation
 
 
 def test_the_exit_status_follows_the_worst_finding(command):

@@ -4,11 +4,12 @@ import json
 from pathlib import Path
 
 import pytest
-from runs import SITES, private_plan, resolved, small_plan, write_conll
+from consortium import write_subjects
+from runs import SITES, private_plan, resolved, small_plan
 
 from secfedner import InputError, Plan, run
-from secfedner.deploy.enrolment.coordinator_dir import Invitation
-from secfedner.deploy.enrolment.site_dir import Policy
+from secfedner.deploy.enrolment.invitation import Invitation
+from secfedner.deploy.enrolment.policy import Policy
 from secfedner.plan.resolved import ResolvedPlan
 
 CARDS = [f"{name}/card.json" for name in "abc"]
@@ -19,7 +20,7 @@ FOUNDING = ("coordinator", "init", "--advertise", "127.0.0.1:9", "--labels", "DA
 def cards(command):
     for name in "abc":
         assert command("site", "init", name, "--dir", name)[0] == 0
-    write_conll(Path("notes.conll"), SITES[0])
+    write_subjects(Path("notes.conll"), SITES[0])
 
 
 def joining(command, *plan_flags):
@@ -43,7 +44,7 @@ def test_a_card_is_public_and_a_sites_keys_are_its_own_for_good(command):
 def test_the_digest_covers_the_roster_and_the_authority(command, cards):
     flags = ("--advertise", "hub.example.org", "--listen", "[::]:5000", "--rounds", 10)
     status, out, err = command(*FOUNDING, *CARDS, *flags)
-    plan = ResolvedPlan.read("coordinator/plan.toml")
+    plan = ResolvedPlan.read(Path("coordinator/plan.toml"))
     assert status == 0 and out.strip() == plan.digest.hex() and "MB of the server's disk" in err
     assert sorted(plan.roster) == list("abc") and plan.authority
     assert 'listen: "[::]:5000"' in Path("coordinator/nats.conf").read_text()
@@ -123,7 +124,7 @@ PRIVATE = ("--epsilon", 3, "--dp-units", 5000, "--rounds", 2)
         ("max_epsilon = 8.0", (), "no differential privacy"),
         ("max_epsilon = 2", PRIVATE, "max_epsilon is 2"),
         ("max_delta = 1e-6", PRIVATE, "max_delta"),
-        ('min_unit = "subject"', PRIVATE, "protects a sentence"),
+        ('min_unit = "subject"', (*PRIVATE, "--dp-unit", "sentence"), "protects a sentence"),
         ("min_colluders = 2", (), "colluders is 1"),
         ("min_documents = 3", (), "min_documents is 2"),
         ("min_documents = 2", ("--vocab", "census"), "min_documents is 1"),
@@ -137,7 +138,11 @@ PRIVATE = ("--epsilon", 3, "--dp-units", 5000, "--rounds", 2)
         ("most_epsilon = 1", (), "not a setting"),
     ],
 )
-def test_a_sites_policy_refuses_a_plan_even_with_yes(command, cards, policy, flags, cause):
+def test_a_sites_policy_refuses_a_plan_even_with_yes(
+    command, cards, monkeypatch, policy, flags, cause
+):
+    # A coordinator need not make its own checks.
+    monkeypatch.setattr("secfedner.deploy.enrolment.proposal.check_start", lambda *_: None)
     Path("a/policy.toml").write_text(policy)
     status, _, err = command(*joining(command, *flags), "--train", "notes.conll", "--yes")
     assert status == 2 and cause in err.splitlines()[-1]
@@ -166,15 +171,17 @@ def test_a_policy_can_refuse_an_ancestor_that_was_not_private(command, cards, is
     assert ("needs consent" if is_private else "require_private_ancestors is set") in err
 
 
-def test_a_coordinator_gains_nothing_by_leaving_min_documents_out(command, cards, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr("secfedner.plan.defaults._for_rare_words", lambda _: {})
-        patch.setattr("secfedner.deploy.enrolment.coordinator_dir.check_start", lambda *_: None)
-        words = joining(command)
-    assert "min_documents" not in Path("coordinator/plan.toml").read_text()
+def test_a_coordinator_gains_nothing_by_leaving_min_documents_out(command, cards):
+    """A plan of version 1 that names no min_documents means 1."""
+    words, path = joining(command), Path("coordinator/invitation.json")
+    stored = json.loads(path.read_text())
+    stored["plan"] |= {"version": 1, "protocol": 2}
+    del stored["plan"]["min_documents"]
+    path.write_text(json.dumps(stored))
+    words = *words[:-1], Invitation.load(path).plan.digest.hex()
     status, _, err = command(*words, "--train", "notes.conll", "--yes")
     assert status == 2 and "its audit finds rare-words-in-table" in err
-    assert command("audit", "coordinator/plan.toml")[0] == 1
+    assert command("audit", path)[0] == 1
 
 
 def test_a_sites_limit_refuses_a_plan_without_differential_privacy(command, cards, monkeypatch):

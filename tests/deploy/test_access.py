@@ -11,7 +11,7 @@ import pytest
 from secfedner import RunError
 from secfedner._progress import Progress
 from secfedner.deploy.enrolment.certificates import Authority, requested_key
-from secfedner.deploy.enrolment.coordinator_dir import Invitation
+from secfedner.deploy.enrolment.invitation import Invitation
 from secfedner.deploy.enrolment.site_dir import SiteDir
 from secfedner.deploy.nats import streams
 from secfedner.deploy.nats.configuration import Subjects, user_of
@@ -71,7 +71,7 @@ def test_a_site_may_publish_only_as_itself_and_read_only_the_log(served):
 def test_a_different_plan_is_refused_whether_or_not_its_digest_is_given(served):
     name, path = served.names[0], served.folder / "other.json"
     honest = Invitation.load(served.hub.invitation_path)
-    plan = ResolvedPlan.of(honest.plan.replace(rounds=4))
+    plan = ResolvedPlan.of(honest.plan, rounds=4)
     Invitation(plan, honest.authority, honest.servers, honest.certificates).save(path)
     words = [str(path) if "invitation" in word else word for word in served.join_words(name)]
     status, log = refusal(served, name, words)

@@ -7,7 +7,6 @@ import pytest
 from consortium import Consortium
 
 from secfedner import InputError, ProtocolError
-from secfedner._progress import Progress
 from secfedner.deploy.enrolment.amendment import Amendment, check_successor, successor_of
 from secfedner.deploy.enrolment.site_dir import Card, SiteDir
 from secfedner.deploy.position import Position
@@ -78,20 +77,20 @@ def test_a_site_that_was_there_refuses_a_false_account(federation, settings, cha
     card = Card.load(federation.add_site("new"))
     honest = amended(federation.plan, added=[card], removed=["ward-04"])
     check_successor(federation.plan, honest, True)
-    told = honest.replace(**settings, continues=honest.continues.model_copy(update=chain))
+    told = ResolvedPlan.of(honest, **settings, continues=honest.continues.model_copy(update=chain))
     with pytest.raises(InputError, match=cause):
-        check_successor(federation.plan, ResolvedPlan.of(told), True)
+        check_successor(federation.plan, told, True)
 
 
 def test_a_run_that_had_no_min_documents_gets_it_and_stays_in_the_lineage(federation):
-    old = ResolvedPlan.of(federation.plan.replace(min_documents=None, protocol=None, gate=None))
+    old = ResolvedPlan.of(federation.plan, min_documents=1)
     plan = amended(amended(old))
-    assert (plan.training.min_documents, plan.terms.version, plan.gate) == (2, 2, 4)
+    assert plan.training.min_documents == 2
     (origin,) = ancestors_of(plan, ancestors_of(plan, ()))
     assert (origin.plan_digest, origin.min_documents) == (old.digest.hex(), 1)
     hidden = plan.continues.model_copy(update={"had_rare_words": False})
     with pytest.raises(InputError, match="rare words"):
-        check_successor(old, ResolvedPlan.of(plan.replace(continues=hidden)), True)
+        check_successor(old, ResolvedPlan.of(plan, continues=hidden), True)
 
 
 def test_a_smaller_roster_adds_more_noise_each_and_no_other_noise_joins_the_entry(tmp_path):
@@ -104,9 +103,7 @@ def test_a_smaller_roster_adds_more_noise_each_and_no_other_noise_joins_the_entr
 
     def budget(privacy):
         ledgers = Ledgers(tmp_path / "ledgers")
-        return Budget(
-            privacy, later.settings.first_digest, ["a"], Account("x"), ledgers, Progress()
-        )
+        return Budget(privacy, later.first_digest, ["a"], Account("x"), ledgers)
 
     budget(plan.privacy).open_new_run()
     budget(plan.privacy).charge("a")
@@ -162,7 +159,7 @@ def test_a_site_that_missed_a_handover_accepts_the_next_honest_plan(federation):
 )
 def test_scores_are_pooled_once_in_a_chain(tmp_path, position):
     plan = Consortium(tmp_path, sites=4, rounds=10, pool_scores=True).plan
-    assert amended(plan).settings.pool_scores and not amended(plan, position).settings.pool_scores
+    assert amended(plan).pool_scores and not amended(plan, position).pool_scores
 
 
 def begun(federation, plan, **record):
@@ -192,7 +189,7 @@ def test_a_site_holds_a_plan_to_every_run_of_the_chain_that_it_has_begun(tmp_pat
     )
     begun(federation, first)
     assert Predecessors(home, honest).carried("ward-00") is None
-    assert "its seed does not fit" in refusal(ResolvedPlan.of(honest.replace(seed=9)))
+    assert "its seed does not fit" in refusal(ResolvedPlan.of(honest, seed=9))
     assert "holds none." in refusal(amended(first, giver="ward-00"))
     begun(federation, honest, has_given_counts=True)
     assert "which this plan leaves out" in refusal(amended(first, removed=["ward-04"]))

@@ -15,6 +15,7 @@ import secfedner
 from secfedner import InputError, Tagger
 from secfedner.data.document import sentences_of
 from secfedner.privacy.accountant import PrivacyEvent, epsilon_of
+from secfedner.privacy.ledger import Ledgers
 from secfedner.runs.folder import RunFolder
 from secfedner.train.assets import AssetPaths
 from secfedner.vocab.hashing import WordHasher
@@ -120,8 +121,8 @@ def test_the_first_site_shares_a_warm_start_though_it_and_another_are_killed(fou
     linear = dict.fromkeys(SMALL) | {"table_rows": 4096, "warm_start": 30}
     federation = found(given=AssetPaths(examples=examples), epsilon=1.0, dp_units=200, **linear)
     first, second, _ = federation.names
-    words = federation.join_words
-    federation.join_words = lambda n: words(n) + ["--public-examples", str(examples)] * (n == first)
+    words, more = federation.join_words, {first: ["--public-examples", str(examples)]}
+    federation.join_words = lambda n: words(n) + more.get(n, [])
     # The first dies before it sends the start, and the second before it has read the sum.
     results = federation.run({first: Fault(3, "before"), second: Fault(6, "after")})
     federation.check_invariants(results)
@@ -157,6 +158,11 @@ def test_a_run_ends_when_more_sites_are_spent_than_may_drop_out_even_if_one_says
     plan = federation.plan
     one_round = epsilon_of([PrivacyEvent(plan.noise_multiplier, plan.sample_rate, 1)], plan.delta)
     for name, fault in zip(federation.names, (None, Fault(3, "before", "dawdle")), strict=False):
+        # A limit refuses a new run that it cannot cover, and cuts short one that is in the ledger.
+        ledgers = Ledgers(federation.folder / f"ledgers/datasets/site-{name}")
+        ledgers.open_run(
+            plan.first_digest, [name], plan.dp_unit, plan.privacy.event._replace(steps=0)
+        )
         limit = ["--epsilon-limit", str(1.01 * one_round)]
         federation.start(name, fault, [*federation.join_words(name), *limit])
     results = federation.run()
@@ -187,7 +193,7 @@ def test_a_model_seeds_a_run_with_another_roster(found, tmp_path):
     sites = [later.folder / f"{name}.conll" for name in later.names]
     with later.their_secrets():
         again = secfedner.run(
-            secfedner.Plan(**later.plan.given),
+            later.plan.as_request(),
             sites=sites,
             initial_model=model,
             out=tmp_path / "x",
@@ -233,7 +239,7 @@ def test_sites_with_an_encoder_end_with_the_simulations_model(found, encoder, tm
     results = federation.run()
     with federation.their_secrets():
         again = secfedner.run(
-            secfedner.Plan(**federation.plan.given),
+            federation.plan.as_request(),
             sites=sites,
             encoder=encoder,
             out=tmp_path / "x",

@@ -3,7 +3,6 @@
 import json
 import shutil
 
-import pytest
 from party_process import Fault
 
 from secfedner.runs.folder import RunFolder
@@ -49,14 +48,13 @@ def rounds_opened(federation, disk):
     return sorted(set(opened))
 
 
-@pytest.mark.parametrize(("protocol", "first_opened"), [(2, COPIED_AFTER + 1), (1, 1)])
-def test_a_copy_of_a_sites_disk_opens_no_earlier_sum(found, protocol, first_opened):
-    federation = found(rounds=ROUNDS, protocol=protocol)
+def test_a_copy_of_a_sites_disk_opens_no_earlier_sum(found):
+    federation = found(rounds=ROUNDS)
     (federation.folder / "keep-sums").touch()
     federation.run({"ward-01": Fault(4 + COPIED_AFTER, "before", "cp -r ward-01/runs/* stolen")})
     disk = federation.folder / "stolen"
     assert RunFolder(disk).checkpoint()[0].round == COPIED_AFTER
-    assert rounds_opened(federation, disk) == list(range(first_opened, ROUNDS + 1))
+    assert rounds_opened(federation, disk) == list(range(COPIED_AFTER + 1, ROUNDS + 1))
 
 
 def test_the_log_is_pruned_and_a_coordinator_that_lost_its_position_goes_on(found):

@@ -14,7 +14,7 @@ from secfedner import InputError, ProtocolError
 from secfedner._progress import Progress
 from secfedner.data.options import ReadOptions
 from secfedner.deploy.enrolment.site_dir import SiteDir
-from secfedner.deploy.joining import _check_folder, _refusal_is_final
+from secfedner.deploy.membership import Membership
 from secfedner.deploy.nats import streams
 from secfedner.deploy.nats.streams import cut_message
 from secfedner.deploy.records import Answer, Entry
@@ -82,7 +82,7 @@ class Script:
         dataset = read_own_dataset(sources, name, ReadOptions())
         dataset = dataset.tokenised(plan.data.tokeniser, bool(plan.data.variation))
         job = Job(plan, partition(dataset, plan.data), Assets(), account)
-        budget = stack.enter_context(job.budget([name], quiet))
+        budget = stack.enter_context(job.budget([name]))
         job.set_up(folder := self.federation.run_folder(name), sources, {}, budget)
         book, identity = Checkpointer(job, folder, budget, quiet), SiteDir(root / name).open()[1]
         setup = book.site_setup(name, identity.export(), job.corpus.holdings[0], "cpu")
@@ -233,9 +233,8 @@ def test_a_site_goes_on_when_the_log_loses_only_what_followed_its_checkpoint(scr
 
 def test_a_refusal_outlasts_a_restart(tmp_path):
     federation = Consortium(tmp_path)
-    folder = federation.run_folder(federation.names[0])
-    record = SiteDir(tmp_path / federation.names[0]).record()
-    with pytest.raises(ProtocolError), _refusal_is_final(folder, record, federation.plan):
+    home, invitation = SiteDir(tmp_path / federation.names[0]), federation.hub.invitation()
+    with pytest.raises(ProtocolError), Membership(home, invitation).refusal_is_final():
         raise ProtocolError("seal", "altered")
     with pytest.raises(InputError, match="has refused a message"):
-        _check_folder(folder, federation.plan)
+        Membership(home, invitation).check(federation.plan.digest.hex())

@@ -16,7 +16,7 @@ from secfedner.deploy.nats.server import Server
 
 def test_a_coordinator_waits_for_a_cluster_that_has_too_few_peers_yet(found):
     federation = found()
-    hub, (first,) = federation.hub, federation.hub.open()[0].servers
+    hub, (first,) = federation.hub, federation.hub.invitation().servers
     ports, routes = [first.port, free_port(), free_port()], [free_port() for _ in range(3)]
     peers = ", ".join(f'"nats://127.0.0.1:{port}"' for port in routes)
     nodes = []
@@ -41,7 +41,7 @@ def test_a_coordinator_waits_for_a_cluster_that_has_too_few_peers_yet(found):
 def test_one_missed_get_is_not_taken_for_a_changed_log(found, monkeypatch):
     federation = found()
     hub, subjects, real = federation.hub, Subjects(federation.plan), streams.piece_at
-    invitation, listen = hub.open()
+    invitation, listen = hub.invitation(), hub.settings().listen
     credentials = Credentials(invitation.authority, hub.certificate_path, hub.key_path)
     link = NatsConnection([listen], credentials, subjects.inbox_of(COORDINATOR), 20, Progress())
     misses = []

@@ -57,7 +57,7 @@ def test_the_log_and_the_group_secret_give_the_signed_model(logged):
     assert site.state.round == 2
 
 
-@pytest.mark.parametrize(("step", "check"), [(1, "seal"), (2, "confirmation"), (4, "seal")])
+@pytest.mark.parametrize(("step", "check"), [(1, "seal"), (2, "confirmation")])
 def test_an_altered_outcome_is_refused(logged, step, check):
     log, restarted = logged
     site = restarted()
@@ -68,24 +68,34 @@ def test_an_altered_outcome_is_refused(logged, step, check):
         site.replay(STEPS[step], [first[:-1] + bytes([first[-1] ^ 1]), *rest])
 
 
-def test_a_sum_of_another_round_or_a_model_that_is_behind_is_refused(logged):
+def test_an_altered_sum_of_a_round_is_skipped_and_the_model_then_not_signed(logged):
+    log, restarted = logged
+    site = restarted()
+    for step in (1, 2, 3):
+        site.replay(STEPS[step], log[step])
+    before, (total,) = site.state.model.weights.copy(), log[4]
+    reply = site.replay(STEPS[4], [total[:-1] + bytes([total[-1] ^ 1])])
+    assert "failed the seals" in reply.warning and (site.state.model.weights == before).all()
+    with pytest.raises(ProtocolError, match="confirm"):
+        site.replay(STEPS[6], log[6])
+
+
+def test_a_sum_of_another_round_or_for_another_model_is_not_taken(logged):
     log, restarted = logged
     site = restarted()
     for step in (1, 2):
         site.replay(STEPS[step], log[step])
-    for step, messages, check in (
-        (3, log[4], "round"),
-        (4, log[4], "seal"),
-        (6, log[6], "confirm"),
-    ):
-        with pytest.raises(ProtocolError, match=check):
-            site.replay(STEPS[step], messages)
+    with pytest.raises(ProtocolError, match="round"):
+        site.replay(STEPS[3], log[4])
+    assert "failed the seals" in site.replay(STEPS[4], log[4]).warning
+    assert site.state.model.steps == 0
 
 
 def test_only_a_private_run_may_end_early_and_no_step_comes_twice():
     deployed = {"authority": "0" * 64, "silence_seconds": 1, "stage_seconds": 1}
     plain = Schedule(resolved(Plan(rounds=3, pool_scores=True, **deployed)))
-    private = Schedule(resolved(Plan(rounds=3, epsilon=1.0, dp_units=99, noise_multiplier=9.0)))
+    cold = Plan(rounds=3, epsilon=1.0, dp_units=99, noise_multiplier=9.0, warm_start=0)
+    private = Schedule(resolved(cold))
     following = {n: [m for m in range(9) if plain.following(n, m)] for n in (0, 1, 3, 5, 6)}
     assert following == {0: [1], 1: [3], 3: [4], 5: [6], 6: [7]}
     assert [[m for m in range(9) if private.following(n, m)] for n in (0, 4)] == [[3, 7], [5, 7]]

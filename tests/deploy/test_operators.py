@@ -13,8 +13,8 @@ from party_process import Fault
 from ports import free_port
 from prometheus_client.parser import text_string_to_metric_families
 
+from secfedner.deploy import coordinator
 from secfedner.deploy.enrolment import certificates
-from secfedner.deploy.enrolment.site_dir import Card
 from secfedner.deploy.nats import server
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -92,7 +92,7 @@ def test_a_certificate_that_nears_its_end_is_warned_of_and_can_be_renewed(found,
     federation.start("coordinator")
     federation.wait_until(lambda: f"{name}'s certificate expire" in federation.log("coordinator"))
     federation.stop()
-    federation.hub.renew([Card.load(federation.folder / n / "card.json") for n in federation.names])
+    coordinator.renew(list(federation.folder.glob("*/card.json")), dir=federation.hub.path)
     for path in federation.folder.glob("*.log"):
         path.unlink()
     federation.run()

@@ -13,9 +13,10 @@ from runs import SITES, site_of
 from secfedner import InputError, Tagger
 from secfedner.data.document import sentences_of
 from secfedner.deploy.enrolment.coordinator_dir import CoordinatorDir
+from secfedner.deploy.enrolment.policy import Policy
 from secfedner.deploy.enrolment.site_dir import SiteDir
 from secfedner.deploy.position import Position
-from secfedner.deploy.signed_record import summary_of
+from secfedner.deploy.site import record
 from secfedner.migrations.keys import protocol_1_vocabulary_key
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.train.schedule import Training
@@ -41,22 +42,35 @@ def test_a_version_1_memory_gives_the_key_of_its_runs_model_and_no_other_does():
             key_in(memory)
 
 
-def test_a_successor_of_version_2_of_the_protocol_opens_and_takes_the_rest_of_its_sums():
+def test_a_successor_opens_and_takes_the_rest_of_its_sums():
     """With it: a version 3 checkpoint, a version 2 memory and position, and a signed record."""
     folder, home = FIXTURES / "v7", SiteDir(FIXTURES / "v7/site")
     hub, (name, identity) = CoordinatorDir(folder / "coordinator"), home.open()
-    plan = hub.open()[0].plan
+    plan = hub.invitation().plan
     assert plan.continues.left == {"ward-03": True} and len(hub.settings().retired) == 1
     assert Position.load(hub.position_path, plan).round == 3
     stored = home.run_of(plan.digest)
     site = site_of(
-        plan, name, identity, sentences_of(SITES[0]), stored.memory(name), stored.checkpoint()[0]
+        plan,
+        name,
+        identity,
+        sentences_of(SITES[0]),
+        stored.protocol_memory(name),
+        stored.checkpoint()[0],
     )
     for number in (4, 5):
         site.replay(Training(number), [(folder / f"sum-{number}.bin").read_bytes()])
     assert hashlib.sha256(site.state.model.weights.tobytes()).hexdigest().startswith("426333eda67d")
-    assert summary_of(home.record_path, identity.public_key, None)["plans"][plan.digest.hex()][
-        "consent"
-    ]
+    assert record(dir=home.path).plans[plan.digest.hex()]["consent"]
     with pytest.warns(UserWarning, match="not co-signed"):
         assert Tagger.load(folder / "model").labels == plan.data.labels
+
+
+def test_a_version_1_position_server_settings_and_policy_open():
+    hub = CoordinatorDir(FIXTURES / "v3/coordinator")
+    plan, written = hub.invitation().plan, json.loads(hub.position_path.read_text())
+    position = Position.load(hub.position_path, plan)
+    assert written["version"] == 1 and written["step"] > 2
+    assert (position.log, position.round) == (written["log"], written["step"] - 2)
+    assert (hub.settings().retired, hub.settings().earlier) == ((), ())
+    assert not list(Policy.load(FIXTURES / "v3/site/policy.toml").objections(plan))

@@ -4,7 +4,7 @@ A live roster never changes, since every key is bound to it. A successor is a ne
 group secret, that the sites confirm like any other.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,6 +36,8 @@ _DERIVED = (
 
 @dataclass(frozen=True)
 class Amendment:
+    """What the coordinator asks to change."""
+
     added: Sequence[Card] = ()
     removed: Sequence[str] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -46,7 +48,8 @@ class Amendment:
 def successor_of(
     earlier: ResolvedPlan, position: Position, asked: Amendment, authority: str
 ) -> ResolvedPlan:
-    if fixed := sorted(asked.settings.keys() - set(AMENDABLE)):
+    fixed = sorted(asked.settings.keys() - set(AMENDABLE))
+    if fixed:
         raise InputError(
             f"A successor cannot change {fixed[0]}, only {', '.join(AMENDABLE)}. For more, start "
             "a new federation with --initial-model."
@@ -73,7 +76,8 @@ def successor_of(
 
 def _roster(earlier: ResolvedPlan, asked: Amendment) -> dict[str, str]:
     before = _members(earlier)
-    if unknown := sorted(set(asked.removed) - before.keys()):
+    unknown = sorted(set(asked.removed) - before.keys())
+    if unknown:
         raise InputError(f"{unknown[0][:40]!r} is not on the roster: {', '.join(earlier.names)}.")
     roster = {name: key for name, key in before.items() if name not in asked.removed}
     for card in asked.added:
@@ -134,7 +138,8 @@ def _had_rare_words(plan: ResolvedPlan) -> bool:
 
 
 def _check_changes(old: Settings, new: Settings, chain: Continuation) -> None:
-    if missing := [label for label in old.labels or () if label not in (new.labels or ())]:
+    missing = [label for label in old.labels or () if label not in (new.labels or ())]
+    if missing:
         raise InputError(f"A successor can only add labels. List {', '.join(missing)} too.")
     if new.colluders > old.colluders:
         raise InputError(
@@ -164,34 +169,43 @@ def _check_changes(old: Settings, new: Settings, chain: Continuation) -> None:
 
 def check_successor(earlier: ResolvedPlan, plan: ResolvedPlan, has_model: bool) -> None:
     """What a plan says of the past is shown to every site, and only those that were there know."""
-    old, new, chain = earlier, plan, plan.continues
-    if chain is None:
+    if plan.continues is None:
         return
-    free = {*AMENDABLE, *_DERIVED}
-    untrue = [
-        n for n in Settings.model_fields if n not in free and getattr(old, n) != getattr(new, n)
-    ]
-    untrue += ["first plan"] * (old.first_digest != new.first_digest)
-    untrue += ["min_documents"] * (new.min_documents < old.min_documents)
-    if chain.giver and has_model and not untrue:
-        gone = {each for each, _ in _members(earlier).items() - _members(plan).items()}
-        come = {each for each, _ in _members(plan).items() - _members(earlier).items()}
-        left = (earlier.continues.left if earlier.continues else {}) | dict.fromkeys(gone, True)
-        keeps_key = earlier.network.trains_a_table and holds_key(earlier, chain)
-        is_hidden = any(
-            chain.left.get(each, -1) < (had and keeps_key) for each, had in left.items()
-        )
-        # Others may have joined in a later run, whose handover this site missed.
-        is_hidden |= chain.plans[-1] == earlier.digest.hex() and not come <= set(chain.joined)
-        untrue += ["account of who has left or joins"] * is_hidden
-        is_known = chain.had_rare_words or not new.counts_documents
-        untrue += ["account of rare words"] * (_had_rare_words(earlier) and not is_known)
+    untrue = next(_untruths(earlier, plan, plan.continues, has_model), None)
     if untrue:
         raise InputError(
             f"This plan says that it continues the run {earlier.digest.hex()[:12]}, but its "
-            f"{untrue[0]} does not fit that run. Do not join: tell the other sites."
+            f"{untrue} does not fit that run. Do not join: tell the other sites."
         )
-    _check_changes(old, new, chain)
+    _check_changes(earlier, plan, plan.continues)
+
+
+def _untruths(
+    earlier: ResolvedPlan, plan: ResolvedPlan, chain: Continuation, has_model: bool
+) -> Iterator[str]:
+    for name in Settings.model_fields:
+        if name not in (*AMENDABLE, *_DERIVED) and getattr(earlier, name) != getattr(plan, name):
+            yield name
+    if earlier.first_digest != plan.first_digest:
+        yield "first plan"
+    if plan.min_documents not in (earlier.min_documents, max(earlier.min_documents, 2)):
+        yield "min_documents"
+    if not (chain.giver and has_model):
+        return
+    gone = {each for each, _ in _members(earlier).items() - _members(plan).items()}
+    come = {each for each, _ in _members(plan).items() - _members(earlier).items()}
+    left = (earlier.continues.left if earlier.continues else {}) | dict.fromkeys(gone, True)
+    keeps_key = earlier.network.trains_a_table and holds_key(earlier, chain)
+    hides_a_leaver = any(
+        each not in chain.left or (had_key and keeps_key and not chain.left[each])
+        for each, had_key in left.items()
+    )
+    # Others may have joined in a later run, whose handover this site missed.
+    hides_a_newcomer = chain.plans[-1] == earlier.digest.hex() and not come <= set(chain.joined)
+    if hides_a_leaver or hides_a_newcomer:
+        yield "account of who has left or joins"
+    if _had_rare_words(earlier) and plan.counts_documents and not chain.had_rare_words:
+        yield "account of rare words"
 
 
 def holds_key(earlier: ResolvedPlan, chain: Continuation) -> bool:
@@ -201,14 +215,17 @@ def holds_key(earlier: ResolvedPlan, chain: Continuation) -> bool:
 
 def successor_lines(plan: ResolvedPlan) -> list[str]:
     """What a site consents to, beyond what any plan asks."""
-    if (chain := plan.continues) is None:
+    chain = plan.continues
+    if chain is None:
         return []
     lines = [
         f"It continues the plan {chain.plans[-1][:12]}, after round {chain.round} of {plan.rounds}."
     ]
     if chain.giver:
-        key = " and its vocabulary key" * (plan.network.trains_a_table and not chain.fresh_key)
-        new = f", and so for the first time to {', '.join(chain.joined)}" * bool(chain.joined)
+        key = (
+            " and its vocabulary key" if plan.network.trains_a_table and not chain.fresh_key else ""
+        )
+        new = f", and so for the first time to {', '.join(chain.joined)}" if chain.joined else ""
         lines.append(
             f"{chain.giver} hands the model{key} to every site of this roster{new}. It holds all "
             "that it has learnt from each site's text so far. The coordinator cannot read it."

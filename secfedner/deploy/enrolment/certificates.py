@@ -5,6 +5,7 @@ import ipaddress
 import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
@@ -21,11 +22,11 @@ _AUTHORITY_LIFETIME = 20 * _LIFETIME
 _NOTICE, _SECONDS_BETWEEN_WARNINGS = timedelta(days=30), 24 * 3600
 
 
-def new_key() -> tuple[Ed25519PublicKey, bytes]:
-    """Its public half, and the private one as PEM."""
-    key = Ed25519PrivateKey.generate()
-    form = serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    return key.public_key(), key.private_bytes(_PEM, *form)
+def new_key() -> bytes:
+    """A private key, as PEM."""
+    return Ed25519PrivateKey.generate().private_bytes(
+        _PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
 
 
 def _private(pem: bytes) -> Ed25519PrivateKey:
@@ -49,7 +50,8 @@ def _parsed(certificate: str) -> x509.Certificate:
 
 
 def certified_key(certificate: str) -> Ed25519PublicKey:
-    if not isinstance(key := _parsed(certificate).public_key(), Ed25519PublicKey):
+    key = _parsed(certificate).public_key()
+    if not isinstance(key, Ed25519PublicKey):
         raise ValueError
     return key
 
@@ -62,22 +64,31 @@ def expiry_of(certificate: str) -> datetime:
     return _parsed(certificate).not_valid_after_utc
 
 
-class ExpiryWatch:
-    """Warns once a day. `certificates` gives each one, with its fix, under its owner."""
+class Watched(NamedTuple):
+    """A certificate, whose it is, and how to renew it."""
 
-    def __init__(
-        self, certificates: Callable[[], dict[str, tuple[str, str]]], progress: Progress
-    ) -> None:
+    owner: str
+    certificate: str
+    fix: str
+
+
+class ExpiryWatch:
+    """Warns once a day of certificates that near their end."""
+
+    def __init__(self, certificates: Callable[[], list[Watched]], progress: Progress) -> None:
         self._certificates, self._progress, self._due = certificates, progress, 0.0
 
     def check(self) -> None:
         if time.monotonic() < self._due:
             return
         self._due, now = time.monotonic() + _SECONDS_BETWEEN_WARNINGS, datetime.now(UTC)
-        for owner, (certificate, fix) in self._certificates().items():
-            if (end := expiry_of(certificate)) < now + _NOTICE:
+        for each in self._certificates():
+            end = expiry_of(each.certificate)
+            if end < now + _NOTICE:
                 verb = "expires" if end > now else "expired"
-                self._progress.warn(f"{owner} certificate {verb} on {end:%Y-%m-%d}. {fix}")
+                self._progress.warn(
+                    f"{each.owner} certificate {verb} on {end:%Y-%m-%d}. {each.fix}"
+                )
 
 
 def request_for(site: str, private_key: bytes) -> str:
@@ -100,10 +111,10 @@ def authority_digest(certificate: str) -> str:
 
 
 class Authority:
-    """Its key lets parties in, and opens nothing. With no arguments, a new one."""
+    """A certificate authority, whose key opens no sum. With no arguments, a new one."""
 
     def __init__(self, private_key: bytes | None = None, certificate: str = "") -> None:
-        self.private_key = private_key or new_key()[1]
+        self.private_key = private_key or new_key()
         self._key, self._name = _private(self.private_key), _name("secfedner authority")
         # It may sign certificates, and nothing else.
         usage = x509.KeyUsage(False, False, False, False, False, True, False, False, False)

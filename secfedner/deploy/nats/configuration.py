@@ -6,7 +6,7 @@ Several federations can share a server.
 import ipaddress
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from secfedner.errors import InputError
@@ -21,7 +21,7 @@ ACCESS = "access.conf"
 
 
 class Address(NamedTuple):
-    """It is checked before it goes into a certificate or a server's configuration."""
+    """A host and a port, checked before they go into a certificate or a server's configuration."""
 
     host: str
     port: int
@@ -53,12 +53,29 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
+def addresses(advertised: Sequence[str], listen: str | None) -> tuple[list[Address], Address]:
+    """Where the sites dial, and where the server listens."""
+    if not advertised:
+        raise InputError("Say with --advertise at which address the sites reach the server.")
+    servers = [Address.parse(each, "--advertise") for each in advertised]
+    if any(server.is_wildcard for server in servers):
+        raise InputError(
+            "--advertise is where the sites dial. Give a wildcard to --listen instead."
+        )
+    host, port = servers[0]
+    is_local = host in ("localhost", "::1") or host.startswith("127.")
+    default = servers[0] if is_local else Address("::" if ":" in host else "0.0.0.0", port)
+    return servers, Address.parse(listen, "--listen", port) if listen else default
+
+
 def user_of(site: str) -> str:
     """The prefix keeps a site from being the coordinator."""
     return f"site-{site}"
 
 
 class Stream(NamedTuple):
+    """A JetStream stream, and the subjects that it stores."""
+
     name: str
     subjects: str
 
@@ -74,6 +91,8 @@ def streams_of(run: str) -> tuple[Stream, Stream]:
 
 
 class Subjects:
+    """The names that one run uses on the server."""
+
     def __init__(self, plan: ResolvedPlan) -> None:
         # A successor may keep the authority.
         self.run = (plan.digest.hex() if plan.continues else plan.deployed.authority)[:16]

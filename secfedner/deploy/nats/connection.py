@@ -45,6 +45,8 @@ def _is_news(record: logging.LogRecord) -> bool:
 
 @dataclass(frozen=True)
 class Credentials:
+    """A party's TLS certificate and key, and the authority that it trusts."""
+
     authority: str
     certificate: Path
     key: Path
@@ -64,6 +66,8 @@ class Credentials:
 
 
 class _Client(Client):
+    """A client that can tell whether its server checks certificates."""
+
     @property
     def server_demands_certificates(self) -> bool:
         """nats-py has no public view of the server's greeting."""
@@ -71,6 +75,8 @@ class _Client(Client):
 
 
 class NatsConnection:
+    """A party's link to the server. Use it in a `with`."""
+
     def __init__(
         self,
         servers: Sequence[Address],
@@ -184,7 +190,8 @@ class NatsConnection:
                     return result
             except _NO_STREAM:
                 # A server that has just started takes a while to read its streams.
-                if (unanswered := unanswered + _PAUSE) > self._patience:
+                unanswered += _PAUSE
+                if unanswered > self._patience:
                     raise RunError(
                         f"The server at {self._where} has no log to read or write. Its disk may "
                         "be full, or JetStream is off. Mend that, and start again."

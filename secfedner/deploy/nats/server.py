@@ -27,6 +27,8 @@ _LEAST_ROOM = 2**22
 
 
 class Server:
+    """A nats-server that runs, and is restarted, for the length of a `with`."""
+
     def __init__(self, configuration: Path, progress: Progress) -> None:
         # Debian puts it where only root's PATH looks.
         program = shutil.which("nats-server") or shutil.which("nats-server", path="/usr/sbin")
@@ -58,8 +60,7 @@ class Server:
         self._stopping.set()
         self._keeper.join()
         for ending in (signal.SIGTERM, *[0] * 100, signal.SIGKILL):
-            if (free := _free_lock(self._lock_path)) is not None:
-                os.close(free)
+            if not _is_running(self._lock_path):
                 break
             with suppress(ProcessLookupError, ValueError):
                 os.kill(int(self._lock_path.read_text()), ending)
@@ -84,7 +85,8 @@ class Server:
 
     def _start(self) -> bool:
         """False if one is running."""
-        if (lock := _free_lock(self._lock_path)) is None:
+        lock = _free_lock(self._lock_path)
+        if lock is None:
             return False
         if self._process:
             self._process.wait()
@@ -116,6 +118,13 @@ def _free_lock(path: Path) -> int | None:
     return lock
 
 
+def _is_running(lock_path: Path) -> bool:
+    lock = _free_lock(lock_path)
+    if lock is not None:
+        os.close(lock)
+    return lock is None
+
+
 def _durable(configuration: Path, program: str) -> Path:
     """A copy that syncs each write, where the server can. An older one refuses the setting."""
     said = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
@@ -129,8 +138,7 @@ def _durable(configuration: Path, program: str) -> Path:
 
 def reload_server(folder: Path) -> bool:
     """Make the folder's server take its access rules and certificates anew. False if none runs."""
-    if (free := _free_lock(folder / _LOCK)) is not None:
-        os.close(free)
+    if not _is_running(folder / _LOCK):
         return False
     deadline = time.monotonic() + _SECONDS_TO_RELOAD
     with suppress(OSError, ValueError), (folder / _LOG).open("rb") as log:

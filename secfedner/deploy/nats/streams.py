@@ -44,7 +44,7 @@ def mark_of(piece: bytes) -> str:
 
 
 class Assembler:
-    """For one sender. A message that its sender left unfinished gives way to the next."""
+    """Joins one sender's pieces. A message that it left unfinished gives way to the next."""
 
     def __init__(self) -> None:
         self._name = b""
@@ -71,12 +71,16 @@ class Assembler:
 
 
 class Item(NamedTuple):
+    """A whole message of a stream."""
+
     position: int  # of its last piece
     subject: str
     content: bytes
 
 
 class Reader:
+    """Reads a stream's messages in order."""
+
     def __init__(self, nats: NatsConnection, stream: Stream, position: int, mark: str = "") -> None:
         """It reads what follows `position`. `mark` tells the piece there from any other."""
         self._nats, self._stream = nats, stream
@@ -99,7 +103,8 @@ class Reader:
         while piece := piece_at(self._nats, self._stream, self.position + 1):
             self.position, self.mark = self.position + 1, mark_of(piece.data or b"")
             subject = piece.subject or ""
-            if (content := self._assemblers[subject].add(piece.data or b"")) is not None:
+            content = self._assemblers[subject].add(piece.data or b"")
+            if content is not None:
                 return Item(self.position, subject, content)
         return None
 
@@ -128,7 +133,7 @@ def first_after(
     with _explained(), suppress(NotFoundError):
         name, subjects = stream
         return nats.call(
-            lambda js: js.get_msg(name, position + 1, subjects, True, True), seconds
+            lambda js: js.get_msg(name, position + 1, subjects, direct=True, next=True), seconds
         ).seq
     return None
 

@@ -1,0 +1,91 @@
+"""A federation's first plan, and the folder that is made for it."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+from secfedner._files import (
+    write_bytes,
+)
+from secfedner._progress import Progress
+from secfedner.data.document import Tokenised
+from secfedner.deploy.enrolment.access import AccessList
+from secfedner.deploy.enrolment.certificates import (
+    Authority,
+    authority_digest,
+    requested_key,
+)
+from secfedner.deploy.enrolment.coordinator_dir import CoordinatorDir, ServerSettings
+from secfedner.deploy.enrolment.invitation import Invitation
+from secfedner.deploy.enrolment.site_dir import Card
+from secfedner.deploy.nats.configuration import (
+    Address,
+    server_configuration,
+)
+from secfedner.errors import InputError
+from secfedner.plan.plan import Plan
+from secfedner.plan.resolve import DataSummary, resolve
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.rules import Facts
+from secfedner.plan.starting import check_start
+from secfedner.train.assets import (
+    AssetPaths,
+    encoder_pins,
+    open_plan_encoder,
+    open_plan_vectors,
+    vector_pins,
+)
+from secfedner.train.job import check_sizes
+from secfedner.train.warm_start import check_examples, read_examples
+
+
+def found(
+    folder: CoordinatorDir,
+    asked: Plan,
+    cards: Sequence[Card],
+    paths: AssetPaths,
+    servers: list[Address],
+    listen: Address,
+    progress: Progress,
+) -> ResolvedPlan:
+    authority = Authority()
+    plan = _propose(asked, cards, paths, authority_digest(authority.certificate), progress)
+    check_start(plan, Facts(), asked, {})
+    if folder.path.exists() and (not folder.path.is_dir() or any(folder.path.iterdir())):
+        raise InputError(f"{folder.path} is not an empty folder. Choose another one with --dir.")
+    write_bytes(folder.configuration_path, server_configuration(plan, listen).encode())
+    folder.save_settings(ServerSettings(listen))
+    access = AccessList(folder)
+    access.certify_own(authority, servers)
+    certificates = {
+        card.name: authority.for_site(card.name, requested_key(card.request)) for card in cards
+    }
+    access.publish(Invitation(plan, authority.certificate, servers, certificates))
+    return plan
+
+
+def _propose(
+    asked: Plan, cards: Sequence[Card], paths: AssetPaths, authority: str, progress: Progress
+) -> ResolvedPlan:
+    """Nothing is left for the data to decide, since no party may see all of it."""
+    for first, second in combinations(cards, 2):
+        if first.name == second.name or first.public_key == second.public_key:
+            shared = "name" if first.name == second.name else "key"
+            raise InputError(f"Two cards have the {shared} of {first.name}. Give each site's once.")
+    # The coordinator need not hold what an earlier plan has pinned already.
+    pins = encoder_pins(
+        asked, open_plan_encoder(asked, paths.encoder, progress) if paths.encoder else None
+    )
+    if paths.vectors or (
+        asked.uses_vectors and not (asked.vectors_digest and asked.vectors_dimension)
+    ):
+        pins |= vector_pins(open_plan_vectors(asked, paths.vectors_file, progress))
+    examples = list[Tokenised]()
+    if paths.examples:
+        examples, pins["examples_digest"] = read_examples(paths.examples, asked)
+    roster = {card.name: bytes.fromhex(card.public_key) for card in cards}
+    plan = resolve(asked, DataSummary(len(cards), tokeniser="fine"), pins, roster, authority)
+    check_sizes(plan)
+    check_examples(examples, plan.data.labels, ())
+    if plan.examples_digest:
+        progress.notice(f"{plan.names[0]} trains the warm start, and joins with --public-examples.")
+    return plan

@@ -1,0 +1,31 @@
+"""How much of the server's disk a run's log takes."""
+
+from rich.filesize import decimal
+
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.train.schedule import Schedule
+from secfedner.vocab.census import table_length
+
+_MOST_ROUNDS_KEPT = 20
+_FRAMING = 2000  # bytes around a message
+
+
+def log_bytes(plan: ResolvedPlan, rounds: int, is_pruned: bool = True) -> int:
+    """About the most that the server stores for so many rounds, with one step's uploads."""
+    words, sites = plan.census.max_words if plan.census else 0, len(plan.names)
+    update = 4 * Schedule(plan).model_size(words)
+    census = 4 * table_length(words) if words else 0
+    upload = max(3 * update if plan.giver else update, census)
+    shares = 500 * sites**2 if plan.max_dropouts else 0
+    sums = min(rounds, _MOST_ROUNDS_KEPT) if is_pruned else rounds
+    if plan.warm_up:
+        sums += 1
+    return (update + shares + _FRAMING) * sums + (upload + _FRAMING) * sites
+
+
+def disk_use(plan: ResolvedPlan) -> str:
+    usual, most = log_bytes(plan, plan.rounds), log_bytes(plan, plan.rounds, is_pruned=False)
+    words = f"The log will take up to about {decimal(usual)} of the server's disk"
+    if plan.max_dropouts and most > usual:
+        return f"{words}, and up to {decimal(most)} if a site stays away."
+    return f"{words}."

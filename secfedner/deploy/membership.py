@@ -1,0 +1,120 @@
+"""A site's place in one plan, and the checks on it that need no data."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from secfedner._files import write_bytes
+from secfedner.deploy.enrolment.amendment import successor_lines
+from secfedner.deploy.enrolment.certificates import expiry_of
+from secfedner.deploy.enrolment.invitation import Invitation, roster_lines
+from secfedner.deploy.enrolment.policy import Policy
+from secfedner.deploy.enrolment.site_dir import SiteDir
+from secfedner.deploy.stored_runs import Predecessors
+from secfedner.errors import InputError, ProtocolError
+from secfedner.migrations.deployments import require_live_protocol
+from secfedner.plan.lineage import Lineage
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.rules import refuse
+
+RENEW = (
+    "Run `secfedner site renew`, send the coordinator the new card, and join again with the "
+    "invitation that you get back."
+)
+CONFIRM = (
+    "Confirm the digest with every other site directly, by telephone or in person, and not "
+    "through the coordinator: whoever writes a roster could invent peers."
+)
+
+
+class Membership:
+    """A site with an invitation: its keys, its policy, and its folders for the plan."""
+
+    def __init__(self, home: SiteDir, invitation: Invitation) -> None:
+        self.home, self.invitation, self.plan = home, invitation, invitation.plan
+        self.name, self.identity = home.open()
+        self.policy = Policy.load(home.policy_path)
+        self.record = home.record()
+        self.folder = home.run_of(self.plan.digest)
+        self.earlier = Predecessors(home, self.plan)
+        self._refusal_path = self.folder.path / "refused.txt"
+
+    @property
+    def certificate(self) -> str:
+        return self.invitation.certificates[self.name]
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether this site has trained under this plan, or under one that it continues."""
+        return self.folder.has_run or bool(self.earlier.folders)
+
+    @property
+    def is_finished(self) -> bool:
+        return self.folder.result_path.exists()
+
+    def check(self, digest: str | None) -> None:
+        self._check_roster(digest)
+        self.obey_policy(())
+        if not self.has_begun:
+            refuse(ResolvedPlan.of(self.plan, roster=None))
+        self._check_folder()
+        if not self.is_finished:
+            require_live_protocol(self.plan.stored())
+            self.home.tls_key_for(self.certificate)
+            end = expiry_of(self.certificate)
+            if end < datetime.now(UTC):
+                raise InputError(f"This site's certificate expired on {end:%Y-%m-%d}. {RENEW}")
+
+    def obey_policy(self, ancestors: Lineage) -> None:
+        objections = "; ".join(self.policy.objections(self.plan, ancestors, self.has_begun))
+        if objections:
+            raise InputError(
+                f"This site's policy refuses the plan: {objections}. Ask for another plan, or "
+                f"change {self.home.policy_path}."
+            )
+
+    @contextmanager
+    def refusal_is_final(self) -> Iterator[None]:
+        """Else a service manager's restart would give a dishonest coordinator another try."""
+        try:
+            yield
+        except ProtocolError as error:
+            write_bytes(self._refusal_path, f"{error}\n".encode())
+            self.record.add("refused", self.plan.digest, warning=str(error))
+            raise
+
+    def _check_roster(self, digest: str | None) -> None:
+        """No flag skips this. The digest covers the roster and the certificate authority."""
+        plan, actual = self.plan, self.plan.digest.hex()
+        if (plan.roster or {}).get(self.name) != self.identity.public_key.hex():
+            raise InputError(
+                f"The plan's roster does not list {self.name} with this folder's key. Check --dir, "
+                "or send the coordinator this folder's card and get a new invitation."
+            )
+        if digest is None:
+            lines = "\n".join([*roster_lines(plan), *successor_lines(plan)])
+            raise InputError(
+                f"--digest is required. This invitation's plan has the digest\n  {actual}\n"
+                f"and these sites:\n{lines}\n{CONFIRM} Then give it with --digest."
+            )
+        if re.sub(r"[\s:-]", "", digest.lower()) != actual:
+            raise InputError(
+                "This invitation holds a different plan from the one whose --digest you gave. "
+                "Check all 64 digits. If they are right, do not join: tell the other sites."
+            )
+
+    def _check_folder(self) -> None:
+        folder = self.folder
+        if folder.has_run and ResolvedPlan.read(folder.plan_path).digest != self.plan.digest:
+            raise InputError(f"{folder.path} holds the run of a different plan. Ask for a new one.")
+        if folder.superseded_path.exists() and not self.is_finished:
+            raise InputError(
+                f"A successor has taken this run over: {folder.superseded_path} has its digest. "
+                "Join with that plan's invitation."
+            )
+        if self._refusal_path.exists():
+            raise InputError(
+                f"This site has refused a message of this run: see {self._refusal_path}. Find the "
+                "cause with the other sites. To go on after that, delete the file."
+            )
