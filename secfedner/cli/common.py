@@ -21,7 +21,6 @@ from secfedner.train.sources import DataPaths
 
 def settings_of(arguments: Namespace) -> dict[str, Any]:
     """The plan's settings among the flags that were given."""
-
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     return {name: value for name, value in given.items() if name in Settings.model_fields}
 
@@ -32,40 +31,38 @@ def plan_of(arguments: Namespace, **more: Any) -> Plan:
     return Plan.load(arguments.plan, **settings) if arguments.plan else Plan(**settings)
 
 
-def assets_of(arguments: Namespace) -> AssetPaths:
-    start, examples, teacher = _any_of(arguments, "from", "public_examples", "teacher_path")
-    return AssetPaths.named(arguments.vectors, start, arguments.encoder, examples, teacher)
-
-
-def data_of(arguments: Namespace) -> DataPaths:
-    sites, tests, devs = _any_of(arguments, "site", "site_test", "site_dev")
-    pooled, by_site = _any_of(arguments, "unlabelled", "site_unlabelled")
-    more = {
-        "site_tests": tests,
-        "site_devs": devs,
-        "unlabelled": pooled,
-        "site_unlabelled": by_site,
-    }
-    return DataPaths(arguments.train, sites, arguments.dev, arguments.test, **more)
-
-
-def _any_of(arguments: Namespace, *names: str) -> list[Any]:
-    """None for a flag that this command lacks."""
-    return [getattr(arguments, name, None) for name in names]
-
-
 def request_of(plan: Plan, arguments: Namespace) -> RunRequest:
-    return RunRequest(plan, data_of(arguments), assets_of(arguments), account_of(arguments))
+    """A flag that the command lacks counts as not given."""
+    given = vars(arguments)
+    data = DataPaths(
+        train=arguments.train,
+        sites=given.get("site"),
+        dev=arguments.dev,
+        test=arguments.test,
+        site_tests=given.get("site_test"),
+        site_devs=given.get("site_dev"),
+        unlabelled=given.get("unlabelled"),
+        site_unlabelled=given.get("site_unlabelled"),
+    )
+    account = Account(given.get("dataset"), given.get("epsilon_limit"), bool(given.get("no_dp")))
+    return RunRequest(plan, data, assets_of(arguments), account)
 
 
-def account_of(arguments: Namespace) -> Account:
-    dataset, limit, no_dp = _any_of(arguments, "dataset", "epsilon_limit", "no_dp")
-    return Account(dataset, limit, bool(no_dp))
+def assets_of(arguments: Namespace) -> AssetPaths:
+    given = vars(arguments)
+    return AssetPaths.named(
+        vectors=arguments.vectors,
+        initial_model=given.get("from"),
+        encoder=arguments.encoder,
+        examples=given.get("public_examples"),
+        teacher=given.get("teacher_path"),
+    )
 
 
 def compute_of(arguments: Namespace) -> ComputeOptions:
-    workers, keep_features = _any_of(arguments, "workers", "keep_features")
-    return ComputeOptions(workers, arguments.device or "cpu", bool(keep_features))
+    given = vars(arguments)
+    keep_features = bool(given.get("keep_features"))
+    return ComputeOptions(given.get("workers"), arguments.device or "cpu", keep_features)
 
 
 def say(*lines: str) -> None:

@@ -29,7 +29,7 @@ _GROUPS = {
 _COMMANDS: dict[str, tuple[Callable[[argparse.ArgumentParser], None], str]] = {
     "run": (training.add_run_options, "run:run"),
     "compare": (training.add_compare_options, "run:compare"),
-    "distil": (training.add_distil_options, "run:run"),
+    "distil": (training.add_distil_options, "run:distil"),
     "audit": (audit.add_audit_options, "audit:audit"),
     "tag": (redaction.add_tag_options, "tag:tag"),
     "redact": (redaction.add_redact_options, "redact:redact"),

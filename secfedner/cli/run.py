@@ -1,39 +1,58 @@
-"""`secfedner run` and `secfedner compare`."""
+"""`secfedner run`, `distil` and `compare`."""
 
 import json
 import shlex
 import sys
 from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
-from secfedner.cli.common import (
-    account_of,
-    compute_of,
-    data_of,
-    plan_of,
-    request_of,
-    say_stopped,
-)
+from secfedner.cli.common import plan_of, say_stopped, settings_of
 from secfedner.cli.flags.settings import Values
 from secfedner.data.demo import EXAMPLE
 from secfedner.errors import RunError
-from secfedner.plan.files import settings_in
-from secfedner.plan.settings import Settings
 from secfedner.report.summary import print_comparison, print_summary, print_tagged
-from secfedner.report.terminal import display
 from secfedner.runs.folder import RunFolder
-from secfedner.runs.result import result_json
+from secfedner.runs.result import Result, result_json
 from secfedner.tagger import Tagger
-from secfedner.train.compare import GridRequest, choose_folder, compare_in, has_comparison
-from secfedner.train.run import run_in
+from secfedner.train import compare as comparing
+from secfedner.train import run as running
+
+# The keyword of each flag that is no setting, by the flag's name among the parsed arguments.
+_RENAMED = {
+    "site": "sites",
+    "site_test": "site_tests",
+    "site_dev": "site_devs",
+    "from": "initial_model",
+}
+_SAME = (
+    *("train", "dev", "test", "unlabelled", "site_unlabelled", "vectors", "encoder"),
+    *("public_examples", "alone", "dataset", "epsilon_limit", "no_dp"),
+    *("resume", "workers", "device", "keep_features"),
+)
+
+
+def _keywords(arguments: Namespace) -> dict[str, Any]:
+    return {
+        _RENAMED.get(name, name): value
+        for name, value in vars(arguments).items()
+        if value is not None and (name in _SAME or name in _RENAMED)
+    }
 
 
 def run(arguments: Namespace) -> None:
+    _train(running.run, arguments)
 
-    request = request_of(plan_of(arguments), arguments)
+
+def distil(arguments: Namespace) -> None:
+    _train(partial(running.distil, arguments.teacher_path), arguments)
+
+
+def _train(train: Callable[..., Result], arguments: Namespace) -> None:
     folder = RunFolder.choose(arguments.out, arguments.resume)
     try:
-        with display() as progress:
-            result = run_in(folder, request, arguments.resume, compute_of(arguments), progress)
+        result = train(plan_of(arguments), out=folder.path, progress=True, **_keywords(arguments))
     except KeyboardInterrupt:
         again = f"secfedner run --resume --out {shlex.quote(str(folder.path))}"
         say_stopped(again if folder.has_run else None)
@@ -47,30 +66,23 @@ def run(arguments: Namespace) -> None:
 
 
 def compare(arguments: Namespace) -> None:
-
-    in_file = settings_in(arguments.plan)
-    flags = {
-        name: list(values) if isinstance(values, Values) else [values]
-        for name, values in vars(arguments).items()
-        if name in (*Settings.model_fields, "vectors", "encoder") and values is not None
+    settings = {
+        name: list(given) if isinstance(given, Values) else [given]
+        for name, given in settings_of(arguments).items()
     }
-    axes = {name: [value] for name, value in in_file.items()} | flags
-    from_file = frozenset(in_file.keys() - flags.keys())
-    sources = data_of(arguments).paths()
-    request = GridRequest(axes, sources, arguments.alone, arguments.dataset)
-    compute, folder = compute_of(arguments), choose_folder(arguments.out, arguments.resume)
+    folder = comparing.choose_folder(arguments.out, arguments.resume)
     again = f"secfedner compare --resume --out {shlex.quote(str(folder))}"
     try:
-        done = compare_in(
-            folder, request, account_of(arguments), arguments.resume, compute, from_file
+        done = comparing.compare(
+            arguments.plan, out=folder, progress=True, **_keywords(arguments), **settings
         )
     except KeyboardInterrupt:
-        say_stopped(again if has_comparison(folder) else None)
+        say_stopped(again if comparing.has_comparison(folder) else None)
         raise
     if arguments.json:
-        print(json.dumps(done.json))
+        print(json.dumps(done.as_json()))
     else:
-        print_comparison(done.rows, done.not_run, done.notes, folder, again)
+        print_comparison(done.table, done.not_run, done.notes, folder, again)
     if done.failures:
         sys.stdout.flush()
         raise RunError(f"{done.failures} of the runs failed, and are left out of the table.")

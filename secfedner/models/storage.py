@@ -1,9 +1,11 @@
 """The model folder: model.json, weights.safetensors and, for a keyed vocabulary, its key."""
 
 import hashlib
-from dataclasses import asdict, replace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 import safetensors.numpy
@@ -14,20 +16,16 @@ from secfedner._files import damaged, read_bytes, stored_json, write_bytes, writ
 from secfedner._progress import Progress
 from secfedner.data.tokenise import Tokeniser
 from secfedner.errors import InputError
-from secfedner.models.bilstm_crf.model import BiLstmCrf
+from secfedner.migrations.models import MODEL_VERSION, upgrade_manifest
 from secfedner.models.kinds import MODEL_KINDS
 from secfedner.models.local_model import LocalModel, ModelSpec, Weights
+from secfedner.plan.files import written_plan
 from secfedner.plan.lineage import Lineage
 from secfedner.plan.sections import EncoderConfig
 from secfedner.vocab.encoder.encoder import Encoder
 from secfedner.vocab.encoder.files import find_encoder
 from secfedner.vocab.vectors import find_vectors
 
-# Version 1 had only IOBES tags, no `end_scores` in its layout, and no `tokeniser`.
-# Version 2 had no encoder, version 3 no lineage, version 4 no `varied`, version 5 no `kind`,
-# version 6 no `co_signed`, version 7 no `version` or `revision` of its encoder, version 8 no
-# `memory`, and version 9 no `subject` or `first_plan_digest` in its lineage.
-_VERSION = 10
 _MANIFEST, _WEIGHTS, _KEY = "model.json", "weights.safetensors", "vocabulary.key"
 _CENSUS = "census.bin"
 
@@ -45,11 +43,14 @@ def save_model(folder: Path, spec: ModelSpec, weights: Weights, vectors_path: Pa
         files[_CENSUS] = spec.census
     for name, content in files.items():
         write_bytes(folder / name, content)
-    vectors = spec.vectors and {"digest": spec.vectors.digest, "path": str(vectors_path)}
-    encoder = spec.encoder
+    vectors = encoder = None
+    if spec.vectors:
+        vectors = {"digest": spec.vectors.digest, "path": str(vectors_path)}
+    if spec.encoder and spec.encoder.files:
+        encoder = asdict(spec.encoder.config) | {"name": spec.encoder.files.name}
     # The manifest comes last, so that a folder that has one is whole.
     manifest = {
-        "version": _VERSION,
+        "version": MODEL_VERSION,
         "labels": spec.labels,
         "vocab": spec.vocab,
         "tokeniser": spec.tokeniser,
@@ -59,9 +60,7 @@ def save_model(folder: Path, spec: ModelSpec, weights: Weights, vectors_path: Pa
         "kind": spec.model.kind,
         "layout": spec.model.manifest(),
         "vectors": vectors,
-        "encoder": encoder
-        and encoder.files
-        and asdict(encoder.config) | {"name": encoder.files.name},
+        "encoder": encoder,
         "lineage": [origin and asdict(origin) for origin in spec.lineage],
         "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
     }
@@ -87,20 +86,36 @@ def model_folder(path: Path) -> Path:
     return folder
 
 
+@contextmanager
+def _manifest_in(folder: Path) -> Iterator[dict[str, Any]]:
+    """A missing or mistyped entry means that it is damaged."""
+    with stored_json(folder / _MANIFEST, MODEL_VERSION) as manifest:
+        plan = {}
+        if manifest["version"] < MODEL_VERSION:
+            # A model opens without its run, too.
+            with suppress(InputError):
+                plan = written_plan(folder.absolute().parent / "plan.toml")
+        yield upgrade_manifest(manifest, plan)
+
+
 def read_lineage(path: Path) -> Lineage:
-    with stored_json(model_folder(path) / _MANIFEST, _VERSION) as manifest:
-        stored = manifest["lineage"] if manifest["version"] > 3 else [None]
-        if not (lineage := TypeAdapter(Lineage).validate_python(stored)):
-            raise ValueError
-        return lineage
+    with _manifest_in(model_folder(path)) as manifest:
+        return _lineage_of(manifest)
+
+
+def _lineage_of(manifest: dict[str, Any]) -> Lineage:
+    lineage = TypeAdapter(Lineage).validate_python(manifest["lineage"])
+    if not lineage:
+        raise ValueError
+    return lineage
 
 
 def load_model(
     path: Path, vectors_path: Path | None, encoder: Encoder | str | None, progress: Progress
 ) -> tuple[ModelSpec, Weights]:
     """`path` is a model folder, or the run folder that holds one. An encoder may be named."""
-    folder, lineage = model_folder(path), read_lineage(path)
-    with stored_json(folder / _MANIFEST, _VERSION) as manifest:
+    folder = model_folder(path)
+    with _manifest_in(folder) as manifest:
 
         def checked(name: str) -> bytes:
             content = read_bytes(folder / name)
@@ -108,23 +123,18 @@ def load_model(
                 raise damaged(folder / name)
             return content
 
-        labels, vocab = tuple(map(str, manifest["labels"])), manifest["vocab"]
-        kind = MODEL_KINDS[manifest["kind"] if manifest["version"] > 5 else BiLstmCrf.kind]
-        model = kind.from_manifest(manifest["layout"], labels)
+        labels = tuple(map(str, manifest["labels"]))
+        model = MODEL_KINDS[manifest["kind"]].from_manifest(manifest["layout"], labels)
         weights = _joined(model, safetensors.numpy.load(checked(_WEIGHTS)))
-        if (tokeniser := manifest.get("tokeniser", "conll")) not in get_args(Tokeniser):
+        is_sound = manifest["tokeniser"] in get_args(Tokeniser) and 0 <= manifest["memory"] <= 100
+        if not is_sound or type(manifest["varied"]) is not bool:
             raise ValueError
-        if type(is_varied := manifest["version"] > 4 and manifest["varied"]) is not bool:
-            raise ValueError
-        if not 0 <= (memory := manifest["memory"] if manifest["version"] > 8 else 0.0) <= 100:
-            raise ValueError
-        if not (is_co_signed := manifest["version"] < 7 or manifest["co_signed"] is True):
+        is_co_signed = manifest["co_signed"] is True
+        if not is_co_signed:
             progress.warn(
                 f"{folder} is one site's export of an unfinished run. The sites have not "
                 "co-signed it."
             )
-        key = checked(_KEY) if model.table_size else None
-        census = checked(_CENSUS) if vocab == "census" else None
         vectors = None
         if model.vector_dimension:
             digest, last_path = manifest["vectors"]["digest"], Path(manifest["vectors"]["path"])
@@ -140,8 +150,21 @@ def load_model(
             if not files.fits(model.encoder_dimension, config.layers):
                 raise damaged(folder / _MANIFEST)
             encoder = Encoder(config, files, threads=usable_cores())
-    spec = ModelSpec(labels, vocab, model, vectors, key, census, tokeniser, encoder, (), lineage)
-    return replace(spec, is_varied=is_varied, is_co_signed=is_co_signed, memory=memory), weights
+        spec = ModelSpec(
+            labels=labels,
+            vocab=manifest["vocab"],
+            model=model,
+            vectors=vectors,
+            key=checked(_KEY) if model.table_size else None,
+            census=checked(_CENSUS) if manifest["vocab"] == "census" else None,
+            tokeniser=manifest["tokeniser"],
+            encoder=encoder,
+            lineage=_lineage_of(manifest),
+            is_varied=manifest["varied"],
+            is_co_signed=is_co_signed,
+            memory=manifest["memory"],
+        )
+    return spec, weights
 
 
 def _joined(model: LocalModel, parts: dict[str, Weights]) -> Weights:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from secfedner._files import (
     stored_json,
     write_json,
@@ -13,7 +15,7 @@ from secfedner.data.document import Sentence
 from secfedner.models.scoring import Intervals
 from secfedner.plan.rules import rough
 
-_ANALYSIS_VERSION = 1
+_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,11 @@ class LabelCounts:
     shared_by: list[int]  # at exactly 1, 2, 3... sites
 
     def rounded(self) -> "LabelCounts":
-        return LabelCounts(**{name: list(map(rough, row)) for name, row in vars(self).items()})
+        return LabelCounts(
+            mentions=list(map(rough, self.mentions)),
+            unique=list(map(rough, self.unique)),
+            shared_by=list(map(rough, self.shared_by)),
+        )
 
 
 @dataclass(frozen=True)
@@ -37,19 +43,12 @@ class Analysis:
     split: dict[str, LabelCounts] | None
 
     def save(self, path: Path) -> None:
-        write_json(path, {"version": _ANALYSIS_VERSION, **asdict(self)})
+        write_json(path, {"version": _VERSION, **asdict(self)})
 
     @classmethod
     def load(cls, path: Path) -> "Analysis":
-        with stored_json(
-            path, _ANALYSIS_VERSION, "Delete it, and --resume will make it again."
-        ) as stored:
-            overall, split = stored["overall"], stored["split"]
-            return cls(
-                overall and Intervals(**overall),
-                {label: Intervals(**row) for label, row in dict(stored["by_type"]).items()},
-                split and {label: LabelCounts(**row) for label, row in dict(split).items()},
-            )
+        with stored_json(path, _VERSION, "Delete it, and --resume will make it again.") as stored:
+            return TypeAdapter(cls).validate_python(stored)
 
 
 def count_entities(
@@ -60,11 +59,13 @@ def count_entities(
         for site in sites
     ]
     holders = Counter(entity for site in found for entity in site)
-    counts = {label: LabelCounts(*([0] * len(sites) for _ in range(3))) for label in labels}
+    zeros = [0] * len(sites)
+    counts = {label: LabelCounts(zeros.copy(), zeros.copy(), zeros.copy()) for label in labels}
     for index, site in enumerate(found):
-        for entity, mentions in site.items():
-            counts[entity[0]].mentions[index] += mentions
-            counts[entity[0]].unique[index] += holders[entity] == 1
+        for (label, words), mentions in site.items():
+            counts[label].mentions[index] += mentions
+            if holders[label, words] == 1:
+                counts[label].unique[index] += 1
     for (label, _), count in holders.items():
         counts[label].shared_by[count - 1] += 1
     return counts

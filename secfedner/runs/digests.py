@@ -7,7 +7,7 @@ keeps only digests under this user's key, which lies beside the ledgers and not 
 import hmac
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from filelock import FileLock
 
@@ -59,7 +59,10 @@ def is_digest_of(stored: str | None, plain: str) -> bool:
 class DataDigests:
     """A run's stored digests, by the part of the data: plain until the run ends, and then keyed."""
 
-    by_part: Mapping[str, str]
+    by_part: Mapping[str, str] = field(default_factory=dict)
+
+    def keyed(self) -> "DataDigests":
+        return DataDigests({part: keyed(digest) for part, digest in self.by_part.items()})
 
     @property
     def can_be_checked(self) -> bool:

@@ -1,25 +1,17 @@
-"""The run folder: the plan, the keys, the checkpoint, and what a finished run reports."""
+"""The run folder: the plan, the keys, the checkpoint, and the places of what it reports."""
 
-import hashlib
-import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import safetensors.numpy
 from filelock import FileLock, Timeout
-from pydantic import TypeAdapter
-from safetensors import SafetensorError, safe_open
 
 from secfedner._files import (
     PARTIAL_SUFFIX,
-    check_version,
-    damaged,
     read_bytes,
     stored_json,
     write_bytes,
@@ -30,22 +22,15 @@ from secfedner.errors import InputError
 from secfedner.models.local_model import Weights
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.rules import Facts
-from secfedner.runs.digests import DataDigests, keyed
+from secfedner.runs.checkpoint_file import Checkpoint, load_checkpoint, save_checkpoint
 from secfedner.runs.inputs import Inputs
-from secfedner.runs.state import Arrays, SharedState
+from secfedner.runs.state import SharedState
 
-_VERSION = 1
-# Version 1 had plain digests even of a finished run, and exact counts among its facts.
-_INPUTS_VERSION = 2
-# It rises when a change to a reader gives other documents for the same file.
-READING_VERSION = 3
-# Version 1 had no checksum, and version 2 nothing of the gate.
-_CHECKPOINT_VERSION = 3
+_KEY_FILE_VERSION = 1
 _DEFAULT_PARENT = Path("runs")
 _MARKER = ".secfedner-run"
 AUDIT_FILES = ("audit.html", "audit.json")
 TRAINING_SECRET_BYTES = 32
-_OVERLAPS = ("repeated_documents", "shared_subjects", "held_out_subjects", "held_out_documents")
 
 
 def choose_path(out: Path | None, resume: bool, marker: str, prefix: str = "") -> Path:
@@ -80,8 +65,17 @@ def locked_folder(path: Path, marker: str, busy: str | None = None) -> Iterator[
         yield
 
 
+def require_only(folder: Path, allowed: Sequence[str]) -> None:
+    """A folder that exists may hold only entries whose names start with one of these."""
+    if not folder.exists():
+        return
+    prefixes = tuple(allowed)
+    if not (folder.is_dir() and all(entry.name.startswith(prefixes) for entry in folder.iterdir())):
+        raise InputError(f"{folder} is not an empty folder. Choose another one with --out.")
+
+
 class RunFolder:
-    """The plan is written last when a run is set up, so a folder with one can be resumed."""
+    """One run's files. The plan is written last at set-up, so a folder with one can be resumed."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -118,22 +112,12 @@ class RunFolder:
                 f"{self.path} already holds a run. Add --resume to go on with it, "
                 "or choose another folder with --out."
             )
-        if not self.path.exists():
-            return
-        # A run that was killed while it was being set up holds nothing of value.
-        set_up_files: tuple[str, ...] = (
-            self._marker.name,
-            ".lock",
-            "keys",
-            "inputs.json",
-            "plan.toml.",
-        )
-        set_up_files += (self._initial_path.name, self.certificate_path.name)
-        if self.path.is_dir():
-            allowed = AUDIT_FILES + (set_up_files if self._marker.exists() else ())
-            if all(entry.name.startswith(allowed) for entry in self.path.iterdir()):
-                return
-        raise InputError(f"{self.path} is not an empty folder. Choose another one with --out.")
+        allowed = [*AUDIT_FILES]
+        if self._marker.exists():
+            # A run that was killed while it was being set up holds nothing of value.
+            allowed += [_MARKER, ".lock", "keys", "inputs.json", "plan.toml."]
+            allowed += [self._initial_path.name, self.certificate_path.name]
+        require_only(self.path, allowed)
 
     def locked(self, busy: str | None = None) -> AbstractContextManager[None]:
         return locked_folder(self.path, _MARKER, busy)
@@ -141,7 +125,7 @@ class RunFolder:
     def set_up(
         self,
         plan: ResolvedPlan,
-        inputs: dict[str, Any],
+        inputs: Inputs,
         identities: dict[str, bytes],
         initial: SharedState | None,
         training_secrets: dict[str, bytes],
@@ -150,44 +134,36 @@ class RunFolder:
             for leftover in (self._initial_path, self._inherited_key_path):
                 leftover.unlink(missing_ok=True)
         if initial:
-            self._save_state(self._initial_path, initial, {})
+            save_checkpoint(self._initial_path, self._inherited_key_path, initial, {})
         for name, identity in identities.items():
-            write_json(self._identity_path(name), {"version": _VERSION, "ed25519": identity.hex()})
+            content = {"version": _KEY_FILE_VERSION, "ed25519": identity.hex()}
+            write_json(self._identity_path(name), content)
         for name, secret in training_secrets.items():
-            write_json(self._secret_path(name), {"version": _VERSION, "secret": secret.hex()})
-        inputs = inputs | {"has_training_secrets": bool(training_secrets)}
-        write_json(self._inputs_path, {"version": _INPUTS_VERSION, **inputs})
+            content = {"version": _KEY_FILE_VERSION, "secret": secret.hex()}
+            write_json(self._secret_path(name), content)
+        self.save_inputs(replace(inputs, has_training_secrets=bool(training_secrets)))
         write_bytes(self.plan_path, plan.toml())
 
     def inputs(self) -> Inputs:
-        with stored_json(self._inputs_path, _INPUTS_VERSION) as stored:
-            check_version(self._inputs_path, rules := stored.get("reading", 1), READING_VERSION)
-            newer = {name: stored.get(name) for name in ("encoder", "examples", "teacher")}
-            always = {name: stored[name] for name in ("sources", "vectors", "dataset", "inferred")}
-            digests = DataDigests(dict(stored["digests"]))
-            return Inputs(**newer, **always, reading=rules, digests=digests)
+        return Inputs.load(self._inputs_path)
+
+    def save_inputs(self, inputs: Inputs) -> None:
+        inputs.save(self._inputs_path)
 
     def facts(self) -> Facts:
-        """An older run stored only two of them."""
-        with stored_json(self._inputs_path, _INPUTS_VERSION) as stored:
-            known = {"inferred": tuple(stored["inferred"]), "dataset": stored["dataset"]}
-            known |= {"has_begun": True}
-            facts = stored.get("facts", {})
-            # Version 1 counted these.
-            overlaps = {name: bool(facts[name]) for name in _OVERLAPS if name in facts}
-            return TypeAdapter(Facts).validate_python(facts | overlaps | known)
+        return self.inputs().facts
 
     def identity(self, name: str) -> bytes:
-        with stored_json(self._identity_path(name), _VERSION) as stored:
+        with stored_json(self._identity_path(name), _KEY_FILE_VERSION) as stored:
             return bytes.fromhex(stored["ed25519"])
 
     def training_secret(self, name: str) -> bytes | None:
-        """None for a run that began without. If one is lost, the public seed is no substitute."""
-        with stored_json(self._inputs_path, _INPUTS_VERSION) as inputs:
-            if not inputs.get("has_training_secrets"):
-                return None
-        with stored_json(self._secret_path(name), _VERSION) as stored:
-            if len(secret := bytes.fromhex(stored["secret"])) != TRAINING_SECRET_BYTES:
+        """None in a simulation. If a site's is lost, the public seed is no substitute."""
+        if not self.inputs().has_training_secrets:
+            return None
+        with stored_json(self._secret_path(name), _KEY_FILE_VERSION) as stored:
+            secret = bytes.fromhex(stored["secret"])
+            if len(secret) != TRAINING_SECRET_BYTES:
                 raise ValueError
             return secret
 
@@ -198,31 +174,32 @@ class RunFolder:
                 path.unlink(missing_ok=True)
                 path.with_name(path.name + PARTIAL_SUFFIX).unlink(missing_ok=True)
         state, record = self.checkpoint()
-        if (model := state.model) and (model.mean.any() or model.variance.any()):
+        model = state.model
+        if model and (model.mean.any() or model.variance.any()):
             model.mean[:] = model.variance[:] = 0
             self.save_checkpoint(state, record)
         self._key_the_digests()
 
     def erase_simulation(self) -> None:
         """For a finished run. Every key goes but the model's own, and so does the last state."""
-        start, _ = self._load_state(self._initial_path)
+        start = self._initial().state
         if start.inherited_key:
-            self._save_state(self._initial_path, replace(start, inherited_key=None), {})
+            start.inherited_key = None
+            save_checkpoint(self._initial_path, self._inherited_key_path, start, {})
         state, record = self.checkpoint()
         if state.model:
             self.save_checkpoint(SharedState(), record)
-        with writing(self.path):
-            if (keys := self.path / "keys").exists():
+        keys = self.path / "keys"
+        if keys.exists():
+            with writing(self.path):
                 shutil.rmtree(keys)
         self._key_the_digests()
 
     def _key_the_digests(self) -> None:
-        facts = self.facts().for_storage()
-        with stored_json(self._inputs_path, _INPUTS_VERSION) as stored:
-            digests = {part: keyed(digest) for part, digest in dict(stored["digests"]).items()}
-        if digests != stored["digests"]:
-            safe = {"version": _INPUTS_VERSION, "digests": digests, "facts": facts}
-            write_json(self._inputs_path, stored | safe)
+        inputs = self.inputs()
+        digests = inputs.digests.keyed()
+        if digests != inputs.digests:
+            self.save_inputs(replace(inputs, digests=digests))
 
     def protocol_memory(self, name: str) -> bytes | None:
         """None only before the first checkpoint: later, a lost memory would change the keys."""
@@ -232,50 +209,25 @@ class RunFolder:
     def save_protocol_memory(self, name: str, memory: bytes) -> None:
         write_bytes(self._memory_path(name), memory)
 
-    def checkpoint(self) -> tuple[SharedState, dict[str, Any]]:
-        """The sites' state and the driver's record, after the last finished round."""
-        path = self._checkpoint_path if self._checkpoint_path.exists() else self._initial_path
-        return self._load_state(path)
+    def checkpoint(self) -> Checkpoint:
+        if self._checkpoint_path.exists():
+            return load_checkpoint(self._checkpoint_path, self._inherited_key_path)
+        return self._initial()
+
+    def save_checkpoint(self, state: SharedState, record: dict[str, Any]) -> None:
+        save_checkpoint(self._checkpoint_path, self._inherited_key_path, state, record)
 
     def initial_weights(self) -> Weights | None:
         """Those of the model that the run started from, if it did."""
-        model = self._load_state(self._initial_path)[0].model
+        model = self._initial().state.model
         return model.weights if model else None
-
-    def _load_state(self, path: Path) -> tuple[SharedState, dict[str, Any]]:
-        if not path.exists():
-            return SharedState(), {}
-        try:
-            with safe_open(path, "numpy") as file:
-                metadata = file.metadata()
-                check_version(path, version := int(metadata["version"]), _CHECKPOINT_VERSION)
-                arrays, checksum = safetensors.numpy.load_file(path), metadata.pop("sha256", None)
-                if (version > 1 or checksum) and checksum != _checksum(arrays, metadata):
-                    raise ValueError
-                state = SharedState.from_arrays(arrays)
-                if "has_inherited_key" in metadata:
-                    state.inherited_key = read_bytes(self._inherited_key_path)
-                return state, json.loads(metadata["record"])
-        except (SafetensorError, OSError, KeyError, TypeError, ValueError):
-            raise damaged(path) from None
 
     def steps_charged(self) -> int:
         """The most that any ledger held for this run at the last checkpoint."""
-        return int(max(self.checkpoint()[1].get("charged", {}).values(), default=0))
+        return int(max(self.checkpoint().record.get("charged", {}).values(), default=0))
 
-    def save_checkpoint(self, state: SharedState, record: dict[str, Any]) -> None:
-        self._save_state(self._checkpoint_path, state, record)
-
-    def _save_state(self, path: Path, state: SharedState, record: dict[str, Any]) -> None:
-        metadata = {"version": str(_CHECKPOINT_VERSION), "record": json.dumps(record)}
-        arrays = state.arrays()
-        # Keys sit in files of their own.
-        if arrays.pop("inherited_key", None) is not None:
-            metadata["has_inherited_key"] = ""
-            if state.inherited_key and not self._inherited_key_path.exists():
-                write_bytes(self._inherited_key_path, state.inherited_key)
-        metadata["sha256"] = _checksum(arrays, metadata)
-        write_bytes(path, safetensors.numpy.save(arrays, metadata))
+    def _initial(self) -> Checkpoint:
+        return load_checkpoint(self._initial_path, self._inherited_key_path)
 
     def _identity_path(self, name: str) -> Path:
         return self.path / "keys" / f"{name}.identity"
@@ -285,11 +237,3 @@ class RunFolder:
 
     def _secret_path(self, name: str) -> Path:
         return self.path / "keys" / f"{name}.training"
-
-
-def _checksum(arrays: Arrays, metadata: dict[str, str]) -> str:
-    layout = {name: (array.dtype.str, array.shape) for name, array in arrays.items()}
-    hasher = hashlib.sha256(json.dumps([metadata, layout], sort_keys=True).encode())
-    for name in sorted(arrays):
-        hasher.update(np.ascontiguousarray(arrays[name]).data)
-    return hasher.hexdigest()

@@ -8,17 +8,21 @@ from typing import Any
 from secfedner._files import (
     stored_json,
 )
+from secfedner.migrations.runs import RESULT_VERSION, upgrade_result
 from secfedner.models.scoring import TypeScores
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.privacy.accountant import statement
 from secfedner.privacy.ledger import Ledgers, folder_for
-
-_RESULT_VERSION = 1
+from secfedner.runs.folder import RunFolder
+from secfedner.runs.notebook import scores_html
 
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """What `run` returns. Its attributes are the keys of result.json, in docs/formats.md.
+    """What `run` and `distil` return. In a notebook, it displays as a table of scores.
 
-    Scores are fractions from 0 to 1, or None if the run had no held-out data.
+    Its attributes are the keys of result.json, in docs/formats.md. Scores are fractions from 0 to
+    1, or None if the run had no held-out data.
     """
 
     precision: float | None
@@ -40,17 +44,41 @@ class Result:
     start: Mapping[str, Any] | None = None
     gains: Sequence[Mapping[str, Any]] = ()
 
+    def _repr_html_(self) -> str:
+        rows = [_cells(label, row, row.support) for label, row in self.by_type.items()]
+        if self.scored_on:
+            rows.append(_cells("All", self, sum(row.support for row in self.by_type.values())))
+        privacy = "This run had no differential privacy."
+        if self.privacy:
+            spent = statement(self.privacy["epsilon"], self.privacy["delta"], self.privacy["unit"])
+            privacy = f"This run alone spent {spent}."
+        report = RunFolder(self.folder).report_path
+        return scores_html(
+            scored_on=self.scored_on,
+            synthetic=self.synthetic,
+            headings=("Type", "Precision", "Recall", "F1", "Entities"),
+            rows=rows,
+            notes=[privacy, f"Before you share the model, read the verdict in {report}."],
+        )
+
+
+def _cells(name: str, scores: TypeScores | Result, entities: int) -> list[str]:
+    fractions = scores.precision, scores.recall, scores.f1
+    return [name, *(f"{100 * (each or 0):.2f}" for each in fractions), f"{entities:,}"]
+
 
 def result_json(result: Result) -> dict[str, Any]:
     optional = "pooled", "start", "gains"
     fields = {
         name: value for name, value in asdict(result).items() if value or name not in optional
     }
-    return {"version": _RESULT_VERSION, **fields, "folder": str(result.folder)}
+    return {"version": RESULT_VERSION, **fields, "folder": str(result.folder)}
 
 
 def load_result(path: Path) -> Result:
-    with stored_json(path, _RESULT_VERSION) as stored:
+    with stored_json(path, RESULT_VERSION) as written:
+        plan_path = RunFolder(path.parent).plan_path
+        stored = upgrade_result(written, lambda: ResolvedPlan.read(plan_path).clients)
         del stored["version"]
         by_type = {label: TypeScores(**row) for label, row in dict(stored["by_type"]).items()}
         stored.update(by_type=by_type, folder=path.parent)

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from secfedner.models.local_model import Weights
 
 Arrays = dict[str, NDArray[Any]]
-_BYTE_FIELDS = ("census", "inherited_key")
 
 
 @dataclass
@@ -32,10 +31,13 @@ class GlobalModel:
 
 @dataclass
 class SharedState:
+    """All that the sites agree on between two steps."""
+
     total_size: int = 0  # of all sites' data, once they have added it up
     census: bytes | None = None
     model: GlobalModel | None = None
-    inherited_key: bytes | None = field(default=None, repr=False)  # from an initial model
+    # The vocabulary key, if the model is older than the sites' present keys.
+    inherited_key: bytes | None = field(default=None, repr=False)
     # The gate's norm and weight of the last sums that it accepted, and the sums it refused since.
     accepted: tuple[tuple[int, int], ...] = ()
     refused: int = 0
@@ -45,23 +47,31 @@ class SharedState:
         return self.model.round if self.model else 0
 
     def arrays(self) -> Arrays:
-        model = vars(self.model) if self.model else {}
-        every = {"total_size": self.total_size, **model}
+        """All but the key, which is stored apart."""
+        every: dict[str, Any] = {"total_size": self.total_size}
+        if self.model:
+            every |= vars(self.model)
         if self.accepted or self.refused:
             every |= {"accepted": np.array(self.accepted, np.int64), "refused": self.refused}
-        for name in _BYTE_FIELDS:
-            if (content := getattr(self, name)) is not None:
-                every[name] = np.frombuffer(content, np.uint8)
+        if self.census is not None:
+            every["census"] = np.frombuffer(self.census, np.uint8)
         return {name: np.asarray(value) for name, value in every.items()}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "SharedState":
         model = None
         if "weights" in arrays:
-            vectors = (arrays[name].copy() for name in ("weights", "mean", "variance"))
-            weights, mean, variance = vectors
-            model = GlobalModel(weights, mean, variance, int(arrays["round"]), int(arrays["steps"]))
-        census, key = (arrays[name].tobytes() if name in arrays else None for name in _BYTE_FIELDS)
-        accepted = tuple((int(norm), int(weight)) for norm, weight in arrays.get("accepted", ()))
-        refused = int(arrays.get("refused", 0))
-        return cls(int(arrays["total_size"]), census, model, key, accepted, refused)
+            model = GlobalModel(
+                weights=arrays["weights"].copy(),
+                mean=arrays["mean"].copy(),
+                variance=arrays["variance"].copy(),
+                round=int(arrays["round"]),
+                steps=int(arrays["steps"]),
+            )
+        return cls(
+            total_size=int(arrays["total_size"]),
+            census=arrays["census"].tobytes() if "census" in arrays else None,
+            model=model,
+            accepted=tuple((int(norm), int(weight)) for norm, weight in arrays.get("accepted", ())),
+            refused=int(arrays.get("refused", 0)),
+        )

@@ -19,6 +19,7 @@ from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.sections import NetworkConfig
 from secfedner.plan.settings import Settings
 from secfedner.runs.folder import RunFolder
+from secfedner.runs.inputs import Inputs
 from secfedner.runs.state import GlobalModel, SharedState
 from secfedner.train.warm_start import read_examples
 from secfedner.vocab import named_vectors
@@ -46,9 +47,13 @@ class AssetPaths:
         examples: object = None,
         teacher: object = None,
     ) -> Self:
-        paths = optional_path("vectors", vectors), optional_path("initial_model", initial_model)
-        more = optional_path("public_examples", examples), optional_path("teacher", teacher)
-        return cls(*paths, encoder_name(encoder), *more)
+        return cls(
+            vectors=optional_path("vectors", vectors),
+            initial_model=optional_path("initial_model", initial_model),
+            encoder=encoder_name(encoder),
+            examples=optional_path("public_examples", examples),
+            teacher=optional_path("teacher", teacher),
+        )
 
     @property
     def vectors_file(self) -> Path | None:
@@ -77,18 +82,22 @@ def open_assets(plan: Plan, paths: AssetPaths, progress: Progress) -> Assets:
     plan = plan.replace(**start.pins)
     encoder = start.encoder or open_plan_encoder(plan, paths.encoder, progress)
     pins = {**start.pins, **encoder_pins(plan, encoder)}
-    vectors = open_plan_vectors(plan.replace(**pins), path := paths.vectors_file, progress)
-    pins |= vector_pins(vectors)
-    assets = Assets(
-        vectors, path and path.absolute(), encoder, start.initial, pins, start.ancestors
+    path = paths.vectors_file
+    vectors = open_plan_vectors(plan.replace(**pins), path, progress)
+    assets = replace(
+        start,
+        vectors=vectors,
+        vectors_path=path and path.absolute(),
+        encoder=encoder,
+        pins=pins | vector_pins(vectors),
     )
     return with_examples(assets, plan, paths.examples)
 
 
 def with_examples(
-    assets: Assets, plan: Settings, path: Path | None, is_final: bool = False
+    assets: Assets, plan: Settings, path: Path | None, stored: Inputs | None = None
 ) -> Assets:
-    """At the site that trains the warm start."""
+    """At the site that trains the warm start. With `stored` inputs, the plan cannot change."""
     if path is None:
         if plan.examples_digest:
             raise InputError(
@@ -96,10 +105,16 @@ def with_examples(
             )
         return assets
     examples, digest = read_examples(path, plan)
-    if (is_final or plan.examples_digest) and digest != plan.examples_digest:
+    if stored is None:
+        fits = plan.examples_digest in (None, digest)
+    elif stored.has_other_reading and stored.examples:
+        fits = digest == plan.examples_digest or path.name == Path(stored.examples).name
+    else:
+        fits = digest == (stored.examples_digest or plan.examples_digest)
+    if not fits:
         raise InputError(
             f"{path}: the plan does not have these public examples. Give those that it was made "
-            "with, if any, or start a new run."
+            "with, if any, or start a new run, from a plan without examples_digest."
         )
     pins = {**assets.pins, "examples_digest": digest}
     return replace(assets, pins=pins, examples=examples, examples_path=path.absolute())
@@ -112,27 +127,29 @@ def reopen_assets(
 
     Only the machine of the plan's first site needs the examples, and only until it has a model.
     """
-    last = folder.inputs() if folder.has_run else None
-    path, vectors = Path(last.vectors) if last and last.vectors else None, None
+    stored = folder.inputs() if folder.has_run else Inputs()
+    last_vectors = optional_path("vectors", stored.vectors)
+    vectors = None
     if plan.vectors_digest:
-        vectors = find_vectors(plan.vectors_digest, paths.vectors_file, path, progress)
+        vectors = find_vectors(plan.vectors_digest, paths.vectors_file, last_vectors, progress)
     start = Assets()
-    if giver := plan.giver:
+    if plan.giver:
         if paths.initial_model:
-            raise InputError(f"{giver} hands this run's model over. Leave out --from.")
+            raise InputError(f"{plan.giver} hands this run's model over. Leave out --from.")
     elif paths.initial_model or not folder.has_run:
         start = open_initial_model(plan, paths, progress, is_final=True)
     if paths.encoder and not plan.encoder:
         raise InputError("The plan has no encoder. Leave out --encoder, or start a new run.")
-    encoder = start.encoder or open_plan_encoder(
-        plan, paths.encoder, progress, last.encoder if last else None
+    assets = Assets(
+        vectors=vectors,
+        vectors_path=paths.vectors_file.absolute() if paths.vectors_file else last_vectors,
+        encoder=start.encoder or open_plan_encoder(plan, paths.encoder, progress, stored.encoder),
+        initial=start.initial,
+        ancestors=ancestors_of(plan, stored.facts.ancestors if folder.has_run else start.ancestors),
     )
-    path = paths.vectors_file.absolute() if paths.vectors_file else path
-    ancestors = folder.facts().ancestors if folder.has_run else start.ancestors
-    assets = Assets(vectors, path, encoder, start.initial, {}, ancestors_of(plan, ancestors))
-    if paths.examples or (is_first and plan.warm_up and not folder.checkpoint()[0].model):
-        examples = paths.examples or (Path(last.examples) if last and last.examples else None)
-        return with_examples(assets, plan, examples, is_final=True)
+    if paths.examples or (is_first and plan.warm_up and not folder.checkpoint().state.model):
+        examples = paths.examples or optional_path("public_examples", stored.examples)
+        return with_examples(assets, plan, examples, stored)
     return assets
 
 
@@ -200,7 +217,8 @@ def open_initial_model(
     plan: Settings, paths: AssetPaths, progress: Progress, is_final: bool = False
 ) -> Assets:
     """A later run inherits a finished model's network, weights, key, census and encoder."""
-    if (path := paths.initial_model) is None:
+    path = paths.initial_model
+    if path is None:
         if plan.initial_model:
             raise InputError(
                 f"The plan starts from the model with the weights digest {plan.initial_model}. "
@@ -216,12 +234,12 @@ def open_initial_model(
         if is_final or name in plan.given:
             pins.pop(name, None)
     fixed = [name for name in pins if is_final or name in plan.given]
-    if clashes := [name for name in fixed if getattr(plan, name) != pins[name]]:
+    clashes = [name for name in fixed if getattr(plan, name) != pins[name]]
+    if clashes:
+        needed = "; ".join(f"{name} = {pins[name]}" for name in clashes)
+        more = " It may list more labels than these." if "labels" in clashes else ""
         raise InputError(
-            f"{path} does not fit the plan. To start from it, the plan needs: "
-            f"{'; '.join(f'{name} = {pins[name]}' for name in clashes)}."
-            + " It may list more labels than these."
-            * ("labels" in clashes)
+            f"{path} does not fit the plan. To start from it, the plan needs: {needed}.{more}"
         )
     pinned = plan.replace(**pins) if isinstance(plan, Plan) else plan
     network, words = NetworkConfig.of(pinned), word_count(spec.census)
@@ -233,7 +251,9 @@ def open_initial_model(
     weights = relabelled(
         weights, spec.model, spec.labels, model_for(network, words), network.labels
     )
-    initial = SharedState(0, spec.census, GlobalModel.initial(weights), spec.key)
+    initial = SharedState(
+        census=spec.census, model=GlobalModel.initial(weights), inherited_key=spec.key
+    )
     files = spec.encoder.files if spec.encoder else None
     return Assets(encoder=files, initial=initial, pins=pins, ancestors=spec.lineage)
 

@@ -30,13 +30,14 @@ _EVALUATIONS = 10
 
 @dataclass
 class RunState:
-    """It is stored with each checkpoint."""
+    """The driver's record of the run so far, which is stored with each checkpoint."""
 
     history: list[dict[str, Any]] = field(default_factory=list)
     seconds: float = 0.0
     epochs: float = 0.0
     bytes_sent: int = 0
     charged: dict[str, int] = field(default_factory=dict)
+    needs_new_keys: bool = False  # the sites' stored memories of the protocol are out of use
     # At a deployed site: the last step that it has taken from the log, and where that ends.
     step: int = 0
     log_position: int = 0
@@ -64,6 +65,8 @@ class Evaluator:
 
 
 class Checkpointer:
+    """Stores what a run must not lose, before any message that depends on it leaves."""
+
     def __init__(
         self, job: Job, folder: RunFolder, budget: Budget | None, progress: Progress
     ) -> None:
@@ -79,17 +82,18 @@ class Checkpointer:
 
     def site_setup(self, name: str, identity: bytes, holding: Holding, device: str) -> SiteSetup:
         """For a site that starts from the last checkpoint."""
-        steps, memory = (
-            self._budget.steps_left(name) if self._budget else 0,
-            self._folder.protocol_memory(name),
-        )
-        setup = SiteSetup(self._plan, name, identity, memory, holding, self.restored, steps, device)
-        is_due = name == self._plan.names[0] and not self.restored.model
-        public = self._job.public if is_due else ()
-        return replace(
-            setup,
+        trains_warm_start = name == self._plan.names[0] and not self.restored.model
+        return SiteSetup(
+            plan=self._plan,
+            name=name,
+            identity=identity,
+            protocol_memory=None if self.run.needs_new_keys else self._folder.protocol_memory(name),
+            holding=holding,
+            state=self.restored,
+            private_steps=self._budget.steps_left(name) if self._budget else 0,
+            device=device,
             training_secret=self._folder.training_secret(name),
-            public=public,
+            public=self._job.public if trains_warm_start else (),
             features=str(self._job.features) if self._job.features else None,
         )
 
@@ -134,7 +138,11 @@ class Checkpointer:
         if on and spec and state.model and (is_due or is_over) and is_new:
             f1 = self._evaluator.table(on, spec, state.model.weights).scores().f1
             entry = {"round": done, "epochs": round(run.epochs, 3), "f1": f1, "on": on}
-            run.history.append(entry | ({"epsilon": self._budget.spent()} if self._budget else {}))
+            if self._budget:
+                entry["epsilon"] = self._budget.spent()
+            run.history.append(entry)
+        # Each site has stored its new memory by the time of any checkpoint.
+        run.needs_new_keys = False
         run.seconds = time.monotonic() - self._began
         run.charged = self._budget.charged() if self._budget else {}
         self._folder.save_checkpoint(state, asdict(run))
@@ -195,25 +203,25 @@ class Checkpointer:
 
     def _report(self, state: SharedState) -> None:
         details = [f"{e['on']} F1 {100 * e['f1']:.1f}" for e in self.run.history[-1:]]
-        details += [self._budget.so_far()] if self._budget else []
+        if self._budget:
+            details.append(self._budget.so_far())
         self._progress.advance("Round", state.round, self._plan.rounds, "  ".join(details))
 
 
 def origin_of(plan: ResolvedPlan, privacy: dict[str, Any] | None, subject: str | None) -> Origin:
-    settings = plan
-    least = None if settings.vocab == "census" else settings.least_documents
+    least = None if plan.vocab == "census" else plan.least_documents
     # A chain of successors is one run, with one ε.
     left = len(plan.continues.left.keys() - set(plan.names)) if plan.continues else 0
     origin = Origin(
         plan_digest=plan.digest.hex(),
-        sites=settings.clients + left,
+        sites=plan.clients + left,
         min_documents=least,
-        subject=subject or settings.subject,
-        first_plan_digest=settings.first_digest,
+        subject=subject or plan.subject,
+        first_plan_digest=plan.first_digest,
     )
     if not privacy:
         return origin
-    epsilon = settings.epsilon_for_all(privacy["epsilon"])
+    epsilon = plan.epsilon_for_all(privacy["epsilon"])
     return replace(origin, unit=privacy["unit"], epsilon=epsilon, delta=privacy["delta"])
 
 
@@ -222,9 +230,9 @@ def reopen_result(job: Job, folder: RunFolder) -> Result:
     result, evaluator = load_result(folder.result_path), Evaluator(job.corpus)
     if folder.model_path.exists() and not folder.analysis_path.exists():
         table = None
-        if on := evaluator.final:
-            model = load_model(folder.model_path, None, job.encoder, Progress())
-            table = evaluator.table(on, *model)
+        if evaluator.final:
+            spec, weights = load_model(folder.model_path, None, job.encoder, Progress())
+            table = evaluator.table(evaluator.final, spec, weights)
         _analyse(job, table).save(folder.analysis_path)
     return result
 
@@ -236,21 +244,25 @@ def _analyse(job: Job, table: CountTable | None) -> Analysis:
     split = count_entities(corpus.sites, data.labels) if may_count else None
     if split and not corpus.synthetic:
         split = {label: counts.rounded() for label, counts in split.items()}
-    return Analysis(*table.bootstrap(), split) if table else Analysis(None, {}, split)
+    overall, by_type = table.bootstrap() if table else (None, {})
+    return Analysis(overall, by_type, split)
 
 
 def no_step_taken(plan: ResolvedPlan, rounds: int) -> RunError:
-    fix = " or lower --simulate-dropout" * bool(plan.simulate_dropout)
+    if not rounds:
+        return RunError(
+            "The privacy budget was spent before any round ended, so there is no model."
+        )
+    fix = " or lower --simulate-dropout" if plan.simulate_dropout else ""
     return RunError(
         "Every round was skipped. The warnings say why, and with none, too many sites dropped out. "
         f"Raise --max-dropouts{fix}, in a new run."
-        if rounds
-        else "The privacy budget was spent before any round ended, so there is no model."
     )
 
 
 def _pooled(plan: ResolvedPlan, run: RunState) -> dict[str, Any] | None:
-    if not (counts := run.pooled_counts):
+    counts = run.pooled_counts
+    if not counts:
         return None
     scores = scores_of(plan.data.labels, np.reshape(counts, (-1, 3)))
     by_type = {label: asdict(row) for label, row in scores.by_type.items()}

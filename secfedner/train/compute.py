@@ -13,6 +13,8 @@ from secfedner.vocab.encoder.cache import features_folder, passing_cache
 
 @dataclass(frozen=True)
 class ComputeOptions:
+    """The processes, the device and the encoder's cache."""
+
     workers: int | None = None
     device: str = "cpu"
     keep_features: bool = False

@@ -1,10 +1,11 @@
-"""A run's data: read, summarised for the plan, and then partitioned among the sites."""
+"""A run's data as sentences, partitioned among the sites and into units of privacy."""
 
 import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
 
 from secfedner.data.document import (
     Sentence,
@@ -31,17 +32,22 @@ _NO_CONTEXT = (
     "in `tag`. Mark the documents, or set --encoder-context sentence in the plan."
 )
 
-# A site's sentences, and the sizes of its units of privacy.
-Holding = tuple[Sequence[Sentence], Sequence[int]]
+
+class Holding(NamedTuple):
+    """A site's sentences, and the sizes of its units of privacy, which lie one after another."""
+
+    sentences: Sequence[Sentence]
+    unit_sizes: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
 class Corpus:
+    """What the sites train on and are scored on, with what is known about it."""
+
     sites: list[list[Sentence]]
     dev: list[Sentence]
     test: list[Sentence]
     synthetic: bool
-    # The sentences in each of a site's units of privacy, which lie one after another.
     unit_sizes: list[list[int]]
     facts: Facts
     warnings: list[str]
@@ -53,7 +59,7 @@ class Corpus:
 
     @property
     def holdings(self) -> list[Holding]:
-        return list(zip(self.sites, self.unit_sizes, strict=True))
+        return list(map(Holding, self.sites, self.unit_sizes))
 
     def digests(self, plan: Settings) -> dict[str, str]:
         """To notice changed data on resuming. They stay in the run folder, beside the keys."""
@@ -69,14 +75,17 @@ def partition(data: Dataset, config: DataConfig) -> Corpus:
     """The data must be `tokenised` for this configuration."""
     _check_labels(data.labels(), config)
     groups, dev, test = list(map(with_owners, data.groups)), data.dev, data.test
-    if has_context := config.encoder_context == "document":
-        *groups, dev, test = (list(map(in_context, group)) for group in (*groups, dev, test))
-    elif config.memory:
-        dev, test = (list(map(in_context, group)) for group in (dev, test))
+    has_context = config.encoder_context == "document"
+    if has_context:
+        groups = [list(map(in_context, group)) for group in groups]
+    if has_context or config.memory:
+        dev, test = list(map(in_context, dev)), list(map(in_context, test))
     sites, unit_sizes = _split(groups, config)
     held_out = [*dev, *test, *chain(*data.site_devs, *data.site_tests)]
     overlaps = find_overlaps(groups, held_out, config.sampled_unit)
-    warnings = data.warnings(config) + [_NO_CONTEXT] * (has_context and not data.has_documents)
+    warnings = data.warnings(config)
+    if has_context and not data.has_documents:
+        warnings.append(_NO_CONTEXT)
     facts = Facts(
         units=sum(map(len, unit_sizes)) or None,
         has_documents=data.has_documents,
@@ -119,7 +128,8 @@ def _split(
     groups: list[list[Tokenised]], config: DataConfig
 ) -> tuple[list[list[Sentence]], list[list[int]]]:
     """Each site's sentences, and the sizes of its units."""
-    if not (kind := config.sampled_unit):
+    kind = config.sampled_unit
+    if not kind:
         sites = [sentences_of(group) for group in groups]
         if config.split and config.subject:
             subjects = units_of(groups[0], "subject")
@@ -143,14 +153,16 @@ def _split(
 
 
 def _check_labels(found: tuple[str, ...], config: DataConfig) -> None:
-    if unlisted := set(found) - set(config.labels):
+    unlisted = set(found) - set(config.labels)
+    if unlisted:
         raise InputError(
             f"The training data has labels that the plan does not list: "
             f"{', '.join(sorted(unlisted))}. Rename them with --label-map, in which O leaves a "
             "label out. Or list them too with --labels: in a deployment, the coordinator does that."
         )
     for name, unannotated in config.unannotated.items():
-        if unknown := set(unannotated) - set(config.labels):
+        unknown = set(unannotated) - set(config.labels)
+        if unknown:
             raise InputError(
                 f"sites.{name}.unannotated has {min(unknown)[:40]!r}, which is not among the "
                 f"labels: {', '.join(config.labels)}. Use a label's name after mapping."
@@ -160,6 +172,12 @@ def _check_labels(found: tuple[str, ...], config: DataConfig) -> None:
 def digest_of(groups: list[list[Sentence]]) -> str:
     hasher = hashlib.sha256()
     for group in groups:
-        rows = [(s.words, s.spans, *(s.unaided or ()), *[True] * s.follows) for s in group]
-        hasher.update(json.dumps(rows).encode())
+        hasher.update(json.dumps(list(map(_row_of, group))).encode())
     return hasher.hexdigest()
+
+
+def _row_of(sentence: Sentence) -> list[object]:
+    row: list[object] = [sentence.words, sentence.spans, *(sentence.unaided or ())]
+    if sentence.follows:
+        row.append(True)
+    return row

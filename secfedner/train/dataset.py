@@ -1,9 +1,9 @@
 """A run's documents, as they were given: read, checked, and summarised for the plan."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, Self
+from typing import Self
 
 from secfedner.data.checks import Part, own_names, refusals, warnings_for
 from secfedner.data.demo import generate_demo
@@ -27,7 +27,7 @@ DEMO_SITES = 4
 Label = Callable[[Source, ReadOptions, ReadWarnings, list[Tokenised], bool], list[Tokenised]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Dataset:
     """Documents as they were given: a group for each site, or one group that `is_pooled`."""
 
@@ -36,8 +36,9 @@ class Dataset:
     groups: list[list[Tokenised]]
     dev: list[Tokenised]
     test: list[Tokenised]
-    is_pooled: bool
-    synthetic: bool
+    is_pooled: bool = False
+    synthetic: bool = False
+    has_begun: bool = False  # the run has, so its data was accepted before
     notices: ReadWarnings
     tokeniser: Tokeniser | None = None
     site_tests: Sequence[list[Tokenised]] = ()
@@ -48,13 +49,18 @@ class Dataset:
         if not tokeniser and any(d.cut_by == "fine" for group in self.groups for d in group):
             tokeniser = "fine"
 
-        def cut(groups: Iterable[list[Tokenised]], notices: ReadWarnings) -> list[list[Tokenised]]:
-            return [retokenise(each, tokeniser or "conll", is_viewed, notices) for each in groups]
+        def cut(documents: list[Tokenised], notices: ReadWarnings) -> list[Tokenised]:
+            return retokenise(documents, tokeniser or "conll", is_viewed, notices)
 
-        *groups, dev, test = cut((*self.groups, self.dev, self.test), self.notices)
-        tests, devs = (cut(each, ReadWarnings()) for each in (self.site_tests, self.site_devs))
-        own: dict[str, Any] = {"site_tests": tests, "site_devs": devs, "tokeniser": tokeniser}
-        return replace(self, groups=groups, dev=dev, test=test, **own)
+        return replace(
+            self,
+            groups=[cut(group, self.notices) for group in self.groups],
+            dev=cut(self.dev, self.notices),
+            test=cut(self.test, self.notices),
+            site_tests=[cut(each, ReadWarnings()) for each in self.site_tests],
+            site_devs=[cut(each, ReadWarnings()) for each in self.site_devs],
+            tokeniser=tokeniser,
+        )
 
     def by_site(self) -> list["Dataset"]:
         """Each site by itself, if they have held-out data of their own."""
@@ -101,28 +107,48 @@ class Dataset:
 
     def summary(self, sampled_unit: str | None) -> DataSummary:
         units = sum(len(units_of(g, sampled_unit)) for g in self.groups) if sampled_unit else None
+        sentences = sentences_of(chain(*self.groups))
         return DataSummary(
-            len(self.names),
-            self.is_pooled,
-            self.tokeniser,
-            self.labels(),
-            units,
-            self.has_documents,
-            len(sentences := sentences_of(chain(*self.groups))),
-            sum(len(sentence.words) for sentence in sentences),
+            sites=len(self.names),
+            is_pooled=self.is_pooled,
+            tokeniser=self.tokeniser,
+            labels=self.labels(),
+            units=units,
+            has_documents=self.has_documents,
+            sentences=len(sentences),
+            words=sum(len(sentence.words) for sentence in sentences),
         )
 
     def labels(self) -> tuple[str, ...]:
-        """Data that must not be trained on is refused here."""
-        for reason in refusals(self.parts({})):
-            raise InputError(reason)
+        """Data that no run may start on is refused here."""
+        if not self.has_begun:
+            for reason in refusals(self.parts({})):
+                raise InputError(reason)
         return labels_of(sentences_of(chain(*self.groups)))
 
 
-def _no_teacher(*_: object) -> list[Tokenised]:
-    raise InputError(
-        "Unlabelled text needs a teacher to label it. Name one, or leave the text out."
-    )
+class _Reader:
+    """Reads one run's sources, and gathers their warnings."""
+
+    def __init__(self, paths: DataPaths, label: Label | None) -> None:
+        self.notices = ReadWarnings()
+        self._checks_ids, self._label = paths.checks_ids, label
+
+    def annotated(self, source: Source | None, options: ReadOptions) -> list[Tokenised]:
+        if source is None:
+            return []
+        return read_source(source, options, self.notices, checks_ids=self._checks_ids)
+
+    def labelled(
+        self, source: Source | None, options: ReadOptions, annotated: list[Tokenised]
+    ) -> list[Tokenised]:
+        if source is None:
+            return []
+        if self._label is None:
+            raise InputError(
+                "Unlabelled text needs a teacher to label it. Name one, or leave the text out."
+            )
+        return self._label(source, options, self.notices, annotated, self._checks_ids)
 
 
 def read_dataset(paths: DataPaths, plan: Settings, label: Label | None = None) -> Dataset:
@@ -131,51 +157,55 @@ def read_dataset(paths: DataPaths, plan: Settings, label: Label | None = None) -
     if plan.sites and not by_site:
         raise InputError("The plan's `sites` are for data that is given with --site. Use that.")
     _check_site_sets(paths)
-    notices = ReadWarnings()
+    reader = _Reader(paths, label)
 
-    def read(source: Source | None, site: str | None = None) -> list[Tokenised]:
-        options = read_options(plan, plan.site(site)) if site else plan
-        return (
-            []
-            if source is None
-            else read_source(source, options, notices, checks_ids=paths.checks_ids)
-        )
+    def options_of(site: str) -> ReadOptions:
+        return read_options(plan, plan.site(site))
 
-    dev, test = read(paths.dev), read(paths.test)
+    def read_each(sources: Sequence[Source] | None) -> list[list[Tokenised]]:
+        named = zip(sources or (), names, strict=False)
+        return [reader.annotated(source, options_of(name)) for source, name in named]
+
+    dev, test = reader.annotated(paths.dev, plan), reader.annotated(paths.test, plan)
     if paths.is_pooled:
-        names, groups = site_names(plan, plan.clients), [read(paths.train)]
+        names, pooled = site_names(plan, plan.clients), reader.annotated(paths.train, plan)
         if plan.preset:
-            groups, dev = [groups[0] + dev], []
-        if paths.unlabelled is not None:
-            groups[0] += (label or _no_teacher)(
-                paths.unlabelled, plan, notices, groups[0] + dev + test, paths.checks_ids
-            )
+            pooled, dev = pooled + dev, []
+        groups = [pooled + reader.labelled(paths.unlabelled, plan, pooled + dev + test)]
     elif by_site:
         names = _names_for_sites(plan, len(by_site), bool(dev))
-        groups = list(map(read, paths.sites, names)) if paths.sites else [[] for _ in names]
+        groups = read_each(paths.sites) or [[] for _ in names]
         for group, source, name in zip(groups, paths.site_unlabelled or (), names, strict=False):
-            options = read_options(plan, plan.site(name))
-            group += (label or _no_teacher)(
-                source, options, notices, group + dev + test, paths.checks_ids
-            )
+            group += reader.labelled(source, options_of(name), group + dev + test)
     elif dev or test:
         raise InputError("There is held-out data but none to train on. Add --train or --site.")
     else:
         names = site_names(plan, plan.given.get("clients", DEMO_SITES))
         demo = generate_demo(len(names))
-        *groups, dev, test = map(read, (*demo.sites, demo.dev, demo.test))
-    tests, devs = (
-        list(map(read, each or (), names)) for each in (paths.site_tests, paths.site_devs)
+        groups = read_each(demo.sites)
+        dev, test = reader.annotated(demo.dev, plan), reader.annotated(demo.test, plan)
+    site_tests = read_each(paths.site_tests)
+    if not test and paths.pools_tests:
+        test = list(chain(*site_tests))
+    return Dataset(
+        names=names,
+        shown=own_names(by_site, names) if by_site else names,
+        groups=groups,
+        dev=dev,
+        test=test,
+        is_pooled=paths.is_pooled,
+        synthetic=paths.is_demo or paths.synthetic,
+        has_begun=not paths.checks_ids,
+        notices=reader.notices,
+        site_tests=site_tests,
+        site_devs=read_each(paths.site_devs),
     )
-    test = test or list(chain(*tests if paths.pools_tests else ()))
-    shown = own_names(by_site, names) if by_site else names
-    kind = paths.is_pooled, paths.is_demo or paths.synthetic
-    return Dataset(names, shown, groups, dev, test, *kind, notices, None, tests, devs)
 
 
 def _check_site_sets(paths: DataPaths) -> None:
     sets = {"--site-test": paths.site_tests, "--site-dev": paths.site_devs}
-    sets |= {"--site-unlabelled": paths.site_unlabelled} if paths.sites else {}
+    if paths.sites:
+        sets["--site-unlabelled"] = paths.site_unlabelled
     for flag, each in sets.items():
         if each and len(each) != len(paths.sites or ()):
             raise InputError(
@@ -192,16 +222,13 @@ def read_own_dataset(
     paths: DataPaths, name: str, options: ReadOptions, label: Label | None = None
 ) -> Dataset:
     """One deployed site's data."""
-    notices, given = ReadWarnings(), (paths.train, paths.dev, paths.test)
-    train, dev, test = (
-        [] if each is None else read_source(each, options, notices, checks_ids=paths.checks_ids)
-        for each in given
+    reader = _Reader(paths, label)
+    train = reader.annotated(paths.train, options)
+    dev, test = reader.annotated(paths.dev, options), reader.annotated(paths.test, options)
+    train += reader.labelled(paths.unlabelled, options, train + dev + test)
+    return Dataset(
+        names=[name], shown=[name], groups=[train], dev=dev, test=test, notices=reader.notices
     )
-    if paths.unlabelled is not None:
-        train += (label or _no_teacher)(
-            paths.unlabelled, options, notices, train + dev + test, paths.checks_ids
-        )
-    return Dataset([name], [name], [train], dev, test, False, False, notices)
 
 
 def _names_for_sites(plan: Settings, count: int, has_dev: bool) -> list[str]:
@@ -213,7 +240,8 @@ def _names_for_sites(plan: Settings, count: int, has_dev: bool) -> list[str]:
     if plan.given.get("clients", count) != count or plan.split:
         raise InputError("With --site, each path is one site. Leave out --clients and --split.")
     names = site_names(plan, count)
-    if unknown := sorted((plan.sites or {}).keys() - set(names)):
+    unknown = sorted((plan.sites or {}).keys() - set(names))
+    if unknown:
         raise InputError(
             f"The plan's `sites` has {unknown[0][:40]!r}. The sites are {names[0]} to {names[-1]}, "
             "in the order of --site."

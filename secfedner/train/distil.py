@@ -15,6 +15,8 @@ from secfedner.models.storage import load_model, weights_digest
 from secfedner.models.tagging import Pipeline
 from secfedner.plan.lineage import Lineage
 from secfedner.plan.plan import Plan
+from secfedner.train.assets import AssetPaths
+from secfedner.train.compute import ComputeOptions
 from secfedner.vocab.encoder.encoder import Encoder
 
 # About this much text is labelled between two reports of progress.
@@ -22,27 +24,24 @@ _CHARACTERS = 50_000
 
 
 class Teacher:
+    """The model that labels. `distil`, in run.py, is a run that has one."""
+
     def __init__(
-        self,
-        path: Path,
-        vectors: Path | None,
-        encoder: str | None,
-        threads: int,
-        device: str,
-        features: Path | None,
-        progress: Progress,
+        self, path: Path, assets: AssetPaths, compute: ComputeOptions, progress: Progress
     ) -> None:
-        """`vectors` are the student's. They are tried if the teacher's own cannot be found."""
+        """The vectors in `assets` are the student's, and are tried if the teacher's are lost."""
+        vectors = assets.vectors_file
         try:
-            spec, weights = load_model(path, None, encoder, progress)
+            spec, weights = load_model(path, None, assets.encoder, progress)
         except InputError:
             if not vectors:
                 raise
-            spec, weights = load_model(path, vectors, encoder, progress)
+            spec, weights = load_model(path, vectors, assets.encoder, progress)
         if spec.encoder:
             # With --keep-features, labelling goes on after a stop, and a resumed run is quick.
-            kept = Encoder(spec.encoder.config, spec.encoder.files, features, threads=threads)
-            kept.move_to(device)
+            config, files = spec.encoder.config, spec.encoder.files
+            kept = Encoder(config, files, compute.features, threads=compute.threads)
+            kept.move_to(compute.device)
             spec = replace(spec, encoder=kept)
         self.path, self.digest = path.absolute(), weights_digest(weights)
         self._pipeline, self._progress = Pipeline(spec, weights), progress

@@ -23,13 +23,15 @@ from secfedner.plan.fields import LOCAL_TRAINING, ONLY_BILSTM, PRIVACY_SETTINGS
 from secfedner.plan.plan import Plan
 from secfedner.plan.resolve import resolve_simulation
 from secfedner.plan.resolved import ResolvedPlan
+from secfedner.runs.digests import is_digest_of, keyed
 from secfedner.runs.folder import RunFolder
-from secfedner.runs.gains import Estimate, Gain
+from secfedner.runs.gains import Estimate, Gain, load_gains, save_gains
 from secfedner.runs.state import GlobalModel
 from secfedner.train.assets import model_pins, reopen_assets
 from secfedner.train.compute import ComputeOptions
-from secfedner.train.corpus import Corpus, partition
+from secfedner.train.corpus import Corpus, digest_of, partition
 from secfedner.train.dataset import Dataset, read_own_dataset
+from secfedner.train.job import Job
 from secfedner.train.request import RunRequest
 from secfedner.train.server_optimizer import global_step
 from secfedner.train.updates import trainer_for
@@ -70,9 +72,19 @@ class Federated:
             Scorer(own, sentences).table(weights, scored)
             for own, weights in (alone, (spec, self.weights), (spec, tuned))
         ]
-        entities = int(tables[0].counts()[:, 2].sum())
-        estimates = _estimates(tables, [sentence.owner for sentence in sentences])
-        return Gain(site.names[0], site.shown[0], entities, is_kept, *estimates)
+        by_itself, joined, tuned_f1 = _f1_samples(tables, [each.owner for each in sentences])
+        return Gain(
+            site=site.names[0],
+            name=site.shown[0],
+            entities=int(tables[0].counts()[:, 2].sum()),
+            kept_federated=is_kept,
+            alone=_estimate(by_itself),
+            federated=_estimate(joined),
+            fine_tuned=_estimate(tuned_f1),
+            federated_over_alone=_estimate(joined - by_itself),
+            fine_tuned_over_alone=_estimate(tuned_f1 - by_itself),
+            fine_tuned_over_federated=_estimate(tuned_f1 - joined),
+        )
 
     def _fine_tuned(
         self, site: Dataset, spec: ModelSpec, start: Weights, task: str
@@ -115,6 +127,21 @@ class Federated:
         return model.weights
 
 
+def gains_in_simulation(
+    job: Job, folder: RunFolder, compute: ComputeOptions, progress: Progress
+) -> list[Gain]:
+    """They are stored, and measured again only if the sites' held-out data has changed."""
+    sites = job.corpus.by_site
+    gains, scored_on = load_gains(folder.gains_path)
+    digest = digest_of([sentences_of(each) for site in sites for each in (site.dev, site.test)])
+    if sites and not is_digest_of(scored_on, digest):
+        spec, weights = load_model(folder.model_path, None, job.encoder, progress)
+        federated = Federated(job.plan, spec, weights, folder.initial_weights(), compute, progress)
+        gains = list(map(federated.gain_of, sites))
+        save_gains(folder.gains_path, gains, keyed(digest))
+    return gains
+
+
 def gain_in_deployment(
     folder: RunFolder, name: str, given: RunRequest, compute: ComputeOptions, progress: Progress
 ) -> tuple[Gain, ResolvedPlan]:
@@ -132,10 +159,12 @@ def gain_in_deployment(
     site = site.tokenised(plan.data.tokeniser, bool(plan.data.variation))
     corpus = partition(site, plan.data)
     if stored.digests.differs("training", corpus.digests(plan)["training"]):
-        raise InputError(
-            f"The training data differs from what {folder.path} read. Give the same --train and "
-            "the same flags for reading as `site join` had."
-        )
+        differs = f"The training data differs from what {folder.path} read."
+        if not stored.has_other_reading:
+            raise InputError(
+                f"{differs} Give the same --train and the same flags for reading as `site join` had."
+            )
+        progress.warn(f"{differs} This release may read the same files differently.")
     for warning in corpus.warnings:
         progress.warn(warning)
     assets = reopen_assets(plan, given.assets, folder, progress, is_first=False)
@@ -160,10 +189,15 @@ def _settings_for_one(plan: ResolvedPlan) -> dict[str, Any]:
     return chosen if plan.epsilon else chosen | {"model": plan.model, "preset": plan.preset}
 
 
-def _estimates(tables: Sequence[CountTable], owners: Sequence[int]) -> list[Estimate]:
-    """All models get the same resamples, which makes their differences much surer."""
+def _f1_samples(tables: Sequence[CountTable], owners: Sequence[int]) -> np.ndarray:
+    """A row for each model: its F1, and then its F1 in each resample.
+
+    All models get the same resamples, which makes their differences much surer.
+    """
     groups = np.array(owners if len(set(owners)) >= _FEWEST_OWNERS else range(len(owners)))
-    values = [table.scores().f1 for table in tables]
-    alone, federated, tuned = np.column_stack([values, resampled_f1(tables, groups)])
-    rows = alone, federated, tuned, federated - alone, tuned - alone, tuned - federated
-    return [Estimate(float(row[0]), *np.percentile(row[1:], [2.5, 97.5]).tolist()) for row in rows]
+    return np.column_stack([[table.scores().f1 for table in tables], resampled_f1(tables, groups)])
+
+
+def _estimate(samples: np.ndarray) -> Estimate:
+    low, high = np.percentile(samples[1:], [2.5, 97.5]).tolist()
+    return Estimate(float(samples[0]), low, high)

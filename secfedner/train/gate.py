@@ -7,7 +7,7 @@ is post-processing. Every site must reach the same verdict, so norms are worked 
 import math
 import statistics
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -22,8 +22,15 @@ _BITS = 17
 _PIECE = 1 << 14
 # The plan's count of units is rough. The integers' range leaves the same room.
 _MOST_UNITS = 4
-# A sum's norm and its weight: the sentences behind it, or 1 under differential privacy.
-Measure = tuple[int, int]
+# The norm and the weight of each of the last sums that were accepted.
+History = tuple[tuple[int, int], ...]
+
+
+class Measure(NamedTuple):
+    """A sum's norm, and its weight: the sentences behind it, or 1 under differential privacy."""
+
+    norm: int
+    weight: int
 
 
 def norm_of(values: Integers) -> int:
@@ -47,8 +54,8 @@ class Gate:
     @classmethod
     def of(cls, plan: ResolvedPlan, weights: int, total_size: int, sites: int) -> Self:
         """For a sum of this many sites, which hold `total_size` sentences."""
-        if privacy := plan.privacy:
-            mechanism = Mechanism.of(privacy, weights)
+        if plan.privacy:
+            mechanism = Mechanism.of(plan.privacy, weights)
             noise = mechanism.sigma * math.sqrt(sites) * (1.05 * math.sqrt(weights) + 10)
             units = _MOST_UNITS * (mechanism.divisor + 10) * mechanism.scale * mechanism.clip_norm
             return cls(plan.gate, 0, 0, noise + units)
@@ -67,13 +74,13 @@ class Gate:
     def measure(self, total: Integers, is_whole: bool) -> Measure | None:
         """None if its weight cannot be true. A sum `is_whole` if no site dropped out."""
         if not self.total_size:
-            return norm_of(total), 1
+            return Measure(norm_of(total), 1)
         weight = int(total[-1])
         if not 0 < weight <= self.total_size or (is_whole and weight < self.total_size):
             return None
-        return norm_of(total[:-1]) * self.total_size // weight, weight
+        return Measure(norm_of(total[:-1]) * self.total_size // weight, weight)
 
-    def objection(self, found: Measure | None, history: tuple[Measure, ...]) -> str | None:
+    def objection(self, found: Measure | None, history: History) -> str | None:
         if found is None:
             return "has a weight that cannot be true"
         norm, weight = found
@@ -87,5 +94,5 @@ class Gate:
         return None
 
 
-def with_another(history: tuple[Measure, ...], found: Measure) -> tuple[Measure, ...]:
-    return (*history, found)[-_WINDOW:]
+def with_another(history: History, found: Measure) -> History:
+    return (*history, (found.norm, found.weight))[-_WINDOW:]

@@ -3,12 +3,14 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from secfedner.data.options import ReadOptions
 from secfedner.errors import InputError
 from secfedner.plan.fields import LOCAL_TRAINING, PRIVACY_SETTINGS
+from secfedner.plan.files import checked_singly
 from secfedner.plan.plan import Plan
 from secfedner.plan.settings import Settings
 from secfedner.vocab import named_vectors
@@ -19,12 +21,25 @@ _MOST_RUNS = 1000
 _BETWEEN_SITES = ("split", "secure_agg", "max_dropouts", "colluders", "simulate_dropout")
 
 
+def values_of(name: str, given: object) -> list[Any]:
+    """One setting's values, each checked. A list is one value if the setting takes it as one."""
+    values = [given]
+    if isinstance(given, list | tuple | range):
+        with suppress(InputError):
+            return [checked_singly({name: given})[name]]
+        values = list(given)
+    if not values:
+        raise InputError(f"The list for `{name}` is empty. Give it a value, or leave it out.")
+    return [None if value is None else checked_singly({name: value})[name] for value in values]
+
+
 def with_default_question(axes: Axes, alone: bool) -> Axes:
     """With nothing else to compare, it is public against hashed, or an encoder against none."""
     varies = any(len(values) > 1 for name, values in axes.items() if name != "seed")
     if varies or alone or axes.keys() & {"vocab", "preset"}:
         return axes
-    if encoder := axes.get("encoder", [None])[0]:
+    encoder = axes.get("encoder", [None])[0]
+    if encoder:
         return {**axes, "encoder": [None, encoder]}
     needs_a_table = axes.get("model") in (["linear"], ["combined"])
     return {"vocab": ["hybrid" if needs_a_table else "public", "hashed"], **axes}
@@ -32,7 +47,8 @@ def with_default_question(axes: Axes, alone: bool) -> Axes:
 
 def cells(axes: Axes) -> list[Cell]:
     """Each combination, less the settings that only other combinations have a use for."""
-    if (count := math.prod(map(len, axes.values()))) > _MOST_RUNS:
+    count = math.prod(map(len, axes.values()))
+    if count > _MOST_RUNS:
         raise InputError(f"The lists make {count:,} runs. Shorten them to {_MOST_RUNS:,} or fewer.")
     every = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     # A setting that no combination uses stays, so that the plan explains what is wrong with it.
@@ -83,11 +99,8 @@ def vectors_of(cell: Cell) -> Path | None:
     if cell.get("vectors"):
         return Path(cell["vectors"])
     vocab = cell.get("vocab") or ("public" if cell.get("preset") else None)
-    return (
-        named_vectors.GLOVE
-        if vocab in ("public", "hybrid") and "vectors_digest" not in cell
-        else None
-    )
+    needs_vectors = vocab in ("public", "hybrid") and "vectors_digest" not in cell
+    return named_vectors.GLOVE if needs_vectors else None
 
 
 def settings_alone(cell: Cell) -> Cell:

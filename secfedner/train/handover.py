@@ -54,7 +54,7 @@ def carried_state(
             if name.endswith("table"):
                 part[:] = 0
     carried = replace(model, weights=vectors[0], mean=vectors[1], variance=vectors[2])
-    return Carried(SharedState(0, state.census, carried, key), old_key)
+    return Carried(SharedState(census=state.census, model=carried, inherited_key=key), old_key)
 
 
 def packed(state: SharedState, model: GlobalModel) -> Integers:
@@ -86,7 +86,8 @@ def check_handover(
         found = f"is from round {model.round}, after the plan's last"
     elif key and ((plan.continues and plan.continues.fresh_key) or (own and key == own.old_key)):
         raise ProtocolError("handover", "the plan has a fresh key, and an old one was given")
-    elif own and (ours := own.state.model):
+    elif own and own.state.model:
+        ours = own.state.model
         lead, is_current = ours.round - model.round, not own.old_key or not key
         if lead > MOST_BEHIND:
             found = f"is {lead} rounds behind this site's"

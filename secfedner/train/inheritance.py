@@ -5,13 +5,10 @@ from pathlib import Path
 
 from secfedner.data.subjects import parse_subject
 from secfedner.errors import InputError
-from secfedner.models.storage import model_folder, read_lineage
-from secfedner.plan.lineage import Origin
-from secfedner.plan.resolved import ResolvedPlan
+from secfedner.models.storage import read_lineage
 from secfedner.plan.settings import Settings
 from secfedner.privacy.account import Account
 from secfedner.privacy.ledger import dataset_of
-from secfedner.runs.folder import RunFolder
 
 
 @dataclass(frozen=True)
@@ -30,11 +27,8 @@ class Inheritance:
         private = [origin for origin in reversed(lineage) if origin and origin.epsilon is not None]
         if not private:
             return cls()
-        plan = _plan_beside(model, private[0])
         runs = [origin.first_plan_digest or origin.plan_digest for origin in private]
-        if plan:
-            runs[0] = plan.first_digest
-        subject = private[0].subject or (plan.subject if plan else None)
+        subject = private[0].subject
         return cls(
             is_private=private[0] is lineage[-1],
             dataset=next(filter(None, map(dataset_of, runs)), None),
@@ -60,10 +54,3 @@ class Inheritance:
                 "have no ε for the text that it reads. Accept that with --no-dp, or with --from "
                 "add --epsilon."
             )
-
-
-def _plan_beside(model: Path, origin: Origin) -> ResolvedPlan | None:
-    """Before format 10, only the run folder had the subject's field and the chain's first plan."""
-    folder = RunFolder(model_folder(model).absolute().parent)
-    plan = ResolvedPlan.read(folder.plan_path) if folder.has_run else None
-    return plan if plan and plan.digest.hex() == origin.plan_digest else None

@@ -16,8 +16,10 @@ def introduce(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Pr
     plan, corpus = job.plan, job.corpus
     if corpus.synthetic:
         progress.notice("No data was given, so this run uses the synthetic demo corpus.")
-    sites = f"{plan.clients} sites" if plan.clients > 1 else "one site"
-    masking = f", secure aggregation {'on' if plan.secure_agg else 'OFF'}" * (plan.clients > 1)
+    sites, masking = "one site", ""
+    if plan.clients > 1:
+        sites = f"{plan.clients} sites"
+        masking = f", secure aggregation {'on' if plan.secure_agg else 'OFF'}"
     progress.notice(
         f"Training on {sum(map(len, corpus.sites)):,} sentences at {sites}: "
         f"{plan.model} model, {plan.vocab} vocabulary{masking}. Run folder: {folder.path}"
@@ -42,8 +44,10 @@ def introduce(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Pr
         progress.warn(f"With --epsilon the encoder runs on the CPU, not on {compute.device}.")
     if job.plan.privacy:
         _introduce_privacy(job, job.plan.privacy, progress)
-    elif dataset := job.account.dataset:
-        progress.warn(f"With this run, the total ε of the data set {dataset} is {UNBOUNDED}.")
+    elif job.account.dataset:
+        progress.warn(
+            f"With this run, the total ε of the data set {job.account.dataset} is {UNBOUNDED}."
+        )
     for finding in risks(plan, job.facts):
         if finding.id == "no-dp":
             # The verdict says so, at the end.
@@ -60,9 +64,10 @@ def _introduce_privacy(job: Job, privacy: DPConfig, progress: Progress) -> None:
     plan = job.plan
     units = sum(map(len, job.corpus.unit_sizes)) or plan.clients
     share = "a share of the noise" if plan.noise_sources > 1 else "all the noise for its own data"
+    plural = "s" if units > 1 else ""
     progress.notice(
         f"Differential privacy: {statement(privacy.epsilon, privacy.delta, privacy.unit)} for "
-        f"{units:,} {privacy.unit}{'s' * (units > 1)}. Each site adds {share}. Every further run "
+        f"{units:,} {privacy.unit}{plural}. Each site adds {share}. Every further run "
         "on the same data reveals more: it spends more ε."
     )
     if plan.dp_units and "dp_units" not in job.inferred and not 0.5 <= plan.dp_units / units <= 2:
@@ -75,8 +80,8 @@ def _introduce_privacy(job: Job, privacy: DPConfig, progress: Progress) -> None:
             f"There are only {units:,} units of privacy. Expect the noise to leave a weak model. "
             "More data would help, and `secfedner audit` with these flags says how much."
         )
-    if warm := job.plan.warm_up:
-        progress.notice(_warm_start_in_words(warm))
+    if plan.warm_up:
+        progress.notice(_warm_start_in_words(plan.warm_up))
     elif plan.model == "linear" and plan.warm_start is None and not plan.initial_model:
         progress.notice(
             "There is no warm start on generated notes, since these labels have unusual names. "
@@ -88,12 +93,14 @@ def _introduce_privacy(job: Job, privacy: DPConfig, progress: Progress) -> None:
 
 
 def _warm_start_in_words(config: WarmStartConfig) -> str:
-    sources = [f"{config.notes:,} generated notes (--locale {config.locale})"] * bool(config.notes)
-    sources += ["the public examples"] * bool(config.examples_digest)
-    kinds = {
-        label: [k for k, v in config.labels.items() if v == label]
-        for label in config.labels.values()
-    }
-    mapped = "; ".join(f"{', '.join(own)} as {label}" for label, own in kinds.items())
+    sources = []
+    if config.notes:
+        sources.append(f"{config.notes:,} generated notes (--locale {config.locale})")
+    if config.examples_digest:
+        sources.append("the public examples")
     start = f"Warm start: the model first learns from {' and '.join(sources)}, which spends no ε."
-    return start + f" The generated entity types get your labels: {mapped}." * bool(mapped)
+    kinds: dict[str, list[str]] = {}
+    for kind, label in config.labels.items():
+        kinds.setdefault(label, []).append(kind)
+    mapped = "; ".join(f"{', '.join(own)} as {label}" for label, own in kinds.items())
+    return f"{start} The generated entity types get your labels: {mapped}." if mapped else start

@@ -1,4 +1,4 @@
-"""All that a run reads and checks before it trains, for a new run and for a resumed one."""
+"""All that a run reads and checks before it trains, and how a new run gets it."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -27,7 +27,9 @@ from secfedner.privacy.budget import Budget
 from secfedner.privacy.ledger import folder_for, held_ledgers
 from secfedner.privacy.noise import Mechanism
 from secfedner.report.held_out import RunNotes
-from secfedner.runs.folder import READING_VERSION, RunFolder
+from secfedner.runs.digests import DataDigests
+from secfedner.runs.folder import RunFolder
+from secfedner.runs.inputs import Inputs
 from secfedner.secagg._terms import MAX_LENGTH
 from secfedner.train.assets import Assets, open_assets
 from secfedner.train.compute import ComputeOptions
@@ -45,6 +47,8 @@ _USUAL = ComputeOptions()
 
 @dataclass(frozen=True)
 class Job:
+    """A run that is ready to train: its plan, its data, its public files and its account."""
+
     plan: ResolvedPlan
     corpus: Corpus
     assets: Assets
@@ -68,11 +72,13 @@ class Job:
     def warnings(self) -> list[str]:
         least = self.plan.least_documents or 1
         fewest = min(len({sentence.owner for sentence in site}) for site in self.corpus.sites)
+        if not 0 < fewest < least:
+            return self.corpus.warnings
         idle = (
             f"A site has fewer than {least} subjects or documents, so it never writes to the "
             "table, which costs accuracy. If it has more, mark where each note begins."
         )
-        return self.corpus.warnings + [idle] * (0 < fewest < least)
+        return [*self.corpus.warnings, idle]
 
     @cached_property
     def encoder(self) -> Encoder | None:
@@ -127,22 +133,22 @@ class Job:
         # The ledgers come first, so that a run which can be resumed is always in them.
         if budget:
             budget.open_new_run(self.plan.continues.round if self.plan.continues else 0)
-        elif dataset := self.account.dataset:
-            sites = [*identities] or [*(training_secrets or ())]
-            record_without_dp(dataset, self.plan.digest.hex(), sites)
-        inputs = {
-            "sources": paths.paths(),
-            "reading": READING_VERSION,
-            "digests": self.corpus.digests(self.plan),
-            "vectors": self.assets.vectors and str(self.assets.vectors_path),
-            "encoder": self.assets.encoder and self.assets.encoder.name,
-            "examples": self.assets.examples_path and str(self.assets.examples_path),
-            "teacher": self.assets.teacher_path and str(self.assets.teacher_path),
-            "dataset": self.account.dataset,
-            "inferred": self.inferred,
-            "facts": self.facts.for_storage(),
-        }
-        folder.set_up(self.plan, inputs, identities, self.assets.initial, training_secrets or {})
+        elif self.account.dataset:
+            sites = list(identities or training_secrets or ())
+            record_without_dp(self.account.dataset, self.plan.digest.hex(), sites)
+        assets = self.assets
+        inputs = Inputs(
+            sources=paths.paths(),
+            digests=DataDigests(self.corpus.digests(self.plan)),
+            vectors=str(assets.vectors_path) if assets.vectors else None,
+            encoder=assets.encoder.name if assets.encoder else None,
+            examples=str(assets.examples_path) if assets.examples_path else None,
+            teacher=str(assets.teacher_path) if assets.teacher_path else None,
+            dataset=self.account.dataset,
+            inferred=self.inferred,
+            facts=self.facts,
+        )
+        folder.set_up(self.plan, inputs, identities, assets.initial, training_secrets or {})
 
 
 def new_job(
@@ -158,31 +164,25 @@ def new_job(
     request, teacher = request.with_teacher(None, compute, progress)
     if teacher:
         asked = _students_plan(asked, request, teacher)
-        # Labelling can take hours, so the plan and the vectors are checked first.
-        assets = taught(open_assets(asked, request.assets, progress), teacher)
-        dataset = read_dataset(request.data, asked, teacher.label)
     elif asked.teacher:
         raise InputError("This is a student's plan. Give it to `secfedner distil`.")
-    else:
-        dataset = read_dataset(request.data, asked)
-        assets = open_assets(asked, request.assets, progress)
+    # Labelling can take hours, so the plan and the vectors are checked first.
+    assets = taught(open_assets(asked, request.assets, progress), teacher)
+    with request.explaining_subject():
+        dataset = read_dataset(request.data, asked, teacher.label if teacher else None)
     tokeniser = assets.pins.get("tokeniser", asked.tokeniser)
     if asked.epsilon and not tokeniser:
         dataset.require_one_kind_of_text()
-    dataset = dataset.tokenised(tokeniser, _is_viewed(asked))
-    summary = dataset.summary(asked.sampled_unit)
+    dataset = dataset.tokenised(tokeniser, bool(asked.variation))
+    with request.explaining_subject():
+        summary = dataset.summary(asked.sampled_unit)
     plan, identities = resolve_simulation(asked, summary, assets.pins)
     check_sizes(plan)
     check_examples(assets.examples, plan.data.labels, [*chain(*dataset.groups)])
+    with request.explaining_subject():
+        corpus = partition(dataset, plan.data)
     inferred = inferred_settings(asked, summary, assets.pins)
-    job = Job(
-        plan,
-        partition(dataset, plan.data),
-        assets,
-        request.account,
-        inferred,
-        features=compute.features,
-    )
+    job = Job(plan, corpus, assets, request.account, inferred, features=compute.features)
     check_start(plan, job.facts, asked, job.corpus.overlaps.places)
     return job, identities
 
@@ -194,7 +194,8 @@ def _students_plan(asked: Plan, request: RunRequest, teacher: Teacher) -> Plan:
         raise InputError("A student starts from no other model. Leave out --from.")
     if request.data.is_pooled and "clients" not in asked.given:
         asked = asked.replace(clients=1)
-    refuse(asked := teacher.for_student(asked))
+    asked = teacher.for_student(asked)
+    refuse(asked)
     check_account(asked, request.account)
     return asked
 
@@ -208,17 +209,12 @@ def taught(assets: Assets, teacher: Teacher | None) -> Assets:
 
 def preview(asked: Plan, data: DataPaths, pins: Pins) -> tuple[Plan, Corpus, Facts]:
     """The settings, the corpus and the facts of a new job, with no noise, key or refusal."""
-    dataset = read_dataset(data, asked).tokenised(
-        pins.get("tokeniser", asked.tokeniser), _is_viewed(asked)
-    )
+    tokeniser = pins.get("tokeniser", asked.tokeniser)
+    dataset = read_dataset(data, asked).tokenised(tokeniser, bool(asked.variation))
     summary = dataset.summary(asked.sampled_unit)
     plan = complete(asked, summary, pins)
     corpus = partition(dataset, DataConfig.of(plan))
     return plan, corpus, replace(corpus.facts, inferred=inferred_settings(asked, summary, pins))
-
-
-def _is_viewed(asked: Plan) -> bool:
-    return bool(asked.variation)
 
 
 def check_sizes(plan: ResolvedPlan) -> None:

@@ -1,5 +1,7 @@
 """What the user asks of a run, and the checks on it that need no data."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -23,6 +25,7 @@ class RunRequest:
     data: DataPaths
     assets: AssetPaths = field(default_factory=AssetPaths)
     account: Account = field(default_factory=Account)
+    inherits_subject: bool = False
 
     @property
     def inheritance(self) -> Inheritance:
@@ -30,19 +33,36 @@ class RunRequest:
 
     def inherited(self) -> "RunRequest":
         """With the data set and the subject's field of the private model that it builds on."""
-        inheritance, plan = self.inheritance, self.plan
-        if inheritance.subject and not plan.subject and not self.data.is_demo:
-            plan = plan.replace(subject=inheritance.subject)
-        return replace(self, plan=plan, account=inheritance.charged_to(self.account))
+        inheritance = self.inheritance
+        request = replace(self, account=inheritance.charged_to(self.account))
+        if not inheritance.subject or self.plan.subject or self.data.is_demo:
+            return request
+        plan = self.plan.replace(subject=inheritance.subject)
+        return replace(request, plan=plan, inherits_subject=True)
+
+    @contextmanager
+    def explaining_subject(self) -> Iterator[None]:
+        """Around the reading of the data, whose errors may be about a flag that nobody gave."""
+        try:
+            yield
+        except InputError as error:
+            subject, message = str(self.plan.subject), str(error)
+            if not (self.inherits_subject and ("subject" in message or subject in message)):
+                raise
+            raise InputError(
+                f"This run inherited --subject {subject[:40]!r} from the private model that it "
+                f"builds on, and the data does not fit that. {message} Name this data's own "
+                "--subject, or give --subject none if nothing says whom a text is about."
+            ) from None
 
     def with_teacher(
         self, last: str | None, compute: ComputeOptions, progress: Progress
     ) -> tuple["RunRequest", Teacher | None]:
         """The teacher that is named now, or else at its `last` place, and the student's request."""
-        if not (path := self.assets.teacher or (last and Path(last))):
+        path = self.assets.teacher or last
+        if not path:
             return self, None
-        moved = self.assets.vectors_file, self.assets.encoder
-        teacher = Teacher(path, *moved, compute.threads, compute.device, compute.features, progress)
+        teacher = Teacher(Path(path), self.assets, compute, progress)
         return replace(self, assets=replace(self.assets, encoder=None)), teacher
 
 

@@ -1,18 +1,26 @@
 """The job of a run that has begun, which must be given the same plan and data."""
 
+from pathlib import Path
+
 from secfedner._progress import Progress
+from secfedner.data.subjects import parse_subject
 from secfedner.errors import InputError
+from secfedner.plan.plan import Plan
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.privacy.account import Account
 from secfedner.runs.folder import RunFolder
+from secfedner.runs.inputs import Inputs
 from secfedner.train.assets import reopen_assets
 from secfedner.train.compute import ComputeOptions
 from secfedner.train.corpus import Corpus, partition
 from secfedner.train.dataset import read_dataset
 from secfedner.train.job import Job
 from secfedner.train.request import RunRequest, check_site_tests
+from secfedner.train.warm_start import check_examples
 
 _WAY_OUT = "or start a new run."
+# So their values in a plan file were never used.
+_SET_BY_A_NEW_RUN = ("roster", "authority", "noise_multiplier")
 
 
 def resumed_job(
@@ -26,48 +34,78 @@ def resumed_job(
     if teacher:
         teacher.require(plan.teacher)
     check_site_tests(request.data, stored.dataset)
-    for name, value in asked.given.items():
-        # A new run sets these itself, so their values in a plan file were never used.
-        before = getattr(plan, name)
-        is_same = value == before or (before is None and not value)
-        if not is_same and name not in ("roster", "authority", "noise_multiplier", "encoding"):
-            raise InputError(
-                f"{folder.path} was started with {name} = {before}, not {value}. "
-                f"Leave that setting out, {_WAY_OUT}"
-            )
     sources = request.data.or_else(stored.sources)
-    # The digests show whether another encoding gives the same text.
-    reading = plan.model_copy(update={"encoding": asked.encoding or plan.encoding})
+    reading = plan.model_copy(update=_reading_given_anew(folder, plan, asked))
     dataset = read_dataset(sources, reading, teacher.label if teacher else None)
     if dataset.is_pooled and not plan.data.split:
         raise _other_data(folder, "training")
     corpus = partition(dataset.tokenised(plan.data.tokeniser, bool(plan.data.variation)), plan.data)
-    require_same_data(folder, plan, corpus, account.dataset)
+    _require_same_dataset(folder, account.dataset)
+    # Where the digests cannot be compared, the files' names are all that shows a mistake.
+    if not (stored.has_other_reading and _names(sources.paths()) == _names(stored.sources)):
+        require_same_data(folder, plan, corpus, account.dataset)
     if paths.vectors_file and not plan.vectors_digest and "vocab" not in asked.given:
         raise InputError(f"{folder.path} was started without --vectors. Leave it out, {_WAY_OUT}")
     assets = reopen_assets(plan, paths, folder, progress, is_first=True)
+    check_examples(assets.examples, plan.data.labels, corpus.trained)
     account = Account(stored.dataset, account.limit)
-    return Job(
-        plan, corpus, assets, account, tuple(stored.inferred), folder.facts(), compute.features
-    )
+    return Job(plan, corpus, assets, account, stored.inferred, stored.facts, compute.features)
+
+
+def _reading_given_anew(folder: RunFolder, plan: ResolvedPlan, asked: Plan) -> dict[str, object]:
+    """The settings that only spell out how the same files are read. Any other change is refused."""
+    anew: dict[str, object] = {}
+    for name, value in asked.given.items():
+        before = getattr(plan, name)
+        is_level = name == "subject" and before == "folder" and parse_subject(value).is_folder
+        is_same = value == before or (before is None and not value)
+        if name == "encoding" or is_level:
+            anew[name] = value
+        elif not is_same and name not in _SET_BY_A_NEW_RUN:
+            raise InputError(
+                f"{folder.path} was started with {name} = {before}, not {value}. "
+                f"Leave that setting out, {_WAY_OUT}"
+            )
+    return anew
+
+
+def _names(paths: object) -> object:
+    """The stored form of some sources, without the folders that they are in."""
+    if isinstance(paths, dict):
+        return {source: _names(each) for source, each in paths.items()}
+    if isinstance(paths, list):
+        return list(map(_names, paths))
+    return Path(paths).name if isinstance(paths, str) else paths
+
+
+def changed_part(stored: Inputs, plan: ResolvedPlan, corpus: Corpus) -> str | None:
+    """The first part of the data whose digest is not the stored one."""
+    digests = corpus.digests(plan)
+    return next((part for part in digests if stored.digests.differs(part, digests[part])), None)
 
 
 def require_same_data(
     folder: RunFolder, plan: ResolvedPlan, corpus: Corpus, dataset: str | None
 ) -> None:
-    stored = folder.inputs()
-    if dataset and dataset.lower() != (stored.dataset or "").lower():
+    _require_same_dataset(folder, dataset)
+    part = changed_part(folder.inputs(), plan, corpus)
+    if part:
+        raise _other_data(folder, part)
+
+
+def _require_same_dataset(folder: RunFolder, dataset: str | None) -> None:
+    if dataset and dataset.lower() != (folder.inputs().dataset or "").lower():
         raise InputError(
             f"{folder.path} was not started with --dataset {dataset}. "
             f"Give the one that it had, {_WAY_OUT}"
         )
-    for part, digest in corpus.digests(plan).items():
-        if stored.digests.differs(part, digest):
-            raise _other_data(folder, part)
 
 
 def _other_data(folder: RunFolder, part: str) -> InputError:
-    return InputError(
-        f"The {part} data differs from what {folder.path} was started with. "
-        f"Give the same data, {_WAY_OUT}"
-    )
+    fix = f"Give the same data, {_WAY_OUT}"
+    if folder.is_one_sites and folder.inputs().has_other_reading:
+        fix = (
+            "If the files are unchanged, this release reads them differently. Then ask the "
+            "coordinator to go on with `secfedner coordinator amend`."
+        )
+    return InputError(f"The {part} data differs from what {folder.path} was started with. {fix}")

@@ -1,36 +1,33 @@
 """`secfedner.run` and `secfedner.distil`: a whole federation on one machine."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 from typing import Any
 
-from secfedner._arguments import optional_path, wrong_type
+from secfedner._arguments import as_path, optional_path, wrong_type
 from secfedner._files import PathLike
 from secfedner._progress import Progress
-from secfedner.data.document import sentences_of
 from secfedner.data.reading import Source
 from secfedner.errors import InputError
-from secfedner.models.storage import load_model
 from secfedner.plan.plan import Plan
 from secfedner.privacy.account import Account
+from secfedner.privacy.budget import Budget
 from secfedner.report.pages import write_run_page
 from secfedner.report.terminal import display
-from secfedner.runs.digests import is_digest_of, keyed
 from secfedner.runs.folder import RunFolder
-from secfedner.runs.gains import Gain, load_gains, save_gains
 from secfedner.runs.result import Result
 from secfedner.train.assets import AssetPaths
 from secfedner.train.checkpoint import reopen_result
 from secfedner.train.compute import ComputeOptions
-from secfedner.train.corpus import digest_of
-from secfedner.train.gains import Federated
+from secfedner.train.gains import gains_in_simulation
 from secfedner.train.introduction import introduce
 from secfedner.train.job import Job, new_job
 from secfedner.train.request import RunRequest
-from secfedner.train.resume import resumed_job
+from secfedner.train.resume import changed_part, resumed_job
 from secfedner.train.simulate import simulate
 from secfedner.train.sources import DataPaths
+from secfedner.train.upgrade import upgrade_simulation
 
 
 def run(
@@ -61,8 +58,8 @@ def run(
 ) -> Result:
     """Train a tagger across sites on this machine, as `secfedner run` does.
 
-    Data is a path, a list of paths, or a list of `Document`. With neither `train` nor `sites`, the
-    run uses a generated demo corpus.
+    Data is a path, a list of paths, a list of `Document`, or a pandas DataFrame. With neither
+    `train` nor `sites`, the run uses a generated demo corpus.
 
     Args:
         plan: The settings. By default, all are at their defaults.
@@ -91,26 +88,51 @@ def run(
     """
     if not isinstance(plan, Plan | None):
         raise wrong_type("plan", plan, "a Plan (`Plan.load` reads one from a file)")
-    held_out: dict[str, Any] = {"site_tests": site_tests, "site_devs": site_devs}
-    request = RunRequest(
-        plan or Plan(),
-        DataPaths(
-            train,
-            sites,
-            dev,
-            test,
-            unlabelled=unlabelled,
-            site_unlabelled=site_unlabelled,
-            **held_out,
-        ),
-        AssetPaths.named(vectors, initial_model, encoder, public_examples, teacher),
-        Account(dataset, epsilon_limit, no_dp),
+    data = DataPaths(
+        train=train,
+        sites=sites,
+        dev=dev,
+        test=test,
+        site_tests=site_tests,
+        site_devs=site_devs,
+        unlabelled=unlabelled,
+        site_unlabelled=site_unlabelled,
     )
+    assets = AssetPaths.named(vectors, initial_model, encoder, public_examples, teacher)
+    request = RunRequest(plan or Plan(), data, assets, Account(dataset, epsilon_limit, no_dp))
     folder = RunFolder.choose(optional_path("out", out), resume)
-    with display() if progress else nullcontext(Progress()) as shown:
-        return run_in(
-            folder, request, resume, ComputeOptions(workers, device, keep_features), shown
-        )
+    compute = ComputeOptions(workers, device, keep_features)
+    with progress_for(progress) as shown:
+        return run_in(folder, request, resume, compute, shown)
+
+
+def distil(
+    teacher: PathLike,
+    plan: Plan | None = None,
+    *,
+    unlabelled: Source | None = None,
+    site_unlabelled: Sequence[Source] | None = None,
+    **options: Any,
+) -> Result:
+    """Train a small, fast student on text that a teacher labels, as `secfedner distil` does.
+
+    Args:
+        teacher: A finished model, or its run folder.
+        plan: The student's settings. By default, it has one site and its teacher's labels.
+        unlabelled: Text for the teacher to label: .txt files, folders, JSONL, or documents.
+        site_unlabelled: Each site's own such text, in place of `unlabelled`.
+        **options: Any other argument of `run`. `train` or `sites` add annotated data, and
+            `encoder` says where the teacher's encoder is, if it has moved. A student has no ε, so
+            a private teacher needs `no_dp=True`.
+    """
+    teacher = as_path("teacher", teacher)
+    return run(
+        plan, teacher=teacher, unlabelled=unlabelled, site_unlabelled=site_unlabelled, **options
+    )
+
+
+def progress_for(is_shown: bool) -> AbstractContextManager[Progress]:
+    return display() if is_shown else nullcontext(Progress())
 
 
 def run_in(
@@ -122,57 +144,51 @@ def run_in(
 ) -> Result:
     """Start or resume a run. Bad input is refused before anything is written."""
     with compute.with_features() as compute:
-        return _run_in(folder, request, resume, compute, progress)
+        identities = None
+        if resume and folder.has_run:
+            job = resumed_job(folder, request, progress, compute)
+        else:
+            folder.refuse_if_taken()
+            if resume and request.data.is_demo and not request.plan.given:
+                raise InputError(
+                    f"There is no run to resume in {folder.path}. Check --out, or give the run's "
+                    "whole command again."
+                )
+            job, identities = new_job(request, progress, compute)
+            if job.encoder:
+                job.encoder.check(compute.device)
+            if resume:
+                progress.notice(f"{folder.path} holds no run to resume, so this one starts afresh.")
+        with job.budget(job.plan.names) as budget:
+            if budget and identities:
+                budget.require_room()
+            with folder.locked():
+                if identities:
+                    job.set_up(folder, request.data, identities, budget)
+                result = _finish(job, folder, budget, compute, progress)
+        # Notes that may be other than the run's must not be measured for its card.
+        is_same_data = bool(identities) or _has_same_data(job, folder)
+        write_run_page(folder, job.notes if is_same_data else None)
+    return result
 
 
-def _run_in(
-    folder: RunFolder,
-    request: RunRequest,
-    resume: bool,
-    compute: ComputeOptions,
-    progress: Progress,
+def _finish(
+    job: Job, folder: RunFolder, budget: Budget | None, compute: ComputeOptions, progress: Progress
 ) -> Result:
-    identities = None
-    if resume and folder.has_run:
-        job = resumed_job(folder, request, progress, compute)
+    if folder.result_path.exists():
+        progress.notice(f"{folder.path} is already finished.")
+        result = reopen_result(job, folder)
     else:
-        folder.refuse_if_taken()
-        if resume and request.data.is_demo and not request.plan.given:
-            raise InputError(
-                f"There is no run to resume in {folder.path}. Check --out, or give the run's "
-                "whole command again."
-            )
-        job, identities = new_job(request, progress, compute)
-        if job.encoder:
-            job.encoder.check(compute.device)
-        if resume:
-            progress.notice(f"{folder.path} holds no run to resume, so this one starts afresh.")
-    with job.budget(job.plan.names) as budget:
-        if budget and identities:
-            budget.require_room()
-        with folder.locked():
-            if identities:
-                job.set_up(folder, request.data, identities, budget)
-            if folder.result_path.exists():
-                progress.notice(f"{folder.path} is already finished.")
-                result = reopen_result(job, folder)
-            else:
-                introduce(job, folder, compute, progress)
-                job.encode(compute, progress)
-                result = simulate(job, folder, budget, compute, progress)
-            folder.erase_simulation()
-            gains = _gains(job, folder, compute, progress)
-    # Notes that may be other than the run's must not be measured for its card.
-    write_run_page(folder, job.notes if folder.inputs().digests.can_be_checked else None)
+        introduce(job, folder, compute, progress)
+        if job.earlier:
+            upgrade_simulation(job, folder, progress)
+        job.encode(compute, progress)
+        result = simulate(job, folder, budget, compute, progress)
+    folder.erase_simulation()
+    gains = gains_in_simulation(job, folder, compute, progress)
     return replace(result, gains=list(map(asdict, gains))) if gains else result
 
 
-def _gains(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Progress) -> list[Gain]:
-    """They are measured again only if the sites' held-out data has changed."""
-    sites, (gains, scored_on) = job.corpus.by_site, load_gains(folder.gains_path)
-    digest = digest_of([sentences_of(each) for site in sites for each in (site.dev, site.test)])
-    if sites and not is_digest_of(scored_on, digest):
-        model = load_model(folder.model_path, None, job.encoder, progress)
-        federated = Federated(job.plan, *model, folder.initial_weights(), compute, progress)
-        save_gains(folder.gains_path, gains := list(map(federated.gain_of, sites)), keyed(digest))
-    return gains
+def _has_same_data(job: Job, folder: RunFolder) -> bool:
+    stored = folder.inputs()
+    return stored.digests.can_be_checked and not changed_part(stored, job.plan, job.corpus)

@@ -65,6 +65,8 @@ class Handover:
 
 @dataclass(frozen=True)
 class Training:
+    """One round: each site gives its update."""
+
     round: int  # counting from 1
 
     @property
@@ -74,11 +76,15 @@ class Training:
 
 @dataclass(frozen=True)
 class PoolScores:
+    """Each site gives its counts on its own held-out data."""
+
     number: int
 
 
 @dataclass(frozen=True)
 class Signing:
+    """The sites confirm that they hold the same model."""
+
     number: int
 
 
@@ -88,6 +94,8 @@ RunStep = SumStep | Signing
 
 
 class Schedule:
+    """Which step follows which under a plan, and the secure sum that each one needs."""
+
     def __init__(self, plan: ResolvedPlan, is_simulated: bool = False) -> None:
         """Simulated sites share their held-out data, so they have no scores to pool."""
         self._plan = plan
@@ -125,7 +133,8 @@ class Schedule:
         has_begun = state.model if self._plan.warm_up else state.total_size or self._plan.privacy
         number = Training(state.round).number if has_begun else START
         while number != self.signing.number:
-            yield (step := self.after(number, is_spent()))
+            step = self.after(number, is_spent())
+            yield step
             number = step.number
 
     def secure_sum(self, step: SumStep, census_words: int) -> Round:
@@ -141,7 +150,8 @@ class Schedule:
                 return Round(step.number, self.handover_length(), everyone=True)
             case Training():
                 # Without differential privacy, the site's FedAvg weight follows its update.
-                return Round(step.number, self.model_size(census_words) + (not self._plan.privacy))
+                weight = 0 if self._plan.privacy else 1
+                return Round(step.number, self.model_size(census_words) + weight)
             case PoolScores():
                 everyone = self._plan.terms.fewest_present == self._plan.terms.size
                 return Round(step.number, 3 * len(self._plan.data.labels), everyone)

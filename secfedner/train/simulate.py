@@ -1,4 +1,4 @@
-"""`secfedner.run`: a whole federation on one machine, with every check on."""
+"""The driver of a simulation, which carries real messages between parties on one machine."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -71,12 +71,8 @@ class SimulatedFederation:
         release: Callable[[str, Reply], bytes | None],
     ) -> None:
         """It opens a key epoch. `release` gives a reply's message, once that may leave."""
-        self._plan, self._sites, self._coordinator, self._release = (
-            plan,
-            sites,
-            coordinator,
-            release,
-        )
+        self._plan, self._sites = plan, sites
+        self._coordinator, self._release = coordinator, release
         self._schedule = Schedule(plan, is_simulated=True)
         self.bytes_sent = 0
         self.state = SharedState()  # a copy of the sites', after the last exchange
@@ -134,7 +130,8 @@ class SimulatedFederation:
 
     def _deliver(self, replies: Iterator[tuple[str, Reply]], silent: set[str]) -> None:
         for name, reply in replies:
-            if (message := self._release(name, reply)) and name not in silent:
+            message = self._release(name, reply)
+            if message and name not in silent:
                 self.bytes_sent += len(message)
                 self._coordinator.receive(message)
         # A simulated site has no faulty machine, so a bad message is a bug.

@@ -23,7 +23,7 @@ from secfedner.models.scoring import Counts, Scorer
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.runs.state import GlobalModel, SharedState
 from secfedner.train.corpus import Holding
-from secfedner.train.gate import Gate, Measure, with_another
+from secfedner.train.gate import Gate, History, Measure, with_another
 from secfedner.train.handover import Carried, check_handover, packed, unpacked
 from secfedner.train.schedule import (
     Census,
@@ -86,11 +86,15 @@ class SiteSetup:
 
 
 class FederatedSite:
+    """One site's part in each step of the schedule."""
+
     def __init__(self, setup: SiteSetup, vectors: Vectors | None) -> None:
         self.state = copy.deepcopy(setup.state)
         self.pooled_counts: list[int] | None = None
         self.pooled_sites = 0
         self.setup, self._plan, self._vectors = setup, setup.plan, vectors
+        # In a worker process, the holding arrives as a plain tuple.
+        self._holding = Holding._make(setup.holding)
         self._schedule = Schedule(setup.plan)
         identity = secagg.Identity(setup.identity)
         self._protocol = secagg.Site(setup.plan.terms, setup.name, identity, setup.protocol_memory)
@@ -98,7 +102,7 @@ class FederatedSite:
         self._open: RunStep | None = None
         self._private_steps = setup.private_steps
         self._updates_by_key: dict[bytes, Updates] = {}
-        self._own_history: tuple[Measure, ...] = ()
+        self._own_history: History = ()
         self._own_oddity: str | None = None
 
     def open_epoch(self) -> Reply:
@@ -110,7 +114,7 @@ class FederatedSite:
 
     def begin(self, step: RunStep) -> Reply:
         """Give this site's part to the step."""
-        sentences, _ = self.setup.holding
+        sentences = self._holding.sentences
         if self._plan.privacy and isinstance(step, Sizes | Census):
             raise RunError("Under differential privacy, a site gives nothing without noise.")
         match step:
@@ -150,7 +154,7 @@ class FederatedSite:
 
     def replay(self, step: RunStep, messages: Sequence[bytes]) -> Reply:
         """Take the outcome of a step that this process had no part in, with the same checks."""
-        if len(messages) != 1 + isinstance(step, Census):
+        if len(messages) != (2 if isinstance(step, Census) else 1):
             raise ProtocolError("format", "an outcome in the log lacks a message")
         log, state = self._log(), self._state_digest(step)
         if isinstance(step, Signing):
@@ -196,22 +200,25 @@ class FederatedSite:
         """Nobody else can see which site spoilt a sum. What is sent does not depend on this."""
         if not self._plan.gate:
             return None
-        size = len(self.setup.holding[0])
+        size = len(self._holding.sentences)
         gate = Gate.of(self._plan, self._kind().size, size, 1)
-        if (found := gate.measure(vector, True)) and gate.total_size:
+        found = gate.measure(vector, True)
+        if found and gate.total_size:
             # The vector was scaled by the site's share.
-            found = found[0] * self.state.total_size // size, size
+            found = Measure(found.norm * self.state.total_size // size, size)
         self._own_oddity = gate.objection(found, self._own_history)
         if found and not self._own_oddity:
             self._own_history = with_another(self._own_history, found)
-        if impossible := gate.objection(found, ()):
+        impossible = gate.objection(found, ())
+        if impossible:
             return f"its own update {impossible}. Check this machine, and its install."
         return None
 
     def _handed_part(self) -> ArrayLike:
         if self.setup.name != self._plan.giver:
             return np.zeros(self._schedule.handover_length(), np.int32)
-        if not (own := self.setup.carried) or not own.state.model:
+        own = self.setup.carried
+        if not own or not own.state.model:
             raise RunError("The giver has no model to hand over. Restore its earlier run folder.")
         return packed(own.state, own.state.model)
 
@@ -245,7 +252,7 @@ class FederatedSite:
         match step:
             case Sizes():
                 total_size = 0 if total is None else int(total[0])
-                if total_size < len(self.setup.holding[0]):
+                if total_size < len(self._holding.sentences):
                     raise ProtocolError(
                         "total-size", "the sites' sizes add up to less than this one's"
                     )
@@ -256,7 +263,8 @@ class FederatedSite:
                 # The next sum opens only if every site has these same weights.
                 self.state.model = GlobalModel.initial(self._initial_weights() + average(total, 1))
             case Census():
-                check_announcement(census := outcome.announcement or b"", step.max_words)
+                census = outcome.announcement or b""
+                check_announcement(census, step.max_words)
                 self.state.census = census
             case Handover():
                 if total is None:
@@ -284,11 +292,13 @@ class FederatedSite:
         return warning
 
     def _end_round(self, step: Training, outcome: secagg.Step) -> str | None:
-        total, oddity = outcome.total, self._own_oddity
-        self._own_oddity, reason = None, outcome.fault and _SEAL_FAULTS[outcome.fault]
-        if total is not None and (objection := self._judge(total, len(outcome.sites))):
-            blame = f". The update of {self.setup.name}, at this site, {oddity}" * bool(oddity)
-            total, reason = None, f"its sum {objection}{blame}"
+        total, reason = outcome.total, outcome.fault and _SEAL_FAULTS[outcome.fault]
+        objection = None if total is None else self._judge(total, len(outcome.sites))
+        if objection:
+            total, reason = None, f"its sum {objection}"
+            if self._own_oddity:
+                reason += f". The update of {self.setup.name}, at this site, {self._own_oddity}"
+        self._own_oddity = None
         if total is None:
             self._model().skip()
         else:
@@ -306,8 +316,8 @@ class FederatedSite:
         objection = gate.objection(found, state.accepted)
         if found and not objection:
             state.accepted, state.refused = with_another(state.accepted, found), 0
-        elif (refused := state.refused + 1) < _MOST_REFUSED:
-            state.refused = refused
+        elif state.refused + 1 < _MOST_REFUSED:
+            state.refused += 1
         else:
             way_on = (
                 "Each site's record says if its own updates were odd. `coordinator amend --remove` "
@@ -316,7 +326,7 @@ class FederatedSite:
                 else "Lower --learning-rate, or set gate = 0 in a --plan file, in a new run."
             )
             raise RunError(
-                f"The gate has refused {refused} sums in a row. The last {objection}. {way_on}"
+                f"The gate has refused {_MOST_REFUSED} sums in a row. The last {objection}. {way_on}"
             )
         return objection
 
@@ -355,7 +365,8 @@ class FederatedSite:
 
     def _updates(self) -> Updates:
         # Until a site has uploaded, a new key epoch may change the vocabulary's key.
-        if (key := self.vocabulary_key()) not in self._updates_by_key:
+        key = self.vocabulary_key()
+        if key not in self._updates_by_key:
             self._updates_by_key = {key: self._make_updates()}
         return self._updates_by_key[key]
 
@@ -363,11 +374,12 @@ class FederatedSite:
         setup = self.setup
         seed = setup.training_secret or public_seed(self._plan, setup.name)
         return updates_for(
-            self._plan, self.spec(), seed, setup.holding, self.state.total_size, setup.device
+            self._plan, self.spec(), seed, self._holding, self.state.total_size, setup.device
         )
 
     def _log(self) -> secagg.Replay:
-        if (log := self._protocol.replay()) is None:
+        log = self._protocol.replay()
+        if log is None:
             raise InputError(
                 "This run is under way, and the site's folder lacks its keys for it. Restore the "
                 "folder, or start a new federation."

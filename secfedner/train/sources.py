@@ -1,13 +1,13 @@
 """Where a run's data is."""
 
-import os
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from secfedner.data.reading import Source, paths_of
 from secfedner.errors import InputError
 
+_SINGLE = ("train", "dev", "test", "unlabelled")
 _FOR_EACH_SITE = ("sites", "site_tests", "site_devs", "site_unlabelled")
 
 
@@ -38,9 +38,8 @@ class DataPaths:
             )
         for name in _FOR_EACH_SITE:
             each = getattr(self, name)
-            if isinstance(each, str | os.PathLike) or not (
-                each is None or (isinstance(each, Sized) and len(each))
-            ):
+            is_list = isinstance(each, Sequence) and not isinstance(each, str)
+            if each is not None and not (is_list and each):
                 raise InputError(f"Give `{name}` as a list, with one site's data in each item.")
 
     @property
@@ -56,22 +55,25 @@ class DataPaths:
         return self.unlabelled is not None or self.site_unlabelled is not None
 
     def paths(self) -> dict[str, Any]:
-        """The sources that `--resume` can find again by itself."""
-        found: dict[str, Any] = {
-            name: paths_of(source)
-            for name in ("train", "dev", "test", "unlabelled")
-            if (source := getattr(self, name)) is not None
-        }
-        for name in (name for name in _FOR_EACH_SITE if getattr(self, name) is not None):
-            each = list(map(paths_of, getattr(self, name)))
-            found[name] = each if all(each) else None
+        """For each source that is given, its paths, or None if it is only in memory."""
+        found: dict[str, Any] = {}
+        for name, source in vars(self).items():
+            if source is not None and name in _SINGLE:
+                found[name] = paths_of(source)
+            elif source is not None and name in _FOR_EACH_SITE:
+                each = list(map(paths_of, source))
+                found[name] = each if all(each) else None
         return found
 
+    def filled_from(self, paths: dict[str, Any]) -> "DataPaths":
+        """These sources, with the gaps filled from stored `paths`."""
+        replaced = () if self.is_demo else ("train", "sites")
+        gaps = [name for name in paths if name not in replaced and vars(self)[name] is None]
+        for name in gaps:
+            if paths[name] is None:
+                raise InputError(f"This run was given `{name}` as documents. Give them again.")
+        return replace(self, **{name: paths[name] for name in gaps})
+
     def or_else(self, paths: dict[str, Any]) -> "DataPaths":
-        """These sources, with the gaps filled from the paths that the run started with."""
-        given = {name: source for name, source in vars(self).items() if source is not None}
-        unneeded = () if self.is_demo else ("train", "sites")
-        merged = {name: path for name, path in paths.items() if name not in unneeded} | given
-        if missing := [name for name, source in merged.items() if source is None]:
-            raise InputError(f"This run was given `{missing[0]}` as documents. Give them again.")
-        return replace(DataPaths(**merged), checks_ids=False, pools_tests="site_tests" in paths)
+        """For a run that has begun, and was started with these `paths`."""
+        return replace(self.filled_from(paths), checks_ids=False, pools_tests="site_tests" in paths)

@@ -124,7 +124,7 @@ def updates_for(
         units = units_for(plan, plan.privacy, spec, seed, holding, device)
         return PrivateUpdates(Mechanism.of(plan.privacy, spec.model.size), units)
     return WeightedUpdates(
-        trainer_for(plan, spec, seed, holding, device), len(holding[0]), total_size
+        trainer_for(plan, spec, seed, holding, device), len(holding.sentences), total_size
     )
 
 
@@ -138,7 +138,9 @@ def units_for(
 ) -> SampledUnits | WholeSite:
     """Sampled units stay on the CPU, where a sentence's bits are known not to depend on others."""
     if plan.data.sampled_unit:
-        return SampledUnits(spec.model.clipper(spec, *holding), privacy)
+        return SampledUnits(
+            spec.model.clipper(spec, holding.sentences, holding.unit_sizes), privacy
+        )
     return WholeSite(trainer_for(plan, spec, seed, holding, device))
 
 
@@ -147,4 +149,4 @@ def trainer_for(
 ) -> LocalTrainer:
     if plan.training is None:
         raise RunError("A plan that samples units has no local training. This is a bug.")
-    return spec.model.trainer(spec, holding[0], plan.training, seed, device)
+    return spec.model.trainer(spec, holding.sentences, plan.training, seed, device)

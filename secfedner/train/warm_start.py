@@ -44,12 +44,14 @@ def read_examples(source: Source, plan: Settings) -> tuple[list[Tokenised], str]
 def check_examples(
     examples: Sequence[Tokenised], labels: Sequence[str], private: Sequence[Tokenised]
 ) -> None:
-    if unknown := sorted(set(labels_of(sentences_of(examples))) - set(labels)):
+    unknown = sorted(set(labels_of(sentences_of(examples))) - set(labels))
+    if unknown:
         raise InputError(
             f"The public examples have labels that the plan does not: {', '.join(unknown)}. "
             "Rename them with --label-map, in which O leaves a label out."
         )
-    if copies := len(set(map(bare_text, examples)) & set(map(bare_text, private))):
+    copies = len(set(map(bare_text, examples)) & set(map(bare_text, private))) if examples else 0
+    if copies:
         raise InputError(
             f"{copies:,} of the public examples are in the training data too. No ε covers the "
             "examples, so give only text that anyone may read, and give it once."

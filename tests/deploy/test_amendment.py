@@ -17,6 +17,7 @@ from secfedner.privacy.account import Account
 from secfedner.privacy.budget import Budget
 from secfedner.privacy.ledger import Ledgers
 from secfedner.privacy.noise import Mechanism
+from secfedner.runs.inputs import Inputs
 from secfedner.runs.state import GlobalModel, SharedState
 from secfedner.train.handover import Carried, check_handover, packed
 from secfedner.train.schedule import Schedule
@@ -165,7 +166,7 @@ def test_scores_are_pooled_once_in_a_chain(tmp_path, position):
 def begun(federation, plan, **record):
     """The first site, with a folder of this plan that has no model yet."""
     home = SiteDir(federation.folder / "ward-00")
-    home.run_of(plan.digest).set_up(plan, {}, {}, None, {})
+    home.run_of(plan.digest).set_up(plan, Inputs(), {}, None, {})
     home.run_of(plan.digest).save_checkpoint(SharedState(), record)
     return home
 

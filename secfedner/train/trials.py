@@ -1,0 +1,236 @@
+"""The runs of a comparison. Every one is checked before any is trained."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from secfedner._progress import Progress
+from secfedner.data.demo import generate_demo
+from secfedner.data.document import Sentence, Tokenised, join_sentences, passages_of
+from secfedner.errors import InputError
+from secfedner.plan.plan import Plan
+from secfedner.plan.rules import refuse
+from secfedner.plan.settings import Settings
+from secfedner.plan.starting import check_start
+from secfedner.privacy.account import Account, require_leave_for_no_dp
+from secfedner.report.rows import describe
+from secfedner.runs.digests import keyed
+from secfedner.runs.folder import RunFolder
+from secfedner.train.assets import AssetPaths, encoder_pins, open_plan_encoder
+from secfedner.train.compute import ComputeOptions
+from secfedner.train.corpus import Corpus, digest_of
+from secfedner.train.dataset import DEMO_SITES
+from secfedner.train.grid import (
+    Cell,
+    cells,
+    plan_of,
+    settings_alone,
+    shown_settings,
+    used,
+    vectors_of,
+    with_default_question,
+)
+from secfedner.train.grid_request import GridRequest, RunKeys
+from secfedner.train.job import preview
+from secfedner.train.request import RunRequest, check_account
+from secfedner.train.resume import resumed_job
+from secfedner.train.sources import DataPaths
+from secfedner.vocab import named_vectors
+from secfedner.vocab.encoder.files import EncoderFiles
+from secfedner.vocab.vectors import open_vectors
+
+_FOLDER_NAME_LENGTH = 80
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run of a comparison: a federation, or one of its sites alone."""
+
+    cell: Cell
+    shown: Cell
+    sources: DataPaths
+    keys: RunKeys
+    site: str | None = None  # that trains alone
+    site_digest: str = ""
+    site_name: str = ""  # its own
+    alone: list["Trial"] = field(default_factory=list)
+
+    @property
+    def plan(self) -> Plan:
+        return plan_of(used(self.cell))
+
+    @property
+    def vectors(self) -> Path | None:
+        return vectors_of(used(self.cell))
+
+    def request(self, account: Account) -> RunRequest:
+        assets = AssetPaths.named(self.vectors, encoder=self.cell.get("encoder"))
+        if self.plan.epsilon:
+            account = replace(account, no_dp=False)
+        return RunRequest(self.plan, self.sources, assets, account)
+
+    @property
+    def name(self) -> str:
+        settings = describe(self.shown | {"seed": self.plan.seed})
+        return f"{settings} {self.site_name} alone" if self.site else settings
+
+    @property
+    def key(self) -> str:
+        """It follows from all that was asked of the run, and not from the rest of the grid."""
+        return self._key_with(keyed(self.site_digest) if self.site else "")
+
+    def _key_with(self, site_digest: str) -> str:
+        settings = used(self.cell) | {"seed": self.plan.seed}
+        return self.keys.key(settings, self.sources.synthetic, site_digest)
+
+    def folder_in(self, parent: Path) -> RunFolder:
+        found = list(parent.glob(f"*-{self.key}"))
+        if self.keys.may_be_plain:
+            found += parent.glob(f"*-{self._key_with(self.site_digest)}")
+        readable = re.sub(r"[^a-z0-9.]+", "-", self.name.lower())[:_FOLDER_NAME_LENGTH]
+        return RunFolder(found[0] if found else parent / f"{readable}-{self.key}")
+
+
+class Trials:
+    """A comparison's `ready` runs, and in `not_run` why each other row cannot be run."""
+
+    def __init__(
+        self, request: GridRequest, folder: Path, account: Account, progress: Progress
+    ) -> None:
+        self._request, self._folder = request, folder
+        self._account, self._progress = account, progress
+        # Opening an encoder reads all its weights, so cells that share one open it once.
+        self._encoders: dict[tuple[object, ...], EncoderFiles | None] = {}
+        self._refused: list[tuple[Cell, InputError]] = []
+        self.ready: list[Trial] = []
+        self.not_run: dict[str, str] = {}
+
+        sources = _sources(request)
+        axes = with_default_question(request.axes, request.alone or bool(sources.site_tests))
+        for cell in cells(axes):
+            self._add(Trial(cell, shown_settings(cell, axes), sources, request.keys))
+        self._refuse_mistakes()
+        self._require_vectors()
+
+    def distinct(self) -> list[Trial]:
+        """In the order in which to run them."""
+        every = {each.key: each for trial in self.ready for each in (trial, *trial.alone)}
+        if not self._account.dataset:
+            return list(every.values())
+        # A run without noise needs --no-dp once a private one is in the ledger, so it goes first.
+        return sorted(every.values(), key=lambda trial: trial.plan.epsilon is not None)
+
+    def _add(self, trial: Trial) -> None:
+        try:
+            asked = plan_of(trial.cell)
+            refuse(asked)
+            has_begun = trial.folder_in(self._folder).has_run
+            found = None if has_begun else self._preview(asked, trial)
+        except InputError as error:
+            self._refused.append((trial.cell, error))
+            self.not_run[describe(trial.shown)] = str(error)
+            return
+        # A refusal from here on is about the whole command.
+        plan, corpus = found or self._reopen(trial)
+        if not corpus.test and not corpus.dev:
+            raise InputError("--preset paper trains on the dev set, so it needs --test to score.")
+        check_account(plan, trial.request(self._account).account)
+        if plan.epsilon is None and not has_begun:
+            require_leave_for_no_dp(self._account)
+        # With their own held-out data, the sites train alone as part of each run.
+        if self._request.alone and plan.clients > 1 and not trial.sources.site_tests:
+            for lone in self._alone(trial, corpus, plan):
+                if lone.folder_in(self._folder).has_run:
+                    self._reopen(lone)
+                trial.alone.append(lone)
+        self.ready.append(trial)
+
+    def _preview(self, asked: Plan, trial: Trial) -> tuple[Settings, Corpus]:
+        name = trial.cell.get("encoder")
+        encoder = name, asked.encoder_digest, asked.encoder_layers, asked.encoder_revision
+        if encoder not in self._encoders:
+            self._encoders[encoder] = open_plan_encoder(asked, name, self._progress)
+        pins = encoder_pins(asked, self._encoders[encoder])
+        plan, corpus, facts = preview(asked, trial.sources, pins)
+        refuse(plan)
+        check_start(
+            plan, facts, asked.as_from_file(self._request.from_file), corpus.overlaps.places
+        )
+        return plan, corpus
+
+    def _reopen(self, trial: Trial) -> tuple[Settings, Corpus]:
+        """A run that has begun has its own plan, whatever the defaults are."""
+        folder, request = trial.folder_in(self._folder), trial.request(self._account)
+        job = resumed_job(folder, request, Progress(), ComputeOptions())
+        return job.plan, job.corpus
+
+    def _refuse_mistakes(self) -> None:
+        """Some values only clash with others. One that is given now, and fits nowhere, is wrong."""
+        for cell, refusal in self._refused:
+            if not self.ready:
+                raise refusal
+            for name in cell.keys() - self._request.from_earlier:
+                if not any((name, cell[name]) in trial.cell.items() for trial in self.ready):
+                    raise refusal
+
+    def _require_vectors(self) -> None:
+        waiting = [trial for trial in self.ready if named_vectors.is_missing(trial.vectors)]
+        self.ready = [trial for trial in self.ready if not named_vectors.is_missing(trial.vectors)]
+        for trial in waiting:
+            command = named_vectors.command_for(trial.vectors)
+            if not self.ready:
+                raise InputError(
+                    f"Every run needs public vectors. Give --vectors, or run: {command}"
+                )
+            self.not_run[describe(trial.shown)] = (
+                f"It needs public vectors. Get them with: {command}"
+            )
+        for path in {named_vectors.file_for(trial.vectors) for trial in self.ready}:
+            if path:
+                open_vectors(path, self._progress)
+
+    def _alone(self, joined: Trial, corpus: Corpus, plan: Settings) -> Iterator[Trial]:
+        """Each site gets the sentences that it had in the federation, and the same held-out set."""
+        cell = settings_alone(joined.cell)
+        shown = {name: cell[name] for name in joined.shown if name in cell.keys() - {"clients"}}
+        shown |= {name: joined.shown[name] for name in shown.keys() & {"vectors", "encoder"}}
+        scored = _as_cut(corpus.test or corpus.dev, plan, by_document=bool(plan.memory))
+        held_out = [replace(each, subject=None) for each in scored]
+        # A preset trains on the dev set.
+        is_test = corpus.test or plan.preset
+        for (key, name), sentences in zip(corpus.shown.items(), corpus.sites, strict=True):
+            if not any(sentence.spans for sentence in sentences):
+                row = f"{describe(joined.shown)} {name} alone".strip()
+                self.not_run[row] = "The site has no entities."
+                continue
+            sources = DataPaths(
+                sites=[_as_cut(sentences, plan)],
+                dev=None if is_test else held_out,
+                test=held_out if is_test else None,
+                synthetic=corpus.synthetic,
+            )
+            yield Trial(cell, shown, sources, joined.keys, key, digest_of([sentences]), name)
+
+
+def _sources(request: GridRequest) -> DataPaths:
+    data, axes = request.data, request.axes
+    if not data.is_demo and data.dev is None and data.test is None and not data.site_tests:
+        raise InputError("A comparison needs held-out data to score. Add --test or --dev.")
+    if not data.paths() and (len(axes.get("clients", ())) > 1 or "split" in axes):
+        # The demo's text depends on its number of sites, and every row must get the same text.
+        demo = generate_demo(DEMO_SITES)
+        pooled = [document for site in demo.sites for document in site]
+        return DataPaths(train=pooled, dev=demo.dev, test=demo.test, synthetic=True)
+    return data
+
+
+def _as_cut(
+    sentences: list[Sentence], plan: Settings, by_document: bool = False
+) -> list[Tokenised]:
+    """Each owner becomes a subject, so that rare words are counted as in the federation."""
+    owned = (tuple(group) for _, group in itertools.groupby(sentences, lambda s: s.owner))
+    groups = passages_of(sentences) if plan.encoder_digest or by_document else owned
+    documents = (join_sentences(group, str(group[0].owner)) for group in groups)
+    return [replace(d, cut_by=plan.tokeniser, is_viewed=bool(plan.variation)) for d in documents]
