@@ -10,13 +10,12 @@ from pathlib import Path
 import pytest
 
 from secfedner import InputError, Plan, Tagger, audit, read, run
-from secfedner.privacy.account import Account
+from secfedner.models.storage import read_lineage
 from secfedner.redact.profile import Profile
 from secfedner.runs.folder import RunFolder
 from secfedner.runs.gains import load_gains
-from secfedner.runs.result import result_json
-from secfedner.train.compare import GridRequest, compare_in
-from secfedner.train.compute import ComputeOptions
+from secfedner.runs.result import load_result, result_json
+from secfedner.train.compare import compare
 
 FIXTURES = Path(__file__).parent / "fixtures"
 pytestmark = pytest.mark.filterwarnings("ignore:There are only")
@@ -74,7 +73,8 @@ def test_a_version_1_comparison_opens_with_its_runs_and_their_analyses(stored):
     table = json.loads((folder / "comparison.json").read_text())
     (analysis,) = folder.glob("*/analysis.json")
     before = analysis.read_bytes()
-    assert compare_in(folder, GridRequest(), Account(), True, ComputeOptions(1)).json == table
+    found = compare(out=folder, resume=True, workers=1).as_json()
+    assert found["rows"][0].pop("verdict") and found == table
     assert analysis.read_bytes() == before and len(list(folder.glob("*/plan.toml"))) == 1
 
 
@@ -175,3 +175,23 @@ def test_a_version_9_model_keeps_its_memory_and_an_earlier_one_has_none(stored):
     new, old = (Tagger.load(FIXTURES / version / "model") for version in ("v9", "v5"))
     assert (new._pipeline.spec.memory, old._pipeline.spec.memory) == (3.5, 0)
     assert new.evaluate(stored).f1 == Tagger.load(FIXTURES / "v9/combined").evaluate(stored).f1 == 1
+
+
+def test_a_version_10_model_keeps_its_subject_and_version_2_inputs_and_requests_open(stored):
+    folder = shutil.copytree(FIXTURES / "v10/comparison", Path("comparison"))
+    (own,) = folder.glob("seed-*")
+    assert Tagger.load(own).evaluate(stored).f1 == 1
+    (origin,) = read_lineage(own)
+    assert (origin.subject, origin.first_plan_digest) == ("subject", origin.plan_digest)
+    inputs = RunFolder(own).inputs()
+    assert (inputs.reading, inputs.sources["train"]) == (3, ["notes.conll"])
+    assert inputs.facts.has_subjects and not inputs.digests.can_be_checked
+    table = json.loads((folder / "comparison.json").read_text())
+    assert compare(out=folder, resume=True, workers=1).rows == table["rows"]
+    assert list(folder.glob("seed-*")) == [own]
+
+
+def test_pooled_scores_that_name_no_number_of_sites_are_of_all_sites(stored):
+    path = Path("finished/result.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"pooled": {"f1": 0.5}}))
+    assert load_result(path).pooled == {"f1": 0.5, "sites": 3}

@@ -66,7 +66,7 @@ def _train(train: Callable[..., Result], arguments: Namespace) -> None:
 
 
 def compare(arguments: Namespace) -> None:
-    settings = {
+    settings: dict[str, Any] = {
         name: list(given) if isinstance(given, Values) else [given]
         for name, given in settings_of(arguments).items()
     }

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 MODEL_VERSION = 10
@@ -11,7 +11,7 @@ _Manifest = dict[str, Any]
 
 def upgrade_manifest(manifest: _Manifest, plan: Mapping[str, Any]) -> _Manifest:
     """`plan` is that of the run folder which holds the model, as it is written, or else empty."""
-    steps = {
+    steps: dict[int, Callable[[_Manifest], _Manifest]] = {
         1: _with_end_scores,
         2: _with_encoder,
         3: lambda old: old | {"lineage": [None]},

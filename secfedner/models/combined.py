@@ -122,6 +122,8 @@ class Combined:
 
 @dataclass(frozen=True)
 class _Trainer:
+    """Trains each part by itself, on the same sentences."""
+
     model: Combined
     network: LocalTrainer
     linear: LocalTrainer
@@ -133,6 +135,8 @@ class _Trainer:
 
 
 class _Predictor:
+    """The network decodes, with the linear model's votes added to its scores."""
+
     def __init__(self, model: Combined, spec: ModelSpec) -> None:
         from secfedner.models.bilstm_crf.prediction import NetworkPredictor
         from secfedner.models.linear.training import LinearPredictor

@@ -155,6 +155,8 @@ def decode(
 
 
 class Posterior(NamedTuple):
+    """The probabilities of a batch's tags, given its sentences."""
+
     passes: Passes
     moves: Scores
     packing: Packing

@@ -32,16 +32,15 @@ def spec_for(
 ) -> ModelSpec:
     config = plan.network
     model = model_for(config, word_count(census))
-    needed_key = key if model.table_size else None
     return ModelSpec(
-        config.labels,
-        config.vocab,
-        model,
-        vectors,
-        needed_key,
-        census,
-        plan.data.tokeniser,
-        encoder,
+        labels=config.labels,
+        vocab=config.vocab,
+        model=model,
+        vectors=vectors,
+        key=key if model.table_size else None,
+        census=census,
+        tokeniser=plan.data.tokeniser,
+        encoder=encoder,
         is_varied=bool(plan.data.variation),
         memory=plan.data.memory,
     )

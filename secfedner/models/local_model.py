@@ -39,15 +39,17 @@ def generator(seed: Seed, *purpose: int) -> np.random.Generator:
 
 
 class Prediction(NamedTuple):
+    """The entities that a model finds in some sentences."""
+
     spans: list[tuple[Span, ...]]  # of each sentence
     confidences: list[float]  # the probability of each span, all in one list
     doubtful: list[bool]  # for each span, whether only `recall` made it one
-    misses: list[
-        float
-    ]  # for each sentence, how many of its other words the model expects to be in one
+    misses: list[float]  # for each sentence, its other words that the model expects to be in one
 
 
 class LocalTrainer(Protocol):
+    """Trains on one site's sentences, without noise."""
+
     def delta(self, weights: Weights, round: int) -> Weights:
         """The change that this round's local training makes. The next call may overwrite it."""
 
@@ -66,6 +68,8 @@ class Clipper(Protocol):
 
 
 class Predictor(Protocol):
+    """Tags text, with weights that may change between calls."""
+
     def load(self, weights: Weights) -> None: ...
 
     def prepare(self, text: Text) -> Callable[[float | None], Prediction]:

@@ -18,6 +18,8 @@ Counts = NDArray[np.int64]
 
 @dataclass(frozen=True, kw_only=True)
 class TypeScores:
+    """One label's scores, as fractions from 0 to 1. `support` counts its true entities."""
+
     precision: float
     recall: float
     f1: float
@@ -89,7 +91,8 @@ class CountTable:
         resamples = np.array([self.counts(np.bincount(draw, minlength=size)) for draw in draws])
 
         def intervals(counts: Counts) -> Intervals:
-            return Intervals(*np.percentile(_ratios(counts), [2.5, 97.5], axis=1).T.tolist())
+            precision, recall, f1 = np.percentile(_ratios(counts), [2.5, 97.5], axis=1).T.tolist()
+            return Intervals(precision, recall, f1)
 
         each = {label: intervals(resamples[:, index]) for index, label in enumerate(self.labels)}
         return intervals(resamples.sum(axis=1)), each
@@ -135,6 +138,8 @@ class Scorer:
 
 
 class Miss(NamedTuple):
+    """A true entity that the model did not find exactly."""
+
     document: int
     place: str
     entity: Entity

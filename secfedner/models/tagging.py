@@ -47,6 +47,8 @@ _Sentences = list[list[Offsets]]
 
 
 class Guess(NamedTuple):
+    """A span that the model takes for an entity, in offsets of the text that it read."""
+
     start: int
     end: int
     label: str
@@ -55,11 +57,15 @@ class Guess(NamedTuple):
 
 
 class Guesses(NamedTuple):
+    """All that the model finds in one text."""
+
     spans: list[Guess]
     misses: float  # the number of other words that the model expects to be in an entity
 
 
 class Pipeline:
+    """A model with its weights, ready to tag and to be scored."""
+
     def __init__(self, spec: ModelSpec, weights: Weights) -> None:
         self.spec = spec
         self._predictor = spec.model.predictor(spec)
@@ -69,7 +75,8 @@ class Pipeline:
     def load(
         cls, path: Path, vectors: Path | None, encoder: Encoder | str | None, progress: Progress
     ) -> Self:
-        return cls(*load_model(path, named_vectors.file_for(vectors), encoder, progress))
+        spec, weights = load_model(path, named_vectors.file_for(vectors), encoder, progress)
+        return cls(spec, weights)
 
     def guesses(self, texts: Iterable[tuple[str, str]], recall: float | None) -> Iterator[Guesses]:
         """For each text, given with its place, and read just as it is."""
@@ -169,8 +176,10 @@ def _window(text: str, start: int, cut: Callable[[str], _Sentences]) -> tuple[st
     window = text[start : start + CHUNK_CHARACTERS]
     sentences, room = cut(window), CHUNK_WORDS
     for number, words in enumerate(sentences):
-        if len(words) > (most := min(room, SENTENCE_WORDS)):
-            return window[: words[most][0]], sentences[:number] + [words[:most]] * (most > 0)
+        most = min(room, SENTENCE_WORDS)
+        if len(words) > most:
+            part = [words[:most]] if most else []
+            return window[: words[most][0]], sentences[:number] + part
         room -= len(words)
     return window, sentences
 
@@ -192,7 +201,8 @@ def _in_chunks(text: str, cut: Callable[[str], _Sentences], predict: Predict) ->
 def _leading(text: str, sentences: _Sentences, predict: Predict) -> tuple[int, Guesses]:
     """The length and the entities of as much of the window as what follows cannot change."""
     # The window may end inside a word, and so hide whether the last sentence is one of its own.
-    if len(sentences) > 2 and (end := sentences[-2][0][0]) > len(text) // 2:
+    end = sentences[-2][0][0] if len(sentences) > 2 else 0
+    if end > len(text) // 2:
         return end, _guesses_of_each([(text, sentences[:-2])], predict)[0]
     (found,), end = _guesses_of_each([(text, sentences)], predict), len(text) - _LOOKAHEAD
     end = next((a for words in sentences for a, b in words if a < end < b), end) or end
@@ -217,11 +227,13 @@ def _guesses_of_each(texts: Sequence[tuple[str, _Sentences]], predict: Predict) 
     follows = [number > 0 for _, sentences in texts for number in range(len(sentences))]
     prediction = predict((words, follows))
     spans, expected = iter(prediction.spans), iter(prediction.misses)
-    beliefs = zip(prediction.confidences, prediction.doubtful, strict=True)
+    confidences, doubts = iter(prediction.confidences), iter(prediction.doubtful)
     return [
         Guesses(
             [
-                Guess(places[first][0], places[after - 1][1], label, *next(beliefs))
+                Guess(
+                    places[first][0], places[after - 1][1], label, next(confidences), next(doubts)
+                )
                 for places in sentences
                 for first, after, label in next(spans)
             ],

@@ -162,7 +162,7 @@ def gain_in_deployment(
         differs = f"The training data differs from what {folder.path} read."
         if not stored.has_other_reading:
             raise InputError(
-                f"{differs} Give the same --train and the same flags for reading as `site join` had."
+                f"{differs} Give the same --train and flags for reading as `site join` had."
             )
         progress.warn(f"{differs} This release may read the same files differently.")
     for warning in corpus.warnings:

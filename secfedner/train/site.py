@@ -326,7 +326,8 @@ class FederatedSite:
                 else "Lower --learning-rate, or set gate = 0 in a --plan file, in a new run."
             )
             raise RunError(
-                f"The gate has refused {_MOST_REFUSED} sums in a row. The last {objection}. {way_on}"
+                f"The gate has refused {_MOST_REFUSED} sums in a row. The last {objection}. "
+                f"{way_on}"
             )
         return objection
 

@@ -9,8 +9,6 @@ from annotated import jsonl
 from runs import SITES, write_conll
 
 from secfedner import Plan
-from secfedner.data.options import READING_RULES
-from secfedner.runs.folder import RunFolder
 
 QUICK = ["--rounds", 1, "--local-epochs", 0.01, "--workers", 1]
 
@@ -107,19 +105,3 @@ def test_units_of_privacy_are_counted_after_merging_and_within_each_site(command
     private = "--epsilon", 3, "--dp-unit", "document", "--warm-start", 0, "--rounds", 1
     assert command("run", "--site", "a", "a", "a", *private, "--out", "run", "--workers", 1)[0] == 0
     assert Plan.load("run/plan.toml").dp_units == 30
-
-
-def test_a_stored_run_resumes_with_the_reading_rules_that_it_began_with(command, monkeypatch):
-    Path("a").write_text(jsonl(*[{"text": "Ada left.", "label": [[0, 3, "PER"]]}] * 6))
-    with monkeypatch.context() as patch:
-        patch.setattr("secfedner.data.reading._without_copies", lambda documents, *_: documents)
-        patch.setattr(RunFolder, "erase_simulation", lambda _: None)
-        assert command("run", "--train", "a", "--clients", 3, *QUICK, "--out", "run")[0] == 0
-    Path("run/result.json").unlink()
-    status, _, _ = command("run", "--resume", "--out", "run", "--workers", 1)
-    assert status == 2
-    # As the release before wrote it.
-    inputs = json.loads(Path("run/inputs.json").read_text())
-    assert inputs.pop("reading") == READING_RULES
-    Path("run/inputs.json").write_text(json.dumps(inputs))
-    assert command("run", "--resume", "--out", "run", "--workers", 1)[0] == 0

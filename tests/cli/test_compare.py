@@ -129,6 +129,18 @@ def test_the_data_sets_total_counts_every_run_and_a_run_cut_short_is_named(compa
     assert "when this run ended" not in page and "The privacy budget ended federated, seed 2" in out
 
 
+def test_none_in_a_list_does_not_void_the_total_of_earlier_private_runs(compare):
+    flags = "--clients 3 --rounds 1 --vocab hashed --model bilstm --dp-unit document"
+    assert compare(f"{flags} --epsilon 4 --dataset z", "--out", "first")[0] == 0
+    for more in (["--out", "second"], ["--out", "first", "--resume"]):
+        status, _, err = compare(f"{flags} --epsilon 4,none --dataset z", *more)
+        assert status == 2 and "--no-dp" in err and total_spent("z", 1e-5) <= 4
+    assert not Path("second").exists()
+    assert compare(f"{flags} --epsilon 4,none --dataset z --no-dp --resume --out first")[0] == 0
+    assert compare(f"{flags} --epsilon 4,none --dataset fresh")[0] == 0
+    assert total_spent("z", 1e-5) is total_spent("fresh", 1e-5) is None
+
+
 def test_a_refused_resume_trains_nothing_and_an_interrupted_one_is_kept(compare, monkeypatch):
     compare("--clients 3 --vocab hashed")
     status, _, err = compare("--resume --seed 2,1", data="--train test")

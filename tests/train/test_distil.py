@@ -12,6 +12,7 @@ from annotated import jsonl
 from runs import DEMO, SITES, SMALL, killed_at_its_end, private_plan, small_plan, write_conll
 
 from secfedner import Document, InputError, Plan, Tagger, audit, run
+from secfedner.train.run import distil
 from secfedner.vocab.encoder.transformer import EncoderPass
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -45,7 +46,7 @@ def test_a_students_card_has_the_teachers_lineage_and_claims_no_epsilon(tmp_path
     plan = private_plan(**LEARNS | {"local_epochs": None, "dropout": None}, epsilon=500.0)
     teacher = run(plan, sites=SITES, out=tmp_path / "teacher", workers=1)
     data = {"teacher": teacher.folder, "sites": SITES[:3], "site_unlabelled": TEXTS[:3]}
-    student = run(small_plan(), **data, no_dp=True, out=tmp_path / "student", workers=1)
+    student = distil(plan=small_plan(), **data, no_dp=True, out=tmp_path / "student", workers=1)
     lineage = json.loads((student.folder / "model/model.json").read_text())["lineage"]
     assert [(each["sites"], each["epsilon"] is None) for each in lineage] == [(4, False), (3, True)]
     assert student.privacy is None and teacher.model_digest in card_of(student.folder)
@@ -90,3 +91,24 @@ def test_bad_input_is_refused_before_anything_is_written(tmp_path, model, given,
     with pytest.raises(InputError, match=message):
         run(**{"teacher": model} | given, out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_an_inherited_subject_that_does_not_fit_is_named_and_can_be_dropped(command):
+    rows = ({"pid": n, "text": f"Ada left {n}.", "label": [[0, 3, "PER"]]} for n in range(9))
+    Path("a.jsonl").write_text(jsonl(*rows))
+    plan = private_plan(rounds=1, clients=3, subject="pid", sample_rate=1.0)
+    run(plan, train="a.jsonl", out="teacher", workers=1)
+    Path("note.txt").write_text("Ada left today.")
+    Path("b.csv").write_text("token,tag\nAda,B-PER\n")
+    student = "distil teacher --no-dp --rounds 1 --workers 1 --unlabelled note.txt"
+    for words in (student, "run --from teacher --epsilon 4 --train b.csv"):
+        status, _, err = command(*words.split())
+        assert status == 2 and "inherited --subject 'pid'" in err and "--subject none" in err
+    assert "inherited" not in command(*student.split(), "--subject", "pid")[2]
+    assert "inherited" not in command(*student.split(), "--test", "absent")[2]
+    assert command(*student.split(), "--subject", "none", "--train", "a.jsonl")[0] == 0
+
+
+def test_a_teacher_must_be_a_path():
+    with pytest.raises(TypeError, match="`teacher` must be a path"):
+        distil(None, unlabelled=TEXTS[0])

@@ -9,7 +9,7 @@ import tomli_w
 from runs import DEMO, SITES, SMALL, private_plan, small_plan, write_conll
 
 from secfedner import InputError, Plan, Tagger, run
-from secfedner.plan import defaults
+from secfedner.plan.recipes import RECIPES, defaults_for
 from secfedner.train.gains import Federated
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -18,7 +18,10 @@ TESTS = [DEMO.test[4 * n : 4 * n + 4] for n in range(3)]
 
 @pytest.fixture
 def short_recipes(monkeypatch):
-    monkeypatch.setitem(defaults._FINE_TUNING, "rounds", 3)
+    values = {recipe.name: recipe.values for recipe in RECIPES}
+    monkeypatch.setitem(values["fine-tuning"], "rounds", 3)
+    monkeypatch.setitem(values["bilstm at one site"], "rounds", 3)
+    monkeypatch.setitem(values["bilstm at one site"], "hidden", SMALL["hidden"])
 
 
 def weights_of(folder):
@@ -54,9 +57,8 @@ def test_a_rise_on_the_dev_set_keeps_the_trained_model(tmp_path):
 
 
 def test_a_small_site_alone_takes_the_same_epochs_in_fewer_rounds():
-    small, large = (defaults.for_a_lone_site({"clients": 1}, n) for n in (300, 14_000))
-    usual = defaults.defaults_for({"clients": 1})
-    assert small["rounds"] <= 200 and large == {}
+    small, large, usual = (defaults_for({"clients": 1}, n) for n in (300, 14_000, None))
+    assert small["rounds"] <= 200 and large == usual
     epochs = [each["rounds"] * each["local_epochs"] for each in (small, usual)]
     assert epochs[0] == pytest.approx(epochs[1], rel=0.05)
 
@@ -87,8 +89,7 @@ def test_each_site_is_scored_on_its_own_notes_and_shown_by_its_own_name(command,
 
 def test_a_private_runs_gains_stay_out_of_its_page_and_leave_no_model(tmp_path, short_recipes):
     plan = private_plan(rounds=2)
-    with mock.patch.dict(defaults._CENTRALISED, rounds=2, hidden=SMALL["hidden"]):
-        result = run(plan, sites=SITES[:3], site_tests=TESTS, out=tmp_path / "run", workers=1)
+    result = run(plan, sites=SITES[:3], site_tests=TESTS, out=tmp_path / "run", workers=1)
     assert len(result.gains) == 3 and result.privacy["steps"] == 2
     assert "Does joining help" not in (result.folder / "report.html").read_text("utf-8")
     assert len(list(result.folder.rglob("model.json"))) == 1

@@ -126,7 +126,7 @@ def play(
     others = len(plan.names) - 1
     insiders = others if plan.dp_noise == "local" else min(plan.terms.colluders, others)
     task = "Canaries" if noise_factor else "Control: no noise"
-    with audit_run(plan, [((), ())] * len(plan.names), compute, progress) as run:
+    with audit_run(plan, [Holding(())] * len(plan.names), compute, progress) as run:
         run.hold_only_canaries(places[is_in], noise_factor)
         run.prepare()
         scores = np.zeros(game.canaries)

@@ -80,7 +80,10 @@ def planted(job: Job, amounts: Amounts) -> tuple[Planting, list[Holding]]:
         corpus.sites, plan.data.labels, job.assets.vectors, least, amounts, rng, is_large
     )
     return planting, [
-        ([*sentences, *chain(*added)], [*sizes, *map(len, added)] if plan.data.sampled_unit else [])
+        Holding(
+            [*sentences, *chain(*added)],
+            [*sizes, *map(len, added)] if plan.data.sampled_unit else [],
+        )
         for (sentences, sizes), added in zip(corpus.holdings, planting.added, strict=True)
     ]
 
@@ -94,10 +97,10 @@ def _naive(
     progress: Progress,
 ) -> dict[str, Any]:
     """On the same data: unkeyed mmh3, plain updates, the public seed, and every word writes."""
-    holdings: list[Holding] = [(site, ()) for site in sites]
+    holdings = [Holding(site) for site in sites]
     if len(sites) == 1:
         # Somebody has to watch.
-        holdings.insert(0, ((), ()))
+        holdings.insert(0, Holding(()))
     naive = Plan.draft(
         model=plan.network.kind,
         labels=plan.data.labels,
@@ -121,7 +124,7 @@ def _overfitted(
 ) -> dict[str, Any]:
     draft, holdings = (
         Plan.draft(labels=plan.data.labels, **settings),
-        [([*chain(*planting.added[-1])], ())],
+        [Holding([*chain(*planting.added[-1])])],
     )
     with audit_run(draft, holdings, compute, progress) as run:
         spec = run.prepare()

@@ -20,6 +20,8 @@ from secfedner.models.packing import Packing
 
 
 class Arithmetic(NamedTuple):
+    """One implementation of each inner loop."""
+
     encode_characters: Callable[[Tensor, Tensor, Words], tuple[Tensor, Tensor]]
     character_gradients: Callable[[Tensor, Tensor, Words, Tensor, Tensor], tuple[Tensor, Tensor]]
     lstm_forward: Callable[[Tensor, Tensor, Tensor, Packing], lstm.LstmTrace]
@@ -66,7 +68,14 @@ except ImportError:
     # The install found no C compiler, or the CPU is too old for the kernels.
     FAST, EVEN = PORTABLE, PORTABLE_EVEN
 else:
-    FAST = Arithmetic(*(getattr(compiled, name) for name in Arithmetic._fields))
+    FAST = Arithmetic(
+        compiled.encode_characters,
+        compiled.character_gradients,
+        compiled.lstm_forward,
+        compiled.lstm_backward,
+        compiled.crf_passes,
+        compiled.add_best_paths,
+    )
     # These loops treat every row alike. The character tables would let a weight that is not finite
     # reach the sum through a byte that no sentence has, and so past the check on each sentence.
     EVEN = FAST._replace(

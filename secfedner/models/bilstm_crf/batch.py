@@ -63,7 +63,8 @@ def make_batch(
 def words_at(features: Features, places: NDArray[np.int64]) -> Words:
     """An encoder's features go after the public vectors."""
     words = look_up(features, features.words[places])
-    if context := features.context:
+    context = features.context
+    if context:
         words.vectors = np.hstack([words.vectors, context.table[context.rows[places]]])
     return words
 

@@ -123,6 +123,8 @@ def least_safe_rows(layout: ParameterLayout) -> int | None:
 
 
 class _Probe:
+    """A network with random weights, which shows whether a batch changes a sentence's bits."""
+
     def __init__(self, layout: ParameterLayout) -> None:
         # The table's size is in no product, and a large one would only take memory.
         layout = replace(layout, table_size=min(layout.table_size, 64))

@@ -38,7 +38,8 @@ def lstm_forward(gates: Tensor, bias: Tensor, recurrent: Tensor, packing: Packin
     states = gates.new_empty(3, 2, gates.shape[1], hidden)
     arrays = recurrent.numpy(), bias.numpy(), gates.numpy(), *states.numpy()
     _kernels.lstm_forward(hidden, packing.size_array, *arrays)
-    return LstmTrace(gates, *states)
+    cells, squashed, outputs = states
+    return LstmTrace(gates, cells, squashed, outputs)
 
 
 def lstm_backward(

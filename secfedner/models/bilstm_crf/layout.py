@@ -11,6 +11,8 @@ from secfedner.vocab.words import BYTE_SYMBOLS, WINDOW
 
 
 class Part(NamedTuple):
+    """One named array of weights."""
+
     shape: tuple[int, ...]
     spread: float  # initial values are uniform between -spread and spread
 
@@ -51,6 +53,7 @@ class ParameterLayout:
     def parts(self) -> dict[str, Part]:
         """LSTM parts hold both directions, with gates in torch's order. The table comes last."""
         gates, window = 4 * self.hidden, WINDOW * self.char_dimension
+        ends = self.tags if self.end_scores else 0
         return {
             "byte_embedding": Part((BYTE_SYMBOLS, self.char_dimension), 1.0),
             "char_filters": Part((window, self.char_filters), math.sqrt(1 / max(window, 1))),
@@ -59,8 +62,8 @@ class ParameterLayout:
             "lstm_bias": Part((2, 1, gates), 0.0),
             "output": Part((2 * self.hidden, self.tags), math.sqrt(1.5 / self.hidden)),
             "output_bias": Part((self.tags,), 0.0),
-            "start": Part((self.tags * self.end_scores,), 0.0),
-            "end": Part((self.tags * self.end_scores,), 0.0),
+            "start": Part((ends,), 0.0),
+            "end": Part((ends,), 0.0),
             "transitions": Part((self.tags, self.tags), 0.0),
             "table": Part((self.table_size, self.table_dimension), 0.0),
         }

@@ -16,6 +16,8 @@ from secfedner.vocab.words import FLAGS
 
 @dataclass(frozen=True)
 class BiLstmCrf(ParameterLayout):
+    """The network's sizes, and the makers of its trainer, clipper and predictor."""
+
     kind: ClassVar[str] = "bilstm"
 
     @classmethod

@@ -24,6 +24,8 @@ _LEAST_COLUMNS = 16
 
 @dataclass(frozen=True)
 class _Trace:
+    """What the backward pass needs from the forward pass."""
+
     winning_windows: Tensor  # (words, char_filters)
     inputs: Tensor  # (2, words, inputs), as the products take them
     input_weights: Tensor  # likewise
@@ -68,10 +70,8 @@ class Network:
         self._dense = torch.from_numpy(self.weights[:dense])
         self._dense_gradient = torch.from_numpy(gradient[:dense])
         # The table's gradient is sparse: these rows, and one row of values for each.
-        self._rows, self._row_gradients = (
-            torch.empty(0, dtype=torch.int64),
-            self._parts["table"][:0],
-        )
+        self._rows = torch.empty(0, dtype=torch.int64)
+        self._row_gradients = self._parts["table"][:0]
 
     def training(self) -> AbstractContextManager[None]:
         return one_thread()

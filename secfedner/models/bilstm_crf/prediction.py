@@ -24,6 +24,8 @@ _RUN_WORDS = 50_000
 
 
 class NetworkPredictor:
+    """The Bi-LSTM-CRF's `Predictor`."""
+
     def __init__(
         self, layout: ParameterLayout, tagset: Tagset, vocabulary: Vocabulary, memory: float = 0.0
     ) -> None:

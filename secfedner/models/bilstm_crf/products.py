@@ -11,6 +11,8 @@ _ROWS = 16
 
 
 class Products:
+    """The products in float32."""
+
     def weights(self, matrices: Tensor) -> Tensor:
         return matrices
 

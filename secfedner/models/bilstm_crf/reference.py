@@ -21,6 +21,8 @@ from secfedner.models.tagset import FORBIDDEN, Tagset
 
 
 class ReferenceNetwork(nn.Module):
+    """The network in torch's own layers, with autograd."""
+
     def __init__(self, layout: ParameterLayout, tagset: Tagset, weights: Weights) -> None:
         super().__init__()
         self.layout = layout
@@ -60,7 +62,8 @@ class ReferenceNetwork(nn.Module):
             )
             return found
 
-        if (agreeing := self._tagset.agreeing) is None:
+        agreeing = self._tagset.agreeing
+        if agreeing is None:
             return -likelihood(emissions)
         # The gold path's own score cancels, which leaves the two sums over paths.
         penalties = torch.where(self._here(agreeing)[gold], 0.0, FORBIDDEN)

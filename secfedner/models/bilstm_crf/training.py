@@ -90,7 +90,8 @@ class Trainer:
                 sgd_step(self.network, batch, self._tags[batch.places], dropout, config)
 
     def _hide_words(self, batch: WordBatch, rng: np.random.Generator) -> None:
-        if table := self._features.vocabulary.table:
+        table = self._features.vocabulary.table
+        if table:
             rates = self._hide_rate[self._features.words[batch.places]]
             hidden = np.flatnonzero(rng.random(len(rates)) < rates)
             rows = table.unseen_rows(len(hidden), rng)

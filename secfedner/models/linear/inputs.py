@@ -29,6 +29,8 @@ def hasher_of(spec: ModelSpec) -> ContextHasher:
 
 
 class Inputs:
+    """A text's table rows, and its dense inputs on demand."""
+
     def __init__(self, text: Text, spec: ModelSpec, hasher: ContextHasher) -> None:
         self.features = features = ContextFeatures(text[0], hasher)
         self.rows = features.rows(spec.model.table_size)

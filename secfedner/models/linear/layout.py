@@ -63,10 +63,8 @@ class LinearLayout:
 
     def tags_of_columns(self) -> Weights:
         """Shape (columns, tags): what each column adds to each tag's score."""
-        matrix, entity_tags = (
-            np.zeros((self.columns, self.tags), np.float32),
-            np.arange(1, self.tags),
-        )
+        matrix = np.zeros((self.columns, self.tags), np.float32)
+        entity_tags = np.arange(1, self.tags)
         label, is_inside = np.divmod(entity_tags - 1, 2)
         matrix[0, 0] = matrix[1 + label, entity_tags] = 1
         matrix[1 + self.labels + is_inside, entity_tags] = _POSITION_SHARE

@@ -13,12 +13,18 @@ from secfedner.plan.sections import NetworkConfig, TrainingConfig
 
 @dataclass(frozen=True)
 class LinearCrf(LinearLayout):
+    """The linear CRF's sizes, and the makers of its trainer, clipper and predictor."""
+
     kind: ClassVar[str] = "linear"
 
     @classmethod
     def of(cls, config: NetworkConfig, census_words: int) -> Self:
-        dense = config.vectors_dimension, config.encoder_dimension
-        return cls(len(config.labels), config.table_rows, *dense)
+        return cls(
+            len(config.labels),
+            config.table_rows,
+            config.vectors_dimension,
+            config.encoder_dimension,
+        )
 
     @classmethod
     def from_manifest(cls, stored: dict[str, Any], labels: Sequence[str]) -> Self:

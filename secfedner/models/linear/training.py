@@ -35,10 +35,8 @@ class LinearClipper:
         sentences: Sequence[Sentence],
         unit_sizes: Sequence[int],
     ) -> None:
-        self._network, self._examples = (
-            LinearNetwork(layout, tagset_of(spec)),
-            Examples(sentences, spec),
-        )
+        self._network = LinearNetwork(layout, tagset_of(spec))
+        self._examples = Examples(sentences, spec)
         self._edges = np.cumsum([0, *unit_sizes])
 
     def __len__(self) -> int:
@@ -49,11 +47,13 @@ class LinearClipper:
 
     def clipped_sum(self, units: Indices, norm: float) -> Floats:
         network, examples, most = self._network, self._examples, CLIP_MARGIN * norm
-        parts = network.layout.split(total := np.zeros(network.layout.size))
+        total = np.zeros(network.layout.size)
+        parts = network.layout.split(total)
         with one_thread(), np.errstate(all="ignore"):
             for first, after in zip(self._edges[units], self._edges[units + 1], strict=True):
                 gradient = network.gradient(examples.batch(np.arange(first, after)), examples)
-                if math.isfinite(size := gradient.norm()):
+                size = gradient.norm()
+                if math.isfinite(size):
                     gradient.add_to(parts, most / max(size, most))
         return total
 
@@ -100,6 +100,8 @@ class LinearTrainer:
 
 
 class LinearPredictor:
+    """The linear CRF's `Predictor`."""
+
     def __init__(self, layout: LinearLayout, spec: ModelSpec) -> None:
         self._network, self._spec = LinearNetwork(layout, tagset_of(spec)), spec
         self._hasher = hasher_of(spec)

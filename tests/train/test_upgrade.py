@@ -1,0 +1,147 @@
+"""Simulations that were ended with kill -9 under an earlier release go on.
+
+f6dd2e0 made fixtures/v9/killed-simulations.tar.gz. Its runs were killed after round 3 of 6. In
+twice.jsonl, one note has a copy whose subject is 4711.0, which today is the subject 4711.
+"""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from outside import FIXTURES, assert_same_model, pins, write_notes
+from runs import DEMO, SITES, private_plan, write_conll
+
+from secfedner import InputError, Tagger, run, secagg
+from secfedner.models.storage import read_lineage
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.privacy.account import total_spent
+from secfedner.runs.folder import RunFolder
+from secfedner.train.compare import compare
+from secfedner.train.site import FederatedSite
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@pytest.fixture
+def unpack(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SECFEDNER_LEDGERS", str(tmp_path / "ledgers"))
+    return lambda name: shutil.unpack_archive(FIXTURES / f"{name}.tar.gz", filter="data")
+
+
+@pytest.fixture
+def released(unpack):
+    unpack("v9/killed-simulations")
+
+
+def resume(out, **options):
+    return run(out=out, resume=True, workers=1, **options)
+
+
+def key_of_the_sites(path):
+    folder = RunFolder(Path(path))
+    terms = ResolvedPlan.load(folder.plan_path).terms
+    identity = secagg.Identity(folder.identity("site-1"))
+    site = secagg.Site(terms, "site-1", identity, folder.protocol_memory("site-1"))
+    return site.replay().shared_key("vocabulary")
+
+
+def test_a_run_under_protocol_1_keeps_its_vocabulary_key_and_so_its_model(unpack, tmp_path):
+    write_notes(tmp_path)
+    unpack("v3/killed-run")
+    assert resume("run").rounds == 40
+    assert_same_model("run", pins("killed")["run"], pins("killed")["machine"])
+
+
+def test_a_run_whose_files_read_the_same_ends_at_the_same_bits(released):
+    expected = json.loads(Path("expected.json").read_text())
+    assert resume("same").rounds == 6
+    assert_same_model("same", expected, expected["machine"])
+
+
+def test_a_run_whose_files_read_differently_adds_its_sizes_up_again_under_new_keys(released):
+    folder, key = RunFolder(Path("read-anew")), key_of_the_sites("read-anew")
+    before = folder.checkpoint().state
+    with (
+        mock.patch.object(FederatedSite, "begin", autospec=True, side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+        pytest.warns(UserWarning, match="got other documents"),
+    ):
+        resume("read-anew")
+    after = folder.checkpoint().state
+    assert (before.total_size, after.total_size, after.round) == (66, 63, 3)
+    assert (after.model.mean == before.model.mean).all() and key_of_the_sites("read-anew") != key
+
+    # From here on, its data is checked again.
+    notes = Path("b.jsonl").read_text()
+    Path("b.jsonl").write_text(notes.replace("left", "quit"))
+    with pytest.raises(InputError, match="training data differs"):
+        resume("read-anew")
+    Path("b.jsonl").write_text(notes)
+    result = resume("read-anew")
+    assert (result.rounds, result.skipped_rounds) == (6, 0)
+    assert Path("read-anew/model/vocabulary.key").read_bytes() == key
+
+
+def test_a_kill_at_any_write_of_the_upgrade_loses_nothing(released, monkeypatch):
+    copies, rename = [], Path.replace
+
+    def copy_then_rename(source, target):
+        if RunFolder(Path("read-anew")).checkpoint().state.round == 3:
+            copies.append(shutil.copytree("read-anew", f"killed-{len(copies)}"))
+        return rename(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", copy_then_rename)
+        expected = resume("read-anew").model_digest
+    assert len(copies) > 6
+    assert {resume(copy).model_digest for copy in copies} == {expected}
+
+
+def test_a_private_run_that_is_read_anew_stays_within_its_epsilon(released):
+    privacy = resume("private").privacy
+    assert privacy["steps"] == 6 and 3.9 < total_spent("notes", 1e-5) <= 4
+    assert Tagger.load("private").labels == ("LOC", "PER")
+
+
+def test_other_files_are_refused_even_where_the_digests_cannot_be_compared(released):
+    with pytest.raises(InputError, match="training data differs"):
+        resume("read-anew", sites=["a.jsonl", "b.jsonl", "c.jsonl"])
+
+
+def test_public_examples_that_read_differently_are_taken_from_the_same_file(tmp_path):
+    examples = write_conll(tmp_path / "public.conll", DEMO.dev[:2])
+    plan = private_plan(rounds=1, dp_unit="document")
+    with (
+        mock.patch.object(FederatedSite, "begin", autospec=True, side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        run(plan, sites=SITES, public_examples=examples, out=tmp_path / "run", workers=1)
+    write_conll(examples, DEMO.dev[:1])
+    with pytest.raises(InputError, match="does not have these public examples"):
+        resume(tmp_path / "run", sites=SITES)
+    folder = RunFolder(tmp_path / "run")
+    folder.save_inputs(replace(folder.inputs(), reading=2))
+    assert resume(folder.path, sites=SITES).rounds == 1
+
+
+def test_a_comparison_with_a_protocol_and_sizes_but_no_model_finds_its_runs(released):
+    before = json.loads(Path("comparison/comparison.json").read_text())["rows"]
+    with mock.patch("secfedner.train.run.simulate", side_effect=AssertionError):
+        rows = compare(out="comparison", resume=True).rows
+    assert [(row["name"], row["runs"]) for row in rows] == [(r["name"], r["runs"]) for r in before]
+
+    # Its request is stored anew. A run that had not begun is held to today's rules.
+    shutil.rmtree(*Path("comparison").glob("epsilon-4-*"))
+    again = compare(out="comparison", resume=True)
+    assert again.rows == rows[:4] and "--subject" in again.not_run["epsilon=4"]
+
+
+def test_an_earlier_model_gets_its_first_plan_from_the_plan_beside_it(released):
+    (model,) = Path("comparison").glob("epsilon-4-*/model")
+    plan = ResolvedPlan.load(model.parent / "plan.toml")
+    assert read_lineage(model)[0].first_plan_digest == plan.first_digest
+    assert read_lineage(shutil.copytree(model, Path("away")))[0].first_plan_digest is None
