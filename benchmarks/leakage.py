@@ -38,7 +38,7 @@ def cell(found: dict) -> str:
         *found["auc_interval"],
         found["tpr"],
         *found["tpr_interval"],
-        " LEAKS" * found["leak_found"],
+        " LEAKS" if found["leak_found"] else "",
     )
 
 
@@ -62,7 +62,7 @@ def main() -> None:
             holdings,
             ComputeOptions(arguments.workers),
             progress,
-            plan.min_documents == 1,
+            has_public_order=settings.get("min_documents") == 1,
         ) as run:
             if name == "naive":
                 run.use_no_key()

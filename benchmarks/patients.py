@@ -47,14 +47,14 @@ def main() -> None:
             done = subprocess.run(command, env=environment, stdout=subprocess.PIPE)
             return sys.exit(done.returncode) if done.returncode else json.loads(done.stdout)
 
-        unit = ["--dp-unit", "document"] * ("--epsilon" in flags)
+        unit = ["--dp-unit", "document"] if "--epsilon" in flags else []
         data = ["--train", train, "--test", test, "--clients", 5]
         result = secfedner("run", *data, *unit, *flags, "--out", out)
         used = resource.getrusage(resource.RUSAGE_CHILDREN)
         figures = {name: result[name] for name in ("precision", "recall", "f1")}
         figures["cpu_seconds"] = round(used.ru_utime + used.ru_stime)
         if unit:
-            # The audit works ε out again with dp-accounting.
+            # The audit works ε out again, and checks it with Opacus.
             figures["epsilon"] = secfedner("audit", out, "--fail-on", "never")["privacy"]["epsilon"]
         if arguments.recall:
             asked = ["--recall", arguments.recall, "--direct", DIRECT]

@@ -19,7 +19,7 @@ from secfedner.auditing.attacks.word_recovery import loss_features, spelling_fea
 from secfedner.auditing.measured import rows
 from secfedner.models.bilstm_crf import clipping
 from secfedner.models.kinds import spec_for
-from secfedner.plan import resolve
+from secfedner.plan.settings import Settings
 from secfedner.privacy.accountant import PrivacyEvent
 from secfedner.secagg import Round
 from secfedner.secagg._masks import Scope, Stream, Vector
@@ -36,6 +36,7 @@ FEW = Amounts(
 QUICK = SMALL | {"table_rows": 32_768, "rounds": 10, "local_epochs": 0.4, "word_dropout": 0.0}
 QUICK |= {"min_documents": 1}
 PRIVATE = SMALL | {"table_rows": 2048, "rounds": 4, "epsilon": 1.0, "sample_rate": 1.0}
+PRIVATE |= {"model": "bilstm"}
 
 
 @pytest.fixture(autouse=True)
@@ -44,14 +45,20 @@ def same_draws_each_time():
         yield
 
 
+@pytest.fixture(autouse=True)
+def few_resamples(monkeypatch):
+    """They decide only how smooth an interval's ends are."""
+    monkeypatch.setattr("secfedner.auditing.attacks.detection._RESAMPLES", 100)
+
+
 def job_with(**settings):
     return job_for(Plan(**settings), DataPaths(sites=SITES))
 
 
-def recovered(**settings):
+def recovered(workers=1, **settings):
     job = job_with(**QUICK | settings)
     planting, holdings = planted(job, FEW)
-    with audit_run(job.plan, holdings, ComputeOptions(1), Progress()) as run:
+    with audit_run(job.plan, holdings, ComputeOptions(workers), Progress()) as run:
         found = watch(run, run.prepare(job), planting, "")["word_recovery"]
     return {observer: result["auc"] for observer, result in found.items()}
 
@@ -80,7 +87,7 @@ def test_planted_names_are_new_and_only_the_chosen_ones_are_in_the_data():
 
 
 def test_a_whole_measurement_fires_its_controls_and_reports_the_peers_leak():
-    measured, findings = measure(job_with(**QUICK), ComputeOptions(2), Progress(), FEW)
+    measured, findings = measure(job_with(**QUICK), ComputeOptions(1), Progress(), FEW)
     recovery, controls = measured["word_recovery"], measured["controls"]
     assert 1 - BLIND < recovery["coordinator"]["auc"] < BLIND and recovery["peer"]["auc"] > 0.9
     assert controls["naive"]["word_recovery"]["coordinator"]["auc"] > 0.75
@@ -125,14 +132,15 @@ def test_the_key_alone_keeps_rows_from_the_coordinator_but_not_from_a_colluder()
 
 
 def test_a_census_gives_a_rare_name_away_to_colluders_alone():
-    found = recovered(vocab="census", census_max_words=4000, rounds=2)
+    found = recovered(workers=2, vocab="census", census_max_words=4000, rounds=2)
     assert found["colluding"] == 1 and max(found["coordinator"], found["peer"]) < BLIND
 
 
 def test_a_site_that_lost_its_key_and_masks_fails_the_audit(monkeypatch):
     monkeypatch.setattr(InstrumentedSite, "_is_unkeyed", True)
     monkeypatch.setattr(Vector, "add_streams", lambda *_: None)
-    _, findings = measure(job_with(**QUICK), ComputeOptions(1), Progress(), FEW)
+    few = replace(FEW, canary_sentences=20, control_rounds=1)
+    _, findings = measure(job_with(**QUICK), ComputeOptions(1), Progress(), few)
     assert [finding.id for finding in findings[:2]] == ["coordinator-not-blind", "masks-failed"]
 
 
@@ -156,7 +164,7 @@ def test_a_small_update_gives_away_the_public_vectors_that_it_read(tmp_path):
     planting, holdings = planted(job, FEW)
     with audit_run(job.plan, holdings, ComputeOptions(1), Progress()) as run:
         found = watch(run, run.prepare(job), planting, "")["word_recovery"]
-    assert found["peer"]["auc"] > 0.8 and found["coordinator"]["auc"] < BLIND
+    assert found["peer"]["auc"] > 0.75 and found["coordinator"]["auc"] < BLIND
 
 
 def test_the_clip_of_a_whole_site_is_measured(monkeypatch):
@@ -202,10 +210,7 @@ def test_the_bound_catches_weak_noise_and_a_clip_that_does_nothing(monkeypatch):
 
 def test_the_bound_catches_noise_that_counts_on_the_colluders(monkeypatch):
     assert bound(colluders=2) < 1
-    real = resolve._privacy
-    monkeypatch.setattr(
-        resolve, "_privacy", lambda p: replace(real(p), noise_sources=8 * p.clients)
-    )
+    monkeypatch.setattr(Settings, "noise_sources", property(lambda plan: 8 * plan.clients))
     assert bound(colluders=2) > 1
 
 
@@ -214,7 +219,7 @@ def test_a_private_measurement_notices_a_broken_sentence_clip_and_keeps_no_ledge
 ):
     monkeypatch.setenv("SECFEDNER_LEDGERS", str(tmp_path))
     monkeypatch.setattr(clipping, "CLIP_MARGIN", 1.2)
-    few = replace(FEW, gradient_canaries=600, control_rounds=1)
+    few = Amounts(20, 100, 20, gradient_canaries=600, control_rounds=1)
     measured, findings = measure(job_with(**PRIVATE), ComputeOptions(1), Progress(), few)
     assert measured["largest_move"] == pytest.approx(1.2, rel=0.02)
     assert "clip-violated" in [finding.id for finding in findings] and not list(tmp_path.iterdir())

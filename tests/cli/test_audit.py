@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import tomli_w
 from outside import FIXTURES
 from runs import SITES, SMALL, write_conll
 
@@ -61,11 +62,8 @@ def test_the_page_stands_alone_and_leaves_the_folder_free_for_the_run(command):
 def test_a_measured_audit_is_kept_and_never_replaced(command, monkeypatch):
     few = Amounts(20, 100, 20, 600, 2)
     monkeypatch.setattr("secfedner.auditing.attacks.measure.Amounts", lambda: few)
-    Path("plan.toml").write_bytes(
-        Plan.draft(
-            **Plan(**SMALL, rounds=2, epsilon=1.0, dp_unit="sentence", clients=3).given
-        ).toml()
-    )
+    settings = {"model": "bilstm", "rounds": 2, "epsilon": 1.0, "dp_unit": "sentence", "clients": 3}
+    Path("plan.toml").write_text(tomli_w.dumps(SMALL | settings))
     data = write_conll(Path("notes.conll"), SITES[3])
     _, out, err = command("audit", "plan.toml", "--train", data, "--measure", "--workers", 1)
     (page,) = Path("runs").glob("audit-*/audit.html")

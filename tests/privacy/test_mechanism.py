@@ -28,7 +28,9 @@ class Federation:
     def __init__(self, shares, weights=lambda initial: initial, **settings):
         identities = {f"s{index}": Identity() for index in range(len(shares))}
         counts = {} if settings.get("dp_unit") == "site" else {"dp_units": 20, "sample_rate": 1.0}
-        plan = private_plan(clients=len(shares), noise_multiplier=NOISE, **(counts | settings))
+        # The gate would skip a sum in which `same_noise` has given every site the same noise.
+        settings = {"gate": 0.0} | counts | settings
+        plan = private_plan(clients=len(shares), noise_multiplier=NOISE, **settings)
         self.plan = resolved(plan, identities)
         model = model_for(self.plan.network)
         self.mechanism, self.sites = Mechanism.of(self.plan.privacy, model.size), {}

@@ -7,7 +7,7 @@ from outside import fixed_secrets
 from patients import note, write_rows
 from runs import DEMO, SITES, fixed_vocabulary_key, private_plan, write_conll, write_vectors
 
-from secfedner import InputError, Plan, read, run
+from secfedner import InputError, read, run
 from secfedner.data.partition import split_units, units_of
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.privacy.accountant import PrivacyEvent, epsilon_of
@@ -96,8 +96,8 @@ def test_a_noise_level_in_a_plan_is_worked_out_again(tmp_path):
 
 def test_a_stored_plan_with_too_little_noise_does_not_resume(tmp_path):
     run(private_plan(rounds=1), sites=SITES, out=tmp_path, workers=1)
-    weakened = Plan.load(tmp_path / "plan.toml").replace(noise_multiplier=0.3)
-    (tmp_path / "plan.toml").write_bytes(Plan.draft(**weakened.given).toml())
+    weakened = ResolvedPlan.of(ResolvedPlan.read(tmp_path / "plan.toml"), noise_multiplier=0.3)
+    (tmp_path / "plan.toml").write_bytes(weakened.toml())
     (tmp_path / "result.json").unlink()
     with pytest.raises(InputError, match="too little noise"):
         run(sites=SITES, out=tmp_path, resume=True, workers=1)
@@ -187,7 +187,7 @@ def test_a_subject_that_could_be_misread_is_refused_by_line(rest, tmp_path):
 def test_changed_boundaries_do_not_resume(tmp_path):
     train = write_conll(tmp_path / "train.conll", SITES[0])
     plan = private_plan(rounds=1, clients=1, dp_unit="document")
-    run(plan, sites=[train], out=tmp_path / "run")
+    run(plan, sites=[train], out=tmp_path / "run", workers=1)
     train.write_text(train.read_text().replace("\n\n", "\n\n-DOCSTART- O\n\n"))
     with pytest.raises(InputError, match="training data differs"):
         run(out=tmp_path / "run", resume=True)

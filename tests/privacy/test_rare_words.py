@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+import tomli_w
 from runs import SITES, job_for, small_plan, write_conll
 
 from secfedner import Document, Entity, InputError, Plan, audit, run
@@ -60,14 +61,16 @@ def test_a_name_that_a_note_repeats_or_a_copied_note_counts_once():
 
 @pytest.mark.parametrize(
     ("settings", "written"),
-    [({}, 2), ({"min_documents": 1}, 1), ({"vocab": "census"}, None), ({"epsilon": 3.0}, None)],
+    [({}, 2), ({"min_documents": 1}, 1), ({"vocab": "census"}, 1), ({"epsilon": 3.0}, 1)],
 )
-def test_a_new_run_writes_the_setting_also_from_a_stored_plan_that_lacks_it(settings, written):
-    stored = job_for(Plan(**settings), DataPaths(sites=SITES)).plan
-    assert stored.min_documents == written
-    older = stored.replace(min_documents=None)
-    assert "min_documents" not in older.stored()
-    assert job_for(older, DataPaths(sites=SITES)).plan.min_documents == (written and 2)
+def test_a_new_run_writes_the_setting_also_from_a_stored_plan_that_lacks_it(
+    settings, written, tmp_path
+):
+    stored = job_for(Plan(**settings), DataPaths(sites=SITES)).plan.stored()
+    assert stored.pop("min_documents") == written
+    (tmp_path / "plan.toml").write_text(tomli_w.dumps(stored | {"version": 1}))
+    again = job_for(Plan.load(tmp_path / "plan.toml"), DataPaths(sites=SITES)).plan
+    assert again.min_documents == (2 if "min_documents" in settings else written)
 
 
 def test_text_with_no_document_marks_gets_a_warning(tmp_path):

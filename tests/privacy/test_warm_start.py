@@ -38,8 +38,7 @@ def test_the_recipe_follows_from_the_unit_the_count_epsilon_and_the_assets():
     assert many.sample_rate < 0.2 and many.rounds > few.rounds
     assert few.replace(epsilon=1.0).global_learning_rate < few.global_learning_rate
     assert few.replace(vectors_digest="0" * 64).vocab == "hybrid"
-    # What only the Bi-LSTM has, or can do, still asks for it.
-    for settings in ({"hidden": 8}, {"vocab": "public"}, {"dp_unit": "site"}, {"model": "bilstm"}):
+    for settings in ({"vocab": "public"}, {"dp_unit": "site"}, {"model": "bilstm"}):
         plan = Plan(epsilon=3.0, **settings)
         assert plan.model != "linear" and (plan.rounds, plan.warm_start) == (200, None)
 
@@ -56,6 +55,7 @@ def test_a_stored_plan_is_whole_so_that_no_default_can_change_it(tmp_path):
     ("settings", "hint"),
     [
         ({"model": "linear", "hidden": 8}, "no use for hidden"),
+        ({"epsilon": 3.0, "hidden": 8}, "or give --model bilstm"),
         ({"model": "linear", "vocab": "public"}, "always has hashed features"),
         ({"warm_start": 10}, "without differential privacy"),
         ({"epsilon": 1.0, "locale": "xx_YY"}, "such as en_GB"),
@@ -85,7 +85,8 @@ def test_the_warm_start_reads_no_private_text_and_is_not_charged(tmp_path):
     given, give = [], site.FederatedSite._give
 
     def noting(self, step, vector):
-        given.extend([np.array(vector)] * isinstance(step, WarmStart))
+        if isinstance(step, WarmStart):
+            given.append(np.array(vector))
         return give(self, step, vector)
 
     with mock.patch.object(site.FederatedSite, "_give", noting):
@@ -158,6 +159,7 @@ def test_a_linear_model_is_stored_tags_redacts_and_is_started_from(tmp_path, enc
         initial_model=first.folder,
         no_dp=True,
         out=tmp_path / "later",
+        workers=1,
     )
     assert later.f1 > max(first.f1, 0.8) and Plan.load(later.folder / "plan.toml").model == "linear"
     note = Redactor(Tagger.load(later.folder)).redact(
@@ -169,12 +171,21 @@ def test_a_linear_model_is_stored_tags_redacts_and_is_started_from(tmp_path, enc
 def test_a_coordinator_refuses_examples_that_the_first_site_could_not_use(tmp_path):
     examples = AssetPaths(examples=write_conll(tmp_path / "public.conll", DEMO.dev))
     with pytest.raises(InputError, match="labels that the plan does not: DATE, ORG"):
-        Consortium(tmp_path, given=examples, labels=["LOC", "PER"], epsilon=1.0, dp_units=100)
+        Consortium(
+            tmp_path,
+            given=examples,
+            labels=["LOC", "PER"],
+            epsilon=1.0,
+            dp_units=100,
+            model="bilstm",
+        )
 
 
 def test_the_bilstm_can_start_warm_too(tmp_path):
     cold, warm = (
-        trained(tmp_path / str(notes), settings={"hidden": 16, "warm_start": notes})
+        trained(
+            tmp_path / str(notes), settings={"model": "bilstm", "hidden": 16, "warm_start": notes}
+        )
         for notes in (0, 150)
     )
     assert warm.f1 > cold.f1 + 0.1

@@ -22,10 +22,11 @@ def notes(tmp_path):
     """Forty notes, of which four have a type that the model never saw."""
     rows = []
     for number, note in enumerate(DEMO.test[:40]):
-        extra = "\nNo fever today." * (number < 4)
+        extra = "\nNo fever today." if number < 4 else ""
         entities = [{"start": e.start, "end": e.end, "label": e.label} for e in note.entities]
         end = len(note.text) + len(extra) - 7
-        entities += [{"start": end - 5, "end": end, "label": "JOB|<i>"}] * bool(extra)
+        if extra:
+            entities.append({"start": end - 5, "end": end, "label": "JOB|<i>"})
         rows.append({"text": note.text + extra, "entities": entities, "subject": f"s{number // 2}"})
     (tmp_path / "notes.jsonl").write_text("\n".join(map(json.dumps, rows)))
     return tmp_path / "notes.jsonl"

@@ -1,5 +1,6 @@
 """Invented names and sentences, put into the sites' data for the attacks to look for."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -136,14 +137,19 @@ def _fresh_names(
 ) -> list[str]:
     """None is in the data. Those with a public vector come first, as only they show through it."""
     used = {normal_form(word) for word in {w for sentence in sentences for w in sentence.words}}
-    spelt = (
-        "".join(s) for shape in _SHAPES for s in itertools.product(*map(_SOUNDS.__getitem__, shape))
-    )
-    names = [name.capitalize() for name in spelt if name not in used]
+    names = [name for name in _spellings() if name not in used]
     order = rng.permutation(len(names))
     if vectors:
-        order = order[np.argsort(vectors.rows(names)[order] < 0, kind="stable")]
-    return [names[index] for index in rng.permutation(order[:count])]
+        order = order[
+            np.argsort(vectors.rows(list(map(str.capitalize, names)))[order] < 0, kind="stable")
+        ]
+    return [names[index].capitalize() for index in rng.permutation(order[:count])]
+
+
+@functools.cache
+def _spellings() -> list[str]:
+    shapes = (itertools.product(*(_SOUNDS[sound] for sound in shape)) for shape in _SHAPES)
+    return list(map("".join, itertools.chain.from_iterable(shapes)))
 
 
 def _with_name(sentence: Sentence, index: int, name: str, label: str | None) -> Sentence:
