@@ -55,20 +55,20 @@ def entities_of(
 ) -> list[Entity]:
     """Trimmed, and in order. Of two that overlap the longer stays, or else the earlier."""
     candidates = [(entity, m.place) for m in annotations for entity in _trimmed(text, m, notices)]
-    candidates.sort(key=lambda pair: (pair[0][0] - pair[0][1], pair[0][0]))
-    taken, kept = bytearray(len(text) if candidates else 0), dict[tuple[int, int], str]()
-    for (start, end, label), place in candidates:
-        if kept.get((start, end)) == label:
+    candidates.sort(key=lambda placed: (-len(placed[0].text), placed[0].start))
+    taken, kept = bytearray(len(text) if candidates else 0), set[Entity]()
+    for entity, place in candidates:
+        if entity in kept:
             notices.add("Entities that were marked twice, and count once", place)
-        elif taken.find(1, start, end) >= 0:
+        elif taken.find(1, entity.start, entity.end) >= 0:
             notices.add("Entities left out, since they overlap a longer or an earlier one", place)
         else:
-            taken[start:end] = b"\1" * (end - start)
-            kept[start, end] = label
-    return [Entity(*edges, label, text[slice(*edges)]) for edges, label in sorted(kept.items())]
+            taken[entity.start : entity.end] = b"\1" * len(entity.text)
+            kept.add(entity)
+    return sorted(kept, key=lambda entity: entity.start)
 
 
-def _trimmed(text: str, given: Annotation, notices: ReadWarnings) -> list[tuple[int, int, str]]:
+def _trimmed(text: str, given: Annotation, notices: ReadWarnings) -> list[Entity]:
     parts: list[tuple[int, int]] = []
     for start, end in sorted(given.ranges):
         # brat breaks an entity at each line end.
@@ -86,9 +86,10 @@ def _trimmed(text: str, given: Annotation, notices: ReadWarnings) -> list[tuple[
         if not first or not last:
             notices.add("Entities left out, since they hold only white space", given.place)
             continue
-        if (first.start(), last.end()) != (start, end):
+        entity = Entity(first.start(), last.end(), given.label, text[first.start() : last.end()])
+        if len(entity.text) < end - start:
             notices.add("Entities with white space at an edge, which was trimmed", given.place)
-        found.append((first.start(), last.end(), given.label))
+        found.append(entity)
     return found
 
 

@@ -7,31 +7,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
+from typing import NamedTuple
 
 from secfedner._arguments import WrongTypeError, wrong_type
 from secfedner._files import read_bytes
-from secfedner.data.alignment import (
-    Annotation,
-    entities_of,
-    fit_sentences,
-    unreachable,
-)
+from secfedner.data.alignment import Annotation, entities_of, fit_sentences, unreachable
 from secfedner.data.choices import Annotators, Layers
-from secfedner.data.document import (
-    STACKED,
-    Document,
-    Entity,
-    Sentence,
-    Span,
-    Tokenised,
-    bare_tags,
-    join_sentences,
-    spans_from_stacked_tags,
-    spans_from_tags,
-)
-from secfedner.data.offsets import OffsetCheck, in_code_points
-from secfedner.data.options import READING_RULES, ReadOptions, ReadWarnings
+from secfedner.data.document import Document, Entity, Sentence, Span, Tokenised, join_sentences
+from secfedner.data.offsets import OffsetCheck
+from secfedner.data.options import ReadOptions, ReadWarnings
 from secfedner.data.subject_reader import SubjectReader
+from secfedner.data.tags import STACKED, bare_tags, spans_from_stacked_tags, spans_from_tags
 from secfedner.data.text import (
     LABEL_CHARACTERS,
     check_line,
@@ -45,8 +31,22 @@ from secfedner.data.view import reading_view
 from secfedner.errors import InputError
 
 
+class Origin(NamedTuple):
+    """Where a document was read, whom it is about, and the id that its file gives it."""
+
+    place: str
+    subject: str | None = None
+    id: str | None = None
+
+
 def _without_spaces(label: str) -> str:
     return "_".join(label.split())
+
+
+def bytes_of(path: Path) -> bytes:
+    if path.is_file():
+        check_size(path.stat().st_size, path)
+    return read_bytes(path)
 
 
 @contextmanager
@@ -67,15 +67,9 @@ class DocumentBuilder:
     """One serves one path. `conclude` makes the refusals that need all of its files."""
 
     def __init__(
-        self,
-        options: ReadOptions,
-        notices: ReadWarnings,
-        rules: int = READING_RULES,
-        subjects: SubjectReader | None = None,
+        self, options: ReadOptions, notices: ReadWarnings, subjects: SubjectReader | None = None
     ) -> None:
-        self.is_new_run = rules == READING_RULES
-        self.subjects = subjects or SubjectReader(options, self.is_new_run)
-        self.options, self.has_first_rules = options, rules == 1
+        self.options, self.subjects = options, subjects or SubjectReader(options)
         self.notices, self.count = notices, notices.add
         self.layers = Layers(options.layer)
         self.annotators = Annotators(options.annotator, notices)
@@ -87,35 +81,18 @@ class DocumentBuilder:
         self.layers.conclude(path, self.notices)
         self.annotators.conclude(path, self.notices)
 
-    def refuse_if_new(self, place: object, problem: str) -> None:
-        """A stored run goes on with the data that it began with."""
-        if self.is_new_run:
-            raise InputError(f"{place}: {problem}")
-
-    def bytes_of(self, path: Path) -> bytes:
-        if path.is_file() and not self.has_first_rules:
-            check_size(path.stat().st_size, path)
-        return read_bytes(path)
-
-    def text_of(self, path: Path, content: bytes | None = None) -> str:
-        content = self.bytes_of(path) if content is None else content
-        try:
-            return decode_text(content, path, self.options.encoding)
-        except InputError:
-            if self.is_new_run or self.options.encoding:
-                raise
-        # As the stored run read it. Its digests show whether that gave the same data.
-        return decode_text(content, path, "cp1252")
+    def text_of(self, path: Path) -> str:
+        return decode_text(bytes_of(path), path, self.options.encoding)
 
     def bare_tags(self, cells: Iterable[str]) -> dict[str, str]:
         return bare_tags(cells, (*self._map, *(self.options.tag_names or ())))
 
     def sentence(self, words: Sequence[str], tags: Sequence[str], place: str) -> Sentence:
-        if self.has_first_rules or not STACKED.search(" ".join(tags)):
+        if not STACKED.search(" ".join(tags)):
             return self.spanned(words, spans_from_tags(tags), place)
         stacked = self.spanned(words, spans_from_stacked_tags(tags), place)
         # The rule for overlaps counts characters, so each word stands in as one.
-        marks = [Annotation([span[:2]], span.label, None, place) for span in stacked.spans]
+        marks = [Annotation([(s.start, s.end)], s.label, None, place) for s in stacked.spans]
         kept = entities_of("x" * len(words), marks, self.notices)
         return replace(stacked, spans=tuple(Span(e.start, e.end, e.label) for e in kept))
 
@@ -126,20 +103,17 @@ class DocumentBuilder:
         return Sentence(tuple(map(sys.intern, words)), tuple(s for s in mapped if s.label))
 
     def from_sentences(
-        self, sentences: Sequence[Sentence], subject: str | None, is_delimited: bool, place: str
+        self, sentences: Sequence[Sentence], origin: Origin, is_delimited: bool
     ) -> Tokenised:
-        joined = join_sentences(sentences, subject, is_delimited)
-        return self._noting_subject(replace(joined, place=place))
+        joined = join_sentences(sentences, origin.subject, is_delimited)
+        return self._noting_subject(replace(joined, place=origin.place, id=origin.id))
 
     def from_text(
-        self, text: str, annotations: Sequence[Annotation], subject: str | None, place: str
+        self, text: str, annotations: Sequence[Annotation], origin: Origin
     ) -> Iterator[Tokenised]:
         """The document, unless it is blank."""
-        if self.has_first_rules:
-            fitted = in_code_points(text, annotations, self.options.offsets, self.notices)
-            return self.from_code_points(text, fitted, subject, place)
         checked = self.offsets.fitted(text, annotations)
-        return iter(()) if checked is None else self.from_code_points(text, checked, subject, place)
+        return iter(()) if checked is None else self.from_code_points(text, checked, origin)
 
     def from_document(self, document: Document, place: str) -> Iterator[Tokenised]:
         """One that a program gave, with these options' label map, unless it is blank."""
@@ -150,7 +124,7 @@ class DocumentBuilder:
             return
         annotations = [_annotation_of(entity, text, place) for entity in document.entities]
         is_delimited = not isinstance(document, Tokenised) or document.is_delimited
-        for made in self.from_code_points(text, annotations, subject, place):
+        for made in self.from_code_points(text, annotations, Origin(place, subject, document.id)):
             yield replace(made, is_delimited=is_delimited)
 
     def retokenise(self, document: Tokenised, tokeniser: Tokeniser, is_viewed: bool) -> Tokenised:
@@ -174,10 +148,11 @@ class DocumentBuilder:
         return self._cut(first, marks, "fine")
 
     def from_code_points(
-        self, text: str, annotations: Sequence[Annotation], subject: str | None, place: str
+        self, text: str, annotations: Sequence[Annotation], origin: Origin
     ) -> Iterator[Tokenised]:
+        place, subject, id = origin
         check_line(len(text), place)
-        blank = Tokenised(text=text, subject=subject, sentences=(), place=place)
+        blank = Tokenised(text=text, subject=subject, id=id, sentences=(), place=place)
         document = self._cut(blank, self._mapped(annotations), "fine")
         if document.sentences:
             yield self._noting_subject(document)
@@ -191,7 +166,8 @@ class DocumentBuilder:
         if document.cut_by:
             return self._cut(document, self._mapped(_annotations_of(document)), document.cut_by)
         sentences = [self.spanned(s.words, s.spans, place) for s in document.sentences]
-        return self.from_sentences(sentences, document.subject, document.is_delimited, place)
+        origin = Origin(place, document.subject, document.id)
+        return self.from_sentences(sentences, origin, document.is_delimited)
 
     def _cut(
         self, document: Tokenised, annotations: Sequence[Annotation], tokeniser: Tokeniser
@@ -228,7 +204,8 @@ class DocumentBuilder:
         if label == "O":
             self.count("Entities left out, since their label is mapped to O", place)
             return ""
-        if label != (joined := _without_spaces(label)):
+        joined = _without_spaces(label)
+        if label != joined:
             self.count("Entities whose label has spaces, which became _", place)
         if not joined.isprintable() or not 0 < len(joined) <= LABEL_CHARACTERS:
             raise InputError(
@@ -241,7 +218,7 @@ class DocumentBuilder:
         if document.subject or not self.subjects.is_expected:
             return document
         self.count("Documents with nothing in the field that --subject names", document.place)
-        return replace(document, lacks_named_subject=self.is_new_run)
+        return replace(document, lacks_named_subject=True)
 
 
 def _annotation_of(entity: Entity, text: str, place: str) -> Annotation:

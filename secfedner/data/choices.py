@@ -1,6 +1,7 @@
 """`--layer` and `--annotator`: which of a file's annotations are meant."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from secfedner.data.options import ReadWarnings
 from secfedner.errors import InputError
@@ -10,6 +11,17 @@ UNLABELLED = "Spans left out, since they have no label"
 _MOST_LISTED, _LONGEST_NAME = 30, 80
 # UIMA's, DKPro's and INCEpTION's own layers, such as tokens and parts of speech.
 _BUILT_IN = ("uima.", "de.tudarmstadt.ukp.", "org.dkpro.")
+
+
+class Layer(NamedTuple):
+    """A type of annotation, and the feature that holds its label. With none, the type is it."""
+
+    kind: str
+    feature: str = ""
+
+    @property
+    def name(self) -> str:
+        return ".".join(filter(None, (short_name(self.kind), self.feature)))
 
 
 class Choice:
@@ -35,7 +47,7 @@ class Choice:
 
     def refusal(self, place: object, problem: str, more: str = "") -> InputError:
         names = [name[:_LONGEST_NAME] for name in self._offered]
-        listed = ", ".join(names[:_MOST_LISTED]) + ", ..." * (len(names) > _MOST_LISTED)
+        listed = ", ".join(names if len(names) <= _MOST_LISTED else [*names[:_MOST_LISTED], "..."])
         return InputError(
             f"{place}: {problem}. The {self._kind}s are: {listed}. "
             f"Choose one, as in --{self._kind} {names[0]}.{more}"
@@ -50,34 +62,42 @@ class Choice:
 
 
 class Layers(Choice):
+    """Which of a file's kinds of annotation hold the entities."""
+
     def __init__(self, asked: str | None) -> None:
         super().__init__("layer", asked)
         self._usual: set[str] = set()
 
-    def among(self, used: Iterable[tuple[str, str]], place: object) -> set[tuple[str, str]]:
-        """Of these types and features, those to read. With no feature, the type is the label.
+    def among(self, used: Iterable[Layer], place: object) -> set[Layer]:
+        """Those to read.
 
         Other sites see the labels, so a feature such as a comment is read only if it is named.
         """
         filled = list(used)
-        labelled = [pair for pair in filled if is_label_like(pair[1])]
-        bare = [(kind, "") for kind, _ in filled if all(kind != other for other, _ in labelled)]
+        labelled = [layer for layer in filled if is_label_like(layer.feature)]
+        bare = [Layer(kind) for kind, _ in filled if all(kind != other for other, _ in labelled)]
         likely = list(dict.fromkeys(labelled + bare))
-        names = {p: ".".join(filter(None, (short_name(p[0]), p[1]))) for p in (*likely, *filled)}
-        usual = [p for p in likely if ".ner." in p[0] or not p[0].startswith(_BUILT_IN)]
-        others = [p for p in filled if p[1] and (p in labelled or (p[0], "") in usual)]
-        self.offer(names[pair] for pair in (*usual, *others))
+        usual = [
+            each for each in likely if ".ner." in each.kind or not each.kind.startswith(_BUILT_IN)
+        ]
+        others = [
+            each
+            for each in filled
+            if each.feature and (each in labelled or Layer(each.kind) in usual)
+        ]
+        self.offer(layer.name for layer in (*usual, *others))
         if not self.asked:
-            self._usual |= {names[pair] for pair in usual}
+            self._usual |= {layer.name for layer in usual}
             if len(self._usual) > 1:
                 raise self.refusal(place, "several layers are annotated", _SEVERAL)
-            if any((kind, "") in usual for kind, _ in others):
+            if any(Layer(layer.kind) in usual for layer in others):
                 raise self.refusal(place, "it is unclear whether a feature holds the label", _SEEN)
             return set(usual)
-        by_type = [p for p in likely if self.is_asked(p[0], short_name(p[0]))]
+        by_type = [each for each in likely if self.is_asked(each.kind, short_name(each.kind))]
         if len({kind for kind, _ in by_type}) < len(by_type):
             raise self.refusal(place, "that layer has several features", _SEVERAL)
-        return {*by_type, *(p for p in names if self.is_asked(names[p], ".".join(p)))}
+        by_name = [each for each in (*likely, *filled) if self.is_asked(each.name, ".".join(each))]
+        return {*by_type, *by_name}
 
     def wants_a_feature_of(self, kind: str) -> bool:
         spellings = kind.casefold(), short_name(kind).casefold()
@@ -99,6 +119,8 @@ def short_name(kind: str) -> str:
 
 
 class Annotators(Choice):
+    """Whose work to read."""
+
     def __init__(self, asked: str | None, notices: ReadWarnings) -> None:
         self.takes_all = (asked or "").casefold() == EVERYONE
         super().__init__("annotator", None if self.takes_all else asked)
@@ -111,11 +133,11 @@ class Annotators(Choice):
         self._notices.add("Annotated texts left out, since another made them", place, not is_wanted)
         return is_wanted
 
-    def require_a_choice(self, texts: Sequence[tuple[str, Iterable[str]]]) -> None:
+    def require_a_choice(self, texts: Mapping[str, Iterable[str]]) -> None:
         """`texts` has each text's place, and those who annotated it."""
-        each = [(place, sorted(set(names) - {""})) for place, names in texts]
-        self.offer(name for _, names in each for name in names)
-        for place, names in () if self.asked or self.takes_all else each:
-            if len(names) > 1:
+        signed = {place: sorted(set(names) - {""}) for place, names in texts.items()}
+        self.offer(name for names in signed.values() for name in names)
+        for place, names in signed.items():
+            if len(names) > 1 and not (self.asked or self.takes_all):
                 more = f" Or take what any of them marked, with --annotator {EVERYONE}."
                 raise self.refusal(place, "this text has several annotators", more)

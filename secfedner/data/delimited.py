@@ -23,10 +23,26 @@ class TableRow(NamedTuple):
     delimiter: str
     cells: list[str]
 
+    def padded(self, width: int) -> "TableRow":
+        """Some tools leave out the empty cells at a row's end."""
+        return self._replace(cells=self.cells + [""] * (width - len(self.cells)))
+
 
 def plain_heading(heading: object) -> str:
     """`Patient ID` and `patient_id` are one heading."""
     return re.sub(r"[\W_]", "", str(heading).lower())
+
+
+def column_of(plain_headings: list[str], names: Iterable[object]) -> int | None:
+    """The column of the first of these names that is a heading."""
+    present = (name for name in map(plain_heading, names) if name in plain_headings)
+    return next(map(plain_headings.index, present), None)
+
+
+def unquoted(cell: str) -> str:
+    """For a file that is no table, but that a spreadsheet has saved."""
+    is_quoted = len(cell) > 1 and cell[0] == cell[-1] == '"'
+    return cell[1:-1].replace('""', '"') if is_quoted else cell
 
 
 def splits(line: str, number: int) -> Iterator[TableRow]:

@@ -1,8 +1,8 @@
-"""Documents, their sentences and their entities, and the tags that spell an entity's words."""
+"""Documents, their sentences and their entities."""
 
+import html
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
@@ -14,17 +14,10 @@ from secfedner.data.tokenise import Tokeniser
 
 # The words of each sentence, and whether it `follows`.
 Text = tuple[Sequence[Sequence[str]], Sequence[bool]]
-BARE = "Files with bare tags such as PER, in which neighbouring words of one type become one entity"
-TAG_HEADINGS = ("ner", "ner_tag", "ner_tags", "tag", "tags", "label", "labels", "iob", "bio")
 _TAG = re.compile(r"O|[BIESLU]-\S+")
-# What stands between the tags of a word that is in several entities, and WebAnno's numbers.
-STACKED = re.compile(r"\||[+;,#/](?=[BIESLU]-)|\[[0-9]+\]")
-# A label as the IO scheme writes it. One that looks like a misspelt tag, such as B_PER, is none.
-_BARE = re.compile(r"(?![BIESLU][-_:.]|.*[-_][BIESLU]$)[^\W\d_][\w/.|-]{1,199}", re.IGNORECASE)
-_MOST_BARE_LABELS = 200
-_USUAL_LABELS = ("PER", "PERSON", "NAME", "LOC", "LOCATION", "ORG", "ORGANIZATION", "MISC", "DATE")
-_MISSING_VALUES = ("nan", "none", "null", "na", "n/a")
-RARE_BARE = "A bare tag that occurs once must be named, as in --label-map CITY=CITY."
+# The classes keep a notebook from taking the text between two dollar signs for a formula.
+_HTML_TEXT = '<div class="tex2jax_ignore mathjax_ignore" style="white-space: pre-wrap">{}</div>'
+_HTML_ENTITY = '<mark>{} <b style="font-size: 75%">{}</b></mark>'
 
 
 class Span(NamedTuple):
@@ -37,6 +30,8 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Sentence:
+    """Words, and the entities among them."""
+
     words: tuple[str, ...] = field(repr=False)
     spans: tuple[Span, ...]
     # Words are cut and sentences joined to fit the spans. If that changed anything, this has what
@@ -66,18 +61,23 @@ class Entity:
 class Document:
     """A text and its entities. `subject` names whom it is about.
 
+    `id` says which document it is: a row's id, or a file's name. It is no part of the content, so
+    equality and training ignore it, and nothing that secfedner writes holds it.
+
     `secfedner.read` and `Tagger.pipe` give documents, and `run` and `Tagger.evaluate` take them.
     """
 
     text: str = field(repr=False)
     entities: tuple[Entity, ...] = field(default=(), repr=False)
     subject: str | None = field(default=None, repr=False)
+    id: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str):
             raise wrong_type("text", self.text, "a string")
-        if not isinstance(self.subject, str | Integral | None):
-            raise wrong_type("subject", self.subject, "a string or None")
+        for name, value in (("subject", self.subject), ("id", self.id)):
+            if not isinstance(value, str | Integral | None):
+                raise wrong_type(name, value, "a string or None")
         if not isinstance(self.entities, Iterable):
             raise wrong_type("entities", self.entities, "a list of Entity")
         object.__setattr__(self, "entities", tuple(self.entities))
@@ -88,17 +88,28 @@ class Document:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Document):
             return NotImplemented
-        return (self.text, self.entities, self.subject) == (
-            other.text,
-            other.entities,
-            other.subject,
-        )
+        return self._content() == other._content()
 
     def __hash__(self) -> int:
-        return hash((self.text, self.entities, self.subject))
+        return hash(self._content())
+
+    def _content(self) -> object:
+        return self.text, self.entities, self.subject
 
     def __repr__(self) -> str:
         return "Document()"
+
+    def _repr_html_(self) -> str:
+        """For a notebook. Of entities that overlap, the later is marked where the earlier ends."""
+        parts, done = [], 0
+        for entity in sorted(self.entities, key=lambda entity: entity.start):
+            start, end = max(entity.start, done), max(entity.end, done)
+            marked = _HTML_ENTITY.format(
+                html.escape(self.text[start:end]), html.escape(entity.label)
+            )
+            parts += [html.escape(self.text[done:start]), marked]
+            done = end
+        return _HTML_TEXT.format("".join(parts) + html.escape(self.text[done:]))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
@@ -196,65 +207,6 @@ def labels_of(sentences: Iterable[Sentence]) -> tuple[str, ...]:
 
 def is_tag(text: str) -> bool:
     return _TAG.fullmatch(text) is not None and text.isprintable()
-
-
-def is_tag_in_file(text: str) -> bool:
-    """There a label may hold spaces, but not a second tag."""
-    if text == "O" or is_tag(text.removeprefix("O|")):
-        return True
-    first, *rest = text.split(" ")
-    return is_tag(first) and text.isprintable() and not any(map(is_tag, rest))
-
-
-def spans_from_tags(tags: Sequence[str]) -> tuple[Span, ...]:
-    """One rule reads every scheme: a tag that cannot continue the open entity starts one."""
-    spans: list[Span] = []
-    open_label = None
-    for index, tag in enumerate(tags):
-        prefix, label = tag[0], tag[2:]
-        if prefix in "IEL" and label == open_label:
-            spans[-1] = spans[-1]._replace(end=index + 1)
-        elif prefix != "O":
-            spans.append(Span(index, index + 1, label))
-        open_label = label if prefix in "BI" else None
-    return tuple(spans)
-
-
-def spans_from_stacked_tags(tags: Sequence[str]) -> list[Span]:
-    """From tags such as `B-LOC|B-ORG`, in any order within a stack. The spans may overlap."""
-    spans: list[Span] = []
-    open_spans: list[int] = []
-    for index, stack in enumerate(tags):
-        earlier, open_spans = open_spans, []
-        for tag in (tag for tag in STACKED.split(stack) if tag not in ("O", "_", "")):
-            prefix, label = (tag[0], tag[2:]) if is_tag_in_file(tag) else (stack[0], tag)
-            alike = [at for at in earlier if spans[at].label == label and prefix in "IEL"]
-            if alike:
-                # The inner of two spans ends first.
-                earlier.remove(at := alike[0 if prefix == "I" else -1])
-                spans[at] = spans[at]._replace(end=index + 1)
-            else:
-                at = len(spans)
-                spans.append(Span(index, index + 1, label))
-            open_spans += [at] * (prefix in "BI")
-        open_spans.sort()
-    return spans
-
-
-def bare_tags(cells: Iterable[str], named: Iterable[str]) -> dict[str, str]:
-    """If these are in the IO scheme, as O and PER are, the tag that each label stands for.
-
-    A stray word must not become a label, which other sites would see. So a label must recur, or
-    be a usual one, or be `named` by the user.
-    """
-    counts = Counter(cell for cell in cells if cell and cell.lower() not in TAG_HEADINGS)
-    labels, known = counts.keys() - {"O"}, {*named, *_USUAL_LABELS}
-    # Parts of speech and words have no O, or next to none.
-    is_io = 10 * counts["O"] >= counts.total() and len(labels) <= _MOST_BARE_LABELS
-    if not (is_io and all(map(_BARE.fullmatch, labels))):
-        return {}
-    recur = (n for n in labels if counts[n] > 1 and n.lower() not in _MISSING_VALUES)
-    return {label: f"I-{label}" for label in (*recur, *labels & known)}
 
 
 def iob2(length: int, spans: Iterable[Span]) -> list[str]:

@@ -1,14 +1,17 @@
-"""The names of fields that look like a patient's id.
+"""The names of fields that look like a patient's id, or like a document's own.
 
-A false alarm costs the user one flag, and a miss costs a patient their protection, so the list is
-wide. The id of a row, a document or a visit is not on it.
+A false alarm costs the user one flag, and a miss costs a patient their protection, so the list for
+patients is wide. The id of a row, a document or a visit is not on it.
 """
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
+
+from secfedner.data.delimited import plain_heading
+from secfedner.data.subjects import spelt
 
 _PATIENT = "patient(?:e|en)?|pa[cz]iente?|pacjenta?|subject|sujeto|person[ae]?|participant"
 # These say too little by themselves, or at the end of another word.
@@ -31,6 +34,8 @@ _ID_FIELD = re.compile(
     re.VERBOSE,
 )
 _LONGEST_NAME, _DEEPEST = 80, 4
+# As plain headings, best first.
+DOCUMENT_IDS = ("docid", "documentid", "noteid", "id")
 
 
 @lru_cache(maxsize=4096)
@@ -40,14 +45,23 @@ def looks_like_an_id(name: str) -> bool:
     return len(name) <= _LONGEST_NAME and _ID_FIELD.fullmatch(letters) is not None
 
 
-def id_fields(fields: Mapping[Any, object], above: tuple[str, ...] = ()) -> Iterator[str]:
-    """Each such field that has a value, as `--subject` would name it."""
+def id_fields(fields: Mapping[Any, object], above: tuple[str, ...] = ()) -> dict[str, str]:
+    """The value of each such field that has one, under the name that `--subject` would give."""
+    found: dict[str, str] = {}
     for key, value in fields.items():
         path = (*above, str(key))
-        if isinstance(value, dict):
-            if len(path) < _DEEPEST:
-                yield from id_fields(value, path)
-        elif looks_like_an_id(path[-1]) or looks_like_an_id(".".join(path[-2:])):
-            is_one_value = not isinstance(value, bool | list | None)
-            if is_one_value and str(value).strip():
-                yield ".".join(path[1:] if above[:1] in (("data",), ("meta",)) else path)
+        if isinstance(value, dict) and len(path) < _DEEPEST:
+            found |= id_fields(value, path)
+        is_id = looks_like_an_id(path[-1]) or looks_like_an_id(".".join(path[-2:]))
+        if is_id and not isinstance(value, bool | list | dict) and spelt(value):
+            name = ".".join(path[1:] if above[:1] in (("data",), ("meta",)) else path)
+            found.setdefault(name, spelt(value))
+    return found
+
+
+def document_id(fields: Mapping[Any, object]) -> str | None:
+    """The id that a row gives itself. Prodigy keeps it under `meta`."""
+    meta = fields.get("meta")
+    every = {**meta, **fields} if isinstance(meta, dict) else fields
+    values = {plain_heading(key): value for key, value in every.items()}
+    return next(filter(None, (spelt(values.get(name)) for name in DOCUMENT_IDS)), None)

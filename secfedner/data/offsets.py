@@ -87,7 +87,8 @@ def in_code_points(
                 moved[0].place,
                 len(moved),
             )
-    if wrong := misfit(text, annotations):
+    wrong = misfit(text, annotations)
+    if wrong:
         raise InputError(f"{wrong.place}: {_diagnosis(text, annotations, wrong)}")
     return annotations
 
@@ -110,6 +111,8 @@ def _diagnosis(text: str, annotations: Sequence[Annotation], wrong: Annotation) 
 
 
 class _Marked(NamedTuple):
+    """A text with its annotations, as the file gives them and as they were read."""
+
     file: Path | None
     text: str
     given: Sequence[Annotation]

@@ -13,10 +13,6 @@ Format = Literal[
     "i2b2", "uima", "webanno", "bioc", "pubtator", "spacy", "parquet", "tab",
 ]  # fmt: skip
 Unit = Literal["code-points", "utf-16", "bytes", "graphemes", "lf", "crlf", "inclusive"]
-# A run is resumed under the rules that it began with, so that it gets the same data. Version 1
-# kept copies of a text, rejected reviews and stacked tags as they were, and had fewer refusals.
-# Version 2 had fewer still, took what is not UTF-8 for Windows-1252, and kept 4711.0 from 4711.
-READING_RULES = 3
 _Name = Annotated[str, Field(min_length=1)]
 
 
@@ -117,6 +113,8 @@ def explain(error: ValidationError, model: type[BaseModel]) -> str:
 
 
 class ReadWarnings:
+    """Counts what reading left out, moved or assumed, with the first place of each kind."""
+
     def __init__(self) -> None:
         self._counts = Counter[str]()
         self._firsts: dict[str, object] = {}
@@ -143,7 +141,8 @@ class ReadWarnings:
         self._firsts.clear()
 
     def warnings(self) -> list[str]:
-        return [
-            f"{what}: {count:,} ({'first ' * (count > 1)}in {self._firsts[what]})."
+        counted = [
+            f"{what}: {count:,} ({'first in' if count > 1 else 'in'} {self._firsts[what]})."
             for what, count in self._counts.items()
-        ] + list(self._sentences)
+        ]
+        return counted + list(self._sentences)

@@ -1,4 +1,4 @@
-"""Give each document its subject as a file is read, and refuse an id that would go unused."""
+"""Give each document its subject as a file is read, and refuse what would split a person."""
 
 import shlex
 import unicodedata
@@ -6,14 +6,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from secfedner.data.delimited import plain_heading
 from secfedner.data.id_fields import id_fields
 from secfedner.data.options import ReadOptions
 from secfedner.data.subjects import folder_subjects, parse_subject, spelt
+from secfedner.data.tags import MISSING_VALUES
 from secfedner.errors import InputError
+
+# Many people share these, in place of an id.
+_NO_ID = (*MISSING_VALUES, "unknown", "-", "?")
 
 
 class UnnamedSubjectError(InputError):
-    """A row has a field that looks like a patient's id, and `--subject` does not name it."""
+    """A row has a field that looks like a patient's id, and the subjects do not follow it."""
 
 
 def subject_id(value: object, place: str) -> str | None:
@@ -28,18 +33,17 @@ def subject_id(value: object, place: str) -> str | None:
 class SubjectReader:
     """One serves all the files of a site, or of a held-out set."""
 
-    def __init__(self, options: ReadOptions, is_new_run: bool, checks_ids: bool = True) -> None:
+    def __init__(self, options: ReadOptions, checks_ids: bool = True) -> None:
         self._source = parse_subject(options.subject)
         self._text_field = options.text_field
-        self._is_new_run = is_new_run
-        self._checks_ids = checks_ids and is_new_run
-        # Earlier rules looked for a field named `folder` in a file that has fields.
-        self.field = self._source.field if is_new_run else options.subject
-        self.is_by_folder = self._source.is_folder
+        self._checks_ids = checks_ids
+        self.field = self._source.field
         self.is_expected = bool(options.subject) and not self._source.is_none
         self.file = Path()  # the one that is being read
         self._folders: dict[Path, str] = {}
         self._in_a_folder: set[Path] = set()
+        # For each field that looks like an id, the subject that each of its values lies under.
+        self._subjects_by_id: dict[str, dict[str, str | None]] = {}
 
     def expect(self, listed: Mapping[Path, Sequence[Path]]) -> None:
         """Each path that was given, with the files that will be read for it."""
@@ -48,17 +52,14 @@ class SubjectReader:
             for given, own in listed.items()
             for file in own
         ]
-        if self.is_by_folder and self._is_new_run:
+        if self._source.is_folder:
             self._folders = folder_subjects(files, self._source.level)
             self._in_a_folder = {file for file, below in files if below}
-        elif self.is_by_folder:
-            self._folders = {file: file.absolute().parent.name for file, _ in files}
 
     def normalised(self, value: object, place: str) -> str | None:
         if self._source.is_none:
             return None
-        subject = subject_id(value, place)
-        return spelt(subject) if subject and self._is_new_run else subject
+        return spelt(subject_id(value, place)) or None
 
     def of_file(self) -> str | None:
         """For a format with no fields."""
@@ -70,29 +71,49 @@ class SubjectReader:
         return self.normalised(self._folders.get(self.file), str(self.file))
 
     def of_row(
-        self, named: object, fields: Mapping[Any, object], place: str, is_own_format: bool = False
+        self,
+        named: object,
+        fields: Mapping[Any, object],
+        place: str,
+        *,
+        is_own_format: bool = False,
+        is_one_persons_file: bool = False,
     ) -> str | None:
         """`named` is what the row has in the field that `--subject` names."""
-        subject = self.normalised(named, place)
-        if subject or self._source.is_none:
-            return subject
-        used = {self._text_field}
-        if is_own_format and (self._is_new_run or not self.field):
-            subject = self.normalised(fields.get("subject"), place)
-            used.add("subject")
+        if self._source.is_none:
+            return None
+        chosen = self.normalised(named, place)
         # A file of rows that was given by itself is seldom one person's.
-        if self.file in self._in_a_folder:
-            return subject or self.of_file()
-        if self._checks_ids:
-            for name in id_fields(fields):
-                if name not in used:
-                    raise self._refusal(name, place)
+        if is_one_persons_file or self.file in self._in_a_folder:
+            chosen = chosen or self.normalised(self._folders.get(self.file), place)
+        subject = chosen
+        if is_own_format and not (chosen and self.field):
+            subject = self.normalised(fields.get("subject"), place) or chosen
+        ids = id_fields(fields) if self._checks_ids else {}
+        ids.pop(self._text_field or "", None)
+        for name, value in ids.items():
+            if not chosen and not (is_own_format and name == "subject"):
+                raise self._unused(name, place)
+            self._require_one_subject(name, value, subject, place)
         return subject
 
-    def _refusal(self, name: str, place: str) -> UnnamedSubjectError:
+    def _unused(self, name: str, place: str) -> UnnamedSubjectError:
         unused = "--subject finds no id here" if self.is_expected else "it would go unused"
-        return UnnamedSubjectError(
-            f"{place}: the field `{name}` looks like a patient's id, but {unused}, so one "
-            f"person's notes would count as several people's. Add --subject {shlex.quote(name)}, "
-            "or --subject none if no field says whom a text is about."
-        )
+        return UnnamedSubjectError(_refusal(name, place, unused))
+
+    def _require_one_subject(self, name: str, value: str, subject: str | None, place: str) -> None:
+        """A row's own id or a batch's folder would make many units of privacy of one person."""
+        subjects = self._subjects_by_id.setdefault(plain_heading(name), {})
+        if value.lower() not in _NO_ID and subjects.setdefault(value, subject) != subject:
+            raise UnnamedSubjectError(
+                _refusal(name, place, "its value here lies under another subject too")
+                + " If different people do share that value, correct the field or remove it."
+            )
+
+
+def _refusal(name: str, place: str, problem: str) -> str:
+    return (
+        f"{place}: the field `{name}` looks like a patient's id, but {problem}, so one person's "
+        f"notes would count as several people's. Add --subject {shlex.quote(name)}, or --subject "
+        "none if no field says whom a text is about."
+    )

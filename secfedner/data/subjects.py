@@ -30,7 +30,9 @@ def spelt(value: object) -> str:
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
     elif isinstance(value, float | Decimal) and not math.isinf(value):
-        value = None if math.isnan(value) else int(value) if value == int(value) else value
+        if math.isnan(value):
+            return ""
+        value = int(value) if value == int(value) else value
     text = "" if value is None else unicodedata.normalize("NFC", str(value)).strip()
     return _WHOLE_NUMBER.sub(r"\1", text)
 
@@ -79,7 +81,8 @@ def folder_subjects(
                 f"which of them stand for people. {_NAME_THE_LEVEL}"
             )
         return {file: above[0].name for file, above in folders.items()}
-    if too_high := sum(depth < level for depth in depths.values()):
+    too_high = sum(depth < level for depth in depths.values())
+    if too_high:
         raise InputError(
             f"{too_high:,} of {len(depths):,} files are in no folder at level {level}, so they "
             f"have no subject. Move each into its person's folder. {_NAME_THE_LEVEL}"

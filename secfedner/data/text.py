@@ -82,26 +82,26 @@ def detect_encoding(start: bytes) -> str:
 
 def decode_stream(pieces: Iterable[bytes], encoding: str, source: object) -> Iterator[str]:
     """Strictly. An error names the line."""
-    line = 1
-
-    def refusal(before: str, cause: str) -> InputError:
-        return InputError(
-            f"{source}, line {line + _line_ends(before)}: this is not {encoding.upper()} text, "
-            f"since it has {cause}"
-        )
-
+    line, before, cause = 1, "", ""
     try:
         for text in codecs.iterdecode(pieces, encoding):
             # UTF-16 with no mark passes for UTF-8, and no name would be found in it.
             if "\0" in text:
-                raise refusal(text.partition("\0")[0], f"a NUL character. {_HAS_NUL}")
+                before, cause = text.partition("\0")[0], f"a NUL character. {_HAS_NUL}"
+                break
             line += _line_ends(text)
             yield text
     except UnicodeDecodeError as error:
         before = error.object[: error.start].decode(encoding, "replace")
-        raise refusal(before, f"a byte of another encoding. {_NOT_DECODED}") from None
+        cause = f"a byte of another encoding. {_NOT_DECODED}"
     except UnicodeError:
-        raise refusal("", f"no byte-order mark. {_HAS_NUL}") from None
+        cause = f"no byte-order mark. {_HAS_NUL}"
+    # Out here, the error keeps no link to the codec's, which holds the text.
+    if cause:
+        raise InputError(
+            f"{source}, line {line + _line_ends(before)}: this is not {encoding.upper()} text, "
+            f"since it has {cause}"
+        )
 
 
 def _line_ends(text: str) -> int:

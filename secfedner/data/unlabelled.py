@@ -1,4 +1,4 @@
-"""Text with no annotations, for a teacher to label: plain files, JSON rows, or documents."""
+"""Text with no annotations, for a teacher to label: plain files, rows, or documents."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -6,9 +6,10 @@ from pathlib import Path
 from secfedner._files import files_of
 from secfedner.data.builder import DocumentBuilder
 from secfedner.data.document import Document, bare_text
-from secfedner.data.formats.json_rows import rows_of, text_of
+from secfedner.data.formats.frames import FRAME, DataFrame, rows_of_frame
+from secfedner.data.formats.json_rows import Row, rows_of, text_of
 from secfedner.data.options import ReadOptions, ReadWarnings
-from secfedner.data.reading import Source, items_of
+from secfedner.data.reading import Source, items_of, paths_among
 from secfedner.data.subject_reader import SubjectReader
 from secfedner.errors import InputError
 
@@ -23,10 +24,10 @@ def read_unlabelled(
     checks_ids: bool = True,
 ) -> list[Document]:
     """A copy is left out, also of an `annotated` text: it would make a rare name a common one."""
-    builder = DocumentBuilder(options, notices, subjects=SubjectReader(options, True, checks_ids))
+    builder = DocumentBuilder(options, notices, SubjectReader(options, checks_ids))
     documents: list[Document] = []
     items = items_of(source)
-    listed = {Path(i): files_of([Path(i)]) for i in items if not isinstance(i, Document)}
+    listed = {path: files_of([path]) for path in paths_among(items)}
     builder.subjects.expect(
         {
             path: [file for file in files if file.suffix.lower() in (*_PLAIN, *_ROWS)]
@@ -36,6 +37,9 @@ def read_unlabelled(
     for item in items:
         if isinstance(item, Document):
             documents.append(item)
+        elif isinstance(item, DataFrame):
+            builder.subjects.file = FRAME
+            documents += _in_rows(rows_of_frame(item), builder)
         else:
             documents += _in_path(Path(item), listed[Path(item)], builder)
     distinct = {bare_text(each): each for each in documents}
@@ -51,15 +55,19 @@ def read_unlabelled(
     return list(distinct.values())
 
 
+def _in_rows(rows: Iterable[Row], builder: DocumentBuilder) -> Iterator[Document]:
+    for row in rows:
+        subject = row.origin(builder, is_own_format=True).subject
+        yield Document(text=text_of(row, builder), subject=subject)
+
+
 def _in_path(path: Path, files: Sequence[Path], builder: DocumentBuilder) -> Iterator[Document]:
     for file in files:
         builder.subjects.file = file
         if file.suffix.lower() in _PLAIN:
             yield Document(text=builder.text_of(file), subject=builder.subjects.of_file())
         elif file.suffix.lower() in _ROWS:
-            for row in rows_of(builder.text_of(file), file):
-                subject = row.subject(builder, is_own_format=True)
-                yield Document(text=text_of(row, builder), subject=subject)
+            yield from _in_rows(rows_of(builder.text_of(file), file), builder)
         elif path.is_dir():
             builder.count("Files left out, since they are not .txt or JSON", file)
         else:

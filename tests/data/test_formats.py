@@ -25,8 +25,6 @@ from samples import (
 )
 
 from secfedner import InputError, read
-from secfedner.data.options import ReadOptions, ReadWarnings
-from secfedner.data.reading import read_source
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SAVINGS = {
@@ -270,8 +268,3 @@ def test_a_damaged_pubtator_entity_is_not_taken_for_a_relation(tmp_path):
 )
 def test_files_that_resemble_another_kind_read_rightly(tmp_path, name, content):
     assert found(read_content(tmp_path, content, name)) == [("Ada", "PER")]
-
-
-def test_the_first_rules_refuse_no_file_for_its_name(tmp_path):
-    (path := tmp_path / "notes.doc").write_text("Ada B-PER\nleft O\n")
-    assert found(read_source([path], ReadOptions(), ReadWarnings(), 1)) == [("Ada", "PER")]

@@ -113,11 +113,71 @@ def test_our_own_subject_needs_no_flag_and_none_drops_it(tmp_path, content):
         assert (subjects_in(documents), said) == ([subject], "")
 
 
-def test_a_stored_run_keeps_the_subjects_that_it_began_with(tmp_path):
-    (path := tmp_path / "a").write_text(jsonl(ROW | ID))
-    for flag, subject in ((None, None), ("patient_id", "4711.0")):
-        documents = read_source([path], ReadOptions(subject=flag), ReadWarnings(), rules=2)
-        assert subjects_in(documents) == [subject]
+def notes(format, *people):
+    """One file's content, with a note for each dict of fields."""
+    rows = [{"id": f"n{number}"} | fields for number, fields in enumerate(people)]
+    keys, values = list(rows[0]), [list(row.values()) for row in rows]
+    attributes = [" ".join(f'{key}="{value}"' for key, value in row.items()) for row in rows]
+    comments = ["".join(f"# {key} = {value}\n" for key, value in row.items()) for row in rows]
+    bioc = bioc_json()["documents"][0]
+    return {
+        "doccano": jsonl(*(ROW | row for row in rows)),
+        "prodigy": jsonl(*({"text": "Ada", "spans": [], "meta": row} for row in rows)),
+        "hugging face": jsonl(*({"tokens": ["Ada"], "ner_tags": ["O"]} | row for row in rows)),
+        "words": table([*keys, "word", "tag"], *([*own, "Ada", "B-PER"] for own in values)),
+        "texts": table([*keys, "text", "label"], *([*own, "Ada", [[0, 3, "P"]]] for own in values)),
+        "columns": "".join(f"# newdoc\n{own}Ada B-PER\n\n" for own in comments),
+        "bioc": json.dumps({"documents": [bioc | {"infons": row} for row in rows]}),
+        "i2b2": "<a>\n{}</a>".format(
+            "".join(f"<RECORD {own}><TEXT><X>Ada</X></TEXT></RECORD>" for own in attributes)
+        ),
+    }[format]
+
+
+FORMATS = ["doccano", "prodigy", "hugging face", "words", "texts", "columns", "bioc", "i2b2"]
+SPLIT = "`patient_id` .* lies under another subject too.* Add --subject patient_id, or .* none"
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_rows_own_id_cannot_make_two_subjects_of_one_patient(tmp_path, format):
+    people = [{"patient_id": p, "mrn": f"m{int(float(p))}"} for p in ("4711", "12", "4711.0")]
+    content = notes(format, *people)
+    with pytest.raises(InputError, match=SPLIT) as caught:
+        read_content(tmp_path, content, subject="id")
+    assert "4711" not in str(caught.value).removeprefix(str(tmp_path))
+    for flag, subjects in (
+        ("patient_id", {"4711", "12"}),
+        ("mrn", {"m4711", "m12"}),
+        ("none", {None}),
+    ):
+        assert set(subjects_in(read_content(tmp_path, content, subject=flag))) == subjects
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_nor_can_the_folders_of_batches(tmp_path, format):
+    for batch, patients in (("january", "12"), ("march", "34")):
+        (tmp_path / batch).mkdir()
+        (tmp_path / batch / "a").write_text(notes(format, *({"patient_id": p} for p in patients)))
+    assert set(subjects_in(read(tmp_path, subject="folder"))) == {"january", "march"}
+    (tmp_path / "march/a").write_text(notes(format, {"patient_id": "3"}, {"patient_id": "2"}))
+    with pytest.raises(InputError, match=SPLIT):
+        read(tmp_path, subject="folder")
+
+
+def test_nor_can_another_file_or_spelling_hide_it(tmp_path):
+    (tmp_path / "a.jsonl").write_text(jsonl(ROW | {"id": 1, "meta": {"Patient ID": 7.0}}))
+    (tmp_path / "b.jsonl").write_text(jsonl(ROW | {"id": 2, "patient_id": "7"}))
+    both, by_row = sorted(tmp_path.iterdir()), ReadOptions(subject="id")
+    for reader in (read_source, read_unlabelled):
+        with pytest.raises(InputError, match=SPLIT):
+            reader(both, by_row, ReadWarnings())
+    begun = read_source(both, by_row, ReadWarnings(), checks_ids=False)
+    assert subjects_in(begun) == ["1", "2"]
+
+
+def test_a_missing_id_is_nobodys(tmp_path):
+    rows = [{"patient_id": n, "mrn": mrn} for n, mrn in enumerate(["N/A", "N/A", "", "", None])]
+    assert len(read_content(tmp_path, notes("doccano", *rows), subject="patient_id")) == 5
 
 
 def test_nested_folders_are_refused_until_the_level_is_named(tmp_path):

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from networks import TAGSET, WITHOUT_LOC, build, flat_gradient
 
-from secfedner.data.document import Sentence, spans_from_tags
+from secfedner.data.document import Sentence
+from secfedner.data.tags import spans_from_tags
 from secfedner.models import crf
 from secfedner.models.bilstm_crf import prediction
 from secfedner.models.bilstm_crf.arithmetic import FAST, PORTABLE, one_thread

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from networks import TAGSET, WITHOUT_LOC, build
 
-from secfedner.data.document import spans_from_tags
+from secfedner.data.tags import spans_from_tags
 from secfedner.models import crf
 from secfedner.models.bilstm_crf import prediction
 from secfedner.models.bilstm_crf.arithmetic import one_thread

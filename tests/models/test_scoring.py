@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from seqeval.metrics.sequence_labeling import precision_recall_fscore_support
 
-from secfedner.data.document import Sentence, Span, spans_from_tags
+from secfedner.data.document import Sentence, Span
+from secfedner.data.tags import spans_from_tags
 from secfedner.models.scoring import CountTable
 
 TAGS = st.sampled_from(["O", "O", "B-PER", "I-PER", "B-LOC", "I-LOC", "B-ORG"])

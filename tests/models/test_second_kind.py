@@ -9,7 +9,8 @@ from runs import DEMO, SITES
 from scipy.special import softmax
 
 from secfedner import Plan, Tagger, run
-from secfedner.data.document import iob2, spans_from_tags
+from secfedner.data.document import iob2
+from secfedner.data.tags import spans_from_tags
 from secfedner.models.kinds import MODEL_KINDS
 from secfedner.models.local_model import Prediction
 from secfedner.privacy.noise import clipped

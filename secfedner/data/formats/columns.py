@@ -11,15 +11,9 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
-from secfedner.data.builder import DocumentBuilder
-from secfedner.data.document import (
-    BARE,
-    RARE_BARE,
-    TAG_HEADINGS,
-    Sentence,
-    Tokenised,
-    is_tag_in_file,
-)
+from secfedner.data.builder import DocumentBuilder, Origin
+from secfedner.data.document import Sentence, Tokenised
+from secfedner.data.tags import BARE, RARE_BARE, TAG_HEADINGS, is_tag_in_file, several_tag_columns
 from secfedner.data.text import SENTENCE_WORDS, check_sentence, lines
 from secfedner.errors import InputError
 
@@ -45,6 +39,8 @@ _LABEL_STUDIO = re.compile(r"\ufeff?\s*-DOCSTART-\s+-X-\s+O\s+\S+\s+-X-\s+_\s")
 
 
 class ColumnLayout(NamedTuple):
+    """How many columns a file has, and which hold the words and the tags."""
+
     width: int
     word: int
     tag: int
@@ -69,8 +65,9 @@ def layout_of(sample: Sequence[list[str]], path: Path, builder: DocumentBuilder)
     rows = [row for row in sample if len(row) == width]
     has_index = width > 2 and _counts_up([row[0] for row in rows])
     rows = list(map(ColumnLayout(width, 0, 0, has_index).plain, rows))
-    if (asked := builder.options.tag_column) is None:
-        tag = _tag_column(rows, width, has_index, path, builder)
+    asked = builder.options.tag_column
+    if asked is None:
+        tag = _tag_column(rows, width, has_index, path)
     elif str(asked).isdecimal() and has_index < int(str(asked)[:9]) <= width:
         tag = int(asked) - 1
     else:
@@ -89,9 +86,7 @@ def _counts_up(cells: list[str]) -> bool:
     return bool(steps) and 2 * sum(b in (0, 1, a + 1) for a, b in steps) > len(steps)
 
 
-def _tag_column(
-    rows: list[list[str]], width: int, has_index: bool, path: Path, builder: DocumentBuilder
-) -> int:
+def _tag_column(rows: list[list[str]], width: int, has_index: bool, path: Path) -> int:
     cells = [Counter(row[column] for row in rows) for column in range(width)]
     tags = [{cell: n for cell, n in each.items() if is_tag_in_file(cell)} for each in cells]
     counts = [sum(each.values()) for each in tags]
@@ -102,12 +97,10 @@ def _tag_column(
     tagged = [column for column in usual if 2 * counts[column] > len(rows) and labels[column]]
     if not has_index and last in usual and 2 * counts[last] > len(rows):
         if tagged not in ([], [last]):
-            numbers = " and ".join(str(column + 1) for column in sorted({*tagged, last}))
-            builder.refuse_if_new(path, f"columns {numbers} hold tags. Choose with --tag-column.")
+            raise several_tag_columns(path, [*tagged, last])
         return last
     if len(tagged) > 1:
-        numbers = " and ".join(str(column + 1) for column in tagged)
-        raise InputError(f"{path}: columns {numbers} hold tags. Choose with --tag-column.")
+        raise several_tag_columns(path, tagged)
     if tagged or is_phrases[last]:
         return tagged[0] if tagged else last
     best = max(reversed(usual), key=counts.__getitem__)
@@ -121,12 +114,14 @@ class _Part:
     place: str
     subject: str | None
     is_marked: bool = False
+    id: str | None = None
     sentences: list[Sentence] = field(default_factory=list)
 
 
 def read_columns(text: str, path: Path, builder: DocumentBuilder) -> list[Tokenised]:
     text = _without_titles(text, path)
-    layout = layout_of(sample := list(islice(_word_rows(text, path), _SAMPLE_ROWS)), path, builder)
+    sample = list(islice(_word_rows(text, path), _SAMPLE_ROWS))
+    layout = layout_of(sample, path, builder)
     if layout.width <= _MISC and not any(_has_a_prefix(row, layout) for row in sample):
         rows = (row for row in _word_rows(text, path) if len(row) == layout.width)
         layout = layout._replace(bare=builder.bare_tags(row[layout.tag] for row in rows))
@@ -140,7 +135,8 @@ def read_columns(text: str, path: Path, builder: DocumentBuilder) -> list[Tokeni
                 # Such a piece is no whole document, and nor is the one before it.
                 opened, has_pieces = _Part(f"{path}, line {number}", named), True
             if opened:
-                parts.append(_Part(opened.place, named or opened.subject, opened.is_marked))
+                id = comments.get("newdoc id", "").strip() or None
+                parts.append(_Part(opened.place, named or opened.subject, opened.is_marked, id))
             part = parts[-1]
             part.subject = builder.subjects.of_row(part.subject, comments, f"{path}, line {number}")
             part.sentences.append(item)
@@ -155,21 +151,25 @@ def read_columns(text: str, path: Path, builder: DocumentBuilder) -> list[Tokeni
         named = builder.subjects.normalised(commented, place) or named
         if comment := _COMMENTED_FIELD.match(item):
             comments[comment[1].strip()] = comment[2]
-    if builder.is_new_run and len(starts) > 1:
+    if len(starts) > 1:
         _require_one_layout(text, path, starts, layout, builder)
-    for part in parts if has_marks else ():
-        if part.subject and not part.is_marked:
-            builder.refuse_if_new(
-                part.place,
-                "a subject's text begins with no marker, but other documents have one. Begin "
-                "each with -DOCSTART- or # newdoc.",
+    for part in parts:
+        if has_marks and part.subject and not part.is_marked:
+            raise InputError(
+                f"{part.place}: a subject's text begins with no marker, but other documents have "
+                "one. Begin each with -DOCSTART- or # newdoc."
             )
     builder.count(BARE, path, bool(layout.bare))
-    if len(parts) == 1 and not builder.has_first_rules and _LABEL_STUDIO.match(text):
+    if len(parts) == 1 and _LABEL_STUDIO.match(text):
         builder.count("Label Studio's CoNLL files, which do not mark where a task begins", path)
         has_marks = False
     is_delimited = has_marks and not has_pieces
-    return [builder.from_sentences(p.sentences, p.subject, is_delimited, p.place) for p in parts]
+    return [
+        builder.from_sentences(
+            part.sentences, Origin(part.place, part.subject, part.id), is_delimited
+        )
+        for part in parts
+    ]
 
 
 def _require_one_layout(
@@ -179,11 +179,10 @@ def _require_one_layout(
 
     `starts` has the first line of each, or of each sentence where documents are not marked.
     """
-    numbered = ((n, _cells(line), line) for n, line in lines(text, path) if line[:1] != "#")
-    words = (each for each in numbered if each[1] and not each[1][0].startswith(DOCUMENT_MARKER))
-    for at, group in groupby(words, lambda each: bisect_right(starts, each[0])):
-        every = list(group)
-        rows = [cells for _, cells, _ in every]
+    words = ((number, line) for number, line in lines(text, path) if _is_a_word(line))
+    for at, group in groupby(words, lambda numbered: bisect_right(starts, numbered[0])):
+        own_lines = [line for _, line in group]
+        rows = list(map(_cells, own_lines))
         if not at or len(rows) < _TELLING_ROWS:
             continue
         own = layout_of(rows, path, builder)
@@ -192,7 +191,7 @@ def _require_one_layout(
         has_other_tags = own.tag != layout.tag and tags != {"O"} and all(map(is_tag_in_file, tags))
         # With tabs, extra columns are never taken for a word with spaces.
         has_other_words = own.word != layout.word or (
-            own.width > layout.width and "\t" not in every[0][2]
+            own.width > layout.width and "\t" not in own_lines[0]
         )
         if has_other_tags or has_other_words:
             raise InputError(
@@ -203,8 +202,13 @@ def _require_one_layout(
 
 
 def _word_rows(text: str, path: Path) -> Iterator[list[str]]:
-    rows = (_cells(line) for _, line in lines(text, path) if not line.startswith("#"))
-    return (row for row in rows if row and not row[0].startswith(DOCUMENT_MARKER))
+    return (_cells(line) for _, line in lines(text, path) if _is_a_word(line))
+
+
+def _is_a_word(line: str) -> bool:
+    """A #hashtag may be one too, but it is not trusted to show the layout."""
+    is_marker = line.lstrip(" ").startswith(DOCUMENT_MARKER)
+    return bool(line.strip()) and not line.startswith("#") and not is_marker
 
 
 def _has_a_prefix(row: list[str], layout: ColumnLayout) -> bool:
@@ -324,7 +328,8 @@ def _commented_subject(comment: str, name: str | None, place: str) -> str | None
     found = name and re.match(rf"#\s*{re.escape(name)}\s*[=:](.*)", comment, re.I | re.DOTALL)
     if not found:
         return None
-    if SUBJECT_ID.fullmatch(subject := unicodedata.normalize("NFC", found[1]).strip()):
+    subject = unicodedata.normalize("NFC", found[1]).strip()
+    if SUBJECT_ID.fullmatch(subject):
         return subject
     raise InputError(f"{place}: the subject is unclear. Write its id and nothing more, {_ID_RULE}")
 

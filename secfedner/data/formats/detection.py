@@ -6,16 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from secfedner._environment import require_extra
-from secfedner.data.builder import DocumentBuilder
-from secfedner.data.document import Tokenised, is_tag_in_file
+from secfedner.data.builder import DocumentBuilder, bytes_of
+from secfedner.data.document import Tokenised
 from secfedner.data.formats import pubmed, webanno
 from secfedner.data.formats.brat import read_brat
 from secfedner.data.formats.columns import read_columns
+from secfedner.data.formats.frames import FRAME, DataFrame, as_csv, rows_of_frame, rows_of_parquet
 from secfedner.data.formats.json_rows import (
     TAG_KEYS,
     WORD_KEYS,
     Row,
     holds_spans,
+    is_list_of_texts,
     looks_like_json,
     read_span_rows,
     read_token_rows,
@@ -24,9 +26,11 @@ from secfedner.data.formats.json_rows import (
 from secfedner.data.formats.label_studio import is_label_studio, read_label_studio
 from secfedner.data.formats.tab import is_tab, read_tab
 from secfedner.data.formats.tables import read_table, table_by_headings, table_by_position
-from secfedner.data.formats.text_tables import read_parquet, rows_of_table
+from secfedner.data.formats.text_tables import rows_of_table
 from secfedner.data.formats.xml_files import is_i2b2, looks_like_xml, parse_xml, read_i2b2
 from secfedner.data.subject_reader import UnnamedSubjectError
+from secfedner.data.tags import is_tag_in_file
+from secfedner.data.text import decode_text
 from secfedner.errors import InputError
 
 Documents = Iterable[Tokenised]
@@ -37,7 +41,7 @@ _AS_BRAT = "Convert it to brat, or to JSONL with `text` and `entities`."
 _AS_CSV = "Save the sheet as CSV."
 _NO_ENTITIES = "Annotate its text in a tool such as doccano, and give that tool's export."
 # By a file's suffix, its first bytes, its XML root or a line of its text: what it is, and the fix.
-_UNREAD: list[tuple[str, str, str]] = [
+_UNREAD = [
     (r"suffix \.(xlsx?|ods)$", "a spreadsheet", _AS_CSV),
     (r"suffix \.(docx?|odt|pdf|rtf)$|bytes (%PDF-|\{\\rtf)", "a document", _NO_ENTITIES),
     (r"suffix \.(arrow|feather)$|bytes ARROW1", "an Arrow table", "Save it as Parquet."),
@@ -71,15 +75,10 @@ def read_file(path: Path, builder: DocumentBuilder) -> Documents:
     is_brat = suffix == ".ann" or (suffix == ".txt" and _beside(path, ".ann").is_file())
     if format == "brat" or (is_brat and not format and not _is_lone_column_file(path, builder)):
         return read_brat(_beside(path, ".txt"), _beside(path, ".ann"), builder)
-    content = builder.bytes_of(path)
-    if builder.has_first_rules:
-        return _read_text(builder.text_of(path, content), path, builder)
+    content = bytes_of(path)
     if format == "parquet" or content[:4] == b"PAR1" == content[-4:] or suffix == ".parquet":
         require_extra("parquet", "pyarrow", f"{path}: Parquet")
-        table = read_parquet(content, path)
-        if isinstance(table, str):
-            return _read_table(table, path, builder, is_csv=True)
-        return _read_rows(table, path, builder)
+        return _read_typed_rows(rows_of_parquet(content, path), path, builder)
     if format == "spacy" or suffix == ".spacy" or content.startswith(b"x\x9c"):
         require_extra("spacy", "spacy", f"{path}: a DocBin")
         from secfedner.data.formats.docbin import read_docbin
@@ -89,7 +88,18 @@ def read_file(path: Path, builder: DocumentBuilder) -> Documents:
         _refuse_unread(path, f"suffix {suffix}", f"bytes {content[:20].decode('latin-1')}")
     if format == "i2b2" or (format in (None, "uima", "bioc") and looks_like_xml(content)):
         return _read_xml(parse_xml(content, path, builder.options.encoding), path, builder)
-    return _read_text(builder.text_of(path, content), path, builder)
+    return _read_text(decode_text(content, path, builder.options.encoding), path, builder)
+
+
+def read_frame(frame: DataFrame, builder: DocumentBuilder) -> Documents:
+    return _read_typed_rows(rows_of_frame(frame), FRAME, builder)
+
+
+def _read_typed_rows(rows: Sequence[Row], path: Path, builder: DocumentBuilder) -> Documents:
+    text = as_csv(rows)
+    if text is None:
+        return _read_rows(rows, path, builder)
+    return _read_table(text, path, builder, is_csv=True)
 
 
 def _refuse_unread(path: Path, *signs: str) -> None:
@@ -143,7 +153,8 @@ def _read_text(text: str, path: Path, builder: DocumentBuilder) -> Documents:
 
 def _read_table(text: str, path: Path, builder: DocumentBuilder, is_csv: bool) -> Documents:
     """Or a column file, which is a table with no headings."""
-    if not builder.has_first_rules and (rows := rows_of_table(text, path, builder)) is not None:
+    rows = rows_of_table(text, path, builder)
+    if rows is not None:
         return _read_rows(rows, path, builder)
     table = table_by_headings(text, path, builder.options)
     by_position = table_by_position(text, path)
@@ -157,7 +168,8 @@ def _read_table(text: str, path: Path, builder: DocumentBuilder, is_csv: bool) -
             if not (by_position or is_csv or is_json):
                 _refuse_if_untagged(text[:_SAMPLE], path)
                 raise
-    if table := table or by_position:
+    table = table or by_position
+    if table:
         return read_table(text, path, table, builder)
     # The reader that the file's name suggests gives the more telling error.
     if not is_csv:
@@ -170,7 +182,7 @@ def _read_table(text: str, path: Path, builder: DocumentBuilder, is_csv: bool) -
 
 def _refuse_if_untagged(top: str, path: Path) -> None:
     _refuse_unread(path, f"text {top[:1000]}")
-    rows = [row for line in top.splitlines() if (row := line.split())]
+    rows = [line.split() for line in top.splitlines() if line.strip()]
     is_prose = "\t" not in top and any(len(row) > 4 for row in rows)
     if is_prose and not any(is_tag_in_file(row[-1]) for row in rows):
         raise InputError(
@@ -208,7 +220,7 @@ def _require_one_format(
     rows: Sequence[Row], format: str, path: Path, builder: DocumentBuilder
 ) -> None:
     """One row of another tool's must not change how all the others are read."""
-    for row in rows if builder.is_new_run and len(rows) > 1 else ():
+    for row in rows:
         own = _format_of([row], path, builder)
         keys = row.fields.keys()
         if {own, format} <= _WITH_SPANS:
@@ -226,18 +238,12 @@ def _require_one_format(
 
 def _format_of(rows: Sequence[Row], path: Path, builder: DocumentBuilder) -> str:
     keys = {key for row in rows for key in row.fields}
-    first = rows[0].fields
     if any(map(is_label_studio, rows)):
         return "label-studio"
-    has_words = any(
-        isinstance(words := first.get(key or ""), list) and all(isinstance(w, str) for w in words)
-        for key in (*WORD_KEYS, builder.options.text_field)
-    )
-    if has_words and keys & {
-        *TAG_KEYS,
-        builder.options.tag_column,
-        str(builder.options.tag_column),
-    }:
+    options = builder.options
+    lists = (rows[0].fields.get(key or "") for key in (*WORD_KEYS, options.text_field))
+    has_words = any(map(is_list_of_texts, lists))
+    if has_words and keys & {*TAG_KEYS, str(options.tag_column)}:
         return "huggingface"
     if keys & {"spans", "_input_hash"}:
         return "prodigy"
@@ -245,7 +251,7 @@ def _format_of(rows: Sequence[Row], path: Path, builder: DocumentBuilder) -> str
         return "uima"
     if any(map(is_tab, rows)):
         return "tab"
-    if not keys & {"text", "data", builder.options.text_field}:
+    if not keys & {"text", "data", options.text_field}:
         if keys & {"documents", "passages", "PubTator3"}:
             return "bioc"
         _refuse_unread(path, f"keys {' '.join(keys)}")

@@ -8,9 +8,11 @@ from spacy.tokens import DocBin
 from spacy.vocab import Vocab
 
 from secfedner.data.alignment import Annotation
-from secfedner.data.builder import DocumentBuilder, through_a_library
+from secfedner.data.builder import DocumentBuilder, Origin, through_a_library
+from secfedner.data.choices import Layer
 from secfedner.data.document import Tokenised
 from secfedner.data.formats.json_rows import Row
+from secfedner.data.id_fields import document_id
 from secfedner.data.text import FILE_BYTES, check_size
 
 _ENTITIES = "ents"
@@ -28,8 +30,8 @@ def read_docbin(content: bytes, path: Path, builder: DocumentBuilder) -> Iterato
             for doc in docs
         ]
         texts = [doc.text for doc in docs]
-    used = dict.fromkeys((name, "") for own in layers for name, spans in own.items() if spans)
-    chosen = [name for name, _ in sorted(builder.layers.among(used, path))] or [_ENTITIES]
+    used = dict.fromkeys(Layer(name) for own in layers for name, spans in own.items() if spans)
+    chosen = [layer.kind for layer in sorted(builder.layers.among(used, path))] or [_ENTITIES]
     field = builder.subjects.field
     for number, (doc, text, own) in enumerate(zip(docs, texts, layers, strict=True), start=1):
         place = f"{path}, document {number}"
@@ -48,9 +50,8 @@ def read_docbin(content: bytes, path: Path, builder: DocumentBuilder) -> Iterato
             if isinstance(key, tuple) and key[:1] + key[2:] == ("._.", None, None)
         }
         fields |= {key: value for key, value in extras.items() if isinstance(key, str)}
-        if builder.subjects.is_by_folder:
-            subject = builder.subjects.of_file()
-        else:
-            named = Row(fields, place).find(field) if field else None
-            subject = builder.subjects.of_row(named, fields, place)
-        yield from builder.from_code_points(text, marks, subject, place)
+        named = Row(fields, place).find(field) if field else None
+        subject = builder.subjects.of_row(named, fields, place, is_one_persons_file=True)
+        yield from builder.from_code_points(
+            text, marks, Origin(place, subject, document_id(fields))
+        )

@@ -10,18 +10,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from secfedner.data.alignment import Annotation, misfit
-from secfedner.data.builder import DocumentBuilder
-from secfedner.data.document import BARE, Sentence, Span, Tokenised, is_tag_in_file
+from secfedner.data.builder import DocumentBuilder, Origin
+from secfedner.data.document import Sentence, Span, Tokenised
+from secfedner.data.id_fields import document_id
+from secfedner.data.tags import BARE, is_tag_in_file
 from secfedner.data.text import BOM, NESTING, lines
 from secfedner.errors import InputError
 
 _OPENING = re.compile(r'\ufeff?\s*+(?:(?:\[\s*+)?\{\s*+["}]|\[\s*+\]\s*+\Z|\[\s*+\[\s*+[\[{"])')
 _SECOND_ROW = re.compile(r"\}[ \t]*+[\r\n]\s*+\ufeff?\{")
 SPAN_KEYS = ("entities", "label", "labels", "spans")
-# A row of the project's own has this key only from the second version of its format on.
+# A later version of the project's own format would have this key.
 _VERSION_KEY = "secfedner_version"
 _BINARY = (
     "Prodigy's binary rows, whose texts may have entities that nobody was asked about (complete "
@@ -34,6 +36,8 @@ TAG_KEYS = ("ner_tags", "tags", "labels", "ner")
 
 
 class Row(NamedTuple):
+    """One object of an export, or one row of a table, and where it stands in its file."""
+
     fields: dict[str, Any]
     place: str
 
@@ -48,10 +52,13 @@ class Row(NamedTuple):
                     return value
         return None
 
-    def subject(self, builder: DocumentBuilder, is_own_format: bool = False) -> str | None:
+    def origin(self, builder: DocumentBuilder, is_own_format: bool = False) -> Origin:
         name = builder.subjects.field
         named = self.find(name) if name else None
-        return builder.subjects.of_row(named, self.fields, self.place, is_own_format)
+        subject = builder.subjects.of_row(
+            named, self.fields, self.place, is_own_format=is_own_format
+        )
+        return Origin(self.place, subject, document_id(self.fields))
 
     @property
     def annotator(self) -> str:
@@ -101,23 +108,20 @@ def rows_of(text: str, path: Path) -> list[Row]:
     text = text.removeprefix(BOM)
     # In a single JSON value, no object follows another without a comma.
     if re.match(r"\s*+\{[^\r\n]*\}[ \t]*+(?:[\r\n]|\Z)", text) or _SECOND_ROW.search(text):
-        values = [
-            (_parse(line, path, number), f"{path}, line {number}")
+        return [
+            _as_row(_parse(line, path, number), f"{path}, line {number}")
             for number, line in lines(text, path)
             if line.strip()
         ]
-    else:
-        whole = _parse(text, path, 1)
-        items = whole if isinstance(whole, list) else [whole]
-        values = [(item, f"{path}, item {number}") for number, item in enumerate(items, start=1)]
-    return list(_objects(values))
+    whole = _parse(text, path, 1)
+    items = whole if isinstance(whole, list) else [whole]
+    return [_as_row(item, f"{path}, item {number}") for number, item in enumerate(items, start=1)]
 
 
-def _objects(values: list[tuple[Any, str]]) -> Iterator[Row]:
-    for value, place in values:
-        if not isinstance(value, dict):
-            raise Row({}, place).wrong("this is not a JSON object")
-        yield Row(value, place)
+def _as_row(value: object, place: str) -> Row:
+    if not isinstance(value, dict):
+        raise Row({}, place).wrong("this is not a JSON object")
+    return Row(value, place)
 
 
 def _parse(text: str, path: Path, line: int) -> Any:
@@ -151,25 +155,25 @@ def read_span_rows(
         if _VERSION_KEY in row.fields:
             raise row.wrong("this row is from a newer release", "Upgrade secfedner.")
         annotations = _annotations(row, keys, builder)
-        was_refused = format == "prodigy" and row.fields.get("answer") in ("reject", "ignore")
-        if was_refused if builder.has_first_rules else row.is_refused:
+        if row.is_refused:
             builder.count(REFUSED, row.place)
             builder.count("Entities left out with those rows", row.place, len(annotations))
             continue
         if not annotations:
             _require_a_clear_state(row, keys, is_answered, builder)
-        if not builder.has_first_rules and not annotations and _is_unseen(row, keys, is_answered):
-            builder.count(UNSEEN, row.place)
-            continue
+            if _is_unseen(row, keys, is_answered):
+                builder.count(UNSEEN, row.place)
+                continue
         if not builder.annotators.wants(row.annotator, row.place):
             continue
         builder.count(_BINARY, row.place, row.fields.get("_is_binary") is True)
-        text, subject = text_of(row, builder), row.subject(builder, format == "jsonl")
+        text, origin = text_of(row, builder), row.origin(builder, is_own_format=format == "jsonl")
         is_delimited = row.fields.get("is_document") is not False
-        if format == "jsonl" and (sentences := _given_sentences(row, text, annotations, builder)):
-            yield builder.from_sentences(sentences, subject, is_delimited, row.place)
+        sentences = _given_sentences(row, text, annotations, builder) if format == "jsonl" else []
+        if sentences:
+            yield builder.from_sentences(sentences, origin, is_delimited)
         else:
-            for document in builder.from_text(text, annotations, subject, row.place):
+            for document in builder.from_text(text, annotations, origin):
                 yield replace(document, is_delimited=is_delimited)
 
 
@@ -178,17 +182,16 @@ def _require_a_clear_state(
 ) -> None:
     """Whether a row with no entity is read must not depend on the other rows' keys."""
     if is_answered and "answer" not in row.fields:
-        builder.refuse_if_new(
-            row.place,
+        raise row.wrong(
             "other rows have an `answer` and this has none, so it is unclear whether it was "
-            'annotated. Give it "answer": "accept", or remove it.',
+            "annotated",
+            'Give it "answer": "accept", or remove it.',
         )
     by_any_key = _is_unseen(row, [*keys, *SPAN_KEYS], is_answered)
     if not builder.options.tag_column and by_any_key != _is_unseen(row, keys, is_answered):
-        builder.refuse_if_new(
-            row.place,
-            "a key for entities is null, and it is unclear whether the row was annotated. Name "
-            "the key to read with --tag-column.",
+        raise row.wrong(
+            "a key for entities is null, and it is unclear whether the row was annotated",
+            "Name the key to read with --tag-column.",
         )
 
 
@@ -203,8 +206,9 @@ def _is_unseen(row: Row, keys: list[str], is_answered: bool) -> bool:
 def _span_keys(rows: Sequence[Row], format: str, builder: DocumentBuilder) -> list[str]:
     """The keys that were named, or else all that hold spans in any row."""
     present = {key for row in rows for key in row.fields}
-    if named := builder.options.tag_column:
-        if not present.issuperset(keys := str(named).split(",")):
+    if builder.options.tag_column:
+        keys = str(builder.options.tag_column).split(",")
+        if not present.issuperset(keys):
             raise rows[0].wrong("no row has the key that --tag-column names", "Check it.")
         return keys
     shaped = (key for row in rows for key, value in row.fields.items() if holds_spans(value))
@@ -227,6 +231,10 @@ def holds_spans(value: object) -> bool:
     return isinstance(first, list) and list(map(type, first[:3])) == [int, int, str]
 
 
+def is_list_of_texts(value: object) -> TypeGuard[list[str]]:
+    return isinstance(value, list) and all(isinstance(each, str) for each in value)
+
+
 def text_of(row: Row, builder: DocumentBuilder) -> str:
     name = builder.options.text_field
     text = row.find(name) if name else row.fields.get("text", row.fields.get("data"))
@@ -240,12 +248,8 @@ def _annotations(row: Row, keys: list[str], builder: DocumentBuilder) -> list[An
     if builder.options.tag_column:
         return [annotation for annotations in found.values() for annotation in annotations]
     # A tool may keep the spans that it was given beside the corrected ones.
-    if (
-        len(
-            {frozenset((*m.ranges, m.label) for m in annotations) for annotations in found.values()}
-        )
-        > 1
-    ):
+    versions = {frozenset((*a.ranges, a.label) for a in marked) for marked in found.values()}
+    if len(versions) > 1:
         names = ", ".join(f"`{key[:40]}`" for key in found)
         fix = "Choose with --tag-column, which takes one key or several with commas."
         raise row.wrong(f"the keys {names} hold different entities", fix)
@@ -284,27 +288,35 @@ def _given_sentences(
 ) -> list[Sentence]:
     """The words that `data convert` kept, unless an edit has left them behind."""
     given = row.fields.get("sentences")
-    if not isinstance(given, list) or not given:
+    if not (given and isinstance(given, list) and all(s and is_list_of_texts(s) for s in given)):
         return []
-    if not all(isinstance(s, list) and s and all(isinstance(w, str) for w in s) for s in given):
-        return []
-    starts = list(accumulate((len(word) + 1 for words in given for word in words), initial=0))
-    firsts = list(accumulate(map(len, given), initial=0))
-    places = {offset: index for index, offset in enumerate(starts)}
-    spans: list[list[Span]] = [[] for _ in given]
-    fits, done = text == "\n".join(map(" ".join, given)) and not misfit(text, annotations), 0
-    for annotation in annotations if fits else ():
-        ((start, end),) = annotation.ranges
-        first, after = places.get(start, -1), places.get(end + 1, -1)
-        number = bisect_left(firsts, first + 1) - 1
-        if not (fits := done <= first < after <= firsts[number + 1]):
-            break
-        spans[number].append(Span(first - firsts[number], after - firsts[number], annotation.label))
-        done = after
-    if not fits:
+    spans = _spans_among(given, text, annotations)
+    if spans is None:
         builder.count("Rows whose `sentences` do not fit, so that they were cut anew", row.place)
         return []
-    return [builder.spanned(*each, row.place) for each in zip(given, spans, strict=True)]
+    return [builder.spanned(words, own, row.place) for words, own in zip(given, spans, strict=True)]
+
+
+def _spans_among(
+    sentences: list[list[str]], text: str, annotations: list[Annotation]
+) -> list[list[Span]] | None:
+    """Each sentence's spans. None unless the words spell the text, and each entity is some."""
+    if text != "\n".join(map(" ".join, sentences)) or misfit(text, annotations):
+        return None
+    starts = accumulate((len(word) + 1 for words in sentences for word in words), initial=0)
+    word_at = {offset: index for index, offset in enumerate(starts)}
+    firsts = list(accumulate(map(len, sentences), initial=0))
+    spans: list[list[Span]] = [[] for _ in sentences]
+    done = 0
+    for annotation in annotations:
+        ((start, end),) = annotation.ranges
+        first, after = word_at.get(start, -1), word_at.get(end + 1, -1)
+        number = bisect_left(firsts, first + 1) - 1
+        if not done <= first < after <= firsts[number + 1]:
+            return None
+        spans[number].append(Span(first - firsts[number], after - firsts[number], annotation.label))
+        done = after
+    return spans
 
 
 def read_token_rows(rows: Sequence[Row], builder: DocumentBuilder) -> Iterator[Tokenised]:
@@ -319,7 +331,7 @@ def read_token_rows(rows: Sequence[Row], builder: DocumentBuilder) -> Iterator[T
     builder.count(BARE, rows[0].place, bool(bare))
     for row, tags in zip(rows, every, strict=True):
         words = _first(row, [options.text_field] if options.text_field else WORD_KEYS)
-        if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+        if not is_list_of_texts(words):
             raise row.wrong("`tokens` is not a list of texts", "Name its key with --text-field.")
         if not isinstance(tags, list):
             raise row.wrong("`ner_tags` is not a list", "Name its key with --tag-column.")
@@ -332,11 +344,11 @@ def read_token_rows(rows: Sequence[Row], builder: DocumentBuilder) -> Iterator[T
         named = [_name(row, tag, names, bare) for tag in tags]
         sentence = builder.sentence([word.strip(" ") for word in words], named, row.place)
         # Nothing says that a row is a whole document.
-        yield builder.from_sentences([sentence], row.subject(builder), False, row.place)
+        yield builder.from_sentences([sentence], row.origin(builder), is_delimited=False)
 
 
 def _first(row: Row, keys: Sequence[str]) -> object:
-    return next((value for key in keys if (value := row.find(key)) is not None), None)
+    return next((value for value in map(row.find, keys) if value is not None), None)
 
 
 def _name(row: Row, tag: object, names: Sequence[str], bare: Mapping[str, str]) -> str:
@@ -350,7 +362,7 @@ def _name(row: Row, tag: object, names: Sequence[str], bare: Mapping[str, str]) 
         if not 0 <= tag < len(names):
             raise row.wrong(f"a tag is not one of the {len(names)} that have names", fix)
         tag = names[tag]
-    if not isinstance(tag, str) or not is_tag_in_file(tag := bare.get(tag, tag)):
+    if not isinstance(tag, str) or not is_tag_in_file(bare.get(tag, tag)):
         fix = "Write O, or B-, I-, E- or S- and a label, such as B-PER."
         raise row.wrong("a tag or its name is not well formed", fix)
-    return tag
+    return bare.get(tag, tag)

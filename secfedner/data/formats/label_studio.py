@@ -20,7 +20,7 @@ def is_label_studio(row: Row) -> bool:
 
 def read_label_studio(rows: Sequence[Row], builder: DocumentBuilder) -> Iterator[Tokenised]:
     for row, text, marks in label_studio_tasks(rows, builder):
-        yield from builder.from_text(text, marks, row.subject(builder), row.place)
+        yield from builder.from_text(text, marks, row.origin(builder))
 
 
 def label_studio_tasks(
@@ -36,12 +36,12 @@ def label_studio_tasks(
     # A task without entities takes the key that the others' entities point at.
     certain = Counter(keys[0] for _, marks, keys in tasks if marks and len(keys) == 1)
     for row, marks, keys in tasks:
-        if name := builder.options.text_field:
-            text = row.find(name)
+        if builder.options.text_field:
+            text = row.find(builder.options.text_field)
         else:
             usual = [key for key in dict.fromkeys((*certain, "text")) if key in keys]
             # Of several, the other tasks would decide.
-            likely = (usual if builder.is_new_run else usual[:1]) or keys
+            likely = usual or keys
             text = row.fields["data"][likely[0]] if len(likely) == 1 else None
         if not isinstance(text, str):
             raise row.wrong("it is unclear where the text is", "Name its key with --text-field.")
@@ -62,19 +62,20 @@ def _chosen_annotations(row: Row, builder: DocumentBuilder) -> list[dict[str, An
     every = row.objects_in(row.fields, "annotations") or row.objects_in(row.fields, "completions")
     live = []
     for annotation in every:
-        verdict = None if builder.has_first_rules else _verdict(row, annotation)
+        verdict = _verdict(row, annotation)
         if annotation.get("was_cancelled") or annotation.get("skipped"):
             count = len(_labelled_regions(row, annotation))
             builder.count("Entities left out with cancelled annotations", row.place, count)
         elif verdict is False:
             builder.count("Annotations left out, since a review rejected them", row.place)
         elif builder.annotators.wants(_annotator(annotation), row.place):
-            live.append(((bool(annotation.get("ground_truth")), bool(verdict)), annotation))
+            live.append(annotation)
     if not live:
         what = "Tasks left out, since they have no annotation or only cancelled or rejected ones"
         builder.count(what, row.place)
         return []
-    *others, chosen = (annotation for _, annotation in sorted(live, key=lambda pair: pair[0]))
+    live.sort(key=lambda each: (bool(each.get("ground_truth")), bool(_verdict(row, each))))
+    *others, chosen = live
     if builder.annotators.takes_all:
         return [chosen, *others]
     count = sum(len(_labelled_regions(row, other)) for other in others)

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 from lxml import etree
 
 from secfedner.data.alignment import Annotation, misfit
-from secfedner.data.builder import DocumentBuilder, through_a_library
+from secfedner.data.builder import DocumentBuilder, Origin, through_a_library
 from secfedner.data.choices import is_label_like
+from secfedner.data.delimited import unquoted
 from secfedner.data.document import Tokenised
 from secfedner.data.formats.json_rows import Row
 from secfedner.data.offsets import from_unit, require_whole_words, words_cut
@@ -30,10 +31,22 @@ _EMPTY |= {name: [] for name in ("sentences", "annotations", "passages", "locati
 _UNTYPED = "ENTITY"
 
 
-class _Document(NamedTuple):
+class _BioC(NamedTuple):
+    """What is read of a BioC document."""
+
+    id: str
     pieces: list[tuple[int, str]]  # each passage or sentence, with its offset
     marks: list[tuple[Annotation, dict[str, str]]]  # each with its infons, and as yet no label
     infons: dict[str, object]  # the document's own, and its passages'
+    place: str
+
+
+class _Abstract(NamedTuple):
+    """A PubTator document."""
+
+    id: str
+    parts: list[str]  # its title, and its abstract
+    marks: list[Annotation]
     place: str
 
 
@@ -64,7 +77,7 @@ def _filled(part: dict[str, Any]) -> dict[str, Any]:
     return given | {name: list(map(_filled, given[name])) for name in inner} | {"relations": []}
 
 
-def _found(document: Any, place: str) -> _Document:
+def _found(document: Any, place: str) -> _BioC:
     sentences = [sentence for passage in document.passages for sentence in passage.sentences]
     pieces = [each for p in document.passages for each in ([p] if p.text else p.sentences)]
     marks = [
@@ -83,20 +96,20 @@ def _found(document: Any, place: str) -> _Document:
     texts = sorted((int(each.offset), "" + (each.text or "")) for each in pieces)
     holders = (*reversed(document.passages), document)
     infons = {name: value for holder in holders for name, value in holder.infons.items()}
-    return _Document(texts, marks, infons, place)
+    return _BioC(str(document.id or ""), texts, marks, infons, place)
 
 
 def _read_bioc(
-    documents: Sequence[_Document], path: Path, builder: DocumentBuilder
+    documents: Sequence[_BioC], path: Path, builder: DocumentBuilder
 ) -> Iterator[Tokenised]:
     keys = list(dict.fromkeys(key for d in documents for _, infons in d.marks for key in infons))
     usual = ["type"] if "type" in keys else list(filter(is_label_like, keys))
     key = builder.layers.one_of([*usual, *keys], usual[0] if usual else "")
     if len(usual) > 1 and not builder.layers.asked:
         raise builder.layers.refusal(path, "several infons may hold the label")
-    for pieces, marks, fields, place in documents:
+    for id, pieces, marks, fields, place in documents:
         others = (name for _, infons in marks if key not in infons for name in infons)
-        if builder.is_new_run and not builder.layers.asked and any(map(is_label_like, others)):
+        if not builder.layers.asked and any(map(is_label_like, others)):
             raise builder.layers.refusal(place, "entities have their labels in different infons")
         labelled = [mark._replace(label=infons.get(key, _UNTYPED)) for mark, infons in marks]
         untyped = sum(key not in infons for _, infons in marks)
@@ -118,12 +131,9 @@ def _read_bioc(
             )
         fitting = fit[0] if builder.options.offsets else min(fit, key=partial(words_cut, text))
         require_whole_words(text, fitting, builder.options.offsets)
-        if builder.subjects.is_by_folder:
-            subject = builder.subjects.of_file()
-        else:
-            named = fields.get(builder.subjects.field or "")
-            subject = builder.subjects.of_row(named, fields, place)
-        yield from builder.from_code_points(text, fitting, subject, place)
+        named = fields.get(builder.subjects.field or "")
+        subject = builder.subjects.of_row(named, fields, place, is_one_persons_file=True)
+        yield from builder.from_code_points(text, fitting, Origin(place, subject, id or None))
 
 
 def _in_joined(
@@ -134,7 +144,8 @@ def _in_joined(
     bases = list(accumulate((len(text) + 1 for _, text in pieces), initial=0))
 
     def place(offset: int, is_end: bool) -> int:
-        if (n := bisect_right(offsets, offset - is_end) - 1) < 0:
+        n = bisect_right(offsets, offset - is_end) - 1
+        if n < 0:
             return -1
         inside = converts[n](offset - offsets[n])
         return bases[n] + inside if 0 <= inside <= len(pieces[n][1]) else -1
@@ -151,27 +162,27 @@ def looks_like_pubtator(top: str) -> bool:
 
 def read_pubtator(text: str, path: Path, builder: DocumentBuilder) -> Iterator[Tokenised]:
     """bioc's reader prints lines that it cannot parse, and drops entities that have no concept."""
-    documents: list[tuple[str, list[str], list[Annotation], str]] = []
+    documents: list[_Abstract] = []
     for number, line in lines(text, path):
         place, cells = f"{path}, line {number}", line.rstrip("\t").split("\t")
-        if len(cells) == 1 and len(line := cells[0]) > 1 and line[0] == line[-1] == '"':
-            line = line[1:-1].replace('""', '"')
+        if len(cells) == 1:
+            line = unquoted(cells[0])
         found = _PUBTATOR_TEXT.fullmatch(line.rstrip("\t"))
         name = found[1] if found else cells[0].strip()
         if found and found[2] == "t":
-            documents.append((name, [found[3]], [], place))
+            documents.append(_Abstract(name, [found[3]], [], place))
         elif not line.strip() or (not documents and len(cells) < 4 and not found):
             continue
-        elif not documents or name != documents[-1][0]:
+        elif not documents or name != documents[-1].id:
             raise InputError(
                 f"{place}: this line does not have the id of the title above it. Begin each "
                 "document with a line such as 'ID|t|The title'."
             )
         elif found:
-            documents[-1][1].append(found[3])
+            documents[-1].parts.append(found[3])
         elif len(cells) >= 5 and all(map(_NUMBER.fullmatch, cells[1:3])):
             edges = int(cells[1]), int(cells[2])
-            documents[-1][2].append(Annotation([edges], cells[4], cells[3], place))
+            documents[-1].marks.append(Annotation([edges], cells[4], cells[3], place))
         elif len(cells) < 4 or not cells[1][:1].isalpha():  # The other lines are relations.
             raise InputError(
                 f"{place}: this is not a PubTator entity. Its line has an id, two whole "
@@ -182,4 +193,4 @@ def read_pubtator(text: str, path: Path, builder: DocumentBuilder) -> Iterator[T
         subject = (
             builder.subjects.normalised(name, place) if is_by_id else builder.subjects.of_file()
         )
-        yield from builder.from_text("\n".join(parts), marks, subject, place)
+        yield from builder.from_text("\n".join(parts), marks, Origin(place, subject, name))

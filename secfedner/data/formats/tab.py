@@ -21,16 +21,14 @@ def is_tab(row: Row) -> bool:
 
 def read_tab(rows: Sequence[Row], builder: DocumentBuilder) -> Iterator[Tokenised]:
     every = list(map(_work, rows))
-    builder.annotators.require_a_choice([(r.place, w) for r, w in zip(rows, every, strict=True)])
+    builder.annotators.require_a_choice({r.place: w for r, w in zip(rows, every, strict=True)})
     layer = builder.layers.one_of(_LAYERS, _LAYERS[0])
     for row, work in zip(rows, every, strict=True):
         builder.count("Texts left out, since nobody annotated them", row.place, not work)
         for name, own in work.items():
             if builder.annotators.wants(name, row.place):
                 marks = list(_mentions(row, own, layer, builder))
-                yield from builder.from_text(
-                    text_of(row, builder), marks, row.subject(builder), row.place
-                )
+                yield from builder.from_text(text_of(row, builder), marks, row.origin(builder))
 
 
 def _work(row: Row) -> dict[str, Any]:

@@ -1,26 +1,32 @@
-"""Tables with a sentence or a whole text on each row: CSV, and Parquet.
+"""CSV with a sentence or a whole text on each row.
 
-Their rows are then read like those of a JSON export.
+Its rows are then read like those of a JSON export.
 """
 
 import ast
-import csv
-import io
 import json
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from secfedner.data.builder import DocumentBuilder, through_a_library
-from secfedner.data.document import TAG_HEADINGS, is_tag
+from secfedner.data.builder import DocumentBuilder
+from secfedner.data.delimited import (
+    TableRow,
+    column_of,
+    lines_from,
+    plain_heading,
+    read_rows,
+    top_rows,
+)
+from secfedner.data.document import is_tag
 from secfedner.data.formats.json_rows import REFUSED, SPAN_KEYS, UNSEEN, Row, holds_spans
-from secfedner.data.formats.tables import plain_heading, top_rows
-from secfedner.data.id_fields import looks_like_an_id
+from secfedner.data.id_fields import DOCUMENT_IDS, looks_like_an_id
 from secfedner.data.options import ReadOptions
-from secfedner.data.text import BOM, LINE_CHARACTERS, check_size
+from secfedner.data.tags import TAG_HEADINGS
 from secfedner.errors import InputError
 
 _TEXT_HEADINGS = ("tokens", "words", "text", "sentence", "sentences", "note", "content", "data")
@@ -30,28 +36,32 @@ _LIST_HEADINGS = tuple(
 _SAMPLE_ROWS = 200
 # An item as Python or NumPy prints it. NumPy writes no commas, so its lists are not Python's.
 _ITEM = re.compile(r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+"|[^\s,]++""")
-_Record = tuple[int, list[str]]
 
 
 def rows_of_table(text: str, path: Path, builder: DocumentBuilder) -> list[Row] | None:
     """None unless, under some headings, a column holds lists of tags or of spans."""
-    for line, delimiter, headings in top_rows(text, path):
+    for top in top_rows(text, path):
+        headings = top.cells
         plain = list(map(plain_heading, headings))
         is_label_studio = "annotator" in plain or "annotationid" in plain
         asked = builder.options.text_field
-        words = _column(plain, [asked] if asked else _TEXT_HEADINGS)
-        has_a_word_a_row = not asked and _column(plain, ("word", "token")) is not None
+        words = column_of(plain, [asked] if asked else _TEXT_HEADINGS)
+        has_a_word_a_row = not asked and column_of(plain, ("word", "token")) is not None
         if has_a_word_a_row or (words is None and "annotationid" not in plain):
             continue
         # Any column of Label Studio's may hold spans, and be empty for long.
         rows_to_see = None if is_label_studio else _SAMPLE_ROWS
-        sample = list(islice(_records(text, path, line, delimiter, False), rows_to_see))
-        if not (lists := _list_columns(plain, words, sample, is_label_studio, builder.options)):
+        sample: list[TableRow] = []
+        # The file may be of another kind, whose quotation marks need not pair up.
+        with suppress(InputError):
+            sample.extend(islice(_rows_below(top, text, path), rows_to_see))
+        lists = _list_columns(plain, words, sample, is_label_studio, builder.options)
+        if not lists:
             continue
         if words is None:
             raise InputError(f"{path}: name the column that holds the text with --text-field.")
-        records = list(_records(text, path, line, delimiter, True))
-        if builder.is_new_run and builder.options.tag_column is None:
+        records = list(_rows_below(top, text, path))
+        if builder.options.tag_column is None:
             lists = sorted({*lists, *_with_any_list(plain, records)} - {words})
         if len(lists) > 1 and builder.options.tag_column is None:
             names = ",".join(headings[column][:40] for column in lists)
@@ -65,32 +75,17 @@ def rows_of_table(text: str, path: Path, builder: DocumentBuilder) -> list[Row] 
     return None
 
 
-def _column(plain: list[str], names: Sequence[object]) -> int | None:
-    return next((plain.index(name) for name in map(plain_heading, names) if name in plain), None)
-
-
-def _records(
-    text: str, path: Path, line: int, delimiter: str, is_strict: bool
-) -> Iterator[_Record]:
-    csv.field_size_limit(LINE_CHARACTERS)
-    source = islice(io.StringIO(text.removeprefix(BOM), newline=""), line, None)
-    reader, first = csv.reader(source, delimiter=delimiter, strict=True), line + 1
-    try:
-        for cells in reader:
-            if any(map(str.strip, cells)):
-                yield first, cells
-            first = line + 1 + reader.line_num
-    except csv.Error:
-        if is_strict:
-            raise InputError(
-                f"{path}, line {first}: quotation marks do not pair up. Export the table again."
-            ) from None
+def _rows_below(top: TableRow, text: str, path: Path) -> Iterator[TableRow]:
+    """Those that are not empty, each with at least a cell for every heading."""
+    for row in read_rows(lines_from(text, top.line + 1), top.delimiter, path, top.line + 1):
+        if any(map(str.strip, row.cells)):
+            yield row.padded(len(top.cells))
 
 
 def _list_columns(
     plain: list[str],
     words: int | None,
-    sample: Sequence[_Record],
+    sample: Sequence[TableRow],
     is_label_studio: bool,
     options: ReadOptions,
 ) -> list[int]:
@@ -102,7 +97,7 @@ def _list_columns(
         columns = [n for n, name in enumerate(plain) if is_label_studio or name in _LIST_HEADINGS]
 
     def holds_lists(column: int) -> bool:
-        cells = [cell for _, row in sample if (cell := "".join(row[column:][:1]).strip())]
+        cells = list(filter(None, (row.cells[column].strip() for row in sample)))
         if plain[column] not in _LIST_HEADINGS and asked is None:
             return any(holds_spans(_literal(cell)) for cell in cells)
         return 2 * sum(map(_is_list, cells)) >= len(cells) > 0
@@ -110,10 +105,10 @@ def _list_columns(
     return [column for column in columns if column != words and holds_lists(column)]
 
 
-def _with_any_list(plain: list[str], records: Sequence[_Record]) -> Iterator[int]:
+def _with_any_list(plain: list[str], records: Sequence[TableRow]) -> Iterator[int]:
     """Most rows must not choose the column for the rest."""
     for column, name in enumerate(plain):
-        cells = (row[column].strip() for _, row in records if column < len(row))
+        cells = (row.cells[column].strip() for row in records)
         if name in _LIST_HEADINGS and any(_has_entities(cell) for cell in cells):
             yield column
 
@@ -130,7 +125,7 @@ def _is_list(cell: str) -> bool:
 
 
 def _rows(
-    records: Sequence[_Record],
+    records: Sequence[TableRow],
     headings: list[str],
     words: int,
     lists: list[int],
@@ -138,18 +133,17 @@ def _rows(
     builder: DocumentBuilder,
 ) -> Iterator[Row]:
     options, plain = builder.options, list(map(plain_heading, headings))
-    every = ["".join(cells[column:][:1]) for _, cells in records for column in lists]
+    every = [row.cells[column] for row in records for column in lists]
     has_spans = any(holds_spans(_literal(cell)) for cell in every)
     has_spans = has_spans or all(set(cell) <= set("[] ") for cell in every)
     if len(lists) > 1 and not has_spans:
         raise InputError(f"{path}: only one column of tags can be read. Name it with --tag-column.")
-    ids = [
-        n for n, name in enumerate(headings) if looks_like_an_id(name) and n not in (words, *lists)
-    ]
+    others = {n: name for n, name in enumerate(headings) if n not in (words, *lists)}
+    ids = [n for n, name in others.items() if looks_like_an_id(name) or plain[n] in DOCUMENT_IDS]
     names = (builder.subjects.field, "annotator", "answer", "was_cancelled")
-    kept = {name: at for name in names if name and (at := _column(plain, [name])) is not None}
-    done = _column(plain, ["annotation_id", "annotator", "answer"])
-    for line, cells in records:
+    kept = {name: column_of(plain, [name]) for name in names if name}
+    done = column_of(plain, ["annotation_id", "annotator", "answer"])
+    for line, _, cells in records:
         place = f"{path}, line {line}"
         if list(map(plain_heading, cells)) == plain:
             continue
@@ -158,10 +152,9 @@ def _rows(
                 f"{place}: there are {len(cells)} cells, and not {len(plain)}. Put each text "
                 "in double quotes."
             )
-        cells = cells + [""] * (len(plain) - len(cells))
-        fields: dict[str, Any] = {name: cells[at] for name, at in kept.items()}
+        fields: dict[str, Any] = {name: cells[at] for name, at in kept.items() if at is not None}
         row = Row({"meta": {headings[at]: cells[at] for at in ids}} | fields, place)
-        marked = [cell for column in lists if (cell := cells[column].strip())]
+        marked = [cells[column].strip() for column in lists if cells[column].strip()]
         # Only a tool that says who has seen a text can mean "no entity" by an empty cell.
         if not marked and (done is None or not cells[done].strip()):
             builder.count(UNSEEN, place)
@@ -179,23 +172,29 @@ def _rows(
             tags = [int(tag) if re.fullmatch("[0-9]{1,9}", tag) else tag for tag in given]
             is_listed = re.fullmatch(r"""(?s)\s*\[\s*(['"].*['"])?\s*\]\s*""", cells[words])
             tokens = _items(cells[words], row) if is_listed else cells[words].split()
-            names_of = options.text_field or "tokens", str(options.tag_column or "ner_tags")
-            yield Row(row.fields | dict(zip(names_of, (tokens, tags), strict=True)), place)
+            tagged = {
+                options.text_field or "tokens": tokens,
+                str(options.tag_column or "ner_tags"): tags,
+            }
+            yield Row(row.fields | tagged, place)
 
 
-def _annotators(rows: Sequence[Row], options: ReadOptions) -> list[tuple[str, list[str]]]:
-    texts: dict[str, tuple[str, list[str]]] = {}
+def _annotators(rows: Sequence[Row], options: ReadOptions) -> dict[str, list[str]]:
+    """Those who annotated each text, by the place where it first is."""
+    places: dict[str, str] = {}
+    annotators: dict[str, list[str]] = {}
     for row in rows:
-        if isinstance(text := row.fields.get(options.text_field or "text"), str):
-            texts.setdefault(text, (row.place, []))[1].append(row.annotator)
-    return list(texts.values())
+        text = row.fields.get(options.text_field or "text")
+        if isinstance(text, str):
+            annotators.setdefault(places.setdefault(text, row.place), []).append(row.annotator)
+    return annotators
 
 
 def _literal(cell: str) -> Any:
     """A value as JSON or Python writes it, or None. Nothing in it is run."""
-    for parse in (
-        (json.loads, ast.literal_eval) if cell.lstrip().startswith(("[", "'", '"')) else ()
-    ):
+    if not cell.lstrip().startswith(("[", "'", '"')):
+        return None
+    for parse in (json.loads, ast.literal_eval):
         try:
             with warnings.catch_warnings(action="ignore"):
                 value = parse(cell.strip())
@@ -214,40 +213,3 @@ def _items(cell: str, row: Row) -> list[str]:
     if not all(isinstance(item, str) for item in items):
         raise row.wrong("a list's quotation marks do not pair up", "Export the table again.")
     return items
-
-
-def read_parquet(content: bytes, path: Path) -> list[Row] | str:
-    """A table with no lists in its cells is returned as CSV, whose readers know its headings."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    with through_a_library(path, "Parquet"):
-        file = pq.ParquetFile(pa.BufferReader(content))
-        groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
-        check_size(sum(group.total_byte_size for group in groups), path)
-        table = file.read(use_threads=False)
-        records = table.to_pylist()
-        if not any(pa.types.is_nested(field.type) for field in table.schema):
-            text = io.StringIO()
-            csv.writer(text).writerows([table.column_names, *(r.values() for r in records)])
-            return text.getvalue()
-        names = _class_names(table.schema.metadata or {})
-        for record in records:
-            for key, value in record.items():
-                if key in names and value is not None:
-                    record[key] = [names[key].get(tag, tag) for tag in value]
-                elif isinstance(value, dict) and isinstance(value.get("start"), list):
-                    # Hugging Face stores a list of spans as a list for each of their keys.
-                    spans = zip(*value.values(), strict=True)
-                    record[key] = [dict(zip(value, span, strict=True)) for span in spans]
-    return [Row(record, f"{path}, row {number}") for number, record in enumerate(records, start=1)]
-
-
-def _class_names(metadata: dict[bytes, bytes]) -> dict[str, dict[int, str]]:
-    """Hugging Face keeps the names of a column's integer tags with the table."""
-    features = json.loads(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features", {})
-    inner = {
-        key: each[0] if isinstance(each, list) else each.get("feature", {})
-        for key, each in features.items()
-    }
-    return {key: dict(enumerate(each["names"])) for key, each in inner.items() if "names" in each}

@@ -5,14 +5,14 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cassis
 from lxml import etree
 
 from secfedner.data.alignment import Annotation, misfit
-from secfedner.data.builder import DocumentBuilder, through_a_library
-from secfedner.data.choices import UNLABELLED, short_name
+from secfedner.data.builder import DocumentBuilder, Origin, through_a_library
+from secfedner.data.choices import UNLABELLED, Layer, short_name
 from secfedner.data.document import Tokenised
 from secfedner.data.offsets import require_whole_words
 from secfedner.errors import InputError
@@ -21,8 +21,15 @@ _ID, _CAS = "{http://www.omg.org/XMI}id", "{http:///uima/cas.ecore}"
 _PLACE = ("sofa", "begin", "end")
 # XMI does not say which values are text. These are references, numbers and switches.
 _NO_LABEL = re.compile(r"[-+0-9.eE ]*[0-9][-+0-9.eE ]*|true|false|")
-# An annotation's type, its offsets, and its features that could be a label.
-_Span = tuple[str, int, int, dict[str, str]]
+
+
+class _Span(NamedTuple):
+    """An annotation, with those of its features that could be a label."""
+
+    begin: int
+    end: int
+    kind: str
+    features: dict[str, str]
 
 
 def read_xmi(root: Any, path: Path, builder: DocumentBuilder) -> Iterator[Tokenised]:
@@ -72,8 +79,10 @@ def _views(cas: Any) -> list[tuple[str, list[_Span]]]:
 def _spans(view: Any) -> list[_Span]:
     """Sorted, since the order in which cassis gives the types changes from run to run."""
     every = view.select("uima.tcas.Annotation")
-    spans = ((each.type.name, int(each.begin), int(each.end), _features(each)) for each in every)
-    return sorted(spans, key=lambda span: (span[1], span[2], span[0], sorted(span[3].items())))
+    spans = (
+        _Span(int(each.begin), int(each.end), each.type.name, _features(each)) for each in every
+    )
+    return sorted(spans, key=lambda s: (s.begin, s.end, s.kind, sorted(s.features.items())))
 
 
 def _features(span: Any) -> dict[str, str]:
@@ -90,23 +99,26 @@ def _read(
 ) -> Iterator[Tokenised]:
     read = [(text, _chosen(spans, path, builder)) for text, spans in views]
     # Other views may hold the text's address, or another form of it.
-    for text, marks in [view for view in read if view[1]] or read[:1]:
+    for text, marks in [(text, marks) for text, marks in read if marks] or read[:1]:
         if misfit(text, marks):
             raise InputError(f"{path}: an entity's offsets do not fit the text. Export it again.")
         require_whole_words(text, marks, builder.options.offsets)
-        yield from builder.from_code_points(text, marks, builder.subjects.of_file(), str(path))
+        yield from builder.from_code_points(
+            text, marks, Origin(str(path), builder.subjects.of_file())
+        )
 
 
 def _chosen(spans: list[_Span], path: Path, builder: DocumentBuilder) -> list[Annotation]:
-    used = dict.fromkeys((kind, name) for kind, _, _, features in spans for name in features)
+    used = dict.fromkeys(Layer(span.kind, name) for span in spans for name in span.features)
     labelled = {kind for kind, _ in used}
-    used |= {(kind, ""): None for kind, *_ in spans if kind not in labelled}
+    used |= {Layer(span.kind): None for span in spans if span.kind not in labelled}
     chosen, marks = sorted(builder.layers.among(used, path)), []
-    for kind, begin, end, features in spans:
+    for begin, end, kind, features in spans:
         names = [name for own, name in chosen if own == kind]
         builder.count(UNLABELLED, path, not names and builder.layers.wants_a_feature_of(kind))
         for name in names:
-            if label := features.get(name) if name else short_name(kind):
+            label = features.get(name) if name else short_name(kind)
+            if label:
                 marks.append(Annotation([(begin, end)], label, None, str(path)))
             else:
                 builder.count(UNLABELLED, path)

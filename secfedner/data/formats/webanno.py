@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from secfedner.data.alignment import Annotation
-from secfedner.data.builder import DocumentBuilder
-from secfedner.data.choices import UNLABELLED, short_name
+from secfedner.data.builder import DocumentBuilder, Origin
+from secfedner.data.choices import UNLABELLED, Layer, short_name
+from secfedner.data.delimited import unquoted
 from secfedner.data.document import Tokenised
 from secfedner.data.offsets import from_unit
 from secfedner.data.text import lines
@@ -27,6 +28,8 @@ _ESCAPES = {"t": "\t", "n": "\n", "r": "\r", "f": "\f", "b": "\b"}
 
 
 class _Token(NamedTuple):
+    """A token's row. Its offsets count code points in the whole text."""
+
     start: int
     end: int
     cells: list[str]
@@ -36,36 +39,34 @@ class _Token(NamedTuple):
 
 @dataclass
 class _File:
-    # The type and the feature of each column. Chains and relations have None.
-    columns: list[tuple[str, str] | None] = field(default_factory=list)
+    """What has been parsed of a file."""
+
+    # The layer of each column. Chains and relations have None.
+    columns: list[Layer | None] = field(default_factory=list)
     sentences: list[str] = field(default_factory=list)
     tokens: list[_Token] = field(default_factory=list)
 
 
 def read_webanno(text: str, path: Path, builder: DocumentBuilder) -> Iterator[Tokenised]:
     file = _parse(text, path)
-    spans = {
-        column: found
-        for at, column in enumerate(file.columns)
-        if column and (found := _spans(file.tokens, at))
-    }
+    every = {column: _spans(file.tokens, at) for at, column in enumerate(file.columns) if column}
+    spans = {column: found for column, found in every.items() if found}
     used = [column for column, found in spans.items() if any(each.label for each in found)]
     # A layer's own name can be the label too.
-    for kind, name in list(spans):
-        spans.setdefault(
-            (kind, ""), [s._replace(label=short_name(kind)) for s in spans[kind, name]]
-        )
-        used += [(kind, "")] * all(kind != other for other, _ in used)
+    for (kind, _), found in list(spans.items()):
+        spans.setdefault(Layer(kind), [span._replace(label=short_name(kind)) for span in found])
+        if all(kind != other for other, _ in used):
+            used.append(Layer(kind))
     chosen = sorted(builder.layers.among(used, path))
     marks = [each for column in chosen for each in spans[column]]
     for each in marks:
         builder.count(UNLABELLED, each.place, not each.label)
     for kind in {kind for kind, _ in spans} - {kind for kind, _ in chosen}:
-        builder.count(
-            UNLABELLED, path, builder.layers.wants_a_feature_of(kind) * len(spans[kind, ""])
-        )
-    labelled, subject = [each for each in marks if each.label], builder.subjects.of_file()
-    return builder.from_code_points("\n".join(file.sentences), labelled, subject, str(path))
+        if builder.layers.wants_a_feature_of(kind):
+            builder.count(UNLABELLED, path, len(spans[Layer(kind)]))
+    labelled = [each for each in marks if each.label]
+    origin = Origin(str(path), builder.subjects.of_file())
+    return builder.from_code_points("\n".join(file.sentences), labelled, origin)
 
 
 def _parse(text: str, path: Path) -> _File:
@@ -75,7 +76,7 @@ def _parse(text: str, path: Path) -> _File:
     base = done = offset = 0
     for number, line in lines(text, path):
         place = f"{path}, line {number}"
-        head = _unquoted(line.rstrip("\t"))
+        head = unquoted(line.rstrip("\t"))
         if not has_begun:
             has_begun = bool(VERSION.match(head))
         elif head.startswith(("#T_SP=", "#T_CH=", "#T_RL=")):
@@ -100,7 +101,7 @@ def _parse(text: str, path: Path) -> _File:
                     raise _damaged(place, "this part lies outside its token")
                 whole.parts.append(_Token(start, end, cells, place, []))
                 continue
-            forms = (_unescaped(form) for form in (word, _unquoted(word)))
+            forms = (_unescaped(form) for form in (word, unquoted(word)))
             word = next((form for form in forms if _follows(sentence, done, form)), "")
             if not word:
                 raise _damaged(place, "this token is not the next in its sentence's #Text")
@@ -115,12 +116,12 @@ def _parse(text: str, path: Path) -> _File:
     return file
 
 
-def _columns(declaration: str) -> Iterator[tuple[str, str] | None]:
+def _columns(declaration: str) -> Iterator[Layer | None]:
     kind, *features = declaration[6:].strip().split("|")
     for before, name in pairwise(["", *(features or [""])]):
         # A link to another span takes two columns: its role, and its target.
         is_link = name.startswith("ROLE_") or before.startswith("ROLE_")
-        yield (kind, name) if declaration.startswith("#T_SP=") and not is_link else None
+        yield Layer(kind, name) if declaration.startswith("#T_SP=") and not is_link else None
 
 
 def _follows(sentence: str, done: int, word: str) -> bool:
@@ -135,19 +136,13 @@ def _damaged(place: str, problem: str) -> InputError:
     )
 
 
-def _unquoted(cell: str) -> str:
-    """As a spreadsheet quotes it."""
-    is_quoted = len(cell) > 1 and cell[0] == cell[-1] == '"'
-    return cell[1:-1].replace('""', '"') if is_quoted else cell
-
-
 def _unescaped(text: str) -> str:
     return re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), text)
 
 
 def _values(token: _Token, column: int) -> list[tuple[str, str | None]]:
     """Each span's label, which is empty for `*`, and its number."""
-    cell = _unquoted(token.cells[column]).strip()
+    cell = unquoted(token.cells[column]).strip()
     found = (_VALUE.fullmatch(each) for each in _STACKED.findall(cell) if each != "_")
     return [("" if each[1] == "*" else _unescaped(each[1]), each[2]) for each in found if each]
 
@@ -162,7 +157,8 @@ def _spans(tokens: list[_Token], column: int) -> list[Annotation]:
                 if token is whole and (label, number) in of_parts:
                     continue
                 key = number or len(spans), label
-                first = spans.get(key, Annotation([token[:2]], label, None, token.place))
-                start, end = first.ranges[0]
-                spans[key] = first._replace(ranges=[(min(start, token[0]), max(end, token[1]))])
+                own = Annotation([(token.start, token.end)], label, None, token.place)
+                ((start, end),) = spans.setdefault(key, own).ranges
+                widened = min(start, token.start), max(end, token.end)
+                spans[key] = spans[key]._replace(ranges=[widened])
     return list(spans.values())
