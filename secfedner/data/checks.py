@@ -5,6 +5,7 @@ They give counts, labels and paths, and none of the text.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,9 +35,36 @@ class Part(NamedTuple):
         return Counter(entity.label for each in self.documents for entity in each.entities)
 
 
+@dataclass(frozen=True, kw_only=True)
+class DataCheck:
+    """What `check_data` found.
+
+    Attributes:
+        totals: The training data's `documents`, `sentences`, `tokens`, `entities` and `subjects`,
+            and under `labels` the entities of each type.
+        sources: The same counts for each site and each test set, with its `path`.
+        warnings: All that deserves a look, the refusals included.
+        refusals: Why training would refuse the data. It is empty if training would take it.
+    """
+
+    totals: dict[str, Any]
+    sources: list[dict[str, Any]]
+    warnings: list[str]
+    refusals: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        """What `data check --json` prints."""
+        return {
+            "version": _VERSION,
+            **self.totals,
+            "warnings": self.warnings,
+            "sources": self.sources,
+        }
+
+
 def own_names(sources: Sequence[Source], keys: Sequence[str]) -> list[str]:
     """The shortest part of their paths that tells the sites apart, or else their keys."""
-    paths = [Path(own[0]).parts for source in sources if (own := paths_of(source))]
+    paths = [Path(own[0]).parts for own in map(paths_of, sources) if own]
     if len(paths) == len(keys):
         deepest = range(1, max(map(len, paths)) + 1)
         levels = ([path[-depth:][0] for path in paths] for depth in deepest)
@@ -63,7 +91,9 @@ def refusals(sites: Sequence[Part]) -> Iterator[str]:
                 'name. For data that has no ids, give --subject none, or subject = "none" in that '
                 "site's table of the plan."
             )
-        for document in site.documents if len(labels) <= MOST_LABELS else ():
+        if len(labels) > MOST_LABELS:
+            continue
+        for document in site.documents:
             labels.update(entity.label for entity in document.entities)
             if len(labels) > MOST_LABELS:
                 yield (
@@ -97,7 +127,8 @@ def warnings_for(
 def repeats_in(parts: Sequence[Part], notices: ReadWarnings) -> list[dict[str, int]]:
     """Each part's text is looked for in the parts before it."""
     known_documents, known_sentences, counts = set[str](), set[str](), []
-    for name, documents, _, _ in parts:
+    for part in parts:
+        name, documents = part.name, part.documents
         # Tools differ in where they put white space.
         texts = ["".join("".join(s.words) for s in d.sentences) for d in documents]
         lines = ["".join(sentence.words) for sentence in sentences_of(documents)]
@@ -154,14 +185,14 @@ def _lacking_types(sites: Sequence[Part], labels: Sequence[str]) -> Iterator[str
             )
 
 
-def check_data(
+def check_parts(
     sites: Sequence[Part],
     tests: Sequence[Part],
     labels: Sequence[str] | None,
     notices: ReadWarnings,
-    reasons: Sequence[str],
-) -> dict[str, Any]:
-    """What `data check` prints. The totals leave out `tests`. `reasons` are training's refusals."""
+    reasons: list[str],
+) -> DataCheck:
+    """`reasons` are training's refusals."""
     repeats = repeats_in([*sites, *tests], ReadWarnings())
     sources = [
         {"path": part.name, "test": at >= len(sites), **_counts(part.documents), **repeats[at]}
@@ -170,7 +201,7 @@ def check_data(
     refused = [f"Training would refuse this. {reason}" for reason in reasons]
     warnings = refused + notices.warnings() + warnings_for(sites, tests, labels)
     totals = _counts([document for site in sites for document in site.documents])
-    return {"version": _VERSION, **totals, "warnings": warnings, "sources": sources}
+    return DataCheck(totals=totals, warnings=warnings, sources=sources, refusals=reasons)
 
 
 def _counts(documents: Sequence[Tokenised]) -> dict[str, Any]:

@@ -1,26 +1,29 @@
 """Public corpora, each pinned to a commit and to the SHA-256 of its files."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 _HOST = "https://raw.githubusercontent.com"
 
 
+class PinnedFile(NamedTuple):
+    """A file of a corpus. `flag` is the one of `run` that takes it."""
+
+    sha256: str
+    flag: str
+    name: str
+
+
 class PublicCorpus(NamedTuple):
-    """`files` has each file's name, the flag of `run` that takes it, and its SHA-256."""
+    """`url` is that of the folder which holds the files."""
 
     credit: str
     url: str
-    files: dict[str, tuple[str, str]]
-
-    def flags(self, folder: Path) -> list[str]:
-        return [
-            part for name, (flag, _) in self.files.items() for part in (flag, f"{folder / name}")
-        ]
+    files: list[PinnedFile]
 
 
-def _files(table: str) -> dict[str, tuple[str, str]]:
-    return {name: (flag, digest) for digest, flag, name in map(str.split, table.split("\n")[1:-1])}
+def _files(table: str) -> list[PinnedFile]:
+    rows = map(str.split, table.strip().splitlines())
+    return [PinnedFile(sha256, flag, name) for sha256, flag, name in rows]
 
 
 CORPORA = {

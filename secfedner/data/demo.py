@@ -62,6 +62,8 @@ _PHRASES = _choices(
 
 @dataclass(frozen=True)
 class DemoCorpus:
+    """Each site's notes, and the held-out ones."""
+
     sites: list[list[Tokenised]]
     dev: list[Tokenised]
     test: list[Tokenised]
@@ -90,6 +92,8 @@ def generate_demo(sites: int) -> DemoCorpus:
 
 
 class _Writer:
+    """One site's names and, if it `has_habits`, its favourite wordings."""
+
     def __init__(
         self, rng: random.Random, families: list[str], places: list[str], has_habits: bool
     ) -> None:
@@ -119,7 +123,8 @@ class _Writer:
         spans = []
         for choices in self._rng.choice(self._phrases):
             slot = self._rng.choice(choices)
-            if entity := self._entity(slot).split():
+            entity = self._entity(slot).split()
+            if entity:
                 spans.append(Span(len(words), len(words) + len(entity), slot))
             words += entity or self._rng.choice(_FILLERS.get(slot, [slot])).split()
         return Sentence(tuple(words), tuple(spans))
@@ -135,7 +140,8 @@ class _Writer:
         return self._date() if slot == "DATE" else ""
 
     def _date(self) -> str:
-        day, month, year = (self._rng.randint(*r) for r in ((1, 28), (1, 12), (1950, 2025)))
+        between = self._rng.randint
+        day, month, year = between(1, 28), between(1, 12), between(1950, 2025)
         styles = (
             f"{day} {_MONTHS[month - 1]} {year}",
             f"{_MONTHS[month - 1]} {day} , {year}",

@@ -43,7 +43,8 @@ def from_unit(text: str, unit: str) -> Callable[[int], int]:
     if unit in _IRREGULAR:
         pattern, length = _IRREGULAR[unit]
         for match in pattern.finditer(text):
-            if (size := length(match[0])) != len(match[0]):
+            size = length(match[0])
+            if size != len(match[0]):
                 starts.append(match.start() + shifts[-1])
                 ends.append(starts[-1] + size)
                 shifts.append(shifts[-1] + size - len(match[0]))

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from secfedner._arguments import WrongTypeError
 from secfedner.errors import InputError
 
 Format = Literal[
@@ -99,6 +100,20 @@ def read_options(*layers: ReadOptions | Mapping[str, Any]) -> ReadOptions:
         label_map = (merged.get("label_map") or {}) | (own.label_map or {})
         merged |= own.model_dump(exclude_none=True) | {"label_map": label_map or None}
     return ReadOptions(**merged)
+
+
+def options_of_site(
+    plan: Mapping[str, Any], site: str | None, given: Mapping[str, Any]
+) -> ReadOptions:
+    """Those that were `given` win over the site's own in the plan, and those over the plan's."""
+    sites = plan.get("sites", {})
+    if site and not (isinstance(site, str) and site in sites):
+        raise InputError("--as-site must name one of the `sites` of a --plan, such as site-1.")
+    for name in given:
+        if name not in ReadOptions.model_fields:
+            known = ", ".join(ReadOptions.model_fields)
+            raise WrongTypeError(f"`{name}` is no argument. The reading options are: {known}.")
+    return read_options(plan, sites.get(site, {}), given)
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> str:

@@ -31,7 +31,8 @@ def units_of(documents: Sequence[Tokenised], kind: str) -> list[Unit]:
 
 
 def by_subject(documents: Sequence[Tokenised]) -> dict[str, list[Tokenised]]:
-    if nameless := [document for document in documents if not document.subject]:
+    nameless = [document for document in documents if not document.subject]
+    if nameless:
         raise InputError(
             f"This run needs every document's subject, and {len(nameless)} of {len(documents)} "
             f"have none (first in {nameless[0].place}). Name the field that holds it with "

@@ -71,7 +71,8 @@ def _words(text: str, start: int, end: int) -> Iterator[Offsets]:
         if stretch.lastindex:
             yield stretch.span()
             continue
-        if (part := stretch[0]) not in known:
+        part = stretch[0]
+        if part not in known:
             known[part] = [match.span() for match in _WORD.finditer(part)]
         offset = stretch.start()
         for first, after in known[part]:
@@ -93,7 +94,10 @@ def split_sentences(text: str, tokeniser: Tokeniser = "conll") -> Iterator[list[
     # Most words neither end a sentence nor could begin one, and are passed over.
     marks = (bisect_left(words, (mark.start(),)) for mark in _STOP_OR_BREAK.finditer(text))
     first, at, stopped, count = 0, -1, False, len(words)
-    while (at := at + 1 if stopped else next((m for m in marks if m > at), count)) < count:
+    while True:
+        at = at + 1 if stopped else next((mark for mark in marks if mark > at), count)
+        if at >= count:
+            break
         start, end = words[at]
         word, gap = text[start:end], text[words[at - 1][1] : start] if at else ""
         closes = word in _STOPS or (stopped and not gap and word in _CLOSERS)

@@ -64,7 +64,8 @@ def _recaser(change: Callable[[str], str]) -> Callable[[Sentence], Sentence]:
     @cache
     def recased(word: str) -> str:
         # "ß" in capitals is "SS", which is another word to the table.
-        return new if (new := change(word)).lower() == word.lower() else word
+        new = change(word)
+        return new if new.lower() == word.lower() else word
 
     return lambda sentence: replace(sentence, words=tuple(map(recased, sentence.words)))
 
@@ -82,7 +83,8 @@ def _cut_short(sentence: Sentence) -> Sentence:
     """What stands before a line break, or after it."""
     size = len(sentence.words)
     is_head, cut = divmod(int(_draw(sentence, b"cut") * 2 * size), size)
-    return _part(sentence, *((0, cut + 1) if is_head else (cut, size)), sentence)
+    start, end = (0, cut + 1) if is_head else (cut, size)
+    return _part(sentence, start, end, sentence)
 
 
 def _part(whole: Sentence, start: int, end: int, like: Sentence) -> Sentence:

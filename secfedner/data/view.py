@@ -118,10 +118,8 @@ def _is_wrap(before: str, after: str) -> bool | None:
 
 
 def _unwrap(text: str, start: int, end: int) -> Edit:
-    if (
-        text[start - 1] not in _HYPHENS
-        or not (last := text[max(start - 2, 0) : start - 1]).isalnum()
-    ):
+    last = text[max(start - 2, 0) : start - 1]
+    if text[start - 1] not in _HYPHENS or not last.isalnum():
         return start, end, " "
     # "Hal-lam" is one word, but the hyphen of "García-López" or of a number is its own.
     first = text[end]

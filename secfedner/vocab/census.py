@@ -6,6 +6,7 @@ securely, and the coordinator, which has no key, peels the hashes and their coun
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import mmh3
 import numpy as np
@@ -13,8 +14,11 @@ from numpy.typing import NDArray
 
 from secfedner.errors import InputError, ProtocolError
 from secfedner.plan.fields import MAX_CENSUS_WORDS
-from secfedner.vocab.hashing import HASH_BYTES, WordHasher, normal_form, spread
+from secfedner.secagg import Round
+from secfedner.vocab.hashing import HASH_BYTES, WordHasher, normal_form, require_words, spread
 
+# With fewer, a site would learn exactly which of its words another site uses.
+_FEWEST_SITES = 3
 _CELLS_A_HASH = 3
 # In a very small table, two words too often share all three cells.
 _FEWEST_CELLS_A_PART = 4096
@@ -65,8 +69,9 @@ def peel(total: NDArray[np.int32], max_words: int) -> dict[bytes, int]:
     counts: dict[bytes, int] = {}
     cells = np.arange(len(table))
     # An honest sum frees a cell with each hash, so a longer peel means a forged one.
-    while len(counts) <= len(table) and (found := _lone_hashes(table[cells])):
-        if found.keys() & counts.keys():
+    while len(counts) <= len(table):
+        found = _lone_hashes(table[cells])
+        if not found or found.keys() & counts.keys():
             break
         counts |= found
         cells = _add(table, {word_hash: -count for word_hash, count in found.items()})
@@ -122,12 +127,58 @@ class CensusTable:
         self._rows = {word_hash: row for row, word_hash in enumerate(_hashes(census), start=1)}
         self.size = word_count(census) + 1
 
+    def row(self, word: str) -> int:
+        """From 1 to `size - 1` for a word of the census, and else 0."""
+        return self._rows.get(self._hasher.word(word), 0)
+
     def rows(self, words: Sequence[str]) -> NDArray[np.int64]:
-        rows = [self._rows.get(self._hasher.word(word), 0) for word in words]
-        return np.array(rows, np.int64).reshape(-1, 1)
+        """The row of each word, in an array of shape (words, 1)."""
+        require_words(words)
+        return np.fromiter(map(self.row, words), np.int64).reshape(-1, 1)
 
     def features(self, word: str) -> Sequence[str]:
         return [normal_form(word)]
 
     def unseen_rows(self, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
         return np.zeros((count, 1), np.int64)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WordCensus:
+    """The rules of one census, and its steps in a secure sum. Every party needs the same.
+
+    Attributes:
+        min_sites: How many sites must use a word for it to get a row. It is at least 3.
+        max_words: A bound on the number of distinct words at all sites together.
+    """
+
+    min_sites: int = _FEWEST_SITES
+    max_words: int = 100_000
+
+    def __post_init__(self) -> None:
+        if self.min_sites < _FEWEST_SITES or not 1 <= self.max_words <= MAX_CENSUS_WORDS:
+            raise InputError(
+                f"`min_sites` must be at least {_FEWEST_SITES}, and `max_words` from 1 to "
+                f"{MAX_CENSUS_WORDS:,}."
+            )
+
+    def round(self, number: int) -> Round:
+        """The coordinator reads this sum, and the sites do not: they could test words on it."""
+        return Round(number, table_length(self.max_words), everyone=True, blind=False)
+
+    def vector(self, words: Iterable[str], hasher: WordHasher) -> NDArray[np.int64]:
+        """What a site gives to `Site.begin`. Never send it unmasked: it holds every word's hash."""
+        require_words(words)
+        return site_table(words, hasher, self.max_words)
+
+    def announce(self, total: NDArray[np.int32]) -> bytes:
+        """For `Coordinator.begin`: the hashes that enough sites hold."""
+        try:
+            return common_hashes(total, self.max_words, self.min_sites)
+        except InputError:
+            raise InputError("The census could not be decoded. Raise `max_words`.") from None
+
+    def table(self, announcement: bytes, hasher: WordHasher) -> CensusTable:
+        """A site's vocabulary, from the `announcement` of the round's last step."""
+        check_announcement(announcement, self.max_words)
+        return CensusTable(hasher, announcement)

@@ -68,6 +68,8 @@ _PARTS_OF_A_WORD = ("shape", "prefix", "stem", "suffix", "ending")
 
 
 class ContextHasher:
+    """Keyed hashes as integers. It remembers those of the words that it has lately seen."""
+
     def __init__(self, hasher: WordHasher) -> None:
         self._hasher = hasher
         self.of_word = lru_cache(_REMEMBERED)(self._spellings)
@@ -238,9 +240,9 @@ def _rejoined(words: Sequence[str]) -> tuple[str, list[int]]:
         is_glued = word in ("@", ".", "/", "-", "_", ":") or before in ("@", "/", "-", "_")
         is_glued |= before == "." and (word[:1].isdigit() or word[:1].islower())
         is_glued |= word.isdigit() and following == "@"
-        offsets.append(size + (not is_glued))
-        pieces.append(" " * (not is_glued) + word)
+        pieces.append(word if is_glued else f" {word}")
         size += len(pieces[-1])
+        offsets.append(size - len(word))
     return "".join(pieces), offsets
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import mmh3
@@ -11,7 +11,11 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.hmac import HMAC
 from numpy.typing import NDArray
 
+from secfedner._arguments import wrong_type
+from secfedner.errors import InputError
+
 HASH_BYTES = 16
+_FEWEST_KEY_BYTES = 32
 WORD_SLOTS = 3
 _AFFIX = 3
 _REMEMBERED = 2**15
@@ -21,6 +25,12 @@ _KINDS = ("word", "prefix", "suffix", "shape")
 def normal_form(word: str) -> str:
     """Case is left to the shape, the flags and the character encoder."""
     return unicodedata.normalize("NFC", unicodedata.normalize("NFC", word).lower())
+
+
+def require_words(words: Iterable[str]) -> None:
+    """A text would pass for a list of its letters."""
+    if isinstance(words, str):
+        raise wrong_type("words", words, "a list of words")
 
 
 def utf8(word: str) -> bytes:
@@ -47,9 +57,15 @@ def _texts(word: str) -> tuple[str, ...]:
 
 
 class WordHasher:
-    """HMAC-SHA-256 under the vocabulary key, cut to 128 bits."""
+    """HMAC-SHA-256 under the vocabulary key, cut to 128 bits.
+
+    Args:
+        key: At least 32 secret, random bytes. Whoever has them can test a guessed word.
+    """
 
     def __init__(self, key: bytes) -> None:
+        if not isinstance(key, bytes) or len(key) < _FEWEST_KEY_BYTES:
+            raise InputError("`key` must be 32 or more random bytes, as from `Site.shared_key`.")
         self._key, self._keyed = key, HMAC(key, SHA256())
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -57,12 +73,14 @@ class WordHasher:
         return WordHasher, (self._key,)
 
     def hash(self, kind: str, text: str) -> bytes:
+        """The hash of `text` as it is. The hashes of two kinds say nothing about each other."""
         # Setting the key takes longer than hashing a word.
         keyed = self._keyed.copy()
         keyed.update(kind.encode() + b"\0" + utf8(text))
         return keyed.finalize()[:HASH_BYTES]
 
     def word(self, word: str) -> bytes:
+        """The same 16 bytes for a word in any letter case and Unicode form."""
         return self.hash("word", normal_form(word))
 
 
@@ -72,11 +90,18 @@ def spread(keyed_hash: bytes, slot: int, size: int) -> int:
 
 
 class HashedTable:
-    """Each word picks three rows as a whole, and one each for its prefix, suffix and shape."""
+    """Each word picks three rows as a whole, and one each for its prefix, suffix and shape.
+
+    Args:
+        hasher: Parties with the same key get the same rows.
+        size: The number of rows in the table.
+    """
 
     slots = WORD_SLOTS + 3
 
     def __init__(self, hasher: WordHasher, size: int) -> None:
+        if size < 1:
+            raise InputError("`size` must be at least 1.")
         self._hasher = hasher
         self.size = size
         # Words recur from one batch of texts to the next, and their parts from word to word.
@@ -88,7 +113,8 @@ class HashedTable:
         return HashedTable, (self._hasher, self.size)
 
     def rows(self, words: Sequence[str]) -> NDArray[np.int64]:
-        """Shape (words, slots)."""
+        """The rows of each word, in an array of shape (words, 6)."""
+        require_words(words)
         rows = itertools.chain.from_iterable(map(self._of_word, words))
         return np.fromiter(rows, np.int64).reshape(-1, self.slots)
 

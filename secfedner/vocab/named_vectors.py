@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
+from secfedner._arguments import as_path
 from secfedner._download import download
-from secfedner._files import cache_folder, writing
+from secfedner._files import PathLike, cache_folder, writing
 from secfedner._progress import Progress
 from secfedner.errors import InputError, RunError
-from secfedner.vocab.vectors import open_vectors
+from secfedner.vocab.vectors import Vectors, open_vectors
 
 GLOVE = Path("glove")
 _FASTTEXT = re.compile("fasttext-([a-z]{2,3})")
@@ -19,6 +20,8 @@ _MOST_BYTES = 2**31
 
 
 class NamedVectors(NamedTuple):
+    """Published vectors, and where a download of them is kept."""
+
     credit: str
     url: str
     member: str = ""  # of a zip archive
@@ -62,14 +65,27 @@ def _meant_by(path: Path | None) -> NamedVectors | None:
 
 def is_missing(path: Path | None) -> bool:
     """Whether `path` is the name of vectors that are yet to be downloaded."""
-    return (vectors := _meant_by(path)) is not None and not vectors.is_downloaded
+    vectors = _meant_by(path)
+    return vectors is not None and not vectors.is_downloaded
 
 
 def file_for(path: Path | None) -> Path | None:
     """The file that `--vectors` names."""
     if is_missing(path):
         raise InputError(f"Those vectors are not here yet. Download them with: {command_for(path)}")
-    return vectors.archive / vectors.member if (vectors := _meant_by(path)) else path
+    vectors = _meant_by(path)
+    return vectors.archive / vectors.member if vectors else path
+
+
+def load_vectors(path: PathLike) -> Vectors:
+    """Open public word vectors. The first time, they are converted into the cache.
+
+    Args:
+        path: A file in GloVe's or word2vec's text form, plain, gzip or zip. Or the name of vectors
+            that were downloaded, such as `"glove"`. This function downloads nothing.
+    """
+    given = as_path("path", path)
+    return open_vectors(file_for(given) or given, Progress())
 
 
 def get(vectors: NamedVectors, mirror: str | None, progress: Progress) -> Path:
@@ -80,6 +96,9 @@ def get(vectors: NamedVectors, mirror: str | None, progress: Progress) -> Path:
         held = FileLock(archive.with_suffix(".lock")).acquire()
     with held:
         if not vectors.is_downloaded:
+            # pooch would keep a damaged file that has no pin.
+            with writing(archive):
+                archive.unlink(missing_ok=True)
             pinned = vectors.sha256 if url == vectors.url else None
             digest = download(url, archive, _MOST_BYTES, progress, pinned)
             progress.notice(f"Its SHA-256 is {digest}. {_verdict(digest, vectors.sha256)}")

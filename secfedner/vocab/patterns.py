@@ -92,6 +92,8 @@ _MARGIN = 40
 
 
 class PatternRecognisers:
+    """Finds addresses, dates, telephone numbers and ids by their form."""
+
     def __init__(self, regions: tuple[str, ...], locales: tuple[str, ...]) -> None:
         """`regions` are those of the telephone numbers, and `locales` those of the months."""
         self._regions, self._months = regions, _month_names(locales)

@@ -36,7 +36,7 @@ from secfedner._files import (
 )
 from secfedner._progress import Progress
 from secfedner.errors import InputError
-from secfedner.vocab.hashing import normal_form, utf8
+from secfedner.vocab.hashing import normal_form, require_words, utf8
 
 _VERSION = 1
 _DIGEST = re.compile("[0-9a-f]{64}")
@@ -53,7 +53,12 @@ _Line = tuple[int, bytes]
 
 
 class Vectors:
-    """A whole public table. It is never pruned: the pruned list would be a private vocabulary."""
+    """A whole public table. It is never pruned: the pruned list would be a private vocabulary.
+
+    Attributes:
+        dimension: The length of a vector.
+        digest: The same for the same words and values, however they were packed.
+    """
 
     def __init__(self, folder: Path) -> None:
         with stored_json(folder / "vectors.json", _VERSION) as stored:
@@ -65,8 +70,13 @@ class Vectors:
             index = np.memmap(folder / "index.u64", "<u8", "r", shape=(2, shape[0]))
         self._hashes, self._rows = np.asarray(index)
 
+    def embed(self, words: Sequence[str]) -> NDArray[np.float32]:
+        """Shape (words, dimension), with zeros for a word that the table lacks."""
+        return self.take(self.rows(words))
+
     def rows(self, words: Sequence[str]) -> NDArray[np.int64]:
         """Each word's row as it is spelt, or else in lower case, or else -1."""
+        require_words(words)
         rows = self._find([unicodedata.normalize("NFC", word) for word in words])
         missing = np.flatnonzero(rows < 0)
         rows[missing] = self._find([normal_form(words[index]) for index in missing.tolist()])
@@ -75,7 +85,7 @@ class Vectors:
     def take(self, rows: NDArray[np.int64]) -> NDArray[np.float32]:
         """Shape (rows, dimension), with zeros for row -1."""
         vectors = self._table[rows]
-        vectors *= ((rows >= 0) * self._scale)[:, None]
+        vectors *= np.where(rows >= 0, self._scale, np.float32(0))[:, None]
         return vectors
 
     def whitened(self, rows: NDArray[np.int64]) -> NDArray[np.float32]:
@@ -93,7 +103,8 @@ class Vectors:
         """From the public table alone. The symmetric root does not depend on the axes' signs."""
         stride = len(self._table) // _SAMPLE + 1
         sample = _unit(self.take(np.arange(0, len(self._table), stride))).astype(np.float64)
-        centred = sample - (centre := sample.mean(axis=0))
+        centre = sample.mean(axis=0)
+        centred = sample - centre
         variances, axes = np.linalg.eigh(centred.T @ centred / len(sample))
         scales = (np.maximum(variances, 0) + 0.01 / self.dimension) ** -0.25
         return centre.astype(np.float32), (axes * scales @ axes.T).astype(np.float32)

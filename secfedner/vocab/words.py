@@ -51,6 +51,8 @@ class Context(NamedTuple):
 
 
 class Reader(Protocol):
+    """What gives words their features in context: an encoder."""
+
     def context(
         self, sentences: Sequence[Sequence[str]], follows: Sequence[bool] | None
     ) -> Context: ...
@@ -58,6 +60,8 @@ class Reader(Protocol):
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """All that a model may know of a word. A model has some of the three."""
+
     vectors: Vectors | None
     table: Table | None
     encoder: Reader | None = None
@@ -96,7 +100,8 @@ class Features:
 
     @classmethod
     def of(cls, text: Text, vocabulary: Vocabulary) -> "Features":
-        return cls(text[0], vocabulary, text[1])
+        sentences, follows = text
+        return cls(sentences, vocabulary, follows)
 
     def counts(self, sentences: int, any_case: bool) -> NDArray[np.int64]:
         """How often each distinct word is in the leading sentences."""

@@ -3,13 +3,15 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from annotated import found, jsonl
 
-from secfedner import read
+from secfedner import InputError, read
 from secfedner.data.document import sentences_of
+from secfedner.datasets import check_data, convert_data
 
-pytestmark = pytest.mark.filterwarnings("ignore:Entities")
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 NOTE = {"text": "Secret Byron was seen in the clinic on a rainy Tuesday.", "label": [[0, 13, "P"]]}
 # A path, the unit that its publishers count, and their counts of that unit and of entities.
 REAL = [
@@ -45,10 +47,9 @@ REAL = [
 ]
 
 
-def assert_survives_both_round_trips(command, path):
-    documents = read(path)
+def assert_survives_both_round_trips(documents):
     for to in ("jsonl", "conll"):
-        assert command("data", "convert", path, "--to", to, "--out", to)[0] == 0
+        convert_data(documents, to=to, out=to)
     assert read("jsonl") == documents
     before, after = (
         [(s.words, s.spans) for s in sentences_of(d)] for d in (documents, read("conll"))
@@ -60,17 +61,19 @@ def assert_survives_both_round_trips(command, path):
 def test_a_real_corpus_has_its_published_counts_and_survives_conversion(
     command, corpora, name, unit, count, entities
 ):
-    counts = json.loads(command("data", "check", corpora / name, "--json")[1])
+    documents = read(corpora / name)
+    counts = check_data(documents).totals
     assert (counts[unit], counts["entities"]) == (count, entities)
-    assert_survives_both_round_trips(command, corpora / name)
+    assert_survives_both_round_trips(documents)
 
 
 def test_crossner_has_39_types_of_which_five_are_common(command, corpora):
     domains = [path for path in (corpora / "crossner").iterdir() if path.is_dir()]
-    counts = json.loads(command("data", "check", *domains, "--json")[1])
+    sites = list(map(read, domains))
+    counts = check_data(sites).as_json()
     common = set.intersection(*(set(source["labels"]) for source in counts["sources"]))
     assert (len(counts["labels"]), len(common)) == (39, 5)
-    assert_survives_both_round_trips(command, corpora / "crossner")
+    assert_survives_both_round_trips([document for site in sites for document in site])
 
 
 def test_two_schemes_of_one_corpus_read_the_same(corpora):
@@ -109,7 +112,7 @@ def test_a_json_file_that_does_not_begin_as_json_gets_the_json_error(command):
 
 def test_odd_words_subjects_and_unmarked_documents_survive_conversion(command):
     Path("a").write_text("-DOCSTART- subject=p/1\n#\tB-X\n\tI-X\nNew York\tB-Y\n\n{\tO\n")
-    assert_survives_both_round_trips(command, "a")
+    assert_survives_both_round_trips(read("a"))
     assert [document.subject for document in read("conll")] == ["p/1"]
     Path("rows").write_text(jsonl(*[{"tokens": ["Ada"], "ner_tags": ["B-P"]}] * 2))
     for to in ("jsonl", "conll"):
@@ -138,3 +141,34 @@ def test_a_sites_own_settings_can_be_checked(command):
     flags = "data", "check", "a", "--plan", "plan", "--json", "--as-site"
     assert json.loads(command(*flags, "site-2")[1])["labels"] == {"LOC": 1, "PER": 1}
     assert command(*flags, "site-3")[0] == 2
+
+
+def test_python_checks_and_converts_as_the_commands_do_and_prints_nothing(command, capsys):
+    rows = [NOTE | {"id": n, "mrn": 7} for n in (1, 2)]
+    Path("a").write_text(jsonl(*rows))
+    status, out, _ = command("data", "check", "a", "--subject", "id", "--json")
+    assert status == 2 and check_data("a", subject="id").as_json() == json.loads(out)
+    frame = pd.DataFrame(rows)
+    assert "under another subject" in check_data(frame, subject="id").refusals[0]
+    checked = check_data([frame, "a"], test=frame, subject="mrn")
+    assert [source["path"] for source in checked.sources] == ["site-1", "a", "test-1"]
+    assert (checked.refusals, checked.totals["subjects"]) == ([], 1)
+    converted = convert_data(frame, to="jsonl", out="b", subject="mrn")
+    assert capsys.readouterr() == ("", "") and "Secret" not in repr(converted) + repr(checked)
+    _, out, err = command("data", "convert", "a", "--to", "jsonl", "--subject", "mrn")
+    assert converted.content == out == Path("b").read_text()
+    assert "Copies of a text" in converted.warnings[0] and "Copies of a text" in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"to": "xml"}, "must be jsonl or conll"),
+        ({"subjects": "mrn"}, "`subjects` is no argument"),
+        ({"out": 3}, "`out` must be a path"),
+        ({"tag_column": 0.5}, "tag_column"),
+    ],
+)
+def test_a_wrong_argument_is_named(arguments, message):
+    with pytest.raises(InputError, match=message):
+        convert_data("a", **{"to": "jsonl"} | arguments)

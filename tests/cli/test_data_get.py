@@ -3,18 +3,23 @@
 import gzip
 import hashlib
 import io
+import ipaddress
+import ssl
 import threading
-import urllib.error
-import urllib.request
 import zipfile
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from secfedner import Plan
-from secfedner._download import _NoDowngrade
-from secfedner.data.corpora import CORPORA, PublicCorpus
-from secfedner.vocab import named_vectors
+from secfedner.data.corpora import CORPORA, PinnedFile, PublicCorpus
+from secfedner.datasets import get_data
+from secfedner.vocab import load_vectors, named_vectors
 
 
 def archive(**members):
@@ -39,16 +44,18 @@ ANSWERS = {
     "/corpus/train.tsv": (200, {}, b"Ada\tB-PER\n"),
     "/altered/train.tsv": (200, {}, b"Ada\tO\n"),
     "/es.vec.gz": (200, {}, gzip.compress("2 2\nel 1 2\nniño 2 1\n".encode())),
+    "/bomb": (200, {"Content-Encoding": "gzip"}, gzip.compress(bytes(20_000))),
+    "/loop": (302, {"Location": "/loop"}, b""),
     "/huge": (200, {}, bytes(20_000)),
 }
 
 
-@pytest.fixture
-def server(monkeypatch, tmp_path):
+@contextmanager
+def serving(tls=None):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             served.asked.append(self.path)
-            status, headers, body = ANSWERS[self.path]
+            status, headers, body = ANSWERS[self.path.partition("?")[0]]
             self.send_response(status)
             for name, value in headers.items():
                 self.send_header(name, value)
@@ -59,15 +66,43 @@ def server(monkeypatch, tmp_path):
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as served:
-        served.asked, served.url = [], f"http://127.0.0.1:{served.server_port}"
+        if tls:
+            served.socket = tls.wrap_socket(served.socket, server_side=True)
+        served.asked = []
+        served.url = f"{'https' if tls else 'http'}://127.0.0.1:{served.server_port}"
+        threading.Thread(target=served.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield served
+        finally:
+            served.shutdown()
+
+
+@pytest.fixture
+def server(monkeypatch, tmp_path):
+    with serving() as served:
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("SECFEDNER_CACHE", str(tmp_path / "cache"))
         pinned = {"url": f"{served.url}/glove", "sha256": hashlib.sha256(GLOVE).hexdigest()}
         monkeypatch.setattr(named_vectors, "_GLOVE", named_vectors._GLOVE._replace(**pinned))
         monkeypatch.setattr(named_vectors, "_MOST_BYTES", 10_000)
-        threading.Thread(target=served.serve_forever, args=(0.01,), daemon=True).start()
         yield served
-        served.shutdown()
+
+
+@pytest.fixture
+def tls_server(tmp_path):
+    """Its certificate, which it signed itself, is in own.pem."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string("CN=mirror")
+    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    day, pem = timedelta(days=1), serialization.Encoding.PEM
+    request = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    certificate = request.add_extension(address, critical=False).sign(key, hashes.SHA256())
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    (tmp_path / "own.pem").write_bytes(certificate.public_bytes(pem) + secret)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "own.pem")
+    with serving(tls) as served:
+        yield served
 
 
 def test_glove_is_downloaded_once_and_then_has_a_name(command, server, tmp_path):
@@ -129,16 +164,18 @@ def test_a_mirror_may_redirect_or_give_no_length(command, server, path):
     ("path", "message"),
     [
         ("/absent", "status 404"),
-        ("/short", "ended after 50 of"),
+        ("/short", "failed: ChunkedEncodingError"),
         ("/portal", "not a zip archive"),
         ("/other", "not a zip archive with a whole"),
         ("/flipped", "not a zip archive with a whole"),
         ("/huge", "larger than"),
+        ("/bomb", "larger than"),
+        ("/loop", "TooManyRedirects"),
     ],
 )
 def test_a_bad_download_leaves_nothing_behind(command, server, tmp_path, path, message):
-    status, out, err = command("data", "get", "glove", "--url", server.url + path)
-    assert (status, out) == (1, "") and message in err and "--url" in err
+    status, out, err = command("data", "get", "glove", "--url", f"{server.url}{path}?t=secret")
+    assert (status, out) == (1, "") and message in err and "--url" in err and "secret" not in err
     assert {path.suffix for path in (tmp_path / "cache/downloads").iterdir()} <= {".lock"}
 
 
@@ -148,16 +185,31 @@ def test_an_address_that_is_not_plain_http_is_refused(command, server, url):
     assert status == 2 and "https://host/path" in err and "secret" not in err
 
 
-def test_a_redirect_may_not_drop_tls():
-    secure, answer = urllib.request.Request("https://127.0.0.1/a"), (None, 301, "", {})
-    assert _NoDowngrade().redirect_request(secure, *answer, "https://127.0.0.1/b").type == "https"
-    with pytest.raises(urllib.error.URLError, match="without TLS"):
-        _NoDowngrade().redirect_request(secure, *answer, "http://127.0.0.1/b")
+def test_a_mirror_needs_an_authority_of_the_system_and_may_not_drop_tls(
+    command, server, tls_server, monkeypatch, tmp_path
+):
+    get = "data", "get", "glove", "--url"
+    assert "SSLError" in command(*get, f"{tls_server.url}/glove")[2]
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "own.pem"))
+    monkeypatch.setitem(ANSWERS, "/down", (302, {"Location": f"{server.url}/glove"}, b""))
+    monkeypatch.setitem(ANSWERS, "/first", (302, {"Location": "/down"}, b""))
+    status, _, err = command(*get, f"{tls_server.url}/first")
+    assert status == 1 and "without TLS" in err and server.asked == []
+    assert command(*get, f"{tls_server.url}/moved")[0] == 0
+
+
+def test_from_python_nothing_is_printed_and_a_damaged_archive_is_fetched_again(server, capfd):
+    mirror = f"{server.url}/glove?t=secret"
+    get_data("glove", url=mirror).path.write_bytes(b"damaged")
+    assert get_data("glove", url=mirror).path.read_bytes() == GLOVE
+    assert capfd.readouterr() == ("", "") and load_vectors("glove").dimension == 3
+    with pytest.raises(TypeError, match="`url` must be a string"):
+        get_data("glove", url=1)
 
 
 def test_a_corpus_is_kept_only_with_its_pinned_digest(command, server, monkeypatch, tmp_path):
     content, target = ANSWERS["/corpus/train.tsv"][2], tmp_path / "data/btc/train.tsv"
-    files = {"train.tsv": ("--train", hashlib.sha256(content).hexdigest())}
+    files = [PinnedFile(hashlib.sha256(content).hexdigest(), "--train", "train.tsv")]
     monkeypatch.setitem(CORPORA, "btc", PublicCorpus("Credit.", f"{server.url}/corpus", files))
     status, _, err = command("data", "get", "btc", "--url", f"{server.url}/altered/")
     assert status == 1 and "pinned SHA-256" in err and not list(target.parent.iterdir())
@@ -172,6 +224,7 @@ def test_a_corpus_is_kept_only_with_its_pinned_digest(command, server, monkeypat
 @pytest.mark.parametrize("name", CORPORA)
 def test_the_real_files_have_the_pinned_digests(command, server, corpora, monkeypatch, name):
     for file in CORPORA[name].files:
-        monkeypatch.setitem(ANSWERS, f"/{file}", (200, {}, (corpora / name / file).read_bytes()))
+        content = (corpora / name / file.name).read_bytes()
+        monkeypatch.setitem(ANSWERS, f"/{file.name}", (200, {}, content))
     status, out, _ = command("data", "get", name, "--url", server.url, "--out", "here")
     assert status == 0 and "CC BY 4.0" in out and len(server.asked) == len(CORPORA[name].files)

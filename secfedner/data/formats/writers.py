@@ -16,11 +16,9 @@ _BREAKS_A_ROW = re.compile(f"[\t\r\n\0\ud800-\udfff]|^(\ufeff|{DOCUMENT_MARKER})
 
 def entity_fields(entity: Entity) -> dict[str, Any]:
     fields = {"start": entity.start, "end": entity.end, "label": entity.label, "text": entity.text}
-    return (
-        fields
-        if entity.confidence is None
-        else fields | {"confidence": round(entity.confidence, 4)}
-    )
+    if entity.confidence is not None:
+        fields["confidence"] = round(entity.confidence, 4)
+    return fields
 
 
 def _jsonl(documents: Sequence[Tokenised], notices: ReadWarnings) -> Iterator[str]:

@@ -48,6 +48,8 @@ def generate_notes(locale: str, labels: Mapping[str, str], count: int, seed: int
 
 
 class _Writer:
+    """Expands the grammar's templates into a text, and notes where its entities lie."""
+
     def __init__(self, locale: str, labels: Mapping[str, str], seed: int) -> None:
         self._rules, self._labels = rules_for(locale.partition("_")[0]), labels
         self._values = _Values(locale, seed)
@@ -116,7 +118,8 @@ class _Values:
         return "".join(self.pick(string.digits) if char == "#" else char for char in text)
 
     def foreign_name(self) -> str:
-        return f"{(faker := self.pick(self._abroad)).first_name()} {faker.last_name()}"
+        faker = self.pick(self._abroad)
+        return f"{faker.first_name()} {faker.last_name()}"
 
     def foreign_family(self) -> str:
         return self.pick(self._abroad).last_name()

@@ -126,9 +126,8 @@ class Encoder:
                 f"Encoding {total:,} words. {self._cache.folder} is as private as the text."
             )
             progress.advance("Encoding", 0, total)
-        for share in _portions(
-            missing, _WORDS_BETWEEN_SAVES * (1 if self._device == "cpu" else 50)
-        ):
+        size = _WORDS_BETWEEN_SAVES * (1 if self._device == "cpu" else 50)
+        for share in _portions(missing, size):
             rows = self._pass.read(list(share.values()), self.threads)
             firsts |= self._cache.add(dict(zip(share, rows, strict=True)))
             done += sum(map(len, rows))
@@ -139,7 +138,8 @@ class Encoder:
     def _cache(self) -> FeatureCache:
         config = self.config
         name = "-".join(map(str, (config.digest[:32], *config.layers, config.precision)))
-        name += f"-{config.version}" * (config.version > 1)
+        if config.version > 1:
+            name += f"-{config.version}"
         if self._is_private:
             name += "-singly"
         if self._folder is None:
@@ -153,9 +153,14 @@ class Encoder:
         require_extra("encoder", "transformers", "An encoder")
         from secfedner.vocab.encoder.transformer import EncoderPass
 
-        config = self.config
-        pinned = config.layers, config.precision, not self._is_private, config.version
-        return EncoderPass(self.files, *pinned, self._device)
+        return EncoderPass(
+            self.files,
+            self.config.layers,
+            self.config.precision,
+            may_batch=not self._is_private,
+            version=self.config.version,
+            device=self._device,
+        )
 
 
 def _portions(passages: dict[bytes, Passage], size: int) -> Iterator[dict[bytes, Passage]]:

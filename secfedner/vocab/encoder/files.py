@@ -40,6 +40,8 @@ Passage = list[Sequence[str]]
 
 @dataclass(frozen=True)
 class EncoderFiles:
+    """An encoder's folder, once its files have been checked."""
+
     name: str  # as the user gave it, or the folder's absolute path
     folder: Path
     digest: str
@@ -100,7 +102,8 @@ def find_encoder(
     revision: str | None = None,
 ) -> EncoderFiles:
     """The encoder with this digest. Only a name that the user gives now is downloaded."""
-    if not (name := given or last):
+    name = given or last
+    if not name:
         raise InputError("The plan pins an encoder. Give its folder or its name with --encoder.")
     try:
         files = open_encoder(name, progress, given is not None, revision)

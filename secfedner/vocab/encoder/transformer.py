@@ -131,6 +131,8 @@ def _quietly() -> Iterator[None]:
 
 
 class Subwords:
+    """Cuts words into subwords, by the `version` of the rules that a model was trained with."""
+
     def __init__(self, files: EncoderFiles, version: int = 2) -> None:
         self._tokeniser = tokeniser = _load_tokeniser(files)
         tokeniser.no_padding()
@@ -244,6 +246,8 @@ def quantise(module: nn.Module, kind: type[Int8Linear] = Int8Linear) -> None:
 
 
 class Window(NamedTuple):
+    """As much of a passage as the transformer reads at once."""
+
     subwords: NDArray[np.int64]
     words: slice  # of the passage, which take their features from this window
     places: NDArray[np.int64]  # of those words' first subwords
@@ -253,6 +257,8 @@ _NumberedWindow = tuple[int, Window]
 
 
 class EncoderPass:
+    """Runs the transformer over passages, in batches where those change no bit."""
+
     def __init__(
         self,
         files: EncoderFiles,
@@ -308,8 +314,8 @@ class EncoderPass:
 
     def _batches(self, jobs: list[_NumberedWindow]) -> Iterator[list[_NumberedWindow]]:
         by_length: dict[int, list[_NumberedWindow]] = {}
-        for job in jobs:
-            by_length.setdefault(len(job[1].subwords), []).append(job)
+        for number, window in jobs:
+            by_length.setdefault(len(window.subwords), []).append((number, window))
         most = _BATCH_SUBWORDS if self._is_on_cpu else _GPU_BATCH_SUBWORDS
         for length, alike in sorted(by_length.items(), reverse=True):
             size = max(most // (length + 2), 1) if self.may_batch else 1
