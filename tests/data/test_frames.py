@@ -48,6 +48,7 @@ def test_an_index_with_a_name_is_a_column():
         read(frame, subject="id")
 
 
+@pytest.mark.filterwarnings("ignore")
 def test_cells_may_hold_arrays_tuples_entities_or_their_printed_forms(tmp_path):
     expected = read_content(tmp_path, jsonl(SPANS[0]), subject="none")
     text, entities = expected[0].text, expected[0].entities

@@ -1,12 +1,12 @@
 """The notes of a warm start."""
 
+import json
 import re
 
 import babel
 import pytest
 from faker.config import AVAILABLE_LOCALES
 
-from secfedner import read
 from secfedner.data.generated.kinds import KINDS, usual_labels, usual_locale
 from secfedner.data.generated.notes import generate_notes, rules_for
 
@@ -56,7 +56,6 @@ def test_labels_are_known_by_their_usual_names():
     assert [usual_locale(each) for each in (["FECHAS"], ["PERSON", "DATE"])] == ["es_ES", "en_US"]
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_no_template_shares_six_words_with_a_corpus_that_we_measure_on(corpora):
     def runs(text):
         words = re.findall(r"[^\W\d]+|[{<]", text.lower())
@@ -71,6 +70,9 @@ def test_no_template_shares_six_words_with_a_corpus_that_we_measure_on(corpora):
     templates = [t for language in ("en", "es") for ts in rules_for(language).values() for t in ts]
     ours = {run for t in templates for text in fixed_texts(t) for run in runs(text)}
     texts = [path.read_text("utf-8") for path in corpora.glob("meddocan/*/*.txt")]
-    for path in (*corpora.glob("tab/*.jsonl"), *corpora.glob("conll2003/eng.*")):
-        texts += [document.text for document in read(path)]
+    for path in corpora.glob("tab/*.jsonl"):
+        texts += [json.loads(line)["text"] for line in path.read_bytes().splitlines()]
+    texts += [
+        re.sub(" .*", "", path.read_text("utf-8")) for path in corpora.glob("conll2003/eng.*")
+    ]
     assert len(ours) > 300 and not {run for text in texts for run in runs(text) & ours}

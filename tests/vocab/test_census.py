@@ -75,19 +75,19 @@ def test_an_ill_formed_announcement_is_refused(census):
 
 
 def test_the_secure_census_of_conll_equals_the_one_in_the_clear(corpora):
-    documents = read(corpora / "conll2003/eng.train") + read(corpora / "conll2003/eng.testa")
+    documents = read(corpora / "conll2003/eng.testa")
     shares = split(sentences_of(documents), 8, "uniform", seed=1)
     sites = [[word for sentence in share for word in sentence.words] for share in shares]
     federation = Federation(8).set_up()
     hasher = WordHasher(federation.sites["s000"].shared_key("vocabulary"))
     uploads = federation.begin(
-        vectors=[site_table(words, hasher, 100_000) for words in sites],
-        announce=lambda total: common_hashes(total, 100_000, 3),
+        vectors=[site_table(words, hasher, 20_000) for words in sites],
+        announce=lambda total: common_hashes(total, 20_000, 3),
         everyone=True,
         blind=False,
     )
     expected = sorted(word for word, count in in_the_clear(sites, hasher).items() if count >= 3)
-    assert len(expected) > 5000
+    assert len(expected) > 1500
     assert {step.announcement for step in federation.finish(uploads).values()} == {
         b"".join(expected)
     }

@@ -55,7 +55,7 @@ class UnkeyedSpec(ModelSpec):
     """The model's spec as someone without the vocabulary key would try it."""
 
     def hasher(self, key: bytes) -> WordHasher:
-        return UnkeyedHasher(b"")
+        return UnkeyedHasher(bytes(32))
 
 
 class GradientCanaries:

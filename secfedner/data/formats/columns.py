@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, islice, pairwise
+from operator import itemgetter
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
@@ -32,7 +33,6 @@ _COMMENTED_FIELD = re.compile(r"#([^=:]{1,80})[=:](.*)")
 # A shorter text says too little about its columns: "1 2 3" may be its words.
 _TELLING_ROWS = 4
 _FILLERS = (DOCUMENT_MARKER, "-X-", "O", "_", "-")
-_SPACES = re.compile(r" +")
 _SAMPLE_ROWS, _TITLE_LINES = 20_000, 10
 # Its export begins with one marker, however many tasks follow.
 _LABEL_STUDIO = re.compile(r"\ufeff?\s*-DOCSTART-\s+-X-\s+O\s+\S+\s+-X-\s+_\s")
@@ -64,7 +64,8 @@ def layout_of(sample: Sequence[list[str]], path: Path, builder: DocumentBuilder)
     width = widths.most_common(1)[0][0] if widths else 2
     rows = [row for row in sample if len(row) == width]
     has_index = width > 2 and _counts_up([row[0] for row in rows])
-    rows = list(map(ColumnLayout(width, 0, 0, has_index).plain, rows))
+    if has_index:
+        rows = list(map(ColumnLayout(width, 0, 0, has_index).plain, rows))
     asked = builder.options.tag_column
     if asked is None:
         tag = _tag_column(rows, width, has_index, path)
@@ -87,7 +88,7 @@ def _counts_up(cells: list[str]) -> bool:
 
 
 def _tag_column(rows: list[list[str]], width: int, has_index: bool, path: Path) -> int:
-    cells = [Counter(row[column] for row in rows) for column in range(width)]
+    cells = [Counter(map(itemgetter(column), rows)) for column in range(width)]
     tags = [{cell: n for cell, n in each.items() if is_tag_in_file(cell)} for each in cells]
     counts = [sum(each.values()) for each in tags]
     labels = [{tag[2:] for tag in each if tag != "O"} for each in tags]
@@ -186,6 +187,8 @@ def _require_one_layout(
         if not at or len(rows) < _TELLING_ROWS:
             continue
         own = layout_of(rows, path, builder)
+        if (own.width, own.word, own.tag) == (layout.width, layout.word, layout.tag):
+            continue
         fitting = [own.plain(row) for row in rows if len(row) == own.width]
         tags = {row[own.tag] for row in fitting}
         has_other_tags = own.tag != layout.tag and tags != {"O"} and all(map(is_tag_in_file, tags))
@@ -273,7 +276,7 @@ def _cells(line: str) -> list[str]:
     line = line.rstrip(" \t")
     if "\t" in line:
         return [cell.strip(" ") for cell in line.split("\t")]
-    return _SPACES.split(line.lstrip(" "))
+    return list(filter(None, line.split(" ")))
 
 
 def _is_comment(line: str, cells: list[str], layout: ColumnLayout, in_sentence: bool) -> bool:
