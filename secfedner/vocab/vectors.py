@@ -203,7 +203,8 @@ def find_vectors(
     digest: str, given: Path | None, last_path: Path | None, progress: Progress
 ) -> Vectors:
     """The table with this digest: from the given file, the cache, or where the file last was."""
-    if given is None and (cached := cached_vectors(digest)):
+    cached = cached_vectors(digest) if given is None else None
+    if cached:
         return cached
     path = given or (last_path if last_path and locate(last_path)[0].is_file() else None)
     if path is None:

@@ -141,7 +141,8 @@ class Features:
         It counts texts, not rows, which rare words may share.
         """
         common = np.zeros(self.table_rows.shape, bool)
-        if not (table := self.vocabulary.table) or not len(common):
+        table = self.vocabulary.table
+        if not table or not len(common):
             return common
         owner_of_word = np.repeat(np.asarray(owners, np.int64), self.lengths)
         words, held_by = _distinct_pairs(self.words, owner_of_word)

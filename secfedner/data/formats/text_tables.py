@@ -90,7 +90,8 @@ def _list_columns(
     options: ReadOptions,
 ) -> list[int]:
     """Label Studio names a column as the project's author chose."""
-    if (asked := options.tag_column) is not None:
+    asked = options.tag_column
+    if asked is not None:
         named = set(map(plain_heading, str(asked).split(",")))
         columns = [n for n, name in enumerate(plain) if named & {name, f"{n + 1}"}]
     else:
