@@ -20,7 +20,7 @@ from secfedner.redact.budget import (
     subjects_of,
     summary,
 )
-from secfedner.redact.profile import Profile
+from secfedner.redact.profile import as_profile
 
 IsName = Callable[[str], bool]
 FIGURES = ("documents_clean", "documents_clean_of_direct", "word_recall", "word_precision")
@@ -122,7 +122,7 @@ def main() -> None:
     pipeline, notes = Pipeline.load(arguments.model, None, None, Progress()), read(arguments.notes)
     labels, subjects = {e.label for note in notes for e in note.entities}, subjects_of(notes)
 
-    profile = Profile.load(arguments.profile)
+    profile = as_profile(arguments.profile)
 
     def matching(patterns: str) -> set[str]:
         return {name for name in labels for each in patterns.split(",") if fnmatchcase(name, each)}

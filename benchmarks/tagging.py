@@ -15,8 +15,7 @@ import numpy as np
 from common import median_seconds
 from corpus import LABELS
 
-from secfedner import Tagger
-from secfedner.data.document import Sentence, Text
+from secfedner.data.document import Document, Sentence, Text
 from secfedner.data.tokenise import split_sentences
 from secfedner.models.bilstm_crf.arithmetic import one_thread
 from secfedner.models.bilstm_crf.batch import make_batch
@@ -67,9 +66,10 @@ def measure(sentences: list[Sentence], vectors: Vectors, repeats: int) -> dict[s
     weights += spec.model.trainer(spec, sentences, plan.training, (1, 0), "cpu").delta(weights, 1)
     text = "\n\n".join(" ".join(sentence.words) for sentence in sentences)
     kinds = {"fast": Pipeline, "reference": ReferenceTagger, "bucketed": BucketedReferenceTagger}
-    sides = {name: partial(Tagger(kind(spec, weights)).tag, text) for name, kind in kinds.items()}
-    tagger, rows = Tagger(Pipeline(spec, weights)), text.split("\n\n")
-    sides |= {"rows": lambda: list(map(tagger.tag, rows)), "pipe": lambda: list(tagger.pipe(rows))}
+    sides = {name: partial(kind(spec, weights).tag, text, None, "") for name, kind in kinds.items()}
+    pipeline, rows = Pipeline(spec, weights), text.split("\n\n")
+    sides["rows"] = lambda: [pipeline.tag(row, None, "") for row in rows]
+    sides["pipe"] = lambda: list(pipeline.pipe((Document(text=row) for row in rows), None))
     seconds, tokens = median_seconds(sides, repeats), sum(map(len, split_sentences(text)))
     return {
         "tag_tokens_per_second": tokens / seconds["fast"],

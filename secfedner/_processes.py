@@ -1,12 +1,17 @@
-"""Worker processes, and the messages that cross to them: msgpack, never a pickle."""
+"""A pool of worker processes. What crosses to them is msgpack, never a pickle."""
 
 import os
+import pkgutil
+import queue
+import select
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, ClassVar
 
 import msgpack
 
@@ -16,15 +21,128 @@ from secfedner._progress import describe_bug
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
+class WorkerDied(errors.RunError):
+    """Unlike an error in one request, this fails all later ones too."""
+
+
+class Host:
+    """The object that a worker holds. A method that returns an iterator answers once an item."""
+
+    advice: ClassVar[str] = "Use fewer --workers."  # for the user, when a worker dies
+    packing: ClassVar[dict[str, Any]] = {}  # msgpack's options, at both ends
+    unpacking: ClassVar[dict[str, Any]] = {}
+
+
+class _Pipe:
+    """One end of the connection to a worker."""
+
+    def __init__(self, own_end: socket.socket, host: type[Host]) -> None:
+        self._socket, self._host = own_end, host
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def send(self, *message: object) -> None:
+        options = self._host.packing
+        packer = msgpack.Packer(autoreset=False, unicode_errors="surrogatepass", **options)
+        packer.pack(message)
+        with packer.getbuffer() as content:
+            try:
+                self._socket.sendall(len(content).to_bytes(8, "big"))
+                self._socket.sendall(content)
+            except OSError:
+                raise self._died() from None
+
+    def receive(self) -> Any:
+        content = self._exactly(int.from_bytes(self._exactly(8), "big"))
+        return msgpack.unpackb(content, unicode_errors="surrogatepass", **self._host.unpacking)
+
+    def answer(self) -> Any:
+        """The worker's next answer. Its error is raised here."""
+        error, content = self.receive()
+        if error:
+            raise getattr(errors, error)(*content)
+        return content
+
+    def _exactly(self, count: int) -> bytes:
+        parts = []
+        while count:
+            try:
+                parts.append(self._socket.recv(count, socket.MSG_WAITALL))
+            except OSError:
+                raise self._died() from None
+            if not parts[-1]:
+                raise self._died()
+            count -= len(parts[-1])
+        return b"".join(parts)
+
+    def _died(self) -> WorkerDied:
+        return WorkerDied(f"A worker process died, perhaps for lack of memory. {self._host.advice}")
+
+
+class Pool:
+    """Calls a method of the workers' hosts: at the workers that are named, or at any."""
+
+    def __init__(self, pipes: Sequence[_Pipe], threads: ThreadPoolExecutor) -> None:
+        self._pipes, self._threads = pipes, threads
+        self._idle: queue.SimpleQueue[_Pipe] = queue.SimpleQueue()
+        for pipe in pipes:
+            self._idle.put(pipe)
+
+    def at(self, method: str, work: Mapping[int, object], owed: Counter[int]) -> Iterator[Any]:
+        """Set these workers going at once. Take all the answers that they owe, as they come."""
+        for worker, share in work.items():
+            self._pipes[worker].send(method, share)
+        return _answers(Counter({self._pipes[worker]: count for worker, count in owed.items()}))
+
+    def map(self, method: str, batches: Iterable[object]) -> Iterator[Any]:
+        """An answer for each batch, in order, from whichever worker is free. Threads may call."""
+        waiting: deque[Future[Any]] = deque()
+        for batch in batches:
+            waiting.append(self._threads.submit(self._ask_any, method, batch))
+            if len(waiting) > 2 * len(self._pipes):
+                yield waiting.popleft().result()
+        yield from map(Future.result, waiting)
+
+    def _ask_any(self, method: str, batch: object) -> Any:
+        pipe = self._idle.get()
+        try:
+            pipe.send(method, batch)
+            return pipe.answer()
+        finally:
+            self._idle.put(pipe)
+
+
+def _answers(owed: Counter[_Pipe]) -> Iterator[Any]:
+    while owed.total():
+        waiting = [pipe for pipe, count in owed.items() if count]
+        for pipe in select.select(waiting, [], [])[0]:
+            owed[pipe] -= 1
+            yield pipe.answer()
+
+
 @contextmanager
-def worker_process(module: str, *arguments: str) -> Iterator[socket.socket]:
-    """Run the module with these arguments, and then the number of its end of the pipe."""
+def worker_pool(host: type[Host], count: int, **setup: object) -> Iterator[Pool]:
+    """Each of `count` processes makes its own `host(**setup)`."""
+    with ThreadPoolExecutor(count) as threads, ExitStack() as stack:
+        stack.callback(threads.shutdown, wait=False, cancel_futures=True)
+        pipes = [stack.enter_context(_worker(host)) for _ in range(count)]
+        for pipe in pipes:
+            pipe.send(setup)
+        for pipe in pipes:
+            pipe.answer()
+        yield Pool(pipes, threads)
+
+
+@contextmanager
+def _worker(host: type[Host]) -> Iterator[_Pipe]:
     ours, theirs = socket.socketpair()
+    arguments = [f"{host.__module__}:{host.__name__}", str(theirs.fileno())]
     with ours:
         with theirs:
             # A session of its own keeps Ctrl-C from a worker; this process ends it instead.
             process = subprocess.Popen(
-                [sys.executable, "-Pm", module, *arguments, str(theirs.fileno())],
+                [sys.executable, "-Pm", __name__, *arguments],
                 pass_fds=[theirs.fileno()],
                 env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 stdin=subprocess.DEVNULL,
@@ -32,44 +150,38 @@ def worker_process(module: str, *arguments: str) -> Iterator[socket.socket]:
                 start_new_session=True,
             )
         try:
-            yield ours
+            yield _Pipe(ours, host)
         finally:
             process.kill()
             process.wait()
 
 
-def send(
-    pipe: socket.socket, value: object, default: Callable[[Any], object] | None = None
-) -> None:
-    packer = msgpack.Packer(default=default, autoreset=False, unicode_errors="surrogatepass")
-    packer.pack(value)
-    with packer.getbuffer() as content:
-        pipe.sendall(len(content).to_bytes(8, "big"))
-        pipe.sendall(content)
+def _work(kind: type[Host], own_end: socket.socket) -> None:
+    pipe = _Pipe(own_end, kind)
+    with _passing_errors_to(pipe):
+        host = kind(**pipe.receive()[0])
+        pipe.send(None, None)
+        while True:
+            method, argument = pipe.receive()
+            # A worker outlives a bad request, since a service's next one is another client's.
+            with _passing_errors_to(pipe):
+                result = getattr(host, method)(argument)
+                for answer in result if isinstance(result, Iterator) else [result]:
+                    pipe.send(None, answer)
 
 
-def receive(pipe: socket.socket, **options: Any) -> Any:
-    """Raises EOFError if the other end is gone."""
-    content = _exactly(pipe, int.from_bytes(_exactly(pipe, 8), "big"))
-    return msgpack.unpackb(content, unicode_errors="surrogatepass", **options)
+@contextmanager
+def _passing_errors_to(pipe: _Pipe) -> Iterator[None]:
+    try:
+        yield
+    except errors.SecfednerError as error:
+        public = next(kind for kind in type(error).mro() if kind.__name__ in errors.__all__)
+        pipe.send(public.__name__, error.args)
+    except Exception as error:
+        pipe.send("RunError", [describe_bug(error)])
 
 
-def packed_error(error: Exception) -> tuple[str, tuple[object, ...]]:
-    if isinstance(error, errors.SecfednerError):
-        return type(error).__name__, error.args
-    return "RunError", (describe_bug(error),)
-
-
-def error_from(packed: Any) -> Exception:
-    error: Exception = getattr(errors, packed[0])(*packed[1])
-    return error
-
-
-def _exactly(pipe: socket.socket, count: int) -> bytes:
-    parts = []
-    while count:
-        parts.append(pipe.recv(count, socket.MSG_WAITALL))
-        if not parts[-1]:
-            raise EOFError
-        count -= len(parts[-1])
-    return b"".join(parts)
+if __name__ == "__main__":
+    # Here it is the parent that has gone.
+    with suppress(WorkerDied):
+        _work(pkgutil.resolve_name(sys.argv[1]), socket.socket(fileno=int(sys.argv[2])))

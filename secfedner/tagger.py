@@ -1,34 +1,39 @@
 """`Tagger` and `Redactor`: the public face of a trained model. They check what a program gives."""
 
 import itertools
-import os
+import json
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from numbers import Integral
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, Literal, TypeVar, overload
 
-from secfedner._arguments import as_path, encoder_name, optional_path, wrong_type
-from secfedner._files import PathLike
+from secfedner._arguments import as_path, wrong_type
+from secfedner._files import PathLike, output_file
 from secfedner._progress import Progress
 from secfedner.data.document import Document, Entity
-from secfedner.data.options import ReadOptions, ReadWarnings
+from secfedner.data.formats.writers import entity_fields
+from secfedner.data.options import ReadOptions, ReadWarnings, read_options
 from secfedner.data.reading import Source, read_source
 from secfedner.data.subject_reader import subject_id
 from secfedner.data.subjects import spelt
+from secfedner.data.text import notes_in
 from secfedner.errors import InputError
-from secfedner.models.local_model import on_device
 from secfedner.models.scoring import Scores
-from secfedner.models.tagging import CASELESS, Pipeline, check_recall
+from secfedner.models.tagging import CASELESS, check_recall
+from secfedner.redact.arguments import checked_label, column_values, key_of, value_and_label
 from secfedner.redact.finder import Finder
-from secfedner.redact.key import Key
+from secfedner.redact.model import LoadedModel
 from secfedner.redact.operators import Operators
-from secfedner.redact.profile import Profile, is_label
+from secfedner.redact.profile import ProfileLike, as_profile, is_label
 from secfedner.redact.recognisers import Recognisers, with_scans
-from secfedner.redact.spans import Record, Scan
+from secfedner.redact.spans import Record, RedactedText, Replacement, Scan
 
 Series = TypeVar("Series")
+_Subject = str | int | None
+_Known = Mapping[str, str] | None
 # Threads take turns at a redactor's memory of names, and at its source of surrogates.
 _TURN = threading.Lock()
 
@@ -39,8 +44,9 @@ class Tagger:
     Threads may share a tagger. They take turns at the model, so use processes for more speed.
     """
 
-    def __init__(self, _pipeline: Pipeline) -> None:
-        self._pipeline = _pipeline
+    def __init__(self, model: LoadedModel) -> None:
+        # `loaded` is for the rest of the package, and no part of the public interface.
+        self.loaded, self._pipeline = model, model.pipeline
 
     @classmethod
     def load(
@@ -55,10 +61,7 @@ class Tagger:
 
         An encoder runs on `device`.
         """
-        moved = optional_path("vectors", vectors), encoder_name(encoder)
-        pipeline = Pipeline.load(as_path("path", path), *moved, Progress())
-        on_device(pipeline.spec, device, Progress())
-        return cls(pipeline)
+        return cls(LoadedModel(as_path("path", path), vectors, encoder, device, Progress()))
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -81,7 +84,7 @@ class Tagger:
         """A document for each text, in order, with the entities that `tag` finds in it.
 
         Short texts are tagged many at a time, which is several times faster. `texts` is read a
-        batch ahead. A document that is given keeps its subject, and its entities are replaced.
+        batch ahead. A given document keeps its id and its subject, and gets new entities.
         """
         documents = _documents(texts)
         check_recall(recall)
@@ -105,37 +108,43 @@ class Tagger:
 class Redactor:
     """Removes what the tagger and the safety nets find, as `secfedner redact` does.
 
-    `profile` is the path of a TOML file. `key` is the path of a key file, or its bytes. With none,
-    surrogates and date shifts hold only for this redactor. It remembers each subject's names for
-    as long as it lives. Threads may share it, and then share that memory too.
+    It remembers each subject's names for as long as it lives. Threads may share it, and then share
+    that memory too.
+
+    Args:
+        tagger: The model, from `Tagger.load`.
+        profile: A `Profile`, its settings as a dict, or the path of its file.
+        key: A key file's path, or the key's bytes. With none, surrogates and date shifts hold only
+            for this redactor.
+        recall: As in `Tagger.tag`.
     """
 
     def __init__(
         self,
         tagger: Tagger,
-        profile: PathLike | None = None,
+        profile: ProfileLike = None,
         key: PathLike | bytes | None = None,
         recall: float | None = None,
     ) -> None:
         if not isinstance(tagger, Tagger):
             raise wrong_type("tagger", tagger, "a Tagger, from `Tagger.load`")
         check_recall(recall)
-        settings = Profile.load(optional_path("profile", profile))
-        if isinstance(key, str | os.PathLike) and not os.path.isfile(key):  # noqa: PTH113
-            # It may be the secret itself, which no error may quote.
-            raise InputError("`key` names no file. Give a key file's path, or the key as bytes.")
-        secret = Key(key) if isinstance(key, bytes | None) else Key.load(as_path("key", key))
+        settings = self._profile = as_profile(profile)
         self._labels, self._notices = {*tagger.labels, *settings.operators}, ReadWarnings()
-        self._profile = settings
-        # A public name for the pipeline would make its internals a promise to users.
-        self._finder = Finder(tagger._pipeline, settings, recall)  # noqa: SLF001
+        self._finder = Finder(tagger.loaded.pipeline, settings, recall)
         self._recognisers = Recognisers(settings)
-        self._operators = Operators(settings, secret, self._notices)
+        self._operators = Operators(settings, key_of(key), self._notices)
 
+    @overload
+    def redact(self, text: str, subject: _Subject = None, known: _Known = None) -> str: ...
+    @overload
     def redact(
-        self, text: str, subject: str | int | None = None, known: Mapping[str, str] | None = None
-    ) -> str:
-        """The text, redacted.
+        self, text: str, subject: _Subject = None, known: _Known = None, *, spans: Literal[True]
+    ) -> RedactedText: ...
+    def redact(
+        self, text: str, subject: _Subject = None, known: _Known = None, *, spans: bool = False
+    ) -> str | RedactedText:
+        """The text, redacted. With `spans`, a `RedactedText`, which also says what was replaced.
 
         `subject` is the id of the person whom it is about. `known` maps values from that person's
         record to their labels, as in `{"Ada Norberg": "PER"}`.
@@ -144,19 +153,26 @@ class Redactor:
         name from a later one, give them all to `pipe`.
         """
         _check_text(text)
-        (redacted,) = self._redacted([self._record(text, subject, known, "the text")])
+        (redacted,) = self._redacted([self._record(text, subject, known, "the text")], spans)
         return redacted
 
-    def pipe(self, texts: Iterable[str | Document]) -> Iterator[str]:
-        """Each text redacted, in order, and many at a time.
+    @overload
+    def pipe(self, texts: Iterable[str | Document]) -> Iterator[str]: ...
+    @overload
+    def pipe(
+        self, texts: Iterable[str | Document], *, spans: Literal[True]
+    ) -> Iterator[RedactedText]: ...
+    def pipe(
+        self, texts: Iterable[str | Document], *, spans: bool = False
+    ) -> Iterator[str | RedactedText]:
+        """Each text as `redact` gives it, in order, and many at a time.
 
         `texts` is read a batch ahead, until a document has a subject. The rest is then read whole,
         since any later note may hold a name of that subject.
         """
         numbered = enumerate(_documents(texts), start=1)
-        return self._redacted(
-            self._record(d.text, d.subject, None, f"text {n}") for n, d in numbered
-        )
+        records = (self._record(d.text, d.subject, None, f"text {n}") for n, d in numbered)
+        return self._redacted(records, spans)
 
     def column(
         self,
@@ -175,18 +191,18 @@ class Redactor:
             raise wrong_type("known", known, 'a mapping like {"PER": table["name"]}')
         labels = list(known or {})
         beside = [subjects, *(known or {}).values()]
-        columns = [_values(each, given) for each in (given, *beside)]
+        columns = [column_values(each, given) for each in (given, *beside)]
         records = []
         for number, (text, subject, *values) in enumerate(zip(*columns, strict=True), start=1):
             if not isinstance(text, str | None):
                 raise wrong_type(f"texts[{number - 1}]", text, "a string")
             records.append(self._record(text or "", subject, None, f"row {number}"))
             records[-1].known = [
-                (spelt(v), _checked(label)) for v, label in zip(values, labels, strict=True)
+                (spelt(v), checked_label(label)) for v, label in zip(values, labels, strict=True)
             ]
         new = [
             None if old is None else each
-            for old, each in zip(columns[0], self._redacted(records), strict=True)
+            for old, each in zip(columns[0], self._redacted(records, False), strict=True)
         ]
         # A column of categories would keep the original texts among them.
         kind = object if given.dtype == "category" else given.dtype
@@ -198,71 +214,84 @@ class Redactor:
             raise wrong_type("known", known, 'a mapping like {"Ada Norberg": "PER"}')
         given = subject_id(int(subject) if isinstance(subject, Integral) else subject, place)
         record = Record([text], place, spelt(given) or None)
-        record.known = list(itertools.starmap(self._value_and_label, (known or {}).items()))
+        record.known = [
+            value_and_label(v, label, self._knows) for v, label in (known or {}).items()
+        ]
         return record
-
-    def _value_and_label(self, value: object, label: object) -> tuple[str, str]:
-        """Read the wrong way round, a name would stay in the text, and be written as a label."""
-        first, second = spelt(value), spelt(label)
-        could_be_label = _is_in_capitals(second) or self._knows(second.upper())
-        if not _is_in_capitals(first) or self._knows(second) > self._knows(first):
-            return first, _checked(label)
-        if could_be_label and self._knows(second) == self._knows(first) and second.isupper():
-            return first, _checked(label)
-        if not could_be_label and (self._knows(first) or second.lstrip("+(")[:1].isdigit()):
-            return second, first
-        raise InputError(
-            "It is unclear which side of `known` is the label. Map each value to a label in "
-            'capitals, as in {"Ada Norberg": "PER"}.'
-        )
 
     def _knows(self, label: str) -> bool:
         return is_label(label) and (label in self._labels or self._profile.is_person(label))
 
-    def _redacted(self, records: Iterable[Record]) -> Iterator[str]:
+    def _redacted(self, records: Iterable[Record], spans: bool) -> Iterator[str | RedactedText]:
         found = with_scans(records, partial(map, self._finder.find))
-        for record, scans in found:
-            held = [(record, scans), *(found if record.subject else ())]
+        for first in found:
+            held = [first]
+            if first[0].subject:
+                held.extend(found)
             with _TURN:
-                for each in held:
-                    self._recognisers.learn(*each)
-            yield from itertools.starmap(self._finished, held)
+                for record, scans in held:
+                    self._recognisers.learn(record, scans)
+            for record, scans in held:
+                yield self._finished(record, scans, spans)
 
-    def _finished(self, record: Record, scans: Sequence[Scan]) -> str:
+    def _finished(self, record: Record, scans: Sequence[Scan], spans: bool) -> str | RedactedText:
         with _TURN:
-            self._operators.apply(record, self._recognisers.spans(record, scans))
+            (found,) = self._recognisers.spans(record, scans)
+            self._operators.apply(record, [found])
             self._notices.add(CASELESS, record.place, scans[0].is_unreadable_case)
             notices = self._notices.take()
         for what in notices:
             warnings.warn(f"{what}.", stacklevel=4)
-        return record.redacted()[0]
-
-
-def _is_in_capitals(text: str) -> bool:
-    return is_label(text) and text.isupper() and text.replace("_", "").replace("-", "").isalpha()
-
-
-def _checked(label: object) -> str:
-    if not isinstance(label, str) or not is_label(label):
-        raise InputError("A label in `known` must be one word, such as PATIENT.")
-    return label
-
-
-def _values(column: Any, texts: Any) -> list[Any]:
-    """With None for each missing value."""
-    if column is None:
-        return [None] * len(texts)
-    if isinstance(column, str) or not hasattr(column, "__iter__"):
-        raise wrong_type("subjects` or a value of `known", column, "a column")
-    is_aligned = not hasattr(column, "isna") or column.index.equals(texts.index)
-    if not is_aligned or len(values := list(column)) != len(texts):
-        raise InputError(
-            "`subjects` and each column of `known` must have the same rows as `texts`."
+        if not spans:
+            return record.redacted()[0]
+        replacements = tuple(
+            Replacement(start=start, end=end, label=span.label, source=span.source, replacement=new)
+            for span, (start, end, new) in zip(found, record.edits[0], strict=True)
         )
-    missing = type(texts)(values, dtype=object).isna()
-    return [
-        None if is_missing else value for value, is_missing in zip(values, missing, strict=True)
-    ]
+        return RedactedText(text=record.redacted()[0], spans=replacements)
+
+
+def model_of(
+    model: object, vectors: object, encoder: object, device: str, progress: Progress
+) -> LoadedModel:
+    """For a function that takes a model's path or a `Tagger`."""
+    if not isinstance(model, Tagger):
+        return LoadedModel(model, vectors, encoder, device, progress)
+    if vectors or encoder or device != "cpu":
+        raise InputError("Give `vectors`, `encoder` and `device` to `Tagger.load` instead.")
+    return model.loaded
+
+
+def tag_files(
+    model: LoadedModel,
+    files: Sequence[Path],
+    out: str | None,
+    encoding: str | None,
+    recall: float | None,
+) -> list[str]:
+    """Write a line of JSON for each plain text file, to `out` or stdout. Returns the warnings."""
+    if out and (out.endswith("/") or Path(out).is_dir()):
+        raise InputError(
+            "--out names a folder, but `tag` writes one file of JSON that holds all the text, "
+            "names included. To remove them, use `secfedner redact`."
+        )
+    check_recall(recall)
+    read_options({"encoding": encoding})
+    notices = ReadWarnings()
+    notes = notes_in(files, notices)
+    with output_file(Path(out) if out else None, [note.path for note in notes]) as file:
+        for note in notes:
+            with note.rereadable() as own:
+                text = "".join(own.open(encoding)[1])
+            notices.add(CASELESS, note.name, model.pipeline.cannot_read_case(text))
+            entities = model.pipeline.tag(text, recall, note.path)
+            row = {"text": text, "entities": list(map(entity_fields, entities))}
+            if note.in_folder:
+                row["file"] = str(note.path)
+            # Escapes keep control codes from the terminal, and a document on one line.
+            file.write(json.dumps(row).encode() + b"\n")
+            file.flush()
+    return notices.warnings()
 
 
 def _check_text(text: object) -> None:

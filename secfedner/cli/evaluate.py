@@ -4,19 +4,17 @@ import json
 from argparse import Namespace
 from dataclasses import asdict
 
-from secfedner.cli.common import read_options_of, say
+from secfedner.cli.common import read_options_of
 from secfedner.evaluation import evaluation
 from secfedner.plan.files import settings_in
 from secfedner.report.summary import print_evaluation, print_redaction
-from secfedner.report.terminal import Occasional, plain_console, printable
+from secfedner.report.terminal import plain_console
 
 
 def evaluate(arguments: Namespace) -> None:
-    progress = Occasional()
     result = evaluation.evaluate(
         arguments.model,
         arguments.paths,
-        reading=read_options_of(arguments),
         unannotated=_unannotated(arguments),
         profile=arguments.profile,
         recall=arguments.recall,
@@ -30,12 +28,9 @@ def evaluate(arguments: Namespace) -> None:
         vectors=arguments.vectors,
         encoder=arguments.encoder,
         device=arguments.device or "cpu",
-        progress=progress,
+        progress=True,
+        **dict(read_options_of(arguments)),
     )
-    if arguments.card:
-        say(f"Wrote the model card to {printable(str(arguments.card))}.")
-    for warning in result.warnings:
-        progress.warn(warning)
     if arguments.json:
         print(json.dumps(asdict(result.scores) | {"redaction": result.redaction}))
         return

@@ -208,7 +208,7 @@ def _is_whole_note(document: Document) -> bool:
 
 
 def _among(notes: Sequence[Tokenised], others: Sequence[Document]) -> list[Tokenised]:
-    """Texts are compared by their letters and digits alone, and ids in today's spelling."""
+    """Texts are compared by their letters and digits alone, and ids as `spelt` gives them."""
     subjects = {spelt(each.subject) for each in others if each.subject}
     texts = {bare_text(each) for each in others if _is_whole_note(each)}
     unmarked = "".join(bare_text(each) for each in others if not _is_whole_note(each))

@@ -46,6 +46,8 @@ def make_component(
 
 
 class Component(Pipe):
+    """Adds a tagger's entities to `doc.ents` and to `doc.spans`."""
+
     def __init__(self, name: str, tagger: "Tagger", recall: float | None, spans_key: str) -> None:
         self.name, self._tagger, self._recall, self._spans_key = name, tagger, recall, spans_key
 

@@ -6,7 +6,9 @@ threshold never leaks more, so any wrong choice means that one fixed threshold p
 that is truly over the budget, and the chance of that is at most 5%.
 """
 
+import hashlib
 import math
+import os
 import re
 from bisect import bisect_left
 from collections import Counter
@@ -14,12 +16,14 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import beta, binomtest
 
+from secfedner._files import read_bytes
 from secfedner.data.document import Document, bare_text
 from secfedner.data.options import ReadWarnings
 from secfedner.data.view import Edit
@@ -29,7 +33,7 @@ from secfedner.models.tagging import CASELESS, Pipeline
 from secfedner.redact.finder import Finder
 from secfedner.redact.key import Key
 from secfedner.redact.operators import Operators
-from secfedner.redact.profile import Profile
+from secfedner.redact.profile import Profile, ProfileLike, as_profile
 from secfedner.redact.recognisers import Recognisers, with_scans
 from secfedner.redact.spans import Detection, Record
 
@@ -111,6 +115,19 @@ def outcomes_of(
     return outcomes
 
 
+def method_of(profile: ProfileLike, recall: float | None) -> str:
+    """For a model card."""
+    rules = "no profile"
+    if isinstance(profile, str | os.PathLike):
+        digest = hashlib.sha256(read_bytes(Path(profile))).hexdigest()
+        rules = f"the profile whose SHA-256 is `{digest}`"
+    elif profile is not None:
+        digest = hashlib.sha256(as_profile(profile).model_dump_json().encode()).hexdigest()
+        rules = f"a program's profile, whose `model_dump_json()` has the SHA-256 `{digest}`"
+    threshold = f"`--recall {recall}`" if recall else "no `--recall`"
+    return f"The notes were redacted as `secfedner redact` does, with {rules} and {threshold}."
+
+
 def subjects_of(documents: Sequence[Document]) -> NDArray[np.int64]:
     """A number for each note's subject. A note with none is its own, together with its copies."""
     numbers: dict[tuple[str | None, str], int] = {}
@@ -166,7 +183,8 @@ def wide_interval(
 def _ratio(parts: Any, wholes: Any, subjects: NDArray[np.int64]) -> tuple[float, list[float]]:
     """With an interval from resampled subjects. With nothing to count, it is 0."""
     part, whole = (np.bincount(subjects, each) for each in (parts, wholes))
-    if (count := np.count_nonzero(whole)) and part.sum() in (0, whole.sum()):
+    count = np.count_nonzero(whole)
+    if count and part.sum() in (0, whole.sum()):
         # Every resample would agree, and so claim certainty.
         exact = binomtest(np.count_nonzero(part), count)
         return float(exact.statistic), list(map(float, exact.proportion_ci()))

@@ -22,12 +22,16 @@ _ANY_YEAR = 2000
 
 
 class _Name(NamedTuple):
+    """What the name of a month or a weekday stands for."""
+
     field: str  # month or weekday
     number: int
     names: dict[int, str]  # all the names of its length
 
 
 class Date(NamedTuple):
+    """A date as it was written, and what its pieces mean."""
+
     pieces: list[str]
     places: dict[str, int]  # of the day, month, year and weekday among the pieces
     values: dict[str, int]
@@ -39,6 +43,8 @@ class Date(NamedTuple):
 
 
 class Calendar:
+    """Reads and shifts the dates of one locale."""
+
     def __init__(self, locale: str) -> None:
         known = babel.Locale.parse(locale)
         pattern = known.date_formats["short"].pattern

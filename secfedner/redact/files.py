@@ -27,13 +27,13 @@ from secfedner.models.tagging import CASELESS
 from secfedner.redact.containers.columns import bare, refuse_unnamed, typed
 from secfedner.redact.containers.kinds import Container, container_of
 from secfedner.redact.containers.walk import Options, Remarks, UsageError
-from secfedner.redact.kept import KeptColumns
+from secfedner.redact.kept import KeptColumns, LinkedRows, shifts_apart
 from secfedner.redact.operators import Operators
 from secfedner.redact.paths import Paths
 from secfedner.redact.recognisers import Recognisers, in_batches, with_scans
 from secfedner.redact.review import Corrections
 from secfedner.redact.spans import Detection, Record, Scan
-from secfedner.redact.workers import Spread, scans_from
+from secfedner.redact.workers import Spread, scanning, scans_from
 
 _LISTED_FILES = 100
 # Less text than this is done before a progress bar is of any use.
@@ -83,7 +83,8 @@ class Redaction:
         problems = []
         for note in notes:
             try:
-                if container := container_of(note, self.options):
+                container = container_of(note, self.options)
+                if container:
                     self._admit(Input(note, container))
                 else:
                     self.left_out.append(note)
@@ -109,13 +110,19 @@ class Redaction:
             self._take_subjects_from_folders()
         if self.corrections:
             self.corrections.require_all_used()
+        if self.is_release and self.remarks.linking:
+            if not self.options.subject:
+                raise shifts_apart(next(iter(self.remarks.linking)))
+            linked = LinkedRows()
+            for record in self._records("Checking ids", Progress()):
+                linked.check(record)
 
     def _admit(self, given: Input) -> None:
         own, characters = Remarks(), 0
         for record in given.records(self.options, own):
             characters += sum(map(len, record.texts))
-            for text in record.texts if self.corrections else ():
-                self._reviewed(text)
+            for text in record.texts:
+                self._reviewed(text)  # which marks its corrections as used
         if self.is_release:
             refuse_unnamed(list(own.unnamed), given.note.name)
         if not given.container.is_table and (self.options.known or self.options.source.field):
@@ -125,6 +132,7 @@ class Redaction:
             )
         self.remarks.columns |= own.columns
         self.remarks.kept |= own.kept
+        self.remarks.linking |= own.linking
         self.characters += characters
         self.inputs.append(given)
 
@@ -156,9 +164,7 @@ class Redaction:
         kept = KeptColumns(self.options) if self.is_release and self.remarks.kept else None
         with scratch_file() as early:
             records = self._records("Finding names", progress)
-            for record, found in with_scans(
-                records, lambda batches: map(scans_from, spread("find", batches))
-            ):
+            for record, found in with_scans(records, scanning(spread)):
                 pairs = zip(record.texts, found, strict=True)
                 found = [self._reviewed(text) or own for text, own in pairs]
                 recognisers.learn(record, found)
@@ -193,7 +199,8 @@ class Redaction:
             yield record
             done += sum(map(len, record.texts))
             if total > _QUICK and (done - shown > _QUICK or done >= total > shown):
-                progress.advance(task, shown := min(done, total), total)
+                shown = min(done, total)
+                progress.advance(task, shown, total)
 
     def write(self, given: Input, out: BinaryIO | None) -> None:
         notices = self.remarks.notices
@@ -201,7 +208,8 @@ class Redaction:
             scans = scans_from(_next_for(record, self._settled))
             spans = [own.spans for own in scans]
             self._operators.apply(record, spans)
-            self.texts += len(record.texts) * (not record.offset)
+            if not record.offset:
+                self.texts += len(record.texts)
             self.replaced.update((s.label, s.source) for own in spans for s in record.owned(own))
             notices.add(CASELESS, record.place, sum(own.is_unreadable_case for own in scans))
             if self.corrections:
@@ -257,7 +265,7 @@ def _next_for(record: Record, spooled: Iterator[Any]) -> Any:
 
 
 def _checksum(record: Record) -> int:
-    fields = [record.texts, record.subject, record.known, record.kept]
+    fields = [record.texts, record.subject, record.known, record.kept, record.ids]
     return zlib.crc32(msgpack.packb(fields, unicode_errors="surrogatepass"))
 
 
@@ -265,7 +273,7 @@ class SpanLines:
     """A line of JSON for each text. The parts of a long file make one line."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self._comma = file, False
+        self._file, self._comma = file, b""
 
     def add(
         self, record: Record, scans: Sequence[Scan], spans: Sequence[Sequence[Detection]]
@@ -273,10 +281,10 @@ class SpanLines:
         for text, own in zip(record.texts, spans, strict=True):
             if not record.offset:
                 self._file.write(b'{"spans": [')
-                self._comma = False
+                self._comma = b""
             for span in record.owned(own):
                 row = span.fields(record.offset)
-                self._file.write(b", " * self._comma + json.dumps(row).encode())
-                self._comma = True
+                self._file.write(self._comma + json.dumps(row).encode())
+                self._comma = b", "
             if not record.own or record.own[1] == len(text):
                 self._file.write(b"]}\n")

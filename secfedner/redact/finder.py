@@ -19,8 +19,6 @@ _BATCH_TEXTS = 2000
 # How much of each line beside a doubtful line end is read again.
 _REACH = 120
 _LINE_END = re.compile(r"[\n\r]")
-
-
 _PATTERN_SECONDS = 20
 
 
@@ -52,6 +50,8 @@ class Patterns:
 
 
 class Finder:
+    """Scans texts with the model and the patterns, as a reader would see them."""
+
     def __init__(self, pipeline: Pipeline, profile: Profile, recall: float | None) -> None:
         self._pipeline, self._patterns, self._recall = pipeline, Patterns(profile), recall
 
@@ -60,7 +60,7 @@ class Finder:
         rejoined = [[_Pair(view.text, *doubt) for doubt in view.doubts] for view in views]
         readings: list[tuple[str, str]] = []
         for (text, place), view, pairs in zip(batch, views, rejoined, strict=True):
-            texts = [view.text, *[text] * self._reads_twice(text, view)]
+            texts = [view.text, text] if self._reads_twice(text, view) else [view.text]
             readings += [(each, place) for each in (*texts, *(pair.text for pair in pairs))]
         guesses = self._pipeline.guesses(readings, self._recall)
         return [
@@ -69,7 +69,7 @@ class Finder:
         ]
 
     def _reads_twice(self, text: str, view: View) -> bool:
-        """An older model never trained on the view, so it also reads the text as `tag` does."""
+        """A model that was not trained on the view also reads the text as `tag` does."""
         return not self._pipeline.spec.is_varied and view.text != text
 
     def _scan(

@@ -37,9 +37,14 @@ class Key:
         """One that is fit to `save`."""
         return cls(secrets.token_hex(32).encode())
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path) -> str:
+        """Returns what the user must be told."""
         with output_file(path, []) as file:
             file.write(self._secret + b"\n")
+        return (
+            f"A new key is in {path}. Keep it secret, and give it as --key for the same "
+            "surrogates, shifts and pseudonyms."
+        )
 
     def number(self, *purpose: object) -> int:
         message = json.dumps([_VERSION, *purpose]).encode()

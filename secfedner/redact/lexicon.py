@@ -47,6 +47,8 @@ _NO_NAME = TITLES | PARTICLES
 
 
 class Entry(NamedTuple):
+    """A phrase to seek, and what a match of it is."""
+
     phrase: str  # folded words, with a space between them
     label: str
     source: str
@@ -78,11 +80,13 @@ def whole(value: str, label: str, source: str) -> Iterator[Entry]:
     """The value as one phrase, and as it is typed without umlauts."""
     spellings = [value]
     if not value.isascii():
-        spellings = [value := unicodedata.normalize("NFC", INVISIBLE.sub("", value))]
-        if (spelt_out := value.lower().translate(_UMLAUTS)) != value.lower():
+        value = unicodedata.normalize("NFC", INVISIBLE.sub("", value))
+        spellings, spelt_out = [value], value.lower().translate(_UMLAUTS)
+        if spelt_out != value.lower():
             spellings.append(spelt_out)
     for spelling in spellings if len(value) <= PHRASE_CHARACTERS else ():
-        if phrase := " ".join(Words.of(spelling).folded):
+        phrase = " ".join(Words.of(spelling).folded)
+        if phrase:
             yield Entry(phrase, label, source)
 
 
@@ -124,6 +128,8 @@ def _stands_as_surname(part: str, value: str) -> bool:
 
 
 class Lexicon:
+    """Finds its entries among a text's words."""
+
     def __init__(self, entries: Iterable[Entry]) -> None:
         self._entries: dict[str, list[Entry]] = {}
         self._joints = set[str]()  # what may stand before a space inside a phrase
@@ -148,9 +154,8 @@ class Lexicon:
                 for entry in self._entries.get(letters, ()):
                     if not (entry.needs_capital and words.text[start].islower()):
                         yield Detection(start, ends[2 * last + 1], entry.label, entry.source)
-                if (last := last + 1) == len(folded):
-                    break
-                if not self._may_bridge(words.pieces[2 * last], letters):
+                last += 1
+                if last == len(folded) or not self._may_bridge(words.pieces[2 * last], letters):
                     break
                 letters += folded[last]
 

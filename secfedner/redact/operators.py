@@ -27,6 +27,8 @@ _UNSOUGHT = "Known values of one letter or digit, which are too short to be soug
 
 
 class Operators:
+    """Gives each span what the profile puts in its place. It takes one record at a time."""
+
     def __init__(self, profile: Profile, key: Key, notices: ReadWarnings) -> None:
         self._profile, self._key, self._notices = profile, key, notices
         self._calendar = Calendar(profile.locale) if profile.locale else None
@@ -84,7 +86,8 @@ class Operators:
             return None
         if operator.startswith("surrogate:"):
             return self._surrogates.of(old, operator.partition(":")[2], self._subject)
-        if (date := self._calendar.read(old)) is None:
+        date = self._calendar.read(old)
+        if date is None:
             return None
         if operator == "year":
             # An earlier year could be a birth date that gives away an age over 89.

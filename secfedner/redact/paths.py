@@ -14,7 +14,7 @@ from secfedner.redact.lexicon import TITLES, Words
 from secfedner.redact.recognisers import Recognisers, id_entries, with_scans
 from secfedner.redact.removed import Dates, removed_from
 from secfedner.redact.spans import Detection, Record, Scan
-from secfedner.redact.workers import Spread, scans_from
+from secfedner.redact.workers import Spread, scanning
 
 # No phrase that tells is longer, and a longer name is found by its parts.
 _PHRASE_WORDS = 8
@@ -67,7 +67,7 @@ class Paths:
             return
         recognisers = Recognisers(self._options.profile)
         records = (Record(_readings(name), "A file's name") for name in self._names)
-        searched = with_scans(records, lambda batches: map(scans_from, spread("find", batches)))
+        searched = with_scans(records, scanning(spread))
         for name, (record, scans) in zip(self._names, searched, strict=True):
             credible = [
                 Scan([span for span in own.spans if _is_credible(text, span)])
@@ -127,7 +127,8 @@ def check_folder(notes: Sequence[Note], given: Sequence[Path], out: Path) -> Non
                 "Name a folder outside it."
             )
     clashes = [path for path, count in Counter(targets).items() if count > 1]
-    if clashes := clashes or sorted({p for path in targets for p in path.parents} & {*targets}):
+    clashes += sorted({folder for path in targets for folder in path.parents} & set(targets))
+    if clashes:
         raise InputError(f"Two inputs would both become {clashes[0]}. Redact them apart.")
 
 

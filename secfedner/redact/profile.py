@@ -1,14 +1,16 @@
 """A redaction profile: which nets run, and what replaces each label. See docs/profiles.md."""
 
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 import regex
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from secfedner._files import read_bytes
+from secfedner._arguments import as_path, wrong_type
+from secfedner._files import PathLike, read_bytes
 from secfedner.data.generated.kinds import known_locale
 from secfedner.data.text import BOM, decode_text
 from secfedner.errors import InputError
@@ -61,9 +63,14 @@ def _expression(source: str) -> str:
 _Label = Annotated[str, AfterValidator(_label)]
 _Operator = Annotated[str, AfterValidator(_operator)]
 _Days = Annotated[int, Field(ge=-36_500, le=36_500)]
+_Item = TypeVar("_Item")
+# A program may give a tuple or a set.
+_List = Annotated[list[_Item], Field(strict=False)]
 
 
 class _Table(BaseModel):
+    """A table of a profile. A key that it does not know is an error."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
 
 
@@ -89,60 +96,82 @@ class Nets(_Table):
 
 
 class Pattern(_Table):
+    """A regular expression whose matches are removed."""
+
     label: _Label
     regex: Annotated[str, AfterValidator(_expression)]
 
 
 class Phrases(_Table):
-    """`Profile.load` adds the lines of `file` to `values`."""
+    """A profile adds the lines of `file` to `values`. They may be names, so no repr has them."""
 
-    values: list[str] = []
+    values: _List[str] = Field(default=[], repr=False)
     file: str | None = None
 
 
 class WordList(Phrases):
+    """Phrases that are always removed."""
+
     label: _Label
 
 
 class Profile(_Table):
+    """What redaction looks for besides the model's entities, and what replaces each label.
+
+    The keywords are the keys of a profile's file, with a dict for each table, as in
+    `Profile(locale="en_GB", operators={"DATE": "shift"})`. It cannot be changed.
+    """
+
     locale: Annotated[str, AfterValidator(known_locale)] | None = None
     default: _Operator = "label"
     operators: dict[_Label, _Operator] = {}
-    people: list[_Label] | None = None
-    shift_days: list[_Days] = Field(default=[-1095, -366], min_length=2, max_length=2)
+    people: _List[_Label] | None = None
+    shift_days: _List[_Days] = Field(default=[-1095, -366], min_length=2, max_length=2)
     nets: Nets = Nets()
-    patterns: list[Pattern] = []
-    words: list[WordList] = []
+    patterns: _List[Pattern] = []
+    words: _List[WordList] = []
     allow: Phrases = Phrases()
     columns: dict[str, Literal["keep", "drop", "pseudonymise"]] = {}
     file_names: Literal["keep", "pseudonymise"] | None = None
 
-    @classmethod
-    def load(cls, path: Path | None) -> Self:
-        if path is None:
-            return cls()
+    def __init__(self, /, **settings: Any) -> None:
         try:
-            given = cls.model_validate(read_toml(path, PROFILE_VERSION, 'locale = "en_GB"'))
+            super().__init__(**_with_lists_read(settings, Path()))
         except ValidationError as error:
-            raise InputError(f"{path}: {_explain(error)}") from None
-        if problem := given.problem():
-            raise InputError(f"{path}: {problem}")
-        words = [each.model_copy(update=_read(each, path.parent)) for each in given.words]
-        allow = given.allow.model_copy(update=_read(given.allow, path.parent))
-        if any(len(value) > PHRASE_CHARACTERS for each in (*words, allow) for value in each.values):
-            raise InputError(
-                f"{path}: a list has a phrase of over {PHRASE_CHARACTERS} characters. "
-                "Give each phrase a line of its own."
-            )
-        return given.model_copy(update={"words": words, "allow": allow})
-
-    def problem(self) -> str | None:
+            raise InputError(_explain(error)) from None
         low, high = self.shift_days
         if low > high or low <= 0 <= high:
-            return "shift_days must be a range that leaves out 0, such as [-1095, -366]."
+            raise InputError("shift_days must be a range that leaves out 0, such as [-1095, -366].")
         if not self.locale and (self.is_keyed or "year" in self._used):
-            return 'surrogates and dates need the text\'s locale. Add a line like: locale = "en_GB"'
-        return None
+            raise InputError(
+                'surrogates and dates need the text\'s locale. Add a line like: locale = "en_GB"'
+            )
+        phrases = (value for each in (*self.words, self.allow) for value in each.values)
+        if any(len(value) > PHRASE_CHARACTERS for value in phrases):
+            raise InputError(
+                f"a list has a phrase of over {PHRASE_CHARACTERS} characters. "
+                "Give each phrase a line of its own."
+            )
+
+    @classmethod
+    def from_dict(cls, settings: Mapping[str, Any]) -> Self:
+        """A profile from a dict, such as `tomllib` or `json` reads from a file."""
+        if not isinstance(settings, Mapping):
+            raise wrong_type("settings", settings, "a dict")
+        given = {str(name): value for name, value in settings.items()}
+        if given.pop("version", PROFILE_VERSION) != PROFILE_VERSION:
+            raise InputError(f"version must be {PROFILE_VERSION}. Leave it out.")
+        return cls(**given)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """A profile from a TOML file. A list's `file` is found from that file's folder."""
+        path = as_path("path", path)
+        settings = read_toml(path, PROFILE_VERSION, 'locale = "en_GB"')
+        try:
+            return cls.from_dict(_with_lists_read(settings, path.parent))
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
 
     def operator(self, label: str) -> str:
         return "label" if label == UNSURE_LABEL else self.operators.get(label, self.default)
@@ -155,10 +184,10 @@ class Profile(_Table):
         nets = map(self.nets.label, Nets.model_fields)
         own = [each.label for each in self.patterns] + [each.label for each in self.words]
         unknown = self.operators.keys() - {*others, *nets, *own, SUBJECT_LABEL, AUTHOR_LABEL}
+        if not unknown:
+            return []
         listed = ", ".join(sorted(unknown))
-        return [f"The profile has operators for labels that nothing finds: {listed}."] * bool(
-            listed
-        )
+        return [f"The profile has operators for labels that nothing finds: {listed}."]
 
     @property
     def is_keyed(self) -> bool:
@@ -173,12 +202,37 @@ class Profile(_Table):
         return {self.default, *self.operators.values()}
 
 
-def _read(phrases: Phrases, folder: Path) -> dict[str, Any]:
-    if phrases.file is None:
-        return {}
-    path = folder / phrases.file
+ProfileLike = Profile | Mapping[str, Any] | PathLike | None
+
+
+def as_profile(given: object) -> Profile:
+    if isinstance(given, Profile | None):
+        return given or Profile()
+    if isinstance(given, str | os.PathLike):
+        return Profile.load(given)
+    if isinstance(given, Mapping):
+        return Profile.from_dict(given)
+    raise wrong_type("profile", given, "a Profile, a dict or a path")
+
+
+def _with_lists_read(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """What has the wrong type is left as it is, for validation to name."""
+    read = dict(settings)
+    if "allow" in read:
+        read["allow"] = _with_lines(read["allow"], folder)
+    if isinstance(read.get("words"), Iterable):
+        read["words"] = [_with_lines(each, folder) for each in read["words"]]
+    return read
+
+
+def _with_lines(table: Any, folder: Path) -> Any:
+    if not (isinstance(table, dict) and isinstance(table.get("file"), str | os.PathLike)):
+        return table
+    path, values = folder / table["file"], table.get("values", [])
+    if not isinstance(values, list | tuple | set):
+        return table
     lines = decode_text(read_bytes(path), path).removeprefix(BOM).splitlines()
-    return {"values": [*phrases.values, *lines], "file": None}
+    return table | {"values": [*values, *lines], "file": None}
 
 
 def _explain(error: ValidationError) -> str:

@@ -1,13 +1,12 @@
 """What a job removed, as phrases to seek in all that it releases unchanged: columns and paths."""
 
-import datetime
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from secfedner.data.view import reading_view
 from secfedner.redact.dates import Calendar
-from secfedner.redact.lexicon import Entry, whole, with_parts
+from secfedner.redact.lexicon import Entry, fold, whole, with_parts
 from secfedner.redact.operators import shown_as_it_is
 from secfedner.redact.profile import Profile
 from secfedner.redact.recognisers import repeats_of
@@ -18,6 +17,19 @@ _DIGIT = re.compile(r"\d")
 # The date net is made for prose. Databases also write 20210203, 202102031230 and 14MAY2021.
 _COMPACT = re.compile(r"(?<![\d.])((?:19|20)\d\d)(\d\d)(\d\d)(?:\d\d){0,3}(?!\d)")
 _FUSED = re.compile(r"(?<!\d)\d\d?[ /-]?[^\W\d_]{3,10}[ /-]?(?:\d{4}|\d\d)(?!\d)")
+# A measurement such as 20.21 is not the year 2021, nor 1850.5 a month.
+DECIMAL = re.compile(r"-?\d+[.,]\d+")
+_NUMBER = re.compile(r"\d(?:[ ().-]{0,2}\d){4,}")
+# A telephone number ends in these, with or without its country's code and its leading zero.
+_LAST_DIGITS = 9
+_PART = re.compile(r"\d{5,}|[^\W\d_]{4,}|\b(?=[A-Z]*\d)(?=\d*[A-Z])[A-Z\d]{3,}\b")
+# Words that a span takes in beside the identifier, and that a column may well hold.
+_GENERIC = re.compile(
+    r"(?:tele)?(?:phone|fon|fono)|mobile|home|work|e?mail|https?|number|numero|record|date|born"
+    r"|years?|months?|weeks?|days|anos|meses|dias|patient|paciente|doctora?|hospital|clinic[ao]?"
+    r"|cent(?:er|re|ro)|general|medical|health|salud|universit(?:y|ari[ao])|department|servicio"
+    r"|unit|unidad|ward|street|road|lane|avenue|calle|avenida|plaza|north|south|east|west|with|from"
+)
 _DATE_CHARACTERS = 60
 _REMEMBERED = 2**14
 
@@ -55,18 +67,30 @@ class Dates:
                 yield f"{date.year or 0:04}-{month:02}-{day:02}"
 
 
-def day_of_epoch(milliseconds: int) -> str:
-    return (datetime.date(1970, 1, 1) + datetime.timedelta(milliseconds=milliseconds)).isoformat()
+def numbers_in(text: str) -> Iterator[str]:
+    """The digits of each long number, however they are grouped."""
+    for number in _NUMBER.findall(text):
+        if not DECIMAL.fullmatch(number):
+            digits = "".join(_DIGIT.findall(number))
+            yield from {digits, digits[-_LAST_DIGITS:]}
 
 
 def removed_from(
-    record: Record, spans: Sequence[Sequence[Detection]], profile: Profile, dates: Dates
+    record: Record,
+    spans: Sequence[Sequence[Detection]],
+    profile: Profile,
+    dates: Dates,
+    in_parts: bool = False,
 ) -> Iterator[Entry]:
-    """The phrases that stand for what the record loses, whichever nets the profile has on."""
+    """The phrases that stand for what the record loses, whichever nets the profile has on.
+
+    `in_parts` adds a span's telling words, such as the town in an address. That suits a search
+    among one person's values. Among everybody's, some word would match by chance.
+    """
     for value, label in record.known:
         if not shown_as_it_is(value, label, profile):
             yield from with_parts(value, label, "known")
-            yield from _days(value, label, dates)
+            yield from _days_or_numbers(value, label, dates)
     for text, own in zip(record.texts, spans, strict=True):
         for span in own:
             value = reading_view(text[span.start : span.end]).text
@@ -75,10 +99,27 @@ def removed_from(
                 for entry in repeats_of(value, span.label, is_person=False):
                     yield entry._replace(source="doubt")
             elif not shown_as_it_is(value, span.label, profile):
-                yield from repeats_of(value, span.label, is_person=profile.is_person(span.label))
-                yield from _days(value, span.label, dates)
+                is_person = profile.is_person(span.label)
+                yield from repeats_of(value, span.label, is_person=is_person)
+                yield from _days_or_numbers(value, span.label, dates)
+                if in_parts and not is_person:
+                    yield from _telling_parts(value, span.label)
 
 
-def _days(value: str, label: str, dates: Dates) -> Iterator[Entry]:
-    for day in dates.of(value):
+def _days_or_numbers(value: str, label: str, dates: Dates) -> Iterator[Entry]:
+    """A span may take in a word beside them, as in "Phone 07700 900123"."""
+    days = dates.of(value)
+    for day in days:
         yield from whole(day, label, "repeat")
+    for number in numbers_in(value):
+        # The digits of 3.2.21 say nothing by themselves.
+        if not days or len(number) >= _LAST_DIGITS:
+            yield Entry(number, label, "repeat")
+
+
+def _telling_parts(value: str, label: str) -> Iterator[Entry]:
+    has_capitals = not value.islower()
+    for part in _PART.findall(value):
+        # Beside capitals, a word in lower case is an ordinary one.
+        if not (has_capitals and part.islower()) and not _GENERIC.fullmatch(fold(part)):
+            yield from whole(part, label, "repeat")

@@ -36,9 +36,9 @@ class Tasks:
             # Label Studio sorts by the score too, lowest first.
             prediction = {"model_version": f"secfedner {VERSION}", "score": 1 / (1 + own.doubt)}
             prediction["result"] = [_region(text, *each) for each in enumerate(found)]
-            data = {"text": text, "place": record.place} | (
-                {"subject": record.subject} if record.subject else {}
-            )
+            data = {"text": text, "place": record.place}
+            if record.subject:
+                data["subject"] = record.subject
             self._index.append((-own.doubt, self._spool.tell()))
             self._spool.write(
                 json.dumps({"data": data, "predictions": [prediction]}).encode() + b"\n"
@@ -51,9 +51,11 @@ class Tasks:
 
     def write(self, file: BinaryIO) -> None:
         file.write(b"[\n")
-        for number, (_, offset) in enumerate(sorted(self._index)):
+        comma = b""
+        for _, offset in sorted(self._index):
             self._spool.seek(offset)
-            file.write(b"," * (number > 0) + self._spool.readline())
+            file.write(comma + self._spool.readline())
+            comma = b","
         file.write(b"]\n")
 
 
@@ -89,7 +91,8 @@ class Corrections:
             spans = self._spans.setdefault(_digest(text), [])
             # Unlike training, redaction takes spans that overlap.
             for mark in in_code_points(text, marks, None, notices):
-                if not is_label(label := "_".join(mark.label.split())):
+                label = "_".join(mark.label.split())
+                if not is_label(label):
                     raise row.wrong("a label is empty, or has a square bracket", "Rename it.")
                 spans += [Detection(a, b, label, "review") for a, b in mark.ranges if a < b]
         if not self._spans:
@@ -98,7 +101,8 @@ class Corrections:
             )
 
     def of(self, text: str) -> Scan | None:
-        self._unused.pop(digest := _digest(text), None)
+        digest = _digest(text)
+        self._unused.pop(digest, None)
         return Scan(self._spans[digest], is_reviewed=True) if digest in self._spans else None
 
     def require_all_used(self) -> None:

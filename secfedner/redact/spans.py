@@ -1,5 +1,6 @@
 """What the recognisers find, and how their scans become one row of spans to replace."""
 
+import html
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ SOURCES = ("review", "known", "model", "pattern", "list", "repeat", "doubt")
 
 
 class Detection(NamedTuple):
+    """A range of characters that one of the `SOURCES` takes for an identifier."""
+
     start: int
     end: int
     label: str
@@ -43,6 +46,7 @@ class Record:
     subject: str | None = None
     known: list[tuple[str, str]] = field(default_factory=list)  # each value, and its label
     kept: list[tuple[str, str]] = field(default_factory=list)  # each column, and a value in it
+    ids: list[tuple[str, str]] = field(default_factory=list)  # likewise, of `Columns.linking`
     # A long file comes in parts that overlap. This one answers for `own`, and begins at `offset`.
     own: Offsets | None = None
     offset: int = 0
@@ -56,6 +60,36 @@ class Record:
 
     def redacted(self) -> list[str]:
         return [edited(*each) for each in zip(self.texts, self.edits, strict=True)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Replacement:
+    """What took the place of `text[start:end]` in the original text, and what found that."""
+
+    start: int
+    end: int
+    label: str
+    source: str
+    replacement: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class RedactedText:
+    """A redacted text and its spans, in order. It holds nothing that was removed."""
+
+    text: str = field(repr=False)
+    spans: tuple[Replacement, ...]
+
+    def _repr_html_(self) -> str:
+        parts, done, growth = [], 0, 0
+        for span in self.spans:
+            start, title = span.start + growth, html.escape(f"{span.label}, from {span.source}")
+            parts.append(html.escape(self.text[done:start]))
+            parts.append(f'<mark title="{title}">{html.escape(span.replacement)}</mark>')
+            done = start + len(span.replacement)
+            growth = done - span.end
+        parts.append(html.escape(self.text[done:]))
+        return f'<div style="white-space: pre-wrap">{"".join(parts)}</div>'
 
 
 def edited(text: str, edits: Iterable[Edit]) -> str:
@@ -78,7 +112,9 @@ def merged(text: str, spans: Iterable[Detection]) -> list[Detection]:
             groups.append([span])
             lasts.append(span)
     return [
-        min(group, key=_rank)._replace(start=group[0].start, end=last.end) if group[1:] else last
+        min(group, key=_rank)._replace(start=group[0].start, end=last.end)
+        if len(group) > 1
+        else last
         for group, last in zip(groups, lasts, strict=True)
     ]
 
@@ -111,7 +147,8 @@ def outside(text: str, span: Detection, ranges: Sequence[Offsets]) -> Iterator[D
     start, index = span.start, max(bisect_right(ranges, (span.start, 0)) - 1, 0)
     while start < span.end:
         cut, after = ranges[index] if index < len(ranges) else (span.end, span.end)
-        if (part := text[start : min(cut, span.end)]).strip():
+        part = text[start : min(cut, span.end)]
+        if part.strip():
             first = start + len(part) - len(part.lstrip())
             yield span._replace(start=first, end=first + len(part.strip()))
         start, index = max(start, after), index + 1

@@ -19,6 +19,8 @@ _TRIES = 50
 
 
 class Surrogates:
+    """Draws stand-ins from Faker's lists for one locale."""
+
     def __init__(self, locale: str, key: Key) -> None:
         self._faker, self._key = Faker(locale), key
 
@@ -26,18 +28,14 @@ class Surrogates:
         """None if no stand-in could be made that differs from the text."""
         try:
             if kind == "name":
-                name = _LEADING_WORD.sub(lambda word: word[0] * (word[1] not in PARTICLES), text)
+                name = _LEADING_WORD.sub(lambda w: "" if w[1] in PARTICLES else w[0], text)
                 new = _NAME_PART.sub(lambda part: self._name_part(part, subject), name)
             elif kind == "id":
                 new = self._drawn(text, kind, subject, lambda: self._same_shape(text))
             else:
                 new = self._drawn(text, kind, subject, self._maker(kind))
-                is_address = kind in ("email", "url")
-                new = (
-                    new
-                    if is_address or not (text.isupper() or text.islower())
-                    else cased_like(text, new)
-                )
+                if kind not in ("email", "url") and (text.isupper() or text.islower()):
+                    new = cased_like(text, new)
         except LookupError:
             return None
         return new if _letters(new) != _letters(text) else None
@@ -57,13 +55,15 @@ class Surrogates:
             self._faker.seed_instance(
                 self._key.number("surrogate", subject, kind, letters, attempt)
             )
-            if (new := make()) and letters not in (_letters(new), *Words.of(new).folded):
+            new = make()
+            if new and letters not in (_letters(new), *Words.of(new).folded):
                 return new
         raise LookupError
 
     def _name_part(self, match: regex.Match[str], subject: str) -> str:
         """Part by part, so that "Ms Olarte" and "Remedios Olarte" get the same surname."""
-        if fold(part := match[0]) in TITLES and _NAME_FOLLOWS.match(match.string, match.end()):
+        part = match[0]
+        if fold(part) in TITLES and _NAME_FOLLOWS.match(match.string, match.end()):
             return part
         if len(part) == 1:
             return self._drawn(part, "initial", subject, lambda: self._same_shape(part))
@@ -71,15 +71,13 @@ class Surrogates:
         return cased_like(part, self._drawn(part, "name", subject, lambda: make().split()[-1]))
 
     def _same_shape(self, text: str) -> str:
-        choose = self._faker.random.choice
-        return "".join(
-            choose(string.digits)
-            if char.isnumeric()
-            else cased_like(char, choose(string.ascii_lowercase))
-            if char.isalpha()
-            else char
-            for char in text
-        )
+        return "".join(map(self._same_kind, text))
+
+    def _same_kind(self, char: str) -> str:
+        choose: Callable[[str], str] = self._faker.random.choice
+        if char.isnumeric():
+            return choose(string.digits)
+        return cased_like(char, choose(string.ascii_lowercase)) if char.isalpha() else char
 
     @cached_property
     def _first_names(self) -> dict[str, str]:

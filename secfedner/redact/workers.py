@@ -4,26 +4,22 @@ A worker gets texts and answers with offsets, as msgpack. It has no key, and wri
 """
 
 import itertools
-import queue
-import socket
-import sys
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import asdict
 from functools import partial
-from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from secfedner._processes import error_from, packed_error, receive, send, worker_process
+from secfedner._processes import Host, worker_pool
 from secfedner._progress import Progress
 from secfedner.data.document import Document
 from secfedner.data.formats.writers import entity_fields
-from secfedner.errors import RunError
+from secfedner.errors import InputError, RunError
 from secfedner.models.tagging import Pipeline
 from secfedner.redact.finder import Finder, PlacedTexts
+from secfedner.redact.model import LoadedModel
 from secfedner.redact.profile import Profile
-from secfedner.redact.recognisers import Recognisers, with_scans
+from secfedner.redact.recognisers import Recognisers, ScanAll, with_scans
 from secfedner.redact.spans import Detection, Record, Scan
 
 # What was learnt of the records' subjects; and each record's fields, with its scans.
@@ -33,18 +29,8 @@ Group = Sequence[dict[str, Any]]
 SearchStep = Literal["find", "settle", "search_groups", "tag"]
 
 
-class WorkerDied(RunError):
-    """Unlike an error in one batch, this fails all later ones too."""
-
-
-class ModelPaths(NamedTuple):
-    model: Path
-    vectors: Path | None
-    encoder: str | None
-
-
 def scans_from(packed: Any) -> list[Scan]:
-    return [Scan(list(map(Detection._make, spans)), *rest) for spans, *rest in packed]
+    return [Scan._make([list(map(Detection._make, spans)), *rest]) for spans, *rest in packed]
 
 
 class Search:
@@ -92,81 +78,47 @@ class Search:
         return [own._replace(spans=new) for own, new in zip(scans, spans, strict=True)]
 
 
+class _SearchWorker(Search, Host):
+    """A search with a copy of the model that it has read itself."""
+
+    def __init__(
+        self, paths: dict[str, Any], digest: str, settings: dict[str, Any], recall: float | None
+    ) -> None:
+        model = LoadedModel(paths["model"], paths["vectors"], paths["encoder"], "cpu", Progress())
+        if model.digest != digest:
+            raise RunError("The model's files have changed since they were loaded. Try again.")
+        super().__init__(model.pipeline, Profile.from_dict(settings), recall)
+
+
 # Takes a step for each batch, in order. What comes from a worker is in plain lists.
 Spread = Callable[[SearchStep, Iterable[Any]], Iterator[Any]]
 
 
-def in_this_process(search: Search) -> Spread:
-    return lambda step, batches: map(getattr(search, step), batches)
+def scanning(spread: Spread) -> ScanAll:
+    return lambda batches: map(scans_from, spread("find", batches))
+
+
+def worker_count(asked: object, model: LoadedModel, usual: int) -> int:
+    if asked is None:
+        # An encoder spreads its own work over the cores.
+        return 1 if model.spec.encoder else usual
+    if not isinstance(asked, int) or asked < 1:
+        raise InputError("--workers must be a whole number, 1 or more.")
+    if model.spec.encoder and asked > 1 and model.device != "cpu":
+        raise InputError("One process feeds the GPU. Leave out --workers, or --device.")
+    return asked
 
 
 @contextmanager
-def in_workers(
-    count: int, paths: ModelPaths, profile: Profile, recall: float | None
+def spread_over(
+    count: int, model: LoadedModel, profile: Profile, recall: float | None
 ) -> Iterator[Spread]:
-    setup = [*(each and str(each) for each in paths), profile.model_dump(), recall]
-    idle: queue.SimpleQueue[socket.socket] = queue.SimpleQueue()
-    with ThreadPoolExecutor(count) as threads, ExitStack() as stack:
-        stack.callback(threads.shutdown, wait=False, cancel_futures=True)
-        pipes = [stack.enter_context(worker_process(__name__)) for _ in range(count)]
-        list(threads.map(partial(_ask, request=setup), pipes))
-        for pipe in pipes:
-            idle.put(pipe)
-
-        def ask(step: SearchStep, batch: object) -> Any:
-            pipe = idle.get()
-            try:
-                return _ask(pipe, (step, batch))
-            finally:
-                idle.put(pipe)
-
-        def spread(step: SearchStep, batches: Iterable[Any]) -> Iterator[Any]:
-            waiting: deque[Future[Any]] = deque()
-            for batch in batches:
-                waiting.append(threads.submit(ask, step, batch))
-                if len(waiting) > 2 * count:
-                    yield waiting.popleft().result()
-            yield from map(Future.result, waiting)
-
-        yield spread
-
-
-def _ask(pipe: socket.socket, request: object) -> Any:
-    try:
-        send(pipe, request)
-        is_answer, answer = receive(pipe)
-    except (EOFError, OSError):
-        raise WorkerDied(
-            "A worker process died, perhaps for lack of memory. Use fewer --workers."
-        ) from None
-    if not is_answer:
-        raise error_from(answer)
-    return answer
-
-
-def _outcome(step: Callable[[Any], Any], batch: object) -> tuple[bool, Any]:
-    """A worker outlives a bad batch, since a service's next one is another client's."""
-    try:
-        return True, step(batch)
-    except Exception as error:
-        return False, packed_error(error)
-
-
-def _work(pipe: socket.socket) -> None:
-    try:
-        model, vectors, encoder, settings, recall = receive(pipe)
-        pipeline = Pipeline.load(Path(model), vectors and Path(vectors), encoder, Progress())
-        search = Search(pipeline, Profile(**settings), recall)
-        send(pipe, (True, None))
-        while True:
-            step, batch = receive(pipe)
-            send(pipe, _outcome(getattr(search, step), batch))
-    except (EOFError, ConnectionError):
-        raise
-    except Exception as error:
-        send(pipe, (False, packed_error(error)))
-
-
-if __name__ == "__main__":
-    with suppress(EOFError, ConnectionError):
-        _work(socket.socket(fileno=int(sys.argv[1])))
+    if count == 1:
+        search = Search(model.pipeline, profile, recall)
+        yield lambda step, batches: map(getattr(search, step), batches)
+        return
+    paths, settings = asdict(model.paths), profile.model_dump()
+    with worker_pool(
+        _SearchWorker, count, paths=paths, digest=model.digest, settings=settings, recall=recall
+    ) as pool:
+        yield pool.map

@@ -1,10 +1,11 @@
-"""A sample of notes before and after redaction, as one local page. It holds the names."""
+"""Redaction as HTML: a page of notes before and after, which holds the names, and its counts."""
 
 import heapq
 import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from secfedner.data.view import Edit
 from secfedner.redact.spans import Detection, Record, Scan
 from secfedner.report.pages import rendered
 
@@ -13,12 +14,16 @@ _CHARACTERS = 10_000
 
 
 class Piece(NamedTuple):
+    """A span, or the text between two."""
+
     before: str
     after: str
     span: Detection | None
 
 
 class Shown(NamedTuple):
+    """A text in the sample. The one with the lowest rank gives way first."""
+
     rank: float
     number: int
     place: str
@@ -37,15 +42,17 @@ class Preview:
         self, record: Record, scans: Sequence[Scan], spans: Sequence[Sequence[Detection]]
     ) -> None:
         for index, text in enumerate(record.texts):
-            self._count += bool(text.strip())
+            if not text.strip():
+                continue
+            self._count += 1
             samples = (self._doubtful, scans[index].doubt), (self._drawn, self._random.random())
-            for heap, rank in samples if text.strip() else ():
+            for heap, rank in samples:
                 if len(heap) < _EACH or rank > heap[0].rank:
-                    pieces = list(
-                        _pieces(text, spans[index], [new for _, _, new in record.edits[index]])
-                    )
+                    pieces = list(_pieces(text, spans[index], record.edits[index]))
                     shown = Shown(rank, self._count, record.place, pieces, len(text) > _CHARACTERS)
-                    (heapq.heappush if len(heap) < _EACH else heapq.heapreplace)(heap, shown)
+                    heapq.heappush(heap, shown)
+                if len(heap) > _EACH:
+                    heapq.heappop(heap)
 
     def page(self) -> bytes:
         doubtful = sorted(self._doubtful, reverse=True)
@@ -55,12 +62,19 @@ class Preview:
         return rendered("preview.html", title="Redaction preview", groups=groups, count=self._count)
 
 
-def _pieces(text: str, spans: Sequence[Detection], replacements: list[str]) -> Iterator[Piece]:
+def _pieces(text: str, spans: Sequence[Detection], edits: list[Edit]) -> Iterator[Piece]:
     done = 0
-    for span, new in zip(spans, replacements, strict=True):
+    for span, (_, _, new) in zip(spans, edits, strict=True):
         if span.start >= _CHARACTERS:
             break
         yield Piece(text[done : span.start], text[done : span.start], None)
         yield Piece(text[span.start : span.end], new, span)
         done = span.end
     yield Piece(text[done:_CHARACTERS], text[done:_CHARACTERS], None)
+
+
+def notebook_tables(
+    heading: str, tables: Sequence[Sequence[Sequence[object]]], warnings: Sequence[str]
+) -> str:
+    """Escaped HTML for a notebook. A table's first row has its headings."""
+    return rendered("notebook.html", heading=heading, tables=tables, warnings=warnings).decode()

@@ -5,23 +5,25 @@ import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pyspark.sql import DataFrame, types
+from pyspark.sql import Column, DataFrame, functions, types
 
-from secfedner._arguments import as_path, encoder_name, optional_path, wrong_type
+from secfedner._arguments import as_path, wrong_type
 from secfedner._files import PathLike
+from secfedner._progress import Progress
 from secfedner.errors import InputError
 from secfedner.models.tagging import check_recall
+from secfedner.redact.arguments import key_of, names_in, options_of
 from secfedner.redact.containers.columns import (
     Columns,
     refuse_contradictions,
     refuse_unnamed,
     typed,
 )
-from secfedner.redact.containers.walk import Remarks
-from secfedner.redact.kept import date_problem
-from secfedner.redact.profile import is_label
-from secfedner.spark._executor import FLAGS, GROUP, WARNINGS, LoadedJob, SparkJob
-from secfedner.vocab import named_vectors
+from secfedner.redact.containers.walk import Options, Remarks
+from secfedner.redact.kept import date_problem, shifts_apart
+from secfedner.redact.model import LoadedModel
+from secfedner.redact.profile import ProfileLike, as_profile
+from secfedner.spark._executor import FLAGS, GROUP, WARNINGS, SparkJob, digest_of
 
 _IDS = types.StringType, types.IntegralType, types.DoubleType, types.NullType
 _DATES = types.DateType, types.TimestampType, types.TimestampNTZType
@@ -36,7 +38,7 @@ def redact(
     known: Mapping[str, str] | None = None,
     keep: str | Sequence[str] = (),
     drop: str | Sequence[str] = (),
-    profile: PathLike | None = None,
+    profile: ProfileLike = None,
     key: PathLike | None = None,
     recall: float | None = None,
     vectors: PathLike | None = None,
@@ -44,8 +46,8 @@ def redact(
 ) -> DataFrame:
     """Redact a DataFrame's rows, just as `secfedner redact` redacts those of a table.
 
-    Every file must be at the same path on the driver and on each executor. Only paths and digests
-    travel through Spark, never the key.
+    Every file must be at the same path on the driver and on each executor. The key never travels
+    through Spark.
 
     Args:
         frame: The notes, one in each row.
@@ -53,13 +55,14 @@ def redact(
         model: A run folder, or its model folder.
         subject: The column that says whom a row is about. A name that is found in one of a
             subject's rows is removed from all of them. The column gets pseudonyms, and the rows
-            come out in another order.
+            come out in another order. `none` says that no two rows are about one person.
         known: For each column whose value must be removed from the text, its label, as in
             `{"name": "PER"}`. The column itself is replaced too.
         keep: The columns to copy unchanged. The job fails if one holds a value that was removed,
             or a date beside a date shift.
         drop: The columns to leave out. Every column must be named somewhere, or in the profile.
-        profile: A redaction profile.
+        profile: The path of a profile's file. A `Profile`, or its settings as a dict, travels
+            through Spark, with its lists of words.
         key: The path of a key file. Pseudonyms, surrogates and date shifts need one.
         recall: As in `Tagger.tag`.
         vectors: The model's public vectors, if their file has moved.
@@ -72,80 +75,72 @@ def redact(
     if not hasattr(frame, "mapInArrow"):
         raise wrong_type("frame", frame, "a Spark DataFrame")
     check_recall(recall)
-    given = SparkJob(
-        *_checked_names(text_fields, subject, known),
-        as_path("model", model).absolute(),
-        _absolute(optional_path("profile", profile)),
-        _absolute(_key(key)),
-        recall,
-        _absolute(named_vectors.file_for(optional_path("vectors", vectors))),
-        str(Path(name).absolute())
-        if (name := encoder_name(encoder)) and Path(name).is_dir()
-        else name,
-        keep=_names("keep", keep),
-        drop=_names("drop", drop),
+    key = _key_file(key)
+    options = options_of(
+        profile=as_profile(profile),
+        key=key_of(key),
+        text_fields=names_in("text_fields", text_fields),
+        subject=subject,
+        known=known,
+        keep=keep,
+        drop=drop,
     )
-    loaded, remarks = LoadedJob(given), Remarks()
-    _check_columns(frame, loaded)
-    columns = Columns(frame.columns, loaded.options, remarks)
-    if given.key is None and (loaded.options.profile.is_keyed or remarks.has_pseudonyms):
+    if not options.text_fields:
+        raise wrong_type("text_fields", text_fields, "a name, or a list of names")
+    loaded, remarks = LoadedModel(model, vectors, encoder, "cpu", Progress()), Remarks()
+    columns = Columns(frame.columns, options, remarks)
+    _check_columns(frame, options, columns)
+    if key is None and (options.profile.is_keyed or remarks.has_pseudonyms):
         raise InputError(
             "Pseudonyms, surrogates and date shifts must agree on every executor, so `key` must "
             "name a key file. Make one with: (umask 077; openssl rand -hex 32 >redaction.key)"
         )
-    _check_fates(frame, loaded, columns)
-    labels = [*loaded.spec.labels, *(label for _, label in given.known)]
-    for warning in loaded.options.profile.misspellings(labels):
+    frame = _with_plain_ids(frame, columns)
+    _check_fates(frame, options, columns)
+    labels = [*loaded.spec.labels, *(label for _, label in options.known)]
+    for warning in options.profile.misspellings(labels):
         warnings.warn(warning, stacklevel=2)
-    job, frame = given._replace(digest=loaded.digest), _with_plain_ids(frame, columns)
+    job = SparkJob(
+        text_fields=tuple(options.text_fields),
+        subject=options.subject,
+        known=tuple(options.known),
+        keep=tuple(options.keep),
+        drop=tuple(options.drop),
+        model=loaded.paths,
+        profile=_travelling(profile, options),
+        key=key,
+        recall=recall,
+        digest=digest_of(loaded, options),
+    )
     schema = _redacted_schema(frame.schema, columns)
-    if subject:
+    if options.subject:
         grouped = types.StructType([*frame.schema, types.StructField(GROUP, types.LongType())])
         frame = frame.mapInArrow(job.with_groups, grouped).repartition(GROUP)
         frame = frame.sortWithinPartitions(GROUP)
     return frame.mapInArrow(job.redact, schema)
 
 
-def _names(argument: str, given: object) -> tuple[str, ...]:
-    names = [given] if isinstance(given, str) else given
-    if not (isinstance(names, Sequence) and all(isinstance(name, str) for name in names)):
-        raise wrong_type(argument, given, "a column's name, or a list of names")
-    return tuple(names)
+def _travelling(profile: ProfileLike, options: Options) -> Path | str:
+    """A profile's lists may hold names, so one that has a file is read from there."""
+    if isinstance(profile, str | os.PathLike):
+        return Path(profile).absolute()
+    return options.profile.model_dump_json()
 
 
-def _checked_names(
-    text_fields: object, subject: object, known: object
-) -> tuple[tuple[str, ...], str | None, tuple[tuple[str, str], ...]]:
-    if not (texts := _names("text_fields", text_fields)):
-        raise wrong_type("text_fields", text_fields, "a column's name, or a list of names")
-    if not isinstance(subject, str | None):
-        raise wrong_type("subject", subject, "a column's name")
-    known = {} if known is None else known
-    if not isinstance(known, Mapping) or not all(
-        isinstance(name, str) and isinstance(label, str) and is_label(label)
-        for name, label in known.items()
-    ):
-        raise wrong_type("known", known, 'a mapping from columns to labels, like {"name": "PER"}')
-    return texts, subject, tuple(known.items())
-
-
-def _absolute(path: Path | None) -> Path | None:
-    """An executor works in another folder."""
-    return path and path.absolute()
-
-
-def _key(key: object) -> Path | None:
+def _key_file(key: object) -> Path | None:
     """What was given may be the secret itself, which no error may quote."""
-    if isinstance(key, bytes) or ((path := optional_path("key", key)) and not os.path.isfile(path)):  # noqa: PTH113
+    if key is None:
+        return None
+    if isinstance(key, bytes) or not os.path.isfile(as_path("key", key)):  # noqa: PTH113
         raise InputError(
             "`key` must be the path of a key file that every executor has. The key itself would "
             "travel in Spark's plan."
         )
-    return path
+    return as_path("key", key).absolute()
 
 
-def _check_columns(frame: DataFrame, loaded: LoadedJob) -> None:
-    Columns.require(frame.columns, loaded.options, "The DataFrame", flags=FLAGS)
+def _check_columns(frame: DataFrame, options: Options, columns: Columns) -> None:
+    Columns.require(frame.columns, options, "The DataFrame", flags=FLAGS)
     names = [name.casefold() for name in frame.columns]
     if len(set(names)) < len(names) or {GROUP, WARNINGS} & set(names):
         raise InputError(
@@ -154,12 +149,11 @@ def _check_columns(frame: DataFrame, loaded: LoadedJob) -> None:
         )
     if any("." in name or "`" in name for name in names):
         raise InputError("Spark cannot give Python a column with . or ` in its name. Rename it.")
-    if frame.isStreaming and loaded.options.subject:
+    if frame.isStreaming and options.subject:
         raise InputError(
             "`subject` needs all of a subject's rows, which a stream never has. Redact each "
             "micro-batch in `foreachBatch`, and give `known`."
         )
-    columns = Columns(frame.columns, loaded.options, Remarks())
     for at, field in enumerate(frame.schema):
         if at in columns.texts and not isinstance(field.dataType, types.StringType):
             raise InputError(f"The column {field.name} holds no strings. Cast it, or name another.")
@@ -167,13 +161,34 @@ def _check_columns(frame: DataFrame, loaded: LoadedJob) -> None:
             raise InputError(f"The column {field.name} holds no ids. Cast it to string.")
 
 
-def _check_fates(frame: DataFrame, loaded: LoadedJob, columns: Columns) -> None:
-    """What the schema alone shows. The executors check the kept values."""
-    refuse_contradictions(loaded.options, FLAGS)
+def _check_fates(frame: DataFrame, options: Options, columns: Columns) -> None:
+    """What no task can see by itself. The executors check the kept values."""
+    refuse_contradictions(options, FLAGS)
     refuse_unnamed(list(columns.unnamed.values()), "The DataFrame", FLAGS)
     for at, name in columns.kept.items():
-        if loaded.options.profile.shifts and isinstance(frame.schema[at].dataType, _DATES):
+        if options.profile.shifts and isinstance(frame.schema[at].dataType, _DATES):
             raise InputError(f"The kept column {typed(name)} {date_problem(FLAGS)}")
+    for name in columns.linking.values():
+        if not columns.subject or _links_subjects(frame, name, frame.columns[columns.subject[0]]):
+            raise shifts_apart(name, FLAGS)
+
+
+def _links_subjects(frame: DataFrame, column: str, subject: str) -> bool:
+    """`LinkedRows`, as a query: whether two rows that share an id do not share a subject."""
+
+    def spelt(name: str) -> Column:
+        text = functions.trim(frame[name].cast("string"))
+        return functions.nullif(functions.regexp_replace(text, r"\.0$", ""), functions.lit(""))
+
+    pairs = frame.select(spelt(column).alias("id"), spelt(subject).alias("subject"))
+    is_apart = "count(distinct subject) + count_if(subject is null) > 1 as is_apart"
+    return (
+        not pairs.dropna(subset="id")
+        .groupBy("id")
+        .agg(functions.expr(is_apart))
+        .where("is_apart")
+        .isEmpty()
+    )
 
 
 def _is_whole(field: types.StructField) -> bool:

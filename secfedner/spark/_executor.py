@@ -1,57 +1,77 @@
 """What runs in an executor's Python process: from Arrow batches to redacted Arrow batches."""
 
 import hashlib
+import json
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from secfedner._progress import Progress, describe_bug
 from secfedner.errors import InputError, RunError, SecfednerError
-from secfedner.models.storage import load_model, weights_digest
-from secfedner.models.tagging import CASELESS, Pipeline
+from secfedner.models.tagging import CASELESS
 from secfedner.redact.containers.columns import Columns, Flags
 from secfedner.redact.containers.parquet import UNREADABLE, redacted_schema, rewritten, values_of
 from secfedner.redact.containers.walk import Options, Remarks
 from secfedner.redact.kept import KeptColumns
 from secfedner.redact.key import Key
+from secfedner.redact.model import LoadedModel, ModelPaths
 from secfedner.redact.operators import Operators
 from secfedner.redact.profile import Profile
 from secfedner.redact.spans import Record, Scan
 from secfedner.redact.workers import Search
 
 GROUP, WARNINGS = "secfedner_group", "secfedner_warnings"
-FLAGS = Flags("`text_fields`", "`subject`", "`known`", "`keep`", "`drop`")
+FLAGS = Flags("`text_fields`", "`subject`", "`known`", "`keep`", "`drop`", 'subject="none"')
 SUBJECT_BYTES = 200_000_000
 _ROWS = 1000
 _PLACE = "This row"
 
 
-class SparkJob(NamedTuple):
-    """All that Spark pickles into its plan: names, paths and a digest. It must hold no secret."""
+@dataclass(frozen=True, kw_only=True)
+class SparkJob:
+    """All that Spark pickles into its plan. It must never hold the key."""
 
     text_fields: tuple[str, ...]
-    subject: str | None
-    known: tuple[tuple[str, str], ...]
-    model: Path
-    profile: Path | None
-    key: Path | None
-    recall: float | None
-    vectors: Path | None
-    encoder: str | None
+    subject: str | None = None
+    known: tuple[tuple[str, str], ...] = ()
     keep: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
+    model: ModelPaths
+    # Its file, or else its settings as JSON.
+    profile: Path | str = field(repr=False)
+    key: Path | None
+    recall: float | None = None
     digest: str = ""
+
+    def load(self) -> "LoadedJob":
+        if isinstance(self.profile, Path):
+            profile = Profile.load(self.profile)
+        else:
+            profile = Profile.from_dict(json.loads(self.profile))
+        options = Options(
+            profile=profile,
+            key=Key.load(self.key) if self.key else Key(),
+            text_fields=self.text_fields,
+            subject=self.subject,
+            known=self.known,
+            keep=self.keep,
+            drop=self.drop,
+        )
+        paths = self.model
+        model = LoadedModel(paths.model, paths.vectors, paths.encoder, "cpu", Progress())
+        return LoadedJob(model, options, self.recall)
 
     def with_groups(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Spark would part `4711` from ` 4711.0`, and put all rows with no subject in one task."""
-        options = Options(Profile(), Key(), None, self.text_fields, self.subject)
+        options = Options(Profile(), Key(), text_fields=self.text_fields, subject=self.subject)
         for batch in batches:
             with _quoting_no_text():
                 columns = Columns(batch.schema.names, options, Remarks())
@@ -104,36 +124,25 @@ def _quoting_no_text() -> Iterator[None]:
         raise RunError(describe_bug(error)) from None
 
 
+def digest_of(model: LoadedModel, options: Options) -> str:
+    """It differs if an executor would redact otherwise than the driver expects."""
+    spec, of_key = model.spec, None if options.key.is_fresh else options.key.number("the same key")
+    reading = spec.labels, spec.key, spec.census, spec.tokeniser, spec.is_varied, spec.memory
+    parts = model.digest, reading, options.profile.model_dump_json(), of_key
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
 class LoadedJob:
     """A job's model, profile and key, as one process has read them."""
 
-    def __init__(self, job: SparkJob) -> None:
-        profile, key = Profile.load(job.profile), Key.load(job.key) if job.key else Key()
-        self.options = Options(
-            profile=profile,
-            key=key,
-            text_fields=job.text_fields,
-            subject=job.subject,
-            known=job.known,
-            keep=job.keep,
-            drop=job.drop,
-        )
-        self.spec, self._weights = load_model(job.model, job.vectors, job.encoder, Progress())
-        self._recall, self._remarks = job.recall, Remarks()
-        self._operators = Operators(profile, key, self._remarks.notices)
-        of_key = job.key and key.number("the same key")
-        spec = self.spec
-        reading = spec.labels, spec.key, spec.census, spec.tokeniser, spec.is_varied, spec.memory
-        parts = weights_digest(self._weights), reading, profile.model_dump_json(), of_key
-        self.digest = hashlib.sha256(repr(parts).encode()).hexdigest()
-
-    @cached_property
-    def _search(self) -> Search:
-        """The driver needs none."""
-        if self.spec.encoder:
+    def __init__(self, model: LoadedModel, options: Options, recall: float | None) -> None:
+        self.options, self._remarks = options, Remarks()
+        self._operators = Operators(options.profile, options.key, self._remarks.notices)
+        self.digest = digest_of(model, options)
+        if model.spec.encoder:
             # Spark gives each core a process of its own.
-            self.spec.encoder.threads = 1
-        return Search(Pipeline(self.spec, self._weights), self.options.profile, self._recall)
+            model.spec.encoder.threads = 1
+        self._search = Search(model.pipeline, options.profile, recall)
 
     def redact(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """It must hold all the rows of each of its subjects."""
@@ -187,13 +196,13 @@ class LoadedJob:
 
 
 def _nullable(schema: pa.Schema) -> pa.Schema:
-    return pa.schema([field.with_nullable(True) for field in schema])
+    return pa.schema([each.with_nullable(True) for each in schema])
 
 
 @lru_cache(maxsize=2)
 def _loaded(job: SparkJob) -> LoadedJob:
     """Spark keeps its Python processes from task to task, and so the model."""
-    loaded = LoadedJob(job)
+    loaded = job.load()
     if loaded.digest != job.digest:
         raise InputError(
             "An executor's model, profile or key differs from the driver's. Put the same files at "

@@ -57,7 +57,7 @@ def test_the_chosen_threshold_gives_the_same_figures_when_it_is_named(command, m
     assert status == 0 and chosen["documents_clean"] > 0.9 and chosen["subjects"] == 25
     again = command("evaluate", model, *TEST, "--recall", chosen["recall"], "--json")[1]
     assert json.loads(again)["redaction"].items() < chosen.items()
-    result = evaluate(model, [Path("test")], reading={"subject": "case"}, max_leak=0.2, unseen=True)
+    result = evaluate(model, "test", subject="case", max_leak=0.2, unseen=True)
     assert result.recall == chosen["recall"] and result.redaction == chosen
     out = command("evaluate", model, *TEST, "--max-leak", 0.2, "--unseen")[1]
     assert "With 95% confidence, at most 20% of new subjects" in " ".join(out.split())
@@ -90,7 +90,7 @@ def test_notes_that_can_be_checked_need_no_statement(command, trained):
         (lambda: Path("a").rename("moved"), "have moved"),
         (lambda: write("a", SITES[0][1:]), "have changed"),
         (lambda: Path("b/1").unlink(), "have changed"),
-        (lambda: Path("dev").replace("a"), "have changed"),
+        (lambda: shutil.copy("dev", "a"), "have changed"),
     ],
 )
 def test_training_files_that_are_not_as_they_were_need_a_statement(command, trained, change, cause):

@@ -4,6 +4,8 @@ import os
 import secrets
 import shutil
 import signal
+import tomllib
+from dataclasses import replace
 
 import pyarrow as pa
 import pytest
@@ -12,6 +14,8 @@ from pyspark import cloudpickle
 from runs import DEMO
 
 from secfedner import InputError, RunError
+from secfedner.redact.model import ModelPaths
+from secfedner.redact.profile import Profile
 from secfedner.spark import _driver, _executor, redact
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -84,7 +88,11 @@ def test_two_executors_agree_with_the_command_and_outlive_a_kill(command, model,
         assert sorted(tuple(row)[:4] for row in spark.read.parquet(out).collect()) == expected
 
         plan = redacted._jdf.queryExecution().toString()
+        given["profile"] = Profile(**tomllib.loads(PROFILE))
+        again = redact(notes, "note", model, keep="id", **given)
+        assert sorted(tuple(row)[:4] for row in again.collect()) == expected
         check_refusals(spark, notes, model, files)
+        check_linked_rows(spark, model, files)
     written = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
     assert key not in plan and not any(key.encode() in content for content in written.values())
     # Spark's shuffle files do hold the notes.
@@ -125,10 +133,24 @@ def check_refusals(spark, notes, model, files):
         assert _driver._with_plain_ids(ids, columns).first().p == plain
 
 
+def check_linked_rows(spark, model, files):
+    rows = "('7', 1, 'a', 'a', ''), (' 7.0', 2, 'a ', null, ''), (null, 3, 'b', 'b', '')"
+    frame = spark.sql(f"select * from values {rows} as t(patient_id, visit, x, partial, note)")
+    given = {"keep": "patient_id", "drop": ["visit", "x", "partial"], **files}
+    for subject in (None, "visit", "partial"):
+        with pytest.raises(InputError, match=r'patient_id looks like .* subject="none"'):
+            redact(frame, "note", model, subject=subject, **given)
+    for subject in ("none", "x", "patient_id"):
+        assert "patient_id" in redact(frame, "note", model, subject=subject, **given).columns
+
+
 def job_for(model, files, subject=None, keep=()):
-    job = _executor.SparkJob(("note",), subject, (), model, *files.values(), None, None, None, keep)
-    loaded = _executor.LoadedJob(job)
-    return job._replace(digest=loaded.digest), loaded
+    paths = ModelPaths(model=str(model), vectors=None, encoder=None)
+    job = _executor.SparkJob(
+        text_fields=("note",), subject=subject, keep=keep, model=paths, **files
+    )
+    loaded = job.load()
+    return replace(job, digest=loaded.digest), loaded
 
 
 def test_the_closure_holds_no_key_and_an_executor_with_another_key_refuses(model, files):

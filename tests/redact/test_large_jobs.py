@@ -99,9 +99,9 @@ def test_a_disk_that_fills_up_part_of_the_way_leaves_no_output(command, model, m
     assert sorted(path.name for path in Path().iterdir()) == ["a.txt", "b.txt"]
 
 
-def test_a_folder_as_out_without_redact_is_refused_and_the_summary_counts(command, model):
+def test_a_folder_as_out_of_tag_is_refused_and_the_summary_counts(command, model):
     Path("a.txt").write_text(NOTE)
     status, _, err = command("tag", model, "a.txt", "--out", "clean/")
-    assert status == 2 and "Add --redact" in err and not Path("clean").exists()
-    summary = json.loads(command("tag", model, "a.txt", "--out", "clean/", "--redact", "--json")[1])
+    assert status == 2 and "`secfedner redact`" in err and not Path("clean").exists()
+    summary = json.loads(command("redact", model, "a.txt", "--out", "clean/", "--json")[1])
     assert (summary["files"], summary["by_label"]) == (1, {"LOC": 1, "PER": 1})

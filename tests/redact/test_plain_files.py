@@ -1,4 +1,4 @@
-"""`tag --redact`, and what `evaluate` says about misses."""
+"""Redacting plain text, and what `evaluate` says about misses."""
 
 import json
 import os
@@ -44,7 +44,7 @@ def notes(command):
 def test_every_other_byte_stays_as_it_was(command, model, mark, encoding, monkeypatch):
     monkeypatch.setattr("secfedner.data.text._PIECE_BYTES", 15)
     Path("note").write_bytes((mark + NOTE).encode(encoding))
-    status, out, _ = command("tag", model, "note", "--redact", "--out", "clean")
+    status, out, _ = command("redact", model, "note", "--out", "clean")
     assert (status, out) == (0, "")
     assert Path("clean").read_bytes() == (mark + REDACTED).encode(encoding)
     assert Path("clean").stat().st_mode & 0o077 == 0
@@ -54,7 +54,7 @@ def test_every_other_byte_stays_as_it_was(command, model, mark, encoding, monkey
 def test_a_named_codec_writes_its_mark_once(command, model, encoding, monkeypatch):
     monkeypatch.setattr("secfedner.models.tagging.CHUNK_CHARACTERS", 5003)
     Path("note").write_bytes((f"{NOTE}\n\n" * 200).encode(encoding))
-    assert command("tag", model, "note", "--redact", "--out=clean", "--encoding", encoding)[0] == 0
+    assert command("redact", model, "note", "--out=clean", "--encoding", encoding)[0] == 0
     assert Path("clean").read_bytes() == (f"{REDACTED}\n\n" * 200).encode(encoding)
 
 
@@ -70,21 +70,21 @@ def test_a_named_codec_writes_its_mark_once(command, model, encoding, monkeypatc
 def test_text_whose_letters_would_be_misread_is_never_written_as_redacted(command, model, content):
     Path("note").write_bytes(content)
     for status, out, err in (
-        command("tag", model, "note", "--redact"),
-        command("tag", model, "--redact", stdin=content),
+        command("redact", model, "note"),
+        command("redact", model, stdin=content),
     ):
         assert (status, out) == (2, "") and "name its --encoding" in err
 
 
 def test_stdin_and_python_give_the_same(command, model):
-    assert command("tag", model, "--redact", stdin=NOTE.encode())[:2] == (0, REDACTED)
+    assert command("redact", model, stdin=NOTE.encode())[:2] == (0, REDACTED)
     assert Tagger.load(model).redact(NOTE) == REDACTED
 
 
 def test_a_folder_is_mirrored_without_what_cannot_be_redacted(command, model, notes):
     Path("notes/a.ann").write_text("T1\tPER 0 3\tAda")
     Path("notes/empty.txt").touch()
-    status, _, err = command("tag", model, "notes", "--redact", "--out", "clean")
+    status, _, err = command("redact", model, "notes", "--out", "clean")
     assert status == 1 and "read them: notes/a.ann" in err and "entities replaced: 4" in err
     assert tree("clean") == dict.fromkeys(notes, REDACTED.encode()) | {"empty.txt": b""}
     rows = command("tag", model, "notes")[1].splitlines()
@@ -113,7 +113,7 @@ def test_a_refusal_changes_no_input_and_leaves_no_output(command, model, notes, 
     Path("link").symlink_to("notes")
     Path("broken").write_bytes("é\n".encode() + b"\xe9")
     Path("huge").write_text("x" * 100_001)
-    status, out, err = command("tag", model, "--redact", *flags.split())
+    status, out, err = command("redact", model, *flags.split())
     assert (status, out) == (2, "") and message in err
     assert tree("notes") == notes
     assert {path.name for path in Path().iterdir()} == {"broken", "huge", "link", "notes"}
@@ -122,7 +122,7 @@ def test_a_refusal_changes_no_input_and_leaves_no_output(command, model, notes, 
 def test_stdout_may_not_be_the_input(command, model, notes, monkeypatch):
     with Path("notes/a.txt").open("a") as appended, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", appended)
-        assert command("tag", model, "notes/a.txt", "--redact")[0] == 2
+        assert command("redact", model, "notes/a.txt")[0] == 2
     assert tree("notes") == notes
 
 

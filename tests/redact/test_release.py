@@ -125,6 +125,63 @@ def test_a_kept_key_that_holds_a_removed_value_at_any_depth_is_refused(redact, v
     assert "column dose" not in err
 
 
+@pytest.mark.parametrize(
+    ("note", "kept", "harmless"),
+    [
+        ("Phone 07700 900123.", "07700 900123", "Phone"),
+        ("Phone 07700 900123.", "+447700900123", "07701 800456"),
+        ("Phone 07700-900-123.", "7700900123", "123"),
+        ("At 12 Rowan Street, Wexcombe LS1 4AB.", "wexcombe", "Street clinic"),
+        ("At 12 Rowan Street, Wexcombe LS1 4AB.", "LS1 4AB", "12"),
+        ("At Wexcombe General Hospital.", "Wexcombe", "General"),
+    ],
+)
+def test_a_kept_value_that_is_a_telling_part_of_a_span_is_refused(redact, note, kept, harmless):
+    wide = "default = 'keep'\noperators = {X = 'label'}\n"
+    wide += "patterns = [{label = 'X', regex = '(Phone|(?<=At ))[^.]+'}]"
+    write({"t.csv": f'id,a,b,note\n4711,{kept},{harmless},"{note}"\n', "p.toml": wide})
+    for subject in ("--subject id", "--drop id"):
+        err = redact(f"t.csv --text-field note --profile p.toml {subject} --keep a b", status=2)
+        assert "column a holds a value that was removed" in err and "column b" not in err
+
+
+@pytest.mark.parametrize("profile", [SHIFT, SHIFT.replace("shift", "label")])
+@pytest.mark.parametrize(
+    "count",
+    [1612310400, 1612348200.5, 1612306800, 1612348200123456789, 44230, 44230.4375, 18661, 22314],
+)
+def test_a_number_that_counts_a_removed_day_is_refused(redact, count, profile):
+    row = {"note": "Seen on 03/02/2021.", "admitted": count, "other": 44290, "bytes": 1712310400}
+    write({"t.jsonl": jsonl(row), "p.toml": profile})
+    err = redact("t.jsonl --text-field note --profile p.toml --keep admitted other bytes", status=2)
+    assert "kept column admitted" in err and err.count("kept column") == 1
+
+
+def test_a_running_number_may_equal_a_removed_day_by_chance(redact):
+    rows = ({"note": "Seen on 03/02/2021.", "row": row} for row in range(44_100, 44_400))
+    write({"t.jsonl": jsonl(*rows), "p.toml": SHIFT})
+    assert '"row": 44230' in redact("t.jsonl --text-field note --profile p.toml --keep row")
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"year": 2021, "month": 2, "day": 3},
+        {"BirthYear": "2021", "birth_month": "February", "birth_day": "03"},
+        {"Año": 21, "Mes": 2.0, "Día": 3},
+    ],
+)
+def test_columns_for_the_parts_of_a_date_are_refused(redact, columns):
+    harmless = {"study_day": 3, "pack_years": 20, "days": 2}
+    write({"t.jsonl": jsonl({"note": "Seen on 03/02/2021."} | columns | harmless), "p.toml": SHIFT})
+    write({"other.jsonl": jsonl({"note": "Seen on 04/02/2021."} | columns | harmless)})
+    flags = "--text-field note --keep", *columns, *harmless
+    err = redact(f"t.jsonl --profile p.toml {' '.join(flags)}", status=2)
+    assert err.count("undoes the shift") == 3 and "study_day" not in err
+    assert "was removed" in redact(f"t.jsonl {' '.join(flags)}", status=2)
+    assert "[DATE]" in redact(f"other.jsonl {' '.join(flags)}")
+
+
 def test_a_kept_value_is_checked_against_all_notes_of_its_subject_and_no_others(redact):
     rows = f"id,town,note\n1,Kelbury,{PLAIN}\n{{}},,{NOTE}\n"
     write({"same.csv": rows.format("1.0"), "other.csv": rows.format(2)})
@@ -241,6 +298,19 @@ def test_a_patients_linked_rows_get_shifts_of_their_own_only_on_request(redact):
     assert redact(f"{flags} --drop patientid") == f"note\n{PLAIN}\n"
 
 
+@pytest.mark.parametrize("fate", ["keep", "pseudonymise"])
+def test_a_subject_must_agree_with_a_released_patients_id(redact, fate):
+    rows = f"visit,case,part,patient_id,note\n1,a,a,7,{PLAIN}\n2,a,,7.0,{PLAIN}\n3,b,b,,{PLAIN}\n"
+    write(
+        {"t.csv": f"{rows}4,c,c,,{PLAIN}\n", "p.toml": f'{SHIFT}[columns]\npatient_id = "{fate}"'}
+    )
+    flags = "t.csv --text-field note --profile p.toml --drop visit case part --subject"
+    for subject in ("visit", "part"):
+        assert "patient_id looks like a patient's id" in redact(f"{flags} {subject}", status=2)
+    for subject in ("case", "patient_id", "none"):
+        assert redact(f"{flags} {subject}").count(PLAIN) == 4
+
+
 def test_subject_none_is_no_column_and_renames_nothing(redact):
     write({"notes/t.csv": f"note\n{NOTE}\n"})
     redact("notes --text-field note --subject none --out clean")
@@ -270,7 +340,7 @@ def test_names_that_the_profile_keeps_may_hold_no_removed_value(redact):
 
 def test_the_summary_and_the_spans_hold_no_name_from_a_path(redact):
     write({"notes/Norberg.pdf": "%PDF", "notes/scan.pdf": "%PDF", "notes/Norberg.docx": "broken"})
-    Path("notes/Ada Norberg.txt").write_bytes(f"{NOTE} Café.".encode("cp1252"))
+    write({"notes/Ada Norberg.html": f"<p>{NOTE}</p><!-- a comment gives a warning -->"})
     out = redact("notes --out clean --json --spans spans --skip-unreadable")
     assert "Norberg" not in out + Path("spans").read_text()
     summary = json.loads(out)

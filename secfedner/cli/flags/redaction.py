@@ -1,7 +1,6 @@
 """The flags of `tag`, `redact` and `serve`."""
 
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
-from collections.abc import Callable
+from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ def _known(text: str) -> tuple[str, str]:
 
 
 # fmt: off
-REDACTION_FLAGS: list[tuple[str, Any, str]] = [
+_REDACTION_FLAGS: list[tuple[str, Any, str]] = [
     ("--profile FILE", Path, PROFILE_HELP),
     ("--key FILE", Path, "the secret key that keeps surrogates, date shifts and pseudonyms the "
         "same from run to run (default: a temporary key)"),
@@ -58,15 +57,14 @@ def add_tag_options(parser: ArgumentParser) -> None:
     """Find the entities in plain text, and print one line of JSON for each document."""
     out = "write the JSON to this new file (default: stdout)"
     _add_text_options(parser, "plain text files, or folders of them", out)
-    add_flag(parser, "--redact", "do the same as `secfedner redact`, and accept all of its flags")
-    _add_redaction_options(parser, lambda _: SUPPRESS)
 
 
 def add_redact_options(parser: ArgumentParser) -> None:
     """Remove names and other identifiers from text, tables, HTML, e-mail and Word files."""
     out = "a new file for the redacted text, or a folder for several files (default: stdout)"
     _add_text_options(parser, "the files or folders to redact", out)
-    _add_redaction_options(parser, lambda help: help)
+    for usage, kind, help in _REDACTION_FLAGS:
+        add_flag(parser, usage, help, kind, **_REPEATED.get(usage.split()[0], {}))
 
 
 def _add_text_options(parser: ArgumentParser, files_help: str, out_help: str) -> None:
@@ -75,11 +73,6 @@ def _add_text_options(parser: ArgumentParser, files_help: str, out_help: str) ->
     # As it was typed, since a slash at its end says that it is a folder.
     add_flag(parser, "--out PATH", out_help, str)
     add_flag(parser, "--encoding NAME", ENCODING_HELP, str.lower)
-
-
-def _add_redaction_options(parser: ArgumentParser, shown: Callable[[str], str]) -> None:
-    for usage, kind, help in REDACTION_FLAGS:
-        add_flag(parser, usage, shown(help), kind, **_REPEATED.get(usage.split()[0], {}))
 
 
 def add_service_options(parser: ArgumentParser) -> None:
@@ -98,7 +91,7 @@ def add_service_options(parser: ArgumentParser) -> None:
     add_flag(parser, "--tls-key FILE", "the certificate's private key, in PEM form", Path)
     help = "serve plain HTTP beyond loopback, because something else encrypts the connection"
     add_flag(parser, "--no-tls", help)
-    for usage, kind, help in REDACTION_FLAGS:
+    for usage, kind, help in _REDACTION_FLAGS:
         if usage.startswith(("--profile", "--key", "--new-key")):
             add_flag(parser, usage, help, kind)
     help = "the number of processes that run the model, each with its own copy (default: one "

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
 
 from secfedner._environment import VERSION
+from secfedner._processes import WorkerDied
 from secfedner.data.options import ReadWarnings
 from secfedner.data.subject_reader import subject_id
 from secfedner.data.subjects import spelt
@@ -25,11 +26,12 @@ from secfedner.integrations.service.guard import (
     refusal,
 )
 from secfedner.models.tagging import CASELESS
+from secfedner.redact.arguments import checked_label
 from secfedner.redact.key import Key
 from secfedner.redact.operators import Operators
-from secfedner.redact.profile import Profile, is_label
+from secfedner.redact.profile import Profile
 from secfedner.redact.spans import Record
-from secfedner.redact.workers import WorkerDied, scans_from
+from secfedner.redact.workers import scans_from
 
 TEXTS = 1_000
 CHARACTERS = 1_000_000
@@ -38,11 +40,14 @@ _EXAMPLE = "Ada Norberg lives in Kelbury."
 
 
 class _Given(BaseModel):
-    # A misspelt field would otherwise be ignored, and its names left in the text.
+    """A misspelt field is refused. If it were ignored, its names would be left in the text."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
 class TagRequest(_Given):
+    """The texts to work on."""
+
     texts: list[str] = Field(fail_fast=True, json_schema_extra={"maxItems": TEXTS})
     model_config = ConfigDict(json_schema_extra={"examples": [{"texts": [_EXAMPLE]}]})
 
@@ -55,6 +60,8 @@ class Known(_Given):
 
 
 class RedactRequest(TagRequest):
+    """The texts, and what is known of each."""
+
     subjects: Annotated[list[str | int | None], Field(fail_fast=True)] | None = Field(
         None, description="For each text, the id of the person whom it is about."
     )
@@ -73,28 +80,40 @@ class _LabelledRange(BaseModel):
 
 
 class Entity(_LabelledRange):
+    """What the model found. Offsets count code points of the text that was sent."""
+
     text: str
     confidence: float
 
 
 class ReplacedSpan(_LabelledRange):
+    """What was replaced. Offsets count code points of the text that was sent."""
+
     source: str = Field(description="What found it, such as model, pattern or repeat.")
 
 
 class _Answer(BaseModel):
+    """What every answer may have."""
+
     warnings: list[str] = Field([], description="Present only if there are any. Read them.")
 
 
 class TagAnswer(_Answer):
+    """The entities of each text."""
+
     entities: list[list[Entity]]
 
 
 class RedactAnswer(_Answer):
+    """Each text, redacted."""
+
     texts: list[str]
     spans: list[list[ReplacedSpan]] = Field([], description="Present only if asked for.")
 
 
 class Refusal(BaseModel):
+    """The answer to a request that failed."""
+
     detail: str = Field(description="The cause and the fix. It never quotes the text.")
 
 
@@ -135,7 +154,7 @@ def build_app(batcher: Batcher, profile: Profile, key: Key, has_token: bool) -> 
     finisher = _Finisher(profile, key)
     # This only tells the OpenAPI page to ask for the token. The guard checks it.
     route: dict[str, Any] = {
-        "dependencies": [Depends(HTTPBearer(auto_error=False))] * has_token,
+        "dependencies": [Depends(HTTPBearer(auto_error=False))] if has_token else [],
         "responses": _REFUSALS,
     }
 
@@ -189,7 +208,8 @@ class _Finisher:
 
 
 def _warnings(notices: ReadWarnings) -> dict[str, Any]:
-    return {"warnings": warnings} if (warnings := notices.warnings()) else {}
+    warnings = notices.warnings()
+    return {"warnings": warnings} if warnings else {}
 
 
 def _checked_size(texts: list[str], values: list[str]) -> int:
@@ -210,14 +230,12 @@ def _records(request: RedactRequest) -> list[Record]:
     known = [[]] * count if request.known is None else request.known
     if not len(subjects) == len(known) == count:
         raise InputError("`subjects` and `known` must each have one item for each text.")
-    if not all(is_label(each.label) for own in known for each in own):
-        raise InputError("A label in `known` must be one word, such as PATIENT.")
     return [
         Record(
             [text],
             f"text {number}",
             spelt(subject_id(subject, f"text {number}")) or None,
-            [(spelt(each.value), each.label) for each in own],
+            [(spelt(each.value), checked_label(each.label)) for each in own],
         )
         for number, (text, subject, own) in enumerate(
             zip(request.texts, subjects, known, strict=True), start=1

@@ -6,12 +6,15 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
+from secfedner._processes import WorkerDied
 from secfedner.errors import RunError
 from secfedner.redact.finder import is_full
-from secfedner.redact.workers import SearchStep, Spread, WorkerDied
+from secfedner.redact.workers import SearchStep, Spread
 
 
 class _Waiting(NamedTuple):
+    """One client's request, until its result is there."""
+
     step: SearchStep
     group: list[Any]
     characters: int
@@ -65,13 +68,16 @@ class Batcher:
             if isinstance(error, WorkerDied):
                 self.failure = error
                 self._on_failure()
-            elif batch[1:]:
+            elif len(batch) > 1:
                 # One client's bad text must not fail another's request.
                 for job in batch:
                     await self._answer([job])
                 return
             results = [error] * len(batch)
         for job, result in zip(batch, results, strict=True):
-            if not job.result.done():
-                is_error = isinstance(result, Exception)
-                (job.result.set_exception if is_error else job.result.set_result)(result)
+            if job.result.done():
+                continue
+            if isinstance(result, Exception):
+                job.result.set_exception(result)
+            else:
+                job.result.set_result(result)

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from secfedner.data.id_fields import looks_like_an_id
 from secfedner.data.subject_reader import subject_id
 from secfedner.data.subjects import spelt
 from secfedner.redact.containers.walk import Options, Remarks, UsageError
@@ -27,6 +28,7 @@ class Flags(NamedTuple):
     known: str = "--known"
     keep: str = "--keep"
     drop: str = "--drop"
+    no_subject: str = "--subject none"
 
 
 COMMAND_FLAGS = Flags()
@@ -42,7 +44,7 @@ def is_header(names: Sequence[str]) -> bool:
     if any(name.strip()[:1].isdigit() or len(name) > _NAME_CHARACTERS for name in names):
         return False
     is_plain = all(re.fullmatch(r"[a-z][a-z\d]*|", name.strip()) for name in names)
-    return is_plain or any(_USUAL_NAME.search(name) for name in names if not name.split()[2:])
+    return is_plain or any(_USUAL_NAME.search(name) for name in names if len(name.split()) < 3)
 
 
 def _listed(names: Sequence[str], may_be_text: bool) -> str:
@@ -116,6 +118,12 @@ class Columns:
         self.read = {*self.rewritten, *self.subject, *(at for at, _ in self._known)}
         named = self.rewritten | settled
         self.unnamed = {at: name for at, name in enumerate(names) if at not in named}
+        # Released columns, other than the subject's, by which a reader would link shifted dates.
+        self.linking: dict[int, str] = {}
+        if options.profile.shifts and not options.has_no_subjects:
+            released = sorted({*kept, *self._pseudonyms} - set(self.subject))
+            self.linking = {at: names[at] for at in released if looks_like_an_id(names[at])}
+        remarks.linking |= dict.fromkeys(self.linking.values())
         remarks.columns |= dict.fromkeys(names)
         remarks.kept |= dict.fromkeys(self.kept.values())
         remarks.has_pseudonyms |= bool(self._pseudonyms)
@@ -157,6 +165,7 @@ class Columns:
         )
         record.known = [(spelt(row[at]), label) for at, label in self._known]
         record.kept = [(name, leaf) for at, name in self.kept.items() for leaf in _leaves(row[at])]
+        record.ids = [(name, spelt(row[at])) for at, name in self.linking.items()]
         if self.subject and not record.subject:
             self._remarks.notices.add("Rows with nothing in the field that --subject names", place)
         return record

@@ -65,13 +65,15 @@ def walk_docx(
             continue
         authors |= {element.get(f"{_W}author") for element in root.iter()}
         removed += _clean(root)
-        stories += [_runs(root)] if _STORIES.fullmatch(name) else []
+        if _STORIES.fullmatch(name):
+            stories.append(_runs(root))
     remarks.notices.add(_REMOVED, note.name, removed)
     # By itself, one word is as likely to be "admin" or "user" as a name.
     known = [
         (author, AUTHOR_LABEL) for author in sorted(filter(None, authors)) if author.split()[1:]
     ]
-    yield (record := Record([story.text for story in stories], note.name, known=known))
+    record = Record([story.text for story in stories], note.name, known=known)
+    yield record
     if out:
         for story, edits in zip(stories, record.edits, strict=True):
             story.edit(edits)

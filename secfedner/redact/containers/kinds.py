@@ -1,11 +1,11 @@
 """Which container reads a file. Its name and its first bytes both count, since either may lie."""
 
-import csv
 import pkgutil
 import re
 from typing import NamedTuple
 
 from secfedner._environment import require_extra
+from secfedner.data.delimited import splits
 from secfedner.data.formats.json_rows import looks_like_json
 from secfedner.data.text import BOM, NOT_TEXT, Note, detect_encoding
 from secfedner.redact.containers.columns import is_header
@@ -13,7 +13,7 @@ from secfedner.redact.containers.docx import walk_docx
 from secfedner.redact.containers.mail import walk_mail
 from secfedner.redact.containers.markup import walk_html
 from secfedner.redact.containers.plain import walk_text
-from secfedner.redact.containers.tables import DELIMITERS, walk_csv, walk_jsonl
+from secfedner.redact.containers.tables import walk_csv, walk_jsonl
 from secfedner.redact.containers.walk import Options, Walk
 
 _HEAD_BYTES = 1 << 16
@@ -53,6 +53,8 @@ _HEADING = re.compile(r"[^\W\d][\w.-]{0,39}")
 
 
 class Container(NamedTuple):
+    """How to read and write one kind of file."""
+
     walk: Walk
     is_table: bool
 
@@ -99,12 +101,11 @@ def _by_content(head: str, suffix: str, options: Options) -> Walk | None:
 def _has_a_header(head: str, options: Options) -> bool:
     first, *rest = head.splitlines()[:3] or [""]
     wanted = {name.casefold() for name in options.text_fields}
-    for delimiter in DELIMITERS:
-        names = next(csv.reader([first], delimiter=delimiter), [])
+    for _, delimiter, names in splits(first, 1):
         if wanted & {name.strip().casefold() for name in names}:
             return True
         fit = [line.count(delimiter) >= len(names) - 1 for line in rest] or [False]
         is_regular = fit == [True, True] or (fit[0] and is_header(names))
-        if names[1:] and all(map(_HEADING.fullmatch, names)) and is_regular:
+        if len(names) > 1 and all(map(_HEADING.fullmatch, names)) and is_regular:
             return True
     return False

@@ -51,13 +51,12 @@ def walk_mail(
     new, edits = EmailMessage(), iter(record.edits)
     new["Subject"] = " ".join(edited(subject, next(edits)).split())
     shown = [
-        (name, Address(stand_in * bool(each.display_name), addr_spec=_NOBODY))
+        (name, Address(stand_in if each.display_name else "", addr_spec=_NOBODY))
         for (name, each), stand_in in zip(people, record.stand_ins, strict=False)
     ]
     for header in dict(shown):
-        new[header] = [address for name, address in shown if name == header][
-            : 1 if header == "Sender" else None
-        ]
+        addresses = [address for name, address in shown if name == header]
+        new[header] = addresses[:1] if header == "Sender" else addresses
     has_alternatives = any(part.get_content_subtype() == "alternative" for part in message.walk())
     for number, (page, text) in enumerate(zip(pages, texts, strict=True)):
         body = (

@@ -19,19 +19,7 @@ from secfedner.redact.spans import Record, edited
 
 DOCUMENT_BYTES = 50_000_000
 _REMOVED = "Scripts, styles, comments, metadata, links, objects and unknown tags that were removed"
-_NO_TEXT = (
-    "script",
-    "style",
-    "meta",
-    "link",
-    "base",
-    "svg",
-    "math",
-    "object",
-    "embed",
-    "iframe",
-    "xml",
-)
+_NO_TEXT = re.split(" ", "script style meta link base svg math object embed iframe xml")
 _INLINE = re.compile(
     r"a|abbr|b|bdi|bdo|big|cite|code|data|del|dfn|em|font|i|ins|kbd|mark|nobr|q|s|samp|small|span"
     r"|strike|strong|time|tt|u|var|wbr"
@@ -107,7 +95,8 @@ class Page:
         preformatted = 0
         for event, element in etree.iterwalk(self._root, events=("start", "end")):
             is_start, tag = event == "start", str(element.tag)
-            preformatted += (tag in ("pre", "textarea")) * (1 if is_start else -1)
+            if tag in ("pre", "textarea"):
+                preformatted += 1 if is_start else -1
             if not _INLINE.fullmatch(tag):
                 self._runs.separate(
                     _LINES.get(tag, "\n\n") if is_start or tag not in _LINES else " "
@@ -126,7 +115,8 @@ class Page:
         for name, value in given.items():
             if name in _TEXT_ATTRIBUTES or (name in _LAYOUT and _LAYOUT[name].fullmatch(value)):
                 element.set(name, value)
-                self._attributes += [(element, name)] * (name in _TEXT_ATTRIBUTES)
+            if name in _TEXT_ATTRIBUTES:
+                self._attributes.append((element, name))
         return len(given) - len(element.attrib)
 
     def redacted(self, edits: list[list[Edit]]) -> str:
@@ -153,6 +143,7 @@ def walk_html(
 ) -> Iterator[Record]:
     check_size(note.size(), note.name)
     page = Page("".join(note.open(options.encoding)[1]), note.name, remarks)
-    yield (record := Record(page.texts, note.name))
+    record = Record(page.texts, note.name)
+    yield record
     if out:
         out.write(page.redacted(record.edits).encode() + b"\n")

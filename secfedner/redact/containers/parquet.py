@@ -43,7 +43,8 @@ def walk_parquet(
                 raise InputError(f"{note.name}, row {number + min(unread) + 1}: {UNREADABLE}")
             for index, row in enumerate(zip(*values, strict=True)):
                 number += 1
-                yield (record := columns.record(row, f"{note.name}, row {number}"))
+                record = columns.record(row, f"{note.name}, row {number}")
+                yield record
                 for at, new in columns.changes(row, record).items() if writer else ():
                     values[at][index] = new
             if writer:
@@ -131,7 +132,8 @@ def redacted_schema(schema: pa.Schema, columns: Columns) -> pa.Schema:
         if at not in columns.dropped:
             kind = field.type if is_text or at not in columns.rewritten else pa.string()
             fields.append(pa.field(field.name, kind, field.nullable))
-    if not (pandas := schema.pandas_metadata):
+    pandas = schema.pandas_metadata
+    if not pandas:
         return pa.schema(fields)
     same = {
         field.name

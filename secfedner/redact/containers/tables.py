@@ -5,43 +5,35 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, BinaryIO
+from collections.abc import Iterator, Sequence
+from typing import Any, BinaryIO, NamedTuple
 
-from secfedner.data.text import BOM, LINE_CHARACTERS, Note, check_line
+from secfedner.data.delimited import DELIMITERS, HEADING_LINES, TableRow, read_rows, splits
+from secfedner.data.text import BOM, Note, lines_with_ends
 from secfedner.errors import InputError
 from secfedner.redact.containers.columns import Columns, bare
 from secfedner.redact.containers.plain import text_writer
 from secfedner.redact.containers.walk import Options, Remarks, UsageError
 from secfedner.redact.spans import Record
 
-DELIMITERS = ",;\t|"
-_TITLE_LINES = 20
 _FORMULA = re.compile(r"\s*(?:[=@]|[+-]\S[^\n]*?[(|!])")
+_GUARDED = "Texts that got a leading ' so that no spreadsheet runs them"
+# JSON can spell half of a character, which no encoding can write.
+_HALF = re.compile("[\ud800-\udfff]")
 _MARK = re.compile(r"\s*[{:,]\s*")
 _NO_TITLE = re.compile(rf'(?i)"?(?:sep=)?[\s"{DELIMITERS}]*')
-_LINE_END = re.compile(r"\r\n|\r|\n")
-
-
-def _lines(pieces: Iterable[str], place: str) -> Iterator[str]:
-    """With their ends. Only CR and LF end a line."""
-    held = ""
-    for piece in pieces:
-        *whole, held = list(io.StringIO(held + piece, newline="")) or [""]
-        check_line(len(held), place)
-        yield from whole
-    if held:
-        yield held
 
 
 def walk_csv(
     note: Note, options: Options, remarks: Remarks, out: BinaryIO | None
 ) -> Iterator[Record]:
     encoding, pieces = note.open(options.encoding)
-    lines = _lines(pieces, note.name)
-    top = list(itertools.islice(lines, _TITLE_LINES)) or [""]
-    mark, top[0] = BOM * top[0].startswith(BOM), top[0].removeprefix(BOM)
-    at, delimiter, names = _header(top, options)
+    lines = lines_with_ends(pieces, note.name)
+    top = list(itertools.islice(lines, HEADING_LINES)) or [""]
+    mark = BOM if top[0].startswith(BOM) else ""
+    top[0] = top[0].removeprefix(BOM)
+    header = _header(top, options)
+    at, delimiter, names = header.line - 1, header.delimiter, header.cells
     Columns.require(names, options, note.name, may_be_text=True)
     columns, above = Columns(names, options, remarks), top[:at]
     # A spreadsheet may save columns that have neither a heading nor a value.
@@ -55,21 +47,18 @@ def walk_csv(
         yield title
     write = text_writer(out, encoding) if out else lambda _: None
     write(mark + (title.redacted() if title.edits else title.texts)[0])
-    ending = match[0] if (match := _LINE_END.search(top[at])) else "\n"
-    quotes_all = top[at].count('"') >= 2 * len(names)
+    ending = top[at].removeprefix(top[at].rstrip("\r\n")) or "\n"
+    quoting: Any = csv.QUOTE_ALL if top[at].count('"') >= 2 * len(names) else csv.QUOTE_MINIMAL
 
     def write_row(cells: Sequence[str]) -> None:
         kept, line = [c for i, c in enumerate(cells) if i not in columns.dropped], io.StringIO()
         # The writer quotes a cell only for the line-end characters that it ends lines with.
-        csv.writer(
-            line, delimiter=delimiter, quoting=csv.QUOTE_ALL if quotes_all else csv.QUOTE_MINIMAL
-        ).writerow(kept)
+        csv.writer(line, delimiter=delimiter, quoting=quoting).writerow(kept)
         write(line.getvalue().removesuffix("\r\n") + ending)
 
     write_row(names)
-    for place, row in _csv_rows(
-        itertools.chain(top[at + 1 :], lines), delimiter, note.name, at + 1
-    ):
+    for read in read_rows(itertools.chain(top[at + 1 :], lines), delimiter, note.name, at + 2):
+        place, row = f"{note.name}, line {read.line}", read.cells
         if any(cell.strip() for cell in row):
             if len(row) != len(names):
                 raise InputError(
@@ -77,49 +66,44 @@ def walk_csv(
                     "text may be in the wrong column. Export it again, with quotes around text."
                 )
             remarks.unnamed |= {n: None for i, n in columns.unnamed.items() if row[i].strip()}
-            yield (record := columns.record(row, place))
+            record = columns.record(row, place)
+            yield record
             for index, new in columns.changes(row, record).items() if out else ():
-                is_formula = bool(_FORMULA.match(new))
-                remarks.notices.add(
-                    "Texts that got a leading ' so that no spreadsheet runs them", place, is_formula
-                )
-                row[index] = "'" * is_formula + new
+                row[index] = new
+                if _FORMULA.match(new):
+                    row[index] = f"'{new}"
+                    remarks.notices.add(_GUARDED, place)
         if out:
             write_row(row)
     write("")
 
 
-def _header(top: list[str], options: Options) -> tuple[int, str, list[str]]:
-    """Its line, delimiter and names: the first line that has a text field, else the widest."""
+def _header(top: list[str], options: Options) -> TableRow:
+    """The first line that has a text field, or else the first with several names."""
     wanted = set(map(bare, options.text_fields))
-    csv.field_size_limit(LINE_CHARACTERS)
-    splits = [
-        max(
-            ((at, d, next(csv.reader([line], delimiter=d), [])) for d in DELIMITERS),
-            key=lambda split: (not wanted.isdisjoint(map(bare, split[2])), len(split[2])),
-        )
-        for at, line in enumerate(top)
+
+    def has_text_field(row: TableRow) -> bool:
+        return not wanted.isdisjoint(map(bare, row.cells))
+
+    rows = [
+        max(splits(line, number), key=lambda row: (has_text_field(row), len(row.cells)))
+        for number, line in enumerate(top, start=1)
     ]
-    named = (split for split in splits if not wanted.isdisjoint(map(bare, split[2])))
     wide = (
-        s for s in splits if sum(map(bool, s[2])) > 1 and not top[s[0]].lower().startswith("sep=")
+        row
+        for row, line in zip(rows, top, strict=True)
+        if sum(map(bool, row.cells)) > 1 and not line.lower().startswith("sep=")
     )
-    return next(named, None) or next(wide, splits[0])
+    return next(itertools.chain(filter(has_text_field, rows), wide, rows))
 
 
-def _csv_rows(
-    lines: Iterable[str], delimiter: str, name: str, above: int
-) -> Iterator[tuple[str, list[str]]]:
-    reader, place = csv.reader(lines, delimiter=delimiter, strict=True), f"{name}, line {above + 1}"
-    try:
-        for row in reader:
-            yield place, row
-            place = f"{name}, line {above + reader.line_num + 1}"
-    except csv.Error:
-        raise InputError(
-            f"{place}: a quote is not closed, or stands inside a field without being doubled. "
-            "Export the table again."
-        ) from None
+class _Member(NamedTuple):
+    """A key of a JSON object and its value. How both were written is kept, so that 1.10 stays."""
+
+    name: str
+    value: Any
+    written_name: str  # with its colon
+    written_value: str
 
 
 def walk_jsonl(
@@ -130,12 +114,13 @@ def walk_jsonl(
     seen: dict[str, None] = {}
     before: list[str] | None = None
     first_without_text = None
-    for number, line in enumerate(_lines(pieces, note.name), start=1):
+    for number, line in enumerate(lines_with_ends(pieces, note.name), start=1):
         place, body = f"{note.name}, line {number}", line.lstrip(f"{BOM} \t").rstrip()
         if not body:
             write(line)
             continue
-        names, row, sources = _members(body, place)
+        members = list(_members(body, place))
+        names, row = [each.name for each in members], [each.value for each in members]
         if names != before:
             before, columns = names, Columns(names, options, remarks)
             seen |= dict.fromkeys(names)
@@ -145,22 +130,21 @@ def walk_jsonl(
         for at in columns.kept:
             if isinstance(row[at], dict | list):
                 # All that is written is checked, and a dict would lose a key that is given twice.
-                row[at] = json.loads(sources[at][1], strict=False, object_pairs_hook=list)
+                row[at] = json.loads(
+                    members[at].written_value, strict=False, object_pairs_hook=list
+                )
         if not columns.texts:
             first_without_text = first_without_text or place
-        yield (record := columns.record(row, place))
+        record = columns.record(row, place)
+        yield record
         if out:
+            written = [each.written_value for each in members]
             for at, new in columns.changes(row, record).items():
-                sources[at] = (
-                    sources[at][0],
-                    json.dumps(
-                        new,
-                        ensure_ascii=body.isascii() or "utf" not in encoding or not _is_whole(new),
-                    ),
-                )
+                is_escaped = body.isascii() or "utf" not in encoding or _HALF.search(new)
+                written[at] = json.dumps(new, ensure_ascii=bool(is_escaped))
             kept = (
-                name + value
-                for at, (name, value) in enumerate(sources)
+                each.written_name + written[at]
+                for at, each in enumerate(members)
                 if at not in columns.dropped
             )
             write(line.replace(body, f"{{{', '.join(kept)}}}", 1))
@@ -174,14 +158,8 @@ def walk_jsonl(
     write("")
 
 
-def _is_whole(text: str) -> bool:
-    """JSON can spell half of a character, which no encoding can write."""
-    return not re.search("[\ud800-\udfff]", text)
-
-
-def _members(line: str, place: str) -> tuple[list[str], list[Any], list[tuple[str, str]]]:
-    """Each name and value, and how both were written, so that a number like 1.10 stays so."""
-    decoder, names, values, sources = json.JSONDecoder(strict=False), [], [], []
+def _members(line: str, place: str) -> Iterator[_Member]:
+    decoder = json.JSONDecoder(strict=False)
     try:
         if not isinstance(decoder.decode(line), dict):
             raise ValueError
@@ -191,14 +169,13 @@ def _members(line: str, place: str) -> tuple[list[str], list[Any], list[tuple[st
         ) from None
 
     def after_mark(at: int) -> int:
-        return mark.end() if (mark := _MARK.match(line, at)) else len(line)
+        mark = _MARK.match(line, at)
+        return mark.end() if mark else len(line)
 
     at = after_mark(0)
     while line[at : at + 1] == '"':
         name, end = decoder.raw_decode(line, at)
-        value, after = decoder.raw_decode(line, start := after_mark(end))
-        names.append(name)
-        values.append(value)
-        sources.append((line[at:start], line[start:after]))
+        start = after_mark(end)
+        value, after = decoder.raw_decode(line, start)
+        yield _Member(name, value, line[at:start], line[start:after])
         at = after_mark(after)
-    return names, values, sources

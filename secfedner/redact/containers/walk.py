@@ -26,6 +26,7 @@ class Options:
     encoding: str | None = None
     text_fields: Sequence[str] = ()
     subject: str | None = None
+    has_no_subjects: bool = False  # the user has said so, with --subject none
     known: Sequence[tuple[str, str]] = ()  # each field, and its label
     keep: Sequence[str] = ()
     drop: Sequence[str] = ()
@@ -44,6 +45,7 @@ class Remarks:
     columns: dict[str, None] = field(default_factory=dict)
     kept: dict[str, None] = field(default_factory=dict)
     unnamed: dict[str, None] = field(default_factory=dict)
+    linking: dict[str, None] = field(default_factory=dict)  # see `Columns.linking`
     has_pseudonyms: bool = False
 
 
