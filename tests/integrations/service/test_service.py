@@ -172,7 +172,7 @@ def test_a_bad_request_gets_its_cause_and_never_its_text(service):
         got, answer = service.ask("/redact?Zyxwvut", body)
         assert got == status and cause in answer["detail"] and "Zyxwvut" not in str(answer), cause
     assert service.ask("/tag", {"texts": []}, {})[0] == 415
-    assert service.ask("/Zyxwvut") == (404, {"detail": "Not Detection"})
+    assert service.ask("/Zyxwvut") == (404, {"detail": "Not Found"})
     assert service.ask("/tag", {"texts": []}) == (200, {"entities": []})
 
 
