@@ -5,6 +5,7 @@ import json
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from pathlib import Path
@@ -86,9 +87,10 @@ class Tagger:
         Short texts are tagged many at a time, which is several times faster. `texts` is read a
         batch ahead. A given document keeps its id and its subject, and gets new entities.
         """
-        documents = _documents(texts)
+        ahead, behind = itertools.tee(_documents(texts))
         check_recall(recall)
-        return self._pipeline.pipe(documents, recall)
+        pairs = zip(self._pipeline.pipe(ahead, recall), behind, strict=True)
+        return (replace(tagged, id=given.id) for tagged, given in pairs)
 
     def redact(self, text: str, *, recall: float | None = None) -> str:
         """The text with `[LABEL]` in place of all that a `Redactor` with no profile finds."""
@@ -300,7 +302,9 @@ def _check_text(text: object) -> None:
 
 
 def _documents(texts: Iterable[str | Document]) -> Iterator[Document]:
-    if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
+    # A mapping would give its keys, and a DataFrame the names of its columns.
+    is_wrong = isinstance(texts, str | bytes | Mapping) or hasattr(texts, "columns")
+    if is_wrong or not isinstance(texts, Iterable):
         raise wrong_type("texts", texts, "a list or a stream of strings or of Document")
     return itertools.starmap(_as_document, enumerate(texts))
 

@@ -15,7 +15,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -207,6 +207,7 @@ def _of_type(label: str, outcomes: Sequence[Outcome]) -> dict[str, Any]:
     }
 
 
+@lru_cache(maxsize=4096)
 def upper_limit(leaking: float, count: int) -> float:
     """The exact (Clopper-Pearson) one-sided limit on a share, from `leaking` of `count`."""
     if leaking >= count:

@@ -1,4 +1,4 @@
-"""What the recognisers find, and how their scans become one row of spans to replace."""
+"""What the recognisers find, and how that becomes one row of spans to replace."""
 
 import html
 from bisect import bisect_right

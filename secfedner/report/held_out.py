@@ -1,13 +1,11 @@
 """What a model card says of a model's performance, measured on annotated notes."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from secfedner._files import read_bytes
 from secfedner._progress import Progress
 from secfedner.data.document import Tokenised, bare_text
 from secfedner.data.options import ReadOptions, ReadWarnings
@@ -16,6 +14,7 @@ from secfedner.models.tagging import Pipeline
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.redact.budget import (
     Outcome,
+    method_of,
     outcomes_of,
     share_of_documents,
     subjects_of,
@@ -181,11 +180,3 @@ def uncounted(readings: Sequence[ReadOptions], unannotated: Collection[str]) -> 
     maps = [pair for each in readings for pair in (each.label_map or {}).items()]
     kinds = (_DROPPED, {old for old, new in maps if new == "O"}), (_UNANNOTATED, unannotated)
     return [caveat.format(codes(sorted(labels))) for caveat, labels in kinds if labels]
-
-
-def method_of(profile: Path | None, recall: float | None) -> str:
-    rules = "no profile"
-    if profile:
-        rules = f"the profile whose SHA-256 is `{hashlib.sha256(read_bytes(profile)).hexdigest()}`"
-    threshold = f"`--recall {recall}`" if recall else "no `--recall`"
-    return f"The notes were redacted as `secfedner redact` does, with {rules} and {threshold}."

@@ -6,6 +6,7 @@ import tomllib
 from dataclasses import asdict
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from runs import DEMO
 
@@ -148,6 +149,20 @@ def test_evaluate_takes_a_tagger_documents_and_a_profile(command, model, tagger)
     assert kept.redaction["word_recall"] == 0 and "program's profile" in Path("card.md").read_text()
     with pytest.raises(TypeError, match="no argument `max_leek`"):
         evaluate(tagger, notes, max_leek=0.1)
+
+
+def test_evaluate_takes_a_data_frame_and_pipe_refuses_one(tagger):
+    labels = [[21, 28, "LOC"], [34, 45, "PER"]]
+    frame = pd.DataFrame({"text": [NOTE, f"{NOTE} "], "label": [labels] * 2, "who": [7, 7]})
+    result = evaluate(tagger, frame, subject="who")
+    assert (result.scores.f1, result.redaction["subjects"]) == (1, 1)
+    with pytest.raises(TypeError, match="not DataFrame"):
+        Redactor(tagger).pipe(frame)
+
+
+def test_pipe_keeps_a_documents_id(tagger):
+    tagged = list(tagger.pipe([Document(text=NOTE, id="n-1"), NOTE]))
+    assert [each.id for each in tagged] == ["n-1", None] and tagged[0].entities
 
 
 def test_an_evaluation_has_its_misses_but_displays_none(tagger):
