@@ -103,6 +103,9 @@ class SubjectReader:
 
     def _require_one_subject(self, name: str, value: str, subject: str | None, place: str) -> None:
         """A row's own id or a batch's folder would make many units of privacy of one person."""
+        if plain_heading(name).endswith(("name", "nombre")):
+            # Two patients may well be namesakes.
+            return
         subjects = self._subjects_by_id.setdefault(plain_heading(name), {})
         if value.lower() not in _NO_ID and subjects.setdefault(value, subject) != subject:
             raise UnnamedSubjectError(

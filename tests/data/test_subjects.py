@@ -209,3 +209,10 @@ def test_a_file_beside_the_peoples_folders_is_refused():
 def test_a_level_must_be_a_number(given):
     with pytest.raises(InputError, match="is not a number"):
         parse_subject(given)
+
+
+def test_namesakes_are_two_subjects(tmp_path):
+    row = {"text": "Ada left.", "label": [[0, 3, "PER"]], "patient_name": "Ada"}
+    rows = [json.dumps(row | {"patient_id": number}) for number in (1, 2)]
+    (tmp_path / "a.jsonl").write_text("\n".join(rows))
+    assert [each.subject for each in read(tmp_path / "a.jsonl", subject="patient_id")] == ["1", "2"]
