@@ -20,7 +20,7 @@ _HEADINGS = ("Plan", "Verdict", "Noise", "Findings above low")
 def print_audit(audit: Audit, fail_on: str, console: Console | None = None) -> None:
     console = console or plain_console()
 
-    def section(title: str, rows: list[tuple[str | Text, str]]) -> None:
+    def section(title: str, rows: Sequence[tuple[str | Text, str]]) -> None:
         grid = Table.grid(padding=(0, 2))
         grid.add_column(no_wrap=True)
         grid.add_column(overflow="fold")
@@ -34,7 +34,8 @@ def print_audit(audit: Audit, fail_on: str, console: Console | None = None) -> N
     console.print()
     section("What is not protected", [("-", line) for line in audit.not_protected])
     section("What leaves a site", [("-", line) for line in audit.leaves_a_site])
-    section("Who can learn what", list(audit.observers.items()))
+    observers = [(who, sight) for who, sight in audit.observers.items() if who != "Not protected"]
+    section("Who can learn what", observers)
     if not audit.refused:
         section("Differential privacy", [("-", outcome.guarantee(audit))])
     section("What the noise will cost", [("-", line) for line in audit.forecast])

@@ -26,7 +26,7 @@ def audit(arguments: Namespace) -> None:
     lists |= {"vectors": arguments.vectors or [None], "encoder": arguments.encoder or [None]}
     shared = Namespace(**vars(arguments) | {"vectors": None, "encoder": None})
     compute = compute_of(arguments) if arguments.measure else None
-    out = arguments.out or (compute and choose_path(None, False, "", "audit-"))
+    out = arguments.out or (choose_path(None, False, "", "audit-") if compute else None)
     with display() as progress:
         audits = audit_each(
             request_of(Plan(), shared),

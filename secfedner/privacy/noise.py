@@ -63,7 +63,7 @@ class SecretRandom:
         size = low + scale * self._geometric(len(low))
         is_negative = self._below(2, len(size))
         # Zero has two signs, and would otherwise come twice as often as it should.
-        return (size * (1 - 2 * is_negative)).compress(size >= is_negative)
+        return np.where(is_negative, -size, size).compress(size >= is_negative)
 
     def _geometric(self, count: int) -> _Int64s:
         """The number of heads before the first tail, for a coin with P(heads) = 1/e."""

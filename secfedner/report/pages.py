@@ -129,7 +129,9 @@ def _exposures(rows: Sequence[Row], has_totals: bool) -> dict[_Sights, dict[str,
 
 def listed_settings(every: Sequence[Settings]) -> dict[str, object]:
     """Those that all the plans share."""
-    unused = ONLY_BILSTM if any(plan.model == "linear" for plan in every) else ()
+    unused = set(ONLY_BILSTM if any(plan.model == "linear" for plan in every) else ())
+    if any(plan.least_documents is None for plan in every):
+        unused.add("min_documents")
     plans = [plan.model_dump(exclude={*_UNLISTED, *unused}, exclude_none=True) for plan in every]
     return {
         name: _in_a_line(value)

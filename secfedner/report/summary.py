@@ -177,6 +177,7 @@ def print_inventory(found: Mapping[str, Any]) -> None:
     ]
     for label in sorted({label for source in sources for label in source["labels"]}):
         rows.append([f"  {label}", *(f"{source['labels'].get(label, 0):,}" for source in sources)])
-    print_table(output := plain_console(), headings, rows, texts=())
+    output = plain_console()
+    print_table(output, headings, rows, texts=())
     notes = [f"Warning: {printable(warning)}" for warning in found["warnings"]]
     output.print("", *notes or ["No warnings."], sep="\n", soft_wrap=True)

@@ -147,6 +147,7 @@ def test_an_ancestors_epsilon_adds_up_only_for_the_same_unit(tmp_path):
     for unit, adds_up in (("sentence", True), ("document", False)):
         card = card_after(tmp_path / unit, plan(unit), sites=SITES, initial_model=tmp_path / "a")
         assert ("with the earlier models" in card) == adds_up
+        assert ("what the initial model had learnt" in card) != adds_up
         assert ("ε does not cover the text that its ancestors" in top_of(card)) != adds_up
 
 

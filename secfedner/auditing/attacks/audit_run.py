@@ -104,7 +104,8 @@ class InstrumentedSite(FederatedSite):
         return UnkeyedSpec(**vars(real)) if self._is_unkeyed else real
 
     def _make_updates(self) -> Updates:
-        if self._canaries is None or not (privacy := self._plan.privacy):
+        privacy = self._plan.privacy
+        if self._canaries is None or not privacy:
             return super()._make_updates()
         size = self._kind().size
         mechanism = Mechanism.of(privacy, size)
@@ -229,7 +230,8 @@ class AuditRun:
 
     def others_sum(self, insiders: int) -> Integers | None:
         """The last sum, less the parts of the first `insiders` sites. None if it was skipped."""
-        if (total := self._sites.ask(InstrumentedSite.opened_sum, self.plan.names[0])) is None:
+        total = self._sites.ask(InstrumentedSite.opened_sum, self.plan.names[0])
+        if total is None:
             return None
         parts = self._sites.run(call(InstrumentedSite.own_part, self.plan.names[:insiders]))
         rest: Integers = total - sum(part for _, part in parts if part is not None)
@@ -250,9 +252,8 @@ class AuditRun:
         terms, vector = self.plan.terms, self.coordinator.upload()
         if vector is None:
             return None
-        if terms.masked and (
-            group := Memory.restore(self._memory, terms.digest, terms.names[0]).group
-        ):
+        group = terms.masked and Memory.restore(self._memory, terms.digest, terms.names[0]).group
+        if group:
             keys = group.of_round(self.coordinator.round_number)
             pads = self.coordinator.scope().pads(keys.pad_key, [terms.size - 1])
             vector.add_streams(negated(pads))

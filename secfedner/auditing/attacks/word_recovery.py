@@ -69,7 +69,8 @@ class _RowFeatures:
         self._total = self._total + changes
 
     def attack_features(self) -> list[AttackFeature]:
-        if not (rounds := self._rounds):
+        rounds = self._rounds
+        if not rounds:
             return []
         chance = (self._moved / rounds).prod(axis=1)
         excess = (self._together - rounds * chance) / np.sqrt(rounds * chance * (1 - chance) + 0.1)
@@ -214,7 +215,8 @@ def watch(run: AuditRun, spec: ModelSpec, planting: Planting, task: str) -> dict
 
 def _site_counts(run: AuditRun, spec: ModelSpec, names: list[str]) -> list[AttackFeature]:
     """Whoever reads the census's sum can look a hash up in it."""
-    if (total := run.coordinator.census_sum) is None or not run.plan.census:
+    total = run.coordinator.census_sum
+    if total is None or not run.plan.census:
         return []
     counts = peel(total, run.plan.census.max_words)
     hasher = spec.hasher(spec.key or b"")

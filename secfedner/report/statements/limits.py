@@ -1,5 +1,6 @@
 """What leaves a site, what is not protected, and what every claim rests on."""
 
+from secfedner.plan.lineage import adds_up, ancestors_of
 from secfedner.plan.risks import FACT_NAMES
 from secfedner.plan.rules import Facts
 from secfedner.plan.settings import Settings
@@ -46,7 +47,8 @@ _UNPROTECTED = {
 def not_protected(plan: Settings, privacy: Privacy | None, facts: Facts) -> list[str]:
     """What stays open, however well all goes."""
     inherited = []
-    if plan.initial_model:
+    is_counted = privacy and adds_up(ancestors_of(plan, facts.ancestors), plan.dp_unit)
+    if plan.initial_model and not is_counted:
         inherited.append("what the initial model had learnt")
     if plan.teacher:
         inherited.append("what the teacher had learnt")

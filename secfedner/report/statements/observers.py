@@ -47,7 +47,8 @@ def exposure(
     if dataset := privacy["dataset"]:
         when = "" if dataset["epsilon"] is None else ", when this run ended"
         sights["All runs"] = all_runs(plan, dataset["name"], dataset["epsilon"], when)
-    sights["Not protected"] = "; ".join(not_protected(plan, privacy, Facts())) + "."
+    left_open = not_protected(plan, privacy, Facts(ancestors=ancestors))
+    sights["Not protected"] = "; ".join(left_open) + "."
     return sights
 
 
