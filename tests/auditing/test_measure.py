@@ -175,7 +175,7 @@ def test_the_clip_of_a_whole_site_is_measured(monkeypatch):
         job.plan.privacy,
         spec,
         spec.model.initial_weights(1),
-        (job.corpus.sites[0], ()),
+        job.corpus.holdings[0],
     )
     assert 0.99 < largest_move(*arguments) < 1
     monkeypatch.setattr("secfedner.train.updates.clipped", lambda vector, _: vector)
