@@ -84,6 +84,7 @@ nav:
       - docs/settings.md
       - docs/formats.md
       - docs/protocol.md
+      - docs/vocab.md
       - docs/results.md
       - docs/paper.md
       - CHANGELOG.md

@@ -19,9 +19,12 @@ PUBLISHED = (
 )
 MODULES = {
     "secfedner": "The library",
+    "secfedner.deploy.site": "A deployed site",
+    "secfedner.deploy.coordinator": "A deployed coordinator",
     "secfedner.presidio": "Presidio",
     "secfedner.spark": "Spark",
     "secfedner.secagg": "Secure aggregation",
+    "secfedner.vocab": "The vocabulary",
 }
 
 
