@@ -134,15 +134,10 @@ PRIVATE = ("--epsilon", 3, "--dp-units", 5000, "--rounds", 2)
         ("forbid_pooled_scores = true", ("--pool-scores",), "pools exact scores"),
         ("min_sites = 4", (), "only 3 sites"),
         ("", (), "is empty"),
-        ("min_sites = 3", ("--vocab", "census", "--census-min-sites", 1), "low-census-threshold"),
         ("most_epsilon = 1", (), "not a setting"),
     ],
 )
-def test_a_sites_policy_refuses_a_plan_even_with_yes(
-    command, cards, monkeypatch, policy, flags, cause
-):
-    # A coordinator need not make its own checks.
-    monkeypatch.setattr("secfedner.deploy.enrolment.proposal.check_start", lambda *_: None)
+def test_a_sites_policy_refuses_a_plan_even_with_yes(command, cards, policy, flags, cause):
     Path("a/policy.toml").write_text(policy)
     status, _, err = command(*joining(command, *flags), "--train", "notes.conll", "--yes")
     assert status == 2 and cause in err.splitlines()[-1]
@@ -171,16 +166,22 @@ def test_a_policy_can_refuse_an_ancestor_that_was_not_private(command, cards, is
     assert ("needs consent" if is_private else "require_private_ancestors is set") in err
 
 
-def test_a_coordinator_gains_nothing_by_leaving_min_documents_out(command, cards):
-    """A plan of version 1 that names no min_documents means 1."""
-    words, path = joining(command), Path("coordinator/invitation.json")
+@pytest.mark.parametrize(
+    ("flags", "changes", "cause"),
+    [
+        # A plan of version 1 that names no min_documents means 1.
+        ((), {"version": 1, "protocol": 2, "min_documents": None}, "finds rare-words-in-table"),
+        (("--vocab", "census"), {"census_min_sites": 1}, "With a census below 3 sites"),
+    ],
+)
+def test_a_site_refuses_what_an_honest_coordinator_would(command, cards, flags, changes, cause):
+    words, path = joining(command, *flags), Path("coordinator/invitation.json")
     stored = json.loads(path.read_text())
-    stored["plan"] |= {"version": 1, "protocol": 2}
-    del stored["plan"]["min_documents"]
-    path.write_text(json.dumps(stored))
-    words = *words[:-1], Invitation.load(path).plan.digest.hex()
-    status, _, err = command(*words, "--train", "notes.conll", "--yes")
-    assert status == 2 and "its audit finds rare-words-in-table" in err
+    plan = {name: value for name, value in (stored["plan"] | changes).items() if value is not None}
+    path.write_text(json.dumps(stored | {"plan": plan}))
+    digest = Invitation.load(path).plan.digest.hex()
+    status, _, err = command(*words[:-1], digest, "--train", "notes.conll", "--yes")
+    assert status == 2 and cause in err
     assert command("audit", path)[0] == 1
 
 
