@@ -14,7 +14,7 @@ from unittest import mock
 from outside import write_notes
 from party_process import play
 from ports import free_port
-from runs import DEMO, LABELS, SITES, SMALL, write_conll
+from runs import DEMO, LABELS, SITES, SMALL, corpus_for, write_conll
 
 import secfedner
 from secfedner._progress import Progress
@@ -28,7 +28,7 @@ from secfedner.plan.plan import Plan
 from secfedner.privacy.account import Account
 from secfedner.runs.folder import RunFolder
 from secfedner.train.assets import AssetPaths, Assets
-from secfedner.train.job import Job, preview
+from secfedner.train.job import Job
 from secfedner.train.sources import DataPaths
 
 # Each party is forked from a process that has already spent seconds on these imports.
@@ -219,7 +219,7 @@ class Consortium:
     def simulated_digest(self):
         """That of `secfedner run` with this plan, and with the keys that the sites had."""
         sources = DataPaths(sites=[self.folder / f"{name}.conll" for name in self.names])
-        job = Job(self.plan, preview(self.plan, sources, {})[1], Assets(), Account())
+        job = Job(self.plan, corpus_for(self.plan.as_request(), sources), Assets(), Account())
         identities = {n: SiteDir(self.folder / n).open()[1].export() for n in self.names}
         folder = RunFolder(self.folder / "simulated")
         secrets = {name: self.kept(name).training_secret(name) for name in self.names}

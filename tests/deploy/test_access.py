@@ -107,7 +107,8 @@ def test_a_running_server_is_used_by_its_url_unless_it_lets_anyone_in(found):
 
 def test_the_coordinator_serves_without_torch(found):
     federation = found()
-    script = "import sys; sys.modules['torch'] = None; from secfedner.cli.main import main; main()"
+    script = "import sys, secfedner.cli.main as cli\ntry: cli.main()\n"
+    script += "finally: assert 'torch' not in sys.modules"
     command = [sys.executable, "-c", script, "coordinator", "serve", "--dir", federation.hub.path]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as coordinator:
         try:
