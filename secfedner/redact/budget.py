@@ -15,7 +15,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -29,13 +29,12 @@ from secfedner.data.options import ReadWarnings
 from secfedner.data.view import Edit
 from secfedner.errors import InputError, RunError
 from secfedner.models.scoring import RESAMPLES
-from secfedner.models.tagging import CASELESS, Pipeline
-from secfedner.redact.finder import Finder
+from secfedner.models.tagging import Pipeline
 from secfedner.redact.key import Key
 from secfedner.redact.operators import Operators
 from secfedner.redact.profile import Profile, ProfileLike, as_profile
-from secfedner.redact.recognisers import Recognisers, with_scans
 from secfedner.redact.spans import Detection, Record
+from secfedner.redact.workers import Search
 
 # Fixed before any note is seen, from the least to the most aggressive. 0 adds no doubtful word.
 THRESHOLDS = (
@@ -99,18 +98,12 @@ def outcomes_of(
     unannotated: Collection[str] = (),
 ) -> list[Outcome]:
     """Removing an entity of an `unannotated` type does not count against precision."""
-    finder, recognisers = Finder(pipeline, profile, recall), Recognisers(profile)
-    records = (Record([d.text], f"document {n}", d.subject) for n, d in enumerate(documents, 1))
-    found = list(with_scans(records, partial(map, finder.find)))
-    for record, scans in found:
-        recognisers.learn(record, scans)
-        notices.add(CASELESS, record.place, scans[0].is_unreadable_case)
-    operators = Operators(profile, Key(), notices)
-    outcomes = []
-    for document, (record, scans) in zip(documents, found, strict=True):
-        spans = recognisers.spans(record, scans)
-        operators.apply(record, spans)
-        unjudged = [span for span in spans[0] if span.label in unannotated]
+    records = [Record([d.text], f"document {n}", d.subject) for n, d in enumerate(documents, 1)]
+    scans = Search(pipeline, profile, recall).search(records)
+    operators, outcomes = Operators(profile, Key(), notices), []
+    for document, record, (scan,) in zip(documents, records, scans, strict=True):
+        operators.finish(record, [scan])
+        unjudged = [span for span in scan.spans if span.label in unannotated]
         outcomes.append(Outcome.of(document, record.edits[0], unjudged))
     return outcomes
 

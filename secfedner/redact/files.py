@@ -23,7 +23,6 @@ from secfedner._progress import Progress
 from secfedner.data.subjects import folder_subjects
 from secfedner.data.text import STDIN, Note
 from secfedner.errors import InputError, RunError
-from secfedner.models.tagging import CASELESS
 from secfedner.redact.containers.columns import bare, refuse_unnamed, typed
 from secfedner.redact.containers.kinds import Container, container_of
 from secfedner.redact.containers.walk import Options, Remarks, UsageError
@@ -38,6 +37,7 @@ from secfedner.redact.workers import Spread, scanning, scans_from
 _LISTED_FILES = 100
 # Less text than this is done before a progress bar is of any use.
 _QUICK = 200_000
+_UNREVIEWED = "Texts that nobody reviewed, which got the model's spans"
 Watcher = Callable[[Record, Sequence[Scan], Sequence[Sequence[Detection]]], None]
 
 
@@ -203,23 +203,17 @@ class Redaction:
                 progress.advance(task, shown, total)
 
     def write(self, given: Input, out: BinaryIO | None) -> None:
-        notices = self.remarks.notices
         for record in given.records(self.options, self.remarks, out):
             scans = scans_from(_next_for(record, self._settled))
             spans = [own.spans for own in scans]
-            self._operators.apply(record, spans)
+            self._operators.finish(record, scans)
             if not record.offset:
                 self.texts += len(record.texts)
             self.replaced.update((s.label, s.source) for own in spans for s in record.owned(own))
-            notices.add(CASELESS, record.place, sum(own.is_unreadable_case for own in scans))
             if self.corrections:
-                left = sum(
-                    bool(t.strip()) and not own.is_reviewed
-                    for t, own in zip(record.texts, scans, strict=True)
-                )
-                notices.add(
-                    "Texts that nobody reviewed, which got the model's spans", record.place, left
-                )
+                for text, own in zip(record.texts, scans, strict=True):
+                    if text.strip() and not own.is_reviewed:
+                        self.remarks.notices.add(_UNREVIEWED, record.place)
             for watcher in self.watchers:
                 watcher(record, scans, spans)
 

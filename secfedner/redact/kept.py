@@ -138,10 +138,11 @@ class LinkedRows:
 
     def check(self, record: Record) -> None:
         for column, value in record.ids:
-            is_seen = bool(value) and (column, value) in self._subjects
-            if is_seen and (not record.subject or self._subjects[column, value] != record.subject):
+            link = bare(column), value
+            is_seen = bool(value) and link in self._subjects
+            if is_seen and (not record.subject or self._subjects[link] != record.subject):
                 raise shifts_apart(column)
-            self._subjects[column, value] = record.subject
+            self._subjects[link] = record.subject
 
 
 def shifts_apart(column: str, flags: Flags = COMMAND_FLAGS) -> UsageError:

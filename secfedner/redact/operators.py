@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 from secfedner.data.options import ReadWarnings
 from secfedner.data.view import Edit, reading_view
+from secfedner.models.tagging import CASELESS
 from secfedner.redact.dates import Calendar
 from secfedner.redact.key import Key
 from secfedner.redact.lexicon import Words, fold, is_too_short
 from secfedner.redact.profile import Profile
-from secfedner.redact.spans import Detection, Record
+from secfedner.redact.spans import Detection, Record, Scan
 from secfedner.redact.surrogates import Surrogates
 
 _OLDEST = 89
@@ -36,6 +37,11 @@ class Operators:
         self._numbers: dict[str, dict[frozenset[str], int]] = {}
         self._subject = ""
         self._usual_year: int | None = None
+
+    def finish(self, record: Record, scans: Sequence[Scan]) -> None:
+        """`apply` to settled scans, with a notice of the texts that the model cannot read well."""
+        self.apply(record, [scan.spans for scan in scans])
+        self._notices.add(CASELESS, record.place, sum(scan.is_unreadable_case for scan in scans))
 
     def apply(self, record: Record, spans: Sequence[Sequence[Detection]]) -> None:
         """Fill in the record's edits and stand-ins."""

@@ -51,18 +51,22 @@ class Search:
         return [list(itertools.islice(rest, len(texts))) for texts in groups]
 
     def search_groups(self, groups: Sequence[Group]) -> list[list[list[Scan]]]:
-        """Both steps, for groups that are whole. Nothing of them is remembered."""
+        """`search` for each group. Their texts go to the model together."""
         records = (Record(**fields) for group in groups for fields in group)
-        found, settled = with_scans(records, partial(map, self.find)), []
-        for group in groups:
-            own = list(itertools.islice(found, len(group)))
-            try:
-                for each in own:
-                    self._recognisers.learn(*each)
-                settled.append(list(itertools.starmap(self._settled, own)))
-            finally:
-                self._recognisers.forget()
-        return settled
+        found = with_scans(records, partial(map, self.find))
+        return [self._settled_alone(list(itertools.islice(found, len(each)))) for each in groups]
+
+    def search(self, records: Sequence[Record]) -> list[list[Scan]]:
+        """Both steps, for all the records of some subjects. Nothing of them is remembered."""
+        return self._settled_alone(list(with_scans(records, partial(map, self.find))))
+
+    def _settled_alone(self, found: list[tuple[Record, list[Scan]]]) -> list[list[Scan]]:
+        try:
+            for record, scans in found:
+                self._recognisers.learn(record, scans)
+            return [self._settled(record, scans) for record, scans in found]
+        finally:
+            self._recognisers.forget()
 
     def find(self, batch: PlacedTexts) -> list[Scan]:
         return self._finder.find(batch)

@@ -50,9 +50,8 @@ class Preview:
                 if len(heap) < _EACH or rank > heap[0].rank:
                     pieces = list(_pieces(text, spans[index], record.edits[index]))
                     shown = Shown(rank, self._count, record.place, pieces, len(text) > _CHARACTERS)
-                    heapq.heappush(heap, shown)
-                if len(heap) > _EACH:
-                    heapq.heappop(heap)
+                    put = heapq.heappush if len(heap) < _EACH else heapq.heapreplace
+                    put(heap, shown)
 
     def page(self) -> bytes:
         doubtful = sorted(self._doubtful, reverse=True)

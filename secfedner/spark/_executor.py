@@ -16,7 +16,6 @@ import pyarrow.compute as pc
 
 from secfedner._progress import Progress, describe_bug
 from secfedner.errors import InputError, RunError, SecfednerError
-from secfedner.models.tagging import CASELESS
 from secfedner.redact.containers.columns import Columns, Flags
 from secfedner.redact.containers.parquet import UNREADABLE, redacted_schema, rewritten, values_of
 from secfedner.redact.containers.walk import Options, Remarks
@@ -160,8 +159,7 @@ class LoadedJob:
             self._check_kept(records, found)
         causes |= dict.fromkeys(undecoded, UNREADABLE)
         for index, (row, record, scans) in enumerate(zip(rows, records, found, strict=True)):
-            self._operators.apply(record, [own.spans for own in scans])
-            notices.add(CASELESS, _PLACE, any(own.is_unreadable_case for own in scans))
+            self._operators.finish(record, scans)
             changes: dict[int, Any] = columns.changes(row, record)
             if index in causes:
                 changes |= dict.fromkeys(columns.texts)
@@ -184,7 +182,7 @@ class LoadedJob:
         """And why some rows cannot be read. One such row must not end a job of days."""
         unread = {}
         try:
-            return self._search.search_groups([list(map(vars, records))])[0], {}
+            return self._search.search(records), {}
         except InputError:
             for index, record in enumerate(records):
                 try:
@@ -192,7 +190,7 @@ class LoadedJob:
                 except InputError as error:
                     unread[index] = str(error).partition(": ")[2]
                     record.texts = [""] * len(record.texts)
-        return self._search.search_groups([list(map(vars, records))])[0], unread
+        return self._search.search(records), unread
 
 
 def _nullable(schema: pa.Schema) -> pa.Schema:

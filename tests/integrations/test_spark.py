@@ -57,6 +57,7 @@ def test_two_executors_agree_with_the_command_and_outlive_a_kill(command, model,
     assert len(expected) == 123 and "zyx" not in str(expected).lower()
     assert ["No fever today" in row[3] for row in expected[:40]] == [True, False] * 20
     settings = {
+        "spark.sql.codegen.wholeStage": "false",
         "spark.sql.shuffle.partitions": "6",
         "spark.sql.adaptive.enabled": "false",
         "spark.sql.execution.arrow.maxRecordsPerBatch": "7",
@@ -83,14 +84,13 @@ def test_two_executors_agree_with_the_command_and_outlive_a_kill(command, model,
                     os.kill(executor, signal.SIGKILL)
 
         out = str(tmp_path / "out")
+        given["profile"] = Profile(**tomllib.loads(PROFILE))
+        redacted = redact(notes, "note", model, keep="id", **given)
         redacted.mapInArrow(kill_own_executor_once, redacted.schema).write.parquet(out)
         assert killed.exists() and victims[0] not in executors(folder)
         assert sorted(tuple(row)[:4] for row in spark.read.parquet(out).collect()) == expected
 
         plan = redacted._jdf.queryExecution().toString()
-        given["profile"] = Profile(**tomllib.loads(PROFILE))
-        again = redact(notes, "note", model, keep="id", **given)
-        assert sorted(tuple(row)[:4] for row in again.collect()) == expected
         check_refusals(spark, notes, model, files)
         check_linked_rows(spark, model, files)
     written = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
@@ -134,6 +134,7 @@ def check_refusals(spark, notes, model, files):
 
 
 def check_linked_rows(spark, model, files):
+    spark.conf.set("spark.sql.shuffle.partitions", "1")
     rows = "('7', 1, 'a', 'a', ''), (' 7.0', 2, 'a ', null, ''), (null, 3, 'b', 'b', '')"
     frame = spark.sql(f"select * from values {rows} as t(patient_id, visit, x, partial, note)")
     given = {"keep": "patient_id", "drop": ["visit", "x", "partial"], **files}

@@ -199,8 +199,7 @@ class _Finisher:
         with self._turn:
             self._notices.clear()
             for record, own in zip(records, scans, strict=True):
-                self._operators.apply(record, [own.spans])
-                self._notices.add(CASELESS, record.place, own.is_unreadable_case)
+                self._operators.finish(record, [own])
             content: dict[str, Any] = _warnings(self._notices)
         if with_spans:
             content["spans"] = [[span.fields() for span in own.spans] for own in scans]
