@@ -14,6 +14,7 @@ from pathlib import Path
 from common import report
 
 import secfedner
+from secfedner.train.run import distil
 
 LABELLED, SITES, TIMED = 240, 4, 12
 
@@ -43,11 +44,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         plain = secfedner.run(**shared, out=f"{scratch}/plain")
         teacher = secfedner.run(**shared, encoder=args.encoder, out=f"{scratch}/teacher")
-        taught = {
-            "teacher": teacher.folder,
-            "site_unlabelled": [texts[n::SITES] for n in range(SITES)],
-        }
-        student = secfedner.run(**shared, **taught, out=f"{scratch}/student")
+        unlabelled = [texts[n::SITES] for n in range(SITES)]
+        student = distil(
+            teacher.folder, site_unlabelled=unlabelled, **shared, out=f"{scratch}/student"
+        )
         slow, fast = (
             words_a_second(teacher.folder, test[:TIMED]),
             words_a_second(student.folder, test),

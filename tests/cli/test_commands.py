@@ -63,14 +63,14 @@ def test_json_is_all_that_stdout_holds_and_equals_the_stored_result(command, tmp
         ("--device gpu", "cpu, cuda, or cuda:N"),
         ("--device cuda:999", "There is no device cuda:999"),
         ("--preset paper", "secfedner data get glove"),
-        ("--preset paper --epsilon 3", "Leave out preset"),
+        ("--preset paper --model bilstm --epsilon 3", "Leave out preset"),
         ("--preset paper --vocab hashed --site good --dev good", "Give it as --test"),
         ("--vectors glove", "secfedner data get glove"),
         ("--vocab glove", "'public', 'hashed'"),
         ("--vocab public", "--vectors"),
         ("--vectors broken", "broken, line 1"),
         ("--census-min-sites 2", "--vocab census"),
-        ("--vocab census --census-min-sites 5", "Lower --census-min-sites"),
+        ("--vocab census --census-min-sites 5", "--census-min-sites from 3 to their number"),
         ("--plan broken", "broken, line 1: this is not TOML"),
         ("--plan nan.toml", "nan.toml: The setting dropout"),
         ("--plan typo.toml", "'round' is not a setting"),
@@ -165,7 +165,7 @@ def test_the_defaults_in_the_help_are_the_plans():
         for flag in SETTING_FLAGS
         if (default := re.search(r"\(default ([\d.e-]+)\)", flag.help))
     }
-    plans = secfedner.Plan(epsilon=1.0), secfedner.Plan(), secfedner.Plan(vocab="census")
+    plans = secfedner.Plan(epsilon=1.0), secfedner.Plan(vocab="census"), secfedner.Plan()
     defaults = {k: v for plan in plans for k, v in plan.model_dump(exclude_none=True).items()}
     assert len(stated) > 8 and stated == {name: defaults[name] for name in stated}
 

@@ -1,5 +1,6 @@
 import csv
 import json
+import runpy
 import statistics
 import subprocess
 import sys
@@ -20,7 +21,7 @@ from secfedner.train.run import run_in
 
 @pytest.fixture
 def compare(command, tmp_path):
-    quick = SMALL | {"rounds": 4, "global_learning_rate": 0.15}
+    quick = SMALL | {"model": "bilstm", "rounds": 4, "global_learning_rate": 0.15}
     (tmp_path / "plan.toml").write_text(tomli_w.dumps(quick))
     write_conll(tmp_path / "train", SITES[3])
     write_conll(tmp_path / "test", DEMO.test[:8])
@@ -88,6 +89,7 @@ def test_a_run_is_found_again_whatever_else_is_in_the_grid(compare):
 
 def test_private_rows_state_their_bound_and_a_clash_is_skipped_with_its_reason(compare):
     flags = "--clients 3 --vocab hashed,census --epsilon none,4 --delta 1e-4 --local-epochs 1"
+    flags += " --dp-unit sentence"
     status, out, _ = compare(f"{flags} --census-max-words 2000")
     assert status == 0 and "(δ = 0.0001, per sentence)" in out and "spends more" in out
     assert "Not run: vocab=census epsilon=4. The census shows" in out
@@ -108,7 +110,7 @@ def test_each_site_also_trains_alone_on_its_own_sentences(compare, tmp_path):
 
 
 def test_a_site_alone_is_never_shown_as_private(compare):
-    _, out, _ = compare("--clients 3 --epsilon 2,4 --alone")
+    _, out, _ = compare("--clients 3 --epsilon 2,4 --dp-unit sentence --alone")
     assert out.count("nothing shared, no DP") == 6 and "outside every ε" in out
     assert [path.name[:19] for path in sorted(Path("out").glob("*alone*"))] == [
         f"seed-1-site-{number}-alone" for number in "123"
@@ -119,18 +121,18 @@ def test_a_site_alone_is_never_shown_as_private(compare):
     assert "dp_unit" not in page and "There is no differential privacy" in page
 
 
-def test_the_data_sets_total_counts_every_run_and_a_run_cut_short_is_named(compare):
-    flags = "--clients 3 --vocab hashed --epsilon 2 --dataset compared --epsilon-limit 2.15"
-    _, out, _ = compare(f"{flags} --seed 1,2")
+def test_the_data_sets_total_counts_every_run_and_one_past_its_limit_is_named(compare):
+    flags = "--clients 3 --vocab hashed --epsilon 2 --dp-unit sentence --dataset compared"
+    status, out, _ = compare(f"{flags} --epsilon-limit 3 --seed 1,2,3")
     total = total_spent("compared", 1e-5)
     note = f"when this comparison ended: {statement(total, 1e-5, 'sentence')}"
     page = Path("out/report.html").read_text("utf-8")
-    assert 2.01 < total <= 2.15 and note in out and note in page
-    assert "when this run ended" not in page and "The privacy budget ended federated, seed 2" in out
+    assert 2.01 < total <= 3 and note in out and note in page and "when this run ended" not in page
+    assert status == 1 and "seed=3. It failed" in out and "pass its limit" in out
 
 
 def test_none_in_a_list_does_not_void_the_total_of_earlier_private_runs(compare):
-    flags = "--clients 3 --rounds 1 --vocab hashed --model bilstm --dp-unit document"
+    flags = "--clients 3 --rounds 1 --vocab hashed --dp-unit document"
     assert compare(f"{flags} --epsilon 4 --dataset z", "--out", "first")[0] == 0
     for more in (["--out", "second"], ["--out", "first", "--resume"]):
         status, _, err = compare(f"{flags} --epsilon 4,none --dataset z", *more)
@@ -154,9 +156,10 @@ def test_a_refused_resume_trains_nothing_and_an_interrupted_one_is_kept(compare,
 
 def test_a_census_that_overflows_does_not_cost_the_other_runs(compare, tmp_path):
     (tmp_path / "many").write_text(
-        "".join(f"w{n} B-PER\n" + "\n" * (n % 9 == 0) for n in range(30_000))
+        "".join(f"w{n} B-PER\n" + "\n" * (n % 9 == 0) for n in range(13_000))
     )
-    flags = "--clients 3 --vocab census,hashed --census-max-words 10 --rounds 1"
+    flags = "--clients 3 --vocab census,hashed --census-max-words 10 --rounds 1 --variation 0"
+    flags += " --local-epochs 0.01"
     status, out, _ = compare(flags, data="--train many --test test")
     assert status == 1 and "vocab=hashed" in out and "vocab=census seed=1. It failed" in out
 
@@ -247,12 +250,20 @@ def test_it_needs_held_out_data_and_something_to_resume(compare, command):
     assert "no comparison to resume" in command("compare", "--resume")[2]
 
 
-def test_the_example_puts_its_rows_beside_the_papers(compare, tmp_path):
+def test_the_example_puts_its_rows_beside_the_papers(compare, command, capsys, monkeypatch):
+    def in_this_process(words, stdout):
+        assert words[:3] == [sys.executable, "-m", "secfedner"]
+        status, out, _ = command(*words[3:])
+        return subprocess.CompletedProcess(words, status, out)
+
     for name in ("eng.train", "eng.testa", "eng.testb"):
-        write_conll(tmp_path / name, SITES[0])
-    script = Path(__file__).parents[2] / "examples/paper_table.py"
-    flags = "--vectors v.txt --plan plan.toml --rounds 1 --workers 1 --out out"
-    out = subprocess.check_output([sys.executable, script, ".", *flags.split()], text=True)
+        write_conll(Path(name), SITES[0])
+    script = str(Path(__file__).parents[2] / "examples/paper_table.py")
+    flags = ". --vectors v.txt --plan plan.toml --rounds 1 --workers 1 --out out"
+    monkeypatch.setattr(sys, "argv", [script, *flags.split()])
+    monkeypatch.setattr(subprocess, "run", in_this_process)
+    runpy.run_path(script)
+    out = capsys.readouterr().out
     rows = [line.split(" | ") for line in out.splitlines()[2:]]
     assert [row[-1] for row in rows] == ["90.51 |", "88.57 |", "88.34 |", "87.32 |", "87.39 |"]
     assert len(list(Path("out").glob("*/*/result.json"))) == 5

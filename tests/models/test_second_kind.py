@@ -104,7 +104,8 @@ class Softmax:
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
-    "privacy", [{}, {"epsilon": 1e6, "dp_unit": "document", "sample_rate": 1.0}]
+    "privacy",
+    [{}, {"epsilon": 300.0, "model": "bilstm", "dp_unit": "document", "sample_rate": 1.0}],
 )
 def test_it_is_trained_clipped_stored_loaded_and_started_from(privacy, tmp_path, monkeypatch):
     plan = Plan(rounds=20, table_rows=2000, global_learning_rate=0.2, **privacy)

@@ -30,7 +30,7 @@ def sites_told(totals):
         replies = [sites[name].receive(reply) for name, reply in coordinator.close().items()]
     uploads = [site.begin(Sizes()).send for site in sites.values()]
     colluder = sites["d"]._protocol
-    scope, pad_key = colluder._scope(colluder._epoch.id), colluder._group.pad_key
+    scope, pad_key = colluder._scope(colluder._epoch.id), colluder._keys.pad_key
 
     def tell(site, total):
         vector = Vector.zeros(1)

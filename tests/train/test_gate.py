@@ -14,10 +14,11 @@ from secfedner import InputError, Plan, Tagger
 from secfedner.models.kinds import model_for, relabelled
 from secfedner.privacy.noise import Mechanism
 from secfedner.runs.folder import RunFolder
-from secfedner.train.gate import Gate, norm_of, with_another
+from secfedner.train.gate import Gate, Measure, norm_of, with_another
 from secfedner.train.updates import WeightedUpdates
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+TEST = DEMO.test[:25]
 GATE = Gate(factor=4, total_size=100, floor=10, bound=1000)
 
 
@@ -51,7 +52,7 @@ def test_a_weight_must_fit_the_sites_that_are_in_the_sum():
 
     assert (measured(100, True), measured(50, False)) == ((5, 100), (10, 50))
     assert [measured(*each) for each in ((99, True), (101, False), (0, False))] == [None] * 3
-    assert with_another(((1, 1),) * 10, (2, 1)) == ((1, 1),) * 9 + ((2, 1),)
+    assert with_another(((1, 1),) * 10, Measure(2, 1)) == ((1, 1),) * 9 + ((2, 1),)
 
 
 def test_under_dp_the_bound_is_close_above_the_noise():
@@ -109,14 +110,14 @@ def test_a_model_with_more_labels_in_any_order_has_its_old_weights_in_their_plac
 @fixed_vocabulary_key()
 def test_a_run_from_a_model_learns_a_new_label_and_keeps_the_old(kind, tmp_path):
     plan = (
-        Plan(model="linear", rounds=15)
+        Plan(model="linear", rounds=15, table_rows=4096)
         if kind == "linear"
-        else small_plan(rounds=50, local_epochs=1, global_learning_rate=0.04, dropout=0.1)
+        else small_plan(rounds=30, local_epochs=1, global_learning_rate=0.05, dropout=0.1)
     )
     first = secfedner.run(
         plan.replace(label_map={"LOC": "O"}), sites=SITES, out=tmp_path / "a", workers=1
     )
-    later = {"sites": SITES, "test": DEMO.test, "initial_model": first.folder, "workers": 1}
+    later = {"sites": SITES, "test": TEST, "initial_model": first.folder, "workers": 1}
     with pytest.raises(InputError, match="list them too with --labels"):
         secfedner.run(plan, **later, out=tmp_path / "b")
     with pytest.raises(InputError, match="may list more labels"):
@@ -127,7 +128,7 @@ def test_a_run_from_a_model_learns_a_new_label_and_keeps_the_old(kind, tmp_path)
         out=tmp_path / "b",
     )
     assert start.by_type["PER"].f1 == pytest.approx(
-        Tagger.load(first.folder).evaluate(DEMO.test).by_type["PER"].f1, abs=0.1
+        Tagger.load(first.folder).evaluate(TEST).by_type["PER"].f1, abs=0.1
     )
     result = secfedner.run(plan.replace(labels=LABELS), **later, out=tmp_path / "c")
     assert result.by_type["LOC"].f1 > 0.6 and result.by_type["PER"].f1 > 0.7

@@ -19,7 +19,7 @@ def test_it_has_the_papers_settings_and_count_of_parameters():
 
 
 def test_a_given_setting_overrides_it_and_a_stored_plan_keeps_it(tmp_path):
-    plan = Plan(preset="paper", rounds=3)
+    plan = resolved(Plan(preset="paper", rounds=3, vectors_dimension=300))
     (tmp_path / "plan.toml").write_bytes(plan.toml())
     assert plan.rounds == 3 and ResolvedPlan.read(tmp_path / "plan.toml").digest == plan.digest
 

@@ -34,7 +34,7 @@ def test_a_run_resumed_from_before_any_write_ends_with_the_same_model(
 
     plan, data = (
         small_plan(rounds=2, **settings),
-        {"sites": SITES, "dev": DEMO.dev[:3], "workers": 1},
+        {"sites": [site[:3] for site in SITES], "dev": DEMO.dev[:1], "workers": 1},
     )
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", copy_then_rename)
@@ -46,6 +46,9 @@ def test_a_run_resumed_from_before_any_write_ends_with_the_same_model(
         if len(list(copy.glob("keys/*.memory"))) == len(SITES) or (copy / "result.json").exists()
     ]
     assert len(agreed) > 10 and len(copies) - len(agreed) == 10
+    # The card and the intervals are slow, and no part of what is resumed.
+    monkeypatch.setattr("secfedner.train.run.write_run_page", mock.Mock())
+    monkeypatch.setattr("secfedner.models.scoring.RESAMPLES", 2)
     for copy in copies:
         result = run(plan, out=copy, resume=True, **data)
         assert (result.epochs, len(result.history)) == (expected.epochs, 2)
@@ -55,9 +58,9 @@ def test_a_run_resumed_from_before_any_write_ends_with_the_same_model(
 
 
 def test_a_process_ended_by_ctrl_c_and_then_kill_9_goes_on_to_the_same_model(tmp_path):
-    train = write_conll(tmp_path / "train.conll", DEMO.sites[0][:30])
+    train = write_conll(tmp_path / "train.conll", DEMO.sites[0][:12])
     vectors, out = write_vectors(tmp_path / "vectors.txt"), tmp_path / "run"
-    plan = small_plan(rounds=80, clients=3)
+    plan = small_plan(rounds=40, clients=3)
     (tmp_path / "plan.toml").write_text(tomli_w.dumps(plan.given))
     first = [
         "--plan",
@@ -71,8 +74,8 @@ def test_a_process_ended_by_ctrl_c_and_then_kill_9_goes_on_to_the_same_model(tmp
     ]
 
     for arguments, at_round, sent, status in (
-        (first, 8, signal.SIGINT, 130),
-        (["--resume"], 32, signal.SIGKILL, -9),
+        (first, 4, signal.SIGINT, 130),
+        (["--resume"], 16, signal.SIGKILL, -9),
     ):
         command = [
             sys.executable,

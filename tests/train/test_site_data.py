@@ -41,7 +41,7 @@ def test_sites_with_other_tools_and_names_train_one_tagger_that_scores_as_it_tag
         export(tmp_path / "c", SITES[2], PER="NAME", LOC="PATIENT"),
     ]
     own = {"site-3": {"label_map": {"NAME": "PER", "PATIENT": "LOC"}, "format": "doccano"}}
-    plan = small_plan(**LEARNS, label_map={"PATIENT": "PER"}, sites=own)
+    plan = small_plan(**LEARNS, label_map={"PATIENT": "PER"}, sites=own, subject="none")
     test = export(tmp_path / "test", DEMO.test[:20])
     with fixed_vocabulary_key():
         result = run(plan, sites=sites, test=test, out=tmp_path / "run", workers=1)
@@ -118,5 +118,5 @@ def test_wrong_settings_for_a_site_are_refused(sites, sources, message):
 
 def test_held_out_labels_that_nobody_trains_on_are_named(tmp_path):
     test = export(tmp_path / "test", DEMO.test[:3], PER="NAME")
-    corpus = corpus_for(Plan(), DataPaths(sites=SITES, test=test))
+    corpus = corpus_for(Plan(subject="none"), DataPaths(sites=SITES, test=test))
     assert "no site trains on: NAME." in corpus.warnings[-1]

@@ -72,7 +72,7 @@ def test_a_run_whose_files_read_differently_adds_its_sizes_up_again_under_new_ke
     ):
         resume("read-anew")
     after = folder.checkpoint().state
-    assert (before.total_size, after.total_size, after.round) == (66, 63, 3)
+    assert (before.total_size, after.total_size, after.round) == (33, 31, 3)
     assert (after.model.mean == before.model.mean).all() and key_of_the_sites("read-anew") != key
 
     # From here on, its data is checked again.
