@@ -19,7 +19,10 @@ def upgrade_request(stored: dict[str, Any]) -> dict[str, Any]:
     if stored["version"] > 1:
         return stored
     axes = dict(stored["axes"])
-    keys = {"added": {}, "left_out": {}, "may_be_plain": True}
+    keys: dict[str, Any] = {"may_be_plain": True}
+    if "encoding" not in axes:
+        # Files that are not UTF-8 were read without one, and now need it.
+        keys["ignored"] = ["encoding"]
     if "protocol" in axes:
         (protocol,) = axes.pop("protocol")
         keys["added"] = {"protocol": protocol}

@@ -1,11 +1,12 @@
 """`secfedner.compare`: a run for each combination of settings, and their scores in one table."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from secfedner._arguments import as_path, encoder_name, optional_path
+from secfedner._arguments import as_path, encoder_name, optional_path, wrong_type
 from secfedner._files import PathLike, write_bytes, write_json
 from secfedner.data.reading import Source
 from secfedner.errors import InputError, RunError
@@ -137,9 +138,11 @@ def compare(
     if isinstance(plan, Plan):
         shared = plan.model_dump(mode="json", include=set(plan.given), exclude_none=True)
         in_file = plan.only_in_file
-    else:
+    elif isinstance(plan, str | os.PathLike | None):
         shared = settings_in(optional_path("plan", plan))
         in_file = frozenset(shared)
+    else:
+        raise wrong_type("plan", plan, "a Plan, or the path of a plan file")
     asked = GridRequest(
         axes={name: [value] for name, value in shared.items()} | axes,
         data=DataPaths(

@@ -19,11 +19,16 @@ class RunKeys:
     """How a run's settings give the key in its folder's name. A migration may adjust that."""
 
     added: dict[str, Any] = field(default_factory=dict)
-    left_out: dict[str, Any] = field(default_factory=dict)
+    left_out: dict[str, Any] = field(default_factory=dict)  # where they have these values
+    ignored: tuple[str, ...] = ()
     may_be_plain: bool = False  # whether a lone site's key may be of its data's plain digest
 
     def key(self, settings: Cell, synthetic: bool, site_digest: str) -> str:
-        kept = {name: value for name, value in settings.items() if self.left_out.get(name) != value}
+        kept = {
+            name: value
+            for name, value in settings.items()
+            if name not in self.ignored and self.left_out.get(name) != value
+        }
         facts = [kept | self.added, synthetic, site_digest]
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:10]
 

@@ -123,11 +123,12 @@ def test_a_site_alone_is_never_shown_as_private(compare):
 
 def test_the_data_sets_total_counts_every_run_and_one_past_its_limit_is_named(compare):
     flags = "--clients 3 --vocab hashed --epsilon 2 --dp-unit sentence --dataset compared"
-    status, out, _ = compare(f"{flags} --epsilon-limit 3 --seed 1,2,3")
+    status, out, _ = compare(f"{flags} --sample-rate 1 --epsilon-limit 3.3 --seed 1,2,3")
     total = total_spent("compared", 1e-5)
     note = f"when this comparison ended: {statement(total, 1e-5, 'sentence')}"
     page = Path("out/report.html").read_text("utf-8")
-    assert 2.01 < total <= 3 and note in out and note in page and "when this run ended" not in page
+    assert 2.5 < total <= 3.3 and note in out and note in page
+    assert "when this run ended" not in page
     assert status == 1 and "seed=3. It failed" in out and "pass its limit" in out
 
 
@@ -224,7 +225,7 @@ def test_a_setting_is_left_out_of_the_runs_that_have_no_use_for_it():
         ("--clients 3,x", "'x' is not a whole number"),
         ("--clients 3,,4", "an item is empty"),
         ("--secure-agg on,no", "on, off or on,off"),
-        ("--vocab hashed,census --epsilon 3", "would void"),
+        ("--vocab hashed,census --epsilon 3 --dp-unit sentence", "would void"),
         ("--clients 3,4 --delta 1e-6", "--epsilon"),
         ("--vocab public,hybrid", "secfedner data get glove"),
         ("--vocab hashed,public --vectors absent", "absent: no such file"),

@@ -47,9 +47,10 @@ def sites_told(totals):
 def test_sites_that_were_given_different_totals_get_no_sum():
     sites, coordinator, _ = sites_told([360, 2**31 - 1, 2**31 - 1, 2**31 - 1])
     Schedule(PLAN).open(coordinator, Training(1), 0)
-    coordinator.receive(sites["a"].begin(Training(1)).send)
+    for site in sites.values():
+        coordinator.receive(site.begin(Training(1)).send)
     with refused("model"):
-        coordinator.receive(sites["b"].begin(Training(1)).send)
+        coordinator.close()
 
 
 @pytest.mark.parametrize("total", [-5, 0, 1])

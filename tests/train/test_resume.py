@@ -46,8 +46,8 @@ def test_a_run_resumed_from_before_any_write_ends_with_the_same_model(
         if len(list(copy.glob("keys/*.memory"))) == len(SITES) or (copy / "result.json").exists()
     ]
     assert len(agreed) > 10 and len(copies) - len(agreed) == 10
-    # The card and the intervals are slow, and no part of what is resumed.
-    monkeypatch.setattr("secfedner.train.run.write_run_page", mock.Mock())
+    # The card's figures and the intervals are slow, and no part of what is resumed.
+    monkeypatch.setattr("secfedner.report.pages.measure_run", lambda *_: None)
     monkeypatch.setattr("secfedner.models.scoring.RESAMPLES", 2)
     for copy in copies:
         result = run(plan, out=copy, resume=True, **data)

@@ -131,7 +131,7 @@ def test_public_examples_that_read_differently_are_taken_from_the_same_file(tmp_
 def test_a_comparison_with_a_protocol_and_sizes_but_no_model_finds_its_runs(released):
     before = json.loads(Path("comparison/comparison.json").read_text())["rows"]
     with mock.patch("secfedner.train.run.simulate", side_effect=AssertionError):
-        rows = compare(out="comparison", resume=True).rows
+        rows = compare(out="comparison", resume=True, encoding="utf-8").rows
     assert [(row["name"], row["runs"]) for row in rows] == [(r["name"], r["runs"]) for r in before]
 
     # Its request is stored anew. A run that had not begun is held to today's rules.
