@@ -36,10 +36,9 @@ _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(
     [
         *("secfedner.cli.site", "secfedner.cli.coordinator", "secfedner.cli.main"),
-        *("secfedner.deploy.joining", "secfedner.deploy.serving", "dp_accounting"),
+        *("secfedner.deploy.joining", "secfedner.deploy.serving", "dp_accounting", "opacus"),
         *("secfedner.models.bilstm_crf.training", "secfedner.models.bilstm_crf.prediction"),
         *("secfedner.models.bilstm_crf.clipping", "secfedner.models.linear.training"),
-        # A child would otherwise import pytest's main module, and this one's imports, by itself.
         *("pytest", "party_process"),
     ]
 )

@@ -18,8 +18,8 @@ TESTS = [
     "test_hostile_set_up",
     "test_hostile_recovery",
     "test_hostile_sums",
-    "test_wire",
     "test_chain_and_faults",
+    "test_wire",
 ]
 # The guards that are not a `raise`.
 EDITS = [
@@ -75,10 +75,15 @@ def mutants():
         yield name, old.strip(), source.replace(old, new, 1)
 
 
-def passes(copy):
+def passes(copy, is_mutant=True):
+    """Only the run with every guard writes bytecode, so none can stand in for a mutant's."""
     files = [f"tests/secagg/{name}.py" for name in TESTS]
-    command = [sys.executable, "-Bm", "pytest", "-xq", *files]
-    return subprocess.run(command, cwd=copy, capture_output=True).returncode == 0
+    command = [sys.executable, "-Bm" if is_mutant else "-m", "pytest", "-xq", "--tb=no", *files]
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    status = subprocess.run(command, cwd=copy, env=environment, capture_output=True).returncode
+    if status not in (0, 1):
+        sys.exit(f"pytest could not run the tests (exit status {status}).")
+    return status == 0
 
 
 def missed_among(share):
@@ -88,7 +93,7 @@ def missed_among(share):
         for part in ("secfedner", "tests"):
             shutil.copytree(ROOT / part, copy / part, ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(ROOT / "pyproject.toml", copy)
-        if not passes(copy):
+        if not passes(copy, is_mutant=False):
             sys.exit("The tests fail with every guard in place.")
         for name, place, source in share:
             target = copy / "secfedner/secagg" / name

@@ -248,9 +248,9 @@ def test_the_coordinator_cannot_test_a_guess_of_the_model():
     model = hashlib.sha256(b"weights").digest()
     tags = set()
     for federation in (first := Federation(3), Federation(3, first.identities)):
-        federation.set_up()
-        for number in (1, 2):
+        for number in (1, 1, 2):
+            federation.crash().set_up()
             uploads = federation.begin(number, states=dict.fromkeys(federation.names, model))
             tags.add(body(uploads["s000"]).state)
             federation.finish(uploads)
-    assert len(tags - {model}) == 4
+    assert len(tags - {model}) == 6
