@@ -70,7 +70,7 @@ def primitives():
 
 
 def transcript(monkeypatch):
-    """Site s000's messages and memory in a run whose n-th random draw is SHA-256 of n in decimal."""
+    """Site s000's messages and memory, if the n-th random draw is SHA-256 of n in decimal."""
     draws = (hashlib.sha256(str(count).encode()).digest() for count in itertools.count())
     monkeypatch.setattr(secrets, "token_bytes", lambda _: next(draws))
     monkeypatch.setattr(secrets, "randbelow", lambda _: int.from_bytes(next(draws)))
