@@ -1,6 +1,6 @@
 """Train one named-entity tagger across organisations that may not share text.
 
-The names in `__all__`, here and in the modules `secagg`, `presidio` and `spark`, are the public
+The names in `__all__`, here and in `secagg`, `vocab`, `presidio` and `spark`, are the public
 interface. They are loaded on first use, so that `secfedner.secagg` and `--help` need no torch.
 """
 
@@ -12,47 +12,85 @@ from secfedner.errors import InputError, ProtocolError, RunError, SecfednerError
 
 if TYPE_CHECKING:
     from secfedner.auditing.audit import audit
+    from secfedner.auditing.datasets import LedgerSummary, loosen_ledger, show_ledger
     from secfedner.auditing.outcome import Audit
+    from secfedner.data.checks import DataCheck
     from secfedner.data.document import Document, Entity
     from secfedner.data.reading import read
+    from secfedner.datasets import Conversion, Download, check_data, convert_data, get_data
+    from secfedner.evaluation.evaluation import Evaluation, evaluate
     from secfedner.models.scoring import Scores
     from secfedner.plan.plan import Plan
     from secfedner.plan.rules import Finding
+    from secfedner.redact.profile import Profile
+    from secfedner.redact.spans import RedactedText, Replacement
+    from secfedner.release import RedactedFiles, redact_files
+    from secfedner.report.statements.verdict import Verdict
     from secfedner.runs.result import Result
     from secfedner.tagger import Redactor, Tagger
-    from secfedner.train.run import run
+    from secfedner.train.compare import Comparison, compare
+    from secfedner.train.run import distil, run
 
 __version__ = VERSION
 __all__ = [
     "Audit",
+    "Comparison",
+    "Conversion",
+    "DataCheck",
     "Document",
+    "Download",
     "Entity",
+    "Evaluation",
     "Finding",
     "InputError",
+    "LedgerSummary",
     "Plan",
+    "Profile",
     "ProtocolError",
+    "RedactedFiles",
+    "RedactedText",
     "Redactor",
+    "Replacement",
     "Result",
     "RunError",
     "Scores",
     "SecfednerError",
     "Tagger",
+    "Verdict",
     "audit",
+    "check_data",
+    "compare",
+    "convert_data",
+    "distil",
+    "evaluate",
+    "get_data",
+    "loosen_ledger",
     "read",
+    "redact_files",
     "run",
+    "show_ledger",
 ]
 
 _HOMES = {
-    "tagger": ["Redactor", "Tagger"],
     "auditing.audit": ["audit"],
+    "auditing.datasets": ["LedgerSummary", "loosen_ledger", "show_ledger"],
     "auditing.outcome": ["Audit"],
-    "plan.rules": ["Finding"],
+    "data.checks": ["DataCheck"],
     "data.document": ["Document", "Entity"],
     "data.reading": ["read"],
-    "runs.result": ["Result"],
+    "datasets": ["Conversion", "Download", "check_data", "convert_data", "get_data"],
+    "evaluation.evaluation": ["Evaluation", "evaluate"],
     "models.scoring": ["Scores"],
-    "train.run": ["run"],
     "plan.plan": ["Plan"],
+    "plan.rules": ["Finding"],
+    "redact.profile": ["Profile"],
+    "redact.spans": ["RedactedText", "Replacement"],
+    "release": ["RedactedFiles", "redact_files"],
+    "report.statements.verdict": ["Verdict"],
+    "runs.result": ["Result"],
+    "tagger": ["Redactor", "Tagger"],
+    "train.compare": ["Comparison", "compare"],
+    "train.run": ["distil", "run"],
 }
 
 

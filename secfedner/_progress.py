@@ -3,6 +3,8 @@
 import traceback
 import warnings
 
+from secfedner._spelling import for_the_caller
+
 
 class Progress:
     """Passes on warnings alone. A terminal's display overrides the rest."""
@@ -12,7 +14,7 @@ class Progress:
 
     def warn(self, message: str) -> None:
         """Something that the user must hear of, watching or not."""
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(for_the_caller(message), stacklevel=2)
 
     def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
         """`done` of the `total` units of `task` are finished."""

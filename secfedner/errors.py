@@ -1,10 +1,15 @@
 """The errors that secfedner raises. None of them quotes the user's text."""
 
+from secfedner._spelling import for_the_caller
+
 __all__ = ["InputError", "ProtocolError", "RunError", "SecfednerError"]
 
 
 class SecfednerError(Exception):
     """Base class of every error that secfedner raises on purpose."""
+
+    def __str__(self) -> str:
+        return for_the_caller(super().__str__())
 
 
 class InputError(SecfednerError):

@@ -14,6 +14,7 @@ from typing import Any, Literal, TypeVar, overload
 from secfedner._arguments import as_path, wrong_type
 from secfedner._files import PathLike, output_file
 from secfedner._progress import Progress
+from secfedner._spelling import for_the_caller
 from secfedner.data.document import Document, Entity
 from secfedner.data.formats.writers import entity_fields
 from secfedner.data.options import ReadOptions, ReadWarnings, read_options
@@ -103,7 +104,7 @@ class Tagger:
         documents = read_source(data, ReadOptions(), notices, checks_ids=False)
         scores, _ = self._pipeline.evaluate(documents, recall, notices)
         for warning in notices.warnings():
-            warnings.warn(warning, stacklevel=2)
+            warnings.warn(for_the_caller(warning), stacklevel=2)
         return scores
 
 
@@ -243,7 +244,7 @@ class Redactor:
             self._notices.add(CASELESS, record.place, scans[0].is_unreadable_case)
             notices = self._notices.take()
         for what in notices:
-            warnings.warn(f"{what}.", stacklevel=4)
+            warnings.warn(for_the_caller(f"{what}."), stacklevel=4)
         if not spans:
             return record.redacted()[0]
         replacements = tuple(

@@ -78,3 +78,12 @@ def command(capsys, monkeypatch, tmp_path):
         return stopped.value.code, *capsys.readouterr()
 
     return call
+
+
+@pytest.fixture
+def flags_in_messages():
+    """For tests that call a command's parts directly, and expect what the command would say."""
+    from secfedner._spelling import command_line
+
+    with command_line():
+        yield

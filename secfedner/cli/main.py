@@ -12,6 +12,7 @@ from collections.abc import Callable
 
 from secfedner._environment import VERSION, require_extra, require_posix
 from secfedner._progress import describe_bug
+from secfedner._spelling import command_line
 from secfedner.cli.flags import audit, data, deployment, evaluate, ledger, redaction, training
 from secfedner.errors import InputError, SecfednerError
 
@@ -107,6 +108,7 @@ def _drop_stdout() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+@command_line()
 def main() -> None:
     codecs.register_error("secfedner", _spell_out)
     for stream in (sys.stdout, sys.stderr):

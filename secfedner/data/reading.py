@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from secfedner._arguments import WrongTypeError
 from secfedner._files import PathLike, files_in
+from secfedner._spelling import for_the_caller
 from secfedner.data.builder import DocumentBuilder
 from secfedner.data.document import Document, Tokenised
 from secfedner.data.formats.detection import read_file, read_frame
@@ -62,7 +63,7 @@ def read(
     notices = ReadWarnings()
     documents = read_source([path], options, notices)
     for warning in notices.warnings():
-        warnings.warn(warning, stacklevel=2)
+        warnings.warn(for_the_caller(warning), stacklevel=2)
     return list(documents)
 
 

@@ -7,6 +7,7 @@ has, and a plan must not get past `audit` by giving up what protection it has.
 from collections.abc import Iterator
 
 from secfedner.plan import fixes
+from secfedner.plan.lineage import adds_up, ancestors_of
 from secfedner.plan.rules import Facts, Finding, high, low, medium
 from secfedner.plan.settings import Settings
 from secfedner.secagg._terms import MIN_SUM
@@ -245,7 +246,7 @@ def _units(plan: Settings, facts: Facts) -> Iterator[Finding]:
             "learn what is in them.",
             "Unless anyone may read them, train without --public-examples.",
         )
-    if plan.initial_model:
+    if plan.initial_model and not adds_up(ancestors_of(plan, facts.ancestors), plan.dp_unit):
         yield medium(
             "initial-model-under-dp",
             "ε covers this run alone. The result keeps what its initial model had learnt.",

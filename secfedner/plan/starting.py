@@ -44,6 +44,6 @@ def check_start(plan: Settings, facts: Facts, asked: Plan, places: Mapping[str, 
         if request.setting in asked.only_in_file:
             raise InputError(
                 f"{finding.message} Only the plan file asks for that. Take {request.setting} out "
-                f"of the file. If you do mean it, also give {request.flag} on the command line, "
-                f"or in Python `plan.replace({request.setting}=...)`. [{finding.id}]"
+                f"of the file. If you do mean it, also give {request.flag} beside the file. "
+                f"[{finding.id}]"
             )

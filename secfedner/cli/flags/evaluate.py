@@ -38,7 +38,7 @@ def add_evaluate_options(parser: ArgumentParser) -> None:
     help = "write a model card with these figures to this new .html or .md file"
     add_flag(parser, "--card FILE", help, Path)
     add_flag(parser, "--intended-use TEXT", "what the model will be used for, to state on the card")
-    help = "the language of the notes, to state on the card (default: guessed from them)"
+    help = "the language of the notes, to state on the card"
     add_flag(parser, "--language NAME", help)
     add_flag(parser, "--json", JSON_HELP)
     add_reading_and_plan(parser)
