@@ -3,6 +3,8 @@
 A tensor has the two directions first, and then a row for each word.
 """
 
+from pathlib import Path
+
 import torch
 from torch import Tensor
 
@@ -79,5 +81,10 @@ FLOAT32 = Products()
 
 def products_for(precision: str) -> Products:
     """Without instructions of its own, bfloat16 is slower than float32."""
-    is_native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
-    return Bfloat16Products() if precision == "mixed" and is_native else FLOAT32
+    return Bfloat16Products() if precision == "mixed" and _has_bfloat16() else FLOAT32
+
+
+def _has_bfloat16() -> bool:
+    """torch has no public way to ask. No Mac has these instructions, and Linux lists them."""
+    listing = Path("/proc/cpuinfo")
+    return listing.exists() and b"avx512_bf16" in listing.read_bytes()
