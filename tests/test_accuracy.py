@@ -20,8 +20,9 @@ def test_a_short_run_on_conll_reaches_its_floor_and_variation_holds_up_lower_cas
     def scores(name, **settings):
         plan = Plan(clients=4, rounds=40, local_epochs=0.25, **settings)
         with fixed_vocabulary_key():
-            result = run(plan, train=train[:300], test=dev, out=tmp_path / name, workers=1)
-        return result.f1, Tagger.load(result.folder).evaluate(list(map(in_lower_case, dev))).f1
+            result = run(plan, train=train[:300], out=tmp_path / name, workers=1)
+        tagger = Tagger.load(result.folder)
+        return tagger.evaluate(dev).f1, tagger.evaluate(list(map(in_lower_case, dev))).f1
 
     (plain, plain_lower), (varied, varied_lower) = scores("a", variation=0.0), scores("b")
     # They reach 0.78 and 0.74: a run this short pays for the variation, and a whole one does not.

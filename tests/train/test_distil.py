@@ -32,6 +32,7 @@ def test_a_student_learns_from_unlabelled_text_alone(command, model):
     Path("more.jsonl").write_text(jsonl(*({"text": n.text} for n in TEXTS[0] + TEXTS[1])), "utf-8")
     Path("plan").write_text(tomli_w.dumps(SMALL | LEARNS))
     flags = "--test", write_conll(Path("test"), DEMO.test[:30]), "--plan", "plan", "--out", "run"
+    flags += "--workers", 1
     status, out, err = command(
         "distil", model, "--unlabelled", "notes", "more.jsonl", *flags, "--json"
     )
@@ -59,7 +60,9 @@ def test_a_students_card_has_the_teachers_lineage_and_claims_no_epsilon(tmp_path
 def test_an_encoders_student_resumes_from_the_cache_and_tags_without_transformers(
     tmp_path, encoder, model
 ):
-    teacher = run(small_plan(**LEARNS), train=SITES[3], encoder=encoder, out=tmp_path / "teacher")
+    teacher = run(
+        small_plan(**LEARNS), train=SITES[3], encoder=encoder, out=tmp_path / "teacher", workers=1
+    )
     (notes := tmp_path / "a.jsonl").write_text(jsonl(*({"text": n.text} for n in TEXTS[0][:5])))
     data = {"teacher": teacher.folder, "unlabelled": notes, "keep_features": True}
     first = killed_at_its_end(small_plan(), **data, out=tmp_path / "student")

@@ -33,7 +33,20 @@ def test_one_site_fine_tunes_by_a_recipe_of_its_own(command, model, short_recipe
     status, _, err = command("run", "--from", model, *data, "--clients", 1, "--out", "one")
     f1 = Tagger.load(model).evaluate("d").f1
     assert status == 0 and f"The starting model has dev F1 {100 * f1:.1f}" in err
-    command("run", "--from", model, *data, "--clients", 3, "--rounds", 1, "--out", "three")
+    command(
+        "run",
+        "--from",
+        model,
+        *data,
+        "--clients",
+        3,
+        "--rounds",
+        1,
+        "--workers",
+        1,
+        "--out",
+        "three",
+    )
     one, three = (Plan.load(f"{name}/plan.toml") for name in ("one", "three"))
     assert one.fine_tune and not three.fine_tune
     assert one.global_learning_rate < three.global_learning_rate / 3
