@@ -14,7 +14,7 @@ from pathlib import Path
 from common import report
 
 import secfedner
-from secfedner.train.run import distil
+from secfedner import distil
 
 LABELLED, SITES, TIMED = 240, 4, 12
 

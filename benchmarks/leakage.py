@@ -27,8 +27,8 @@ CONFIGURATIONS = {
     "every-word": {"min_documents": 1},
     "census": {"vocab": "census"},
     "public": {"vocab": "public"},
-    "hashed-dp": {"epsilon": 3.0, "model": "bilstm"},
-    "public-dp": {"vocab": "public", "epsilon": 3.0},
+    "hashed-dp": {"epsilon": 3.0, "model": "bilstm", "dp_unit": "sentence", "delta": 1e-5},
+    "public-dp": {"vocab": "public", "epsilon": 3.0, "dp_unit": "sentence", "delta": 1e-5},
 }
 
 

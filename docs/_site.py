@@ -26,6 +26,8 @@ MODULES = {
     "secfedner.secagg": "Secure aggregation",
     "secfedner.vocab": "The vocabulary",
 }
+# Their other members serve the package itself, and are no promise to users.
+SHOWN_MEMBERS = {"Plan": "load, replace, given", "Profile": "load, from_dict"}
 
 
 def on_config(config: MkDocsConfig) -> None:
@@ -90,7 +92,9 @@ def python_reference() -> Iterator[str]:
     for module, title in MODULES.items():
         yield f"## {title}"
         for name in importlib.import_module(module).__all__:
-            if name == "Plan":
-                yield f"::: {module}.{name}\n    options: {{inherited_members: [given]}}"
+            if name in SHOWN_MEMBERS:
+                members = SHOWN_MEMBERS[name]
+                options = f"{{members: [{members}], inherited_members: [{members}]}}"
+                yield f"::: {module}.{name}\n    options: {options}"
             else:
                 yield f"::: {module}.{name}"

@@ -3,12 +3,15 @@
 import csv
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+import secfedner
 
 ROOT = Path(__file__).parents[1]
 # What follows the privacy noise, in a line that `re.escape` has been through.
@@ -65,6 +68,10 @@ def test_the_tutorial_runs_as_it_is_written(tmp_path):
         # Its names come from a fresh key.
         for line in shown[:1] if command.endswith("3 released.csv") else shown:
             assert is_printed(line, done.stdout, tolerance), (line, done.stdout)
+    assert_is_released(folder)
+
+
+def assert_is_released(folder):
     before, after = (
         list(csv.DictReader((folder / name).read_text("utf-8").splitlines()))
         for name in ("notes.csv", "released.csv")
@@ -73,3 +80,25 @@ def test_the_tutorial_runs_as_it_is_written(tmp_path):
     for old, new in zip(before, after, strict=True):
         assert old["name"] not in new["note"] and old["patient_id"] != new["patient_id"]
     assert "Redacting clinic letters" in (folder / "card.html").read_text("utf-8")
+
+
+def test_the_tutorial_can_be_done_from_python_alone(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(shutil.copytree(ROOT / "examples/tutorial", tmp_path / "my-tutorial"))
+    runpy.run_path("make_notes.py", run_name="__main__")
+    page, made = (ROOT / "docs/python.md").read_text("utf-8"), {}
+    for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(block, made)
+    assert not made["checked"].refusals and not made["checked"].warnings
+    assert "ε ≤ 3" in capsys.readouterr().out
+    assert made["result"].f1 > 0.9 and made["measured"].scores.recall > 0.9
+    assert "Aaron Baker" in [entity.text for entity in made["entities"]]
+    assert made["released"].texts == 100
+    assert_is_released(Path.cwd())
+    note = made["note"]
+    assert "Baker" not in note.text and "4 October 2022" not in note.text
+    assert (7, 18, "PER") in [(span.start, span.end, span.label) for span in note.spans]
+
+
+def test_the_python_page_names_every_public_name():
+    page = (ROOT / "docs/python.md").read_text("utf-8")
+    assert [name for name in secfedner.__all__ if not re.search(rf"`{name}\b", page)] == []

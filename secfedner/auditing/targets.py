@@ -64,7 +64,9 @@ def proposed(request: RunRequest, stored: ResolvedPlan | None, progress: Progres
         facts = Facts(inferred_settings(asked, summary, pins))
         note = f"No data was read, so the rules on it were not applied. Sites: {plan.clients}."
     else:
-        (plan, _, facts), note = preview(asked, data, pins), FROM_DATA
+        with request.explaining_subject():
+            plan, _, facts = preview(asked, data, pins)
+        note = FROM_DATA
     check_account(plan, account)
     facts = replace(facts, dataset=account.dataset, ancestors=start.ancestors)
     findings = list(_unasked_loss(request)) if plan.epsilon is None else []

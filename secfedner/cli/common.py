@@ -7,9 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from secfedner.data.options import ReadOptions, read_options
-from secfedner.errors import InputError
-from secfedner.plan.files import settings_in
 from secfedner.plan.plan import Plan
 from secfedner.plan.settings import Settings
 from secfedner.privacy.account import Account
@@ -71,14 +68,6 @@ def say(*lines: str) -> None:
 
 def say_stopped(again: str | None) -> None:
     say(f"Stopped. Go on with: {again}" if again else "Stopped.")
-
-
-def read_options_of(arguments: Namespace) -> ReadOptions:
-    in_file = settings_in(arguments.plan)
-    sites = in_file.get("sites", {})
-    if arguments.as_site and arguments.as_site not in sites:
-        raise InputError("--as-site must name one of the `sites` of a --plan, such as site-1.")
-    return read_options(in_file, sites.get(arguments.as_site, {}), vars(arguments))
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import json
 from argparse import Namespace
 from dataclasses import asdict
 
-from secfedner.cli.common import read_options_of
+from secfedner.data.options import ReadOptions, options_of_site
 from secfedner.evaluation import evaluation
 from secfedner.plan.files import settings_in
 from secfedner.report.summary import print_evaluation, print_redaction
@@ -12,10 +12,14 @@ from secfedner.report.terminal import plain_console
 
 
 def evaluate(arguments: Namespace) -> None:
+    plan = settings_in(arguments.plan)
+    given = {name: getattr(arguments, name) for name in ReadOptions.model_fields}
+    reading = options_of_site(plan, arguments.as_site, given)
+    site = plan["sites"][arguments.as_site] if arguments.as_site else {}
     result = evaluation.evaluate(
         arguments.model,
         arguments.paths,
-        unannotated=_unannotated(arguments),
+        unannotated=site.get("unannotated") or (),
         profile=arguments.profile,
         recall=arguments.recall,
         max_leak=arguments.max_leak,
@@ -29,7 +33,7 @@ def evaluate(arguments: Namespace) -> None:
         encoder=arguments.encoder,
         device=arguments.device or "cpu",
         progress=True,
-        **dict(read_options_of(arguments)),
+        **dict(reading),
     )
     if arguments.json:
         print(json.dumps(asdict(result.scores) | {"redaction": result.redaction}))
@@ -43,8 +47,3 @@ def evaluate(arguments: Namespace) -> None:
             "then have a note that leaks. The figures above are from the notes that chose it, so "
             "they may flatter."
         )
-
-
-def _unannotated(arguments: Namespace) -> tuple[str, ...]:
-    site = settings_in(arguments.plan).get("sites", {}).get(arguments.as_site, {})
-    return tuple(site.get("unannotated") or ())

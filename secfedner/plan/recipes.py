@@ -202,7 +202,8 @@ def _rounded(value: float) -> float:
 # fmt: off
 RECIPES = (
     # The model and its vocabulary come first, since the others depend on them.
-    Recipe("private model", lambda case: case.samples_units and case.is_hashed,
+    Recipe("private model",
+           lambda case: case.samples_units and case.is_hashed and not case.is_preset,
            {"model": "linear"}),
     Recipe("vocabulary", lambda case: True,
            {"vocab": _vocabulary}),

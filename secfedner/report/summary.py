@@ -96,7 +96,7 @@ def print_summary(result: Result) -> None:
         print_gains(load_gains(folder.gains_path)[0], bool(plan.epsilon))
     if result.pooled:
         pooled = (f"{100 * result.pooled[name]:.2f}" for name in ("precision", "recall", "f1"))
-        sites = result.pooled.get("sites", plan.clients)
+        sites = result.pooled["sites"]
         whose = "all sites'" if sites == plan.clients else f"{sites} of the {plan.clients} sites'"
         console.print(
             "\nOn {} held-out data: precision {}, recall {}, F1 {}.".format(whose, *pooled)

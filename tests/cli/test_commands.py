@@ -63,7 +63,7 @@ def test_json_is_all_that_stdout_holds_and_equals_the_stored_result(command, tmp
         ("--device gpu", "cpu, cuda, or cuda:N"),
         ("--device cuda:999", "There is no device cuda:999"),
         ("--preset paper", "secfedner data get glove"),
-        ("--preset paper --model bilstm --epsilon 3", "Leave out preset"),
+        ("--preset paper --epsilon 3", "Leave out preset"),
         ("--preset paper --vocab hashed --site good --dev good", "Give it as --test"),
         ("--vectors glove", "secfedner data get glove"),
         ("--vocab glove", "'public', 'hashed'"),

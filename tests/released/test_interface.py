@@ -15,12 +15,13 @@ ADDED = {
     *("secfedner.Plan.given", "secfedner.plan.Plan.given", "secfedner.Tagger.pipe"),
     *("secfedner.Plan.min_documents", "secfedner.Audit.not_protected", "secfedner.Plan.variation"),
     *(f"secfedner.Plan.{name}" for name in ("model", "warm_start", "locale", "warm_labels")),
-    *(f"secfedner.Plan.{name}" for name in ("protocol", "gate", "continues")),
+    *(f"secfedner.Plan.{name}" for name in ("gate", "continues")),
     *(f"secfedner.Plan.{name}" for name in ("layer", "annotator", "fine_tune")),
     *(f"secfedner.Plan.{name}" for name in ("teacher", "memory", "precision", "words")),
     *("secfedner.Plan.encoder_revision", "secfedner.Plan.encoder_version"),
     *("secfedner.Result.start", "secfedner.Result.gains"),
     *("secfedner.Plan.examples_digest", "secfedner.Audit.forecast", "secfedner.Audit.verdict"),
+    *("secfedner.Audit.bound", "secfedner.Document.id"),
     *(f"secfedner.presidio.SecfednerRecognizer{name}" for name in ("", ".analyze", ".load")),
     "secfedner.spark.redact",
     *(f"secfedner.Redactor{name}" for name in ("", ".redact", ".pipe", ".column")),
@@ -36,6 +37,22 @@ ADDED = {
         for name in names.split()
     ),
 }
+# These are new with all their members.
+ADDED_WHOLE = {
+    *("check_data", "compare", "convert_data", "distil", "evaluate", "get_data", "loosen_ledger"),
+    *("redact_files", "show_ledger", "Comparison", "Conversion", "DataCheck", "Download"),
+    *("Evaluation", "LedgerSummary", "Profile", "RedactedFiles", "RedactedText", "Replacement"),
+    "Verdict",
+}
+# The package's own modules use these members of a plan. No doc shows them, so they are no promise.
+UNDOCUMENTED = {
+    *("as_from_file", "completed", "counts_documents", "draft", "epsilon_for_all", "giver"),
+    *("is_masked", "keeps_start", "least_documents", "noise_sources", "only_in_file"),
+    *("sampled_unit", "site", "starts_warm", "takes_census", "target", "trains_a_table"),
+    "uses_vectors",
+}
+# The changelog has the upgrade step for each.
+REMOVED_FLAGS = {"tag": {"--redact"}}
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +61,10 @@ def signatures():
 
 
 def test_the_public_names_are_the_released_ones_and_those_added_on_purpose(signatures):
-    assert set(signatures) == set(RELEASED["signatures"]) | ADDED
+    whole = {name for name in signatures if name.split(".")[1] in ADDED_WHOLE}
+    own = {f"secfedner{home}.Plan.{name}" for name in UNDOCUMENTED for home in ("", ".plan")}
+    assert set(signatures) == set(RELEASED["signatures"]) | ADDED | whole | own
+    assert set(secfedner.__all__) >= ADDED_WHOLE
 
 
 def test_every_released_call_still_fits_its_signature(signatures):
@@ -58,7 +78,9 @@ def test_every_released_call_still_fits_its_signature(signatures):
             assert by_name[parameter][1] == kind, name
             assert default in (None, by_name.pop(parameter)[2]), name
             assert kind == "KEYWORD_ONLY" or now[place][0] == parameter, name
-        assert all(default is not None for _, _, default in by_name.values()), name
+        # Only `audit` makes an Audit, so its new fields need no defaults.
+        required = [parameter for parameter, _, default in by_name.values() if default is None]
+        assert not required or name == "secfedner.Audit", name
 
 
 def test_every_released_command_still_takes_its_flags():
@@ -67,4 +89,5 @@ def test_every_released_command_still_takes_its_flags():
     for command, released in RELEASED["flags"].items():
         # In `audit`, this switch may also take a value.
         kept = {"--secure-agg"} if "--secure-agg [on,off]" in now[command] else set()
-        assert set(released) <= set(now[command]) | kept, command
+        removed = REMOVED_FLAGS.get(command, set())
+        assert set(released) - removed <= set(now[command]) | kept, command
