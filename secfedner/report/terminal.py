@@ -14,7 +14,6 @@ from rich.table import Table
 from rich.text import Text
 
 from secfedner._progress import Progress
-from secfedner.data.options import ReadWarnings
 
 _GAP, _LONGEST_WORD = 2, 36
 _SECONDS_BETWEEN_LINES = 15
@@ -92,11 +91,6 @@ def display() -> Iterator[Progress]:
     )
     with rich.progress.Progress(*columns, console=console, redirect_stdout=False) as bars:
         yield _Bars(bars)
-
-
-def warn_of(notices: ReadWarnings) -> None:
-    for warning in notices.warnings():
-        _Lines().warn(warning)
 
 
 class _Clock:

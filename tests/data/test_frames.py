@@ -12,6 +12,8 @@ from secfedner.data.options import ReadOptions, ReadWarnings
 from secfedner.data.reading import paths_of, read_source
 from secfedner.data.unlabelled import read_unlabelled
 
+pytestmark = pytest.mark.usefixtures("flags_in_messages")
+
 SPANS = [
     {"id": 1, "text": "Zoë 😀 left Rome", "label": [[0, 3, "PER"], [11, 15, "LOC"]], "mrn": 4711},
     {"id": 2, "text": "Nobody came", "label": [], "mrn": 12},

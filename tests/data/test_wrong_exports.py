@@ -8,6 +8,8 @@ from annotated import found, jsonl, read_content, with_warnings
 
 from secfedner import InputError, read
 
+pytestmark = pytest.mark.usefixtures("flags_in_messages")
+
 TEXT, ENTITIES = "Ada left Köln.", [("Ada", "PER"), ("Köln", "LOC")]
 ADA, KOLN = [0, 3, "PER"], [9, 13, "LOC"]
 

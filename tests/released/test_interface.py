@@ -79,7 +79,8 @@ def test_every_released_call_still_fits_its_signature(signatures):
             assert default in (None, by_name.pop(parameter)[2]), name
             assert kind == "KEYWORD_ONLY" or now[place][0] == parameter, name
         # Only `audit` makes an Audit, so its new fields need no defaults.
-        required = [parameter for parameter, _, default in by_name.values() if default is None]
+        added = [each for each in by_name.values() if each[1] != "VAR_KEYWORD"]
+        required = [parameter for parameter, _, default in added if default is None]
         assert not required or name == "secfedner.Audit", name
 
 
