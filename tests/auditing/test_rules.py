@@ -9,7 +9,10 @@ from runs import SITES, private_plan, small_plan
 
 from secfedner import InputError, Plan, audit, run
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+    pytest.mark.usefixtures("flags_in_messages"),
+]
 LABELS = ["DATE", "LOC", "ORG", "PER"]
 CAREFUL = {"epsilon": 1.0, "dp_unit": "subject", "dp_units": 5000, "labels": LABELS}
 

@@ -143,6 +143,7 @@ def test_a_sites_own_settings_can_be_checked(command):
     assert command(*flags, "site-3")[0] == 2
 
 
+@pytest.mark.usefixtures("flags_in_messages")
 def test_python_checks_and_converts_as_the_commands_do_and_prints_nothing(command, capsys):
     rows = [NOTE | {"id": n, "mrn": 7} for n in (1, 2)]
     Path("a").write_text(jsonl(*rows))

@@ -4,7 +4,7 @@ from annotated import found, jsonl, read_content
 from secfedner import InputError
 from secfedner.data.text import decode_stream, detect_encoding
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.usefixtures("flags_in_messages")]
 LINES = "“ O\nMüller B-PER\n€ O\n"
 
 

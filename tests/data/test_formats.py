@@ -26,7 +26,10 @@ from samples import (
 
 from secfedner import InputError, read
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+    pytest.mark.usefixtures("flags_in_messages"),
+]
 SAVINGS = {
     "plain": lambda text: text,
     "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),

@@ -5,7 +5,7 @@ from annotated import found, jsonl, read_content, with_warnings, words_of
 
 from secfedner import InputError
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.usefixtures("flags_in_messages")]
 TEXT, ENTITIES = "Ada left Köln.", [("Ada", "PER"), ("Köln", "LOC")]
 TRIPLES = [[0, 3, "PER"], [9, 13, "LOC"]]
 SPANS = [{"start": start, "end": end, "label": label} for start, end, label in TRIPLES]

@@ -12,7 +12,7 @@ from secfedner.data.document import Span
 from secfedner.data.options import ReadOptions, ReadWarnings
 from secfedner.data.tokenise import split_sentences
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.usefixtures("flags_in_messages")]
 
 
 def brat(folder, text, marks, name="note", encoding="utf-8"):

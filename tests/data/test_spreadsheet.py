@@ -3,7 +3,7 @@ from annotated import found, read_content, with_warnings, words_of
 
 from secfedner import InputError
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.usefixtures("flags_in_messages")]
 FIRST_ROW_ONLY = (
     'Sentence #,Word,POS,Tag\nSentence: 1,NA,NNP,B-PER\n,null,NN,O\n,",",x,O\n'
     'Sentence: 2,"""",x,O\n,Köln,NNP,B-LOC\n'

@@ -36,7 +36,7 @@ WITH_AN_ID = {
     "i2b2": '<a patient_id="4711.0">\n<TEXT><X>Ada</X></TEXT></a>',
     "i2b2 element": "<a>\n<patient_id>4711.0</patient_id><TEXT><X>Ada</X></TEXT></a>",
 }
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("flags_in_messages")]
 
 
 def subjects_in(documents):
