@@ -71,15 +71,15 @@ class DocumentBuilder:
     ) -> None:
         self.options, self.subjects = options, subjects or SubjectReader(options)
         self.notices, self.count = notices, notices.add
-        self.layers = Layers(options.layer)
+        self.layers = Layers(options.layer, notices)
         self.annotators = Annotators(options.annotator, notices)
         self.offsets = OffsetCheck(options.offsets, notices)
         self._map = {_without_spaces(old): new for old, new in (options.label_map or {}).items()}
 
     def conclude(self, path: Path) -> None:
         self.offsets.conclude()
-        self.layers.conclude(path, self.notices)
-        self.annotators.conclude(path, self.notices)
+        self.layers.conclude(path)
+        self.annotators.conclude(path)
 
     def text_of(self, path: Path) -> str:
         return decode_text(bytes_of(path), path, self.options.encoding)
@@ -92,8 +92,7 @@ class DocumentBuilder:
             return self.spanned(words, spans_from_tags(tags), place)
         stacked = self.spanned(words, spans_from_stacked_tags(tags), place)
         # The rule for overlaps counts characters, so each word stands in as one.
-        marks = [Annotation([(s.start, s.end)], s.label, None, place) for s in stacked.spans]
-        kept = entities_of("x" * len(words), marks, self.notices)
+        kept = entities_of("x" * len(words), _as_annotations(stacked.spans, place), self.notices)
         return replace(stacked, spans=tuple(Span(e.start, e.end, e.label) for e in kept))
 
     def spanned(self, words: Sequence[str], spans: Sequence[Span], place: str) -> Sentence:
@@ -132,9 +131,8 @@ class DocumentBuilder:
         is_as_cut = not document.cut_by or document.is_viewed == is_viewed
         if is_as_cut and (document.cut_by or "conll") == tokeniser:
             return document
-        return self._cut(
-            replace(document, is_viewed=is_viewed), _annotations_of(document), tokeniser
-        )
+        annotations = _as_annotations(document.entities, document.place)
+        return self._cut(replace(document, is_viewed=is_viewed), annotations, tokeniser)
 
     def merged(self, copies: Sequence[Tokenised]) -> Tokenised:
         """One document with what any of the copies marks. Overlaps are settled as usual."""
@@ -144,8 +142,7 @@ class DocumentBuilder:
         self.count(what, first.place, len({copy.entities for copy in copies} - {()}) > 1)
         if len(marked) == len(first.entities):
             return first
-        marks = [Annotation([(e.start, e.end)], e.label, None, first.place) for e in marked]
-        return self._cut(first, marks, "fine")
+        return self._cut(first, _as_annotations(marked, first.place), "fine")
 
     def from_code_points(
         self, text: str, annotations: Sequence[Annotation], origin: Origin
@@ -164,7 +161,8 @@ class DocumentBuilder:
             return document
         place = document.place
         if document.cut_by:
-            return self._cut(document, self._mapped(_annotations_of(document)), document.cut_by)
+            annotations = self._mapped(_as_annotations(document.entities, place))
+            return self._cut(document, annotations, document.cut_by)
         sentences = [self.spanned(s.words, s.spans, place) for s in document.sentences]
         origin = Origin(place, document.subject, document.id)
         return self.from_sentences(sentences, origin, document.is_delimited)
@@ -235,10 +233,8 @@ def _annotation_of(entity: Entity, text: str, place: str) -> Annotation:
     return Annotation([(int(start), int(end))], entity.label, None, place)
 
 
-def _annotations_of(document: Tokenised) -> list[Annotation]:
-    return [
-        Annotation([(e.start, e.end)], e.label, None, document.place) for e in document.entities
-    ]
+def _as_annotations(marked: Iterable[Entity | Span], place: str) -> list[Annotation]:
+    return [Annotation([(each.start, each.end)], each.label, None, place) for each in marked]
 
 
 def _within_given(document: Tokenised, tokeniser: Tokeniser) -> Iterator[list[Offsets]]:

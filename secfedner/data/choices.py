@@ -27,8 +27,8 @@ class Layer(NamedTuple):
 class Choice:
     """One for all the files of a path, since a file lists only the names that it uses."""
 
-    def __init__(self, kind: str, asked: str | None) -> None:
-        self._kind = kind
+    def __init__(self, kind: str, asked: str | None, notices: ReadWarnings) -> None:
+        self._kind, self._notices = kind, notices
         self.asked = [name.strip().casefold() for name in asked.split(",")] if asked else []
         self._offered: dict[str, None] = {}
         self._found: set[str] = set()
@@ -53,10 +53,11 @@ class Choice:
             f"Choose one, as in --{self._kind} {names[0]}.{more}"
         )
 
-    def conclude(self, path: object, notices: ReadWarnings) -> None:
+    def conclude(self, path: object) -> None:
         """A mistyped name would otherwise give documents with no entities."""
         if self.asked and not self._offered:
-            notices.add(f"Paths that name no {self._kind}, so that --{self._kind} is idle", path)
+            what = f"Paths that name no {self._kind}, so that --{self._kind} is idle"
+            self._notices.add(what, path)
         elif missing := sorted(set(self.asked) - self._found):
             raise self.refusal(path, f"nothing is annotated under --{self._kind} {missing[0]}")
 
@@ -64,8 +65,8 @@ class Choice:
 class Layers(Choice):
     """Which of a file's kinds of annotation hold the entities."""
 
-    def __init__(self, asked: str | None) -> None:
-        super().__init__("layer", asked)
+    def __init__(self, asked: str | None, notices: ReadWarnings) -> None:
+        super().__init__("layer", asked, notices)
         self._usual: set[str] = set()
 
     def among(self, used: Iterable[Layer], place: object) -> set[Layer]:
@@ -123,8 +124,7 @@ class Annotators(Choice):
 
     def __init__(self, asked: str | None, notices: ReadWarnings) -> None:
         self.takes_all = (asked or "").casefold() == EVERYONE
-        super().__init__("annotator", None if self.takes_all else asked)
-        self._notices = notices
+        super().__init__("annotator", None if self.takes_all else asked, notices)
 
     def wants(self, name: str, place: str) -> bool:
         """Work that is not signed is wanted, so that one --annotator suits mixed files."""

@@ -48,9 +48,7 @@ def by_subject(documents: Sequence[Tokenised]) -> dict[str, list[Tokenised]]:
 
 def split(sentences: Sequence[Sentence], sites: int, kind: str, seed: int) -> list[list[Sentence]]:
     _require_enough(len(sentences), sites, "sentences")
-    # Raw draws are the one stream that NumPy keeps stable, and resuming needs the same split.
-    order = np.argsort(np.random.PCG64(seed).random_raw(len(sentences)), kind="stable")
-    shuffled = [sentences[index] for index in order]
+    shuffled = [sentences[index] for index in _shuffled_order(len(sentences), seed)]
     owners = _balanced(shuffled, sites) if kind == "uniform" else _skewed(len(shuffled), sites)
     shares: list[list[Sentence]] = [[] for _ in range(sites)]
     for sentence, owner in zip(shuffled, owners, strict=True):
@@ -63,10 +61,9 @@ def split_subjects(
 ) -> list[list[Sentence]]:
     """Each subject, or document, goes whole to the site that is furthest below its share."""
     _require_enough(len(subjects), sites, things)
-    order = np.argsort(np.random.PCG64(seed).random_raw(len(subjects)), kind="stable")
     wanted, held = _proportions(sites, kind), np.zeros(sites)
     shares: list[list[Sentence]] = [[] for _ in range(sites)]
-    for index in order:
+    for index in _shuffled_order(len(subjects), seed):
         owner = int(np.argmin(held / wanted))
         shares[owner] += subjects[index]
         held[owner] += len(subjects[index])
@@ -89,6 +86,11 @@ def split_units(
         digest = hashlib.sha256(json.dumps([seed, key]).encode()).digest()
         shares[np.searchsorted(ends, int.from_bytes(digest[:6]) / 2**48 * ends[-1])].append(unit)
     return shares
+
+
+def _shuffled_order(count: int, seed: int) -> NDArray[np.int64]:
+    """Raw draws are the one stream that NumPy keeps stable, and resuming needs the same split."""
+    return np.argsort(np.random.PCG64(seed).random_raw(count), kind="stable")
 
 
 def _proportions(sites: int, kind: str) -> NDArray[np.float64]:

@@ -1,7 +1,6 @@
 """Give each document its subject as a file is read, and refuse what would split a person."""
 
 import shlex
-import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,11 +22,10 @@ class UnnamedSubjectError(InputError):
 
 def subject_id(value: object, place: str) -> str | None:
     """An id that was read loosely could split one person into many units of privacy."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if value is not None and type(value) not in (str, int):
+    is_whole_float = isinstance(value, float) and value.is_integer()
+    if not (value is None or type(value) in (str, int) or is_whole_float):
         raise InputError(f"{place}: the subject is not one id. Give a text or a whole number.")
-    return None if value is None else unicodedata.normalize("NFC", str(value)).strip() or None
+    return spelt(value) or None
 
 
 class SubjectReader:
@@ -57,9 +55,7 @@ class SubjectReader:
             self._in_a_folder = {file for file, below in files if below}
 
     def normalised(self, value: object, place: str) -> str | None:
-        if self._source.is_none:
-            return None
-        return spelt(subject_id(value, place)) or None
+        return None if self._source.is_none else subject_id(value, place)
 
     def of_file(self) -> str | None:
         """For a format with no fields."""
@@ -93,13 +89,10 @@ class SubjectReader:
         ids.pop(self._text_field or "", None)
         for name, value in ids.items():
             if not chosen and not (is_own_format and name == "subject"):
-                raise self._unused(name, place)
+                problem = "--subject finds no id here" if self.is_expected else "it would go unused"
+                raise UnnamedSubjectError(_refusal(name, place, problem))
             self._require_one_subject(name, value, subject, place)
         return subject
-
-    def _unused(self, name: str, place: str) -> UnnamedSubjectError:
-        unused = "--subject finds no id here" if self.is_expected else "it would go unused"
-        return UnnamedSubjectError(_refusal(name, place, unused))
 
     def _require_one_subject(self, name: str, value: str, subject: str | None, place: str) -> None:
         """A row's own id or a batch's folder would make many units of privacy of one person."""

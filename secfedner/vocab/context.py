@@ -7,14 +7,14 @@ on every template and attribute here, so a change to one needs a new model forma
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
-from itertools import chain, count
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from secfedner.vocab.hashing import WordHasher, normal_form, shape
 from secfedner.vocab.patterns import LANGUAGES, PatternRecognisers
-from secfedner.vocab.words import CROWD
+from secfedner.vocab.words import CROWD, count_owners, numbered
 
 Hashes = NDArray[np.uint64]
 Indices = NDArray[np.int64]
@@ -91,9 +91,7 @@ class ContextFeatures:
     def __init__(self, sentences: Sequence[Sequence[str]], hasher: ContextHasher) -> None:
         self.lengths = np.array([len(words) for words in sentences], np.int64)
         self.starts = np.cumsum(self.lengths) - self.lengths
-        places = dict(zip(dict.fromkeys(chain.from_iterable(sentences)), count(), strict=False))
-        self.distinct = list(places)
-        self.words = np.fromiter(map(places.__getitem__, chain.from_iterable(sentences)), np.int64)
+        self.distinct, self.words = numbered(list(chain.from_iterable(sentences)))
         self._hasher, self._at = hasher, np.arange(len(self.words))
         self._first = np.repeat(self.starts, self.lengths)
         self._after = self._first + np.repeat(self.lengths, self.lengths)
@@ -253,6 +251,4 @@ def _parts(template: str) -> Iterable[tuple[str, int]]:
 def _holders(hashes: Hashes, owners: Indices) -> Indices:
     """For each place, how many owners have its hash. It counts features, not their rows."""
     feature = np.unique(hashes, return_inverse=True)[1]
-    span = int(owners.max(initial=0)) + 1
-    holders: Indices = np.bincount(np.unique(feature * span + owners) // span)[feature]
-    return holders
+    return count_owners(feature, owners)[feature]

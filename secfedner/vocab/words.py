@@ -1,10 +1,10 @@
 """What the network reads about each word."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from itertools import chain, count, pairwise
-from typing import NamedTuple, Protocol
+from itertools import chain, pairwise
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,11 +19,10 @@ _WORD_START, _WORD_END = 256, 257
 BYTE_SYMBOLS = 258
 # The character encoder reads this many bytes from each end of a longer word.
 _EDGE_BYTES = 20
-
-
 # A rarer word writes a row for its prefix, suffix or shape only if this many times more owners have
 # that part. With fewer, the rounds in which two such rows move together give the word away.
 CROWD = 5
+_Item = TypeVar("_Item", bound=Hashable)
 
 
 class Table(Protocol):
@@ -82,9 +81,9 @@ class Features:
         self.lengths = np.array([len(words) for words in sentences], np.int64)
         self._follows = follows or [False] * len(sentences)
         self.starts = np.cumsum(self.lengths) - self.lengths
-        places = dict(zip(dict.fromkeys(chain.from_iterable(sentences)), count(), strict=False))
-        self.words = np.fromiter(map(places.__getitem__, chain.from_iterable(sentences)), np.int32)
-        self._distinct = distinct = [unicodedata.normalize("NFC", word) for word in places]
+        as_written, words = numbered(list(chain.from_iterable(sentences)))
+        self.words = words.astype(np.int32)
+        self._distinct = distinct = [unicodedata.normalize("NFC", word) for word in as_written]
         vectors, table = vocabulary.vectors, vocabulary.table
         self.vector_rows = vectors.rows(distinct) if vectors else np.full(len(distinct), -1)
         self.table_rows = table.rows(distinct) if table else np.empty((len(distinct), 0), np.int64)
@@ -105,17 +104,13 @@ class Features:
 
     def counts(self, sentences: int, any_case: bool) -> NDArray[np.int64]:
         """How often each distinct word is in the leading sentences."""
-        forms = self._forms(any_case)
+        forms = self._forms() if any_case else np.arange(len(self._distinct))
         leading = self.words[: self.lengths[:sentences].sum()]
         return np.bincount(forms[leading], minlength=len(forms))[forms]
 
-    def _forms(self, any_case: bool) -> NDArray[np.int64]:
-        """A number for each distinct word."""
-        numbers: dict[str, int] = {}
-        forms = np.arange(len(self._distinct))
-        if any_case:
-            forms[:] = [numbers.setdefault(word.lower(), len(numbers)) for word in self._distinct]
-        return forms
+    def _forms(self) -> NDArray[np.int64]:
+        """A number for each distinct word, which is the same in any letter case."""
+        return numbered([word.lower() for word in self._distinct])[1]
 
     def repeated_names(self) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
         """The places of capitalised words that recur in their document, and two numbers for each.
@@ -124,13 +119,13 @@ class Features:
         """
         places = np.flatnonzero(self.flags[self.words, _CAPITALISED])
         documents = np.repeat(np.cumsum(np.logical_not(self._follows)), self.lengths)[places]
-        forms = self._forms(True)[self.words[places]]
+        forms = self._forms()[self.words[places]]
         keys = documents * len(self._distinct) + forms
         _, words, counts = np.unique(keys, return_inverse=True, return_counts=True)
         opens_a_run = (np.diff(places, prepend=-2) > 1) | np.isin(places, self.starts)
-        edges, numbers = [*np.flatnonzero(opens_a_run).tolist(), len(places)], dict[bytes, int]()
-        runs = [numbers.setdefault(forms[a:b].tobytes(), len(numbers)) for a, b in pairwise(edges)]
-        keys = words * len(numbers) + np.repeat(np.array(runs, np.int64), np.diff(edges))
+        edges = [*np.flatnonzero(opens_a_run).tolist(), len(places)]
+        distinct_runs, runs = numbered([forms[a:b].tobytes() for a, b in pairwise(edges)])
+        keys = words * len(distinct_runs) + np.repeat(runs, np.diff(edges))
         recurs = counts[words] > 1
         return places[recurs], words[recurs], np.unique(keys[recurs], return_inverse=True)[1]
 
@@ -147,10 +142,8 @@ class Features:
         owner_of_word = np.repeat(np.asarray(owners, np.int64), self.lengths)
         words, held_by = _distinct_pairs(self.words, owner_of_word)
         for slot, texts in enumerate(zip(*map(table.features, self._distinct), strict=True)):
-            numbers = dict(zip(dict.fromkeys(texts), count(), strict=False))
-            text_of_word = np.fromiter(map(numbers.__getitem__, texts), np.int64)
-            held = _distinct_pairs(text_of_word[words], held_by)[0]
-            holders = np.bincount(held)[text_of_word]
+            _, text_of_word = numbered(texts)
+            holders = count_owners(text_of_word[words], held_by)[text_of_word]
             common[:, slot] = (holders >= least * CROWD) | (
                 common[:, 0] if slot else holders >= least
             )
@@ -164,11 +157,22 @@ class Features:
         return self._symbols[firsts[:, None] + np.arange(WINDOW)].astype(np.int64), offsets
 
 
+def numbered(items: Sequence[_Item]) -> tuple[list[_Item], NDArray[np.int64]]:
+    """The distinct items in the order in which they first come, and each item's place in that."""
+    places = {item: place for place, item in enumerate(dict.fromkeys(items))}
+    return list(places), np.fromiter(map(places.__getitem__, items), np.int64)
+
+
+def count_owners(numbers: NDArray[np.int64], owners: NDArray[np.int64]) -> NDArray[np.int64]:
+    """For each number from 0 up, how many different owners stand beside it."""
+    return np.bincount(_distinct_pairs(numbers, owners)[0])
+
+
 def _distinct_pairs(
     firsts: NDArray[np.integer], seconds: NDArray[np.int64]
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """As one number each, they sort many times quicker."""
-    base = int(seconds.max()) + 1
+    base = int(seconds.max(initial=0)) + 1
     return np.divmod(np.unique(firsts.astype(np.int64) * base + seconds), base)
 
 

@@ -51,10 +51,9 @@ def label_studio_tasks(
 def _as_task(row: Row) -> Row:
     """A target storage holds each annotation by itself, with its task inside."""
     task = row.fields.get("task")
-    is_inverted = "result" in row.fields and isinstance(task, dict)
-    return (
-        Row({**row.fields["task"], "annotations": [row.fields]}, row.place) if is_inverted else row
-    )
+    if "result" in row.fields and isinstance(task, dict):
+        return Row({**task, "annotations": [row.fields]}, row.place)
+    return row
 
 
 def _chosen_annotations(row: Row, builder: DocumentBuilder) -> list[dict[str, Any]]:

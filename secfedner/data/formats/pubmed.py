@@ -188,9 +188,7 @@ def read_pubtator(text: str, path: Path, builder: DocumentBuilder) -> Iterator[T
                 f"{place}: this is not a PubTator entity. Its line has an id, two whole "
                 "offsets, its text and its type, with tabs between them."
             )
+    subjects = builder.subjects
     for name, parts, marks, place in documents:
-        is_by_id = builder.options.subject == "id"
-        subject = (
-            builder.subjects.normalised(name, place) if is_by_id else builder.subjects.of_file()
-        )
+        subject = subjects.normalised(name, place) if subjects.field == "id" else subjects.of_file()
         yield from builder.from_text("\n".join(parts), marks, Origin(place, subject, name))

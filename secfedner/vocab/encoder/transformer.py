@@ -237,7 +237,7 @@ def _has_integer_products() -> bool:
         return False
 
 
-def quantise(module: nn.Module, kind: type[Int8Linear] = Int8Linear) -> None:
+def quantise(module: nn.Module, kind: type[Int8Linear]) -> None:
     for name, child in module.named_children():
         if isinstance(child, nn.Linear):
             setattr(module, name, kind(child))
