@@ -22,6 +22,7 @@ from secfedner.models.local_model import (
     Seed,
     Weights,
 )
+from secfedner.models.tagset import Tagset
 from secfedner.plan.sections import NetworkConfig, TrainingConfig
 
 # The weight of the linear model's log probabilities, and the least probability that counts.
@@ -145,7 +146,7 @@ class _Predictor:
         self._network = NetworkPredictor(model.network, tagset, spec.vocabulary(), spec.memory)
         self._linear = LinearPredictor(model.linear, model.linear_spec(spec))
         # For each IOBES tag, its IOB2 one.
-        names = ["O", *(f"{prefix}-{label}" for label in spec.labels for prefix in "BI")]
+        names = Tagset(spec.labels, "BI").names
         self._tags = [
             names.index({"E": "I", "S": "B"}.get(n[0], n[0]) + n[1:]) for n in tagset.names
         ]

@@ -66,9 +66,8 @@ def passes(
 ) -> Passes:
     """The forward-backward algorithm. It rescales each step in place of taking logs."""
     forward, totals = likelihood.copy(), np.empty((len(likelihood), 1))
-    steps = list(zip(packing.offsets, packing.sizes, strict=True))
     before = 0
-    for offset, size in steps:
+    for offset, size in zip(packing.offsets, packing.sizes, strict=True):
         here = forward[offset : offset + size]
         if offset:
             here *= product(forward[before : before + size], moves)
@@ -77,7 +76,7 @@ def passes(
 
     moves_back = np.ascontiguousarray(moves.T)
     backward, arriving = np.ones_like(forward), likelihood / totals
-    for (offset, size), (before, _) in zip(steps[:0:-1], steps[-2::-1], strict=True):
+    for before, offset, size in reversed(_steps_after_the_first(packing)):
         here = arriving[offset : offset + size]
         here *= backward[offset : offset + size]
         product(here, moves_back, out=backward[before : before + size])

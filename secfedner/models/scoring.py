@@ -86,9 +86,7 @@ class CountTable:
 
     def bootstrap(self) -> tuple[Intervals, dict[str, Intervals]]:
         """Percentile intervals from resampled sentences: for all entities, and for each label."""
-        rng, size = np.random.default_rng(0), self._sentences
-        draws = (rng.integers(size, size=size) for _ in range(RESAMPLES))
-        resamples = np.array([self.counts(np.bincount(draw, minlength=size)) for draw in draws])
+        resamples = np.array([self.counts(copies) for copies in _resamples(self._sentences)])
 
         def intervals(counts: Counts) -> Intervals:
             precision, recall, f1 = np.percentile(_ratios(counts), [2.5, 97.5], axis=1).T.tolist()
@@ -98,11 +96,16 @@ class CountTable:
         return intervals(resamples.sum(axis=1)), each
 
 
+def _resamples(size: int) -> Iterator[Counts]:
+    """For each resample, how often it draws each of `size` things."""
+    rng = np.random.default_rng(0)
+    return (np.bincount(rng.integers(size, size=size), minlength=size) for _ in range(RESAMPLES))
+
+
 def resampled_f1(tables: Sequence[CountTable], groups: Counts) -> NDArray[np.float64]:
     """Shape (tables, resamples). Sentences with one number in `groups` are drawn together."""
-    rng, (distinct, places) = np.random.default_rng(0), np.unique(groups, return_inverse=True)
-    size = len(distinct)
-    draws = (np.bincount(rng.integers(size, size=size), minlength=size) for _ in range(RESAMPLES))
+    distinct, places = np.unique(groups, return_inverse=True)
+    draws = _resamples(len(distinct))
     counts = np.array([[each.counts(d[places]).sum(axis=0) for each in tables] for d in draws])
     f1: NDArray[np.float64] = _ratios(counts)[2]
     return f1

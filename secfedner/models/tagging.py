@@ -80,7 +80,24 @@ class Pipeline:
 
     def guesses(self, texts: Iterable[tuple[str, str]], recall: float | None) -> Iterator[Guesses]:
         """For each text, given with its place, and read just as it is."""
-        return guesses(texts, self.spec.tokeniser, partial(self._predict, recall=recall))
+        predict = partial(self._predict, recall=recall)
+        batch: list[tuple[str, _Sentences]] = []
+        characters = words = 0
+        for text, source in texts:
+            cut = partial(_cut, tokeniser=self.spec.tokeniser, source=source)
+            window, sentences = _window(text, 0, cut)
+            own = sum(map(len, sentences))
+            characters, words = characters + len(text), words + own
+            is_full = characters > CHUNK_CHARACTERS or words > CHUNK_WORDS
+            if batch and (is_full or len(window) < len(text) or len(batch) == _BATCH_DOCUMENTS):
+                yield from _guesses_of_each(batch, predict)
+                batch, characters, words = [], len(text), own
+            if len(window) < len(text):
+                yield _in_chunks(text, cut, predict)
+            else:
+                batch.append((text, sentences))
+        if batch:
+            yield from _guesses_of_each(batch, predict)
 
     def tag(self, text: str, recall: float | None, source: object) -> list[Entity]:
         view = self._view(text)
@@ -147,28 +164,6 @@ def _entities(text: str, view: View, found: Guesses) -> list[Entity]:
         for guess in found.spans
         for start, end in [view.original(guess.start, guess.end)]
     ]
-
-
-def guesses(
-    texts: Iterable[tuple[str, str]], tokeniser: Tokeniser, predict: Predict
-) -> Iterator[Guesses]:
-    batch: list[tuple[str, _Sentences]] = []
-    characters = words = 0
-    for text, source in texts:
-        cut = partial(_cut, tokeniser=tokeniser, source=source)
-        window, sentences = _window(text, 0, cut)
-        own = sum(map(len, sentences))
-        characters, words = characters + len(text), words + own
-        is_full = characters > CHUNK_CHARACTERS or words > CHUNK_WORDS
-        if batch and (is_full or len(window) < len(text) or len(batch) == _BATCH_DOCUMENTS):
-            yield from _guesses_of_each(batch, predict)
-            batch, characters, words = [], len(text), own
-        if len(window) < len(text):
-            yield _in_chunks(text, cut, predict)
-        else:
-            batch.append((text, sentences))
-    if batch:
-        yield from _guesses_of_each(batch, predict)
 
 
 def _window(text: str, start: int, cut: Callable[[str], _Sentences]) -> tuple[str, _Sentences]:

@@ -7,10 +7,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from secfedner._files import (
-    stored_json,
-    write_json,
-)
+from secfedner._files import stored_json, write_json
 from secfedner.data.document import Sentence
 from secfedner.models.scoring import Intervals
 from secfedner.plan.rules import rough

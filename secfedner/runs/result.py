@@ -5,9 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from secfedner._files import (
-    stored_json,
-)
+from secfedner._files import stored_json
 from secfedner.migrations.runs import RESULT_VERSION, upgrade_result
 from secfedner.models.scoring import TypeScores
 from secfedner.plan.resolved import ResolvedPlan

@@ -21,9 +21,7 @@ from secfedner.errors import InputError
 from secfedner.plan.rules import Facts
 from secfedner.plan.sections import DataConfig
 from secfedner.plan.settings import Settings
-from secfedner.train.dataset import (
-    Dataset,
-)
+from secfedner.train.dataset import Dataset
 from secfedner.train.overlaps import Overlaps, find_overlaps
 
 _WHOLE = "documents, which stay whole unless you give --encoder-context sentence"

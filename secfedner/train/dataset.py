@@ -7,11 +7,7 @@ from typing import Self
 
 from secfedner.data.checks import Part, own_names, refusals, warnings_for
 from secfedner.data.demo import generate_demo
-from secfedner.data.document import (
-    Tokenised,
-    labels_of,
-    sentences_of,
-)
+from secfedner.data.document import Tokenised, labels_of, sentences_of
 from secfedner.data.options import ReadOptions, ReadWarnings, read_options
 from secfedner.data.partition import units_of
 from secfedner.data.reading import Source, read_source, retokenise

@@ -40,9 +40,10 @@ def resumed_job(
     if dataset.is_pooled and not plan.data.split:
         raise _other_data(folder, "training")
     corpus = partition(dataset.tokenised(plan.data.tokeniser, bool(plan.data.variation)), plan.data)
-    _require_same_dataset(folder, account.dataset)
     # Where the digests cannot be compared, the files' names are all that shows a mistake.
-    if not (stored.has_other_reading and _names(sources.paths()) == _names(stored.sources)):
+    if stored.has_other_reading and _names(sources.paths()) == _names(stored.sources):
+        _require_same_dataset(folder, account.dataset)
+    else:
         require_same_data(folder, plan, corpus, account.dataset)
     if paths.vectors_file and not plan.vectors_digest and "vocab" not in asked.given:
         raise InputError(f"{folder.path} was started without --vectors. Leave it out, {_WAY_OUT}")

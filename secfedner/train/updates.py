@@ -51,9 +51,8 @@ class WeightedUpdates:
         self._trainer, self._size, self._total_size = trainer, size, total_size
 
     def make(self, model: GlobalModel) -> Update:
-        vector, count = quantise(
-            self._trainer.delta(model.weights, model.round + 1), self._size, self._total_size
-        )
+        delta = self._trainer.delta(model.weights, model.round + 1)
+        vector, count = quantise(delta, self._size, self._total_size)
         warning = (
             f"{count} changes to weights were beyond ±{LIMIT:g} and were clipped. "
             "Lower --learning-rate."
@@ -123,9 +122,8 @@ def updates_for(
     if plan.privacy:
         units = units_for(plan, plan.privacy, spec, seed, holding, device)
         return PrivateUpdates(Mechanism.of(plan.privacy, spec.model.size), units)
-    return WeightedUpdates(
-        trainer_for(plan, spec, seed, holding, device), len(holding.sentences), total_size
-    )
+    trainer = trainer_for(plan, spec, seed, holding, device)
+    return WeightedUpdates(trainer, len(holding.sentences), total_size)
 
 
 def units_for(
@@ -138,9 +136,8 @@ def units_for(
 ) -> SampledUnits | WholeSite:
     """Sampled units stay on the CPU, where a sentence's bits are known not to depend on others."""
     if plan.data.sampled_unit:
-        return SampledUnits(
-            spec.model.clipper(spec, holding.sentences, holding.unit_sizes), privacy
-        )
+        clipper = spec.model.clipper(spec, holding.sentences, holding.unit_sizes)
+        return SampledUnits(clipper, privacy)
     return WholeSite(trainer_for(plan, spec, seed, holding, device))
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from secfedner.data.document import Sentence, text_of
 from secfedner.data.variation import with_every_form
@@ -20,23 +19,11 @@ from secfedner.vocab.words import Features, Vocabulary
 
 
 def network_on(
-    device: str, layout: ParameterLayout, tagset: Tagset, precision: str = "float32"
+    device: str, layout: ParameterLayout, tagset: Tagset, precision: str
 ) -> Network | DeviceNetwork:
     if device == "cpu":
         return Network(layout, tagset, products=products_for(precision))
     return DeviceNetwork(layout, tagset, device)
-
-
-def sgd_step(
-    network: Network | DeviceNetwork,
-    batch: WordBatch,
-    tags: NDArray[np.int16],
-    dropout: Dropout | None,
-    config: TrainingConfig,
-) -> None:
-    """One step on the loss averaged over sentences."""
-    network.backpropagate(batch, tags, dropout)
-    network.descend(config.step_size(network.gradient_norm, batch.packing.count))
 
 
 class Trainer:
@@ -87,7 +74,9 @@ class Trainer:
                 self._hide_words(batch, rng)
                 shape = len(batch.places), layout.inputs, 2 * layout.hidden
                 dropout = Dropout.draw(config.dropout, *shape, rng)
-                sgd_step(self.network, batch, self._tags[batch.places], dropout, config)
+                self.network.backpropagate(batch, self._tags[batch.places], dropout)
+                # The step is on the loss averaged over sentences.
+                self.network.descend(config.step_size(self.network.gradient_norm, len(chosen)))
 
     def _hide_words(self, batch: WordBatch, rng: np.random.Generator) -> None:
         table = self._features.vocabulary.table

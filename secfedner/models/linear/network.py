@@ -68,12 +68,9 @@ class LinearNetwork:
 
     def errors(self, batch: RowBatch, dense: Tensor) -> tuple[float, crf.Scores, crf.Pairs]:
         """The summed loss, and its gradient at the words' scores and at the transitions."""
-        scores, agreeing = (
-            self.emissions(batch.rows, dense).astype(np.float64),
-            self.tagset.agreeing,
-        )
+        scores = self.emissions(batch.rows, dense).astype(np.float64)
         return crf.loss_and_gradients(
-            scores, batch.tags, self.chain(), batch.packing, FAST.crf_passes, agreeing
+            scores, batch.tags, self.chain(), batch.packing, FAST.crf_passes, self.tagset.agreeing
         )
 
     def gradient(self, batch: RowBatch, inputs: Inputs) -> Gradient:
