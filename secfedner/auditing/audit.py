@@ -4,28 +4,42 @@ import json
 import os
 import shlex
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from secfedner._arguments import optional_path, wrong_type
-from secfedner._files import PathLike, refuse_existing, write_bytes, write_json
+from secfedner._files import (
+    PathLike,
+    check_version,
+    refuse_existing,
+    stored_json,
+    write_bytes,
+    write_json,
+)
 from secfedner._progress import Progress
 from secfedner.auditing.examine import examine
 from secfedner.auditing.outcome import Audit, AuditedPlan, audit_html, audit_json
-from secfedner.auditing.plans import stored_plan_at, variants_of
 from secfedner.data.reading import Source
 from secfedner.errors import InputError
+from secfedner.migrations.plans import PLAN_VERSION, upgrade_request
+from secfedner.plan.files import settings_in, written_plan
 from secfedner.plan.plan import Plan
+from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.settings import Settings
 from secfedner.privacy.account import Account
 from secfedner.report.pages import listed_settings
+from secfedner.report.rows import describe
 from secfedner.report.terminal import display
 from secfedner.runs.folder import AUDIT_FILES, RunFolder
 from secfedner.train.assets import AssetPaths
 from secfedner.train.compute import ComputeOptions
-from secfedner.train.grid import Axes
+from secfedner.train.grid import Axes, cells, plan_of, shown_settings
 from secfedner.train.request import RunRequest
 from secfedner.train.sources import DataPaths
+
+_INVITATION_VERSION = 1
 
 
 def audit(
@@ -81,7 +95,7 @@ def audit(
         AssetPaths.named(vectors, initial_model, encoder, public_examples),
         Account(dataset, epsilon_limit, no_dp),
     )
-    with display() if progress else nullcontext(Progress()) as shown:
+    with display(progress) as shown:
         (found,) = audit_each(
             request,
             {"vectors": [request.assets.vectors], "encoder": [request.assets.encoder]},
@@ -110,7 +124,7 @@ def audit_each(
     """
     stored = _run_folder_at(target)
     file = None if stored else target or plan_file
-    variants = variants_of(request, file, lists, is_for_a_run=bool(plan_file))
+    variants = _variants_of(request, file, lists, is_for_a_run=bool(plan_file))
     if stored and len(variants) > 1:
         raise InputError(f"{stored.path} is one run. Leave out the lists of values.")
     folders = {}
@@ -121,11 +135,63 @@ def audit_each(
     audits = []
     for name, variant in variants.items():
         # A plan keeps its roster only if it is to be audited as it stands.
-        as_stored = stored_plan_at(file) if variant.plan.roster else None
+        as_stored = _stored_plan_at(file) if variant.plan.roster else None
         found, plan = examine(variant, stored or as_stored, compute, progress)
         page = _save(found, plan, fail_on, folders[name]) if out else None
         audits.append(AuditedPlan(name, plan, found, page))
     return audits
+
+
+def _variants_of(
+    request: RunRequest, file: Path | None, lists: Axes, is_for_a_run: bool
+) -> dict[str, RunRequest]:
+    """A request for each combination of the listed values, which override those of the file.
+
+    `lists` may name vectors and encoders too. A lone combination has an empty name.
+    """
+    axes = {name: [value] for name, value in (_settings_at(file) | request.plan.given).items()}
+    axes |= {name: list(values) for name, values in lists.items()}
+    is_changed = bool(lists.keys() - {"vectors", "encoder"})
+    start, examples = request.assets.initial_model, request.assets.examples
+    variants = {}
+    for cell in cells(axes):
+        name = describe(shown_settings(cell, axes))
+        try:
+            plan = plan_of(cell)
+        except InputError as error:
+            source = name or file
+            raise InputError(f"{source}: {error}" if source else str(error)) from None
+        if is_changed or (is_for_a_run and not plan.authority):
+            # A run makes its own roster, and calibrates its own noise.
+            plan = plan.replace(roster=None, authority=None, noise_multiplier=None)
+        assets = AssetPaths.named(cell.get("vectors"), start, cell.get("encoder"), examples)
+        variants[name] = replace(request, plan=plan, assets=assets)
+    return variants
+
+
+def _settings_at(path: Path | None) -> dict[str, Any]:
+    """Those of a plan's TOML file, or of the plan in an invitation."""
+    if path is None or path.suffix.lower() != ".json":
+        return settings_in(path)
+    return upgrade_request(_written_at(path))
+
+
+def _stored_plan_at(path: Path | None) -> ResolvedPlan | None:
+    """None unless the file has a roster. Sites take such a plan as it stands."""
+    written = _written_at(path) if path else {}
+    return ResolvedPlan(written) if "roster" in written else None
+
+
+def _written_at(path: Path) -> dict[str, Any]:
+    if path.suffix.lower() != ".json":
+        return written_plan(path)
+    fix = "Give the invitation.json from `secfedner coordinator init`, or a plan's TOML file."
+    with stored_json(path, _INVITATION_VERSION, fix) as stored:
+        written = dict(stored["plan"])
+        check_version(path, written["version"], PLAN_VERSION, fix)
+        if not (written["roster"] and written["authority"]):
+            raise ValueError
+        return written
 
 
 def _run_folder_at(path: Path | None) -> RunFolder | None:

@@ -9,20 +9,10 @@ from secfedner.plan import fixes
 from secfedner.plan.recipes import defaults_for
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.risks import large_epsilon
-from secfedner.plan.rules import (
-    Finding,
-    high,
-    medium,
-)
+from secfedner.plan.rules import Finding, high, medium
 from secfedner.plan.settings import DPTarget, Settings
 from secfedner.privacy.account import UNBOUNDED
-from secfedner.privacy.accountant import (
-    DRIFT,
-    PrivacyEvent,
-    calibrate,
-    epsilon_of,
-    statement,
-)
+from secfedner.privacy.accountant import DRIFT, PrivacyEvent, calibrate, epsilon_of, statement
 from secfedner.privacy.ledger import Ledgers, Limit, folder_for
 from secfedner.report.statements.bound import Privacy
 from secfedner.runs.result import load_result

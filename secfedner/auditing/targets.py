@@ -13,11 +13,7 @@ from secfedner.errors import InputError
 from secfedner.plan import fixes
 from secfedner.plan.resolve import DataSummary, complete, inferred_settings
 from secfedner.plan.resolved import ResolvedPlan
-from secfedner.plan.rules import (
-    Facts,
-    Finding,
-    high,
-)
+from secfedner.plan.rules import Facts, Finding, high
 from secfedner.plan.settings import Settings
 from secfedner.privacy.account import require_leave_for_no_dp
 from secfedner.privacy.ledger import Ledgers, folder_for

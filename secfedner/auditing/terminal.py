@@ -44,13 +44,11 @@ def print_audit(audit: Audit, fail_on: str, console: Console | None = None) -> N
         console.print("Measured", style="bold")
         print_table(console, measured.HEADINGS, measured.rows(audit.measured), (0, 3))
         console.print(measured.SCALE, *measured.remarks(audit.measured), "", sep="\n")
-    section(
-        "Findings",
-        [
-            (Text(f.severity, _STYLES[f.severity]), f"{f.id}\n{f.message}\nFix: {f.fix}")
-            for f in audit.findings
-        ],
-    )
+    findings = [
+        (Text(f.severity, _STYLES[f.severity]), f"{f.id}\n{f.message}\nFix: {f.fix}")
+        for f in audit.findings
+    ]
+    section("Findings", findings)
     # At a terminal, the top has scrolled away by now.
     console.print(audit.verdict.sentence, style="bold")
     if failure := outcome.failure(audit, fail_on):

@@ -1,17 +1,9 @@
 """What the functions of `site` and `coordinator` make of their arguments."""
 
-import os
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 
 from secfedner._arguments import as_path, wrong_type
-from secfedner._progress import Progress
 from secfedner.deploy.enrolment.site_dir import Card
-from secfedner.report.terminal import display
-
-
-def reporting(shows: bool) -> AbstractContextManager[Progress]:
-    return display() if shows else nullcontext(Progress())
 
 
 def as_text(name: str, value: object) -> str:
@@ -36,8 +28,6 @@ def as_seconds(name: str, value: object) -> float:
 
 def _listed(value: object) -> Sequence[object]:
     """One item may stand for a list of one."""
-    return (
-        [value]
-        if isinstance(value, str | os.PathLike) or not isinstance(value, Sequence)
-        else value
-    )
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return value
+    return [value]

@@ -11,7 +11,7 @@ from typing import Any
 from secfedner._arguments import as_path, wrong_type
 from secfedner._environment import require_extra
 from secfedner._files import PathLike
-from secfedner.deploy.arguments import as_cards, as_seconds, as_text, as_texts, reporting
+from secfedner.deploy.arguments import as_cards, as_seconds, as_text, as_texts
 from secfedner.deploy.enrolment.access import AccessList
 from secfedner.deploy.enrolment.amendment import Amendment, successor_lines
 from secfedner.deploy.enrolment.coordinator_dir import CoordinatorDir
@@ -25,6 +25,7 @@ from secfedner.plan.plan import Plan
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.risks import risks
 from secfedner.plan.rules import Facts
+from secfedner.report.terminal import display
 from secfedner.train.assets import AssetPaths
 
 __all__ = ["amend", "init", "metrics", "renew", "revoke", "serve", "status"]
@@ -80,7 +81,7 @@ def init(
     sites, folder = as_cards("cards", cards), _folder(dir)
     asked = plan.replace(clients=len(sites))
     assets = AssetPaths.named(vectors, encoder=encoder, examples=public_examples)
-    with reporting(progress) as shown:
+    with display(progress) as shown:
         return _proposal(folder, found(folder, asked, sites, assets, servers, own, shown))
 
 
@@ -147,7 +148,7 @@ def serve(
     scraped = None
     if metrics:
         scraped = Address.parse(as_text("metrics", metrics), "--metrics", _METRICS_PORT)
-    with reporting(progress) as shown:
+    with display(progress) as shown:
         return serve_folder(_folder(dir), servers, scraped, as_seconds("wait", wait), shown)
 
 

@@ -42,9 +42,8 @@ class HeartbeatMonitor:
     def away(self) -> set[str]:
         since, may_judge = time.monotonic() - self._silence, self.may_judge()
         silent = {site for site, heard in self._heard.items() if may_judge and heard < since}
-        return silent | {
-            site for site, connection_id in self.connection_ids.items() if not connection_id
-        }
+        unheard = {site for site, connection_id in self.connection_ids.items() if not connection_id}
+        return silent | unheard
 
     def gone(self) -> set[str]:
         """Those that are not even catching up."""

@@ -4,16 +4,16 @@ from dataclasses import replace
 
 from secfedner._progress import Progress
 from secfedner.data.options import ReadOptions, read_options
-from secfedner.deploy.account import account_for
-from secfedner.deploy.arguments import reporting
 from secfedner.deploy.consent import require_consent
 from secfedner.deploy.membership import Membership
 from secfedner.deploy.site_training import has_told, tell_done, train
 from secfedner.errors import InputError
 from secfedner.plan.lineage import ancestors_of
+from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.starting import check_data
+from secfedner.privacy.account import Account, record_without_dp, require_leave_for_no_dp
 from secfedner.report.pages import write_run_page
-from secfedner.report.terminal import printable
+from secfedner.report.terminal import display, printable
 from secfedner.runs.result import Result, load_result
 from secfedner.train.assets import reopen_assets
 from secfedner.train.compute import ComputeOptions
@@ -52,7 +52,7 @@ def join_run(
         member.record.add(
             "finished", member.plan.digest, round=result.rounds, model_digest=result.model_digest
         )
-    with reporting(shows) as progress:
+    with display(shows) as progress:
         tell_done(member, _SECONDS_TO_TELL_AGAIN if was_finished else seconds, progress)
     return result
 
@@ -69,11 +69,11 @@ def _take_part(
     is_handed_over = folder.checkpoint()[1].get("step", 0) >= Handover.number
     carried = None if is_handed_over else member.earlier.carried(member.name)
     # Live bars must be gone before the operator is asked.
-    with reporting(shows) as progress:
+    with display(shows) as progress:
         job = _checked_job(member, request, compute, progress)
     member.obey_policy(job.facts.ancestors)
     require_consent(member, job, agrees, shows)
-    with reporting(shows) as progress, job.budget([member.name]) as budget:
+    with display(shows) as progress, job.budget([member.name]) as budget:
         if budget and not folder.has_run:
             budget.require_room()
             for earlier in member.earlier.folders:
@@ -89,7 +89,7 @@ def _checked_job(
     plan, name, folder = member.plan, member.name, member.folder
     if not request.data.is_pooled:
         raise InputError("Give this site's annotated files or folders with --train.")
-    account = account_for(member, request, progress)
+    account = _account_for(member, request, progress)
     options = _reading_options(member, request, progress)
     last = folder.inputs().teacher if folder.has_run else None
     request, teacher = request.with_teacher(last, compute, progress)
@@ -126,6 +126,52 @@ def _checked_job(
     if job.encoder and not folder.has_run:
         job.encoder.check(compute.device)
     return job
+
+
+def _account_for(member: Membership, request: RunRequest, progress: Progress) -> Account:
+    """A real site's runs always add up, by default under the site's own name."""
+    given, usual = request.account, f"site-{member.name}"
+    if not member.has_begun:
+        given = request.inheritance.charged_to(given)
+    if member.earlier.folders:
+        chains = member.earlier.folders[0].inputs().dataset or usual
+        if (given.dataset or chains).lower() != chains.lower():
+            raise InputError(
+                f"The run that this plan continues is in the ledger of {chains}, and the whole "
+                "chain must be. Leave out --dataset."
+            )
+        given = replace(given, dataset=chains)
+    others = _enter_every_run(member, usual, progress) - {usual}
+    account = replace(given, dataset=given.dataset or usual)
+    if member.plan.privacy:
+        return account
+    if member.folder.has_run:
+        return Account(given.dataset or member.folder.inputs().dataset, given.limit)
+    if others and not given.dataset:
+        raise InputError(
+            f"This site has trained on the data set {min(others)}, and this plan has no "
+            "differential privacy. Say with --dataset which data set it reads, so that the "
+            "right ledger records it."
+        )
+    require_leave_for_no_dp(account)
+    request.inheritance.require_noise(member.plan, account)
+    return account
+
+
+def _enter_every_run(member: Membership, usual: str, progress: Progress) -> set[str]:
+    """The data sets of the site's runs. A run that names none is put in the `usual` ledger."""
+    datasets = set()
+    for run in member.home.runs():
+        dataset = run.inputs().dataset
+        datasets.add((dataset or usual).lower())
+        if not dataset:
+            digest = ResolvedPlan.read(run.plan_path).digest.hex()
+            record_without_dp(usual, digest, [member.name], has_begun=True)
+            progress.warn(
+                f"{run.path} had no differential privacy. It is in the ledger of {usual}, whose "
+                "total is unbounded. The total of any other data set leaves it out."
+            )
+    return datasets
 
 
 def _reading_options(member: Membership, request: RunRequest, progress: Progress) -> ReadOptions:

@@ -11,7 +11,7 @@ from secfedner._environment import require_extra
 from secfedner._files import PathLike
 from secfedner.data.options import ReadOptions
 from secfedner.data.reading import Source
-from secfedner.deploy.arguments import as_seconds, as_text, reporting
+from secfedner.deploy.arguments import as_seconds, as_text
 from secfedner.deploy.enrolment.invitation import Invitation
 from secfedner.deploy.enrolment.policy import Policy
 from secfedner.deploy.enrolment.site_dir import Card, SiteDir
@@ -21,6 +21,7 @@ from secfedner.deploy.stored_runs import Exported, export_run, finished_run
 from secfedner.errors import InputError
 from secfedner.plan.plan import Plan
 from secfedner.privacy.account import Account
+from secfedner.report.terminal import display
 from secfedner.runs.gains import Gain
 from secfedner.runs.result import Result
 from secfedner.train.assets import AssetPaths
@@ -138,7 +139,7 @@ def compare(
     data = DataPaths(train=train, dev=dev, test=test)
     request = RunRequest(_reading_plan(reading), data, AssetPaths.named(vectors, encoder=encoder))
     name, _ = home.open()
-    with reporting(progress) as shown:
+    with display(progress) as shown:
         gain, plan = gain_in_deployment(folder, name, request, ComputeOptions(device=device), shown)
     return SiteGain(gain, is_private=plan.privacy is not None)
 
@@ -162,7 +163,7 @@ def export(
     """
     source, target = optional_path("run", run), optional_path("out", out)
     assets = AssetPaths.named(vectors, encoder=encoder)
-    with reporting(progress) as shown:
+    with display(progress) as shown:
         return export_run(_home(dir), source, target, assets, shown)
 
 

@@ -8,7 +8,7 @@ import io
 import re
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from rich.filesize import decimal
@@ -55,14 +55,14 @@ class Row:
     settings: Mapping[str, Any]
     runs: Sequence[Finished]
     site: str | None = None
-    alone: Sequence["Row"] = field(default=())
+    alone: Sequence["Row"] = ()
     site_name: str = ""  # `site` is its key in the plan
 
     @property
     def name(self) -> str:
-        return (
-            f"{printable(self.site_name or self.site)} alone" if self.site else self.name_without()
-        )
+        if self.site:
+            return f"{printable(self.site_name or self.site)} alone"
+        return self.name_without()
 
     @property
     def plan(self) -> ResolvedPlan:
@@ -123,7 +123,6 @@ class Row:
         return verdict_on_plan(self.plan, facts, self.privacy if has_total else None)
 
     def gain_from_joining(self) -> str:
-        """What joining did for the sites."""
         gains = [100 * (self.mean("f1") - site.mean("f1")) for site in self.alone]
         return (
             f"Joining ({self.name}) beats training alone for {sum(gain > 0 for gain in gains)} of "

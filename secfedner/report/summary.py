@@ -79,9 +79,9 @@ def print_redaction(figures: Mapping[str, Any]) -> None:
 
 def print_summary(result: Result) -> None:
     console, folder = plain_console(), RunFolder(result.folder)
-    plan = ResolvedPlan.read(folder.plan_path)
+    plan, facts = ResolvedPlan.read(folder.plan_path), folder.facts()
     console.print()
-    verdict = verdict_on_plan(plan, folder.facts(), result.privacy)
+    verdict = verdict_on_plan(plan, facts, result.privacy)
     title = "Verdict, if these were real notes" if result.synthetic else "Verdict"
     print_verdict(verdict, console, title)
     if result.scored_on:
@@ -95,7 +95,7 @@ def print_summary(result: Result) -> None:
     if result.gains:
         print_gains(load_gains(folder.gains_path)[0], bool(plan.epsilon))
     if result.pooled:
-        pooled = (f"{100 * result.pooled[name]:.2f}" for name in ("precision", "recall", "f1"))
+        pooled = (percent(result.pooled[name]) for name in ("precision", "recall", "f1"))
         sites = result.pooled["sites"]
         whose = "all sites'" if sites == plan.clients else f"{sites} of the {plan.clients} sites'"
         console.print(
@@ -109,7 +109,7 @@ def print_summary(result: Result) -> None:
         console.print(f"The privacy budget was spent before the planned {plan.rounds} rounds.")
     console.print(f"\n{heading(plan)}", style="bold")
     observers = Table.grid(padding=(0, 2))
-    for observer, sight in exposure(plan, result.privacy, folder.facts().ancestors).items():
+    for observer, sight in exposure(plan, result.privacy, facts.ancestors).items():
         observers.add_row(observer, sight)
     observers.add_row("This machine", this_machine(plan))
     console.print(observers)

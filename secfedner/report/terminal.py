@@ -79,7 +79,10 @@ def _unbroken(cell: str, is_text: bool) -> list[str]:
 
 
 @contextmanager
-def display() -> Iterator[Progress]:
+def display(is_shown: bool = True) -> Iterator[Progress]:
+    if not is_shown:
+        yield Progress()
+        return
     console = Console(stderr=True)
     if not console.is_interactive:
         yield _Lines()

@@ -204,11 +204,9 @@ class AuditRun:
     def hold_only_canaries(self, places: NDArray[np.int64], noise_factor: float) -> None:
         """The watched site gets them, and the others nothing."""
         names, hold = self.plan.names, InstrumentedSite.hold_only_canaries
-        calls = (
-            call(hold, names[:-1], places[:0], noise_factor),
-            call(hold, names[-1:], places, noise_factor),
-        )
-        list(self._sites.run(*calls))
+        others = call(hold, names[:-1], places[:0], noise_factor)
+        watched = call(hold, names[-1:], places, noise_factor)
+        list(self._sites.run(others, watched))
 
     def prepare(self, job: Job | None = None) -> ModelSpec:
         """Take the steps before training. The spec is the sites' own, with this job's assets."""

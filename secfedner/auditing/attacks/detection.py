@@ -35,10 +35,8 @@ def detection(scores: AttackFeature, truth: NDArray[np.bool_]) -> Detection:
         _rates(rng.choice(inside, len(inside)), rng.choice(outside, len(outside)))
         for _ in range(_RESAMPLES)
     ]
-    (auc, found), (auc_ends, found_ends) = (
-        _rates(inside, outside),
-        np.percentile(again, [2.5, 97.5], axis=0).T,
-    )
+    auc, found = _rates(inside, outside)
+    auc_ends, found_ends = np.percentile(again, [2.5, 97.5], axis=0).T
     # Resampling shows no doubt about a rate of 0 or 1, and the exact interval does.
     exact = stats.binomtest(round(found * len(inside)), len(inside)).proportion_ci()
     chance = stats.mannwhitneyu(inside, outside, alternative="greater").pvalue

@@ -95,9 +95,8 @@ def lower_bounds(
     claimed, spend = privacy.epsilon, privacy.event
     count = min(canaries, model_for(plan.network).size)
     game = choose_game(count, claimed, privacy.delta, spend)
-    right, right_without_noise = (
-        play(plan, game, factor, compute, progress) for factor in (1.0, 0.0)
-    )
+    right = play(plan, game, 1.0, compute, progress)
+    right_without_noise = play(plan, game, 0.0, compute, progress)
     return {
         "claimed": claimed,
         "bound": game.lower_bound(right),

@@ -122,10 +122,8 @@ def _overfitted(
     compute: ComputeOptions,
     progress: Progress,
 ) -> dict[str, Any]:
-    draft, holdings = (
-        Plan.draft(labels=plan.data.labels, **settings),
-        [Holding([*chain(*planting.added[-1])])],
-    )
+    draft = Plan.draft(labels=plan.data.labels, **settings)
+    holdings = [Holding([*chain(*planting.added[-1])])]
     with audit_run(draft, holdings, compute, progress) as run:
         spec = run.prepare()
         list(run.rounds("Control: overfitting"))

@@ -137,13 +137,12 @@ def _fresh_names(
 ) -> list[str]:
     """None is in the data. Those with a public vector come first, as only they show through it."""
     used = {normal_form(word) for word in {w for sentence in sentences for w in sentence.words}}
-    names = [name for name in _spellings() if name not in used]
+    names = [name.capitalize() for name in _spellings() if name not in used]
     order = rng.permutation(len(names))
     if vectors:
-        order = order[
-            np.argsort(vectors.rows(list(map(str.capitalize, names)))[order] < 0, kind="stable")
-        ]
-    return [names[index].capitalize() for index in rng.permutation(order[:count])]
+        lacks_vector = vectors.rows(names)[order] < 0
+        order = order[np.argsort(lacks_vector, kind="stable")]
+    return [names[index] for index in rng.permutation(order[:count])]
 
 
 @functools.cache

@@ -40,12 +40,10 @@ class UpdateFeatures:
             self._vectors.see(self._probe.vector_weights(parts))
 
     def attack_features(self) -> list[AttackFeature]:
-        return [
-            feature
-            for part in (*self._rows, self._vectors)
-            if part
-            for feature in part.attack_features()
-        ]
+        features = [feature for rows in self._rows for feature in rows.attack_features()]
+        if self._vectors:
+            features += self._vectors.attack_features()
+        return features
 
 
 class _RowFeatures:

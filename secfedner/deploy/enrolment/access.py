@@ -7,11 +7,7 @@ from dataclasses import replace
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from filelock import FileLock
 
-from secfedner._files import (
-    read_bytes,
-    write_bytes,
-    writing,
-)
+from secfedner._files import read_bytes, write_bytes, writing
 from secfedner.deploy.enrolment.amendment import Amendment, successor_of
 from secfedner.deploy.enrolment.certificates import (
     Authority,
@@ -26,13 +22,7 @@ from secfedner.deploy.enrolment.certificates import (
 from secfedner.deploy.enrolment.coordinator_dir import CoordinatorDir
 from secfedner.deploy.enrolment.invitation import Invitation
 from secfedner.deploy.enrolment.site_dir import Card
-from secfedner.deploy.nats.configuration import (
-    ACCESS,
-    COORDINATOR,
-    Address,
-    Subjects,
-    access_rules,
-)
+from secfedner.deploy.nats.configuration import ACCESS, COORDINATOR, Address, Subjects, access_rules
 from secfedner.deploy.nats.server import reload_server
 from secfedner.deploy.position import Position
 from secfedner.errors import InputError

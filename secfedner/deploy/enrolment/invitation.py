@@ -3,19 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from secfedner._files import (
-    check_version,
-    stored_json,
-    write_json,
-)
-from secfedner.deploy.enrolment.certificates import (
-    authority_digest,
-    certified_key,
-)
+from secfedner._files import check_version, stored_json, write_json
+from secfedner.deploy.enrolment.certificates import authority_digest, certified_key
 from secfedner.deploy.enrolment.site_dir import fingerprint
-from secfedner.deploy.nats.configuration import (
-    Address,
-)
+from secfedner.deploy.nats.configuration import Address
 from secfedner.errors import InputError
 from secfedner.migrations.plans import PLAN_VERSION
 from secfedner.plan.resolved import ResolvedPlan

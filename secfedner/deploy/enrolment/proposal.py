@@ -3,24 +3,15 @@
 from collections.abc import Sequence
 from itertools import combinations
 
-from secfedner._files import (
-    write_bytes,
-)
+from secfedner._files import write_bytes
 from secfedner._progress import Progress
 from secfedner.data.document import Tokenised
 from secfedner.deploy.enrolment.access import AccessList
-from secfedner.deploy.enrolment.certificates import (
-    Authority,
-    authority_digest,
-    requested_key,
-)
+from secfedner.deploy.enrolment.certificates import Authority, authority_digest, requested_key
 from secfedner.deploy.enrolment.coordinator_dir import CoordinatorDir, ServerSettings
 from secfedner.deploy.enrolment.invitation import Invitation
 from secfedner.deploy.enrolment.site_dir import Card
-from secfedner.deploy.nats.configuration import (
-    Address,
-    server_configuration,
-)
+from secfedner.deploy.nats.configuration import Address, server_configuration
 from secfedner.errors import InputError
 from secfedner.plan.plan import Plan
 from secfedner.plan.resolve import DataSummary, resolve
@@ -72,12 +63,10 @@ def _propose(
             shared = "name" if first.name == second.name else "key"
             raise InputError(f"Two cards have the {shared} of {first.name}. Give each site's once.")
     # The coordinator need not hold what an earlier plan has pinned already.
-    pins = encoder_pins(
-        asked, open_plan_encoder(asked, paths.encoder, progress) if paths.encoder else None
-    )
-    if paths.vectors or (
-        asked.uses_vectors and not (asked.vectors_digest and asked.vectors_dimension)
-    ):
+    encoder = open_plan_encoder(asked, paths.encoder, progress) if paths.encoder else None
+    pins = encoder_pins(asked, encoder)
+    has_pinned_vectors = asked.vectors_digest and asked.vectors_dimension
+    if paths.vectors or (asked.uses_vectors and not has_pinned_vectors):
         pins |= vector_pins(open_plan_vectors(asked, paths.vectors_file, progress))
     examples = list[Tokenised]()
     if paths.examples:
