@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from secfedner.cli.common import plan_of, say_stopped, settings_of
+from secfedner.cli.common import plan_of, say, settings_of
 from secfedner.cli.flags.settings import Values
 from secfedner.data.demo import EXAMPLE
 from secfedner.errors import RunError
@@ -41,6 +41,10 @@ def _keywords(arguments: Namespace) -> dict[str, Any]:
     }
 
 
+def _say_stopped(again: str | None) -> None:
+    say(f"Stopped. Go on with: {again}" if again else "Stopped.")
+
+
 def run(arguments: Namespace) -> None:
     _train(running.run, arguments)
 
@@ -55,7 +59,7 @@ def _train(train: Callable[..., Result], arguments: Namespace) -> None:
         result = train(plan_of(arguments), out=folder.path, progress=True, **_keywords(arguments))
     except KeyboardInterrupt:
         again = f"secfedner run --resume --out {shlex.quote(str(folder.path))}"
-        say_stopped(again if folder.has_run else None)
+        _say_stopped(again if folder.has_run else None)
         raise
     if arguments.json:
         print(json.dumps(result_json(result)))
@@ -77,7 +81,7 @@ def compare(arguments: Namespace) -> None:
             arguments.plan, out=folder, progress=True, **_keywords(arguments), **settings
         )
     except KeyboardInterrupt:
-        say_stopped(again if comparing.has_comparison(folder) else None)
+        _say_stopped(again if comparing.has_comparison(folder) else None)
         raise
     if arguments.json:
         print(json.dumps(done.as_json()))
