@@ -240,8 +240,7 @@ class Redactor:
     def _finished(self, record: Record, scans: Sequence[Scan], spans: bool) -> str | RedactedText:
         with _TURN:
             (found,) = self._recognisers.spans(record, scans)
-            self._operators.apply(record, [found])
-            self._notices.add(CASELESS, record.place, scans[0].is_unreadable_case)
+            self._operators.finish(record, [scans[0]._replace(spans=found)])
             notices = self._notices.take()
         for what in notices:
             warnings.warn(for_the_caller(f"{what}."), stacklevel=4)

@@ -2,7 +2,6 @@
 
 import datetime
 import re
-from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
@@ -125,11 +124,10 @@ class Calendar:
         pieces = list(date.pieces)
         for field, index in date.places.items():
             pieces[index] = self._spelt(new[field], field, date)
-        for index in self._ordinals(date):
-            ending = (
-                "th" if 3 < day.day < 21 else {1: "st", 2: "nd", 3: "rd"}.get(day.day % 10, "th")
-            )
-            pieces[index] = cased_like(pieces[index], ending)
+        ending = "th" if 3 < day.day < 21 else {1: "st", 2: "nd", 3: "rd"}.get(day.day % 10, "th")
+        for index, piece in enumerate(date.pieces):
+            if fold(piece) in _ORDINALS:
+                pieces[index] = cased_like(pieces[index], ending)
         return "".join(pieces)
 
     def _spelt(self, value: int, field: str, date: Date) -> str:
@@ -146,10 +144,6 @@ class Calendar:
         return (
             f"{value:02}" if is_padded and (len(old) == 2 or min(map(len, own)) > 1) else str(value)
         )
-
-    @staticmethod
-    def _ordinals(date: Date) -> Iterator[int]:
-        return (index for index, piece in enumerate(date.pieces) if fold(piece) in _ORDINALS)
 
 
 def _day_of(date: Date, year: int) -> datetime.date | None:

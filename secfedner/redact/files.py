@@ -24,8 +24,8 @@ from secfedner.data.subjects import folder_subjects
 from secfedner.data.text import STDIN, Note
 from secfedner.errors import InputError, RunError
 from secfedner.redact.containers.columns import bare, refuse_unnamed, typed
-from secfedner.redact.containers.kinds import Container, container_of
-from secfedner.redact.containers.walk import Options, Remarks, UsageError
+from secfedner.redact.containers.kinds import is_table, walk_for
+from secfedner.redact.containers.walk import Options, Remarks, UsageError, Walk
 from secfedner.redact.kept import KeptColumns, LinkedRows, shifts_apart
 from secfedner.redact.operators import Operators
 from secfedner.redact.paths import Paths
@@ -45,13 +45,13 @@ class Input(NamedTuple):
     """A file that can be redacted."""
 
     note: Note
-    container: Container
+    walk: Walk
     folder: str | None = None  # its subject, under --subject folder
 
     def records(
         self, options: Options, remarks: Remarks, out: BinaryIO | None = None
     ) -> Iterator[Record]:
-        for record in self.container.walk(self.note, options, remarks, out):
+        for record in self.walk(self.note, options, remarks, out):
             record.subject = self.folder or record.subject
             yield record
 
@@ -83,9 +83,9 @@ class Redaction:
         problems = []
         for note in notes:
             try:
-                container = container_of(note, self.options)
-                if container:
-                    self._admit(Input(note, container))
+                walk = walk_for(note, self.options)
+                if walk:
+                    self._admit(Input(note, walk))
                 else:
                     self.left_out.append(note)
             except InputError as error:
@@ -125,7 +125,7 @@ class Redaction:
                 self._reviewed(text)  # which marks its corrections as used
         if self.is_release:
             refuse_unnamed(list(own.unnamed), given.note.name)
-        if not given.container.is_table and (self.options.known or self.options.source.field):
+        if not is_table(given.walk) and (self.options.known or self.options.source.field):
             raise UsageError(
                 f"{given.note.name} is no table, so --subject FIELD and --known cannot reach it. "
                 "Redact it apart, without them or with --subject folder."
@@ -148,7 +148,7 @@ class Redaction:
 
     def _take_subjects_from_folders(self) -> None:
         """A table has its subjects in a column."""
-        notes = [each.note for each in self.inputs if not each.container.is_table]
+        notes = [each.note for each in self.inputs if not is_table(each.walk)]
         if any(note.path == STDIN for note in notes):
             raise InputError("Text from stdin is in no folder. Leave out --subject.")
         files = ((note.path, note.in_folder) for note in notes)
@@ -178,10 +178,10 @@ class Redaction:
             for settled in spread("settle", requests):
                 for record, found in zip(next(behind), settled, strict=True):
                     _spool(self.spool, record, found)
-                    spans = [own.spans for own in scans_from(found)]
-                    paths.learn(record, spans)
+                    scans = scans_from(found)
+                    paths.learn(record, scans)
                     if kept:
-                        kept.learn(record, spans)
+                        kept.learn(record, scans)
         if kept:
             self._check_kept(kept, progress)
         paths.search(spread)
@@ -190,7 +190,7 @@ class Redaction:
     def _check_kept(self, kept: KeptColumns, progress: Progress) -> None:
         spooled = _unspooled(self.spool)
         for record in self._records("Checking kept columns", progress):
-            kept.check(record, [own.spans for own in scans_from(_next_for(record, spooled))])
+            kept.check(record, scans_from(_next_for(record, spooled)))
         kept.refuse()
 
     def _records(self, task: str, progress: Progress) -> Iterator[Record]:

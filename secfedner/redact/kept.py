@@ -10,11 +10,10 @@ from secfedner.redact.date_columns import counts_time, date_part, day_of_millise
 from secfedner.redact.lexicon import Entry, Lexicon, Words, whole
 from secfedner.redact.recognisers import PhraseMemory, id_entries
 from secfedner.redact.removed import DECIMAL, Dates, numbers_in, removed_from
-from secfedner.redact.spans import Detection, Record, outside, ranges_of
+from secfedner.redact.spans import Record, Scan, outside, ranges_of
 
 # A row's number equals one of that person's days by chance, but far less often than this.
 _TELLING_SHARE = 0.01
-_Spans = Sequence[Sequence[Detection]]
 
 
 class KeptColumns:
@@ -37,21 +36,21 @@ class KeptColumns:
         self._numbers, self._matches = Counter[str](), Counter[str]()
         self._first_match: dict[str, str] = {}
 
-    def learn(self, record: Record, spans: _Spans) -> None:
+    def learn(self, record: Record, scans: Sequence[Scan]) -> None:
         if record.subject:
-            self._memory.add(record.subject, self._removed(record, spans))
+            self._memory.add(record.subject, self._removed(record, scans))
 
-    def check(self, record: Record, spans: _Spans) -> None:
+    def check(self, record: Record, scans: Sequence[Scan]) -> None:
         if not record.kept:
             return
         if record.subject:
             removed = self._memory.lexicon(record.subject)
         else:
-            removed = Lexicon(self._removed(record, spans))
+            removed = Lexicon(self._removed(record, scans))
         for column, value in record.kept:
             if column not in self._problems:
                 self._check_value(column, value, removed, record.place)
-                self._check_count(column, value, removed, record, spans)
+                self._check_count(column, value, removed, record, scans)
         self._check_date_parts(record, removed)
 
     def refuse(self) -> None:
@@ -61,8 +60,8 @@ class KeptColumns:
         if self._problems:
             raise UsageError("\n".join(self._problems.values()))
 
-    def _removed(self, record: Record, spans: _Spans) -> list[Entry]:
-        entries = list(removed_from(record, spans, self._profile, self._dates, in_parts=True))
+    def _removed(self, record: Record, scans: Sequence[Scan]) -> list[Entry]:
+        entries = list(removed_from(record, scans, self._profile, self._dates, in_parts=True))
         if record.subject and not self._keeps_ids:
             entries += id_entries(record.subject)
         return entries
@@ -84,19 +83,19 @@ class KeptColumns:
                 self._note(column, place, self._gives_back)
 
     def _check_count(
-        self, column: str, value: str, removed: Lexicon, record: Record, spans: _Spans
+        self, column: str, value: str, removed: Lexicon, record: Record, scans: Sequence[Scan]
     ) -> None:
         days = days_counted(value)
         if any(self._holds(day, removed) for day in days):
             self._matches[column] += 1
             self._numbers[column] += 1
             self._first_match.setdefault(column, record.place)
-        elif days and self._loses_a_date(record, spans):
+        elif days and self._loses_a_date(record, scans):
             self._numbers[column] += 1
 
-    def _loses_a_date(self, record: Record, spans: _Spans) -> bool:
-        pairs = zip(record.texts, spans, strict=True)
-        values = [text[span.start : span.end] for text, own in pairs for span in own]
+    def _loses_a_date(self, record: Record, scans: Sequence[Scan]) -> bool:
+        pairs = zip(record.texts, scans, strict=True)
+        values = [text[span.start : span.end] for text, own in pairs for span in own.spans]
         return any(map(self._dates.of, [*values, *(value for value, _ in record.known)]))
 
     def _check_date_parts(self, record: Record, removed: Lexicon) -> None:

@@ -39,12 +39,8 @@ class Operators:
         self._usual_year: int | None = None
 
     def finish(self, record: Record, scans: Sequence[Scan]) -> None:
-        """`apply` to settled scans, with a notice of the texts that the model cannot read well."""
-        self.apply(record, [scan.spans for scan in scans])
-        self._notices.add(CASELESS, record.place, sum(scan.is_unreadable_case for scan in scans))
-
-    def apply(self, record: Record, spans: Sequence[Sequence[Detection]]) -> None:
-        """Fill in the record's edits and stand-ins."""
+        """Fill in the record's edits and stand-ins, from its settled scans."""
+        spans = [scan.spans for scan in scans]
         if not record.offset:
             self._begin(record, spans)
         record.edits = [
@@ -56,6 +52,7 @@ class Operators:
             self._edit(value, Detection(0, len(value), label, "known"), record.place)[2]
             for value, label in record.known
         ]
+        self._notices.add(CASELESS, record.place, sum(scan.is_unreadable_case for scan in scans))
 
     def _begin(self, record: Record, spans: Sequence[Sequence[Detection]]) -> None:
         # A note with no subject stands for itself, so that notes do not all share one shift.

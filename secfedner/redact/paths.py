@@ -52,11 +52,11 @@ class Paths:
             return ()
         return _parts(note)[-1:] if self._renames_folders else _parts(note)
 
-    def learn(self, record: Record, spans: Sequence[Sequence[Detection]]) -> None:
+    def learn(self, record: Record, scans: Sequence[Scan]) -> None:
         """What any note loses may stay in no name."""
         if not self._by_phrase:
             return
-        removed = removed_from(record, spans, self._options.profile, self._dates)
+        removed = removed_from(record, scans, self._options.profile, self._dates)
         for entry in itertools.chain(removed, id_entries(record.subject or "")):
             if entry.source != "doubt":
                 self.telling |= self._by_phrase.pop(entry.phrase.replace(" ", ""), set())

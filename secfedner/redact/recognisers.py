@@ -86,26 +86,20 @@ class Recognisers:
         listed = ((v, each.label) for each in profile.words for v in each.values)
         self._lists = Lexicon(entry for pair in listed for entry in whole(*pair, "list"))
         self._allowed = Lexicon(e for value in profile.allow.values for e in whole(value, "", ""))
-        self._memory = PhraseMemory()
+        self.memory = PhraseMemory()
 
     def learn(self, record: Record, scans: Sequence[Scan]) -> None:
         if scope := _scope(record):
-            self._memory.add(scope, self._entries(record, scans))
+            self.memory.add(scope, self._entries(record, scans))
 
     def learnt_for(self, records: Iterable[Record]) -> dict[str, bytes]:
-        """All that another process must `use` to find the spans of these records."""
-        return self._memory.packed(filter(None, set(map(_scope, records))))
-
-    def use(self, learnt: dict[str, bytes]) -> None:
-        self._memory.use(learnt)
-
-    def forget(self) -> None:
-        self._memory.forget()
+        """All that another process must give to `memory.use` to find the spans of these records."""
+        return self.memory.packed(filter(None, set(map(_scope, records))))
 
     def spans(self, record: Record, scans: Sequence[Scan]) -> list[list[Detection]]:
         """For each text, in order and apart."""
         if scope := _scope(record):
-            lexicon = self._memory.lexicon(scope)
+            lexicon = self.memory.lexicon(scope)
         else:
             lexicon = Lexicon(sorted(set(self._entries(record, scans))))
         return [self._of_text(*each, lexicon) for each in zip(record.texts, scans, strict=True)]

@@ -10,7 +10,7 @@ from secfedner.redact.lexicon import Entry, fold, whole, with_parts
 from secfedner.redact.operators import shown_as_it_is
 from secfedner.redact.profile import Profile
 from secfedner.redact.recognisers import repeats_of
-from secfedner.redact.spans import Detection, Record
+from secfedner.redact.spans import Record, Scan
 from secfedner.vocab.patterns import LANGUAGES, PatternRecognisers
 
 _DIGIT = re.compile(r"\d")
@@ -77,7 +77,7 @@ def numbers_in(text: str) -> Iterator[str]:
 
 def removed_from(
     record: Record,
-    spans: Sequence[Sequence[Detection]],
+    scans: Sequence[Scan],
     profile: Profile,
     dates: Dates,
     in_parts: bool = False,
@@ -91,8 +91,8 @@ def removed_from(
         if not shown_as_it_is(value, label, profile):
             yield from with_parts(value, label, "known")
             yield from _days_or_numbers(value, label, dates)
-    for text, own in zip(record.texts, spans, strict=True):
-        for span in own:
+    for text, own in zip(record.texts, scans, strict=True):
+        for span in own.spans:
             value = reading_view(text[span.start : span.end]).text
             if span.source == "doubt":
                 # Its label is unreliable, so it is not cut into the parts of a name.

@@ -66,7 +66,7 @@ class Search:
                 self._recognisers.learn(record, scans)
             return [self._settled(record, scans) for record, scans in found]
         finally:
-            self._recognisers.forget()
+            self._recognisers.memory.forget()
 
     def find(self, batch: PlacedTexts) -> list[Scan]:
         return self._finder.find(batch)
@@ -74,7 +74,7 @@ class Search:
     def settle(self, batch: Unsettled) -> list[list[Scan]]:
         """For each record, its scans with the spans that are to be replaced."""
         learnt, rows = batch
-        self._recognisers.use(learnt)
+        self._recognisers.memory.use(learnt)
         return [self._settled(Record(**fields), scans_from(found)) for fields, found in rows]
 
     def _settled(self, record: Record, scans: list[Scan]) -> list[Scan]:

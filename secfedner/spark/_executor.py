@@ -175,7 +175,7 @@ class LoadedJob:
         kept = KeptColumns(self.options, FLAGS)
         for step in kept.learn, kept.check:
             for record, scans in zip(records, found, strict=True):
-                step(record, [own.spans for own in scans])
+                step(record, scans)
         kept.refuse()
 
     def _scans(self, records: list[Record]) -> tuple[list[list[Scan]], dict[int, str]]:

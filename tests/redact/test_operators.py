@@ -14,7 +14,7 @@ from secfedner.data.options import ReadWarnings
 from secfedner.redact.key import Key
 from secfedner.redact.operators import Operators
 from secfedner.redact.profile import Profile
-from secfedner.redact.spans import Detection, Record
+from secfedner.redact.spans import Detection, Record, Scan
 
 KINDS = ("name", "street", "city", "country", "company", "job", "email", "url", "phone", "id")
 
@@ -23,7 +23,7 @@ def replaced(operator, *values, subject="p1", key=b"k" * 32, source="model", **s
     profile = Profile(**{"locale": "en_GB", "default": operator} | settings)
     record = Record(list(values), "a note", subject)
     spans = [[Detection(0, len(value), "PER", source)] for value in values]
-    Operators(profile, Key(key), ReadWarnings()).apply(record, spans)
+    Operators(profile, Key(key), ReadWarnings()).finish(record, list(map(Scan, spans)))
     return record.redacted()
 
 

@@ -2,7 +2,6 @@
 
 import pkgutil
 import re
-from typing import NamedTuple
 
 from secfedner._environment import require_extra
 from secfedner.data.delimited import splits
@@ -52,22 +51,12 @@ _MAIL = re.compile(
 _HEADING = re.compile(r"[^\W\d][\w.-]{0,39}")
 
 
-class Container(NamedTuple):
-    """How to read and write one kind of file."""
-
-    walk: Walk
-    is_table: bool
+def is_table(walk: Walk) -> bool:
+    return walk not in (walk_text, walk_html, walk_mail, walk_docx)
 
 
-def container_of(note: Note, options: Options) -> Container | None:
+def walk_for(note: Note, options: Options) -> Walk | None:
     """None for a structured file that no container reads."""
-    walk = _walk_for(note, options)
-    return (
-        Container(walk, walk not in (walk_text, walk_html, walk_mail, walk_docx)) if walk else None
-    )
-
-
-def _walk_for(note: Note, options: Options) -> Walk | None:
     suffix = note.path.suffix.lower()
     with note.binary() as file:
         head = file.read(_HEAD_BYTES)
