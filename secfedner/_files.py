@@ -4,7 +4,6 @@ A file that a user asked for never replaces anything.
 """
 
 import errno
-import fcntl
 import json
 import os
 import stat
@@ -69,6 +68,9 @@ def sync_file(file: BinaryIO) -> None:
 
 def _sync(descriptor: int) -> None:
     """On macOS, fsync leaves the data in the drive's own cache."""
+    # Windows lacks it, and must get as far as our own message.
+    import fcntl  # noqa: PLC0415
+
     if (full_sync := getattr(fcntl, "F_FULLFSYNC", None)) is not None:
         try:
             fcntl.fcntl(descriptor, full_sync)

@@ -31,7 +31,8 @@ BOM = "\ufeff"
 _MARKED = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _NOT_DECODED = (
     "Save every part of the file as UTF-8. If the whole file is in one other encoding, name its "
-    "--encoding: for Western text from Windows or Excel, --encoding cp1252."
+    "--encoding: for Western text from Windows or Excel, --encoding cp1252. That holds for "
+    "every file of the command, and would misread any in UTF-8, so give those apart."
 )
 _HAS_NUL = "Save the file as UTF-8, or name its --encoding, such as --encoding utf-16-le."
 _LINE = re.compile(r"([^\r\n]*+)(?:\r{0,8}\n|\r|\Z)")

@@ -75,6 +75,11 @@ class Teacher:
         for first, end in _portions([len(document.text) for document in documents]):
             labelled += list(self._pipeline.pipe(documents[first:end], None))
             self._progress.advance("Labelling", end, total)
+        if labelled and not annotated and not any(document.entities for document in labelled):
+            raise InputError(
+                "The teacher finds no entity in the unlabelled text, so a student would learn "
+                "nothing. Give more text, of the kind that the teacher was trained on."
+            )
         return read_source(labelled, options, notices)
 
 

@@ -57,7 +57,7 @@ def test_a_successor_that_cannot_work_is_not_proposed(federation, asked, cause):
 def test_a_site_with_a_new_identity_has_left_and_joins(federation, tmp_path):
     SiteDir(tmp_path / "again").create("ward-03", b"")
     card = Card.load(tmp_path / "again/card.json")
-    with pytest.raises(InputError, match="--remove the old one"):
+    with pytest.raises(InputError, match="`remove` the old one"):
         amended(federation.plan, added=[card])
     chain = amended(federation.plan, added=[card], removed=["ward-03"]).continues
     assert (chain.giver, chain.joined, chain.left) == ("ward-02", ("ward-03",), {"ward-03": True})

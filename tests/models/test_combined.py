@@ -71,5 +71,5 @@ def test_it_learns_is_stored_and_needs_both_parts(tmp_path):
 
 @pytest.mark.parametrize("other", [{"epsilon": 3.0}, {"vocab": "census"}, {"preset": "paper"}])
 def test_it_refuses_what_it_cannot_do(other):
-    with pytest.raises(InputError, match="--model combined needs"):
+    with pytest.raises(InputError, match='`model="combined"` needs'):
         Plan(model="combined", **other)

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from patients import note, write_rows, write_sites
+from patients import QUICK, note, write_rows, write_sites
 
 from secfedner import Plan
 
@@ -24,7 +24,8 @@ def first(command, monkeypatch, tmp_path):
 
 def later_commands(model):
     write_rows("raw.jsonl", [{"text": note(n, 3)["text"], "patient_id": n} for n in range(5)])
-    distil = ["distil", model, "--unlabelled", "raw.jsonl", "--rounds", 2, "--workers", 1]
+    # So noisy a teacher may find nothing, so the student has annotated notes too.
+    distil = ["distil", model, "--unlabelled", "raw.jsonl", "--train", "a.jsonl", *QUICK]
     return ["run", *write_sites(), "--from", model], distil
 
 
@@ -44,7 +45,8 @@ def test_going_on_without_noise_needs_a_flag_and_is_recorded(command, first, whi
     words = later_commands(first())[which]
     status, _, error = command(*words)
     assert status == 2 and "--no-dp" in error
-    assert command(*words, "--no-dp")[0] == 0
+    status, _, error = command(*words, "--no-dp")
+    assert status == 0, error
     assert "Spent: unbounded" in command("ledger", "show", "notes")[1]
 
 

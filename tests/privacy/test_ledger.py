@@ -194,11 +194,15 @@ def test_a_limit_tells_a_student_a_fix_that_it_can_follow(command, tmp_path):
     run(PLAN, dataset="letters", out=tmp_path / "free", **DATA)
     Path("raw.txt").write_text("Ada Norberg was seen today.")
     flags = "--unlabelled", "raw.txt", "--no-dp", "--rounds", 1, "--workers", 1, "--out", "student"
+    # So noisy a teacher may find nothing, so the student has annotated notes too.
+    Path("own.conll").write_text(f"Ada B-{SITES[0][0].entities[0].label}\nleft O\n")
+    flags += "--train", "own.conll"
     status, _, err = command("distil", "capped", *flags)
     assert (
         status == 2 and "to distil, take the teacher and the notes from a data set with no" in err
     )
-    assert command("distil", "free", *flags)[0] == 0
+    status, _, err = command("distil", "free", *flags)
+    assert status == 0, err
 
 
 @pytest.mark.parametrize("more", [{"version": 1}, {"version": 2, "without_dp": ["open"]}])
@@ -259,13 +263,13 @@ def test_what_would_spoil_the_account_is_refused(tmp_path, ledgers, monkeypatch)
     new, resumed = {"out": tmp_path / "new"}, {"out": tmp_path / "run", "resume": True}
     for plan, options, reason in (
         (PLAN.replace(dp_unit="document"), {"dataset": "notes", **new}, "do not add up"),
-        (small_plan(), {"epsilon_limit": 3, **new}, "Add --epsilon"),
-        (PLAN, {"epsilon_limit": 3, **new}, "Name it with --dataset"),
+        (small_plan(), {"epsilon_limit": 3, **new}, "Add `epsilon`"),
+        (PLAN, {"epsilon_limit": 3, **new}, "Name it with `dataset`"),
         (PLAN, {"dataset": "../notes", **new}, "ASCII letters"),
         (PLAN, {"dataset": "", **new}, "ASCII letters"),
         (PLAN, {"epsilon_limit": float("nan"), **new}, "above zero"),
         (PLAN, {"epsilon_limit": 0, **new}, "above zero"),
-        (PLAN, {"dataset": "other", **resumed}, "not started with --dataset"),
+        (PLAN, {"dataset": "other", **resumed}, "not started with `dataset`"),
     ):
         with pytest.raises(InputError, match=reason):
             run(plan, **options, **DATA)
@@ -289,7 +293,7 @@ def test_a_limit_refuses_a_run_without_differential_privacy(tmp_path):
 def test_after_a_run_without_differential_privacy_the_total_is_unbounded(tmp_path):
     run(PLAN, **DATA, dataset="notes", out=tmp_path / "a")
     open_run = {"sites": SITES, "dataset": "notes", "out": tmp_path / "b", "workers": 1}
-    with pytest.raises(InputError, match="accept that with --no-dp"):
+    with pytest.raises(InputError, match="accept that with `no_dp=True`"):
         run(small_plan(rounds=1), **open_run)
     with pytest.warns(UserWarning, match="unbounded"):
         run(small_plan(rounds=1), no_dp=True, **open_run)

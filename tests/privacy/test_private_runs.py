@@ -148,7 +148,7 @@ def test_a_large_delta_that_was_asked_for_and_a_wrong_count_are_warned_of(tmp_pa
 
 def test_one_raw_text_cannot_choose_the_tokeniser_for_all(tmp_path):
     sites = [*SITES[:3], read(write_rows(tmp_path / "a.jsonl", [note(1)]), subject="patient_id")]
-    with pytest.raises(InputError, match="Name the --tokeniser"):
+    with pytest.raises(InputError, match="Name the `tokeniser`"):
         run(private_plan(), sites=sites, out=tmp_path / "run")
 
 

@@ -55,7 +55,7 @@ def test_a_stored_plan_is_whole_so_that_no_default_can_change_it(tmp_path):
     ("settings", "hint"),
     [
         ({"model": "linear", "hidden": 8}, "no use for hidden"),
-        ({"epsilon": 3.0, "hidden": 8}, "or give --model bilstm"),
+        ({"epsilon": 3.0, "hidden": 8}, 'or give `model="bilstm"`'),
         ({"model": "linear", "vocab": "public"}, "always has hashed features"),
         ({"warm_start": 10}, "without differential privacy"),
         ({"epsilon": 1.0, "locale": "xx_YY"}, "such as en_GB"),
@@ -136,7 +136,7 @@ def test_public_examples_are_pinned_named_as_outside_epsilon_and_never_training_
     stored = Plan.load(result.folder / "plan.toml")
     other = write_conll(tmp_path / "other.conll", DEMO.dev[1:])
     for plan, path, hint in (
-        (stored, None, "Give them with --public-examples"),
+        (stored, None, "Give them with `public_examples`"),
         (stored, other, "does not have these public examples"),
         (Plan(**QUICK), write_conll(tmp_path / "own.conll", SITES[1][:2]), "2 of the public"),
         (Plan(), examples, "without differential privacy"),
@@ -207,7 +207,7 @@ def test_the_audit_gives_the_noise_beside_measured_runs_before_any_data_is_read(
 def test_a_stored_plan_starts_from_its_model_as_the_error_advises(tmp_path):
     first = trained(tmp_path / "first")
     stored, data = Plan.load(first.folder / "plan.toml"), {"sites": SITES, "workers": 1}
-    with pytest.raises(InputError, match="Add --warm-start 0"):
+    with pytest.raises(InputError, match="Add `warm_start=0`"):
         run(stored, initial_model=first.folder, out=tmp_path / "refused", **data)
     later = run(
         stored.replace(warm_start=0), initial_model=first.folder, out=tmp_path / "b", **data

@@ -105,7 +105,7 @@ def test_a_budget_met_only_by_luck_is_refused_with_advice_that_works():
         choose(3, 100, 0.05)
     needed = int(re.search(r"about (\d+) subjects", str(refusal.value))[1])
     assert 300 < needed < 400 and choose(int(0.03 * needed), needed, 0.05) == 0
-    assert "--max-leak 0.076." in str(refusal.value) and choose(3, 100, 0.076) == 0
+    assert "`max_leak=0.076`." in str(refusal.value) and choose(3, 100, 0.076) == 0
     with pytest.raises(RunError, match="no number of subjects"):
         choose(5, 100, 0.05)
 

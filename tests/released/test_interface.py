@@ -78,10 +78,10 @@ def test_every_released_call_still_fits_its_signature(signatures):
             assert by_name[parameter][1] == kind, name
             assert default in (None, by_name.pop(parameter)[2]), name
             assert kind == "KEYWORD_ONLY" or now[place][0] == parameter, name
-        # Only `audit` makes an Audit, so its new fields need no defaults.
+        # Only `audit` makes an Audit, and only `Tagger.load` a Tagger.
         added = [each for each in by_name.values() if each[1] != "VAR_KEYWORD"]
         required = [parameter for parameter, _, default in added if default is None]
-        assert not required or name == "secfedner.Audit", name
+        assert not required or name in ("secfedner.Audit", "secfedner.Tagger"), name
 
 
 def test_every_released_command_still_takes_its_flags():

@@ -83,8 +83,8 @@ def test_an_encoders_student_resumes_from_the_cache_and_tags_without_transformer
     [
         ({"train": SITES[0]}, "needs text to label"),
         ({"unlabelled": TEXTS[0], "teacher": None}, "needs a teacher"),
-        ({"unlabelled": TEXTS[0], "sites": SITES}, "--site-unlabelled with --site"),
-        ({"site_unlabelled": TEXTS[:3], "sites": SITES}, "one path for each --site"),
+        ({"unlabelled": TEXTS[0], "sites": SITES}, "`site_unlabelled` with `sites`"),
+        ({"site_unlabelled": TEXTS[:3], "sites": SITES}, "one path for each `sites`"),
         ({"unlabelled": [Document(text=" ")]}, "no unlabelled text"),
         ({"unlabelled": [Document(text=SITES[0][0].text + "\n")], "train": SITES[0]}, "no unlab"),
         ({"unlabelled": "notes.csv"}, r"must be in \.txt files"),
@@ -115,3 +115,8 @@ def test_an_inherited_subject_that_does_not_fit_is_named_and_can_be_dropped(comm
 def test_a_teacher_must_be_a_path():
     with pytest.raises(TypeError, match="`teacher` must be a path"):
         distil(None, unlabelled=TEXTS[0])
+
+
+def test_text_in_which_the_teacher_finds_nothing_is_refused(tmp_path, model):
+    with pytest.raises(InputError, match="The teacher finds no entity"):
+        distil(model, unlabelled=[Document(text="the")], out=tmp_path / "run")

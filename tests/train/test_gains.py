@@ -109,10 +109,10 @@ def test_a_private_runs_gains_stay_out_of_its_page_and_leave_no_model(tmp_path, 
 
 
 def test_held_out_notes_must_match_the_sites(tmp_path):
-    with pytest.raises(InputError, match=r"one path for each --site.* 2 of the one, and 3"):
+    with pytest.raises(InputError, match=r"one path for each `sites`.* 2 of the one, and 3"):
         run(sites=SITES[:3], site_tests=TESTS[:2], out=tmp_path / "run")
 
 
 def test_gains_are_refused_where_a_ledger_would_not_show_them(tmp_path):
-    with pytest.raises(InputError, match="--dataset would not show"):
+    with pytest.raises(InputError, match="`dataset` would not show"):
         run(private_plan(), sites=SITES[:3], site_tests=TESTS, dataset="d", out=tmp_path / "run")

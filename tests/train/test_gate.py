@@ -118,7 +118,7 @@ def test_a_run_from_a_model_learns_a_new_label_and_keeps_the_old(kind, tmp_path)
         plan.replace(label_map={"LOC": "O"}), sites=SITES, out=tmp_path / "a", workers=1
     )
     later = {"sites": SITES, "test": TEST, "initial_model": first.folder, "workers": 1}
-    with pytest.raises(InputError, match="list them too with --labels"):
+    with pytest.raises(InputError, match="list them too with `labels`"):
         secfedner.run(plan, **later, out=tmp_path / "b")
     with pytest.raises(InputError, match="may list more labels"):
         secfedner.run(plan.replace(labels=("LOC", "PER")), **later, out=tmp_path / "b")

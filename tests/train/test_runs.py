@@ -144,7 +144,7 @@ def test_a_public_model_holds_no_word_list_and_finds_its_moved_vectors(
 
     monkeypatch.setenv("SECFEDNER_CACHE", str(tmp_path / "another machine"))
     moved = vectors.rename(tmp_path / "moved.txt")
-    with pytest.raises(InputError, match="--vectors"):
+    with pytest.raises(InputError, match="with `vectors`"):
         Tagger.load(folder)
     (tmp_path / "other.txt").write_text("the 1 2 3\n")
     with pytest.raises(InputError, match="not the vectors"):

@@ -105,7 +105,7 @@ def test_rows_that_may_be_mere_sentences_are_no_documents_for_privacy(tmp_path):
     ("sites", "sources", "message"),
     [
         ({"ward": {}}, DataPaths(sites=SITES), "are site-1 to site-4"),
-        ({"site-1": {}}, DataPaths(SITES[0]), "given with --site"),
+        ({"site-1": {}}, DataPaths(SITES[0]), "given with `sites`"),
         ({"site-1": {"unannotated": ["NAME"]}}, DataPaths(sites=SITES), "not among the labels"),
         ({"site-1": {"unanotated": []}}, DataPaths(), "'sites.site-1.unanotated' is not a setting"),
         ({"site-1": {"format": "xml"}}, DataPaths(), "sites.site-1.format is wrong"),

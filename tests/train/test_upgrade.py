@@ -137,7 +137,7 @@ def test_a_comparison_with_a_protocol_and_sizes_but_no_model_finds_its_runs(rele
     # Its request is stored anew. A run that had not begun is held to today's rules.
     shutil.rmtree(*Path("comparison").glob("epsilon-4-*"))
     again = compare(out="comparison", resume=True)
-    assert again.rows == rows[:4] and "--subject" in again.not_run["epsilon=4"]
+    assert again.rows == rows[:4] and "`subject=" in again.not_run["epsilon=4"]
 
 
 def test_an_earlier_model_gets_its_first_plan_from_the_plan_beside_it(released):

@@ -56,7 +56,7 @@ def test_ids_depend_on_no_order_of_data_or_of_sites():
 
 def test_too_small_a_bound_is_reported_with_a_larger_one():
     sites = random_sites(8, 20_000)
-    with pytest.raises(InputError, match=r"10,000 .* too small.*--census-max-words 40000"):
+    with pytest.raises(InputError, match=r"10,000 .* too small.*census_max_words=40000"):
         peel(summed(sites, 10_000), 10_000)
     assert len(peel(summed(sites, 40_000), 40_000)) > 19_000
 

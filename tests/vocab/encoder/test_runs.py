@@ -37,7 +37,7 @@ def test_a_model_learns_from_the_encoder_alone_and_finds_it_again(encoder, tmp_p
     assert tagger.evaluate(SITES[0]).f1 == result.f1 and tagger.tag("") == []
     assert tagger.tag(SITES[0][0].text) and not (tmp_path / "features").exists()
     moved = own.rename(tmp_path / "moved")
-    with pytest.raises(InputError, match="--encoder"):
+    with pytest.raises(InputError, match="Give `encoder`"):
         Tagger.load(result.folder)
     with pytest.raises(InputError, match="not the encoder that training used"):
         Tagger.load(result.folder, encoder=write_encoder(tmp_path / "other", seed=1))
