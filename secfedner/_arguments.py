@@ -1,9 +1,15 @@
 """Checks on the types of what a program passes to the public functions."""
 
 import os
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from secfedner._spelling import is_command_line
 from secfedner.errors import InputError
+
+# No file system takes more bytes than these.
+_LONGEST_NAME, _LONGEST_PATH = 255, 4095
 
 
 class WrongTypeError(InputError, TypeError):
@@ -15,16 +21,68 @@ def wrong_type(name: str, value: object, wanted: str) -> WrongTypeError:
     return WrongTypeError(f"`{name}` must be {wanted}, not {type(value).__name__}.")
 
 
+def check_switches(**switches: object) -> None:
+    """Any text is true to Python, so "False" would count as consent."""
+    for name, value in switches.items():
+        if not isinstance(value, bool):
+            raise wrong_type(name, value, "True or False")
+
+
+def is_list_like(value: object) -> bool:
+    """A string would give its letters, a mapping its keys, and a DataFrame its columns' names."""
+    if isinstance(value, str | bytes | Mapping) or hasattr(value, "columns"):
+        return False
+    return isinstance(value, Iterable) and getattr(value, "ndim", 1) == 1
+
+
+def check_inputs(**inputs: object) -> None:
+    """A program's string that names no file may be a note, so it is refused, and not quoted.
+
+    Lists are looked into. Whatever is no string is left to its reader.
+    """
+    if is_command_line():
+        return
+    for name, value in inputs.items():
+        if isinstance(value, list | tuple):
+            for index, item in enumerate(value):
+                check_inputs(**{f"{name}[{index}]": item})
+        elif isinstance(value, str) and value != "-" and not os.path.lexists(value):
+            raise InputError(
+                f"`{name}`: no such file or folder. Check the path. A string here is never read "
+                "as text: for that, see `Document` and `Redactor`."
+            )
+
+
 def as_path(name: str, value: object) -> Path:
     if not isinstance(value, str | os.PathLike):
         raise wrong_type(name, value, "a path")
-    return Path(value)
+    path = Path(value)
+    # The operating system's own error would quote it.
+    if _is_impossible(path) and not os.path.lexists(path):
+        raise InputError(f"`{name}` cannot be a path: it is too long, or has a null character.")
+    return path
+
+
+def _is_impossible(path: Path) -> bool:
+    spelt = str(path).encode(errors="replace")
+    longest = max(map(len, spelt.split(b"/")))
+    return longest > _LONGEST_NAME or len(spelt) > _LONGEST_PATH or b"\0" in spelt
+
+
+def input_path(name: str, value: object) -> Path:
+    check_inputs(**{name: value})
+    return as_path(name, value)
 
 
 def optional_path(name: str, value: object) -> Path | None:
     return None if value is None else as_path(name, value)
 
 
-def encoder_name(value: object) -> str | None:
-    """A name on the hub stays as it was spelt, where a path would lose its leading `./`."""
-    return None if optional_path("encoder", value) is None else str(value)
+def name_or_path(name: str, value: object) -> str | None:
+    """For vectors or an encoder. It stays as spelt, where a path would lose its leading `./`."""
+    if value is None:
+        return None
+    if not (isinstance(value, str) and re.fullmatch(r"[\w./-]+", value, re.ASCII)):
+        check_inputs(**{name: value})
+    path = as_path(name, value)
+    return value if isinstance(value, str) else str(path)

@@ -1,6 +1,7 @@
 """Messages are written with flags. A Python program gets them with its arguments' names."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -22,7 +23,7 @@ _ARGUMENTS = {
 _WORD = (
     "hashed|public|hybrid|census|encoder|bilstm|linear|combined|paper|sentence|document|subject"
     r"|site|local|none|folder(?::\w+)?|fine|conll|jsonl|glove|cp125\d|utf-[\w-]*\w|code-points"
-    r"|cpu|cuda|[\w.]+\.[a-z]+|[A-Z]+|[a-z]+_\w+"
+    r"|(?<=--annotator )all|cpu|cuda|[\w.]+\.[a-z]+|[A-Z]+|[a-z]+_\w+"
 )
 _FLAG = re.compile(
     # A whole command is for the terminal, and stays as it is.
@@ -43,6 +44,17 @@ def command_line() -> Iterator[None]:
         yield
     finally:
         _is_command_line = before
+
+
+def is_command_line() -> bool:
+    return _is_command_line
+
+
+def with_name(flag: str, name: str) -> str:
+    """A flag with a name from the data, which no pattern could tell from the sentence around it."""
+    if _is_command_line:
+        return f"{flag} {shlex.quote(name)}"
+    return f'`{flag.removeprefix("--").replace("-", "_")}="{name}"`'
 
 
 def for_the_caller(message: str) -> str:

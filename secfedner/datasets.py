@@ -4,14 +4,15 @@ import copy
 import shlex
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from secfedner._arguments import optional_path, wrong_type
+from secfedner._arguments import check_inputs, check_switches, optional_path, wrong_type
 from secfedner._download import download_files
 from secfedner._files import PathLike, output_file
 from secfedner._progress import Progress
+from secfedner._spelling import for_the_caller
 from secfedner.data.checks import DataCheck, Part, check_parts, refusals
 from secfedner.data.corpora import CORPORA
 from secfedner.data.document import Document
@@ -61,6 +62,7 @@ def check_data(
         as_site: A site in `plan`, whose own reading options apply too.
         **options: Reading options, as for `read`. They override the plan's.
     """
+    check_inputs(paths=paths, test=test, plan=plan)
     settings, notices = settings_in(optional_path("plan", plan)), ReadWarnings()
     reading = options_of_site(settings, as_site, options)
     unannotated = settings["sites"][as_site].get("unannotated", ()) if as_site else ()
@@ -82,7 +84,12 @@ def check_data(
     sources, held_out = _each(paths), [] if test is None else _each(test)
     sites = list(map(part, site_names(Plan.draft(), len(sources)), sources))
     tests = [part(f"test-{number}", source) for number, source in enumerate(held_out, start=1)]
-    return check_parts(sites, tests, settings.get("labels"), notices, [*reasons, *refusals(sites)])
+    found = check_parts(sites, tests, settings.get("labels"), notices, [*reasons, *refusals(sites)])
+    return replace(
+        found,
+        warnings=list(map(for_the_caller, found.warnings)),
+        refusals=list(map(for_the_caller, found.refusals)),
+    )
 
 
 def _each(data: Any) -> list[Source]:
@@ -112,13 +119,14 @@ def convert_data(
     """
     if not isinstance(to, str) or to not in WRITERS:
         raise InputError(f"--to must be {' or '.join(WRITERS)}.")
+    check_inputs(paths=paths, plan=plan)
     target, notices = optional_path("out", out), ReadWarnings()
     reading = options_of_site(settings_in(optional_path("plan", plan)), as_site, options)
     content = "".join(WRITERS[to](read_source(paths, reading, notices), notices))
     if target:
         with output_file(target, ()) as file:
             file.write(content.encode())
-    return Conversion(content=content, warnings=notices.warnings())
+    return Conversion(content=content, warnings=list(map(for_the_caller, notices.warnings())))
 
 
 def get_data(
@@ -132,6 +140,7 @@ def get_data(
         out: The folder for a corpus. The default is `data/NAME`. Vectors go into the cache.
         progress: Whether to show progress on stderr.
     """
+    check_switches(progress=progress)
     for argument, value in (("name", name), ("url", "" if url is None else url)):
         if not isinstance(value, str):
             raise wrong_type(argument, value, "a string")

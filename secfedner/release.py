@@ -4,10 +4,10 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from secfedner._arguments import as_path, optional_path
+from secfedner._arguments import as_path, check_inputs, check_switches, optional_path
 from secfedner._environment import usable_cores
 from secfedner._files import (
     PathLike,
@@ -19,6 +19,7 @@ from secfedner._files import (
     writing,
 )
 from secfedner._progress import Progress
+from secfedner._spelling import for_the_caller
 from secfedner.data.options import ReadWarnings, read_options
 from secfedner.data.text import Note, notes_in
 from secfedner.errors import InputError, RunError
@@ -45,25 +46,34 @@ _HOLDS_NAMES = "It holds the real names. Do not share it with anyone who may not
 
 @dataclass(frozen=True, kw_only=True)
 class RedactedFiles:
-    """What `redact_files` did. It holds no text. Its attributes are the keys of `redact --json`."""
+    """What `redact_files` did. Its attributes are the keys of `redact --json`.
+
+    It holds none of the notes' text. `left_out` and `warnings` name files, and a file's name may
+    identify somebody, so they are never displayed.
+    """
 
     files: int
     texts: int
     replaced: int
     by_label: Mapping[str, int]
     by_source: Mapping[str, int]
-    left_out: Sequence[str]
+    left_out: Sequence[str] = field(repr=False)
     columns_passed: Sequence[str]
-    warnings: Sequence[str]
+    warnings: Sequence[str] = field(repr=False)
 
     def _repr_html_(self) -> str:
+        pointers = []
+        if self.left_out:
+            pointers.append(f"Files left out: {len(self.left_out):,}. They are in `.left_out`.")
+        if self.warnings:
+            pointers.append(f"Warnings: {len(self.warnings):,}. They are in `.warnings`.")
         return notebook_tables(
             f"Files: {self.files:,}. Entities replaced: {self.replaced:,}. {_REVIEW}",
             [
                 [("Label", "Replaced"), *self.by_label.items()],
                 [("Found by", "Replaced"), *self.by_source.items()],
             ],
-            self.warnings,
+            pointers,
         )
 
 
@@ -171,6 +181,8 @@ def redact_files(
     Raises:
         RunError: Some files were left out. The error's `result` says what was written.
     """
+    check_switches(skip_unreadable=skip_unreadable, shareable=shareable, progress=progress)
+    check_inputs(files=files, apply=apply or None)
     check_recall(recall)
     listed = files if isinstance(files, list | tuple) and files else [files]
     given = [as_path("files", each) for each in listed]
@@ -341,6 +353,8 @@ def _result(job: Redaction, warnings: list[str], hiding: Paths | None) -> Redact
     for (label, source), count in sorted(job.replaced.items()):
         by_label[label] += count
         by_source[source] += count
+    if hiding:
+        warnings = list(map(hiding.in_report, warnings))
     return RedactedFiles(
         files=len(job.inputs),
         texts=job.texts,
@@ -349,5 +363,5 @@ def _result(job: Redaction, warnings: list[str], hiding: Paths | None) -> Redact
         by_source=dict(by_source),
         left_out=[hiding.shown(note) if hiding else note.name for note in job.left_out],
         columns_passed=list(job.remarks.kept),
-        warnings=list(map(hiding.in_report, warnings)) if hiding else warnings,
+        warnings=list(map(for_the_caller, warnings)),
     )

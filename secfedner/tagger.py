@@ -11,7 +11,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, TypeVar, overload
 
-from secfedner._arguments import as_path, wrong_type
+from secfedner._arguments import check_inputs, check_switches, input_path, is_list_like, wrong_type
 from secfedner._files import PathLike, output_file
 from secfedner._progress import Progress
 from secfedner._spelling import for_the_caller
@@ -63,7 +63,7 @@ class Tagger:
 
         An encoder runs on `device`.
         """
-        return cls(LoadedModel(as_path("path", path), vectors, encoder, device, Progress()))
+        return cls(LoadedModel(input_path("path", path), vectors, encoder, device, Progress()))
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -100,6 +100,7 @@ class Tagger:
     def evaluate(self, data: Source, *, recall: float | None = None) -> Scores:
         """Score the tagger on annotated files, or on documents."""
         check_recall(recall)
+        check_inputs(data=data)
         notices = ReadWarnings()
         documents = read_source(data, ReadOptions(), notices, checks_ids=False)
         scores, _ = self._pipeline.evaluate(documents, recall, notices)
@@ -156,6 +157,7 @@ class Redactor:
         name from a later one, give them all to `pipe`.
         """
         _check_text(text)
+        check_switches(spans=spans)
         (redacted,) = self._redacted([self._record(text, subject, known, "the text")], spans)
         return redacted
 
@@ -173,6 +175,7 @@ class Redactor:
         `texts` is read a batch ahead, until a document has a subject. The rest is then read whole,
         since any later note may hold a name of that subject.
         """
+        check_switches(spans=spans)
         numbered = enumerate(_documents(texts), start=1)
         records = (self._record(d.text, d.subject, None, f"text {n}") for n, d in numbered)
         return self._redacted(records, spans)
@@ -302,9 +305,7 @@ def _check_text(text: object) -> None:
 
 
 def _documents(texts: Iterable[str | Document]) -> Iterator[Document]:
-    # A mapping would give its keys, and a DataFrame the names of its columns.
-    is_wrong = isinstance(texts, str | bytes | Mapping) or hasattr(texts, "columns")
-    if is_wrong or not isinstance(texts, Iterable):
+    if not is_list_like(texts):
         raise wrong_type("texts", texts, "a list or a stream of strings or of Document")
     return itertools.starmap(_as_document, enumerate(texts))
 

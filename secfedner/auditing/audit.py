@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from secfedner._arguments import optional_path, wrong_type
+from secfedner._arguments import check_inputs, check_switches, optional_path, wrong_type
 from secfedner._files import (
     PathLike,
     check_version,
@@ -87,6 +87,8 @@ def audit(
         device: Where `measure` trains.
         progress: Show progress and warnings on stderr.
     """
+    check_switches(no_dp=no_dp, measure=measure, progress=progress)
+    check_inputs(target=target, train=train, sites=sites, dev=dev, test=test)
     if not isinstance(target, Plan | str | os.PathLike | None):
         raise wrong_type("target", target, "a Plan, or the path of a plan or a run folder")
     request = RunRequest(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from secfedner._spelling import with_name
 from secfedner.data.options import ReadWarnings
 from secfedner.errors import InputError
 
@@ -28,7 +29,7 @@ class Choice:
     """One for all the files of a path, since a file lists only the names that it uses."""
 
     def __init__(self, kind: str, asked: str | None, notices: ReadWarnings) -> None:
-        self._kind, self._notices = kind, notices
+        self._kind, self._flag, self._notices = kind, f"--{kind}", notices
         self.asked = [name.strip().casefold() for name in asked.split(",")] if asked else []
         self._offered: dict[str, None] = {}
         self._found: set[str] = set()
@@ -50,7 +51,7 @@ class Choice:
         listed = ", ".join(names if len(names) <= _MOST_LISTED else [*names[:_MOST_LISTED], "..."])
         return InputError(
             f"{place}: {problem}. The {self._kind}s are: {listed}. "
-            f"Choose one, as in --{self._kind} {names[0]}.{more}"
+            f"Choose one, as in {with_name(self._flag, names[0])}.{more}"
         )
 
     def conclude(self, path: object) -> None:
@@ -59,7 +60,8 @@ class Choice:
             what = f"Paths that name no {self._kind}, so that --{self._kind} is idle"
             self._notices.add(what, path)
         elif missing := sorted(set(self.asked) - self._found):
-            raise self.refusal(path, f"nothing is annotated under --{self._kind} {missing[0]}")
+            asked = with_name(self._flag, missing[0])
+            raise self.refusal(path, f"nothing is annotated under {asked}")
 
 
 class Layers(Choice):

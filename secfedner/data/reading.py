@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from secfedner._arguments import WrongTypeError
+from secfedner._arguments import WrongTypeError, check_inputs
 from secfedner._files import PathLike, files_in
 from secfedner._spelling import for_the_caller
 from secfedner.data.builder import DocumentBuilder
@@ -57,6 +57,7 @@ def read(
     Args:
         path: The data. A DataFrame is read like the same rows in a file.
     """
+    check_inputs(path=path)
     label_map = dict(label_map) if isinstance(label_map, Mapping) else label_map
     # Each keyword is the option of that name.
     options = read_options(locals())

@@ -1,10 +1,10 @@
 """Give each document its subject as a file is read, and refuse what would split a person."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from secfedner._spelling import with_name
 from secfedner.data.delimited import plain_heading
 from secfedner.data.id_fields import id_fields
 from secfedner.data.options import ReadOptions
@@ -110,6 +110,6 @@ class SubjectReader:
 def _refusal(name: str, place: str, problem: str) -> str:
     return (
         f"{place}: the field `{name}` looks like a patient's id, but {problem}, so one person's "
-        f"notes would count as several people's. Add --subject {shlex.quote(name)}, or --subject "
-        "none if no field says whom a text is about."
+        f"notes would count as several people's. Add {with_name('--subject', name)}, or "
+        "--subject none if no field says whom a text is about."
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from secfedner._arguments import as_path, wrong_type
+from secfedner._arguments import input_path, wrong_type
 from secfedner.deploy.enrolment.site_dir import Card
 
 
@@ -17,7 +17,7 @@ def as_texts(name: str, value: object) -> list[str]:
 
 
 def as_cards(name: str, value: object) -> list[Card]:
-    return [Card.load(as_path(name, each)) for each in _listed(value)]
+    return [Card.load(input_path(name, each)) for each in _listed(value)]
 
 
 def as_seconds(name: str, value: object) -> float:

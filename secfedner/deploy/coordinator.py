@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from secfedner._arguments import as_path, wrong_type
+from secfedner._arguments import as_path, check_switches, wrong_type
 from secfedner._environment import require_extra
 from secfedner._files import PathLike
 from secfedner.deploy.arguments import as_cards, as_seconds, as_text, as_texts
@@ -74,6 +74,7 @@ def init(
         advertise: The `HOST[:PORT]` that the sites dial, or one for each server of a cluster.
         listen: Where the server listens. By default, on the advertised port.
     """
+    check_switches(progress=progress)
     if not isinstance(plan, Plan):
         raise wrong_type("plan", plan, "a Plan (`Plan.load` reads one from a file)")
     advertised = as_texts("advertise", advertise)
@@ -104,6 +105,7 @@ def amend(
         **settings: New values of `labels`, `rounds`, `max_dropouts`, `colluders`, `dp_units`,
             `sites`, `gate` or `pool_scores`.
     """
+    check_switches(fresh_key=fresh_key)
     folder = _folder(dir)
     asked = Amendment(as_cards("add", add), as_texts("remove", remove), settings, fresh_key, giver)
     before = folder.invitation().plan
@@ -144,6 +146,7 @@ def serve(
     require_extra("deploy", "prometheus_client", "A coordinator")
     from secfedner.deploy.serving import serve_folder
 
+    check_switches(progress=progress)
     servers = [Address.parse(url, "--server") for url in as_texts("server", server)]
     scraped = None
     if metrics:

@@ -6,7 +6,7 @@ In each function, `dir` is the site's folder, and `progress` shows progress on s
 from dataclasses import dataclass
 from typing import Any
 
-from secfedner._arguments import as_path, optional_path, wrong_type
+from secfedner._arguments import as_path, check_inputs, check_switches, optional_path
 from secfedner._environment import require_extra
 from secfedner._files import PathLike
 from secfedner.data.options import ReadOptions
@@ -98,8 +98,8 @@ def join(
     require_extra("deploy", "nats", "A deployment")
     from secfedner.deploy.joining import join_run
 
-    if not isinstance(yes, bool):
-        raise wrong_type("yes", yes, "True or False")
+    check_switches(yes=yes, no_dp=no_dp, keep_features=keep_features, progress=progress)
+    check_inputs(invitation=invitation, train=train, dev=dev, test=test, unlabelled=unlabelled)
     request = RunRequest(
         _reading_plan(reading),
         DataPaths(train=train, dev=dev, test=test, unlabelled=unlabelled),
@@ -134,6 +134,8 @@ def compare(
         run: A run folder. By default, the site's newest finished one.
         **reading: The options for reading that `join` had.
     """
+    check_switches(progress=progress)
+    check_inputs(run=run, train=train, dev=dev, test=test)
     home = _home(dir)
     folder = finished_run(home, optional_path("run", run))
     data = DataPaths(train=train, dev=dev, test=test)
@@ -161,6 +163,8 @@ def export(
         vectors: Where the run's word vectors are, if they have moved.
         encoder: Where the run's encoder is, if it has moved.
     """
+    check_switches(progress=progress)
+    check_inputs(run=run)
     source, target = optional_path("run", run), optional_path("out", out)
     assets = AssetPaths.named(vectors, encoder=encoder)
     with display(progress) as shown:
@@ -181,6 +185,7 @@ def record(
         card: The card.json of the site that signed it. By default, the one in `dir`.
         head: The `head` of an earlier check, which the record must still hold.
     """
+    check_inputs(record=record, card=card)
     home = _home(dir)
     signer = Card.load(optional_path("card", card) or home.card_path)
     path = optional_path("record", record) or home.record_path

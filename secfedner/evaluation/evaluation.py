@@ -7,9 +7,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from secfedner._arguments import WrongTypeError, optional_path, wrong_type
+from secfedner._arguments import (
+    WrongTypeError,
+    check_inputs,
+    check_switches,
+    optional_path,
+    wrong_type,
+)
 from secfedner._files import PathLike, output_file, refuse_existing
 from secfedner._progress import Progress
+from secfedner._spelling import for_the_caller
 from secfedner.data.alignment import on_gold_words, unaided_text
 from secfedner.data.document import Tokenised, in_context, sentences_of
 from secfedner.data.formats.writers import entity_fields
@@ -130,8 +137,11 @@ def evaluate(
     misses, card = optional_path("misses", misses), optional_path("card", card)
     _check_outputs(misses, card, has_statements=bool(intended_use or language))
     direct, unannotated = names_in("direct", direct), names_in("unannotated", unannotated)
-    if not isinstance(unseen, bool):
-        raise wrong_type("unseen", unseen, "True or False")
+    check_switches(unseen=unseen, progress=progress)
+    check_inputs(data=data)
+    for name, statement in (("intended_use", intended_use), ("language", language)):
+        if not isinstance(statement, str | None):
+            raise wrong_type(name, statement, "a string")
     unknown = sorted(reading.keys() - ReadOptions.model_fields.keys())
     if unknown:
         raise WrongTypeError(f"`evaluate` has no argument `{unknown[0]}`. See help(evaluate).")
@@ -217,7 +227,7 @@ def evaluate(
             f"These notes are not annotated for {', '.join(sorted(unmarked))}, so no figure counts "
             "what is left of those types."
         )
-    warnings = notices.warnings() + redaction_notices.warnings()
+    warnings = list(map(for_the_caller, notices.warnings() + redaction_notices.warnings()))
     for warning in warnings:
         shown.warn(warning)
     return Evaluation(

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import PrivateAttr
 
-from secfedner._arguments import as_path
+from secfedner._arguments import input_path
 from secfedner._files import PathLike
 from secfedner.errors import InputError
 from secfedner.plan.files import checked_singly, settings_in
@@ -51,7 +51,7 @@ class Plan(Settings):
     @classmethod
     def load(cls, path: PathLike, **settings: Any) -> Self:
         """Read a plan from a TOML file whose keys are settings. Those given here override it."""
-        in_file = settings_in(as_path("path", path))
+        in_file = settings_in(input_path("path", path))
         given = {name: value for name, value in settings.items() if value is not None}
         making = _Making(from_file=frozenset(in_file.keys() - given.keys()))
         try:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from secfedner._arguments import as_path, wrong_type
+from secfedner._arguments import as_path, is_list_like, wrong_type
 from secfedner.data.subjects import parse_subject, spelt
 from secfedner.errors import InputError
 from secfedner.redact.containers.walk import Options
@@ -103,7 +103,7 @@ def column_values(column: Any, texts: Any) -> list[Any]:
     """With None for each missing value."""
     if column is None:
         return [None] * len(texts)
-    if isinstance(column, str) or not hasattr(column, "__iter__"):
+    if not is_list_like(column):
         raise wrong_type("subjects` or a value of `known", column, "a column")
     is_aligned = not hasattr(column, "isna") or column.index.equals(texts.index)
     values = list(column)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from secfedner._arguments import as_path, encoder_name, optional_path
+from secfedner._arguments import input_path, name_or_path, optional_path
 from secfedner._progress import Progress
 from secfedner.models.local_model import on_device
 from secfedner.models.storage import load_model, weights_digest
@@ -27,8 +27,8 @@ class LoadedModel:
     def __init__(
         self, model: object, vectors: object, encoder: object, device: str, progress: Progress
     ) -> None:
-        path, name = as_path("model", model), encoder_name(encoder)
-        file = named_vectors.file_for(optional_path("vectors", vectors))
+        path, name = input_path("model", model), name_or_path("encoder", encoder)
+        file = named_vectors.file_for(optional_path("vectors", name_or_path("vectors", vectors)))
         spec, self.weights = load_model(path, file, name, progress)
         if spec.encoder:
             spec.encoder.progress = progress

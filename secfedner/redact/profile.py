@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 import regex
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from secfedner._arguments import as_path, wrong_type
+from secfedner._arguments import check_inputs, input_path, is_list_like, wrong_type
 from secfedner._files import PathLike, read_bytes
 from secfedner.data.generated.kinds import known_locale
 from secfedner.data.text import BOM, decode_text
@@ -60,12 +60,18 @@ def _expression(source: str) -> str:
     return source
 
 
+def _listed(value: Any) -> list[Any]:
+    if not is_list_like(value):
+        raise ValueError("it should be a valid list, or one column of a table")
+    return list(value)
+
+
 _Label = Annotated[str, AfterValidator(_label)]
 _Operator = Annotated[str, AfterValidator(_operator)]
 _Days = Annotated[int, Field(ge=-36_500, le=36_500)]
 _Item = TypeVar("_Item")
-# A program may give a tuple or a set.
-_List = Annotated[list[_Item], Field(strict=False)]
+# A program may give a tuple, a set or a column.
+_List = Annotated[list[_Item], BeforeValidator(_listed)]
 
 
 class _Table(BaseModel):
@@ -166,7 +172,7 @@ class Profile(_Table):
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """A profile from a TOML file. A list's `file` is found from that file's folder."""
-        path = as_path("path", path)
+        path = input_path("path", path)
         settings = read_toml(path, PROFILE_VERSION, 'locale = "en_GB"')
         try:
             return cls.from_dict(_with_lists_read(settings, path.parent))
@@ -209,7 +215,7 @@ def as_profile(given: object) -> Profile:
     if isinstance(given, Profile | None):
         return given or Profile()
     if isinstance(given, str | os.PathLike):
-        return Profile.load(given)
+        return Profile.load(input_path("profile", given))
     if isinstance(given, Mapping):
         return Profile.from_dict(given)
     raise wrong_type("profile", given, "a Profile, a dict or a path")
@@ -220,7 +226,7 @@ def _with_lists_read(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     read = dict(settings)
     if "allow" in read:
         read["allow"] = _with_lines(read["allow"], folder)
-    if isinstance(read.get("words"), Iterable):
+    if is_list_like(read.get("words")):
         read["words"] = [_with_lines(each, folder) for each in read["words"]]
     return read
 
@@ -229,8 +235,9 @@ def _with_lines(table: Any, folder: Path) -> Any:
     if not (isinstance(table, dict) and isinstance(table.get("file"), str | os.PathLike)):
         return table
     path, values = folder / table["file"], table.get("values", [])
-    if not isinstance(values, list | tuple | set):
+    if not is_list_like(values):
         return table
+    check_inputs(file=str(path))
     lines = decode_text(read_bytes(path), path).removeprefix(BOM).splitlines()
     return table | {"values": [*values, *lines], "file": None}
 

@@ -61,6 +61,8 @@ class Terms:
         masked: bool = True,
         version: int = PROTOCOL_VERSION,
     ) -> None:
+        if not isinstance(masked, bool):
+            raise InputError("`masked` must be True or False.")
         if version != PROTOCOL_VERSION:
             raise InputError(f"This is protocol {PROTOCOL_VERSION}. Leave out `version`.")
         if not 1 <= len(roster) <= MAX_SITES:
@@ -118,6 +120,8 @@ class Round:
     blind: bool = True
 
     def __post_init__(self) -> None:
+        if not (isinstance(self.everyone, bool) and isinstance(self.blind, bool)):
+            raise InputError("`everyone` and `blind` must be True or False.")
         if not 1 <= self.number < 2**32:
             raise InputError("A round's number must be from 1 to 2**32 - 1.")
         if not 1 <= self.length <= MAX_LENGTH:

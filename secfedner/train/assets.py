@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from secfedner._arguments import encoder_name, optional_path
+from secfedner._arguments import check_inputs, name_or_path, optional_path
 from secfedner._progress import Progress
 from secfedner.data.document import Tokenised
 from secfedner.errors import InputError
@@ -47,10 +47,11 @@ class AssetPaths:
         examples: object = None,
         teacher: object = None,
     ) -> Self:
+        check_inputs(initial_model=initial_model, public_examples=examples, teacher=teacher)
         return cls(
-            vectors=optional_path("vectors", vectors),
+            vectors=optional_path("vectors", name_or_path("vectors", vectors)),
             initial_model=optional_path("initial_model", initial_model),
-            encoder=encoder_name(encoder),
+            encoder=name_or_path("encoder", encoder),
             examples=optional_path("public_examples", examples),
             teacher=optional_path("teacher", teacher),
         )

@@ -6,7 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from secfedner._arguments import as_path, encoder_name, optional_path, wrong_type
+from secfedner._arguments import (
+    as_path,
+    check_inputs,
+    check_switches,
+    name_or_path,
+    optional_path,
+    wrong_type,
+)
 from secfedner._files import PathLike, write_bytes, write_json
 from secfedner.data.reading import Source
 from secfedner.errors import InputError, RunError
@@ -130,6 +137,10 @@ def compare(
         progress: Show progress on stderr. Otherwise, warnings go through the `warnings` module.
         **settings: Any setting of a `Plan`, as one value or a list. In a list, None is the default.
     """
+    check_switches(
+        alone=alone, no_dp=no_dp, resume=resume, keep_features=keep_features, progress=progress
+    )
+    check_inputs(plan=plan)
     axes = {name: values_of(name, given) for name, given in settings.items() if given is not None}
     if vectors is not None:
         axes["vectors"] = _places("vectors", vectors)
@@ -152,6 +163,7 @@ def compare(
         dataset=dataset,
         from_file=in_file.difference(axes),
     )
+    asked.data.check_as_given()
     folder = choose_folder(optional_path("out", out), resume)
     request = _request_in(folder, asked, resume)
     if request.alone and request.dataset:
@@ -173,7 +185,7 @@ def _places(name: str, given: object) -> list[str | None]:
             places.append(None)
         else:
             path = as_path(name, each)
-            places.append(str(path.absolute()) if path.exists() else encoder_name(each))
+            places.append(str(path.absolute()) if path.exists() else name_or_path(name, each))
     return places
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from secfedner._progress import Progress
+from secfedner._spelling import with_name
 from secfedner.errors import InputError
 from secfedner.plan.plan import Plan
 from secfedner.plan.settings import Settings
@@ -50,9 +51,9 @@ class RunRequest:
             if not (self.inherits_subject and ("subject" in message or subject in message)):
                 raise
             raise InputError(
-                f"This run inherited --subject {subject[:40]!r} from the private model that it "
-                f"builds on, and the data does not fit that. {message} Name this data's own "
-                "--subject, or give --subject none if nothing says whom a text is about."
+                f"This run inherited {with_name('--subject', subject[:40])} from the private model "
+                f"that it builds on, and the data does not fit that. {message} Name this data's "
+                "own --subject, or give --subject none if nothing says whom a text is about."
             ) from None
 
     def with_teacher(

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 from typing import Any
 
-from secfedner._arguments import as_path, optional_path, wrong_type
+from secfedner._arguments import check_switches, input_path, optional_path, wrong_type
 from secfedner._files import PathLike
 from secfedner._progress import Progress
 from secfedner.data.reading import Source
@@ -86,6 +86,7 @@ def run(
         keep_features: Keep the encoder's cache for later runs. It is as private as the text.
         progress: Show progress on stderr. Otherwise, warnings go through the `warnings` module.
     """
+    check_switches(no_dp=no_dp, resume=resume, keep_features=keep_features, progress=progress)
     if not isinstance(plan, Plan | None):
         raise wrong_type("plan", plan, "a Plan (`Plan.load` reads one from a file)")
     data = DataPaths(
@@ -98,6 +99,7 @@ def run(
         unlabelled=unlabelled,
         site_unlabelled=site_unlabelled,
     )
+    data.check_as_given()
     assets = AssetPaths.named(vectors, initial_model, encoder, public_examples, teacher)
     request = RunRequest(plan or Plan(), data, assets, Account(dataset, epsilon_limit, no_dp))
     folder = RunFolder.choose(optional_path("out", out), resume)
@@ -125,7 +127,7 @@ def distil(
             `encoder` says where the teacher's encoder is, if it has moved. A student has no ε, so
             a private teacher needs `no_dp=True`.
     """
-    teacher = as_path("teacher", teacher)
+    teacher = input_path("teacher", teacher)
     return run(
         plan, teacher=teacher, unlabelled=unlabelled, site_unlabelled=site_unlabelled, **options
     )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from secfedner._arguments import check_inputs
 from secfedner.data.reading import Source, paths_of
 from secfedner.errors import InputError
 
@@ -41,6 +42,10 @@ class DataPaths:
             is_list = isinstance(each, Sequence) and not isinstance(each, str)
             if each is not None and not (is_list and each):
                 raise InputError(f"Give `{name}` as a list, with one site's data in each item.")
+
+    def check_as_given(self) -> None:
+        """For a caller's own arguments. Paths that a run has stored may be gone, and be quoted."""
+        check_inputs(**vars(self))
 
     @property
     def is_demo(self) -> bool:

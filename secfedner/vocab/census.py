@@ -12,10 +12,11 @@ import mmh3
 import numpy as np
 from numpy.typing import NDArray
 
+from secfedner._arguments import wrong_type
 from secfedner.errors import InputError, ProtocolError
 from secfedner.plan.fields import MAX_CENSUS_WORDS
 from secfedner.secagg import Round
-from secfedner.vocab.hashing import HASH_BYTES, WordHasher, normal_form, require_words, spread
+from secfedner.vocab.hashing import HASH_BYTES, WordHasher, checked_words, normal_form, spread
 
 # With fewer, a site would learn exactly which of its words another site uses.
 _FEWEST_SITES = 3
@@ -133,7 +134,7 @@ class CensusTable:
 
     def rows(self, words: Sequence[str]) -> NDArray[np.int64]:
         """The row of each word, in an array of shape (words, 1)."""
-        require_words(words)
+        words = checked_words(words)
         return np.fromiter(map(self.row, words), np.int64).reshape(-1, 1)
 
     def features(self, word: str) -> Sequence[str]:
@@ -156,6 +157,9 @@ class WordCensus:
     max_words: int = 100_000
 
     def __post_init__(self) -> None:
+        for name, value in (("min_sites", self.min_sites), ("max_words", self.max_words)):
+            if not isinstance(value, int | np.integer):
+                raise wrong_type(name, value, "a whole number")
         if self.min_sites < _FEWEST_SITES or not 1 <= self.max_words <= MAX_CENSUS_WORDS:
             raise InputError(
                 f"`min_sites` must be at least {_FEWEST_SITES}, and `max_words` from 1 to "
@@ -168,7 +172,7 @@ class WordCensus:
 
     def vector(self, words: Iterable[str], hasher: WordHasher) -> NDArray[np.int64]:
         """What a site gives to `Site.begin`. Never send it unmasked: it holds every word's hash."""
-        require_words(words)
+        words = checked_words(words)
         return site_table(words, hasher, self.max_words)
 
     def announce(self, total: NDArray[np.int32]) -> bytes:

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.hmac import HMAC
 from numpy.typing import NDArray
 
-from secfedner._arguments import wrong_type
+from secfedner._arguments import is_list_like, wrong_type
 from secfedner.errors import InputError
 
 HASH_BYTES = 16
@@ -27,10 +27,14 @@ def normal_form(word: str) -> str:
     return unicodedata.normalize("NFC", unicodedata.normalize("NFC", word).lower())
 
 
-def require_words(words: Iterable[str]) -> None:
-    """A text would pass for a list of its letters."""
-    if isinstance(words, str):
+def checked_words(words: Iterable[str]) -> list[str]:
+    if not is_list_like(words):
         raise wrong_type("words", words, "a list of words")
+    listed = list(words)
+    for word in listed:
+        if not isinstance(word, str):
+            raise wrong_type("words", word, "a list whose every item is a string")
+    return listed
 
 
 def utf8(word: str) -> bytes:
@@ -100,6 +104,10 @@ class HashedTable:
     slots = WORD_SLOTS + 3
 
     def __init__(self, hasher: WordHasher, size: int) -> None:
+        if not isinstance(hasher, WordHasher):
+            raise wrong_type("hasher", hasher, "a WordHasher")
+        if not isinstance(size, int | np.integer):
+            raise wrong_type("size", size, "a whole number")
         if size < 1:
             raise InputError("`size` must be at least 1.")
         self._hasher = hasher
@@ -114,8 +122,7 @@ class HashedTable:
 
     def rows(self, words: Sequence[str]) -> NDArray[np.int64]:
         """The rows of each word, in an array of shape (words, 6)."""
-        require_words(words)
-        rows = itertools.chain.from_iterable(map(self._of_word, words))
+        rows = itertools.chain.from_iterable(map(self._of_word, checked_words(words)))
         return np.fromiter(rows, np.int64).reshape(-1, self.slots)
 
     def _rows_of(self, word: str) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from secfedner._arguments import as_path
+from secfedner._arguments import as_path, name_or_path
 from secfedner._download import download
 from secfedner._files import PathLike, cache_folder, writing
 from secfedner._progress import Progress
@@ -84,7 +84,7 @@ def load_vectors(path: PathLike) -> Vectors:
         path: A file in GloVe's or word2vec's text form, plain, gzip or zip. Or the name of vectors
             that were downloaded, such as `"glove"`. This function downloads nothing.
     """
-    given = as_path("path", path)
+    given = as_path("path", name_or_path("path", path))
     return open_vectors(file_for(given) or given, Progress())
 
 

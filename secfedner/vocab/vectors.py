@@ -36,7 +36,7 @@ from secfedner._files import (
 )
 from secfedner._progress import Progress
 from secfedner.errors import InputError
-from secfedner.vocab.hashing import normal_form, require_words, utf8
+from secfedner.vocab.hashing import checked_words, normal_form, utf8
 
 _VERSION = 1
 _DIGEST = re.compile("[0-9a-f]{64}")
@@ -76,7 +76,7 @@ class Vectors:
 
     def rows(self, words: Sequence[str]) -> NDArray[np.int64]:
         """Each word's row as it is spelt, or else in lower case, or else -1."""
-        require_words(words)
+        words = checked_words(words)
         rows = self._find([unicodedata.normalize("NFC", word) for word in words])
         missing = np.flatnonzero(rows < 0)
         rows[missing] = self._find([normal_form(words[index]) for index in missing.tolist()])

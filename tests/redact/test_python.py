@@ -95,7 +95,8 @@ def test_files_that_are_left_out_raise_an_error_that_has_the_result(command, tag
     result = failed.value.result
     assert (result.files, result.left_out) == (1, ["notes/<script>.pdf"])
     page = result._repr_html_()
-    assert "&lt;script&gt;" in page and "<script>" not in page and "<td>PER</td>" in page
+    assert "Files left out: 1." in page and "<td>PER</td>" in page
+    assert ".pdf" not in page + repr(result)
 
 
 @pytest.mark.parametrize(

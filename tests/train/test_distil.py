@@ -106,7 +106,7 @@ def test_an_inherited_subject_that_does_not_fit_is_named_and_can_be_dropped(comm
     student = "distil teacher --no-dp --rounds 1 --workers 1 --unlabelled note.txt"
     for words in (student, "run --from teacher --epsilon 4 --train b.csv"):
         status, _, err = command(*words.split())
-        assert status == 2 and "inherited --subject 'pid'" in err and "--subject none" in err
+        assert status == 2 and "inherited --subject pid" in err and "--subject none" in err
     assert "inherited" not in command(*student.split(), "--subject", "pid")[2]
     assert "inherited" not in command(*student.split(), "--test", "absent")[2]
     assert command(*student.split(), "--subject", "none", "--train", "a.jsonl")[0] == 0
