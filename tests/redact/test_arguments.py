@@ -10,7 +10,7 @@ import pytest
 import secfedner
 from secfedner import InputError, Plan, Profile, Redactor, Tagger
 from secfedner.deploy import coordinator, site
-from secfedner.secagg import Identity, Round, Terms
+from secfedner.secagg import Round, Terms
 from secfedner.vocab import HashedTable, WordCensus, WordHasher, load_vectors
 
 NOTE = "We saw Ada Norberg today."
@@ -34,7 +34,7 @@ def test_a_switch_takes_no_text(command, function, switch):
 
 
 def test_nor_does_a_switch_of_a_class(tagger):
-    roster = {name: Identity.generate().public_key for name in "abc"}
+    roster = {name: name.encode() * 32 for name in "abc"}
     for call in (
         lambda: Redactor(tagger).redact(NOTE, spans="False"),
         lambda: Redactor(tagger).pipe([NOTE], spans="False"),
