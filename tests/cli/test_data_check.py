@@ -172,4 +172,4 @@ def test_python_checks_and_converts_as_the_commands_do_and_prints_nothing(comman
 )
 def test_a_wrong_argument_is_named(arguments, message):
     with pytest.raises(InputError, match=message):
-        convert_data("a", **{"to": "jsonl"} | arguments)
+        convert_data(Path("a"), **{"to": "jsonl"} | arguments)
