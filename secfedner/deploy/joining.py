@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from secfedner._progress import Progress
 from secfedner.data.options import ReadOptions, read_options
+from secfedner.data.subject_reader import UnnamedSubjectError
+from secfedner.data.subjects import parse_subject
 from secfedner.deploy.consent import require_consent
 from secfedner.deploy.membership import Membership
 from secfedner.deploy.site_training import has_told, tell_done, train
@@ -17,12 +19,20 @@ from secfedner.report.terminal import display, printable
 from secfedner.runs.result import Result, load_result
 from secfedner.train.assets import reopen_assets
 from secfedner.train.compute import ComputeOptions
-from secfedner.train.corpus import partition
-from secfedner.train.dataset import read_own_dataset
+from secfedner.train.corpus import Corpus, partition
+from secfedner.train.dataset import Label, read_own_dataset
+from secfedner.train.going_on import (
+    checked_against,
+    has_same_files,
+    has_same_training,
+    level_as_begun,
+    record_weaknesses,
+)
 from secfedner.train.job import Job, taught
 from secfedner.train.request import RunRequest
 from secfedner.train.resume import require_same_data
 from secfedner.train.schedule import Handover
+from secfedner.train.sources import DataPaths
 from secfedner.train.warm_start import check_examples
 
 # The coordinator may have heard the first time, and have stopped its server since.
@@ -79,6 +89,8 @@ def _take_part(
             for earlier in member.earlier.folders:
                 budget.require_record(earlier.checkpoint()[1].get("charged", {}))
         with folder.locked(), member.refusal_is_final():
+            if folder.has_run:
+                record_weaknesses(folder, job.facts)
             train(member, job, request.data, carried, budget, compute, seconds, progress)
     return job
 
@@ -96,11 +108,9 @@ def _checked_job(
     if teacher:
         teacher.require(plan.teacher)
         member.obey_policy(teacher.lineage)
-    sources = replace(request.data, checks_ids=not member.has_begun)
-    dataset = read_own_dataset(sources, name, options, teacher.label if teacher else None)
-    corpus = partition(dataset.tokenised(plan.data.tokeniser, bool(plan.data.variation)), plan.data)
-    if folder.has_run:
-        require_same_data(folder, plan, corpus, account.dataset)
+    corpus = _checked_corpus(
+        member, request.data, options, account, teacher.label if teacher else None
+    )
     units = f", in {len(corpus.unit_sizes[0]):,} units of privacy" if plan.sampled_unit else ""
     progress.notice(f"{name} has {len(corpus.sites[0]):,} sentences to train on{units}.")
     assets = reopen_assets(plan, request.assets, folder, progress, name == plan.names[0])
@@ -108,7 +118,7 @@ def _checked_job(
     if plan.giver and member.earlier.folders and not folder.has_run:
         known = member.earlier.folders[-1].facts().ancestors
         assets = replace(assets, ancestors=ancestors_of(plan, known))
-    check_examples(assets.examples, plan.data.labels, dataset.groups[0])
+    check_examples(assets.examples, plan.data.labels, corpus.trained)
     job = Job(
         plan,
         corpus,
@@ -126,6 +136,40 @@ def _checked_job(
     if job.encoder and not folder.has_run:
         job.encoder.check(compute.device)
     return job
+
+
+def _checked_corpus(
+    member: Membership, data: DataPaths, options: ReadOptions, account: Account, label: Label | None
+) -> Corpus:
+    """Only the very subjects that the site has trained on are spared the checks on ids."""
+    plan, folder = member.plan, member.folder
+    chain = [run.inputs() for run in (folder, *member.earlier.folders) if run.has_run]
+    level = None
+    if parse_subject(options.subject).is_folder and any(
+        inputs.has_other_reading and has_same_files(inputs, data) for inputs in chain
+    ):
+        level = level_as_begun(data, options.subject)
+        options = options.model_copy(update={"subject": level or options.subject})
+
+    def read(checks_ids: bool) -> Corpus:
+        own = read_own_dataset(replace(data, checks_ids=checks_ids), member.name, options, label)
+        return partition(own.tokenised(plan.data.tokeniser, bool(plan.data.variation)), plan.data)
+
+    if not chain:
+        return read(checks_ids=True)
+    before, is_doubted = chain[0], bool(level)
+    try:
+        corpus = read(checks_ids=True)
+    except UnnamedSubjectError:
+        corpus, is_doubted = read(checks_ids=False), True
+        # Where the digests cannot be compared, the number of units is all that can.
+        has_same_count = plan.sampled_unit == "subject" and corpus.facts.units == before.facts.units
+        may_be_same = before.has_other_reading and has_same_count
+        if not (may_be_same or has_same_training(before, plan, corpus)):
+            raise
+    if folder.has_run:
+        require_same_data(folder, plan, corpus, account.dataset)
+    return checked_against(before, plan, corpus, is_doubted)
 
 
 def _account_for(member: Membership, request: RunRequest, progress: Progress) -> Account:

@@ -1,8 +1,9 @@
 """The job of a run that has begun, which must be given the same plan and data."""
 
-from pathlib import Path
+from dataclasses import replace
 
 from secfedner._progress import Progress
+from secfedner.data.subject_reader import UnnamedSubjectError
 from secfedner.data.subjects import parse_subject
 from secfedner.errors import InputError
 from secfedner.plan.plan import Plan
@@ -14,8 +15,10 @@ from secfedner.train.assets import reopen_assets
 from secfedner.train.compute import ComputeOptions
 from secfedner.train.corpus import Corpus, partition
 from secfedner.train.dataset import read_dataset
+from secfedner.train.going_on import checked_against, has_same_files, level_as_begun
 from secfedner.train.job import Job
 from secfedner.train.request import RunRequest, check_site_tests
+from secfedner.train.sources import DataPaths
 from secfedner.train.warm_start import check_examples
 
 _WAY_OUT = "or start a new run."
@@ -36,15 +39,23 @@ def resumed_job(
     check_site_tests(request.data, stored.dataset)
     sources = request.data.or_else(stored.sources)
     reading = plan.model_copy(update=_reading_given_anew(folder, plan, asked))
+    level = level_as_begun(sources, reading.subject) if plan.subject == "folder" else None
+    if level:
+        reading = reading.model_copy(update={"subject": level})
     dataset = read_dataset(sources, reading, teacher.label if teacher else None)
     if dataset.is_pooled and not plan.data.split:
         raise _other_data(folder, "training")
     corpus = partition(dataset.tokenised(plan.data.tokeniser, bool(plan.data.variation)), plan.data)
-    # Where the digests cannot be compared, the files' names are all that shows a mistake.
-    if stored.has_other_reading and _names(sources.paths()) == _names(stored.sources):
+    # These very files may read differently today. Any others must give the stored digests.
+    if stored.has_other_reading and has_same_files(stored, sources):
         _require_same_dataset(folder, account.dataset)
     else:
         require_same_data(folder, plan, corpus, account.dataset)
+    if not folder.result_path.exists():
+        is_doubted = bool(level)
+        if stored.has_other_reading and plan.sampled_unit == "subject":
+            is_doubted = is_doubted or _splits_a_patient(sources, reading)
+        corpus = checked_against(stored, plan, corpus, is_doubted)
     if paths.vectors_file and not plan.vectors_digest and "vocab" not in asked.given:
         raise InputError(f"{folder.path} was started without --vectors. Leave it out, {_WAY_OUT}")
     assets = reopen_assets(plan, paths, folder, progress, is_first=True)
@@ -70,13 +81,13 @@ def _reading_given_anew(folder: RunFolder, plan: ResolvedPlan, asked: Plan) -> d
     return anew
 
 
-def _names(paths: object) -> object:
-    """The stored form of some sources, without the folders that they are in."""
-    if isinstance(paths, dict):
-        return {source: _names(each) for source, each in paths.items()}
-    if isinstance(paths, list):
-        return list(map(_names, paths))
-    return Path(paths).name if isinstance(paths, str) else paths
+def _splits_a_patient(sources: DataPaths, reading: ResolvedPlan) -> bool:
+    """Earlier releases did not check that the subjects follow the patients' ids."""
+    try:
+        read_dataset(replace(sources, checks_ids=True), reading)
+    except UnnamedSubjectError:
+        return True
+    return False
 
 
 def changed_part(stored: Inputs, plan: ResolvedPlan, corpus: Corpus) -> str | None:

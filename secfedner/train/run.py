@@ -167,7 +167,7 @@ def run_in(
             with folder.locked():
                 if identities:
                     job.set_up(folder, request.data, identities, budget)
-                result = _finish(job, folder, budget, compute, progress)
+                result = _finish(job, request.data, folder, budget, compute, progress)
         # Notes that may be other than the run's must not be measured for its card.
         is_same_data = bool(identities) or _has_same_data(job, folder)
         write_run_page(folder, job.notes if is_same_data else None)
@@ -175,7 +175,12 @@ def run_in(
 
 
 def _finish(
-    job: Job, folder: RunFolder, budget: Budget | None, compute: ComputeOptions, progress: Progress
+    job: Job,
+    data: DataPaths,
+    folder: RunFolder,
+    budget: Budget | None,
+    compute: ComputeOptions,
+    progress: Progress,
 ) -> Result:
     if folder.result_path.exists():
         progress.notice(f"{folder.path} is already finished.")
@@ -183,7 +188,7 @@ def _finish(
     else:
         introduce(job, folder, compute, progress)
         if job.earlier:
-            upgrade_simulation(job, folder, progress)
+            upgrade_simulation(job, data, folder, progress)
         job.encode(compute, progress)
         result = simulate(job, folder, budget, compute, progress)
     folder.erase_simulation()

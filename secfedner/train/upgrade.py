@@ -11,16 +11,18 @@ from secfedner._progress import Progress
 from secfedner.migrations.keys import protocol_1_vocabulary_key
 from secfedner.migrations.plans import has_protocol_1
 from secfedner.plan.resolved import ResolvedPlan
-from secfedner.plan.rules import Facts
 from secfedner.runs.digests import DataDigests
 from secfedner.runs.folder import RunFolder
 from secfedner.runs.inputs import READING_VERSION
+from secfedner.train.going_on import record_weaknesses
 from secfedner.train.job import Job
 from secfedner.train.resume import changed_part
+from secfedner.train.sources import DataPaths
 
 
-def upgrade_simulation(job: Job, folder: RunFolder, progress: Progress) -> None:
+def upgrade_simulation(job: Job, data: DataPaths, folder: RunFolder, progress: Progress) -> None:
     """Call it with the folder locked. After a kill at any point, it can be called again."""
+    record_weaknesses(folder, job.facts)
     plan, inputs = job.plan, folder.inputs()
     state, record = folder.checkpoint()
     is_read_anew = changed_part(inputs, plan, job.corpus) is not None
@@ -46,10 +48,11 @@ def upgrade_simulation(job: Job, folder: RunFolder, progress: Progress) -> None:
         folder.save_inputs(
             replace(
                 inputs,
+                sources=data.or_else(inputs.sources).paths(),
                 reading=READING_VERSION,
                 digests=DataDigests(job.corpus.digests(plan)),
                 examples_digest=job.assets.pins.get("examples_digest"),
-                facts=_true_of_either(inputs.facts, job.facts),
+                facts=job.facts,
             )
         )
 
@@ -74,16 +77,3 @@ def _key_under_live_protocol(plan: ResolvedPlan, folder: RunFolder) -> bytes | N
     identity = secagg.Identity(folder.identity(name))
     log = secagg.Site(plan.terms, name, identity, folder.protocol_memory(name)).replay()
     return log.shared_key("vocabulary") if log else None
-
-
-def _true_of_either(before: Facts, now: Facts) -> Facts:
-    """The model has learnt from both readings, so a weakness of either one stays."""
-    return replace(
-        now,
-        repeated_documents=before.repeated_documents or now.repeated_documents,
-        shared_subjects=before.shared_subjects or now.shared_subjects,
-        held_out_subjects=before.held_out_subjects or now.held_out_subjects,
-        held_out_documents=before.held_out_documents or now.held_out_documents,
-        counts_sentences=before.counts_sentences or now.counts_sentences,
-        has_subjects=before.has_subjects and now.has_subjects,
-    )

@@ -83,6 +83,20 @@ def test_a_chain_of_private_runs_is_one_run_in_the_ledger_and_stays_within_its_e
     federation.amend("--add", federation.add_site("new"))
     status, _, said = federation.command(*federation.join_words(stayed), "--dataset", "other")
     assert status == 2 and "the whole chain must be" in said
+    # Other notes get the checks of a new run, and the same ones keep their subjects.
+    row = {"label": [[0, 3, "PER"]], "patient_id": "p"}
+    rows = [row | {"text": f"Ada left {n} .", "id": n} for n in (1, 2)]
+    (federation.folder / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    notes = (federation.folder / f"{stayed}.conll").read_text("utf-8")
+    merged = notes.replace(f"subject={stayed}-1\n", f"subject={stayed}-0\n")
+    (federation.folder / "merged.conll").write_text(merged, "utf-8")
+    for other, flags, refusal in (
+        ("rows.jsonl", ["--subject", "id"], "looks like a patient's id"),
+        ("merged.conll", [], "other subjects than this run began with"),
+    ):
+        words = [other if w == f"{stayed}.conll" else w for w in federation.join_words(stayed)]
+        status, _, said = federation.command(*words, *flags)
+        assert status == 2 and refusal in " ".join(said.split())
     results = federation.run()
     federation.check_invariants(results)
     # The round that was open has been paid for, so the chain ends a round early. A ledger that

@@ -14,12 +14,13 @@ import pytest
 from outside import FIXTURES, assert_same_model, pins, write_notes
 from runs import DEMO, SITES, private_plan, write_conll
 
-from secfedner import InputError, Tagger, run, secagg
+from secfedner import InputError, Plan, Tagger, audit, run, secagg
 from secfedner.models.storage import read_lineage
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.privacy.account import total_spent
 from secfedner.runs.folder import RunFolder
 from secfedner.train.compare import compare
+from secfedner.train.dataset import read_dataset
 from secfedner.train.site import FederatedSite
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -105,11 +106,80 @@ def test_a_private_run_that_is_read_anew_stays_within_its_epsilon(released):
     privacy = resume("private").privacy
     assert privacy["steps"] == 6 and 3.9 < total_spent("notes", 1e-5) <= 4
     assert Tagger.load("private").labels == ("LOC", "PER")
+    # One person was two subjects in its first rounds.
+    assert audit("private").verdict.level == "exposed"
 
 
 def test_other_files_are_refused_even_where_the_digests_cannot_be_compared(released):
     with pytest.raises(InputError, match="training data differs"):
         resume("read-anew", sites=["a.jsonl", "b.jsonl", "c.jsonl"])
+
+
+def test_other_files_of_the_same_names_are_refused_and_moved_ones_are_remembered(released):
+    names = ["twice.jsonl", "b.jsonl", "c.jsonl"]
+    Path("other").mkdir()
+    others = [Path(shutil.copy(name, "other")).absolute() for name in names]
+    with pytest.raises(InputError, match="training data differs"):
+        resume("read-anew", sites=others)
+    for name in names:
+        Path(name).unlink()
+    assert resume("read-anew", sites=others).rounds == 6
+    assert RunFolder(Path("read-anew")).inputs().sources == {"sites": [[str(p)] for p in others]}
+
+
+def test_data_that_is_read_anew_gets_todays_checks(released):
+    with Path("c.jsonl").open("a") as notes:
+        notes.write("\n" + json.dumps({"text": "Seen again .", "label": [], "subject": "4712"}))
+    with pytest.raises(InputError, match="more than one site"):
+        resume("private")
+
+
+def test_subjects_that_were_merged_by_hand_are_refused(released):
+    for name in ("twice.jsonl", "b.jsonl", "c.jsonl"):
+        rows = [json.loads(row) | {"subject": name} for row in Path(name).read_text().splitlines()]
+        Path(name).write_text("\n".join(map(json.dumps, rows)))
+    with pytest.raises(InputError, match="other subjects than this run began with"):
+        resume("private")
+
+
+def begin_as_released(sites, started_with, stored):
+    """A private run that is killed, and whose plan has a subject that is refused today."""
+    plan = private_plan(rounds=1, dp_unit="subject", subject=stored)
+
+    def read_unchecked(paths, asked, label):
+        options = asked.replace(subject=started_with)
+        return read_dataset(replace(paths, checks_ids=False), options, label)
+
+    with (
+        mock.patch("secfedner.train.job.read_dataset", read_unchecked),
+        mock.patch.object(FederatedSite, "begin", autospec=True, side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        run(plan, sites=sites, out="run", workers=1)
+    folder = RunFolder(Path("run"))
+    folder.save_inputs(replace(folder.inputs(), reading=2))
+    assert audit("run").verdict.level != "exposed"
+
+
+def test_nested_folders_go_on_as_they_began_and_protect_no_person(unpack):
+    for site, documents in enumerate(SITES[:3]):
+        for visit, document in enumerate(documents[:4]):
+            folder = Path(f"site{site}/patient{site}{visit // 2}/visit{site}{visit}")
+            folder.mkdir(parents=True)
+            write_conll(folder / "note.conll", [document])
+    begin_as_released(["site0", "site1", "site2"], "folder:2", "folder")
+    with pytest.raises(InputError, match=r"Go on with .*folder:2"):
+        resume("run", plan=Plan(subject="folder:1"))
+    assert resume("run").rounds == 1 and audit("run").verdict.level == "exposed"
+
+
+def test_subjects_that_split_a_patient_go_on_and_protect_no_person(unpack):
+    for site in "abc":
+        row = {"label": [[0, 3, "PER"]], "patient_id": site}
+        rows = [row | {"text": f"Ada left {site}{n} .", "visit": f"{site}{n}"} for n in range(4)]
+        Path(f"{site}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    begin_as_released(["a.jsonl", "b.jsonl", "c.jsonl"], "visit", "visit")
+    assert resume("run").rounds == 1 and audit("run").verdict.level == "exposed"
 
 
 def test_public_examples_that_read_differently_are_taken_from_the_same_file(tmp_path):
