@@ -51,7 +51,7 @@ class Facts:
     units: int | None = None
     has_documents: bool | None = None
     repeated_documents: bool = False  # some text is in more than one unit
-    shared_subjects: bool = False  # some id is at more than one site
+    shared_subjects: bool = False  # some id is at several sites, or a person may have several
     held_out_subjects: bool = False
     held_out_documents: bool = False
     counts_sentences: bool = False  # some text marks neither its subjects nor its documents
@@ -85,12 +85,14 @@ def data_refusals(plan: Settings, facts: Facts) -> Iterator[Finding]:
     if plan.epsilon is None:
         return
     if facts.shared_subjects and plan.dp_unit in ("subject", "site"):
+        cause = "One subject id is at more than one site."
+        if facts.has_begun:
+            cause = "One person may be at several sites, or have had several subject ids."
         yield high(
             "shared-subjects",
-            "One subject id is at more than one site. That person would be several units, with a "
-            "larger ε than the one shown.",
-            "Keep each person's notes at one site. If the sites only number their people alike, "
-            "put each site's name before its ids.",
+            f"{cause} That person would be several units, with a larger ε than the one shown.",
+            "Keep each person's notes at one site, under one id. If the sites only number their "
+            "people alike, put each site's name before its ids.",
         )
     if facts.held_out_subjects:
         yield high(

@@ -108,6 +108,8 @@ def test_a_private_run_that_is_read_anew_stays_within_its_epsilon(released):
     assert Tagger.load("private").labels == ("LOC", "PER")
     # One person was two subjects in its first rounds.
     assert audit("private").verdict.level == "exposed"
+    for page in ("model/MODEL_CARD.md", "report.html"):
+        assert "Exposed: " in Path("private", page).read_text("utf-8")
 
 
 def test_other_files_are_refused_even_where_the_digests_cannot_be_compared(released):

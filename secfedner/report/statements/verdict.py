@@ -30,7 +30,7 @@ _EXPOSURES = {
 _HIGH_FINDINGS = {
     "no-secure-aggregation": "the coordinator reads each site's update, which can reveal text",
     "too-few-sites": "a site can work out another's update, which can reveal text",
-    "shared-subjects": "some people are at several sites, and ε does not hold for them",
+    "shared-subjects": "some people may be at several sites or under several ids, outside ε",
     "held-out-subjects": "some people are scored as well as trained on, outside ε",
     "held-out-documents": "some notes are scored as well as trained on, outside ε",
     "readable-keys": "other users of this machine can read the keys",
@@ -119,12 +119,18 @@ def verdicts_on_findings(findings: Iterable[Finding]) -> Iterator[Verdict]:
 
 
 def public_facts(plan: Settings, facts: Facts) -> Facts:
-    """For a page that is passed on. Under DP, even that a rule on the data fired is outside ε."""
+    """For a page that is passed on. Under DP, even that a rule on the data fired is outside ε.
+
+    What makes ε untrue stays. No new run starts with that, and its model must not be passed on.
+    """
     if plan.target is None:
         return facts
     return Facts(
         inferred=facts.inferred,
         dataset=facts.dataset,
+        shared_subjects=facts.shared_subjects,
+        held_out_subjects=facts.held_out_subjects,
+        held_out_documents=facts.held_out_documents,
         ancestors=facts.ancestors,
         has_begun=facts.has_begun,
     )
