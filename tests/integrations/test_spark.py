@@ -193,7 +193,7 @@ def test_a_bug_and_an_endless_subject_give_errors_that_quote_nothing(model, file
     monkeypatch.setattr(_executor, "SUBJECT_BYTES", 100)
     with pytest.raises(InputError, match="set it to null"):
         list(job.redact(job.with_groups([batch] * 10)))
-    monkeypatch.setattr(_executor.Operators, "apply", lambda _, record, __: int(record.texts[0]))
+    monkeypatch.setattr(_executor.Operators, "finish", lambda _, record, __: int(record.texts[0]))
     with pytest.raises(RunError, match="ValueError") as failed:
         list(job.redact(job.with_groups([batch])))
     assert "Zyxwvut" not in str(failed.value) and failed.value.__suppress_context__
