@@ -8,8 +8,10 @@ INPUTS := pyproject.toml constraints.txt setup.py $(wildcard secfedner/models/bi
 demo: .venv/.installed
 	$(BIN)/secfedner run --secure-agg
 
+# Many tests start the command or wait for a server, so bytecode and a third process save time.
 test: .venv/.installed-dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/python -m compileall -q secfedner
+	$(BIN)/pytest -q -n 3 --dist worksteal
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -4,12 +4,15 @@ import collections
 import dataclasses
 import hashlib
 import inspect
+import io
 import itertools
 import json
 import platform
 import re
+import runpy
 import subprocess
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from unittest import mock
 
@@ -142,7 +145,13 @@ def _parameters(value):
 
 def flags(*command):
     """For each command below this one, its arguments and flags as --help spells them."""
-    help = secfedner_command(*command, "--help").stdout
+    with (
+        mock.patch.object(sys, "argv", ["secfedner", *command, "--help"]),
+        redirect_stdout(io.StringIO()) as printed,
+        pytest.raises(SystemExit),
+    ):
+        runpy.run_module("secfedner", run_name="__main__")
+    help = printed.getvalue()
     if "COMMAND ..." not in help:
         rows = re.findall(r"(?m)^  (\S.*?)(?:  |$)", help)
         return {" ".join(command): sorted(each for row in rows for each in row.split(", "))}

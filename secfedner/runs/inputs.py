@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -33,7 +33,7 @@ class Inputs:
     has_training_secrets: bool = False
 
     @classmethod
-    def load(cls, path: Path) -> Self:
+    def load(cls, path: Path) -> "Inputs":
         with stored_json(path, INPUTS_VERSION) as written:
             stored = upgrade_inputs(written)
             check_version(path, stored["reading"], READING_VERSION)
@@ -41,7 +41,7 @@ class Inputs:
             if not {"sources", "dataset", "inferred"} <= stored.keys():
                 raise ValueError
             digests = {"by_part": stored["digests"]}
-            inputs = TypeAdapter(cls).validate_python(stored | {"digests": digests})
+            inputs = _SCHEMA.validate_python(stored | {"digests": digests})
         facts = replace(inputs.facts, inferred=inputs.inferred, dataset=inputs.dataset)
         return replace(inputs, facts=replace(facts, has_begun=True))
 
@@ -53,3 +53,7 @@ class Inputs:
     def has_other_reading(self) -> bool:
         """Whether unchanged files may give other documents than those that the digests are of."""
         return self.reading != READING_VERSION
+
+
+# It is slow to build, and a run reads its inputs many times.
+_SCHEMA = TypeAdapter(Inputs)
