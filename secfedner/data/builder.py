@@ -31,7 +31,7 @@ from secfedner.data.view import reading_view
 from secfedner.errors import InputError
 
 
-class Origin(NamedTuple):
+class Provenance(NamedTuple):
     """Where a document was read, whom it is about, and the id that its file gives it."""
 
     place: str
@@ -102,17 +102,17 @@ class DocumentBuilder:
         return Sentence(tuple(map(sys.intern, words)), tuple(s for s in mapped if s.label))
 
     def from_sentences(
-        self, sentences: Sequence[Sentence], origin: Origin, is_delimited: bool
+        self, sentences: Sequence[Sentence], provenance: Provenance, is_delimited: bool
     ) -> Tokenised:
-        joined = join_sentences(sentences, origin.subject, is_delimited)
-        return self._noting_subject(replace(joined, place=origin.place, id=origin.id))
+        joined = join_sentences(sentences, provenance.subject, is_delimited)
+        return self._noting_subject(replace(joined, place=provenance.place, id=provenance.id))
 
     def from_text(
-        self, text: str, annotations: Sequence[Annotation], origin: Origin
+        self, text: str, annotations: Sequence[Annotation], provenance: Provenance
     ) -> Iterator[Tokenised]:
         """The document, unless it is blank."""
         checked = self.offsets.fitted(text, annotations)
-        return iter(()) if checked is None else self.from_code_points(text, checked, origin)
+        return iter(()) if checked is None else self.from_code_points(text, checked, provenance)
 
     def from_document(self, document: Document, place: str) -> Iterator[Tokenised]:
         """One that a program gave, with these options' label map, unless it is blank."""
@@ -123,7 +123,9 @@ class DocumentBuilder:
             return
         annotations = [_annotation_of(entity, text, place) for entity in document.entities]
         is_delimited = not isinstance(document, Tokenised) or document.is_delimited
-        for made in self.from_code_points(text, annotations, Origin(place, subject, document.id)):
+        for made in self.from_code_points(
+            text, annotations, Provenance(place, subject, document.id)
+        ):
             yield replace(made, is_delimited=is_delimited)
 
     def retokenise(self, document: Tokenised, tokeniser: Tokeniser, is_viewed: bool) -> Tokenised:
@@ -145,9 +147,9 @@ class DocumentBuilder:
         return self._cut(first, _as_annotations(marked, first.place), "fine")
 
     def from_code_points(
-        self, text: str, annotations: Sequence[Annotation], origin: Origin
+        self, text: str, annotations: Sequence[Annotation], provenance: Provenance
     ) -> Iterator[Tokenised]:
-        place, subject, id = origin
+        place, subject, id = provenance
         check_line(len(text), place)
         blank = Tokenised(text=text, subject=subject, id=id, sentences=(), place=place)
         document = self._cut(blank, self._mapped(annotations), "fine")
@@ -164,8 +166,8 @@ class DocumentBuilder:
             annotations = self._mapped(_as_annotations(document.entities, place))
             return self._cut(document, annotations, document.cut_by)
         sentences = [self.spanned(s.words, s.spans, place) for s in document.sentences]
-        origin = Origin(place, document.subject, document.id)
-        return self.from_sentences(sentences, origin, document.is_delimited)
+        provenance = Provenance(place, document.subject, document.id)
+        return self.from_sentences(sentences, provenance, document.is_delimited)
 
     def _cut(
         self, document: Tokenised, annotations: Sequence[Annotation], tokeniser: Tokeniser

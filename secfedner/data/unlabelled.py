@@ -57,7 +57,7 @@ def read_unlabelled(
 
 def _in_rows(rows: Iterable[Row], builder: DocumentBuilder) -> Iterator[Document]:
     for row in rows:
-        subject = row.origin(builder, is_own_format=True).subject
+        subject = row.provenance(builder, is_own_format=True).subject
         yield Document(text=text_of(row, builder), subject=subject)
 
 

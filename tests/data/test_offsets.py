@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from secfedner import InputError, read
 from secfedner.data.alignment import Annotation, on_gold_words, unaided_words
-from secfedner.data.builder import DocumentBuilder, Origin
+from secfedner.data.builder import DocumentBuilder, Provenance
 from secfedner.data.document import Span
 from secfedner.data.options import ReadOptions, ReadWarnings
 from secfedner.data.tokenise import split_sentences
@@ -139,7 +139,7 @@ def test_every_mark_is_kept_as_it_is_or_counted(text, edges, tokeniser):
     notices = ReadWarnings()
     builder = DocumentBuilder(ReadOptions(offsets="code-points"), notices)
     marks = [Annotation([each], "X", None, "here") for each in ranges]
-    for document in builder.from_text(text, marks, Origin("here")):
+    for document in builder.from_text(text, marks, Provenance("here")):
         kept = {(entity.start, entity.end) for entity in document.entities}
         counted = sum(n for what, n in notices._counts.items() if "tokeniser" not in what)
         assert len(marks) - len(kept & set(ranges)) <= counted

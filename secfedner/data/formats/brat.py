@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from secfedner.data.alignment import Annotation
-from secfedner.data.builder import DocumentBuilder, Origin
+from secfedner.data.builder import DocumentBuilder, Provenance
 from secfedner.data.document import Tokenised
 from secfedner.data.text import lines
 from secfedner.errors import InputError
@@ -19,7 +19,7 @@ _OTHER = re.compile(r"[REAMN#*]\S*\t|#|[REAMN][0-9]+ ")
 
 
 def read_brat(text_path: Path, ann_path: Path, builder: DocumentBuilder) -> Iterator[Tokenised]:
-    origin = Origin(str(text_path), builder.subjects.of_file())
+    provenance = Provenance(str(text_path), builder.subjects.of_file())
     annotations: list[Annotation] = []
     for number, line in lines(builder.text_of(ann_path), ann_path):
         place = f"{ann_path}, line {number}"
@@ -36,7 +36,7 @@ def read_brat(text_path: Path, ann_path: Path, builder: DocumentBuilder) -> Iter
                 f"{place}: this is not a brat annotation. An entity's line has an id such as T1, "
                 "a tab, 'LABEL START END', a tab and its text."
             )
-    yield from builder.from_text(builder.text_of(text_path), annotations, origin)
+    yield from builder.from_text(builder.text_of(text_path), annotations, provenance)
 
 
 def _goes_on(annotation: Annotation) -> bool:

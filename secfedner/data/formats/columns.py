@@ -12,7 +12,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
-from secfedner.data.builder import DocumentBuilder, Origin
+from secfedner.data.builder import DocumentBuilder, Provenance
 from secfedner.data.document import Sentence, Tokenised
 from secfedner.data.tags import BARE, RARE_BARE, TAG_HEADINGS, is_tag_in_file, several_tag_columns
 from secfedner.data.text import SENTENCE_WORDS, check_sentence, lines
@@ -167,7 +167,7 @@ def read_columns(text: str, path: Path, builder: DocumentBuilder) -> list[Tokeni
     is_delimited = has_marks and not has_pieces
     return [
         builder.from_sentences(
-            part.sentences, Origin(part.place, part.subject, part.id), is_delimited
+            part.sentences, Provenance(part.place, part.subject, part.id), is_delimited
         )
         for part in parts
     ]

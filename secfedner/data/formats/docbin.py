@@ -8,7 +8,7 @@ from spacy.tokens import DocBin
 from spacy.vocab import Vocab
 
 from secfedner.data.alignment import Annotation
-from secfedner.data.builder import DocumentBuilder, Origin, through_a_library
+from secfedner.data.builder import DocumentBuilder, Provenance, through_a_library
 from secfedner.data.choices import Layer
 from secfedner.data.document import Tokenised
 from secfedner.data.formats.json_rows import Row
@@ -53,5 +53,5 @@ def read_docbin(content: bytes, path: Path, builder: DocumentBuilder) -> Iterato
         named = Row(fields, place).find(field) if field else None
         subject = builder.subjects.of_row(named, fields, place, is_one_persons_file=True)
         yield from builder.from_code_points(
-            text, marks, Origin(place, subject, document_id(fields))
+            text, marks, Provenance(place, subject, document_id(fields))
         )

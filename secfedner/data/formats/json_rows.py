@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeGuard
 
 from secfedner.data.alignment import Annotation, misfit
-from secfedner.data.builder import DocumentBuilder, Origin
+from secfedner.data.builder import DocumentBuilder, Provenance
 from secfedner.data.document import Sentence, Span, Tokenised
 from secfedner.data.id_fields import document_id
 from secfedner.data.tags import BARE, is_tag_in_file
@@ -52,13 +52,13 @@ class Row(NamedTuple):
                     return value
         return None
 
-    def origin(self, builder: DocumentBuilder, is_own_format: bool = False) -> Origin:
+    def provenance(self, builder: DocumentBuilder, is_own_format: bool = False) -> Provenance:
         name = builder.subjects.field
         named = self.find(name) if name else None
         subject = builder.subjects.of_row(
             named, self.fields, self.place, is_own_format=is_own_format
         )
-        return Origin(self.place, subject, document_id(self.fields))
+        return Provenance(self.place, subject, document_id(self.fields))
 
     @property
     def annotator(self) -> str:
@@ -167,13 +167,16 @@ def read_span_rows(
         if not builder.annotators.wants(row.annotator, row.place):
             continue
         builder.count(_BINARY, row.place, row.fields.get("_is_binary") is True)
-        text, origin = text_of(row, builder), row.origin(builder, is_own_format=format == "jsonl")
+        text, provenance = (
+            text_of(row, builder),
+            row.provenance(builder, is_own_format=format == "jsonl"),
+        )
         is_delimited = row.fields.get("is_document") is not False
         sentences = _given_sentences(row, text, annotations, builder) if format == "jsonl" else []
         if sentences:
-            yield builder.from_sentences(sentences, origin, is_delimited)
+            yield builder.from_sentences(sentences, provenance, is_delimited)
         else:
-            for document in builder.from_text(text, annotations, origin):
+            for document in builder.from_text(text, annotations, provenance):
                 yield replace(document, is_delimited=is_delimited)
 
 
@@ -344,7 +347,7 @@ def read_token_rows(rows: Sequence[Row], builder: DocumentBuilder) -> Iterator[T
         named = [_name(row, tag, names, bare) for tag in tags]
         sentence = builder.sentence([word.strip(" ") for word in words], named, row.place)
         # Nothing says that a row is a whole document.
-        yield builder.from_sentences([sentence], row.origin(builder), is_delimited=False)
+        yield builder.from_sentences([sentence], row.provenance(builder), is_delimited=False)
 
 
 def _first(row: Row, keys: Sequence[str]) -> object:

@@ -20,7 +20,7 @@ def is_label_studio(row: Row) -> bool:
 
 def read_label_studio(rows: Sequence[Row], builder: DocumentBuilder) -> Iterator[Tokenised]:
     for row, text, marks in label_studio_tasks(rows, builder):
-        yield from builder.from_text(text, marks, row.origin(builder))
+        yield from builder.from_text(text, marks, row.provenance(builder))
 
 
 def label_studio_tasks(

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from lxml import etree
 
 from secfedner.data.alignment import Annotation, misfit
-from secfedner.data.builder import DocumentBuilder, Origin, through_a_library
+from secfedner.data.builder import DocumentBuilder, Provenance, through_a_library
 from secfedner.data.choices import is_label_like
 from secfedner.data.delimited import unquoted
 from secfedner.data.document import Tokenised
@@ -133,7 +133,7 @@ def _read_bioc(
         require_whole_words(text, fitting, builder.options.offsets)
         named = fields.get(builder.subjects.field or "")
         subject = builder.subjects.of_row(named, fields, place, is_one_persons_file=True)
-        yield from builder.from_code_points(text, fitting, Origin(place, subject, id or None))
+        yield from builder.from_code_points(text, fitting, Provenance(place, subject, id or None))
 
 
 def _in_joined(
@@ -191,4 +191,4 @@ def read_pubtator(text: str, path: Path, builder: DocumentBuilder) -> Iterator[T
     subjects = builder.subjects
     for name, parts, marks, place in documents:
         subject = subjects.normalised(name, place) if subjects.field == "id" else subjects.of_file()
-        yield from builder.from_text("\n".join(parts), marks, Origin(place, subject, name))
+        yield from builder.from_text("\n".join(parts), marks, Provenance(place, subject, name))

@@ -28,7 +28,7 @@ def read_tab(rows: Sequence[Row], builder: DocumentBuilder) -> Iterator[Tokenise
         for name, own in work.items():
             if builder.annotators.wants(name, row.place):
                 marks = list(_mentions(row, own, layer, builder))
-                yield from builder.from_text(text_of(row, builder), marks, row.origin(builder))
+                yield from builder.from_text(text_of(row, builder), marks, row.provenance(builder))
 
 
 def _work(row: Row) -> dict[str, Any]:

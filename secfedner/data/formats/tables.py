@@ -7,7 +7,7 @@ from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from secfedner.data.builder import DocumentBuilder, Origin
+from secfedner.data.builder import DocumentBuilder, Provenance
 from secfedner.data.delimited import (
     DELIMITERS,
     HEADING_LINES,
@@ -178,7 +178,9 @@ def _documents(
         for row in chain.from_iterable(sentences) if ids else [first]:
             fields = {heading: row.cells[column] for column, heading in ids.items()}
             subject = builder.subjects.of_row(first.subject, fields, row.place)
-        yield builder.from_sentences(made, Origin(place, subject, first.document or None), is_whole)
+        yield builder.from_sentences(
+            made, Provenance(place, subject, first.document or None), is_whole
+        )
 
 
 def _require_one_tag_column(

@@ -11,7 +11,7 @@ import cassis
 from lxml import etree
 
 from secfedner.data.alignment import Annotation, misfit
-from secfedner.data.builder import DocumentBuilder, Origin, through_a_library
+from secfedner.data.builder import DocumentBuilder, Provenance, through_a_library
 from secfedner.data.choices import UNLABELLED, Layer, short_name
 from secfedner.data.document import Tokenised
 from secfedner.data.offsets import require_whole_words
@@ -104,7 +104,7 @@ def _read(
             raise InputError(f"{path}: an entity's offsets do not fit the text. Export it again.")
         require_whole_words(text, marks, builder.options.offsets)
         yield from builder.from_code_points(
-            text, marks, Origin(str(path), builder.subjects.of_file())
+            text, marks, Provenance(str(path), builder.subjects.of_file())
         )
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from secfedner.data.alignment import Annotation
-from secfedner.data.builder import DocumentBuilder, Origin
+from secfedner.data.builder import DocumentBuilder, Provenance
 from secfedner.data.choices import UNLABELLED, Layer, short_name
 from secfedner.data.delimited import unquoted
 from secfedner.data.document import Tokenised
@@ -65,8 +65,8 @@ def read_webanno(text: str, path: Path, builder: DocumentBuilder) -> Iterator[To
         if builder.layers.wants_a_feature_of(kind):
             builder.count(UNLABELLED, path, len(spans[Layer(kind)]))
     labelled = [each for each in marks if each.label]
-    origin = Origin(str(path), builder.subjects.of_file())
-    return builder.from_code_points("\n".join(file.sentences), labelled, origin)
+    provenance = Provenance(str(path), builder.subjects.of_file())
+    return builder.from_code_points("\n".join(file.sentences), labelled, provenance)
 
 
 def _parse(text: str, path: Path) -> _File:

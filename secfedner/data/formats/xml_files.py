@@ -8,7 +8,7 @@ from typing import Any
 from lxml import etree
 
 from secfedner.data.alignment import Annotation
-from secfedner.data.builder import DocumentBuilder, Origin
+from secfedner.data.builder import DocumentBuilder, Provenance
 from secfedner.data.document import Tokenised
 from secfedner.data.id_fields import document_id
 from secfedner.data.text import decode_text
@@ -66,25 +66,25 @@ def read_i2b2(root: Any, path: Path, builder: DocumentBuilder) -> Iterator[Token
         texts, tags = record.findall("TEXT"), record.findall("TAGS")
         if len(texts) != 1:
             raise InputError(f"{place}: there is not exactly one TEXT. Give each note its own.")
-        origin = _origin_of(root, record, place, builder)
+        provenance = _provenance_of(root, record, place, builder)
         text = "".join(texts[0].itertext())
         if tags and (any(map(len, tags)) or not len(texts[0])):
             marks = [m for each in tags for m in _standoff(each, path, builder)]
-            yield from builder.from_text(text, marks, origin)
+            yield from builder.from_text(text, marks, provenance)
         elif len(texts[0]) or record is not root:
             marks = list(_inline(texts[0], 0, path, builder))
-            yield from builder.from_code_points(text, marks, origin)
+            yield from builder.from_code_points(text, marks, provenance)
         else:
             builder.count("Texts left out, since they have no TAGS", place)
 
 
-def _origin_of(root: Any, record: Any, place: str, builder: DocumentBuilder) -> Origin:
+def _provenance_of(root: Any, record: Any, place: str, builder: DocumentBuilder) -> Provenance:
     """From an attribute of the record or of the root, or from an element beside TEXT."""
     fields = {child.tag: child.text for child in record if child.tag not in ("TEXT", "TAGS")}
     fields |= dict(root.items()) | dict(record.items())
     named = fields.get(builder.subjects.field)
     subject = builder.subjects.of_row(named, fields, place, is_one_persons_file=True)
-    return Origin(place, subject or builder.subjects.of_file(), document_id(fields))
+    return Provenance(place, subject or builder.subjects.of_file(), document_id(fields))
 
 
 def _standoff(tags: Any, path: Path, builder: DocumentBuilder) -> Iterator[Annotation]:
