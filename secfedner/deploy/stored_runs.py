@@ -115,7 +115,7 @@ def export_run(
     spec = spec_for(plan, assets.vectors, stored.key, stored.state.census, encoder)
     # Other sites may have spent more than this one, but none more than the plan allows.
     target = plan.target
-    lineage = *assets.ancestors, origin_of(plan, target and target._asdict(), None)
+    lineage = *assets.ancestors, origin_of(plan, folder.facts(), target and target._asdict(), None)
     digest = weights_digest(model.weights)
     home.record().add("exported", plan.digest, round=model.round, model_digest=digest)
     about = TrainingRun(plan, folder.facts(), model.round)

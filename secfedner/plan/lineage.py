@@ -17,6 +17,7 @@ class Origin:
     delta: float | None = None
     subject: str | None = None  # the field that named each document's subject
     first_plan_digest: str | None = None  # of its chain, by which the ledger knows the run
+    is_exposed: bool = False  # it went on with data for which its ε does not hold
 
     def __post_init__(self) -> None:
         if len({self.unit is None, self.epsilon is None, self.delta is None}) > 1:
@@ -42,9 +43,9 @@ def ancestors_of(plan: Settings, recorded: Lineage) -> Lineage:
 
 
 def is_private(ancestors: Lineage) -> bool:
-    return all(origin and origin.epsilon is not None for origin in ancestors)
+    return all(each and each.epsilon is not None and not each.is_exposed for each in ancestors)
 
 
 def adds_up(ancestors: Lineage, unit: str | None) -> bool:
     """Whether each has an ε for this unit. One for a sentence says nothing of a subject."""
-    return all(origin and origin.unit == unit for origin in ancestors)
+    return all(origin and origin.unit == unit and not origin.is_exposed for origin in ancestors)

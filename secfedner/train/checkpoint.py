@@ -16,6 +16,7 @@ from secfedner.models.scoring import CountTable, Scorer, scores_of
 from secfedner.models.storage import load_model, save_model, weights_digest
 from secfedner.plan.lineage import Origin
 from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.rules import Facts, data_refusals
 from secfedner.privacy.budget import Budget
 from secfedner.runs.analysis import Analysis, count_entities
 from secfedner.runs.folder import RunFolder
@@ -172,7 +173,7 @@ class Checkpointer:
         if model is None or not model.steps:
             raise no_step_taken(self._plan, state.round)
         privacy = self._budget.report() | {"inferred": list(job.inferred)} if self._budget else None
-        lineage = *job.facts.ancestors, origin_of(self._plan, privacy, job.subject_field)
+        lineage = *job.facts.ancestors, origin_of(self._plan, job.facts, privacy, job.subject_field)
         spec = replace(spec, encoder=job.encoder, lineage=lineage)
         weights, start = self._final_weights(spec, model.weights)
         save_model(self._folder.model_path, spec, weights, job.assets.vectors_path)
@@ -208,7 +209,9 @@ class Checkpointer:
         self._progress.advance("Round", state.round, self._plan.rounds, "  ".join(details))
 
 
-def origin_of(plan: ResolvedPlan, privacy: dict[str, Any] | None, subject: str | None) -> Origin:
+def origin_of(
+    plan: ResolvedPlan, facts: Facts, privacy: dict[str, Any] | None, subject: str | None
+) -> Origin:
     least = None if plan.vocab == "census" else plan.least_documents
     # A chain of successors is one run, with one ε.
     left = len(plan.continues.left.keys() - set(plan.names)) if plan.continues else 0
@@ -218,6 +221,7 @@ def origin_of(plan: ResolvedPlan, privacy: dict[str, Any] | None, subject: str |
         min_documents=least,
         subject=subject or plan.subject,
         first_plan_digest=plan.first_digest,
+        is_exposed=any(data_refusals(plan, facts)),
     )
     if not privacy:
         return origin

@@ -25,6 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 CAREFUL = {"epsilon": 3.0, "dp_unit": "subject", "dp_units": 5000, "labels": LABELS}
 _PAGES = ("report.html", "audit.html", "model/MODEL_CARD.md")
 NO_DP = Origin("a", 3, 2)
+EXPOSED = Origin("b", 3, None, "subject", 0.5, 1e-6, is_exposed=True)
 
 
 def private(epsilon, unit="subject"):
@@ -104,6 +105,7 @@ def test_taking_a_protection_away_never_improves_the_verdict_or_the_exit_status(
         ({}, {"ancestors": (private(3.0),)}, "limited", "can reach 6"),
         ({}, {"ancestors": (private(8.0),)}, "unprotected", "can reach 11"),
         ({}, {"ancestors": (NO_DP,)}, "unprotected", "earlier"),
+        ({}, {"ancestors": (EXPOSED,)}, "unprotected", "earlier"),
         ({}, {"ancestors": (None,)}, "unprotected", "earlier"),
         ({}, {"ancestors": (private(1.0, "document"),)}, "unprotected", "earlier"),
         ({}, {"ancestors": (Origin("a", 3, 1),)}, "exposed", "occurs once"),

@@ -16,6 +16,7 @@ from runs import DEMO, SITES, private_plan, write_conll
 
 from secfedner import InputError, Plan, Tagger, audit, run, secagg
 from secfedner.models.storage import read_lineage
+from secfedner.plan.lineage import adds_up
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.privacy.account import total_spent
 from secfedner.runs.folder import RunFolder
@@ -110,6 +111,9 @@ def test_a_private_run_that_is_read_anew_stays_within_its_epsilon(released):
     assert audit("private").verdict.level == "exposed"
     for page in ("model/MODEL_CARD.md", "report.html"):
         assert "Exposed: " in Path("private", page).read_text("utf-8")
+    # Nor may a later model count on its ε.
+    lineage = read_lineage(Path("private/model"))
+    assert lineage[-1].is_exposed and not adds_up(lineage, "subject")
 
 
 def test_other_files_are_refused_even_where_the_digests_cannot_be_compared(released):

@@ -19,7 +19,7 @@ WHAT_DP_IS = (
 )
 WEAKER_ANCESTOR = (
     "This model's ε does not cover the text that its ancestors read. An earlier run had no "
-    "differential privacy, or had it for another unit."
+    "differential privacy, had it for another unit, or had data for which its ε does not hold."
 )
 UNITS = {
     "sentence": "The unit of privacy is one sentence. A person who is in several sentences is not "
