@@ -8,10 +8,10 @@ INPUTS := pyproject.toml constraints.txt setup.py $(wildcard secfedner/models/bi
 demo: .venv/.installed
 	$(BIN)/secfedner run --secure-agg
 
-# Many tests start the command or wait for a server, so bytecode and a third process save time.
+# Many tests start the command or wait for a server, so bytecode and four processes save time.
 test: .venv/.installed-dev
 	$(BIN)/python -m compileall -q secfedner
-	$(BIN)/pytest -q -n 3 --dist worksteal
+	$(BIN)/pytest -q -n 4
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

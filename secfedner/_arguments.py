@@ -10,6 +10,8 @@ from secfedner.errors import InputError
 
 # No file system takes more bytes than these.
 _LONGEST_NAME, _LONGEST_PATH = 255, 4095
+# One word with a slash or a suffix is a mistyped path, which the user must be shown.
+_PLAINLY_A_PATH = re.compile(r"-|[\w./-]*(/[a-z][\w-]*|\.[a-z]{3,7})/?", re.ASCII)
 
 
 class WrongTypeError(InputError, TypeError):
@@ -46,11 +48,16 @@ def check_inputs(**inputs: object) -> None:
         if isinstance(value, list | tuple):
             for index, item in enumerate(value):
                 check_inputs(**{f"{name}[{index}]": item})
-        elif isinstance(value, str) and value != "-" and not os.path.lexists(value):
+        elif isinstance(value, str) and _may_be_a_note(value):
             raise InputError(
                 f"`{name}`: no such file or folder. Check the path. A string here is never read "
                 "as text: for that, see `Document` and `Redactor`."
             )
+
+
+def _may_be_a_note(value: str) -> bool:
+    is_plain = len(value) <= _LONGEST_NAME and _PLAINLY_A_PATH.fullmatch(value)
+    return not (is_plain or os.path.lexists(value))
 
 
 def as_path(name: str, value: object) -> Path:

@@ -26,10 +26,11 @@ def load_checkpoint(path: Path, key_path: Path) -> Checkpoint:
     if not path.exists():
         return Checkpoint(SharedState(), {})
     try:
+        # It is opened once, since a running site may replace it at any moment.
         with safe_open(path, "numpy") as file:
             written = file.metadata()
-        check_version(path, int(written["version"]), CHECKPOINT_VERSION)
-        arrays = safetensors.numpy.load_file(path)
+            check_version(path, int(written["version"]), CHECKPOINT_VERSION)
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         checksum = _checksum(arrays, written)
         metadata = upgrade_checkpoint(written, checksum)
         if metadata["sha256"] != checksum:

@@ -131,7 +131,7 @@ def _key_file(key: object) -> Path | None:
     """What was given may be the secret itself, which no error may quote."""
     if key is None:
         return None
-    if isinstance(key, bytes) or not os.path.isfile(as_path("key", key)):  # noqa: PTH113
+    if not (isinstance(key, str | os.PathLike) and os.path.isfile(key)):  # noqa: PTH113
         raise InputError(
             "`key` must be the path of a key file that every executor has. The key itself would "
             "travel in Spark's plan."

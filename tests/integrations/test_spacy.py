@@ -96,6 +96,6 @@ def test_an_error_handler_gets_the_bad_document_and_the_others_go_on(model):
 
 def test_a_bad_setting_is_refused_when_the_component_is_added(model):
     with pytest.raises(InputError, match="no finished model"):
-        spacy.blank("en").add_pipe("secfedner", config={"model": "nowhere"})
+        spacy.blank("en").add_pipe("secfedner", config={"model": "runs/nowhere"})
     with pytest.raises(InputError, match="recall"):
         spacy.blank("en").add_pipe("secfedner", config={"model": str(model), "recall": 99})

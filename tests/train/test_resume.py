@@ -15,7 +15,9 @@ from runs import DEMO, SITES, SMALL, killed_at_its_end, small_plan, write_conll,
 from secfedner import InputError, Tagger, run
 from secfedner._files import write_bytes
 from secfedner.errors import RunError
+from secfedner.runs.checkpoint_file import load_checkpoint, save_checkpoint
 from secfedner.runs.folder import RunFolder
+from secfedner.runs.state import SharedState
 
 
 @pytest.mark.parametrize(
@@ -205,3 +207,15 @@ def test_on_macos_a_file_and_its_folder_are_flushed_past_the_drives_cache(tmp_pa
     full_sync.side_effect = OSError(errno.ENOTSUP, "Operation not supported")
     write_bytes(tmp_path / "shared", b"kept")
     assert (tmp_path / "file").read_bytes() == (tmp_path / "shared").read_bytes() == b"kept"
+
+
+def test_a_checkpoint_that_is_replaced_while_it_is_read_is_not_called_damaged(tmp_path):
+    path, key = tmp_path / "checkpoint", tmp_path / "key"
+    save_checkpoint(path, key, SharedState(), {"step": 1})
+
+    def replace_it(*_):
+        save_checkpoint(path, key, SharedState(total_size=7), {"step": 2})
+
+    with mock.patch("secfedner.runs.checkpoint_file.check_version", replace_it):
+        assert load_checkpoint(path, key).record == {"step": 1}
+    assert load_checkpoint(path, key).record == {"step": 2}
