@@ -3,7 +3,6 @@
 import copy
 import shlex
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ from typing import Any
 from secfedner._arguments import check_inputs, check_switches, optional_path, wrong_type
 from secfedner._download import download_files
 from secfedner._files import PathLike, output_file
-from secfedner._progress import Progress
 from secfedner._spelling import for_the_caller
 from secfedner.data.checks import DataCheck, Part, check_parts, refusals
 from secfedner.data.corpora import CORPORA
@@ -145,7 +143,7 @@ def get_data(
         if not isinstance(value, str):
             raise wrong_type(argument, value, "a string")
     corpus, vectors = CORPORA.get(name), named_vectors.named(name)
-    with display() if progress else nullcontext(Progress()) as shown:
+    with display(progress) as shown:
         if corpus:
             folder = optional_path("out", out) or Path("data", name)
             digests = {file.name: file.sha256 for file in corpus.files}

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -219,7 +219,7 @@ def redact_files(
     loaded = model_of(model, vectors, encoder, device, Occasional() if progress else Progress())
     with ExitStack() as stack:
         notes = [stack.enter_context(note.rereadable()) for note in notes]
-        shown = stack.enter_context(display() if progress else nullcontext(Progress()))
+        shown = stack.enter_context(display(progress))
         job = Redaction(
             options=options,
             corrections=corrections,

@@ -32,12 +32,13 @@ from secfedner.report.rows import (
     verdicts,
     with_sites,
 )
+from secfedner.report.terminal import display
 from secfedner.runs.folder import choose_path, locked_folder, require_only
 from secfedner.runs.notebook import scores_html
 from secfedner.train.compute import ComputeOptions
 from secfedner.train.grid import values_of
 from secfedner.train.grid_request import GridRequest
-from secfedner.train.run import progress_for, run_in
+from secfedner.train.run import run_in
 from secfedner.train.sources import DataPaths
 from secfedner.train.trials import Trial, Trials
 
@@ -217,7 +218,7 @@ def _request_in(folder: Path, asked: GridRequest, resume: bool) -> GridRequest:
 def _compare_in(
     folder: Path, request: GridRequest, account: Account, compute: ComputeOptions, is_shown: bool
 ) -> Comparison:
-    with progress_for(is_shown) as progress:
+    with display(is_shown) as progress:
         trials = Trials(request, folder, account, progress)
         for name, reason in trials.not_run.items():
             progress.warn(f"Not running {name}. {reason}")
@@ -227,7 +228,7 @@ def _compare_in(
         request.save(folder / _REQUEST)
         for number, trial in enumerate(distinct, start=1):
             own = trial.folder_in(folder)
-            with progress_for(is_shown) as progress:
+            with display(is_shown) as progress:
                 progress.notice(f"[{number}/{len(distinct)}] {trial.name}")
                 try:
                     run_in(own, trial.request(account), own.has_run, compute, progress)

@@ -1,7 +1,6 @@
 """`secfedner.run` and `secfedner.distil`: a whole federation on one machine."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -104,7 +103,7 @@ def run(
     request = RunRequest(plan or Plan(), data, assets, Account(dataset, epsilon_limit, no_dp))
     folder = RunFolder.choose(optional_path("out", out), resume)
     compute = ComputeOptions(workers, device, keep_features)
-    with progress_for(progress) as shown:
+    with display(progress) as shown:
         return run_in(folder, request, resume, compute, shown)
 
 
@@ -131,10 +130,6 @@ def distil(
     return run(
         plan, teacher=teacher, unlabelled=unlabelled, site_unlabelled=site_unlabelled, **options
     )
-
-
-def progress_for(is_shown: bool) -> AbstractContextManager[Progress]:
-    return display() if is_shown else nullcontext(Progress())
 
 
 def run_in(
