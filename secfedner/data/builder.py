@@ -27,7 +27,7 @@ from secfedner.data.text import (
     decode_text,
 )
 from secfedner.data.tokenise import Offsets, Tokeniser, split_sentences, words_in
-from secfedner.data.view import reading_view
+from secfedner.data.view import in_view
 from secfedner.errors import InputError
 
 
@@ -93,13 +93,19 @@ class DocumentBuilder:
         stacked = self.spanned(words, spans_from_stacked_tags(tags), place)
         # The rule for overlaps counts characters, so each word stands in as one.
         kept = entities_of("x" * len(words), _as_annotations(stacked.spans, place), self.notices)
-        return replace(stacked, spans=tuple(Span(e.start, e.end, e.label) for e in kept))
+        spans = tuple(Span(e.start, e.end, e.label) for e in kept)
+        overlapping = (span for span in stacked.spans if span not in spans)
+        return replace(stacked, spans=spans, left_out=(*stacked.left_out, *overlapping))
 
     def spanned(self, words: Sequence[str], spans: Sequence[Span], place: str) -> Sentence:
         check_sentence(len(words), place)
         check_word(max(map(len, words)), place)
-        mapped = (Span(s.start, s.end, self._label(s.label, place)) for s in spans)
-        return Sentence(tuple(map(sys.intern, words)), tuple(s for s in mapped if s.label))
+        labelled = [(span, self._label(span.label, place)) for span in spans]
+        return Sentence(
+            tuple(map(sys.intern, words)),
+            tuple(Span(span.start, span.end, label) for span, label in labelled if label),
+            left_out=tuple(span for span, label in labelled if not label),
+        )
 
     def from_sentences(
         self, sentences: Sequence[Sentence], provenance: Provenance, is_delimited: bool
@@ -142,6 +148,7 @@ class DocumentBuilder:
         self.count("Copies of a text, which were merged into one", copies[1].place, len(copies) - 1)
         what = "Merged texts whose copies mark different entities, of which all were taken"
         self.count(what, first.place, len({copy.entities for copy in copies} - {()}) > 1)
+        first = replace(first, left_out=tuple(e for copy in copies for e in copy.left_out))
         if len(marked) == len(first.entities):
             return first
         return self._cut(first, _as_annotations(marked, first.place), "fine")
@@ -167,18 +174,19 @@ class DocumentBuilder:
             return self._cut(document, annotations, document.cut_by)
         sentences = [self.spanned(s.words, s.spans, place) for s in document.sentences]
         provenance = Provenance(place, document.subject, document.id)
-        return self.from_sentences(sentences, provenance, document.is_delimited)
+        made = self.from_sentences(sentences, provenance, document.is_delimited)
+        return replace(made, left_out=(*document.left_out, *made.left_out))
 
     def _cut(
         self, document: Tokenised, annotations: Sequence[Annotation], tokeniser: Tokeniser
     ) -> Tokenised:
         text, place = document.text, document.place
-        entities = entities_of(text, annotations, self.notices)
+        kept = [each for each in annotations if not each.is_ignored]
+        entities = entities_of(text, kept, self.notices)
         has_given_words = document.sentences and not document.cut_by
         cut = _within_given(document, tokeniser) if has_given_words else None
-        read, places = text, entities
-        if document.is_viewed and not has_given_words:
-            read, places = _in_view(text, entities)
+        is_in_view = document.is_viewed and not has_given_words
+        read, places = in_view(text, entities) if is_in_view else (text, entities)
         sentences = fit_sentences(read, places, cut or split_sentences(read, tokeniser), place)
         self.count(
             f"Entities that the {tokeniser} tokeniser cannot match, since they end inside a word "
@@ -190,13 +198,18 @@ class DocumentBuilder:
             document,
             entities=tuple(entities),
             sentences=tuple(sentences),
+            left_out=(*document.left_out, *_left_out(text, annotations, entities)),
             cut_by=tokeniser,
+            is_cut_by_line=bool(has_given_words),
             original=None,
         )
 
     def _mapped(self, annotations: Sequence[Annotation]) -> list[Annotation]:
-        mapped = (each._replace(label=self._label(each.label, each.place)) for each in annotations)
-        return [each for each in mapped if each.label]
+        labels = [self._label(each.label, each.place) for each in annotations]
+        return [
+            each._replace(label=label or _without_spaces(each.label), is_ignored=not label)
+            for each, label in zip(annotations, labels, strict=True)
+        ]
 
     def _label(self, given: str, place: str) -> str:
         """Empty for an entity that is to be left out."""
@@ -248,11 +261,12 @@ def _within_given(document: Tokenised, tokeniser: Tokeniser) -> Iterator[list[Of
         start = end + 1
 
 
-def _in_view(text: str, entities: list[Entity]) -> tuple[str, list[Entity]]:
-    """The text as it is, in the odd case that the view drops an entity's first or last letter."""
-    view = reading_view(text)
-    places = [view.place(entity.start, entity.end) for entity in entities]
-    pairs = list(zip(entities, places, strict=True))
-    if any(view.original(*place) != (entity.start, entity.end) for entity, place in pairs):
-        return text, entities
-    return view.text, [replace(entity, start=start, end=end) for entity, (start, end) in pairs]
+def _left_out(
+    text: str, annotations: Sequence[Annotation], entities: Sequence[Entity]
+) -> Iterator[Entity]:
+    """What was marked and is no entity, since it is mapped to O or overlaps another."""
+    kept = {(entity.start, entity.end, entity.label) for entity in entities}
+    for annotation in annotations:
+        for start, end in annotation.ranges:
+            if annotation.is_ignored or (start, end, annotation.label) not in kept:
+                yield Entity(start, end, annotation.label, text[start:end])

@@ -3,7 +3,7 @@
 import html
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from numbers import Integral
@@ -41,6 +41,8 @@ class Sentence:
     follows: bool = False
     # At a site, the number of its subject, or else of its document. See `with_owners`.
     owner: int = field(default=0, compare=False)
+    # Only on the way from a reader to `join_sentences`, which hands them to the document.
+    left_out: tuple[Span, ...] = field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +123,9 @@ class Tokenised(Document):
     is_delimited: bool = True
     # None if the file gave the words.
     cut_by: Tokeniser | None = None
+    is_cut_by_line: bool = False  # the file gave the sentences, and only the words were cut anew
+    # What was marked but is not trained on, as it is mapped to O or overlaps. It may be a name.
+    left_out: tuple[Entity, ...] = ()
     is_viewed: bool = False  # whether it was cut for a model that takes the reading view
     place: str = "the documents given"
     lacks_named_subject: bool = False  # `--subject` was given, and found nothing for it
@@ -140,22 +145,29 @@ def join_sentences(
     sentences: Sequence[Sentence], subject: str | None = None, is_delimited: bool = True
 ) -> Tokenised:
     """The document for tokenised text: a space between words, and a line for each sentence."""
-    lines, entities, offset = [], [], 0
+    entities: list[Entity] = []
+    left_out: list[Entity] = []
+    lines, offset = [], 0
     for sentence in sentences:
-        before = list(accumulate(map(len, sentence.words), initial=0)) if sentence.spans else []
-        for start, end, label in sentence.spans:
-            first = offset + before[start] + start
-            surface = " ".join(sentence.words[start:end])
-            entities.append(Entity(first, first + len(surface), label, surface))
+        entities += _placed(sentence.spans, sentence.words, offset)
+        left_out += _placed(sentence.left_out, sentence.words, offset)
         lines.append(" ".join(sentence.words))
         offset += len(lines[-1]) + 1
     return Tokenised(
         text="\n".join(lines),
         entities=tuple(entities),
         subject=subject,
-        sentences=tuple(sentences),
+        sentences=tuple(replace(s, left_out=()) if s.left_out else s for s in sentences),
+        left_out=tuple(left_out),
         is_delimited=is_delimited,
     )
+
+
+def _placed(spans: Sequence[Span], words: Sequence[str], offset: int) -> Iterator[Entity]:
+    before = list(accumulate(map(len, words), initial=0)) if spans else []
+    for start, end, label in spans:
+        first, surface = offset + before[start] + start, " ".join(words[start:end])
+        yield Entity(first, first + len(surface), label, surface)
 
 
 def bare_text(document: Document) -> str:

@@ -60,7 +60,7 @@ _NOT_LATIN = re.compile(r"[^\x00-\xff\u2010-\u2027\ufeff]")
 # A fine sentence that is this long ends at any stop. Before that, a stop may be an abbreviation's.
 _LONG_SENTENCE = 100
 _STOPS = frozenset(".!?\u3002\uff01\uff1f")
-_STOP_OR_BREAK = re.compile(f"[{''.join(_STOPS)}\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+STOP_OR_BREAK = re.compile(f"[{''.join(_STOPS)}\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 _CLOSERS = frozenset("\"')]\u2019\u201d")
 
 
@@ -92,7 +92,7 @@ def split_sentences(text: str, tokeniser: Tokeniser = "conll") -> Iterator[list[
     """Yield the word offsets of each sentence."""
     words = list(words_in(text, 0, len(text), tokeniser))
     # Most words neither end a sentence nor could begin one, and are passed over.
-    marks = (bisect_left(words, (mark.start(),)) for mark in _STOP_OR_BREAK.finditer(text))
+    marks = (bisect_left(words, (mark.start(),)) for mark in STOP_OR_BREAK.finditer(text))
     first, at, stopped, count = 0, -1, False, len(words)
     while True:
         at = at + 1 if stopped else next((mark for mark in marks if mark > at), count)

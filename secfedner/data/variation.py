@@ -20,6 +20,11 @@ def forms_for(draws: NDArray[np.float64], variation: float) -> NDArray[np.int64]
     return (np.searchsorted(np.cumsum(_SHARES) * variation, draws, side="right") + 1) % 4
 
 
+def form_shares(variation: float) -> NDArray[np.float64]:
+    """How often each form is taken. With no variation there is one form."""
+    return np.append(1 - variation, _SHARES * variation) if variation else np.ones(1)
+
+
 def with_every_form(sentences: Sequence[Sentence]) -> list[Sentence]:
     """Form f of sentence i is at f * len(sentences) + i, and keeps its owner."""
     lower, upper = _recaser(str.lower), _recaser(str.upper)

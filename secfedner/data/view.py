@@ -6,9 +6,12 @@ wrap becomes a space. The lines of a form or a list stay apart, whatever their l
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import regex
+
+from secfedner.data.document import Entity
 
 Edit = tuple[int, int, str]
 
@@ -125,3 +128,13 @@ def _unwrap(text: str, start: int, end: int) -> Edit:
     first = text[end]
     is_split = last.isalpha() and first.isalpha() and not (last.islower() and first.isupper())
     return start - is_split, end, ""
+
+
+def in_view(text: str, entities: Sequence[Entity]) -> tuple[str, Sequence[Entity]]:
+    """The text as it is, in the odd case that the view drops an entity's first or last letter."""
+    view = reading_view(text)
+    places = [view.place(entity.start, entity.end) for entity in entities]
+    pairs = list(zip(entities, places, strict=True))
+    if any(view.original(*place) != (entity.start, entity.end) for entity, place in pairs):
+        return text, entities
+    return view.text, [replace(entity, start=start, end=end) for entity, (start, end) in pairs]

@@ -56,7 +56,7 @@ def train(
         check_plan(nats, plan, seconds)
         if not folder.has_run:
             job.set_up(folder, data, {}, budget, {name: secrets.token_bytes(TRAINING_SECRET_BYTES)})
-        job.encode(compute, progress, name == plan.names[0])
+        job.encode(folder, [name], compute, progress)
         book = Checkpointer(job, folder, budget, progress)
         setup = book.site_setup(name, member.identity.export(), corpus.holdings[0], compute.device)
         setup = replace(setup, held_out=corpus.test or corpus.dev, carried=carried)

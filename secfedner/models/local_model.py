@@ -22,6 +22,7 @@ from secfedner.plan.sections import NetworkConfig, TrainingConfig
 from secfedner.vocab.census import CensusTable
 from secfedner.vocab.encoder.encoder import Encoder
 from secfedner.vocab.hashing import HashedTable, WordHasher
+from secfedner.vocab.stand_ins.drawing import StandIns
 from secfedner.vocab.vectors import Vectors
 from secfedner.vocab.words import Table, Vocabulary
 
@@ -148,8 +149,9 @@ class ModelSpec:
     census: bytes | None = field(repr=False)
     tokeniser: Tokeniser
     encoder: Encoder | None = None
-    # At the site that trains with it. This is no part of a saved model.
+    # These two are for the site that trains with it, and are no part of a saved model.
     unannotated: tuple[str, ...] = ()
+    stand_ins: StandIns | None = None
     lineage: Lineage = (None,)  # of a stored model: the runs that trained it
     # Whether it was trained on varied case and wrapping. It then takes the reading view.
     is_varied: bool = False

@@ -7,11 +7,12 @@ part, or that the data will decide. --help imports this, so it must import nothi
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from secfedner.data.generated.kinds import known_locale
 from secfedner.data.options import ReadOptions, SiteSettings, setting
 from secfedner.data.text import MOST_LABELS
+from secfedner.plan.stand_ins import spelt_stand_ins
 
 # The headings in --help.
 DATA, VOCABULARY, TRAINING = "data", "vocabulary", "training"
@@ -27,7 +28,7 @@ ONLY_BILSTM = (
 )
 PRIVACY_SETTINGS = (
     *("delta", "dp_unit", "dp_noise", "dp_units", "sample_rate", "clip_norm", "noise_multiplier"),
-    *("warm_start", "locale", "warm_labels", "examples_digest"),
+    *("warm_start", "warm_labels", "examples_digest"),
 )
 ONLY_SIMULATED = ("clients", "split", "simulate_dropout", "preset", "secure_agg")
 
@@ -92,10 +93,21 @@ class Fields(ReadOptions):
         None, "how text is split into words: fine, or conll for CoNLL-2003's rules (default: "
         "conll if all training files are already split into words, otherwise fine)",
         flag="KIND", group=VOCABULARY)
+    stand_ins: Annotated[str, BeforeValidator(spelt_stand_ins)] = setting(
+        "on", "train on stand-ins in place of annotated identifiers: on (default); all, which "
+        "replaces common places and organisations too; off, to compare with published scores; or "
+        "a kind for some labels, as in WHO=person,DRUG=none",
+        flag="MODE", group=VOCABULARY)
+    locale: Annotated[str, AfterValidator(known_locale)] | None = setting(
+        None, "the text's language and country, such as en_GB, for stand-ins and generated notes "
+        "(default: told from the text; with --epsilon or in a deployment, es_ES if the labels "
+        "have Spanish names, otherwise en_US)",
+        flag="NAME", group=VOCABULARY)
     min_documents: int = setting(
         1, "protect rare words: a word trains its own rows of the hashed table only if M of a "
-        "site's documents, or with --subject M of its subjects, contain it (default 2); not used "
-        "with --epsilon, unless the unit is the site",
+        "site's documents, or with --subject M of its subjects, contain it, or if it is a common "
+        "word (default 10; with --stand-ins off 2, and no word is exempt); not used with "
+        "--epsilon, unless the unit is the site",
         flag="M", group=VOCABULARY, ge=1, le=10**9)
     census_min_sites: int | None = setting(
         None, "with --vocab census, the number of sites that must use a word for it to enter the "
@@ -218,10 +230,6 @@ class Fields(ReadOptions):
         None, "the number of generated notes to train on first, which costs no ε (default for the "
         "linear model: 4000; 1500 with --vectors; 400 with --encoder)",
         flag="N", group=PRIVACY, ge=0, le=100_000)
-    locale: Annotated[str, AfterValidator(known_locale)] | None = setting(
-        None, "the language and country of the generated notes (default: es_ES if the labels have "
-        "Spanish names, otherwise en_US)",
-        flag="NAME", group=PRIVACY)
     warm_labels: dict[str, str] | None = setting(None, "the label of each generated kind")
 
     silence_seconds: int | None = setting(None, "when a silent site is away", ge=1, le=10**6)
@@ -238,6 +246,8 @@ class Fields(ReadOptions):
     encoder_digest: _Digest | None = None
     encoder_dimension: int | None = Field(None, ge=1, le=2**14)
     examples_digest: _Digest | None = None
+    stand_in_kinds: dict[str, str] | None = None  # by label
+    common_words_digest: _Digest | None = None
     noise_multiplier: float | None = Field(None, gt=0)
     roster: dict[str, _Digest] | None = None
     authority: _Digest | None = None

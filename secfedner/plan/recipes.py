@@ -79,6 +79,10 @@ class Case:
         return "preset" in self.values
 
     @property
+    def has_stand_ins(self) -> bool:
+        return bool(self.values.get("stand_ins") != "off")
+
+    @property
     def is_one_site(self) -> bool:
         return self.values.get("clients") == 1
 
@@ -209,8 +213,13 @@ RECIPES = (
            {"vocab": _vocabulary}),
     Recipe("census", lambda case: case.values["vocab"] == "census",
            {"census_min_sites": 3, "census_max_words": 100_000, "table_dimension": 48}),
+    Recipe("paper's text", lambda case: case.is_preset,
+           {"stand_ins": "off"}),
+    Recipe("stand-ins", lambda case: case.labels and case.has_stand_ins,
+           {"locale": lambda case: usual_locale(case.labels)}),
+    # Real names need rows of their own to be learnt well, so without stand-ins the bar is low.
     Recipe("rare words", lambda case: case.is_hashed and not case.samples_units,
-           {"min_documents": 2}),
+           {"min_documents": lambda case: 10 if case.has_stand_ins else 2}),
 
     Recipe("bilstm", lambda case: not (case.is_linear or case.samples_units),
            BILSTM_TRAINING),

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from secfedner.data.common_words import common_words_digest
 from secfedner.data.tokenise import Tokeniser
 from secfedner.plan.plan import Plan
 from secfedner.plan.recipes import Case
@@ -30,6 +31,7 @@ class DataSummary:
     has_documents: bool | None = None  # of several sentences
     sentences: int | None = None
     words: int | None = None
+    locale: str | None = None  # of the text's language, if that is clear
 
 
 def resolve(
@@ -47,7 +49,12 @@ def resolve(
         "roster": {name: key.hex() for name, key in roster.items()},
         "authority": authority,
         "tokeniser": plan.tokeniser or "conll",
+        "stand_in_kinds": None,
+        "common_words_digest": None,
     }
+    if plan.has_stand_ins and plan.locale:
+        own["stand_in_kinds"] = plan.label_kinds
+        own["common_words_digest"] = common_words_digest(plan.locale)
     if authority:
         own["silence_seconds"] = plan.silence_seconds or _SILENCE_SECONDS
         own["stage_seconds"] = plan.stage_seconds or _STAGE_SECONDS
@@ -77,6 +84,9 @@ def complete(asked: Plan, data: DataSummary, pins: Pins) -> Plan:
         found["split"] = "uniform"
     if plan.encoder_digest and data.has_documents is False and not (plan.epsilon or plan.authority):
         found["encoder_context"] = "sentence"
+    # Under differential privacy, one unit must not choose the others' stand-ins.
+    if plan.has_stand_ins and not plan.epsilon:
+        found["locale"] = data.locale
     if plan.sampled_unit and data.units:
         found["dp_units"] = max(rough(data.units), 10)
     # Every party sees the plan, so it has the count only where that changes a default.

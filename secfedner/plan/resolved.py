@@ -28,6 +28,7 @@ from secfedner.plan.sections import (
     section_of,
 )
 from secfedner.plan.settings import Settings
+from secfedner.plan.stand_ins import KINDS
 from secfedner.privacy.noise import DPConfig
 from secfedner.secagg import Terms
 
@@ -105,6 +106,14 @@ class ResolvedPlan(Settings):
     @property
     def names(self) -> tuple[str, ...]:
         return self.terms.names
+
+    @property
+    def label_kinds(self) -> dict[str, str]:
+        """As they were when the plan was made, whatever this release would choose."""
+        if not self.has_stand_ins or self.stand_in_kinds is None:
+            return super().label_kinds
+        stored = {label: kind for label, kind in self.stand_in_kinds.items() if kind in KINDS}
+        return dict.fromkeys(self.labels or (), "other") | stored
 
     @cached_property
     def terms(self) -> Terms:

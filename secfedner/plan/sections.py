@@ -16,6 +16,16 @@ Section = TypeVar("Section")
 
 
 @dataclass(frozen=True)
+class StandInConfig:
+    """What a site replaces before it trains, and from which lists."""
+
+    label_kinds: dict[str, str]
+    replaces_common: bool
+    locale: str
+    common_words_digest: str | None  # None until the plan is resolved
+
+
+@dataclass(frozen=True)
 class DataConfig:
     """How the text is cut, varied and shared among the sites."""
 
@@ -31,10 +41,13 @@ class DataConfig:
     variation: float  # with any, raw text is read through the reading view
     is_varied_once: bool  # and not anew each time that local training takes a sentence
     memory: float
+    stand_ins: StandInConfig | None
 
     @classmethod
     def of(cls, plan: Settings) -> Self:
         unannotated = {name: site.unannotated or () for name, site in (plan.sites or {}).items()}
+        if not plan.labels:
+            raise lacks("labels")
         return section_of(
             cls,
             plan,
@@ -42,6 +55,7 @@ class DataConfig:
             unannotated=unannotated,
             subject=None if parse_subject(plan.subject).is_none else plan.subject,
             is_varied_once=bool(plan.sampled_unit or plan.encoder_digest),
+            stand_ins=section_of(StandInConfig, plan) if plan.has_stand_ins else None,
         )
 
 

@@ -11,6 +11,7 @@ from secfedner.data.options import SiteSettings, explain
 from secfedner.errors import InputError
 from secfedner.plan.fields import ONLY_BILSTM, Fields
 from secfedner.plan.recipes import Case
+from secfedner.plan.stand_ins import kinds_for, parse_stand_ins
 
 
 class DPTarget(NamedTuple):
@@ -57,6 +58,20 @@ class Settings(Fields):
     @property
     def trains_a_table(self) -> bool:
         return self.vocab not in ("public", "encoder")
+
+    @property
+    def has_stand_ins(self) -> bool:
+        return self.stand_ins != "off"
+
+    @property
+    def replaces_common(self) -> bool:
+        """Whether common places and organisations get stand-ins too."""
+        return parse_stand_ins(self.stand_ins).mode == "all"
+
+    @property
+    def label_kinds(self) -> dict[str, str]:
+        """Each label's kind of stand-in. One that stays as written has `none`."""
+        return kinds_for(self.labels or (), self.stand_ins)
 
     @property
     def least_documents(self) -> int | None:
@@ -125,6 +140,7 @@ class Settings(Fields):
         if self.teacher and (self.initial_model or self.encoder_digest):
             raise InputError("A student has no initial model and no encoder. Leave those out.")
         self._check_model()
+        self._check_stand_ins()
         self._check_warm_start()
         # Until the number of sites is given, the data may still decide it.
         if "clients" not in self._given:
@@ -162,6 +178,16 @@ class Settings(Fields):
                     f"The linear model has no use for {name}, which is the Bi-LSTM's. Leave it "
                     "out, or give --model bilstm."
                 )
+
+    def _check_stand_ins(self) -> None:
+        maps = [self.label_map, *(site.label_map for site in (self.sites or {}).values())]
+        ignored = [old for each in maps for old, new in (each or {}).items() if new == "O"]
+        unknown = parse_stand_ins(self.stand_ins).chosen.keys() - {*(self.labels or ()), *ignored}
+        if self.labels and unknown:
+            raise InputError(
+                f"--stand-ins has {min(unknown)[:40]!r}, which is not among the labels: "
+                f"{', '.join(self.labels)}. Use a label's name after mapping."
+            )
 
     def _check_warm_start(self) -> None:
         if (self.warm_start or self.examples_digest) and self.initial_model:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
+from secfedner.data.common_words import language_of
 from secfedner.data.document import (
     Sentence,
     Tokenised,
@@ -23,6 +24,9 @@ from secfedner.plan.sections import DataConfig
 from secfedner.plan.settings import Settings
 from secfedner.train.dataset import Dataset
 from secfedner.train.overlaps import Overlaps, find_overlaps
+from secfedner.vocab.stand_ins.blanking import blanked
+from secfedner.vocab.stand_ins.drawing import Seed, StandIns
+from secfedner.vocab.stand_ins.rules import Rules
 
 _WHOLE = "documents, which stay whole unless you give --encoder-context sentence"
 _NO_CONTEXT = (
@@ -32,17 +36,27 @@ _NO_CONTEXT = (
 
 
 class Holding(NamedTuple):
-    """A site's sentences, and the sizes of its units of privacy, which lie one after another."""
+    """A site's sentences, and the sizes of its units of privacy, which lie one after another.
+
+    With stand-ins, the sentences have blanks where the protected words were.
+    """
 
     sentences: Sequence[Sentence]
     unit_sizes: Sequence[int] = ()
+
+    def as_read(self, config: DataConfig, seed: Seed) -> Sequence[Sentence]:
+        """What a clipper or an encoder reads is fixed, so its blanks are filled here, and once."""
+        if not (config.stand_ins and config.is_varied_once):
+            return self.sentences
+        sizes = self.unit_sizes or list(map(len, passages_of(self.sentences)))
+        return StandIns(config.stand_ins.locale).filled(self.sentences, sizes, seed)
 
 
 @dataclass(frozen=True)
 class Corpus:
     """What the sites train on and are scored on, with what is known about it."""
 
-    sites: list[list[Sentence]]
+    sites: list[list[Sentence]]  # with blanks, if the plan has stand-ins
     dev: list[Sentence]
     test: list[Sentence]
     synthetic: bool
@@ -52,7 +66,8 @@ class Corpus:
     shown: dict[str, str]  # each site's own name, by its key
     by_site: Sequence[Dataset]
     scored: list[Tokenised]  # the documents of `test`, or else of `dev`
-    trained: list[Tokenised]
+    trained: list[Tokenised]  # as they were read
+    subjects: list[int]  # or else documents: how many each group of the data set has
     overlaps: Overlaps
 
     @property
@@ -61,9 +76,13 @@ class Corpus:
 
     def digests(self, plan: Settings) -> dict[str, str]:
         """To notice changed data on resuming. They stay in the run folder, beside the keys."""
-        parts = {"training": self.sites, "dev": [self.dev], "test": [self.test]}
-        owners = [[sentence.owner for sentence in site] for site in self.sites]
-        grouping = owners if plan.counts_documents else self.unit_sizes
+        # Blanks would hide a changed name, and where they fall may change with a library.
+        sites = [sentences_of(self.trained)] if plan.has_stand_ins else self.sites
+        parts = {"training": sites, "dev": [self.dev], "test": [self.test]}
+        owners = [[sentence.owner for sentence in site] for site in sites]
+        grouping: object = owners if plan.counts_documents else self.unit_sizes
+        if plan.has_stand_ins:
+            grouping = [owners, self.subjects]
         units = hashlib.sha256(json.dumps(grouping).encode()).hexdigest()
         digests = {name: digest_of(groups) for name, groups in parts.items()}
         return digests | {"training": f"{digests['training']}-{units}"}
@@ -72,16 +91,20 @@ class Corpus:
 def partition(data: Dataset, config: DataConfig) -> Corpus:
     """The data must be `tokenised` for this configuration."""
     _check_labels(data.labels(), config)
-    groups, dev, test = list(map(with_owners, data.groups)), data.dev, data.test
+    groups, dev, test = [_owned(group, config) for group in data.groups], data.dev, data.test
     has_context = config.encoder_context == "document"
-    if has_context:
-        groups = [list(map(in_context, group)) for group in groups]
     if has_context or config.memory:
         dev, test = list(map(in_context, dev)), list(map(in_context, test))
-    sites, unit_sizes = _split(groups, config)
+    if config.stand_ins:
+        # Before all else, so that no split, count or variation depends on a name's spelling.
+        rules, unit = Rules(config.stand_ins), config.sampled_unit
+        safe = [_owned(blanked(group, rules, unit), config) for group in data.groups]
+    sites, unit_sizes = _split(safe if config.stand_ins else groups, config)
     held_out = [*dev, *test, *chain(*data.site_devs, *data.site_tests)]
     overlaps = find_overlaps(groups, held_out, config.sampled_unit)
     warnings = data.warnings(config)
+    if config.stand_ins:
+        warnings += _other_language(data, config.stand_ins.locale)
     if has_context and not data.has_documents:
         warnings.append(_NO_CONTEXT)
     facts = Facts(
@@ -111,8 +134,24 @@ def partition(data: Dataset, config: DataConfig) -> Corpus:
         by_site=data.by_site(),
         scored=test or dev,
         trained=[*chain(*groups)],
+        subjects=[len({sentence.owner for sentence in sentences_of(group)}) for group in groups],
         overlaps=overlaps,
     )
+
+
+def _other_language(data: Dataset, locale: str) -> list[str]:
+    likely = data.likely_locale
+    if likely is None or language_of(likely) == language_of(locale):
+        return []
+    return [
+        f"The stand-ins and the common words are those of {locale}, but the text reads like "
+        f"{likely}, which costs accuracy. Give the plan the text's --locale."
+    ]
+
+
+def _owned(documents: list[Tokenised], config: DataConfig) -> list[Tokenised]:
+    owned = with_owners(documents)
+    return list(map(in_context, owned)) if config.encoder_context == "document" else owned
 
 
 def _counts_sentences(documents: list[Tokenised]) -> bool:

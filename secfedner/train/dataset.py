@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from typing import Self
 
 from secfedner.data.checks import Part, own_names, refusals, warnings_for
+from secfedner.data.common_words import likely_locale
 from secfedner.data.demo import generate_demo
-from secfedner.data.document import Tokenised, labels_of, sentences_of
+from secfedner.data.document import Tokenised, iob2, labels_of, sentences_of
 from secfedner.data.options import ReadOptions, ReadWarnings, read_options
 from secfedner.data.partition import units_of
 from secfedner.data.reading import Source, read_source, retokenise
@@ -19,6 +21,7 @@ from secfedner.plan.settings import Settings
 from secfedner.train.sources import DataPaths
 
 DEMO_SITES = 4
+_SAMPLED_SENTENCES = 5000
 # Gives the unlabelled text that is not among these documents, with a teacher's entities.
 Label = Callable[[Source, ReadOptions, ReadWarnings, list[Tokenised], bool], list[Tokenised]]
 
@@ -101,6 +104,14 @@ class Dataset:
     def has_documents(self) -> bool:
         return any(d.is_delimited and len(d.sentences) > 1 for group in self.groups for d in group)
 
+    @cached_property
+    def likely_locale(self) -> str | None:
+        """Told from the words outside the entities."""
+        sentences = sentences_of(chain(*self.groups))
+        sample = sentences[:: len(sentences) // _SAMPLED_SENTENCES + 1]
+        tagged = (zip(s.words, iob2(len(s.words), s.spans), strict=True) for s in sample)
+        return likely_locale(word for word, tag in chain(*tagged) if tag == "O")
+
     def summary(self, sampled_unit: str | None) -> DataSummary:
         units = sum(len(units_of(g, sampled_unit)) for g in self.groups) if sampled_unit else None
         sentences = sentences_of(chain(*self.groups))
@@ -113,6 +124,7 @@ class Dataset:
             has_documents=self.has_documents,
             sentences=len(sentences),
             words=sum(len(sentence.words) for sentence in sentences),
+            locale=self.likely_locale,
         )
 
     def labels(self) -> tuple[str, ...]:

@@ -23,6 +23,7 @@ from secfedner.plan.fields import LOCAL_TRAINING, ONLY_BILSTM, PRIVACY_SETTINGS
 from secfedner.plan.plan import Plan
 from secfedner.plan.resolve import resolve_simulation
 from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.stand_ins import parse_stand_ins
 from secfedner.runs.digests import is_digest_of, keyed
 from secfedner.runs.folder import RunFolder
 from secfedner.runs.gains import Estimate, Gain, load_gains, save_gains
@@ -39,7 +40,7 @@ from secfedner.vocab.encoder.encoder import Encoder
 
 # With fewer subjects or documents than this, their spread says little, so sentences are resampled.
 _FEWEST_OWNERS = 10
-_PUBLIC = ("vectors_digest", "vectors_dimension", "tokeniser", "seed")
+_PUBLIC = ("vectors_digest", "vectors_dimension", "tokeniser", "seed", "locale")
 _SIZES = ("table_rows", *(name for name in ONLY_BILSTM if name != "memory"))
 _RECIPE = (*LOCAL_TRAINING, "rounds", "global_step", "global_learning_rate", "global_momentum")
 
@@ -109,17 +110,25 @@ class Federated:
         """The plan of a run at this one site, with the federation's public inputs."""
         given = self.plan.model_dump(exclude_none=True)
         public = {n: v for n, v in given.items() if n in _PUBLIC or n.startswith("encoder_")}
-        draft = Plan.draft(**public | own | {"variation": self.plan.data.variation})
+        # The plan's `stand_ins` may name a label that this site lacks, or one that is mapped to O.
+        public |= {"variation": self.plan.data.variation, "stand_ins": self._stand_ins(site)}
+        draft = Plan.draft(**public | own)
         plan, _ = resolve_simulation(draft, site.summary(None), {})
         return plan, partition(site, plan.data)
+
+    def _stand_ins(self, site: Dataset) -> str:
+        mode, chosen = parse_stand_ins(self.plan.stand_ins)
+        return ",".join([mode, *(f"{n}={chosen[n]}" for n in site.labels() if n in chosen)])
 
     def _trained(
         self, plan: ResolvedPlan, spec: ModelSpec, corpus: Corpus, start: Weights, task: str
     ) -> Weights:
+        seed, holding = (plan.seed, 0), corpus.holdings[0]
         if spec.encoder:
-            texts = text_of(corpus.sites[0]), unaided_text(corpus.dev), unaided_text(corpus.test)
+            read = holding.as_read(plan.data, seed)
+            texts = text_of(read), unaided_text(corpus.dev), unaided_text(corpus.test)
             spec.encoder.prepare(texts, self.compute.threads, self.compute.device, self.progress)
-        trainer = trainer_for(plan, spec, (plan.seed, 0), corpus.holdings[0], self.compute.device)
+        trainer = trainer_for(plan, spec, seed, holding, self.compute.device)
         model = GlobalModel.initial(start.copy())
         for round in range(1, plan.rounds + 1):
             global_step(model, trainer.delta(model.weights, round), plan.optimizer, spec.model.head)
@@ -178,6 +187,7 @@ def gain_in_deployment(
 def _settings_for_one(plan: ResolvedPlan) -> dict[str, Any]:
     """A lone site's defaults, but for what the plan's author chose. It needs no noise or census."""
     kinds = "vocab", "clients", "labels", "model", "preset", "words", "epsilon", *PRIVACY_SETTINGS
+    kinds += ("stand_ins", "label_map", "sites")
     stored = plan.model_dump(exclude_none=True)
     public = {n: v for n, v in stored.items() if n in kinds or n.startswith(("vectors", "encoder"))}
     usual = Plan.draft(**public)

@@ -39,6 +39,7 @@ from secfedner.train.distil import Teacher
 from secfedner.train.request import RunRequest, check_account, check_site_tests
 from secfedner.train.schedule import Schedule
 from secfedner.train.sources import DataPaths
+from secfedner.train.updates import public_seed
 from secfedner.train.warm_start import check_examples, public_sentences
 from secfedner.vocab.encoder.encoder import Encoder
 
@@ -72,7 +73,8 @@ class Job:
     def warnings(self) -> list[str]:
         least = self.plan.least_documents or 1
         fewest = min(len({sentence.owner for sentence in site}) for site in self.corpus.sites)
-        if not 0 < fewest < least:
+        # With stand-ins, common words write to the table at any site.
+        if self.plan.has_stand_ins or not 0 < fewest < least:
             return self.corpus.warnings
         idle = (
             f"A site has fewer than {least} subjects or documents, so it never writes to the "
@@ -100,12 +102,19 @@ class Job:
             encoder=self.encoder,
         )
 
-    def encode(self, compute: ComputeOptions, progress: Progress, is_first: bool = True) -> None:
+    def encode(
+        self, folder: RunFolder, names: Sequence[str], compute: ComputeOptions, progress: Progress
+    ) -> None:
         """Fill the encoder's cache, if there is one, with all that these sites will read."""
-        if self.encoder:
-            held_out = map(unaided_text, (self.corpus.dev, self.corpus.test))
-            texts = map(text_of, (*self.corpus.sites, self.public if is_first else ()))
-            self.encoder.prepare([*texts, *held_out], compute.threads, compute.device, progress)
+        if not self.encoder:
+            return
+        read = [
+            holding.as_read(self.plan.data, folder.training_secret(n) or public_seed(self.plan, n))
+            for n, holding in zip(names, self.corpus.holdings, strict=True)
+        ]
+        held_out = map(unaided_text, (self.corpus.dev, self.corpus.test))
+        texts = map(text_of, (*read, self.public if self.plan.names[0] in names else ()))
+        self.encoder.prepare([*texts, *held_out], compute.threads, compute.device, progress)
 
     @contextmanager
     def budget(self, sites: Sequence[str]) -> Iterator[Budget | None]:

@@ -184,7 +184,7 @@ def _finish(
         introduce(job, folder, compute, progress)
         if job.earlier:
             upgrade_simulation(job, data, folder, progress)
-        job.encode(compute, progress)
+        job.encode(folder, job.plan.names, compute, progress)
         result = simulate(job, folder, budget, compute, progress)
     folder.erase_simulation()
     gains = gains_in_simulation(job, folder, compute, progress)

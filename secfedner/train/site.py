@@ -18,7 +18,7 @@ from secfedner import secagg
 from secfedner.data.document import Sentence
 from secfedner.errors import InputError, ProtocolError, RunError
 from secfedner.models.kinds import model_for, spec_for
-from secfedner.models.local_model import LocalModel, ModelSpec, Seed, Weights
+from secfedner.models.local_model import LocalModel, ModelSpec, Weights
 from secfedner.models.scoring import Counts, Scorer
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.runs.state import GlobalModel, SharedState
@@ -39,11 +39,12 @@ from secfedner.train.schedule import (
     WarmStart,
 )
 from secfedner.train.server_optimizer import global_step
-from secfedner.train.updates import Integers, Updates, average, quantise, updates_for
+from secfedner.train.updates import Integers, Updates, average, public_seed, quantise, updates_for
 from secfedner.train.warm_start import warm_change
 from secfedner.vocab.census import check_announcement, site_table, word_count
 from secfedner.vocab.encoder.encoder import Encoder
 from secfedner.vocab.hashing import WordHasher
+from secfedner.vocab.stand_ins.blanks import has_blank
 from secfedner.vocab.vectors import Vectors
 
 _MOST_REFUSED = 10
@@ -123,7 +124,7 @@ class FederatedSite:
             case WarmStart():
                 return self._give(step, self._warm_part())
             case Census():
-                words = (word for sentence in sentences for word in sentence.words)
+                words = (word for each in sentences for word in each.words if not has_blank(word))
                 hasher = WordHasher(self.vocabulary_key())
                 return self._give(step, site_table(words, hasher, step.max_words))
             case Handover():
@@ -386,10 +387,6 @@ class FederatedSite:
                 "folder, or start a new federation."
             )
         return log
-
-
-def public_seed(plan: ResolvedPlan, name: str) -> Seed:
-    return plan.seed, plan.names.index(name)
 
 
 def _reply(answer: secagg.Step, warning: str | None = None) -> Reply:

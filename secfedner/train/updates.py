@@ -1,5 +1,7 @@
 """What a site gives to a round's sum, and what the opened sum means, with and without DP."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,6 +11,7 @@ from secfedner.plan.resolved import ResolvedPlan
 from secfedner.privacy.noise import DPConfig, Mechanism, SecretRandom, clipped
 from secfedner.runs.state import GlobalModel
 from secfedner.train.corpus import Holding
+from secfedner.vocab.stand_ins.drawing import StandIns
 
 Integers = NDArray[np.int32]
 
@@ -116,6 +119,11 @@ class PrivateUpdates:
 Updates = WeightedUpdates | PrivateUpdates
 
 
+def public_seed(plan: ResolvedPlan, name: str) -> Seed:
+    """Of a site that has no training secret."""
+    return plan.seed, plan.names.index(name)
+
+
 def updates_for(
     plan: ResolvedPlan, spec: ModelSpec, seed: Seed, holding: Holding, total_size: int, device: str
 ) -> Updates:
@@ -136,7 +144,7 @@ def units_for(
 ) -> SampledUnits | WholeSite:
     """Sampled units stay on the CPU, where a sentence's bits are known not to depend on others."""
     if plan.data.sampled_unit:
-        clipper = spec.model.clipper(spec, holding.sentences, holding.unit_sizes)
+        clipper = spec.model.clipper(spec, holding.as_read(plan.data, seed), holding.unit_sizes)
         return SampledUnits(clipper, privacy)
     return WholeSite(trainer_for(plan, spec, seed, holding, device))
 
@@ -146,4 +154,6 @@ def trainer_for(
 ) -> LocalTrainer:
     if plan.training is None:
         raise RunError("A plan that samples units has no local training. This is a bug.")
-    return spec.model.trainer(spec, holding.sentences, plan.training, seed, device)
+    config = plan.data.stand_ins
+    spec = replace(spec, stand_ins=StandIns(config.locale) if config else None)
+    return spec.model.trainer(spec, holding.as_read(plan.data, seed), plan.training, seed, device)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from secfedner.vocab.hashing import WordHasher, normal_form, shape
 from secfedner.vocab.patterns import LANGUAGES, PatternRecognisers
-from secfedner.vocab.words import CROWD, count_owners, numbered
+from secfedner.vocab.words import CROWD, Exemption, count_owners, numbered
 
 Hashes = NDArray[np.uint64]
 Indices = NDArray[np.int64]
@@ -111,17 +111,21 @@ class ContextFeatures:
             row[:] = (self._hashes(template) >> np.uint64(32)) % np.uint64(size)
         return np.ascontiguousarray(rows.T)
 
-    def is_common(self, owners: Sequence[int], least: int) -> Marks:
+    def is_common(
+        self, owners: Sequence[int], least: int, is_exempt: Exemption | None = None
+    ) -> Marks:
         """Like `rows`: whether at least `least` owners have the feature, so that it may write.
 
-        `owners` has one for each sentence. A part of a rarer word needs a crowd of them.
+        `owners` has one for each sentence. A part of a rarer word needs a crowd of them. An exempt
+        word's own features always write, and those of its context are counted as usual.
         """
         owner = np.repeat(np.asarray(owners, np.int64), self.lengths)
         # Not by the attribute `word`, in which all numbers of one length are the same.
         forms = np.array(
             [self._hasher.hash("word", normal_form(w)) for w in self.distinct], np.uint64
         )
-        is_rare = _holders(forms[self.words], owner) < least
+        exempt = self._is(is_exempt) if is_exempt else np.zeros(len(owner), bool)
+        is_rare = (_holders(forms[self.words], owner) < least) & ~exempt
         common = np.empty((len(owner), len(TEMPLATES)), bool)
         for column, template in enumerate(TEMPLATES):
             spells_a_rare_word = np.zeros(len(owner), bool)
@@ -130,6 +134,8 @@ class ContextFeatures:
                     spells_a_rare_word |= self._shifted(is_rare, offset, np.False_)
             needed = np.where(spells_a_rare_word, least * CROWD, least)
             common[:, column] = _holders(self._hashes(template), owner) >= needed
+            if template in _SPELLINGS:
+                common[:, column] |= exempt
         return common
 
     def neighbours(self, offset: int) -> Indices:

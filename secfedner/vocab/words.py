@@ -1,13 +1,13 @@
 """What the network reads about each word."""
 
 import unicodedata
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from secfedner.data.document import Text
 from secfedner.vocab.hashing import utf8
@@ -22,6 +22,8 @@ _EDGE_BYTES = 20
 # A rarer word writes a row for its prefix, suffix or shape only if this many times more owners have
 # that part. With fewer, the rounds in which two such rows move together give the word away.
 CROWD = 5
+# Says whether a word is so plain that the rare-word rule lets it pass.
+Exemption = Callable[[str], bool]
 _Item = TypeVar("_Item", bound=Hashable)
 
 
@@ -74,15 +76,19 @@ class Features:
         sentences: Sequence[Sequence[str]],
         vocabulary: Vocabulary,
         follows: Sequence[bool] | None = None,
+        spare: Sequence[str] = (),
     ) -> None:
-        """A sentence that `follows` is in the same document as the one before."""
+        """A sentence that `follows` is in the same document as the one before.
+
+        The `spare` words are in no sentence yet. They are encoded too, and `spare` points at them.
+        """
         self.vocabulary, encoder = vocabulary, vocabulary.encoder
         self.context = encoder.context(sentences, follows) if encoder else None
         self.lengths = np.array([len(words) for words in sentences], np.int64)
         self._follows = follows or [False] * len(sentences)
         self.starts = np.cumsum(self.lengths) - self.lengths
-        as_written, words = numbered(list(chain.from_iterable(sentences)))
-        self.words = words.astype(np.int32)
+        as_written, words = numbered([*chain.from_iterable(sentences), *spare])
+        self.words, self.spare = np.split(words.astype(np.int32), [len(words) - len(spare)])
         self._distinct = distinct = [unicodedata.normalize("NFC", word) for word in as_written]
         vectors, table = vocabulary.vectors, vocabulary.table
         self.vector_rows = vectors.rows(distinct) if vectors else np.full(len(distinct), -1)
@@ -102,11 +108,15 @@ class Features:
         sentences, follows = text
         return cls(sentences, vocabulary, follows)
 
-    def counts(self, sentences: int, any_case: bool) -> NDArray[np.int64]:
-        """How often each distinct word is in the leading sentences."""
+    def counts(
+        self, sentences: int, any_case: bool, of_spare: ArrayLike = ()
+    ) -> NDArray[np.float64]:
+        """How often each distinct word is in the leading sentences, or is expected as a spare."""
         forms = self._forms() if any_case else np.arange(len(self._distinct))
         leading = self.words[: self.lengths[:sentences].sum()]
-        return np.bincount(forms[leading], minlength=len(forms))[forms]
+        counts = np.bincount(forms[leading], minlength=len(forms)).astype(np.float64)
+        np.add.at(counts, forms[self.spare], of_spare)
+        return counts[forms]
 
     def _forms(self) -> NDArray[np.int64]:
         """A number for each distinct word, which is the same in any letter case."""
@@ -129,24 +139,29 @@ class Features:
         recurs = counts[words] > 1
         return places[recurs], words[recurs], np.unique(keys[recurs], return_inverse=True)[1]
 
-    def is_common(self, owners: Sequence[int], least: int) -> NDArray[np.bool_]:
+    def is_common(
+        self, owners: Sequence[int], least: int, is_exempt: Exemption | None = None
+    ) -> NDArray[np.bool_]:
         """Like `table_rows`: whether each word may write each of its rows.
 
-        A word under at least `least` owners writes them all. `owners` has one for each sentence.
-        It counts texts, not rows, which rare words may share.
+        A word under at least `least` owners writes them all, as does an exempt one. `owners` has
+        one for each sentence. It counts texts, not rows, which rare words may share.
         """
         common = np.zeros(self.table_rows.shape, bool)
         table = self.vocabulary.table
-        if not table or not len(common):
+        if not table or not len(self.words):
             return common
+        # The spare words come last, and are under no owner.
+        written = self._distinct[: int(self.words.max()) + 1]
+        own = common[: len(written)]
         owner_of_word = np.repeat(np.asarray(owners, np.int64), self.lengths)
         words, held_by = _distinct_pairs(self.words, owner_of_word)
-        for slot, texts in enumerate(zip(*map(table.features, self._distinct), strict=True)):
+        for slot, texts in enumerate(zip(*map(table.features, written), strict=True)):
             _, text_of_word = numbered(texts)
             holders = count_owners(text_of_word[words], held_by)[text_of_word]
-            common[:, slot] = (holders >= least * CROWD) | (
-                common[:, 0] if slot else holders >= least
-            )
+            own[:, slot] = (holders >= least * CROWD) | (own[:, 0] if slot else holders >= least)
+        if is_exempt:
+            own[np.fromiter(map(is_exempt, written), bool)] = True
         return common
 
     def windows(self, words: NDArray[np.int32]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

@@ -18,8 +18,7 @@ from secfedner.auditing.attacks.probes import probe_for
 from secfedner.models.local_model import ModelSpec
 from secfedner.models.packing import pools
 from secfedner.plan.sections import TrainingConfig
-from secfedner.train.site import public_seed
-from secfedner.train.updates import Integers
+from secfedner.train.updates import Integers, public_seed
 
 
 class Attribution:

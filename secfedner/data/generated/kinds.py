@@ -41,7 +41,9 @@ _SPANISH = re.compile("NOMBRE|PERSONA$|PACIENTE|FECHA|CALLE|LUGAR|PAIS|EDAD|TELE
 def usual_labels(labels: Sequence[str]) -> dict[str, str]:
     """A kind with no label is left out, and so written as plain text."""
     found = {
-        kind: [label for name in names for label in labels if re.fullmatch(name, _plain(label))]
+        kind: [
+            label for name in names for label in labels if re.fullmatch(name, plain_label(label))
+        ]
         for kind, names in KINDS.items()
     }
     return {kind: fitting[0] for kind, fitting in found.items() if fitting}
@@ -49,10 +51,10 @@ def usual_labels(labels: Sequence[str]) -> dict[str, str]:
 
 def usual_locale(labels: Sequence[str]) -> str:
     """That of the labels' own language."""
-    return "es_ES" if any(_SPANISH.search(_plain(label)) for label in labels) else "en_US"
+    return "es_ES" if any(_SPANISH.search(plain_label(label)) for label in labels) else "en_US"
 
 
-def _plain(label: str) -> str:
+def plain_label(label: str) -> str:
     return label.upper().replace("-", "_").translate(str.maketrans("ÁÉÍÓÚ", "AEIOU"))
 
 

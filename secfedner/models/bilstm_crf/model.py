@@ -75,7 +75,7 @@ class BiLstmCrf(ParameterLayout):
         from secfedner.models.bilstm_crf.training import Trainer, network_on
 
         network = network_on(device, self, self.tagset(spec), config.precision)
-        return Trainer(network, sentences, spec.vocabulary(), config, seed)
+        return Trainer(network, sentences, spec.vocabulary(), config, seed, spec.stand_ins)
 
     def clipper(
         self, spec: ModelSpec, sentences: Sequence[Sentence], unit_sizes: Sequence[int]

@@ -3,18 +3,22 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from secfedner.data.document import Sentence, text_of
-from secfedner.data.variation import with_every_form
-from secfedner.models.bilstm_crf.batch import Dropout, WordBatch, make_batch
+from secfedner.data.variation import form_shares, with_every_form
+from secfedner.models.bilstm_crf.batch import Dropout, WordBatch, words_at
 from secfedner.models.bilstm_crf.layout import ParameterLayout
 from secfedner.models.bilstm_crf.network import Network
 from secfedner.models.bilstm_crf.products import products_for
 from secfedner.models.bilstm_crf.reference import DeviceNetwork
 from secfedner.models.local_model import Seed, Weights, generator
-from secfedner.models.packing import round_batches
+from secfedner.models.packing import Packing, round_batches
 from secfedner.models.tagset import Tagset
 from secfedner.plan.sections import TrainingConfig
+from secfedner.vocab.stand_ins.drawing import StandIns
+from secfedner.vocab.stand_ins.lists import K
+from secfedner.vocab.stand_ins.pool import Pool
 from secfedner.vocab.words import Features, Vocabulary
 
 
@@ -36,6 +40,7 @@ class Trainer:
         vocabulary: Vocabulary,
         config: TrainingConfig,
         seed: Seed,
+        stand_ins: StandIns | None = None,
     ) -> None:
         self.network = network
         self._config = config
@@ -43,15 +48,22 @@ class Trainer:
         self._size = len(sentences)
         if config.variation:
             sentences = with_every_form(sentences)
-        self._features = Features.of(text_of(sentences), vocabulary)
+        shares = np.repeat(form_shares(config.variation), self._size)
+        self._pool = Pool(sentences, shares, stand_ins, seed) if stand_ins else None
+        spare, expected = (self._pool.words, self._pool.counts) if self._pool else ((), ())
+        words, follows = text_of(sentences)
+        self._features = Features(words, vocabulary, follows, spare)
         self._tags = network.tagset.encode(sentences)
         # A rare word is hidden more often, so that the network learns to read unseen ones.
-        counts = self._features.counts(self._size, any_case=bool(config.variation))
-        self._hide_rate = config.word_dropout / (config.word_dropout + counts)
+        counts = self._features.counts(
+            self._size, bool(config.variation), np.asarray(expected) * K("COUNT", 1)
+        )
+        self._hide_rate = config.word_dropout / (config.word_dropout + np.maximum(counts, 1e-9))
         self._writes = None
         if config.min_documents > 1 and vocabulary.table:
             owners = [sentence.owner for sentence in sentences]
-            self._writes = self._features.is_common(owners, config.min_documents)
+            is_exempt = stand_ins.is_exempt if stand_ins else None
+            self._writes = self._features.is_common(owners, config.min_documents, is_exempt)
 
     def delta(self, weights: Weights, round: int) -> Weights:
         own = self.network.weights
@@ -70,13 +82,22 @@ class Trainer:
             for chosen in round_batches(
                 self._seed, self._size, features.lengths, config, round_number, rng
             ):
-                batch = make_batch(features, features.starts[chosen], features.lengths[chosen])
+                batch = self._batch(chosen, rng)
                 self._hide_words(batch, rng)
                 shape = len(batch.places), layout.inputs, 2 * layout.hidden
                 dropout = Dropout.draw(config.dropout, *shape, rng)
                 self.network.backpropagate(batch, self._tags[batch.places], dropout)
                 # The step is on the loss averaged over sentences.
                 self.network.descend(config.step_size(self.network.gradient_norm, len(chosen)))
+
+    def _batch(self, chosen: NDArray[np.int64], rng: np.random.Generator) -> WordBatch:
+        """Its blanks get fresh stand-ins."""
+        features, packing = self._features, Packing(self._features.lengths[chosen])
+        places = packing.gather(features.starts[chosen])
+        if self._pool:
+            blanks = places[self._pool.is_blank[places]]
+            features.words[blanks] = features.spare[self._pool.draw(blanks, rng)]
+        return WordBatch(**vars(words_at(features, places)), packing=packing, places=places)
 
     def _hide_words(self, batch: WordBatch, rng: np.random.Generator) -> None:
         table = self._features.vocabulary.table
@@ -87,4 +108,7 @@ class Trainer:
             batch.table_rows[hidden, : rows.shape[1]] = rows
             if self._writes is not None:
                 batch.writes = self._writes[self._features.words[batch.places]]
+                if self._pool and K("WRITE", 1):
+                    # A stand-in is public, however rare it is.
+                    batch.writes[self._pool.is_blank[batch.places]] = True
                 batch.writes[hidden, : rows.shape[1]] = False

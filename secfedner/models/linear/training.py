@@ -72,10 +72,15 @@ class LinearTrainer:
         self._network = LinearNetwork(layout, tagset_of(spec))
         self._config, self._seed, self._size = config, seed, len(sentences)
         sentences = with_every_form(sentences) if config.variation else sentences
+        if spec.stand_ins:
+            # Once for each form of a sentence, since its features cost more than a step on it.
+            sentences = spec.stand_ins.filled(sentences, [1] * len(sentences), seed)
         self._examples, self._writes = Examples(sentences, spec), None
         if config.min_documents > 1:
             owners = [sentence.owner for sentence in sentences]
-            self._writes = self._examples.features.is_common(owners, config.min_documents)
+            is_exempt = spec.stand_ins.is_exempt if spec.stand_ins else None
+            features = self._examples.features
+            self._writes = features.is_common(owners, config.min_documents, is_exempt)
 
     def delta(self, weights: Weights, round: int) -> Weights:
         network, config, rng = self._network, self._config, generator(self._seed, 0, round)
