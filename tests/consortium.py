@@ -54,8 +54,11 @@ def write_subjects(path, documents):
 class Consortium:
     """A coordinator's folder and its sites', and their processes."""
 
-    def __init__(self, folder, sites=3, advertise=None, listen=None, given=None, **settings):
+    def __init__(
+        self, folder, sites=3, advertise=None, listen=None, given=None, policy=(), **settings
+    ):
         self._settle_in(folder)
+        self.policy.update(policy)
         self.names = [f"ward-{number:02}" for number in range(sites)]
         cards = [Card.load(self.add_site(name)) for name in self.names]
         usual = SMALL | {"labels": LABELS, "rounds": 3, "silence_seconds": 20}
@@ -85,6 +88,7 @@ class Consortium:
     def _settle_in(self, folder):
         self.folder, self.hub = Path(folder), CoordinatorDir(Path(folder, "coordinator"))
         self.extra_words, self.namespaces, self._running = [], {}, {}
+        self.policy = {"min_subjects": 1}  # of each site that is added
 
     def __enter__(self):
         return self
@@ -158,7 +162,7 @@ class Consortium:
         number = len(list(self.folder.glob("*/card.json")))
         write_subjects(self.folder / f"{name}.conll", SITES[number % len(SITES)])
         write_conll(self.folder / f"{name}.test", DEMO.test[number : number + 2])
-        SiteDir(self.folder / name).create(name, Policy().toml())
+        SiteDir(self.folder / name).create(name, Policy(**self.policy).toml())
         return self.folder / name / "card.json"
 
     def amend(self, *words):

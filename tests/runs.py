@@ -20,6 +20,8 @@ DEMO = generate_demo(4)
 SITES = [site[: 9 + 4 * index] for index, site in enumerate(DEMO.sites)]
 LABELS = ("DATE", "LOC", "ORG", "PER")
 SMALL = {"hidden": 12, "char_filters": 8, "table_rows": 512, "table_dimension": 4}
+# SITES have too few subjects for the usual floor.
+SMALL["min_subjects"] = 1
 
 
 def small_plan(**settings):

@@ -111,6 +111,7 @@ def _checked_job(
     corpus = _checked_corpus(
         member, request.data, options, account, teacher.label if teacher else None
     )
+    member.obey_floor(corpus)
     units = f", in {len(corpus.unit_sizes[0]):,} units of privacy" if plan.sampled_unit else ""
     progress.notice(f"{name} has {len(corpus.sites[0]):,} sentences to train on{units}.")
     assets = reopen_assets(plan, request.assets, folder, progress, name == plan.names[0])

@@ -17,6 +17,8 @@ from secfedner.migrations.deployments import require_live_protocol
 from secfedner.plan.lineage import Lineage
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.rules import refuse
+from secfedner.train.corpus import Corpus
+from secfedner.train.floor import needs_floor, shortfall
 
 RENEW = (
     "Run `secfedner site renew`, send the coordinator the new card, and join again with the "
@@ -72,6 +74,16 @@ class Membership:
             raise InputError(
                 f"This site's policy refuses the plan: {objections}. Ask for another plan, or "
                 f"change {self.home.policy_path}."
+            )
+
+    def obey_floor(self, corpus: Corpus) -> None:
+        """Before this site's first message. A run that has begun goes on with what it has."""
+        subjects, least = corpus.subjects[0], self.policy.min_subjects
+        if subjects < least and needs_floor(self.plan) and not self.has_begun:
+            raise InputError(
+                f"{shortfall(self.name, subjects, least, corpus.facts)} Nothing was sent. Join "
+                "with more text, or ask for a plan with differential privacy. If the other sites "
+                f"accept the risk, lower min_subjects in {self.home.policy_path}."
             )
 
     @contextmanager

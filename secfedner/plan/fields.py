@@ -30,8 +30,10 @@ PRIVACY_SETTINGS = (
     *("delta", "dp_unit", "dp_noise", "dp_units", "sample_rate", "clip_norm", "noise_multiplier"),
     *("warm_start", "warm_labels", "examples_digest"),
 )
-ONLY_SIMULATED = ("clients", "split", "simulate_dropout", "preset", "secure_agg")
+ONLY_SIMULATED = ("clients", "split", "simulate_dropout", "preset", "secure_agg", "min_subjects")
 
+# The usual floor on each site's subjects, in a simulation and in a site's policy.
+MIN_SUBJECTS = 20
 MAX_CENSUS_WORDS = 5_000_000
 _MOST_SITES = 1024
 # Of a deployed site. A certificate's name has room for 64 characters, with a prefix and a suffix.
@@ -77,6 +79,10 @@ class Fields(ReadOptions):
     split: Literal["uniform", "skewed"] | None = setting(
         None, "how to split --train: uniform (default) for sites of equal size, or skewed",
         flag="KIND", group=DATA)
+    min_subjects: int | None = setting(
+        None, "refuse a --site that has fewer than N subjects, or else documents, as a real "
+        f"site's policy does (default {MIN_SUBJECTS}); not used with --epsilon",
+        flag="N", group=DATA, ge=1, le=10**9)
     labels: tuple[str, ...] | None = setting(
         None, "the entity types to learn (default: those in the data, or of the --from model)",
         flag="PER,LOC,...", group=DATA, strict=False, min_length=1, max_length=MOST_LABELS)

@@ -78,6 +78,14 @@ def is_grave(finding: Finding, plan: Settings) -> bool:
     return finding.severity == "high" or finding.id == "large-delta"
 
 
+def has_bound(plan: Settings) -> bool:
+    """Whether it has differential privacy, with an ε and a δ that promise something.
+
+    No data is asked, so every party gets the same answer.
+    """
+    return not _is_void(plan, Facts())
+
+
 def _is_void(plan: Settings, facts: Facts) -> bool:
     target = plan.target
     if target is None:

@@ -19,6 +19,7 @@ from secfedner.runs.result import Result
 from secfedner.train.assets import AssetPaths
 from secfedner.train.checkpoint import reopen_result
 from secfedner.train.compute import ComputeOptions
+from secfedner.train.floor import check_floor
 from secfedner.train.gains import gains_in_simulation
 from secfedner.train.introduction import introduce
 from secfedner.train.job import Job, new_job
@@ -152,6 +153,7 @@ def run_in(
                     "whole command again."
                 )
             job, identities = new_job(request, progress, compute)
+            check_floor(job.plan, job.corpus)
             if job.encoder:
                 job.encoder.check(compute.device)
             if resume:

@@ -22,6 +22,7 @@ from secfedner.train.assets import AssetPaths, encoder_pins, open_plan_encoder
 from secfedner.train.compute import ComputeOptions
 from secfedner.train.corpus import Corpus, digest_of
 from secfedner.train.dataset import DEMO_SITES
+from secfedner.train.floor import check_floor
 from secfedner.train.grid import (
     Cell,
     cells,
@@ -155,6 +156,7 @@ class Trials:
         pins = encoder_pins(asked, self._encoders[encoder])
         plan, corpus, facts = preview(asked, trial.sources, pins)
         refuse(plan)
+        check_floor(plan, corpus)
         check_start(
             plan, facts, asked.as_from_file(self._request.from_file), corpus.overlaps.places
         )

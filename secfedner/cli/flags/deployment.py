@@ -8,7 +8,7 @@ from secfedner.cli.flags.common import JSON_HELP, add_flag, split_names
 from secfedner.cli.flags.settings import SETTING_FLAGS, Headings, add_reading_options, add_settings
 from secfedner.cli.flags.training import UNLABELLED_HELP, add_options
 from secfedner.data.options import READING
-from secfedner.plan.fields import ONLY_SIMULATED
+from secfedner.plan.fields import MIN_SUBJECTS, ONLY_SIMULATED
 
 _SITE_FLAGS = (
     *("--dev", "--test", "--vectors", "--encoder", "--from", "--public-examples"),
@@ -43,6 +43,8 @@ _POLICY_FLAGS: list[tuple[str, Any, str]] = [
     ("--min-unit UNIT", str, "whose unit of privacy is smaller than this: sentence, document, "
         "subject or site (default: subject, if the policy demands differential privacy)"),
     ("--min-sites N", int, "in which a sum may hold the updates of fewer than N sites (default 3)"),
+    ("--min-subjects N", int, "without differential privacy, if this site has fewer than N "
+        f"subjects, or else documents (default {MIN_SUBJECTS})"),
     ("--min-colluders C", int, "whose --colluders is below C, that is, one that assumes that fewer "
         "sites collude with the coordinator"),
     ("--min-documents M", int, "whose --min-documents is below M, that is, one that lets rarer "

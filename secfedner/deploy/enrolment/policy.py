@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from secfedner.data.options import explain
 from secfedner.errors import InputError
+from secfedner.plan.fields import MIN_SUBJECTS
 from secfedner.plan.files import read_toml
 from secfedner.plan.lineage import Lineage, is_private
 from secfedner.plan.resolved import ResolvedPlan
@@ -27,6 +28,7 @@ class Policy(BaseModel):
     max_delta: float | None = Field(default=None, gt=0)
     min_unit: Literal["sentence", "document", "subject", "site"] | None = None
     min_sites: int = Field(default=3, ge=3)
+    min_subjects: int = Field(default=MIN_SUBJECTS, ge=1)  # this site's own
     min_colluders: int | None = Field(default=None, ge=1)
     min_documents: int | None = Field(default=None, ge=1)
     require_local_noise: bool = False

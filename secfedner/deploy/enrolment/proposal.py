@@ -71,6 +71,10 @@ def _propose(
     examples = list[Tokenised]()
     if paths.examples:
         examples, pins["examples_digest"] = read_examples(paths.examples, asked)
+    if asked.min_subjects:
+        # In the plan, it would seem to be a promise about the other sites.
+        progress.notice("The plan leaves out min_subjects: each site's own policy sets that.")
+        asked = asked.replace(min_subjects=None)
     roster = {card.name: bytes.fromhex(card.public_key) for card in cards}
     plan = resolve(asked, DataSummary(len(cards), tokeniser="fine"), pins, roster, authority)
     check_sizes(plan)
