@@ -11,7 +11,7 @@ from secfedner._files import write_bytes
 from secfedner.models.scoring import RESAMPLES
 from secfedner.plan.fields import ONLY_BILSTM
 from secfedner.plan.settings import Settings
-from secfedner.report import charts, gains
+from secfedner.report import charts, gains, masking
 from secfedner.report.held_out import RunNotes, measure_run
 from secfedner.report.model_card import ModelCard, TrainingRun
 from secfedner.report.rows import (
@@ -36,7 +36,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals.update(
-    frame=charts, headings=HEADINGS, resamples=RESAMPLES, spell=spell, gains=gains
+    frame=charts, headings=HEADINGS, resamples=RESAMPLES, spell=spell, gains=gains, masking=masking
 )
 # These are long, and no help to a reader.
 _UNLISTED = {
@@ -104,6 +104,7 @@ def write_page(
         exposures=_exposures(rows, has_totals=kind == "Run"),
         this_machine=this_machine(rows[0].plan),
         exposure_heading=heading(rows[0].plan),
+        evidence=masking.evidence(rows[0].plan, result.masking) if kind == "Run" else None,
         notes=notes,
         splits=charts.by_split(rows),
         settings=listed_settings([run.plan for row in with_sites(rows) for run in row.runs]),

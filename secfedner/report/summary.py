@@ -14,6 +14,7 @@ from secfedner.data.document import Entity
 from secfedner.models.scoring import Scores
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.report.gains import print_gains
+from secfedner.report.masking import evidence, print_evidence
 from secfedner.report.rows import HEADINGS, Row, percent, verdicts, with_gains, with_sites
 from secfedner.report.statements.observers import exposure, heading, this_machine
 from secfedner.report.statements.verdict import Verdict, verdict_on_plan
@@ -113,6 +114,9 @@ def print_summary(result: Result) -> None:
         observers.add_row(observer, sight)
     observers.add_row("This machine", this_machine(plan))
     console.print(observers)
+    shown = evidence(plan, result.masking)
+    if shown:
+        print_evidence(shown)
     model = shlex.quote(str(result.folder / "model"))
     console.print(f"\nReport: {result.folder / 'report.html'}", soft_wrap=True)
     console.print(f"Tag text with: secfedner tag {model} FILE", soft_wrap=True)

@@ -41,6 +41,7 @@ class Result:
     pooled: Mapping[str, Any] | None = None
     start: Mapping[str, Any] | None = None
     gains: Sequence[Mapping[str, Any]] = ()
+    masking: Mapping[str, Any] | None = None
 
     def _repr_html_(self) -> str:
         rows = [_cells(label, row, row.support) for label, row in self.by_type.items()]
@@ -66,7 +67,7 @@ def _cells(name: str, scores: TypeScores | Result, entities: int) -> list[str]:
 
 
 def result_json(result: Result) -> dict[str, Any]:
-    optional = "pooled", "start", "gains"
+    optional = "pooled", "start", "gains", "masking"
     fields = {
         name: value for name, value in asdict(result).items() if value or name not in optional
     }

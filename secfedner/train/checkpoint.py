@@ -37,6 +37,7 @@ class RunState:
     seconds: float = 0.0
     epochs: float = 0.0
     bytes_sent: int = 0
+    masking: dict[str, Any] | None = None  # what a simulation's coordinator has received
     charged: dict[str, int] = field(default_factory=dict)
     needs_new_keys: bool = False  # the sites' stored memories of the protocol are out of use
     # At a deployed site: the last step that it has taken from the log, and where that ends.
@@ -197,6 +198,7 @@ class Checkpointer:
             folder=self._folder.path,
             pooled=_pooled(self._plan, run),
             start=start,
+            masking=run.masking,
         )
         _analyse(job, table).save(self._folder.analysis_path)
         write_json(self._folder.result_path, result_json(result))

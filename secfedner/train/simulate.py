@@ -1,6 +1,7 @@
 """The driver of a simulation, which carries real messages between parties on one machine."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from itertools import takewhile
 
@@ -11,6 +12,7 @@ from secfedner.models.kinds import spec_for
 from secfedner.models.local_model import ModelSpec
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.privacy.budget import Budget
+from secfedner.report.masking import MASKS_FAILED, have_masks_failed
 from secfedner.runs.folder import RunFolder
 from secfedner.runs.result import Result
 from secfedner.runs.state import SharedState
@@ -18,6 +20,7 @@ from secfedner.secagg import Coordinator
 from secfedner.train.checkpoint import Checkpointer
 from secfedner.train.compute import ComputeOptions
 from secfedner.train.job import Job
+from secfedner.train.masking import WitnessCoordinator, WitnessSite
 from secfedner.train.schedule import Census, Preparation, RunStep, Schedule, Training
 from secfedner.train.site import FederatedSite, Reply
 from secfedner.train.workers import SitePool, call
@@ -38,13 +41,16 @@ def simulate(
         for name, holding in zip(plan.names, job.corpus.holdings, strict=True)
     ]
     sent_before = book.run.bytes_sent
+    coordinator = WitnessCoordinator(plan, book.run.masking, book.restored.round)
+    # One site has nobody to hide from.
+    masking = book.run.masking = coordinator.record if plan.clients > 1 else None
 
     def checkpoint(is_over: bool) -> None:
         book.run.bytes_sent = sent_before + federation.bytes_sent
         book.checkpoint(federation.state, spec, is_over)
 
-    with SitePool(setups, compute.processes).running() as sites:
-        federation = SimulatedFederation(plan, sites, Coordinator(plan.terms), book.release)
+    with SitePool(setups, compute.processes, WitnessSite).running() as sites:
+        federation = SimulatedFederation(plan, sites, coordinator, book.release)
         spec = federation.prepare(job.assets.vectors, job.encoder, progress)
         book.announce_start(spec)
         for step in federation.remaining(book.is_spent):
@@ -52,12 +58,30 @@ def simulate(
             # message of this step is relayed, so a restart never goes back further than one round.
             if isinstance(step, Training):
                 dropouts = simulated_dropouts(plan, step)
-                present = federation.take(step, dropouts, partial(checkpoint, False))
+                steady = [name for name in plan.names if name not in dropouts]
+                witness = steady[0] if steady and masking and not masking["test"] else None
+                with _testing_masks(step, witness, sites, coordinator):
+                    present = federation.take(step, dropouts, partial(checkpoint, False))
                 book.count_epochs(list(map(plan.names.index, present)))
             else:
                 federation.take(step, {}, partial(checkpoint, True))
         book.run.bytes_sent = sent_before + federation.bytes_sent
+        if masking and masking["test"] and have_masks_failed(plan, masking["test"]):
+            progress.warn(MASKS_FAILED)
         return book.finish(federation.state, spec)
+
+
+@contextmanager
+def _testing_masks(
+    step: Training, witness: str | None, sites: SitePool, coordinator: WitnessCoordinator
+) -> Iterator[None]:
+    """Around a round. With no site to be its `witness`, nothing is tested."""
+    if witness:
+        coordinator.watch_next_round(witness)
+        sites.ask(WitnessSite.watch_next_round, witness)
+    yield
+    if witness:
+        coordinator.test(step.round, *sites.ask(WitnessSite.testimony, witness))
 
 
 class SimulatedFederation:

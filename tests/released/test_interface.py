@@ -19,7 +19,7 @@ ADDED = {
     *(f"secfedner.Plan.{name}" for name in ("layer", "annotator", "fine_tune")),
     *(f"secfedner.Plan.{name}" for name in ("teacher", "memory", "precision", "words")),
     *("secfedner.Plan.encoder_revision", "secfedner.Plan.encoder_version"),
-    *("secfedner.Result.start", "secfedner.Result.gains"),
+    *("secfedner.Result.start", "secfedner.Result.gains", "secfedner.Result.masking"),
     *("secfedner.Plan.examples_digest", "secfedner.Audit.forecast", "secfedner.Audit.verdict"),
     *("secfedner.Audit.bound", "secfedner.Document.id"),
     *(f"secfedner.presidio.SecfednerRecognizer{name}" for name in ("", ".analyze", ".load")),
