@@ -20,6 +20,7 @@ from secfedner.privacy.ledger import Ledgers, folder_for
 from secfedner.report.statements.limits import FROM_DATA
 from secfedner.runs.folder import RunFolder
 from secfedner.train.assets import Assets, encoder_pins, open_initial_model, with_examples
+from secfedner.train.floor import small_sites
 from secfedner.train.job import preview
 from secfedner.train.request import RunRequest, check_account
 
@@ -51,6 +52,7 @@ def proposed(request: RunRequest, stored: ResolvedPlan | None, progress: Progres
         pins |= encoder_pins(started, None)
     if paths.vectors and "vocab" not in started.given:
         pins["vectors_digest"] = started.vectors_digest or "0" * 64
+    findings: list[Finding] = []
     absent = [path for path in _files(data.paths()) if not Path(path).exists()]
     if absent:
         progress.warn(f"{absent[0]} is not here, so the rules on the data were not applied.")
@@ -61,11 +63,13 @@ def proposed(request: RunRequest, stored: ResolvedPlan | None, progress: Progres
         note = f"No data was read, so the rules on it were not applied. Sites: {plan.clients}."
     else:
         with request.explaining_subject():
-            plan, _, facts = preview(asked, data, pins)
+            plan, corpus, facts = preview(asked, data, pins)
+        findings += small_sites(plan, corpus)
         note = FROM_DATA
     check_account(plan, account)
     facts = replace(facts, dataset=account.dataset, ancestors=start.ancestors)
-    findings = list(_unasked_loss(request)) if plan.epsilon is None else []
+    if plan.epsilon is None:
+        findings += _unasked_loss(request)
     return AuditTarget(stored or plan, facts, findings=findings, notes=[note], limit=account.limit)
 
 

@@ -12,11 +12,12 @@ from secfedner.deploy.enrolment.invitation import roster_lines
 from secfedner.deploy.membership import CONFIRM, Membership
 from secfedner.errors import InputError
 from secfedner.plan.risks import is_grave
+from secfedner.report.statements.stand_ins import replacements
 from secfedner.report.terminal import plain_console
 from secfedner.train.job import Job
 
 # No successor can change these, so a site is held to them only when a chain begins.
-_SETTLED_AT_THE_START = ("no-dp", "document-unit", "sentence-unit-on-documents")
+_SETTLED_AT_THE_START = ("no-dp", "real-names", "document-unit", "sentence-unit-on-documents")
 _UNCHECKED = (
     "This site was in none of the earlier runs, so it cannot check that account of them, nor that "
     "one ε covers them. If it was in one, the account is false: do not join."
@@ -38,6 +39,9 @@ def require_consent(member: Membership, job: Job, agrees: bool, shows: bool) -> 
         console.print("The sites", style="bold")
         console.print(*roster_lines(plan), *successor_lines(plan), *notes, CONFIRM, "", sep="\n")
         print_audit(audit, policy.fail_on, console)
+        # Last, so that it is still on the screen when the question is asked.
+        console.print("\nNames in this site's text", style="bold")
+        console.print(*replacements(plan, job.facts.ancestors), "", sep="\n")
     _obey_policy(member, audit)
     if not agrees:
         if not sys.stdin or not sys.stdin.isatty():

@@ -16,7 +16,7 @@ from secfedner.deploy.enrolment.access import AccessList
 from secfedner.deploy.enrolment.amendment import Amendment, successor_lines
 from secfedner.deploy.enrolment.coordinator_dir import CoordinatorDir
 from secfedner.deploy.enrolment.invitation import roster_lines
-from secfedner.deploy.enrolment.proposal import found
+from secfedner.deploy.enrolment.proposal import found, stand_in_notes
 from secfedner.deploy.log_size import disk_use
 from secfedner.deploy.nats.configuration import Address, addresses
 from secfedner.deploy.position import Served
@@ -83,7 +83,8 @@ def init(
     asked = plan.replace(clients=len(sites))
     assets = AssetPaths.named(vectors, encoder=encoder, examples=public_examples)
     with display(progress) as shown:
-        return _proposal(folder, found(folder, asked, sites, assets, servers, own, shown))
+        made = found(folder, asked, sites, assets, servers, own, shown)
+    return _proposal(folder, made, *stand_in_notes(made, asked))
 
 
 def amend(

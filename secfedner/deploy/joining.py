@@ -11,6 +11,7 @@ from secfedner.deploy.membership import Membership
 from secfedner.deploy.site_training import has_told, tell_done, train
 from secfedner.errors import InputError
 from secfedner.plan.lineage import ancestors_of
+from secfedner.plan.replaced import listed, weakened_by_map
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.starting import check_data
 from secfedner.privacy.account import Account, record_without_dp, require_leave_for_no_dp
@@ -21,6 +22,7 @@ from secfedner.train.assets import reopen_assets
 from secfedner.train.compute import ComputeOptions
 from secfedner.train.corpus import Corpus, partition
 from secfedner.train.dataset import Label, read_own_dataset
+from secfedner.train.floor import COUNTS_SENTENCES, needs_floor
 from secfedner.train.going_on import (
     checked_against,
     has_same_files,
@@ -112,6 +114,8 @@ def _checked_job(
         member, request.data, options, account, teacher.label if teacher else None
     )
     member.obey_floor(corpus)
+    if corpus.facts.counts_sentences and needs_floor(plan) and not member.has_begun:
+        progress.notice(COUNTS_SENTENCES)
     units = f", in {len(corpus.unit_sizes[0]):,} units of privacy" if plan.sampled_unit else ""
     progress.notice(f"{name} has {len(corpus.sites[0]):,} sentences to train on{units}.")
     assets = reopen_assets(plan, request.assets, folder, progress, name == plan.names[0])
@@ -229,6 +233,12 @@ def _reading_options(member: Membership, request: RunRequest, progress: Progress
             "and privacy rests on that. Name the field yourself, with --subject."
         )
     options = read_options(planned, request.plan)
+    own = weakened_by_map(plan, request.plan.label_map or {}) if plan.has_stand_ins else None
+    if own:
+        progress.warn(
+            f"With this site's --label-map, real identifiers may be trained on for {listed(own)}. "
+            "Unless they identify nobody, map them to a label that is protected as well, or to O."
+        )
     chosen = options.model_dump(exclude_none=True)
     if chosen:
         progress.notice(f"The data is read with: {printable(str(chosen))}")

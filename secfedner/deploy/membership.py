@@ -69,7 +69,8 @@ class Membership:
                 raise InputError(f"This site's certificate expired on {end:%Y-%m-%d}. {RENEW}")
 
     def obey_policy(self, ancestors: Lineage) -> None:
-        objections = "; ".join(self.policy.objections(self.plan, ancestors, self.has_begun))
+        found = self.policy.objections(self.plan, ancestors, self.has_begun, self.name)
+        objections = "; ".join(found)
         if objections:
             raise InputError(
                 f"This site's policy refuses the plan: {objections}. Ask for another plan, or "

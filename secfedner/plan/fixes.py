@@ -9,6 +9,7 @@ from itertools import count
 
 from secfedner.plan.fields import LOCAL_TRAINING
 from secfedner.plan.recipes import usual_delta
+from secfedner.plan.replaced import weakened_by_kind
 from secfedner.plan.settings import Settings
 from secfedner.secagg._terms import threshold_problem
 
@@ -46,6 +47,17 @@ def add_privacy(plan: Settings) -> str:
         using += _more_sites(plan)
         without.append("--no-secure-agg")
     return train(using=using, without=without)
+
+
+def use_stand_ins(plan: Settings) -> str:
+    if not plan.has_stand_ins:
+        return train(using=["--stand-ins on"])
+    if weakened_by_kind(plan):
+        return "Unless they identify nobody, train with --stand-ins on."
+    return (
+        "Unless they identify nobody, annotate them at every site, and map them only to labels "
+        "that are protected as well, or to O."
+    )
 
 
 def add_masks(plan: Settings) -> str:

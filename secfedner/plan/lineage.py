@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from secfedner.plan.replaced import Replaced
 from secfedner.plan.settings import Settings
 
 
@@ -18,6 +19,7 @@ class Origin:
     subject: str | None = None  # the field that named each document's subject
     first_plan_digest: str | None = None  # of its chain, by which the ledger knows the run
     is_exposed: bool = False  # it went on with data for which its ε does not hold
+    stand_ins: Replaced | None = None  # None if it trained on the text as written
 
     def __post_init__(self) -> None:
         if len({self.unit is None, self.epsilon is None, self.delta is None}) > 1:
@@ -36,7 +38,8 @@ def ancestors_of(plan: Settings, recorded: Lineage) -> Lineage:
     if plan.continues and plan.continues.had_rare_words:
         # The chain's first runs protected less than its plan now says.
         digest = plan.continues.plans[0]
-        first = Origin(digest, plan.clients, 1, plan.dp_unit, plan.epsilon, plan.delta)
+        privacy = plan.dp_unit, plan.epsilon, plan.delta
+        first = Origin(digest, plan.clients, 1, *privacy, stand_ins=Replaced.of(plan))
         is_listed = any(origin and origin.plan_digest == first.plan_digest for origin in known)
         return known if is_listed else (*known, first)
     return known

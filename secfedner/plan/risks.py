@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from secfedner.plan import fixes
 from secfedner.plan.lineage import adds_up, ancestors_of
+from secfedner.plan.replaced import listed, weakened
 from secfedner.plan.rules import Facts, Finding, high, low, medium
 from secfedner.plan.settings import Settings
 from secfedner.secagg._terms import MIN_SUM
@@ -39,6 +40,7 @@ def risks(plan: Settings, facts: Facts) -> Iterator[Finding]:
             fixes.train(without=["--pool-scores"]),
         )
     yield from _lasting(plan)
+    yield from _real_names(plan)
     target = plan.target
     if target is None:
         yield from _without_privacy(plan)
@@ -48,6 +50,21 @@ def risks(plan: Settings, facts: Facts) -> Iterator[Finding]:
         yield from _large_delta(plan, target.delta, facts)
         yield from _from_the_data(plan, facts)
         yield from _units(plan, facts)
+
+
+def _real_names(plan: Settings) -> Iterator[Finding]:
+    if has_bound(plan):
+        return
+    unbounded = "The other sites, and whoever gets the model, may learn them."
+    if plan.clients == 1:
+        unbounded = "Whoever gets the model may learn them."
+    if not plan.has_stand_ins:
+        cause = "Stand-ins are off, so real names are trained on."
+    elif labels := weakened(plan):
+        cause = f"Real identifiers may be trained on for {listed(labels)}."
+    else:
+        return
+    yield medium("real-names", f"{cause} {unbounded}", fixes.use_stand_ins(plan))
 
 
 def _lasting(plan: Settings) -> Iterator[Finding]:
@@ -139,8 +156,9 @@ def _without_privacy(plan: Settings) -> Iterator[Finding]:
     if plan.takes_census:
         yield medium(
             "census-counts",
-            "The coordinator learns a keyed hash of every word, with its number of sites. With "
-            "the key, from one site or from the model, it can test any guessed word exactly.",
+            f"The coordinator learns a keyed hash of every {word_in(plan)}, with its number of "
+            "sites. With the key, from one site or from the model, it can test any guessed word "
+            "exactly.",
             fixes.train(without=fixes.census_flags(plan)),
         )
     # A new plan is refused for this. A stored one goes on.
@@ -155,36 +173,45 @@ def _without_privacy(plan: Settings) -> Iterator[Finding]:
         )
 
 
+def word_in(plan: Settings) -> str:
+    """What a site's words are, to whoever learns one."""
+    return "word that stand-ins leave as written" if plan.has_stand_ins else "word"
+
+
 def _table(plan: Settings, facts: Facts) -> Iterator[Finding]:
     least = plan.least_documents
     if least is None:
         return
+    name = "a name that nobody annotated" if plan.has_stand_ins else "a patient's name"
     if least == 1 and plan.vocab != "census":
         yield Finding(
             "rare-words-in-table",
             "medium" if facts.has_begun else "high",
             "Even a word that occurs just once leaves its own trace in the model's table of words, "
-            "so a single mention of a patient's name can be found there.",
+            f"so a single mention of {name} can be found there.",
             "Make a new plan, without --min-documents."
             if plan.roster
             else fixes.train(without=["--min-documents"]),
         )
-    word = (
-        f"A word that is in {least} or more of one site's {facts.counted}"
-        if least > 1
-        else "A word"
-    )
+    word = "A word"
+    if least > 1:
+        word += f" that is in {least} or more of one site's {facts.counted}"
+        if plan.has_stand_ins:
+            word += ", or on the public list of common words,"
+    guess = "such a name and test whether it was in the text."
+    if plan.has_stand_ins:
+        guess = "such a word and test whether it was in the text that stand-ins leave as written."
     yield medium(
         "trained-table-without-dp",
         f"{word} leaves its own trace in the model's table of words. So the sites, and whoever "
-        "gets the model, can guess such a name and test whether it was in the text.",
+        f"gets the model, can guess {guess}",
         fixes.add_privacy(plan),
     )
     if least > 1 and facts.counts_sentences:
         yield medium(
             "sentences-counted",
             "Some training text marks no documents, so --min-documents counts its sentences. "
-            f"A name that one note has in {least} sentences is not protected.",
+            f"If one note has {name} in {least} sentences, that name is not protected.",
             "Mark each note with -DOCSTART-, export one whole note a row, or add --subject.",
         )
 

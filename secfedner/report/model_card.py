@@ -22,6 +22,7 @@ from secfedner.report.statements.bound import (
 )
 from secfedner.report.statements.limits import ADDING_UP, EXACT_SCORES, limits
 from secfedner.report.statements.observers import PARTIES, exposure, origin_in_words
+from secfedner.report.statements.stand_ins import replaced_in_words, replacements
 from secfedner.report.statements.verdict import (
     Verdict,
     public_facts,
@@ -66,6 +67,11 @@ _KEPT = (
     "This run did not raise the score on its dev set, so the weights are those of the earlier "
     "model, unchanged."
 )
+_WHAT_STAND_INS_ARE = (
+    "A stand-in is a word from a public list, or a random number, that takes the place of an "
+    "annotated identifier and of its repeats in one person's notes. It keeps only the form of the "
+    "real one, such as its capitals and its number of words."
+)
 _TO_SIGN = ("Approved use", "Conditions", "Name and role", "Date and signature")
 
 
@@ -107,6 +113,7 @@ class ModelCard:
             "# Model card": self._warnings(),
             "## The model": self._model(),
             "## What it finds, and what it leaves": self._scores(),
+            "## Names in its training text": self._names(),
             "## What this means for one person": for_one_person(self._target(), self._ancestors()),
             "## Who could learn what": self._parties(),
             "## Limits": [bullets([*self._run_limits(), _MISSES])],
@@ -236,6 +243,15 @@ class ModelCard:
             "\n".join(table),
             EXACT_SCORES,
         ]
+
+    def _names(self) -> list[str]:
+        if self.run:
+            lines = replacements(self.run.plan, self.run.facts.ancestors)
+        elif self.lineage and self.lineage[-1]:
+            lines = replaced_in_words(self.lineage[-1].stand_ins, self._ancestors())
+        else:
+            lines = ["The model does not record this, so assume that it was trained on real names."]
+        return [_WHAT_STAND_INS_ARE, bullets(lines)]
 
     def _target(self) -> DPTarget | None:
         """The guarantee of the last run by itself."""

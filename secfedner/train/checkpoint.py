@@ -15,6 +15,7 @@ from secfedner.models.local_model import ModelSpec, Weights
 from secfedner.models.scoring import CountTable, Scorer, scores_of
 from secfedner.models.storage import load_model, save_model, weights_digest
 from secfedner.plan.lineage import Origin
+from secfedner.plan.replaced import Replaced
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.rules import Facts, data_refusals
 from secfedner.privacy.budget import Budget
@@ -224,6 +225,7 @@ def origin_of(
         subject=subject or plan.subject,
         first_plan_digest=plan.first_digest,
         is_exposed=any(data_refusals(plan, facts)),
+        stand_ins=Replaced.of(plan),
     )
     if not privacy:
         return origin

@@ -13,6 +13,11 @@ from secfedner.plan.rules import Facts, Finding, high
 from secfedner.plan.settings import Settings
 from secfedner.train.corpus import Corpus
 
+COUNTS_SENTENCES = (
+    "Some text marks no documents, so the floor on a site's subjects counted its sentences, which "
+    "may all be about one person. Mark the documents, or add --subject."
+)
+
 
 def needs_floor(plan: Settings) -> bool:
     """Under differential privacy a site adds its noise, however little text it has.
@@ -38,9 +43,13 @@ def shortfall(name: str, subjects: int, least: int, facts: Facts) -> str:
     return message
 
 
+def is_simulated_with_floor(plan: Settings, corpus: Corpus) -> bool:
+    """Sites that are split from --train, or made up, are nobody's."""
+    return needs_floor(plan) and not plan.split and not corpus.synthetic
+
+
 def small_sites(plan: Settings, corpus: Corpus) -> Iterator[Finding]:
-    """Of a simulation. Those that are split from --train, or made up, are nobody's."""
-    if plan.split or corpus.synthetic or not needs_floor(plan):
+    if not is_simulated_with_floor(plan, corpus):
         return
     least = plan.min_subjects or MIN_SUBJECTS
     subjects, name = min(zip(corpus.subjects, corpus.shown.values(), strict=True))

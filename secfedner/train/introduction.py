@@ -7,8 +7,10 @@ from secfedner.plan.sections import WarmStartConfig
 from secfedner.privacy.account import UNBOUNDED
 from secfedner.privacy.accountant import statement
 from secfedner.privacy.noise import DPConfig
+from secfedner.report.statements.stand_ins import replacements
 from secfedner.runs.folder import RunFolder
 from secfedner.train.compute import ComputeOptions
+from secfedner.train.floor import COUNTS_SENTENCES, is_simulated_with_floor
 from secfedner.train.job import Job
 
 
@@ -24,6 +26,10 @@ def introduce(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Pr
         f"Training on {sum(map(len, corpus.sites)):,} sentences at {sites}: "
         f"{plan.model} model, {plan.vocab} vocabulary{masking}. Run folder: {folder.path}"
     )
+    for line in replacements(plan, job.facts.ancestors):
+        progress.notice(line)
+    if corpus.facts.counts_sentences and is_simulated_with_floor(plan, corpus) and not job.earlier:
+        progress.notice(COUNTS_SENTENCES)
     for warning in job.warnings:
         progress.warn(warning)
     if plan.keeps_start and not corpus.dev:
@@ -53,7 +59,7 @@ def introduce(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Pr
             # The verdict says so, at the end.
             continue
         # Without ε, a medium finding is a known limit of the mode, and weakens no stated bound.
-        is_unexpected = plan.epsilon or finding.id == "sentences-counted"
+        is_unexpected = plan.epsilon or finding.id in ("sentences-counted", "real-names")
         if finding.severity == "high" or (finding.severity == "medium" and is_unexpected):
             progress.warn(f"{finding} [{finding.id}]")
         elif finding.severity == "medium":

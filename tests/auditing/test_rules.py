@@ -32,7 +32,11 @@ def test_an_audit_says_what_is_not_protected():
     def left_open(**settings):
         return "; ".join(audit(Plan(**settings)).not_protected)
 
-    assert "a name in 2 or more" in left_open() and "a sentence was trained" in left_open()
+    assert f"in {Plan().min_documents} or more" in left_open()
+    assert "a sentence was trained" in left_open() and "nobody annotated" in left_open()
+    assert "made of common words" in left_open() and "made of" not in left_open(stand_ins="all")
+    assert "a name, if it is in 2 or more" in left_open(stand_ins="off")
+    assert "stand-ins" not in left_open(stand_ins="off") + left_open(**CAREFUL, stand_ins="off")
     assert any("by itself" in line and "overstate how much" in line for line in audit().limits)
     assert "even one that occurs once" in left_open(min_documents=1)
     assert "notes at more than one site" in left_open(**CAREFUL)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from consortium import write_subjects
-from runs import SITES, private_plan, resolved, small_plan
+from runs import DEMO, SITES, private_plan, resolved, small_plan
 
 from secfedner import InputError, Plan, run
 from secfedner.deploy.enrolment.invitation import Invitation
@@ -20,7 +20,7 @@ FOUNDING = ("coordinator", "init", "--advertise", "127.0.0.1:9", "--labels", "DA
 def cards(command):
     for name in "abc":
         assert command("site", "init", name, "--dir", name)[0] == 0
-    write_subjects(Path("notes.conll"), SITES[0])
+    write_subjects(Path("notes.conll"), DEMO.sites[0][: Policy().min_subjects])
 
 
 def joining(command, *plan_flags):
@@ -126,7 +126,9 @@ PRIVATE = ("--epsilon", 3, "--dp-units", 5000, "--rounds", 2)
         ("max_delta = 1e-6", PRIVATE, "max_delta"),
         ('min_unit = "subject"', (*PRIVATE, "--dp-unit", "sentence"), "protects a sentence"),
         ("min_colluders = 2", (), "colluders is 1"),
-        ("min_documents = 3", (), "min_documents is 2"),
+        ("min_documents = 5", ("--min-documents", 4), "min_documents is 4"),
+        ("min_sites = 3", ("--stand-ins", "off"), "allow_real_names is not set"),
+        ("min_subjects = 21", (), "a has only 20 subjects, and a site needs 21"),
         ("min_documents = 2", ("--vocab", "census"), "min_documents is 1"),
         ("min_sites = 3", ("--min-documents", 1), "rare-words-in-table"),
         ("require_local_noise = true", (), "no differential privacy"),
@@ -141,6 +143,14 @@ def test_a_sites_policy_refuses_a_plan_even_with_yes(command, cards, policy, fla
     Path("a/policy.toml").write_text(policy)
     status, _, err = command(*joining(command, *flags), "--train", "notes.conll", "--yes")
     assert status == 2 and cause in err.splitlines()[-1]
+
+
+def test_a_new_policy_is_relaxed_only_by_its_flags(command):
+    command("site", "init", "a", "--dir", "a")
+    command("site", "init", "b", "--dir", "b", "--allow-real-names", "--min-subjects", 5)
+    usual, relaxed = (Policy.load(Path(name, "policy.toml")) for name in "ab")
+    assert (usual.allow_real_names, usual.min_subjects) == (False, 20)
+    assert (relaxed.allow_real_names, relaxed.min_subjects) == (True, 5)
 
 
 def test_a_new_policy_that_requires_dp_refuses_what_no_epsilon_covers(command):

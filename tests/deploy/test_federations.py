@@ -193,7 +193,7 @@ def test_a_model_seeds_a_run_with_another_roster(found, tmp_path):
     sites = [later.folder / f"{name}.conll" for name in later.names]
     with later.their_secrets():
         again = secfedner.run(
-            later.plan.as_request(),
+            later.plan.as_request().replace(min_subjects=1),
             sites=sites,
             initial_model=model,
             out=tmp_path / "x",
@@ -239,7 +239,7 @@ def test_sites_with_an_encoder_end_with_the_simulations_model(found, encoder, tm
     results = federation.run()
     with federation.their_secrets():
         again = secfedner.run(
-            federation.plan.as_request(),
+            federation.plan.as_request().replace(min_subjects=1),
             sites=sites,
             encoder=encoder,
             out=tmp_path / "x",

@@ -4,7 +4,7 @@ import pytest
 from consortium import Consortium
 from runs import DEMO, SITES, corpus_for, small_plan, write_conll
 
-from secfedner import InputError, Plan, compare, run
+from secfedner import InputError, Plan, audit, compare, run
 from secfedner.deploy import site
 from secfedner.deploy.enrolment.policy import Policy
 from secfedner.train.floor import small_sites
@@ -67,6 +67,8 @@ def test_run_and_compare_refuse_before_they_write(tmp_path):
     with pytest.raises(InputError, match="site-1 has only 5 subjects"):
         compare(plan, sites=SITES, test=DEMO.test, vocab=["hashed"], out=out, workers=1)
     assert not out.exists()
+    found = audit(plan, sites=SITES)
+    assert found.verdict.level == "refused" and found.findings[0].id == "few-subjects"
 
 
 def join(federation):

@@ -18,7 +18,7 @@ def proposal(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SECFEDNER_LEDGERS", str(tmp_path / "ledgers"))
     for name in NAMES:
-        site.init(name, dir=name, min_sites=3)
+        site.init(name, dir=name, min_subjects=1)
     cards = [f"{name}/card.json" for name in NAMES]
     plan = small_plan(labels=LABELS, rounds=2)
     return coordinator.init(cards, plan, advertise=f"127.0.0.1:{free_port()}")

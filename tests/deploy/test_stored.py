@@ -73,4 +73,4 @@ def test_a_version_1_position_server_settings_and_policy_open():
     assert written["version"] == 1 and written["step"] > 2
     assert (position.log, position.round) == (written["log"], written["step"] - 2)
     assert (hub.settings().retired, hub.settings().earlier) == ((), ())
-    assert not list(Policy.load(FIXTURES / "v3/site/policy.toml").objections(plan))
+    assert not list(Policy.load(FIXTURES / "v3/site/policy.toml").objections(plan, has_begun=True))

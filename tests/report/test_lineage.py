@@ -44,7 +44,7 @@ def test_a_resumed_run_keeps_its_ancestors_without_their_folder(tmp_path, monkey
     manifest = json.loads((path := out / "model/model.json").read_text())
     assert [(each["sites"], each["min_documents"]) for each in manifest["lineage"]] == [
         (3, 1),
-        (1, 2),
+        (1, Plan().min_documents),
     ]
     for lost in ([], None, [manifest["lineage"][0] | {"epsilon": 1.0}]):
         path.write_text(json.dumps(manifest | {"lineage": lost}))

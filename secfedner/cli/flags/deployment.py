@@ -67,6 +67,8 @@ def add_site_init_options(parser: ArgumentParser) -> None:
     policy = parser.add_argument_group("the site's policy (saved in policy.toml)")
     for usage, kind, which in _POLICY_FLAGS:
         add_flag(policy, usage, f"refuse a plan {which}", kind)
+    help = "accept a plan that has neither stand-ins for all identifiers nor differential privacy"
+    add_flag(policy, "--allow-real-names", help)
 
 
 def add_join_options(parser: ArgumentParser) -> None:

@@ -12,8 +12,10 @@ from secfedner.deploy.enrolment.site_dir import Card
 from secfedner.deploy.position import Position
 from secfedner.errors import InputError
 from secfedner.plan.fields import Continuation
+from secfedner.plan.replaced import label_map_of, listed, weakened_by_kind, weakened_by_map
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.settings import Settings
+from secfedner.plan.stand_ins import usual_kind
 from secfedner.train.job import check_sizes
 from secfedner.train.schedule import Handover, Schedule
 
@@ -30,7 +32,7 @@ AMENDABLE = (
 )
 _DERIVED = (
     *("roster", "clients", "authority", "continues"),
-    *("min_documents", "initial_census_words"),
+    *("min_documents", "initial_census_words", "stand_in_kinds"),
 )
 
 
@@ -69,6 +71,9 @@ def successor_of(
         settings["initial_census_words"] = position.census_words
     chain = _continuation(earlier, position, roster, asked, counts or old.counts_documents)
     plan = ResolvedPlan.of(old, **settings, continues=chain)
+    if old.has_stand_ins:
+        added = {label: usual_kind(label) for label in plan.labels or ()}
+        plan = ResolvedPlan.of(plan, stand_in_kinds=added | old.label_kinds)
     _check_changes(old, plan, chain)
     check_sizes(plan.checked())
     return plan
@@ -141,6 +146,13 @@ def _check_changes(old: Settings, new: Settings, chain: Continuation) -> None:
     missing = [label for label in old.labels or () if label not in (new.labels or ())]
     if missing:
         raise InputError(f"A successor can only add labels. List {', '.join(missing)} too.")
+    for name in sorted((old.roster or {}).keys() & (new.roster or {}).keys()):
+        before, after = (weakened_by_map(each, label_map_of(each, name)) for each in (old, new))
+        if new.has_stand_ins and after - before:
+            raise InputError(
+                f"The label map of {name} would weaken the stand-ins for {listed(after - before)}, "
+                "which a successor cannot do. Map them as before, or start a new federation."
+            )
     if new.colluders > old.colluders:
         raise InputError(
             f"The rounds so far withstand {old.colluders} colluding, and a successor cannot claim "
@@ -186,6 +198,11 @@ def _untruths(
     for name in Settings.model_fields:
         if name not in (*AMENDABLE, *_DERIVED) and getattr(earlier, name) != getattr(plan, name):
             yield name
+    # An added label's usual kind may differ by release, but the label must not lose by it.
+    has_same_kinds = earlier.label_kinds.items() <= plan.label_kinds.items()
+    weakens = plan.has_stand_ins and weakened_by_kind(plan) - weakened_by_kind(earlier)
+    if weakens or not has_same_kinds:
+        yield "stand_in_kinds"
     if earlier.first_digest != plan.first_digest:
         yield "first plan"
     if plan.min_documents not in (earlier.min_documents, max(earlier.min_documents, 2)):

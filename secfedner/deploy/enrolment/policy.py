@@ -12,7 +12,9 @@ from secfedner.errors import InputError
 from secfedner.plan.fields import MIN_SUBJECTS
 from secfedner.plan.files import read_toml
 from secfedner.plan.lineage import Lineage, is_private
+from secfedner.plan.replaced import listed, weakened
 from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.risks import has_bound
 
 _VERSION = 1
 _UNITS = ("sentence", "document", "subject", "site")
@@ -23,6 +25,7 @@ class Policy(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
 
+    allow_real_names: bool = False
     require_dp: bool = False
     max_epsilon: float | None = Field(default=None, gt=0)
     max_delta: float | None = Field(default=None, gt=0)
@@ -61,9 +64,18 @@ class Policy(BaseModel):
         return self.require_dp or self.require_local_noise or any(limits)
 
     def objections(
-        self, plan: ResolvedPlan, ancestors: Lineage = (), has_begun: bool = False
+        self,
+        plan: ResolvedPlan,
+        ancestors: Lineage = (),
+        has_begun: bool = False,
+        site: str | None = None,
     ) -> Iterator[str]:
-        """A run that `has_begun` is held only to a unit that the policy names."""
+        """A run that `has_begun` keeps its real names, and is held only to a unit that is named.
+
+        Real names in an initial model are no objection: every site holds that model already.
+        """
+        if not (self.allow_real_names or has_begun or has_bound(plan)):
+            yield from _real_names(plan, site)
         fewest, least, privacy = plan.terms.threshold, plan.least_documents, plan.privacy
         if fewest < self.min_sites:
             yield f"a sum may hold only {fewest} sites, and min_sites is {self.min_sites}"
@@ -93,3 +105,14 @@ class Policy(BaseModel):
             least_unit = "subject"
         if least_unit and _UNITS.index(privacy.unit) < _UNITS.index(least_unit):
             yield f"it protects a {privacy.unit}, and min_unit is {least_unit}"
+
+
+def _real_names(plan: ResolvedPlan, site: str | None) -> Iterator[str]:
+    unbounded = (
+        "an ε or δ that promises next to nothing" if plan.epsilon else "no differential privacy"
+    )
+    rest = f"with {unbounded}, and allow_real_names is not set"
+    if not plan.has_stand_ins:
+        yield f"it trains on real names, {rest}"
+    elif labels := weakened(plan, site):
+        yield f"it may train on real identifiers of {listed(labels)}, {rest}"

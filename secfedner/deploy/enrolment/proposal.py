@@ -14,10 +14,13 @@ from secfedner.deploy.enrolment.site_dir import Card
 from secfedner.deploy.nats.configuration import Address, server_configuration
 from secfedner.errors import InputError
 from secfedner.plan.plan import Plan
+from secfedner.plan.replaced import Replaced
 from secfedner.plan.resolve import DataSummary, resolve
 from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.risks import risks
 from secfedner.plan.rules import Facts
 from secfedner.plan.starting import check_start
+from secfedner.report.statements.stand_ins import replaced_in_words
 from secfedner.train.assets import (
     AssetPaths,
     encoder_pins,
@@ -52,6 +55,23 @@ def found(
     }
     access.publish(Invitation(plan, authority.certificate, servers, certificates))
     return plan
+
+
+def stand_in_notes(plan: ResolvedPlan, asked: Plan) -> list[str]:
+    """What the coordinator should check before the invitation goes out."""
+    # Only the sites hold an initial model, and can read its lineage.
+    notes = replaced_in_words(Replaced.of(plan), ())
+    if plan.has_stand_ins and "locale" in asked.given:
+        notes.append(f"The stand-ins and the common words are those of {plan.locale}.")
+    elif plan.has_stand_ins:
+        notes.append(
+            f"The locale is assumed to be {plan.locale}, since the coordinator has no text. It "
+            "chooses the stand-ins and the common words. If it is wrong, make the plan again with "
+            "--locale."
+        )
+    if any(finding.id == "real-names" for finding in risks(plan, Facts())):
+        notes.append("A site that would train on those needs allow_real_names in its policy.")
+    return notes
 
 
 def _propose(

@@ -28,8 +28,8 @@ UNITS = {
     "just one. For a person in two, it is much weaker: ε doubles, and δ grows too.",
     "subject": "The unit of privacy is one subject, such as a patient: all the documents that one "
     "site files under that person's id. For a patient of two sites, the bound is much weaker: ε "
-    "doubles, and δ grows too. It does not protect a doctor or a relative who is named in several "
-    "patients' notes.",
+    "doubles, and δ grows too. The bound does not protect a doctor or a relative who is in "
+    "several patients' notes.",
     "site": "The unit of privacy is a whole site, with its text or with none. The bound above is "
     "for one person within a site. For a person at two sites, ε doubles again, and δ grows too.",
 }
@@ -113,7 +113,7 @@ def for_one_person(run: DPTarget | None, ancestors: Lineage) -> list[str]:
     if run is None:
         return [
             "No differential privacy is known to limit what the model reveals about a person in "
-            "its training text. Someone who holds the model may be able to tell that a name or a "
+            "its training text. Someone who holds the model may be able to tell that a word or a "
             "sentence was in that text. Guard the model as you guard the notes."
         ]
     bound = Bound.of(run, ancestors)

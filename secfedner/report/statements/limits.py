@@ -1,10 +1,13 @@
 """What leaves a site, what is not protected, and what every claim rests on."""
 
 from secfedner.plan.lineage import adds_up, ancestors_of
-from secfedner.plan.risks import FACT_NAMES
+from secfedner.plan.replaced import Replaced, listed
+from secfedner.plan.risks import FACT_NAMES, word_in
 from secfedner.plan.rules import Facts
 from secfedner.plan.settings import Settings
+from secfedner.plan.stand_ins import MAY_BE_COMMON
 from secfedner.report.statements.bound import Privacy
+from secfedner.report.statements.stand_ins import hides_names
 
 FROM_DATA = "What this audit says about the data is exact. No ε covers it, so pass it on with care."
 ADDING_UP = (
@@ -57,11 +60,14 @@ def not_protected(plan: Settings, privacy: Privacy | None, facts: Facts) -> list
     if not privacy:
         copies = "whether a sentence was trained on, which anyone with a copy of it can test"
         updates = ["each site's update"] if plan.clients > 1 and not plan.secure_agg else []
-        return [*_open_names(plan, facts), copies, *inherited, *updates]
+        return [*_open_words(plan, facts), *_unreplaced(plan), copies, *inherited, *updates]
     public = f"the labels and the count of {plan.dp_unit}s" if plan.dp_units else "the labels"
     inferred = " and ".join(FACT_NAMES[name] for name in privacy["inferred"])
+    beyond_the_unit = _UNPROTECTED[privacy["unit"]]
+    if hides_names(Replaced.of(plan)) and privacy["unit"] != "site":
+        beyond_the_unit += " (but stand-ins replace a name where it is annotated)"
     return [
-        _UNPROTECTED[privacy["unit"]],
+        beyond_the_unit,
         *inherited,
         "held-out data and its scores",
         "how long a site takes to answer",
@@ -69,20 +75,37 @@ def not_protected(plan: Settings, privacy: Privacy | None, facts: Facts) -> list
     ]
 
 
-def _open_names(plan: Settings, facts: Facts) -> list[str]:
-    memorised = "a name that the model memorises by its spelling"
+def _open_words(plan: Settings, facts: Facts) -> list[str]:
+    name = word_in(plan) if plan.has_stand_ins else "name"
+    memorised = f"a {name}, if the model memorises it by its spelling"
     if plan.uses_vectors or plan.encoder_digest:
         memorised += " or its vector"
     if plan.vocab == "census":
-        return ["a name that enough sites use for it to enter the model's vocabulary", memorised]
+        return [f"a {name}, if enough sites use it to put it in the model's vocabulary", memorised]
     if not plan.least_documents:
         return [memorised]
     if plan.least_documents == 1:
-        return ["any name in the text, even one that occurs once", memorised]
-    common = f"a name in {plan.least_documents} or more of one site's {facts.counted}"
+        return [f"any {name}, even one that occurs once", memorised]
+    common = f"a {name}, if it is in {plan.least_documents} or more of one site's {facts.counted}"
     if not facts.has_subjects:
         common += ", even if all are one patient's"
+    if plan.has_stand_ins:
+        return [common, "whether some site's text has a given common word, even once", memorised]
     return [common, memorised]
+
+
+def _unreplaced(plan: Settings) -> list[str]:
+    """What stand-ins leave of the identifiers."""
+    replaced = Replaced.of(plan)
+    if replaced is None:
+        return []
+    left = ["an identifier that nobody annotated, and the form of one that is replaced"]
+    has_places = not plan.labels or set(replaced.kinds.values()) & set(MAY_BE_COMMON)
+    if has_places and not replaced.replaces_common:
+        left.append("a place or an organisation whose name is made of common words")
+    if replaced.weakened:
+        left.append(f"real identifiers of {listed(replaced.weakened)}")
+    return left
 
 
 def leaving(plan: Settings) -> list[str]:
@@ -97,6 +120,10 @@ def leaving(plan: Settings) -> list[str]:
     else:
         change = "its change to the model (limited in size, and with random noise added)"
         sent.append(f"In each of {plan.rounds:,} rounds, {change}, {how}.")
+    if plan.has_stand_ins:
+        labels = listed(label for label, kind in plan.label_kinds.items() if kind != "none")
+        spans = f"the spans of {labels}" if plan.labels and labels else "the protected spans"
+        sent[-1] += f" It comes from text with stand-ins for {spans}."
     if plan.starts_warm:
         sent.append(
             f"From the first site only, once: a starting model, {how}. That site trains it on "

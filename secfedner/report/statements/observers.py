@@ -1,12 +1,15 @@
 """Who could learn what under a plan, in plain words."""
 
 from secfedner.plan.lineage import Lineage, Origin, ancestors_of
+from secfedner.plan.replaced import Replaced
+from secfedner.plan.risks import word_in
 from secfedner.plan.rules import Facts
 from secfedner.plan.settings import Settings
 from secfedner.privacy.account import total_in_words
 from secfedner.privacy.accountant import statement
 from secfedner.report.statements.bound import Bound, Privacy, spent_by
 from secfedner.report.statements.limits import few_colluders, not_protected
+from secfedner.report.statements.stand_ins import hides_names, real_names_behind, trained_on
 
 PARTIES = (
     "A site is an organisation that trains on its own notes. In each round it sends an update, its "
@@ -62,11 +65,13 @@ def origin_in_words(origin: Origin | None) -> str:
             "unknown: its model does not say at which sites it was trained, or with what privacy."
         )
     sites = f"trained at {origin.sites} sites" if origin.sites > 1 else "trained at 1 site"
+    text = f"It was trained {trained_on(origin)}."
     if origin.epsilon is not None:
-        return f"{sites}, with {statement(origin.epsilon, origin.delta, origin.unit)}."
-    words = f"{sites}, with no differential privacy."
+        return f"{sites}, with {statement(origin.epsilon, origin.delta, origin.unit)}. {text}"
+    words = f"{sites}, with no differential privacy. {text}"
     if origin.min_documents == 1:
-        words += " Even a name that occurred only once left a trace in its table of words."
+        rare = "word" if origin.stand_ins else "name"
+        words += f" Even a {rare} that occurred only once left a trace in its table of words."
     return words
 
 
@@ -92,8 +97,8 @@ def _coordinator(plan: Settings, bound: Bound | None) -> str:
     sight = f"sees the plan, with its labels{count}, but no word, update, site size or model."
     if plan.vocab == "census" and not bound:
         sight += (
-            " It learns a keyed hash of each word, and how many sites use that word. If it got the "
-            "model's key, it could test any guessed word against those hashes."
+            f" It learns a keyed hash of each {word_in(plan)}, and how many sites use that word. "
+            "If it got the model's key, it could test any guessed word against those hashes."
         )
     return sight
 
@@ -127,7 +132,13 @@ def _peers(plan: Settings, bound: Bound | None) -> str:
             if least > 1
             else "the training text"
         )
-        sights.append(f"They can test whether a guessed word, such as a name, is in {which}.")
+        guessed = "word" if plan.has_stand_ins else "word, such as a name,"
+        sights.append(f"They can test whether a guessed {guessed} is in {which}.")
+        if plan.has_stand_ins and least > 1:
+            sights.append("For a common word, one mention is enough.")
+    if hides_names(Replaced.of(plan)):
+        hidden = "Sums can reveal text, which has stand-ins in place of the protected identifiers."
+        return " ".join([*sights, hidden])
     return " ".join([*sights, "Sums can reveal text."])
 
 
@@ -149,7 +160,8 @@ def _colluding(plan: Settings, bound: Bound | None) -> str:
             f"learn a bounded amount about the other sites' text: {bound}. This holds {condition}."
         )
     if not plan.secure_agg:
-        return "see each site's update, and can test guessed words, such as names, against it."
+        words = "words" if plan.has_stand_ins else "words, such as names,"
+        return f"see each site's update, and can test guessed {words} against it."
     sights = [
         "learn all that a site learns, and can forge sums. The masks still hide each upload, but "
         "they can manipulate the model so that later sums give away text, even one chosen site's."
@@ -165,9 +177,10 @@ def _holder(plan: Settings, privacy: Privacy | None, ancestors: Lineage) -> str:
     if not privacy:
         whose = " of this run and its ancestors" if ancestors else ""
         guesses = ", and can test guessed words against the model" if plan.trains_a_table else ""
-        return (
-            f"can learn about the training text{whose}{guesses}. There is no differential privacy."
-        )
+        sight = f"can learn about the training text{whose}{guesses}."
+        if hides_names(Replaced.of(plan)) and not real_names_behind(ancestors):
+            sight += " That text has stand-ins in place of the protected identifiers."
+        return f"{sight} There is no differential privacy."
     run = spent_by(plan, privacy)
     bound = Bound.of(run, ancestors)
     sight = f"learns a bounded amount: {bound}."

@@ -9,18 +9,20 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from secfedner.plan.lineage import Lineage, ancestors_of
+from secfedner.plan.replaced import Replaced
 from secfedner.plan.risks import LARGE_DELTA, LARGE_EPSILON, VOID_EPSILON, risks
 from secfedner.plan.rules import Facts, Finding, data_refusals
 from secfedner.plan.settings import DPTarget, Settings
 from secfedner.privacy.accountant import rounded_up
 from secfedner.report.statements.bound import Bound, Privacy, last_target, of_one_person
+from secfedner.report.statements.stand_ins import real_names_behind
 
 Level = Literal["refused", "exposed", "unprotected", "limited", "protected"]
 # The worst comes first.
 LEVELS: tuple[Level, ...] = ("refused", "exposed", "unprotected", "limited", "protected")
 
 _ONLY_READERS = "share the model only with those who may read"
-_RARE_NAMES = "even a name that occurs once can be found in the model"
+_RARE_NAMES = "even a name that occurs once can be found in the model, if no stand-in replaced it"
 # These expose text at any severity. So does every high finding.
 _EXPOSURES = {
     "rare-words-in-table": _RARE_NAMES,
@@ -38,6 +40,7 @@ _HIGH_FINDINGS = {
     "result-disagrees": "the run's own records disagree about its privacy",
 }
 _REFUSED_BY_THE_LEDGER = ("limit-without-dp", "mixed-units", "no-dp-after-dp", "over-the-limit")
+_REFUSED_BY_A_RUN = (*_REFUSED_BY_THE_LEDGER, "few-subjects")
 _UNCOUNTED = "no other run reads the same notes, which nothing here counts"
 
 
@@ -82,7 +85,7 @@ def verdict_on_plan(
     ancestors = ancestors_of(plan, facts.ancestors)
     verdicts = [*verdicts_on_findings(every), *_rare_names(ancestors)]
     if plan.target is None:
-        return worst([*verdicts, _without_privacy()])
+        return worst([*verdicts, _without_privacy(Replaced.of(plan), ancestors)])
     ids = {finding.id for finding in every}
     if "large-delta" in ids:
         verdicts.append(_unprotected("δ is so large that some people may be given away whole"))
@@ -102,7 +105,7 @@ def verdict_on_lineage(lineage: Lineage, leaking: str | None = None) -> Verdict:
         conditions = [_UNCOUNTED, "the card in its own folder allows it too"]
         verdicts.append(_for_a_person(target, lineage[:-1], conditions, leaking))
     elif lineage and lineage[-1]:
-        verdicts.append(_without_privacy())
+        verdicts.append(_without_privacy(lineage[-1].stand_ins, lineage[:-1]))
     else:
         verdicts.append(_unprotected("the model does not record how it was trained"))
     return worst(verdicts)
@@ -110,7 +113,7 @@ def verdict_on_lineage(lineage: Lineage, leaking: str | None = None) -> Verdict:
 
 def verdicts_on_findings(findings: Iterable[Finding]) -> Iterator[Verdict]:
     for finding in findings:
-        if finding.id in _REFUSED_BY_THE_LEDGER:
+        if finding.id in _REFUSED_BY_A_RUN:
             yield REFUSED
         elif finding.id in _EXPOSURES:
             yield _exposed(_EXPOSURES[finding.id])
@@ -148,9 +151,19 @@ def _unprotected(reason: str, notes: str = "the notes") -> Verdict:
     return Verdict("unprotected", f"Unprotected: {reason}, so {_ONLY_READERS} {notes}.")
 
 
-def _without_privacy() -> Verdict:
+def _without_privacy(replaced: Replaced | None, ancestors: Lineage) -> Verdict:
+    """Stand-ins do not raise the level, since the rest of a note can identify a person too."""
+    if replaced is None:
+        names = "real names are trained on, and"
+    elif replaced.weakened:
+        names = "some real identifiers may be trained on, and"
+    elif earlier := real_names_behind(ancestors):
+        names = f"the model builds on one that {earlier}, and"
+    else:
+        names = "stand-ins replace annotated names, but"
     return _unprotected(
-        "with no differential privacy, nothing bounds what the model reveals about a person"
+        f"{names} with no differential privacy, nothing bounds what the model reveals about a "
+        "person"
     )
 
 
