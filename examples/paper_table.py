@@ -3,8 +3,8 @@
     python examples/paper_table.py FOLDER --vectors glove
 
 FOLDER holds CoNLL-2003's eng.train, eng.testa and eng.testb. Other flags go to `secfedner compare`:
-add --seed 1,2,3 for a mean, or --preset paper for the paper's own protocol. If it is stopped, the
-same command goes on where it was.
+add --seed 1,2,3 for a mean, --stand-ins off to train on real names as the paper did, or --preset
+paper for its whole protocol. If it is stopped, the same command goes on where it was.
 """
 
 import argparse
