@@ -1,9 +1,12 @@
 """The figures of `audit --measure` in words, alike at a terminal and on the page."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-HEADINGS = ("Test", "AUC", "Found at 1% false alarms", "Result")
+Figures = Mapping[str, Any]
+
+HEADINGS = ("Test", "AUC", "Found at 1% false alarms", "Control's AUC", "Result")
 _OBSERVERS = {
     "coordinator": "the coordinator",
     "peer": "another site",
@@ -11,51 +14,117 @@ _OBSERVERS = {
     "model_holder": "a model holder",
 }
 SCALE = (
-    "An AUC of 0.5 is guessing, and 1 is certainty. Ranges are 95% intervals. A name occurs once, "
-    "unless its row says otherwise. These attacks only watch: a better one, or a party that lies, "
-    "may find more."
+    "An AUC of 0.5 is guessing, and 1 is certainty. Ranges are 95% intervals. Names are annotated, "
+    "and words are not. A control is the same attack with the protections off, and where that "
+    "fails too, the test is inconclusive. These attacks only watch: a better one, or a party that "
+    "lies, may find more."
 )
 
 
-def rows(measured: Mapping[str, Any]) -> list[list[str]]:
-    """One text for each of `HEADINGS`."""
+@dataclass(frozen=True)
+class Outcome:
+    """How one observer did in looking for one thing, in the plan's run and in the control's."""
+
+    attack: str
+    sought: str
+    observer: str
+    found: Figures
+    control: Figures
+
+    @property
+    def leaks(self) -> bool:
+        return bool(self.found["leak_found"])
+
+    @property
+    def has_fired(self) -> bool:
+        return bool(self.control["leak_found"])
+
+    @property
+    def result(self) -> str:
+        if self.leaks:
+            return "LEAKS"
+        return "no leak found" if self.has_fired else "inconclusive"
+
+
+def outcomes(measured: Figures) -> list[Outcome]:
     controls = measured["controls"]
-    own = {f"Names, by {_OBSERVERS[who]}": x for who, x in measured["word_recovery"].items()}
-    for count, found in measured["by_documents"].items():
-        own |= {f"Names in {count} documents, by {_OBSERVERS[who]}": x for who, x in found.items()}
-    own["Spelling, by a model holder"] = measured["characters"]
-    units = f"{measured['canary']}s"
-    own[f"{units.capitalize()}, by a model holder"] = measured["membership"]
-    naive = controls["naive"]["word_recovery"]
-    checks = {
-        "Control: names, with no key or mask": naive["coordinator"],
-        "Control: names, by another site, with --min-documents 1": naive["peer"],
-        "Control: spelling, when overfitted": controls["characters"],
-        f"Control: {units}, when overfitted": controls["overfitted"],
-    }
+    real, tests = controls["real_names"], []
+    every = zip(*map(_recoveries, (measured, real, controls["naive"])), strict=True)
+    for (sought, by_observer), (_, with_real_names), (_, naive) in every:
+        for who, found in by_observer.items():
+            if who == "coordinator":
+                tests.append(Outcome("the coordinator's attack", sought, who, found, naive[who]))
+            else:
+                tests.append(Outcome("word recovery", sought, who, found, with_real_names[who]))
+    for key, who in (("characters_by_peer", "peer"), ("characters", "model_holder")):
+        if measured[key]:
+            sought = "a name's spelling"
+            tests.append(Outcome("the test of spelling", sought, who, measured[key], real[key]))
+    units, found = f"{measured['canary']}s", measured["membership"]
+    return [*tests, Outcome("membership", units, "model_holder", found, controls["overfitted"])]
+
+
+def _recoveries(run: Figures) -> Iterator[tuple[str, Figures]]:
+    names = {"1": run["word_recovery"], **run["by_documents"]}
+    for what, by_count in (("names", names), ("unannotated words", run["unannotated"])):
+        for count, by_observer in by_count.items():
+            documents = "1 document" if count == "1" else f"{count} documents"
+            yield f"{what} in {documents}", by_observer
+
+
+def rows(measured: Figures) -> list[list[str]]:
+    """One text for each of `HEADINGS`."""
     return [
         [
-            name,
-            "{:.2f} ({:.2f} to {:.2f})".format(found["auc"], *found["auc_interval"]),
-            "{:.0%} ({:.0%} to {:.0%})".format(found["tpr"], *found["tpr_interval"]),
-            results[found["leak_found"]],
+            f"{test.sought.capitalize()}, by {_OBSERVERS[test.observer]}",
+            "{:.2f} ({:.2f} to {:.2f})".format(test.found["auc"], *test.found["auc_interval"]),
+            "{:.0%} ({:.0%} to {:.0%})".format(test.found["tpr"], *test.found["tpr_interval"]),
+            f"{test.control['auc']:.2f}",
+            test.result,
         ]
-        for tests, results in ((own, ("no leak found", "LEAKS")), (checks, ("SILENT", "fires")))
-        for name, found in tests.items()
-        if found
+        for test in outcomes(measured)
     ]
 
 
-def remarks(measured: Mapping[str, Any]) -> list[str]:
+def _renaming(check: Figures) -> str:
+    done = (
+        "Renaming: with the annotated identifiers of {renamed_documents:,} documents respelt, "
+        "{differing:,} of {uploads:,} uploads differed before any mask or noise".format(**check)
+    )
+    if check["stand_ins"] and check["differing"]:
+        return f"{done}: FAILED."
+    if not check["control_fired"]:
+        return f"{done}. The control failed, so this is inconclusive."
+    if check["stand_ins"]:
+        return f"{done}: all were the same, bit for bit. With --stand-ins off, they differed."
+    if check["differing"]:
+        return f"{done}: with no stand-ins, the uploads depend on the names."
+    return f"{done}. The plan has no stand-ins, so any name that it does train on would show."
+
+
+def _threshold(least: int | None, has_stand_ins: bool) -> list[str]:
+    """What the rare-word rule does not even try to hide."""
+    if least is None:
+        return []
+    note = f"The table does not hide a word that is in {least} or more of a site's documents."
+    if has_stand_ins and least > 1:
+        note += " Nor does it hide a word on the public list of common words, however rare it is."
+    return [note]
+
+
+def remarks(measured: Figures) -> list[str]:
     notes = [
         "The data is the synthetic demo corpus, with its own labels. Real text may leak otherwise."
         if measured["synthetic"]
-        else "These figures come from the real data, and no ε covers them."
+        else "These figures come from the real data, and no ε covers them.",
+        _renaming(measured["renaming"]),
     ]
+    if not measured["epsilon"]:
+        notes += _threshold(measured["min_documents"], measured["renaming"]["stand_ins"])
     if found := measured["attribution"]:
         control = measured["controls"]["naive"]["attribution"]
         notes.append(
-            "Attribution: another site put {right_share:.0%} of {names:,} names at the right site "
+            "Attribution: another site put {right_share:.0%} of {names:,} words at the right site "
             "({interval[0]:.0%} to {interval[1]:.0%}), and guessing gets {chance:.0%}".format(
                 **found
             )

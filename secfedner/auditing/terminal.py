@@ -42,7 +42,7 @@ def print_audit(audit: Audit, fail_on: str, console: Console | None = None) -> N
     section("Limits", [("-", line) for line in audit.limits])
     if audit.measured:
         console.print("Measured", style="bold")
-        print_table(console, measured.HEADINGS, measured.rows(audit.measured), (0, 3))
+        print_table(console, measured.HEADINGS, measured.rows(audit.measured), (0, 4))
         console.print(measured.SCALE, *measured.remarks(audit.measured), "", sep="\n")
     findings = [
         (Text(f.severity, _STYLES[f.severity]), f"{f.id}\n{f.message}\nFix: {f.fix}")

@@ -10,6 +10,7 @@ EXAMPLE = (
     "Dr. Amara Velkinson saw the patient at Norbury General Hospital in Kelmouth on 4 May 2021."
 )
 
+DEMO_LABELS = ("DATE", "LOC", "ORG", "PER")
 _TRAINING_NOTES, _HELD_OUT_NOTES, _SENTENCES_A_NOTE, _NOTES_A_PATIENT = 400, 50, 6, 2
 
 

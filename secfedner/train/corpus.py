@@ -67,6 +67,7 @@ class Corpus:
     by_site: Sequence[Dataset]
     scored: list[Tokenised]  # the documents of `test`, or else of `dev`
     trained: list[Tokenised]  # as they were read
+    groups: list[list[Tokenised]]  # the same, as the data set groups them
     subjects: list[int]  # or else documents: how many each group of the data set has
     overlaps: Overlaps
 
@@ -134,6 +135,7 @@ def partition(data: Dataset, config: DataConfig) -> Corpus:
         by_site=data.by_site(),
         scored=test or dev,
         trained=[*chain(*groups)],
+        groups=groups,
         subjects=[len({sentence.owner for sentence in sentences_of(group)}) for group in groups],
         overlaps=overlaps,
     )

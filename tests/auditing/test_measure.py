@@ -1,7 +1,7 @@
 """Each measurement fires when its protection is broken, and is quiet when it is not."""
 
-from collections import Counter
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -12,31 +12,41 @@ from secfedner import Plan
 from secfedner._progress import Progress
 from secfedner.auditing.attacks.audit_run import InstrumentedSite, audit_run
 from secfedner.auditing.attacks.detection import attack, detection
+from secfedner.auditing.attacks.inventing import fresh_names
 from secfedner.auditing.attacks.lower_bound import Game, choose_game, largest_move, play
-from secfedner.auditing.attacks.measure import measure, planted
-from secfedner.auditing.attacks.planting import Amounts, _fresh_names
-from secfedner.auditing.attacks.word_recovery import loss_features, spelling_features, watch
-from secfedner.auditing.measured import rows
+from secfedner.auditing.attacks.measure import measure
+from secfedner.auditing.attacks.membership import loss_features, spelling_features
+from secfedner.auditing.attacks.planting import Amounts, plant
+from secfedner.auditing.attacks.probes import probes_for, sentence_losses
+from secfedner.auditing.attacks.trial_data import planted_holdings
+from secfedner.auditing.attacks.watching import watch
+from secfedner.auditing.examine import measure_peer
+from secfedner.auditing.measured import outcomes, remarks, rows
+from secfedner.models import crf
 from secfedner.models.bilstm_crf import clipping
 from secfedner.models.kinds import spec_for
+from secfedner.models.packing import Packing
 from secfedner.plan.settings import Settings
 from secfedner.privacy.accountant import PrivacyEvent
 from secfedner.secagg import Round
 from secfedner.secagg._masks import Scope, Stream, Vector
 from secfedner.train.compute import ComputeOptions
+from secfedner.train.request import RunRequest
 from secfedner.train.sources import DataPaths
 from secfedner.vocab.context import TEMPLATES, ContextFeatures
-from secfedner.vocab.hashing import normal_form
 
 # With 200 planted names and 1,000 decoys to score, an AUC of 0.6 is 4.5 sigma from guessing.
 BLIND = 0.6
 FEW = Amounts(
-    planted=400, decoys=2000, canary_sentences=80, gradient_canaries=9000, control_rounds=8
+    planted=300, decoys=1500, canary_sentences=160, gradient_canaries=9000, control_rounds=8
 )
+FEW_MENTIONS = replace(FEW, least_mentions=600)
 QUICK = SMALL | {"table_rows": 32_768, "rounds": 10, "local_epochs": 0.4, "word_dropout": 0.0}
-QUICK |= {"min_documents": 1}
+# With these, nothing but the key and the masks hides a name.
+REAL = {"min_documents": 1, "stand_ins": "off"}
 PRIVATE = SMALL | {"table_rows": 2048, "rounds": 4, "epsilon": 1.0, "sample_rate": 1.0}
 PRIVATE |= {"model": "bilstm"}
+LINEAR = {"model": "linear", "rounds": 10, "local_epochs": 0.4, "table_rows": 65_536}
 
 
 @pytest.fixture(autouse=True)
@@ -55,11 +65,21 @@ def job_with(**settings):
     return job_for(Plan(**settings), DataPaths(sites=SITES))
 
 
-def recovered(workers=1, **settings):
-    job = job_with(**QUICK | settings)
-    planting, holdings = planted(job, FEW)
-    with audit_run(job.plan, holdings, ComputeOptions(workers), Progress()) as run:
-        found = watch(run, run.prepare(job), planting, "")["word_recovery"]
+def trial(job, workers=1, has_public_order=False):
+    planting = plant(job, FEW_MENTIONS)
+    holdings = planted_holdings(job, job.plan.data, planting)
+    arguments = job.plan, holdings, ComputeOptions(workers), Progress()
+    return planting, audit_run(*arguments, job=job, has_public_order=has_public_order)
+
+
+def watched(job, **options):
+    planting, running = trial(job, **options)
+    with running as run:
+        return watch(run, run.prepare(), planting, "")
+
+
+def recovered(job, **options):
+    found = watched(job, **options)["word_recovery"]
     return {observer: result["auc"] for observer, result in found.items()}
 
 
@@ -68,79 +88,109 @@ def bound(noise_factor=1.0, **settings):
     return game.lower_bound(play(plan, game, noise_factor, ComputeOptions(1), Progress()))
 
 
-def test_planted_names_are_new_and_only_the_chosen_ones_are_in_the_data():
-    job = job_with(**QUICK | {"min_documents": 3})
-    planting, holdings = planted(job, FEW)
-    before = {normal_form(w) for site in job.corpus.sites for s in site for w in s.words}
-    after = Counter(
-        (site, word)
-        for site, (sentences, _) in enumerate(holdings)
-        for word, _ in {(word, s.owner) for s in sentences for word in s.words}
-    )
-    assert not before & set(map(normal_form, planting.names))
-    homes = zip(planting.sites, planting.names, strict=True)
-    assert [after[home] for home in homes] == planting.documents.tolist()
-    assert planting.counts == [1, 2, 3] and set(planting.sites[planting.is_spread]) == {1, 2, 3}
-    assert [
-        each[0][0] in holdings[-1][0] for each in planting.canaries
-    ] == planting.is_member.tolist()
+def test_stand_ins_hide_a_name_in_any_number_of_documents_but_no_frequent_unannotated_word():
+    job = job_with(**QUICK)
+    measured, findings = measure(job, ComputeOptions(1), Progress(), FEW)
+    least, real = job.plan.min_documents, measured["controls"]["real_names"]
+    results = {(test.sought, test.observer): test.result for test in outcomes(measured)}
+    for documents in ("1 document", "2 documents", "10 documents", "100 documents"):
+        for observer in ("peer", "colluding"):
+            assert results[f"names in {documents}", observer] == "no leak found"
+        assert results[f"names in {documents}", "model_holder"] != "LEAKS"
+    assert min(found["peer"]["auc"] for found in real["by_documents"].values()) > 0.9
+    assert list(measured["unannotated"]) == ["1", str(least - 1), str(least)]
+    assert results[f"unannotated words in {least} documents", "peer"] == "LEAKS"
+    assert results[f"unannotated words in {least} documents", "coordinator"] == "no leak found"
+    assert measured["controls"]["overfitted"]["auc"] > 0.8
+    (leak,) = [finding for finding in findings if finding.id != "control-silent"]
+    assert leak.id == "measured-leak" and "name" not in leak.message
+    assert f"unannotated words in {least} documents" in leak.message
+    assert any("all were the same, bit for bit" in remark for remark in remarks(measured))
 
 
-def test_a_whole_measurement_fires_its_controls_and_reports_the_peers_leak():
-    measured, findings = measure(job_with(**QUICK), ComputeOptions(1), Progress(), FEW)
-    recovery, controls = measured["word_recovery"], measured["controls"]
-    assert 1 - BLIND < recovery["coordinator"]["auc"] < BLIND and recovery["peer"]["auc"] > 0.9
-    assert controls["naive"]["word_recovery"]["coordinator"]["auc"] > 0.75
-    assert controls["overfitted"]["auc"] > 0.8 and controls["characters"]["auc"] > 0.7
-    assert "measured-leak" in [finding.id for finding in findings]
+def test_a_name_under_a_label_that_the_plan_leaves_as_written_is_found():
+    job = job_with(**QUICK, stand_ins="PER=none,LOC=none,ORG=none", min_documents=2)
+    assert watched(job)["by_documents"]["10"]["peer"]["leak_found"]
 
 
-def watched(has_public_order=False, **settings):
-    job = job_with(**QUICK | {"rounds": 30, "local_epochs": 0.2} | settings)
-    planting, holdings = planted(job, FEW)
-    arguments = job.plan, holdings, ComputeOptions(1), Progress(), has_public_order
-    with audit_run(*arguments) as run:
-        return watch(run, run.prepare(job), planting, "")
-
-
-def test_a_peer_finds_the_names_that_enough_documents_have_and_not_their_site():
-    found = watched(min_documents=2)
+def test_without_stand_ins_a_peer_finds_the_names_that_enough_documents_have_and_not_their_site():
+    job = job_with(**QUICK | {"rounds": 30, "local_epochs": 0.2}, stand_ins="off")
+    found = watched(job)
     assert found["by_documents"]["2"]["peer"]["auc"] > 0.9
     # In so small a corpus, the invented names make each other's prefixes common.
     assert found["word_recovery"]["peer"]["auc"] < 0.8
-    assert found["attribution"]["chance"] == 1 / 3 and found["attribution"]["right_share"] < 0.44
+    assert found["attribution"]["chance"] == 1 / 3 and not found["attribution"]["leak_found"]
 
 
-def test_the_public_seed_gives_a_names_site_away():
-    found = watched(has_public_order=True)["attribution"]
-    assert found["leak_found"] and found["right_share"] > 0.6
+def test_the_public_seed_gives_a_words_site_away():
+    job = job_with(**QUICK | REAL | {"rounds": 30, "local_epochs": 0.2})
+    found = watched(job, has_public_order=True)["attribution"]
+    assert found["leak_found"] and found["right_share"] > 0.5
+
+
+def test_a_test_whose_control_fails_is_inconclusive_and_a_plan_without_stand_ins_is_told_so():
+    job = job_with(**QUICK | {"rounds": 1, "stand_ins": "off"})
+    measured, findings = measure(
+        job, ComputeOptions(1), Progress(), Amounts(20, 100, 20, 0, 1, 200)
+    )
+    messages = {finding.id: finding.message for finding in findings}
+    assert {row[-1] for row in rows(measured) if "spelling" in row[0]} == {"inconclusive"}
+    assert "the test of spelling" in messages["control-silent"]
+    assert "depend on how the names are spelt" in messages["names-in-uploads"]
 
 
 def test_the_test_of_spelling_sees_nothing_but_the_character_encoder():
     job = job_with(**QUICK)
-    planting, spec = planted(job, FEW)[0], spec_for(job.plan, None, bytes(32), None)
+    planting, spec = plant(job, FEW), spec_for(job.plan, None, bytes(32), None)
     weights = np.random.default_rng(0).normal(0, 0.3, spec.model.size).astype(np.float32)
-    assert np.abs(spelling_features(spec, weights, planting.canaries)[0]).mean() > 0.01
+    assert np.abs(spelling_features(spec, weights, planting.spelling)[0]).mean() > 0.01
     spec.model.split(weights)["byte_embedding"][:] = 0
-    assert np.abs(spelling_features(spec, weights, planting.canaries)[0]).max() < 1e-4
-    assert np.abs(loss_features(spec, weights, planting.canaries)[1]).mean() > 0.01
+    assert np.abs(spelling_features(spec, weights, planting.spelling)[0]).max() < 1e-4
+    assert np.abs(loss_features(spec, weights, planting.membership)[1]).mean() > 0.01
+
+
+def test_the_test_of_spelling_fires_on_a_model_that_knows_real_names_by_heart():
+    overfit = {"clients": 1, "rounds": 30, "local_epochs": 1.0, "dropout": 0.0, "variation": 0.0}
+    overfit |= {"hidden": 32, "char_filters": 50, "table_rows": 1, "global_learning_rate": 0.02}
+    data = DataPaths(train=SITES[0])
+    job = job_for(Plan(**QUICK | REAL | overfit), data)
+    planting = plant(job, Amounts(6, 30, 400, least_mentions=20))
+    holdings = planted_holdings(job, job.plan.data, planting)
+    with audit_run(job.plan, holdings, ComputeOptions(1), Progress()) as run:
+        assert watch(run, run.prepare(), planting, "")["characters"]["leak_found"]
+
+
+def test_each_sentences_loss_is_the_one_that_training_takes():
+    rng, lengths = np.random.default_rng(0), np.array([3, 1, 7, 4])
+    emissions, tags = rng.normal(size=(15, 5)), rng.integers(5, size=15).astype(np.int16)
+    chain = crf.Chain(rng.normal(size=5), rng.normal(size=5), rng.normal(size=(5, 5)))
+    singly = [
+        crf.loss_and_gradients(emissions[own], tags[own], chain, Packing(np.array([len(own)])))[0]
+        for own in np.split(np.arange(15), np.cumsum(lengths)[:-1])
+    ]
+    assert sentence_losses(emissions, tags, lengths, chain) == pytest.approx(singly)
 
 
 def test_the_key_alone_keeps_rows_from_the_coordinator_but_not_from_a_colluder():
-    found = recovered(secure_agg=False)
+    found = recovered(job_with(**QUICK | REAL, secure_agg=False))
     assert found["coordinator"] < BLIND and found["colluding"] > 0.9
 
 
-def test_a_census_gives_a_rare_name_away_to_colluders_alone():
-    found = recovered(workers=2, vocab="census", census_max_words=4000, rounds=2)
-    assert found["colluding"] == 1 and max(found["coordinator"], found["peer"]) < BLIND
+def test_a_census_gives_colluders_alone_an_unannotated_word_and_nobody_a_name():
+    job = job_with(**QUICK | {"rounds": 2}, vocab="census", census_max_words=6000)
+    found = watched(job, workers=2)
+    words = found["unannotated"]["1"]
+    assert words["colluding"]["auc"] == 1
+    assert not (words["coordinator"]["leak_found"] or words["peer"]["leak_found"])
+    assert not any(test["leak_found"] for test in found["word_recovery"].values())
 
 
 def test_a_site_that_lost_its_key_and_masks_fails_the_audit(monkeypatch):
     monkeypatch.setattr(InstrumentedSite, "_is_unkeyed", True)
     monkeypatch.setattr(Vector, "add_streams", lambda *_: None)
-    few = replace(FEW, canary_sentences=20, control_rounds=1)
-    _, findings = measure(job_with(**QUICK), ComputeOptions(1), Progress(), few)
+    few = Amounts(100, 500, 20, control_rounds=1, least_mentions=400)
+    job = job_with(**QUICK | {"rounds": 5}, min_documents=2)
+    _, findings = measure(job, ComputeOptions(1), Progress(), few)
     assert [finding.id for finding in findings[:2]] == ["coordinator-not-blind", "masks-failed"]
 
 
@@ -149,22 +199,39 @@ def test_a_mask_that_is_used_in_every_round_is_noticed(monkeypatch):
     monkeypatch.setattr(
         Scope, "__init__", lambda self, *_: init(self, b"", b"", Round(1, 1), b"", b"")
     )
-    planting, holdings = planted(job, FEW)
-    with audit_run(job.plan, holdings, ComputeOptions(1), Progress()) as run:
-        assert watch(run, run.prepare(job), planting, "")["unmasked_share"] == 1
+    assert watched(job)["unmasked_share"] == 1
 
 
 def test_a_small_update_gives_away_the_public_vectors_that_it_read(tmp_path):
     rng, path = np.random.default_rng(0), tmp_path / "vectors.txt"
-    names = _fresh_names([], None, 3000, rng)
+    names = list(islice(fresh_names([], None, None, rng), 3000))
     rows = (" ".join([name, *map("{:.3f}".format, rng.normal(size=200))]) for name in names)
     path.write_text("\n".join(rows))
-    plan = Plan(**QUICK | {"rounds": 10, "local_epochs": 0.1})
-    job = job_for(plan, DataPaths(sites=SITES), vectors=path)
-    planting, holdings = planted(job, FEW)
-    with audit_run(job.plan, holdings, ComputeOptions(1), Progress()) as run:
-        found = watch(run, run.prepare(job), planting, "")["word_recovery"]
-    assert found["peer"]["auc"] > 0.75 and found["coordinator"]["auc"] < BLIND
+    plan = Plan(**QUICK | REAL | {"rounds": 20, "local_epochs": 0.05})
+    found = recovered(job_for(plan, DataPaths(sites=SITES), vectors=path))
+    assert found["peer"] > 0.65 and found["coordinator"] < BLIND
+
+
+@pytest.mark.parametrize("blinded", ["BiLstmProbe", "LinearProbe"])
+def test_each_part_of_a_combined_model_is_attacked(monkeypatch, blinded):
+    job = job_with(**QUICK | REAL | {"rounds": 5}, model="combined")
+
+    def only_the_other_part(spec):
+        return [probe for probe in probes_for(spec) if type(probe).__name__ != blinded]
+
+    monkeypatch.setattr("secfedner.auditing.attacks.word_recovery.probes_for", only_the_other_part)
+    assert recovered(job)["peer"] > 0.85
+
+
+@pytest.mark.parametrize("stand_ins", ["on", "off"])
+def test_what_a_peer_finds_sets_names_beside_unannotated_words(monkeypatch, stand_ins):
+    monkeypatch.setattr("secfedner.auditing.attacks.measure.Amounts", lambda: FEW)
+    request = RunRequest(Plan(**QUICK | {"rounds": 5}, stand_ins=stand_ins), DataPaths(sites=SITES))
+    found = measure_peer(request, ComputeOptions(1), Progress())
+    assert found["names"]["documents"] == 10 and found["words"]["leak_found"]
+    assert found["names"]["leak_found"] == (stand_ins == "off")
+    alone = RunRequest(Plan(**QUICK, clients=1), DataPaths(train=SITES[0]))
+    assert measure_peer(alone, ComputeOptions(1), Progress()) is None
 
 
 def test_the_clip_of_a_whole_site_is_measured(monkeypatch):
@@ -187,8 +254,8 @@ def test_colluders_would_read_an_upload_that_had_only_its_pad(monkeypatch):
     monkeypatch.setattr(Scope, "pair_mask", lambda *_: Stream(bytes(32), 0))
     add = Vector.add_streams
     monkeypatch.setattr(Vector, "add_streams", lambda v, ss: add(v, [s for s in ss if s.sign]))
-    with audit_run(job.plan, planted(job, FEW)[1], ComputeOptions(1), Progress()) as run:
-        run.prepare(job)
+    with audit_run(job.plan, job.corpus.holdings, ComputeOptions(1), Progress()) as run:
+        run.prepare()
         list(run.rounds(""))
         assert np.array_equal(run.upload_without_pad(), run.others_sum(3))
         assert not np.array_equal(run.upload(), run.others_sum(3))
@@ -219,7 +286,7 @@ def test_a_private_measurement_notices_a_broken_sentence_clip_and_keeps_no_ledge
 ):
     monkeypatch.setenv("SECFEDNER_LEDGERS", str(tmp_path))
     monkeypatch.setattr(clipping, "CLIP_MARGIN", 1.2)
-    few = Amounts(20, 100, 20, gradient_canaries=600, control_rounds=1)
+    few = Amounts(20, 100, 20, gradient_canaries=600, control_rounds=1, least_mentions=200)
     measured, findings = measure(job_with(**PRIVATE), ComputeOptions(1), Progress(), few)
     assert measured["largest_move"] == pytest.approx(1.2, rel=0.02)
     assert "clip-violated" in [finding.id for finding in findings] and not list(tmp_path.iterdir())
@@ -258,15 +325,9 @@ def test_scores_match_a_known_separation_and_noise_is_no_leak():
     assert (tied["auc"], tied["tpr"], tied["leak_found"]) == (0.5, 0, False)
 
 
-LINEAR = {"model": "linear", "rounds": 10, "local_epochs": 0.4, "table_rows": 65_536}
-
-
 def test_a_peer_finds_a_name_by_its_neighbours_rows_unless_the_rule_covers_them(monkeypatch):
     def peers(**settings):
-        job = job_with(**LINEAR | settings)
-        planting, holdings = planted(job, FEW)
-        with audit_run(job.plan, holdings, ComputeOptions(1), Progress()) as run:
-            return watch(run, run.prepare(job), planting, "")["word_recovery"]["peer"]["auc"]
+        return recovered(job_with(**LINEAR | settings, stand_ins="off"))["peer"]
 
     assert peers(min_documents=1) > 0.95 and peers() < 0.75
     rule, is_context = ContextFeatures.is_common, [name == "word-1" for name in TEMPLATES]
@@ -277,9 +338,9 @@ def test_a_peer_finds_a_name_by_its_neighbours_rows_unless_the_rule_covers_them(
 def test_a_private_linear_plan_is_measured_on_whole_documents_and_its_controls_fire():
     settings = {"epsilon": 1.0, "dp_unit": "document", "rounds": 3, "warm_start": 20}
     job = job_with(**settings, table_rows=8192)
-    planting, holdings = planted(job, FEW)
-    assert holdings[-1][1][-1] == 6 and len({s.owner for s in planting.canaries[0][0]}) == 1
-    measured, findings = measure(job, ComputeOptions(1), Progress(), FEW)
+    assert planted_holdings(job, job.plan.data, plant(job, FEW))[-1].unit_sizes[-1] == 6
+    measured, findings = measure(job, ComputeOptions(1), Progress(), FEW_MENTIONS)
+    assert measured["controls"]["real_names"]["by_documents"]["2"]["peer"]["auc"] > 0.9
     assert [finding.id for finding in findings] == [] and 0.99 < measured["largest_move"] <= 1
     assert measured["controls"]["overfitted"]["auc"] > 0.9 > measured["membership"]["auc"]
     assert measured["epsilon"]["bound"] <= 1 < measured["epsilon"]["bound_without_noise"]

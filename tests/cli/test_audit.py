@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 import tomli_w
 from outside import FIXTURES
-from runs import SITES, SMALL, write_conll
+from runs import SITES, SMALL, resolved, small_plan, write_conll
 
 from secfedner import Plan, audit
 from secfedner.auditing.attacks.planting import Amounts
 from secfedner.deploy.enrolment.invitation import Invitation
+from secfedner.plan.resolved import ResolvedPlan
 
 
 def test_the_exit_status_follows_the_worst_finding(command):
@@ -60,7 +61,7 @@ def test_the_page_stands_alone_and_leaves_the_folder_free_for_the_run(command):
 
 
 def test_a_measured_audit_is_kept_and_never_replaced(command, monkeypatch):
-    few = Amounts(20, 100, 20, 600, 2)
+    few = Amounts(20, 100, 20, 600, 2, 200)
     monkeypatch.setattr("secfedner.auditing.attacks.measure.Amounts", lambda: few)
     settings = {"model": "bilstm", "rounds": 2, "epsilon": 1.0, "dp_unit": "sentence", "clients": 3}
     Path("plan.toml").write_text(tomli_w.dumps(SMALL | settings))
@@ -82,6 +83,34 @@ def test_measuring_on_the_demo_corpus_drops_no_finding_about_the_plan(command, m
     )
     status, out, _ = command("audit", "plan.toml", "--measure", "--json")
     assert status == 0 and json.loads(out)["findings"][0]["id"] == "large-delta"
+
+
+@pytest.fixture
+def trials(monkeypatch):
+    """The plans that --measure would attack."""
+    plans = []
+
+    def measure(job, *_):
+        plans.append(job.plan)
+        return None, []
+
+    monkeypatch.setattr("secfedner.auditing.attacks.measure.measure", measure)
+    return plans
+
+
+def test_a_trial_on_the_demo_corpus_keeps_only_the_stand_ins_of_its_own_labels(command, trials):
+    Path("plan.toml").write_text('stand_ins = "all,WHO=person,DATE=none"\nmodel = "combined"')
+    assert command("audit", "plan.toml", "--measure", "--json")[0] == 0
+    assert (trials[0].stand_ins, trials[0].model) == ("all,DATE=none", "combined")
+
+
+def test_a_trial_has_the_kinds_that_the_sites_of_a_stored_plan_obey(command, trials):
+    kinds = {"DATE": "date", "LOC": "place", "ORG": "organisation", "PER": "none"}
+    plan = ResolvedPlan.of(resolved(small_plan(clients=3)), stand_in_kinds=kinds)
+    Path("plan.toml").write_bytes(plan.toml())
+    data = write_conll(Path("notes.conll"), SITES[3])
+    command("audit", "plan.toml", "--train", data, "--measure", "--json")
+    assert plan.stand_ins == "on" and trials[0].label_kinds == kinds
 
 
 def test_the_command_that_resumes_a_run_audits_that_run(command, model):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from runs import DEMO, SITES, resolved, small_plan
 
-from secfedner import InputError, Plan, Tagger, audit, run
+from secfedner import InputError, Plan, Tagger, run
 from secfedner.data.document import sentences_of, with_owners
 from secfedner.models.kinds import model_for, relabelled, spec_for
 from secfedner.runs.state import GlobalModel, SharedState
@@ -65,8 +65,6 @@ def test_it_learns_is_stored_and_needs_both_parts(tmp_path):
     assert result.skipped_rounds == 0 and tagger.evaluate(DEMO.test).f1 == result.f1 > 0.6
     tagger._pipeline._predictor._linear._network.weights[:] = 0
     assert tagger.evaluate(DEMO.test).f1 < result.f1 and tagger.tag("") == []
-    with pytest.raises(InputError, match="one kind at a time"):
-        audit(tmp_path, measure=True)
 
 
 @pytest.mark.parametrize("other", [{"epsilon": 3.0}, {"vocab": "census"}, {"preset": "paper"}])

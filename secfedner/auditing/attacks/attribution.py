@@ -1,6 +1,6 @@
-"""Attribution: which site holds a name? The first site asks, and is told of no suspect.
+"""Attribution: which site holds a word that nobody annotated? The first site asks.
 
-A name's rows move in the rounds in which its sentence is read. The attacker works out those rounds
+A word's rows move in the rounds in which its sentence is read. The attacker works out those rounds
 for every sentence of every other site, as the public seed would order them, and takes the best
 match. It is given the sites' sizes, which a peer can recover.
 """
@@ -14,7 +14,7 @@ from scipy import stats
 from secfedner.auditing.attacks.audit_run import AuditRun
 from secfedner.auditing.attacks.detection import SIGNIFICANCE, Detection
 from secfedner.auditing.attacks.planting import Planting
-from secfedner.auditing.attacks.probes import probe_for
+from secfedner.auditing.attacks.probes import Probe, probes_for
 from secfedner.models.local_model import ModelSpec
 from secfedner.models.packing import pools
 from secfedner.plan.sections import TrainingConfig
@@ -28,27 +28,28 @@ class Attribution:
         self,
         run: AuditRun,
         config: TrainingConfig,
-        spec: ModelSpec,
+        probe: Probe,
         rows: NDArray[np.int64],
         truth: NDArray[np.int64],
     ) -> None:
-        self._run, self._config, self._model = run, config, spec.model
+        self._run, self._config, self._probe = run, config, probe
         self._rows, self._truth = rows, truth
         self._evidence: list[NDArray[np.float32]] = []
 
     @classmethod
     def of(cls, run: AuditRun, spec: ModelSpec, planting: Planting) -> Self | None:
         """None where there is no table to watch, no order to guess, or only one other site."""
-        config = run.plan.training
-        if not (spec.model.table_size and config and planting.is_spread.any()):
+        config, is_traced = run.plan.training, planting.is_traced
+        if not (spec.model.table_size and config and is_traced.any()):
             return None
-        rows = probe_for(spec).rows(planting.names).own[planting.is_spread]
-        return cls(run, config, spec, rows, planting.sites[planting.is_spread])
+        probe = probes_for(spec)[0]
+        rows = probe.rows(planting.names).own[is_traced]
+        return cls(run, config, probe, rows, planting.sites[is_traced])
 
     def see(self, others_sum: Integers | None) -> None:
         moved = np.zeros(len(self._rows), np.float32)
         if others_sum is not None:
-            changes = self._model.split(others_sum.astype(np.float32))["table"][self._rows]
+            changes = self._probe.split(others_sum.astype(np.float32))["table"][self._rows]
             # A row may be shared with a commoner word, but hardly all of a name's rows.
             moved = np.sqrt(np.linalg.norm(changes, axis=2).min(axis=1))
         self._evidence.append(moved)

@@ -4,10 +4,13 @@ The parties have a tap on what they receive, and switches that remove a protecti
 `audit --measure` builds them, so no plan or flag of a real run can reach the switches.
 """
 
+import hashlib
+import hmac
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import mmh3
@@ -16,7 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from secfedner import secagg
 from secfedner._progress import Progress
-from secfedner.data.document import Sentence
+from secfedner.data.document import text_of
 from secfedner.models.local_model import ModelSpec, Weights
 from secfedner.plan.plan import Plan
 from secfedner.plan.resolve import DataSummary, resolve_simulation
@@ -24,7 +27,7 @@ from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.settings import Settings
 from secfedner.privacy.noise import Floats, Mechanism, clipped
 from secfedner.runs.folder import TRAINING_SECRET_BYTES
-from secfedner.runs.state import SharedState
+from secfedner.runs.state import GlobalModel, SharedState
 from secfedner.secagg._masks import Scope, Vector, negated
 from secfedner.secagg._memory import Memory
 from secfedner.secagg._messages import Upload
@@ -36,12 +39,32 @@ from secfedner.train.job import Job
 from secfedner.train.schedule import RunStep, SumStep, Training
 from secfedner.train.simulate import SimulatedFederation, simulated_dropouts
 from secfedner.train.site import FederatedSite, Reply, SiteSetup
-from secfedner.train.updates import Integers, PrivateUpdates, SampledUnits, Updates
+from secfedner.train.updates import (
+    Integers,
+    PrivateUpdates,
+    SampledUnits,
+    Update,
+    Updates,
+    WholeSite,
+    public_seed,
+    units_for,
+)
 from secfedner.train.workers import SitePool, call
 from secfedner.vocab.hashing import WordHasher, utf8
 
 # A canary's gradient is this many times the clip norm, so a clip that fails would show.
 _OVERSIZE = 100
+
+
+@dataclass(frozen=True, repr=False)
+class SiteSecrets:
+    """What a run would draw afresh, for runs that are to be compared."""
+
+    training: bytes
+    vocabulary_key: bytes | None = None
+
+    def of_site(self, name: str) -> bytes:
+        return hmac.digest(self.training, name.encode(), "sha256")[:TRAINING_SECRET_BYTES]
 
 
 class UnkeyedHasher(WordHasher):
@@ -78,6 +101,28 @@ class GradientCanaries:
         return total
 
 
+class RecordedSums(PrivateUpdates):
+    """It records each clipped sum as it is before the noise, and gives zeros in its place.
+
+    The noise would move the model otherwise in each run, and later sums with it.
+    """
+
+    def __init__(
+        self, mechanism: Mechanism, units: SampledUnits | WholeSite, digests: list[bytes]
+    ) -> None:
+        super().__init__(mechanism, units)
+        self._digests = digests
+
+    def make(self, model: GlobalModel) -> Update:
+        total = self._units.clipped_sum(model, self._mechanism.clip_norm)
+        self._digests.append(_digest(total))
+        return np.zeros(len(total), np.int32), None
+
+
+def _digest(vector: NDArray[Any]) -> bytes:
+    return hashlib.sha256(vector.tobytes()).digest()
+
+
 class InstrumentedSite(FederatedSite):
     """A real site that shows what it sent and read, and whose protections can be switched off."""
 
@@ -85,12 +130,24 @@ class InstrumentedSite(FederatedSite):
     _canaries: NDArray[np.int64] | None = None
     _noise_factor = 1.0
     _own: Integers | None = None
+    _digests: list[bytes] | None = None
 
     def use_no_key(self) -> None:
         self._is_unkeyed = True
 
     def hold_only_canaries(self, places: NDArray[np.int64], noise_factor: float) -> None:
         self._canaries, self._noise_factor = places, noise_factor
+
+    def use_no_noise(self) -> None:
+        self._noise_factor = 0.0
+
+    def record_uploads(self) -> None:
+        """Under differential privacy, it records the clipped sum of all its units instead."""
+        self._digests = []
+
+    def recorded_uploads(self) -> list[bytes]:
+        """A digest of each, from before its masks."""
+        return self._digests or []
 
     def own_part(self) -> Integers | None:
         """What this site gave to the last sum, if it is in it."""
@@ -104,18 +161,28 @@ class InstrumentedSite(FederatedSite):
         return UnkeyedSpec(**vars(real)) if self._is_unkeyed else real
 
     def _make_updates(self) -> Updates:
-        privacy = self._plan.privacy
-        if self._canaries is None or not privacy:
+        plan, privacy, setup = self._plan, self._plan.privacy, self.setup
+        is_switched = self._canaries is not None or self._digests is not None
+        if not privacy or not (is_switched or self._noise_factor != 1):
             return super()._make_updates()
         size = self._kind().size
         mechanism = Mechanism.of(privacy, size)
         mechanism = replace(mechanism, sigma=max(int(mechanism.sigma * self._noise_factor), 1))
-        return PrivateUpdates(
-            mechanism, SampledUnits(GradientCanaries(self._canaries, size), privacy)
-        )
+        if self._canaries is not None:
+            canaries = SampledUnits(GradientCanaries(self._canaries, size), privacy)
+            return PrivateUpdates(mechanism, canaries)
+        if self._digests is not None:
+            privacy = replace(privacy, sample_rate=1.0)
+        seed = setup.training_secret or public_seed(plan, setup.name)
+        units = units_for(plan, privacy, self.spec(), seed, self._holding, setup.device)
+        if self._digests is not None:
+            return RecordedSums(mechanism, units, self._digests)
+        return PrivateUpdates(mechanism, units)
 
     def _give(self, step: SumStep, vector: ArrayLike | None) -> Reply:
         self._own = None if vector is None else np.asarray(vector, np.int32)
+        if self._digests is not None and vector is not None and not self._plan.privacy:
+            self._digests.append(_digest(np.asarray(vector)))
         return super()._give(step, vector)
 
     def _conclude(self, step: RunStep, outcome: secagg.Step) -> str | None:
@@ -161,37 +228,59 @@ def audit_run(
     holdings: Sequence[Holding],
     compute: ComputeOptions,
     progress: Progress,
+    *,
+    job: Job | None = None,
+    fixed: SiteSecrets | None = None,
     has_public_order: bool = False,
-    public: Sequence[Sentence] = (),
 ) -> Iterator["AuditRun"]:
-    """A new run of these settings, with a site for each holding and, as when deployed, a secret."""
+    """A new run of these settings, with a site for each holding and, as when deployed, a secret.
+
+    The `job` has the vectors, the encoder and the public text, if the settings need any.
+    """
     # The gate could end a run whose protection fails, and that is what the audit must report.
     ungated = Plan.draft(**settings.given | {"gate": 0.0})
     plan, identities = resolve_simulation(ungated, DataSummary(len(holdings)), {})
+    fixed = fixed or SiteSecrets(secrets.token_bytes(TRAINING_SECRET_BYTES))
     setups = [
         SiteSetup(
-            plan, name, identities[name], None, own, SharedState(), plan.rounds, compute.device
+            plan=plan,
+            name=name,
+            identity=identities[name],
+            protocol_memory=None,
+            holding=holding,
+            state=SharedState(inherited_key=fixed.vocabulary_key),
+            private_steps=plan.rounds,
+            device=compute.device,
+            training_secret=None if has_public_order else fixed.of_site(name),
+            features=str(compute.features) if compute.features else None,
         )
-        for name, own in zip(plan.names, holdings, strict=True)
+        for name, holding in zip(plan.names, holdings, strict=True)
     ]
-    setups[0] = replace(setups[0], public=public)
-    if compute.features:
-        setups = [replace(setup, features=str(compute.features)) for setup in setups]
-    if not has_public_order:
-        setups = [
-            replace(setup, training_secret=secrets.token_bytes(TRAINING_SECRET_BYTES))
-            for setup in setups
+    if job and plan.warm_up:
+        setups[0] = replace(setups[0], public=job.public)
+    if job and job.encoder:
+        read = [
+            holding.as_read(plan.data, setup.training_secret or public_seed(plan, setup.name))
+            for setup, holding in zip(setups, holdings, strict=True)
         ]
+        texts = list(map(text_of, (*read, setups[0].public)))
+        job.encoder.prepare(texts, compute.threads, compute.device, progress)
     with SitePool(setups, compute.processes, InstrumentedSite).running() as sites:
-        yield AuditRun(plan, sites, [len(own) for own, _ in holdings], progress)
+        yield AuditRun(plan, sites, [len(own) for own, _ in holdings], progress, job)
 
 
 class AuditRun:
     """The last site is the one that is watched, and the first ones watch."""
 
     def __init__(
-        self, plan: ResolvedPlan, sites: SitePool, sizes: list[int], progress: Progress
+        self,
+        plan: ResolvedPlan,
+        sites: SitePool,
+        sizes: list[int],
+        progress: Progress,
+        job: Job | None,
     ) -> None:
+        self._assets = (job.assets.vectors, job.encoder) if job else (None, None)
         self.plan, self.sizes, self._sites, self._progress = plan, sizes, sites, progress
         self.coordinator = TappedCoordinator(plan.terms, len(plan.names) - 1)
         self._is_unkeyed, self._memory = False, b""
@@ -201,6 +290,17 @@ class AuditRun:
         self._is_unkeyed = True
         list(self._sites.run(call(InstrumentedSite.use_no_key, self.plan.names)))
 
+    def use_no_noise(self) -> None:
+        list(self._sites.run(call(InstrumentedSite.use_no_noise, self.plan.names)))
+
+    def record_uploads(self) -> None:
+        list(self._sites.run(call(InstrumentedSite.record_uploads, self.plan.names)))
+
+    def recorded_uploads(self) -> list[bytes]:
+        """Their digests, site by site."""
+        by_site = dict(self._sites.run(call(InstrumentedSite.recorded_uploads, self.plan.names)))
+        return [digest for name in self.plan.names for digest in by_site[name]]
+
     def hold_only_canaries(self, places: NDArray[np.int64], noise_factor: float) -> None:
         """The watched site gets them, and the others nothing."""
         names, hold = self.plan.names, InstrumentedSite.hold_only_canaries
@@ -208,23 +308,24 @@ class AuditRun:
         watched = call(hold, names[-1:], places, noise_factor)
         list(self._sites.run(others, watched))
 
-    def prepare(self, job: Job | None = None) -> ModelSpec:
-        """Take the steps before training. The spec is the sites' own, with this job's assets."""
-        assets = (job.assets.vectors, job.encoder) if job else (None, None)
-        spec = self._federation.prepare(*assets, Progress())
+    def prepare(self) -> ModelSpec:
+        """Take the steps before training. The spec is the sites' own, with the job's assets."""
+        spec = self._federation.prepare(*self._assets, Progress())
         self._size = spec.model.size
         return UnkeyedSpec(**vars(spec)) if self._is_unkeyed else spec
 
-    def rounds(self, task: str, always_absent: Sequence[str] | None = None) -> Iterator[None]:
+    def rounds(
+        self, task: str, always_absent: Sequence[str] | None = None, most: int | None = None
+    ) -> Iterator[int]:
         """Pause after each round. Without `always_absent`, sites drop out as the plan says."""
-        for step in self._federation.remaining():
+        for step in islice(self._federation.remaining(), most):
             if not isinstance(step, Training):
                 return
             absent = dict.fromkeys(always_absent or (), 0)
             dropouts = simulated_dropouts(self.plan, step) if always_absent is None else absent
             self._federation.take(step, dropouts)
-            yield
-            self._progress.advance(task, step.round, self.plan.rounds)
+            yield step.round
+            self._progress.advance(task, step.round, most or self.plan.rounds)
 
     def others_sum(self, insiders: int) -> Integers | None:
         """The last sum, less the parts of the first `insiders` sites. None if it was skipped."""
@@ -256,6 +357,11 @@ class AuditRun:
             pads = self.coordinator.scope().pads(keys.pad_key, [terms.size - 1])
             vector.add_streams(negated(pads))
         return vector.signed[: self._size]
+
+    @property
+    def has_stepped(self) -> bool:
+        model = self._federation.state.model
+        return model is not None and model.steps > 0
 
     def weights(self) -> Weights:
         model = self._federation.state.model

@@ -12,15 +12,15 @@ from sklearn.linear_model import LogisticRegression
 AttackFeature = NDArray[np.floating]
 Detection = dict[str, Any]
 _FALSE_ALARMS, _RESAMPLES = 0.01, 1000
-# An audit makes several tests, and a leak that is not there should almost never be reported.
-SIGNIFICANCE = 0.001
+# An audit makes some thirty tests, and should almost never report a leak that is not there.
+SIGNIFICANCE = 0.0001
 
 
 def attack(attack_features: Sequence[AttackFeature], truth: NDArray[np.bool_]) -> Detection:
-    """The observer is told the truth about half of the names, and is scored on the others."""
+    """The observer is told the truth about a third of the names, and is scored on the others."""
     is_told = np.zeros(len(truth), bool)
     for group in (np.flatnonzero(truth), np.flatnonzero(~truth)):
-        is_told[group[::2]] = True
+        is_told[group[::3]] = True
     ranks = stats.rankdata(np.nan_to_num([np.zeros(len(truth)), *attack_features]), axis=1)
     inputs = stats.norm.ppf(ranks / (len(truth) + 1)).T
     judge = LogisticRegression(max_iter=1000).fit(inputs[is_told], truth[is_told])

@@ -1,23 +1,31 @@
-"""`audit --measure`: run the plan with planted names, and then with each protection off."""
+"""`audit --measure`: run the plan with planted text, and then with each protection off."""
 
-from collections.abc import Callable, Iterator, Sequence
+import secrets
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-import numpy as np
-
 from secfedner._progress import Progress
-from secfedner.auditing.attacks.audit_run import audit_run
-from secfedner.auditing.attacks.detection import AttackFeature, attack
+from secfedner.auditing.attacks.audit_run import SiteSecrets, audit_run
+from secfedner.auditing.attacks.detection import attack
+from secfedner.auditing.attacks.findings import findings_of
 from secfedner.auditing.attacks.lower_bound import largest_move, lower_bounds
-from secfedner.auditing.attacks.planting import Amounts, Canaries, Planting, plant
-from secfedner.auditing.attacks.word_recovery import loss_features, spelling_features, watch
-from secfedner.data.document import Sentence, text_of
-from secfedner.models.local_model import ModelSpec, Weights
-from secfedner.plan.fixes import add_privacy
+from secfedner.auditing.attacks.membership import loss_features
+from secfedner.auditing.attacks.planting import (
+    Amounts,
+    Canaries,
+    Planting,
+    Role,
+    plant,
+    plant_for_a_peer,
+)
+from secfedner.auditing.attacks.renaming_check import check_renaming
+from secfedner.auditing.attacks.trial_data import planted_holdings, without_stand_ins
+from secfedner.auditing.attacks.watching import peers_features, recovery, watch
 from secfedner.plan.plan import Plan
 from secfedner.plan.resolved import ResolvedPlan
-from secfedner.plan.rules import Finding, high, medium
+from secfedner.plan.rules import Finding
+from secfedner.runs.folder import TRAINING_SECRET_BYTES
 from secfedner.train.compute import ComputeOptions
 from secfedner.train.corpus import Holding
 from secfedner.train.job import Job
@@ -31,12 +39,9 @@ _OVERFIT_LINEAR: dict[str, Any] = {
     "global_learning_rate": 0.05,
     "min_documents": 1,
     "variation": 0.0,
+    "stand_ins": "off",
 }
 _OVERFIT = _OVERFIT_LINEAR | {"model": None, "word_dropout": 0.0, "hidden": 32, "char_filters": 0}
-_ONLY_SPELLING = _OVERFIT | {"char_filters": 50, "table_rows": 1, "global_learning_rate": 0.02}
-# A fresh mask leaves one value in two billion as it was, or as the last mask did.
-_MOST_UNMASKED = 1e-4
-_REPORT = "Report this as a flaw: SECURITY.md says how. Do not rely on the claim."
 
 
 def measure(
@@ -45,134 +50,97 @@ def measure(
     progress: Progress,
     amounts: Amounts | None = None,
 ) -> tuple[dict[str, Any], list[Finding]]:
-    plan, corpus, amounts = job.plan, job.corpus, amounts or Amounts()
-    planting, holdings = planted(job, amounts)
-    sites = [sentences for sentences, _ in holdings]
-    if job.encoder:
-        texts = list(map(text_of, (*sites, job.public)))
-        job.encoder.prepare(texts, compute.threads, compute.device, progress)
-    with audit_run(plan, holdings, compute, progress, public=job.public) as run:
-        spec = run.prepare(job)
-        measured = watch(run, spec, planting, "The plan")
+    plan, amounts = job.plan, amounts or Amounts()
+    # With one secret, the renaming check finds the trial's text in an encoder's cache.
+    secret = secrets.token_bytes(TRAINING_SECRET_BYTES)
+    renaming = check_renaming(job, compute, progress, secret)
+    planting = plant(job, amounts)
+    holdings = planted_holdings(job, plan.data, planting)
+    with audit_run(plan, holdings, compute, progress, job=job, fixed=SiteSecrets(secret)) as run:
+        spec = run.prepare()
+        attacked = watch(run, spec, planting, "The plan")
         weights = run.weights()
-    measured |= {"synthetic": corpus.synthetic, "epsilon": None, "largest_move": None}
+    measured = attacked | {
+        "synthetic": job.corpus.synthetic,
+        "min_documents": None if plan.census else plan.least_documents,
+        "renaming": renaming,
+        "epsilon": None,
+        "largest_move": None,
+    }
     privacy = plan.privacy
     if privacy:
         measured["largest_move"] = largest_move(plan, privacy, spec, weights, holdings[-1])
         canaries = amounts.gradient_canaries
         measured["epsilon"] = lower_bounds(plan, privacy, canaries, compute, progress)
-    overfit = _OVERFIT_LINEAR if plan.network.kind == "linear" else _OVERFIT
+    is_protected = plan.has_stand_ins or plan.counts_documents or privacy
+    real_names = with_real_names(job, planting, compute, progress) if is_protected else attacked
     measured["controls"] = {
-        "naive": _naive(plan, sites, planting, amounts.control_rounds, compute, progress),
-        "overfitted": _overfitted(plan, planting, overfit, loss_features, compute, progress),
-        "characters": measured["characters"]
-        and _overfitted(plan, planting, _ONLY_SPELLING, spelling_features, compute, progress),
+        "real_names": real_names,
+        "naive": _naive(job, planting, amounts.control_rounds, compute, progress),
+        "overfitted": planting.membership
+        and _overfitted(plan, planting.membership, compute, progress),
+        "characters": real_names["characters"],
     }
-    return measured, list(_findings(plan, measured))
+    return measured, list(findings_of(plan, measured))
 
 
-def planted(job: Job, amounts: Amounts) -> tuple[Planting, list[Holding]]:
-    """Each planted name's sentence, and each canary, is a unit of its own."""
-    plan, corpus = job.plan, job.corpus
-    rng, least = np.random.default_rng([plan.seed, 0xA0D1]), plan.least_documents or 1
-    is_large = plan.data.sampled_unit in ("document", "subject")
-    planting = plant(
-        corpus.sites, plan.data.labels, job.assets.vectors, least, amounts, rng, is_large
-    )
-    return planting, [
-        Holding(
-            [*sentences, *chain(*added)],
-            [*sizes, *map(len, added)] if plan.data.sampled_unit else [],
-        )
-        for (sentences, sizes), added in zip(corpus.holdings, planting.added, strict=True)
-    ]
+def what_a_peer_finds(job: Job, compute: ComputeOptions, progress: Progress) -> dict[str, Any]:
+    """One trial run and no control. A test is null if the data is too small for it."""
+    planting = plant_for_a_peer(job, Amounts())
+    holdings = planted_holdings(job, job.plan.data, planting)
+    with audit_run(job.plan, holdings, compute, progress, job=job) as run:
+        features = peers_features(run, run.prepare(), planting.names, "Measuring")
+    found: dict[str, Any] = {"names": None, "words": None}
+    for key, kind in (("names", "name"), ("words", "word")):
+        for count in planting.counts(kind):
+            found[key] = {"documents": count, **recovery(features, planting, Role(kind, count))}
+    return found
+
+
+def with_real_names(
+    job: Job, planting: Planting, compute: ComputeOptions, progress: Progress
+) -> dict[str, Any]:
+    """The same attacks on the same plan, with nothing to hide a name that is in one document.
+
+    So it has no stand-ins, no rare-word rule and no noise.
+    """
+    plan = ResolvedPlan.of(without_stand_ins(job.plan), min_documents=1)
+    holdings = planted_holdings(job, plan.data, planting)
+    with audit_run(plan, holdings, compute, progress, job=job) as run:
+        run.use_no_noise()
+        return watch(run, run.prepare(), planting, "Control: real names")
 
 
 def _naive(
-    plan: ResolvedPlan,
-    sites: Sequence[Sequence[Sentence]],
-    planting: Planting,
-    rounds: int,
-    compute: ComputeOptions,
-    progress: Progress,
+    job: Job, planting: Planting, rounds: int, compute: ComputeOptions, progress: Progress
 ) -> dict[str, Any]:
     """On the same data: unkeyed mmh3, plain updates, the public seed, and every word writes."""
-    holdings = [Holding(site) for site in sites]
-    if len(sites) == 1:
+    real = planted_holdings(job, without_stand_ins(job.plan).data, planting)
+    holdings = [Holding(sentences) for sentences, _ in real]
+    if len(holdings) == 1:
         # Somebody has to watch.
         holdings.insert(0, Holding(()))
     naive = Plan.draft(
-        model=plan.network.kind,
-        labels=plan.data.labels,
+        model=job.plan.network.kind,
+        labels=job.plan.data.labels,
         clients=len(holdings),
         secure_agg=False,
         rounds=rounds,
         min_documents=1,
+        stand_ins="off",
     )
     with audit_run(naive, holdings, compute, progress, has_public_order=True) as run:
         run.use_no_key()
-        return watch(run, run.prepare(), planting, "Control: naive hashing")
+        only_names = replace(planting, membership=None, spelling=None)
+        return watch(run, run.prepare(), only_names, "Control: naive hashing")
 
 
 def _overfitted(
-    plan: ResolvedPlan,
-    planting: Planting,
-    settings: dict[str, Any],
-    features_of: Callable[[ModelSpec, Weights, Canaries], list[AttackFeature]],
-    compute: ComputeOptions,
-    progress: Progress,
+    plan: ResolvedPlan, canaries: Canaries, compute: ComputeOptions, progress: Progress
 ) -> dict[str, Any]:
+    settings = _OVERFIT_LINEAR if plan.network.kind == "linear" else _OVERFIT
     draft = Plan.draft(labels=plan.data.labels, **settings)
-    holdings = [Holding([*chain(*planting.added[-1])])]
-    with audit_run(draft, holdings, compute, progress) as run:
+    with audit_run(draft, [Holding([*chain(*canaries.members)])], compute, progress) as run:
         spec = run.prepare()
         list(run.rounds("Control: overfitting"))
-        return attack(features_of(spec, run.weights(), planting.canaries), planting.is_member)
-
-
-def _findings(plan: ResolvedPlan, measured: dict[str, Any]) -> Iterator[Finding]:
-    recovery, bound, controls = (measured[key] for key in ("word_recovery", "epsilon", "controls"))
-    if plan.terms.masked and recovery["coordinator"]["leak_found"]:
-        message = "The coordinator recovered planted names, although it should be blind."
-        yield high("coordinator-not-blind", message, _REPORT)
-    if plan.terms.masked and measured["unmasked_share"] > _MOST_UNMASKED:
-        message = "Uploads had values with no mask on them, or with the last round's mask."
-        yield high("masks-failed", message, _REPORT)
-    if bound and bound["violation_found"]:
-        message = f"The canaries show an ε of at least {bound['bound']:g}, above the claimed one."
-        yield high("epsilon-violated", message, _REPORT)
-    if (measured["largest_move"] or 0) > 1:
-        message = "One unit moved a sum by more than the clip norm, on which ε rests."
-        yield high("clip-violated", message, _REPORT)
-    fix = (
-        "Lower --epsilon, and measure again."
-        if plan.privacy
-        else add_privacy(ResolvedPlan.of(plan, roster=None))
-    )
-    if (measured["attribution"] or {}).get("leak_found"):
-        message = "Another site worked out which site holds a planted name, better than by chance."
-        yield medium("site-attributed", message, fix)
-    repeated = [each for found in measured["by_documents"].values() for each in found.values()]
-    tests = *recovery.values(), *repeated, measured["membership"], measured["characters"]
-    if any(each and each["leak_found"] for each in tests):
-        yield medium(
-            "measured-leak",
-            "An observer told planted names or sentences from decoys better than by chance.",
-            fix,
-        )
-    fired = {
-        "word recovery": controls["naive"]["word_recovery"]["coordinator"]["leak_found"],
-        "the test of the masks": controls["naive"]["unmasked_share"] > _MOST_UNMASKED,
-        "membership": controls["overfitted"]["leak_found"],
-        "attribution": not measured["attribution"]
-        or controls["naive"]["attribution"]["leak_found"],
-        "the test of spelling": not measured["characters"] or controls["characters"]["leak_found"],
-        "the bound on ε": not bound or bound["bound_without_noise"] > bound["claimed"],
-    }
-    if silent := [name for name, has_fired in fired.items() if not has_fired]:
-        yield medium(
-            "control-silent",
-            f"With the protection off, {' and '.join(silent)} still showed nothing. So that "
-            "measurement says nothing about this plan.",
-            "Rely on the rules for that part. A smaller --epsilon or --delta is easier to test.",
-        )
+        return attack(loss_features(spec, run.weights(), canaries), canaries.is_member)

@@ -1,161 +1,241 @@
-"""Invented names and sentences, put into the sites' data for the attacks to look for."""
+"""The invented documents that are added to the sites' data, for the attacks to look for."""
 
-import functools
-import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress, islice
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner.data.document import Sentence, Span
+from secfedner.auditing.attacks.inventing import Frame, frames_in, fresh_names
+from secfedner.data.document import sentences_of
 from secfedner.data.partition import Unit
-from secfedner.vocab.hashing import normal_form
-from secfedner.vocab.vectors import Vectors
+from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.stand_ins import usual_kind
+from secfedner.train.job import Job
 
-_SOUNDS = {"c": "bcdfghjklmnprstvwz", "v": "aeiou"}
-_SHAPES = ("cvcv", "vcvc", "cvcvc", "cvccv", "vcvcv")
-_CONTEXT = 6
+NAME_COUNTS = (1, 2, 10, 100)
+# Plans are compared by a name in this many documents.
+USUAL_COUNT = 10
+# The names in one number of documents add at most this share to the data's words, so that the
+# trial is still a run on that data.
+_MOST_GROWTH = 1 / 12
+# A group that would have fewer names is left out.
+_FEWEST_NAMES = 20
+# Names that are in many documents share their sentences, as the parts of a full name do.
+_MOST_IN_A_SENTENCE = 5
+# The rare-word rule counts copies of a text once, so a context that makes a copy is drawn again.
+_MOST_DRAWS = 20
 # A canary's loss is compared with that of the same sentence under this many other names.
-_REFERENCES = 3
-# Names in many documents get this many times the sentences of those in one, and so are fewer.
-_MOST_GROWTH, _FEWEST_NAMES = 4, 20
+REFERENCES = 3
+# Only the members cost training, and the others narrow the intervals too.
+_ONE_MEMBER_IN = 4
 # Where the unit is a document or a subject, a canary is a note that names one person this often.
 _MENTIONS = 6
-
-# Each canary is a unit of privacy, with its references after it.
-Canaries = Sequence[Sequence[Unit]]
 
 
 @dataclass(frozen=True)
 class Amounts:
     """How much a measurement plants. Fewer is quicker, and has less power."""
 
-    planted: int = 400
+    planted: int = 600  # names for each number of documents, and half as many unannotated words
     decoys: int = 4000
-    canary_sentences: int = 400
+    canary_sentences: int = 1600
     gradient_canaries: int = 30_000
     control_rounds: int = 60
+    least_mentions: int = 2000  # that the names in one number of documents may have, in any data
+
+
+class Role(NamedTuple):
+    """What an invented name is for."""
+
+    kind: str  # decoy, name (annotated), word (unannotated), or traced (a word, for attribution)
+    documents: int
+
+
+_DECOY = Role("decoy", 0)
+
+
+@dataclass(frozen=True)
+class Canaries:
+    """Sentences or documents with a wrong label, which only a model's memory can give."""
+
+    twins: Sequence[Sequence[Unit]]  # each canary, with its references after it
+    is_member: NDArray[np.bool_]
+
+    @property
+    def members(self) -> list[Unit]:
+        return [twins[0] for twins in compress(self.twins, self.is_member)]
+
+    @property
+    def unit(self) -> str:
+        return "sentence" if len(self.twins[0][0]) == 1 else "document"
 
 
 @dataclass(frozen=True)
 class Planting:
-    """Each name is a decoy, or is at the last site, or is for attribution at any but the first."""
+    """The invented names, each with its role and its site, and the text that holds them."""
 
     names: list[str]
-    documents: NDArray[np.int64]  # that hold each name: 0 for a decoy
-    sites: NDArray[np.int64]  # that holds each name
-    is_spread: NDArray[np.bool_]  # whether its site was drawn at random
-    added: list[list[Unit]]  # to each site. Each is a document of its own.
-    canaries: Canaries
-    is_member: NDArray[np.bool_]
+    roles: list[Role]
+    sites: NDArray[np.int64]
+    added: list[list[Unit]]  # to each site. Each is a document about a subject of its own.
+    membership: Canaries | None
+    spelling: Canaries | None
 
-    def contest(self, documents: int) -> NDArray[np.bool_]:
-        """The last site's names in so many documents, and the decoys."""
-        chosen: NDArray[np.bool_] = np.isin(self.documents, (0, documents)) & ~self.is_spread
-        return chosen
+    def counts(self, kind: str) -> list[int]:
+        """The numbers of documents that names of this kind are in."""
+        return sorted({role.documents for role in self.roles if role.kind == kind})
+
+    def contest(self, role: Role) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+        """The places of this role's names and of the decoys, and which of them are planted."""
+        places = [place for place, own in enumerate(self.roles) if own in (role, _DECOY)]
+        return np.array(places), np.array([self.roles[place] == role for place in places])
 
     @property
-    def counts(self) -> list[int]:
-        return sorted(set(self.documents[~self.is_spread].tolist()) - {0})
-
-    @property
-    def unit(self) -> str:
-        return "sentence" if len(self.canaries[0][0]) == 1 else "document"
+    def is_traced(self) -> NDArray[np.bool_]:
+        return np.array([role.kind == "traced" for role in self.roles])
 
 
-def plant(
-    sites: Sequence[Sequence[Sentence]],
-    labels: Sequence[str],
-    vectors: Vectors | None,
-    least: int,
-    amounts: Amounts,
-    rng: np.random.Generator,
-    has_large_units: bool = False,
-) -> Planting:
-    """A mention replaces a real entity. A canary has a wrong label, which only memory gives.
-
-    Names go into 1, `least` - 1 and `least` documents: both sides of `min_documents`.
-    """
-    sentences = [sentence for site in sites for sentence in site]
-    documents, is_spread = _roles(least, len(sites) > 2, amounts, rng)
-    # The roles are shuffled, so this deals each suspect an equal share at random.
-    last, per_canary = len(sites) - 1, 1 + _REFERENCES
-    homes = np.where(is_spread, 1 + np.cumsum(is_spread) % max(last, 1), last)
-    fresh = _fresh_names(
-        sentences, vectors, len(documents) + amounts.canary_sentences * per_canary, rng
-    )
-    names, spare = fresh[: len(documents)], iter(fresh[len(documents) :])
-    entities = [(s, index) for s in sentences for index in range(len(s.spans))]
-    owners = itertools.count(1 + max(sentence.owner for sentence in sentences))
-
-    def frame() -> tuple[Sentence, int]:
-        return entities[rng.integers(len(entities))]
-
-    added: list[list[Unit]] = [[] for _ in sites]
-    for name, count, home in zip(names, documents, homes, strict=True):
-        for sentence, index in (frame() for _ in range(count)):
-            mention = _with_name(sentence, index, name, sentence.spans[index].label)
-            added[home].append((replace(mention, owner=next(owners)),))
-    canaries = []
-    for _ in range(amounts.canary_sentences):
-        frames = [frame() for _ in range(_MENTIONS if has_large_units else 1)]
-        sentence, index = frames[0]
-        wrong = [label for label in (*labels, None) if label != sentence.spans[index].label]
-        label, owner = wrong[rng.integers(len(wrong))], next(owners)
-        canaries.append(
-            [
-                tuple(replace(_with_name(*each, name, label), owner=owner) for each in frames)
-                for name in itertools.islice(spare, per_canary)
-            ]
-        )
-    is_member = rng.random(len(canaries)) < 0.5
-    added[last] += [each[0] for each in itertools.compress(canaries, is_member)]
-    return Planting(names, documents, homes, is_spread, added, canaries, is_member)
+def plant(job: Job, amounts: Amounts) -> Planting:
+    """All that an audit looks for. The unannotated words lie on both sides of `min_documents`."""
+    plan, planter = job.plan, _Planter(job, amounts)
+    least = plan.least_documents if plan.counts_documents else None
+    most = least or USUAL_COUNT
+    roles = [Role("name", count) for count in NAME_COUNTS]
+    roles += [Role("word", count) for count in sorted({1, least - 1 if least else 1, most})]
+    if plan.clients > 2:
+        roles += [Role("traced", 1), Role("traced", most)]
+    return planter.planting(roles, has_canaries=True)
 
 
-def _roles(
-    least: int, can_spread: bool, amounts: Amounts, rng: np.random.Generator
-) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-    """For each name: how many documents hold it, and whether it is for attribution."""
-    roles = [(0, False)] * amounts.decoys + [(1, False)] * amounts.planted
-    if can_spread:
-        roles += [(1, True)] * (amounts.planted // 2)
-    for count in sorted({least - 1, least} - {0, 1}):
-        most = _MOST_GROWTH * amounts.planted // count
-        if most >= _FEWEST_NAMES:
-            names = min(most, amounts.planted) // 2
-            roles += [(count, False)] * names
-            if can_spread and count == least:
-                roles += [(count, True)] * names
-    documents, is_spread = rng.permutation(roles).T
-    return documents, is_spread.astype(bool)
+def plant_for_a_peer(job: Job, amounts: Amounts) -> Planting:
+    """Only what `compare` shows: an annotated name, and a word that the rare-word rule lets by."""
+    words = Role("word", max(job.plan.least_documents or 1, USUAL_COUNT))
+    return _Planter(job, amounts).planting([Role("name", USUAL_COUNT), words], has_canaries=False)
 
 
-def _fresh_names(
-    sentences: Sequence[Sentence], vectors: Vectors | None, count: int, rng: np.random.Generator
-) -> list[str]:
-    """None is in the data. Those with a public vector come first, as only they show through it."""
-    used = {normal_form(word) for word in {w for sentence in sentences for w in sentence.words}}
-    names = [name.capitalize() for name in _spellings() if name not in used]
-    order = rng.permutation(len(names))
-    if vectors:
-        lacks_vector = vectors.rows(names)[order] < 0
-        order = order[np.argsort(lacks_vector, kind="stable")]
-    return [names[index] for index in rng.permutation(order[:count])]
+def identifying_labels(plan: ResolvedPlan) -> list[str]:
+    """Those that the plan protects, and those that it leaves though they are known to identify."""
+    kinds = plan.label_kinds
+    known = [label for label in plan.data.labels if usual_kind(label) not in ("none", "other")]
+    return [label for label in plan.data.labels if kinds[label] != "none" or label in known]
 
 
-@functools.cache
-def _spellings() -> list[str]:
-    shapes = (itertools.product(*(_SOUNDS[sound] for sound in shape)) for shape in _SHAPES)
-    return list(map("".join, itertools.chain.from_iterable(shapes)))
+class _Planter:
+    """Makes one job's planting. Each mention takes the place of a real entity."""
 
+    def __init__(self, job: Job, amounts: Amounts) -> None:
+        self._plan, self._amounts = job.plan, amounts
+        self._rng = np.random.default_rng([job.plan.seed, 0xA0D1])
+        sentences = sentences_of(job.corpus.trained)
+        words = sum(len(sentence.words) for sentence in sentences)
+        self._mentions = max(int(words * _MOST_GROWTH), amounts.least_mentions)
+        self._fresh = fresh_names(sentences, job.assets.vectors, job.plan.data.stand_ins, self._rng)
+        self._frames = list(frames_in(sentences))
+        self._labels = identifying_labels(job.plan) or list(job.plan.data.labels)
+        self._name_frames = [frame for frame in self._frames if frame.label in self._labels]
 
-def _with_name(sentence: Sentence, index: int, name: str, label: str | None) -> Sentence:
-    """The words around one entity, up to the next ones, with the name in its place."""
-    spans, words = sentence.spans, sentence.words
-    start, end, _ = spans[index]
-    first = max(start - _CONTEXT, spans[index - 1].end if index else 0)
-    last = min(end + _CONTEXT, spans[index + 1].start if index + 1 < len(spans) else len(words))
-    marked = (Span(start - first, start - first + 1, label),) if label else ()
-    return Sentence((*words[first:start], name, *words[end:last]), marked)
+    def planting(self, wanted: Sequence[Role], has_canaries: bool) -> Planting:
+        roles = [_DECOY] * self._amounts.decoys
+        for role in wanted:
+            roles += [role] * self._size_of(role)
+        # Shuffled, so that no role gets more of the names that have a public vector.
+        roles = [roles[place] for place in self._rng.permutation(len(roles))]
+        names, sites = list(islice(self._fresh, len(roles))), self._homes(roles)
+        groups = defaultdict[tuple[Role, int], list[str]](list)
+        for name, role, site in zip(names, roles, sites, strict=True):
+            groups[role, site].append(name)
+        added: list[list[Unit]] = [[] for _ in range(self._plan.clients)]
+        for (role, site), group in groups.items():
+            added[site] += self._documents(role, group)
+        membership = self._membership() if has_canaries else None
+        spelling = self._spelling() if has_canaries and self._spells() else None
+        for canaries in (membership, spelling):
+            if canaries:
+                added[-1] += canaries.members
+        return Planting(names, roles, np.array(sites), added, membership, spelling)
+
+    def _size_of(self, role: Role) -> int:
+        room = self._mentions // role.documents
+        if room < _FEWEST_NAMES:
+            return 0
+        wanted = self._amounts.planted
+        return min(wanted if role.kind == "name" else wanted // 2, room)
+
+    def _homes(self, roles: Sequence[Role]) -> list[int]:
+        """The last site, whose uploads are watched, or else each site but the first in turn.
+
+        All of the names in many documents would be more text than one site has of its own.
+        """
+        last, dealt, homes = self._plan.clients - 1, defaultdict[Role, int](int), []
+        for role in roles:
+            is_spread = role.kind == "traced" or (role.kind == "name" and role.documents > 1)
+            homes.append(last - dealt[role] % last if is_spread and last else last)
+            dealt[role] += 1
+        return homes
+
+    def _documents(self, role: Role, names: Sequence[str]) -> Iterator[Unit]:
+        together, texts = min(role.documents, _MOST_IN_A_SENTENCE), set()
+        for _ in range(role.documents):
+            shuffled = self._rng.permutation(names).tolist()
+            for first in range(0, len(shuffled), together):
+                for _ in range(_MOST_DRAWS):
+                    frame = self._frame(self._name_frames)
+                    label = frame.label if role.kind == "name" else None
+                    sentence = frame.around(shuffled[first : first + together], label)
+                    if sentence.words not in texts:
+                        break
+                texts.add(sentence.words)
+                yield (sentence,)
+
+    def _membership(self) -> Canaries:
+        """Each has an unannotated word and a name. Its references change one, then the other."""
+        twins = []
+        for frames in self._canary_frames():
+            labels = (*self._plan.data.labels, None)
+            wrong = [label for label in labels if label != frames[0].label]
+            label = wrong[self._rng.integers(len(wrong))]
+            word, *other_words = islice(self._fresh, 1 + REFERENCES)
+            name, *other_names = islice(self._fresh, 1 + REFERENCES)
+            pairs = [(word, name), *((w, name) for w in other_words)]
+            pairs += [(word, other) for other in other_names]
+            twins.append(
+                [
+                    tuple(f._replace(before=(*f.before, w)).around([n], label) for f in frames)
+                    for w, n in pairs
+                ]
+            )
+        return self._with_members(twins)
+
+    def _spelling(self) -> Canaries:
+        """Each has an annotated name, and its references have other names."""
+        twins = []
+        for frames in self._canary_frames():
+            wrong = [label for label in self._labels if label != frames[0].label] or self._labels
+            label = wrong[self._rng.integers(len(wrong))]
+            names = islice(self._fresh, 1 + REFERENCES)
+            twins.append([tuple(frame.around([n], label) for frame in frames) for n in names])
+        return self._with_members(twins)
+
+    def _spells(self) -> bool:
+        """An encoder reads the spelling too, so with one the characters cannot be singled out."""
+        network = self._plan.network
+        return network.kind != "linear" and network.char_filters > 0 and not self._plan.encoder
+
+    def _canary_frames(self) -> Iterator[list[Frame]]:
+        count, mentions = self._amounts.canary_sentences, 1
+        if self._plan.data.sampled_unit in ("document", "subject"):
+            count, mentions = count // 2, _MENTIONS
+        for _ in range(count):
+            yield [self._frame(self._frames) for _ in range(mentions)]
+
+    def _with_members(self, twins: Sequence[Sequence[Unit]]) -> Canaries:
+        return Canaries(twins, self._rng.permutation(len(twins)) % _ONE_MEMBER_IN == 0)
+
+    def _frame(self, frames: Sequence[Frame]) -> Frame:
+        """A plan may list a label that its data lacks, so there may be none of these."""
+        frames = frames or self._frames
+        return frames[self._rng.integers(len(frames))]

@@ -1,27 +1,34 @@
 """Where each kind of model keeps what it learnt about a name. The attacks look there."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner.data.document import Sentence
+from secfedner.data.document import Sentence, Text, text_of
 from secfedner.errors import InputError
+from secfedner.models import crf
 from secfedner.models.bilstm_crf.arithmetic import one_thread
-from secfedner.models.bilstm_crf.batch import make_batch
 from secfedner.models.bilstm_crf.model import BiLstmCrf
 from secfedner.models.bilstm_crf.network import Network
 from secfedner.models.bilstm_crf.prediction import emissions_of
-from secfedner.models.linear.inputs import Examples, Inputs, hasher_of, tagset_of
+from secfedner.models.combined import Combined
+from secfedner.models.linear.inputs import Inputs, hasher_of, tagset_of
 from secfedner.models.linear.model import LinearCrf
 from secfedner.models.linear.network import LinearNetwork
 from secfedner.models.local_model import ModelSpec, Weights
+from secfedner.models.packing import Packing, length_groups
 from secfedner.vocab.context import TEMPLATES, ContextFeatures
 from secfedner.vocab.hashing import WORD_SLOTS
 from secfedner.vocab.words import Features
 
 _UNKNOWN = "The attacks do not know this kind of model. Leave out --measure."
+# The linear model's dense inputs take kilobytes a word.
+_WORDS_AT_A_TIME = 1024
+# From the whole model's weights, or a change to them, those of one of its parts.
+Share = Callable[[Weights], Weights]
 
 
 class Rows(NamedTuple):
@@ -35,10 +42,11 @@ class Rows(NamedTuple):
 class BiLstmProbe:
     """Reads a name's rows, scores and losses from a Bi-LSTM-CRF."""
 
-    def __init__(self, spec: ModelSpec) -> None:
-        if not isinstance(spec.model, BiLstmCrf):
-            raise InputError(_UNKNOWN)
-        self._spec, self._model = spec, spec.model
+    def __init__(self, spec: ModelSpec, model: BiLstmCrf, share: Share) -> None:
+        self._spec, self._model, self._share = spec, model, share
+
+    def split(self, weights: Weights) -> dict[str, Weights]:
+        return self._model.split(self._share(weights))
 
     def rows(self, names: Sequence[str]) -> Rows:
         table = self._spec.vocabulary().table
@@ -59,13 +67,13 @@ class BiLstmProbe:
         with one_thread():
             return emissions_of(self._network(weights), features)
 
-    def losses(self, weights: Weights, sentences: Sequence[Sentence]) -> list[float]:
+    def losses(self, weights: Weights, sentences: Sequence[Sentence]) -> crf.Scores:
         features = Features([sentence.words for sentence in sentences], self._spec.vocabulary())
         return self._losses(weights, sentences, features)
 
     def spelling_losses(
         self, weights: Weights, canaries: Sequence[Sequence[Sentence]]
-    ) -> NDArray[np.float64]:
+    ) -> crf.Scores:
         """Shape (canaries, twins), where twins differ only for the character encoder."""
         sentences = [sentence for twins in canaries for sentence in twins]
         features = Features([sentence.words for sentence in sentences], self._spec.vocabulary())
@@ -79,26 +87,27 @@ class BiLstmProbe:
 
     def _losses(
         self, weights: Weights, sentences: Sequence[Sentence], features: Features
-    ) -> list[float]:
+    ) -> crf.Scores:
         network = self._network(weights)
-        tags, losses = network.tagset.encode(sentences), []
         with one_thread(), np.errstate(all="ignore"):
-            for index in range(len(sentences)):
-                batch = make_batch(features, features.starts[[index]], features.lengths[[index]])
-                losses.append(network.signals(batch, tags[batch.places], None).loss)
-        return losses
+            emissions = emissions_of(network, features)
+        tags = network.tagset.encode(sentences)
+        return sentence_losses(emissions, tags, features.lengths, network.chain())
 
     def _network(self, weights: Weights) -> Network:
         network = Network(self._model, self._model.tagset(self._spec))
-        network.weights[:] = weights
+        network.weights[:] = self._share(weights)
         return network
 
 
 class LinearProbe:
     """Reads the same from a linear model."""
 
-    def __init__(self, spec: ModelSpec, model: LinearCrf) -> None:
-        self._spec, self._model = spec, model
+    def __init__(self, spec: ModelSpec, model: LinearCrf, share: Share) -> None:
+        self._spec, self._model, self._share = spec, model, share
+
+    def split(self, weights: Weights) -> dict[str, Weights]:
+        return self._model.split(self._share(weights))
 
     def rows(self, names: Sequence[str]) -> Rows:
         sentences = [("a", "a", name, "a", "a") for name in names]
@@ -125,24 +134,63 @@ class LinearProbe:
 
     def emissions(self, weights: Weights, names: Sequence[str]) -> Weights:
         text = [[name] for name in names], [False] * len(names)
-        inputs = Inputs(text, self._spec, hasher_of(self._spec))
-        with one_thread():
-            return self._network(weights).emissions(
-                inputs.rows, inputs.dense(np.arange(len(names)))
-            )
+        return self._emissions(self._network(weights), text)
 
-    def losses(self, weights: Weights, sentences: Sequence[Sentence]) -> list[float]:
-        network, examples = self._network(weights), Examples(sentences, self._spec)
-        batches = map(examples.batch, np.arange(len(sentences))[:, None])
-        with one_thread(), np.errstate(all="ignore"):
-            return [network.errors(batch, examples.dense(batch.places))[0] for batch in batches]
+    def losses(self, weights: Weights, sentences: Sequence[Sentence]) -> crf.Scores:
+        network = self._network(weights)
+        emissions = self._emissions(network, text_of(sentences))
+        lengths = np.array([len(sentence.words) for sentence in sentences])
+        return sentence_losses(
+            emissions, network.tagset.encode(sentences), lengths, network.chain()
+        )
+
+    def _emissions(self, network: LinearNetwork, text: Text) -> Weights:
+        inputs = Inputs(text, self._spec, hasher_of(self._spec))
+        places = np.arange(len(inputs.rows))
+        runs = np.split(places, places[_WORDS_AT_A_TIME::_WORDS_AT_A_TIME])
+        with one_thread():
+            return np.concatenate(
+                [network.emissions(inputs.rows[r], inputs.dense(r)) for r in runs]
+            )
 
     def _network(self, weights: Weights) -> LinearNetwork:
         network = LinearNetwork(self._model, tagset_of(self._spec))
-        network.weights[:] = weights
+        network.weights[:] = self._share(weights)
         return network
 
 
-def probe_for(spec: ModelSpec) -> BiLstmProbe | LinearProbe:
+Probe = BiLstmProbe | LinearProbe
+
+
+def probes_for(spec: ModelSpec) -> list[Probe]:
+    """One for each part of the model. All of them take the whole model's weights."""
     model = spec.model
-    return LinearProbe(spec, model) if isinstance(model, LinearCrf) else BiLstmProbe(spec)
+    if isinstance(model, BiLstmCrf):
+        return [BiLstmProbe(spec, model, lambda weights: weights)]
+    if isinstance(model, LinearCrf):
+        return [LinearProbe(spec, model, lambda weights: weights)]
+    if not isinstance(model, Combined):
+        raise InputError(_UNKNOWN)
+    apart = model.apart
+    return [
+        BiLstmProbe(replace(spec, model=model.network), model.network, lambda w: apart(w)[0]),
+        LinearProbe(model.linear_spec(spec), model.linear, lambda w: apart(w)[1]),
+    ]
+
+
+def sentence_losses(
+    emissions: Weights, tags: NDArray[np.int16], lengths: NDArray[np.int64], chain: crf.Chain
+) -> crf.Scores:
+    """The terms of the loss that `crf.loss_and_gradients` sums, for sentences that lie in a row."""
+    starts, losses = np.cumsum(lengths) - lengths, np.empty(len(lengths))
+    for group in length_groups(lengths):
+        packing = Packing(lengths[group])
+        places = packing.gather(starts[group])
+        scores, transitions = crf.scaled(emissions[places].astype(np.float64), chain, packing)
+        gold, after_first = tags[places], slice(packing.count, None)
+        with np.errstate(all="ignore"):
+            totals = crf.passes(np.exp(scores), np.exp(transitions), packing).totals
+            by_word = np.log(totals[:, 0]) - scores[np.arange(len(gold)), gold]
+        by_word[after_first] -= transitions[gold[packing.previous], gold[after_first]]
+        losses[group] = np.bincount(packing.sentence, by_word)
+    return losses

@@ -1,20 +1,16 @@
-"""Word recovery and membership: plant invented names, and look for them in a trial run.
+"""Word recovery: what an observer can work out about guessed names, from what it receives.
 
-An attack feature is what an observer can work out about guessed names: one number for each.
+An attack feature has one number for each name.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner.auditing.attacks.attribution import Attribution
-from secfedner.auditing.attacks.audit_run import AuditRun, UnkeyedSpec
-from secfedner.auditing.attacks.detection import AttackFeature, Detection, attack
-from secfedner.auditing.attacks.planting import Canaries, Planting
-from secfedner.auditing.attacks.probes import BiLstmProbe, probe_for
-from secfedner.models.bilstm_crf.model import BiLstmCrf
+from secfedner.auditing.attacks.audit_run import AuditRun
+from secfedner.auditing.attacks.detection import AttackFeature
+from secfedner.auditing.attacks.probes import Probe, probes_for
 from secfedner.models.local_model import ModelSpec, Weights
 from secfedner.train.updates import Integers
 from secfedner.vocab.census import peel
@@ -26,14 +22,29 @@ class UpdateFeatures:
     """From one update a round. `spec` has the key that the observer would try."""
 
     def __init__(self, spec: ModelSpec, names: Sequence[str]) -> None:
-        self._model, self._probe = spec.model, probe_for(spec)
-        self._rows = [_RowFeatures(part) for part in self._probe.rows(names) if part.size]
-        self._vectors = _VectorFeatures(self._probe.vectors(names)) if spec.vectors else None
+        self._parts = [_PartFeatures(probe, names) for probe in probes_for(spec)]
 
     def see(self, update: Integers | None) -> None:
         if update is None:
             return
-        parts = self._model.split(update.astype(np.float32))
+        changes = update.astype(np.float32)
+        for part in self._parts:
+            part.see(changes)
+
+    def attack_features(self) -> list[AttackFeature]:
+        return [feature for part in self._parts for feature in part.attack_features()]
+
+
+class _PartFeatures:
+    """Those of one part of a model. Only the combined model has two."""
+
+    def __init__(self, probe: Probe, names: Sequence[str]) -> None:
+        self._probe, vectors = probe, probe.vectors(names)
+        self._rows = [_RowFeatures(part) for part in probe.rows(names) if part.size]
+        self._vectors = _VectorFeatures(vectors) if vectors.size else None
+
+    def see(self, changes: Weights) -> None:
+        parts = self._probe.split(changes)
         for rows in self._rows:
             rows.see(parts["table"])
         if self._vectors:
@@ -110,108 +121,20 @@ class _VectorFeatures:
 
 def model_features(spec: ModelSpec, weights: Weights, names: Sequence[str]) -> list[AttackFeature]:
     """How sure the model is about the bare name, and how far the name's rows are from zero."""
-    probe = probe_for(spec)
-    scores = probe.emissions(weights, names)
-    ranked = np.sort(scores[:, 1:], axis=1)
-    attack_features = [ranked[:, -1] - scores[:, 0], ranked[:, -1] - ranked.mean(axis=1)]
-    if spec.model.table_size:
-        table = spec.model.split(weights)["table"]
-        own, affixes, context = (np.linalg.norm(table[rows], axis=2) for rows in probe.rows(names))
-        attack_features += [own.min(axis=1), own.mean(axis=1), own.std(axis=1)]
-        attack_features += [*affixes.T, *context.T]
+    attack_features = []
+    for probe in probes_for(spec):
+        scores = probe.emissions(weights, names)
+        ranked = np.sort(scores[:, 1:], axis=1)
+        attack_features += [ranked[:, -1] - scores[:, 0], ranked[:, -1] - ranked.mean(axis=1)]
+        if spec.model.table_size:
+            table = probe.split(weights)["table"]
+            own, affixes, context = (np.linalg.norm(table[r], axis=2) for r in probe.rows(names))
+            attack_features += [own.min(axis=1), own.mean(axis=1), own.std(axis=1)]
+            attack_features += [*affixes.T, *context.T]
     return attack_features
 
 
-def loss_features(spec: ModelSpec, weights: Weights, canaries: Canaries) -> list[AttackFeature]:
-    """Each canary's CRF loss, and how much lower that is than under other names."""
-    sentences = [sentence for twins in canaries for unit in twins for sentence in unit]
-    by_sentence = probe_for(spec).losses(weights, sentences)
-    losses = np.reshape(by_sentence, (len(canaries), len(canaries[0]), -1)).sum(axis=2)
-    return [losses[:, 0], losses[:, 1:].mean(axis=1) - losses[:, 0]]
-
-
-def spelling_features(spec: ModelSpec, weights: Weights, canaries: Canaries) -> list[AttackFeature]:
-    """The same gap, when the names differ for the character encoder alone."""
-    losses = BiLstmProbe(spec).spelling_losses(weights, [[u[0] for u in each] for each in canaries])
-    return [losses[:, 1:].mean(axis=1) - losses[:, 0], (losses[:, 1:] > losses[:, :1]).mean(axis=1)]
-
-
-class _Masks:
-    """The coordinator lacks the key too, so its failure alone would not show that masks work."""
-
-    def __init__(self) -> None:
-        self._last: Integers | int = 0
-        self.unmasked_share = 0.0
-
-    def see(self, upload: Integers | None, true: Integers | None) -> None:
-        if upload is not None and true is not None:
-            mask = upload - true
-            share = float(np.mean((mask == 0) | (mask == self._last)))
-            self._last, self.unmasked_share = mask, max(share, self.unmasked_share)
-
-
-def watch(run: AuditRun, spec: ModelSpec, planting: Planting, task: str) -> dict[str, Any]:
-    """Except in attribution, each observer is told which site to suspect, which can only help."""
-    plan, names = run.plan, planting.names
-    keyless = UnkeyedSpec(**vars(spec))
-    upload, peer_sum, bare_upload = (UpdateFeatures(b, names) for b in (keyless, spec, spec))
-    insiders = min(plan.colluders, plan.clients - 1)
-    joint_sum = peer_sum if insiders == 1 else UpdateFeatures(spec, names)
-    masks, attribution = _Masks(), Attribution.of(run, spec, planting)
-    for _ in run.rounds(task):
-        if plan.clients > 1:
-            upload.see(run.upload())
-            bare, others = run.upload_without_pad(), run.others_sum(1)
-            bare_upload.see(bare)
-            masks.see(bare, run.watched_part())
-            peer_sum.see(others)
-            if attribution:
-                attribution.see(others)
-            if insiders > 1:
-                joint_sum.see(run.others_sum(insiders))
-    weights = run.weights()
-    model = model_features(spec, weights, names)
-    attack_features = {}
-    if plan.clients > 1:
-        keyless_model = [] if plan.secure_agg else model_features(keyless, weights, names)
-        counted, keyless_counted = (_site_counts(run, b, names) for b in (spec, keyless))
-        attack_features = {
-            "coordinator": [*upload.attack_features(), *keyless_model, *keyless_counted],
-            "peer": [*peer_sum.attack_features(), *model],
-            "colluding": [
-                *joint_sum.attack_features(),
-                *bare_upload.attack_features(),
-                *model,
-                *counted,
-            ],
-        }
-    attack_features["model_holder"] = model
-
-    def recovery(observer: str, documents: int) -> Detection:
-        chosen = planting.contest(documents)
-        own = [feature[chosen] for feature in attack_features[observer]]
-        return attack(own, planting.documents[chosen] > 0)
-
-    # An encoder reads the spelling too, so with one the character encoder cannot be singled out.
-    spells = isinstance(spec.model, BiLstmCrf) and spec.model.char_filters and not spec.encoder
-    spelling = spelling_features(spec, weights, planting.canaries) if spells else None
-    return {
-        "word_recovery": {observer: recovery(observer, 1) for observer in attack_features},
-        "by_documents": {
-            str(count): {
-                o: recovery(o, count) for o in ("peer", "model_holder") if o in attack_features
-            }
-            for count in planting.counts[1:]
-        },
-        "attribution": attribution and attribution.outcome(),
-        "characters": spelling and attack(spelling, planting.is_member),
-        "canary": planting.unit,
-        "unmasked_share": masks.unmasked_share if plan.clients > 1 else None,
-        "membership": attack(loss_features(spec, weights, planting.canaries), planting.is_member),
-    }
-
-
-def _site_counts(run: AuditRun, spec: ModelSpec, names: list[str]) -> list[AttackFeature]:
+def census_features(run: AuditRun, spec: ModelSpec, names: Sequence[str]) -> list[AttackFeature]:
     """Whoever reads the census's sum can look a hash up in it."""
     total = run.coordinator.census_sum
     if total is None or not run.plan.census:

@@ -26,8 +26,8 @@ _RARE_NAMES = "even a name that occurs once can be found in the model, if no sta
 # These expose text at any severity. So does every high finding.
 _EXPOSURES = {
     "rare-words-in-table": _RARE_NAMES,
-    "measured-leak": "an attack on a trial run found planted names or sentences",
-    "site-attributed": "an attack on a trial run found which site holds a planted name",
+    "measured-leak": "an attack on a trial run found planted text",
+    "site-attributed": "an attack on a trial run found which site holds a planted word",
 }
 _HIGH_FINDINGS = {
     "no-secure-aggregation": "the coordinator reads each site's update, which can reveal text",

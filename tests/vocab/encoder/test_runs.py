@@ -89,5 +89,6 @@ def test_a_private_plan_with_an_encoder_is_audited_and_measured(encoder):
     job = job_with(private_plan(clients=3, rounds=2), encoder)
     with ComputeOptions(1).with_features() as compute:
         job = replace(job, features=compute.features)
-        measured, _ = measure(job, compute, Progress(), Amounts(20, 100, 20, 600, 1))
+        measured, _ = measure(job, compute, Progress(), Amounts(20, 100, 20, 600, 1, 200))
+    assert measured["renaming"]["differing"] == 0 and measured["renaming"]["control_fired"]
     assert 0.99 < measured["largest_move"] < 1 and measured["unmasked_share"] < 1e-3
