@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from secfedner.auditing.audit import audit
     from secfedner.auditing.datasets import LedgerSummary, loosen_ledger, show_ledger
     from secfedner.auditing.outcome import Audit
+    from secfedner.comparing import compare
     from secfedner.data.checks import DataCheck
     from secfedner.data.document import Document, Entity
     from secfedner.data.reading import read
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from secfedner.report.statements.verdict import Verdict
     from secfedner.runs.result import Result
     from secfedner.tagger import Redactor, Tagger
-    from secfedner.train.compare import Comparison, compare
+    from secfedner.train.compare import Comparison
     from secfedner.train.run import distil, run
 
 __version__ = VERSION
@@ -75,6 +76,7 @@ _HOMES = {
     "auditing.audit": ["audit"],
     "auditing.datasets": ["LedgerSummary", "loosen_ledger", "show_ledger"],
     "auditing.outcome": ["Audit"],
+    "comparing": ["compare"],
     "data.checks": ["DataCheck"],
     "data.document": ["Document", "Entity"],
     "data.reading": ["read"],
@@ -89,7 +91,7 @@ _HOMES = {
     "report.statements.verdict": ["Verdict"],
     "runs.result": ["Result"],
     "tagger": ["Redactor", "Tagger"],
-    "train.compare": ["Comparison", "compare"],
+    "train.compare": ["Comparison"],
     "train.run": ["distil", "run"],
 }
 

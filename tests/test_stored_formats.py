@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 
 from secfedner import InputError, Plan, Tagger, audit, read, run
+from secfedner.comparing import compare
 from secfedner.models.storage import read_lineage
 from secfedner.redact.profile import Profile
 from secfedner.runs.folder import RunFolder
 from secfedner.runs.gains import load_gains
 from secfedner.runs.result import load_result, result_json
-from secfedner.train.compare import compare
 
 FIXTURES = Path(__file__).parent / "fixtures"
 pytestmark = pytest.mark.filterwarnings("ignore:There are only")

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from secfedner import comparing
 from secfedner.cli.common import plan_of, say, settings_of
 from secfedner.cli.flags.settings import Values
 from secfedner.data.demo import EXAMPLE
@@ -16,8 +17,9 @@ from secfedner.report.summary import print_comparison, print_summary, print_tagg
 from secfedner.runs.folder import RunFolder
 from secfedner.runs.result import Result, result_json
 from secfedner.tagger import Tagger
-from secfedner.train import compare as comparing
 from secfedner.train import run as running
+from secfedner.train.compare import choose_folder, has_comparison
+from secfedner.vocab import named_vectors
 
 # The keyword of each flag that is no setting, by the flag's name among the parsed arguments.
 _RENAMED = {
@@ -28,7 +30,7 @@ _RENAMED = {
 }
 _SAME = (
     *("train", "dev", "test", "unlabelled", "site_unlabelled", "vectors", "encoder"),
-    *("public_examples", "alone", "dataset", "epsilon_limit", "no_dp"),
+    *("public_examples", "alone", "measure", "dataset", "epsilon_limit", "no_dp"),
     *("resume", "workers", "device", "keep_features"),
 )
 
@@ -74,19 +76,37 @@ def compare(arguments: Namespace) -> None:
         name: list(given) if isinstance(given, Values) else [given]
         for name, given in settings_of(arguments).items()
     }
-    folder = comparing.choose_folder(arguments.out, arguments.resume)
+    folder = choose_folder(arguments.out, arguments.resume)
     again = f"secfedner compare --resume --out {shlex.quote(str(folder))}"
     try:
         done = comparing.compare(
-            arguments.plan, out=folder, progress=True, **_keywords(arguments), **settings
+            arguments.plan,
+            out=folder,
+            may_download=_offer,
+            progress=True,
+            **_keywords(arguments),
+            **settings,
         )
     except KeyboardInterrupt:
-        _say_stopped(again if comparing.has_comparison(folder) else None)
+        _say_stopped(again if has_comparison(folder) else None)
         raise
     if arguments.json:
         print(json.dumps(done.as_json()))
     else:
-        print_comparison(done.table, done.not_run, done.notes, folder, again)
+        can_retry = done.failures or done.lacks_vectors
+        print_comparison(done.table, done.not_run, done.notes, folder, again if can_retry else None)
     if done.failures:
         sys.stdout.flush()
         raise RunError(f"{done.failures} of the runs failed, and are left out of the table.")
+
+
+def _offer(name: str) -> bool:
+    """Only a person who is there to say yes starts a download."""
+    vectors = named_vectors.named(name)
+    if not (vectors and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        return False
+    say(f"Some runs need the public vectors {name}, a large file at {vectors.url}")
+    if name == named_vectors.GLOVE.name:
+        say("They are English. For another language, give --vectors fasttext-es, or the like.")
+    print("Download them now? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from secfedner.plan.fields import PRIVACY_SETTINGS
+from secfedner.report.peer import PLANTED
 from secfedner.report.rows import Row, percent
 
 Point = tuple[float, float]
@@ -24,6 +25,14 @@ class Series(NamedTuple):
     points: Sequence[Point]
     style: int  # picks a colour and a marker
     is_level: bool = False  # a dashed line across the chart, at its one point's height
+    is_interval: bool = False  # its points are a low end, an estimate and a high end
+
+    @property
+    def marked(self) -> Sequence[Point]:
+        """The points that get a marker."""
+        if self.is_level:
+            return ()
+        return self.points[1:2] if self.is_interval else self.points
 
 
 class Bar(NamedTuple):
@@ -92,10 +101,12 @@ class Scale:
         return Axis(title, [(self.place(tick, start, end), f"{tick:,g}") for tick in self.ticks])
 
 
-def line_chart(title: str, x_title: str, series: Sequence[Series], is_log: bool = False) -> Chart:
-    """F1, in percent, against something."""
+def line_chart(
+    title: str, x_title: str, series: Sequence[Series], is_log: bool = False, reach: float = 0
+) -> Chart:
+    """F1, in percent, against something. A linear axis goes from 0 to at least `reach`."""
     xs = [x for line in series if not line.is_level for x, _ in line.points]
-    across = Scale.logarithmic(xs) if is_log else Scale.linear([0, *xs], 1)
+    across = Scale.logarithmic(xs) if is_log else Scale.linear([0, reach, *xs], 1)
     up = Scale.linear([y for line in series for _, y in line.points])
     placed = []
     for line in series:
@@ -192,6 +203,23 @@ def _epsilon_curves(rows: Sequence[Row]) -> list[Series]:
         name = f"{row.name_without('epsilon', *PRIVACY_SETTINGS)}, no DP"
         series.append(Series(name, [(0, 100 * row.mean("f1"))], len(series), is_level=True))
     return series
+
+
+def by_peer(rows: Sequence[Row]) -> list[Chart]:
+    """A chart for each kind of planted text, if it was measured. A row keeps its style."""
+    charts = []
+    for kind, what in PLANTED.items():
+        series = []
+        for style, row in enumerate(rows):
+            if row.peer:
+                low, high = row.peer[kind]["tpr_interval"]
+                shares = low, row.peer[kind]["tpr"], high
+                points = [(100 * share, 100 * row.mean("f1")) for share in shares]
+                series.append(Series(row.name, points, style, is_interval=True))
+        if series:
+            x_title = "% found, at 1% false alarms"
+            charts.append(line_chart(what.capitalize(), x_title, series, reach=100))
+    return charts
 
 
 def _with_unit(row: Row) -> str:

@@ -15,10 +15,11 @@ from secfedner.report import charts, gains, masking
 from secfedner.report.held_out import RunNotes, measure_run
 from secfedner.report.model_card import ModelCard, TrainingRun
 from secfedner.report.rows import (
-    HEADINGS,
     Finished,
     Row,
+    by_reason,
     caveats,
+    score_table,
     spell,
     verdicts,
     with_gains,
@@ -36,7 +37,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals.update(
-    frame=charts, headings=HEADINGS, resamples=RESAMPLES, spell=spell, gains=gains, masking=masking
+    frame=charts, resamples=RESAMPLES, spell=spell, gains=gains, masking=masking
 )
 # These are long, and no help to a reader.
 _UNLISTED = {
@@ -44,6 +45,7 @@ _UNLISTED = {
     "vectors_digest",
     "encoder_digest",
     "examples_digest",
+    "common_words_digest",
     "authority",
     "continues",
 }
@@ -88,6 +90,7 @@ def write_page(
 ) -> None:
     result = rows[0].runs[0].result
     lines, scale = charts.by_type(rows)
+    headings, cells = score_table(rows)
     page = rendered(
         "report.html",
         title=f"{kind}: {printable(path.absolute().parent.name)}",
@@ -95,7 +98,10 @@ def write_page(
         result=result,
         rows=rows,
         table=with_sites(rows),
-        not_run=not_run,
+        headings=headings,
+        cells=cells,
+        not_run=by_reason(not_run),
+        leaks=charts.by_peer(rows),
         # A page is passed on, and under differential privacy these figures are outside ε.
         gain_runs=[(name, run.gains) for name, run in with_gains(rows) if not run.plan.epsilon],
         curves=[c for c in (charts.by_round(rows), charts.by_epsilon(rows)) if c],

@@ -9,6 +9,7 @@ import re
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import product
 from typing import Any
 
 from rich.filesize import decimal
@@ -17,6 +18,8 @@ from secfedner.plan.lineage import ancestors_of
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.rules import Facts
 from secfedner.privacy.accountant import statement
+from secfedner.report import peer
+from secfedner.report.peer import Peer
 from secfedner.report.statements.limits import ALL_RUNS, ALONE
 from secfedner.report.statements.verdict import Verdict, public_facts, verdict_on_plan
 from secfedner.report.terminal import printable
@@ -25,7 +28,8 @@ from secfedner.runs.folder import RunFolder
 from secfedner.runs.gains import Gain, load_gains
 from secfedner.runs.result import Result, load_result
 
-HEADINGS = ("Run", "P", "R", "F1", "SD", "Seeds", "Time", "Sent", "Privacy")
+_HEADINGS = ("Run", "P", "R", "F1", "SD", "Seeds", "Time", "Sent", "Privacy")
+_AFTER_F1 = _HEADINGS.index("F1") + 1
 _VERSION = 1
 _FIGURES = ("precision", "recall", "f1", "f1_sd", "seconds", "epochs", "bytes_sent", "protection")
 _PRIVACY = ("epsilon", "delta", "unit")
@@ -40,6 +44,7 @@ class Finished:
     analysis: Analysis
     facts: Facts
     gains: Sequence[Gain] = ()
+    peer: Peer | None = None  # if a comparison has measured it
 
     @classmethod
     def load(cls, folder: RunFolder) -> "Finished":
@@ -93,6 +98,11 @@ class Row:
         return max(reports, key=lambda report: report["epsilon"], default=None)
 
     @property
+    def peer(self) -> Peer | None:
+        """What another site finds. Only the first seed is attacked."""
+        return self.runs[0].peer
+
+    @property
     def protection(self) -> str:
         plan, privacy = self.plan, self.privacy
         if self.site:
@@ -106,7 +116,7 @@ class Row:
         return f"{sharing}, {bound}"
 
     def cells(self) -> list[str]:
-        """One text for each of `HEADINGS`."""
+        """One text for each of `_HEADINGS`."""
         scores = (self.mean("precision"), self.mean("recall"), self.mean("f1"), self.spread)
         return [
             self.name,
@@ -135,6 +145,25 @@ def with_sites(rows: Iterable[Row]) -> list[Row]:
     return [each for row in rows for each in (row, *row.alone)]
 
 
+def score_table(rows: Sequence[Row]) -> tuple[list[str], list[list[str]]]:
+    """The headings, and the cells of each row `with_sites`."""
+    every = with_sites(rows)
+    headings, table = list(_HEADINGS), [row.cells() for row in every]
+    if any(row.peer for row in every):
+        headings[_AFTER_F1:_AFTER_F1] = peer.HEADINGS
+        for row, cells in zip(every, table, strict=True):
+            cells[_AFTER_F1:_AFTER_F1] = peer.cells(row.peer)
+    return headings, table
+
+
+def by_reason(not_run: Mapping[str, str]) -> dict[str, str]:
+    """The same, with the names that share a reason joined into one."""
+    names: dict[str, list[str]] = {}
+    for name, reason in not_run.items():
+        names.setdefault(reason, []).append(name)
+    return {"; ".join(each): reason for reason, each in names.items()}
+
+
 def verdicts(rows: Sequence[Row], has_totals: bool = False) -> dict[Verdict, list[str]]:
     """Each distinct verdict, the worst first, with the names of the rows that it is true of."""
     names: dict[Verdict, list[str]] = {}
@@ -154,17 +183,19 @@ def with_gains(rows: Sequence[Row]) -> list[tuple[str, Finished]]:
 def caveats(rows: Sequence[Row]) -> list[str]:
     """What a reader must know, and the table does not show."""
     runs = [run for row in with_sites(rows) for run in row.runs]
-    notes = []
+    peers = [row.peer for row in rows if row.peer]
+    notes = peer.notes(peers, runs[0].result.synthetic) if peers else []
     if len(runs) > 1 and any(run.result.privacy for run in runs):
         notes.append(ALL_RUNS)
         if any(row.alone for row in rows):
             notes.append(ALONE)
-    hashed = [run.plan for run in runs if run.plan.least_documents and run.plan.vocab != "census"]
-    if len({plan.min_documents for plan in hashed}) > 1 and "min_documents" not in rows[0].settings:
+    if len({run.plan.has_stand_ins for run in runs}) > 1:
         notes.append(
-            "These runs differ in --min-documents too. For like with like, give it in a new "
-            "comparison."
+            "The runs without stand-ins were trained on the real names. They are for comparing: "
+            "do not pass their models on."
         )
+    if not any("min_documents" in row.settings for row in rows):
+        notes += _other_thresholds([run.plan for run in runs])
     if len({row.plan.model == "linear" for row in rows}) > 1 and "model" not in rows[0].settings:
         notes.append(
             "These rows differ in their model too: with --epsilon, a hashed vocabulary gets the "
@@ -177,6 +208,21 @@ def caveats(rows: Sequence[Row]) -> list[str]:
         for run in row.runs
         if run.result.rounds < run.plan.rounds
     ]
+
+
+def _other_thresholds(plans: Sequence[ResolvedPlan]) -> list[str]:
+    """For rows whose names do not show `min_documents`."""
+    hashed = [plan for plan in plans if plan.least_documents and plan.vocab != "census"]
+    on = {plan.min_documents for plan in hashed if plan.has_stand_ins}
+    off = {plan.min_documents for plan in hashed if not plan.has_stand_ins}
+    if len(on) > 1 or len(off) > 1:
+        return [
+            "These runs differ in --min-documents too. For like with like, give it in a new "
+            "comparison."
+        ]
+    if on and off and on != off:
+        return [f"--min-documents has its default: {min(on)} with stand-ins, {min(off)} without."]
+    return []
 
 
 def describe(settings: Mapping[str, Any]) -> str:
@@ -210,7 +256,7 @@ def as_json(
 
 def _record(row: Row, joined: Row) -> dict[str, Any]:
     privacy = row.privacy
-    return {
+    record = {
         "name": row.name,
         "settings": dict(row.settings),
         "alone": row.site,
@@ -223,6 +269,7 @@ def _record(row: Row, joined: Row) -> dict[str, Any]:
         "privacy": privacy and {name: privacy[name] for name in _PRIVACY},
         "runs": list(map(_run_record, row.runs)),
     }
+    return record | {"peer": row.peer} if row.peer else record
 
 
 def _run_record(run: Finished) -> dict[str, Any]:
@@ -238,7 +285,10 @@ def as_csv(comparison: Mapping[str, Any]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     spent = [f"privacy_{name}" for name in _PRIVACY]
-    writer.writerow(["name", *varied, "alone", "beside", "seeds", *_FIGURES, *spent])
+    is_measured = any("peer" in record for record in records)
+    found = list(product(peer.PLANTED, peer.FIGURES)) if is_measured else []
+    attacks = [f"peer_{kind}_{name}" for kind, name in found]
+    writer.writerow(["name", *varied, "alone", "beside", "seeds", *_FIGURES, *spent, *attacks])
     for record in records:
         settings, privacy = record["settings"], record["privacy"] or {}
         cells = [
@@ -249,6 +299,7 @@ def as_csv(comparison: Mapping[str, Any]) -> bytes:
             len(record["runs"]),
             *(record[name] for name in _FIGURES),
             *(privacy.get(name) for name in _PRIVACY),
+            *(record["peer"][kind][name] if "peer" in record else None for kind, name in found),
         ]
         writer.writerow(map(_never_a_formula, cells))
     # Without the byte-order mark, Excel misreads the ε.

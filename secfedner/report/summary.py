@@ -15,7 +15,15 @@ from secfedner.models.scoring import Scores
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.report.gains import print_gains
 from secfedner.report.masking import evidence, print_evidence
-from secfedner.report.rows import HEADINGS, Row, percent, verdicts, with_gains, with_sites
+from secfedner.report.rows import (
+    Row,
+    by_reason,
+    percent,
+    score_table,
+    verdicts,
+    with_gains,
+    with_sites,
+)
 from secfedner.report.statements.observers import exposure, heading, this_machine
 from secfedner.report.statements.verdict import Verdict, verdict_on_plan
 from secfedner.report.terminal import plain_console, print_table, printable
@@ -127,26 +135,28 @@ def print_comparison(
     not_run: Mapping[str, str],
     caveats: Sequence[str],
     folder: Path,
-    again: str,
+    again: str | None,
 ) -> None:
+    """`again` is the command that tries the missing rows again, if that could help."""
     console = plain_console()
     for verdict, names in verdicts(rows).items():
         console.print()
         print_verdict(verdict, console, f"Verdict on {'; '.join(names)}")
     _print_heading(rows[0].runs[0].result)
-    cells = [
-        [f"  {row.name}" if row.site else row.name, *row.cells()[1:]] for row in with_sites(rows)
-    ]
+    headings, table = score_table(rows)
+    for row, cells in zip(with_sites(rows), table, strict=True):
+        if row.site:
+            cells[0] = f"  {row.name}"
     if not console.is_terminal:
         # In a file or a pipe, a row is one line.
         console.width = _UNBOUNDED_WIDTH
-    print_table(console, HEADINGS, cells, texts=(0, len(HEADINGS) - 1))
+    print_table(console, headings, table, texts=(0, len(headings) - 1))
     for name, run in with_gains(rows):
         print_gains(run.gains, bool(run.plan.epsilon), name)
     notes = [row.gain_from_joining() for row in rows if row.alone]
     notes += caveats
-    notes += [f"Not run: {name}. {reason}" for name, reason in not_run.items()]
-    notes += [f"To try those again: {again}"] if not_run else []
+    notes += [f"Not run: {name}. {reason}" for name, reason in by_reason(not_run).items()]
+    notes += [f"To try those again: {again}"] if again else []
     notes += [f"Report: {folder / 'report.html'}, beside comparison.csv and comparison.json"]
     console.print("", *notes, sep="\n", soft_wrap=True)
 

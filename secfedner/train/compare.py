@@ -1,48 +1,40 @@
-"""`secfedner.compare`: a run for each combination of settings, and their scores in one table."""
+"""A comparison: a run for each combination of settings, and their scores in one table."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from secfedner._arguments import (
-    as_path,
-    check_inputs,
-    check_switches,
-    name_or_path,
-    optional_path,
-    wrong_type,
-)
-from secfedner._files import PathLike, write_bytes, write_json
-from secfedner.data.reading import Source
+from secfedner._files import stored_json, write_bytes, write_json
+from secfedner._progress import Progress
 from secfedner.errors import InputError, RunError
-from secfedner.plan.files import settings_in
-from secfedner.plan.plan import Plan
-from secfedner.privacy.account import Account, total_in_words, total_spent
+from secfedner.privacy.account import total_in_words, total_spent
 from secfedner.report.pages import write_page
+from secfedner.report.peer import PLANTED, Peer
 from secfedner.report.rows import (
-    HEADINGS,
     Finished,
     Row,
     as_csv,
     as_json,
+    by_reason,
     caveats,
     describe,
+    score_table,
     verdicts,
-    with_sites,
 )
 from secfedner.report.terminal import display
-from secfedner.runs.folder import choose_path, locked_folder, require_only
+from secfedner.runs.folder import RunFolder, choose_path, locked_folder, require_only
 from secfedner.runs.notebook import scores_html
 from secfedner.train.compute import ComputeOptions
-from secfedner.train.grid import values_of
 from secfedner.train.grid_request import GridRequest
+from secfedner.train.request import RunRequest
 from secfedner.train.run import run_in
-from secfedner.train.sources import DataPaths
 from secfedner.train.trials import Trial, Trials
 
+Measure = Callable[[RunRequest, ComputeOptions, Progress], Peer | None]
 _MARKER, _REQUEST = ".secfedner-comparison", "request.json"
+_PEER, _PEER_VERSION = "peer.json", 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +45,7 @@ class Comparison:
         not_run: Why each missing row is missing, by its name.
         notes: What the table does not show, such as the data set's total ε.
         failures: The number of runs that failed. They are in `not_run` too.
+        lacks_vectors: Whether some runs wait for vectors that are not downloaded.
         folder: It holds the runs, report.html, comparison.csv and comparison.json.
     """
 
@@ -60,6 +53,7 @@ class Comparison:
     not_run: Mapping[str, str]
     notes: Sequence[str]
     failures: int
+    lacks_vectors: bool
     folder: Path
 
     @property
@@ -77,117 +71,15 @@ class Comparison:
             f"Verdict on {'; '.join(names)}: {verdict.sentence}"
             for verdict, names in verdicts(self.table).items()
         ]
-        missing = [f"Not run: {name}. {reason}" for name, reason in self.not_run.items()]
+        missing = [f"Not run: {name}. {reason}" for name, reason in by_reason(self.not_run).items()]
+        headings, cells = score_table(self.table)
         return scores_html(
             scored_on=result.scored_on,
             synthetic=result.synthetic,
-            headings=HEADINGS,
-            rows=[row.cells() for row in with_sites(self.table)],
+            headings=headings,
+            rows=cells,
             notes=[*judged, *self.notes, *missing, f"Report: {self.folder / 'report.html'}"],
         )
-
-
-def compare(
-    plan: Plan | PathLike | None = None,
-    *,
-    train: Source | None = None,
-    sites: Sequence[Source] | None = None,
-    dev: Source | None = None,
-    test: Source | None = None,
-    site_tests: Sequence[Source] | None = None,
-    site_devs: Sequence[Source] | None = None,
-    vectors: PathLike | Sequence[PathLike | None] | None = None,
-    encoder: PathLike | Sequence[PathLike | None] | None = None,
-    alone: bool = False,
-    dataset: str | None = None,
-    epsilon_limit: float | None = None,
-    no_dp: bool = False,
-    out: PathLike | None = None,
-    resume: bool = False,
-    workers: int | None = None,
-    device: str = "cpu",
-    keep_features: bool = False,
-    progress: bool = False,
-    **settings: Any,
-) -> Comparison:
-    """Train with every combination of some settings, as `secfedner compare` does.
-
-    For example, `compare(train=notes, test=held_out, clients=[1, 8], seed=[1, 2, 3])` gives two
-    rows of three runs each. Data is given as for `run`. Bad input is refused before anything is
-    written. A run that fails is warned of, and left out of the table.
-
-    Args:
-        plan: The settings that all runs share, or the path of a plan file.
-        train: Annotated data to split among the sites.
-        sites: Each site's own annotated data, in place of `train`.
-        dev: Held-out data that is scored during training.
-        test: Held-out data that is scored at the end.
-        site_tests: Each site's own test data, to measure whether joining helped it.
-        site_devs: Each site's own dev data, which decides whether its fine-tuned model is kept.
-        vectors: A file of public word vectors, or a list of them.
-        encoder: A frozen transformer, or a list of them, in which None is no encoder.
-        alone: Also train on each site's data alone, and score that on the same held-out data.
-        dataset: A name for the data. The ε of all runs under one name is added up.
-        epsilon_limit: Refuse any run that would take that total past this limit.
-        no_dp: Accept runs with no noise on a data set that has had only private runs.
-        out: The comparison's folder. By default, a new one under `runs/`.
-        resume: Go on with the comparison in `out`. Settings that are given replace its own.
-        workers: The number of processes that train. By default, one for each core.
-        device: `cpu`, `cuda` or `cuda:N`.
-        keep_features: Keep the encoder's cache for later runs. It is as private as the text.
-        progress: Show progress on stderr. Otherwise, warnings go through the `warnings` module.
-        **settings: Any setting of a `Plan`, as one value or a list. In a list, None is the default.
-    """
-    check_switches(
-        alone=alone, no_dp=no_dp, resume=resume, keep_features=keep_features, progress=progress
-    )
-    check_inputs(plan=plan)
-    axes = {name: values_of(name, given) for name, given in settings.items() if given is not None}
-    if vectors is not None:
-        axes["vectors"] = _places("vectors", vectors)
-    if encoder is not None:
-        axes["encoder"] = _places("encoder", encoder)
-    if isinstance(plan, Plan):
-        shared = plan.model_dump(mode="json", include=set(plan.given), exclude_none=True)
-        in_file = plan.only_in_file
-    elif isinstance(plan, str | os.PathLike | None):
-        shared = settings_in(optional_path("plan", plan))
-        in_file = frozenset(shared)
-    else:
-        raise wrong_type("plan", plan, "a Plan, or the path of a plan file")
-    asked = GridRequest(
-        axes={name: [value] for name, value in shared.items()} | axes,
-        data=DataPaths(
-            train=train, sites=sites, dev=dev, test=test, site_tests=site_tests, site_devs=site_devs
-        ),
-        alone=alone,
-        dataset=dataset,
-        from_file=in_file.difference(axes),
-    )
-    asked.data.check_as_given()
-    folder = choose_folder(optional_path("out", out), resume)
-    request = _request_in(folder, asked, resume)
-    if request.alone and request.dataset:
-        raise InputError(
-            "--alone trains without differential privacy, which would make the total of the "
-            "--dataset unbounded. Leave out one of the two."
-        )
-    account = Account(request.dataset, epsilon_limit, no_dp)
-    compute = ComputeOptions(workers, device, keep_features)
-    return _compare_in(folder, request, account, compute, progress)
-
-
-def _places(name: str, given: object) -> list[str | None]:
-    """A file that is here gets its absolute path, so that `resume` finds it from any folder."""
-    listed = given if isinstance(given, list | tuple) and given else [given]
-    places: list[str | None] = []
-    for each in listed:
-        if each is None:
-            places.append(None)
-        else:
-            path = as_path(name, each)
-            places.append(str(path.absolute()) if path.exists() else name_or_path(name, each))
-    return places
 
 
 def choose_folder(out: Path | None, resume: bool) -> Path:
@@ -198,7 +90,7 @@ def has_comparison(folder: Path) -> bool:
     return (folder / _REQUEST).is_file()
 
 
-def _request_in(folder: Path, asked: GridRequest, resume: bool) -> GridRequest:
+def request_in(folder: Path, asked: GridRequest, resume: bool) -> GridRequest:
     if has_comparison(folder):
         if not resume:
             raise InputError(
@@ -215,28 +107,35 @@ def _request_in(folder: Path, asked: GridRequest, resume: bool) -> GridRequest:
     return asked
 
 
-def _compare_in(
-    folder: Path, request: GridRequest, account: Account, compute: ComputeOptions, is_shown: bool
+def compare_in(
+    folder: Path, trials: Trials, compute: ComputeOptions, measure: Measure, is_shown: bool
 ) -> Comparison:
+    """`measure` is the audit's attack, which is called only if the request asks for it."""
+    request, account = trials.request, trials.account
+    lacks_vectors = bool(trials.missing_vectors())
     with display(is_shown) as progress:
-        trials = Trials(request, folder, account, progress)
-        for name, reason in trials.not_run.items():
-            progress.warn(f"Not running {name}. {reason}")
+        trials.require_vectors(progress)
+        trials.introduce(progress)
     distinct = trials.distinct()
+    to_measure = trials.first_of_each_row() if request.measure else set()
     finished, failed = {}, {}
     with locked_folder(folder, _MARKER), compute.with_features() as compute:
         request.save(folder / _REQUEST)
         for number, trial in enumerate(distinct, start=1):
-            own = trial.folder_in(folder)
+            own, task = trial.folder_in(folder), trial.name
             with display(is_shown) as progress:
                 progress.notice(f"[{number}/{len(distinct)}] {trial.name}")
                 try:
                     run_in(own, trial.request(account), own.has_run, compute, progress)
-                    finished[trial.key] = Finished.load(own)
+                    run = finished[trial.key] = Finished.load(own)
+                    if trial.key in to_measure and run.plan.clients > 1:
+                        task = f"the attack on {trial.name}"
+                        attack = partial(measure, trial.request(account), compute, progress)
+                        finished[trial.key] = replace(run, peer=_measured_once(own, attack))
                 except (InputError, RunError) as error:
                     # A run that diverges, or finds its ε spent, should not cost the others.
-                    failed[trial.name] = f"It failed: {error}"
-                    progress.warn(f"{trial.name} failed: {error}")
+                    failed[task] = f"It failed: {error}"
+                    progress.warn(f"{task} failed: {error}")
         rows = _rows(trials.ready, finished)
         if not rows:
             name, reason = next(iter(failed.items()))
@@ -246,6 +145,7 @@ def _compare_in(
             not_run=trials.not_run | failed,
             notes=caveats(rows) + _totals(finished.values(), account.dataset),
             failures=len(failed),
+            lacks_vectors=lacks_vectors,
             folder=folder,
         )
         content = comparison.as_json()
@@ -253,6 +153,18 @@ def _compare_in(
         write_bytes(folder / "comparison.csv", as_csv(content))
         write_page(folder / "report.html", "Comparison", rows, comparison.not_run, comparison.notes)
     return comparison
+
+
+def _measured_once(run: RunFolder, attack: Callable[[], Peer | None]) -> Peer | None:
+    """An attack takes as long as a run, so `--resume` finds its figures in the run's folder."""
+    path = run.path / _PEER
+    if path.exists():
+        with stored_json(path, _PEER_VERSION) as stored:
+            return {kind: dict(stored[kind]) for kind in PLANTED}
+    found = attack()
+    if found:
+        write_json(path, {"version": _PEER_VERSION, **found})
+    return found
 
 
 def _totals(runs: Iterable[Finished], dataset: str | None) -> list[str]:

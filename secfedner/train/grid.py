@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,14 @@ from secfedner.plan.fields import LOCAL_TRAINING, PRIVACY_SETTINGS
 from secfedner.plan.files import checked_singly
 from secfedner.plan.plan import Plan
 from secfedner.plan.settings import Settings
+from secfedner.plan.stand_ins import parse_stand_ins, spelt_stand_ins
 from secfedner.vocab import named_vectors
 
 Cell = dict[str, Any]
 Axes = Mapping[str, list[Any]]
 _MOST_RUNS = 1000
+# The ε that the audit's fixes advise.
+USUAL_EPSILON = 3.0
 _BETWEEN_SITES = ("split", "secure_agg", "max_dropouts", "colluders", "simulate_dropout")
 
 
@@ -34,7 +37,10 @@ def values_of(name: str, given: object) -> list[Any]:
 
 
 def with_default_question(axes: Axes, alone: bool) -> Axes:
-    """With nothing else to compare, it is public against hashed, or an encoder against none."""
+    """With nothing else to compare, it is each vocabulary, with and without stand-ins and ε.
+
+    A setting that is given keeps its one value. An encoder is compared with none instead.
+    """
     varies = any(len(values) > 1 for name, values in axes.items() if name != "seed")
     if varies or alone or axes.keys() & {"vocab", "preset"}:
         return axes
@@ -42,7 +48,12 @@ def with_default_question(axes: Axes, alone: bool) -> Axes:
     if encoder:
         return {**axes, "encoder": [None, encoder]}
     needs_a_table = axes.get("model") in (["linear"], ["combined"])
-    return {"vocab": ["hybrid" if needs_a_table else "public", "hashed"], **axes}
+    return {
+        "vocab": ["hybrid", "hashed"] if needs_a_table else ["public", "hashed", "census"],
+        "stand_ins": ["on", "off"],
+        "epsilon": [None, USUAL_EPSILON],
+        **axes,
+    }
 
 
 def cells(axes: Axes) -> list[Cell]:
@@ -86,6 +97,8 @@ def _unused(cell: Cell) -> Iterator[str]:
         yield "simulate_dropout"
     if cell.get("epsilon") is None:
         yield from PRIVACY_SETTINGS
+        if cell.get("stand_ins") == "off":
+            yield "locale"
     elif cell.get("dp_unit") == "site":
         yield from ("dp_units", "sample_rate")
     else:
@@ -111,6 +124,15 @@ def settings_alone(cell: Cell) -> Cell:
         unneeded |= {"census_min_sites", "census_max_words"}
         cell = cell | {"vocab": "hashed"}
     return _without(cell, unneeded) | {"clients": 1}
+
+
+def with_labels(cell: Cell, labels: Collection[str]) -> Cell:
+    """For data that has only these labels. A plan refuses a kind of stand-in for any other."""
+    mode, chosen = parse_stand_ins(cell.get("stand_ins") or "on")
+    if not chosen:
+        return cell
+    kept = [f"{label}={kind}" for label, kind in chosen.items() if label in labels]
+    return cell | {"stand_ins": spelt_stand_ins(",".join([mode, *kept]))}
 
 
 def shown_settings(cell: Cell, axes: Axes) -> Cell:

@@ -40,6 +40,7 @@ class GridRequest:
     axes: dict[str, list[Any]]
     data: DataPaths
     alone: bool
+    measure: bool
     dataset: str | None
     keys: RunKeys = field(default_factory=RunKeys)
     from_file: frozenset[str] = frozenset()  # the axes that only a plan file gives
@@ -55,6 +56,7 @@ class GridRequest:
             "axes": self.axes,
             "sources": self.data.paths(),
             "alone": self.alone,
+            "measure": self.measure,
             "dataset": self.dataset,
             "keys": asdict(self.keys),
         }
@@ -70,6 +72,7 @@ class GridRequest:
                 axes=axes | self.axes,
                 data=self.data.filled_from(dict(stored["sources"])),
                 alone=self.alone or bool(stored["alone"]),
+                measure=self.measure or bool(stored["measure"]),
                 dataset=self.dataset or stored["dataset"],
                 keys=TypeAdapter(RunKeys).validate_python(stored["keys"]),
                 from_earlier=frozenset(axes.keys() - self.axes.keys()),

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from secfedner._progress import Progress
 from secfedner.data.demo import generate_demo
-from secfedner.data.document import Sentence, Tokenised, join_sentences, passages_of
+from secfedner.data.document import Sentence, Tokenised, join_sentences, labels_of, passages_of
 from secfedner.errors import InputError
 from secfedner.plan.plan import Plan
 from secfedner.plan.rules import refuse
 from secfedner.plan.settings import Settings
 from secfedner.plan.starting import check_start
 from secfedner.privacy.account import Account, require_leave_for_no_dp
-from secfedner.report.rows import describe
+from secfedner.report.rows import by_reason, describe
 from secfedner.runs.digests import keyed
 from secfedner.runs.folder import RunFolder
 from secfedner.train.assets import AssetPaths, encoder_pins, open_plan_encoder
@@ -24,6 +24,8 @@ from secfedner.train.corpus import Corpus, digest_of
 from secfedner.train.dataset import DEMO_SITES
 from secfedner.train.floor import check_floor
 from secfedner.train.grid import (
+    USUAL_EPSILON,
+    Axes,
     Cell,
     cells,
     plan_of,
@@ -32,6 +34,7 @@ from secfedner.train.grid import (
     used,
     vectors_of,
     with_default_question,
+    with_labels,
 )
 from secfedner.train.grid_request import GridRequest, RunKeys
 from secfedner.train.job import preview
@@ -43,6 +46,10 @@ from secfedner.vocab.encoder.files import EncoderFiles
 from secfedner.vocab.vectors import open_vectors
 
 _FOLDER_NAME_LENGTH = 80
+_UNASKED_SPEND = (
+    "A comparison spends the ε of a --dataset only if you ask for it. Give --epsilon, or leave out "
+    "--dataset."
+)
 
 
 @dataclass(frozen=True)
@@ -100,8 +107,8 @@ class Trials:
     def __init__(
         self, request: GridRequest, folder: Path, account: Account, progress: Progress
     ) -> None:
-        self._request, self._folder = request, folder
-        self._account, self._progress = account, progress
+        self.request, self._folder = request, folder
+        self.account, self._progress = account, progress
         # Opening an encoder reads all its weights, so cells that share one open it once.
         self._encoders: dict[tuple[object, ...], EncoderFiles | None] = {}
         self._refused: list[tuple[Cell, InputError]] = []
@@ -109,19 +116,70 @@ class Trials:
         self.not_run: dict[str, str] = {}
 
         sources = _sources(request)
-        axes = with_default_question(request.axes, request.alone or bool(sources.site_tests))
+        axes = self._axes(has_site_tests=bool(sources.site_tests))
+        self._unasked = [name for name in axes if name not in request.axes]
         for cell in cells(axes):
             self._add(Trial(cell, shown_settings(cell, axes), sources, request.keys))
         self._refuse_mistakes()
-        self._require_vectors()
+        self._impossible = by_reason(self.not_run)
+
+    def missing_vectors(self) -> list[str]:
+        """The names of those that some runs need, and that are yet to be downloaded."""
+        needed = dict.fromkeys(trial.vectors for trial in self.ready)
+        return [str(path) for path in needed if named_vectors.is_missing(path)]
+
+    def require_vectors(self, progress: Progress) -> None:
+        """The runs whose vectors are still missing are left out."""
+        waiting = [trial for trial in self.ready if named_vectors.is_missing(trial.vectors)]
+        self.ready = [trial for trial in self.ready if not named_vectors.is_missing(trial.vectors)]
+        for trial in waiting:
+            command = named_vectors.command_for(trial.vectors)
+            if not self.ready:
+                raise InputError(
+                    f"Every run needs public vectors. Give --vectors, or run: {command}"
+                )
+            self.not_run[describe(trial.shown)] = (
+                f"It needs public vectors. Get them with: {command}"
+            )
+        for path in {named_vectors.file_for(trial.vectors) for trial in self.ready}:
+            if path:
+                open_vectors(path, progress)
+
+    def introduce(self, progress: Progress) -> None:
+        """The default question always has cells that cannot be run, so those are no warning."""
+        is_default = "vocab" in self._unasked
+        if is_default:
+            progress.notice(
+                f"With no list of values, this is the default comparison: {len(self.distinct())} "
+                "runs. For fewer, give --stand-ins on, --epsilon none, or a list of your own."
+            )
+        for name, reason in by_reason(self.not_run).items():
+            is_expected = is_default and name in self._impossible
+            say = progress.notice if is_expected else progress.warn
+            say(f"Not running {name}. {reason}")
+
+    def first_of_each_row(self) -> set[str]:
+        """The key of each row's first seed."""
+        rows: dict[str, str] = {}
+        for trial in self.ready:
+            rows.setdefault(describe(trial.shown), trial.key)
+        return set(rows.values())
 
     def distinct(self) -> list[Trial]:
         """In the order in which to run them."""
         every = {each.key: each for trial in self.ready for each in (trial, *trial.alone)}
-        if not self._account.dataset:
+        if not self.account.dataset:
             return list(every.values())
         # A run without noise needs --no-dp once a private one is in the ledger, so it goes first.
         return sorted(every.values(), key=lambda trial: trial.plan.epsilon is not None)
+
+    def _axes(self, has_site_tests: bool) -> Axes:
+        request = self.request
+        axes = dict(with_default_question(request.axes, request.alone or has_site_tests))
+        if request.dataset and "epsilon" in axes.keys() - request.axes.keys():
+            del axes["epsilon"]
+            self.not_run[describe({"epsilon": USUAL_EPSILON})] = _UNASKED_SPEND
+        return axes
 
     def _add(self, trial: Trial) -> None:
         try:
@@ -137,11 +195,11 @@ class Trials:
         plan, corpus = found or self._reopen(trial)
         if not corpus.test and not corpus.dev:
             raise InputError("--preset paper trains on the dev set, so it needs --test to score.")
-        check_account(plan, trial.request(self._account).account)
+        check_account(plan, trial.request(self.account).account)
         if plan.epsilon is None and not has_begun:
-            require_leave_for_no_dp(self._account)
+            require_leave_for_no_dp(self.account)
         # With their own held-out data, the sites train alone as part of each run.
-        if self._request.alone and plan.clients > 1 and not trial.sources.site_tests:
+        if self.request.alone and plan.clients > 1 and not trial.sources.site_tests:
             for lone in self._alone(trial, corpus, plan):
                 if lone.folder_in(self._folder).has_run:
                     self._reopen(lone)
@@ -157,14 +215,12 @@ class Trials:
         plan, corpus, facts = preview(asked, trial.sources, pins)
         refuse(plan)
         check_floor(plan, corpus)
-        check_start(
-            plan, facts, asked.as_from_file(self._request.from_file), corpus.overlaps.places
-        )
+        check_start(plan, facts, asked.as_from_file(self.request.from_file), corpus.overlaps.places)
         return plan, corpus
 
     def _reopen(self, trial: Trial) -> tuple[Settings, Corpus]:
         """A run that has begun has its own plan, whatever the defaults are."""
-        folder, request = trial.folder_in(self._folder), trial.request(self._account)
+        folder, request = trial.folder_in(self._folder), trial.request(self.account)
         job = resumed_job(folder, request, Progress(), ComputeOptions())
         return job.plan, job.corpus
 
@@ -173,25 +229,9 @@ class Trials:
         for cell, refusal in self._refused:
             if not self.ready:
                 raise refusal
-            for name in cell.keys() - self._request.from_earlier:
+            for name in cell.keys() - {*self.request.from_earlier, *self._unasked}:
                 if not any((name, cell[name]) in trial.cell.items() for trial in self.ready):
                     raise refusal
-
-    def _require_vectors(self) -> None:
-        waiting = [trial for trial in self.ready if named_vectors.is_missing(trial.vectors)]
-        self.ready = [trial for trial in self.ready if not named_vectors.is_missing(trial.vectors)]
-        for trial in waiting:
-            command = named_vectors.command_for(trial.vectors)
-            if not self.ready:
-                raise InputError(
-                    f"Every run needs public vectors. Give --vectors, or run: {command}"
-                )
-            self.not_run[describe(trial.shown)] = (
-                f"It needs public vectors. Get them with: {command}"
-            )
-        for path in {named_vectors.file_for(trial.vectors) for trial in self.ready}:
-            if path:
-                open_vectors(path, self._progress)
 
     def _alone(self, joined: Trial, corpus: Corpus, plan: Settings) -> Iterator[Trial]:
         """Each site gets the sentences that it had in the federation, and the same held-out set."""
@@ -213,7 +253,8 @@ class Trials:
                 test=held_out if is_test else None,
                 synthetic=corpus.synthetic,
             )
-            yield Trial(cell, shown, sources, joined.keys, key, digest_of([sentences]), name)
+            own = with_labels(cell, labels_of(sentences))
+            yield Trial(own, shown, sources, joined.keys, key, digest_of([sentences]), name)
 
 
 def _sources(request: GridRequest) -> DataPaths:

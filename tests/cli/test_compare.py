@@ -1,5 +1,7 @@
 import csv
+import itertools
 import json
+import re
 import runpy
 import statistics
 import subprocess
@@ -11,11 +13,16 @@ import pytest
 import tomli_w
 from runs import DEMO, SITES, SMALL, write_conll, write_vectors
 
-from secfedner import Plan
+from secfedner import Plan, RunError
+from secfedner.auditing.attacks.planting import Amounts
+from secfedner.cli.main import build_parsers
+from secfedner.plan.resolved import ResolvedPlan
 from secfedner.privacy.account import total_spent
 from secfedner.privacy.accountant import statement
 from secfedner.report.rows import _never_a_formula
 from secfedner.train.grid import cells as grid_cells
+from secfedner.train.grid import values_of
+from secfedner.train.grid_request import RunKeys
 from secfedner.train.run import run_in
 
 
@@ -53,10 +60,120 @@ def test_a_grid_has_a_row_for_each_combination_with_its_spread_over_seeds(compar
     assert len(list(Path("out").glob("*/report.html"))) == 4
 
 
-def test_with_no_list_it_compares_public_against_hashed(compare):
-    status, out, err = compare("--vectors v.txt --clients 3")
-    names = [line.split()[0] for line in out.splitlines() if "masked, no DP" in line]
-    assert status == 0 and names == ["vocab=public", "vocab=hashed"] and "Warning" not in err
+def plans_of(rows):
+    return [ResolvedPlan.read(Path("out", row["runs"][0]["folder"], "plan.toml")) for row in rows]
+
+
+def test_with_no_list_it_compares_the_vocabularies_with_and_without_stand_ins_and_epsilon(compare):
+    flags = "--vectors v.txt --clients 3 --rounds 1 --census-max-words 2000 --dp-unit document"
+    status, out, err = compare(flags)
+    table = json.loads(Path("out/comparison.json").read_text())
+    every = itertools.product(("public", "hashed", "census"), ("on", "off"), (None, 3))
+    possible = [cell for cell in every if cell[::2] != ("census", 3)]
+    assert status == 0 and [tuple(row["settings"].values()) for row in table["rows"]] == possible
+    assert [(p.vocab, p.stand_ins, p.epsilon) for p in plans_of(table["rows"])] == possible
+    assert "comparison: 10 runs" in err and "Warning: Not running" not in err
+    assert len(table["not_run"]) == 2 and out.count("The census shows which words") == 1
+    assert "trained on the real names" in out and "--min-documents has its default" in out
+    assert "try those again" not in out and "runs differ in --min-documents" not in out
+
+
+@pytest.mark.parametrize(
+    ("flags", "reason"),
+    [("", "needs every document's subject"), ("--dataset unspent", "only if you ask for it")],
+)
+def test_the_default_comparison_says_why_it_has_no_epsilon(compare, flags, reason):
+    status, out, _ = compare(f"--clients 3 --rounds 1 --stand-ins on --json {flags}")
+    table = json.loads(out)
+    assert status == 0 and [plan.epsilon for plan in plans_of(table["rows"])] == [None, None]
+    assert not any("stand_ins" in row["settings"] for row in table["rows"])
+    assert any(reason in each["reason"] for each in table["not_run"])
+
+
+def test_stand_ins_are_a_list_unless_they_give_labels_their_kinds(compare):
+    flags = "--vocab hashed --clients 1 --rounds 1 --json --stand-ins"
+    rows = json.loads(compare(flags, "on,off,all", "--locale", "en_GB,en_US")[1])["rows"]
+    assert [row["name"].removeprefix("stand-ins=") for row in rows] == [
+        *("on locale=en_GB", "on locale=en_US", "off", "all locale=en_GB", "all locale=en_US")
+    ]
+    (plan,) = plans_of(json.loads(compare(flags, "all,PER=none,ORG=id", "--resume")[1])["rows"][:1])
+    assert plan.replaces_common and (plan.label_kinds["PER"], plan.label_kinds["ORG"]) == (
+        "none",
+        "id",
+    )
+
+
+def test_python_lists_stand_ins_in_any_spelling():
+    given = [True, "OFF", {"WHO": "person", "DRUG": "none"}]
+    assert values_of("stand_ins", given) == ["on", "off", "DRUG=none,WHO=person"]
+
+
+def test_a_site_alone_may_lack_a_label_that_was_given_a_kind(compare):
+    for index, site in enumerate(SITES[:3]):
+        write_conll(Path(f"s{index}"), site)
+    Path("s0").write_text(re.sub(r" [BI]-ORG", " O", Path("s0").read_text()))
+    flags = "--alone --rounds 1 --stand-ins ORG=none --json"
+    status, out, _ = compare(flags, data="--site s0 s1 s2 --dev test")
+    settings = [plan.stand_ins for plan in plans_of(json.loads(out)["rows"])]
+    assert status == 0 and settings == ["ORG=none", "on", "ORG=none", "ORG=none"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [("distil", "teacher"), ("audit",), ("coordinator", "init", "card", "--advertise", "host")],
+)
+def test_the_other_commands_that_make_a_plan_take_stand_ins_and_a_locale(words):
+    names = words[:2] if words[0] == "coordinator" else words[:1]
+    flags = "--stand-ins", "WHO=person,DRUG=none", "--locale", "de_DE"
+    read = build_parsers()[2][names].parse_intermixed_args([*words[len(names) :], *flags])
+    assert read.stand_ins in (flags[1], [flags[1]]) and read.locale in ("de_DE", ["de_DE"])
+
+
+def test_an_earlier_releases_request_keeps_its_question_and_its_real_names(compare):
+    compare("--vocab hashed --stand-ins off --clients 3 --rounds 1")
+    path, (run,) = Path("out/request.json"), Path("out").glob("seed-*")
+    stored = json.loads(path.read_text())
+    axes = {name: each for name, each in stored["axes"].items() if name != "stand_ins"}
+    cell = {name: value for name, (value,) in axes.items()} | {"seed": 1}
+    run.rename(f"out/earlier-{RunKeys().key(cell, False, '')}")
+    del stored["measure"], axes["vocab"]
+    path.write_text(json.dumps(stored | {"version": 2, "axes": axes}))
+    status, out, err = compare("--resume --seed 1,2 --rounds 1 --json")
+    table = json.loads(out)
+    assert status == 0 and err.count("already finished") == 1
+    assert [each["name"] for each in (*table["rows"], *table["not_run"])] == [
+        *("vocab=hashed", "vocab=public")
+    ]
+    plans = [ResolvedPlan.read(each) for each in Path("out").glob("*/plan.toml")]
+    assert [plan.stand_ins for plan in plans] == ["off", "off"]
+
+
+def test_measure_puts_what_a_peer_finds_beside_f1_and_is_not_repeated(compare, monkeypatch):
+    amounts = Amounts(planted=60, decoys=300)
+    monkeypatch.setattr("secfedner.auditing.attacks.measure.Amounts", lambda: amounts)
+    flags = "--vocab hashed --stand-ins on,off --clients 3 --rounds 2 --local-epochs 1"
+    status, out, _ = compare(f"{flags} --measure")
+    rows = json.loads(Path("out/comparison.json").read_text())["rows"]
+    on, off = (row["peer"] for row in rows)
+    assert status == 0 and off["names"]["leak_found"] and not on["names"]["leak_found"]
+    assert on["words"]["leak_found"] and re.search(r"F1 +Names found +Words found", out)
+    assert f"*{off['names']['tpr']:.0%} ({off['names']['auc']:.2f})" in out
+    assert "proves nothing" in out and "no ε covers their figures" in out
+    with Path("out/comparison.csv").open(encoding="utf-8-sig") as file:
+        aucs = [float(line["peer_names_auc"]) for line in csv.DictReader(file)]
+    assert aucs == [on["names"]["auc"], off["names"]["auc"]]
+    assert "F1 against what another site finds" in Path("out/report.html").read_text("utf-8")
+    monkeypatch.setattr("secfedner.comparing.measure_peer", mock.Mock(side_effect=AssertionError))
+    again = json.loads(compare(f"{flags} --resume --clients 3,1 --json")[1])["rows"]
+    assert [row.get("peer") for row in again] == [on, off, None, None]
+
+
+def test_an_attack_that_fails_leaves_its_row_in_the_table(compare, monkeypatch):
+    failing = mock.Mock(side_effect=RunError("It diverged."))
+    monkeypatch.setattr("secfedner.comparing.measure_peer", failing)
+    status, out, _ = compare("--vocab hashed --clients 3 --rounds 1 --seed 1,2 --measure")
+    assert status == 1 and failing.call_count == 1 and "masked, no DP" in out
+    assert "the attack on seed=1. It failed: It diverged." in out and "Names found" not in out
 
 
 def test_an_interrupted_grid_goes_on_and_can_grow(compare, command, monkeypatch):
@@ -157,7 +274,7 @@ def test_a_refused_resume_trains_nothing_and_an_interrupted_one_is_kept(compare,
 
 def test_a_census_that_overflows_does_not_cost_the_other_runs(compare, tmp_path):
     (tmp_path / "many").write_text(
-        "".join(f"w{n} B-PER\n" + "\n" * (n % 9 == 0) for n in range(13_000))
+        "".join(f"w{n} O\n" if n % 9 else f"\nAda B-PER\nw{n} O\n" for n in range(13_000))
     )
     flags = "--clients 3 --vocab census,hashed --census-max-words 10 --rounds 1 --variation 0"
     flags += " --local-epochs 0.01"
@@ -231,9 +348,11 @@ def test_a_setting_is_left_out_of_the_runs_that_have_no_use_for_it():
         ("--vocab hashed,public --vectors absent", "absent: no such file"),
         ("--epsilon none,3 --dataset notes --epsilon-limit 9", "unbounded"),
         ("--epsilon 3 --dataset notes --alone", "unbounded"),
+        ("--dataset notes --measure", "trains each row once more"),
+        ("--stand-ins on,none", "give on, all or off"),
         ("--out train", "not an empty folder"),
         ("--plan train", "train, line 1"),
-        (f"--seed {','.join(map(str, range(501)))}", "1,002 runs"),
+        (f"--seed {','.join(map(str, range(84)))}", "1,008 runs"),
     ],
     ids=lambda value: value[:30],
 )
@@ -274,7 +393,7 @@ def test_an_encoder_is_compared_with_none_and_used_by_each_site_alone(command, e
     Path("small.toml").write_text("hidden = 12\nchar_filters = 0\ntable_rows = 64\nrounds = 1\n")
     sites = [write_conll(Path(f"{n}.conll"), site) for n, site in enumerate(SITES[:3])]
     words = ("compare", "--plan", "small.toml", "--site", *sites, "--test", sites[0], "--json")
-    words += ("--workers", 1, "--encoder", encoder)
+    words += ("--workers", 1, "--min-subjects", 1, "--encoder", encoder)
     rows = json.loads(command(*words)[1])["rows"]
     assert [row["name"] for row in rows] == ["encoder=none", f"encoder={encoder.name}"]
     assert len(json.loads(command(*words, "--alone", "--out", "alone")[1])["rows"]) == 4

@@ -4,17 +4,21 @@ import gzip
 import hashlib
 import io
 import ipaddress
+import json
 import ssl
+import sys
 import threading
 import zipfile
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from runs import SITES, write_conll
 
 from secfedner import Plan
 from secfedner.data.corpora import CORPORA, PinnedFile, PublicCorpus
@@ -134,15 +138,63 @@ def test_fasttexts_vectors_are_named_by_their_language(command, server, tmp_path
     assert command("data", "get", "fasttext-../x")[0] == 2
 
 
-def test_a_comparison_runs_what_it_can_and_the_rest_after_the_download(command, server):
-    flags = ["--rounds", 1, "--local-epochs", 0.01, "--workers", 1]
-    status, out, _ = command("compare", *flags)
+@pytest.fixture
+def compare(command, tmp_path):
+    notes = write_conll(tmp_path / "notes", SITES[0])
+    flags = "--train", notes, "--test", notes, "--clients", 1, "--rounds", 1, "--workers", 1
+    return partial(command, "compare", *flags, "--stand-ins", "on", "--epsilon", "none")
+
+
+@pytest.fixture
+def terminal(monkeypatch):
+    """Both stdin and stderr say that they are one."""
+
+    class Typed(io.TextIOWrapper):
+        def isatty(self):
+            return True
+
+    def connect():
+        monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+        monkeypatch.setattr(io, "TextIOWrapper", Typed)
+
+    return connect
+
+
+@pytest.mark.parametrize("answer", [b"y\n", b"\n", b"no\n", b""])
+def test_at_a_terminal_a_comparison_downloads_vectors_only_on_a_yes(
+    compare, server, terminal, answer
+):
+    terminal()
+    status, out, err = compare("--json", stdin=answer)
+    names = [row["name"] for row in json.loads(out)["rows"]]
+    assert status == 0 and err.count("Download them now?") == 1 and server.url in err
+    if answer == b"y\n":
+        assert server.asked == ["/glove"] and "vocab=public" in names and "Pennington" in err
+    else:
+        assert server.asked == [] and names == ["vocab=hashed"] and "data get glove" in err
+
+
+def test_bad_input_gets_no_offer_and_a_failed_download_costs_no_other_run(
+    compare, server, terminal, monkeypatch
+):
+    terminal()
+    status, _, err = compare("--clients", "1,500", "--vocab", "public", stdin=b"y\n")
+    assert status == 2 and "Download" not in err and server.asked == []
+    absent = named_vectors._GLOVE._replace(url=f"{server.url}/absent")
+    monkeypatch.setattr(named_vectors, "_GLOVE", absent)
+    status, out, err = compare(stdin=b"y\n")
+    assert status == 0 and server.asked == ["/absent"] and "glove was not downloaded" in err
+    assert "data get glove" in out
+
+
+def test_a_comparison_runs_what_it_can_and_the_rest_after_the_download(command, compare, server):
+    status, out, _ = compare(stdin=b"y\n")
     assert status == 0 and "vocab=hashed  " in out and "vocab=public  " not in out
     assert "secfedner data get glove" in out and "secfedner compare --resume" in out
     assert server.asked == []
     command("data", "get", "glove")
     status, out, err = command("compare", "--resume", "--workers", 1)
-    assert status == 0 and "vocab=public  " in out and "Not run" not in out
+    assert status == 0 and "vocab=public  " in out and "needs public vectors" not in out
     assert err.count("already finished") == 1
 
 

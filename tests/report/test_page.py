@@ -1,6 +1,7 @@
 import json
 import re
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -109,6 +110,20 @@ def test_a_point_lies_at_its_ticks_and_a_level_spans_the_chart():
     assert chart.series[0].points == [(x["1"], y["80"]), (x["10"], y["90"])]
     assert chart.series[1].points == [(charts.LEFT, y["86"]), (charts.RIGHT, y["86"])]
     assert x["2"] - x["1"] == pytest.approx(x["10"] - x["5"], abs=0.2) and y["90"] < y["80"]
+
+
+def test_f1_is_plotted_against_what_a_peer_finds_with_one_marker_on_its_interval():
+    def row(f1, share):
+        found = {"tpr": share, "tpr_interval": [0, 0.4]}
+        peer = share and {"names": found, "words": found | {"tpr": 0.4}}
+        return SimpleNamespace(name="", mean=lambda _: f1, peer=peer)
+
+    names, words = charts.by_peer([row(0.5, None), row(0.8, 0.2), row(0.9, 0.3)])
+    x, y = ({text: place for place, text in axis.ticks} for axis in (names.x, names.y))
+    assert [line.style for line in names.series] == [1, 2] and x["100"] == charts.RIGHT
+    assert names.series[0].points == [(x[share], y["80"]) for share in ("0", "20", "40")]
+    assert names.series[0].marked == [(x["20"], y["80"])]
+    assert words.series[1].marked == [(x["40"], y["90"])] and not charts.by_peer([row(1, None)])
 
 
 def test_bars_stack_and_a_count_of_one_shows_on_the_log_scale():

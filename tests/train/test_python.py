@@ -8,8 +8,8 @@ import pytest
 from runs import DEMO, SITES, small_plan
 
 from secfedner import InputError, run
+from secfedner.comparing import compare
 from secfedner.models.scoring import TypeScores
-from secfedner.train.compare import compare
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 TEST = DEMO.test[:4]

@@ -15,12 +15,12 @@ from outside import FIXTURES, assert_same_model, pins, write_notes
 from runs import DEMO, SITES, private_plan, write_conll
 
 from secfedner import InputError, Plan, Tagger, audit, run, secagg
+from secfedner.comparing import compare
 from secfedner.models.storage import read_lineage
 from secfedner.plan.lineage import adds_up
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.privacy.account import total_spent
 from secfedner.runs.folder import RunFolder
-from secfedner.train.compare import compare
 from secfedner.train.dataset import read_dataset
 from secfedner.train.site import FederatedSite
 

@@ -58,6 +58,8 @@ def add_settings(
             headings.add(flag.group, f"--no-{name[2:]}", f"the same as {name} off", **off)
         elif flag.parse is _switch:
             headings.add(flag.group, name, help, action=BooleanOptionalAction)
+        elif flag.name == "stand_ins" and listed:
+            headings.add(flag.group, f"{name} {flag.metavar}", help, _stand_ins_list)
         else:
             takes_list = listed and flag.parse in (int, float, str) and flag.group != READING
             parse = list_of(flag.parse) if takes_list else flag.parse
@@ -84,6 +86,14 @@ def list_of(kind: Parse) -> Parse:
         return Values(dict.fromkeys(values))
 
     return parse
+
+
+def _stand_ins_list(text: str) -> Values:
+    """Kinds for labels have commas of their own, so they are one value.
+
+    `none` is left for the plan to refuse: as the default, it would switch stand-ins on.
+    """
+    return Values([text] if "=" in text else dict.fromkeys(map(str.strip, text.split(","))))
 
 
 def _switch(text: str) -> bool:

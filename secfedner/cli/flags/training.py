@@ -24,7 +24,7 @@ _USUAL = (
     *("--train", "--site", "--dev", "--test", "--subject", "--epsilon", "--dataset", "--vectors"),
     *("--encoder", "--rounds", "--out", "--resume"),
 )
-_STUDENT_SETTINGS = ("vocab", "min_documents", "model", "rounds", "seed")
+_STUDENT_SETTINGS = ("vocab", "stand_ins", "locale", "min_documents", "model", "rounds", "seed")
 _STUDENT_OPTIONS = (
     *("--dev", "--test", "--vectors", "--dataset", "--no-dp", "--plan", "--out", "--workers"),
     *("--device", "--keep-features", "--resume", "--json"),
@@ -133,11 +133,17 @@ def add_compare_options(parser: ArgumentParser) -> None:
     parser.epilog = (
         "Give a setting, --vectors or --encoder a comma-separated list of values, in which none "
         "stands for the default. For example: --vocab public,hashed --clients 1,8,32 --epsilon "
-        "none,8,1. With nothing else to compare, it compares --vocab public,hashed."
+        "none,8,1. With nothing else to compare, it compares --vocab public,hashed,census "
+        "--stand-ins on,off --epsilon none,3, less what cannot be run."
     )
     add_run_options(parser, _COMPARE_HELP, listed=True, without=["--from", "--public-examples"])
     help = "also train a model on each site's data alone, and score it on the common test set"
     add_flag(parser, "--alone", help)
+    help = (
+        "also train each row with invented names planted in the data, and show beside its F1 how "
+        "many another site finds; this takes a little over twice as long"
+    )
+    add_flag(parser, "--measure", help)
 
 
 def add_distil_options(parser: ArgumentParser) -> None:
