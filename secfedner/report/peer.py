@@ -8,6 +8,10 @@ Peer = Mapping[str, Mapping[str, Any]]
 PLANTED = {"names": "annotated names", "words": "unannotated words"}
 HEADINGS = ("Names found", "Words found")
 FIGURES = ("tpr", "auc", "leak_found")
+CENSUS = (
+    "A census gives no row to a word that one site alone has. A peer can still test for a word "
+    "that several sites use, which this does not measure."
+)
 
 
 def cells(peer: Peer | None) -> list[str]:

@@ -185,6 +185,8 @@ def caveats(rows: Sequence[Row]) -> list[str]:
     runs = [run for row in with_sites(rows) for run in row.runs]
     peers = [row.peer for row in rows if row.peer]
     notes = peer.notes(peers, runs[0].result.synthetic) if peers else []
+    if any(row.peer and row.plan.vocab == "census" for row in rows):
+        notes.append(peer.CENSUS)
     if len(runs) > 1 and any(run.result.privacy for run in runs):
         notes.append(ALL_RUNS)
         if any(row.alone for row in rows):

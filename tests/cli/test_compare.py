@@ -148,9 +148,14 @@ def test_an_earlier_releases_request_keeps_its_question_and_its_real_names(compa
     assert [plan.stand_ins for plan in plans] == ["off", "off"]
 
 
-def test_measure_puts_what_a_peer_finds_beside_f1_and_is_not_repeated(compare, monkeypatch):
+@pytest.fixture
+def few_planted(monkeypatch):
     amounts = Amounts(planted=60, decoys=300)
     monkeypatch.setattr("secfedner.auditing.attacks.measure.Amounts", lambda: amounts)
+
+
+@pytest.mark.usefixtures("few_planted")
+def test_measure_puts_what_a_peer_finds_beside_f1_and_is_not_repeated(compare, monkeypatch):
     flags = "--vocab hashed --stand-ins on,off --clients 3 --rounds 2 --local-epochs 1"
     status, out, _ = compare(f"{flags} --measure")
     rows = json.loads(Path("out/comparison.json").read_text())["rows"]
@@ -166,6 +171,13 @@ def test_measure_puts_what_a_peer_finds_beside_f1_and_is_not_repeated(compare, m
     monkeypatch.setattr("secfedner.comparing.measure_peer", mock.Mock(side_effect=AssertionError))
     again = json.loads(compare(f"{flags} --resume --clients 3,1 --json")[1])["rows"]
     assert [row.get("peer") for row in again] == [on, off, None, None]
+
+
+@pytest.mark.usefixtures("few_planted")
+def test_a_measured_census_says_what_the_attack_does_not_reach(compare):
+    flags = "--vocab census --census-max-words 5000 --clients 3 --rounds 1 --measure"
+    status, out, _ = compare(flags)
+    assert status == 0 and "Names found" in out and "which this does not measure" in out
 
 
 def test_an_attack_that_fails_leaves_its_row_in_the_table(compare, monkeypatch):
