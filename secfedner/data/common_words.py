@@ -18,8 +18,9 @@ _USUAL_LOCALES = (
     *("no_NO", "fi_FI", "cs_CZ", "hu_HU", "ro_RO", "tr_TR", "el_GR", "ru_RU", "uk_UA", "he_IL"),
     *("ar_SA", "fa_IR", "hi_IN", "id_ID", "zh_CN", "ja_JP", "ko_KR"),
 )
-# A language is told by this many of its first words, and only if they make up this share of a text.
-_TELLING_WORDS, _TELLING_SHARE = 100, 0.1
+# A language is told by the share that its first words have of a text. Past the sure share, the
+# other languages' lists need not be read.
+_TELLING_WORDS, _LEAST_SHARE, _SURE_SHARE = 100, 0.1, 0.35
 
 
 @lru_cache(2**16)
@@ -58,12 +59,14 @@ def common_words_digest(locale: str) -> str:
 def likely_locale(words: Iterable[str]) -> str | None:
     """That of the language which these words are in. None if no language stands out."""
     counts = Counter(word.casefold() for word in words if word.isalpha())
-    shares = {
-        locale: sum(counts[word] for word in _telling_words(locale)) for locale in _USUAL_LOCALES
-    }
-    best = max(shares, key=shares.__getitem__)
-    is_clear = shares[best] > max(_TELLING_SHARE * counts.total(), _TELLING_WORDS)
-    return best if is_clear else None
+    best, most = None, max(_LEAST_SHARE * counts.total(), _TELLING_WORDS)
+    for locale in _USUAL_LOCALES if counts.total() > _TELLING_WORDS else ():
+        found = sum(counts[word] for word in _telling_words(locale))
+        if found > most:
+            best, most = locale, found
+            if found > _SURE_SHARE * counts.total():
+                break
+    return best
 
 
 @cache

@@ -24,9 +24,8 @@ from secfedner.plan.sections import DataConfig
 from secfedner.plan.settings import Settings
 from secfedner.train.dataset import Dataset
 from secfedner.train.overlaps import Overlaps, find_overlaps
-from secfedner.vocab.stand_ins.blanking import blanked
 from secfedner.vocab.stand_ins.drawing import Seed, StandIns
-from secfedner.vocab.stand_ins.rules import Rules
+from secfedner.vocab.stand_ins.sources import sources_for
 
 _WHOLE = "documents, which stay whole unless you give --encoder-context sentence"
 _NO_CONTEXT = (
@@ -96,11 +95,14 @@ def partition(data: Dataset, config: DataConfig) -> Corpus:
     has_context = config.encoder_context == "document"
     if has_context or config.memory:
         dev, test = list(map(in_context, dev)), list(map(in_context, test))
+    safe = groups
     if config.stand_ins:
         # Before all else, so that no split, count or variation depends on a name's spelling.
-        rules, unit = Rules(config.stand_ins), config.sampled_unit
-        safe = [_owned(blanked(group, rules, unit), config) for group in data.groups]
-    sites, unit_sizes = _split(safe if config.stand_ins else groups, config)
+        with_blanks = data.with_blanks(config.stand_ins, config.sampled_unit)
+        safe = [_owned(group, config) for group in with_blanks]
+        # It fills the cache, so that no worker has to.
+        sources_for(config.stand_ins.locale)
+    sites, unit_sizes = _split(safe, config)
     held_out = [*dev, *test, *chain(*data.site_devs, *data.site_tests)]
     overlaps = find_overlaps(groups, held_out, config.sampled_unit)
     warnings = data.warnings(config)

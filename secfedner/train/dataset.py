@@ -1,7 +1,7 @@
 """A run's documents, as they were given: read, checked, and summarised for the plan."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from typing import Self
@@ -15,10 +15,13 @@ from secfedner.data.partition import units_of
 from secfedner.data.reading import Source, read_source, retokenise
 from secfedner.data.tokenise import Tokeniser
 from secfedner.errors import InputError
-from secfedner.plan.resolve import DataSummary, site_names
-from secfedner.plan.sections import DataConfig
+from secfedner.plan.plan import Plan
+from secfedner.plan.resolve import DataSummary, Pins, complete, site_names
+from secfedner.plan.sections import DataConfig, StandInConfig
 from secfedner.plan.settings import Settings
 from secfedner.train.sources import DataPaths
+from secfedner.vocab.stand_ins.blanking import blanked
+from secfedner.vocab.stand_ins.rules import Rules
 
 DEMO_SITES = 4
 _SAMPLED_SENTENCES = 5000
@@ -42,6 +45,7 @@ class Dataset:
     tokeniser: Tokeniser | None = None
     site_tests: Sequence[list[Tokenised]] = ()
     site_devs: Sequence[list[Tokenised]] = ()
+    _blanked: dict[str, list[list[Tokenised]]] = field(default_factory=dict, init=False)
 
     def tokenised(self, tokeniser: Tokeniser | None, is_viewed: bool) -> Self:
         """With none, it is `fine` if any training text is raw. Otherwise the files' words stay."""
@@ -112,9 +116,24 @@ class Dataset:
         tagged = (zip(s.words, iob2(len(s.words), s.spans), strict=True) for s in sample)
         return likely_locale(word for word, tag in chain(*tagged) if tag == "O")
 
-    def summary(self, sampled_unit: str | None) -> DataSummary:
-        units = sum(len(units_of(g, sampled_unit)) for g in self.groups) if sampled_unit else None
-        sentences = sentences_of(chain(*self.groups))
+    def with_blanks(self, config: StandInConfig, unit: str | None) -> list[list[Tokenised]]:
+        """The groups, with blanks where the protected words were. It works them out once."""
+        rules, key = Rules(config), repr((replace(config, common_words_digest=None), unit))
+        if key not in self._blanked:
+            self._blanked[key] = [blanked(group, rules, unit) for group in self.groups]
+        return self._blanked[key]
+
+    def summary(self, asked: Plan, pins: Pins) -> DataSummary:
+        """Where a sentence ends may depend on a name's length, so the counts are of the blanks."""
+        summary = self._summary(self.groups, asked.sampled_unit)
+        config = DataConfig.of(complete(asked, summary, pins)).stand_ins
+        if config is None:
+            return summary
+        return self._summary(self.with_blanks(config, asked.sampled_unit), asked.sampled_unit)
+
+    def _summary(self, groups: list[list[Tokenised]], sampled_unit: str | None) -> DataSummary:
+        units = sum(len(units_of(g, sampled_unit)) for g in groups) if sampled_unit else None
+        sentences = sentences_of(chain(*groups))
         return DataSummary(
             sites=len(self.names),
             is_pooled=self.is_pooled,

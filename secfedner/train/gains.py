@@ -113,7 +113,7 @@ class Federated:
         # The plan's `stand_ins` may name a label that this site lacks, or one that is mapped to O.
         public |= {"variation": self.plan.data.variation, "stand_ins": self._stand_ins(site)}
         draft = Plan.draft(**public | own)
-        plan, _ = resolve_simulation(draft, site.summary(None), {})
+        plan, _ = resolve_simulation(draft, site.summary(draft, {}), {})
         return plan, partition(site, plan.data)
 
     def _stand_ins(self, site: Dataset) -> str:

@@ -184,7 +184,7 @@ def new_job(
         dataset.require_one_kind_of_text()
     dataset = dataset.tokenised(tokeniser, bool(asked.variation))
     with request.explaining_subject():
-        summary = dataset.summary(asked.sampled_unit)
+        summary = dataset.summary(asked, assets.pins)
     plan, identities = resolve_simulation(asked, summary, assets.pins)
     check_sizes(plan)
     check_examples(assets.examples, plan.data.labels, [*chain(*dataset.groups)])
@@ -220,7 +220,7 @@ def preview(asked: Plan, data: DataPaths, pins: Pins) -> tuple[Plan, Corpus, Fac
     """The settings, the corpus and the facts of a new job, with no noise, key or refusal."""
     tokeniser = pins.get("tokeniser", asked.tokeniser)
     dataset = read_dataset(data, asked).tokenised(tokeniser, bool(asked.variation))
-    summary = dataset.summary(asked.sampled_unit)
+    summary = dataset.summary(asked, pins)
     plan = complete(asked, summary, pins)
     corpus = partition(dataset, DataConfig.of(plan))
     return plan, corpus, replace(corpus.facts, inferred=inferred_settings(asked, summary, pins))

@@ -43,7 +43,9 @@ def spelt(line, spelling):
         if match[3]:
             return "".join(random.choices(string.digits, k=len(match[3])))
         # No public list has a word with two of these letters.
-        letters = random.choices("qxzjñø", k=2) + random.choices("aeioulnrst", k=random.randint(2, 11))
+        letters = random.choices("qxzjñø", k=2) + random.choices(
+            "aeioulnrst", k=random.randint(2, 11)
+        )
         random.shuffle(letters)
         name = "".join(letters)
         return {"Xx": name.title(), "XX": name.upper(), "xx": name, "X": name[0].upper()}[match[1]]
@@ -111,7 +113,9 @@ PLANS = {
 @pytest.mark.parametrize("name", PLANS)
 @settings(max_examples=1, phases=[Phase.generate])
 @given(layout=st.integers(), spellings=st.lists(st.integers(), min_size=2, max_size=2, unique=True))
-def test_renaming_changes_no_upload_and_no_weight(name, encoder, tmp_path_factory, layout, spellings):
+def test_renaming_changes_no_upload_and_no_weight(
+    name, encoder, tmp_path_factory, layout, spellings
+):
     folder = tmp_path_factory.mktemp("renamed")
     plan, assets = Plan(**PLANS[name], clients=3, rounds=2), {}
     if plan.uses_vectors:
