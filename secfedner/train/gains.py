@@ -186,8 +186,8 @@ def gain_in_deployment(
 
 def _settings_for_one(plan: ResolvedPlan) -> dict[str, Any]:
     """A lone site's defaults, but for what the plan's author chose. It needs no noise or census."""
-    kinds = "vocab", "clients", "labels", "model", "preset", "words", "epsilon", *PRIVACY_SETTINGS
-    kinds += ("stand_ins", "label_map", "sites")
+    kinds = ["vocab", "clients", "labels", "model", "preset", "words", "epsilon", *PRIVACY_SETTINGS]
+    kinds += ["stand_ins", "label_map", "sites"]
     stored = plan.model_dump(exclude_none=True)
     public = {n: v for n, v in stored.items() if n in kinds or n.startswith(("vectors", "encoder"))}
     usual = Plan.draft(**public)

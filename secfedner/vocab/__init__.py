@@ -11,9 +11,18 @@ if TYPE_CHECKING:
     from secfedner.vocab.census import CensusTable, WordCensus
     from secfedner.vocab.hashing import HashedTable, WordHasher
     from secfedner.vocab.named_vectors import load_vectors
+    from secfedner.vocab.stand_ins.documents import with_stand_ins
     from secfedner.vocab.vectors import Vectors
 
-__all__ = ["CensusTable", "HashedTable", "Vectors", "WordCensus", "WordHasher", "load_vectors"]
+__all__ = [
+    "CensusTable",
+    "HashedTable",
+    "Vectors",
+    "WordCensus",
+    "WordHasher",
+    "load_vectors",
+    "with_stand_ins",
+]
 
 _HOMES = {
     "CensusTable": "census",
@@ -22,6 +31,7 @@ _HOMES = {
     "WordCensus": "census",
     "WordHasher": "hashing",
     "load_vectors": "named_vectors",
+    "with_stand_ins": "stand_ins.documents",
 }
 
 

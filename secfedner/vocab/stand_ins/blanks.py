@@ -76,4 +76,6 @@ def in_form(word: str, form: str) -> str:
         word = word[0]
     if form in ("X", "XX"):
         return word.upper()
-    return word[0].upper() + word[1:] if form == "Xx" else word.lower()
+    if form == "Xx":
+        return word.capitalize() if word.isupper() else word[0].upper() + word[1:]
+    return word.lower()

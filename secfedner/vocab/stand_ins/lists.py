@@ -14,7 +14,7 @@ from random import Random
 from typing import TypeVar
 
 from secfedner.data.common_words import COMMON_WORDS, folded
-from secfedner.vocab.stand_ins.rules import generic_file
+from secfedner.vocab.stand_ins.rules import word_file
 from secfedner.vocab.stand_ins.sources import Names, sources_for, unaccented
 
 Draw = Callable[[Random], str]
@@ -106,7 +106,9 @@ class Lists:
 
     @cached_property
     def organisation(self) -> Draw:
-        return _mix((0.35, self.town), (0.25, self._surnames), (0.4, self.word))
+        surname = _wide(self._sources.surnames)
+        made_up = _mix((0.4, self.town), (0.15, surname), (0.45, self.word))
+        return self._with_famous("organisations", K("ORG", 0.25), made_up)
 
     @cached_property
     def acronym(self) -> Draw:
@@ -125,7 +127,7 @@ class Lists:
 
     @cached_property
     def numeral(self) -> Draw:
-        words = generic_file()["numerals"].get(self._language)
+        words = word_file("generic")["numerals"].get(self._language)
         return _evenly(words.split()) if words else self.word
 
     @cached_property
@@ -159,11 +161,16 @@ class Lists:
 
     @cached_property
     def _given_names(self) -> Draw:
-        return _wide(self._sources.given_names)
+        return self._with_famous("given_names", K("GIVEN", 0.08), _wide(self._sources.given_names))
 
     @cached_property
     def _surnames(self) -> Draw:
-        return _wide(self._sources.surnames)
+        return self._with_famous("surnames", K("SUR", 0.22), _wide(self._sources.surnames))
+
+    def _with_famous(self, section: str, share: float, others: Draw) -> Draw:
+        if not self._sources.surnames.elsewhere:
+            return others
+        return _mix((share, _evenly(word_file("famous")[section].split())), (1 - share, others))
 
 
 @cache

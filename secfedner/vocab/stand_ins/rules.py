@@ -18,13 +18,13 @@ _CODES = ("id", "postcode")
 
 
 @cache
-def generic_file() -> dict[str, Any]:
-    return tomllib.loads((files(__package__) / "generic.toml").read_text("utf-8"))
+def word_file(name: str) -> dict[str, Any]:
+    return tomllib.loads((files(__package__) / f"{name}.toml").read_text("utf-8"))
 
 
 @cache
 def _generic_words(section: str) -> frozenset[str]:
-    return frozenset(generic_file().get(section, "").split())
+    return frozenset(word_file("generic").get(section, "").split())
 
 
 class Rules:

@@ -87,8 +87,8 @@ class _Gatherer:
         names = babel.Locale.parse(self._locale)
         months, days = names.months["format"], names.days["format"]
         return Sources(
-            given_names=self._names(self._from_faker("first_name"), _faker_lists("first_names")),
-            surnames=self._names(self._surnames, _faker_lists("last_names")),
+            given_names=self._names(self._from_faker("first_name"), _faker_lists("first_")),
+            surnames=self._names(self._surnames, _faker_lists("last_")),
             towns=self._towns(),
             words=list(filter(_WORD.fullmatch, self._ranked)),
             jobs=self._from_faker("job"),
@@ -140,13 +140,13 @@ def _first_words(names: Iterable[str]) -> list[str]:
     return [next(iter(_LETTERS.findall(name)), name) for name in names]
 
 
-def _faker_lists(attribute: str) -> Iterator[str]:
+def _faker_lists(part: str) -> Iterator[str]:
     """The names of every locale. Some have a list for each sex, or for each region."""
     from faker.providers import person
 
     for module in pkgutil.iter_modules(person.__path__, f"{person.__name__}."):
         attributes = vars(import_module(module.name).Provider).items()
-        lists = [v for n, v in attributes if attribute in n and isinstance(v, Collection)]
+        lists = [v for n, v in attributes if part in n and isinstance(v, Collection)]
         names = sorted({name for each in lists for name in each if isinstance(name, str)})
         is_long = len(names) > _NAMES_A_LOCALE and not module.name.endswith(".en")
         yield from Random(0).sample(names, _NAMES_A_LOCALE) if is_long else names
