@@ -216,8 +216,8 @@ class Consortium:
 
     def their_secrets(self):
         """Within this, a simulation's sites order their text as these sites did."""
-        secrets = [self.kept(name).training_secret(name) for name in self.names]
-        return mock.patch.object(RunFolder, "training_secret", side_effect=secrets)
+        secrets = {name: self.kept(name).training_secret(name) for name in self.names}
+        return mock.patch.object(RunFolder, "training_secret", side_effect=secrets.__getitem__)
 
     def simulated_digest(self):
         """That of `secfedner run` with this plan, and with the keys that the sites had."""

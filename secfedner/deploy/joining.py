@@ -113,9 +113,6 @@ def _checked_job(
     corpus = _checked_corpus(
         member, request.data, options, account, teacher.label if teacher else None
     )
-    member.obey_floor(corpus)
-    if corpus.facts.counts_sentences and needs_floor(plan) and not member.has_begun:
-        progress.notice(COUNTS_SENTENCES)
     units = f", in {len(corpus.unit_sizes[0]):,} units of privacy" if plan.sampled_unit else ""
     progress.notice(f"{name} has {len(corpus.sites[0]):,} sentences to train on{units}.")
     assets = reopen_assets(plan, request.assets, folder, progress, name == plan.names[0])
@@ -138,6 +135,10 @@ def _checked_job(
         check_data(plan, job.facts, corpus.overlaps.places)
     for warning in job.warnings:
         progress.warn(warning)
+    # After the warnings, which may show why so few subjects were read.
+    member.obey_floor(corpus)
+    if corpus.facts.counts_sentences and needs_floor(plan) and not member.has_begun:
+        progress.notice(COUNTS_SENTENCES)
     if job.encoder and not folder.has_run:
         job.encoder.check(compute.device)
     return job

@@ -171,7 +171,7 @@ def test_a_measured_leak_exposes_a_protected_plan(monkeypatch, tmp_path):
     plan = Plan(**CAREFUL, rounds=1, warm_start=0)
     assert audit(plan, dataset="unleaked").verdict.level == "protected"
     found = audit(plan, dataset="unleaked", measure=True, out=tmp_path)
-    assert found.verdict.level == "exposed" and "planted names" in found.verdict.sentence
+    assert found.verdict.level == "exposed" and "planted text" in found.verdict.sentence
     assert 'class="verdict exposed"' in (tmp_path / "audit.html").read_text("utf-8")
 
 

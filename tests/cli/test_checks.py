@@ -10,7 +10,7 @@ from runs import SITES, write_conll
 
 from secfedner import Plan
 
-QUICK = ["--rounds", 1, "--local-epochs", 0.01, "--workers", 1]
+QUICK = ["--rounds", 1, "--local-epochs", 0.01, "--workers", 1, "--min-subjects", 1]
 
 
 def flowing(text):

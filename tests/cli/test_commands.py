@@ -9,6 +9,7 @@ from runs import DEMO, SITES, write_conll
 
 import secfedner
 from secfedner.cli.flags.settings import SETTING_FLAGS
+from secfedner.deploy.enrolment.policy import Policy
 from secfedner.models.tagging import Pipeline
 
 
@@ -31,7 +32,7 @@ def test_json_is_all_that_stdout_holds_and_equals_the_stored_result(command, tmp
     sites = [f"--site={write_conll(tmp_path / f'{i}.conll', s)}" for i, s in enumerate(SITES)]
     (tmp_path / "plan.toml").write_text("\ufeffhidden = 8\r\ntable_rows = 64\r\nrounds = 99\r\n")
     flags = ["--plan", "plan.toml", "--rounds", 2, "--test", "0.conll", "--workers", 1, "--json"]
-    status, out, _ = command("run", *sites, *flags, "--out", "run")
+    status, out, _ = command("run", *sites, *flags, "--min-subjects", 1, "--out", "run")
     result = json.loads(out)
     assert status == 0 and result == json.loads((tmp_path / "run/result.json").read_text())
     assert {"precision", "recall", "f1", "by_type", "history", "epochs", "seconds"} < set(result)
@@ -167,6 +168,8 @@ def test_the_defaults_in_the_help_are_the_plans():
     }
     plans = secfedner.Plan(epsilon=1.0), secfedner.Plan(vocab="census"), secfedner.Plan()
     defaults = {k: v for plan in plans for k, v in plan.model_dump(exclude_none=True).items()}
+    # No plan holds the floor unless it is given, and a simulation then has a real site's.
+    defaults["min_subjects"] = Policy().min_subjects
     assert len(stated) > 8 and stated == {name: defaults[name] for name in stated}
 
 
