@@ -63,9 +63,8 @@ def measure(sites: int, delay: float) -> None:
             Stopwatch(),
         )
         run = RunFolder(folder / "simulated")
-        run_in(
-            run, RunRequest(federation.plan.as_request(), sources), False, ComputeOptions(), watch
-        )
+        asked = federation.plan.as_request().replace(min_subjects=1)
+        run_in(run, RunRequest(asked, sources), False, ComputeOptions(), watch)
         simulated = median_gap(list(watch.times.values()))
     print(
         f"{sites} sites, {1000 * delay:.0f} ms each way: a round takes {deployed:.3f} s deployed "
