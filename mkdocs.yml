@@ -58,6 +58,7 @@ nav:
   - Train:
       - docs/data.md
       - docs/usage.md
+      - docs/stand-ins.md
       - docs/comparing.md
       - docs/how-to/improve-f1.md
       - docs/encoder.md

@@ -18,6 +18,8 @@ ADDED = {
     *(f"secfedner.Plan.{name}" for name in ("gate", "continues")),
     *(f"secfedner.Plan.{name}" for name in ("layer", "annotator", "fine_tune")),
     *(f"secfedner.Plan.{name}" for name in ("teacher", "memory", "precision", "words")),
+    *(f"secfedner.Plan.{name}" for name in ("stand_ins", "stand_in_kinds", "common_words_digest")),
+    "secfedner.Plan.min_subjects",
     *("secfedner.Plan.encoder_revision", "secfedner.Plan.encoder_version"),
     *("secfedner.Result.start", "secfedner.Result.gains", "secfedner.Result.masking"),
     *("secfedner.Plan.examples_digest", "secfedner.Audit.forecast", "secfedner.Audit.verdict"),
@@ -49,7 +51,7 @@ UNDOCUMENTED = {
     *("as_from_file", "completed", "counts_documents", "draft", "epsilon_for_all", "giver"),
     *("is_masked", "keeps_start", "least_documents", "noise_sources", "only_in_file"),
     *("sampled_unit", "site", "starts_warm", "takes_census", "target", "trains_a_table"),
-    "uses_vectors",
+    *("uses_vectors", "has_stand_ins", "label_kinds", "replaces_common"),
 }
 # The changelog has the upgrade step for each.
 REMOVED_FLAGS = {"tag": {"--redact"}}
