@@ -139,6 +139,14 @@ def test_a_test_whose_control_fails_is_inconclusive_and_a_plan_without_stand_ins
     assert "depend on how the names are spelt" in messages["names-in-uploads"]
 
 
+def test_one_site_is_attacked_as_a_model_holder_would():
+    job = job_for(Plan(**LINEAR | {"rounds": 2, "table_rows": 4096}, clients=1), DataPaths(SITES[3]))
+    few = Amounts(20, 100, 20, 0, 1, 200)
+    measured, _ = measure(job, ComputeOptions(1), Progress(), few)
+    assert {test.observer for test in outcomes(measured)} == {"model_holder"}
+    assert measured["renaming"]["differing"] == 0 and measured["renaming"]["control_fired"]
+
+
 def test_the_test_of_spelling_sees_nothing_but_the_character_encoder():
     job = job_with(**QUICK)
     planting, spec = plant(job, FEW), spec_for(job.plan, None, bytes(32), None)

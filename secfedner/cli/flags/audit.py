@@ -28,7 +28,7 @@ def add_audit_options(parser: ArgumentParser) -> None:
     add_flag(parser, "target PLAN|RUN_DIR", help, Path, nargs="?")
     help = (
         "also measure leakage: train with invented names planted in the data, and try to recover "
-        "them from what each party receives; this takes about four times as long as the run would"
+        "them from what each party receives; this takes several times as long as the run would"
     )
     add_flag(parser, "--measure", help)
     parser.add_argument(
