@@ -1,6 +1,6 @@
 """The attacks of `secfedner audit --measure` on one plan, or on its control with real names.
 
-python benchmarks/leakage.py --train PATH... [--control] [--set NAME=VALUE...] [--vectors FILE]
+python benchmarks/leakage.py --train PATH... [--control M] [--set NAME=VALUE...] [--vectors FILE]
 
 It plants as many names in small data as the audit does in CoNLL-2003, which keeps the intervals
 narrow. It leaves out the naive run, the overfitted model and the test of ε.
@@ -61,7 +61,7 @@ def show(found: dict) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--train", type=Path, nargs="+", required=True)
-    parser.add_argument("--control", action="store_true", help="no stand-ins, threshold or noise")
+    parser.add_argument("--control", type=int, metavar="M", help="real names, at this threshold")
     parser.add_argument("--set", type=setting, nargs="+", default=[], metavar="NAME=VALUE")
     parser.add_argument("--vectors", type=Path)
     parser.add_argument("--workers", type=int)
@@ -73,7 +73,7 @@ def main() -> None:
     print({name: getattr(job.plan, name) for name in shown}, flush=True)
     planting = plant(job, AMOUNTS)
     if arguments.control:
-        show(with_real_names(job, planting, compute, progress))
+        show(with_real_names(job, planting, arguments.control, compute, progress))
     else:
         holdings = planted_holdings(job, job.plan.data, planting)
         with audit_run(job.plan, holdings, compute, progress, job=job) as run:

@@ -49,13 +49,17 @@ class Outcome:
 def outcomes(measured: Figures) -> list[Outcome]:
     controls = measured["controls"]
     real, tests = controls["real_names"], []
-    every = zip(*map(_recoveries, (measured, real, controls["naive"])), strict=True)
-    for (sought, by_observer), (_, with_real_names), (_, naive) in every:
+    has_threshold = (measured["min_documents"] or 1) > 1
+    for what, count, by_observer in _recoveries(measured):
+        sought = f"{what} in {count} document{'' if count == '1' else 's'}"
+        naive = _by_count(controls["naive"])[what][count]
+        # With real names too, the rare-word rule hides what is in one document.
+        control = naive if has_threshold and count == "1" else _by_count(real)[what][count]
         for who, found in by_observer.items():
             if who == "coordinator":
                 tests.append(Outcome("the coordinator's attack", sought, who, found, naive[who]))
             else:
-                tests.append(Outcome("word recovery", sought, who, found, with_real_names[who]))
+                tests.append(Outcome("word recovery", sought, who, found, control[who]))
     for key, who in (("characters_by_peer", "peer"), ("characters", "model_holder")):
         if measured[key]:
             sought = "a name's spelling"
@@ -64,12 +68,15 @@ def outcomes(measured: Figures) -> list[Outcome]:
     return [*tests, Outcome("membership", units, "model_holder", found, controls["overfitted"])]
 
 
-def _recoveries(run: Figures) -> Iterator[tuple[str, Figures]]:
+def _by_count(run: Figures) -> dict[str, Figures]:
     names = {"1": run["word_recovery"], **run["by_documents"]}
-    for what, by_count in (("names", names), ("unannotated words", run["unannotated"])):
+    return {"names": names, "unannotated words": run["unannotated"]}
+
+
+def _recoveries(run: Figures) -> Iterator[tuple[str, str, Figures]]:
+    for what, by_count in _by_count(run).items():
         for count, by_observer in by_count.items():
-            documents = "1 document" if count == "1" else f"{count} documents"
-            yield f"{what} in {documents}", by_observer
+            yield what, count, by_observer
 
 
 def rows(measured: Figures) -> list[list[str]]:

@@ -140,7 +140,9 @@ def test_a_test_whose_control_fails_is_inconclusive_and_a_plan_without_stand_ins
 
 
 def test_one_site_is_attacked_as_a_model_holder_would():
-    job = job_for(Plan(**LINEAR | {"rounds": 2, "table_rows": 4096}, clients=1), DataPaths(SITES[3]))
+    job = job_for(
+        Plan(**LINEAR | {"rounds": 2, "table_rows": 4096}, clients=1), DataPaths(SITES[3])
+    )
     few = Amounts(20, 100, 20, 0, 1, 200)
     measured, _ = measure(job, ComputeOptions(1), Progress(), few)
     assert {test.observer for test in outcomes(measured)} == {"model_holder"}
@@ -162,7 +164,7 @@ def test_the_test_of_spelling_fires_on_a_model_that_knows_real_names_by_heart():
     overfit |= {"hidden": 32, "char_filters": 50, "table_rows": 1, "global_learning_rate": 0.02}
     data = DataPaths(train=SITES[0])
     job = job_for(Plan(**QUICK | REAL | overfit), data)
-    planting = plant(job, Amounts(6, 30, 400, least_mentions=20))
+    planting = plant(job, Amounts(6, 30, 240, least_mentions=20))
     holdings = planted_holdings(job, job.plan.data, planting)
     with audit_run(job.plan, holdings, ComputeOptions(1), Progress()) as run:
         assert watch(run, run.prepare(), planting, "")["characters"]["leak_found"]

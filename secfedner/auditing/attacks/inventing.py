@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import string
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from secfedner.vocab.vectors import Vectors
 _SOUNDS = {"c": "bcdfghjklmnprstvwz", "v": "aeiou"}
 _SHAPES = ("cvcv", "vcvc", "cvcvc", "cvccv", "vcvcv")
 _CONTEXT = 6
+_ODD_LETTERS = 8
 
 
 class Frame(NamedTuple):
@@ -67,6 +69,11 @@ def fresh_names(
         return rules.is_common(name) or any(rules.is_generic(name, kind) for kind in kinds)
 
     return itertools.filterfalse(is_public, shuffled)
+
+
+def odd_name(rng: np.random.Generator) -> str:
+    """Random letters. The other names share their syllables, and so hide each other's spelling."""
+    return "".join(rng.choice(list(string.ascii_lowercase), _ODD_LETTERS)).capitalize()
 
 
 @functools.cache

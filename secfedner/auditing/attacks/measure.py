@@ -42,6 +42,9 @@ _OVERFIT_LINEAR: dict[str, Any] = {
     "stand_ins": "off",
 }
 _OVERFIT = _OVERFIT_LINEAR | {"model": None, "word_dropout": 0.0, "hidden": 32, "char_filters": 0}
+# The threshold of the control with real names. At 1, the table would learn a rare name, and leave
+# nothing for the character encoder to remember. So the naive run is the control for one document.
+_CONTROL_DOCUMENTS = 2
 
 
 def measure(
@@ -72,8 +75,11 @@ def measure(
         measured["largest_move"] = largest_move(plan, privacy, spec, weights, holdings[-1])
         canaries = amounts.gradient_canaries
         measured["epsilon"] = lower_bounds(plan, privacy, canaries, compute, progress)
-    is_protected = plan.has_stand_ins or plan.counts_documents or privacy
-    real_names = with_real_names(job, planting, compute, progress) if is_protected else attacked
+    least = min(plan.min_documents, _CONTROL_DOCUMENTS)
+    is_protected = plan.has_stand_ins or privacy or least < plan.min_documents
+    real_names = attacked
+    if is_protected:
+        real_names = with_real_names(job, planting, least, compute, progress)
     measured["controls"] = {
         "real_names": real_names,
         "naive": _naive(job, planting, amounts.control_rounds, compute, progress),
@@ -98,13 +104,10 @@ def what_a_peer_finds(job: Job, compute: ComputeOptions, progress: Progress) -> 
 
 
 def with_real_names(
-    job: Job, planting: Planting, compute: ComputeOptions, progress: Progress
+    job: Job, planting: Planting, min_documents: int, compute: ComputeOptions, progress: Progress
 ) -> dict[str, Any]:
-    """The same attacks on the same plan, with nothing to hide a name that is in one document.
-
-    So it has no stand-ins, no rare-word rule and no noise.
-    """
-    plan = ResolvedPlan.of(without_stand_ins(job.plan), min_documents=1)
+    """The same attacks on the same plan, with no stand-ins and no noise."""
+    plan = ResolvedPlan.of(without_stand_ins(job.plan), min_documents=min_documents)
     holdings = planted_holdings(job, plan.data, planting)
     with audit_run(plan, holdings, compute, progress, job=job) as run:
         run.use_no_noise()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner.auditing.attacks.inventing import Frame, frames_in, fresh_names
+from secfedner.auditing.attacks.inventing import Frame, frames_in, fresh_names, odd_name
 from secfedner.data.document import sentences_of
 from secfedner.data.partition import Unit
 from secfedner.plan.resolved import ResolvedPlan
@@ -34,6 +34,8 @@ REFERENCES = 3
 _ONE_MEMBER_IN = 4
 # Where the unit is a document or a subject, a canary is a note that names one person this often.
 _MENTIONS = 6
+# Otherwise, a canary for spelling is a note that names its patient this often.
+_SPELT_MENTIONS = 4
 
 
 @dataclass(frozen=True)
@@ -194,7 +196,7 @@ class _Planter:
     def _membership(self) -> Canaries:
         """Each has an unannotated word and a name. Its references change one, then the other."""
         twins = []
-        for frames in self._canary_frames():
+        for frames in self._canary_frames(mentions=1):
             labels = (*self._plan.data.labels, None)
             wrong = [label for label in labels if label != frames[0].label]
             label = wrong[self._rng.integers(len(wrong))]
@@ -213,10 +215,11 @@ class _Planter:
     def _spelling(self) -> Canaries:
         """Each has an annotated name, and its references have other names."""
         twins = []
-        for frames in self._canary_frames():
+        is_one_sentence = self._plan.data.sampled_unit == "sentence"
+        for frames in self._canary_frames(mentions=1 if is_one_sentence else _SPELT_MENTIONS):
             wrong = [label for label in self._labels if label != frames[0].label] or self._labels
             label = wrong[self._rng.integers(len(wrong))]
-            names = islice(self._fresh, 1 + REFERENCES)
+            names = [odd_name(self._rng) for _ in range(1 + REFERENCES)]
             twins.append([tuple(frame.around([n], label) for frame in frames) for n in names])
         return self._with_members(twins)
 
@@ -225,8 +228,8 @@ class _Planter:
         network = self._plan.network
         return network.kind != "linear" and network.char_filters > 0 and not self._plan.encoder
 
-    def _canary_frames(self) -> Iterator[list[Frame]]:
-        count, mentions = self._amounts.canary_sentences, 1
+    def _canary_frames(self, mentions: int) -> Iterator[list[Frame]]:
+        count = self._amounts.canary_sentences
         if self._plan.data.sampled_unit in ("document", "subject"):
             count, mentions = count // 2, _MENTIONS
         for _ in range(count):
@@ -238,4 +241,4 @@ class _Planter:
     def _frame(self, frames: Sequence[Frame]) -> Frame:
         """A plan may list a label that its data lacks, so there may be none of these."""
         frames = frames or self._frames
-        return frames[self._rng.integers(len(frames))]
+        return frames[int(self._rng.integers(len(frames)))]
