@@ -1,4 +1,4 @@
-"""Under fixed keys, each default recipe gives the released commit's traffic and weights.
+"""Under fixed keys, each recipe on real names gives the released commit's traffic and weights.
 
 Local training rounds differently from one kind of machine to the next. So sums of the weights are
 compared everywhere, and their digest on the kind that recorded it. To record them, run this file
@@ -67,6 +67,8 @@ KINDS = {
 def observe(kind):
     """Run in the working folder, and return all that is the same on every machine."""
     settings, data = KINDS[kind]
+    if "stand_ins" in Plan.model_fields:
+        settings = settings | {"stand_ins": "off", "min_subjects": 1}
     # The vocabulary's key would follow the plan's digest.
     with fixed_secrets(), mock.patch.object(Replay, "shared_key", lambda *_: bytes(range(32))):
         result = run(Plan(**settings), **{"test": "test.conll"} | data, out=kind, workers=1)

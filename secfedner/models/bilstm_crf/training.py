@@ -17,7 +17,6 @@ from secfedner.models.packing import Packing, round_batches
 from secfedner.models.tagset import Tagset
 from secfedner.plan.sections import TrainingConfig
 from secfedner.vocab.stand_ins.drawing import StandIns
-from secfedner.vocab.stand_ins.lists import K
 from secfedner.vocab.stand_ins.pool import Pool
 from secfedner.vocab.words import Features, Vocabulary
 
@@ -55,10 +54,8 @@ class Trainer:
         self._features = Features(words, vocabulary, follows, spare)
         self._tags = network.tagset.encode(sentences)
         # A rare word is hidden more often, so that the network learns to read unseen ones.
-        counts = self._features.counts(
-            self._size, bool(config.variation), np.asarray(expected) * K("COUNT", 1)
-        )
-        self._hide_rate = config.word_dropout / (config.word_dropout + np.maximum(counts, 1e-9))
+        counts = self._features.counts(self._size, bool(config.variation), expected)
+        self._hide_rate = config.word_dropout / (config.word_dropout + counts)
         self._writes = None
         if config.min_documents > 1 and vocabulary.table:
             owners = [sentence.owner for sentence in sentences]
@@ -108,7 +105,7 @@ class Trainer:
             batch.table_rows[hidden, : rows.shape[1]] = rows
             if self._writes is not None:
                 batch.writes = self._writes[self._features.words[batch.places]]
-                if self._pool and K("WRITE", 1):
+                if self._pool:
                     # A stand-in is public, however rare it is.
                     batch.writes[self._pool.is_blank[batch.places]] = True
                 batch.writes[hidden, : rows.shape[1]] = False

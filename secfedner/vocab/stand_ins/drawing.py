@@ -19,8 +19,8 @@ from secfedner.vocab.stand_ins.lists import lists_for
 Seed = bytes | tuple[int, ...]
 
 _RANGES = {"day": (1, 28), "month": (1, 12), "year": (1930, 2030), "age": (1, 95)}
-# Half of the years are from this one on, as a note's own date is.
-_RECENT = 2000
+# Most years in a note are recent ones.
+_RECENT, _RECENT_SHARE = 1995, 0.8
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def _parts(word: str) -> list[str | Blank]:
 def _number(blank: Blank, random: Random) -> str:
     if blank.source in _RANGES:
         low, high = _RANGES[blank.source]
-        if blank.source == "year" and random.random() < 0.5:
+        if blank.source == "year" and random.random() < _RECENT_SHARE:
             low = _RECENT
         elif blank.source == "age" and blank.digits > 1:
             low = 10

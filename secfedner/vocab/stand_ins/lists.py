@@ -4,7 +4,6 @@ A model that is trained on narrow lists learns the lists. So each is a mix of th
 words, of famous and rare ones from everywhere, and of invented ones.
 """
 
-import os
 import string
 from bisect import bisect
 from collections.abc import Callable, Iterable, Sequence
@@ -19,10 +18,6 @@ from secfedner.vocab.stand_ins.sources import Names, sources_for, unaccented
 
 Draw = Callable[[Random], str]
 _Item = TypeVar("_Item")
-
-
-def K(name, default):
-    return float(os.environ.get("K_" + name, default))
 
 
 # By their frequency, the first words are everyday ones, and hardly ever names. Up to the second
@@ -54,6 +49,11 @@ def _spliced(draw: Draw) -> Draw:
     return splice
 
 
+def _hyphenated(draw: Draw) -> Draw:
+    """Now and then double-barrelled, since a file that gives the words may have such as one."""
+    return _mix((0.96, draw), (0.04, lambda random: f"{draw(random)}-{draw(random)}"))
+
+
 def _letters(fewest: int, most: int) -> Draw:
     return lambda random: "".join(
         random.choices(string.ascii_lowercase, k=random.randint(fewest, most))
@@ -71,10 +71,10 @@ def _wide(names: Names) -> Draw:
         return _mix((0.8, own), (0.2, _spliced(own)))
     famous, rare = _by_weight(names.elsewhere, map(_fame, names.ranks)), _evenly(names.elsewhere)
     return _mix(
-        (K("OWN", 0.25), own),
-        (K("FAMOUS", 0.3), famous),
-        (K("RARE", 0.3), rare),
-        (K("SPLICED", 0.15), _spliced(rare)),
+        (0.25, own),
+        (0.3, famous),
+        (0.3, rare),
+        (0.15, _spliced(rare)),
     )
 
 
@@ -86,11 +86,11 @@ class Lists:
 
     @cached_property
     def given(self) -> Draw:
-        return _mix((0.9, self._given_names), (0.1, self._surnames))
+        return _hyphenated(_mix((0.9, self._given_names), (0.1, self._surnames)))
 
     @cached_property
     def surname(self) -> Draw:
-        return _mix((0.1, self._given_names), (0.9, self._surnames))
+        return _hyphenated(_mix((0.1, self._given_names), (0.9, self._surnames)))
 
     @cached_property
     def name(self) -> Draw:
@@ -98,7 +98,7 @@ class Lists:
 
     @cached_property
     def town(self) -> Draw:
-        return _wide(self._sources.towns)
+        return _hyphenated(_wide(self._sources.towns))
 
     @cached_property
     def country(self) -> Draw:
@@ -108,7 +108,7 @@ class Lists:
     def organisation(self) -> Draw:
         surname = _wide(self._sources.surnames)
         made_up = _mix((0.4, self.town), (0.15, surname), (0.45, self.word))
-        return self._with_famous("organisations", K("ORG", 0.25), made_up)
+        return self._with_famous("organisations", 0.25, made_up)
 
     @cached_property
     def acronym(self) -> Draw:
@@ -161,11 +161,11 @@ class Lists:
 
     @cached_property
     def _given_names(self) -> Draw:
-        return self._with_famous("given_names", K("GIVEN", 0.08), _wide(self._sources.given_names))
+        return self._with_famous("given_names", 0.08, _wide(self._sources.given_names))
 
     @cached_property
     def _surnames(self) -> Draw:
-        return self._with_famous("surnames", K("SUR", 0.22), _wide(self._sources.surnames))
+        return self._with_famous("surnames", 0.22, _wide(self._sources.surnames))
 
     def _with_famous(self, section: str, share: float, others: Draw) -> Draw:
         if not self._sources.surnames.elsewhere:

@@ -14,12 +14,11 @@ from numpy.typing import NDArray
 from secfedner.data.document import Sentence
 from secfedner.vocab.stand_ins.blanks import BLANK, NO_SLOT, has_blank, read_blank
 from secfedner.vocab.stand_ins.drawing import Seed, StandIns, random_for
-from secfedner.vocab.stand_ins.lists import K
 from secfedner.vocab.words import numbered
 
 Indices = NDArray[np.int64]
 # A pool has this many stand-ins for each blank of its sort that an epoch takes, within limits.
-_DRAWS_A_BLANK, _FEWEST, _MOST = K("POOL", 10), 8, 30_000
+_DRAWS_A_BLANK, _FEWEST, _MOST = 10, 8, 30_000
 
 
 class Pool:

@@ -73,9 +73,9 @@ def test_common_words_are_exempt_from_the_rare_word_rule_but_names_are_not():
 
 
 def test_the_locale_is_told_from_the_text_unless_one_unit_would_decide_it():
-    spanish = "El paciente ingresa en la unidad por un dolor que no cede con el reposo .".split()
-    assert likely_locale(spanish * 20) == "es_ES" and likely_locale(spanish) is None
-    notes = [replace(note, text=f"{note.text}\n{' '.join(spanish * 30)}") for note in DEMO.dev[:30]]
+    spanish = "El paciente ingresa en la unidad por un dolor que no cede con el reposo . "
+    assert likely_locale(spanish.split() * 20) == "es_ES" and likely_locale(spanish.split()) is None
+    notes = [replace(note, text=f"{note.text}\n{spanish * 30}") for note in DEMO.dev[:30]]
     data = DataPaths(notes)
     assert job_for(small_plan(clients=3), data).plan.locale == "es_ES"
     private = corpus_for(Plan(clients=3, epsilon=1.0, dp_unit="document"), data)
