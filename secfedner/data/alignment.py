@@ -32,7 +32,7 @@ class Annotation(NamedTuple):
     label: str
     surface: str | None
     place: str
-    is_ignored: bool = False  # its label is mapped to O
+    is_ignored: bool = False  # its label is mapped to O, or it is another annotator's
 
 
 def misfit(text: str, annotations: Sequence[Annotation]) -> Annotation | None:

@@ -1,5 +1,6 @@
 """What every reader hands its findings to. It maps the labels, and makes the documents."""
 
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -129,10 +130,11 @@ class DocumentBuilder:
             return
         annotations = [_annotation_of(entity, text, place) for entity in document.entities]
         is_delimited = not isinstance(document, Tokenised) or document.is_delimited
+        left_out = _found_again(document.left_out, text) if isinstance(document, Tokenised) else ()
         for made in self.from_code_points(
             text, annotations, Provenance(place, subject, document.id)
         ):
-            yield replace(made, is_delimited=is_delimited)
+            yield replace(made, is_delimited=is_delimited, left_out=(*made.left_out, *left_out))
 
     def retokenise(self, document: Tokenised, tokeniser: Tokeniser, is_viewed: bool) -> Tokenised:
         """The document for a model with this tokeniser. `conll` takes given words as they are."""
@@ -205,7 +207,7 @@ class DocumentBuilder:
         )
 
     def _mapped(self, annotations: Sequence[Annotation]) -> list[Annotation]:
-        labels = [self._label(each.label, each.place) for each in annotations]
+        labels = ["" if a.is_ignored else self._label(a.label, a.place) for a in annotations]
         return [
             each._replace(label=label or _without_spaces(each.label), is_ignored=not label)
             for each, label in zip(annotations, labels, strict=True)
@@ -270,3 +272,12 @@ def _left_out(
         for start, end in annotation.ranges:
             if annotation.is_ignored or (start, end, annotation.label) not in kept:
                 yield Entity(start, end, annotation.label, text[start:end])
+
+
+def _found_again(entities: Sequence[Entity], text: str) -> list[Entity]:
+    """In a text that a program has edited since it was read."""
+    return [
+        Entity(*match.span(), label, match[0])
+        for label, old in dict.fromkeys((each.label, each.text.strip()) for each in entities)
+        for match in re.finditer(rf"(?<!\w){re.escape(old)}(?!\w)", text)
+    ]

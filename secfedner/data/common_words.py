@@ -9,7 +9,10 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cache, lru_cache
 
+import regex
+
 COMMON_WORDS = 20_000
+_NO_LETTER = regex.compile(r"[^\p{L}\p{M}\p{N}]|[\p{Inherited}\p{Default_Ignorable_Code_Point}]")
 # Faker's languages that wordfreq knows by another code.
 _CODES = {"no": "nb", "hr": "sh", "bs": "sh", "sr": "sh", "tl": "fil"}
 # The languages that a text can be recognised as, each with its usual locale.
@@ -25,8 +28,10 @@ _TELLING_WORDS, _LEAST_SHARE, _SURE_SHARE = 100, 0.1, 0.35
 
 @lru_cache(2**16)
 def folded(word: str) -> str:
-    """Its letters and digits alone, with no case and no accent."""
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", word).casefold()))
+    """Its letters and digits alone, with no case and no accent. An Indic vowel sign stays."""
+    if word.isascii() and word.isalnum():
+        return word.lower()
+    return _NO_LETTER.sub("", unicodedata.normalize("NFKD", word).casefold())
 
 
 def language_of(locale: str) -> str:
@@ -48,7 +53,8 @@ def frequent_words(locale: str, count: int) -> list[str]:
 @cache
 def common_words(locale: str) -> frozenset[str]:
     """They are `folded`, and none has a digit."""
-    return frozenset(filter(str.isalpha, map(folded, frequent_words(locale, COMMON_WORDS))))
+    words = map(folded, frequent_words(locale, COMMON_WORDS))
+    return frozenset(word for word in words if word and not any(map(str.isdigit, word)))
 
 
 @cache

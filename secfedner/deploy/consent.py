@@ -41,7 +41,7 @@ def require_consent(member: Membership, job: Job, agrees: bool, shows: bool) -> 
         print_audit(audit, policy.fail_on, console)
         # Last, so that it is still on the screen when the question is asked.
         console.print("\nNames in this site's text", style="bold")
-        console.print(*replacements(plan, job.facts.ancestors), "", sep="\n")
+        console.print(*replacements(plan, job.facts.ancestors, job.weakened_here), "", sep="\n")
     _obey_policy(member, audit)
     if not agrees:
         if not sys.stdin or not sys.stdin.isatty():

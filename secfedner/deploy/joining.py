@@ -13,6 +13,7 @@ from secfedner.errors import InputError
 from secfedner.plan.lineage import ancestors_of
 from secfedner.plan.replaced import listed, weakened_by_map
 from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.risks import has_bound
 from secfedner.plan.starting import check_data
 from secfedner.privacy.account import Account, record_without_dp, require_leave_for_no_dp
 from secfedner.report.pages import write_run_page
@@ -105,6 +106,7 @@ def _checked_job(
         raise InputError("Give this site's annotated files or folders with --train.")
     account = _account_for(member, request, progress)
     options = _reading_options(member, request, progress)
+    weakened = _weakened_here(member, request, progress)
     last = folder.inputs().teacher if folder.has_run else None
     request, teacher = request.with_teacher(last, compute, progress)
     if teacher:
@@ -129,6 +131,7 @@ def _checked_job(
         earlier=folder.facts() if folder.has_run else None,
         features=compute.features,
         subject_field=options.subject,
+        weakened_here=weakened,
     )
     if not member.has_begun:
         # The policy, and not a flag, says which risks this site takes.
@@ -234,13 +237,25 @@ def _reading_options(member: Membership, request: RunRequest, progress: Progress
             "and privacy rests on that. Name the field yourself, with --subject."
         )
     options = read_options(planned, request.plan)
-    own = weakened_by_map(plan, request.plan.label_map or {}) if plan.has_stand_ins else None
-    if own:
-        progress.warn(
-            f"With this site's --label-map, real identifiers may be trained on for {listed(own)}. "
-            "Unless they identify nobody, map them to a label that is protected as well, or to O."
-        )
     chosen = options.model_dump(exclude_none=True)
     if chosen:
         progress.notice(f"The data is read with: {printable(str(chosen))}")
     return options
+
+
+def _weakened_here(member: Membership, request: RunRequest, progress: Progress) -> tuple[str, ...]:
+    """The labels that the site's own label map protects less than the plan says."""
+    plan = member.plan
+    own = weakened_by_map(plan, request.plan.label_map or {}) if plan.has_stand_ins else None
+    if not own:
+        return ()
+    problem = (
+        f"With this site's --label-map, real identifiers may be trained on for {listed(own)}. "
+        "Map them to a label that is protected as well, or to O."
+    )
+    if not (member.policy.allow_real_names or member.has_begun or has_bound(plan)):
+        raise InputError(
+            f"{problem} If they identify nobody, set allow_real_names in {member.home.policy_path}."
+        )
+    progress.warn(problem)
+    return tuple(sorted(own))

@@ -50,20 +50,22 @@ _WHOLE_NAMES = {
 }
 # The others are told by one word of the name. The first that fits counts.
 _WORDS = {
-    "id": "ID|IDNUM|IDENTIFIER|MRN|MEDICALRECORD|RECORD|SSN|SECU|IPP|NDA|CODE|ACCOUNT|LICEN[CS]E"
-    "|HEALTHPLAN|DEVICE|VEHICLE|IBAN|CARD|PASSPORT|IP|IPADDR",
+    "id": "ID|IDNUM|IDENTIFIER|MRN|MEDICALRECORD|RECORD|SSN|SECU|IPP|NDA|CODE|LICEN[CS]E"
+    "|HEALTHPLAN|DEVICE|VEHICLE|IBAN|PASSPORT|IP|IPADDR",
     "email": "E?MAIL|CORREO",
     "url": "URL|WEB|WEBSITE",
-    "phone": "(TELE)?PHONE|TEL|TELEFONO?|FAX|CONTACT",
+    "phone": "(TELE)?PHONE|TEL|TELEFONO?|FAX",
     "date": "DATES?|DATETIME|TIME|DOB|BIRTHDATE|FECHAS?|DATUM",
     "age": "AGE|EDAD|ALTER",
     "postcode": "ZIP|ZIPCODE|POSTCODE|POSTAL|PLZ",
     "street": "STREET|ADDRESS|ADRESSE|CALLE|DIRECCION|STRASSE",
     "profession": "PROFESS?ION|OCCUPATION|JOB|BERUF",
     "relative": "RELATIVES?|FAMILIAR(ES)?",
-    "person": "PERS?|PERSONA?|NAME|(FIRST|LAST|SUR|USER)NAME|NOMBRE|NOM|PRENOM|PATIENT|PACIENTE"
+    "person": "PERS?|PERSONA?|NAME|(FIRST|GIVEN|MIDDLE|LAST|SUR|FULL|USER)NAME|NOMBRE|NOM|PRENOM|PATIENT|PACIENTE"
     "|DOCTOR|MEDICO|STAFF|HCW",
 }
+# CONTACT_NAME is a person, so these count only if nothing else has.
+_LAST_RESORTS = {"phone": "CONTACT(_NUMBER)?", "id": "(BANK_|CREDIT_)?(ACCOUNT|CARD)(_NUMBER|_NO)?"}
 _MODES = ("on", "all", "off")
 
 
@@ -110,13 +112,14 @@ def usual_kind(label: str) -> str:
     if _HARMLESS.fullmatch(name):
         return "none"
     for kind, names in _WHOLE_NAMES.items():
-        if re.fullmatch(f"(LOCATION_)?({names})(_NAME)?", name):
+        if re.fullmatch(f"(LOCATION_)?({names})(_?NAME)?", name):
             return kind
-    words = re.findall("[A-Z]+", name)
+    words = re.findall("[A-Z]+", plain_label(re.sub("(?<=[a-z])(?=[A-Z])", "_", label)))
     for kind, names in _WORDS.items():
         if any(re.fullmatch(names, word) for word in words):
             return kind
-    return "other"
+    fitting = (kind for kind, names in _LAST_RESORTS.items() if re.fullmatch(names, name))
+    return next(fitting, "other")
 
 
 def kinds_for(labels: Iterable[str], setting: str) -> dict[str, str]:

@@ -58,6 +58,7 @@ class Job:
     earlier: Facts | None = None  # those in the folder of a run that has begun
     features: Path | None = None  # where the encoder's cache is
     subject_field: str | None = None  # if a deployed site names its own
+    weakened_here: tuple[str, ...] = ()  # the labels that its own label map leaves as written
 
     @property
     def facts(self) -> Facts:

@@ -93,14 +93,20 @@ def test_a_policy_from_the_released_version_refuses_real_names_until_it_is_relax
         join(federation)
 
 
-def test_the_consent_screen_ends_with_what_is_replaced(tmp_path, capsys):
+def test_a_sites_own_label_map_cannot_leave_names_unless_its_policy_allows_that(tmp_path, capsys):
+    federation = Consortium(tmp_path)
+    with pytest.raises(InputError, match=r"may be trained on for DOCTOR.*set allow_real_names"):
+        join(federation, label_map={"DOCTOR": "ORG"})
+    for policy in tmp_path.rglob("policy.toml"):
+        policy.write_text(policy.read_text().replace("real_names = false", "real_names = true"))
     with (
         pytest.warns(UserWarning, match="real identifiers may be trained on for DOCTOR"),
         pytest.raises(InputError, match="needs consent"),
     ):
-        join(Consortium(tmp_path), label_map={"DOCTOR": "ORG"})
+        join(federation, label_map={"DOCTOR": "ORG"})
     last = " ".join(capsys.readouterr().err.partition("Names in this site's text")[2].split())
     assert "PER by names" in last and "LOC, ORG where all the words are common" in last
+    assert "Real identifiers may be trained on for DOCTOR" in last
 
 
 def test_the_coordinator_is_told_which_locale_was_assumed(tmp_path):

@@ -108,7 +108,7 @@ class Softmax:
     [{}, {"epsilon": 300.0, "model": "bilstm", "dp_unit": "document", "sample_rate": 1.0}],
 )
 def test_it_is_trained_clipped_stored_loaded_and_started_from(privacy, tmp_path, monkeypatch):
-    plan = Plan(rounds=20, table_rows=2000, global_learning_rate=0.2, **privacy)
+    plan = Plan(rounds=20, table_rows=2000, min_subjects=1, global_learning_rate=0.2, **privacy)
     monkeypatch.setitem(MODEL_KINDS, RowSums.kind, RowSums)
     with monkeypatch.context() as patch, fixed_secrets():
         # No setting chooses a kind yet, so it stands in for the one that plans ask for.

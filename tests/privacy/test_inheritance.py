@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from patients import QUICK, note, write_rows, write_sites
+from patients import note, write_rows, write_sites
 
 from secfedner import Plan
 
@@ -25,7 +25,8 @@ def first(command, monkeypatch, tmp_path):
 def later_commands(model):
     write_rows("raw.jsonl", [{"text": note(n, 3)["text"], "patient_id": n} for n in range(5)])
     # So noisy a teacher may find nothing, so the student has annotated notes too.
-    distil = ["distil", model, "--unlabelled", "raw.jsonl", "--train", "a.jsonl", *QUICK]
+    distil = ["distil", model, "--unlabelled", "raw.jsonl", "--train", "a.jsonl", "--rounds", 2]
+    distil += ["--workers", 1]
     return ["run", *write_sites(), "--from", model], distil
 
 

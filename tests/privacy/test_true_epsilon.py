@@ -96,7 +96,10 @@ def test_a_plan_file_alone_cannot_ask_for_a_grave_risk(command, sites, line, fla
 
 def test_a_plan_that_python_loads_is_held_to_the_same_rule(sites):
     Path("plan.toml").write_text('secure_agg = false\nsubject = "patient_id"')
-    plan, data = Plan.load("plan.toml").replace(rounds=1), {"sites": sites[1:4], "workers": 1}
+    plan, data = (
+        Plan.load("plan.toml").replace(rounds=1, min_subjects=1),
+        {"sites": sites[1:4], "workers": 1},
+    )
     with pytest.raises(InputError, match="Only the plan file asks"):
         run(plan, **data)
     with pytest.warns(UserWarning, match="Secure aggregation is off"):

@@ -151,7 +151,7 @@ def test_a_linear_model_is_stored_tags_redacts_and_is_started_from(tmp_path, enc
     first = trained(tmp_path / "first", settings={"warm_start": 20}, **assets)
     tagger = Tagger.load(first.folder)
     assert tagger.evaluate(DEMO.test).f1 == first.f1 and tagger.tag(" ") == []
-    plan = Plan(rounds=8, local_epochs=1)
+    plan = Plan(rounds=8, local_epochs=1, min_subjects=1)
     later = run(
         plan,
         sites=SITES,

@@ -32,7 +32,7 @@ def test_it_trains_on_the_dev_set_too():
 
 def test_a_round_is_the_size_weighted_mean_of_the_sites_models(tmp_path):
     vectors = write_vectors(tmp_path / "v.txt")
-    plan, out = Plan(preset="paper", rounds=1, hidden=8), tmp_path / "run"
+    plan, out = Plan(preset="paper", rounds=1, hidden=8, min_subjects=1), tmp_path / "run"
     result = run(plan, sites=SITES, test=DEMO.test, vectors=vectors, out=out, workers=1)
     spec, weights = load_model(out, None, None, None)
     start, plan = spec.model.initial_weights(1990), ResolvedPlan.load(out / "plan.toml")

@@ -90,6 +90,7 @@ def test_plain_fedavg_of_one_full_batch_step_equals_centralised_training(tmp_pat
         precision="float32",
         global_step="plain",
         max_gradient_norm=1e9,
+        stand_ins="off",  # each site would draw its own
     )
     pooled = [document for site in SITES for document in site]
     federated = run(plan, sites=SITES, vectors=vectors, out=tmp_path / "a", workers=1)
@@ -138,8 +139,8 @@ def test_a_public_model_holds_no_word_list_and_finds_its_moved_vectors(
     words = {
         word for sentence in sentences_of(SITES[0]) for word in sentence.words if len(word) > 6
     }
-    # The model card's own prose has this word.
-    words.remove("confirmed")
+    # The model card's own prose has these words.
+    words -= {"confirmed", "changed"}
     assert not [word for word in words if word.encode() in stored]
 
     monkeypatch.setenv("SECFEDNER_CACHE", str(tmp_path / "another machine"))

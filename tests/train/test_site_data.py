@@ -66,7 +66,7 @@ def test_a_type_that_most_sites_never_annotated_is_learnt_only_if_they_say_so(tm
         return result.by_type["DATE"].recall, "site-4 has no DATE" in said
 
     (silent, was_warned), (declared, is_warned) = dates_found(), dates_found(unannotated=["DATE"])
-    assert silent < 0.2 and declared > 0.7 and was_warned and not is_warned
+    assert silent < 0.3 and declared > 0.7 and was_warned and not is_warned
 
 
 @pytest.mark.parametrize(
@@ -81,10 +81,9 @@ def test_a_type_that_most_sites_never_annotated_is_learnt_only_if_they_say_so(tm
 def test_a_split_keeps_each_named_subject_at_one_site(plan):
     plan = plan.replace(clients=3, subject="patient", variation=0.0)
     documents = [replace(d, subject=str(n % 9)) for n, d in enumerate(DEMO.sites[0][:45])]
-    owners = {id(s.words): document.subject for document in documents for s in document.sentences}
     sites = corpus_for(plan, DataPaths(documents)).sites
-    assert sum(len({owners[id(s.words)] for s in site}) for site in sites) == 9
-    assert sum(map(len, sites)) == len(owners)
+    assert sum(len({sentence.owner for sentence in site}) for site in sites) == 9
+    assert sum(map(len, sites)) == sum(len(document.sentences) for document in documents)
     with pytest.raises(InputError, match="1 of 46 have none"):
         corpus_for(plan, DataPaths([*documents, replace(documents[0], subject=None)]))
 

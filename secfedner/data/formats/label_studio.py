@@ -20,7 +20,21 @@ def is_label_studio(row: Row) -> bool:
 
 def read_label_studio(rows: Sequence[Row], builder: DocumentBuilder) -> Iterator[Tokenised]:
     for row, text, marks in label_studio_tasks(rows, builder):
-        yield from builder.from_text(text, marks, row.provenance(builder))
+        others = _marks_of_others(row, text, marks, builder)
+        yield from builder.from_text(text, [*marks, *others], row.provenance(builder))
+
+
+def _marks_of_others(
+    row: Row, text: str, chosen: list[Annotation], builder: DocumentBuilder
+) -> list[Annotation]:
+    """They are not trained on, but a name that only another annotator saw is still a name."""
+    every = [_labelled_regions(row, annotation) for annotation in _annotations_of(row)]
+    fitting = [marks for marks in every if marks != chosen and _fits(text, marks, builder)]
+    return [m._replace(is_ignored=True) for marks in fitting for m in marks if m not in chosen]
+
+
+def _annotations_of(row: Row) -> list[dict[str, Any]]:
+    return row.objects_in(row.fields, "annotations") or row.objects_in(row.fields, "completions")
 
 
 def label_studio_tasks(
@@ -58,9 +72,8 @@ def _as_task(row: Row) -> Row:
 
 def _chosen_annotations(row: Row, builder: DocumentBuilder) -> list[dict[str, Any]]:
     """The ground truth if one is marked, or else the last that was accepted, or else the last."""
-    every = row.objects_in(row.fields, "annotations") or row.objects_in(row.fields, "completions")
     live = []
-    for annotation in every:
+    for annotation in _annotations_of(row):
         verdict = _verdict(row, annotation)
         if annotation.get("was_cancelled") or annotation.get("skipped"):
             count = len(_labelled_regions(row, annotation))

@@ -1,5 +1,7 @@
 """Which labels get stand-ins and which stay, in this run and in those behind its model."""
 
+from dataclasses import replace
+
 from secfedner.plan.lineage import Lineage, Origin, ancestors_of
 from secfedner.plan.replaced import Replaced, listed
 from secfedner.plan.settings import Settings
@@ -9,9 +11,13 @@ _OFF = "Stand-ins are off: the text is trained on as written, with its real name
 _TAUGHT = "In unlabelled text, the teacher does the annotating, so a name that it misses stays."
 
 
-def replacements(plan: Settings, ancestors: Lineage) -> list[str]:
+def replacements(
+    plan: Settings, ancestors: Lineage, weakened_here: tuple[str, ...] = ()
+) -> list[str]:
     """A few lines, for the start of a run, the consent screen and the card."""
     replaced = Replaced.of(plan)
+    if replaced and weakened_here:
+        replaced = replace(replaced, weakened=tuple({*replaced.weakened, *weakened_here}))
     lines = replaced_in_words(replaced, ancestors_of(plan, ancestors))
     return [*lines, _TAUGHT] if replaced and plan.teacher else lines
 

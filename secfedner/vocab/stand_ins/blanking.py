@@ -7,8 +7,9 @@ from secfedner.data.document import Tokenised
 from secfedner.data.rewriting import rewritten
 from secfedner.data.view import Edit
 from secfedner.vocab.stand_ins.blanks import Blank, form_of
-from secfedner.vocab.stand_ins.finding import Mention, Piece, annotated_mentions, pattern_mentions
+from secfedner.vocab.stand_ins.finding import annotated_mentions, pattern_mentions
 from secfedner.vocab.stand_ins.rules import Rules
+from secfedner.vocab.stand_ins.search import Mention, Piece
 
 # The list that the words of each kind are drawn from. A person's follow from their places.
 _LISTS = {
@@ -39,7 +40,8 @@ def blanked(documents: Sequence[Tokenised], rules: Rules, unit: str | None) -> l
         blanks = _Blanks(rules.locale, has_slots=document.is_delimited and unit != "sentence")
         with_blanks = rewritten(document, blanks.edits(found))
         # The patterns read the blanks, so that a match does not depend on the names around it.
-        done.append(rewritten(with_blanks, blanks.edits(pattern_mentions(with_blanks, rules))))
+        matches = pattern_mentions(with_blanks, rules, unit)
+        done.append(rewritten(with_blanks, blanks.edits(matches)))
     return done
 
 
@@ -83,7 +85,7 @@ class _Blanks:
         short = iter(self._day_and_month if len(lengths) > 2 else ("day",))
         if lengths[:1] == [4]:
             short = iter(("month", "day"))
-        return ["year" if length == 4 else next(short, "digits") for length in lengths]
+        return ["year" if length == 4 else next(short, "year") for length in lengths]
 
 
 def _lists(kind: str, words: int) -> Iterator[str]:

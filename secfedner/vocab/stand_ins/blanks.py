@@ -25,6 +25,8 @@ _CAPITAL, _SMALL, _LETTERS = 0x10400, 0x10428, 40
 _DIGIT, _UNSPACED = 0x104A0, 0xF0000
 _SLOT_LETTERS = 5
 BLANK = re.compile("[\U00010400-\U0001044f]+|[\U000104a0-\U000104a9]+|[\U000f0000-\U000f0027]")
+# For patterns that know only Latin letters. It keeps every offset.
+AS_LATIN = {_CAPITAL + value: "X" if value < _LETTERS else "x" for value in range(2 * _LETTERS)}
 
 
 class Blank(NamedTuple):

@@ -10,6 +10,8 @@ from functools import lru_cache
 from itertools import accumulate, pairwise
 from random import Random
 
+import regex
+
 from secfedner.data.common_words import common_words, folded
 from secfedner.data.document import Sentence
 from secfedner.vocab.stand_ins.blanks import BLANK, NO_SLOT, Blank, has_blank, in_form, read_blank
@@ -18,7 +20,9 @@ from secfedner.vocab.stand_ins.lists import lists_for
 # What local training's randomness follows from: a site's secret, or in a simulation public numbers.
 Seed = bytes | tuple[int, ...]
 
-_RANGES = {"day": (1, 28), "month": (1, 12), "year": (1930, 2030), "age": (1, 95)}
+_LETTERS = regex.compile(r"[\p{L}\p{M}]+")
+_HIGHEST = {"day": 28, "month": 12, "age": 95}
+_FIRST_YEAR, _LAST_YEAR = 1930, 2030
 # Most years in a note are recent ones.
 _RECENT, _RECENT_SHARE = 1995, 0.8
 
@@ -44,8 +48,10 @@ class StandIns:
             group = sentences[first:after]
             if not any(has_blank(word) for sentence in group for word in sentence.words):
                 continue
-            text = json.dumps([sentence.words for sentence in group]).encode()
             # Many lines of a form are the same once they have blanks, and should not draw alike.
+            # Only groups that are the same in all that is trained on may share a count: taking
+            # one of them out then leaves the same draws but one, as differential privacy needs.
+            text = json.dumps([(each.words, each.spans, each.follows) for each in group]).encode()
             seen[text] += 1
             random, drawn = random_for(seed, b"%d %b" % (seen[text], text)), dict[int, str]()
             for index, sentence in enumerate(group, first):
@@ -56,8 +62,8 @@ class StandIns:
     def is_exempt(self, word: str) -> bool:
         """Whether the rare-word rule lets it pass: it is on the public list, and is no name."""
         form = folded(word)
-        is_listed = word.isalpha() and form in common_words(self.locale)
-        return is_listed and form not in lists_for(self.locale).own_names
+        is_listed = form in common_words(self.locale) and _LETTERS.fullmatch(word) is not None
+        return is_listed and form not in lists_for(self.locale).people
 
     def _fill(self, blank: Blank, random: Random, drawn: dict[int, str]) -> str:
         if blank.form == "digits":
@@ -84,13 +90,13 @@ def _parts(word: str) -> list[str | Blank]:
 
 
 def _number(blank: Blank, random: Random) -> str:
-    if blank.source in _RANGES:
-        low, high = _RANGES[blank.source]
-        if blank.source == "year" and random.random() < _RECENT_SHARE:
-            low = _RECENT
-        elif blank.source == "age" and blank.digits > 1:
-            low = 10
-        high = min(high, 10**blank.digits - 1)
-        if low <= high and blank.digits <= len(str(high)):
-            return str(random.randint(low, high)).zfill(blank.digits)
-    return "".join(random.choices(string.digits, k=blank.digits))
+    """One with more digits than its range has is drawn digit by digit."""
+    digits = blank.digits
+    if blank.source == "year" and digits in (2, 4):
+        first = _RECENT if random.random() < _RECENT_SHARE else _FIRST_YEAR
+        return str(random.randint(first, _LAST_YEAR))[-digits:]
+    if blank.source in _HIGHEST and digits <= 2:
+        lowest = 10 if (blank.source, digits) == ("age", 2) else 1
+        highest = min(_HIGHEST[blank.source], 10**digits - 1)
+        return str(random.randint(lowest, highest)).zfill(digits)
+    return "".join(random.choices(string.digits, k=digits))

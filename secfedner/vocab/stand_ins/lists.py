@@ -13,7 +13,7 @@ from random import Random
 from typing import TypeVar
 
 from secfedner.data.common_words import COMMON_WORDS, folded
-from secfedner.vocab.stand_ins.rules import word_file
+from secfedner.vocab.stand_ins.rules import generic_words, word_file
 from secfedner.vocab.stand_ins.sources import Names, sources_for, unaccented
 
 Draw = Callable[[Random], str]
@@ -155,9 +155,18 @@ class Lists:
         return login if self._sources.surnames.elsewhere else _letters(4, 10)
 
     @cached_property
-    def own_names(self) -> frozenset[str]:
-        """The locale's given names and surnames, `folded`."""
-        return frozenset(map(folded, (*self._sources.given_names.own, *self._sources.surnames.own)))
+    def people(self) -> frozenset[str]:
+        """Every given name and surname of these lists, `folded`, but for particles and kinship words."""
+        given, surnames, famous = (
+            self._sources.given_names,
+            self._sources.surnames,
+            word_file("famous"),
+        )
+        names = [*given.own, *given.elsewhere, *surnames.own, *surnames.elsewhere]
+        names += f"{famous['given_names']} {famous['surnames']}".split()
+        return (
+            frozenset(map(folded, names)) - generic_words("particles") - generic_words("relative")
+        )
 
     @cached_property
     def _given_names(self) -> Draw:

@@ -9,8 +9,9 @@ from secfedner.data.common_words import folded
 from secfedner.data.document import Tokenised
 from secfedner.data.rewriting import rewritten
 from secfedner.vocab.stand_ins.blanks import form_of, in_form
-from secfedner.vocab.stand_ins.finding import Piece, annotated_mentions
+from secfedner.vocab.stand_ins.finding import annotated_mentions
 from secfedner.vocab.stand_ins.rules import Rules
+from secfedner.vocab.stand_ins.search import Piece
 
 _RUN = regex.compile(r"\p{L}[\p{L}\p{M}\p{Cf}]*+|\p{N}")
 # No word of these syllables, and none of these initials or characters, is on a public list.
@@ -31,7 +32,7 @@ def renamed(documents: Sequence[Tokenised], rules: Rules, unit: str | None) -> l
 def _renamed(piece: Piece) -> str:
     if piece.sort == "unspaced":
         return chr(_RARE_HAN + ord(piece.text[0]) % _RARE_HAN_SIZE)
-    if piece.sort == "word" and "\n" in piece.text:
+    if piece.sort == "word" and len(piece.text.splitlines()) > 1:
         return _respelt(piece.text)
     new = _RUN.sub(lambda run: _respelt(run[0]), piece.text)
     is_same_form = piece.sort != "word" or form_of(new) == form_of(piece.text)
@@ -40,7 +41,8 @@ def _renamed(piece: Piece) -> str:
 
 def _respelt(run: str) -> str:
     if run.isnumeric():
-        return str((ord(run) + 3) % 10) if not run.isdecimal() else str((int(run) + 3) % 10)
+        value = int(run) if run.isdecimal() else ord(run)
+        return str((value + 3) % 10)
     digest, form = hashlib.sha256(folded(run).encode()).digest(), form_of(run)
     if len(form) == 1:
         return in_form(_INITIALS[digest[0] % len(_INITIALS)], form)

@@ -23,7 +23,7 @@ def word_file(name: str) -> dict[str, Any]:
 
 
 @cache
-def _generic_words(section: str) -> frozenset[str]:
+def generic_words(section: str) -> frozenset[str]:
     return frozenset(word_file("generic").get(section, "").split())
 
 
@@ -55,6 +55,8 @@ class Rules:
 
     def is_generic(self, word: str, kind: str) -> bool:
         """Whether it is a title, a particle, or a word such as Hospital."""
-        if word.islower() and kind not in _CODES and word in _generic_words("particles"):
+        if word.islower() and kind not in _CODES and word in generic_words("particles"):
             return True
-        return folded(word) in _generic_words(kind)
+        if not word.islower() and folded(word) in generic_words("also_names"):
+            return False
+        return folded(word) in generic_words(kind)

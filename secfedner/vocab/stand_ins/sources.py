@@ -132,7 +132,8 @@ def unaccented(word: str) -> str:
 def _words_in(names: Iterable[str]) -> list[str]:
     """Each once, and without particles such as `de`, which stay where they are."""
     words = {word for name in names for word in _WORD.findall(name)}
-    return sorted(word for word in words if not word.islower())
+    # Georgian is in lower case, and has no capitals.
+    return sorted(word for word in words if not word.islower() or word == word.title())
 
 
 def _first_words(names: Iterable[str]) -> list[str]:

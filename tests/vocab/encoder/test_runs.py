@@ -54,13 +54,14 @@ def test_it_goes_beside_any_vocabulary_resumes_and_seeds_a_run(encoder, tmp_path
         plan, sites=SITES, vectors=vectors, encoder=encoder, out=first, workers=1
     )
     assert run(out=first, resume=True, sites=SITES, workers=1).model_digest == result.model_digest
-    later = run(Plan(rounds=1), sites=SITES[1:], initial_model=first, out=tmp_path / "x", workers=1)
+    plan = Plan(rounds=1, min_subjects=1)
+    later = run(plan, sites=SITES[1:], initial_model=first, out=tmp_path / "x", workers=1)
     layouts = [Tagger.load(folder)._pipeline.spec.model for folder in (first, later.folder)]
     assert layouts[0] == layouts[1] and layouts[0].encoder_dimension == 32
 
 
 def test_a_simulated_site_takes_context_only_from_documents_that_it_holds_whole(encoder):
-    sites = job_with(small_plan(clients=3, variation=0.0), encoder).corpus.sites
+    sites = job_with(small_plan(clients=3, variation=0.0, stand_ins="off"), encoder).corpus.sites
     held = [[s.words for s in passage] for site in sites for passage in passages_of(site)]
     assert sorted(held) == sorted([s.words for s in note.sentences] for note in POOLED)
     unmarked = [join_sentences(sentences_of(POOLED), is_delimited=False)]

@@ -1,5 +1,6 @@
 """Where stand-ins come from, and how training meets them."""
 
+from collections import Counter
 from dataclasses import replace
 from random import Random
 
@@ -9,7 +10,7 @@ from runs import DEMO, corpus_for, job_for, small_plan
 
 from secfedner import InputError, Plan
 from secfedner.data.common_words import likely_locale
-from secfedner.data.document import Sentence
+from secfedner.data.document import Sentence, Span
 from secfedner.train.sources import DataPaths
 from secfedner.vocab.stand_ins.blanks import LISTS, RANGES, Blank, form_of, has_blank, read_blank
 from secfedner.vocab.stand_ins.drawing import StandIns
@@ -28,7 +29,7 @@ def test_a_blank_reads_back_and_follows_a_change_of_case():
 
 
 # Latin with accents, names that Faker builds, another script, and a language that wordfreq lacks.
-@pytest.mark.parametrize("locale", ["en_US", "pl_PL", "zh_CN", "hy_AM"])
+@pytest.mark.parametrize("locale", ["en_US", "pl_PL", "zh_CN", "ka_GE"])
 def test_every_list_gives_words_and_every_range_its_digits(locale):
     draws, random = StandIns(locale), Random(1)
     for source in LISTS:
@@ -57,6 +58,13 @@ def test_a_groups_draws_follow_from_the_secret_and_from_no_other_group():
     assert len(set(ENGLISH.filled([second] * 3, [1] * 3, b"secret"))) == 3
 
 
+def test_taking_one_unit_out_leaves_every_other_units_draws():
+    """Differential privacy rests on this. The units have the same words, and two labels."""
+    units = [Sentence(("Signed", SURNAME), (Span(1, 2, label),)) for label in "AB" * 20]
+    every, fewer = (Counter(ENGLISH.filled(u, [1] * len(u), (1, 0))) for u in (units, units[1:]))
+    assert (every - fewer).total() == 1 and not fewer - every
+
+
 def test_each_step_draws_afresh_and_a_sentences_repeats_agree():
     other = Blank("surname", "Xx", 8).text()
     sentences = [Sentence((SURNAME, "saw", other, "and", SURNAME), ())] * 100
@@ -69,7 +77,9 @@ def test_each_step_draws_afresh_and_a_sentences_repeats_agree():
 
 def test_common_words_are_exempt_from_the_rare_word_rule_but_names_are_not():
     assert ENGLISH.is_exempt("Fever") and ENGLISH.is_exempt("the")
-    assert not any(map(ENGLISH.is_exempt, ["Smith", "John", "alkaptonuria", "1950", "fever2"]))
+    assert not any(
+        map(ENGLISH.is_exempt, ["Smith", "Sharma", "Mohammed", "alkaptonuria", "1950", "fever2"])
+    )
 
 
 def test_the_locale_is_told_from_the_text_unless_one_unit_would_decide_it():

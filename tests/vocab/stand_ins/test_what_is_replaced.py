@@ -1,6 +1,8 @@
 """Which words become blanks, and which stay."""
 
+import json
 import re
+from dataclasses import replace
 
 import pytest
 from runs import corpus_for
@@ -10,6 +12,8 @@ from secfedner.plan.stand_ins import usual_kind
 from secfedner.train.sources import DataPaths
 from secfedner.vocab import with_stand_ins
 from secfedner.vocab.stand_ins.blanks import BLANK
+
+pytestmark = pytest.mark.filterwarnings("ignore:Entities left out")
 
 
 def note(marked, subject=None):
@@ -26,7 +30,7 @@ def note(marked, subject=None):
 def held(*notes, **settings):
     """What the site holds, with _ for each blank."""
     data = [note(each) if isinstance(each, str) else each for each in notes]
-    plan = Plan(clients=1, variation=0.0, **settings)
+    plan = Plan(**{"clients": 1, "variation": 0.0} | settings)
     sentences = corpus_for(plan, DataPaths(sites=[data])).sites[0]
     return " ".join(BLANK.sub("_", word) for sentence in sentences for word in sentence.words)
 
@@ -46,17 +50,26 @@ def held(*notes, **settings):
             "[DATE 3/5/1950] or 3/5/1950, not 3/5 or 1950",
             "_ / _ / _ or _ / _ / _ , not 3 / 5 or 1950",
         ),
+        ("[PER Norberg] NOR-\nBERG Nor- \nberg Nor-\n> berg", "_ _ _ _"),
+        ("[MRN 12-34-56] is 123456, 12 34\n56", "_ - _ - _ is _ , _ _ _"),
+        ("[ZIP SW1A 1AA] sw1a1aa, [MRN K471] k-471", "_ _ _ _ _ _ _ _ _ _ , _ _ _ - _"),
+        ("[RELATIVE su nieto] y [RELATIVE Mari Nieto]", "su nieto y _ _"),
+        ("[PHI John Smith] rang. John and Smith agree", "_ _ rang . _ and _ agree"),
+        ("[PER Norberg] has norberg.com/kelbury", "_ has _ . com / _"),
+        ("[SEX F] +44 20 7946\n0958 kel@exa\u200bmple.org", "F + _ _ _ _ _ @ _ . org"),
+        ("[PER 山田 太郎]と山田さん", "_ _ _ _ と _ _ さ ん"),
         ("[AGE 93 years] and 93 kg", "_ years and 93 kg"),
         ("[DISEASE Kelbury fever] in [SEX women]", "Kelbury fever in women"),
         ("[WARD_SISTER Rose] and [MISC Swedish]", "_ and Swedish"),
         ("[PER Ada] and [MISC Ada Cup]", "_ and _ Cup"),
         ("[SEX F] at a.kel@bury.org or +44 20 7946 0958", "F at a . _ @ _ . org or + _ _ _ _"),
         ("[SEX F] takes 10-5-10 mg, id 12345678", "F takes 10 - 5 - 10 mg , id _"),
+        ("[PER 김철수] 철수가", "_ _ _ _ _ 가"),
         ("[PER 王小明]来了，王小明很小", "_ _ _ 来 了 ， _ _ _ 很 小"),
     ],
 )
 def test_names_their_repeats_and_patterns_go_and_the_rest_stays(marked, expected):
-    assert held(marked, locale="en_GB") == expected
+    assert held(marked, locale="en_GB", variation=1e-9) == expected
 
 
 def test_all_takes_common_places_too_and_a_label_can_be_given_a_kind():
@@ -85,6 +98,32 @@ def test_a_name_that_is_mapped_to_o_or_lost_in_an_overlap_is_still_replaced(tmp_
     assert held(columns, **ignoring) == held(*read(columns, **ignoring)) == "_ saw _ Cup"
     nested = [Entity(0, 11, "MISC", "Norberg Cup"), Entity(0, 7, "PER", "Norberg")]
     assert held(Document(text="Norberg Cup", entities=nested)) == "_ Cup"
+    nested = [Entity(0, 21, "ADDRESS", "Mary Lane, Quarn Road"), Entity(0, 9, "PER", "Mary Lane")]
+    inside = Document(text="Mary Lane, Quarn Road is Mrs Lane's", entities=nested)
+    assert held(inside) == "_ _ , _ Road is Mrs _ ' s"
+    (edited,) = read(columns, **ignoring)
+    assert held(replace(edited, text=f"{edited.text} then")) == "_ saw _ Cup then"
+
+
+def test_a_name_that_only_the_other_annotator_marked_is_replaced(tmp_path):
+    def marking(*places):
+        return {"result": [{"value": {"start": a, "end": b, "labels": ["PER"]}} for a, b in places]}
+
+    task = {"data": {"text": "Ada saw Kelbury"}}
+    task["annotations"] = [marking((0, 3), (8, 15)), marking((0, 3))]
+    (tmp_path / "tasks.json").write_text(json.dumps([task]))
+    (document,) = read(tmp_path / "tasks.json")
+    assert len(document.entities) == 1 and held(document) == "_ saw _"
+
+
+def test_a_british_number_goes_though_english_counts_as_american():
+    assert held("[SEX F] ring 07911 123456 now", locale="en_US") == "F ring _ _ now"
+
+
+def test_with_sentences_as_units_a_cue_does_not_reach_the_next_one():
+    marked = "[SEX F] wants the phone!\n482 1399"
+    assert held(marked).endswith("_ _")
+    assert held(marked, epsilon=1.0, dp_unit="sentence").endswith("482 1399")
 
 
 @pytest.mark.parametrize(
@@ -96,6 +135,9 @@ def test_a_name_that_is_mapped_to_o_or_lost_in_an_overlap_is_still_replaced(tmp_
         ("CITY_CLERK", "other"),
         ("PATIENT_ID", "id"),
         ("TEST_SUBJECT", "other"),
+        ("CONTACT_NAME", "person"),
+        ("PatientName", "person"),
+        ("CONTACT", "phone"),
         ("disease", "none"),
     ],
 )
