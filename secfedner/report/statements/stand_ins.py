@@ -19,6 +19,8 @@ def replacements(
     if replaced and weakened_here:
         replaced = replace(replaced, weakened=tuple({*replaced.weakened, *weakened_here}))
     lines = replaced_in_words(replaced, ancestors_of(plan, ancestors))
+    if replaced and plan.locale:
+        lines.insert(1, f"The stand-ins and the common words are those of --locale {plan.locale}.")
     return [*lines, _TAUGHT] if replaced and plan.teacher else lines
 
 

@@ -156,7 +156,7 @@ class Lists:
 
     @cached_property
     def people(self) -> frozenset[str]:
-        """Every given name and surname of these lists, `folded`, but for particles and kinship words."""
+        """All given names and surnames here, `folded`, but for particles and kinship words."""
         given, surnames, famous = (
             self._sources.given_names,
             self._sources.surnames,
