@@ -187,8 +187,9 @@ def test_a_version_10_model_keeps_its_subject_and_version_2_inputs_and_requests_
     assert (inputs.reading, inputs.sources["train"]) == (3, ["notes.conll"])
     assert inputs.facts.has_subjects and not inputs.digests.can_be_checked
     table = json.loads((folder / "comparison.json").read_text())
-    assert compare(out=folder, resume=True, workers=1).rows == table["rows"]
-    assert list(folder.glob("seed-*")) == [own]
+    (row,), (before,) = compare(out=folder, resume=True, workers=1).rows, table["rows"]
+    assert "real names" in row.pop("verdict")["sentence"] and before.pop("verdict")
+    assert row == before and list(folder.glob("seed-*")) == [own]
 
 
 def test_pooled_scores_that_name_no_number_of_sites_are_of_all_sites(stored):
