@@ -6,7 +6,7 @@ from functools import cache
 
 from babel.languages import get_official_languages
 
-from secfedner.data.document import Tokenised
+from secfedner.data.document import Entity, Tokenised
 from secfedner.data.tokenise import Offsets, split_sentences
 from secfedner.data.view import View, reading_view
 from secfedner.vocab.patterns import REGIONS, PatternRecognisers
@@ -28,22 +28,49 @@ def annotated_mentions(
     Repeats are sought in all of a subject's documents. Under differential privacy they are sought
     only within the `unit`, so that one unit's text never changes another's.
     """
-    searches = [Search(document, rules) for document in documents]
-    spans = [search.protect_spans() for search in searches]
+    scopes = defaultdict[str | int, list[int]](list)
+    for index, document in enumerate(documents):
+        subject = None if unit in ("document", "sentence") else document.subject
+        scopes[subject or index].append(index)
+    found: dict[int, list[Mention]] = {}
+    for scope in scopes.values():
+        own = [documents[index] for index in scope]
+        found.update(zip(scope, _mentions_in_scope(own, rules, unit), strict=True))
+    return [found[index] for index in range(len(documents))]
+
+
+def _mentions_in_scope(
+    documents: Sequence[Tokenised], rules: Rules, unit: str | None
+) -> list[list[Mention]]:
+    """A common span that holds a protected word, as Taylor Group may, is protected as a whole.
+
+    Otherwise what became of its other words would show whether that name is a common one.
+    """
+    whole = [set[Entity]() for _ in documents]
+    while True:
+        searches = [Search(document, rules) for document in documents]
+        spans = [search.protect_spans(own) for search, own in zip(searches, whole, strict=True)]
+        _protect_repeats(searches, spans, rules, unit)
+        more = [search.partly_protected() for search in searches]
+        if not any(more):
+            return [search.mentions for search in searches]
+        whole = list(map(set.union, whole, more))
+
+
+def _protect_repeats(
+    searches: Sequence[Search],
+    spans: Sequence[list[tuple[Entity, str]]],
+    rules: Rules,
+    unit: str | None,
+) -> None:
     if unit == "sentence":
         for search, own in zip(searches, spans, strict=True):
             for entity, kind in own:
                 Repeats([(entity, kind)], rules).protect_in(search, *search.sentence_around(entity))
-        return [search.mentions for search in searches]
-    scopes = defaultdict[str | int, list[int]](list)
-    for index, document in enumerate(documents):
-        subject = None if unit == "document" else document.subject
-        scopes[subject or index].append(index)
-    for scope in scopes.values():
-        repeats = Repeats([span for index in scope for span in spans[index]], rules)
-        for index in scope:
-            repeats.protect_in(searches[index], 0, len(documents[index].text))
-    return [search.mentions for search in searches]
+        return
+    repeats = Repeats([span for own in spans for span in own], rules)
+    for search in searches:
+        repeats.protect_in(search, 0, len(search.text))
 
 
 def pattern_mentions(document: Tokenised, rules: Rules, unit: str | None) -> list[Mention]:

@@ -39,12 +39,12 @@ class Rules:
         self.locale, self._kinds = config.locale, dict(config.label_kinds)
         self._keeps_common, self._common = not config.replaces_common, common_words(config.locale)
 
-    def kind_of(self, entity: Entity) -> str | None:
+    def kind_of(self, entity: Entity, may_be_common: bool = True) -> str | None:
         """None if it stays as written. A label that is mapped to O is not among the plan's."""
         if entity.label not in self._kinds:
             self._kinds[entity.label] = usual_kind(entity.label)
         kind = self._kinds[entity.label]
-        if kind in MAY_BE_COMMON and self._keeps_common:
+        if kind in MAY_BE_COMMON and self._keeps_common and may_be_common:
             words = _WORD.findall(entity.text)
             if all(self.is_common(word) or self.is_generic(word, kind) for word in words):
                 return None

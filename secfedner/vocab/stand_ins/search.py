@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -58,20 +58,27 @@ class Search:
         self.is_raw = bool(document.cut_by) and not document.is_cut_by_line
         self._rules, self._taken = rules, bytearray(len(document.text))
         self._marked = (*document.left_out, *document.entities)
+        self._staying: list[Entity] = []
         self._edges = sorted({edge for each in self._marked for edge in (each.start, each.end)})
         wraps = (WRAP,) if self.is_raw else ()
         self._plain = self._in_spans = piece_pattern(*wraps)
         if document.cut_by != "fine":
             self._in_spans = piece_pattern(*wraps, _JOINER, has_addresses=True)
 
-    def protect_spans(self) -> list[tuple[Entity, str]]:
+    def protect_spans(self, even_if_common: Collection[Entity]) -> list[tuple[Entity, str]]:
         """Returns the protected entities, each with its kind."""
-        kinds = [(entity, self._rules.kind_of(entity)) for entity in self._marked]
+        kinds = [(e, self._rules.kind_of(e, e not in even_if_common)) for e in self._marked]
         spans = [(entity, kind) for entity, kind in kinds if kind]
+        self._staying = [entity for entity, kind in kinds if not kind]
         # People come first: inside an address, Mary Lane's surname would pass for a generic word.
         for entity, kind in sorted(spans, key=lambda span: span[1] != "person"):
             self.protect(entity.start, entity.end, kind)
         return spans
+
+    def partly_protected(self) -> set[Entity]:
+        """The places and organisations that stayed for being common, yet hold a protected word."""
+        touched = (each for each in self._staying if any(self._taken[each.start : each.end]))
+        return {each for each in touched if self._rules.kind_of(each, may_be_common=False)}
 
     def protect(self, start: int, end: int, kind: str) -> None:
         """Take what is still free of this stretch."""

@@ -44,6 +44,7 @@ def held(*notes, **settings):
         ("[PER Norberg], DrNorberg, Nor\u00adberg, Nor-\nberg", "_ , Dr _ , _ , _"),
         ("[LOC Germany], [ORG Bank of England], [LOC Kelbury]", "Germany , Bank of England , _"),
         ("[ORG Kelbury Green Hospital] in Kelbury is green", "_ _ Hospital in _ is green"),
+        ("[PER Tony Taylor] of [ORG Taylor Green], [ORG Best Green]", "_ _ of _ _ , Best Green"),
         ("[STREET 12 High Street] is high", "_ _ Street is high"),
         ("[MRN 48213] is 48213, not 4821 mg", "_ is _ , not 4821 mg"),
         (
