@@ -19,7 +19,6 @@ from secfedner.vocab.stand_ins.sources import Names, sources_for, unaccented
 Draw = Callable[[Random], str]
 _Item = TypeVar("_Item")
 
-
 # By their frequency, the first words are everyday ones, and hardly ever names. Up to the second
 # rank, a name is as famous as any. One that the language lacks counts as the third.
 _EVERYDAY, _FAMOUS, _UNKNOWN = 1000, 5000, 300_000
@@ -70,12 +69,7 @@ def _wide(names: Names) -> Draw:
     if not names.elsewhere:
         return _mix((0.8, own), (0.2, _spliced(own)))
     famous, rare = _by_weight(names.elsewhere, map(_fame, names.ranks)), _evenly(names.elsewhere)
-    return _mix(
-        (0.25, own),
-        (0.3, famous),
-        (0.3, rare),
-        (0.15, _spliced(rare)),
-    )
+    return _mix((0.25, own), (0.3, famous), (0.3, rare), (0.15, _spliced(rare)))
 
 
 class Lists:

@@ -9,7 +9,7 @@ from itertools import chain
 from re import Match
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from secfedner.data.document import Sentence
 from secfedner.vocab.stand_ins.blanks import BLANK, NO_SLOT, has_blank, read_blank
@@ -25,7 +25,7 @@ class Pool:
     """The stand-ins for some sentences, which lie one after another. `words` lists them."""
 
     def __init__(
-        self, sentences: Sequence[Sentence], shares: Sequence[float], draws: StandIns, seed: Seed
+        self, sentences: Sequence[Sentence], shares: ArrayLike, draws: StandIns, seed: Seed
     ) -> None:
         """`shares` says for each sentence how likely an epoch is to take it."""
         lengths = [len(sentence.words) for sentence in sentences]

@@ -3,7 +3,6 @@
 Gathering them takes seconds, so each locale's are kept in the cache.
 """
 
-import json
 import pkgutil
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
@@ -16,6 +15,7 @@ from random import Random
 
 import babel
 import regex
+from pydantic import TypeAdapter, ValidationError
 
 from secfedner._files import cache_folder, write_bytes
 from secfedner.data.common_words import frequent_words
@@ -60,12 +60,11 @@ class Sources:
 def sources_for(locale: str) -> Sources:
     name = "-".join([locale, *map(version, _LIBRARIES)])
     path = cache_folder() / f"stand-ins-{_VERSION}" / f"{name}.json"
-    with suppress(OSError, ValueError, TypeError):
-        stored = json.loads(path.read_bytes())
-        return Sources(**{n: Names(**v) if isinstance(v, dict) else v for n, v in stored.items()})
+    with suppress(OSError, ValidationError):
+        return TypeAdapter(Sources).validate_json(path.read_bytes())
     sources = _Gatherer(locale).sources()
     with suppress(RunError):
-        write_bytes(path, json.dumps(sources, default=vars).encode())
+        write_bytes(path, TypeAdapter(Sources).dump_json(sources))
     return sources
 
 
