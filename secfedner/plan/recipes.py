@@ -237,6 +237,10 @@ RECIPES = (
     Recipe("much text", lambda case: case.has_much_text,
            {"rounds": 160, "local_epochs": _epochs_with_much_text, "dropout": 0.35,
             "global_learning_rate": 0.012, "global_momentum": 0.8}),
+    # Names that change at every step cannot be learnt by heart.
+    Recipe("much text with stand-ins",
+           lambda case: case.has_much_text and case.has_stand_ins and _is_spelt_only(case),
+           {"dropout": 0.25}),
 
     Recipe("linear", lambda case: case.is_linear,
            {"rounds": 60, "global_learning_rate": 0.05, "global_momentum": 0.5,

@@ -92,7 +92,7 @@ class Lists:
 
     @cached_property
     def town(self) -> Draw:
-        return _hyphenated(_wide(self._sources.towns))
+        return _hyphenated(self._mostly_own(self._sources.towns, _wide(self._sources.towns)))
 
     @cached_property
     def country(self) -> Draw:
@@ -164,11 +164,21 @@ class Lists:
 
     @cached_property
     def _given_names(self) -> Draw:
-        return self._with_famous("given_names", 0.08, _wide(self._sources.given_names))
+        names = self._sources.given_names
+        return self._mostly_own(names, self._with_famous("given_names", 0.08, _wide(names)))
 
     @cached_property
     def _surnames(self) -> Draw:
-        return self._with_famous("surnames", 0.22, _wide(self._sources.surnames))
+        names = self._sources.surnames
+        return self._mostly_own(names, self._with_famous("surnames", 0.22, _wide(names)))
+
+    def _mostly_own(self, names: Names, others: Draw) -> Draw:
+        """English is written about people and places everywhere, and other languages less so."""
+        if self._language == "en" or not names.elsewhere:
+            return others
+        ranks = dict(zip(names.elsewhere, names.ranks, strict=True))
+        usual = _by_weight(names.own, (_fame(ranks.get(word)) for word in names.own))
+        return _mix((0.35, usual), (0.25, _evenly(names.own)), (0.4, others))
 
     def _with_famous(self, section: str, share: float, others: Draw) -> Draw:
         if not self._sources.surnames.elsewhere:
