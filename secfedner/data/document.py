@@ -41,6 +41,7 @@ class Sentence:
     follows: bool = False
     # At a site, the number of its subject, or else of its document. See `with_owners`.
     owner: int = field(default=0, compare=False)
+    drawn: tuple[int, ...] = field(default=(), compare=False)  # the places of its stand-ins
     # Only on the way from a reader to `join_sentences`, which hands them to the document.
     left_out: tuple[Span, ...] = field(default=(), compare=False, repr=False)
 

@@ -86,8 +86,8 @@ def forecast(plan: Settings) -> list[str]:
     lines += [f"For comparison, our benchmark {run}." for run in nearest(plan, noise)]
     return [
         *lines,
-        "We measured on public data, with the linear model and its warm start. Your own text will "
-        "score differently.",
+        "We measured on public data with its real names, with the linear model and its warm start. "
+        "Your own text will score differently.",
         *assets_advice(plan),
     ]
 

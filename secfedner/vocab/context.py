@@ -101,6 +101,7 @@ class ContextFeatures:
             kind: own[self.words] for kind, own in zip(_SPELLINGS, by_kind, strict=True)
         }
         colon = self._last(self._is(":".__eq__))
+        self._colon = colon
         self._values |= {kind: self._word_at(at) for kind, at in self._other_words(colon).items()}
         self._values |= self._surroundings(sentences, colon)
 
@@ -137,6 +138,25 @@ class ContextFeatures:
             if template in _SPELLINGS:
                 common[:, column] |= exempt
         return common
+
+    def naming(self, places: Indices) -> Marks:
+        """Like `rows`: whether the feature tells which word stands at one of these places.
+
+        A number's features do not, since they know it by its length.
+        """
+        marked = np.zeros(len(self.words), bool)
+        marked[places] = True
+        marked &= ~self._is(str.isdigit)
+        named = {
+            kind: (at >= 0) & marked[at] for kind, at in self._other_words(self._colon).items()
+        }
+        named |= {"word": marked, "stem": marked}
+        found = np.zeros((len(self.words), len(TEMPLATES)), bool)
+        for column, template in enumerate(TEMPLATES):
+            for kind, offset in _parts(template):
+                if kind in named:
+                    found[:, column] |= self._shifted(named[kind], offset, np.False_)
+        return found
 
     def neighbours(self, offset: int) -> Indices:
         """The place of the word that is this far on, or -1 outside the sentence."""

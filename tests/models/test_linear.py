@@ -159,3 +159,19 @@ def test_it_learns_and_a_higher_recall_only_adds(spec):
     assert np.mean([a == s.spans for a, s in zip(usual.spans, gold, strict=True)]) > 0.9
     assert all(set(a) <= set(b) for a, b in zip(usual.spans, wide.spans, strict=True))
     assert any(wide.doubtful) and all(0 < p <= 1 for p in usual.confidences)
+
+
+def test_under_dp_no_gradient_goes_to_which_stand_in_was_drawn(spec):
+    spec = replace(spec, model=LinearCrf(4, 2**20), vectors=None)
+    sentence = Sentence(("Dr", "Quixby", "came", "12"), (Span(1, 2, "PER"),))
+    rows = ContextFeatures([sentence.words], ContextHasher(WordHasher(KEY))).rows(2**20)
+
+    def written(drawn, *features):
+        weights = np.zeros(spec.model.size, np.float32)
+        clipper = clipper_of(spec, [replace(sentence, drawn=drawn)], [1], weights)
+        table = spec.model.split(clipper.clipped_sum(np.arange(1), 1.0))["table"]
+        return {table[rows[place, [*TEMPLATES].index(name)]].any() for place, name in features}
+
+    naming = (1, "word"), (1, "stem"), (0, "word+1"), (2, "word-1 & mark"), (0, "name_tail")
+    assert written((), *naming) == {True} and written((1, 3), *naming) == {False}
+    assert written((1, 3), (1, "word-1"), (1, "suffix"), (2, "word"), (3, "word")) == {True}

@@ -38,6 +38,11 @@ class LinearClipper:
         self._network = LinearNetwork(layout, tagset_of(spec))
         self._examples = Examples(sentences, spec)
         self._edges = np.cumsum([0, *unit_sizes])
+        # Which stand-in was drawn teaches nothing, and would take a share of the clip norm.
+        features = self._examples.features
+        starts = zip(features.starts.tolist(), sentences, strict=True)
+        drawn = [start + place for start, sentence in starts for place in sentence.drawn]
+        self._writes = ~features.naming(np.array(drawn)) if drawn else None
 
     def __len__(self) -> int:
         return len(self._edges) - 1
@@ -51,7 +56,10 @@ class LinearClipper:
         parts = network.layout.split(total)
         with one_thread(), np.errstate(all="ignore"):
             for first, after in zip(self._edges[units], self._edges[units + 1], strict=True):
-                gradient = network.gradient(examples.batch(np.arange(first, after)), examples)
+                batch = examples.batch(np.arange(first, after))
+                if self._writes is not None:
+                    batch.writes = self._writes[batch.places]
+                gradient = network.gradient(batch, examples)
                 size = gradient.norm()
                 if math.isfinite(size):
                     gradient.add_to(parts, most / max(size, most))

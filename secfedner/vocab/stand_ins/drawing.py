@@ -55,8 +55,11 @@ class StandIns:
             seen[text] += 1
             random, drawn = random_for(seed, b"%d %b" % (seen[text], text)), dict[int, str]()
             for index, sentence in enumerate(group, first):
-                words = (self.word(w, random, drawn) if has_blank(w) else w for w in sentence.words)
-                done[index] = replace(sentence, words=tuple(words))
+                words = list(sentence.words)
+                places = tuple(place for place, word in enumerate(words) if has_blank(word))
+                for place in places:
+                    words[place] = self.word(words[place], random, drawn)
+                done[index] = replace(sentence, words=tuple(words), drawn=places)
         return done
 
     def is_exempt(self, word: str) -> bool:
