@@ -60,6 +60,8 @@ def model(tmp_path_factory):
     plan = small_plan(rounds=40, local_epochs=1, global_learning_rate=0.04, dropout=0.1)
     # So that it is the same model on a CPU with bfloat16 and on one without.
     plan = plan.replace(precision="float32")
+    # A model this small finds the demo's names only if it has met them, and tests count on that.
+    plan = plan.replace(stand_ins="off")
     with fixed_vocabulary_key():
         return secfedner.run(plan, sites=SITES, out=tmp_path_factory.mktemp("m"), workers=1).folder
 

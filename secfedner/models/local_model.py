@@ -127,7 +127,8 @@ class LocalModel(Protocol):
         config: TrainingConfig,
         seed: Seed,
         device: str,
-    ) -> LocalTrainer: ...
+    ) -> LocalTrainer:
+        """The sentences may have blanks, which it fills with the spec's `stand_ins`."""
 
     def clipper(
         self, spec: "ModelSpec", sentences: Sequence[Sentence], unit_sizes: Sequence[int]

@@ -8,7 +8,7 @@ from secfedner._progress import Progress
 from secfedner.auditing.attacks.measure import measure
 from secfedner.auditing.attacks.planting import Amounts
 from secfedner.auditing.attacks.renaming_check import check_renaming
-from secfedner.train import corpus
+from secfedner.train import dataset
 from secfedner.train.compute import ComputeOptions
 from secfedner.train.sources import DataPaths
 
@@ -29,12 +29,12 @@ def checked(plan):
 
 @pytest.fixture
 def one_note_keeps_its_names(monkeypatch):
-    blanked = corpus.blanked
+    blanked = dataset.blanked
 
     def but_the_last(documents, *rest):
         return [*blanked(documents, *rest)[:-1], *documents[-1:]]
 
-    monkeypatch.setattr(corpus, "blanked", but_the_last)
+    monkeypatch.setattr(dataset, "blanked", but_the_last)
 
 
 @pytest.mark.parametrize("name", PLANS)

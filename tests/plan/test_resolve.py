@@ -57,8 +57,9 @@ def test_the_recipe_follows_the_amount_of_text_and_the_vocabulary():
         250_000,
         160,
         0.18,
-        0.35,
+        0.25,
     )
+    assert settings(254_983, stand_ins="off").dropout == 0.35
     assert settings(254_983, rounds=50).rounds == 50 and settings(None, words=10**6).rounds == 160
     assert settings(254_983, sites=1).words is settings(254_983, model="linear").words is None
     vectors = {"vectors_digest": "0" * 64, "vectors_dimension": 3}

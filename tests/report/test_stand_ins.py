@@ -26,7 +26,7 @@ def said(**settings):
 def test_the_lines_say_what_is_replaced_by_what_and_what_stays():
     assert "DATE by random dates; LOC by towns;" in said() and "PER by names" in said()
     assert "as written: MISC; LOC, ORG where all the words are common" in said()
-    assert "common" not in said(stand_ins="all") and "Real identifiers" not in said()
+    assert "are common" not in said(stand_ins="all") and "Real identifiers" not in said()
     assert "may be trained on for PER" in said(stand_ins="PER=none")
     assert "Replaced" not in said(stand_ins="off") and "real names" in said(stand_ins="off")
     assert "a name that it misses stays" in said(teacher="0" * 64)
