@@ -56,7 +56,7 @@ def main() -> None:
     parser.add_argument("--clients", type=int, default=8)
     parser.add_argument("--vectors", type=Path)
     parser.add_argument("--epsilon", type=float, help="for each document")
-    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--repeats", type=int, default=25)
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
 
