@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from secfedner.data.rewriting import edited
 from secfedner.data.tokenise import Offsets
 from secfedner.data.view import Edit
 
@@ -90,14 +91,6 @@ class RedactedText:
             growth = done - span.end
         parts.append(html.escape(self.text[done:]))
         return f'<div style="white-space: pre-wrap">{"".join(parts)}</div>'
-
-
-def edited(text: str, edits: Iterable[Edit]) -> str:
-    parts, done = [], 0
-    for start, end, new in edits:
-        parts += [text[done:start], new]
-        done = end
-    return "".join([*parts, text[done:]])
 
 
 def merged(text: str, spans: Iterable[Detection]) -> list[Detection]:

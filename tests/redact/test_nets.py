@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 
 from secfedner import Document, InputError, Redactor, Tagger
+from secfedner.data.rewriting import edited
 from secfedner.data.subjects import spelt
 from secfedner.redact.finder import Patterns
 from secfedner.redact.profile import Profile
 from secfedner.redact.recognisers import Recognisers
-from secfedner.redact.spans import Detection, Record, Scan, edited, merged
+from secfedner.redact.spans import Detection, Record, Scan, merged
 
 EXAMPLES = Path(__file__).parents[2] / "examples/profiles"
 VALUES = {

@@ -7,12 +7,13 @@ from email.headerregistry import Address
 from email.message import EmailMessage
 from typing import Any, BinaryIO
 
+from secfedner.data.rewriting import edited
 from secfedner.data.text import Note, decode_text
 from secfedner.errors import InputError
 from secfedner.redact.containers.markup import Page, check_size
 from secfedner.redact.containers.walk import Options, Remarks
 from secfedner.redact.profile import AUTHOR_LABEL
-from secfedner.redact.spans import Record, edited
+from secfedner.redact.spans import Record
 
 _PEOPLE = ("From", "Sender", "Reply-To", "To", "Cc", "Bcc")
 _NAME_AFTER_ADDRESS = re.compile(r"@[\w.-]+>?\s*\(([^()]+)\)")

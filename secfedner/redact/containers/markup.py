@@ -11,11 +11,12 @@ from typing import Any, BinaryIO
 import lxml.html.defs
 from lxml import etree
 
+from secfedner.data.rewriting import edited
 from secfedner.data.text import BOM, Note
 from secfedner.data.view import Edit
 from secfedner.errors import InputError
 from secfedner.redact.containers.walk import Options, Remarks
-from secfedner.redact.spans import Record, edited
+from secfedner.redact.spans import Record
 
 DOCUMENT_BYTES = 50_000_000
 _REMOVED = "Scripts, styles, comments, metadata, links, objects and unknown tags that were removed"

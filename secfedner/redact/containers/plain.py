@@ -4,9 +4,10 @@ import codecs
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
+from secfedner.data.rewriting import edited
 from secfedner.data.text import Note
 from secfedner.redact.containers.walk import Options, Remarks
-from secfedner.redact.spans import Record, edited
+from secfedner.redact.spans import Record
 
 PART_CHARACTERS = 200_000
 # Each part is read with this much of its neighbours, so that a cut hides no context.
