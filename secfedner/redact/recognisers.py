@@ -5,13 +5,12 @@ and a subject, and the profile's lists. docs/redacting.md gives the order of pre
 """
 
 import itertools
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
 
 from secfedner.data.view import reading_view
 from secfedner.redact.finder import PlacedTexts, is_full
 from secfedner.redact.lexicon import Entry, Lexicon, Words, whole, with_parts
+from secfedner.redact.memory import PhraseMemory
 from secfedner.redact.profile import SUBJECT_LABEL, Profile
 from secfedner.redact.spans import Detection, Record, Scan, merged, outside, ranges_of
 
@@ -20,8 +19,6 @@ ScanAll = Callable[[Iterable[PlacedTexts]], Iterator[list[Scan]]]
 _LEAST_LETTERS = 4
 # A doubt about these alone would only clutter the text.
 _MARKS = " .,;:()"
-_FEW_ENTRIES = 500
-_OPEN_SUBJECTS = 64
 
 
 def with_scans(records: Iterable[Record], find_all: ScanAll) -> Iterator[tuple[Record, list[Scan]]]:
@@ -43,39 +40,6 @@ def in_batches(records: Iterable[Record]) -> Iterator[list[Record]]:
             batch, characters = [], 0
     if batch:
         yield batch
-
-
-class PhraseMemory:
-    """The phrases that are sought in each scope, such as a subject's notes."""
-
-    def __init__(self) -> None:
-        # A line for each entry. Packed is the smallest form for a million subjects, and a set
-        # the quickest for a subject with very many names.
-        self._learnt: dict[str, bytes | set[str]] = {}
-        self._lexicon = lru_cache(_OPEN_SUBJECTS)(self._lexicon_of)
-
-    def add(self, scope: str, entries: Iterable[Entry]) -> None:
-        lines = _lines_of(self._learnt.get(scope, set()))
-        lines.update("\t".join(map(str, entry)) for entry in entries)
-        self._learnt[scope] = lines if len(lines) > _FEW_ENTRIES else _packed(lines)
-
-    def packed(self, scopes: Iterable[str]) -> dict[str, bytes]:
-        return {scope: _packed(self._learnt.get(scope, set())) for scope in scopes}
-
-    def use(self, packed: dict[str, bytes]) -> None:
-        self._learnt = dict(packed)
-
-    def forget(self) -> None:
-        self._learnt = {}
-        self._lexicon.cache_clear()
-
-    def lexicon(self, scope: str) -> Lexicon:
-        learnt = self._learnt[scope]
-        return self._lexicon(scope, len(learnt) if isinstance(learnt, set) else learnt)
-
-    def _lexicon_of(self, scope: str, _version: object) -> Lexicon:
-        rows = (line.split("\t") for line in sorted(_lines_of(self._learnt[scope])))
-        return Lexicon(Entry(text, label, how, flag == "True") for text, label, how, flag in rows)
 
 
 class Recognisers:
@@ -162,18 +126,6 @@ def repeats_of(value: str, label: str, *, is_person: bool) -> Iterator[Entry]:
         needs_capital = value.isalpha() and value[0].isupper()
         for entry in whole(value, label, "repeat"):
             yield entry._replace(needs_capital=needs_capital)
-
-
-def _packed(learnt: bytes | set[str]) -> bytes:
-    if isinstance(learnt, bytes):
-        return learnt
-    return zlib.compress("\n".join(learnt).encode(errors="surrogatepass"), 1)
-
-
-def _lines_of(learnt: bytes | set[str]) -> set[str]:
-    if isinstance(learnt, set):
-        return learnt
-    return set(filter(None, zlib.decompress(learnt).decode(errors="surrogatepass").split("\n")))
 
 
 def _scope(record: Record) -> str | None:
