@@ -35,6 +35,9 @@ KINDS: dict[str, tuple[str, ...]] = {
     "fax": ("(NUMERO_)?FAX", _PHONE),
     "id": ("MEDICAL_?RECORD|MRN|ID_(SUJETO|PACIENTE).*", "ID|IDNUM|CODE"),
 }
+# Names that people type, or that Faker has, for a locale that Babel calls otherwise.
+_OTHER_NAMES = {"en_UK": "en_GB", "no_NO": "nb_NO", "dk_DK": "da_DK", "fr_QC": "fr_CA"}
+_IN_FAKER = {"nb_NO": "no", "sw_KE": "sw", "sw_TZ": "sw", "la_VA": "la"}
 _SPANISH = re.compile("NOMBRE|PERSONA$|PACIENTE|FECHA|CALLE|LUGAR|PAIS|EDAD|TELEFONO|CORREO")
 
 
@@ -59,12 +62,30 @@ def plain_label(label: str) -> str:
 
 
 def known_locale(name: str) -> str:
-    """`es-es` is `es_ES`. Raises ValueError. Faker is slow to import, and most plans need none."""
+    """A language and a country that Babel can parse: `es-es`, `es` and `es_ES.UTF-8` are `es_ES`.
+
+    Raises ValueError. Faker is slow to import, and most plans need none.
+    """
     import babel
+    from babel.core import get_global, parse_locale
     from faker.config import AVAILABLE_LOCALES
 
-    language, _, region = name.replace("-", "_").partition("_")
-    name = f"{language.lower()}_{region.upper()}"
-    if name not in AVAILABLE_LOCALES or not babel.localedata.exists(name):
-        raise ValueError("give a language and a country that Faker has, such as en_GB or es_ES")
-    return name
+    try:
+        language, country, script, *_ = parse_locale(name.strip().replace("-", "_"))
+        if not country:
+            likely = get_global("likely_subtags")
+            country = parse_locale(likely.get(f"{language}_{script}") or likely[language])[1]
+        locale = _OTHER_NAMES.get(f"{language}_{country}", f"{language}_{country}")
+        # Faker has one script for each, so text in another would get the wrong names and months.
+        own_script = babel.Locale.parse(locale).script
+        is_in_script = script is None or own_script in (None, script)
+        if is_in_script and (locale in AVAILABLE_LOCALES or locale in _IN_FAKER):
+            return locale
+    except (KeyError, ValueError, babel.UnknownLocaleError):
+        pass
+    raise ValueError("give a language and a country that Faker has, such as en_GB or es_ES")
+
+
+def faker_locale(locale: str) -> str:
+    """Faker's name for a `known_locale`. Babel knows that name too."""
+    return _IN_FAKER.get(locale, locale)

@@ -19,6 +19,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from secfedner._files import cache_folder, write_bytes
 from secfedner.data.common_words import frequent_words
+from secfedner.data.generated.kinds import faker_locale
 from secfedner.errors import RunError
 
 _VERSION = 1
@@ -74,7 +75,7 @@ class _Gatherer:
     def __init__(self, locale: str) -> None:
         from faker import Faker
 
-        self._locale, self._faker = locale, Faker(locale, use_weighting=False)
+        self._locale, self._faker = locale, Faker(faker_locale(locale), use_weighting=False)
         self._faker.seed_instance(0)
         self._ranked = frequent_words(locale, _RANKED_WORDS)
         self._ranks = {word: rank for rank, word in enumerate(self._ranked)}
