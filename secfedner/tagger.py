@@ -32,6 +32,7 @@ from secfedner.redact.operators import Operators
 from secfedner.redact.profile import ProfileLike, as_profile, is_label
 from secfedner.redact.recognisers import Recognisers, with_scans
 from secfedner.redact.spans import Record, RedactedText, Replacement, Scan
+from secfedner.redact.workers import settled_scans
 
 Series = TypeVar("Series")
 _Subject = str | int | None
@@ -237,13 +238,19 @@ class Redactor:
             with _TURN:
                 for record, scans in held:
                     self._recognisers.learn(record, scans)
+            held = [(record, self._settled(record, scans)) for record, scans in held]
             for record, scans in held:
                 yield self._finished(record, scans, spans)
 
+    def _settled(self, record: Record, scans: list[Scan]) -> list[Scan]:
+        with _TURN:
+            settled = settled_scans(self._recognisers, record, scans)
+            self._operators.learn(record, settled)
+        return settled
+
     def _finished(self, record: Record, scans: Sequence[Scan], spans: bool) -> str | RedactedText:
         with _TURN:
-            (found,) = self._recognisers.spans(record, scans)
-            self._operators.finish(record, [scans[0]._replace(spans=found)])
+            self._operators.finish(record, scans)
             notices = self._notices.take()
         for what in notices:
             warnings.warn(for_the_caller(f"{what}."), stacklevel=4)
@@ -251,7 +258,7 @@ class Redactor:
             return record.redacted()[0]
         replacements = tuple(
             Replacement(start=start, end=end, label=span.label, source=span.source, replacement=new)
-            for span, (start, end, new) in zip(found, record.edits[0], strict=True)
+            for span, (start, end, new) in zip(scans[0].spans, record.edits[0], strict=True)
         )
         return RedactedText(text=record.redacted()[0], spans=replacements)
 

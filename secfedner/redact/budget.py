@@ -101,6 +101,8 @@ def outcomes_of(
     records = [Record([d.text], f"document {n}", d.subject) for n, d in enumerate(documents, 1)]
     scans = Search(pipeline, profile, recall).search(records)
     operators, outcomes = Operators(profile, Key(), notices), []
+    for record, own in zip(records, scans, strict=True):
+        operators.learn(record, own)
     for document, record, (scan,) in zip(documents, records, scans, strict=True):
         operators.finish(record, [scan])
         unjudged = [span for span in scan.spans if span.label in unannotated]

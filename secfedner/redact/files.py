@@ -5,7 +5,6 @@ that has no name and no text. So a name in a subject's last note is removed from
 and memory does not grow with the notes.
 """
 
-import itertools
 import json
 import tempfile
 import zlib
@@ -29,10 +28,10 @@ from secfedner.redact.containers.walk import Options, Remarks, UsageError, Walk
 from secfedner.redact.kept import KeptColumns, LinkedRows, shifts_apart
 from secfedner.redact.operators import Operators
 from secfedner.redact.paths import Paths
-from secfedner.redact.recognisers import Recognisers, in_batches, with_scans
+from secfedner.redact.recognisers import Recognisers, with_scans
 from secfedner.redact.review import Corrections
 from secfedner.redact.spans import Detection, Record, Scan
-from secfedner.redact.workers import Spread, scanning, scans_from
+from secfedner.redact.workers import Spread, scanning, scans_from, settling
 
 _LISTED_FILES = 100
 # Less text than this is done before a progress bar is of any use.
@@ -170,18 +169,14 @@ class Redaction:
                 recognisers.learn(record, found)
                 _spool(early, record, found)
             spooled = _unspooled(early)
-            ahead, behind = itertools.tee(in_batches(self._records("Finding repeats", progress)))
-            requests = (
-                (recognisers.learnt_for(batch), [(vars(r), _next_for(r, spooled)) for r in batch])
-                for batch in ahead
-            )
-            for settled in spread("settle", requests):
-                for record, found in zip(next(behind), settled, strict=True):
-                    _spool(self.spool, record, found)
-                    scans = scans_from(found)
-                    paths.learn(record, scans)
-                    if kept:
-                        kept.learn(record, scans)
+            records = self._records("Finding repeats", progress)
+            unsettled = ((record, _next_for(record, spooled)) for record in records)
+            for record, scans in settling(unsettled, recognisers, spread):
+                _spool(self.spool, record, scans)
+                self._operators.learn(record, scans)
+                paths.learn(record, scans)
+                if kept:
+                    kept.learn(record, scans)
         if kept:
             self._check_kept(kept, progress)
         paths.search(spread)

@@ -2,7 +2,8 @@
 
 import datetime
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from secfedner.data.options import ReadWarnings
 from secfedner.data.view import Edit, reading_view
@@ -33,16 +34,34 @@ class Operators:
     def __init__(self, profile: Profile, key: Key, notices: ReadWarnings) -> None:
         self._profile, self._key, self._notices = profile, key, notices
         self._calendar = Calendar(profile.locale) if profile.locale else None
-        self._surrogates = Surrogates(profile.locale, key) if profile.locale else None
+        self._surrogates = Surrogates(profile, profile.locale, key) if profile.locale else None
         self._numbers: dict[str, dict[frozenset[str], int]] = {}
         self._subject = ""
         self._usual_year: int | None = None
+
+    def learn(self, record: Record, scans: Sequence[Scan]) -> None:
+        """Give it all of a subject's records, with their settled scans, before any is finished."""
+        if self._surrogates:
+            self._surrogates.learn(record, scans)
+
+    @contextmanager
+    def knowing(self, records: Iterable[Record], found: Iterable[Sequence[Scan]]) -> Iterator[None]:
+        """`learn` from all the records of some subjects, and forget them afterwards."""
+        try:
+            for record, scans in zip(records, found, strict=True):
+                self.learn(record, scans)
+            yield
+        finally:
+            if self._surrogates:
+                self._surrogates.forget()
 
     def finish(self, record: Record, scans: Sequence[Scan]) -> None:
         """Fill in the record's edits and stand-ins, from its settled scans."""
         spans = [scan.spans for scan in scans]
         if not record.offset:
             self._begin(record, spans)
+            if self._surrogates:
+                self._surrogates.begin(record, scans, self._subject)
         record.edits = [
             [self._edit(text, span, record.place) for span in own]
             for text, own in zip(record.texts, spans, strict=True)
@@ -88,7 +107,7 @@ class Operators:
         if not (self._calendar and self._surrogates):
             return None
         if operator.startswith("surrogate:"):
-            return self._surrogates.of(old, operator.partition(":")[2], self._subject)
+            return self._surrogates.of(old, operator.partition(":")[2])
         date = self._calendar.read(old)
         if date is None:
             return None

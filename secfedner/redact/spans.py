@@ -55,6 +55,13 @@ class Record:
     edits: list[list[Edit]] = field(default_factory=list)
     stand_ins: list[str] = field(default_factory=list)
 
+    @property
+    def scope(self) -> str | None:
+        """The records that share their names: a subject's, or the parts of one long file."""
+        if self.subject:
+            return f"subject {self.subject}"
+        return f"file {self.place}" if self.own else None
+
     def owned(self, spans: Sequence[Detection]) -> Sequence[Detection]:
         """Those that begin in this part, and not in its neighbours."""
         return [s for s in spans if self.own[0] <= s.start < self.own[1]] if self.own else spans

@@ -17,9 +17,10 @@ from secfedner.data.formats.writers import entity_fields
 from secfedner.errors import InputError, RunError
 from secfedner.models.tagging import Pipeline
 from secfedner.redact.finder import Finder, PlacedTexts
+from secfedner.redact.memory import FEW_ROWS
 from secfedner.redact.model import LoadedModel
 from secfedner.redact.profile import Profile
-from secfedner.redact.recognisers import Recognisers, ScanAll, with_scans
+from secfedner.redact.recognisers import Recognisers, ScanAll, in_batches, with_scans
 from secfedner.redact.spans import Detection, Record, Scan
 
 # What was learnt of the records' subjects; and each record's fields, with its scans.
@@ -27,10 +28,18 @@ Unsettled = tuple[dict[str, bytes], list[tuple[dict[str, Any], Any]]]
 # The fields of records that share their subjects' names with each other, and with no other record.
 Group = Sequence[dict[str, Any]]
 SearchStep = Literal["find", "settle", "search_groups", "tag"]
+# Searching so many characters takes about as long as unpacking one phrase.
+_CHARACTERS_A_PHRASE = 30
 
 
 def scans_from(packed: Any) -> list[Scan]:
     return [Scan._make([list(map(Detection._make, spans)), *rest]) for spans, *rest in packed]
+
+
+def settled_scans(recognisers: Recognisers, record: Record, scans: list[Scan]) -> list[Scan]:
+    """The same, with the spans that are to be replaced."""
+    spans = recognisers.spans(record, scans)
+    return [own._replace(spans=new) for own, new in zip(scans, spans, strict=True)]
 
 
 class Search:
@@ -78,8 +87,7 @@ class Search:
         return [self._settled(Record(**fields), scans_from(found)) for fields, found in rows]
 
     def _settled(self, record: Record, scans: list[Scan]) -> list[Scan]:
-        spans = self._recognisers.spans(record, scans)
-        return [own._replace(spans=new) for own, new in zip(scans, spans, strict=True)]
+        return settled_scans(self._recognisers, record, scans)
 
 
 class _SearchWorker(Search, Host):
@@ -100,6 +108,41 @@ Spread = Callable[[SearchStep, Iterable[Any]], Iterator[Any]]
 
 def scanning(spread: Spread) -> ScanAll:
     return lambda batches: map(scans_from, spread("find", batches))
+
+
+def settling(
+    found: Iterable[tuple[Record, Any]], recognisers: Recognisers, spread: Spread
+) -> Iterator[tuple[Record, list[Scan]]]:
+    """Each record with its settled scans, in order. The recognisers have learnt from them all.
+
+    A batch goes to a worker with its subjects' phrases. If those outweigh its text, as in a table
+    that is sorted by date, it is settled here, where the phrases stay unpacked.
+    """
+    pairs, for_records = itertools.tee(found)
+    batches = in_batches(record for record, _ in for_records)
+    rows = (list(itertools.islice(pairs, len(batch))) for batch in batches)
+    ahead, behind = itertools.tee((batch, _worth_sending(batch, recognisers)) for batch in rows)
+
+    def requests() -> Iterator[Unsettled]:
+        for batch, scopes in ahead:
+            sent = [] if scopes is None else [(vars(record), scans) for record, scans in batch]
+            yield recognisers.memory.packed(scopes or ()), sent
+
+    for answers in spread("settle", requests()):
+        batch, scopes = next(behind)
+        for index, (record, scans) in enumerate(batch):
+            if scopes is None:
+                yield record, settled_scans(recognisers, record, scans_from(scans))
+            else:
+                yield record, scans_from(answers[index])
+
+
+def _worth_sending(batch: list[tuple[Record, Any]], recognisers: Recognisers) -> set[str] | None:
+    """The batch's scopes, or None if it would take longer to unpack them than to search it."""
+    scopes = {record.scope for record, _ in batch if record.scope}
+    characters = sum(len(text) for record, _ in batch for text in record.texts)
+    most = FEW_ROWS * len(scopes) + characters // _CHARACTERS_A_PHRASE
+    return scopes if sum(map(recognisers.memory.size, scopes)) <= most else None
 
 
 def worker_count(asked: object, model: LoadedModel, usual: int) -> int:

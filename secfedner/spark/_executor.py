@@ -158,8 +158,11 @@ class LoadedJob:
         if columns.kept:
             self._check_kept(records, found)
         causes |= dict.fromkeys(undecoded, UNREADABLE)
-        for index, (row, record, scans) in enumerate(zip(rows, records, found, strict=True)):
-            self._operators.finish(record, scans)
+        with self._operators.knowing(records, found):
+            for record, scans, own in zip(records, found, said, strict=True):
+                self._operators.finish(record, scans)
+                own.extend(notices.take())
+        for index, (row, record) in enumerate(zip(rows, records, strict=True)):
             changes: dict[int, Any] = columns.changes(row, record)
             if index in causes:
                 changes |= dict.fromkeys(columns.texts)

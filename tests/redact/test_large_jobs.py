@@ -12,6 +12,8 @@ from annotated import jsonl
 from outside import COMMAND
 from runs import DEMO
 
+from secfedner.redact.lexicon import Lexicon
+
 NOTE = "The patient lives in Kelbury with Ada Norberg."
 
 
@@ -105,3 +107,28 @@ def test_a_folder_as_out_of_tag_is_refused_and_the_summary_counts(command, model
     assert status == 2 and "`secfedner redact`" in err and not Path("clean").exists()
     summary = json.loads(command("redact", model, "a.txt", "--out", "clean/", "--json")[1])
     assert (summary["files"], summary["by_label"]) == (1, {"LOC": 1, "PER": 1})
+
+
+def test_a_table_sorted_by_date_is_not_unpacked_for_each_row(command, model, monkeypatch):
+    sizes = []
+
+    def counted(entries):
+        entries = list(entries)
+        sizes.append(len(entries))
+        return Lexicon(entries)
+
+    monkeypatch.setattr("secfedner.redact.memory.Lexicon", counted)
+    monkeypatch.setattr("secfedner.redact.memory._RECENT_SCOPES", 2)
+    monkeypatch.setattr("secfedner.redact.finder.BATCH_CHARACTERS", 200)
+    visits, subjects = 60, 4
+    rows = [
+        # Each row holds a code that only the subject's next row makes known.
+        {"id": f"p{who}", "code": f"Q{who}{visit:04}", "note": f"q{who}{(visit + 1) % visits:04}"}
+        for visit in range(visits)
+        for who in range(subjects)
+    ]
+    Path("t.jsonl").write_text(jsonl(*rows))
+    flags = ["--text-field", "note", "--subject", "id", "--known", "code=CODE"]
+    lines = command("redact", model, "t.jsonl", *flags)[1].splitlines()
+    assert [json.loads(line)["note"] for line in lines] == ["[CODE]"] * len(rows)
+    assert subjects <= len(sizes) <= 3 * subjects and min(sizes) >= visits
