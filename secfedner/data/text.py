@@ -25,7 +25,6 @@ WORD_CHARACTERS = 100_000
 SENTENCE_WORDS = 50_000
 LABEL_CHARACTERS = 200
 MOST_LABELS = 200
-NESTING = 200
 BOM = "\ufeff"
 # UTF-32's mark begins with UTF-16's. These codecs keep the mark.
 _MARKED = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")

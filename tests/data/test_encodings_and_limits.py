@@ -1,3 +1,5 @@
+import zlib
+
 import pytest
 from annotated import found, jsonl, read_content
 
@@ -77,6 +79,9 @@ def test_bytes_that_fit_no_encoding_are_an_error_with_the_line(tmp_path, content
         (jsonl({"text": "a " * 50_001, "label": []}), "a sentence has over 50,000"),
         ('{"label": [], "m": ' + "[" * 200 + "]" * 200 + "}", "nested over 200"),
         ("[" * 100_000, "nested over 200"),
+        ("text,label\nAda," + "[" * 5000 + "]" * 5000 + "\n", "nested over 200"),
+        ("<a><TEXT>" + "<X>" * 300 + "</X>" * 300 + "</TEXT></a>", "nested over 256"),
+        ("<a><TEXT>Ada&#12;</TEXT></a>", "a character that XML 1.0 forbids"),
     ],
     ids=lambda value: value[:20],
 )
@@ -91,3 +96,24 @@ def test_input_at_the_limits_is_read_whole(tmp_path, monkeypatch):
     monkeypatch.setattr("secfedner.data.text.LINE_CHARACTERS", 100_000)
     with pytest.raises(InputError, match="line 1: a line or a text has over"):
         read_content(tmp_path, "x" * 100_000 + " O\n")
+
+
+def test_xml_1_1_is_read_with_its_offsets(tmp_path):
+    text = "a&#12;b&#x1F;<![CDATA[&#12;]]> Ada"
+    tags = '<TAGS><X start="10" end="13" text="Ada"/></TAGS>'
+    content = f'<?xml version="1.1"?><a><TEXT>{text}</TEXT>{tags}</a>'
+    with pytest.warns(UserWarning, match="read as white space: 2 "):
+        assert found(read_content(tmp_path, content)) == [("Ada", "X")]
+
+
+def test_a_docbin_that_would_fill_the_memory_is_refused(tmp_path, monkeypatch):
+    from spacy.tokens import Doc, DocBin
+    from spacy.vocab import Vocab
+
+    one_long_word = DocBin(docs=[Doc(Vocab(), ["x" * 50_000] * 500)]).to_bytes()
+    for content in zlib.compress(bytes(21_000_000)), one_long_word:
+        with pytest.raises(InputError, match="over 20 MB and over 200 times its size"):
+            read_content(tmp_path, content)
+    monkeypatch.setattr("secfedner.data.formats.docbin.MOST_DOCUMENTS", 2)
+    with pytest.raises(InputError, match="up to 2 documents"):
+        read_content(tmp_path, DocBin(docs=[Doc(Vocab(), ["a"])] * 3).to_bytes())

@@ -87,7 +87,7 @@ def read_file(path: Path, builder: DocumentBuilder) -> Documents:
     if not format:
         _refuse_unread(path, f"suffix {suffix}", f"bytes {content[:20].decode('latin-1')}")
     if format == "i2b2" or (format in (None, "uima", "bioc") and looks_like_xml(content)):
-        return _read_xml(parse_xml(content, path, builder.options.encoding), path, builder)
+        return _read_xml(parse_xml(content, path, builder), path, builder)
     return _read_text(decode_text(content, path, builder.options.encoding), path, builder)
 
 

@@ -4,7 +4,8 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from spacy.tokens import DocBin
+import msgpack
+from spacy.tokens import Doc, DocBin
 from spacy.vocab import Vocab
 
 from secfedner.data.alignment import Annotation
@@ -13,15 +14,21 @@ from secfedner.data.choices import Layer
 from secfedner.data.document import Tokenised
 from secfedner.data.formats.json_rows import Row
 from secfedner.data.id_fields import document_id
-from secfedner.data.text import FILE_BYTES, check_size
+from secfedner.data.text import check_size
+from secfedner.errors import InputError
 
 _ENTITIES = "ents"
+# Real files unpack to some twenty times their size. Up to `_SMALL_BYTES`, any ratio is harmless.
+MOST_GROWTH = 200
+_SMALL_BYTES = 20_000_000
+MOST_DOCUMENTS = 1_000_000
+_PIECE_BYTES = 1 << 12  # zlib makes at most 4 MB of it
+_BYTES_OF_A_LENGTH = 4
 
 
 def read_docbin(content: bytes, path: Path, builder: DocumentBuilder) -> Iterator[Tokenised]:
     with through_a_library(path, "a spaCy DocBin"):
-        check_size(len(zlib.decompressobj().decompress(content, FILE_BYTES + 1)), path)
-        docs = list(DocBin().from_bytes(content).get_docs(Vocab()))
+        docs = _unpacked(content, path)
         layers = [
             {
                 name: [(span.start_char, span.end_char, span.label_) for span in spans]
@@ -55,3 +62,53 @@ def read_docbin(content: bytes, path: Path, builder: DocumentBuilder) -> Iterato
         yield from builder.from_code_points(
             text, marks, Provenance(place, subject, document_id(fields))
         )
+
+
+def _unpacked(content: bytes, path: Path) -> list[Doc]:
+    """Each size is checked before spaCy takes the memory for it."""
+    size = 0
+    for piece in _pieces(content):
+        size += len(piece)
+        _check_growth(size, content, path)
+    if _count_documents(content) > MOST_DOCUMENTS:
+        raise InputError(
+            f"{path}: a DocBin may have up to {MOST_DOCUMENTS:,} documents. Split it into several."
+        )
+    docs, characters = [], 0
+    for doc in DocBin().from_bytes(content).get_docs(Vocab()):
+        # A word is stored once, however often it is used.
+        characters += sum(map(len, doc))
+        _check_growth(characters, content, path)
+        docs.append(doc)
+    return docs
+
+
+def _pieces(content: bytes) -> Iterator[bytes]:
+    stream = zlib.decompressobj()
+    for start in range(0, len(content), _PIECE_BYTES):
+        yield stream.decompress(content[start : start + _PIECE_BYTES])
+        if stream.eof:
+            return
+
+
+def _check_growth(size: int, content: bytes, path: Path) -> None:
+    check_size(size, path)
+    if size > max(_SMALL_BYTES, MOST_GROWTH * len(content)):
+        raise InputError(
+            f"{path}: this DocBin unpacks to over {_SMALL_BYTES // 10**6} MB and over "
+            f"{MOST_GROWTH} times its size, which is the limit. Remove repeated documents, or "
+            "save them as JSONL."
+        )
+
+
+def _count_documents(content: bytes) -> int:
+    """Skipping the other entries builds no object for them."""
+    message, count = msgpack.Unpacker(max_buffer_size=0), 0
+    for piece in _pieces(content):
+        message.feed(piece)
+    for _ in range(message.read_map_header()):
+        if message.unpack() == "lengths":
+            count = len(message.unpack()) // _BYTES_OF_A_LENGTH
+        else:
+            message.skip()
+    return count

@@ -15,6 +15,7 @@ from typing import Any, Protocol, runtime_checkable
 from secfedner.data.builder import through_a_library
 from secfedner.data.document import Entity
 from secfedner.data.formats.json_rows import Row
+from secfedner.data.nesting import NESTING, load_json
 from secfedner.data.text import check_size
 from secfedner.errors import InputError
 
@@ -38,11 +39,11 @@ def rows_of_frame(frame: DataFrame) -> list[Row]:
         saved = frame.reset_index(named).to_json(
             orient="records", double_precision=15, date_format="iso", default_handler=_as_json
         )
-        return _numbered(json.loads(saved), FRAME)
-    except (ValueError, TypeError, OverflowError):
+        return _numbered(load_json(saved, FRAME), FRAME)
+    except (ValueError, TypeError, OverflowError, RecursionError):
         raise InputError(
             f"{FRAME}: its rows cannot be read. Give each column a name of its own, and fill the "
-            "cells with texts, numbers, lists and dicts."
+            f"cells with texts, numbers, lists and dicts, nested at most {NESTING} levels deep."
         ) from None
 
 

@@ -3,7 +3,6 @@
 A row has a text and its spans (doccano, Prodigy, our own), or tokens and their tags (Hugging Face).
 """
 
-import json
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,8 +15,9 @@ from secfedner.data.alignment import Annotation, misfit
 from secfedner.data.builder import DocumentBuilder, Provenance
 from secfedner.data.document import Sentence, Span, Tokenised
 from secfedner.data.id_fields import document_id
+from secfedner.data.nesting import load_json
 from secfedner.data.tags import BARE, is_tag_in_file
-from secfedner.data.text import BOM, NESTING, lines
+from secfedner.data.text import BOM, lines
 from secfedner.errors import InputError
 
 _OPENING = re.compile(r'\ufeff?\s*+(?:(?:\[\s*+)?\{\s*+["}]|\[\s*+\]\s*+\Z|\[\s*+\[\s*+[\[{"])')
@@ -125,25 +125,14 @@ def _as_row(value: object, place: str) -> Row:
 
 
 def _parse(text: str, path: Path, line: int) -> Any:
-    problem = f"the JSON is nested over {NESTING} levels deep. Remove the fields that are"
     try:
-        value = json.loads(text, strict=False)
-        if text.count("[") + text.count("{") <= NESTING or not _is_too_deep(value):
-            return value
-    except RecursionError:
-        pass
+        return load_json(text, f"{path}, line {line}")
     except ValueError as error:
         line += getattr(error, "lineno", 1) - 1
-        problem = "this is not whole JSON. Export it again, or name another --format"
-    raise InputError(f"{path}, line {line}: {problem}.")
-
-
-def _is_too_deep(value: Any) -> bool:
-    level = [value] if isinstance(value, dict | list) else []
-    for _ in range(NESTING):
-        children = (c for each in level for c in (each.values() if type(each) is dict else each))
-        level = [child for child in children if isinstance(child, dict | list)]
-    return bool(level)
+    # Out here, the error keeps no link to the parser's, which holds the text.
+    raise InputError(
+        f"{path}, line {line}: this is not whole JSON. Export it again, or name another --format."
+    )
 
 
 def read_span_rows(

@@ -25,6 +25,7 @@ from secfedner.data.delimited import (
 from secfedner.data.document import is_tag
 from secfedner.data.formats.json_rows import REFUSED, SPAN_KEYS, UNSEEN, Row, holds_spans
 from secfedner.data.id_fields import DOCUMENT_IDS, looks_like_an_id
+from secfedner.data.nesting import refuse_deep_json
 from secfedner.data.options import ReadOptions
 from secfedner.data.tags import TAG_HEADINGS
 from secfedner.errors import InputError
@@ -156,6 +157,8 @@ def _rows(
         fields: dict[str, Any] = {name: cells[at] for name, at in kept.items() if at is not None}
         row = Row({"meta": {headings[at]: cells[at] for at in ids}} | fields, place)
         marked = [cells[column].strip() for column in lists if cells[column].strip()]
+        for cell in marked:
+            refuse_deep_json(cell, place)
         # Only a tool that says who has seen a text can mean "no entity" by an empty cell.
         if not marked and (done is None or not cells[done].strip()):
             builder.count(UNSEEN, place)

@@ -11,12 +11,19 @@ from secfedner.data.alignment import Annotation
 from secfedner.data.builder import DocumentBuilder, Provenance
 from secfedner.data.document import Tokenised
 from secfedner.data.id_fields import document_id
+from secfedner.data.nesting import refuse_deep_xml
 from secfedner.data.text import decode_text
 from secfedner.errors import InputError
 
 _OPENING = re.compile(
     rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*<(?:\?xml|!DOCTYPE|[!\w][^<>]*>\s*<)"
 )
+_VERSION_1_1 = re.compile(rb"(?:\xef\xbb\xbf)?\s*<\?xml\s+version\s*=\s*[\"']1\.1")
+# In CDATA, what looks like a reference is text.
+_REFERENCE = re.compile(
+    rb"<!\[CDATA\[.*?(?:\]\]>|\Z)|&#(?:0*+([0-9]{1,2})|x0*+([0-9A-Fa-f]{1,2}));", re.DOTALL
+)
+_CONTROLS = set(range(1, 32)) - set(b"\t\n\r")
 _RANGES = re.compile(r"[0-9]{1,12}~[0-9]{1,12}(?:,[0-9]{1,12}~[0-9]{1,12})*")
 _NOT_LABELS = ("id", "start", "end", "spans", "text", "comment")
 
@@ -25,8 +32,9 @@ def looks_like_xml(content: bytes) -> bool:
     return _OPENING.match(content[:20_000].replace(b"\0", b"")) is not None
 
 
-def parse_xml(content: bytes, path: Path, encoding: str | None) -> Any:
+def parse_xml(content: bytes, path: Path, builder: DocumentBuilder) -> Any:
     """The root. Other libraries get it only as it is written out again, with no DOCTYPE."""
+    encoding = builder.options.encoding
     try:
         parser = etree.XMLParser(
             resolve_entities=False,
@@ -37,8 +45,16 @@ def parse_xml(content: bytes, path: Path, encoding: str | None) -> Any:
             encoding=encoding and "utf-8",
         )
         content = decode_text(content, path, encoding).encode() if encoding else content
+        if _VERSION_1_1.match(content):
+            content = _without_controls(content, path, builder)
         root = etree.fromstring(content.lstrip(), parser)
     except (etree.XMLSyntaxError, UnicodeError) as error:
+        refuse_deep_xml(error, path)
+        if getattr(error, "code", None) == etree.ErrorTypes.ERR_INVALID_CHAR:
+            raise InputError(
+                f"{path}, line {getattr(error, 'lineno', 1)}: this has a character that XML 1.0 "
+                "forbids, such as a form feed. Export it as XML 1.1 in UTF-8, or put a space there."
+            ) from None
         raise InputError(
             f"{path}, line {getattr(error, 'lineno', 1)}: this is not whole XML in the encoding "
             "that it declares, or a text in it is over 10 MB. Export it again, or name its "
@@ -52,6 +68,20 @@ def parse_xml(content: bytes, path: Path, encoding: str | None) -> Any:
             "characters themselves, and remove the DOCTYPE."
         )
     return root
+
+
+def _without_controls(content: bytes, path: Path, builder: DocumentBuilder) -> bytes:
+    """libxml2 knows only XML 1.0. One character stands for each, so that all offsets hold."""
+
+    def replacement(reference: re.Match[bytes]) -> bytes:
+        decimal, hexadecimal = reference.groups()
+        code = int(decimal) if decimal else int(hexadecimal or b"0", 16)
+        if code not in _CONTROLS:
+            return reference[0]
+        builder.count("Control characters of XML 1.1 that were read as white space", path)
+        return b"&#10;" if code in b"\v\f" else b" "
+
+    return _REFERENCE.sub(replacement, content)
 
 
 def is_i2b2(root: Any) -> bool:
