@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
 from secfedner.data.delimited import DELIMITERS, HEADING_LINES, TableRow, read_rows, splits
+from secfedner.data.nesting import load_json
 from secfedner.data.text import BOM, Note, lines_with_ends
 from secfedner.errors import InputError
 from secfedner.redact.containers.columns import Columns, bare
@@ -16,8 +17,11 @@ from secfedner.redact.containers.plain import text_writer
 from secfedner.redact.containers.walk import Options, Remarks, UsageError
 from secfedner.redact.spans import Record
 
-_FORMULA = re.compile(r"\s*(?:[=@]|[+-]\S[^\n]*?[(|!])")
-_GUARDED = "Texts that got a leading ' so that no spreadsheet runs them"
+# East Asian spreadsheets take the full-width signs too.
+_FORMULA = re.compile(r"[\s\ufeff]*+[=@+\-\uff1d\uff20\uff0b\uff0d]")
+# A number, or a grade such as "++" or "+/-", has nothing that could be run.
+_HARMLESS = re.compile(r"\s*+(?:[+-][0-9.,]++(?:[eE][+-]?[0-9]++)?\s*+%?\s*+|[-+/\s]++)")
+_GUARDED = "Cells that got a leading ' so that no spreadsheet runs them"
 # JSON can spell half of a character, which no encoding can write.
 _HALF = re.compile("[\ud800-\udfff]")
 _MARK = re.compile(r"\s*[{:,]\s*")
@@ -46,17 +50,31 @@ def walk_csv(
     if not all(map(_NO_TITLE.fullmatch, above)):
         yield title
     write = text_writer(out, encoding) if out else lambda _: None
-    write(mark + (title.redacted() if title.edits else title.texts)[0])
     ending = top[at].removeprefix(top[at].rstrip("\r\n")) or "\n"
     quoting: Any = csv.QUOTE_ALL if top[at].count('"') >= 2 * len(names) else csv.QUOTE_MINIMAL
 
-    def write_row(cells: Sequence[str]) -> None:
-        kept, line = [c for i, c in enumerate(cells) if i not in columns.dropped], io.StringIO()
+    def write_row(cells: Sequence[str], place: str) -> None:
+        formulas = sum(map(_is_formula, cells))
+        if formulas:
+            remarks.notices.add(_GUARDED, place, formulas)
+            cells = [f"'{cell}" if _is_formula(cell) else cell for cell in cells]
+        line = io.StringIO()
         # The writer quotes a cell only for the line-end characters that it ends lines with.
-        csv.writer(line, delimiter=delimiter, quoting=quoting).writerow(kept)
+        csv.writer(line, delimiter=delimiter, quoting=quoting).writerow(cells)
         write(line.getvalue().removesuffix("\r\n") + ending)
 
-    write_row(names)
+    def released(cells: Sequence[str]) -> list[str]:
+        return [cell for index, cell in enumerate(cells) if index not in columns.dropped]
+
+    write(mark)
+    title_text = (title.redacted() if title.edits else title.texts)[0]
+    title_rows = list(csv.reader(io.StringIO(title_text, newline=""), delimiter=delimiter))
+    if any(_is_formula(cell) for cells in title_rows for cell in cells):
+        for cells in title_rows:
+            write_row(cells, note.name)
+    else:
+        write(title_text)
+    write_row(released(names), f"{note.name}, line {header.line}")
     for read in read_rows(itertools.chain(top[at + 1 :], lines), delimiter, note.name, at + 2):
         place, row = f"{note.name}, line {read.line}", read.cells
         if any(cell.strip() for cell in row):
@@ -70,12 +88,13 @@ def walk_csv(
             yield record
             for index, new in columns.changes(row, record).items() if out else ():
                 row[index] = new
-                if _FORMULA.match(new):
-                    row[index] = f"'{new}"
-                    remarks.notices.add(_GUARDED, place)
         if out:
-            write_row(row)
+            write_row(released(row), place)
     write("")
+
+
+def _is_formula(cell: str) -> bool:
+    return bool(_FORMULA.match(cell)) and not _HARMLESS.fullmatch(cell)
 
 
 def _header(top: list[str], options: Options) -> TableRow:
@@ -161,9 +180,9 @@ def walk_jsonl(
 def _members(line: str, place: str) -> Iterator[_Member]:
     decoder = json.JSONDecoder(strict=False)
     try:
-        if not isinstance(decoder.decode(line), dict):
+        if not isinstance(load_json(line, place), dict):
             raise ValueError
-    except (ValueError, RecursionError):
+    except ValueError:
         raise InputError(
             f"{place}: this is not one JSON object. Save the table with an object on each line."
         ) from None
