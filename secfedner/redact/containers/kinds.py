@@ -40,6 +40,8 @@ _BINARY = (
 _HTML = re.compile(
     r"(?is)\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype html|html|body|p|div|table|h[1-6])[\s>]"
 )
+# A note may open with a word in bold. It is read as any text with markup in it.
+_INLINE_HTML = re.compile(r"(?i)\s*<(?:a|b|i|u|em|strong|span|font|br|ul|ol|pre)[\s/>]")
 _OTHER_MARKUP = re.compile(
     r"\s*(?:<\?xml|<!--|<!DOCTYPE|<[A-Za-z][\w:.-]*(?:\s[^<>]*)?>(?s:.*?)</|\{\\rtf"
     r"|(?:MSH|FHS|BHS)\|\^|BEGIN:V|\d+ *\r?\n(?:Return-Path|Received|Delivered-To|From): "
@@ -80,7 +82,7 @@ def _by_content(head: str, suffix: str, options: Options) -> Walk | None:
         return walk_jsonl if re.match(r'\s*\{ *"[^\r\n]*(\}\s*[\r\n]|\Z)', head) else None
     if _HTML.match(head):
         return walk_html
-    if _OTHER_MARKUP.match(head):
+    if _OTHER_MARKUP.match(head) and not _INLINE_HTML.match(head):
         return None
     if _MAIL.match(head):
         return walk_mail

@@ -7,10 +7,13 @@ from email.headerregistry import Address
 from email.message import EmailMessage
 from typing import Any, BinaryIO
 
+from w3lib.encoding import resolve_encoding
+
 from secfedner.data.rewriting import edited
 from secfedner.data.text import Note, decode_text
 from secfedner.errors import InputError
-from secfedner.redact.containers.markup import Page, check_size
+from secfedner.redact.containers.mailboxes import names_in_addresses
+from secfedner.redact.containers.markup import Page, check_size, page_encoding
 from secfedner.redact.containers.walk import Options, Remarks
 from secfedner.redact.profile import AUTHOR_LABEL
 from secfedner.redact.spans import Record
@@ -18,14 +21,32 @@ from secfedner.redact.spans import Record
 _PEOPLE = ("From", "Sender", "Reply-To", "To", "Cc", "Bcc")
 _NAME_AFTER_ADDRESS = re.compile(r"@[\w.-]+>?\s*\(([^()]+)\)")
 _NOBODY = "redacted@example.invalid"
+NESTING = 100
+_LONGEST_LINE = 998
+_SIGNATURE = "-- "
+
+
+class _TooDeepError(Exception):
+    """A message has parts inside parts, past the limit."""
+
+
+class _Part(EmailMessage):
+    """Stops the parser, which recurses, before Python's own limit does."""
+
+    depth = 0
+
+    def attach(self, payload: Any) -> None:
+        payload.depth = self.depth + 1
+        if payload.depth > NESTING:
+            raise _TooDeepError
+        super().attach(payload)
 
 
 def walk_mail(
     note: Note, options: Options, remarks: Remarks, out: BinaryIO | None
 ) -> Iterator[Record]:
     check_size(note.size(), note.name)
-    with note.binary() as file:
-        message: Any = email.message_from_binary_file(file, policy=email.policy.default)
+    message = _parsed(note)
     try:
         headers = list(_address_headers(message, note, options.encoding))
         people = [(name, each) for name, value in headers for each in _addresses(name, value)]
@@ -43,9 +64,12 @@ def walk_mail(
         raise _unreadable(note)
     names = [each.display_name for _, each in people]
     names += [name for _, value in headers for name in _NAME_AFTER_ADDRESS.findall(value)]
-    record = Record([subject], note.name, known=[(name, AUTHOR_LABEL) for name in names])
+    record = Record([subject], note.name)
     for page, text in zip(pages, texts, strict=True):
         record.texts += page.texts if page else [text]
+    mailboxes = [each.username for _, each in people]
+    names += names_in_addresses(mailboxes, "\n".join(record.texts), options.profile.locale)
+    record.known = [(name, AUTHOR_LABEL) for name in names]
     yield record
     if not out:
         return
@@ -63,14 +87,34 @@ def walk_mail(
         body = (
             page.redacted([next(edits) for _ in page.texts]) if page else edited(text, next(edits))
         )
-        subtype = "html" if page else "plain"
+        form = {"subtype": "html" if page else "plain", "cte": _transfer_encoding(body)}
         if not number:
-            new.set_content(body, subtype=subtype)
+            new.set_content(body, **form)
         elif has_alternatives and len(texts) == 2:
-            new.add_alternative(body, subtype=subtype)
+            new.add_alternative(body, **form)
         else:
-            new.add_attachment(body, subtype=subtype, disposition="inline")
+            new.add_attachment(body, disposition="inline", **form)
     out.write(new.as_bytes())
+
+
+def _parsed(note: Note) -> Any:
+    try:
+        with note.binary() as file:
+            return email.message_from_binary_file(file, _Part, policy=email.policy.default)
+    except _TooDeepError:
+        raise InputError(
+            f"{note.name}: the message has parts nested over {NESTING} deep, which is the limit. "
+            "Save its text as a new message, or as plain text."
+        ) from None
+    except RecursionError:
+        raise _unreadable(note) from None
+
+
+def _transfer_encoding(body: str) -> str:
+    """Lines stay whole where a mail allows it, so that the release can be searched."""
+    if any(len(line) > _LONGEST_LINE for line in body.encode().splitlines()):
+        return "quoted-printable"
+    return "7bit" if body.isascii() else "8bit"
 
 
 def _address_headers(message: Any, note: Note, encoding: str | None) -> Iterator[tuple[str, str]]:
@@ -104,10 +148,42 @@ def _decoded(part: Any, note: Note, options: Options) -> str:
     transfer = str(part.get("Content-Transfer-Encoding", "7bit")).strip().lower()
     if part.defects or transfer not in ("7bit", "8bit", "binary", "base64", "quoted-printable"):
         raise _unreadable(note)
+    label = part.get_content_charset()
+    if label:
+        # As in a mail program, "iso-8859-1" means cp1252.
+        declared = resolve_encoding(label) or label
+    else:
+        declared = page_encoding(content) if part.get_content_subtype() == "html" else None
     try:
-        return decode_text(content, note.name, options.encoding or part.get_content_charset())
+        text = decode_text(content, note.name, options.encoding or declared)
     except LookupError:
         raise _unreadable(note) from None
+    if part.get_content_subtype() == "plain" and _parameter(part, "format") == "flowed":
+        return "".join(_unflowed(text, deletes_space=_parameter(part, "delsp") == "yes"))
+    return text
+
+
+def _parameter(part: Any, name: str) -> str:
+    return str(part.get_param(name, "")).lower()
+
+
+def _unflowed(text: str, *, deletes_space: bool) -> Iterator[str]:
+    """RFC 3676: a line that ends in a space goes on in the next, if that is quoted as deeply."""
+    open_depth = None
+    for line in re.split(r"\r?\n", text.removesuffix("\n").removesuffix("\r")):
+        depth = len(line) - len(line.lstrip(">"))
+        content = line[depth:].removeprefix(" ")
+        if depth != open_depth or content == _SIGNATURE:
+            if open_depth is not None:
+                yield "\n"
+            if depth:
+                yield ">" * depth + " "
+        if content.endswith(" ") and content != _SIGNATURE:
+            open_depth = depth
+            yield content[:-1] if deletes_space else content
+        else:
+            open_depth = None
+            yield content + "\n"
 
 
 def _unreadable(note: Note) -> InputError:

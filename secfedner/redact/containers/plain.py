@@ -6,12 +6,15 @@ from typing import BinaryIO
 
 from secfedner.data.rewriting import edited
 from secfedner.data.text import Note
+from secfedner.errors import InputError
 from secfedner.redact.containers.walk import Options, Remarks
+from secfedner.redact.decoding import end_of_markup_around
 from secfedner.redact.spans import Record
 
 PART_CHARACTERS = 200_000
 # Each part is read with this much of its neighbours, so that a cut hides no context.
 _MARGIN = 1000
+MARKUP_CHARACTERS = 50_000_000
 _CUTS = ("\n\n", "\n\r\n", ".\n", ".\r\n", ". ", "\n", " ")
 
 
@@ -46,9 +49,22 @@ def _parts(pieces: Iterable[str], place: str) -> Iterator[Record]:
         held += piece
         while len(held) - start > PART_CHARACTERS + _MARGIN:
             end = _cut(held, start + PART_CHARACTERS // 2, start + PART_CHARACTERS)
+            # Half of an RTF document or of a comment could not be decoded.
+            end = end_of_markup_around(held, end)
+            if end + _MARGIN >= len(held):
+                _check_markup(len(held), place)
+                break
             yield Record([held[: end + _MARGIN]], place, own=(start, end), offset=offset)
             held, offset, start = held[end - _MARGIN :], offset + end - _MARGIN, _MARGIN
     yield Record([held], place, own=(start, len(held)) if offset else None, offset=offset)
+
+
+def _check_markup(length: int, place: str) -> None:
+    if length > MARKUP_CHARACTERS:
+        raise InputError(
+            f"{place}: an RTF document, a tag or a comment in this file goes on for over "
+            f"{MARKUP_CHARACTERS:,} characters, which is the limit. Close it, or split the file."
+        )
 
 
 def _cut(text: str, earliest: int, latest: int) -> int:

@@ -13,14 +13,13 @@ from secfedner.data.tokenise import Offsets
 from secfedner.data.view import Edit
 from secfedner.redact.decoding import rtf
 from secfedner.redact.decoding.elements import collapsed
-from secfedner.redact.decoding.escapes import decoded_escapes
-from secfedner.redact.decoding.folding import folded
+from secfedner.redact.decoding.escapes import decoded_escapes, may_have_escapes
+from secfedner.redact.decoding.folding import folded, may_fold
 from secfedner.redact.decoding.layer import Layer
 from secfedner.redact.decoding.tags import decoded_tags, end_of_tag_around
 
 # HTML, escaped once for XML, and once more by mistake.
 _DEPTH_OF_HTML = 3
-_SIGNS = "<&\\%=_"
 _KEPT_TEXTS = 16
 _KEPT_SECONDS = 2
 
@@ -95,7 +94,7 @@ class Decoded:
 
 
 def decoded(text: str) -> Decoded:
-    if text.isascii() and not any(sign in text for sign in _SIGNS):
+    if not ("<" in text or "&" in text or may_have_escapes(text) or may_fold(text)):
         return Decoded(text, [])
     found = _remembered(text)
     _FORGETTING.start()

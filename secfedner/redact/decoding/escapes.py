@@ -24,6 +24,9 @@ _ESCAPE = re.compile(
     rf"|(?P<percent>(?:%{_HEX}{{2}})++)"
     r"|(?P<mail>(?:=[0-9A-F]{2}(?:=\r?\n)?)++|=\r?\n)"
 )
+# Apart, since a search for one literal character is many times quicker.
+_PERCENT_SIGN = re.compile(f"%{_HEX}{_HEX}")
+_EQUALS_SIGN = re.compile(r"=[0-9A-F\r\n]")
 _HL7 = {"E": "\\", "F": "|", "S": "^", "T": "&", "R": "~", "H": "", "N": ""}
 _HL7_SPELLINGS = {text: f"\\{letter}\\" for letter, text in _HL7.items()} | {"\n": "\\.br\\"}
 _WHITE_SPACE = {"n": "\n", "r": "\r", "t": "\t"}
@@ -45,9 +48,14 @@ _MAIL_BYTES = re.compile(r"=(?:[A-F].|3D|20(?!\d)|0[9AD]|2E)|=\r?\n")
 _BYTE = re.compile(rf"(?:\\[x']|[%=])?({_HEX}{{2}})")
 
 
+def may_have_escapes(text: str) -> bool:
+    if "\\" in text or "_x" in text:
+        return True
+    return bool(_PERCENT_SIGN.search(text) or _EQUALS_SIGN.search(text))
+
+
 def decoded_escapes(text: str, *, is_second: bool) -> Layer | None:
-    has_sign = "\\" in text or "_x" in text or "%" in text or "=" in text
-    if not has_sign or not _ESCAPE.search(text):
+    if not may_have_escapes(text):
         return None
     layer = _EscapeLayer(text, is_second)
     return layer if layer.is_ambiguous or layer.text != text else None
@@ -129,7 +137,7 @@ class _EscapeLayer(Layer):
 
 
 def _text_of(content: bytes) -> str:
-    """An escape declares no encoding. What is not UTF-8 is taken for Western text, as browsers do."""
+    """An escape declares no encoding. What is not UTF-8 is taken for Western text."""
     try:
         return content.decode()
     except UnicodeDecodeError:

@@ -23,8 +23,12 @@ _PROSE_MARKS = "\uff0c\uff01\uff1f\uff1b\uff1a\uff08\uff09"
 _CANDIDATE = regex.compile(r"\u2063\n|[^\p{M}\s\u2063][\p{M}\uff9e\uff9f]{1,8}|[^\x00-\x7f]")
 
 
+def may_fold(text: str) -> bool:
+    return not text.isascii() and any(map(_may_change, set(_NOT_ASCII.findall(text))))
+
+
 def folded(text: str, *, is_second: bool) -> Layer | None:
-    if text.isascii() or not any(map(_may_change, set(_NOT_ASCII.findall(text)))):
+    if not may_fold(text):
         return None
     layer = Layer(text)
     layer.substitute(_edits(text, is_second))

@@ -25,7 +25,7 @@ _CSS = (
 _FORMAT_WORDS = frozenset(f"{_FONTS} {_STYLES} {_FIELDS} {_CSS}".split())
 _WORD = re.compile(r"[^\W\d_]{2,}|[^\x00-\x7f]")
 _COLOUR = re.compile(r"#(?:[0-9a-fA-F]{6}|[0-9a-fA-F]{3})\b")
-# Three digits are a size. More, or a row of numbers with marks between them, may be an id or a date.
+# Three digits are a size. More, or a row of numbers, may be an id or a date.
 _TELLING_NUMBER = re.compile(r"(?<![.\d])\d{4}|\d[-/.]\d+[-/.]\d|\.\d{5}|(?:\d\d+ ){2}\d\d")
 
 _MEASURE = re.compile(r"\d{1,4}(%|px)?")

@@ -1,4 +1,4 @@
-"""RTF inside a text. The libraries that read it give no offsets, and drop the hidden parts unseen."""
+"""RTF inside a text. The libraries that read it give no offsets, and skip its hidden parts."""
 
 import codecs
 import re
@@ -60,10 +60,8 @@ _DROPPED = frozenset(
 )
 _TIMES = re.compile(r"revdttm(?:del)?|(?:cr|pr|sr|tr|pnr|dfr)date|yr|mo|dy")
 _CODE_PAGES = {"mac": 10000, "pc": 437, "pca": 850}
-_CHARSETS = {
-    **{0: 1252, 77: 10000, 128: 932, 129: 949, 130: 1361, 134: 936, 136: 950, 161: 1253},
-    **{162: 1254, 163: 1258, 177: 1255, 178: 1256, 186: 1257, 204: 1251, 222: 874, 238: 1250},
-}
+_CHARSETS = {0: 1252, 77: 10000, 128: 932, 129: 949, 130: 1361, 134: 936, 136: 950, 161: 1253}
+_CHARSETS |= {162: 1254, 163: 1258, 177: 1255, 178: 1256, 186: 1257, 204: 1251, 222: 874, 238: 1250}
 # No character has more bytes than this in any code page.
 _LONGEST_FALLBACK = 4
 
