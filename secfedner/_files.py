@@ -21,6 +21,7 @@ from secfedner.errors import InputError, RunError
 PathLike = str | os.PathLike[str]
 PARTIAL_SUFFIX = ".partial"
 _RESTORE = "Restore it from a copy, or train again."
+_UNFINISHED = "secfedner was stopped while it moved files here. Some are missing.\n"
 _CLUTTER = ("__macosx", "thumbs.db", "desktop.ini")
 
 
@@ -182,7 +183,7 @@ def output_files(paths: Iterable[Path], folder: Path) -> Iterator[Callable[[Path
     """Gives the place to write each path at. Only when all are written do they move to `folder`.
 
     A new folder appears whole, in one step. In one that exists, a file called UNFINISHED stands
-    beside the new files for as long as they are being moved in.
+    beside the new files for as long as they are being moved in. An interrupt takes them back.
     """
     paths = list(paths)
     for path in paths:
@@ -209,14 +210,23 @@ def _move_in(staged: Mapping[Path, Path], top: Path, tree: Path) -> None:
         moves[highest] = tree / highest.relative_to(top)
     marker = top / "UNFINISHED"
     is_marked = len(moves) > 1 and not marker.exists()
-    if is_marked:
-        marker.write_text("secfedner was stopped while it moved files here. Some are missing.\n")
-    for path, source in moves.items():
-        if source.is_dir():
-            source.chmod(0o700)
-        source.rename(path)
-    if is_marked:
-        marker.unlink()
+    try:
+        if is_marked:
+            marker.write_text(_UNFINISHED)
+        for path, source in moves.items():
+            if source.is_dir():
+                source.chmod(0o700)
+            source.rename(path)
+        if is_marked:
+            marker.unlink()
+    except BaseException:
+        # If this fails too, the marker stays.
+        for path, source in moves.items():
+            if not source.exists():
+                path.rename(source)
+        if is_marked:
+            marker.unlink(missing_ok=True)
+        raise
 
 
 def _refuse_stdout_among(inputs: Iterable[Path]) -> None:

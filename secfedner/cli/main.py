@@ -14,6 +14,7 @@ from secfedner._environment import VERSION, require_extra, require_posix
 from secfedner._progress import describe_bug
 from secfedner._spelling import command_line
 from secfedner.cli.flags import audit, data, deployment, evaluate, ledger, redaction, training
+from secfedner.cli.signals import interrupted_by_signals
 from secfedner.errors import InputError, SecfednerError
 
 _Parser = argparse.ArgumentParser
@@ -121,8 +122,9 @@ def main() -> None:
         require_posix()
         if arguments.command.startswith("service:"):
             require_extra("serve", "fastapi_offline", "The service")
-        pkgutil.resolve_name(f"secfedner.cli.{arguments.command}")(arguments)
-        sys.stdout.flush()
+        with interrupted_by_signals():
+            pkgutil.resolve_name(f"secfedner.cli.{arguments.command}")(arguments)
+            sys.stdout.flush()
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:

@@ -10,6 +10,9 @@ from secfedner.report.terminal import Occasional
 def serve(arguments: Namespace) -> None:
     # The server ends its requests on either signal, and then raises it again.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # The server knows no SIGHUP, and would take an interrupt inside a request for that one's bug.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     serving.serve(
         arguments.model,
         listen=arguments.listen,
