@@ -1,9 +1,11 @@
 """The spaCy component `secfedner`. spaCy imports this by entry point, so it loads nothing heavy."""
 
 import itertools
+import traceback
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 from spacy.language import Language
 from spacy.pipeline import Pipe
@@ -13,6 +15,7 @@ from secfedner.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from secfedner import Entity, Tagger
+    from secfedner.integrations.spacy_storage import Model, Settings
 
 
 @Language.factory(
@@ -37,26 +40,82 @@ def make_component(
     encoder: str | None,
     device: str,
 ) -> "Component":
-    from secfedner import Tagger
     from secfedner.models.tagging import check_recall
 
     check_recall(recall)
-    tagger = Tagger.load(model, vectors=vectors, encoder=encoder, device=device)
-    return Component(name, tagger, recall, spans_key)
+    settings = {"model": model, "vectors": vectors, "encoder": encoder}
+    component = Component(name, settings, device, recall, spans_key)
+    if not _is_being_restored():
+        component.initialize()
+    return component
+
+
+def _is_being_restored() -> bool:
+    """Whether spaCy is building a pipeline from its config, so that a saved model may follow.
+
+    It tells a factory nothing of that, yet a wrong path in `add_pipe` should be refused at once.
+    """
+    callers = (frame.f_code for frame, _ in traceback.walk_stack(None))
+    return Language.from_config.__code__ in callers
 
 
 class Component(Pipe):
     """Adds a tagger's entities to `doc.ents` and to `doc.spans`."""
 
-    def __init__(self, name: str, tagger: "Tagger", recall: float | None, spans_key: str) -> None:
-        self.name, self._tagger, self._recall, self._spans_key = name, tagger, recall, spans_key
+    def __init__(
+        self, name: str, settings: "Settings", device: str, recall: float | None, spans_key: str
+    ) -> None:
+        self.name, self._settings, self._device = name, settings, device
+        self._recall, self._spans_key = recall, spans_key
+        self._model: Model | None = None
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return self._tagger.labels
+        # spaCy asks for them before it gives the component its saved model.
+        return self._model.tagger.labels if self._model else ()
+
+    @property
+    def _tagger(self) -> "Tagger":
+        return self._loaded().tagger
+
+    def _loaded(self) -> "Model":
+        from secfedner.integrations.spacy_storage import Model
+
+        if self._model is None:
+            self._model = Model(self._settings, self._device)
+        return self._model
+
+    def initialize(self, get_examples: object = None, *, nlp: Language | None = None) -> None:
+        self._loaded()
+
+    def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
+        self._loaded().to_disk(Path(path), self._settings)
+
+    def to_bytes(self, *, exclude: Iterable[str] = ()) -> bytes:
+        return self._loaded().to_bytes(self._settings)
+
+    def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> Self:
+        from secfedner.integrations.spacy_storage import from_disk
+
+        if Path(path).exists():
+            self._model = from_disk(Path(path), self._unused_settings(), self._device)
+        else:
+            # The pipeline was saved with only the model's path.
+            self._loaded()
+        return self
+
+    def from_bytes(self, content: bytes, *, exclude: Iterable[str] = ()) -> Self:
+        from secfedner.integrations.spacy_storage import from_bytes
+
+        self._model = from_bytes(content, self._unused_settings(), self._device)
+        return self
+
+    def _unused_settings(self) -> "Settings | None":
+        """Once they have given a model, they say nothing about the one that replaces it."""
+        return None if self._model else self._settings
 
     def __call__(self, doc: Doc) -> Doc:
-        return self._annotated(doc, self._tagger.tag(doc.text, recall=self._recall))
+        return _annotated(doc, self._tagger.tag(doc.text, recall=self._recall), self._spans_key)
 
     def pipe(self, stream: Iterable[Doc], *, batch_size: int = 1000) -> Iterator[Doc]:
         docs = iter(stream)
@@ -67,15 +126,17 @@ class Component(Pipe):
                 # One at a time, so that spaCy's error handler gets the bad document alone.
                 yield from super().pipe(batch)
             else:
-                yield from map(self._annotated, batch, (each.entities for each in found))
+                for doc, tagged in zip(batch, found, strict=True):
+                    yield _annotated(doc, tagged.entities, self._spans_key)
 
-    def _annotated(self, doc: Doc, entities: Sequence["Entity"]) -> Doc:
-        _split_tokens(doc, {edge for each in entities for edge in (each.start, each.end)})
-        spans = [_span(doc, each) for each in entities]
-        scores = {"scores": [each.confidence for each in entities]}
-        doc.spans[self._spans_key] = SpanGroup(doc, name=self._spans_key, attrs=scores, spans=spans)
-        doc.ents = sorted([*spans, *_beside(doc.ents, spans)], key=lambda span: span.start)
-        return doc
+
+def _annotated(doc: Doc, entities: Sequence["Entity"], spans_key: str) -> Doc:
+    _split_tokens(doc, {edge for each in entities for edge in (each.start, each.end)})
+    spans = [_span(doc, each) for each in entities]
+    scores = {"scores": [each.confidence for each in entities]}
+    doc.spans[spans_key] = SpanGroup(doc, name=spans_key, attrs=scores, spans=spans)
+    doc.ents = sorted([*spans, *_beside(doc.ents, spans)], key=lambda span: span.start)
+    return doc
 
 
 def _span(doc: Doc, entity: "Entity") -> Span:

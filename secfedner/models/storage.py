@@ -103,6 +103,12 @@ def read_lineage(path: Path) -> Lineage:
         return _lineage_of(manifest)
 
 
+def last_vectors_path(path: Path) -> Path | None:
+    """Where the model's public vectors were when it was saved."""
+    with _manifest_in(model_folder(path)) as manifest:
+        return Path(manifest["vectors"]["path"]) if manifest["vectors"] else None
+
+
 def _lineage_of(manifest: dict[str, Any]) -> Lineage:
     lineage = TypeAdapter(Lineage).validate_python(manifest["lineage"])
     if not lineage:

@@ -1,14 +1,18 @@
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import msgpack
 import pytest
 import spacy
 from runs import DEMO
 from spacy.tokens import Doc
 
 from secfedner import Entity, InputError, Tagger
-from secfedner.integrations.spacy import Component
+from secfedner.integrations.spacy import _annotated
 
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 NOTES = [document.text for document in DEMO.test[:20]] + ["", " \n"]
 
 
@@ -16,19 +20,24 @@ def spans_of(spans):
     return [(span.start_char, span.end_char, span.label_) for span in spans]
 
 
-class Fixed:
-    """Finds these words, wherever spaCy cuts."""
+def with_entities(doc, *words):
+    """These words are found, wherever spaCy cuts."""
+    places = [(doc.text.index(word), word) for word in words]
+    return _annotated(doc, [Entity(a, a + len(w), "ID", w, 0.5) for a, w in places], "secfedner")
 
-    labels = ("ID",)
 
-    def __init__(self, *words):
-        self.words = words
+def pipeline(**config):
+    nlp = spacy.blank("xx")
+    nlp.add_pipe("secfedner", config=config)
+    return nlp
 
-    def tag(self, text, recall):
-        starts = [text.index(word) for word in self.words]
-        return [
-            Entity(a, a + len(w), "ID", w, 0.5) for a, w in zip(starts, self.words, strict=True)
-        ]
+
+def found_by(nlp):
+    """With `recall`, even a tiny model gives spans, and scores that tell it from another."""
+    docs = list(nlp.pipe(NOTES[:2]))
+    groups = [doc.spans["secfedner"] for doc in docs]
+    assert groups[0]
+    return [(spans_of(group), group.attrs["scores"]) for group in groups]
 
 
 def test_the_entry_point_needs_no_import_and_loads_no_torch():
@@ -62,7 +71,7 @@ def test_splitting_a_token_keeps_other_components_entities_spans_and_sentences()
     doc.ents = [doc.char_span(17, 41, "ORG"), doc.char_span(59, 64, "DATE")]
     doc.spans["own"] = [doc.char_span(43, 58, "X"), doc[2:2]]
     before = spans_of(doc.sents)
-    doc = Component("own", Fixed("4711", "99", "Kelbury", "Norberg"), None, "secfedner")(doc)
+    doc = with_entities(doc, "4711", "99", "Kelbury", "Norberg")
     assert [(span.text, span.label_) for span in doc.ents] == [
         *(("4711", "ID"), ("99", "ID"), ("Kelbury", "ID"), ("General Hospital", "ORG")),
         *(("Norberg", "ID"), ("today", "DATE")),
@@ -75,7 +84,7 @@ def test_splitting_a_token_keeps_other_components_entities_spans_and_sentences()
 def test_splitting_a_token_keeps_the_parse():
     words, heads = ["saw4711", "NHC99", "there", "Left"], [0, 0, 1, 3]
     doc = Doc(spacy.blank("en").vocab, words, heads=heads, deps=["ROOT", "obj", "adv", "ROOT"])
-    doc = Component("own", Fixed("4711", "99"), None, "secfedner")(doc)
+    doc = with_entities(doc, "4711", "99")
     assert [(token.text, token.head.text, token.dep_) for token in doc] == [
         *(("saw", "saw", "ROOT"), ("4711", "saw", "dep"), ("NHC", "saw", "obj")),
         *(("99", "NHC", "dep"), ("there", "NHC", "adv"), ("Left", "Left", "ROOT")),
@@ -99,3 +108,53 @@ def test_a_bad_setting_is_refused_when_the_component_is_added(model):
         spacy.blank("en").add_pipe("secfedner", config={"model": "runs/nowhere"})
     with pytest.raises(InputError, match="recall"):
         spacy.blank("en").add_pipe("secfedner", config={"model": str(model), "recall": 99})
+
+
+@pytest.mark.parametrize("name", ["v1/census-model", "v2/fine-model", "v9/combined"])
+def test_a_saved_pipeline_needs_neither_its_place_nor_the_original_model(
+    name, tmp_path, monkeypatch
+):
+    original = shutil.copytree(FIXTURES / name, tmp_path / "original")
+    (original / "redaction.key").write_text("Zyxwvut" * 5)
+    monkeypatch.chdir(tmp_path)
+    nlp = pipeline(model="original", recall=0.99)
+    expected = found_by(nlp)
+    shutil.rmtree(original)
+    nlp.to_disk("saved")
+    monkeypatch.chdir(tmp_path.parent)
+    moved = (tmp_path / "saved").rename(tmp_path / "moved")
+    loaded = spacy.load(moved)
+    assert found_by(loaded) == expected and loaded.pipe_labels == nlp.pipe_labels
+    content = loaded.to_bytes()
+    assert b"Zyxwvut" not in content and not list(moved.rglob("redaction.key"))
+    assert found_by(type(nlp).from_config(nlp.config).from_bytes(content)) == expected
+
+
+def test_a_saved_pipeline_finds_vectors_that_were_named_from_another_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(FIXTURES / "v1")
+    nlp = pipeline(model="finished", vectors="vectors.txt", recall=0.99)
+    nlp.to_disk(tmp_path / "first")
+    monkeypatch.chdir(tmp_path)
+    spacy.load("first").to_disk("second")
+    monkeypatch.setenv("SECFEDNER_CACHE", str(tmp_path / "empty"))
+    assert found_by(spacy.load("second")) == found_by(nlp)
+
+
+def test_a_path_serves_where_it_overrides_the_copy_or_where_there_is_none(tmp_path):
+    first, second = str(FIXTURES / "v2/fine-model"), str(FIXTURES / "v1/census-model")
+    nlp, other = pipeline(model=first, recall=0.99), pipeline(model=second, recall=0.99)
+    nlp.to_disk(tmp_path)
+    overridden = spacy.load(tmp_path, config={"components.secfedner.model": second})
+    assert found_by(overridden) == found_by(other) != found_by(nlp)
+    assert found_by(other.from_disk(tmp_path)) == found_by(nlp)
+    shutil.rmtree(tmp_path / "secfedner")
+    assert found_by(spacy.load(tmp_path)) == found_by(nlp)
+    with pytest.raises(InputError, match="no finished model"):
+        spacy.load(tmp_path, config={"components.secfedner.model": "runs/nowhere"})
+
+
+@pytest.mark.parametrize("content", [b"", b"\x01", msgpack.packb({"../model.json": b"{}"})])
+def test_bytes_that_hold_no_model_are_refused(content):
+    component = pipeline(model=str(FIXTURES / "v2/fine-model")).get_pipe("secfedner")
+    with pytest.raises(InputError, match="bytes: the file is damaged"):
+        component.from_bytes(content)
