@@ -7,6 +7,7 @@ import argparse
 import http.client
 import itertools
 import json
+import os
 import re
 import socket
 import statistics
@@ -16,7 +17,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from common import report
@@ -69,11 +70,31 @@ def load(port: int, texts: list[str], expected: list[str], count: int, clients: 
         return [*itertools.chain(*pool.map(client, range(clients)))]
 
 
-def resident_megabytes(pid: int) -> float:
-    """With its workers."""
+def with_workers(pid: int, file: str) -> list[str]:
     workers = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    texts = (Path(f"/proc/{each}/status").read_text() for each in (pid, *workers))
-    return sum(int(re.search(r"VmRSS:\s+(\d+)", text)[1]) for text in texts) * 1024 / 1e6
+    return [Path(f"/proc/{each}/{file}").read_text() for each in (pid, *workers)]
+
+
+def resident_megabytes(pid: int, field: str = "VmRSS") -> float:
+    texts = with_workers(pid, "status")
+    return sum(int(re.search(rf"{field}:\s+(\d+)", text)[1]) for text in texts) * 1024 / 1e6
+
+
+def cpu_seconds(pid: int) -> float:
+    rows = (text.rpartition(")")[2].split() for text in with_workers(pid, "stat"))
+    return sum(int(row[11]) + int(row[12]) for row in rows) / os.sysconf("SC_CLK_TCK")
+
+
+def peak_under_headers(port: int, pid: int, megabytes: int) -> float:
+    """How many megabytes the service gains at its peak, when it is sent that many of headers."""
+    before = resident_megabytes(pid, "VmHWM")
+    with socket.create_connection(("127.0.0.1", port)) as connection, suppress(ConnectionError):
+        connection.sendall(b"GET /health HTTP/1.1\r\nHost: localhost\r\n")
+        for _ in range(1000 * megabytes):
+            connection.sendall(b"Padding: " + b"x" * 989 + b"\r\n")
+        connection.sendall(b"\r\n")
+        connection.recv(12)
+    return resident_megabytes(pid, "VmHWM") - before
 
 
 def refusals(port: int) -> dict[str, float]:
@@ -125,6 +146,7 @@ def main() -> None:
     seconds -= by_the_command(model, texts[:1], workers)[1]
     figures: dict[str, object] = {"command_texts_a_second": count / seconds}
     with serving(model, workers) as (port, pid):
+        cpu_before = cpu_seconds(pid)
         began, latencies, memory, tenth = time.perf_counter(), [], [], count // 10
         for first in range(0, 10 * tenth, tenth):
             part = slice(first, first + tenth)
@@ -134,10 +156,15 @@ def main() -> None:
         figures |= {
             "service_texts_a_second": speed,
             "share_of_the_command": speed * seconds / count,
+            "service_texts_a_cpu_second": len(latencies) / (cpu_seconds(pid) - cpu_before),
         }
         cuts = statistics.quantiles(latencies, n=100)
         figures |= {"median_seconds": cuts[49], "99th_percentile_seconds": cuts[98]}
         figures |= {"megabytes_after_each_tenth": memory} | refusals(port)
+    with serving(model, workers) as (port, pid):
+        for megabytes in 20, 200:
+            gained = peak_under_headers(port, pid, megabytes)
+            figures[f"megabytes_gained_under_{megabytes}_of_headers"] = gained
     report(figures, arguments.json)
 
 

@@ -16,9 +16,13 @@ from typing import Any, ClassVar
 import msgpack
 
 from secfedner import errors
+from secfedner._abandoning import IsAbandoned, abandoned_when, current_test
 from secfedner._progress import describe_bug
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# A message of length 0 tells a worker that its answer is no longer wanted.
+_ABANDON = bytes(8)
+_SECONDS_BETWEEN_TESTS = 0.05
 
 
 class WorkerDied(errors.RunError):
@@ -54,7 +58,11 @@ class _Pipe:
                 raise self._died() from None
 
     def receive(self) -> Any:
-        content = self._exactly(int.from_bytes(self._exactly(8), "big"))
+        length = self._exactly(8)
+        if length == _ABANDON:
+            # It was about the last request, which has been answered.
+            length = self._exactly(8)
+        content = self._exactly(int.from_bytes(length, "big"))
         return msgpack.unpackb(content, unicode_errors="surrogatepass", **self._host.unpacking)
 
     def answer(self) -> Any:
@@ -63,6 +71,21 @@ class _Pipe:
         if error:
             raise getattr(errors, error)(*content)
         return content
+
+    def await_or_abandon(self, is_abandoned: IsAbandoned) -> None:
+        """Either way, the worker owes its one answer, which may then be an error."""
+        while not select.select([self], [], [], _SECONDS_BETWEEN_TESTS)[0]:
+            if is_abandoned():
+                with suppress(OSError):
+                    self._socket.sendall(_ABANDON)
+                return
+
+    def is_abandoned(self) -> bool:
+        """At the worker's end: whether the parent has said so, or has gone."""
+        try:
+            return self._socket.recv(8, socket.MSG_PEEK | socket.MSG_DONTWAIT) in (_ABANDON, b"")
+        except OSError:
+            return False
 
     def _exactly(self, count: int) -> bytes:
         parts = []
@@ -99,15 +122,17 @@ class Pool:
         """An answer for each batch, in order, from whichever worker is free. Threads may call."""
         waiting: deque[Future[Any]] = deque()
         for batch in batches:
-            waiting.append(self._threads.submit(self._ask_any, method, batch))
+            waiting.append(self._threads.submit(self._ask_any, method, batch, current_test()))
             if len(waiting) > 2 * len(self._pipes):
                 yield waiting.popleft().result()
         yield from map(Future.result, waiting)
 
-    def _ask_any(self, method: str, batch: object) -> Any:
+    def _ask_any(self, method: str, batch: object, is_abandoned: IsAbandoned | None) -> Any:
         pipe = self._idle.get()
         try:
             pipe.send(method, batch)
+            if is_abandoned:
+                pipe.await_or_abandon(is_abandoned)
             return pipe.answer()
         finally:
             self._idle.put(pipe)
@@ -164,7 +189,7 @@ def _work(kind: type[Host], own_end: socket.socket) -> None:
         while True:
             method, argument = pipe.receive()
             # A worker outlives a bad request, since a service's next one is another client's.
-            with _passing_errors_to(pipe):
+            with _passing_errors_to(pipe), abandoned_when(pipe.is_abandoned):
                 result = getattr(host, method)(argument)
                 for answer in result if isinstance(result, Iterator) else [result]:
                     pipe.send(None, answer)

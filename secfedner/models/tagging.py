@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from secfedner._abandoning import stop_if_abandoned
 from secfedner._progress import Progress
 from secfedner.data.alignment import on_gold_words, unaided_text
 from secfedner.data.document import Document, Entity, Text, Tokenised, in_context, sentences_of
@@ -149,8 +150,11 @@ class Pipeline:
         return reading_view(text) if self.spec.is_varied else View(text)
 
     def _predict(self, text: Text, recall: float | None) -> Prediction:
+        stop_if_abandoned()
         with _TURN:
-            return self._predictor.prepare(text)(recall)
+            prediction = self._predictor.prepare(text)(recall)
+        stop_if_abandoned()
+        return prediction
 
 
 def check_recall(recall: object) -> None:

@@ -10,6 +10,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any, Literal
 
+from secfedner._abandoning import stop_if_abandoned
 from secfedner._processes import Host, worker_pool
 from secfedner._progress import Progress
 from secfedner.data.document import Document
@@ -38,6 +39,7 @@ def scans_from(packed: Any) -> list[Scan]:
 
 def settled_scans(recognisers: Recognisers, record: Record, scans: list[Scan]) -> list[Scan]:
     """The same, with the spans that are to be replaced."""
+    stop_if_abandoned()
     spans = recognisers.spans(record, scans)
     return [own._replace(spans=new) for own, new in zip(scans, spans, strict=True)]
 

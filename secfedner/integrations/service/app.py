@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.responses import RedirectResponse
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 from pydantic import BaseModel, ConfigDict, Field
@@ -18,6 +20,7 @@ from secfedner.data.subject_reader import subject_id
 from secfedner.data.subjects import spelt
 from secfedner.errors import InputError
 from secfedner.integrations.service.batching import Batcher
+from secfedner.integrations.service.connections import HEADER_BYTES, HEADER_LINES
 from secfedner.integrations.service.guard import (
     BODY_BYTES,
     BODY_SECONDS,
@@ -37,6 +40,7 @@ TEXTS = 1_000
 CHARACTERS = 1_000_000
 KNOWN_VALUES = 10_000
 _EXAMPLE = "Ada Norberg lives in Kelbury."
+_STATIC = "static-offline-docs"
 
 
 class _Given(BaseModel):
@@ -120,7 +124,7 @@ class Refusal(BaseModel):
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     status: {"model": Refusal, "description": description}
     for status, description in {
-        400: "The body cannot be read.",
+        400: "The body cannot be read, or is nested too deeply.",
         401: "The token is missing or wrong.",
         403: "The service has no token, and was reached under another name than its own.",
         408: f"The request took over {BODY_SECONDS} seconds to arrive.",
@@ -128,6 +132,7 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
         f"characters or {KNOWN_VALUES:,} known values.",
         415: "The request is not marked as JSON.",
         422: "A field is missing, unknown or wrong, or a text cannot be read.",
+        431: f"The headers have over {HEADER_BYTES:,} bytes or {HEADER_LINES} lines.",
         503: f"{REQUESTS_AT_ONCE} requests are under way, or the service is stopping.",
     }.items()
 }
@@ -139,18 +144,22 @@ def build_app(batcher: Batcher, profile: Profile, key: Key, has_token: bool) -> 
         version=VERSION,
         description="Find or remove names and other identifiers. Redaction misses some, and "
         "meets no legal standard by itself. The service stores and logs no text.",
+        docs_url=None,
         redoc_url=None,
+        static_url=f"/{_STATIC}",
+        servers=[{"url": "."}],
         redirect_slashes=False,
-        swagger_ui_parameters={"validatorUrl": None},
         # FastAPI's own would hand failed requests, with their text, to any OpenTelemetry exporter.
         telemetry=dict.fromkeys(
             ("tracing", "metrics", "logs", "operation_spans", "auto_configure"), False
         ),
         exception_handlers={
             **dict.fromkeys((RequestValidationError, InputError, WorkerDied), _refuse),
+            400: _refuse,
             500: _refuse,
         },
     )
+    _add_openapi_page(app)
     finisher = _Finisher(profile, key)
     # This only tells the OpenAPI page to ask for the token. The guard checks it.
     route: dict[str, Any] = {
@@ -185,6 +194,25 @@ def build_app(batcher: Batcher, profile: Profile, key: Key, has_token: bool) -> 
         return await asyncio.to_thread(finisher.finish, records, found, request.spans)
 
     return app
+
+
+def _add_openapi_page(app: FastAPI) -> None:
+    """Every address is relative, so that the page works under any prefix that a proxy gives it."""
+
+    @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
+    async def home() -> Response:
+        return RedirectResponse("docs")
+
+    @app.api_route("/docs", methods=["GET", "HEAD"], include_in_schema=False)
+    async def page() -> Response:
+        return get_swagger_ui_html(
+            title=app.title,
+            openapi_url="openapi.json",
+            swagger_js_url=f"{_STATIC}/swagger-ui-bundle.js",
+            swagger_css_url=f"{_STATIC}/swagger-ui.css",
+            swagger_favicon_url=f"{_STATIC}/favicon.png",
+            swagger_ui_parameters={"validatorUrl": None},
+        )
 
 
 class _Finisher:
@@ -245,11 +273,19 @@ def _records(request: RedactRequest) -> list[Record]:
 async def _refuse(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         return refusal(HTTPException(422, _explain(error.errors()[0])))
+    if isinstance(error, HTTPException) and error.status_code == 400:
+        return refusal(HTTPException(400, _why_unreadable(error.__cause__)))
     if isinstance(error, InputError):
         return refusal(HTTPException(422, str(error)))
     if isinstance(error, WorkerDied):
         return refusal(HTTPException(503, "A worker process died, so the service is stopping."))
     return refusal(HTTPException(500, "This is a bug in secfedner. The service's log says where."))
+
+
+def _why_unreadable(cause: BaseException | None) -> str:
+    if isinstance(cause, RecursionError):
+        return "The JSON is nested too deeply. A request has at most 4 levels, as /docs shows."
+    return "There was an error parsing the body. Send JSON in UTF-8."
 
 
 def _explain(error: dict[str, Any]) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
+from secfedner._abandoning import abandoned_when, stop_if_abandoned
 from secfedner._processes import WorkerDied
 from secfedner.errors import RunError
 from secfedner.redact.finder import is_full
@@ -32,12 +33,16 @@ class Batcher:
         self.failure: RunError | None = None
 
     async def ask(self, step: SearchStep, group: list[Any], characters: int) -> Any:
-        """The step's result for this group alone."""
+        """The step's result for this group alone. Cancelling this drops the work."""
         job = _Waiting(step, group, characters, asyncio.get_running_loop().create_future())
         self._waiting.append(job)
         if len(self._running) < self._workers:
             self._running.add(asyncio.create_task(self._work()))
-        return await job.result
+        try:
+            return await job.result
+        except asyncio.CancelledError:
+            self._waiting = deque(each for each in self._waiting if each is not job)
+            raise
 
     async def _work(self) -> None:
         try:
@@ -60,7 +65,9 @@ class Batcher:
 
     async def _answer(self, batch: list[_Waiting]) -> None:
         def compute() -> Any:
-            return next(self._spread(batch[0].step, [[job.group for job in batch]]))
+            with abandoned_when(lambda: all(job.result.cancelled() for job in batch)):
+                stop_if_abandoned()
+                return next(self._spread(batch[0].step, [[job.group for job in batch]]))
 
         try:
             results = await asyncio.get_running_loop().run_in_executor(self._threads, compute)

@@ -15,6 +15,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from secfedner._progress import describe_bug
+from secfedner.integrations.service.connections import Listener
 
 BODY_BYTES = 8_000_000
 BODY_SECONDS = 30
@@ -41,13 +42,17 @@ def refusal(error: HTTPException) -> Response:
 class Guard:
     """Only POST carries text or does work, so the health check and the OpenAPI page are open."""
 
-    def __init__(self, app: ASGIApp, token: bytes | None, own_names: Collection[str]) -> None:
-        self._app, self._token, self._own_names, self._busy = app, token, own_names, 0
+    def __init__(
+        self, app: ASGIApp, token: bytes | None, own_names: Collection[str], listener: Listener
+    ) -> None:
+        self._app, self._token, self._own_names = app, token, own_names
+        self._listener, self._busy = listener, 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(_HEADERS)
+                self._listener.answering(scope)
             await send(message)
 
         try:
@@ -72,14 +77,29 @@ class Guard:
             raise HTTPException(503, detail, {"Retry-After": "1"})
         self._busy += 1
         try:
-            unread: list[Message] = [{"type": "http.request", "body": await _body(receive)}]
-
-            async def replay() -> Message:
-                return unread.pop() if unread else await receive()
-
-            await self._app(scope, replay, send)
+            with self._listener.working(scope):
+                await self._answer_unless_gone(scope, await _body(receive), receive, send)
         finally:
             self._busy -= 1
+
+    async def _answer_unless_gone(
+        self, scope: Scope, body: bytes, receive: Receive, send: Send
+    ) -> None:
+        unread: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        work = asyncio.ensure_future(self._app(scope, replay, send))
+        # After the body, the only message left is that the client has gone.
+        gone = asyncio.ensure_future(receive())
+        try:
+            await asyncio.wait([work, gone], return_when=asyncio.FIRST_COMPLETED)
+            if work.done():
+                work.result()
+        finally:
+            work.cancel()
+            gone.cancel()
 
     def _check_sender(self, headers: Headers) -> None:
         if self._token:

@@ -5,6 +5,7 @@ import re
 import secrets
 import socket
 import ssl
+from asyncio.sslproto import SSLProtocol
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -16,6 +17,7 @@ from secfedner._progress import Progress
 from secfedner.errors import InputError
 from secfedner.integrations.service.app import build_app
 from secfedner.integrations.service.batching import Batcher
+from secfedner.integrations.service.connections import CONNECTIONS, Listener, Protocol
 from secfedner.integrations.service.guard import Guard
 from secfedner.models.tagging import check_recall
 from secfedner.redact.arguments import key_of
@@ -26,8 +28,9 @@ from secfedner.report.terminal import printable
 
 # Each worker holds a copy of the model and of torch, so a large machine must ask for more.
 _USUAL_WORKERS = 4
-_CONNECTIONS = 900
 _SECONDS_TO_FINISH = 60
+# asyncio's own is 256 KiB, which even a connection that sends nothing would take.
+_TLS_BUFFER_BYTES = 16_384
 
 
 def serve(
@@ -79,11 +82,12 @@ def serve(
     ):
         batcher = Batcher(spread, workers, lambda: setattr(server, "should_exit", True))
         app = build_app(batcher, profile, secret, bool(token))
-        guard = Guard(app, token, {host, address[0], "localhost"})
+        guard = Guard(app, token, {host, address[0], "localhost"}, listener)
         server: uvicorn.Server = uvicorn.Server(_config(guard, tls_certificate, tls_key))
         if new_key:
             progress.notice(printable(secret.save(new_key)))
-        listener.listen(_CONNECTIONS)
+        SSLProtocol.max_size = _TLS_BUFFER_BYTES
+        listener.listen(CONNECTIONS)
         shown = f"[{host}]" if ":" in host else host
         url = f"{'https' if has_tls else 'http'}://{shown}:{listener.getsockname()[1]}"
         progress.notice(f"Serving at {url}. The OpenAPI page is {url}/docs. Ctrl-C stops it.")
@@ -104,12 +108,17 @@ def _config(app: Guard, certificate: Path | None, key: Path | None) -> uvicorn.C
         app,
         interface="asgi3",
         lifespan="off",
+        http=Protocol,
         ws="none",
+        # uvloop would pass by the listener's `accept`, and so by its limits.
+        loop="asyncio",
+        # The listener knows a connection by its true address.
+        proxy_headers=False,
         # A client may put text in the path or the query.
         access_log=False,
-        log_level="warning",
+        # Its warnings are about bad requests, with which anyone could fill the log.
+        log_level="error",
         server_header=False,
-        limit_concurrency=_CONNECTIONS,
         timeout_graceful_shutdown=_SECONDS_TO_FINISH,
         ssl_certfile=certificate,
         ssl_keyfile=key,
@@ -132,9 +141,8 @@ def _resolve(listen: str) -> tuple[str, socket.AddressFamily, tuple[str, int]]:
     )
 
 
-def _bound(family: socket.AddressFamily, address: tuple[str, int], listen: str) -> socket.socket:
-    # asyncio switches off the delay of small packets only where the protocol is named.
-    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+def _bound(family: socket.AddressFamily, address: tuple[str, int], listen: str) -> Listener:
+    listener = Listener(family)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         listener.bind(address)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from secfedner._abandoning import stop_if_abandoned
 from secfedner._environment import require_extra
 from secfedner._progress import Progress
 from secfedner.data.document import Text
@@ -99,6 +100,7 @@ class Encoder:
         before, self._words_given = self._words_given, self._words_given + int(words)
 
         def report(done: int) -> None:
+            stop_if_abandoned()
             self.progress.advance("Encoding", before + done, self._words_given, "words")
 
         report(0)

@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import socket
 
 from secfedner.integrations.service import guard
 from secfedner.integrations.service.app import build_app
 from secfedner.integrations.service.batching import Batcher
+from secfedner.integrations.service.connections import Listener
 from secfedner.redact.key import Key
 from secfedner.redact.profile import Profile
 
@@ -22,7 +24,9 @@ def post(spread, messages):
     async def send(message):
         sent.append(message)
 
-    asyncio.run(guard.Guard(app, None, {"localhost"})(scope | {"headers": headers}, receive, send))
+    with Listener(socket.AF_INET) as listener:
+        guarded = guard.Guard(app, None, {"localhost"}, listener)
+        asyncio.run(guarded(scope | {"headers": headers}, receive, send))
     return app, sent[0]["status"], json.loads(sent[1]["body"])["detail"]
 
 

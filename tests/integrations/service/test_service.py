@@ -12,7 +12,8 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -69,8 +70,10 @@ class Service:
 @contextmanager
 def serving(model, folder, *flags):
     words = [sys.executable, "-m", "secfedner", "serve", model, "--listen", "127.0.0.1:0", *flags]
+    # Under nohup, the service would ignore SIGHUP as the tests do.
+    hear = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)
     with (folder / "log").open("w") as log:
-        process = subprocess.Popen(words, stdout=log, stderr=log, cwd=folder)
+        process = subprocess.Popen(words, stdout=log, stderr=log, cwd=folder, preexec_fn=hear)
     try:
         yield Service(process, folder / "log")
     finally:
@@ -154,8 +157,9 @@ def test_a_bad_request_gets_its_cause_and_never_its_text(service):
         (f'{{"texts": ["{SECRET}"', 422, "JSON object"),
         ([SECRET], 422, "JSON object"),
         ("", 422, "JSON object"),
-        (b'{"texts": ["Zyxwvut \xff"]}', 400, "parsing"),
-        ("[" * 100_000, 400, "parsing"),
+        (b'{"texts": ["Zyxwvut \xff"]}', 400, "UTF-8"),
+        ("[" * 100_000, 400, "at most 4 levels"),
+        ('{"texts":' * 100_000 + "1" + "}" * 100_000, 400, "at most 4 levels"),
         ({"text": SECRET}, 422, "`texts`: Field required"),
         ({"texts": SECRET}, 422, "`texts`: Input should be a valid list"),
         ({"texts": ["a", {SECRET: 1}]}, 422, "`texts[1]`: Input should be a valid string"),
@@ -192,13 +196,22 @@ def test_without_a_token_another_name_for_the_host_is_refused(model, tmp_path):
     with serving(model, tmp_path, "--workers=1") as service:
         assert service.ask("/tag", {"texts": []}, JSON | {"Host": "rebound.example"})[0] == 403
         assert service.ask("/tag", {"texts": []}, JSON | {"Host": "LOCALHOST:1"})[0] == 200
+        service.process.send_signal(signal.SIGHUP)
+        assert service.process.wait(60) == 130
 
 
 def test_the_openapi_page_describes_the_service_and_needs_no_other_host(service):
-    assert set(service.ask("/openapi.json")[1]["paths"]) == {"/health", "/tag", "/redact"}
-    files = re.findall(r'(?:src|href)="([^"]+)"', service.ask("/docs")[1])
-    assert files and all(file.startswith("/static") for file in files)
-    assert all(service.ask(file)[0] == 200 for file in files if not file.endswith(".png"))
+    description = service.ask("/openapi.json")[1]
+    assert set(description["paths"]) == {"/health", "/tag", "/redact"}
+    with closing(service.connection()) as connection:
+        connection.request("GET", "/")
+        assert connection.getresponse().headers["Location"] == "docs"
+    # No address begins with a slash or a host, so a proxy's prefix stays.
+    page = service.ask("/docs")[1]
+    files = re.findall(r'(?:src|href)="([^"]+)"', page)
+    assert files and all(file.startswith("static") for file in files)
+    assert "url: 'openapi.json'" in page and description["servers"] == [{"url": "."}]
+    assert all(service.ask(f"/{file}")[0] == 200 for file in files if not file.endswith(".png"))
 
 
 def write_certificate(folder):
