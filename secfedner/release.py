@@ -28,11 +28,13 @@ from secfedner.redact.arguments import key_of, names_in, options_of
 from secfedner.redact.containers.columns import refuse_contradictions
 from secfedner.redact.containers.walk import Remarks
 from secfedner.redact.files import Redaction, SpanLines, scratch_file
+from secfedner.redact.model import LoadedModel
 from secfedner.redact.paths import Paths, check_folder
 from secfedner.redact.profile import ProfileLike, as_profile
-from secfedner.redact.review import Corrections, Tasks, labelling_config
-from secfedner.redact.workers import spread_over, worker_count
-from secfedner.report.preview import Preview, notebook_tables
+from secfedner.redact.review import Corrections
+from secfedner.redact.review_tasks import Tasks, labelling_config
+from secfedner.redact.workers import scanning, spread_over, worker_count
+from secfedner.report.preview import FileName, Preview, notebook_tables
 from secfedner.report.terminal import Occasional, display, printable
 from secfedner.tagger import Tagger, model_of
 
@@ -90,6 +92,7 @@ class _Outputs:
     out: Path | None
     is_folder: bool
     is_stdout: bool
+    has_file_names: bool  # they leave with a folder, or a preview shows how they would
     spans: Path | None
     review: Path | None
     preview: Path | None
@@ -193,10 +196,12 @@ def redact_files(
     if not (out or review or preview):
         raise InputError("The text needs a place to go. Give --out, --review or --preview.")
     place = as_path("out", out) if out and out != STDOUT else None
+    is_folder = place is not None and (is_many or str(out).endswith("/") or place.is_dir())
     outputs = _Outputs(
         out=place,
-        is_folder=place is not None and (is_many or str(out).endswith("/") or place.is_dir()),
+        is_folder=is_folder,
         is_stdout=out == STDOUT,
+        has_file_names=is_folder or (is_many and bool(preview)),
         spans=optional_path("spans", spans),
         review=optional_path("review", review),
         preview=optional_path("preview", preview),
@@ -215,7 +220,9 @@ def redact_files(
     )
     refuse_contradictions(options)
     remarks = Remarks()
-    corrections = Corrections(as_path("apply", apply), remarks.notices) if apply else None
+    corrections = None
+    if apply:
+        corrections = Corrections(as_path("apply", apply), options.profile, remarks.notices)
     loaded = model_of(model, vectors, encoder, device, Occasional() if progress else Progress())
     with ExitStack() as stack:
         notes = [stack.enter_context(note.rereadable()) for note in notes]
@@ -236,22 +243,25 @@ def redact_files(
         elif place:
             refuse_existing(place)
         # Names leave with a folder, and in a result that is passed on.
-        paths = Paths([*read, *job.left_out] if outputs.is_folder or shareable else [], options)
+        named = [*read, *job.left_out] if outputs.has_file_names or shareable else []
+        paths = Paths(named, options)
         usual = min(usable_cores(), 1 + job.characters // _WORKER_CHARACTERS)
         count = worker_count(workers, loaded, usual)
         with spread_over(count, loaded, options.profile, recall) as spread:
+            if corrections:
+                corrections.require_nothing_unseen(scanning(spread))
             job.find(spread, shown, paths)
         targets = [place] if place else []
-        if place and outputs.is_folder:
+        if outputs.has_file_names:
             paths.refuse_if_kept()
+        if place and outputs.is_folder:
             targets = [place / paths.of(note) for note in read]
         for target in targets:
             refuse_existing(target)
         if new_key:
             # After the last refusal, so that a corrected command can still say --new-key.
             shown.notice(printable(options.key.save(new_key)))
-        _write(job, targets, outputs, loaded.spec.labels)
-        warnings = _warnings(job, loaded.spec.labels, paths, outputs.is_folder)
+        warnings = _write(job, targets, outputs, loaded, paths)
         _report(job, outputs, warnings, shown)
     result = _result(job, warnings, paths if shareable else None)
     if job.left_out and not skip_unreadable:
@@ -274,9 +284,12 @@ def _special_files(given: list[Path], notes: list[Note]) -> list[Note]:
     return [Note(file, None) for file in files_of(given) if file not in listed]
 
 
-def _write(job: Redaction, targets: list[Path], outputs: _Outputs, labels: Sequence[str]) -> None:
-    """Every file stays hidden until all of them are whole."""
-    preview = Preview()
+def _write(
+    job: Redaction, targets: list[Path], outputs: _Outputs, model: LoadedModel, paths: Paths
+) -> list[str]:
+    """Return the run's warnings. Every file stays hidden until all of them are whole."""
+    labels = model.spec.labels
+    preview = Preview(job.options, model)
     with ExitStack() as moves, ExitStack() as writes:
         places = {
             name: moves.enter_context(output_files([path], path.parent))(path)
@@ -296,6 +309,7 @@ def _write(job: Redaction, targets: list[Path], outputs: _Outputs, labels: Seque
             tasks = Tasks(spool, job.options.profile)
             job.watchers.append(tasks.add)
         for number, given in enumerate(job.inputs):
+            preview.begin(given)
             if outputs.out:
                 with atomic_file(staged(targets[number]), targets[number]) as file:
                     job.write(given, file)
@@ -305,16 +319,27 @@ def _write(job: Redaction, targets: list[Path], outputs: _Outputs, labels: Seque
                     file.flush()
             else:
                 job.write(given, None)
+        warnings = _warnings(job, labels, paths, outputs.has_file_names)
         if outputs.preview:
-            files["preview"].write(preview.page())
+            names = _file_names(job, paths) if outputs.has_file_names else []
+            files["preview"].write(preview.page(job, names, warnings))
         if outputs.review:
             tasks.write(files["review"])
             files["config"].write(labelling_config({*labels, *tasks.labels}))
+    return warnings
 
 
-def _warnings(job: Redaction, labels: Sequence[str], paths: Paths, is_folder: bool) -> list[str]:
+def _file_names(job: Redaction, paths: Paths) -> list[FileName]:
+    names = []
+    for note in (each.note for each in job.inputs):
+        is_changed = paths.shown(note) != note.name
+        names.append(FileName(note.name, str(paths.of(note)), is_changed))
+    return names
+
+
+def _warnings(job: Redaction, labels: Sequence[str], paths: Paths, has_names: bool) -> list[str]:
     profile, warnings = job.options.profile, job.remarks.notices.warnings()
-    if is_folder:
+    if has_names:
         warnings = list(map(paths.in_report, warnings))
     if job.left_out:
         # By their own paths, since they have no others to be found by.
@@ -322,12 +347,12 @@ def _warnings(job: Redaction, labels: Sequence[str], paths: Paths, is_folder: bo
         if len(job.left_out) > _LISTED:
             names += f", and {len(job.left_out) - _LISTED:,} more"
         warnings += [f"Files left out, since redaction cannot read them: {names}.", *job.damage]
-    if is_folder and paths.telling:
+    if has_names and paths.telling:
         warnings.append(
             "Names of files or folders that may identify somebody, and became pseudonyms: "
             f"{len(paths.telling):,}."
         )
-    has_pseudonyms = job.remarks.has_pseudonyms or (is_folder and paths.has_pseudonyms)
+    has_pseudonyms = job.remarks.has_pseudonyms or (has_names and paths.has_pseudonyms)
     if job.options.key.is_fresh and (profile.is_keyed or has_pseudonyms):
         warnings.append(
             "There is no --key, so surrogates, shifts and pseudonyms will differ in another run."

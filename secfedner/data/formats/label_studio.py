@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from secfedner.data.alignment import Annotation
 from secfedner.data.builder import DocumentBuilder
@@ -13,13 +13,22 @@ from secfedner.data.options import ReadWarnings
 from secfedner.errors import InputError
 
 
+class Submission(NamedTuple):
+    """One annotation of a task: its fields as they were exported, and the marks in them."""
+
+    row: Row
+    text: str
+    annotation: dict[str, Any]
+    marks: list[Annotation]
+
+
 def is_label_studio(row: Row) -> bool:
     keys = _as_task(row).fields.keys()
     return "data" in keys and bool(keys & {"annotations", "completions"})
 
 
 def read_label_studio(rows: Sequence[Row], builder: DocumentBuilder) -> Iterator[Tokenised]:
-    for row, text, marks in label_studio_tasks(rows, builder):
+    for row, text, _, marks in submissions_in(rows, builder):
         others = _marks_of_others(row, text, marks, builder)
         yield from builder.from_text(text, [*marks, *others], row.provenance(builder))
 
@@ -37,19 +46,18 @@ def _annotations_of(row: Row) -> list[dict[str, Any]]:
     return row.objects_in(row.fields, "annotations") or row.objects_in(row.fields, "completions")
 
 
-def label_studio_tasks(
-    rows: Sequence[Row], builder: DocumentBuilder
-) -> Iterator[tuple[Row, str, list[Annotation]]]:
-    """Each task that was annotated, with its text and its marks."""
+def submissions_in(rows: Sequence[Row], builder: DocumentBuilder) -> Iterator[Submission]:
+    """The annotations that count. Those of one task are side by side."""
     tasks = []
     for row in map(_as_task, rows):
         for annotation in _chosen_annotations(row, builder):
             marks = _labelled_regions(row, annotation)
             _count_unlabelled(row, annotation, builder)
-            tasks.append((row, marks, _possible_keys(row, annotation, marks, builder)))
+            keys = _possible_keys(row, annotation, marks, builder)
+            tasks.append((row, annotation, marks, keys))
     # A task without entities takes the key that the others' entities point at.
-    certain = Counter(keys[0] for _, marks, keys in tasks if marks and len(keys) == 1)
-    for row, marks, keys in tasks:
+    certain = Counter(keys[0] for _, _, marks, keys in tasks if marks and len(keys) == 1)
+    for row, annotation, marks, keys in tasks:
         if builder.options.text_field:
             text = row.find(builder.options.text_field)
         else:
@@ -59,7 +67,7 @@ def label_studio_tasks(
             text = row.fields["data"][likely[0]] if len(likely) == 1 else None
         if not isinstance(text, str):
             raise row.wrong("it is unclear where the text is", "Name its key with --text-field.")
-        yield row, text, marks
+        yield Submission(row, text, annotation, marks)
 
 
 def _as_task(row: Row) -> Row:
@@ -86,13 +94,18 @@ def _chosen_annotations(row: Row, builder: DocumentBuilder) -> list[dict[str, An
         what = "Tasks left out, since they have no annotation or only cancelled or rejected ones"
         builder.count(what, row.place)
         return []
-    live.sort(key=lambda each: (bool(each.get("ground_truth")), bool(_verdict(row, each))))
+    live.sort(key=lambda each: standing(row, each))
     *others, chosen = live
     if builder.annotators.takes_all:
         return [chosen, *others]
     count = sum(len(_labelled_regions(row, other)) for other in others)
     builder.count("Entities left out with a task's other annotations", row.place, count)
     return [chosen]
+
+
+def standing(row: Row, annotation: dict[str, Any]) -> tuple[bool, bool]:
+    """The ground truth outranks an accepted annotation, and that outranks any other."""
+    return bool(annotation.get("ground_truth")), bool(_verdict(row, annotation))
 
 
 def _verdict(row: Row, annotation: dict[str, Any]) -> bool | None:
@@ -120,6 +133,15 @@ def _regions(row: Row, annotation: dict[str, Any]) -> list[dict[str, Any]]:
 def _labelled_regions(row: Row, annotation: dict[str, Any]) -> list[Annotation]:
     labelled = (region for region in _regions(row, annotation) if region.get("labels"))
     return [mark for region in labelled for mark in annotations_in(row, region)]
+
+
+def marks_by_region(
+    row: Row, annotation: dict[str, Any]
+) -> Iterator[tuple[dict[str, Any], Annotation]]:
+    """Each mark of an annotation or a draft, after the region that has its `id` and `origin`."""
+    for region in row.objects_in(annotation, "result"):
+        for mark in _labelled_regions(row, {"result": [region]}):
+            yield region, mark
 
 
 def _count_unlabelled(row: Row, annotation: dict[str, Any], builder: DocumentBuilder) -> None:
