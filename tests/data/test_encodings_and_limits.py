@@ -1,5 +1,6 @@
 import zlib
 
+import msgpack
 import pytest
 from annotated import found, jsonl, read_content
 
@@ -106,14 +107,12 @@ def test_xml_1_1_is_read_with_its_offsets(tmp_path):
         assert found(read_content(tmp_path, content)) == [("Ada", "X")]
 
 
-def test_a_docbin_that_would_fill_the_memory_is_refused(tmp_path, monkeypatch):
+def test_a_docbin_that_would_fill_the_memory_is_refused(tmp_path):
     from spacy.tokens import Doc, DocBin
     from spacy.vocab import Vocab
 
     one_long_word = DocBin(docs=[Doc(Vocab(), ["x" * 50_000] * 500)]).to_bytes()
-    for content in zlib.compress(bytes(21_000_000)), one_long_word:
+    empty_documents = zlib.compress(msgpack.packb({"lengths": bytes(4 * 10**6)}))
+    for content in zlib.compress(bytes(21_000_000)), one_long_word, empty_documents:
         with pytest.raises(InputError, match="over 20 MB and over 200 times its size"):
             read_content(tmp_path, content)
-    monkeypatch.setattr("secfedner.data.formats.docbin.MOST_DOCUMENTS", 2)
-    with pytest.raises(InputError, match="up to 2 documents"):
-        read_content(tmp_path, DocBin(docs=[Doc(Vocab(), ["a"])] * 3).to_bytes())

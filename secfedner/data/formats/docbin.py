@@ -21,7 +21,7 @@ _ENTITIES = "ents"
 # Real files unpack to some twenty times their size. Up to `_SMALL_BYTES`, any ratio is harmless.
 MOST_GROWTH = 200
 _SMALL_BYTES = 20_000_000
-MOST_DOCUMENTS = 1_000_000
+_BYTES_OF_A_DOCUMENT = 1000  # even an empty one takes more than this in memory
 _PIECE_BYTES = 1 << 12  # zlib makes at most 4 MB of it
 _BYTES_OF_A_LENGTH = 4
 
@@ -70,10 +70,7 @@ def _unpacked(content: bytes, path: Path) -> list[Doc]:
     for piece in _pieces(content):
         size += len(piece)
         _check_growth(size, content, path)
-    if _count_documents(content) > MOST_DOCUMENTS:
-        raise InputError(
-            f"{path}: a DocBin may have up to {MOST_DOCUMENTS:,} documents. Split it into several."
-        )
+    _check_growth(_count_documents(content) * _BYTES_OF_A_DOCUMENT, content, path)
     docs, characters = [], 0
     for doc in DocBin().from_bytes(content).get_docs(Vocab()):
         # A word is stored once, however often it is used.
