@@ -3,6 +3,7 @@
 import base64
 import datetime as dt
 import io
+import json
 
 import pandas as pd
 import pyarrow as pa
@@ -75,6 +76,17 @@ def test_other_times_keep_their_types(tmp_path):
     columns = {f"flat {kind}": pa.array([3_000_001], kind) for kind in kinds}
     columns |= {f"nested {kind}": pa.array([[3_000_001]], pa.list_(kind)) for kind in kinds}
     assert Released(tmp_path, columns).table.drop_columns("note") == pa.table(columns)
+
+
+def test_spark_is_still_told_which_numbers_are_intervals(tmp_path):
+    key = b"org.apache.spark.sql.parquet.row.metadata"
+    types = {"note": "string", "stay": "interval day to hour", "Norberg": "long"}
+    fields = [{"name": n, "type": t, "metadata": {"comment": "Norberg"}} for n, t in types.items()]
+    metadata = {key: json.dumps({"type": "struct", "fields": fields})}
+    released = Released(tmp_path, pa.table({"note": ["Ada"], "stay": [3]}, metadata=metadata))
+    written = json.loads(released.file.metadata.metadata[key])["fields"]
+    assert [field["type"] for field in written] == ["string", "interval day to hour"]
+    assert "Norberg" not in released.all_text()
 
 
 def test_no_text_that_is_in_no_row_comes_out(tmp_path):

@@ -141,7 +141,7 @@ def test_what_a_reader_sees_is_kept_and_redacted(tmp_path, content, shown):
 
 
 def test_a_symbol_keeps_the_font_that_gives_it_its_meaning(tmp_path):
-    micro = '<w:r><w:rPr><w:rFonts w:ascii="Symbol"/></w:rPr><w:t>m</w:t></w:r>'
+    micro = '<w:r><w:rPr><w:rFonts w:ascii="Norberg Symbol"/></w:rPr><w:t>m</w:t></w:r>'
     tick = '<w:r><w:sym w:font="Wingdings 2" w:char="F052"/></w:r>'
     code = field(r'SYMBOL 109 \f "Symbol"')
     root = Released(tmp_path, f"<w:p>{micro}{tick}{code}</w:p>").root

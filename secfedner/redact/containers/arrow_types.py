@@ -22,6 +22,12 @@ _HARMLESS = {
     b"org.apache.spark.legacyINT96": rb"",
     b"org.apache.spark.timeZone": rb"[\w/:+-]{1,40}",
 }
+SPARK_TYPES = b"org.apache.spark.sql.parquet.row.metadata"
+_SPARK_LEAF = re.compile(
+    r"string|binary|boolean|byte|short|integer|long|float|double|date|timestamp(?:_ntz)?|variant"
+    r"|void|time\(\d\)|decimal\(\d\d?,\d\d?\)|(?:var)?char\(\d{1,5}\)"
+    r"|interval(?: (?:year|month|day|hour|minute|second|to)){1,3}"
+)
 Metadata = dict[bytes, bytes]
 
 
@@ -123,3 +129,41 @@ def _described(column: dict[str, Any], schema: pa.Schema) -> dict[str, Any]:
 
 def _as_range(index: dict[str, Any]) -> dict[str, Any]:
     return {"name": index["name"], "values": range(index["start"], index["stop"], index["step"])}
+
+
+def spark_intervals(schema: pa.Schema, fields: list[pa.Field]) -> Metadata:
+    """Spark's list of the released columns' types, with no comments, if one is an interval.
+
+    Parquet stores an interval as a bare number, and Spark can tell every other type without it.
+    """
+    names = {each.name for field in fields for each in fields_in(field)}
+    try:
+        given = json.loads((schema.metadata or {})[SPARK_TYPES])
+        types = {column["name"]: column["type"] for column in given["fields"]}
+        types |= {field.name: "string" for field in fields if field.type in STRINGS}
+        columns = [{"name": field.name, "type": types[field.name]} for field in fields]
+        written = json.dumps(_spark_type({"type": "struct", "fields": columns}, names))
+    except (KeyError, TypeError, ValueError, RecursionError):
+        return {}
+    return {SPARK_TYPES: written.encode()} if '"interval ' in written else {}
+
+
+def _spark_type(given: Any, names: set[str]) -> Any:
+    """Raises an error for anything that Spark would not have written of these columns."""
+    if isinstance(given, str) and _SPARK_LEAF.fullmatch(given):
+        return given
+    if given["type"] == "udt":
+        return _spark_type(given["sqlType"], names)
+    if given["type"] == "array":
+        element = _spark_type(given["elementType"], names)
+        return {"type": "array", "elementType": element, "containsNull": True}
+    if given["type"] == "map":
+        inner = {key: _spark_type(given[key], names) for key in ("keyType", "valueType")}
+        return {"type": "map", **inner, "valueContainsNull": True}
+    if any(field["name"] not in names for field in given["fields"]):
+        raise ValueError
+    fields = [
+        {"name": field["name"], "type": _spark_type(field["type"], names), "nullable": True}
+        for field in given["fields"]
+    ]
+    return {"type": "struct", "fields": [field | {"metadata": {}} for field in fields]}

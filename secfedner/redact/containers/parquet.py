@@ -19,6 +19,7 @@ from secfedner.redact.containers.arrow_types import (
     free_entries,
     harmless,
     pandas_layout,
+    spark_intervals,
     value_type,
     with_leaves,
 )
@@ -247,6 +248,7 @@ def redacted_schema(schema: pa.Schema, columns: Columns) -> pa.Schema:
             if kind == field.type and not free_entries(field):
                 same.add(field.name)
     metadata, pandas = harmless(schema.metadata), pandas_layout(schema)
+    metadata |= spark_intervals(schema, fields)
     if pandas:
         pandas["columns"] = [each for each in pandas["columns"] if each["field_name"] in same]
         pandas["index_columns"] = [

@@ -75,9 +75,7 @@ def clean(root: Any, removed: Counter[str]) -> None:
     for element in root.iter():
         for name, value in element.items():
             if not _is_safe(element.tag, name, value):
-                del element.attrib[name]
-                if name in names.FONT_ATTRIBUTES:
-                    removed[_LOOKS] += 1
+                _remove_attribute(element, name, removed)
         if element.tail and element.tail.strip():
             removed[_UNKNOWN] += 1
         element.tail = None
@@ -111,6 +109,15 @@ def _remove_unknown_elements(root: Any, removed: Counter[str]) -> None:
                     removed[_UNKNOWN] += 1
                 parent.remove(element)
     etree.strip_tags(root, _UNWRAPPED)
+
+
+def _remove_attribute(element: Any, name: str, removed: Counter[str]) -> None:
+    value = element.attrib.pop(name)
+    if name in names.FONT_ATTRIBUTES:
+        removed[_LOOKS] += 1
+        # In any font of text, the micrograms of a clone of Symbol would read "mg".
+        if "symbol" in value.lower():
+            element.set(name, "Symbol")
 
 
 def _is_safe(tag: str, name: str, value: str) -> bool:

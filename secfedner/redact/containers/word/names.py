@@ -82,7 +82,8 @@ FONT_ATTRIBUTES = tags(W, "ascii hAnsi eastAsia cs font")
 
 def _made_of(words: str) -> re.Pattern[str]:
     word = "|".join(words.split())
-    return re.compile(rf"(?i)(?=.{{1,60}}\Z)(?:{word})(?:[ -]?(?:{word}|[1-9]))*")
+    # A digit may follow a word, but a longer number could be somebody's.
+    return re.compile(rf"(?i)(?=.{{1,60}}\Z)(?!.*\d[ -]?\d)(?:{word})(?:[ -]?(?:{word}|[1-9]))*")
 
 
 BUILT_IN_STYLE = _made_of(
@@ -92,12 +93,15 @@ BUILT_IN_STYLE = _made_of(
     list bullet number continue body first indent block plain quote intense subtle emphasis strong
     book spacing hyperlink followed page line date closing signature salutation envelope address
     return macro message note document map bibliography placeholder grid light medium dark colorful
-    shading accent simple classic columns
+    shading accent simple classic columns char
     """
 )
 # In these, a letter is drawn as something else: "m" in Symbol is the "micro" of a dose.
 SYMBOL_FONT = _made_of(
-    "symbol opensymbol starsymbol wingdings webdings marlett zapf dingbats monotype sorts mt extra"
+    """
+    symbol opensymbol starsymbol wingdings webdings marlett itc zapf dingbats monotype sorts mt
+    extra wp greek
+    """
 )
 TEXT_FONT = _made_of(
     """
@@ -107,7 +111,8 @@ TEXT_FONT = _made_of(
     liberation dejavu noto open roboto lato carlito caladea microsoft ms yu sans serif mono math
     unicode narrow black light display semibold medium mt cjk jp sc tc kr gothic pgothic mincho
     pmincho meiryo simsun simhei dengxian yahei jhenghei mingliu pmingliu malgun batang gulim dotum
-    mangal nirmala simplified traditional arabic \uff2d\uff33 \uff30 明朝 ゴシック 游明朝 游ゴシック
+    apple symbols mangal nirmala simplified traditional arabic
+    \uff2d\uff33 \uff30 明朝 ゴシック 游明朝 游ゴシック
     メイリオ 宋体 黑体 等线 微软雅黑 新細明體 標楷體 맑은 고딕 바탕
     """
 )
