@@ -7,8 +7,7 @@ from functools import cached_property
 from faker import Faker
 
 from secfedner.data.generated.kinds import faker_locale
-from secfedner.redact.dates import cased_like
-from secfedner.redact.lexicon import fold
+from secfedner.redact.lexicon import cased_like, fold
 from secfedner.redact.originals import SYLLABLES, words_of
 from secfedner.redact.telephone import out_of_use
 
@@ -50,6 +49,10 @@ class Draws:
             self._usual_words[kind] = frozenset(usual)
         return self._usual_words[kind]
 
+    def has_name(self, word: str) -> bool:
+        """Whether a folded word is a given name or a surname of the locale."""
+        return word in self._first_names or word in self._folded_surnames
+
     def surname_in(self, name: str) -> str:
         """The start of a name that has no spaces. If no list has it, it is guessed by length."""
         for length in (3, 2, 1):
@@ -89,6 +92,10 @@ class Draws:
     @cached_property
     def _surnames(self) -> frozenset[str]:
         return frozenset(getattr(self._people, "last_names", ()))
+
+    @cached_property
+    def _folded_surnames(self) -> frozenset[str]:
+        return frozenset(map(fold, self._surnames))
 
     @cached_property
     def _first_names(self) -> dict[str, str]:

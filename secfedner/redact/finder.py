@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 
-import regex
-
 from secfedner.data.view import View, reading_view
-from secfedner.errors import InputError
 from secfedner.models.tagging import Guess, Guesses, Pipeline
+from secfedner.redact.decoding import decoded
+from secfedner.redact.measurements import is_measurement
+from secfedner.redact.nets.patterns import Patterns
 from secfedner.redact.profile import Profile
-from secfedner.redact.spans import Detection, Scan
-from secfedner.vocab.patterns import LANGUAGES, REGIONS, PatternRecognisers
+from secfedner.redact.spans import Detection, Scan, in_stored
 
 # Each text, with its place.
 PlacedTexts = Sequence[tuple[str, str]]
@@ -19,34 +18,6 @@ _BATCH_TEXTS = 2000
 # How much of each line beside a doubtful line end is read again.
 _REACH = 120
 _LINE_END = re.compile(r"[\n\r]")
-_PATTERN_SECONDS = 20
-
-
-class Patterns:
-    """The profile's own patterns, and the built-in nets that it has on."""
-
-    def __init__(self, profile: Profile) -> None:
-        self._nets, locale = profile.nets, profile.locale
-        scope = ((locale[-2:],), (locale,)) if locale else (REGIONS, LANGUAGES)
-        self._built_in = PatternRecognisers(*scope)
-        self._own = [(regex.compile(each.regex), each.label) for each in profile.patterns]
-
-    def find(self, text: str, place: str) -> list[Detection]:
-        found = list(self._own_matches(text, place))
-        labelled = ((at, self._nets.label(net)) for net, at in self._built_in.find(text))
-        return found + [Detection(*at, label, "pattern") for at, label in labelled if label]
-
-    def _own_matches(self, text: str, place: str) -> Iterator[Detection]:
-        for number, (pattern, label) in enumerate(self._own, start=1):
-            try:
-                for match in pattern.finditer(text, timeout=_PATTERN_SECONDS):
-                    if match[0].strip():
-                        yield Detection(*match.span(), label, "pattern")
-            except TimeoutError:
-                raise InputError(
-                    f"{place}: the profile's pattern {number} took over {_PATTERN_SECONDS} s. "
-                    "Rewrite it without a repeat inside a repeat."
-                ) from None
 
 
 class Finder:
@@ -56,6 +27,17 @@ class Finder:
         self._pipeline, self._patterns, self._recall = pipeline, Patterns(profile), recall
 
     def find(self, batch: PlacedTexts) -> list[Scan]:
+        """The spans are in offsets of the texts as they are stored."""
+        shown = [decoded(text) for text, _ in batch]
+        scans = self._find(
+            [(own.text, place) for own, (_, place) in zip(shown, batch, strict=True)]
+        )
+        for at, (own, scan) in enumerate(zip(shown, scans, strict=True)):
+            if not own.is_plain:
+                scans[at] = scan._replace(spans=in_stored(scan.spans, own))
+        return scans
+
+    def _find(self, batch: PlacedTexts) -> list[Scan]:
         views = [reading_view(text) for text, _ in batch]
         rejoined = [[_Pair(view.text, *doubt) for doubt in view.doubts] for view in views]
         readings: list[tuple[str, str]] = []
@@ -76,19 +58,23 @@ class Finder:
         self, text: str, place: str, view: View, pairs: list["_Pair"], guesses: Iterator[Guesses]
     ) -> Scan:
         own = next(guesses)
-        in_view = [*map(_detection, own.spans), *self._patterns.find(view.text, place)]
-        spans = list(map(_detection, next(guesses).spans)) if self._reads_twice(text, view) else []
+        in_view = _detections(view.text, own.spans) + self._patterns.find(view.text, place)
+        spans = _detections(text, next(guesses).spans) if self._reads_twice(text, view) else []
         for pair in pairs:
-            across = [_detection(guess) for guess in next(guesses).spans if not guess.is_doubtful]
+            across = _detections(pair.text, [g for g in next(guesses).spans if not g.is_doubtful])
             in_view += pair.split_across(across + self._patterns.find(pair.text, place))
-        spans += [_in_original(span, view) for span in in_view]
+        spans += in_stored(in_view, view)
         unsure = sum(1 - guess.confidence for guess in own.spans if not guess.is_doubtful)
         return Scan(spans, own.misses + unsure, self._pipeline.cannot_read_case(text))
 
 
-def _detection(guess: Guess) -> Detection:
-    source = "doubt" if guess.is_doubtful else "model"
-    return Detection(guess.start, guess.end, guess.label, source, guess.confidence)
+def _detections(text: str, guesses: Sequence[Guess]) -> list[Detection]:
+    """A model may take any digits for a date, but a dose stays."""
+    return [
+        Detection(start, end, label, "doubt" if is_doubtful else "model", confidence)
+        for start, end, label, confidence, is_doubtful in guesses
+        if not is_measurement(text, start, end)
+    ]
 
 
 class _Pair:
@@ -110,8 +96,3 @@ class _Pair:
 
 def is_full(characters: int, texts: int) -> bool:
     return characters >= BATCH_CHARACTERS or texts >= _BATCH_TEXTS
-
-
-def _in_original(span: Detection, view: View) -> Detection:
-    start, end = view.original(span.start, span.end)
-    return Detection(start, end, span.label, span.source, span.confidence)

@@ -9,7 +9,7 @@ from secfedner.redact.containers.walk import Options, UsageError
 from secfedner.redact.date_columns import counts_time, date_part, day_of_milliseconds, days_counted
 from secfedner.redact.lexicon import Entry, Lexicon, Words, whole
 from secfedner.redact.memory import PhraseMemory
-from secfedner.redact.recognisers import id_entries
+from secfedner.redact.phrases import id_entries
 from secfedner.redact.removed import DECIMAL, Dates, numbers_in, removed_from
 from secfedner.redact.spans import Record, Scan, outside, ranges_of
 

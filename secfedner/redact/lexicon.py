@@ -13,8 +13,10 @@ from typing import NamedTuple
 
 import regex
 
+from secfedner.data.common_words import common_words
 from secfedner.data.view import INVISIBLE
-from secfedner.redact.spans import Detection
+from secfedner.redact.spans import UNSURE, Detection
+from secfedner.redact.word_lists import word_list
 
 # A longer phrase is no name, and finding it would take time by the square of its length.
 PHRASE_CHARACTERS = 300
@@ -29,7 +31,8 @@ _WORD = regex.compile(
 # The same for text that is all Latin-1, but for punctuation. It is several times quicker.
 _LATIN_WORD = re.compile("([a-zªµºß-öø-ÿ]++|[A-ZÀ-ÖØ-Þ]++[a-zªµºß-öø-ÿ]*+|[0-9]++)")
 _NOT_LATIN = re.compile(r"[^\x00-\xff\u2000-\u206f\ufeff]")
-_PART = regex.compile(r"[\p{L}\p{M}]+|\p{Nd}+")
+_WORD_BEFORE = regex.compile(r"([\p{L}\p{M}]+)[\s.:,]{1,4}\Z", regex.REVERSE)
+_INSIDE_A_SENTENCE = regex.compile(r"[\p{L}\p{N},(] ?\Z", regex.REVERSE)
 _NO_SPACE = re.compile(r"[-'.\u2010\u2011\u2019]?|[-\u00ad\u2010\u2011][ \t]*+[\r\n]\s*+")
 _PUNCTUATION = re.compile(r"[\W_]{0,3}")
 # These letters carry no mark that Unicode could take off.
@@ -39,20 +42,34 @@ _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "å": "aa", "ø": 
 TITLES = frozenset(
     re.split(" ", "mr mrs ms miss dr dra prof sr sra srta jr sir doctor doctora herr frau mme")
 )
-_GIVEN_NAMES = frozenset(re.split(" ", "al bin da das di do don dona du le ten van"))
-PARTICLES = _GIVEN_NAMES | frozenset(
+GIVEN_NAMES = frozenset(re.split(" ", "al bin da das di do don dona du le ten van"))
+PARTICLES = GIVEN_NAMES | frozenset(
     re.split(" ", "de del la las los el y dos von der den ter zu ibn of the and")
 )
-_NO_NAME = TITLES | PARTICLES
+_LOCALES = ("en_US", "es_ES", "de_DE", "fr_FR")
+# A name this long is inside no other word by chance.
+_LONG_NAME = 7
 
 
 class Entry(NamedTuple):
-    """A phrase to seek, and what a match of it is."""
+    """A phrase to seek, and what a match of it is. `match` says how it must be written:
+
+    any            in any case
+    capital        with a capital, and for `inner capital` not at the start of a sentence
+    name           in any case, also with an ending or inside a login
+    ordinary name  with a capital or after a title, since it is an everyday word too
+    login          as a word that no dictionary has
+    date           as any spelling of the day "YEAR MONTH DAY", which the grammar of dates finds
+    """
 
     phrase: str  # folded words, with a space between them
     label: str
     source: str
-    needs_capital: bool = False
+    match: str = "any"
+    is_sure: bool = True
+
+    def at(self, start: int, end: int) -> Detection:
+        return Detection(start, end, self.label, self.source, 1.0 if self.is_sure else UNSURE)
 
 
 class Words(NamedTuple):
@@ -90,41 +107,26 @@ def whole(value: str, label: str, source: str) -> Iterator[Entry]:
             yield Entry(phrase, label, source)
 
 
-def with_parts(value: str, label: str, source: str) -> Iterator[Entry]:
-    """The value, and each part that could name somebody by itself."""
-    value = INVISIBLE.sub("", value)
-    for part in {value, *value.split(), *_PART.findall(value)}:
-        for entry in whole(part, label, source):
-            letters = entry.phrase.replace(" ", "")
-            # "He" and "An" are names too, but "he" and "an" are everywhere.
-            is_common = len(letters) == 2 and letters.isascii() and source != "known"
-            if letters.isdigit():
-                is_telling = len(letters) >= (3 if part == value else 5)
-            elif letters in _NO_NAME:
-                is_surname = _stands_as_surname(part, value)
-                is_name = is_surname or letters in _GIVEN_NAMES
-                is_telling = is_name and (value.islower() or not part.islower())
-                is_telling &= len(letters) > 1 and (source == "known" or letters not in TITLES)
-                is_common = source != "known" or not is_surname
-            else:
-                is_initials = (
-                    all(len(word) == 1 for word in entry.phrase.split()) and part.isascii()
-                )
-                is_telling = len(letters) > 1 and not is_initials
-            if part == value and source == "known" and not is_too_short(value):
-                yield entry
-            elif is_telling:
-                yield entry._replace(needs_capital=is_common and not value.islower())
-
-
 def is_too_short(value: str) -> bool:
     """One letter or digit is everywhere. One character of Chinese or Korean is a surname."""
     letters = "".join(Words.of(value).folded)
     return len(letters) == 1 and unicodedata.category(letters) != "Lo"
 
 
-def _stands_as_surname(part: str, value: str) -> bool:
-    return value.rstrip(" .").endswith(part) or value.startswith(f"{part},")
+def is_common(word: str) -> bool:
+    """Whether a folded word is a frequent one in a large language. Some names are."""
+    return any(word in common_words(locale) for locale in _LOCALES)
+
+
+def word_before(text: str, start: int) -> str:
+    word = _WORD_BEFORE.search(text, max(start - 30, 0), start)
+    return fold(word[1]) if word else ""
+
+
+def cased_like(old: str, new: str) -> str:
+    if old.isupper() and len(old) > 1:
+        return new.upper()
+    return new.lower() if old.islower() else new[:1].upper() + new[1:]
 
 
 class Lexicon:
@@ -133,10 +135,18 @@ class Lexicon:
     def __init__(self, entries: Iterable[Entry]) -> None:
         self._entries: dict[str, list[Entry]] = {}
         self._joints = set[str]()  # what may stand before a space inside a phrase
+        self._names: dict[str, list[Entry]] = {}  # by their first three letters
+        # By their month and their day.
+        self.dates: dict[tuple[int | None, int | None], list[Entry]] = {}
         for entry in entries:
             *leading, _ = words = entry.phrase.split(" ")
+            if entry.match == "date":
+                self.dates.setdefault((int(words[1]), int(words[2])), []).append(entry)
+                continue
             self._entries.setdefault("".join(words), []).append(entry)
             self._joints.update(accumulate(leading))
+            if entry.match in ("name", "ordinary name") and len(entry.phrase) >= 3:
+                self._names.setdefault(entry.phrase[:3], []).append(entry)
         self._sorted = sorted(self._entries)
         self._openings = {key[:length] for key in self._entries for length in (1, 2, 3)}
 
@@ -145,19 +155,50 @@ class Lexicon:
 
     def find(self, words: Words) -> Iterator[Detection]:
         """A match begins and ends where a word does."""
-        folded, openings = words.folded, self._openings
-        firsts = {word for word in set(folded) if word[:3] in openings and self._begins_any(word)}
-        ends = list(accumulate(map(len, words.pieces))) if firsts else []
-        for first in compress(count(), map(firsts.__contains__, folded)):
-            letters, last, start = folded[first], first, ends[2 * first]
-            while self._begins_any(letters):
-                for entry in self._entries.get(letters, ()):
-                    if not (entry.needs_capital and words.text[start].islower()):
-                        yield Detection(start, ends[2 * last + 1], entry.label, entry.source)
-                last += 1
-                if last == len(folded) or not self._may_bridge(words.pieces[2 * last], letters):
-                    break
-                letters += folded[last]
+        distinct = set(words.folded)
+        firsts = {word for word in distinct if self._may_begin(word)}
+        inflected = self._inflected(distinct) if self._names else {}
+        wanted = firsts.union(inflected)
+        ends = list(accumulate(map(len, words.pieces))) if wanted else []
+        for first in compress(count(), map(wanted.__contains__, words.folded)):
+            word, start, end = words.folded[first], ends[2 * first], ends[2 * first + 1]
+            if word in firsts:
+                for letters in {word, word.lstrip("0") or word}:
+                    yield from self._phrases_from(words, ends, first, letters)
+            for entry in inflected.get(word, ()):
+                if _is_inflected(entry, word, words.text[start].isupper()):
+                    # A surrogate could not take the ending.
+                    yield entry._replace(is_sure=False).at(start, end)
+
+    def _may_begin(self, word: str) -> bool:
+        if word[:3] in self._openings and self._begins_any(word):
+            return True
+        # One system writes an id with leading zeros, and another without.
+        return word[0] == "0" and bool(word.strip("0")) and self._begins_any(word.lstrip("0"))
+
+    def _inflected(self, distinct: set[str]) -> dict[str, list[Entry]]:
+        """The names that each word may hold, after at most two initials."""
+        names, found = self._names, dict[str, list[Entry]]()
+        for word in distinct:
+            if word[:3] in names or word[1:4] in names or word[2:5] in names:
+                entries = (entry for at in range(3) for entry in names.get(word[at : at + 3], ()))
+                held = [each for each in entries if each.phrase[:-1] in word != each.phrase]
+                if held:
+                    found[word] = held
+        return found
+
+    def _phrases_from(
+        self, words: Words, ends: list[int], first: int, letters: str
+    ) -> Iterator[Detection]:
+        last, start = first, ends[2 * first]
+        while self._begins_any(letters):
+            for entry in self._entries.get(letters, ()):
+                if _is_written_as(entry, words.text, start):
+                    yield entry.at(start, ends[2 * last + 1])
+            last += 1
+            if last == len(words.folded) or not self._may_bridge(words.pieces[2 * last], letters):
+                break
+            letters += words.folded[last]
 
     def _begins_any(self, letters: str) -> bool:
         index = bisect_left(self._sorted, letters)
@@ -169,3 +210,33 @@ class Lexicon:
             return True
         is_between_words = letters in self._joints or letters[-1:].isdigit()
         return is_between_words and bool(_PUNCTUATION.fullmatch("".join(shown.split())))
+
+
+def _is_written_as(entry: Entry, text: str, start: int) -> bool:
+    has_capital = not text[start].islower()
+    match entry.match:
+        case "capital":
+            return has_capital
+        case "inner capital":
+            is_inside = _INSIDE_A_SENTENCE.search(text, max(start - 2, 0), start)
+            return has_capital and bool(is_inside) and not text[start : start + 2].isupper()
+        case "ordinary name":
+            return has_capital or word_before(text, start) in word_list("name_cues")
+        case "login":
+            return not is_common(entry.phrase)
+    return True
+
+
+def _is_inflected(entry: Entry, word: str, has_capital: bool) -> bool:
+    """As in "Halvorsens", "Kowalskiej" and "tquillfeather"."""
+    name = entry.phrase
+    if word in (f"{name}s", f"{name}ns", f"{name}ens"):
+        return has_capital or (entry.match == "name" and len(name) > 3)
+    if entry.match != "name":
+        return False
+    if len(name) >= _LONG_NAME and name in word:
+        return len(word) - len(name) <= 6 and not is_common(word)
+    stems = [name, name[:-1]] if name[-1] in "aeioy\u0430\u044f\u0438" else [name]
+    endings = (word.removeprefix(stem) for stem in stems if word.startswith(stem))
+    has_ending = len(name) > 3 and not word_list("name_endings").isdisjoint(endings)
+    return has_ending and (has_capital or len(name) > 5) and not is_common(word)

@@ -1,6 +1,5 @@
 """What takes a span's place. Whatever an operator cannot read becomes `[LABEL]`, never itself."""
 
-import datetime
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,22 +7,18 @@ from contextlib import contextmanager
 from secfedner.data.options import ReadWarnings
 from secfedner.data.view import Edit, reading_view
 from secfedner.models.tagging import CASELESS
-from secfedner.redact.dates import Calendar
+from secfedner.redact.ages import capped_age
+from secfedner.redact.dates.calendar import calendar_for
+from secfedner.redact.dates.shifting import Shift, only_year, shift_for, tells_an_old_age, years_of
+from secfedner.redact.decoding import Decoded, decoded
 from secfedner.redact.key import Key
-from secfedner.redact.lexicon import Words, fold, is_too_short
+from secfedner.redact.lexicon import Words, is_too_short
+from secfedner.redact.phrases import is_filler
 from secfedner.redact.profile import Profile
-from secfedner.redact.spans import Detection, Record, Scan
+from secfedner.redact.spans import UNSURE, Detection, Record, Scan
 from secfedner.redact.surrogates import Surrogates
 
-_OLDEST = 89
-_AGE = re.compile(r"(\d{1,3})(?:[.,]\d)?((?:[ -]*[^\W\d_]+[./]?){0,3})")
-_SHORT_UNIT = re.compile(
-    r"months?|mes(es|i)?|mois|monate|weeks?|sema(na|ine)s?|wochen|days?|dias?|jours?|tage"
-)
-_AGE_WORDS = re.compile(
-    r"a|y|o|yo|yrs?|years?|old|anos?|ans?|anni|jahren?|alt|jaar|de|edad|of|age"
-    f"|{_SHORT_UNIT.pattern}"
-)
+_BIRTH = re.compile("(?i)dob|birth|nacim|geb|naiss")
 UNREAD = "Dates, ages or other spans that their operator could not read, and that became [LABEL]"
 _UNSOUGHT = "Known values of one letter or digit, which are too short to be sought in the text"
 
@@ -33,11 +28,11 @@ class Operators:
 
     def __init__(self, profile: Profile, key: Key, notices: ReadWarnings) -> None:
         self._profile, self._key, self._notices = profile, key, notices
-        self._calendar = Calendar(profile.locale) if profile.locale else None
+        self._calendar = calendar_for(profile.locale)
         self._surrogates = Surrogates(profile, profile.locale, key) if profile.locale else None
         self._numbers: dict[str, dict[frozenset[str], int]] = {}
         self._subject = ""
-        self._usual_year: int | None = None
+        self._latest_year: int | None = None
 
     def learn(self, record: Record, scans: Sequence[Scan]) -> None:
         """Give it all of a subject's records, with their settled scans, before any is finished."""
@@ -58,44 +53,61 @@ class Operators:
     def finish(self, record: Record, scans: Sequence[Scan]) -> None:
         """Fill in the record's edits and stand-ins, from its settled scans."""
         spans = [scan.spans for scan in scans]
+        shown = list(map(decoded, record.texts))
         if not record.offset:
-            self._begin(record, spans)
+            self._begin(record, shown, spans)
             if self._surrogates:
                 self._surrogates.begin(record, scans, self._subject)
         record.edits = [
             [self._edit(text, span, record.place) for span in own]
-            for text, own in zip(record.texts, spans, strict=True)
+            for text, own in zip(shown, spans, strict=True)
         ]
         self._notices.add(_UNSOUGHT, record.place, sum(is_too_short(v) for v, _ in record.known))
-        record.stand_ins = [
-            self._edit(value, Detection(0, len(value), label, "known"), record.place)[2]
-            for value, label in record.known
-        ]
+        record.stand_ins = [self._stand_in(*each, record.place) for each in record.known]
         self._notices.add(CASELESS, record.place, sum(scan.is_unreadable_case for scan in scans))
 
-    def _begin(self, record: Record, spans: Sequence[Sequence[Detection]]) -> None:
+    def _begin(
+        self, record: Record, shown: Sequence[Decoded], spans: Sequence[Sequence[Detection]]
+    ) -> None:
         # A note with no subject stands for itself, so that notes do not all share one shift.
         self._subject = f"subject {record.subject}" if record.subject else f"text {record.texts}"
         if self._profile.is_keyed:
             self._subject = f"{self._key.number('subject', self._subject):x}"
         self._numbers = {}
-        dates = (
-            self._calendar.read(text[span.start : span.end])
-            for text, own in zip(record.texts, spans, strict=True)
+        years = (
+            year
+            for text, own in zip(shown, spans, strict=True)
             for span in own
-            if self._calendar and self._profile.operator(span.label) == "shift"
+            if self._profile.operator(span.label) == "shift" and not span.is_unsure
+            for year in years_of(self._calendar.read(text.shown(span.start, span.end)))
         )
         # Not a birth date's: dates with no year are recent ones.
-        self._usual_year = max((date.year for date in dates if date and date.year), default=None)
+        self._latest_year = max(years, default=None)
 
-    def _edit(self, text: str, span: Detection, place: str) -> Edit:
-        operator = "label" if span.source == "doubt" else self._profile.operator(span.label)
-        new = None
-        if operator != "label":
-            old = reading_view(text[span.start : span.end]).text
-            new = self._replacement(old, span.label, operator)
-            self._notices.add(UNREAD, place, new is None)
-        return span.start, span.end, f"[{span.label}]" if new is None else new
+    def _stand_in(self, value: str, label: str, place: str) -> str:
+        """For a known column. A surrogate for "unknown" would make up a fact."""
+        span = Detection(0, len(value), label, "known", UNSURE if is_filler(value) else 1.0)
+        return self._new(decoded(value).text, span, place)
+
+    def _edit(self, text: Decoded, span: Detection, place: str) -> Edit:
+        new = self._new(text.shown(span.start, span.end), span, place)
+        return span.start, span.end, text.written(span.start, span.end, new)
+
+    def _new(self, old: str, span: Detection, place: str) -> str:
+        operator = self._profile.operator(span.label)
+        # A number of its own hides a span as well as its label does.
+        is_doubted = span.source == "doubt" or (
+            span.is_unsure and operator not in ("number", "keep")
+        )
+        if operator == "label" or (is_doubted and not self._stays(old, span)):
+            return f"[{span.label}]"
+        new = self._replacement(reading_view(old).text, span.label, operator)
+        self._notices.add(UNREAD, place, new is None)
+        return f"[{span.label}]" if new is None else new
+
+    def _stays(self, old: str, span: Detection) -> bool:
+        """An age of 45 that is written back falsifies nothing, however unsure the model is."""
+        return span.source != "doubt" and shown_as_it_is(old, span.label, self._profile)
 
     def _replacement(self, old: str, label: str, operator: str) -> str | None:
         if operator == "keep":
@@ -103,24 +115,16 @@ class Operators:
         if operator == "number":
             return f"[{label} {self._number(old, label)}]"
         if operator == "age":
-            return _capped_age(old)
-        if not (self._calendar and self._surrogates):
-            return None
+            return capped_age(old)
         if operator.startswith("surrogate:"):
-            return self._surrogates.of(old, operator.partition(":")[2])
-        date = self._calendar.read(old)
-        if date is None:
+            return self._surrogates and self._surrogates.of(old, operator.partition(":")[2])
+        dates = self._calendar.read(old)
+        if _BIRTH.search(label) and any(each.may_be_a_century_old for each in dates):
             return None
         if operator == "year":
-            # An earlier year could be a birth date that gives away an age over 89.
-            age = datetime.date.today().year - (date.year or 0)
-            # "31" may be 2031, but is more likely 1931.
-            is_unsure = age < 0 and str(date.year) not in date.pieces
-            return None if age > _OLDEST or is_unsure else str(date.year)
-        low, high = self._profile.shift_days
-        days = low + self._key.number("shift", self._subject) % (high - low + 1)
-        new = self._calendar.shifted(date, days, self._usual_year)
-        return new if new != old else None
+            return only_year(dates)
+        days = shift_for(self._subject, self._key, *self._profile.shift_days)
+        return Shift(self._calendar.names, days, self._latest_year).of(old, dates)
 
     def _number(self, old: str, label: str) -> int:
         """A part of a name gets the name's number, if it is part of no other."""
@@ -138,19 +142,9 @@ def shown_as_it_is(value: str, label: str, profile: Profile) -> bool:
     """Whether the label's operator writes the value back unchanged."""
     match profile.operator(label):
         case "age":
-            return _capped_age(value) == value
+            return capped_age(value) == value
         case "year":
             is_year = len(value) == 4 and value.isdecimal()
-            return is_year and datetime.date.today().year - int(value) <= _OLDEST
+            return is_year and not tells_an_old_age(int(value), None)
         case operator:
             return operator == "keep"
-
-
-def _capped_age(old: str) -> str | None:
-    match = _AGE.fullmatch(old)
-    if not match or not all(_AGE_WORDS.fullmatch(word) for word in Words.of(match[2]).folded):
-        return None
-    if int(match[1]) <= _OLDEST:
-        return old
-    # "100 days" is no old age.
-    return None if _SHORT_UNIT.search(fold(match[2])) else f"{_OLDEST + 1}+{match[2]}"

@@ -11,7 +11,8 @@ from secfedner.errors import InputError
 from secfedner.redact.containers.kinds import SUFFIXES
 from secfedner.redact.containers.walk import Options
 from secfedner.redact.lexicon import TITLES, Words
-from secfedner.redact.recognisers import Recognisers, id_entries, with_scans
+from secfedner.redact.phrases import id_entries
+from secfedner.redact.recognisers import Recognisers, with_scans
 from secfedner.redact.removed import Dates, removed_from
 from secfedner.redact.spans import Detection, Record, Scan
 from secfedner.redact.workers import Spread, scanning

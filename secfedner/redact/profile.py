@@ -15,11 +15,14 @@ from secfedner.data.generated.kinds import known_locale
 from secfedner.data.text import BOM, decode_text
 from secfedner.errors import InputError
 from secfedner.plan.files import read_toml
+from secfedner.redact.dates.shifting import is_whole_years
 from secfedner.redact.lexicon import PHRASE_CHARACTERS
 
 PROFILE_VERSION = 1
 # For a subject's own id in its notes, and for the people in a file's metadata.
 SUBJECT_LABEL, AUTHOR_LABEL = "ID", "NAME"
+# For what a marked-up text holds, and no recogniser can read. It always becomes a placeholder.
+UNREADABLE_LABEL = "UNREADABLE"
 # For a doubtful word under review. It always becomes a placeholder.
 UNSURE_LABEL = "UNSURE"
 SurrogateKind = Literal[
@@ -93,6 +96,8 @@ class Nets(_Table):
     phone: bool | _Label = True
     number: bool | _Label = True
     encoded: bool | _Label = True
+    postcode: bool | _Label = True
+    age: bool | _Label = True
     known: bool = True
     repeats: bool = True
 
@@ -148,7 +153,12 @@ class Profile(_Table):
         low, high = self.shift_days
         if low > high or low <= 0 <= high:
             raise InputError("shift_days must be a range that leaves out 0, such as [-1095, -366].")
-        if not self.locale and (self.is_keyed or "year" in self._used):
+        if all(map(is_whole_years, range(low, high + 1))):
+            raise InputError(
+                "shift_days has only whole years, which leave each date its day and its month. "
+                "Widen it, as in [-1095, -366]."
+            )
+        if not self.locale and (self.is_keyed or self.changes_dates):
             raise InputError(
                 'surrogates and dates need the text\'s locale. Add a line like: locale = "en_GB"'
             )
@@ -180,7 +190,9 @@ class Profile(_Table):
             raise InputError(f"{path}: {error}") from None
 
     def operator(self, label: str) -> str:
-        return "label" if label == UNSURE_LABEL else self.operators.get(label, self.default)
+        if label in (UNSURE_LABEL, UNREADABLE_LABEL):
+            return "label"
+        return self.operators.get(label, self.default)
 
     def is_person(self, label: str) -> bool:
         return bool(_PEOPLE.search(label.upper())) if self.people is None else label in self.people
@@ -202,6 +214,11 @@ class Profile(_Table):
     @property
     def shifts(self) -> bool:
         return "shift" in self._used
+
+    @property
+    def changes_dates(self) -> bool:
+        """Then a day or a month that stays would give away what the others hide."""
+        return self.shifts or "year" in self._used
 
     @property
     def _used(self) -> set[str]:

@@ -5,20 +5,32 @@ and a subject, and the profile's lists. docs/redacting.md gives the order of pre
 """
 
 import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from secfedner.data.view import reading_view
+from secfedner.redact.certainty import Certainty
+from secfedner.redact.dates.calendar import calendar_for
+from secfedner.redact.decoding import Decoded, decoded
 from secfedner.redact.finder import PlacedTexts, is_full
-from secfedner.redact.lexicon import Entry, Lexicon, Words, whole, with_parts
+from secfedner.redact.lexicon import Entry, Lexicon, Words, whole
+from secfedner.redact.measurements import is_measurement
 from secfedner.redact.memory import PhraseMemory
-from secfedner.redact.profile import SUBJECT_LABEL, Profile
-from secfedner.redact.spans import Detection, Record, Scan, merged, outside, ranges_of
+from secfedner.redact.phrases import id_entries, known_entries, repeats_of
+from secfedner.redact.profile import UNREADABLE_LABEL, Profile
+from secfedner.redact.spans import (
+    Detection,
+    Record,
+    Scan,
+    in_stored,
+    merged,
+    outside,
+    ranges_of,
+)
 
 ScanAll = Callable[[Iterable[PlacedTexts]], Iterator[list[Scan]]]
-# A shorter id or phrase would match measurements and ordinary words.
-_LEAST_LETTERS = 4
 # A doubt about these alone would only clutter the text.
 _MARKS = " .,;:()"
+_DAY_AND_MONTH = re.compile(r"\d\d?[./]\d\d?|\d\d? ?[^\W\d]+")
 
 
 def with_scans(records: Iterable[Record], find_all: ScanAll) -> Iterator[tuple[Record, list[Scan]]]:
@@ -46,41 +58,59 @@ class Recognisers:
     """`learn` from all of a subject's records first, and then ask for the `spans` of each."""
 
     def __init__(self, profile: Profile) -> None:
-        self._profile = profile
+        self._profile, self._certainty = profile, Certainty(profile)
         listed = ((v, each.label) for each in profile.words for v in each.values)
         self._lists = Lexicon(entry for pair in listed for entry in whole(*pair, "list"))
         self._allowed = Lexicon(e for value in profile.allow.values for e in whole(value, "", ""))
         self.memory = PhraseMemory()
 
     def learn(self, record: Record, scans: Sequence[Scan]) -> None:
-        if scope := _scope(record):
-            self.memory.add(scope, self._entries(record, scans))
-
-    def learnt_for(self, records: Iterable[Record]) -> dict[str, bytes]:
-        """All that another process must give to `memory.use` to find the spans of these records."""
-        return self.memory.packed(filter(None, set(map(_scope, records))))
+        if record.scope:
+            self.memory.add(record.scope, self._entries(record, scans))
 
     def spans(self, record: Record, scans: Sequence[Scan]) -> list[list[Detection]]:
         """For each text, in order and apart."""
-        if scope := _scope(record):
-            lexicon = self.memory.lexicon(scope)
+        if record.scope:
+            lexicon = self.memory.lexicon(record.scope)
         else:
             lexicon = Lexicon(sorted(set(self._entries(record, scans))))
         return [self._of_text(*each, lexicon) for each in zip(record.texts, scans, strict=True)]
 
-    def _of_text(self, text: str, scan: Scan, lexicon: Lexicon) -> list[Detection]:
+    def _of_text(self, stored: str, scan: Scan, lexicon: Lexicon) -> list[Detection]:
+        shown = decoded(stored)
+        spans = _as_shown(scan.spans, shown)
         if scan.is_reviewed:
-            return merged(text, filter(self._is_replaced, scan.spans))
-        found, allowed = list(scan.spans), []
+            found = self._certainty.merged(shown.text, list(filter(self._is_replaced, spans)))
+        else:
+            found = self._with_phrases(shown.text, spans, lexicon)
+        if shown.is_plain and not shown.unreadable:
+            return found
+        hidden = [Detection(*each, UNREADABLE_LABEL, "pattern") for each in shown.unreadable]
+        return merged(stored, in_stored(found, shown) + hidden)
+
+    def _with_phrases(self, text: str, spans: list[Detection], lexicon: Lexicon) -> list[Detection]:
+        found, allowed = list(spans), []
         if lexicon or self._lists or self._allowed:
             words = Words.of(text)
-            found += [*lexicon.find(words), *self._lists.find(words)]
+            found += [s for s in lexicon.find(words) if not is_measurement(text, s.start, s.end)]
+            found += [*self._known_dates(text, lexicon), *self._lists.find(words)]
             allowed = list(self._allowed.find(words))
-        firm = merged(text, self._firm(text, found, allowed))
+        firm = self._certainty.merged(text, list(self._firm(text, found, allowed)))
         # Doubts only ever add, so that a higher `recall` never leaves more.
         taken, doubts = ranges_of([*firm, *allowed]), (s for s in found if s.source == "doubt")
         rest = merged(text, (part for span in doubts for part in outside(text, span, taken)))
         return sorted(firm + [s for s in rest if text[s.start : s.end].strip(_MARKS)])
+
+    def _known_dates(self, text: str, lexicon: Lexicon) -> Iterator[Detection]:
+        for expression in calendar_for(self._profile.locale).find(text) if lexicon.dates else ():
+            for date in expression.dates:
+                for reading in date.readings:
+                    values = expression.values(date) | reading
+                    for entry in lexicon.dates.get((values.get("month"), values.get("day")), ()):
+                        year = int(entry.phrase.split()[0])
+                        # Two digits do not give the century.
+                        if values.get("year", year) % 100 == year % 100:
+                            yield entry.at(expression.start, expression.end)
 
     def _firm(
         self, text: str, spans: Iterable[Detection], allowed: list[Detection]
@@ -98,38 +128,33 @@ class Recognisers:
     def _entries(self, record: Record, scans: Sequence[Scan]) -> Iterator[Entry]:
         if self._profile.nets.known:
             for value, label in record.known:
-                yield from with_parts(value, label, "known")
+                yield from known_entries(value, label, self._profile)
             yield from id_entries(record.subject or "")
         if self._profile.nets.repeats:
-            for text, own in zip(record.texts, scans, strict=True):
-                allowed = list(self._allowed.find(Words.of(text))) if self._allowed else []
-                seeds = {
-                    (text[s.start : s.end], s.label) for s in self._firm(text, own.spans, allowed)
-                }
-                for value, label in sorted(seeds):
-                    yield from repeats_of(value, label, is_person=self._profile.is_person(label))
+            for stored, scan in zip(record.texts, scans, strict=True):
+                shown = decoded(stored)
+                yield from self._repeats(shown.text, _as_shown(scan.spans, shown))
+
+    def _repeats(self, text: str, spans: list[Detection]) -> Iterator[Entry]:
+        allowed = list(self._allowed.find(Words.of(text))) if self._allowed else []
+        seeds = {
+            (text[span.start : span.end], span.label, self._certainty.stands_alone(text, span))
+            for span in self._firm(text, spans, allowed)
+            if _is_worth_seeking(text, span)
+        }
+        for value, label, is_sure in sorted(seeds):
+            for entry in repeats_of(value, label, is_person=self._profile.is_person(label)):
+                yield entry if is_sure else entry._replace(is_sure=False)
 
 
-def id_entries(subject: str) -> Iterator[Entry]:
-    if sum(map(str.isalnum, subject)) >= _LEAST_LETTERS:
-        yield from whole(subject, SUBJECT_LABEL, "known")
+def _is_worth_seeking(text: str, span: Detection) -> bool:
+    """Only the words around it made 3/14 a date. Elsewhere it may be a count."""
+    return span.source != "pattern" or not _DAY_AND_MONTH.fullmatch(text, span.start, span.end)
 
 
-def repeats_of(value: str, label: str, *, is_person: bool) -> Iterator[Entry]:
-    """What is sought elsewhere, once this value has been found."""
-    if not value.isprintable():
-        value = reading_view(value).text
-    if is_person:
-        yield from with_parts(value, label, "repeat")
-    elif sum(map(str.isalnum, value)) >= _LEAST_LETTERS:
-        # "Reading" is a town, but "reading" is not.
-        needs_capital = value.isalpha() and value[0].isupper()
-        for entry in whole(value, label, "repeat"):
-            yield entry._replace(needs_capital=needs_capital)
-
-
-def _scope(record: Record) -> str | None:
-    """The records that share their names: a subject's, or the parts of one long file."""
-    if record.subject:
-        return f"subject {record.subject}"
-    return f"file {record.place}" if record.own else None
+def _as_shown(spans: Iterable[Detection], shown: Decoded) -> list[Detection]:
+    if shown.is_plain:
+        return list(spans)
+    readable = (span for span in spans if span.label != UNREADABLE_LABEL)
+    placed = (Detection(*shown.place(span.start, span.end), *span[2:]) for span in readable)
+    return [span for span in placed if span.start < span.end]

@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from secfedner.data.view import reading_view
-from secfedner.redact.dates import Calendar
-from secfedner.redact.lexicon import Entry, fold, whole, with_parts
+from secfedner.redact.dates.calendar import calendar_for
+from secfedner.redact.dates.expressions import Expression
+from secfedner.redact.dates.tokens import COMPACT
+from secfedner.redact.decoding import decoded
+from secfedner.redact.lexicon import Entry, fold, whole
 from secfedner.redact.operators import shown_as_it_is
-from secfedner.redact.profile import Profile
-from secfedner.redact.recognisers import repeats_of
+from secfedner.redact.phrases import is_filler, known_entries, repeats_of
+from secfedner.redact.profile import UNREADABLE_LABEL, Profile
 from secfedner.redact.spans import Record, Scan
-from secfedner.vocab.patterns import LANGUAGES, PatternRecognisers
 
 _DIGIT = re.compile(r"\d")
-# The date net is made for prose. Databases also write 20210203, 202102031230 and 14MAY2021.
-_COMPACT = re.compile(r"(?<![\d.])((?:19|20)\d\d)(\d\d)(\d\d)(?:\d\d){0,3}(?!\d)")
-_FUSED = re.compile(r"(?<!\d)\d\d?[ /-]?[^\W\d_]{3,10}[ /-]?(?:\d{4}|\d\d)(?!\d)")
+_COMPACT = re.compile(rf"(?<![\d.]){COMPACT}(?!\d)")
 # A measurement such as 20.21 is not the year 2021, nor 1850.5 a month.
 DECIMAL = re.compile(r"-?\d+[.,]\d+")
 _NUMBER = re.compile(r"\d(?:[ ().-]{0,2}\d){4,}")
@@ -38,33 +38,26 @@ class Dates:
     """Finds dates by what they mean, since a column seldom spells one as a note does."""
 
     def __init__(self, locale: str | None) -> None:
-        # A database's dates are often in English, whatever the notes' language is.
-        locales = (locale, "en") if locale else ("en_GB", *LANGUAGES)
-        self._calendars = list(map(Calendar, locales))
-        self._nets = PatternRecognisers((), locales)
+        self._calendar = calendar_for(locale)
         self.of = lru_cache(_REMEMBERED)(self._of)
 
     def _of(self, text: str) -> frozenset[str]:
         """Each reading of each date, like 2021-02-03. A year or a day that is not given is 0."""
         if not _DIGIT.search(text):
             return frozenset()
-        pieces = {text[start:end] for net, (start, end) in self._nets.find(text) if net == "date"}
-        pieces.update("-".join(parts) for parts in _COMPACT.findall(text))
-        pieces.update(_FUSED.findall(text))
-        if len(text) <= _DATE_CHARACTERS:
-            pieces.add(text)
-        return frozenset(day for piece in pieces for day in self._readings(piece))
+        found = self._calendar.find(text)
+        pieces = _COMPACT.findall(text) + ([text] if len(text) <= _DATE_CHARACTERS else [])
+        found += [expression for piece in pieces for expression in self._calendar.read(piece)]
+        return frozenset(day for expression in found for day in _days_of(expression))
 
-    def _readings(self, text: str) -> Iterator[str]:
-        for calendar in self._calendars:
-            date = calendar.read(text)
-            if date is None or "month" not in date.places:
-                continue
-            has_named_month = not date.pieces[date.places["month"]].isdigit()
+
+def _days_of(expression: Expression) -> Iterator[str]:
+    for date in expression.dates:
+        for reading in date.readings if date.form != "run" else ():
+            values = expression.values(date) | reading
             # "12/5" and "1.10" are measurements.
-            if date.year or has_named_month:
-                month, day = date.values["month"], date.values.get("day", 0)
-                yield f"{date.year or 0:04}-{month:02}-{day:02}"
+            if "month" in values and len(values) > 1 and ("year" in values or date.form == "named"):
+                yield f"{values.get('year', 0):04}-{values['month']:02}-{values.get('day', 0):02}"
 
 
 def numbers_in(text: str) -> Iterator[str]:
@@ -88,12 +81,15 @@ def removed_from(
     among one person's values. Among everybody's, some word would match by chance.
     """
     for value, label in record.known:
-        if not shown_as_it_is(value, label, profile):
-            yield from with_parts(value, label, "known")
+        if not (shown_as_it_is(value, label, profile) or is_filler(value)):
+            yield from (
+                each for each in known_entries(value, label, profile) if each.match != "date"
+            )
             yield from _days_or_numbers(value, label, dates)
     for text, own in zip(record.texts, scans, strict=True):
-        for span in own.spans:
-            value = reading_view(text[span.start : span.end]).text
+        shown = decoded(text)
+        for span in (each for each in own.spans if each.label != UNREADABLE_LABEL):
+            value = reading_view(shown.shown(span.start, span.end)).text
             if span.source == "doubt":
                 # Its label is unreliable, so it is not cut into the parts of a name.
                 for entry in repeats_of(value, span.label, is_person=False):

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from secfedner.data.rewriting import edited
 from secfedner.data.tokenise import Offsets
-from secfedner.data.view import Edit
+from secfedner.data.view import Edit, View
 
 # Where spans of one length overlap, the label comes from the earliest of these.
 SOURCES = ("review", "known", "model", "pattern", "list", "repeat", "doubt")
+# The least confidence of a sure span, and the confidence that a rule gives one that is not.
+SURE, UNSURE = 0.9, 0.5
 
 
 class Detection(NamedTuple):
@@ -22,6 +24,11 @@ class Detection(NamedTuple):
     label: str
     source: str
     confidence: float = 1.0
+
+    @property
+    def is_unsure(self) -> bool:
+        """It may be no identifier, so it never gets a surrogate or a shifted date."""
+        return self.source == "doubt" or self.confidence < SURE
 
     def fields(self, offset: int = 0) -> dict[str, int | str]:
         """As users get it: with no text."""
@@ -129,6 +136,11 @@ def _goes_on(text: str, last: Detection, span: Detection) -> bool:
         return False
     are_whole = {last.source, span.source} <= {"model", "pattern", "review"}
     return last.label == span.label and not are_whole
+
+
+def in_stored(spans: Iterable[Detection], view: View) -> list[Detection]:
+    """From a view's offsets to those of the text that it shows."""
+    return [Detection(*view.original(span.start, span.end), *span[2:]) for span in spans]
 
 
 def ranges_of(spans: Iterable[Detection]) -> list[Offsets]:

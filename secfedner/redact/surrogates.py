@@ -12,10 +12,9 @@ from typing import NamedTuple
 
 import regex
 
-from secfedner.redact.dates import cased_like
 from secfedner.redact.draws import Draws
 from secfedner.redact.key import Key
-from secfedner.redact.lexicon import PARTICLES, TITLES, fold
+from secfedner.redact.lexicon import PARTICLES, TITLES, cased_like, fold
 from secfedner.redact.memory import Row, ScopeMemory
 from secfedner.redact.originals import SYLLABLES, Original, Parts, letters_of, originals_of
 from secfedner.redact.profile import Profile

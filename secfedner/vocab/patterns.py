@@ -1,13 +1,14 @@
 """The patterns: each checked by a calendar, a numbering plan or a check digit, if it has one.
 
-Redaction removes their matches, and the linear model reads them. A stored model must tag as it did,
-so a new net stays out of `_NETS` in context.py.
+The linear model reads their matches, and a stored model must tag as it did, so they may not change.
+Redaction uses all but the dates, and has wider nets of its own in `redact/nets`.
 """
 
 import datetime
 import ipaddress
 import re
-from collections.abc import Callable, Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
 from importlib import import_module
 
@@ -77,7 +78,7 @@ _DIGITS = re.compile(r"\d(?:[^\d\n]{0,3}+\d){3,}+")
 _GROUPED = re.compile(r"(?:\(?\+ ?|\()?\d++(?:(?:\)? ?[-/] ?|\)? {1,2}\(?|[.()])\d++)*+")
 _GROUP = re.compile(r"(?:\(?\+ ?|\()?(\d+)")
 _THOUSANDS = re.compile(r"\d{1,3}(?:\.\d{3})*\.\d00")
-_PHONE_CUE = re.compile(
+PHONE_CUE = re.compile(
     r"(?i)\b(?:t[eé]l\w*|tfno|tlf\w*|\w*phone|fax|m[oó][bv]il\w*|cell)"
     r"(?:\W{1,2}(?:n[or\u00ba]|number))?\W{0,4}\Z"
 )
@@ -95,31 +96,38 @@ class PatternRecognisers:
     """Finds addresses, dates, telephone numbers and ids by their form."""
 
     def __init__(self, regions: tuple[str, ...], locales: tuple[str, ...]) -> None:
-        """`regions` are those of the telephone numbers, and `locales` those of the months."""
+        """`regions` are those of the telephone numbers, and `locales` those of the months.
+
+        With no locale, no date is sought.
+        """
         self._regions, self._months = regions, _month_names(locales)
 
     def find(self, text: str) -> list[tuple[str, Offsets]]:
         """Each match, after the name of its net. They may overlap."""
         text = text.translate(_PLAIN) if _TYPESET.search(text) else text
-        matches = [("email", at) for at in _emails(text)] + [("url", at) for at in _urls(text)]
-        matches += [("encoded", match.span()) for match in _UUENCODED.finditer(text)]
-        if max(map(len, text.split()), default=0) >= 60:
-            matches += [("encoded", match.span()) for match in _BASE64.finditer(text)]
-        if _TWO_COLONS.search(text):
-            matches += [("ip", at) for at in _valid(_IP_V6, _is_address, text, 0, len(text))]
-        for start, end in _numeric_stretches(text):
-            matches += self._numbers(text, start, end)
-        return matches
+        return addresses(text) + list(self.numbers(text))
 
-    def _numbers(self, text: str, start: int, end: int) -> Iterator[tuple[str, Offsets]]:
+    def numbers(self, text: str, dates: Sequence[Offsets] = ()) -> Iterator[tuple[str, Offsets]]:
+        """No number is sought in `dates`, which the caller has found. They are in order."""
+        if _TWO_COLONS.search(text):
+            yield from (("ip", at) for at in _valid(_IP_V6, _is_address, text, 0, len(text)))
+        for start, end in _numeric_stretches(text):
+            first, after = (bisect_left(dates, (edge, 0)) for edge in (start, end))
+            yield from self._numbers(text, start, end, dates[max(first - 1, 0) : after])
+
+    def _numbers(
+        self, text: str, start: int, end: int, dates: Sequence[Offsets]
+    ) -> Iterator[tuple[str, Offsets]]:
         """What a stricter net has taken, or would take if it were on, is no telephone number."""
         taken = [("ip", at) for at in _valid(_IP_V4, _is_address, text, start, end)]
         taken += [("iban", at) for at in _ibans(text, start, end)]
-        taken += [("date", m.span()) for m in _DATE.finditer(text, start, end) if _is_date(m)]
-        taken += [("date", at) for at in self._spelt_dates(text, start, end)]
+        if self._months:
+            taken += [("date", m.span()) for m in _DATE.finditer(text, start, end) if _is_date(m)]
+            taken += [("date", at) for at in self._spelt_dates(text, start, end)]
         yield from taken
         rest = list(text[start:end])
-        for _, (first, after) in taken:
+        inside = [(max(a, start), min(b, end)) for a, b in dates if b > start]
+        for first, after in [*(at for _, at in taken), *inside]:
             rest[first - start : after - start] = "\0" * (after - first)
         left = "".join(rest)
         if sum(map(str.isdigit, left)) < 6:
@@ -127,7 +135,7 @@ class PatternRecognisers:
         for pattern, is_valid in _IDS if _ANY_ID.search(text, start, end) else ():
             yield from (("id", at) for at in _valid(pattern, is_valid, text, start, end))
         for run in _GROUPED.finditer(left):
-            has_cue = len(run[0]) > 5 and _PHONE_CUE.search(
+            has_cue = len(run[0]) > 5 and PHONE_CUE.search(
                 left, max(run.start() - 20, 0), run.start()
             )
             for net, first, after in self._in_groups(run[0], bool(has_cue)):
@@ -155,6 +163,15 @@ class PatternRecognisers:
                     first = last
                     break
             first += 1
+
+
+def addresses(text: str) -> list[tuple[str, Offsets]]:
+    """E-mail and web addresses, and encoded files."""
+    matches = [("email", at) for at in _emails(text)] + [("url", at) for at in _urls(text)]
+    matches += [("encoded", match.span()) for match in _UUENCODED.finditer(text)]
+    if max(map(len, text.split()), default=0) >= 60:
+        matches += [("encoded", match.span()) for match in _BASE64.finditer(text)]
+    return matches
 
 
 @cache

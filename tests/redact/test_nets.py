@@ -8,7 +8,7 @@ import pytest
 from secfedner import Document, InputError, Redactor, Tagger
 from secfedner.data.rewriting import edited
 from secfedner.data.subjects import spelt
-from secfedner.redact.finder import Patterns
+from secfedner.redact.nets.patterns import Patterns
 from secfedner.redact.profile import Profile
 from secfedner.redact.recognisers import Recognisers
 from secfedner.redact.spans import Detection, Record, Scan, merged

@@ -1,0 +1,85 @@
+"""Whether numbers that have a date's form are a date, and no dose, score or fraction."""
+
+import re
+
+from secfedner.redact.dates.forms import WrittenDate
+from secfedner.redact.dates.sentence import Sentence, Verdict, cue, sure_if, unsure_if
+from secfedner.redact.measurements import could_be_regimen
+
+# Other cues, such as "from" and "since", also stand before 2/7 for two days.
+_DAY_CUE = cue("on|dated|date|dob|el|día|fecha|am|vom|zum|le")
+_GERMAN_CUE = cue("am|vom|zum|bis|seit|ab|den")
+# "On 1/2 strength feeds", "on 2/3 occasions".
+_COUNTED = re.compile(
+    r"(?i) ?(?:(?:of|ns|sides?|limbs?|hx|de|mm|cm|l)\b|strength|dose|normal|saline|occasion|nodes"
+    r"|cores|samples|bottles|pack|ppd|day|night|week|month|h/o|history|course|scale|pain|murmur"
+    r"|tab|mg|ml)"
+)
+# What scores, fractions and lengths of time are out of.
+_DENOMINATORS = {2, 3, 4, 5, 6, 7, 10, 12, 15, 20, 24, 30}
+
+
+def of_numbers(date: WrittenDate, sentence: Sentence, has_locale: bool) -> Verdict:
+    """For a date with a year."""
+    if sentence.is_a_measurement:
+        return Verdict.NO_DATE
+    if date.form == "run":
+        return unsure_if(date.readings)
+    if date.form == "compact":
+        has_time = len(date.tokens[-1].text) > 8 or sentence.precedes("T")
+        is_date = date.readings and (has_time or sentence.has_a_cue)
+        return Verdict.SURE if is_date else Verdict.NO_DATE
+    if "day" not in date.fields:
+        return _of_month_and_year(date)
+    if not date.readings:
+        # A slip such as 31/02/2021 still tells nearly all.
+        small, large = sorted(int(date.written[name].text) for name in ("day", "month"))
+        return unsure_if(not date.has_short_year and 1 <= small <= 12 and large <= 31)
+    if not date.has_short_year:
+        return sure_if(date.kinds != "D D y" or sentence.has_a_cue)
+    is_far_fetched = date.fields[0] == "year" and (date.is_in_other_order or not has_locale)
+    if is_far_fetched and not _is_padded(date):
+        return Verdict.NO_DATE
+    return _of_three_small_numbers(date, sentence)
+
+
+def _of_three_small_numbers(date: WrittenDate, sentence: Sentence) -> Verdict:
+    if _is_padded(date) or "weekday" in date.written or sentence.has_a_time:
+        return Verdict.SURE
+    if sentence.is_clinical:
+        return Verdict.UNSURE
+    is_regimen = could_be_regimen([int(date.written[name].text) for name in date.fields])
+    if "-" in date.kinds:
+        # A patient is also "on 10-5-10".
+        return sure_if(not is_regimen and (sentence.has_a_cue or sentence.stands_first))
+    return sure_if(not is_regimen or sentence.has_a_cue or sentence.stands_first)
+
+
+def _of_month_and_year(date: WrittenDate) -> Verdict:
+    is_usual = "/" in date.kinds or date.kinds == "y-D" or _is_padded(date)
+    if not (date.readings and is_usual):
+        return Verdict.NO_DATE
+    year, month = date.values["year"], date.values["month"]
+    is_a_winter = date.fields[0] == "year" and (year + 1) % 100 == month
+    is_a_dilution = year % 100 == 0 and not _is_padded(date)
+    return sure_if(not (is_a_winter or is_a_dilution))
+
+
+def of_day_and_month(date: WrittenDate, sentence: Sentence) -> Verdict:
+    """For 3/14, which is far more often a score or a fraction."""
+    if not date.readings or sentence.is_a_measurement or sentence.precedes(_COUNTED):
+        return Verdict.NO_DATE
+    if "." in date.kinds:
+        has_cue = sentence.follows(_GERMAN_CUE) or (date.kinds == "D.D" and _is_padded(date))
+        return unsure_if(sentence.precedes(r"\.") and has_cue)
+    if _is_padded(date) or "weekday" in date.written:
+        return Verdict.SURE
+    is_fraction = int(date.written[date.fields[1]].text) in _DENOMINATORS
+    if sentence.follows(_DAY_CUE) or (sentence.has_a_cue and not is_fraction):
+        return sure_if(not is_fraction)
+    return unsure_if(sentence.has_a_time or (sentence.stands_first and sentence.precedes(":")))
+
+
+def _is_padded(date: WrittenDate) -> bool:
+    """No measurement has a leading zero."""
+    return any(date.written[name].text[0] == "0" for name in date.fields)

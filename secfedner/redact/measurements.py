@@ -1,0 +1,110 @@
+"""Doses, scores, pressures and counts, which stay in a note whatever took them for an identifier.
+
+A number before a unit, or after a measurement's name, is a measurement.
+"""
+
+import re
+from collections.abc import Sequence
+
+import regex
+
+from secfedner.redact.word_lists import any_of
+
+_REACH = 80
+_NUMBER = r"(?:[1-9]\d{0,2}(?:[.,]\d{3})+|[1-9]\d*|0)(?:[.,]\d{1,3})?"
+_VALUE = re.compile(_NUMBER)
+_BETWEEN_VALUES = re.compile(r" ?[-/\u2013] ?|[,;]? +")
+_DIGITS = re.compile(r"\d(?:.*\d)?")
+_RUN_BEFORE = regex.compile(r"(?:\d+[-/.,\u2013]?)*\Z", regex.REVERSE)
+_RUN_AFTER = re.compile(r"(?:[-/.,\u2013]?\d+)*")
+# In "3/2/21 mg 2.1" the letters name what was measured.
+_UNIT = re.compile(rf" ?{any_of('units')}(?:(?<=[^a-zA-Z])|(?<=/mm)|(?![^\W_]|-\w|:| \d+[.,]\d))")
+_MORE_VALUES = re.compile(r"(?:,? +[1-9]\d{0,2}(?!\d))*")
+_EARLIER_VALUES = r"(?:[1-9]\d{0,2}(?:[./]\d{1,3})?(?:[,;]? {1,3}| (?:and|y|und|et) )){0,12}"
+_NAME = regex.compile(
+    rf"(?i)\b(?:(?<measure>{any_of('measures')})|(?<count>{any_of('counts')})"
+    rf"|(?<score>{any_of('scores')}))(?: {any_of('links')}){{0,3}}[ \t:=]{{1,4}}"
+    rf"{_EARLIER_VALUES}\Z",
+    regex.REVERSE,
+)
+_CLINICAL_WORD = regex.compile(
+    rf"(?i)\b{any_of('measures', 'counts', 'scores', 'dosing')}\b[^.;\n]{{0,40}}\Z", regex.REVERSE
+)
+_PRESSURES = re.compile(r"(?:(?:[12]\d\d|[7-9]\d)/(?:1[0-4]\d|[3-9]\d)(?:[,;]? +|\Z)){2,}")
+_PRESSURE_NAME = re.compile(r"(?i)bp|ta|rr|.*(?:press|tensi|presi|druck).*")
+_USUAL_SCALES = {3, 4, 5, 6, 10, 15, 20, 21, 27, 30, 100}
+_YEARS = range(1900, 2100)
+
+
+def is_measurement(text: str, start: int, end: int) -> bool:
+    """Whether the stretch holds nothing but a measurement's values, with its name or its unit."""
+    digits = _DIGITS.search(text, start, end) if end - start <= _REACH else None
+    if digits is None:
+        return False
+    before = _RUN_BEFORE.search(text, max(digits.start() - _REACH, 0), digits.start())
+    after = _RUN_AFTER.match(text, digits.end())
+    first, last = before.start() if before else start, after.end() if after else end
+    written = text[first:last]
+    values = _BETWEEN_VALUES.split(written)
+    if not all(map(_VALUE.fullmatch, values)) or _has_a_year(values, written):
+        return False
+    unit = _unit_after(text, last, values, written)
+    name = _NAME.search(text, max(first - _REACH, 0), first)
+    if name and not _suits(name, values, written):
+        name = None
+    if not (unit or name or _PRESSURES.fullmatch(written)):
+        return False
+    rest = text[start : name.start() if name else first] + text[unit.end() if unit else last : end]
+    return not any(map(str.isalpha, rest))
+
+
+def is_in_clinical_clause(text: str, start: int, end: int) -> bool:
+    """Whether a unit follows the stretch, or a measurement is named shortly before it."""
+    return bool(
+        _UNIT.match(text, end) or _CLINICAL_WORD.search(text, max(start - _REACH, 0), start)
+    )
+
+
+def could_be_regimen(numbers: Sequence[int]) -> bool:
+    """A day's doses and a test's scores are alike, small or round. A date's parts seldom are."""
+    is_round = all(number % 5 == 0 for number in numbers)
+    return is_round or max(numbers) <= max(12, 3 * min(numbers))
+
+
+def _has_a_year(values: Sequence[str], written: str) -> bool:
+    """As in 3/2/2021. But 50/2000 and 1000-2000 are doses."""
+    is_short = [len(value) <= 2 and value.isdigit() for value in values]
+    has_year = any(value.isdigit() and int(value) in _YEARS for value in values)
+    return has_year and " " not in written and sum(is_short) >= 2
+
+
+def _unit_after(text: str, end: int, values: Sequence[str], written: str) -> re.Match[str] | None:
+    if " " in written and "/" not in written and "-" not in written:
+        if max(map(len, values)) > 3:
+            return None
+        more = _MORE_VALUES.match(text, end)
+        end = more.end() if more else end
+    is_short_date = re.fullmatch(r"\d\d?/\d\d?/\d\d", written)
+    if is_short_date and not could_be_regimen(list(map(int, values))):
+        return None
+    unit = _UNIT.match(text, end)
+    # A lone letter after a long number may be its check letter.
+    is_check_letter = unit and unit[0].strip() in ("E", "u", "l", "g") and len(values[-1]) > 5
+    return None if is_check_letter else unit
+
+
+def _suits(name: regex.Match[str], values: Sequence[str], written: str) -> bool:
+    """Whether the values are such as that name is followed by. A date may follow it too."""
+    wholes = [int(re.split("[.,]", value)[0]) for value in values]
+    if name["count"]:
+        is_list = "/" not in written and "-" not in written
+        return is_list and all(whole < 10**8 and whole not in _YEARS for whole in wholes)
+    if max(wholes) > 999:
+        return False
+    if "/" not in written and "-" not in written:
+        return True
+    if name["score"]:
+        is_out_of = len(wholes) == 2 and wholes[0] <= wholes[1] and wholes[1] in _USUAL_SCALES
+        return is_out_of or max(wholes) <= 10
+    is_pressure = _PRESSURE_NAME.fullmatch(name["measure"]) and len(wholes) % 2 == 0
+    return bool(is_pressure) or min(wholes) > 31

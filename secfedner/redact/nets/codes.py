@@ -1,0 +1,112 @@
+"""Record, plan and device numbers: by the word before them, their heading, or their form."""
+
+import re
+from collections.abc import Iterator
+
+import regex
+
+from secfedner.data.tokenise import Offsets
+from secfedner.redact.measurements import is_measurement
+from secfedner.redact.word_lists import any_of
+
+_NUMBER_WORD = r"(?:number|num|nbr|no|nr|n[º°]|nummer|numéro|número|code|id|identifier|\#)"
+_CUE = (
+    rf"\b(?:(?<strong>{any_of('id_cues')})|{any_of('weak_id_cues')})"
+    rf"(?<numbered>[ ._-]{{0,2}}{_NUMBER_WORD}){{0,2}}\.?"
+)
+_BEFORE = regex.compile(
+    rf"(?i){_CUE}(?: (?:is|was|of))?(?<gap>[\s:=#|*\"'(\[-]{{0,12}})\Z", regex.REVERSE
+)
+_HEADING = regex.compile(rf"(?i)[\s*]*(?:[\p{{L}}'.]+ ){{0,2}}{_CUE}[\s*:]*")
+_THREE_DIGITS = re.compile(r"\d(?:[A-Za-z /-]{0,6}+\d){2,}+")
+_WORD_START = regex.compile(r"[A-Za-z0-9/(-]{0,30}\Z", regex.REVERSE)
+_CODE = re.compile(
+    r"(?:\(\d\d\)[A-Za-z0-9]++)++"  # a device's UDI
+    r"|(?:[A-Z]{1,4} (?=\d))?[A-Za-z0-9]++(?:[-/.][A-Za-z0-9]++)*+(?: \d{2,5}+(?![\w/:-]|[.,]\d))*"
+)
+_PREFIX = regex.compile(r"\b[A-Z]{1,4} \Z", regex.REVERSE)
+_QUANTITY = re.compile(
+    r"(?i)[\d./x-]+-?(?:m[gml]|mcg|[ck]m|k?g|iu|units?|yo[mf]?|y/o|years?.*|lead|day|hrs?|[ap]m)"
+    r"|\d+\.\d\d?|\d\d?/\d\d?(?:/\d{2,4})?|\d{2,3}/\d{2,3}"
+)
+_YEAR_OR_TIME = re.compile(r"(?:19|20)\d\d|[0-2]\d[03]0")
+# These forms are ids whatever their check digits: a UUID, a MAC address, a US social security
+# number, a British national insurance number, a Medicare number, and a card with stops in it.
+_SHAPE = re.compile(
+    r"(?<![\w-])(?:[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+    r"|(?=[\d:]*[a-fA-F])(?:[0-9a-fA-F]{2}:){5}[0-9a-fA-F]{2}|\d{3}-\d\d-\d{4}"
+    r"|[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]|\d[A-Z][A-Z\d]\d-[A-Z][A-Z\d]\d-[A-Z]{2}\d\d"
+    r"|\d{4}(?:\.\d{4}){3})(?![\w-])"
+)
+_SHAPE_SIGN = re.compile(r"\d(?:\w*-\w+-\w|\w?:\w\w:\w\w:|\d ?\d\d ?\d\d ?[A-D]|\d{3}\.\d{4}\.)")
+_CELL = re.compile(r"[^\t|]+|(?<=[\t|])(?=[\t|])")
+_LINE = re.compile(r"[^\r\n]+")
+_REACH = 60
+
+
+def codes(text: str) -> Iterator[Offsets]:
+    done = 0
+    for digits in _THREE_DIGITS.finditer(text):
+        if digits.start() >= done:
+            code = _code_after_a_cue(text, digits.start())
+            if code:
+                done = code[1]
+                yield code
+    done = 0
+    for sign in _SHAPE_SIGN.finditer(text):
+        for shape in _SHAPE.finditer(text, max(sign.start() - 36, done), sign.end() + _REACH):
+            done = shape.end()
+            yield shape.span()
+    if "\t" in text or "|" in text:
+        yield from _codes_under_headings(text)
+
+
+def _code_after_a_cue(text: str, digit: int) -> Offsets | None:
+    word = _WORD_START.search(text, max(digit - 30, 0), digit)
+    start = word.start() if word else digit
+    prefix = _PREFIX.search(text, max(start - 6, 0), start)
+    # The cue may be fused with its code, as in MRN48213, or letters may begin the code.
+    for first in dict.fromkeys((start, digit, prefix.start() if prefix else start)):
+        cue = _BEFORE.search(text, max(first - _REACH, 0), first)
+        code = _CODE.match(text, first, first + 2 * _REACH) if cue else None
+        if cue and code and _is_a_code(text, code, cue):
+            return code.span()
+    return None
+
+
+def _is_a_code(text: str, code: re.Match[str], cue: regex.Match[str]) -> bool:
+    digits, word = sum(map(str.isdigit, code[0])), code[0].partition(" ")[0]
+    first_word_end = code.start() + len(word)
+    if (
+        digits < 3
+        or _QUANTITY.fullmatch(word)
+        or is_measurement(text, code.start(), first_word_end)
+    ):
+        return False
+    gap = cue.groupdict().get("gap") or ""
+    if cue["numbered"] or "#" in gap:
+        return True
+    if _YEAR_OR_TIME.fullmatch(code[0]):
+        return bool(cue["strong"]) and ":" in gap
+    if cue["strong"]:
+        return len(code[0]) >= 4 or ":" in gap
+    # After an everyday word, a round number or a row of numbers is more likely a dose.
+    is_dose = word.endswith("000") or re.fullmatch(r"\d{1,4}(?:-\d{1,4})+", word)
+    return len(word) >= 5 and "\n" not in gap and not is_dose
+
+
+def _codes_under_headings(text: str) -> Iterator[Offsets]:
+    """In a table whose cells are apart by tabs or bars."""
+    headings: dict[int, regex.Match[str]] = {}
+    for line in _LINE.finditer(text):
+        cells = list(_CELL.finditer(text, *line.span()))
+        if len(cells) < 2:
+            headings = headings if line[0].isspace() else {}
+        elif not any(map(str.isdigit, line[0])):
+            found = (_HEADING.fullmatch(cell[0][:_REACH]) for cell in cells)
+            headings = {at: cue for at, cue in enumerate(found) if cue} or headings
+        else:
+            for at, cue in headings.items():
+                code = _CODE.search(text, *cells[at].span()) if at < len(cells) else None
+                if code and code[0] == cells[at][0].strip() and _is_a_code(text, code, cue):
+                    yield code.span()

@@ -1,0 +1,99 @@
+"""All the nets that a profile has on, and its own patterns, over one text."""
+
+import re
+from collections.abc import Iterator
+
+import regex
+
+from secfedner.data.tokenise import Offsets
+from secfedner.errors import InputError
+from secfedner.redact.ages import old_ages
+from secfedner.redact.dates.calendar import UNREAD_DATES, calendar_for
+from secfedner.redact.dates.expressions import Expression
+from secfedner.redact.dates.shifting import tells_an_old_age, years_of
+from secfedner.redact.measurements import is_in_clinical_clause, is_measurement
+from secfedner.redact.nets.addresses import disguised_emails, handles, postcodes
+from secfedner.redact.nets.codes import codes
+from secfedner.redact.nets.telephones import telephones
+from secfedner.redact.profile import Profile
+from secfedner.redact.spans import UNSURE, Detection
+from secfedner.vocab.patterns import PHONE_CUE, REGIONS, PatternRecognisers, addresses
+
+_PATTERN_SECONDS = 20
+# Each stands for one character, so offsets hold.
+_TYPESET = re.compile("[\u2010-\u2015\u2212\u2019\u02bc\xa0\u2007\u2009\u202f]")
+_PLAIN = dict.fromkeys("\u2019\u02bc", "'") | dict.fromkeys("\xa0\u2007\u2009\u202f", " ")
+# In these scripts a number has no space around it.
+_SPACELESS = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+_ROW_OF_VALUES = re.compile(r"[1-9]\d{1,2}(?:[ /-][1-9]\d{1,2})+|[1-9]\d*000")
+
+# A net's name, where it has matched, and whether that can be nothing else.
+_Match = tuple[str, Offsets, bool]
+
+
+class Patterns:
+    """The profile's own patterns, and the built-in nets that it has on."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._profile, self._calendar = profile, calendar_for(profile.locale)
+        self._checked = PatternRecognisers(
+            (profile.locale[-2:],) if profile.locale else REGIONS, ()
+        )
+        self._own = [(regex.compile(each.regex), each.label) for each in profile.patterns]
+
+    def find(self, text: str, place: str) -> list[Detection]:
+        found = list(self._own_matches(text, place))
+        plain = _TYPESET.sub(lambda mark: _PLAIN.get(mark[0], "-"), text)
+        for net, (start, end), is_sure in self._matches(plain):
+            label = self._profile.nets.label(net)
+            if label:
+                found.append(Detection(start, end, label, "pattern", 1.0 if is_sure else UNSURE))
+        return found
+
+    def _matches(self, text: str) -> Iterator[_Match]:
+        yield from ((net, at, True) for net, at in addresses(text))
+        yield from (("email", at, True) for at in (*disguised_emails(text), *handles(text)))
+        yield from (("age", (age.start, age.end), age.is_sure) for age in old_ages(text))
+        dates = self._calendar.find(text, takes_parts=self._profile.changes_dates)
+        dates = [date for date in dates if self._is_removed(date)]
+        taken = [(each.start, each.end) for each in dates if each.dates[0].form != "run"]
+        numbers = list(self._numbers(text if text.isascii() else _SPACELESS.sub(" ", text), taken))
+        yield from numbers
+        # A run such as 06-12-03-19-78 is a date only if it is nothing else.
+        others = {at for _, at, _ in numbers}
+        for date in dates:
+            if date.dates[0].form != "run" or (date.start, date.end) not in others:
+                yield "date", (date.start, date.end), date.is_sure
+        yield from (("date", match.span(), False) for match in UNREAD_DATES.finditer(text))
+
+    def _numbers(self, text: str, dates: list[Offsets]) -> Iterator[_Match]:
+        found = list(self._checked.numbers(text, dates))
+        starts = {start for start, _ in dates}
+        found += [("phone", at) for at in telephones(text) if at[0] not in starts]
+        found += [("id", at) for at in codes(text) if at[0] not in starts]
+        found += [("postcode", at) for at in postcodes(text)]
+        for net, (start, end) in found:
+            has_cue = net == "phone" and PHONE_CUE.search(text, max(start - 20, 0), start)
+            if has_cue or net not in ("phone", "number", "id"):
+                yield net, (start, end), True
+            elif not is_measurement(text, start, end):
+                is_either = net != "id" and _ROW_OF_VALUES.fullmatch(text, start, end)
+                yield net, (start, end), not (is_either or is_in_clinical_clause(text, start, end))
+
+    def _is_removed(self, date: Expression) -> bool:
+        """A year alone tells little, unless it is that of an old birth or belies a shift."""
+        if date.dates[0].fields != ["year"] or self._profile.shifts:
+            return True
+        return any(tells_an_old_age(year, None) for year in years_of([date]))
+
+    def _own_matches(self, text: str, place: str) -> Iterator[Detection]:
+        for number, (pattern, label) in enumerate(self._own, start=1):
+            try:
+                for match in pattern.finditer(text, timeout=_PATTERN_SECONDS):
+                    if match[0].strip():
+                        yield Detection(*match.span(), label, "pattern")
+            except TimeoutError:
+                raise InputError(
+                    f"{place}: the profile's pattern {number} took over {_PATTERN_SECONDS} s. "
+                    "Rewrite it without a repeat inside a repeat."
+                ) from None
