@@ -1,7 +1,7 @@
 """The values that a subject's notes lose, and whether a surrogate would show a part of one."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ _RUN = regex.compile(r"[\p{L}\p{M}]+|\p{N}+")
 _SPELT_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "å": "aa", "ø": "oe"})
 # Fewer letters than this are inside any word by chance.
 _TELLING_LETTERS = 3
-# No surrogate has a longer word.
+# A longer word is no name, and the stretches grow by the square of its length.
 _LONGEST_WORD = 40
 _NAMELESS_OPERATORS = ("keep", "shift", "year", "age")
 
@@ -46,6 +46,11 @@ def originals_of(record: Record, scans: Sequence[Scan], profile: Profile) -> set
     return found
 
 
+def spelt_out(word: str) -> str:
+    """As it is typed without umlauts."""
+    return word.lower().translate(_SPELT_OUT)
+
+
 def letters_of(text: str) -> str:
     """Its letters and digits, with no case and no accent."""
     return "".join(Words.of(text).folded)
@@ -59,7 +64,7 @@ def words_of(text: str) -> frozenset[str]:
     if not text.isascii():
         for run in SYLLABLES.findall(text):
             words.update(run[at : at + 2] for at in range(len(run) - 1))
-        words |= {word.lower().translate(_SPELT_OUT) for word in words}
+        words |= set(map(spelt_out, words))
         # An e-mail address has its owner's name in Latin letters.
         words |= {"".join(_RUN.findall(unidecode(word))) for word in words}
     return frozenset(_plain(word) for word in words if word)
@@ -70,10 +75,12 @@ def _plain(word: str) -> str:
     return unicodedata.normalize("NFC", fold(word))
 
 
-def _stretches(word: str, least: int) -> Iterator[str]:
-    for start in range(len(word)):
-        for end in range(start + least, min(start + _LONGEST_WORD, len(word)) + 1):
-            yield word[start:end]
+@lru_cache(maxsize=2**12)
+def _stretches(word: str, least: int) -> tuple[str, ...]:
+    """All that lies inside the word, and has at least so many letters."""
+    word = word[:_LONGEST_WORD]
+    ends = range(least, len(word) + 1)
+    return tuple(word[start:end] for end in ends for start in range(end - least + 1))
 
 
 class Parts:
@@ -89,7 +96,7 @@ class Parts:
             if len(word) > 1:
                 self._as_word.add(word)
             if not word.isdigit():
-                self._as_word.update(_stretches(word[:_LONGEST_WORD], _TELLING_LETTERS))
+                self._as_word.update(_stretches(word, _TELLING_LETTERS))
         for word in {word for name in names for word in words_of(name)}:
             if len(word) >= _TELLING_LETTERS or SYLLABLES.fullmatch(word):
                 self._anywhere.add(word)
@@ -100,9 +107,9 @@ class Parts:
         self._anywhere.update(_plain(char) for run in SYLLABLES.findall(name) for char in run)
 
     def shown_by(self, surrogate: str) -> set[str]:
+        """The parts that it shows."""
         words = words_of(surrogate)
         shown = self._as_word.intersection(words)
-        if self._anywhere:
-            for word in {*words, _plain(letters_of(surrogate))}:
-                shown.update(self._anywhere.intersection(_stretches(word, 1)))
+        for word in words:
+            shown.update(self._anywhere.intersection(_stretches(word, 1)))
         return shown

@@ -16,11 +16,21 @@ from secfedner.redact.draws import Draws
 from secfedner.redact.key import Key
 from secfedner.redact.lexicon import PARTICLES, TITLES, cased_like, fold
 from secfedner.redact.memory import Row, ScopeMemory
-from secfedner.redact.originals import SYLLABLES, Original, Parts, letters_of, originals_of
+from secfedner.redact.originals import (
+    SYLLABLES,
+    Original,
+    Parts,
+    letters_of,
+    originals_of,
+    spelt_out,
+)
 from secfedner.redact.profile import Profile
 from secfedner.redact.spans import Record, Scan
 
-_NAME_PART = regex.compile(r"[\p{L}\p{M}]+(?:['\u2019][\p{L}\p{M}]+)?|\p{N}")
+# The "'s" of "Olarte's" is no part of the name.
+_NAME_PART = regex.compile(
+    r"(?!(?<=\p{L}['\u2019])[sS]\b)[\p{L}\p{M}]+(?:['\u2019](?![sS]\b)[\p{L}\p{M}]+)?|\p{N}"
+)
 _NAME_FOLLOWS = regex.compile(r"\.?\s+\p{L}")
 _LEADING_WORD = regex.compile(r"\b(\p{Ll}+)\s+(?=\p{L})")
 _TRIES = 50
@@ -122,6 +132,8 @@ class Surrogates:
             new = self._choices[slot].text
             if part.kind == "initials":
                 new, initials = new[initials], initials + 1
+            elif part.kind == "given name" and not SYLLABLES.match(new):
+                pieces.append(" ")
             pieces += [name[done : part.start], cased_like(part.text, new)]
             done = part.start + len(part.text)
         return "".join(pieces) + name[done:]
@@ -174,14 +186,16 @@ class Surrogates:
                 taken.add(claim)
                 choices[slot] = choice
 
+        respelt = _respelt(wanted)
         for slot, choice in earlier.items():
-            offer(slot, choice)
-        waiting = sorted(wanted)
+            if slot not in respelt:
+                offer(slot, choice)
+        waiting = sorted(wanted.keys() - respelt.keys())
         for attempt in range(_TRIES):
             waiting = [slot for slot in waiting if slot not in choices]
             for slot in waiting:
                 offer(slot, _Choice(attempt, self._candidate(slot, wanted[slot][0], attempt)))
-        return choices
+        return choices | {slot: choices[own] for slot, own in respelt.items() if own in choices}
 
     def _candidate(self, slot: _Slot, old: str, attempt: int) -> str:
         purpose = f"initials beside {slot.beside}" if slot.kind == "initials" else slot.kind
@@ -222,6 +236,17 @@ def _slots_of(parts: Sequence[_NamePart]) -> list[_Slot]:
         initials if part.kind == "initials" else _Slot(part.kind, letters_of(part.text))
         for part in parts
     ]
+
+
+def _respelt(wanted: dict[_Slot, list[str]]) -> dict[_Slot, _Slot]:
+    """The names that are others' with the umlauts spelt out: Mr Mueller is Mr Müller."""
+    found = {}
+    for slot, spellings in wanted.items():
+        for spelling in spellings:
+            other = _Slot("name", letters_of(spelt_out(spelling)))
+            if slot.kind == "name" and other != slot and other in wanted:
+                found[other] = slot
+    return found
 
 
 def _choices_from(rows: list[Row]) -> _Choices:

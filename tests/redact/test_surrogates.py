@@ -96,6 +96,11 @@ def test_initials_show_no_pattern_and_keep_to_their_name():
     assert 0 < repeats < 20
 
 
+def test_a_name_is_one_person_with_an_ending_or_without_its_umlaut():
+    name, *others = Notes()("Jäger", "JAEGER", "Jager's")
+    assert others == [name.upper(), f"{name}'s"]
+
+
 def test_the_parts_of_a_name_with_no_spaces_agree():
     whole, surname = Notes(locale="zh_CN")("王秀英", "王")
     assert whole.startswith(surname) and len(whole) > len(surname) and not surname.isascii()
