@@ -172,7 +172,7 @@ def test_a_row_is_a_line_with_tabs_between_its_cells(tmp_path):
     row = f"<w:tr><w:tc>{paragraph('MRN')}<w:p/></w:tc><w:tc><w:p/>{control}</w:tc></w:tr>"
     second = f"<w:tr><w:tc>{paragraph('a')}{paragraph('b')}</w:tc></w:tr>"
     released = Released(tmp_path, f"<w:tbl>{row}{second}</w:tbl>{paragraph('End')}")
-    assert released.searched == ["\nMRN\t4471\na\nb\nEnd"]
+    assert released.searched == ["\n\nMRN\t4471\n\na\n\nb\n\nEnd"]
 
 
 def test_typed_text_outside_the_body_is_redacted_or_removed_and_counted(tmp_path):

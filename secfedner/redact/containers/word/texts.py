@@ -19,6 +19,8 @@ _GAPS = {
     **dict.fromkeys(tags(W, "sym") | tags(M, "oMath e num sub sup deg lim"), " "),
     f"{M}den": "/",
 }
+# One line break could be a wrap, and a name would then swallow the next paragraph's first word.
+_BLOCK = "\n\n"
 _HYPHEN = f"{W}noBreakHyphen"
 _COUNTER = re.compile(r"(%[1-9])")
 
@@ -51,7 +53,7 @@ class WordTexts:
         for reading in root.iter(f"{W}rt"):
             for text in reading.iter(*TEXTS):
                 readings.add(text, "text")
-            readings.separate("\n")
+            readings.separate(_BLOCK)
         if readings.text:
             self._runs.append(readings)
 
@@ -115,13 +117,13 @@ def _gap_before(element: Any) -> str:
     tag = element.tag
     if tag == f"{W}tc":
         is_first = next(element.itersiblings(tag, preceding=True), None) is None
-        return "\n" if is_first else "\t"
+        return _BLOCK if is_first else "\t"
     if tag == f"{W}p":
         if element.getparent().tag != f"{W}tc":
-            return "\n"
+            return _BLOCK
         # Empty paragraphs only pad a cell.
         earlier = element.itersiblings(preceding=True)
-        return "\n" if _has_text(element) and any(map(_has_text, earlier)) else ""
+        return _BLOCK if _has_text(element) and any(map(_has_text, earlier)) else ""
     if tag in _GAPS and element.getparent().tag != f"{W}tabs":
         return _GAPS[tag]
     return ""
