@@ -9,6 +9,7 @@ import regex
 from faker.decode import unidecode
 
 from secfedner.data.view import reading_view
+from secfedner.redact.decoding import decoded
 from secfedner.redact.lexicon import PARTICLES, TITLES, Words, fold
 from secfedner.redact.profile import Profile
 from secfedner.redact.spans import Record, Scan
@@ -33,16 +34,19 @@ class Original(NamedTuple):
 
 
 def originals_of(record: Record, scans: Sequence[Scan], profile: Profile) -> set[Original]:
-    values = {(value, label, False) for value, label in record.known}
+    """Each value is read as the operators will read it."""
+    values = {(decoded(value).text, label, True) for value, label in record.known}
     for text, scan in zip(record.texts, scans, strict=True):
-        values.update((text[s.start : s.end], s.label, s.source == "doubt") for s in scan.spans)
+        if scan.spans:
+            shown = decoded(text).shown
+            values.update((shown(s.start, s.end), s.label, not s.is_unsure) for s in scan.spans)
     found = set()
-    for value, label, is_doubt in values:
-        operator = "label" if is_doubt else profile.operator(label)
-        if operator not in _NAMELESS_OPERATORS:
+    for value, label, is_sure in values:
+        operator = profile.operator(label)
+        if not is_sure or operator not in _NAMELESS_OPERATORS:
             kind = operator.partition(":")[2]
             is_person = kind == "name" or profile.is_person(label)
-            found.add(Original(reading_view(value).text, kind, is_person))
+            found.add(Original(reading_view(value).text, kind if is_sure else "", is_person))
     return found
 
 

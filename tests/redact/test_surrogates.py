@@ -101,6 +101,13 @@ def test_a_name_is_one_person_with_an_ending_or_without_its_umlaut():
     assert others == [name.upper(), f"{name}'s"]
 
 
+def test_a_name_in_markup_gets_the_surrogate_that_it_gets_in_plain_text(tagger):
+    notes = "Seen: Ren\u00e9e Olarte.", "<p>Seen: Ren&eacute;e Olarte.</p>"
+    known = {"Ren\u00e9e Olarte": "PER"}
+    plain, marked = (Redactor(tagger, NAMES, KEY).redact(note, "p1", known) for note in notes)
+    assert marked == f"<p>{plain}</p>" and "Olarte" not in plain and "[" not in plain
+
+
 def test_the_parts_of_a_name_with_no_spaces_agree():
     whole, surname = Notes(locale="zh_CN")("王秀英", "王")
     assert whole.startswith(surname) and len(whole) > len(surname) and not surname.isascii()
