@@ -18,9 +18,10 @@ from secfedner.data.formats.label_studio import (
 from secfedner.data.offsets import in_code_points
 from secfedner.data.options import ReadOptions, ReadWarnings
 from secfedner.errors import InputError
-from secfedner.redact.profile import Profile, is_label
+from secfedner.redact.operators import shown_as_it_is
+from secfedner.redact.profile import UNSURE_LABEL, Profile, is_label
 from secfedner.redact.recognisers import Recognisers, ScanAll, with_scans
-from secfedner.redact.review_tasks import SPAN_COUNT, SURE_ID, UNSURE_ID, region_id, safe_label
+from secfedner.redact.review_tasks import SPAN_COUNT, SURE_ID, UNSURE_ID, region_id
 from secfedner.redact.spans import Detection, Record, Scan, outside, ranges_of
 from secfedner.redact.whole_words import WholeWords
 
@@ -77,10 +78,9 @@ class Corrections:
             label = "_".join(mark.label.split())
             if not is_label(label):
                 raise row.wrong("a label is empty, or has a square bracket", "Rename it.")
-            if _is_still_unsure(region):
-                # The tasks may have been written under another profile.
-                label = safe_label(label, self._profile)
             ((start, end),) = mark.ranges
+            if _is_still_unsure(region):
+                label = self._safe_label(label, submission.text[start:end])
             # Our own spans may rightly end inside a word, as a date does before "T10:30".
             ours = region_id(SURE_ID, start, end), region_id(UNSURE_ID, start, end)
             if region.get("id") not in ours:
@@ -89,6 +89,18 @@ class Corrections:
                 start, end = whole
             if start < end:
                 yield Detection(start, end, label, "review")
+
+    def _safe_label(self, label: str, value: str) -> str:
+        """For an unsure span, whose task may have been written under another profile.
+
+        No operator may put a doubtful word back, or make a plausible value of it.
+        """
+        operator = self._profile.operator(label)
+        if operator in ("label", "number"):
+            return label
+        if operator != "keep" and shown_as_it_is(value, label, self._profile):
+            return label
+        return UNSURE_LABEL
 
     def of(self, text: str) -> Scan | None:
         digest = _digest(text)

@@ -30,14 +30,17 @@ class Tasks:
     def add(
         self, record: Record, scans: Sequence[Scan], spans: Sequence[Sequence[Detection]]
     ) -> None:
-        for text, own, found in zip(record.texts, scans, spans, strict=True):
+        for text, own, found, edits in zip(record.texts, scans, spans, record.edits, strict=True):
             if not text.strip():
                 continue
             prediction = {
                 "model_version": _PREDICTIONS_NAME,
                 # Label Studio sorts by the score too, lowest first.
                 "score": 1 / (1 + own.doubt),
-                "result": [self._region(text, span) for span in found],
+                "result": [
+                    self._region(text, span, new)
+                    for span, (_, _, new) in zip(found, edits, strict=True)
+                ],
             }
             data = {"text": text, "place": record.place, SPAN_COUNT: len(found)}
             if record.subject:
@@ -47,11 +50,16 @@ class Tasks:
                 json.dumps({"data": data, "predictions": [prediction]}).encode() + b"\n"
             )
 
-    def _region(self, text: str, span: Detection) -> dict[str, Any]:
-        label = safe_label(span.label, self._profile) if span.source == "doubt" else span.label
+    def _region(self, text: str, span: Detection, new: str) -> dict[str, Any]:
+        label, kind = span.label, SURE_ID
+        if span.is_unsure:
+            is_operator_withheld = f"[{label}]" in new and self._profile.operator(label) != "label"
+            if is_operator_withheld:
+                # It stands out, and a reviewer who gives it another label has settled the doubt.
+                label = UNSURE_LABEL
+            else:
+                kind = UNSURE_ID
         self.labels.add(label)
-        # The label UNSURE speaks for itself, and a reviewer who changes it has settled the doubt.
-        kind = UNSURE_ID if span.source == "doubt" and label != UNSURE_LABEL else SURE_ID
         return {
             "id": region_id(kind, span.start, span.end),
             "from_name": "label",
@@ -78,11 +86,6 @@ class Tasks:
 
 def region_id(kind: str, start: int, end: int) -> str:
     return f"{kind}-{start}-{end}"
-
-
-def safe_label(label: str, profile: Profile) -> str:
-    """The label for an unsure span, whose own might put it back or make it a plausible value."""
-    return label if profile.operator(label) == "label" else UNSURE_LABEL
 
 
 def labelling_config(labels: Iterable[str]) -> bytes:

@@ -43,8 +43,10 @@ def marks_in(
     by_start = {span.start: span for span in spans}
     marks = []
     for start, end, new in edits:
+        if new == text[start:end]:
+            continue  # such as an age below 90, which is released as it is
         span = by_start.get(start)
-        kind: Kind = "unsure" if span and span.source == "doubt" else "sure"
+        kind: Kind = "unsure" if span and span.is_unsure else "sure"
         marks.append(Piece(start, end, text[start:end], new, kind, span))
     for suspect in suspects:
         word = text[suspect.start : suspect.end]

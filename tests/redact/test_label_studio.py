@@ -1,11 +1,17 @@
 """The round trip, on exports from a real Label Studio. Their README says how each was made."""
 
+import io
 import json
 from pathlib import Path
 
 import pytest
 
 from secfedner import InputError, Profile, read, redact_files
+from secfedner.data.options import ReadWarnings
+from secfedner.redact.key import Key
+from secfedner.redact.operators import Operators
+from secfedner.redact.review_tasks import Tasks
+from secfedner.redact.spans import Detection, Record, Scan
 from secfedner.redact.whole_words import WholeWords
 
 EXPORTS = Path(__file__).parents[1] / "fixtures" / "label-studio"
@@ -145,6 +151,30 @@ def test_an_unsure_span_gets_an_operator_only_if_the_reviewer_changed_it(applied
     texts, _ = applied(tasks["unsure"], tasks["relabelled"], profile=profile, key=b"k" * 32)
     assert texts["unsure"] == "Tested for [UNSURE] disease in June."
     assert texts["relabelled"].count("[") == 1
+
+
+@pytest.mark.parametrize(
+    ("operator", "shown", "released"),
+    [
+        ("surrogate:name", "UNSURE", "[UNSURE]"),
+        ("label", "PER", "[PER]"),
+        ("number", "PER", "[PER 1]"),
+    ],
+)
+def test_a_span_of_low_confidence_passes_through_review_with_no_surrogate(
+    applied, operator, shown, released
+):
+    profile = Profile(locale="en_GB", operators={"PER": operator}, file_names="keep")
+    record, scan = Record(["Foley changed"], "a.txt"), Scan([Detection(0, 5, "PER", "model", 0.6)])
+    Operators(profile, Key(b"k" * 32), ReadWarnings()).finish(record, [scan])
+    tasks, file = Tasks(io.BytesIO(), profile), io.BytesIO()
+    tasks.add(record, [scan], [scan.spans])
+    tasks.write(file)
+    (task,) = json.loads(file.getvalue())
+    (region,) = task["predictions"][0]["result"]
+    assert region["value"]["labels"] == [shown]
+    task["annotations"] = [{"parent_prediction": 1, "result": [region | {"origin": "prediction"}]}]
+    assert applied(task, profile=profile)[0] == {"a": f"{released} changed"}
 
 
 def test_a_span_of_our_own_may_end_inside_a_word(applied):

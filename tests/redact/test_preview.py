@@ -92,6 +92,17 @@ def test_doubts_are_marked_apart_whether_they_stay_or_go(preview, tagger, monkey
     assert set(page.xpath("//div[@class='after']//mark/@class")) == {"unsure"}
 
 
+def test_a_span_of_low_confidence_stands_out_and_a_value_that_stays_is_not_called_replaced():
+    spans = [
+        Detection(0, 5, "PER", "model", 0.6),
+        Detection(9, 12, "PER", "model"),
+        Detection(14, 16, "AGE", "model"),
+    ]
+    edits = [(0, 5, "[PER]"), (9, 12, "Eve"), (14, 16, "45")]
+    marks = marks_in("Foley by Ada, 45", spans, edits, [])
+    assert [(mark.before, mark.kind) for mark in marks] == [("Foley", "unsure"), ("Ada", "sure")]
+
+
 def test_a_long_note_is_shown_where_it_is_doubtful(preview):
     page, _ = preview({"a.txt": f"{PLAIN} " * 700 + NOTE + f" {PLAIN}" * 100})
     (shown,) = after(page)
