@@ -68,7 +68,8 @@ class ReleasedColumns:
         for name, value in record.kept:
             kept.setdefault(name, []).append(value)
         for name, values in kept.items():
-            value = _shortened(", ".join(values))
+            # A record has the values of a nested cell from last to first.
+            value = _shortened(", ".join(reversed(values)))
             yield Cell(name, value, value)
 
     def _known_names(self, record: Record) -> list[str]:

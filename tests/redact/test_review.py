@@ -47,7 +47,9 @@ def test_the_corrected_export_is_applied_and_serves_as_training_data(command, mo
     export(tasks[0], {"start": 18, "end": 20, "text": "Os", "labels": ["PER"]})
     status, _, err = command("redact", model, "notes", "--apply", "export.json", "--out", "clean")
     assert status == 0 and "nobody reviewed, which got the model's spans: 1" in err
-    assert Path("clean/b.txt").read_text("utf-8") == UNSURE.replace("Os", "[PER]")
+    # What no reader is shown is removed from a reviewed text too.
+    released = UNSURE.replace("Os", "[PER]").replace("<script>fever</script>", "")
+    assert Path("clean/b.txt").read_text("utf-8") == released
     assert "Norberg" not in Path("clean/a.txt").read_text()
     assert [entity.text for entity in read("export.json")[0].entities] == ["Os"]
 
