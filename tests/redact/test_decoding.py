@@ -23,6 +23,7 @@ SPELLINGS = [
     "Seen by Zo&euml; Pe&ntilde;alba today",
     "&lt;p&gt;Seen by Zo&amp;euml; &lt;b&gt;Pe&amp;ntilde;alba&lt;/b&gt; today&lt;/p&gt;",
     '<paragraph>Seen by <content styleCode="Bold">Zoë</content> Peñalba today</paragraph>',
+    "<xml><object>Seen by Zoë Peñalba today</object></xml>",
     "<note><![CDATA[Seen by Zoë Peñalba today]]></note>",
     r"\u003cp\u003eSeen by Zo\u00eb\nPe\u00f1alba today\u003c\/p\u003e",
     RICH_EDIT + r"Seen by Zo\'eb Pe\'f1alba today\par}",
@@ -169,7 +170,14 @@ def test_every_character_that_is_read_has_a_place_in_any_text(text):
 
 
 @pytest.mark.parametrize(
-    "markup", [r"{\rtf1 a {\b b} \} c}", "<!-- a b -->", "<style>a b</style>", '<a title="a b">']
+    "markup",
+    [
+        r"{\rtf1 a {\b b} \} c}",
+        r"{\\rtf1 a {\\b b}}",
+        "<!-- a b -->",
+        "<style>a b</style>",
+        '<a title="a b">',
+    ],
 )
 def test_a_text_is_not_cut_inside_markup(markup):
     text = f"Hb <7. {markup} More."

@@ -87,13 +87,13 @@ def walk_mail(
         body = (
             page.redacted([next(edits) for _ in page.texts]) if page else edited(text, next(edits))
         )
-        form = {"subtype": "html" if page else "plain", "cte": _transfer_encoding(body)}
+        subtype, cte = "html" if page else "plain", _transfer_encoding(body)
         if not number:
-            new.set_content(body, **form)
+            new.set_content(body, subtype=subtype, cte=cte)
         elif has_alternatives and len(texts) == 2:
-            new.add_alternative(body, **form)
+            new.add_alternative(body, subtype=subtype, cte=cte)
         else:
-            new.add_attachment(body, disposition="inline", **form)
+            new.add_attachment(body, subtype=subtype, cte=cte, disposition="inline")
     out.write(new.as_bytes())
 
 

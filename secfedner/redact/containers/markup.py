@@ -25,7 +25,18 @@ DOCUMENT_BYTES = 50_000_000
 _REMOVED = "Scripts, styles, comments, metadata, links, objects and unknown tags that were removed"
 # The parser reads no deeper than 2,048.
 NESTING = 2000
-_NO_TEXT = (*elements.NO_TEXT, "meta", "link", "base", "embed")
+_NO_TEXT = (
+    *elements.CODE,
+    "meta",
+    "link",
+    "base",
+    "svg",
+    "math",
+    "object",
+    "embed",
+    "iframe",
+    "xml",
+)
 # The parser drops whatever follows these, but a browser shows it.
 _LAST_TAGS = re.compile(r"(?i)</(?:body|html)\b[^<>]*>")
 _TEXT_ATTRIBUTES = ("alt", "title", "value", "placeholder", "label", "summary")

@@ -4,6 +4,7 @@ Each decoder is a layer over the last one's text, since exports nest them: HTML 
 twice, or RTF inside JSON. What a reader is not shown is removed, unless it is known to be layout.
 """
 
+import re
 import threading
 from bisect import bisect_right
 from functools import cached_property, lru_cache
@@ -20,6 +21,7 @@ from secfedner.redact.decoding.tags import decoded_tags, end_of_tag_around
 
 # HTML, escaped once for XML, and once more by mistake.
 _DEPTH_OF_HTML = 3
+_ANY_RTF = re.compile(r"\{\\(?:\\|E\\)?rtf")  # also escaped for JSON or for HL7
 _KEPT_TEXTS = 16
 _KEPT_SECONDS = 2
 
@@ -156,6 +158,6 @@ def _layers(stored: str, *, is_second: bool) -> list[Layer]:
 def end_of_markup_around(text: str, at: int) -> int:
     """The first offset from `at` on where the text can be cut, with no markup in both halves."""
     end = 0
-    while 0 <= (start := text.find(rtf.OPENING, end)) < at:
-        end = rtf.end_of_group(text, start)
+    while (opening := _ANY_RTF.search(text, end)) and opening.start() < at:
+        end = rtf.end_of_group(text, opening.start())
     return max(end, end_of_tag_around(text, at))

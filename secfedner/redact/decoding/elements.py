@@ -26,8 +26,8 @@ _INLINE = frozenset(
     )
 )
 HTML_ELEMENTS = _INLINE | lxml.html.defs.tags | {"main", "picture", "template", "dialog"}
-# What these hold is no text of the page.
-NO_TEXT = ("script", "style", "svg", "math", "object", "iframe", "xml")
+# What these hold is neither text nor markup.
+CODE = ("script", "style")
 VOID = frozenset(lxml.html.defs.empty_tags | {"wbr", "embed", "source", "track"})
 PREFORMATTED = ("pre", "textarea")
 _MARKS = {

@@ -36,8 +36,10 @@ _USUAL_DECLARATION = re.compile(
 _END_TAG = re.compile(rf"</({_NAME})\s*+>")
 _ENDS = {
     "<!--": re.compile("-->"),
-    **{name: re.compile(rf"(?i)</{name}\s*>") for name in elements.NO_TEXT},
+    **{name: re.compile(rf"(?i)</{name}\s*>") for name in elements.CODE},
 }
+_LONG_MARKUP = re.compile(rf"(?i)<!--|<({'|'.join(elements.CODE)})(?=[\s>])|<[a-z][\w:.-]*+\s")
+_REST_OF_TAG = re.compile(rf"(?:{_ATTRIBUTE.pattern})*+(?:[^<>]*+>|\s*+[\w:.-]++=[\"'][^<]*+\Z)?")
 _DECLARATION_OF_CSS = re.compile(r"(?:&#?\w+;|[^;])++;?")
 # In a chat's log, these are people.
 _ALSO_NAMES = ("mark", "ruby")
@@ -92,7 +94,7 @@ class TagLayer(Layer):
         if not self._is_tag(match):
             return None
         name = match["name"].lower()
-        if name in elements.NO_TEXT and not match["slash"] and not match[0].endswith("/>"):
+        if name in elements.CODE and not match["slash"] and not match[0].endswith("/>"):
             return self._after(name, match.end()) or match.end()
         return match.end()
 
@@ -147,7 +149,7 @@ class TagLayer(Layer):
                 self._shows_attributes = True
                 self._add_text(attribute.start(2) + 1, attribute.end(2) - 1)
                 self.separate(attribute.end(2) - 1, attribute.end(2), mark)
-            elif attribute[1]:
+            elif attribute[1]:  # and not a switch such as `checked`
                 self.removals += _removals(attribute)
         if elements.is_block(name) and not match[0].endswith("/>"):
             step = -1 if is_end else 1
@@ -171,12 +173,8 @@ def _removals(attribute: re.Match[str]) -> Iterator[Edit]:
         for each in _DECLARATION_OF_CSS.finditer(attribute.string, start, end):
             if not is_format(html.unescape(each[0])):
                 yield *each.span(), ""
-    elif value and not may_stay_in_text(name, value):
+    elif not may_stay_in_text(name, value):
         yield *attribute.span(), ""
-
-
-_LONG_MARKUP = re.compile(rf"(?i)<!--|<({'|'.join(elements.NO_TEXT)})(?=[\s>])|<[a-z][\w:.-]*+\s")
-_REST_OF_TAG = re.compile(rf"(?:{_ATTRIBUTE.pattern})*+(?:[^<>]*+>|\s*+[\w:.-]++=[\"'][^<]*+\Z)?")
 
 
 def end_of_tag_around(text: str, at: int) -> int:
