@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from secfedner.data.view import View, reading_view
 from secfedner.models.tagging import Guess, Guesses, Pipeline
-from secfedner.redact.decoding import decoded
+from secfedner.redact.decoding import Decoded, decoded
 from secfedner.redact.measurements import is_measurement
 from secfedner.redact.nets.patterns import Patterns
 from secfedner.redact.profile import Profile
@@ -28,14 +29,10 @@ class Finder:
 
     def find(self, batch: PlacedTexts) -> list[Scan]:
         """The spans are in offsets of the texts as they are stored."""
-        shown = [decoded(text) for text, _ in batch]
-        scans = self._find(
-            [(own.text, place) for own, (_, place) in zip(shown, batch, strict=True)]
-        )
-        for at, (own, scan) in enumerate(zip(shown, scans, strict=True)):
-            if not own.is_plain:
-                scans[at] = scan._replace(spans=in_stored(scan.spans, own))
-        return scans
+        readings = [decoded(text).readings for text, _ in batch]
+        placed = zip(readings, batch, strict=True)
+        found = iter(self._find([(each.text, place) for own, (_, place) in placed for each in own]))
+        return [_of_all(own, list(islice(found, len(own)))) for own in readings]
 
     def _find(self, batch: PlacedTexts) -> list[Scan]:
         views = [reading_view(text) for text, _ in batch]
@@ -66,6 +63,14 @@ class Finder:
         spans += in_stored(in_view, view)
         unsure = sum(1 - guess.confidence for guess in own.spans if not guess.is_doubtful)
         return Scan(spans, own.misses + unsure, self._pipeline.cannot_read_case(text))
+
+
+def _of_all(readings: list[Decoded], scans: list[Scan]) -> Scan:
+    """What any reading of one text has found."""
+    spans: list[Detection] = []
+    for reading, scan in zip(readings, scans, strict=True):
+        spans += scan.spans if reading.is_plain else in_stored(scan.spans, reading)
+    return scans[0]._replace(spans=list(dict.fromkeys(spans)))
 
 
 def _detections(text: str, guesses: Sequence[Guess]) -> list[Detection]:

@@ -82,6 +82,9 @@ class Recognisers:
         if scan.is_reviewed:
             found = self._certainty.merged(shown.text, list(filter(self._is_replaced, spans)))
         else:
+            if other := shown.second_reading:
+                phrases = self._phrases(Words.of(other.text), lexicon)
+                spans += _as_shown(in_stored(phrases, other), shown)
             found = self._with_phrases(shown.text, spans, lexicon)
         if shown.is_plain and not shown.unreadable:
             return found
@@ -92,14 +95,17 @@ class Recognisers:
         found, allowed = list(spans), []
         if lexicon or self._lists or self._allowed:
             words = Words.of(text)
-            found += [s for s in lexicon.find(words) if not is_measurement(text, s.start, s.end)]
-            found += [*self._known_dates(text, lexicon), *self._lists.find(words)]
+            found += self._phrases(words, lexicon)
             allowed = list(self._allowed.find(words))
         firm = self._certainty.merged(text, list(self._firm(text, found, allowed)))
         # Doubts only ever add, so that a higher `recall` never leaves more.
         taken, doubts = ranges_of([*firm, *allowed]), (s for s in found if s.source == "doubt")
         rest = merged(text, (part for span in doubts for part in outside(text, span, taken)))
         return sorted(firm + [s for s in rest if text[s.start : s.end].strip(_MARKS)])
+
+    def _phrases(self, words: Words, lexicon: Lexicon) -> list[Detection]:
+        found = [s for s in lexicon.find(words) if not is_measurement(words.text, s.start, s.end)]
+        return [*found, *self._known_dates(words.text, lexicon), *self._lists.find(words)]
 
     def _known_dates(self, text: str, lexicon: Lexicon) -> Iterator[Detection]:
         for expression in calendar_for(self._profile.locale).find(text) if lexicon.dates else ():
