@@ -15,13 +15,29 @@ from secfedner.redact.spans import Detection, Record, Scan, merged
 
 EXAMPLES = Path(__file__).parents[2] / "examples/profiles"
 VALUES = {
-    "EMAIL": ["o'neil.ada+x@ward.example.org", "JOSÉ@EXAMPLE.ES"],
+    "EMAIL": [
+        *("o'neil.ada+x@ward.example.org", "JOSÉ@EXAMPLE.ES", "d’arcy.ivo@example.ie", "@ivo_lind"),
+        *(
+            "ivo (at) example (dot) de",
+            "ivo dot lind AT example DOT co DOT uk",
+            "ivo[at]example.fr",
+        ),
+        *("ivo arroba example punto es", "ivo.lind at example.de", "ivo @ example . de"),
+    ],
     "URL": ["https://pacs.example.org/p/7?x=1", "www.example.es", "example.org/ada", "A.ORG"],
     "IP": ["192.0.2.17", "2001:db8::8a2e:370:7334"],
     "IBAN": ["ES91 2100 0418 4502 0005 1332", "gb82west12345698765432"],
     "CARD": ["4111 1111 1111 1111", "5555-5555-5555-4444"],
-    "ID": ["12345678Z", "X-2482300-W", "536-90-4399"],
-    "PHONE": ["+34 699111222", "612 345 987", "(202) 555-0143", "020\xa07946\xa00018"],
+    "ID": ["12345678Z", "X-2482300-W", "536-90-4399", "000—12—3456", "QQ 65 43 21 A"],
+    "POSTCODE": ["LS6 2QT", "sw1a 1aa", "K1A 0B1"],
+    "PHONE": [
+        "+34 699111222",
+        "612 345 987",
+        "(202) 555-0143",
+        "020\xa07946\xa00018",
+        "07700 900461",
+        "06-11-04-18-77",
+    ],
     "DATE": [
         "03/04/2021",
         "2021-05-09",
@@ -32,6 +48,12 @@ VALUES = {
         "May 3rd, 2021",
         "3-Mar-2021",
         "März 1999",
+        "31/02/2021",
+        "3rd March",
+        "09MAY21",
+        "2021-Aug-09",
+        "2021年5月9日",
+        "3, 10 y 24 de mayo de 2021",
     ],
     "NUMBER": ["8823104"],
     "ENCODED": [
@@ -67,7 +89,7 @@ def test_a_pattern_takes_its_whole_value_and_can_be_switched_off(label, value):
         "BP 120/80, pulse 72, 37.5 degrees, dose 1-0-1",
         "platelets 250.000, leucocytes 12.300.000",
         "readings 4.5 6.7 8.9 10.1 12.3",
-        "no date: 31/02/2021, no address: 300.1.2.3",
+        "no date: 45/13/2021, no address: 300.1.2.3",
         "at 12:30:45, t(9;22), 10 mg@night",
     ],
 )
@@ -194,6 +216,17 @@ def test_a_doubt_about_a_comma_beside_a_name_leaves_the_comma():
             "on [DATE] or [DATE]; may 5 mg do",
         ),
         ("safe-harbor", "MA 02114, MRN: A-4471, plate 7ABC123", "MA [ZIP], MRN: [ID], plate [ID]"),
+        (
+            "safe-harbor",
+            "seen on 3/14, in June, b. 1921, in 2019",
+            "seen on [DATE], in [DATE], b. [DATE], in 2019",
+        ),
+        ("safe-harbor", "91F; Age:\t102; aged ninety-one", "[AGE]F; Age:\t[AGE]; aged [AGE]"),
+        ("safe-harbor", "in her nineties; her 95th birthday", "in her [AGE]; her [AGE]th birthday"),
+        ("safe-harbor", "Member ID is XJ 4471-22; s/n PJN7712S", "Member ID is [ID]; s/n [ID]"),
+        ("safe-harbor", "MRN\t48213\nZIP | 02114", "MRN\t[ID]\nZIP | [ZIP]"),
+        ("safe-harbor", "Bed\tMRN\tHb\n\n12\t48213\t1021", "Bed\tMRN\tHb\n\n12\t[ID]\t1021"),
+        ("uk", "Hosp No: K48213, postcode LS6", "Hosp No: [ID], postcode [POSTCODE]"),
     ],
 )
 def test_the_example_profiles_rules(name, text, expected):

@@ -37,7 +37,7 @@ _REDACTION_FLAGS: list[tuple[str, Any, str]] = [
     ("--review FILE", Path, "write Label Studio tasks for a person to review, with the most "
         "doubtful notes first; this file contains the unredacted text"),
     ("--apply FILE", Path, "apply the corrections in this Label Studio export: a reviewed text is "
-        "redacted exactly as the reviewer marked it"),
+        "redacted as the reviewer marked it, in whole words"),
     ("--preview FILE", Path, "write an HTML page that shows a sample of notes before and after; "
         "this file contains unredacted text"),
     ("--workers W", int, "the number of processes that run the model (default: one for every three "

@@ -12,13 +12,21 @@ from secfedner.redact.dates.expressions import Expression, expressions
 from secfedner.redact.dates.forms import WrittenDate, written_dates
 from secfedner.redact.dates.names import DateNames
 from secfedner.redact.dates.sentence import Verdict
-from secfedner.redact.dates.tokens import NUMBERED_MONTH, Token, Tokeniser, odd_words
+from secfedner.redact.dates.tokens import (
+    DIRECTION_MARKS,
+    NUMBERED_MONTH,
+    Token,
+    Tokeniser,
+    odd_words,
+)
 
 # Only the text this near to a month or to digits in a date's form is cut into tokens.
 _MARGIN = 60
+_GAP = rf"[-/.\\|_ {DIRECTION_MARKS}]{{1,3}}"
 _NUMERIC = re.compile(
-    r"\d(?:[-/.\\_ ]{1,3}(?:\d\d?|[IVX]{1,4})[-/.\\_ ]{1,3}\d|[-/.](?:19|20)\d\d|\d{3}[-/]\d|\d{7})"
+    rf"\d(?:{_GAP}(?:\d\d?|[IVX]{{1,4}}){_GAP}\d|[-/.] ?(?:19|20)\d\d|\d{{3}}[-/]\d|\d{{7}})"
 )
+_WORDS_LIKE_WEEKDAYS = ("sat", "sun", "wed", "mar", "so", "do", "ma", "man", "min")
 _PARTS = re.compile(r"\d(?:[/.]\d|st|nd|rd|th|\d{3}\b)|day(?: the)? \d")
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _WHITE_SPACE = re.compile(r"\s")
@@ -70,9 +78,9 @@ class Calendar:
         """In "she sat 3 March" it is another word, unless the calendar agrees."""
         token = date.written.get("weekday")
         name = self.names.weekday(token.text) if token else None
-        if token is None or name is None or token != date.tokens[0] or not name.is_short:
+        if token is None or name is None or token.text not in _WORDS_LIKE_WEEKDAYS:
             return
-        if token.text[0].isupper() or date.falls_on(name.number):
+        if token != date.tokens[0] or date.kinds[1] in ".," or date.falls_on(name.number):
             return
         del date.written["weekday"]
         first = min(each.start for each in date.written.values()) if date.written else token.end

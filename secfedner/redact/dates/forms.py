@@ -32,6 +32,7 @@ _FORMS = (
     rf"{_MONTH} {_DAY} t {_YEAR}",
     # 3rd of February, 2021; 03FEB2021; 3 - Feb - 2021; 3-Feb-21; 3 Feb 21
     rf"{_DAY}{_TO_MONTH}{_MONTH}{_TO_YEAR}{_YEAR}",
+    rf"{_DAY}, {_MONTH}, {_YEAR}",
     rf"{_DAY} - {_MONTH} - (?:{_YEAR}|{_SHORT_YEAR})",
     rf"{_DAY}(?<mark>[-/_.]?){_MONTH}\.?\g<mark>{_SHORT_YEAR}",
     rf"{_DAY}{_TO_MONTH}{_MONTH}\.?(?:, (?=')| (?:f )?){_SHORT_YEAR}{_IS_NO_DAY}",
@@ -45,8 +46,8 @@ _FORMS = (
     # 3-II-2021; 2021-02-03; 03/02/2021; 03 02 2021; 20210203
     rf"(?<day>[dD]){_MARK}(?<month>R)(?:{_MARK}| )(?<year>[yD])",
     rf"(?<year>y){_MARK}(?<month>[dD]){_MARK}(?<day>[dD])",
-    rf"(?<![dDn][./]){_PART}(?<mark>{_MARK}){_PART}(?:\g<mark>|[-/])(?<year>y)(?<!-[dD]/y)",
-    r"(?<![dDn] )(?<part>D) (?<part>D) (?<year>y)(?! [dDn])",
+    rf"(?<![dDn][./]){_PART}(?:{_MARK}|\|){_PART}(?:{_MARK}|\|)(?<year>y)(?<!- ?[dD][/.]y|\. [dD][/-]y)",
+    r"(?<![dDn] )(?<part>[dD]) (?<part>[dD]) (?<year>y)(?! [dDn]| ?u)",
     r"(?<compact>c)",
     # 06-12-03-19-78, which may hold a date; 3/2/21
     r"(?<![dDny][-/])(?<run>[dD](?<mark>[-/])[dD](?:\g<mark>[dDn]){2,})(?![-/]y)",

@@ -16,7 +16,8 @@ _COUNTED = re.compile(
     r"|tab|mg|ml)"
 )
 # What scores, fractions and lengths of time are out of.
-_DENOMINATORS = {2, 3, 4, 5, 6, 7, 10, 12, 15, 20, 24, 30}
+_DENOMINATORS = {2, 3, 4, 5, 6, 7, 10, 12, 15, 16, 18, 20, 24, 25, 30}
+_LENGTHS_OF_TIME = {7, 12}
 
 
 def of_numbers(date: WrittenDate, sentence: Sentence, has_locale: bool) -> Verdict:
@@ -31,12 +32,14 @@ def of_numbers(date: WrittenDate, sentence: Sentence, has_locale: bool) -> Verdi
         return Verdict.SURE if is_date else Verdict.NO_DATE
     if "day" not in date.fields:
         return _of_month_and_year(date)
+    if re.search("[dD] [dD] y", date.kinds) and not sentence.has_a_cue:
+        return unsure_if(date.readings and date.kinds == "D D y")
     if not date.readings:
         # A slip such as 31/02/2021 still tells nearly all.
         small, large = sorted(int(date.written[name].text) for name in ("day", "month"))
         return unsure_if(not date.has_short_year and 1 <= small <= 12 and large <= 31)
     if not date.has_short_year:
-        return sure_if(date.kinds != "D D y" or sentence.has_a_cue)
+        return Verdict.SURE
     is_far_fetched = date.fields[0] == "year" and (date.is_in_other_order or not has_locale)
     if is_far_fetched and not _is_padded(date):
         return Verdict.NO_DATE
@@ -67,17 +70,25 @@ def _of_month_and_year(date: WrittenDate) -> Verdict:
 
 def of_day_and_month(date: WrittenDate, sentence: Sentence) -> Verdict:
     """For 3/14, which is far more often a score or a fraction."""
-    if not date.readings or sentence.is_a_measurement or sentence.precedes(_COUNTED):
+    if sentence.is_a_measurement or sentence.precedes(_COUNTED):
         return Verdict.NO_DATE
+    first, second = (date.written[name].text for name in date.fields)
+    if not date.readings:
+        # 03/98 is a month and a year.
+        return unsure_if(date.kinds == "D/D" and re.fullmatch("0[1-9]", first) and second != "52")
     if "." in date.kinds:
         has_cue = sentence.follows(_GERMAN_CUE) or (date.kinds == "D.D" and _is_padded(date))
         return unsure_if(sentence.precedes(r"\.") and has_cue)
     if _is_padded(date) or "weekday" in date.written:
         return Verdict.SURE
-    is_fraction = int(date.written[date.fields[1]].text) in _DENOMINATORS
+    is_fraction = int(second) in _DENOMINATORS
     if sentence.follows(_DAY_CUE) or (sentence.has_a_cue and not is_fraction):
         return sure_if(not is_fraction)
-    return unsure_if(sentence.has_a_time or (sentence.stands_first and sentence.precedes(":")))
+    is_entry = sentence.has_a_time or (sentence.stands_first and sentence.precedes(":"))
+    # No score and no fraction is 14/3 or 3/14.
+    is_odd = int(first) > 12 and int(second) not in _LENGTHS_OF_TIME
+    is_odd = is_odd or (int(second) > 12 and not is_fraction)
+    return unsure_if(is_entry or (is_odd and not sentence.is_clinical))
 
 
 def _is_padded(date: WrittenDate) -> bool:

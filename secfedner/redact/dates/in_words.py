@@ -45,7 +45,8 @@ def _is_another_word(date: WrittenDate, name: Name, sentence: Sentence, names: D
         return name.is_short and (is_ordinary or "year" not in date.fields)
     if not name.is_short and "M. " in date.kinds:
         return True
-    if not is_ordinary or names.language != "en" or "day" not in date.fields:
+    # In Spanish, "may" is May and nothing else.
+    if not is_ordinary or names.language == "es" or "day" not in date.fields:
         return False
     if word.istitle() or "f" in date.kinds or sentence.has_a_cue:
         return False

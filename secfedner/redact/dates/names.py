@@ -36,8 +36,8 @@ class DateNames:
         # Later ones win.
         for each in [*map(babel.Locale.parse, _FOREIGN), own]:
             is_foreign = each.language not in ("en", own.language)
-            self.months |= _names(each.months, is_foreign)
-            self.weekdays |= _names(each.days, is_foreign)
+            self.months |= _names(each.months, is_foreign, each.language == "en")
+            self.weekdays |= _names(each.days, is_foreign, each.language == "en")
         self.language = own.language
         self.fillers = _literals(own)
         self.order = _order(own) if locale else None
@@ -49,19 +49,22 @@ class DateNames:
         return self.weekdays.get(word.lower()) or self.weekdays.get(fold(word))
 
 
-def _names(tables: Any, is_foreign: bool) -> dict[str, Name]:
+def _names(tables: Any, is_foreign: bool, is_english: bool) -> dict[str, Name]:
     """By their spelling in lower case, and without accents. "2月" is read as a number instead."""
     found: dict[str, Name] = {}
     for width, context in product(("abbreviated", "wide"), ("stand-alone", "format")):
-        names, short = _without_stops(tables[context][width]), tables[context]["abbreviated"]
+        names, short = (_without_stops(tables[context][each]) for each in (width, "abbreviated"))
+        if is_english:
+            short = {number: name[:3] for number, name in short.items()}
         cut = {number: name[:3] for number, name in names.items()}
         is_short = width == "abbreviated"
         is_cut = is_short and len(set(cut.values())) == len(cut) and "".join(cut.values()).isalpha()
+        # People cut "sept" to three letters. In English that is the usual form.
         for table in [names, cut] if is_cut else [names]:
+            usual = table if is_english else names
             for number, name in table.items():
                 if not any(map(str.isdigit, name)):
-                    meaning = Name(number, table, _without_stops(short), is_short, is_foreign)
-                    found[name.lower()] = meaning
+                    found[name.lower()] = Name(number, usual, short, is_short, is_foreign)
     return {fold(spelling): name for spelling, name in found.items()} | found
 
 

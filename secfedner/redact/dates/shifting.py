@@ -126,7 +126,7 @@ class Shift:
 
 
 def _is_packed(date: WrittenDate) -> bool:
-    return all(token.kind in "dDyMA-/_" for token in date.tokens)
+    return len(date.tokens) > 1 and set(date.kinds) <= set("dDyMA-/_")
 
 
 def _year_like(token: Token, year: int) -> str:

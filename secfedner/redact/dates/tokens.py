@@ -22,6 +22,8 @@ ROMAN = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII
 YEARS = range(1801, 2200)
 # The years of the Buddhist, Persian and Islamic calendars are found, but cannot be shifted.
 _OTHER_YEARS = {"th": range(2400, 2700), "fa": range(1300, 1500), "ar": range(1300, 1500)}
+# Arabic writes these invisible marks inside a date.
+DIRECTION_MARKS = "\u200e\u200f"
 NUMBERED_MONTH = r"(?<!\d)\d\d? ?[月월]|(?i:tháng|thg) ?\d\d?(?!\d)"
 COMPACT = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:[0-2]\d[0-5]\d(?:[0-5]\d)?)?"
 _TIME = (
@@ -38,7 +40,7 @@ _DAY_IN_WORDS = (
 )
 # In other scripts, words may have no spaces between them, or take a prefix.
 _SPACED_WORD = regex.compile(r"[[\p{Latin}\p{Cyrillic}\p{Greek}\p{Inherited}]--[ºª]]+", regex.V1)
-_MARKS = {mark: mark for mark in ".,/\\_:()-'"} | dict.fromkeys(
+_MARKS = {mark: mark for mark in ".,/\\|_:()-'"} | dict.fromkeys(
     "\u2010\u2011\u2012\u2013\u2014", "-"
 )
 _MARKS |= {"\u2212": "-", "\u2019": "'", "\u2018": "'", "\u060c": ",", "\u3001": ",", "&": "j"}
@@ -74,6 +76,8 @@ class Tokeniser:
     def tokens(self, text: str, start: int, end: int) -> Iterator[Token]:
         endings, follows_a_day = word_list("ordinal_endings"), False
         for match in self._token.finditer(text, start, end):
+            if match[0] in DIRECTION_MARKS:
+                continue
             is_ending = follows_a_day and match[0].lower() in endings
             kind = "o" if is_ending else match.lastgroup or self._kind(match[0])
             follows_a_day = kind in "dD"
@@ -92,14 +96,17 @@ class Tokeniser:
             return "A" if weekday else "M"
         if text in ROMAN:
             return "R"
-        if text.lower() in self._fillers:
+        if text in _MARKS:
+            return _MARKS[text]
+        # "Do" is a German Thursday, and the Japanese for "day" is also Sunday.
+        if text.lower() in self._fillers and not weekday:
             return "f"
         if weekday:
             return "V" if weekday.is_short else "W"
         if text.lower() in word_list("date_joiners"):
             return "j"
         is_unit = text in word_list("units") or text in word_list("durations")
-        return "u" if is_unit else _MARKS.get(text, "x")
+        return "u" if is_unit else "x"
 
     def _kind_of_number(self, digits: str) -> str:
         if len(digits) <= 2:

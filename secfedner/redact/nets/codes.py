@@ -24,6 +24,7 @@ _CODE = re.compile(
     r"(?:\(\d\d\)[A-Za-z0-9]++)++"  # a device's UDI
     r"|(?:[A-Z]{1,4} (?=\d))?[A-Za-z0-9]++(?:[-/.][A-Za-z0-9]++)*+(?: \d{2,5}+(?![\w/:-]|[.,]\d))*"
 )
+_LONG_CODE = re.compile(r"(?=(?:[A-Z-]*\d){5})[A-Z\d]+(?:-[A-Z\d]+)*\b")
 _PREFIX = regex.compile(r"\b[A-Z]{1,4} \Z", regex.REVERSE)
 _QUANTITY = re.compile(
     r"(?i)[\d./x-]+-?(?:m[gml]|mcg|[ck]m|k?g|iu|units?|yo[mf]?|y/o|years?.*|lead|day|hrs?|[ap]m)"
@@ -39,6 +40,7 @@ _SHAPE = re.compile(
     r"|\d{4}(?:\.\d{4}){3})(?![\w-])"
 )
 _SHAPE_SIGN = re.compile(r"\d(?:\w*-\w+-\w|\w?:\w\w:\w\w:|\d ?\d\d ?\d\d ?[A-D]|\d{3}\.\d{4}\.)")
+_BOXED = re.compile(r"\d(?<![\d.,/].)(?: \d){7,}(?![\d/]|[.,]\d)")
 _CELL = re.compile(r"[^\t|]+|(?<=[\t|])(?=[\t|])")
 _LINE = re.compile(r"[^\r\n]+")
 _REACH = 60
@@ -61,12 +63,19 @@ def codes(text: str) -> Iterator[Offsets]:
         yield from _codes_under_headings(text)
 
 
+def boxed_numbers(text: str) -> Iterator[Offsets]:
+    """A form has a box for each digit of a date or an id."""
+    return (match.span() for match in _BOXED.finditer(text))
+
+
 def _code_after_a_cue(text: str, digit: int) -> Offsets | None:
     word = _WORD_START.search(text, max(digit - 30, 0), digit)
     start = word.start() if word else digit
     prefix = _PREFIX.search(text, max(start - 6, 0), start)
     # The cue may be fused with its code, as in MRN48213, or letters may begin the code.
     for first in dict.fromkeys((start, digit, prefix.start() if prefix else start)):
+        if text[first - 1 : first] == "#" and (code := _LONG_CODE.match(text, first)):
+            return code.span()
         cue = _BEFORE.search(text, max(first - _REACH, 0), first)
         code = _CODE.match(text, first, first + 2 * _REACH) if cue else None
         if cue and code and _is_a_code(text, code, cue):
@@ -83,7 +92,11 @@ def _is_a_code(text: str, code: re.Match[str], cue: regex.Match[str]) -> bool:
         or is_measurement(text, code.start(), first_word_end)
     ):
         return False
-    gap = cue.groupdict().get("gap") or ""
+    gap = cue.groupdict().get("gap")
+    if gap == "" and not (cue["strong"] or cue["numbered"]):
+        # The stage pT2aN0M0 is no patient's number.
+        return False
+    gap = gap or ""
     if cue["numbered"] or "#" in gap:
         return True
     if _YEAR_OR_TIME.fullmatch(code[0]):

@@ -13,8 +13,8 @@ from secfedner.redact.dates.expressions import Expression
 from secfedner.redact.dates.shifting import tells_an_old_age, years_of
 from secfedner.redact.measurements import is_in_clinical_clause, is_measurement
 from secfedner.redact.nets.addresses import disguised_emails, handles, postcodes
-from secfedner.redact.nets.codes import codes
-from secfedner.redact.nets.telephones import telephones
+from secfedner.redact.nets.codes import boxed_numbers, codes
+from secfedner.redact.nets.telephones import is_no_telephone, telephones
 from secfedner.redact.profile import Profile
 from secfedner.redact.spans import UNSURE, Detection
 from secfedner.vocab.patterns import PHONE_CUE, REGIONS, PatternRecognisers, addresses
@@ -25,7 +25,8 @@ _TYPESET = re.compile("[\u2010-\u2015\u2212\u2019\u02bc\xa0\u2007\u2009\u202f]")
 _PLAIN = dict.fromkeys("\u2019\u02bc", "'") | dict.fromkeys("\xa0\u2007\u2009\u202f", " ")
 # In these scripts a number has no space around it.
 _SPACELESS = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
-_ROW_OF_VALUES = re.compile(r"[1-9]\d{1,2}(?:[ /-][1-9]\d{1,2})+|[1-9]\d*000")
+_LIST_OF_WORDS = re.compile(r"(?:(?:[A-Za-z][a-z]{0,24}|[A-Z]{2,6})(?:/|\Z))+")
+_ROW_OF_VALUES = re.compile(r"[1-9]\d{1,2}(?:[ /-][1-9]\d{1,2})+|[1-9]\d*000|\d(?: \d)+")
 
 # A net's name, where it has matched, and whether that can be nothing else.
 _Match = tuple[str, Offsets, bool]
@@ -51,7 +52,9 @@ class Patterns:
         return found
 
     def _matches(self, text: str) -> Iterator[_Match]:
-        yield from ((net, at, True) for net, at in addresses(text))
+        for net, (start, end) in addresses(text):
+            if not (net == "encoded" and _LIST_OF_WORDS.fullmatch(text, start, end)):
+                yield net, (start, end), True
         yield from (("email", at, True) for at in (*disguised_emails(text), *handles(text)))
         yield from (("age", (age.start, age.end), age.is_sure) for age in old_ages(text))
         dates = self._calendar.find(text, takes_parts=self._profile.changes_dates)
@@ -71,12 +74,13 @@ class Patterns:
         starts = {start for start, _ in dates}
         found += [("phone", at) for at in telephones(text) if at[0] not in starts]
         found += [("id", at) for at in codes(text) if at[0] not in starts]
+        found += [("number", at) for at in boxed_numbers(text)]
         found += [("postcode", at) for at in postcodes(text)]
         for net, (start, end) in found:
             has_cue = net == "phone" and PHONE_CUE.search(text, max(start - 20, 0), start)
             if has_cue or net not in ("phone", "number", "id"):
                 yield net, (start, end), True
-            elif not is_measurement(text, start, end):
+            elif not (is_measurement(text, start, end) or is_no_telephone(text, start, end)):
                 is_either = net != "id" and _ROW_OF_VALUES.fullmatch(text, start, end)
                 yield net, (start, end), not (is_either or is_in_clinical_clause(text, start, end))
 

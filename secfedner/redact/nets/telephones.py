@@ -13,16 +13,27 @@ _FORM = re.compile(
     r"|\((?<!\w.)[2-9]\d\d\) ?\d{3}[ .-]\d{4}(?!\d)"
     r"|[2-9](?<![\w.-].)\d\d([.-])\d{3}\1\d{4}(?![\d-])"
 )
-# The hours at which a drug is given.
-_TIMES = re.compile(r"(?:(?:[0-2]\d\.?[03]0|[0-2]\d)\W?)+")
-_FEWEST_DIGITS = 9
+_TIMES = re.compile(r"(?:[0-2]\d\.?[03]0(?:\W|\Z)){2,}|(?:[0-2]\d(?:\W|\Z)){5,}")
+_READINGS = re.compile(r"[1-9]\d{0,3}(?: +\d{1,4}\b)+")
+_FEWEST_DIGITS, _LONG_ROW, _REACH = 9, 12, 60
 
 
 def telephones(text: str) -> Iterator[Offsets]:
     for match in _FORM.finditer(text):
-        groups = re.findall(r"\d+", match[0])
-        is_rising = groups == sorted(groups) and len(set(map(len, groups))) == 1
-        if len("".join(groups)) >= _FEWEST_DIGITS and not (
-            is_rising and _TIMES.fullmatch(match[0])
-        ):
+        if sum(map(str.isdigit, match[0])) >= _FEWEST_DIGITS:
             yield match.span()
+
+
+def is_no_telephone(text: str, start: int, end: int) -> bool:
+    """The hours 0800 1200 1800 are none, nor is a stretch of a long row of readings."""
+    number = text[start:end]
+    groups = re.findall(r"\d+", number)
+    if groups == sorted(groups) and _TIMES.fullmatch(number):
+        return True
+    if not _READINGS.fullmatch(number):
+        return False
+    rows = _READINGS.finditer(text, max(start - _REACH, 0), end + _REACH)
+    row = next((each[0] for each in rows if each.end() >= end), "")
+    # Several telephone numbers in a row are all grouped alike.
+    lengths = [len(group) for group in row.split()]
+    return len(lengths) >= _LONG_ROW and lengths[len(groups) :] != lengths[: -len(groups)]

@@ -1,0 +1,94 @@
+"""Doses, scores and eponyms stay, or become a label. They never become something plausible."""
+
+import re
+
+import pytest
+from rules_alone import by_rules, shifting
+
+from secfedner import Profile, Redactor
+from secfedner.redact.measurements import is_measurement
+
+SURROGATES = Profile(locale="en_GB", operators={"PER": "surrogate:name", "ID": "surrogate:id"})
+
+
+@pytest.mark.parametrize("locale", ["en_GB", "en_US", "fr_FR", "de_DE"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "hydrocortisone 15-10-10 mg, then on 10-5-10mg; Lantus 14/12/16 units",
+        "Apgars were 7/9/10. GCS 14/15, pain 7/10, power 4/5, a 2/6 murmur, vision 6/12",
+        "BP 141/88 135/82 120/70, sugars 231 198 176 150, platelets 1250000",
+        "vitamin D 3000000 IU, heparin 25000 units, urine out 2000 ml, 3/14 nodes",
+        "cough for 3/7, since 2/52, review in 6/12, on 1/2 strength feeds",
+        "7 out of 10; these 2 may help; dec 20 mg; 3 days ago 2019 ml",
+        "no tingling/numbness/weakness/nausea/vomiting/photophobia/rigors/LOC; pT2aN0M0",
+        "88 91 612 345 98 97 102 99 87 131 93 12 64 71",
+        "temp 99 F, sats 94 on air, weight 96, walked 100 m, pulse in the 90s",
+        "Plan: 1000mg. ID 500 mg. Serial 12-lead ECGs. Vitamin B12 1MG. At 0800 1200 1800",
+    ],
+)
+def test_measurements_stay(text, locale):
+    assert by_rules(text) == by_rules(text, shifting(locale)) == text
+
+
+@pytest.mark.parametrize(
+    "text", ["Lantus 14/12/16", "still on 10-5-10", "glucose 10/12/14", "adrenaline 1/2000"]
+)
+def test_what_may_be_either_becomes_its_label(text):
+    assert by_rules(text, shifting()) == re.sub(r"\d\S*", "[DATE]", text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "glucose 03/02/21",
+        "Hb 3/2/2021",
+        "3/2/21 Mg 0.8",
+        "BP 14/3/21",
+        "12345678 L",
+        "alt 612 345 987",
+    ],
+)
+def test_an_identifier_beside_a_clinical_word_is_no_measurement(text):
+    assert "[" in by_rules(text)
+    assert not is_measurement(text, *re.search(r"\d[\d/ ]*\d", text).span())
+
+
+def test_a_dose_stays_though_the_model_takes_it_for_a_date(tagger):
+    text = "The patient was seen on 10-5-10 mg."
+    assert any("10" in entity.text for entity in tagger.tag(text))
+    assert "10-5-10 mg" in Redactor(tagger, shifting()).redact(text)
+
+
+@pytest.mark.parametrize("value", ["7/10", "12", "2000", "12-5"])
+def test_a_models_date_is_not_shifted_unless_the_grammar_agrees(value):
+    assert (
+        by_rules(f"rated {value} now", shifting(), found=[(value, "DATE", 1.0)])
+        == "rated [DATE] now"
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "confidence"),
+    [
+        ("Foley changed", "Foley", 1.0),
+        ("started Zorvatil today", "Zorvatil", 1.0),
+        ("Quarry Penn drain is dry", "Quarry Penn", 1.0),
+        ("met Ada Norberg today", "Ada Norberg", 0.6),
+    ],
+)
+def test_a_name_that_may_be_none_gets_no_surrogate(text, name, confidence):
+    new = by_rules(text, SURROGATES, found=[(name, "PER", confidence)])
+    assert new == text.replace(name, "[PER]")
+
+
+@pytest.mark.parametrize(("name", "rest"), [("Foley", "changed"), ("Small", "effusion")])
+def test_a_patients_name_gets_a_surrogate_only_where_it_is_a_name(name, rest):
+    new = by_rules(f"Mr {name} is well. {name} {rest}.", SURROGATES, known=[(f"Ivo {name}", "PER")])
+    assert re.fullmatch(rf"Mr (?!{name})[\w'-]+ is well\. \[PER\] {rest}\.", new)
+
+
+def test_a_lone_word_gets_the_surrogate_of_the_full_name_that_backs_it():
+    found = [("Tova Quill", "PER", 0.99), ("Tova", "PER", 0.7)]
+    new = by_rules("Tova came. We met Tova Quill.", SURROGATES, found=found)
+    assert re.fullmatch(r"(?!Tova)(\w+) came\. We met \1 [\w'-]+\.", new)
