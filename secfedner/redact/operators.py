@@ -117,7 +117,8 @@ class Operators:
         if operator == "age":
             return capped_age(old)
         if operator.startswith("surrogate:"):
-            return self._surrogates and self._surrogates.of(old, operator.partition(":")[2])
+            kind = operator.partition(":")[2]
+            return self._surrogates.of(old, kind) if self._surrogates else None
         dates = self._calendar.read(old)
         if _BIRTH.search(label) and any(each.may_be_a_century_old for each in dates):
             return None

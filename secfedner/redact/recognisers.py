@@ -162,5 +162,5 @@ def _as_shown(spans: Iterable[Detection], shown: Decoded) -> list[Detection]:
     if shown.is_plain:
         return list(spans)
     readable = (span for span in spans if span.label != UNREADABLE_LABEL)
-    placed = (Detection(*shown.place(span.start, span.end), *span[2:]) for span in readable)
+    placed = (span.moved(*shown.place(span.start, span.end)) for span in readable)
     return [span for span in placed if span.start < span.end]

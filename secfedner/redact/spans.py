@@ -30,6 +30,9 @@ class Detection(NamedTuple):
         """It may be no identifier, so it never gets a surrogate or a shifted date."""
         return self.source == "doubt" or self.confidence < SURE
 
+    def moved(self, start: int, end: int) -> "Detection":
+        return Detection(start, end, self.label, self.source, self.confidence)
+
     def fields(self, offset: int = 0) -> dict[str, int | str]:
         """As users get it: with no text."""
         place = {"start": offset + self.start, "end": offset + self.end}
@@ -140,7 +143,7 @@ def _goes_on(text: str, last: Detection, span: Detection) -> bool:
 
 def in_stored(spans: Iterable[Detection], view: View) -> list[Detection]:
     """From a view's offsets to those of the text that it shows."""
-    return [Detection(*view.original(span.start, span.end), *span[2:]) for span in spans]
+    return [span.moved(*view.original(span.start, span.end)) for span in spans]
 
 
 def ranges_of(spans: Iterable[Detection]) -> list[Offsets]:
