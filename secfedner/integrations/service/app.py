@@ -224,7 +224,7 @@ class _Finisher:
 
     def finish(self, records: list[Record], found: list[Any], with_spans: bool) -> Response:
         scans = [own for each in found for own in scans_from(each)]
-        with self._turn:
+        with self._turn, self._operators.knowing(records, ([own] for own in scans)):
             self._notices.clear()
             for record, own in zip(records, scans, strict=True):
                 self._operators.finish(record, [own])

@@ -137,6 +137,16 @@ def test_a_subjects_names_reach_its_texts_in_one_request_and_no_other_request(se
     assert answer["texts"] == list(redactor.pipe(Document(text=t, subject="a") for t in NOTES[:2]))
 
 
+def test_a_surrogate_avoids_the_names_in_its_own_request_and_in_no_other(service):
+    known = [{"value": "Zyxwvut", "label": "PER"}]
+    alone = {"texts": ["Zyxwvut"], "subjects": [7], "known": [known]}
+    (first,) = service.ask("/redact", alone)[1]["texts"]
+    later = [{"value": first, "label": "PER"}]
+    both = {"texts": ["Zyxwvut", first], "subjects": [7, 7], "known": [known, later]}
+    assert len({first, *service.ask("/redact", both)[1]["texts"]}) == 3
+    assert service.ask("/redact", alone)[1]["texts"] == [first]
+
+
 def test_a_warning_goes_to_the_request_that_caused_it(service):
     known = [[{"value": "today", "label": "DATE"}]]
     _, answer = service.ask("/redact", {"texts": ["No fever today."], "known": known})
