@@ -9,6 +9,7 @@ from typing import NamedTuple
 from secfedner.data.rewriting import edited
 from secfedner.data.tokenise import Offsets
 from secfedner.data.view import Edit, View
+from secfedner.redact.decoding import Decoded
 
 # Where spans of one length overlap, the label comes from the earliest of these.
 SOURCES = ("review", "known", "model", "pattern", "list", "repeat", "doubt")
@@ -141,7 +142,7 @@ def _goes_on(text: str, last: Detection, span: Detection) -> bool:
     return last.label == span.label and not are_whole
 
 
-def in_stored(spans: Iterable[Detection], view: View) -> list[Detection]:
+def in_stored(spans: Iterable[Detection], view: View | Decoded) -> list[Detection]:
     """From a view's offsets to those of the text that it shows."""
     return [span.moved(*view.original(span.start, span.end)) for span in spans]
 
