@@ -13,6 +13,7 @@ from secfedner.data.document import Sentence, Text
 from secfedner.errors import RunError
 from secfedner.models.bilstm_crf.model import BiLstmCrf
 from secfedner.models.linear.model import LinearCrf
+from secfedner.models.linear.prediction import LinearPredictor
 from secfedner.models.local_model import (
     Clipper,
     LocalTrainer,
@@ -140,7 +141,6 @@ class _Predictor:
 
     def __init__(self, model: Combined, spec: ModelSpec) -> None:
         from secfedner.models.bilstm_crf.prediction import NetworkPredictor
-        from secfedner.models.linear.training import LinearPredictor
 
         tagset, self._model = model.network.tagset(spec), model
         self._network = NetworkPredictor(model.network, tagset, spec.vocabulary(), spec.memory)

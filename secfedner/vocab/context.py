@@ -68,11 +68,12 @@ _PARTS_OF_A_WORD = ("shape", "prefix", "stem", "suffix", "ending")
 
 
 class ContextHasher:
-    """Keyed hashes as integers. It remembers those of the words that it has lately seen."""
+    """Keyed hashes as integers. It remembers those of the words and parts lately seen."""
 
     def __init__(self, hasher: WordHasher) -> None:
         self._hasher = hasher
         self.of_word = lru_cache(_REMEMBERED)(self._spellings)
+        self._of_part = lru_cache(_REMEMBERED)(self.hash)
 
     def __reduce__(self) -> tuple[object, ...]:
         """A copy remembers no words."""
@@ -82,7 +83,7 @@ class ContextHasher:
         return int.from_bytes(self._hasher.hash(kind, text)[:8], "big")
 
     def _spellings(self, word: str) -> tuple[int, ...]:
-        return tuple(self.hash(kind, spell(word)) for kind, spell in _SPELLINGS.items())
+        return tuple(self._of_part(kind, spell(word)) for kind, spell in _SPELLINGS.items())
 
 
 class ContextFeatures:

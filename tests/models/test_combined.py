@@ -63,7 +63,7 @@ def test_it_learns_is_stored_and_needs_both_parts(tmp_path):
     result = run(plan, sites=SITES, test=DEMO.test, out=tmp_path, workers=1)
     tagger = Tagger.load(tmp_path)
     assert result.skipped_rounds == 0 and tagger.evaluate(DEMO.test).f1 == result.f1 > 0.6
-    tagger._pipeline._predictor._linear._network.weights[:] = 0
+    tagger._pipeline._predictor._linear._weights[:] = 0
     assert tagger.evaluate(DEMO.test).f1 < result.f1 and tagger.tag("") == []
 
 

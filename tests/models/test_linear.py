@@ -2,15 +2,18 @@
 
 from dataclasses import replace
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from runs import DEMO, LABELS, SITES, write_vectors
 
 from secfedner._progress import Progress
-from secfedner.data.document import Sentence, Span, sentences_of
-from secfedner.models.linear.inputs import Examples, tagset_of
+from secfedner.data.document import Sentence, Span, sentences_of, text_of
+from secfedner.models.linear.features import hasher_of, tagset_of
+from secfedner.models.linear.inputs import Examples, Inputs
 from secfedner.models.linear.model import LinearCrf
+from secfedner.models.linear.network import LinearNetwork
 from secfedner.models.linear.reference import unit_gradient
 from secfedner.models.local_model import ModelSpec
 from secfedner.plan.sections import TrainingConfig
@@ -18,6 +21,7 @@ from secfedner.privacy.noise import clipped
 from secfedner.vocab.context import TEMPLATES, ContextFeatures, ContextHasher
 from secfedner.vocab.hashing import WordHasher
 from secfedner.vocab.vectors import open_vectors
+from secfedner.vocab.words import Context
 
 SENTENCES = sentences_of(SITES[3])
 SIZES = [1, 6, 1, 11, 2, 9]
@@ -144,6 +148,28 @@ def test_a_rare_numbers_parts_need_a_crowd_too():
     common = ContextFeatures(numbers, ContextHasher(WordHasher(KEY))).is_common(range(5), 2)
     parts = [[*TEMPLATES].index(name) for name in ("prefix", "stem", "suffix", "ending")]
     assert not common[:3, parts].any() and common[3:, parts].all()
+
+
+@pytest.mark.parametrize("vector_dimension", [0, 3])
+@pytest.mark.parametrize("encoder_dimension", [0, 5])
+def test_tagging_gives_the_scores_that_training_sees(spec, vector_dimension, encoder_dimension):
+    text = text_of(SENTENCES)
+    places = np.arange(sum(map(len, text[0])))
+    table = np.random.default_rng(1).normal(size=(7, 5)).astype(np.float16)
+    table[0] = 0
+    encoder = SimpleNamespace(context=lambda *_: Context(table, places % 7))
+    spec = replace(
+        spec,
+        model=LinearCrf(4, 300, vector_dimension, encoder_dimension),
+        vectors=spec.vectors if vector_dimension else None,
+        encoder=encoder if encoder_dimension else None,
+    )
+    network, predictor = LinearNetwork(spec.model, tagset_of(spec)), spec.model.predictor(spec)
+    network.weights[:] = random_weights(spec)
+    predictor.load(network.weights)
+    inputs = Inputs(text, spec, hasher_of(spec))
+    expected = network.emissions(inputs.rows, inputs.dense(places))
+    np.testing.assert_allclose(predictor.emissions(inputs), expected, atol=2e-5)
 
 
 def test_it_learns_and_a_higher_recall_only_adds(spec):

@@ -15,7 +15,8 @@ from secfedner.models.bilstm_crf.model import BiLstmCrf
 from secfedner.models.bilstm_crf.network import Network
 from secfedner.models.bilstm_crf.prediction import emissions_of
 from secfedner.models.combined import Combined
-from secfedner.models.linear.inputs import Inputs, hasher_of, tagset_of
+from secfedner.models.linear.features import hasher_of, tagset_of
+from secfedner.models.linear.inputs import Inputs
 from secfedner.models.linear.model import LinearCrf
 from secfedner.models.linear.network import LinearNetwork
 from secfedner.models.local_model import ModelSpec, Weights

@@ -1,4 +1,4 @@
-"""The linear CRF as a `LocalModel`. Only training, clipping and tagging import torch."""
+"""The linear CRF as a `LocalModel`. Only training and clipping import torch."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 from secfedner.data.document import Sentence
 from secfedner.models.linear.layout import LinearLayout
+from secfedner.models.linear.prediction import LinearPredictor
 from secfedner.models.local_model import Clipper, LocalTrainer, ModelSpec, Predictor, Seed
 from secfedner.models.tagset import Tagset
 from secfedner.plan.sections import NetworkConfig, TrainingConfig
@@ -64,6 +65,4 @@ class LinearCrf(LinearLayout):
         return LinearClipper(self, spec, sentences, unit_sizes)
 
     def predictor(self, spec: ModelSpec) -> Predictor:
-        from secfedner.models.linear.training import LinearPredictor
-
         return LinearPredictor(self, spec)

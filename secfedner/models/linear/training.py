@@ -1,26 +1,22 @@
-"""The linear CRF at work: clipped sums for differential privacy, local SGD, and tagging."""
+"""The linear CRF in training: clipped sums for differential privacy, and local SGD."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 
-from secfedner.data.document import Sentence, Text
+from secfedner.data.document import Sentence
 from secfedner.data.variation import with_every_form
-from secfedner.models.bilstm_crf.arithmetic import FAST, one_thread
-from secfedner.models.decoding import decode, marginals
-from secfedner.models.linear.inputs import Examples, Inputs, RowBatch, hasher_of, tagset_of
+from secfedner.models.bilstm_crf.arithmetic import one_thread
+from secfedner.models.linear.features import tagset_of
+from secfedner.models.linear.inputs import Examples, RowBatch
 from secfedner.models.linear.layout import LinearLayout
 from secfedner.models.linear.network import LinearNetwork
-from secfedner.models.local_model import ModelSpec, Prediction, Seed, Weights, generator
+from secfedner.models.local_model import ModelSpec, Seed, Weights, generator
 from secfedner.models.packing import round_batches
 from secfedner.plan.sections import TrainingConfig
 from secfedner.privacy.noise import CLIP_MARGIN, Floats
 from secfedner.vocab.context import Indices
-
-# Dense inputs take kilobytes a word, so tagging forms them for this many at a time.
-_WORDS_AT_A_TIME = 1024
 
 
 class LinearClipper:
@@ -110,40 +106,3 @@ class LinearTrainer:
         if self._writes is not None:
             batch.writes &= self._writes[batch.places]
         return batch
-
-
-class LinearPredictor:
-    """The linear CRF's `Predictor`."""
-
-    def __init__(self, layout: LinearLayout, spec: ModelSpec) -> None:
-        self._network, self._spec = LinearNetwork(layout, tagset_of(spec)), spec
-        self._hasher = hasher_of(spec)
-
-    def load(self, weights: Weights) -> None:
-        self._network.weights[:] = weights
-
-    def prepare(self, text: Text) -> Callable[[float | None], Prediction]:
-        return partial(self._predict, Inputs(text, self._spec, self._hasher))
-
-    def prepare_probabilities(self, text: Text) -> Callable[[], Weights]:
-        """For the weights last loaded, each word's probability of each tag."""
-        return partial(self._probabilities, Inputs(text, self._spec, self._hasher))
-
-    def _predict(self, inputs: Inputs, recall: float | None) -> Prediction:
-        network, lengths = self._network, inputs.features.lengths
-        with one_thread():
-            emissions = self._emissions(inputs)
-            return decode(emissions, lengths, network.chain(), network.tagset, recall, FAST)
-
-    def _probabilities(self, inputs: Inputs) -> Weights:
-        starts, lengths = inputs.features.starts, inputs.features.lengths
-        with one_thread():
-            return marginals(self._emissions(inputs), starts, lengths, self._network.chain(), FAST)
-
-    def _emissions(self, inputs: Inputs) -> Weights:
-        network, words = self._network, len(inputs.rows)
-        emissions = np.empty((words, network.layout.tags), np.float32)
-        for first in range(0, words, _WORDS_AT_A_TIME):
-            places = np.arange(first, min(first + _WORDS_AT_A_TIME, words))
-            emissions[places] = network.emissions(inputs.rows[places], inputs.dense(places))
-        return emissions
