@@ -19,7 +19,6 @@ from secfedner.data.document import (
     labels_of,
     sentences_of,
 )
-from secfedner.data.generated.kinds import faker_locale
 from secfedner.data.options import ReadOptions, ReadWarnings
 from secfedner.data.reading import Source, read_source, retokenise
 from secfedner.data.variation import varied_once
@@ -67,10 +66,9 @@ def public_sentences(plan: ResolvedPlan, examples: Sequence[Tokenised]) -> list[
     documents = list(examples)
     if config.notes:
         # Faker is slow to import.
-        from secfedner.data.generated.notes import generate_notes
+        from secfedner.starter.notes import generate_notes
 
-        locale = faker_locale(config.locale)
-        notes = generate_notes(locale, config.labels, config.notes, plan.seed)
+        notes = generate_notes(config.locale, config.labels, config.notes, plan.seed)
         documents += read_source(notes, ReadOptions(), ignored)
     documents = retokenise(documents, data.tokeniser, bool(data.variation), ignored)
     if data.encoder_context == "document":

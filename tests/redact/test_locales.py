@@ -10,13 +10,13 @@ import pytest
 from faker.config import AVAILABLE_LOCALES
 
 from secfedner import InputError
-from secfedner.data.generated.kinds import faker_locale, known_locale
-from secfedner.data.generated.notes import generate_notes
+from secfedner.data.generated.kinds import known_locale
 from secfedner.redact.key import Key
 from secfedner.redact.originals import letters_of
 from secfedner.redact.profile import Profile, SurrogateKind
 from secfedner.redact.spans import Detection, Record, Scan
 from secfedner.redact.surrogates import Surrogates
+from secfedner.starter.notes import generate_notes
 
 KINDS = get_args(SurrogateKind)
 FAKERS_ALONE = {"ar_AA", "en_BD", "en_TH", "es_CA", "ng_NG"}
@@ -67,5 +67,5 @@ def test_a_locale_that_one_library_lacks_is_refused(typed):
 
 @pytest.mark.parametrize("name", ["zh_CN", "no_NO", "tl_PH", "tw_GH", "sw"])
 def test_notes_are_generated_where_the_libraries_differ_on_a_name(name):
-    notes = generate_notes(faker_locale(known_locale(name)), {"person": "PER"}, 25, 1)
+    notes = generate_notes(known_locale(name), {"person": "PER"}, 25, 1)
     assert any(note.entities for note in notes)

@@ -7,14 +7,16 @@ import re
 from collections.abc import Sequence
 
 _PERSON = "PER|PERS|PERSONA?|NAME|NOMBRE"
+_PATIENT = "(NAME_)?PATIENT(_NAME)?|(NOMBRE_)?PACIENTE|NOMBRE_SUJETO.*"
 _PLACE = "TERRITORIO|GPE|LOC|LOCATION|LUGAR|ADDRESS"
 _ORGANISATION = "ORG|ORGANI[SZ]ATION|INSTITUCION|INSTITUTION|CORPORATION|COMPANY"
 _PHONE = "(NUMERO_)?TELEFONO|(TELE)?PHONE(_NUMBER)?|TEL|CONTACT"
 # For each kind, the usual names of its label, best first.
 KINDS: dict[str, tuple[str, ...]] = {
-    "patient": ("(NAME_)?PATIENT(_NAME)?|(NOMBRE_)?PACIENTE|NOMBRE_SUJETO.*", _PERSON),
+    "patient": (_PATIENT, _PERSON),
     "staff": ("(NAME_)?(DOCTOR|STAFF|HCW)(_NAME)?|MEDICO|NOMBRE_PERSONAL.*", _PERSON),
-    "person": (_PERSON,),
+    "person": (_PERSON, _PATIENT),
+    "title": ("(NAME_)?TITLE",),
     "relative": ("RELATIVES?|FAMILIAR.*",),
     "age": ("AGE|EDAD.*",),
     "sex": ("SEX|GENDER|SEXO.*",),
@@ -28,6 +30,7 @@ KINDS: dict[str, tuple[str, ...]] = {
     "country": ("(LOCATION_)?COUNTRY|PAIS", _PLACE),
     "hospital": ("(LOCATION_)?HOSPITAL", _ORGANISATION),
     "health_centre": ("CENTRO_SALUD", "(LOCATION_)?HOSPITAL", _ORGANISATION),
+    "ward": ("(LOCATION_)?(WARD|ROOM|BED)", "(LOCATION_)?HOSPITAL"),
     "organisation": (f"(LOCATION_)?({_ORGANISATION})",),
     "email": ("E_?MAIL(_ADDRESS)?|CORREO.*", "CONTACT"),
     "url": ("URL", "CONTACT"),

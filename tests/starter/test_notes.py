@@ -8,7 +8,8 @@ import pytest
 from faker.config import AVAILABLE_LOCALES
 
 from secfedner.data.generated.kinds import KINDS, usual_labels, usual_locale
-from secfedner.data.generated.notes import generate_notes, rules_for
+from secfedner.starter.grammar import rules_for
+from secfedner.starter.notes import generate_notes
 
 EVERY_KIND = {kind: kind.upper() for kind in KINDS}
 

@@ -1,0 +1,27 @@
+"""The starter's labels, which are the same in every language. docs/labels.md is their guide."""
+
+# For each kind of generated entity. The others, such as the word "mother", are plain text.
+STARTER_LABELS = {
+    "patient": "PATIENT",
+    "person": "PATIENT",
+    "staff": "DOCTOR",
+    "title": "TITLE",
+    "age": "AGE",
+    "sex": "SEX",
+    "profession": "PROFESSION",
+    "date": "DATE",
+    "street": "STREET",
+    "postcode": "POSTCODE",
+    "city": "CITY",
+    "region": "CITY",
+    "country": "COUNTRY",
+    "hospital": "HOSPITAL",
+    "health_centre": "HOSPITAL",
+    "ward": "HOSPITAL",
+    "organisation": "ORGANIZATION",
+    "email": "EMAIL",
+    "url": "URL",
+    "phone": "PHONE",
+    "fax": "PHONE",
+    "id": "ID",
+}
