@@ -24,6 +24,7 @@ from secfedner.vocab.encoder.encoder import Encoder
 from secfedner.vocab.hashing import HashedTable, WordHasher
 from secfedner.vocab.stand_ins.drawing import StandIns
 from secfedner.vocab.vectors import Vectors
+from secfedner.vocab.word_classes import WordClasses
 from secfedner.vocab.words import Table, Vocabulary
 
 Weights = NDArray[np.float32]
@@ -158,6 +159,7 @@ class ModelSpec:
     is_varied: bool = False
     is_co_signed: bool = True  # False for one site's export of an unfinished run
     memory: float = 0.0  # the weight of a word's other mentions in its document
+    word_classes: WordClasses | None = None
 
     @property
     def reads_documents(self) -> bool:

@@ -25,9 +25,10 @@ from secfedner.plan.sections import EncoderConfig
 from secfedner.vocab.encoder.encoder import Encoder
 from secfedner.vocab.encoder.files import find_encoder
 from secfedner.vocab.vectors import find_vectors
+from secfedner.vocab.word_classes import WordClasses
 
 _MANIFEST, _WEIGHTS, _KEY = "model.json", "weights.safetensors", "vocabulary.key"
-_CENSUS = "census.bin"
+_CENSUS, _WORD_CLASSES = "census.bin", "word_classes.bin"
 
 
 def weights_digest(weights: Weights) -> str:
@@ -41,6 +42,8 @@ def save_model(folder: Path, spec: ModelSpec, weights: Weights, vectors_path: Pa
         files[_KEY] = spec.key
     if spec.census is not None:
         files[_CENSUS] = spec.census
+    if spec.word_classes:
+        files[_WORD_CLASSES] = spec.word_classes.content
     for name, content in files.items():
         write_bytes(folder / name, content)
     vectors = encoder = None
@@ -156,6 +159,7 @@ def load_model(
             if not files.fits(model.encoder_dimension, config.layers):
                 raise damaged(folder / _MANIFEST)
             encoder = Encoder(config, files, threads=usable_cores())
+        has_word_classes = manifest["layout"].get("has_word_classes")
         spec = ModelSpec(
             labels=labels,
             vocab=manifest["vocab"],
@@ -169,6 +173,7 @@ def load_model(
             is_varied=manifest["varied"],
             is_co_signed=is_co_signed,
             memory=manifest["memory"],
+            word_classes=WordClasses(checked(_WORD_CLASSES)) if has_word_classes else None,
         )
     return spec, weights
 

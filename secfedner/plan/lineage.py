@@ -20,6 +20,7 @@ class Origin:
     first_plan_digest: str | None = None  # of its chain, by which the ledger knows the run
     is_exposed: bool = False  # it went on with data for which its ε does not hold
     stand_ins: Replaced | None = None  # None if it trained on the text as written
+    starter: str | None = None  # the locale of a starter, which read generated notes alone
 
     def __post_init__(self) -> None:
         if len({self.unit is None, self.epsilon is None, self.delta is None}) > 1:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from secfedner.vocab.hashing import WordHasher, normal_form, shape
 from secfedner.vocab.patterns import LANGUAGES, PatternRecognisers
+from secfedner.vocab.word_classes import WordClasses
 from secfedner.vocab.words import CROWD, Exemption, count_owners, numbered
 
 Hashes = NDArray[np.uint64]
@@ -32,6 +33,15 @@ TEMPLATES = {
     **dict.fromkeys(("last_word", "cases & mark", "mix & mark"), 0.7),
     **dict.fromkeys(("word-2", "word+2"), 0.5),
 }
+# A model that has word classes reads these too. A `class` is a word's frequency with its lists.
+CLASS_TEMPLATES = {
+    **dict.fromkeys(("frequency & mark", "listed & mark", "class & spread & mark"), 1.0),
+    **dict.fromkeys(("frequency & spread", "listed & cases", "length & mark"), 0.7),
+    **dict.fromkeys(("last_word & class", "last_word & mark", "next_word & mark"), 0.7),
+    **dict.fromkeys(("class-1 & mark-1 & mark", "class+1 & mark+1 & mark"), 0.7),
+    **dict.fromkeys(("listed-1 & listed & mark", "listed & listed+1 & mark"), 0.7),
+    **dict.fromkeys(("long_suffix", "compound_head", "next_word"), 0.7),
+}
 _PART = re.compile(r"([a-z_]+)([+-]\d)?")
 _NETS = ("email", "url", "ip", "iban", "date", "card", "id", "phone", "number")
 # Only a sentence with such a word is searched for patterns.
@@ -41,6 +51,7 @@ _NOTHING, _EDGE = np.uint64(0), np.uint64(1)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 # How far a word is from the last colon, in steps that grow.
 _DISTANCES = (1, 2, 3, 4, 7, 11, 16, 26)
+_LENGTHS = (1, 2, 3, 4, 6, 8, 10, 13)
 
 
 def _shape(word: str) -> str:
@@ -64,26 +75,37 @@ _SPELLINGS: dict[str, Callable[[str], str]] = {
     "suffix": lambda word: normal_form(word)[-3:],
     "ending": lambda word: normal_form(word)[-2:],
 }
-_PARTS_OF_A_WORD = ("shape", "prefix", "stem", "suffix", "ending")
+# The lengths of the endings that a model with word classes reads, such as "itis" and "klinik".
+_LONG_ENDINGS = {"long_suffix": 4, "compound_head": 6}
+_PARTS_OF_A_WORD = ("shape", "prefix", "stem", "suffix", "ending", *_LONG_ENDINGS)
+
+
+def templates_for(*, has_word_classes: bool) -> dict[str, float]:
+    return TEMPLATES | CLASS_TEMPLATES if has_word_classes else TEMPLATES
 
 
 class ContextHasher:
     """Keyed hashes as integers. It remembers those of the words and parts lately seen."""
 
-    def __init__(self, hasher: WordHasher) -> None:
-        self._hasher = hasher
+    def __init__(self, hasher: WordHasher, classes: WordClasses | None = None) -> None:
+        self._hasher, self.classes = hasher, classes
+        self.templates = templates_for(has_word_classes=classes is not None)
         self.of_word = lru_cache(_REMEMBERED)(self._spellings)
         self._of_part = lru_cache(_REMEMBERED)(self.hash)
 
     def __reduce__(self) -> tuple[object, ...]:
         """A copy remembers no words."""
-        return ContextHasher, (self._hasher,)
+        return ContextHasher, (self._hasher, self.classes)
 
     def hash(self, kind: str, text: str) -> int:
         return int.from_bytes(self._hasher.hash(kind, text)[:8], "big")
 
     def _spellings(self, word: str) -> tuple[int, ...]:
-        return tuple(self._of_part(kind, spell(word)) for kind, spell in _SPELLINGS.items())
+        hashes = [self._of_part(kind, spell(word)) for kind, spell in _SPELLINGS.items()]
+        for kind, length in _LONG_ENDINGS.items() if self.classes else ():
+            ending = normal_form(word)[-length:] if len(word) > length and word.isalpha() else ""
+            hashes.append(self._of_part(kind, ending))
+        return tuple(hashes)
 
 
 class ContextFeatures:
@@ -97,10 +119,12 @@ class ContextFeatures:
         self._first = np.repeat(self.starts, self.lengths)
         self._after = self._first + np.repeat(self.lengths, self.lengths)
         spelt = np.array(list(map(hasher.of_word, self.distinct)), np.uint64)
-        by_kind = spelt.reshape(-1, len(_SPELLINGS)).T
-        self._values = {
-            kind: own[self.words] for kind, own in zip(_SPELLINGS, by_kind, strict=True)
-        }
+        self._templates = hasher.templates
+        kinds = [*_SPELLINGS, *_LONG_ENDINGS] if hasher.classes else list(_SPELLINGS)
+        by_kind = dict(zip(kinds, spelt.reshape(-1, len(kinds)).T, strict=True))
+        if hasher.classes:
+            by_kind |= _classes_of(self.distinct, hasher.classes)
+        self._values = {kind: own[self.words] for kind, own in by_kind.items()}
         colon = self._last(self._is(":".__eq__))
         self._colon = colon
         self._values |= {kind: self._word_at(at) for kind, at in self._other_words(colon).items()}
@@ -108,10 +132,14 @@ class ContextFeatures:
 
     def rows(self, size: int) -> NDArray[np.int32]:
         """Shape (words, templates): the rows that each word reads in a table of this size."""
-        rows = np.empty((len(TEMPLATES), len(self.words)), np.int32)
-        for row, template in zip(rows, TEMPLATES, strict=True):
+        rows = np.empty((len(self._templates), len(self.words)), np.int32)
+        for row, template in zip(rows, self._templates, strict=True):
             row[:] = (self._hashes(template) >> np.uint64(32)) % np.uint64(size)
         return np.ascontiguousarray(rows.T)
+
+    def row_of(self, template: str, size: int) -> int:
+        """The row that the first word reads for this template."""
+        return int(self.rows(size)[0, list(self._templates).index(template)])
 
     def is_common(
         self, owners: Sequence[int], least: int, is_exempt: Exemption | None = None
@@ -128,8 +156,8 @@ class ContextFeatures:
         )
         exempt = self._is(is_exempt) if is_exempt else np.zeros(len(owner), bool)
         is_rare = (_holders(forms[self.words], owner) < least) & ~exempt
-        common = np.empty((len(owner), len(TEMPLATES)), bool)
-        for column, template in enumerate(TEMPLATES):
+        common = np.empty((len(owner), len(self._templates)), bool)
+        for column, template in enumerate(self._templates):
             spells_a_rare_word = np.zeros(len(owner), bool)
             for kind, offset in _parts(template):
                 if kind in _PARTS_OF_A_WORD:
@@ -152,8 +180,8 @@ class ContextFeatures:
             kind: (at >= 0) & marked[at] for kind, at in self._other_words(self._colon).items()
         }
         named |= {"word": marked, "stem": marked}
-        found = np.zeros((len(self.words), len(TEMPLATES)), bool)
-        for column, template in enumerate(TEMPLATES):
+        found = np.zeros((len(self.words), len(self._templates)), bool)
+        for column, template in enumerate(self._templates):
             for kind, offset in _parts(template):
                 if kind in named:
                     found[:, column] |= self._shifted(named[kind], offset, np.False_)
@@ -205,9 +233,13 @@ class ContextFeatures:
         goes_on = is_capital | self._is(lambda w: len(w) <= 3 and w.isalpha() and w.islower())
         capitals = np.append(np.flatnonzero(is_capital), len(is_capital))
         head = capitals[np.searchsorted(capitals, self._run_ends(goes_on)[0])]
+        is_a_word = self._is(lambda word: len(word) > 1 and word.isalpha())
+        words = np.append(np.flatnonzero(is_a_word), len(is_a_word))
+        following = words[np.searchsorted(words, self._at, side="right")]
         return {
             "first_word": self._first,
-            "last_word": self._last(self._is(lambda word: len(word) > 1 and word.isalpha())),
+            "last_word": self._last(is_a_word),
+            "next_word": np.where(following < self._after, following, -1),
             "field": np.where(colon > self._first, colon - 1, -1),
             "name_head": np.where(goes_on & (head < self._at), head, -1),
             "name_tail": np.where(is_capital, last, -1),
@@ -250,6 +282,19 @@ class ContextFeatures:
                     found[first:after] = 2 * _NETS.index(net) + 2
                     found[first] -= 1
         return found
+
+
+def _classes_of(words: Sequence[str], classes: WordClasses) -> dict[str, Hashes]:
+    frequency, spread, listed = (each.astype(np.uint64) for each in classes.of(words))
+    lengths = np.searchsorted(_LENGTHS, list(map(len, words))).astype(np.uint64)
+    both = frequency * np.uint64(256) + listed
+    return {
+        "frequency": frequency,
+        "spread": spread,
+        "listed": listed,
+        "class": both,
+        "length": lengths,
+    }
 
 
 @cache

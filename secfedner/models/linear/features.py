@@ -18,7 +18,7 @@ def tagset_of(spec: ModelSpec) -> Tagset:
 
 
 def hasher_of(spec: ModelSpec) -> ContextHasher:
-    return ContextHasher(spec.hasher(spec.key or b""))
+    return ContextHasher(spec.hasher(spec.key or b""), spec.word_classes)
 
 
 class LinearFeatures:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from secfedner.models.local_model import Weights
+from secfedner.vocab.context import templates_for
 
 # The public vectors that a word reads: each neighbour's offset, and its share of the score.
 WINDOW = {0: 1.0, -1: 0.5, 1: 0.5}
@@ -23,6 +24,13 @@ class LinearLayout:
     table_size: int
     vector_dimension: int = 0
     encoder_dimension: int = 0
+    has_word_classes: bool = False
+
+    @property
+    def strengths(self) -> Weights:
+        """That of each template."""
+        templates = templates_for(has_word_classes=self.has_word_classes)
+        return np.array(list(templates.values()), np.float32)
 
     @property
     def tags(self) -> int:

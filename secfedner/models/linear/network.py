@@ -14,13 +14,12 @@ from secfedner.models.linear.inputs import Inputs, RowBatch
 from secfedner.models.linear.layout import LinearLayout
 from secfedner.models.local_model import Weights
 from secfedner.models.tagset import Tagset
-from secfedner.vocab.context import TEMPLATES, Indices
+from secfedner.vocab.context import Indices
 
 # A word whose tags' probabilities are all this near to right adds nothing. Most words are so.
 SETTLED = 0.01
 # Values above this grow as their square root, so that no common feature takes the whole clip norm.
 KNEE = 0.3
-_STRENGTHS = torch.tensor(list(TEMPLATES.values()))
 
 
 class Gradient(NamedTuple):
@@ -52,6 +51,7 @@ class LinearNetwork:
         self.weights: Weights = torch.zeros(layout.size).numpy()
         self.parts = layout.split(self.weights)
         self._table, self._dense = (torch.from_numpy(self.parts[n]) for n in ("table", "dense"))
+        self._strengths = torch.tensor(layout.strengths)
         self._to_tags = torch.from_numpy(layout.tags_of_columns()).clone()
 
     def chain(self) -> crf.Chain:
@@ -60,7 +60,7 @@ class LinearNetwork:
 
     def emissions(self, rows: NDArray[np.int32], dense: Tensor) -> NDArray[np.float32]:
         """Shape (words, tags)."""
-        strengths = _STRENGTHS.expand(rows.shape).contiguous()
+        strengths = self._strengths.expand(rows.shape).contiguous()
         columns = embedding_bag(
             torch.from_numpy(rows), self._table, mode="sum", per_sample_weights=strengths
         )
@@ -97,12 +97,12 @@ class LinearNetwork:
         if batch.writes is not None:
             order = order[batch.writes[words].ravel()[order]]
         firsts = np.flatnonzero(np.diff(read[order], prepend=-1))
-        word, template = map(torch.from_numpy, np.divmod(order, len(TEMPLATES)))
+        word, template = map(torch.from_numpy, np.divmod(order, len(self._strengths)))
         sums = embedding_bag(
             word,
             at_columns,
             torch.from_numpy(firsts),
             mode="sum",
-            per_sample_weights=_STRENGTHS.index_select(0, template),
+            per_sample_weights=self._strengths.index_select(0, template),
         )
         return sums, read[order[firsts]].astype(np.int64)

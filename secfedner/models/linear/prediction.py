@@ -12,11 +12,9 @@ from secfedner.models.decoding import decode, marginals
 from secfedner.models.linear.features import ENCODER_LENGTH, LinearFeatures, hasher_of, tagset_of
 from secfedner.models.linear.layout import WINDOW, LinearLayout
 from secfedner.models.local_model import ModelSpec, Prediction, Weights
-from secfedner.vocab.context import TEMPLATES
 
 # A word's rows and dense inputs take kilobytes, so they are formed for this many at a time.
 _WORDS_AT_A_TIME = 256
-_STRENGTHS = np.array(list(TEMPLATES.values()), np.float32)
 _SHARES = np.array(list(WINDOW.values()), np.float32)[:, None]
 
 
@@ -25,6 +23,7 @@ class LinearPredictor:
 
     def __init__(self, layout: LinearLayout, spec: ModelSpec) -> None:
         self._spec, self._tagset, self._hasher = spec, tagset_of(spec), hasher_of(spec)
+        self._strengths = layout.strengths
         self._weights = np.zeros(layout.size, np.float32)
         self._parts, self._to_tags = layout.split(self._weights), layout.tags_of_columns()
 
@@ -44,7 +43,7 @@ class LinearPredictor:
         with np.errstate(all="ignore"):
             for first in range(0, len(emissions), _WORDS_AT_A_TIME):
                 words = slice(first, first + _WORDS_AT_A_TIME)
-                columns = _STRENGTHS @ self._parts["table"].take(inputs.rows[words], axis=0)
+                columns = self._strengths @ self._parts["table"].take(inputs.rows[words], axis=0)
                 if len(self._parts["dense"]):
                     columns += _dense(inputs, words) @ self._parts["dense"]
                 emissions[words] = columns @ self._to_tags

@@ -12,7 +12,6 @@ from secfedner.models.linear.network import KNEE, SETTLED
 from secfedner.models.local_model import Weights
 from secfedner.models.tagset import Tagset
 from secfedner.privacy.noise import Floats
-from secfedner.vocab.context import TEMPLATES
 
 
 def unit_gradient(
@@ -24,7 +23,7 @@ def unit_gradient(
     to_tags = torch.from_numpy(layout.tags_of_columns()).double()
     for sentence in unit:
         batch = examples.batch(np.array([sentence]))
-        strengths = torch.tensor(list(TEMPLATES.values())).double().expand(batch.rows.shape)
+        strengths = torch.tensor(layout.strengths).double().expand(batch.rows.shape)
         sparse = torch.zeros(len(batch.rows), layout.table_size).double()
         sparse.scatter_add_(1, torch.from_numpy(batch.rows).long(), strengths)
         dense = examples.dense(batch.places).double()

@@ -1,0 +1,81 @@
+"""Build a starter: the linear CRF, trained on generated notes and public word lists alone."""
+
+import hashlib
+import os
+from dataclasses import replace
+
+import numpy as np
+
+from secfedner._progress import Progress
+from secfedner.data.document import Sentence, in_context, sentences_of
+from secfedner.data.options import ReadOptions, ReadWarnings
+from secfedner.data.reading import read_source, retokenise
+from secfedner.data.variation import varied_once
+from secfedner.models.linear.features import hasher_of
+from secfedner.models.linear.model import LinearCrf
+from secfedner.models.local_model import ModelSpec, Weights
+from secfedner.plan.lineage import Origin
+from secfedner.starter.labels import STARTER_LABELS
+from secfedner.starter.notes import generate_notes
+from secfedner.starter.training import trained
+from secfedner.vocab.context import ContextFeatures
+from secfedner.vocab.encoder.encoder import Encoder
+from secfedner.vocab.vectors import Vectors
+from secfedner.vocab.word_classes import word_classes_for
+
+K = lambda n, d: float(os.environ.get(n, d))
+# A starter has no private word to hide. No run may go on with this key.
+PUBLIC_KEY = hashlib.sha256(b"secfedner's starter has a public key").digest()
+NOTES = 6000
+_TABLE_ROWS = 2**18
+_EPOCHS = int(K("EPOCHS", 2))
+# The share of sentences that come in lower case, in capitals, or with their lines broken anew.
+_VARIATION = K("VAR", 0.15)
+# Real notes are less like the generated ones than those are like each other. So the model is
+# too sure that an unfamiliar word is in no entity, and this much is taken off that score.
+_CAUTION = K("CAUTION", 0)
+
+
+def build_starter(
+    locale: str,
+    progress: Progress,
+    vectors: Vectors | None = None,
+    encoder: Encoder | None = None,
+    notes: int = NOTES,
+) -> tuple[ModelSpec, Weights]:
+    labels = tuple(sorted(set(STARTER_LABELS.values())))
+    model = LinearCrf(
+        len(labels),
+        _TABLE_ROWS,
+        vectors.dimension if vectors else 0,
+        encoder.config.dimension if encoder else 0,
+        has_word_classes=True,
+    )
+    spec = ModelSpec(
+        labels=labels,
+        vocab="hybrid" if vectors else "hashed",
+        model=model,
+        vectors=vectors,
+        key=PUBLIC_KEY,
+        census=None,
+        tokeniser="fine",
+        encoder=encoder,
+        is_varied=True,
+        word_classes=word_classes_for(locale),
+    )
+    weights = trained(model, spec, _sentences(locale, notes, spec), _EPOCHS, progress)
+    bias = ContextFeatures([["."]], hasher_of(spec)).row_of("bias", _TABLE_ROWS)
+    model.split(weights)["table"][bias, 0] -= np.float32(_CAUTION)
+    digest = hashlib.sha256(weights.tobytes()).hexdigest()
+    origin = Origin(plan_digest=digest, sites=0, min_documents=None, starter=locale)
+    return replace(spec, lineage=(origin,)), weights
+
+
+def _sentences(locale: str, count: int, spec: ModelSpec) -> list[Sentence]:
+    notes, ignored = generate_notes(locale, STARTER_LABELS, count, seed=0), ReadWarnings()
+    documents = read_source(notes, ReadOptions(), ignored)
+    documents = retokenise(documents, spec.tokeniser, spec.is_varied, ignored)
+    if spec.reads_documents:
+        documents = list(map(in_context, documents))
+    sizes = [len(document.sentences) for document in documents]
+    return varied_once(sentences_of(documents), sizes, _VARIATION)
