@@ -8,6 +8,7 @@ import regex
 
 from secfedner.redact.lexicon import Words, fold
 from secfedner.redact.measurements import is_in_clinical_clause, is_measurement
+from secfedner.redact.text_tables import cells_under
 
 OLDEST_AGE = 89
 _ONE_TO_NINE = "one|two|three|four|five|six|seven|eight|nine"
@@ -19,49 +20,63 @@ _IN_WORDS = (
     r"|(?:(?:ein|zwei|drei|vier|fünf|sechs|sieben|acht|neun)und)?neunzig|(?:ein)?hundert"
     r"|quatre-vingt-(?:dix(?:-(?:sept|huit|neuf))?|onze|douze|treize|quatorze|quinze|seize)"
 )
-_DECADE = r"(?:(?:early|mid|late)[ -]?)?(?:90'?s|nineties)"
+_DECADE = r"(?:(?:early|mid|late)[ -]?)?(?:90'?s|nineties)|(?:tenth|10th) decade"
 _NOUN = r"(?:nonagenari|centenari)(?:an|[oa])|nonagénaire|centenaire"
-_DIGITS = re.compile(r"[19](?<!\d.)(?<!\d[.,/-].)\d\d?(?:[.,]5)?(?![\d%]|[.,/:]\d)")
-_OLD_AGE = re.compile(r"(?:9\d|1[0-2]\d)(?:[.,]5)?")
-_AFTER_SEX = re.compile(r"[MF](?<!\w.)[/,-] ?(9\d|10\d)\b(?![.,/]\d|%)")
+_DIGITS = re.compile(r"[19](?<!\d.)(?<!\d[.,/].)\d\d?(?:[.,]\d\d?)?(?![\d%]|[.,/:]\d)")
+_OLD_AGE = re.compile(r"(?:9\d|1[0-2]\d)(?:[.,]\d\d?)?")
+# F92 is also a diagnosis's code, so it needs a verb.
+_AFTER_SEX = re.compile(
+    r"[MF](?<!\w.)(?:[/,-] ?(9\d|10\d)\b(?![.,/]\d|%)"
+    r"|(9\d)(?=,? (?:presents|presented|admitted|attends|lives|who|c/o|p/?w|biba)\b))"
+)
+_CHINESE = re.compile("(?:九十|一?百零?)[一二三四五六七八九]?(?=[歳岁歲才])")
+_HEADING = regex.compile(r"(?i)[\s*]*(?:age|âge|edad|alter|età)(?: ?\(\w+\)| at \w+)?[\s*:]*")
 _WORDS = re.compile(rf"(?i)\b(?:({_IN_WORDS})|(?:his|her|their) ({_DECADE})\b|({_NOUN})\b)")
 # Only a text with one of these is searched for those words, which is slow.
-_WORD_SIGNS = re.split(" ", "ninet hund noventa cien neunzig quatre-vingt enari naire 90s 90's")
+_WORD_SIGNS = re.split(
+    " ", "ninet hund noventa cien neunzig quatre-vingt enari naire 90s 90's decade"
+)
 _YEARS_FOLLOW = re.compile(
-    r"(?i)[ -]{0,3}(?:(?:years?|yrs?|y/?o[mfw]?|y\.o|y[mf]?|años|anos|ans|anni|jahren?|jaar|lat)\b"
-    r"|j(?:ä|ae)hrig|(?<=[-\d])(?-i:j)\b|[歳岁歲세])"
+    r"(?i)[ -]{0,3}(?:(?:years?|yrs?|y/?o[mfw]?|y\.o|y[mf]?|años|anos|ans|anni|jahren?|jaar|lat"
+    r"|år|лет|года?|enne)\b|(?:y|yrs?)\d\d?m|j(?:ä|ae)hrig|jarig|årig|летн|[歳岁歲才세])"
+    # 120 J is a shock's energy.
+    r"|(?<=\b9\d)(?-i:-?j\b| ?[Ja]\.(?!\w))"
     r"|(?:st|nd|rd|th|\.)? (?:birthday|cumpleaños|geburtstag|lebensjahr)"
 )
 _SEX_FOLLOWS = re.compile(
-    r"[ /,-]{0,2}(?:([MF])\b(?![/.]\w)|[♂♀]|(?i:(?:fe)?male|(?:wo)?man|lady)\b)"
+    r"[ /,-]{0,2}(?:([MF])\b(?![/.]\w)|[♂♀]|(?i:(?:fe)?male|(?:wo)?man|lady|gent(?:leman)?)\b)"
 )
 _SMALL_SEX_FOLLOWS = re.compile(r" ?[mf]\b(?! ?(?:walk|/))")
 _NOT_YEARS = re.compile(
-    r"(?i)[ -]?(?:days?|weeks?|wks?|months?|hours?|min\w*|d[ií]as|semanas|meses|tage|jours|percent"
-    r"|per cent|pounds|kilos?|degrees|over|[dhw])\b"
+    r"(?i)[ -]?(?:days?|weeks?|wks?|months?|mos?|mths?|hours?|min\w*|d[ií]as|semanas|meses"
+    r"|tage|jours|percent|per cent|pounds|kilos?|degrees|over|[dhw])\b"
 )
 _AGE_CUE = regex.compile(
-    r"(?i)\b(?:aged?|edad|alter|[aâ]g[eé]e?|età|turn(?:ed|s|ing))"
-    r"(?: (?:is|was|of|now|de|es|von|at \w+|in years)|\s?\(y\w*\))?[\s:=|]{0,8}\Z",
+    r"(?i)\b(?:age[ds]?|edad|alter|[aâ]g[eé]e?|età|turn(?:ed|s|ing)|varón|mujer)"
+    r"(?: (?:is|was|of|now|de|es|von|at \w+|in years)|\s?\(y\w*\)| ?/ ?(?:sex|gender))?"
+    r"[\s:=|>~-]{0,8}(?:[MF] |\d\d(?: ?- ?| and | to ))?\Z",
     regex.REVERSE,
 )
+_KIN = "(?:grand)?(?:mother|father|ma|pa|dad)|mum|mom|wife|husband|aunt|uncle|sister|brother"
 # "She is 94" and "Mrs Lind, 94," may give a pulse or a weight.
 _WEAK_CUE = regex.compile(
-    r"(?:(?i:\b(?:s?he|who|patient|pt|mother|father|wife|husband)(?:'s| is| was| will be)"
-    r"(?: now| nearly| almost)? |\b(?:died|passed away|lived to) (?:at )?)"
-    r"|\b\p{Lu}\p{Ll}+ \p{Lu}\p{Ll}+(?:, | \()|\b(?:Mrs?|Ms)\.? \p{Lu}\p{Ll}+(?:, | \())\Z",
+    rf"(?:(?i:\b(?:s?he|who|patient|pt|{_KIN})(?:'s| is| was| will be)"
+    rf"(?: now| nearly| almost)? |\b(?:{_KIN})(?:, | \()"
+    r"|\b(?:died|passed away|lived to) (?:at )?)"
+    r"|\b(?:\p{Lu}\p{Ll}+|Mrs?\.|Ms\.) (?:\p{Lu}\p{Ll}*[-']?)?\p{Lu}\p{Ll}+(?:, | \())\Z",
     regex.REVERSE,
 )
 _CLAUSE_ENDS = re.compile(
     r"(?i)\s*(?:[.,;)\n]|\Z|(?:and|now|next|this|in|with|but|when|of|from)\b)"
 )
+_LETTERS_FOLLOW = re.compile(r"(?!a\b)[^\W\d]")
 _FIRST_IN_SENTENCE = regex.compile(r"(?:\A|[\n.:;] ?|\b(?i:an?|this|pt) )\Z", regex.REVERSE)
 _FEVER = regex.compile(
     r"(?i)\b(?:t|tm|tmax|temp\w*|fevers?|febrile|afebrile)\b[^\n]{0,25}\Z", regex.REVERSE
 )
 _REACH = 40
 
-_AGE = re.compile(r"(\d{1,3})(?:[.,]\d)?((?:[ -]*[^\W\d_]+[./]?){0,3})")
+_AGE = re.compile(r"(\d{1,3})(?:[.,]\d\d?)?((?:[ -]*[^\W\d_]+[./]?){0,3})")
 _AGE_IN_WORDS = re.compile(rf"(?i)(?:{_IN_WORDS})((?:[ -]*[^\W\d_]+[./]?){{0,3}})")
 _SHORT_UNIT = re.compile(
     r"months?|mes(es|i)?|mois|monate|weeks?|sema(na|ine)s?|wochen|days?|dias?|jours?|tage"
@@ -82,7 +97,13 @@ class OldAge(NamedTuple):
 
 def old_ages(text: str) -> Iterator[OldAge]:
     numbers = [match.span() for match in _DIGITS.finditer(text) if _OLD_AGE.fullmatch(match[0])]
-    yield from (OldAge(*match.span(1), False) for match in _AFTER_SEX.finditer(text))
+    for match in _AFTER_SEX.finditer(text):
+        yield OldAge(*match.span(1 if match[1] else 2), False)
+    for _, cell in cells_under(_HEADING, text):
+        if _OLD_AGE.fullmatch(text, *cell):
+            yield OldAge(*cell, True)
+    if not text.isascii():
+        yield from (OldAge(*match.span(), False) for match in _CHINESE.finditer(text))
     lower = text.lower()
     for match in _WORDS.finditer(text) if any(sign in lower for sign in _WORD_SIGNS) else ():
         if match[1]:
@@ -98,11 +119,12 @@ def _as_an_age(text: str, start: int, end: int) -> Iterator[OldAge]:
         return bool(cue.search(text, max(start - _REACH, 0), start))
 
     sex = _SEX_FOLLOWS.match(text, end)
-    if _YEARS_FOLLOW.match(text, end):
-        yield OldAge(start, end, True)
+    if years := _YEARS_FOLLOW.match(text, end):
+        # "Born 95 years ago" gives an age, and "100 years ago" may give none.
+        yield OldAge(start, end, not text.startswith(" ago", years.end()))
     elif _NOT_YEARS.match(text, end) or is_measurement(text, start, end):
         return
-    elif follows(_AGE_CUE) and (sex or not text[end : end + 1].isalpha()):
+    elif follows(_AGE_CUE) and (sex or not _LETTERS_FOLLOW.match(text, end)):
         yield OldAge(start, end, True)
     elif sex and not (sex[1] == "F" and follows(_FEVER)):
         # 98 F may be a temperature, and 120 M a distance.

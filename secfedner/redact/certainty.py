@@ -91,7 +91,9 @@ class Certainty:
             return not names and span.source == "model"
         if self._profile.operator(span.label) == "surrogate:name":
             is_word = is_common(names[0]) and not self._is_listed(names[0])
-            return is_word or names[0] in word_list("ordinary_names")
+            # Na, Ca and NG are names too.
+            is_symbol = len(names[0]) == 2 and value.isascii()
+            return is_word or is_symbol or names[0] in word_list("ordinary_names")
         stands_first = _SENTENCE_START.search(text, max(span.start - _REACH, 0), span.start)
         return is_common(names[0]) and bool(stands_first or value.islower())
 
@@ -117,6 +119,9 @@ def _is_a_date(text: str, span: Detection, overlapping: Iterator[Expression]) ->
         return all(date.is_sure for date in dates)
     if span.source == "known":
         return True
+    # Only the words before it make 2010 a year, and no volume.
+    if span.source in ("repeat", "model") and text[span.start : span.end].isdigit():
+        return False
     return not span.is_unsure and bool(_NO_VALUE.fullmatch(text, span.start, span.end))
 
 

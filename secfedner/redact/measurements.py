@@ -32,7 +32,9 @@ _CLINICAL_WORD = regex.compile(
 )
 _PRESSURES = re.compile(r"(?:(?:[12]\d\d|[7-9]\d)/(?:1[0-4]\d|[3-9]\d)(?:[,;]? +|\Z)){2,}")
 _PRESSURE_NAME = re.compile(r"(?i)bp|ta|rr|.*(?:press|tensi|presi|druck).*")
-_USUAL_SCALES = {3, 4, 5, 6, 10, 15, 20, 21, 27, 30, 100}
+_LONG_NUMBER = re.compile(r"\d{6,}|\d+(?:[.,]\d{3}){2,}")
+_COUNTED = re.compile(r"(?i) ?(?:\w{0,6}/|[ck]opi|c[eé]l|cfu|ufc|leuc|pla|hemat|x10|steps)")
+_USUAL_SCALES = {3, 4, 5, 6, 10, 15, 18, 20, 21, 24, 27, 28, 30, 100}
 _YEARS = range(1900, 2100)
 
 
@@ -56,6 +58,17 @@ def is_measurement(text: str, start: int, end: int) -> bool:
         return False
     rest = text[start : name.start() if name else first] + text[unit.end() if unit else last : end]
     return not any(map(str.isalpha, rest))
+
+
+def has_a_unit(text: str, end: int) -> bool:
+    return bool(_UNIT.match(text, end))
+
+
+def is_a_unit(text: str, start: int, end: int) -> bool:
+    """Whether the stretch is the unit of the number before it, as a Mr Ng's name is in "5 ng"."""
+    unit = _UNIT.match(text, start)
+    follows_a_number = text[max(start - 2, 0) : start].rstrip()[-1:].isdigit()
+    return follows_a_number and unit is not None and unit.end() == end and unit[0].islower()
 
 
 def is_in_clinical_clause(text: str, start: int, end: int) -> bool:
@@ -88,9 +101,13 @@ def _unit_after(text: str, end: int, values: Sequence[str], written: str) -> re.
     if is_short_date and not could_be_regimen(list(map(int, values))):
         return None
     unit = _UNIT.match(text, end)
+    if unit is None or not _LONG_NUMBER.fullmatch(values[-1]):
+        return unit
     # A lone letter after a long number may be its check letter.
-    is_check_letter = unit and unit[0].strip() in ("E", "u", "l", "g") and len(values[-1]) > 5
-    return None if is_check_letter else unit
+    if unit[0].strip() in ("E", "u", "l", "g") and not values[-1].endswith("000"):
+        return None
+    # A dose this large is round. Only a laboratory counts to the last digit.
+    return unit if values[-1].endswith("00") or _COUNTED.match(text, end) else None
 
 
 def _suits(name: regex.Match[str], values: Sequence[str], written: str) -> bool:

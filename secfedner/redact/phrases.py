@@ -35,6 +35,7 @@ _NO_VALUE = re.compile(
     r"[0 ]*|9[9 ]{3,}|(?:1899 12 30|1900 01 01|01 01 1900|9999 12 31|0001 01 01)[0t ]*"
 )
 _PLACES = ("place", "country", "organisation", "street", "postcode", "url", "profession")
+_APOSTROPHE = regex.compile(r"(?<=\b\p{L})['\u2019](\p{L}{3,})")
 _COUNTRY_CODE = re.compile(r"\s*(?:\+|00)")
 
 
@@ -42,8 +43,18 @@ def is_filler(value: str) -> bool:
     """Whether it stands for no value, as "unknown" and 0000000 do."""
     if len(value) > PHRASE_CHARACTERS:
         return False
-    words = " ".join(Words.of(value).folded)
-    return words in word_list("fillers") or bool(_NO_VALUE.fullmatch(words))
+    words = Words.of(value).folded
+    phrase = " ".join(words)
+    if phrase in word_list("fillers") or _NO_VALUE.fullmatch(phrase):
+        return True
+    return len(words) > 1 and (word_list("filler_words").issuperset(words) or _is_a_denial(value))
+
+
+def _is_a_denial(value: str) -> bool:
+    """As in "No living relatives". No and Sin are surnames too, but a name has capitals."""
+    first, *rest = value.rstrip(". ").split()
+    is_prose = len(rest) > 1 and all(word.islower() and is_common(fold(word)) for word in rest)
+    return is_prose and fold(first) in word_list("denials")
 
 
 def known_entries(value: str, label: str, profile: Profile) -> Iterator[Entry]:
@@ -58,9 +69,12 @@ def known_entries(value: str, label: str, profile: Profile) -> Iterator[Entry]:
         yield from whole(value, label, "known")
     elif "@" in value:
         yield from whole(value, label, "known")
-        yield from _of_a_name(value.partition("@")[0], label)
+        mailbox = value.partition("@")[0]
+        yield from () if is_filler(mailbox) else _of_a_name(mailbox, label)
     elif profile.is_person(label) or _may_be_a_name(value, label):
-        yield from _of_a_name(value, label)
+        # A login has no apostrophe: O'Neill is "aoneill".
+        for spelling in dict.fromkeys([value, _APOSTROPHE.sub(lambda at: at[1].lower(), value)]):
+            yield from _of_a_name(spelling, label)
     else:
         yield from _of_a_place(value, label)
 

@@ -13,7 +13,7 @@ from secfedner.redact.dates.calendar import calendar_for
 from secfedner.redact.decoding import Decoded, decoded
 from secfedner.redact.finder import PlacedTexts, is_full
 from secfedner.redact.lexicon import Entry, Lexicon, Words, whole
-from secfedner.redact.measurements import is_measurement
+from secfedner.redact.measurements import is_a_unit, is_measurement
 from secfedner.redact.memory import PhraseMemory
 from secfedner.redact.phrases import id_entries, known_entries, repeats_of
 from secfedner.redact.profile import UNREADABLE_LABEL, Profile
@@ -31,6 +31,7 @@ ScanAll = Callable[[Iterable[PlacedTexts]], Iterator[list[Scan]]]
 # A doubt about these alone would only clutter the text.
 _MARKS = " .,;:()"
 _DAY_AND_MONTH = re.compile(r"\d\d?[./]\d\d?|\d\d? ?[^\W\d]+")
+_SMALL_NUMBERS = re.compile(r"\d\d?(?:[-./]\d\d?)+")
 
 
 def with_scans(records: Iterable[Record], find_all: ScanAll) -> Iterator[tuple[Record, list[Scan]]]:
@@ -104,8 +105,13 @@ class Recognisers:
         return sorted(firm + [s for s in rest if text[s.start : s.end].strip(_MARKS)])
 
     def _phrases(self, words: Words, lexicon: Lexicon) -> list[Detection]:
-        found = [s for s in lexicon.find(words) if not is_measurement(words.text, s.start, s.end)]
-        return [*found, *self._known_dates(words.text, lexicon), *self._lists.find(words)]
+        text = words.text
+        found = [
+            span
+            for span in lexicon.find(words)
+            if not (is_measurement(text, *span[:2]) or is_a_unit(text, *span[:2]))
+        ]
+        return [*found, *self._known_dates(text, lexicon), *self._lists.find(words)]
 
     def _known_dates(self, text: str, lexicon: Lexicon) -> Iterator[Detection]:
         for expression in calendar_for(self._profile.locale).find(text) if lexicon.dates else ():
@@ -146,16 +152,20 @@ class Recognisers:
         seeds = {
             (text[span.start : span.end], span.label, self._certainty.stands_alone(text, span))
             for span in self._firm(text, spans, allowed)
-            if _is_worth_seeking(text, span)
+            if self._is_worth_seeking(text, span)
         }
         for value, label, is_sure in sorted(seeds):
             for entry in repeats_of(value, label, is_person=self._profile.is_person(label)):
                 yield entry if is_sure else entry._replace(is_sure=False)
 
-
-def _is_worth_seeking(text: str, span: Detection) -> bool:
-    """Only the words around it made 3/14 a date. Elsewhere it may be a count."""
-    return span.source != "pattern" or not _DAY_AND_MONTH.fullmatch(text, span.start, span.end)
+    def _is_worth_seeking(self, text: str, span: Detection) -> bool:
+        """Only the words around them made 3/14 a date and "ninety" an age."""
+        if span.source != "pattern":
+            return True
+        value = text[span.start : span.end]
+        if span.label == self._profile.nets.label("age") or _DAY_AND_MONTH.fullmatch(value):
+            return False
+        return not (span.is_unsure and _SMALL_NUMBERS.fullmatch(value))
 
 
 def _as_shown(spans: Iterable[Detection], shown: Decoded) -> list[Detection]:

@@ -92,3 +92,45 @@ def test_a_lone_word_gets_the_surrogate_of_the_full_name_that_backs_it():
     found = [("Tova Quill", "PER", 0.99), ("Tova", "PER", 0.7)]
     new = by_rules("Tova came. We met Tova Quill.", SURROGATES, found=found)
     assert re.fullmatch(r"(?!Tova)(\w+) came\. We met \1 [\w'-]+\.", new)
+
+
+@pytest.mark.parametrize("locale", ["en_GB", "en_US"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "HADS 11/21, PHQ9 12/27, 2/17 lymph nodes, 4/13 positive, titre 1/2048",
+        "fluids from 2000 to 1500; total in 1850 out 1920; NT-proBNP in 2000s",
+        "feeds at 06-10-14-18-22; vitamin D OR 50000 weekly; plan 10500 daily",
+        "it went from 8/10 to 3/10; shorter by 1/2 inch; rates it 7/10: sharp",
+        "shocked at 120 J. then 100j; F90 ADHD; bone age 96 mo; HCV 1234567 IU/ml",
+    ],
+)
+def test_scores_volumes_and_schedules_stay(text, locale):
+    assert by_rules(text, shifting(locale)) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "right"),
+    [
+        ("Insulin 12-10-08 IE, Actrapid 10-08-06", "Insulin [DATE] IE, Actrapid [DATE]"),
+        ("doses at 06.12.18", "doses at [DATE]"),
+        ("on days 1-8-15, so days 1, 8, 15", "on days [DATE], so days 1, 8, 15"),
+        ("KW 12/2021, risk 1/1950", "KW [DATE], risk [DATE]"),
+        ("3 March 2130 settled", "[DATE] settled"),
+        ("In 2010 well. Intake 2010.", "In 2009 well. Intake [DATE]."),
+        ("aged ninety two, sats ninety two", "aged 90+, sats ninety two"),
+        ("100 years ago", "[AGE] years ago"),
+    ],
+)
+def test_what_may_be_a_value_gets_no_other_value(text, right):
+    assert by_rules(text, shifting()) == right
+
+
+def test_a_short_name_that_is_a_symbol_or_a_unit_gets_no_surrogate():
+    known = [("Na Ng", "PER")]
+    assert by_rules("Na 135, PSA 4 ng/ml", SURROGATES, known) == "[PER] 135, PSA 4 ng/ml"
+
+
+def test_a_number_that_only_the_model_takes_for_a_year_is_not_shifted():
+    found = [("2010", "DATE", 0.99)]
+    assert by_rules("Diuresis de 2010", shifting("es_ES"), found=found) == "Diuresis de [DATE]"

@@ -159,3 +159,27 @@ def test_whole_years_are_those_that_leave_some_date_its_day():
     assert {days for days in range(1, 1200) if is_whole_years(days)} == spans
     with pytest.raises(InputError, match="only whole years"):
         Profile(shift_days=[-366, -365])
+
+
+@pytest.mark.parametrize(
+    ("locale", "text", "right"),
+    [
+        ("en_GB", "Tues 4 March 2025, seen 14 Mar21", "Mon 29 January 2024, seen 8 Feb20"),
+        ("en_GB", "12,13,14 March 2021", "[DATE]"),
+        ("en_GB", "on the 9th of the same month", "on the [DATE] of the same month"),
+        ("en_GB", "from 15th to 17th, then the 20th.", "from [DATE] to [DATE], then the [DATE]."),
+        ("en_GB", "15.3 and 16/3; Seen 12/3", "[DATE]; Seen [DATE]"),
+        ("en_GB", "14 Febuary 2021, 14/03/021, Boxing Day", "[DATE], [DATE], [DATE]"),
+        ("en_GB", "DoB 140351, d.o.b. 14 03 34", "DoB [DATE], d.o.b. [DATE]"),
+        ("en_GB", "Ada (1930-2021), Ivo *1931", "Ada ([DATE]-2021), Ivo *[DATE]"),
+        ("en_GB", "On 12/10/15 MG diagnosed", "On [DATE] MG diagnosed"),
+        ("en_US", "Admit 3/4, d/c 3/10, since 3/12", "Admit [DATE], d/c [DATE], since [DATE]"),
+        ("es_ES", "alta el día 9.", "alta el día [DATE]."),
+        ("de_DE", "dann 14.3. Entlassung", "dann [DATE]. Entlassung"),
+        ("ja_JP", "22日に再診、1日に3回、同月25日", "[DATE]に再診、1日に3回、同月[DATE]"),
+        ("ja_JP", "H30年4月、昭和6年生まれ", "H[DATE]、[DATE]生まれ"),
+        ("ja_JP", "3ヶ月、2021年3月14日、14日間", "3ヶ月、2020年2月8日、14日間"),
+    ],
+)
+def test_no_true_part_of_a_date_stays(locale, text, right):
+    assert by_rules(text, shifting(locale)) == right

@@ -67,3 +67,24 @@ def test_a_name_that_is_a_word_goes_with_a_capital_after_a_title_or_whole():
 def test_a_street_goes_by_its_words_together():
     new = by_rules("at Mill Lane, near Mill", known=[("12 Mill Lane, Kelbury", "ADDRESS")])
     assert new == "at [ADDRESS], near [ADDRESS]"
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["Not Asked", "None given", "Patient Declined", "Unable to obtain", "none@example.org"],
+)
+def test_a_filler_of_several_words_erases_nothing(value):
+    text = "Asked for water, given. Declined tea. Unable to obtain blood; none seen."
+    assert by_rules(text, NO_NETS, [(value, "NAME")]) == text
+
+
+def test_a_name_that_begins_like_a_denial_is_no_filler():
+    assert by_rules("Young came", NO_NETS, [("No Young Min", "NAME")]) == "[NAME] came"
+
+
+def test_a_login_drops_the_apostrophe():
+    assert by_rules("aoneill, Oneills", NO_NETS, [("Ann O'Neill", "NAME")]) == "[NAME], [NAME]"
+
+
+def test_a_known_number_goes_before_letters_that_could_be_a_unit():
+    assert by_rules("4455667 cc GP", NO_NETS, [("4455667", "MRN")]) == "[MRN] cc GP"

@@ -4,6 +4,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
+from rules_alone import by_rules, shifting
 
 from secfedner import Document, InputError, Redactor, Tagger
 from secfedner.data.rewriting import edited
@@ -291,3 +292,25 @@ def test_one_character_is_sought_if_it_can_be_a_surname_and_else_gets_a_warning(
         assert "[KIN]" in redactor().redact(f"No fever {name} today.", known={name: "KIN"})
     with pytest.warns(UserWarning, match="too short to be sought"):
         assert "[KIN]" not in redactor().redact("No fever a day.", known={"a": "KIN"})
+
+
+@pytest.mark.parametrize(
+    ("text", "right"),
+    [
+        ("bed 3 MRN 48213, Med Rec No 445566", "bed 3 MRN [ID], Med Rec No [ID]"),
+        ("MRN 48213 cc GP, DNI 12.345.678 E", "MRN [ID] cc GP, DNI [ID] E"),
+        ("copy 4455667 cc GP", "copy [NUMBER] cc GP"),
+        ("Austin, Tx 78701; N.Y. 10001", "Austin, Tx [POSTCODE]; N.Y. [POSTCODE]"),
+        ("MA 02115-1234, PO Box 4455", "MA [POSTCODE], PO Box [POSTCODE]"),
+        ("Lindenweg 5, 10115 Berlin", "Lindenweg 5, [POSTCODE] Berlin"),
+        ("Age/Gender 93 / Male; Age - 95", "Age/Gender 90+ / Male; Age - 90+"),
+        ("92y3m, 92.3 years, 88-92 years", "90+y3m, 90+ years, 88-90+ years"),
+        ("ages 91 and 93; a 94 gent", "ages 90+ and 90+; a 90+ gent"),
+        ("Mrs Ada Lind-Holm, 93, fell", "Mrs Ada Lind-Holm, [AGE], fell"),
+        ("mum is 98; F92 presents", "mum is [AGE]; F[AGE] presents"),
+        ("93才, 九十二歳, 95 лет, 97 J. alt", "90+才, [AGE]歳, 90+ лет, 90+ J. alt"),
+        ("Bed | Age | HR\n4 | 92 | 95", "Bed | Age | HR\n4 | 90+ | 95"),
+    ],
+)
+def test_identifiers_go_as_record_systems_write_them(text, right):
+    assert by_rules(text, shifting("en_US")) == right

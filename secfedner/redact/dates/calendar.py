@@ -27,15 +27,9 @@ _NUMERIC = re.compile(
     rf"\d(?:{_GAP}(?:\d\d?|[IVX]{{1,4}}){_GAP}\d|[-/.] ?(?:19|20)\d\d|\d{{3}}[-/]\d|\d{{7}})"
 )
 _WORDS_LIKE_WEEKDAYS = ("sat", "sun", "wed", "mar", "so", "do", "ma", "man", "min")
-_PARTS = re.compile(r"\d(?:[/.]\d|st|nd|rd|th|\d{3}\b)|day(?: the)? \d")
+_PARTS = re.compile(r"\d(?:[/.]\d|st|nd|rd|th|\d{3}\b)|day(?: the)? \d|d[ií]a \d|\d[日일]")
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _WHITE_SPACE = re.compile(r"\s")
-# These are found, but never read: Chinese numerals, and ISO's weeks.
-_NUMERAL = "[〇零一二三四五六七八九十廿元]"
-UNREAD_DATES = re.compile(
-    rf"(?:{_NUMERAL}{{1,4}}年)?{_NUMERAL}{{1,2}}月{_NUMERAL}{{1,3}}[日号號]"
-    rf"|{_NUMERAL}{{1,4}}年{_NUMERAL}{{1,2}}月|\b(?:19|20)\d\d-?[Ww][0-5]\d(?:-?[1-7])?\b"
-)
 
 
 class Calendar:

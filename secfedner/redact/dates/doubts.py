@@ -1,10 +1,11 @@
 """Whether what has the form of a date is one, and is read rightly."""
 
 from secfedner.redact.dates.expressions import Expression
+from secfedner.redact.dates.forms import WrittenDate
 from secfedner.redact.dates.in_numbers import of_day_and_month, of_numbers
 from secfedner.redact.dates.in_words import of_named, of_part
 from secfedner.redact.dates.names import DateNames
-from secfedner.redact.dates.sentence import BIRTH_CUE, Sentence, Verdict, sure_if
+from secfedner.redact.dates.sentence import BIRTH_CUE, Sentence, Verdict, sure_if, unsure_if
 
 
 def verdict_on(text: str, expression: Expression, names: DateNames, takes_parts: bool) -> Verdict:
@@ -19,13 +20,31 @@ def verdict_on(text: str, expression: Expression, names: DateNames, takes_parts:
     elif main.form == "run" or "year" in main.fields:
         verdict = of_numbers(main, sentence, has_locale=bool(names.order))
     else:
-        verdict = of_day_and_month(main, sentence) if takes_parts else Verdict.NO_DATE
+        verdict = _of_days(text, expression, main, names) if takes_parts else Verdict.NO_DATE
     return sure_if(_is_read_rightly(expression, sentence)) if verdict is Verdict.SURE else verdict
+
+
+def _of_days(text: str, expression: Expression, main: WrittenDate, names: DateNames) -> Verdict:
+    """In "3/4 and 16/4", the second shows that both may be dates."""
+    sentence = Sentence(text, expression.start, expression.end)
+    verdict = of_day_and_month(main, sentence, names)
+    if verdict is not Verdict.NO_DATE:
+        return verdict
+    others = (date for date in expression.dates if date is not main and len(date.fields) == 2)
+    numeric = (date for date in others if date.form == "numeric" and "year" not in date.fields)
+    return unsure_if(
+        any(
+            date.readings and of_day_and_month(date, sentence, names) is not Verdict.NO_DATE
+            for date in numeric
+        )
+    )
 
 
 def _is_read_rightly(expression: Expression, sentence: Sentence) -> bool:
     dates, joints = expression.dates, expression.joints
     if not expression.is_in_the_calendar or any(date.is_in_other_order for date in dates):
+        return False
+    if any(date.is_far_ahead and date.form == "named" for date in dates):
         return False
     if expression.may_be_a_century_old and sentence.follows(BIRTH_CUE):
         return False

@@ -94,12 +94,23 @@ def _settled(expression: Expression) -> Iterator[Expression]:
     if not any("month" in date.fields and len(date.fields) > 1 for date in dates):
         yield from (Expression([date], []) for date in dates)
         return
-    for at, date in enumerate(dates):
-        ahead, behind = dates[at + 1 :], dates[:at][::-1]
-        is_month_first = bool(behind) and behind[0].fields[-1] == "day"
-        for name in FIELDS[:2]:
-            others = behind + ahead if is_month_first and name == "month" else ahead + behind
-            lender = next((other for other in others if name in other.fields), None)
-            if lender and name not in date.fields:
+    for name in FIELDS[:2]:
+        behind, ahead = _latest_with(name, dates), _latest_with(name, dates[::-1])[::-1]
+        for at, date in enumerate(dates):
+            if name in date.written:
+                continue
+            is_month_first = name == "month" and at > 0 and dates[at - 1].fields[-1] == "day"
+            lender = (behind[at] or ahead[at]) if is_month_first else (ahead[at] or behind[at])
+            if lender:
                 date.borrowed[name] = lender
     yield expression
+
+
+def _latest_with(name: str, dates: Sequence[WrittenDate]) -> list[WrittenDate | None]:
+    """For each date, the last one up to it that has this field."""
+    found: list[WrittenDate | None] = []
+    latest = None
+    for date in dates:
+        latest = date if name in date.written else latest
+        found.append(latest)
+    return found

@@ -13,6 +13,7 @@ from secfedner.redact.dates.tokens import ROMAN, YEARS, Token
 FIELDS = ("year", "month", "day")
 # A year in which 29 February exists, for a date that has none.
 ANY_YEAR = 2000
+_YEARS_AHEAD = 15
 _ORDERS = (("day", "month", "year"), ("month", "day", "year"), FIELDS)
 
 _DAY = r"(?<day>[dDw])(?<ending>o)?"
@@ -35,7 +36,7 @@ _FORMS = (
     rf"{_DAY}, {_MONTH}, {_YEAR}",
     rf"{_DAY} - {_MONTH} - (?:{_YEAR}|{_SHORT_YEAR})",
     rf"{_DAY}(?<mark>[-/_.]?){_MONTH}\.?\g<mark>{_SHORT_YEAR}",
-    rf"{_DAY}{_TO_MONTH}{_MONTH}\.?(?:, (?=')| (?:f )?){_SHORT_YEAR}{_IS_NO_DAY}",
+    rf"{_DAY}{_TO_MONTH}{_MONTH}\.?(?:, (?=')| (?:f )?|-)?{_SHORT_YEAR}{_IS_NO_DAY}",
     # February 3, 2021; Feb-03-21; Feb 3 '21
     rf"{_MONTH}{_TO_MONTH}{_DAY}{_TO_YEAR}{_YEAR}",
     rf"{_MONTH}(?<mark>[-/_]){_DAY}\g<mark>{_SHORT_YEAR}",
@@ -46,7 +47,8 @@ _FORMS = (
     # 3-II-2021; 2021-02-03; 03/02/2021; 03 02 2021; 20210203
     rf"(?<day>[dD]){_MARK}(?<month>R)(?:{_MARK}| )(?<year>[yD])",
     rf"(?<year>y){_MARK}(?<month>[dD]){_MARK}(?<day>[dD])",
-    rf"(?<![dDn][./]){_PART}(?:{_MARK}|\|){_PART}(?:{_MARK}|\|)(?<year>y)(?<!- ?[dD][/.]y|\. [dD][/-]y)",
+    rf"(?<![dDn][./]){_PART}(?:{_MARK}|\|){_PART}(?:{_MARK}|\|)(?<year>y)"
+    r"(?<!- ?[dD][/.]y|\. [dD][/-]y)",
     r"(?<![dDn] )(?<part>[dD]) (?<part>[dD]) (?<year>y)(?! [dDn]| ?u)",
     r"(?<compact>c)",
     # 06-12-03-19-78, which may hold a date; 3/2/21
@@ -55,6 +57,7 @@ _FORMS = (
     # February 2021; Feb '21; 2021年2月; 02/2021; 2021-02
     rf"{_MONTH}(?:{_TO_YEAR}{_YEAR}|\.? ?(?='){_SHORT_YEAR})",
     rf"(?<year>y)(?:[-/]|\.? ?(?:[Yf]\.?,? ?)|\. ){_MONTH}(?!\.? [dDy])",
+    r"(?<year>[dDn])Y ?(?<month>M)",
     r"(?<![dDn][./])(?<month>[dD])[-/.](?<year>y)(?![-/.][dDn])",
     r"(?<year>y)[-/](?<month>D)(?![-/.][dDn])",
     # 3 February; February 3rd; 3/2
@@ -63,6 +66,7 @@ _FORMS = (
     rf"(?<![dDn][./]){_PART}(?<mark>[/.]){_PART}(?![/.][dDny])",
     # What is a date only beside another, or after a word that says so.
     rf"(?<![dDn][.,/]){_DAY}{_ENDS}(?:,? {_YEAR})?",
+    rf"{_DAY}(?=(?:,[dD]o?){{0,9}}(?:,| j )[dD]o? ?(?:f )?[MA])",  # 12,13,14 March
     _MONTH,
     _YEAR,
 )
@@ -112,6 +116,11 @@ class WrittenDate:
     @property
     def has_short_year(self) -> bool:
         return "year" in self.written and self.written["year"].kind in "dDn"
+
+    @property
+    def is_far_ahead(self) -> bool:
+        """Its year is then more likely a time or a titre: "3 March 2130", "1/2048"."""
+        return self.values.get("year", 0) > datetime.date.today().year + _YEARS_AHEAD
 
     def falls_on(self, weekday: int) -> bool:
         days = (day_of(values) for values in self.readings if len(values) == 3)

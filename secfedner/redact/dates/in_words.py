@@ -2,6 +2,8 @@
 
 import re
 
+import regex
+
 from secfedner.redact.dates.forms import WrittenDate
 from secfedner.redact.dates.names import DateNames, Name
 from secfedner.redact.dates.sentence import BIRTH_CUE, Sentence, Verdict, cue, sure_if, unsure_if
@@ -10,6 +12,16 @@ from secfedner.redact.word_lists import any_of, word_list
 _PERIOD_CUE = cue(any_of("period_cues"))
 # After the others it may be a dose ("from 2000"), a time ("until 1930") or a person ("by April").
 _SURE_CUE = cue("in|en|im|año|jahr|mes de|since|desde|seit|depuis|last|next")
+_ARTICLE, _SPANISH_DAY_CUE = cue("the"), cue("el d[ií]a")
+_EARLIER_DAY = cue(r"(?:from|on|between) (?:the )?\d\d?(?:st|nd|rd|th) (?:to|and)")
+_OF_A_MONTH = re.compile(r"(?i) (?:of (?:the same|the|this|that|next|last) month|inst)\b")
+_SENTENCE_ENDS = re.compile(r"[.;)\n]|\Z")
+_PARTICLE_OF_A_DAY = re.compile("に|より|から|まで|에|부터")
+_SAME_MONTH = regex.compile(r"[同翌今来先]月\Z")
+# "(1931-2021)", "*1931" and "1931-born" all give a birth.
+_BRACKET, _STAR = regex.compile(r"\(\Z"), regex.compile(r"[\w,] \(?\* ?\Z")
+_YEAR_OF_DEATH, _BORN = re.compile(r" ?- ?20\d\d\)"), re.compile("-born| geboren|年生|년생")
+_NO_YEAR = re.compile(r"(?i)'?s\b|,? ?(?:/ ?)?out\b")
 _WORD_FOLLOWS = re.compile(r" [^\W\d]")
 # Notes write these for decreased, a medication record, and a scan of the eye.
 _ABBREVIATIONS = ("dec", "mar", "oct")
@@ -72,13 +84,43 @@ def of_part(date: WrittenDate, sentence: Sentence, names: DateNames) -> Verdict:
     if date.fields == ["month"]:
         return _of_month(date.written["month"].text, sentence, names)
     if date.fields == ["year"]:
-        has_cue = sentence.follows(_PERIOD_CUE) or sentence.follows(BIRTH_CUE)
-        if not has_cue or sentence.is_a_measurement:
-            return Verdict.NO_DATE
+        return _of_year(date, sentence)
+    return unsure_if(date.readings and _is_a_day(date, sentence))
+
+
+def _of_year(date: WrittenDate, sentence: Sentence) -> Verdict:
+    if sentence.is_a_measurement:
+        return Verdict.NO_DATE
+    if sentence.follows(BIRTH_CUE):
         return sure_if(sentence.follows(_SURE_CUE))
+    is_a_life = sentence.follows(_BRACKET) and sentence.precedes(_YEAR_OF_DEATH)
+    if is_a_life or sentence.follows(_STAR) or sentence.precedes(_BORN):
+        return Verdict.UNSURE
+    if not sentence.follows(_PERIOD_CUE):
+        return Verdict.NO_DATE
+    # A round number is as often a volume, a dose or a time: "in 2000, out 1850", "from 1900".
+    if date.values.get("year", 0) % 50 == 0:
+        return unsure_if(sentence.follows(_SURE_CUE) and not sentence.precedes(_NO_YEAR))
+    return sure_if(sentence.follows(_SURE_CUE) and not sentence.precedes(_NO_YEAR))
+
+
+def _is_a_day(date: WrittenDate, sentence: Sentence) -> bool:
+    """As in "on the 9th", "Monday 9", "el día 9" and 9日に."""
+    ending = date.written.get("ending")
+    if ending and ending.text in "日일":
+        # 1日に is "each day".
+        has_particle = date.values["day"] > 1 and sentence.precedes(_PARTICLE_OF_A_DAY)
+        return has_particle or sentence.follows(_SAME_MONTH)
+    if ending and sentence.precedes(_OF_A_MONTH):
+        return True
+    if ending and sentence.follows(_ARTICLE) and sentence.precedes(_SENTENCE_ENDS):
+        return True
     has_weekday = "weekday" in date.written and date.written["weekday"].kind == "W"
-    is_ordinal = "ending" in date.written and sentence.has_a_cue
-    return unsure_if(date.readings and (has_weekday or is_ordinal) and sentence.ends_a_clause)
+    if ending:
+        has_cue = sentence.has_a_cue or sentence.follows(_EARLIER_DAY)
+    else:
+        has_cue = sentence.follows(_SPANISH_DAY_CUE)
+    return (has_weekday or has_cue) and sentence.ends_a_clause
 
 
 def _of_month(word: str, sentence: Sentence, names: DateNames) -> Verdict:

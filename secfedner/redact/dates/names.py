@@ -12,6 +12,8 @@ from secfedner.vocab.patterns import LANGUAGES
 
 # Databases write English, and notes quote letters from abroad. These are known in every locale.
 _FOREIGN = ("en_GB", "de_AT", "es_PE", *reversed(LANGUAGES))
+# People write these, and Babel does not.
+_OTHER_WEEKDAYS = {"tues": "tue", "weds": "wed", "thur": "thu", "thurs": "thu"}
 _LETTERS = regex.compile(r"[\p{L}\p{M}]+")
 _SKELETONS = ("yMMM", "yMMMM", "yMMMd", "yMMMEd", "MMMd", "MMMMd")
 
@@ -33,11 +35,14 @@ class DateNames:
         self.months: dict[str, Name] = {}
         self.weekdays: dict[str, Name] = {}
         own = babel.Locale.parse(locale or "en")
+        english = _names(babel.Locale("en").days, is_foreign=False, is_english=True)
         # Later ones win.
         for each in [*map(babel.Locale.parse, _FOREIGN), own]:
             is_foreign = each.language not in ("en", own.language)
             self.months |= _names(each.months, is_foreign, each.language == "en")
             self.weekdays |= _names(each.days, is_foreign, each.language == "en")
+        for spelling, usual in _OTHER_WEEKDAYS.items():
+            self.weekdays.setdefault(spelling, english[usual])
         self.language = own.language
         self.fillers = _literals(own)
         self.order = _order(own) if locale else None

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 import regex
 
-from secfedner.redact.measurements import is_in_clinical_clause, is_measurement
+from secfedner.redact.measurements import has_a_unit, is_in_clinical_clause, is_measurement
 from secfedner.redact.word_lists import any_of
 
 _REACH = 40
@@ -68,6 +68,10 @@ class Sentence:
     @property
     def ends_a_clause(self) -> bool:
         return self.precedes(_CLAUSE_ENDS)
+
+    @property
+    def has_a_unit(self) -> bool:
+        return has_a_unit(self._text, self._end)
 
     @property
     def is_clinical(self) -> bool:

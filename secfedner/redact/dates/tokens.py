@@ -30,6 +30,8 @@ _TIME = (
     r"(?:T|(?<!\d))(?:[01]?\d|2[0-4]):[0-5]\d(?::[0-5]\d(?:\.\d+)?)?(?!\d)(?: ?(?i:[ap]m)\b)?"
     r"(?:Z| ?[+-]\d\d:?[03]0\b| (?:UTC|GMT|[A-Z]{1,2}[SDE]T)\b)?|(?<=\d)T\d{4,6}Z?"
 )
+# These hold the signs for a day, a month and a year, which also name weekdays.
+_LENGTH_OF_TIME = "[ヶかカヵケ个個同翌今来先]月|[日年][間间]|日[目分後前]|개월|일간"
 _DAY_IN_WORDS = (
     r"\b(?i:(?:(?:twenty|thirty)[- ]?)?(?:first|second|third|(?:four|fif|six|seven|eigh|nin)th)"
     r"|(?:ten|eleven|twelf|twentie|thirtie|(?:thir|four|fif|six|seven|eigh|nine)teen)th"
@@ -67,7 +69,7 @@ class Tokeniser:
         self._fillers = names.fillers | word_list("date_fillers")
         words = [*names.months, *names.weekdays, *self._fillers, *word_list("date_joiners")]
         self._token = regex.compile(
-            rf"(?<t>{_TIME})|(?<M>{NUMBERED_MONTH})|(?<y>(?<![\d.])(?:1\.9|2\.0)\d\d(?!\d|\.\d))"
+            rf"(?<t>{_TIME})|(?<u>{_LENGTH_OF_TIME})|(?<M>{NUMBERED_MONTH})|(?<y>(?<![\d.])(?:1\.9|2\.0)\d\d(?!\d|\.\d))"
             rf"|\d+|\s+|(?<w>{_DAY_IN_WORDS})|{odd_words(words)}|{_SPACED_WORD.pattern}|.",
             regex.V1,
         )

@@ -37,12 +37,16 @@ _STATES = (
     "|Hampshire|Jersey|Mexico|York|Carolina|Dakota|Ohio|Oklahoma|Oregon|Pennsylvania|Island"
     "|Tennessee|Texas|Utah|Vermont|Virginia|Washington|Wisconsin|Wyoming"
 )
-_ZIP = re.compile(r"\d(?<![\w.,/-]\d)\d{4}(-\d{4})?(?![\w/-]|[.,]\d)")
+_ZIP = re.compile(r"\d(?<![\w.,/]\d)(?<![^D]-\d)\d{4}(-\d{4})?(?![\w/-]|[.,]\d)")
 _BEFORE_ZIP = regex.compile(
-    rf"\b(?:(?:{_STATES})\.?,?|(?i:(?:zip|post(?:al)?)[ -]?(?:code)?(?: is)?|c\.?p|plz"
+    rf"(?:(?<state>\b(?:{_STATES}|[A-Z]\.[A-Z])|(?<=\p{{Ll}}, )(?=[A-Z])(?i:{_STATES}))\.?,?"
+    r"|\b(?i:(?:zip|post(?:al)?)[ -]?(?:code)?(?: is)?|c\.?p|plz"
     r"|c[oó]digo postal|code postal))[\s.:#|]{0,8}\Z",
     regex.REVERSE,
 )
+# As in "Lindenweg 5, 10115 Berlin".
+_BEFORE_TOWN = regex.compile(r"(?<=(?:\d[a-z]?|\p{Ll}), |\bD-)\d{5}(?<!00) \p{Lu}\p{Ll}{2}")
+_MARKED = re.compile(r"(?:〒 ?|P\.? ?O\.? Box )(\d{3}-\d{4}|\d{1,7})(?!\d)")
 # No British postcode ends in C, I, K, M, O or V, which leaves out MG, ML and IU.
 _BRITISH = re.compile(
     r"(?<![\w-])(?:[A-PR-UWYZ][A-HK-Y]?\d[A-Z\d]? {0,2}\d[ABD-HJLNP-UW-Z]{2}"
@@ -84,9 +88,15 @@ def handles(text: str) -> Iterator[Offsets]:
 
 def postcodes(text: str) -> Iterator[Offsets]:
     for match in _ZIP.finditer(text):
-        has_cue = _BEFORE_ZIP.search(text, max(match.start() - 30, 0), match.start())
-        if (has_cue or match[1]) and not is_measurement(text, *match.span()):
+        cue = _BEFORE_ZIP.search(text, max(match.start() - 30, 0), match.start())
+        if not (cue or match[1] or _BEFORE_TOWN.match(text, match.start())):
+            continue
+        # OR and IN are states, but "OR 50000" is a dose.
+        may_be_a_dose = not match[1] and match[0].endswith("000")
+        is_named = cue and not cue["state"]
+        if is_named or not (may_be_a_dose or is_measurement(text, *match.span())):
             yield match.span()
+    yield from (match.span(1) for match in _MARKED.finditer(text))
     for end in _BRITISH_END.finditer(text):
         code = _BRITISH.search(text, max(end.start() - 6, 0), end.end() + 1)
         if code and code.end() == end.end() and not _NOT_BRITISH.fullmatch(code[0]):

@@ -7,6 +7,7 @@ import regex
 
 from secfedner.data.tokenise import Offsets
 from secfedner.redact.measurements import is_measurement
+from secfedner.redact.text_tables import cells_under
 from secfedner.redact.word_lists import any_of
 
 _NUMBER_WORD = r"(?:number|num|nbr|no|nr|n[º°]|nummer|numéro|número|code|id|identifier|\#)"
@@ -18,7 +19,8 @@ _BEFORE = regex.compile(
     rf"(?i){_CUE}(?: (?:is|was|of))?(?<gap>[\s:=#|*\"'(\[-]{{0,12}})\Z", regex.REVERSE
 )
 _HEADING = regex.compile(rf"(?i)[\s*]*(?:[\p{{L}}'.]+ ){{0,2}}{_CUE}[\s*:]*")
-_THREE_DIGITS = re.compile(r"\d(?:[A-Za-z /-]{0,6}+\d){2,}+")
+# It takes one digit only, or the 3 of "bed 3 MRN 48213" would hide the code.
+_THREE_DIGITS = re.compile(r"\d(?<!\d.)(?<!\d[./-].)(?=(?:(?:\.|[A-Za-z /-]{0,6}+)\d){2})")
 _WORD_START = regex.compile(r"[A-Za-z0-9/(-]{0,30}\Z", regex.REVERSE)
 _CODE = re.compile(
     r"(?:\(\d\d\)[A-Za-z0-9]++)++"  # a device's UDI
@@ -39,10 +41,10 @@ _SHAPE = re.compile(
     r"|[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]|\d[A-Z][A-Z\d]\d-[A-Z][A-Z\d]\d-[A-Z]{2}\d\d"
     r"|\d{4}(?:\.\d{4}){3})(?![\w-])"
 )
-_SHAPE_SIGN = re.compile(r"\d(?:\w*-\w+-\w|\w?:\w\w:\w\w:|\d ?\d\d ?\d\d ?[A-D]|\d{3}\.\d{4}\.)")
+_SHAPE_SIGN = re.compile(
+    r"\d(?:\w{0,8}-\w{1,8}-\w|\w?:\w\w:\w\w:|\d ?\d\d ?\d\d ?[A-D]|\d{3}\.\d{4}\.)"
+)
 _BOXED = re.compile(r"\d(?<![\d.,/].)(?: \d){7,}(?![\d/]|[.,]\d)")
-_CELL = re.compile(r"[^\t|]+|(?<=[\t|])(?=[\t|])")
-_LINE = re.compile(r"[^\r\n]+")
 _REACH = 60
 
 
@@ -59,8 +61,10 @@ def codes(text: str) -> Iterator[Offsets]:
         for shape in _SHAPE.finditer(text, max(sign.start() - 36, done), sign.end() + _REACH):
             done = shape.end()
             yield shape.span()
-    if "\t" in text or "|" in text:
-        yield from _codes_under_headings(text)
+    for heading, cell in cells_under(_HEADING, text):
+        value = _CODE.fullmatch(text, *cell)
+        if value and _is_a_code(text, value, heading):
+            yield cell
 
 
 def boxed_numbers(text: str) -> Iterator[Offsets]:
@@ -85,12 +89,11 @@ def _code_after_a_cue(text: str, digit: int) -> Offsets | None:
 
 def _is_a_code(text: str, code: re.Match[str], cue: regex.Match[str]) -> bool:
     digits, word = sum(map(str.isdigit, code[0])), code[0].partition(" ")[0]
-    first_word_end = code.start() + len(word)
-    if (
-        digits < 3
-        or _QUANTITY.fullmatch(word)
-        or is_measurement(text, code.start(), first_word_end)
-    ):
+    if digits < 3 or _QUANTITY.fullmatch(word):
+        return False
+    # "ID 50000 units" is a dose, but in "MRN 48213 cc Dr Lind" the letters are no unit.
+    is_plainly_one = (cue["strong"] or cue["numbered"]) and digits >= 5 and word[-2:] != "00"
+    if not is_plainly_one and is_measurement(text, code.start(), code.start() + len(word)):
         return False
     gap = cue.groupdict().get("gap")
     if gap == "" and not (cue["strong"] or cue["numbered"]):
@@ -104,22 +107,5 @@ def _is_a_code(text: str, code: re.Match[str], cue: regex.Match[str]) -> bool:
     if cue["strong"]:
         return len(code[0]) >= 4 or ":" in gap
     # After an everyday word, a round number or a row of numbers is more likely a dose.
-    is_dose = word.endswith("000") or re.fullmatch(r"\d{1,4}(?:-\d{1,4})+", word)
+    is_dose = word.endswith("000") or re.fullmatch(r"\d{3}00|\d{1,4}(?:-\d{1,4})+", word)
     return len(word) >= 5 and "\n" not in gap and not is_dose
-
-
-def _codes_under_headings(text: str) -> Iterator[Offsets]:
-    """In a table whose cells are apart by tabs or bars."""
-    headings: dict[int, regex.Match[str]] = {}
-    for line in _LINE.finditer(text):
-        cells = list(_CELL.finditer(text, *line.span()))
-        if len(cells) < 2:
-            headings = headings if line[0].isspace() else {}
-        elif not any(map(str.isdigit, line[0])):
-            found = (_HEADING.fullmatch(cell[0][:_REACH]) for cell in cells)
-            headings = {at: cue for at, cue in enumerate(found) if cue} or headings
-        else:
-            for at, cue in headings.items():
-                code = _CODE.search(text, *cells[at].span()) if at < len(cells) else None
-                if code and code[0] == cells[at][0].strip() and _is_a_code(text, code, cue):
-                    yield code.span()

@@ -8,9 +8,10 @@ import regex
 from secfedner.data.tokenise import Offsets
 from secfedner.errors import InputError
 from secfedner.redact.ages import old_ages
-from secfedner.redact.dates.calendar import UNREAD_DATES, calendar_for
+from secfedner.redact.dates.calendar import calendar_for
 from secfedner.redact.dates.expressions import Expression
 from secfedner.redact.dates.shifting import tells_an_old_age, years_of
+from secfedner.redact.dates.unread import unread_dates
 from secfedner.redact.measurements import is_in_clinical_clause, is_measurement
 from secfedner.redact.nets.addresses import disguised_emails, handles, postcodes
 from secfedner.redact.nets.codes import boxed_numbers, codes
@@ -67,15 +68,20 @@ class Patterns:
         for date in dates:
             if date.dates[0].form != "run" or (date.start, date.end) not in others:
                 yield "date", (date.start, date.end), date.is_sure
-        yield from (("date", match.span(), False) for match in UNREAD_DATES.finditer(text))
+        unread = unread_dates(text, self._calendar.names, takes_parts=self._profile.changes_dates)
+        yield from (("date", at, False) for at in unread)
 
     def _numbers(self, text: str, dates: list[Offsets]) -> Iterator[_Match]:
         found = list(self._checked.numbers(text, dates))
         starts = {start for start, _ in dates}
         found += [("phone", at) for at in telephones(text) if at[0] not in starts]
-        found += [("id", at) for at in codes(text) if at[0] not in starts]
+        cued = [at for at in codes(text) if at[0] not in starts]
+        yield from (("id", at, not is_in_clinical_clause(text, *at)) for at in cued)
         found += [("number", at) for at in boxed_numbers(text)]
-        found += [("postcode", at) for at in postcodes(text)]
+        # 02115-1234 is no telephone number.
+        places = set(postcodes(text))
+        found = [each for each in found if each[1] not in places]
+        found += [("postcode", at) for at in sorted(places)]
         for net, (start, end) in found:
             has_cue = net == "phone" and PHONE_CUE.search(text, max(start - 20, 0), start)
             if has_cue or net not in ("phone", "number", "id"):
