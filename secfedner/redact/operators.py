@@ -20,6 +20,7 @@ from secfedner.redact.surrogates import Surrogates
 
 _BIRTH = re.compile("(?i)dob|birth|nacim|geb|naiss")
 UNREAD = "Dates, ages or other spans that their operator could not read, and that became [LABEL]"
+_HIDDEN = "Hidden parts of markup that were removed, such as attributes, comments and pictures"
 _UNSOUGHT = "Known values of one letter or digit, which are too short to be sought in the text"
 
 
@@ -62,6 +63,7 @@ class Operators:
             [self._edit(text, span, record.place) for span in own]
             for text, own in zip(shown, spans, strict=True)
         ]
+        self._notices.add(_HIDDEN, record.place, sum(len(each.unreadable) for each in shown))
         self._notices.add(_UNSOUGHT, record.place, sum(is_too_short(v) for v, _ in record.known))
         record.stand_ins = [self._stand_in(*each, record.place) for each in record.known]
         self._notices.add(CASELESS, record.place, sum(scan.is_unreadable_case for scan in scans))

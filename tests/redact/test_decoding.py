@@ -67,6 +67,9 @@ def test_a_name_is_read_and_replaced_whole_however_it_is_stored(text):
         "Hb <7 and >5, K <a level of 5>, write to <ada@example.org> or <Ada Norberg>",
         "<Mark> hello\n<Ruby> hi",
         "A&E; U&E normal; BP=80, HR=120, sats 95%20 minutes later, stage <!-- unclosed",
+        "Hb 9 <?cause, ferritin >100. Temp <?accurate\nBP 120/80\nsats >94%",
+        "pain <time onset=14:00>, K <i dose=5mg>, <dose amount=5 unit=mg/>",
+        "Well <!-- allergic to penicillin --> today",
         "10² µg, ½ tablet, Mª, Nº 4, ① first，然后",
     ],
 )
@@ -133,6 +136,44 @@ def test_what_a_reader_is_not_shown_is_removed(hidden):
 def test_layout_stays_since_a_line_through_a_dose_is_part_of_the_note():
     text = '<p class=MsoNormal style="text-decoration: line-through;font:11.0pt Arial">5 mg</p>'
     assert released(text) == text
+
+
+FINDING = (
+    '<observation classCode="OBS" negationInd="true">{}<code code="2823-3" '
+    'codeSystem="2.16.840.1.113883.6.1" displayName="{}"/><effectiveTime{}/>'
+    '<value xsi:type="PQ" value="7.2" unit="mmol/L"/><doseQuantity value="2"/></observation>'
+)
+
+
+def test_a_clinical_document_keeps_its_findings_and_loses_its_times_and_ids():
+    text = FINDING.format('<id extension="48213"/>', "Ada's potassium", ' value="20210203"')
+    assert "7.2 mmol/L" in decoded(text).text
+    assert released(text, "Ada") == FINDING.format("<id/>", "[PER]'s potassium", "")
+
+
+def test_a_number_of_years_in_an_attribute_is_removed_since_it_may_be_a_great_age():
+    assert released('<value value="94" unit="a"/>') == '<value unit="a"/>'
+
+
+def test_a_hospitals_own_code_is_removed_and_its_meaning_stays():
+    text = '<code code="4821" codeSystem="1.2.826.7" displayName="Rash"/><user displayName="Ada"/>'
+    assert released(text) == '<code displayName="Rash"/><user/>'
+
+
+def test_a_choice_in_an_rtf_form_is_searched_and_stays():
+    text = r"{\rtf1{\field{\*\fldinst FORMDROPDOWN {\*\formfield\ffres0{\*\ffl severe}}}}}"
+    assert decoded(text).text.strip() == "severe" and released(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "clean"),
+    [
+        (r"{\rtf1{\fonttbl{\f1 Ada Symbol;}}\f1 m}", r"{\rtf1{\fonttbl{\f1 Symbol;}}\f1 m}"),
+        ('<i style="font-family:Ada Symbol">m</i>', '<i style="font-family:Symbol;">m</i>'),
+    ],
+)
+def test_micro_in_a_clone_of_the_font_symbol_does_not_become_milli(text, clean):
+    assert released(text) == clean
 
 
 def test_other_programs_read_the_new_text_as_text():

@@ -91,9 +91,20 @@ def test_known_names_are_found_in_a_cell_with_markup(release):
 def test_a_file_that_is_read_in_parts_is_not_cut_inside_markup(release, monkeypatch):
     monkeypatch.setattr("secfedner.redact.containers.plain.PART_CHARACTERS", 3000)
     filler = "No rash. " * 500
-    text = f"{filler}<!-- {filler}Lind --> {{\\rtf1 {filler}07/{{\\b 08}}/1952}} {filler}"
+    text = f"{filler}<br><!-- {filler}Lind --> {{\\rtf1 {filler}07/{{\\b 08}}/1952}} {filler}"
     clean = release("a.txt", text)
-    assert clean == f"{filler} {{\\rtf1 {filler}[NET]{{\\b }}}} {filler}"
+    assert clean == f"{filler}<br> {{\\rtf1 {filler}[NET]{{\\b }}}} {filler}"
     monkeypatch.setattr("secfedner.redact.containers.plain.MARKUP_CHARACTERS", 4000)
     Path("clean").unlink()
     assert "over 4,000 characters" in release("b.txt", "A {\\rtf1 " + filler, status=2)
+
+
+def test_the_hidden_parts_that_a_text_loses_are_counted_in_a_warning(command, model):
+    Path("a.txt").write_text('Wound: <img src="a.png" alt="necrotic">')
+    _, out, err = command("redact", model, "a.txt")
+    assert "<img>" in out and "comments and pictures: 2 " in err
+
+
+def test_micro_in_a_font_of_symbols_does_not_become_milli(release):
+    page = release("a.html", "<p><font face=Symbol>m</font><i style='font:9pt Ada Symbol'>m</i>")
+    assert '<font face="Symbol">m</font><i style="font-family:Symbol">m</i>' in page

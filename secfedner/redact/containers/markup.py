@@ -18,7 +18,7 @@ from secfedner.data.view import Edit
 from secfedner.errors import InputError
 from secfedner.redact.containers.walk import Options, Remarks
 from secfedner.redact.decoding import elements
-from secfedner.redact.decoding.harmless import is_format, is_layout
+from secfedner.redact.decoding.harmless import is_layout, plain_declaration
 from secfedner.redact.spans import Record
 
 DOCUMENT_BYTES = 50_000_000
@@ -142,7 +142,7 @@ class Page:
                 element.set(name, value)
             elif name == "style":
                 # A line through a dose is part of the note.
-                style = ";".join(filter(is_format, value.split(";")))
+                style = ";".join(filter(None, map(plain_declaration, value.split(";"))))
                 if style.strip("; "):
                     element.set(name, style)
         return len(given.items() - element.attrib.items())

@@ -5,9 +5,8 @@ twice, or RTF inside JSON. What a reader is not shown is removed, unless it is k
 """
 
 import re
-import threading
 from bisect import bisect_right
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from secfedner.data.rewriting import edited
 from secfedner.data.tokenise import Offsets
@@ -22,8 +21,6 @@ from secfedner.redact.decoding.tags import decoded_tags, end_of_tag_around
 # HTML, escaped once for XML, and once more by mistake.
 _DEPTH_OF_HTML = 3
 _ANY_RTF = re.compile(r"\{\\(?:\\|E\\)?rtf")  # also escaped for JSON or for HL7
-_KEPT_TEXTS = 16
-_KEPT_SECONDS = 2
 
 
 class Decoded:
@@ -98,30 +95,7 @@ class Decoded:
 def decoded(text: str) -> Decoded:
     if not ("<" in text or "&" in text or may_have_escapes(text) or may_fold(text)):
         return Decoded(text, [])
-    found = _remembered(text)
-    _FORGETTING.start()
-    return found
-
-
-@lru_cache(maxsize=_KEPT_TEXTS)
-def _remembered(text: str) -> Decoded:
     return Decoded(text, _layers(text, is_second=False))
-
-
-class _Forgetting:
-    """Empties the cache soon, so that a service holds no note long after its request."""
-
-    def __init__(self) -> None:
-        self._timer: threading.Timer | None = None
-
-    def start(self) -> None:
-        if not (self._timer and self._timer.is_alive()):
-            self._timer = threading.Timer(_KEPT_SECONDS, _remembered.cache_clear)
-            self._timer.daemon = True
-            self._timer.start()
-
-
-_FORGETTING = _Forgetting()
 
 
 def _layers(stored: str, *, is_second: bool) -> list[Layer]:

@@ -11,7 +11,7 @@ import lxml.html.defs
 from secfedner.redact.decoding.layer import Layer
 
 # Unicode keeps these code points for a program's own use.
-_PARAGRAPH, _BLOCK, _LINE, _KEPT_LINE, _CELL, _ROW, _OPEN, _CLOSE, _FIELD = map(
+_PARAGRAPH, _BLOCK, _LINE, _KEPT_LINE, CELL, _ROW, _OPEN, _CLOSE, _FIELD = map(
     chr, range(0xFDD0, 0xFDD9)
 )
 # Unicode's invisible separator. The first reading takes it for nothing, and the second for a
@@ -34,13 +34,13 @@ _MARKS = {
     **dict.fromkeys(HTML_ELEMENTS - _INLINE, _PARAGRAPH),
     # The blocks of a clinical document's (CDA) narrative, and of Word's XML.
     **dict.fromkeys(("paragraph", "item", "list", "text", "w:p"), _PARAGRAPH),
-    **dict.fromkeys(("td", "th", "dd", "input", "select", "option", "button", "w:tab"), _CELL),
+    **dict.fromkeys(("td", "th", "dd", "input", "select", "option", "button", "w:tab"), CELL),
     **dict.fromkeys(("tr", "table", "dt"), _ROW),
     "div": _BLOCK,
     "br": _LINE,
 }
 _GAP = re.compile(r"[\s\ufdd0-\ufdd8]{2,}|[^\S ]|[\ufdd0-\ufdd8]")
-_KEPT = str.maketrans({"\n": _KEPT_LINE, "\r": _KEPT_LINE, "\t": _CELL})
+_KEPT = str.maketrans({"\n": _KEPT_LINE, "\r": _KEPT_LINE, "\t": CELL})
 _ORDINAL_ENDING = re.compile(r"(?<=\d)\ufdd6+(?i:st|nd|rd|th|er|re|e|o|a|º|ª)\ufdd7")
 
 
@@ -78,7 +78,7 @@ def _shown(match: re.Match[str]) -> str:
     if _ROW in gap:
         return "\n\n"
     # Word puts a paragraph in each cell, which must not part a value from its label.
-    if _CELL in gap and _KEPT_LINE not in gap:
+    if CELL in gap and _KEPT_LINE not in gap:
         return "\t"
     lines = max(gap.count(_LINE) + (_BLOCK in gap), gap.count(_KEPT_LINE))
     if _PARAGRAPH in gap or lines > 1:

@@ -7,7 +7,7 @@ _FONTS = (
     "courier cyr dejavu dingbats display garamond geneva helvetica liberation light lucida console "
     "math menlo microsoft mincho mono monospace ms narrow neue new noto open opensymbol roboto "
     "roman sans serif segoe shell dlg simsun symbol system tahoma times trebuchet ui unicode "
-    "verdana webdings wingdings ce greek tur baltic hebrew arabic vietnamese"
+    "verdana webdings wingdings mt symbolmt ce greek tur baltic hebrew arabic vietnamese"
 )
 _STYLES = (
     "normal default paragraph font heading title subtitle header footer table list no body text "
@@ -56,13 +56,26 @@ def is_format(text: str) -> bool:
     return _FORMAT_WORDS.issuperset(words) and not _TELLING_NUMBER.search(text)
 
 
+def font_instead(name: str) -> str:
+    """For a font whose name is removed. In any font of text, Symbol's "µg" would read "mg"."""
+    return "Symbol" if "symbol" in name.lower() else ""
+
+
+def plain_declaration(css: str) -> str:
+    """What may stay of one declaration of CSS."""
+    if is_format(css):
+        return css
+    font = font_instead(css)
+    return f"font-family:{font}" if font else ""
+
+
 def is_layout(attribute: str, value: str) -> bool:
+    if attribute in ("face", "color", "bgcolor"):
+        return is_format(value)
     return attribute in _LAYOUT and bool(_LAYOUT[attribute].fullmatch(value))
 
 
 def may_stay_in_text(attribute: str, value: str) -> bool:
     """The attribute's name is in lower case."""
-    if attribute in ("face", "color", "bgcolor"):
-        return is_format(value)
     pattern = _IN_TEXT.get("xmlns" if attribute.startswith("xmlns:") else attribute)
     return bool(pattern.fullmatch(value)) if pattern else is_layout(attribute, value)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from secfedner.redact.decoding.elements import PERHAPS_APART
-from secfedner.redact.decoding.harmless import is_format
+from secfedner.redact.decoding.harmless import font_instead, is_format
 from secfedner.redact.decoding.layer import Layer
 
 OPENING = "{\\rtf"
@@ -42,8 +42,9 @@ _GAPS = {
 _SET_APART = frozenset(("super", "sub", "v", "deleted", "revised"))
 # Groups whose text is shown somewhere else than in the line that holds them.
 _ASIDES = re.compile(
-    r"(?:header|footer)[lrf]?|footnote|annotation|shptxt|dptxbxtext|ffl|moMath|moMathPara|upr|ud"
+    r"(?:header|footer)[lrf]?|footnote|annotation|shptxt|dptxbxtext|moMath|moMathPara|upr|ud"
 )
+_CHOICE = "ffl"  # an entry of a form's list, which stands inside the field's code
 _FORMATS = frozenset(
     re.split(
         " ",
@@ -153,7 +154,8 @@ class _Document:
         self._at, text = match.end(), match[0].strip()
         is_usual = self._groups[-1].text is _Text.FORMAT and _is_usual(text)
         if not is_usual and any(map(str.isalnum, text)):
-            self._remove(*match.span(), ";" if text.endswith(";") else "")
+            rest = font_instead(text) if self._groups[-1].text is _Text.FORMAT else ""
+            self._remove(*match.span(), rest + ";" if text.endswith(";") else "")
         return True
 
     def _remove(self, start: int, end: int, rest: str = "") -> None:
@@ -212,7 +214,7 @@ class _Document:
             self._drop_group()
         elif word in _FORMATS and self._opens_group(start):
             group.text = _Text.FORMAT
-        elif _ASIDES.fullmatch(word) and group.text is not _Text.FORMAT:
+        elif word == _CHOICE or (_ASIDES.fullmatch(word) and group.text is not _Text.FORMAT):
             group.text, group.gap = _Text.SHOWN, "\n\n"
             self._layer.separate(start, self._at, "\n\n")
         elif word == "plain":

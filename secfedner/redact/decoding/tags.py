@@ -9,25 +9,30 @@ import re
 from collections.abc import Iterator
 from html.entities import html5
 
+import lxml.html.defs
+
 from secfedner.data.view import Edit
-from secfedner.redact.decoding import elements
-from secfedner.redact.decoding.harmless import is_format, may_stay_in_text
+from secfedner.redact.decoding import clinical, elements
+from secfedner.redact.decoding.harmless import may_stay_in_text, plain_declaration
 from secfedner.redact.decoding.layer import Layer
 
 _NAME = r"[A-Za-z][\w:.-]{0,63}+"
+_QUOTES = "\"'"
 _SWITCHES = "checked|selected|disabled|readonly|nowrap|noshade|hidden|required|multiple|open|async"
 # No part of a tag holds "<", so no stretch of the text is tried twice.
 _ATTRIBUTE = re.compile(
     rf"""\s*+(?:({_NAME})\s*+=\s*+("[^"<]*+"|'[^'<]*+'|[^\s"'<>]++)|({_SWITCHES})\b)"""
 )
 _TAG = rf"<(?P<slash>/?)(?P<name>{_NAME})(?P<attributes>(?>(?:{_ATTRIBUTE.pattern})*))\s*+/?>"
+_TAGS = re.compile(_TAG)
 _ENTITY = re.compile(
     r"&(?:#\d{1,8}+;?|#[xX][0-9a-fA-F]{1,6}+;?|[A-Za-z][A-Za-z\d]{1,31}+;"
     r"|nbsp|[A-Za-z](?:acute|grave|tilde|uml|circ|cedil))"
 )
 _MARKUP = re.compile(
     rf"{_TAG}|(?P<comment><!--)|(?P<cdata><!\[CDATA\[|\]\]>)"
-    r"|(?P<declaration><(?:\?[a-z]|!(?i:doctype)|!\[(?:if|endif))[^<>]*+>)"
+    # In a note, "<?cause, ferritin >100" is a query and a result.
+    r"|(?P<declaration><(?:\?xml|!(?i:doctype)|!\[(?:if|endif))[^<>]*+>|<\?[a-z][^<>]*\?>)"
 )
 _USUAL_DECLARATION = re.compile(
     r"""(?i)<\?xml(\s+(version|encoding|standalone)=["'](1\.[01]|utf-\d+|iso-8859-\d+|yes|no)["'])+"""
@@ -43,6 +48,7 @@ _REST_OF_TAG = re.compile(rf"(?:{_ATTRIBUTE.pattern})*+(?:[^<>]*+>|\s*+[\w:.-]++
 _DECLARATION_OF_CSS = re.compile(r"(?:&#?\w+;|[^;])++;?")
 # In a chat's log, these are people.
 _ALSO_NAMES = ("mark", "ruby")
+_HTML_ATTRIBUTES = lxml.html.defs.safe_attrs | {"style", "face", "content", "http-equiv"}
 
 
 def decoded_tags(text: str) -> "TagLayer | None":
@@ -59,6 +65,7 @@ class TagLayer(Layer):
         super().__init__(source)
         self._has_cdata = "<![CDATA[" in source
         self._closed = {name.lower() for name in _END_TAG.findall(source)}
+        self._has_elements = any(map(self._is_tag, _TAGS.finditer(source)))
         self._unended: dict[str, int] = {}  # from where on each kind of markup has no end
         self._blocks = self._preformatted = 0
         self._shows_attributes = False
@@ -86,7 +93,8 @@ class TagLayer(Layer):
     def _end_of(self, match: re.Match[str]) -> int | None:
         """Where the markup that begins here ends. None if it is text after all."""
         if match["comment"]:
-            return self._after("<!--", match.end())
+            # In a plain note, a reader is shown it.
+            return self._after("<!--", match.end()) if self._has_elements else None
         if match["cdata"] == "]]>":
             return match.end() if self._has_cdata else None
         if not match["name"]:
@@ -100,8 +108,11 @@ class TagLayer(Layer):
 
     def _is_tag(self, match: re.Match[str]) -> bool:
         written, name = match["name"], match["name"].lower()
-        if name in self._closed or "=" in match["attributes"]:
-            return name in self._closed or name in elements.HTML_ELEMENTS or match[0][-2] == "/"
+        if name in self._closed:
+            return True
+        if "=" in match["attributes"]:
+            is_element = name in elements.HTML_ELEMENTS or match[0].endswith("/>")
+            return is_element and any(map(_is_attribute, _ATTRIBUTE.finditer(match["attributes"])))
         if match[0].endswith("/>") and name[0] == written[0]:
             return True
         if name in elements.HTML_ELEMENTS:
@@ -144,36 +155,55 @@ class TagLayer(Layer):
             return
         mark = elements.mark_of(name, is_end=is_end)
         self.separate(match.start(), match.end("name"), mark)
-        for attribute in _ATTRIBUTE.finditer(self.source, *match.span("attributes")):
-            if self._is_shown(name, attribute, match[0]):
-                self._shows_attributes = True
-                self._add_text(attribute.start(2) + 1, attribute.end(2) - 1)
-                self.separate(attribute.end(2) - 1, attribute.end(2), mark)
-            elif attribute[1]:  # and not a switch such as `checked`
-                self.removals += _removals(attribute)
+        if match["attributes"]:
+            self._add_attributes(name, match)
         if elements.is_block(name) and not match[0].endswith("/>"):
             step = -1 if is_end else 1
             self._blocks = max(self._blocks + step, 0)
             if name in elements.PREFORMATTED:
                 self._preformatted = max(self._preformatted + step, 0)
 
-    @staticmethod
-    def _is_shown(element: str, attribute: re.Match[str], tag: str) -> bool:
-        """A form's field shows its value."""
-        if element != "input" or (attribute[1] or "").lower() != "value":
-            return False
-        return attribute[2][0] in "\"'" and "hidden" not in tag[:500].lower()
+    def _add_attributes(self, element: str, tag: re.Match[str]) -> None:
+        found = _ATTRIBUTE.finditer(self.source, *tag.span("attributes"))
+        attributes = [each for each in found if each[1]]  # and no switch such as `checked`
+        values = {each[1].lower(): each[2].strip(_QUOTES) for each in attributes}
+        shown = _shown_attributes(element, values)
+        for attribute in attributes:
+            name, (start, end) = attribute[1].lower(), attribute.span(2)
+            if name in shown and self.source[start] in _QUOTES:
+                self._shows_attributes = True
+                # A number is known for a measurement by the unit that follows it.
+                gap = " " if name == "unit" else elements.CELL
+                self.separate(start, start + 1, gap)
+                self._add_text(start + 1, end - 1)
+            else:
+                self.removals += _removals(attribute)
+        if not values.keys().isdisjoint(shown):
+            self.separate(tag.end() - 1, tag.end(), elements.CELL)
+
+
+def _is_attribute(found: re.Match[str]) -> bool:
+    """In "<time onset=14:00>", nothing says that a program wrote it."""
+    return bool(found[1]) and (found[2][0] in _QUOTES or found[1].lower() in _HTML_ATTRIBUTES)
+
+
+def _shown_attributes(element: str, values: dict[str, str]) -> tuple[str, ...]:
+    if element == "input":
+        return () if values.get("type", "").lower() == "hidden" else ("value",)
+    return clinical.findings_among(element, values)
 
 
 def _removals(attribute: re.Match[str]) -> Iterator[Edit]:
-    name, value = attribute[1].lower(), attribute[2].strip("\"'")
+    name, value = attribute[1].lower(), attribute[2].strip(_QUOTES)
     if name == "style" and value != attribute[2]:
         # The rest stays, since a line through a dose is part of the note.
         start, end = attribute.start(2) + 1, attribute.end(2) - 1
         for each in _DECLARATION_OF_CSS.finditer(attribute.string, start, end):
-            if not is_format(html.unescape(each[0])):
-                yield *each.span(), ""
-    elif not may_stay_in_text(name, value):
+            css = html.unescape(each[0])
+            rest = plain_declaration(css)
+            if rest != css:
+                yield *each.span(), f"{rest};" if rest else ""
+    elif not (may_stay_in_text(name, value) or clinical.is_vocabulary(name, value)):
         yield *attribute.span(), ""
 
 
