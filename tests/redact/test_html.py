@@ -108,3 +108,13 @@ def test_the_hidden_parts_that_a_text_loses_are_counted_in_a_warning(command, mo
 def test_micro_in_a_font_of_symbols_does_not_become_milli(release):
     page = release("a.html", "<p><font face=Symbol>m</font><i style='font:9pt Ada Symbol'>m</i>")
     assert '<font face="Symbol">m</font><i style="font-family:Symbol">m</i>' in page
+
+
+def test_a_note_that_only_opens_like_a_page_keeps_every_byte(release):
+    note = "<p 0.05 in the trial\r\nSats >94%"
+    assert release("a.txt", note) == note
+
+
+def test_a_page_with_broken_attributes_and_no_real_charset_is_read(release):
+    page = release("a.html", '<meta charset="hex"><p {a}b title="K&#1;5">On 07/08/1952</p>')
+    assert '<p title="K 5">On [NET]</p>' in page

@@ -37,6 +37,12 @@ def test_a_body_is_read_as_its_type_says(parameters, body, text):
     assert next(walked(f"Content-Type: text/plain; {parameters}", body)).texts[1] == text
 
 
+@pytest.mark.parametrize("charset", ["hex", "x-unheard-of"])
+def test_a_body_in_no_known_charset_is_refused(charset):
+    with pytest.raises(InputError, match="unknown encoding"):
+        next(walked(f"Content-Type: text/plain; charset={charset}", b"Eva"))
+
+
 def test_a_page_in_a_mail_may_declare_its_own_charset():
     body = '<meta charset="koi8-r"><p>Иван</p>'.encode("koi8-r")
     assert next(walked("Content-Type: text/html", body)).texts[1] == "Иван"

@@ -37,8 +37,10 @@ _BINARY = (
     b"GIF8",
     b"\x1f\x8b",
 )
+# "<p 0.05" opens a plain note, all of which a parser would take for one tag.
 _HTML = re.compile(
-    r"(?is)\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype html|html|body|p|div|table|h[1-6])[\s>]"
+    r"(?is)\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?"
+    r"<(!doctype html|html[\s>]|(body|p|div|table|h[1-6])(\s*>|\s+[a-z][\w:-]*\s*=[^<>]*>))"
 )
 # A note may open with a word in bold. It is read as any text with markup in it.
 _INLINE_HTML = re.compile(r"(?i)\s*<(?:a|b|i|u|em|strong|span|font|br|ul|ol|pre)[\s/>]")

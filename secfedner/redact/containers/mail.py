@@ -13,7 +13,7 @@ from secfedner.data.rewriting import edited
 from secfedner.data.text import Note, decode_text
 from secfedner.errors import InputError
 from secfedner.redact.containers.mailboxes import names_in_addresses
-from secfedner.redact.containers.markup import Page, check_size, page_encoding
+from secfedner.redact.containers.markup import Page, check_size, is_charset, page_encoding
 from secfedner.redact.containers.walk import Options, Remarks
 from secfedner.redact.profile import AUTHOR_LABEL
 from secfedner.redact.spans import Record
@@ -154,10 +154,10 @@ def _decoded(part: Any, note: Note, options: Options) -> str:
         declared = resolve_encoding(label) or label
     else:
         declared = page_encoding(content) if part.get_content_subtype() == "html" else None
-    try:
-        text = decode_text(content, note.name, options.encoding or declared)
-    except LookupError:
-        raise _unreadable(note) from None
+    encoding = options.encoding or declared
+    if encoding and not is_charset(encoding):
+        raise _unreadable(note)
+    text = decode_text(content, note.name, encoding)
     if part.get_content_subtype() == "plain" and _parameter(part, "format") == "flowed":
         return "".join(_unflowed(text, deletes_space=_parameter(part, "delsp") == "yes"))
     return text

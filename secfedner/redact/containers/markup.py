@@ -132,7 +132,7 @@ class Page:
 
     def _sort_attributes(self, element: Any) -> int:
         """A link, an id or a class may name somebody too."""
-        given = dict(element.attrib)
+        given = {name: _CONTROL.sub(" ", value) for name, value in element.items()}
         element.attrib.clear()
         for name, value in given.items():
             if name in _TEXT_ATTRIBUTES:
@@ -170,7 +170,17 @@ def _too_deep(place: str) -> InputError:
 
 def page_encoding(content: bytes) -> str | None:
     """What the page declares, as a browser understands it. A byte-order mark overrules that."""
-    return None if read_bom(content)[0] else html_body_declared_encoding(content)
+    declared = None if read_bom(content)[0] else html_body_declared_encoding(content)
+    return declared if declared and is_charset(declared) else None
+
+
+def is_charset(name: str) -> bool:
+    """Python also has codecs that give no text, such as "hex"."""
+    try:
+        "".encode(name)
+    except (LookupError, ValueError):
+        return False
+    return True
 
 
 def check_size(size: int, place: str) -> None:
