@@ -25,6 +25,7 @@ _SENTENCE_START = regex.compile(r"(?:\A|[\n.!?;])[\s*-]*\Z", regex.REVERSE)
 _FIELD = regex.compile(r"\p{L} ?:[ \t]*\Z", regex.REVERSE)
 # A year that is no round number, or no digit at all.
 _NO_VALUE = re.compile(r"\D*(?:(?:19|20)(?!00)\d\d\D*)?")
+_NUMBER_FOLLOWS = re.compile(r"[ :=]{1,3}\d")
 _FEWEST_DIGITS = 5
 
 
@@ -89,6 +90,8 @@ class Certainty:
             return True
         if len(names) != 1:
             return not names and span.source == "model"
+        if names[0] in word_list("scores") and _NUMBER_FOLLOWS.match(text, span.end):
+            return True
         if self._profile.operator(span.label) == "surrogate:name":
             is_word = is_common(names[0]) and not self._is_listed(names[0])
             # Na, Ca and NG are names too.

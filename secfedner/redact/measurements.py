@@ -18,7 +18,11 @@ _DIGITS = re.compile(r"\d(?:.*\d)?")
 _RUN_BEFORE = regex.compile(r"(?:\d+[-/.,\u2013]?)*\Z", regex.REVERSE)
 _RUN_AFTER = re.compile(r"(?:[-/.,\u2013]?\d+)*")
 # In "3/2/21 mg 2.1" the letters name what was measured.
-_UNIT = re.compile(rf" ?{any_of('units')}(?:(?<=[^a-zA-Z])|(?<=/mm)|(?![^\W_]|-\w|:| \d+[.,]\d))")
+_NO_UNIT = rf"U ?(?:/S|[&+] ?E)|(?:{any_of('counts')}|hematíes) \d"
+_UNIT = re.compile(
+    rf" ?(?!{_NO_UNIT}){any_of('units')}"
+    r"(?:(?<=[^a-zA-Z])|(?<=/mm)|(?![^\W_]|-\w|:| \d+[.,]\d))"
+)
 _MORE_VALUES = re.compile(r"(?:,? +[1-9]\d{0,2}(?!\d))*")
 _EARLIER_VALUES = r"(?:[1-9]\d{0,2}(?:[./]\d{1,3})?(?:[,;]? {1,3}| (?:and|y|und|et) )){0,12}"
 _NAME = regex.compile(
@@ -34,6 +38,9 @@ _PRESSURES = re.compile(r"(?:(?:[12]\d\d|[7-9]\d)/(?:1[0-4]\d|[3-9]\d)(?:[,;]? +
 _PRESSURE_NAME = re.compile(r"(?i)bp|ta|rr|.*(?:press|tensi|presi|druck).*")
 _LONG_NUMBER = re.compile(r"\d{6,}|\d+(?:[.,]\d{3}){2,}")
 _COUNTED = re.compile(r"(?i) ?(?:\w{0,6}/|[ck]opi|c[eé]l|cfu|ufc|leuc|pla|hemat|x10|steps)")
+_VITAL_SIGN = re.compile(r"(?i)bp|ta|rr|hr|fc|temp\w*|puls\w*")
+_HIGHEST_READING = 230
+_COUNTRY_CODE = re.compile(r"\+(?:\d{1,3} )?\Z")
 _USUAL_SCALES = {3, 4, 5, 6, 10, 15, 18, 20, 21, 24, 27, 28, 30, 100}
 _YEARS = range(1900, 2100)
 
@@ -49,6 +56,8 @@ def is_measurement(text: str, start: int, end: int) -> bool:
     written = text[first:last]
     values = _BETWEEN_VALUES.split(written)
     if not all(map(_VALUE.fullmatch, values)) or _has_a_year(values, written):
+        return False
+    if len(values) > 2 and _COUNTRY_CODE.search(text, max(first - 5, 0), first):
         return False
     unit = _unit_after(text, last, values, written)
     name = _NAME.search(text, max(first - _REACH, 0), first)
@@ -116,7 +125,10 @@ def _suits(name: regex.Match[str], values: Sequence[str], written: str) -> bool:
     if name["count"]:
         is_list = "/" not in written and "-" not in written
         return is_list and all(whole < 10**8 and whole not in _YEARS for whole in wholes)
-    if max(wholes) > 999:
+    # Eva is a pain scale, and HR a pulse. But "Eva 612 345 678" is a telephone number.
+    is_vital = name["measure"] and _VITAL_SIGN.fullmatch(name["measure"])
+    is_row = len(wholes) > 2 and (name["score"] or is_vital)
+    if max(wholes) > (_HIGHEST_READING if is_row else 999):
         return False
     if "/" not in written and "-" not in written:
         return True

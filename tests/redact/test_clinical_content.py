@@ -134,3 +134,22 @@ def test_a_short_name_that_is_a_symbol_or_a_unit_gets_no_surrogate():
 def test_a_number_that_only_the_model_takes_for_a_year_is_not_shifted():
     found = [("2010", "DATE", 0.99)]
     assert by_rules("Diuresis de 2010", shifting("es_ES"), found=found) == "Diuresis de [DATE]"
+
+
+@pytest.mark.parametrize(
+    ("text", "right"),
+    [
+        ("Eva 612 345 678", "Eva [PHONE]"),
+        ("HR: 912 34 56 78", "HR: [PHONE]"),
+        ("+34 612 345 678 E", "[PHONE] E"),
+        ("12345678 U/S done", "[NUMBER] U/S done"),
+        ("14 March 2021 platelets 140", "[DATE] platelets 140"),
+        ("March 2021 cc: GP", "[DATE] cc: GP"),
+    ],
+)
+def test_a_word_that_only_looks_like_a_measurement_keeps_no_identifier(text, right):
+    assert by_rules(text, Profile(locale="es_ES")) == right
+
+
+def test_a_known_name_that_is_a_score_too_gets_no_surrogate():
+    assert by_rules("EVA 7/10", SURROGATES, [("Eva Lind", "PER")]) == "[PER] 7/10"

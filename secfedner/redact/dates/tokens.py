@@ -16,6 +16,7 @@ from typing import NamedTuple
 import regex
 
 from secfedner.redact.dates.names import DateNames
+from secfedner.redact.measurements import has_a_unit
 from secfedner.redact.word_lists import word_list
 
 ROMAN = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII")
@@ -82,6 +83,9 @@ class Tokeniser:
                 continue
             is_ending = follows_a_day and match[0].lower() in endings
             kind = "o" if is_ending else match.lastgroup or self._kind(match[0])
+            if kind == "u" and match[0] in word_list("units"):
+                # In "2021 platelets 140" it names what was measured.
+                kind = "u" if has_a_unit(text, match.start()) else "x"
             follows_a_day = kind in "dD"
             yield Token(kind, match[0], match.start())
 
