@@ -10,7 +10,7 @@ from secfedner.redact.decoding import Decoded, decoded
 from secfedner.redact.measurements import is_measurement
 from secfedner.redact.nets.patterns import Patterns
 from secfedner.redact.profile import Profile
-from secfedner.redact.spans import Detection, Scan, in_stored
+from secfedner.redact.spans import UNSURE, Detection, Scan, in_stored
 
 # Each text, with its place.
 PlacedTexts = Sequence[tuple[str, str]]
@@ -18,6 +18,7 @@ BATCH_CHARACTERS = 150_000
 _BATCH_TEXTS = 2000
 # How much of each line beside a doubtful line end is read again.
 _REACH = 120
+_CELL = re.compile(r"\S(?:[^\t]*\S)?")
 _LINE_END = re.compile(r"[\n\r]")
 
 
@@ -75,11 +76,15 @@ def _of_all(readings: list[Decoded], scans: list[Scan]) -> Scan:
 
 def _detections(text: str, guesses: Sequence[Guess]) -> list[Detection]:
     """A model may take any digits for a date, but a dose stays."""
-    return [
-        Detection(start, end, label, "doubt" if is_doubtful else "model", confidence)
-        for start, end, label, confidence, is_doubtful in guesses
-        if not is_measurement(text, start, end)
-    ]
+    found = []
+    for start, end, label, confidence, is_doubtful in guesses:
+        # A name may run on into a table's next cell, which must not vanish inside it.
+        for cell in _CELL.finditer(text, start, end):
+            if not is_measurement(text, *cell.span()):
+                source = "doubt" if is_doubtful else "model"
+                found.append(Detection(*cell.span(), label, source, confidence))
+            confidence = min(confidence, UNSURE)
+    return found
 
 
 class _Pair:

@@ -118,3 +118,9 @@ def test_a_note_that_only_opens_like_a_page_keeps_every_byte(release):
 def test_a_page_with_broken_attributes_and_no_real_charset_is_read(release):
     page = release("a.html", '<meta charset="hex"><p {a}b title="K&#1;5">On 07/08/1952</p>')
     assert '<p title="K 5">On [NET]</p>' in page
+
+
+def test_a_name_does_not_swallow_the_next_cell():
+    guess = Guess(0, 19, "PER", 1.0, is_doubtful=False)
+    first, second = _detections("John Smith\tWarfarin", [guess])
+    assert (first.end, first.is_unsure, second.start, second.is_unsure) == (10, False, 11, True)
