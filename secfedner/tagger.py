@@ -11,7 +11,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, TypeVar, overload
 
-from secfedner._arguments import check_inputs, check_switches, input_path, is_list_like, wrong_type
+from secfedner._arguments import check_inputs, check_switches, is_list_like, wrong_type
 from secfedner._files import PathLike, output_file
 from secfedner._progress import Progress
 from secfedner._spelling import for_the_caller
@@ -60,11 +60,11 @@ class Tagger:
         encoder: PathLike | None = None,
         device: str = "cpu",
     ) -> "Tagger":
-        """Open a run folder or its model folder. Give `vectors` or `encoder` if they have moved.
+        """Open a run folder, its model folder, `"starter:LOCALE"` or `"rules"`.
 
-        An encoder runs on `device`.
+        Give `vectors` or `encoder` if they have moved. An encoder runs on `device`.
         """
-        return cls(LoadedModel(input_path("path", path), vectors, encoder, device, Progress()))
+        return cls(LoadedModel(path, vectors, encoder, device, Progress(), argument="path"))
 
     @property
     def labels(self) -> tuple[str, ...]:

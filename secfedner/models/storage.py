@@ -70,6 +70,10 @@ def save_model(folder: Path, spec: ModelSpec, weights: Weights, vectors_path: Pa
     write_json(folder / _MANIFEST, manifest)
 
 
+def holds_a_model(path: Path) -> bool:
+    return any((folder / _MANIFEST).is_file() for folder in (path, path / "model"))
+
+
 def model_folder(path: Path) -> Path:
     """`path` is a model folder, or the run folder that holds one."""
     folder = next((f for f in (path, path / "model") if (f / _MANIFEST).is_file()), None)

@@ -1,5 +1,6 @@
 """A stored model as one process has read it, and where another process can find it."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -7,8 +8,10 @@ from pathlib import Path
 from secfedner._arguments import input_path, name_or_path, optional_path
 from secfedner._progress import Progress
 from secfedner.models.local_model import on_device
-from secfedner.models.storage import load_model, weights_digest
+from secfedner.models.rules import NO_MODEL, RULES, IdlePipeline, no_model
+from secfedner.models.storage import holds_a_model, load_model, weights_digest
 from secfedner.models.tagging import Pipeline
+from secfedner.starter.cache import PREFIX, cached_starter, lacking_a_language, starter_locale
 from secfedner.vocab import named_vectors
 
 
@@ -25,24 +28,48 @@ class LoadedModel:
     """It checks its arguments, which are a user's."""
 
     def __init__(
-        self, model: object, vectors: object, encoder: object, device: str, progress: Progress
+        self,
+        model: object,
+        vectors: object,
+        encoder: object,
+        device: str,
+        progress: Progress,
+        argument: str = "model",
     ) -> None:
-        path, name = input_path("model", model), name_or_path("encoder", encoder)
+        name = name_or_path("encoder", encoder)
         file = named_vectors.file_for(optional_path("vectors", name_or_path("vectors", vectors)))
-        spec, self.weights = load_model(path, file, name, progress)
+        # What the user must be told of the model itself, each time that it is used.
+        self.caveats: list[str] = []
+        path = self._folder_of(model, argument, progress)
+        spec, self.weights = load_model(path, file, name, progress) if path else no_model()
         if spec.encoder:
             spec.encoder.progress = progress
         self.spec, self.device = on_device(spec, device, progress), device
+        origin = spec.lineage[-1] if spec.lineage else None
+        if origin and origin.starter:
+            self.caveats += filter(None, [lacking_a_language(origin.starter)])
         self.paths = ModelPaths(
-            model=str(path.absolute()),
+            model=str(path.absolute()) if path else RULES,
             vectors=str(file.absolute()) if file else None,
             encoder=str(Path(name).absolute()) if name and Path(name).is_dir() else name,
         )
 
+    def _folder_of(self, model: object, argument: str, progress: Progress) -> Path | None:
+        """None for `rules`. A model's folder that has such a name is still that folder."""
+        name = os.fspath(model) if isinstance(model, str | os.PathLike) else ""
+        is_named = name in (RULES, "starter") or name.startswith(PREFIX)
+        if not is_named or holds_a_model(Path(name)):
+            return input_path(argument, model)
+        if name == RULES:
+            self.caveats.append(NO_MODEL)
+            return None
+        return cached_starter(starter_locale(name.removeprefix(PREFIX)), progress)
+
     @cached_property
     def pipeline(self) -> Pipeline:
-        """Made late, since a process that leaves the tagging to others needs no torch."""
-        return Pipeline(self.spec, self.weights)
+        """Made late, since a process may leave the tagging to others."""
+        kind = Pipeline if self.spec.labels else IdlePipeline
+        return kind(self.spec, self.weights)
 
     @cached_property
     def digest(self) -> str:

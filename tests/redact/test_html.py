@@ -7,6 +7,9 @@ import lxml.html
 import pytest
 from striprtf.striprtf import rtf_to_text
 
+from secfedner.models.tagging import Guess
+from secfedner.redact.finder import _detections
+
 # The model's labels are kept, so that it cannot hide what the rules miss.
 RULES_ALONE = """default = "keep"
 operators = {NET = "label", NAME = "label"}

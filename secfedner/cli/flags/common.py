@@ -22,7 +22,12 @@ def add_flag(parser: Any, usage: str, help: str, kind: Any = None, **more: Any) 
 
 
 def add_model_options(parser: ArgumentParser) -> None:
-    add_flag(parser, "model MODEL", f"the trained model: {MODEL_HELP}", Path)
+    add_flag(
+        parser,
+        "model MODEL",
+        f"{MODEL_HELP}; or starter:LOCALE, as in starter:en_GB, which needs no training; or rules, for no model",
+        Path,
+    )
     help = "where to find the model's word vectors, if they are not on this machine or have moved"
     add_flag(parser, "--vectors FILE", help, Path)
     help = "where to find the model's encoder, if it is not on this machine or has moved"
