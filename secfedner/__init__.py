@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from secfedner.release import RedactedFiles, redact_files
     from secfedner.report.statements.verdict import Verdict
     from secfedner.runs.result import Result
+    from secfedner.starters import make_starter
     from secfedner.tagger import Redactor, Tagger
     from secfedner.train.compare import Comparison
     from secfedner.train.run import distil, run
@@ -66,6 +67,7 @@ __all__ = [
     "evaluate",
     "get_data",
     "loosen_ledger",
+    "make_starter",
     "read",
     "redact_files",
     "run",
@@ -90,6 +92,7 @@ _HOMES = {
     "release": ["RedactedFiles", "redact_files"],
     "report.statements.verdict": ["Verdict"],
     "runs.result": ["Result"],
+    "starters": ["make_starter"],
     "tagger": ["Redactor", "Tagger"],
     "train.compare": ["Comparison"],
     "train.run": ["distil", "run"],

@@ -13,7 +13,16 @@ from collections.abc import Callable
 from secfedner._environment import VERSION, require_extra, require_posix
 from secfedner._progress import describe_bug
 from secfedner._spelling import command_line
-from secfedner.cli.flags import audit, data, deployment, evaluate, ledger, redaction, training
+from secfedner.cli.flags import (
+    audit,
+    data,
+    deployment,
+    evaluate,
+    ledger,
+    redaction,
+    starter,
+    training,
+)
 from secfedner.cli.signals import interrupted_by_signals
 from secfedner.errors import InputError, SecfednerError
 
@@ -33,6 +42,7 @@ _COMMANDS: dict[str, tuple[Callable[[argparse.ArgumentParser], None], str]] = {
     "compare": (training.add_compare_options, "run:compare"),
     "distil": (training.add_distil_options, "run:distil"),
     "audit": (audit.add_audit_options, "audit:audit"),
+    "starter": (starter.add_starter_options, "starter:starter"),
     "tag": (redaction.add_tag_options, "tag:tag"),
     "redact": (redaction.add_redact_options, "redact:redact"),
     "evaluate": (evaluate.add_evaluate_options, "evaluate:evaluate"),
@@ -73,7 +83,7 @@ def build_parsers() -> tuple[_Parser, dict[str, _Parser], dict[tuple[str, ...], 
     parser = argparse.ArgumentParser(
         prog="secfedner",
         description="Train one named-entity tagger across organisations that may not share text.",
-        epilog="Start with: secfedner run",
+        epilog="Start with: secfedner redact starter:en_GB FILE",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {VERSION}")

@@ -27,6 +27,7 @@ from secfedner.evaluation import refusals
 from secfedner.evaluation.overlap import Overlap, find_overlap, result_of, run_of
 from secfedner.models.scoring import CountTable, Miss, Scores
 from secfedner.models.tagging import check_recall
+from secfedner.plan.lineage import starter_of
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.redact.arguments import names_in
 from secfedner.redact.budget import (
@@ -166,13 +167,14 @@ def evaluate(
     )
     # Plain scores are true of any notes. A budget and a card speak of new ones.
     overlap = Overlap(trained=[], tuned=[], gaps=[])
-    if max_leak or card:
+    # A starter has seen no note, and nor have the rules.
+    if (max_leak or card) and spec.lineage and not starter_of(spec.lineage):
         overlap = find_overlap(folder, digest, documents, options)
         refusals.refuse_trained_on(overlap)
-        if max_leak:
-            refusals.refuse_unfit_for_budget(documents, options, overlap, unmarked)
-        if not unseen:
-            refusals.refuse_unchecked(overlap)
+    if max_leak:
+        refusals.refuse_unfit_for_budget(documents, options, overlap, unmarked)
+    if not unseen:
+        refusals.refuse_unchecked(overlap)
 
     pipeline, subjects = loaded.pipeline, subjects_of(documents)
 

@@ -31,6 +31,11 @@ class Origin:
 Lineage = tuple[Origin | None, ...]
 
 
+def starter_of(lineage: Lineage) -> str | None:
+    """The locale of a model that is a starter, and so has read no private text."""
+    return lineage[0].starter if len(lineage) == 1 and lineage[0] else None
+
+
 def ancestors_of(plan: Settings, recorded: Lineage) -> Lineage:
     """A run that started or learnt from a model, and has no record of it, has unknown ancestors."""
     known = recorded

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from secfedner._environment import VERSION
-from secfedner.plan.lineage import Lineage, adds_up, ancestors_of
+from secfedner.plan.lineage import Lineage, adds_up, ancestors_of, starter_of
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.risks import risks
 from secfedner.plan.rules import Facts
@@ -72,6 +72,13 @@ _WHAT_STAND_INS_ARE = (
     "annotated identifier and of its repeats in one person's notes. It keeps only the form of the "
     "real one, such as its capitals and its number of words."
 )
+_STARTER = (
+    "It is a starter for {}. It learnt from notes that a program generated, and from public lists "
+    "of words, names and towns. Any encoder or word vectors that it has are public too."
+)
+_MEASURE_IT = (
+    "**It has seen no real note, so it must be measured on your own notes before you rely on it.**"
+)
 _TO_SIGN = ("Approved use", "Conditions", "Name and role", "Date and signature")
 
 
@@ -124,7 +131,17 @@ class ModelCard:
                 *(f"{field}: {'_' * 28}" for field in _TO_SIGN),
             ],
         }
+        if self._starter:
+            # No person and no other site had a part in it.
+            del sections["## What this means for one person"], sections["## Who could learn what"]
+            sections["## Names in its training text"] = ["All were drawn from public lists."]
+            sections["## Limits"] = [_MISSES]
+            sections["## Approval"] = sections["## Approval"][1:]
         return "\n\n".join(part for item in sections.items() for part in (item[0], *item[1])) + "\n"
+
+    @property
+    def _starter(self) -> str | None:
+        return None if self.run else starter_of(self.lineage)
 
     def verdict(self) -> Verdict:
         held_out, share = self.held_out, None
@@ -143,6 +160,8 @@ class ModelCard:
         """What a reader must know who reads no further."""
         run, held_out = self.run, self.held_out
         said = [f"**{self.verdict().sentence}**"]
+        if self._starter:
+            said.append(_MEASURE_IT)
         if not self.is_co_signed:
             said.append(_NOT_CO_SIGNED)
         target = self._target()
@@ -177,10 +196,12 @@ class ModelCard:
             "**What it is**: a named-entity tagger, a model that marks names and other "
             "identifiers in text.",
             f"**Date of this card**: {datetime.date.today()}, written by secfedner {VERSION}.",
-            f"**Language**: {escaped(self.language or 'not stated')}.",
+            f"**Language**: {escaped(self.language or self._starter or 'not stated')}.",
             f"**Intended use**: {escaped(self.intended_use or _USUAL_USE).removesuffix('.')}.",
             f"**Entity types**: {codes(self.labels)}.",
         ]
+        if self._starter:
+            return [bullets([*facts, f"**Lineage**: {_STARTER.format(code(self._starter))}"])]
         if not self.run:
             return [bullets([*facts, "**Sites and lineage**: under *Who could learn what*."])]
         plan = self.run.plan

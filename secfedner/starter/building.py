@@ -29,6 +29,8 @@ PUBLIC_KEY = hashlib.sha256(b"secfedner's starter has a public key").digest()
 NOTES = 6000
 _TABLE_ROWS = 2**18
 _EPOCHS = int(K("EPOCHS", 2))
+_ENCODED_NOTES, _ENCODER_EPOCHS = 600, 5
+_ENCODER_DROPOUT, _ENCODERS_SHARE = 0.8, np.float32(0.5)
 # The share of sentences that come in lower case, in capitals, or with their lines broken anew.
 _VARIATION = K("VAR", 0.15)
 # Real notes are less like the generated ones than those are like each other. So the model is
@@ -63,12 +65,34 @@ def build_starter(
         is_varied=True,
         word_classes=word_classes_for(locale),
     )
-    weights = trained(model, spec, _sentences(locale, notes, spec), _EPOCHS, progress)
+    if encoder:
+        weights = _with_an_encoder(locale, notes, model, spec, progress)
+    else:
+        weights = trained(model, spec, _sentences(locale, notes, spec), _EPOCHS, progress)
     bias = ContextFeatures([["."]], hasher_of(spec)).row_of("bias", _TABLE_ROWS)
     model.split(weights)["table"][bias, 0] -= np.float32(_CAUTION)
     digest = hashlib.sha256(weights.tobytes()).hexdigest()
     origin = Origin(plan_digest=digest, sites=0, min_documents=None, starter=locale)
     return replace(spec, lineage=(origin,)), weights
+
+
+def _with_an_encoder(
+    locale: str, notes: int, model: LinearCrf, spec: ModelSpec, progress: Progress
+) -> Weights:
+    """The mean of two models. In one, the encoder would have nothing left to learn.
+
+    The first reads all the notes without it. The second reads a few, since encoding is slow.
+    """
+    few = _sentences(locale, min(notes, _ENCODED_NOTES), spec)
+    weights = _ENCODERS_SHARE * trained(
+        model, spec, few, _ENCODER_EPOCHS, progress, _ENCODER_DROPOUT
+    )
+    plain = replace(model, encoder_dimension=0)
+    plain_spec = replace(spec, model=plain, encoder=None)
+    alone = trained(plain, plain_spec, _sentences(locale, notes, plain_spec), _EPOCHS, progress)
+    for name, part in plain.split(alone).items():
+        model.split(weights)[name][: len(part)] += (1 - _ENCODERS_SHARE) * part
+    return weights
 
 
 def _sentences(locale: str, count: int, spec: ModelSpec) -> list[Sentence]:

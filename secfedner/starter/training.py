@@ -29,6 +29,7 @@ def trained(
     sentences: Sequence[Sentence],
     epochs: int,
     progress: Progress,
+    dropout: float = _DROPOUT,
 ) -> Weights:
     """By AdaGrad, under which a rare word's feature learns from its few occurrences."""
     examples, network = Examples(sentences, spec), LinearNetwork(layout, tagset_of(spec))
@@ -41,7 +42,9 @@ def trained(
     ]
     with one_thread(), np.errstate(all="ignore"):
         for done, chosen in enumerate(batches):
-            gradient = network.gradient(_thinned(examples.batch(chosen), layout, rng), examples)
+            gradient = network.gradient(
+                _thinned(examples.batch(chosen), layout, dropout, rng), examples
+            )
             # The steps shrink over the second half, so that the last batches count for no more.
             _step(network.parts, squares, gradient, min(1, 2 * (1 - done / len(batches))))
             if done % 100 == 0 or done + 1 == len(batches):
@@ -49,9 +52,11 @@ def trained(
     return network.weights.copy()
 
 
-def _thinned(batch: RowBatch, layout: LinearLayout, rng: np.random.Generator) -> RowBatch:
+def _thinned(
+    batch: RowBatch, layout: LinearLayout, dropout: float, rng: np.random.Generator
+) -> RowBatch:
     """A feature that is dropped out reads an arbitrary row, as an unseen one does."""
-    batch.writes = rng.random(batch.rows.shape, np.float32) >= _DROPOUT
+    batch.writes = rng.random(batch.rows.shape, np.float32) >= dropout
     dropped = np.flatnonzero(~batch.writes)
     batch.rows.flat[dropped] = rng.integers(layout.table_size, size=len(dropped))
     return batch

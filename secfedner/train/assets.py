@@ -200,8 +200,7 @@ def encoder_pins(plan: Plan, files: EncoderFiles | None) -> dict[str, Any]:
     if plan.encoder_digest:
         return {}
     if files:
-        # The upper middle of an encoder says most about names.
-        layers = plan.encoder_layers or (files.depth // 2, max(files.depth * 5 // 6, 1))
+        layers = plan.encoder_layers or files.usual_layers
         pins = {"digest": files.digest, "dimension": files.dimension, "layers": layers}
         pins["revision"] = files.revision or plan.encoder_revision
         return {f"encoder_{name}": value for name, value in pins.items()}

@@ -42,6 +42,7 @@ ADDED = {
 # These are new with all their members.
 ADDED_WHOLE = {
     *("check_data", "compare", "convert_data", "distil", "evaluate", "get_data", "loosen_ledger"),
+    "make_starter",
     *("redact_files", "show_ledger", "Comparison", "Conversion", "DataCheck", "Download"),
     *("Evaluation", "LedgerSummary", "Profile", "RedactedFiles", "RedactedText", "Replacement"),
     "Verdict",

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from secfedner.plan.lineage import Lineage, ancestors_of
+from secfedner.plan.lineage import Lineage, ancestors_of, starter_of
 from secfedner.plan.replaced import Replaced
 from secfedner.plan.risks import LARGE_DELTA, LARGE_EPSILON, VOID_EPSILON, risks
 from secfedner.plan.rules import Facts, Finding, data_refusals
@@ -63,6 +63,13 @@ REFUSED = Verdict(
 )
 
 
+_STARTER = Verdict(
+    "protected",
+    "Protected: this starter read no private text, so it reveals nothing about a person, and may "
+    "be shared.",
+)
+
+
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
     """The first of those at the lowest level."""
     return min(verdicts, key=lambda verdict: verdict.rank)
@@ -99,6 +106,8 @@ def verdict_on_plan(
 
 def verdict_on_lineage(lineage: Lineage, leaking: str | None = None) -> Verdict:
     """For a model that is away from its run, and has only its own record of how it was trained."""
+    if starter_of(lineage):
+        return _STARTER
     verdicts = list(_rare_names(lineage))
     target = last_target(lineage)
     if target:

@@ -56,6 +56,11 @@ class EncoderFiles:
     def depth(self) -> int:
         return int(self.config[_KINDS[self.config["model_type"]][1]])
 
+    @property
+    def usual_layers(self) -> tuple[int, int]:
+        """The upper middle of an encoder says most about names."""
+        return self.depth // 2, max(self.depth * 5 // 6, 1)
+
     def fits(self, dimension: int, layers: tuple[int, int]) -> bool:
         return dimension == self.dimension and 0 <= layers[0] <= layers[1] <= self.depth
 
