@@ -56,6 +56,7 @@ nav:
       - docs/concepts.md
       - docs/how-to/troubleshoot.md
   - Train:
+      - docs/annotating.md
       - docs/data.md
       - docs/usage.md
       - docs/stand-ins.md

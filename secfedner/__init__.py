@@ -11,6 +11,10 @@ from secfedner._environment import VERSION, require_posix
 from secfedner.errors import InputError, ProtocolError, RunError, SecfednerError
 
 if TYPE_CHECKING:
+    from secfedner.annotating.agree import Agreement, measure_agreement
+    from secfedner.annotating.curve import LearningCurve, learning_curve
+    from secfedner.annotating.sample import Sample, sample_data
+    from secfedner.annotating.split import Split, split_data
     from secfedner.auditing.audit import audit
     from secfedner.auditing.datasets import LedgerSummary, loosen_ledger, show_ledger
     from secfedner.auditing.outcome import Audit
@@ -35,6 +39,7 @@ if TYPE_CHECKING:
 
 __version__ = VERSION
 __all__ = [
+    "Agreement",
     "Audit",
     "Comparison",
     "Conversion",
@@ -45,6 +50,7 @@ __all__ = [
     "Evaluation",
     "Finding",
     "InputError",
+    "LearningCurve",
     "LedgerSummary",
     "Plan",
     "Profile",
@@ -55,8 +61,10 @@ __all__ = [
     "Replacement",
     "Result",
     "RunError",
+    "Sample",
     "Scores",
     "SecfednerError",
+    "Split",
     "Tagger",
     "Verdict",
     "audit",
@@ -66,15 +74,23 @@ __all__ = [
     "distil",
     "evaluate",
     "get_data",
+    "learning_curve",
     "loosen_ledger",
     "make_starter",
+    "measure_agreement",
     "read",
     "redact_files",
     "run",
+    "sample_data",
     "show_ledger",
+    "split_data",
 ]
 
 _HOMES = {
+    "annotating.agree": ["Agreement", "measure_agreement"],
+    "annotating.curve": ["LearningCurve", "learning_curve"],
+    "annotating.sample": ["Sample", "sample_data"],
+    "annotating.split": ["Split", "split_data"],
     "auditing.audit": ["audit"],
     "auditing.datasets": ["LedgerSummary", "loosen_ledger", "show_ledger"],
     "auditing.outcome": ["Audit"],

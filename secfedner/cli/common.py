@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from secfedner.data.options import ReadOptions
 from secfedner.plan.plan import Plan
 from secfedner.plan.settings import Settings
 
@@ -21,6 +22,12 @@ def plan_of(arguments: Namespace, **more: Any) -> Plan:
     """That of --plan and the flags."""
     settings = settings_of(arguments) | more
     return Plan.load(arguments.plan, **settings) if arguments.plan else Plan(**settings)
+
+
+def reading_of(arguments: Namespace) -> dict[str, Any]:
+    """The reading options, and the plan and the site to take more of them from."""
+    names = (*ReadOptions.model_fields, "plan", "as_site")
+    return {name: getattr(arguments, name) for name in names}
 
 
 def say(*lines: str) -> None:

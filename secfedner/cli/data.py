@@ -2,10 +2,9 @@
 
 import json
 from argparse import Namespace
-from typing import Any
 
 from secfedner._files import files_of, output_file
-from secfedner.data.options import ReadOptions
+from secfedner.cli.common import reading_of
 from secfedner.datasets import check_data, convert_data, get_data
 from secfedner.errors import InputError
 from secfedner.report.summary import print_inventory
@@ -13,7 +12,7 @@ from secfedner.report.terminal import display
 
 
 def check(arguments: Namespace) -> None:
-    checked = check_data(arguments.paths, test=arguments.test, **_reading(arguments))
+    checked = check_data(arguments.paths, test=arguments.test, **reading_of(arguments))
     if arguments.json:
         print(json.dumps(checked.as_json()))
     else:
@@ -23,7 +22,9 @@ def check(arguments: Namespace) -> None:
 
 
 def convert(arguments: Namespace) -> None:
-    done = convert_data(arguments.paths, to=arguments.to, out=arguments.out, **_reading(arguments))
+    done = convert_data(
+        arguments.paths, to=arguments.to, out=arguments.out, **reading_of(arguments)
+    )
     if not arguments.out:
         with output_file(None, files_of(arguments.paths)) as stdout:
             stdout.write(done.content.encode())
@@ -35,9 +36,3 @@ def convert(arguments: Namespace) -> None:
 def get(arguments: Namespace) -> None:
     got = get_data(arguments.name, url=arguments.url, out=arguments.out, progress=True)
     print(f"{got.credit}\nIt is in {got.path}\nUse it with: {got.command}")
-
-
-def _reading(arguments: Namespace) -> dict[str, Any]:
-    return {
-        name: getattr(arguments, name) for name in (*ReadOptions.model_fields, "plan", "as_site")
-    }

@@ -29,7 +29,7 @@ from secfedner.errors import InputError, SecfednerError
 _Parser = argparse.ArgumentParser
 _SPELLINGS = {"ε": "epsilon", "δ": "delta", "≤": "<=", "±": "+/-"}
 _GROUPS = {
-    "data": "Check, convert or download data.",
+    "data": "Check, convert or download data, and get from raw notes to training data.",
     "ledger": "See or change what a data set may spend of its privacy.",
     "site": "Take part in a deployed federation, as one of its organisations.",
     "coordinator": "Set up and run a deployed federation, as its coordinator.",
@@ -50,6 +50,10 @@ _COMMANDS: dict[str, tuple[Callable[[argparse.ArgumentParser], None], str]] = {
     "data check": (data.add_check_options, "data:check"),
     "data convert": (data.add_convert_options, "data:convert"),
     "data get": (data.add_get_options, "data:get"),
+    "data sample": (data.add_sample_options, "annotating:sample"),
+    "data split": (data.add_split_options, "annotating:split"),
+    "data agree": (data.add_agree_options, "annotating:agree"),
+    "data curve": (data.add_curve_options, "annotating:curve"),
     "ledger show": (ledger.add_show_options, "ledger:show"),
     "ledger loosen": (ledger.add_loosen_options, "ledger:loosen"),
     "site init": (deployment.add_site_init_options, "site:init"),

@@ -9,6 +9,7 @@ from secfedner.errors import InputError
 
 EVERYONE = "all"
 UNLABELLED = "Spans left out, since they have no label"
+BY_ANOTHER = "Annotated texts left out, since another made them"
 _MOST_LISTED, _LONGEST_NAME = 30, 80
 # UIMA's, DKPro's and INCEpTION's own layers, such as tokens and parts of speech.
 _BUILT_IN = ("uima.", "de.tudarmstadt.ukp.", "org.dkpro.")
@@ -33,6 +34,10 @@ class Choice:
         self.asked = [name.strip().casefold() for name in asked.split(",")] if asked else []
         self._offered: dict[str, None] = {}
         self._found: set[str] = set()
+
+    @property
+    def offered(self) -> list[str]:
+        return list(self._offered)
 
     def offer(self, names: Iterable[str]) -> None:
         self._offered |= dict.fromkeys(names)
@@ -132,7 +137,7 @@ class Annotators(Choice):
         """Work that is not signed is wanted, so that one --annotator suits mixed files."""
         self.offer([name] if name else [])
         is_wanted = not (name and self.asked) or self.is_asked(name)
-        self._notices.add("Annotated texts left out, since another made them", place, not is_wanted)
+        self._notices.add(BY_ANOTHER, place, not is_wanted)
         return is_wanted
 
     def require_a_choice(self, texts: Mapping[str, Iterable[str]]) -> None:

@@ -46,6 +46,8 @@ ADDED_WHOLE = {
     *("redact_files", "show_ledger", "Comparison", "Conversion", "DataCheck", "Download"),
     *("Evaluation", "LedgerSummary", "Profile", "RedactedFiles", "RedactedText", "Replacement"),
     "Verdict",
+    *("sample_data", "split_data", "measure_agreement", "learning_curve"),
+    *("Sample", "Split", "Agreement", "LearningCurve"),
 }
 # The package's own modules use these members of a plan. No doc shows them, so they are no promise.
 UNDOCUMENTED = {

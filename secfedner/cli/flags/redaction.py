@@ -67,6 +67,14 @@ def add_redact_options(parser: ArgumentParser) -> None:
         add_flag(parser, usage, help, kind, **_REPEATED.get(usage.split()[0], {}))
 
 
+def add_redaction_flags(parser: ArgumentParser, *names: str) -> None:
+    """Some of `redact`'s flags, for another command that reads raw notes."""
+    for usage, kind, help in _REDACTION_FLAGS:
+        name = usage.split()[0]
+        if name in names:
+            add_flag(parser, usage, help, kind, **_REPEATED.get(name, {}))
+
+
 def _add_text_options(parser: ArgumentParser, files_help: str, out_help: str) -> None:
     add_model_options(parser)
     add_flag(parser, "files FILE", f"{files_help}; - means stdin (default: stdin)", Path, nargs="*")

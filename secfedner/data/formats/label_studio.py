@@ -5,12 +5,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from secfedner.data.alignment import Annotation
-from secfedner.data.builder import DocumentBuilder
+from secfedner.data.builder import DocumentBuilder, Provenance
 from secfedner.data.document import Tokenised
 from secfedner.data.formats.json_rows import Row, annotations_in
 from secfedner.data.offsets import in_code_points
 from secfedner.data.options import ReadWarnings
 from secfedner.errors import InputError
+
+# The key in a task's data by which `data sample` says whether it is for training or for testing.
+SAMPLE_PART = "sample_part"
+NOT_ANNOTATED = "Tasks left out, since they have no annotation or only cancelled or rejected ones"
 
 
 class Submission(NamedTuple):
@@ -30,7 +34,15 @@ def is_label_studio(row: Row) -> bool:
 def read_label_studio(rows: Sequence[Row], builder: DocumentBuilder) -> Iterator[Tokenised]:
     for row, text, _, marks in submissions_in(rows, builder):
         others = _marks_of_others(row, text, marks, builder)
-        yield from builder.from_text(text, [*marks, *others], row.provenance(builder))
+        yield from builder.from_text(text, [*marks, *others], _provenance(row, builder))
+
+
+def _provenance(row: Row, builder: DocumentBuilder) -> Provenance:
+    """A task that `data sample` wrote names its subject as our own format does."""
+    if row.find(SAMPLE_PART) is None:
+        return row.provenance(builder)
+    own = Row({**row.fields, "subject": row.find("subject")}, row.place)
+    return own.provenance(builder, is_own_format=True)
 
 
 def _marks_of_others(
@@ -91,8 +103,7 @@ def _chosen_annotations(row: Row, builder: DocumentBuilder) -> list[dict[str, An
         elif builder.annotators.wants(_annotator(annotation), row.place):
             live.append(annotation)
     if not live:
-        what = "Tasks left out, since they have no annotation or only cancelled or rejected ones"
-        builder.count(what, row.place)
+        builder.count(NOT_ANNOTATED, row.place)
         return []
     live.sort(key=lambda each: standing(row, each))
     *others, chosen = live

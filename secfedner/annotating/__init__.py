@@ -1,0 +1,1 @@
+"""From raw notes to training data: what to annotate, how to split it, and how good it is."""
