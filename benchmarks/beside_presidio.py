@@ -22,7 +22,12 @@ from secfedner.models.tagging import Pipeline
 from secfedner.redact.budget import Outcome, outcomes_of, subjects_of, summary
 from secfedner.redact.profile import Profile
 
-SPACY_MODELS = {"en": "en_core_web_lg", "es": "es_core_news_md"}
+SPACY_MODELS = {
+    "en": "en_core_web_lg",
+    "es": "es_core_news_md",
+    "de": "de_core_news_md",
+    "fr": "fr_core_news_md",
+}
 FIGURES = ("word_recall", "word_precision", "documents_clean")
 
 

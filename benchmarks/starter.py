@@ -62,12 +62,22 @@ def removed_by(tagger: Tagger, documents: Sequence[Document]) -> Removed:
         yield [(span.start, span.end, span.label) for span in redacted.spans]
 
 
+def removed_by_presidio(language: str, documents: Sequence[Document]) -> Removed:
+    """With its default recognisers. It needs the spaCy model that beside_presidio.py names."""
+    from beside_presidio import analyser_for
+
+    texts = [each.text for each in documents]
+    for spans in analyser_for(language).analyze_iterator(texts, language, batch_size=32):
+        yield [(span.start, span.end, span.entity_type) for span in spans]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("model", metavar="MODEL")
     parser.add_argument("corpora", type=Path, nargs="+")
     parser.add_argument("--quick", action="store_true", help="build from a third of the notes")
     parser.add_argument("--keep", type=Path, help="a new folder for the starter that is built")
+    parser.add_argument("--presidio", metavar="LANGUAGE", help="score Presidio too, as in: en")
     parser.add_argument("--show", action="store_true")
     arguments = parser.parse_args()
 
@@ -83,6 +93,9 @@ def main() -> None:
     for path in arguments.corpora:
         documents = documents_in(path)
         print(f"{path.name}: {shares(documents, removed_by(tagger, documents), arguments.show)}")
+        if arguments.presidio:
+            removed = removed_by_presidio(arguments.presidio, documents)
+            print(f"{path.name}, by Presidio: {shares(documents, removed)}")
 
 
 if __name__ == "__main__":
