@@ -51,13 +51,18 @@ class Values:
         )
         self._patient: dict[str, str] = {}
 
+    @classmethod
+    def has(cls, name: str) -> bool:
+        is_own = hasattr(cls, name) and name not in ("has", "named", "next_patient")
+        return name in _FAKERS or (is_own and not name.startswith("_"))
+
     def named(self, name: str) -> Callable[[], str]:
         """Raises KeyError."""
+        if not self.has(name):
+            raise KeyError(name)
         if name in _FAKERS:
             make = getattr(self._faker, _FAKERS[name])
             return lambda: " ".join(make().split())
-        if name.startswith("_") or name in ("named", "next_patient") or not hasattr(self, name):
-            raise KeyError(name)
         method: Callable[[], str] = getattr(self, name)
         return method
 
