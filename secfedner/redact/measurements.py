@@ -35,6 +35,8 @@ _CLINICAL_WORD = regex.compile(
     rf"(?i)\b{any_of('measures', 'counts', 'scores', 'dosing')}\b[^.;\n]{{0,40}}\Z", regex.REVERSE
 )
 _PRESSURES = re.compile(r"(?:(?:[12]\d\d|[7-9]\d)/(?:1[0-4]\d|[3-9]\d)(?:[,;]? +|\Z)){2,}")
+# No date has a bare 0, which a day's doses often do: 18-0-12.
+_SCHEDULE = re.compile(r"(?=(?:.*-)?0(?:-|\Z))\d\d?(?:-\d\d?){2,3}")
 _PRESSURE_NAME = re.compile(r"(?i)bp|ta|rr|.*(?:press|tensi|presi|druck).*")
 _LONG_NUMBER = re.compile(r"\d{6,}|\d+(?:[.,]\d{3}){2,}")
 _COUNTED = re.compile(r"(?i) ?(?:\w{0,6}/|[ck]opi|c[eé]l|cfu|ufc|leuc|pla|hemat|x10|steps)")
@@ -63,7 +65,7 @@ def is_measurement(text: str, start: int, end: int) -> bool:
     name = _NAME.search(text, max(first - _REACH, 0), first)
     if name and not _suits(name, values, written):
         name = None
-    if not (unit or name or _PRESSURES.fullmatch(written)):
+    if not (unit or name or _PRESSURES.fullmatch(written) or _SCHEDULE.fullmatch(written)):
         return False
     rest = text[start : name.start() if name else first] + text[unit.end() if unit else last : end]
     return not any(map(str.isalpha, rest))

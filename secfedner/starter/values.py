@@ -95,9 +95,6 @@ class Values:
     def initial(self) -> str:
         return self._pick(string.ascii_uppercase)
 
-    def letter(self) -> str:
-        return self._pick(string.ascii_lowercase)
-
     def login(self) -> str:
         return self._lists.login(self._random).lower()
 

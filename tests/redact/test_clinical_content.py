@@ -153,3 +153,9 @@ def test_a_word_that_only_looks_like_a_measurement_keeps_no_identifier(text, rig
 
 def test_a_known_name_that_is_a_score_too_gets_no_surrogate():
     assert by_rules("EVA 7/10", SURROGATES, [("Eva Lind", "PER")]) == "[PER] 7/10"
+
+
+def test_a_days_doses_with_a_zero_are_a_measurement_without_any_unit():
+    assert is_measurement("Actrapid 14-0-10.", 14, 16) and not is_measurement(
+        "seen 14-10-10.", 11, 13
+    )

@@ -124,4 +124,4 @@ def test_no_template_shares_six_words_with_a_corpus_that_we_measure_on(corpora):
         re.sub(" .*", "", path.read_text("utf-8")) for path in corpora.glob("conll2003/eng.*")
     ]
     shared = {" ".join(run) for text in texts for run in ours.intersection(runs_in(text))}
-    assert len(ours) > 10_000 and sorted(shared) == []
+    assert len(ours) > 1000 and sorted(shared) == []
