@@ -167,7 +167,7 @@ def sample_data(
         labels=sorted(tasks.labels),
         subjects_done=pools.done,
         subjects_left=pools.waiting - sum(map(len, chosen.values())),
-        warnings=list(map(for_the_caller, notices.warnings())),
+        warnings=list(map(for_the_caller, [*loaded.caveats, *notices.warnings()])),
     )
 
 

@@ -1,6 +1,7 @@
 """Subjects in a random order that is the same in every call, and who must stay with whom."""
 
 import hashlib
+import unicodedata
 from collections.abc import Sequence
 
 from secfedner.data.document import Document, Tokenised, bare_text
@@ -16,7 +17,7 @@ Group = list[Tokenised]
 
 def text_digest(text: str) -> str:
     """The same for two savings of one note."""
-    bare = bare_text(Document(text=text))
+    bare = bare_text(Document(text=unicodedata.normalize("NFC", text)))
     return hashlib.sha256(bare.encode(errors="surrogatepass")).hexdigest()[:24]
 
 

@@ -21,6 +21,7 @@ _KIND_OF_NET = {
     "IBAN": "id",
     "ID": "id",
     "IP": "url",
+    "NAME": "person",  # as an e-mail's headers give it
     "NUMBER": "id",
     "PHONE": "phone",
     "POSTCODE": "postcode",

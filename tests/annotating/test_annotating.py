@@ -12,7 +12,7 @@ import secfedner
 from secfedner import Document, Entity, InputError, Profile, Tagger
 from secfedner.annotating import curve
 from secfedner.annotating.choosing import Patient, most_instructive
-from secfedner.annotating.subjects import groups_of, lot
+from secfedner.annotating.subjects import groups_of, lot, text_digest
 from secfedner.annotating.tasks import TaskList
 from secfedner.data.options import ReadOptions, ReadWarnings
 from secfedner.data.reading import read_source
@@ -79,6 +79,11 @@ def parts_in(folder):
 
 def test_a_patients_lot_never_changes():
     assert lot("subject p1") == pytest.approx(0.87207982)
+
+
+def test_two_savings_of_a_note_are_one_text():
+    assert text_digest("Zo\u00eb left.\n") == text_digest("Zoe\u0308 left.\r\n")
+    assert text_digest("Zo\u00eb left.") != text_digest("Zoe left.")
 
 
 def test_a_sample_has_whole_patients_with_what_redaction_finds(tagger, tmp_path):
