@@ -1,1 +1,1 @@
-"""The starter: a model that has read no private text, and the generated notes that it learns from."""
+"""The starter, a model that has read no private text, and the notes that it learns from."""

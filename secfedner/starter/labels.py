@@ -1,4 +1,4 @@
-"""The starter's labels, which are the same in every language. docs/labels.md is their guide."""
+"""The starter's labels, which are the same in every language. docs/annotating.md is their guide."""
 
 # For each kind of generated entity. The others, such as the word "mother", are plain text.
 STARTER_LABELS = {
