@@ -7,7 +7,7 @@ from setuptools import Extension, setup
 kernels = Extension(
     "secfedner.models.bilstm_crf._kernels",
     ["secfedner/models/bilstm_crf/_kernels.c"],
-    depends=["secfedner/models/bilstm_crf/_loops.h"],
+    depends=[f"secfedner/models/bilstm_crf/_{name}.h" for name in ("loops", "scoring", "decoding")],
     # These let loops be vectorised. Unlike -ffast-math, they keep NaN and the order of sums.
     extra_compile_args=["-O3", "-fno-trapping-math", "-ffp-contract=fast"],
     py_limited_api=True,

@@ -34,7 +34,7 @@ BATCH = 20
 
 class ReferenceTagger(Pipeline):
     def _predict(self, text: Text, recall: float | None) -> Prediction:
-        fast, features = self._predictor._network, Features.of(text, self._predictor._vocabulary)
+        fast, features = self._predictor._scorer, Features.of(text, self._predictor._vocabulary)
         network = ReferenceNetwork(fast.layout, fast.tagset, fast.weights)
         tags = np.empty(len(features.words), np.int64)
         with one_thread():

@@ -7,6 +7,7 @@ import numpy as np
 from secfedner._progress import Progress
 from secfedner.data.document import Sentence, Span
 from secfedner.models.bilstm_crf.layout import ParameterLayout
+from secfedner.models.bilstm_crf.loops import SCORER
 from secfedner.models.bilstm_crf.network import Network
 from secfedner.models.tagset import Tagset
 from secfedner.vocab.hashing import HashedTable, WordHasher
@@ -40,6 +41,13 @@ def build(lengths, mode, tmp_path, char_filters=5, hidden=6, tagset=TAGSET):
     network = Network(layout, tagset)
     network.weights[:] = rng.normal(0, 0.5, layout.size)
     return network, features, sentences
+
+
+def scorer_of(network, kind=SCORER):
+    """What tags with the network's weights as they now are."""
+    scorer = kind(network.layout, network.tagset)
+    scorer.load(network.weights)
+    return scorer
 
 
 def flat_gradient(reference):

@@ -12,6 +12,7 @@ import numpy as np
 from secfedner.data.document import Sentence, Text
 from secfedner.errors import RunError
 from secfedner.models.bilstm_crf.model import BiLstmCrf
+from secfedner.models.bilstm_crf.prediction import NetworkPredictor
 from secfedner.models.linear.model import LinearCrf
 from secfedner.models.linear.prediction import LinearPredictor
 from secfedner.models.local_model import (
@@ -140,8 +141,6 @@ class _Predictor:
     """The network decodes, with the linear model's votes added to its scores."""
 
     def __init__(self, model: Combined, spec: ModelSpec) -> None:
-        from secfedner.models.bilstm_crf.prediction import NetworkPredictor
-
         tagset, self._model = model.network.tagset(spec), model
         self._network = NetworkPredictor(model.network, tagset, spec.vocabulary(), spec.memory)
         self._linear = LinearPredictor(model.linear, model.linear_spec(spec))

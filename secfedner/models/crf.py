@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from secfedner.models.packing import Packing
 
 Scores = NDArray[np.float64]
-AddPaths = Callable[[Scores, Scores, Packing], None]
-_LEAST = 1e-300
+LEAST = 1e-300
 
 
 class Chain(NamedTuple):
@@ -124,7 +123,7 @@ def loss_and_gradients(
     return float(np.log(totals).sum() - gold), at_emissions, pairs
 
 
-def add_best_paths(best: Scores, transitions: Scores, packing: Packing) -> None:
+def _add_best_paths(best: Scores, transitions: Scores, packing: Packing) -> None:
     """Viterbi's forward pass: add to each word's scores the best way to arrive at each tag."""
     for before, offset, size in _steps_after_the_first(packing):
         # With the sentences along the last axis, NumPy's inner loops are the long ones.
@@ -137,13 +136,11 @@ def _steps_after_the_first(packing: Packing) -> list[tuple[int, int, int]]:
     return list(zip(packing.offsets, packing.offsets[1:], packing.sizes[1:], strict=False))
 
 
-def decode(
-    emissions: Scores, chain: Chain, packing: Packing, add_paths: AddPaths = add_best_paths
-) -> NDArray[np.int64]:
+def decode(emissions: Scores, chain: Chain, packing: Packing) -> NDArray[np.int64]:
     """The best tag of each word, in packed order."""
     best = emissions.copy()
     best[: packing.count] += chain.start
-    add_paths(best, chain.transitions, packing)
+    _add_best_paths(best, chain.transitions, packing)
     tags = np.empty(len(best), np.int64)
     tags[packing.last] = (best[packing.last] + chain.end).argmax(axis=1)
     # Finding the one pointer that a path uses is cheaper than storing all of them.
@@ -164,8 +161,8 @@ class Posterior(NamedTuple):
         """Each word's probability of being in no entity."""
         return self.passes.forward[:, 0] * self.passes.backward[:, 0]
 
-    def log_factors(self, tags: NDArray[np.int64], continues: NDArray[np.bool_]) -> Scores:
-        """A term for each word. Over an entity of `tags`, they add up to its log probability.
+    def factors(self, tags: NDArray[np.int64], continues: NDArray[np.bool_]) -> Scores:
+        """A term for each word. Over an entity of `tags`, they multiply to its probability.
 
         Given the sentence, the tags are a Markov chain. So that is the probability of the first
         tag, times that of each next one, times that of the entity not going on.
@@ -177,8 +174,8 @@ class Posterior(NamedTuple):
         before, after = before[steps], steps + self.packing.count
         first, then = tags[before], tags[after]
         onward = self.moves[first] * arriving[after]
-        onward /= np.maximum(backward[before, first], _LEAST)[:, None]
+        onward /= np.maximum(backward[before, first], LEAST)[:, None]
         goes_on = continues[first, then]
         factors[after[goes_on]] = onward[goes_on, then[goes_on]]
         factors[before[~goes_on]] *= (onward * ~continues[first]).sum(axis=1)[~goes_on]
-        return np.log(np.clip(np.nan_to_num(factors), _LEAST, 1))
+        return factors

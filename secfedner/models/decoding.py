@@ -1,6 +1,10 @@
-"""From each word's scores to entities and their confidences, for any model that ends in a CRF."""
+"""From each word's scores to entities and their confidences, for any model that ends in a CRF.
 
-from typing import Protocol
+Sentences lie one after another, and `lengths` has the number of words in each.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,20 +14,29 @@ from secfedner.models.local_model import Prediction
 from secfedner.models.packing import Packing, length_groups
 from secfedner.models.tagset import Tagset
 
+_Emissions = NDArray[np.float32]
+_Indices = NDArray[np.int64]
 
-class Loops(Protocol):
-    """The CRF's inner loops, in C or in NumPy."""
 
-    @property
-    def crf_passes(self) -> crf.RunPasses: ...
+class Tags(NamedTuple):
+    """Each has a value for each word."""
 
-    @property
-    def add_best_paths(self) -> crf.AddPaths: ...
+    tags: _Indices
+    factors: crf.Scores  # over an entity, they multiply to its probability
+    inside: crf.Scores  # the probability of being in some entity
+    is_doubtful: NDArray[np.bool_]  # whether it is in none but for `recall`
+
+
+class Loops(NamedTuple):
+    """`best_tags` and `marginals`, in NumPy or in C. They differ in speed and in rounding alone."""
+
+    best_tags: Callable[[_Emissions, _Indices, crf.Chain, NDArray[np.bool_], float | None], Tags]
+    marginals: Callable[[_Emissions, _Indices, crf.Chain, _Indices], _Emissions]
 
 
 def decode(
-    emissions: NDArray[np.float32],
-    sentence_lengths: NDArray[np.int64],
+    emissions: _Emissions,
+    lengths: _Indices,
     chain: crf.Chain,
     tagset: Tagset,
     recall: float | None,
@@ -33,54 +46,62 @@ def decode(
 
     With `recall`, a word stays outside the entities only if it is at least that likely to be so.
     """
-    starts = np.cumsum(sentence_lengths) - sentence_lengths
-    tags, log_factors = np.empty(len(emissions), np.int64), np.empty(len(emissions))
-    is_doubtful, inside = np.empty(len(tags), bool), np.empty(len(tags))
+    starts = np.cumsum(lengths) - lengths
     with np.errstate(all="ignore"):
-        for group in length_groups(sentence_lengths):
-            packing = Packing(sentence_lengths[group])
-            places = packing.gather(starts[group])
-            scores = emissions[places].astype(np.float64)
-            best = crf.decode(scores, chain, packing, loops.add_best_paths)
-            posterior = _posterior(scores, chain, packing, loops)
-            is_doubtful[places], inside[places] = best == 0, 1 - posterior.outside()
-            if recall:
-                scores[~_widened(best, posterior, recall, tagset.continues)] = -np.inf
-                best = crf.decode(scores, chain, packing, loops.add_best_paths)
-            tags[places] = best
-            log_factors[places] = posterior.log_factors(best, tagset.continues)
-    spans = tagset.spans(tags, starts)
-    lengths = np.array([span.end - span.start for each in spans for span in each], np.int64)
-    firsts = np.cumsum(lengths) - lengths
-    sums = np.add.reduceat(log_factors[tags > 0], firsts)
-    misses = np.add.reduceat(np.where(tags > 0, 0, np.nan_to_num(inside, nan=1)), starts)
-    doubtful = is_doubtful[tags > 0][firsts]
-    return Prediction(spans, np.exp(sums).tolist(), doubtful.tolist(), misses.tolist())
+        found = loops.best_tags(emissions, lengths, chain, tagset.continues, recall)
+    spans, is_entity = tagset.spans(found.tags, starts), found.tags > 0
+    sizes = np.array([span.end - span.start for each in spans for span in each], np.int64)
+    firsts = np.cumsum(sizes) - sizes
+    factors = np.clip(np.nan_to_num(found.factors[is_entity]), crf.LEAST, 1)
+    confidences = np.exp(np.add.reduceat(np.log(factors), firsts))
+    misses = np.add.reduceat(np.where(is_entity, 0, np.nan_to_num(found.inside, nan=1)), starts)
+    doubtful = found.is_doubtful[is_entity][firsts]
+    return Prediction(spans, confidences.tolist(), doubtful.tolist(), misses.tolist())
 
 
-def marginals(
-    emissions: NDArray[np.float32],
-    starts: NDArray[np.int64],
-    lengths: NDArray[np.int64],
+def best_tags(
+    emissions: _Emissions,
+    lengths: _Indices,
     chain: crf.Chain,
-    loops: Loops,
-) -> NDArray[np.float32]:
-    """Each word's probability of each tag. It is zero outside the sentences that are named."""
-    found = np.zeros_like(emissions)
+    continues: NDArray[np.bool_],
+    recall: float | None,
+) -> Tags:
+    starts, count = np.cumsum(lengths) - lengths, len(emissions)
+    found = Tags(np.empty(count, np.int64), np.empty(count), np.empty(count), np.empty(count, bool))
     for group in length_groups(lengths):
         packing = Packing(lengths[group])
         places = packing.gather(starts[group])
-        passes = _posterior(emissions[places].astype(np.float64), chain, packing, loops).passes
-        found[places] = np.nan_to_num(passes.forward * passes.backward)
+        scores = emissions[places].astype(np.float64)
+        best, posterior = crf.decode(scores, chain, packing), _posterior(scores, chain, packing)
+        found.is_doubtful[places], found.inside[places] = best == 0, 1 - posterior.outside()
+        if recall:
+            scores[~_widened(best, posterior, recall, continues)] = -np.inf
+            best = crf.decode(scores, chain, packing)
+        found.tags[places], found.factors[places] = best, posterior.factors(best, continues)
     return found
 
 
-def _posterior(
-    emissions: crf.Scores, chain: crf.Chain, packing: Packing, loops: Loops
-) -> crf.Posterior:
+def marginals(
+    emissions: _Emissions, lengths: _Indices, chain: crf.Chain, places: _Indices
+) -> _Emissions:
+    """The probability of each tag for the words at these places, which are in order."""
+    starts, found = np.cumsum(lengths) - lengths, np.empty_like(emissions)
+    sentences = np.unique(np.searchsorted(starts, places, side="right") - 1)
+    for group in (sentences[indices] for indices in length_groups(lengths[sentences])):
+        packing = Packing(lengths[group])
+        words = packing.gather(starts[group])
+        passes = _posterior(emissions[words].astype(np.float64), chain, packing).passes
+        found[words] = np.nan_to_num(passes.forward * passes.backward)
+    return found[places]
+
+
+IN_NUMPY = Loops(best_tags, marginals)
+
+
+def _posterior(emissions: crf.Scores, chain: crf.Chain, packing: Packing) -> crf.Posterior:
     scores, transitions = crf.scaled(emissions, chain, packing)
     moves = np.exp(transitions)
-    return crf.Posterior(loops.crf_passes(np.exp(scores), moves, packing), moves, packing)
+    return crf.Posterior(crf.passes(np.exp(scores), moves, packing), moves, packing)
 
 
 def _widened(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from secfedner.models import crf
-from secfedner.models.decoding import Loops, marginals
+from secfedner.models.decoding import Loops
 from secfedner.models.tagset import Tagset
 from secfedner.vocab.words import Features
 
@@ -31,9 +31,7 @@ def with_memory(
     places, *groupings = features.repeated_names()
     if not len(places):
         return emissions
-    sentences = np.unique(np.searchsorted(features.starts, places, side="right") - 1)
-    starts, lengths = features.starts[sentences], features.lengths[sentences]
-    by_tag = marginals(emissions, starts, lengths, chain, loops)[places, 1:]
+    by_tag = loops.marginals(emissions, features.lengths, chain, places)[:, 1:]
     by_tag = by_tag.reshape(len(places), len(tagset.labels), -1)
     own = by_tag.sum(axis=2, dtype=np.float64)
     for groups in groupings:

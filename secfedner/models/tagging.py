@@ -40,7 +40,7 @@ CASELESS = (
     "misses many of their names (train it again, with the default --variation)"
 )
 
-# Threads take turns at any model, since a prediction changes torch's process-wide settings.
+# Threads take turns at any model, since an encoder's pass changes torch's process-wide settings.
 _TURN = threading.Lock()
 
 Predict = Callable[[Text], Prediction]

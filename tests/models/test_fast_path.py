@@ -1,17 +1,19 @@
 import numpy as np
 import pytest
-from networks import TAGSET, WITHOUT_LOC, build, flat_gradient
+from networks import TAGSET, WITHOUT_LOC, build, flat_gradient, scorer_of
 
 from secfedner.data.document import Sentence
 from secfedner.data.tags import spans_from_tags
-from secfedner.models import crf
+from secfedner.models import crf, decoding
 from secfedner.models.bilstm_crf import prediction
 from secfedner.models.bilstm_crf.arithmetic import FAST, PORTABLE, one_thread
 from secfedner.models.bilstm_crf.batch import Dropout, make_batch
 from secfedner.models.bilstm_crf.layout import ParameterLayout
+from secfedner.models.bilstm_crf.loops import LOOPS, SCORER
 from secfedner.models.bilstm_crf.network import Network
 from secfedner.models.bilstm_crf.products import Bfloat16Products
 from secfedner.models.bilstm_crf.reference import ReferenceNetwork
+from secfedner.models.bilstm_crf.scorer import Scorer
 from secfedner.models.packing import Packing, length_batches
 from secfedner.models.tagset import Tagset
 
@@ -116,15 +118,17 @@ def assert_equals_the_reference(network, features, sentences, rate, written=None
         np.testing.assert_allclose(gradient, wanted, atol=3e-4, rtol=1e-3, err_msg=name)
 
 
-@each_arithmetic
+@pytest.mark.parametrize(
+    ("kind", "loops"), [(SCORER, LOOPS), (Scorer, decoding.IN_NUMPY)], ids=["fast", "numpy"]
+)
 @pytest.mark.parametrize("run_words", [13, 1000])
-def test_decoding_equals_the_reference(arithmetic, run_words, tmp_path, monkeypatch):
+def test_decoding_equals_the_reference(kind, loops, run_words, tmp_path, monkeypatch):
     monkeypatch.setattr(prediction, "_RUN_WORDS", run_words)
+    monkeypatch.setattr(prediction, "LOOPS", loops)
     network, features, _ = build([30, 12, 12, 5, 1], "hybrid", tmp_path)
-    network = with_arithmetic(network, arithmetic)
     reference = ReferenceNetwork(network.layout, TAGSET, network.weights)
     paths = reference.decode(make_batch(features, features.starts, features.lengths))
-    predicted = prediction.predict(network, features).spans
+    predicted = prediction.predict(scorer_of(network, kind), features).spans
     assert any(predicted)
     assert predicted == [spans(path) for path in paths]
 
@@ -150,9 +154,9 @@ def test_spans_of_many_sentences_are_those_of_each_by_itself(prefixes):
 
 def test_a_long_sentence_read_in_windows_is_tagged_like_one_read_whole(tmp_path, monkeypatch):
     network, features, _ = build([1500, 385, 2], "hashed", tmp_path)
-    stretched = prediction.predict(network, features).spans
+    stretched = prediction.predict(scorer_of(network), features).spans
     monkeypatch.setattr(prediction, "_WINDOW", 10_000)
-    assert stretched == prediction.predict(network, features).spans
+    assert stretched == prediction.predict(scorer_of(network), features).spans
     assert stretched[0][-1].end > 1400
 
 

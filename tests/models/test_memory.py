@@ -7,7 +7,7 @@ from runs import SITES, private_plan
 
 from secfedner import InputError, Plan, Tagger
 from secfedner.models import crf
-from secfedner.models.bilstm_crf.arithmetic import FAST
+from secfedner.models.bilstm_crf.loops import LOOPS
 from secfedner.models.memory import with_memory
 from secfedner.vocab.words import Features, Vocabulary
 
@@ -20,7 +20,7 @@ def bonus_for(second, follows):
     features = Features([["Rose", "left"], [second]], Vocabulary(None, None), [False, follows])
     emissions = np.zeros((3, len(TAGSET)), np.float32)
     emissions[0, TAGSET.names.index("S-PER")] = emissions[1:, 0] = 30
-    return (with_memory(emissions.copy(), features, CHAIN, TAGSET, 4.0, FAST) - emissions)[2]
+    return (with_memory(emissions.copy(), features, CHAIN, TAGSET, 4.0, LOOPS) - emissions)[2]
 
 
 @pytest.mark.parametrize("second", ["Rose", "ROSE"])

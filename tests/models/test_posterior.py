@@ -4,12 +4,11 @@ import itertools
 
 import numpy as np
 import pytest
-from networks import TAGSET, WITHOUT_LOC, build
+from networks import TAGSET, WITHOUT_LOC, build, scorer_of
 
 from secfedner.data.tags import spans_from_tags
 from secfedner.models import crf
 from secfedner.models.bilstm_crf import prediction
-from secfedner.models.bilstm_crf.arithmetic import one_thread
 from secfedner.models.bilstm_crf.layout import ParameterLayout
 from secfedner.models.bilstm_crf.network import Network
 from secfedner.models.packing import Packing
@@ -35,9 +34,8 @@ def test_a_confidence_is_the_probability_of_exactly_that_entity(prefixes, recall
     network = Network(ParameterLayout(len(tagset), 6, 3), tagset)
     network.weights[:] = np.random.default_rng(3).normal(0, 0.7, network.layout.size)
     network.layout.split(network.weights)["transitions"] += 2 * tagset.continues
-    spans, confidences, *_ = prediction.predict(network, features, recall)
-    with one_thread():
-        emissions = np.split(prediction.emissions_of(network, features), features.starts[1:])
+    spans, confidences, *_ = prediction.predict(scorer_of(network), features, recall)
+    emissions = np.split(prediction.emissions_of(scorer_of(network), features), features.starts[1:])
     exact = [
         sum(chance for path, chance in every_path(scores, network.chain(), tagset) if span in path)
         for scores, found in zip(emissions, spans, strict=True)
@@ -52,7 +50,7 @@ def test_a_higher_recall_covers_all_that_a_lower_one_does(tmp_path):
     network.layout.split(network.weights)["output_bias"][0] += 4
 
     def covered(recall):
-        found = prediction.predict(network, features, recall).spans
+        found = prediction.predict(scorer_of(network), features, recall).spans
         return {
             (n, word) for n, spans in enumerate(found) for a, b, _ in spans for word in range(a, b)
         }
@@ -83,5 +81,7 @@ def test_recall_only_adds_entities(prefixes, tmp_path):
     network = Network(ParameterLayout(len(tagset), 6, 3), tagset)
     network.weights[:] = np.random.default_rng(0).normal(0, 0.7, network.layout.size)
     network.layout.split(network.weights)["output_bias"][0] += 1.5
-    usual, wide = (set(prediction.predict(network, features, r).spans[0]) for r in (None, 0.99))
+    usual, wide = (
+        set(prediction.predict(scorer_of(network), features, r).spans[0]) for r in (None, 0.99)
+    )
     assert usual and usual < wide

@@ -11,9 +11,10 @@ from secfedner.data.document import Sentence, Text, text_of
 from secfedner.errors import InputError
 from secfedner.models import crf
 from secfedner.models.bilstm_crf.arithmetic import one_thread
+from secfedner.models.bilstm_crf.loops import SCORER
 from secfedner.models.bilstm_crf.model import BiLstmCrf
-from secfedner.models.bilstm_crf.network import Network
 from secfedner.models.bilstm_crf.prediction import emissions_of
+from secfedner.models.bilstm_crf.scorer import Scorer
 from secfedner.models.combined import Combined
 from secfedner.models.linear.features import hasher_of, tagset_of
 from secfedner.models.linear.inputs import Inputs
@@ -65,8 +66,7 @@ class BiLstmProbe:
 
     def emissions(self, weights: Weights, names: Sequence[str]) -> Weights:
         features = Features([[name] for name in names], self._spec.vocabulary())
-        with one_thread():
-            return emissions_of(self._network(weights), features)
+        return emissions_of(self._scorer(weights), features)
 
     def losses(self, weights: Weights, sentences: Sequence[Sentence]) -> crf.Scores:
         features = Features([sentence.words for sentence in sentences], self._spec.vocabulary())
@@ -89,16 +89,16 @@ class BiLstmProbe:
     def _losses(
         self, weights: Weights, sentences: Sequence[Sentence], features: Features
     ) -> crf.Scores:
-        network = self._network(weights)
-        with one_thread(), np.errstate(all="ignore"):
-            emissions = emissions_of(network, features)
-        tags = network.tagset.encode(sentences)
-        return sentence_losses(emissions, tags, features.lengths, network.chain())
+        scorer = self._scorer(weights)
+        with np.errstate(all="ignore"):
+            emissions = emissions_of(scorer, features)
+        tags = scorer.tagset.encode(sentences)
+        return sentence_losses(emissions, tags, features.lengths, scorer.chain())
 
-    def _network(self, weights: Weights) -> Network:
-        network = Network(self._model, self._model.tagset(self._spec))
-        network.weights[:] = self._share(weights)
-        return network
+    def _scorer(self, weights: Weights) -> Scorer:
+        scorer = SCORER(self._model, self._model.tagset(self._spec))
+        scorer.load(self._share(weights))
+        return scorer
 
 
 class LinearProbe:

@@ -1,21 +1,32 @@
-/* The Python module around _loops.h. It checks every size and index before a loop runs. */
+/* The Python module around the loops. It checks every size and index before a loop runs. */
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 #include <stdlib.h>
 
 #include "_loops.h"
+#include "_scoring.h"
+#include "_decoding.h"
 
-enum { MOST_ARRAYS = 7, MOST_WIDTH = 1 << 14 };
+enum { MOST_ARRAYS = 12, MOST_ROOMS = 20, MOST_WIDTH = 1 << 14 };
 
 typedef struct {
     Py_buffer views[MOST_ARRAYS];
-    int held;
+    void *rooms[MOST_ROOMS];
+    int held, taken;
     Size width;
 } Call;
 
 static PyObject *finish(Call *call) {
     while (call->held) PyBuffer_Release(&call->views[--call->held]);
+    while (call->taken) free(call->rooms[--call->taken]);
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+/* Memory to work in until the call finishes. It begins a cache line. */
+static void *room(Call *call, Size bytes) {
+    if (PyErr_Occurred()) return NULL;
+    if (posix_memalign(&call->rooms[call->taken], 64, bytes + 1)) return PyErr_NoMemory();
+    return call->rooms[call->taken++];
 }
 
 static int require(int holds) {
@@ -166,17 +177,133 @@ static PyObject *crf_passes(PyObject *module, PyObject *arguments) {
     return finish(&call);
 }
 
-static PyObject *best_paths(PyObject *module, PyObject *arguments) {
+static PyObject *best_responses(PyObject *module, PyObject *arguments) {
     Call call = {0};
-    Steps steps;
-    if (!begin(&call, arguments, "qdd") || !read_steps(&call, &steps)) return finish(&call);
-    Size tags = call.width;
-    double *transitions = array(&call, 1, tags * tags);
-    double *best = array(&call, 2, steps.words * tags);
-    Moves listed = {0};
-    if (!PyErr_Occurred() && room_for_moves(&listed, tags))
-        add_best_paths(steps, listed, transitions, best);
-    free(listed.ends);
+    Windows windows;
+    if (!begin(&call, arguments, "qqff") || !read_windows(&call, &windows)) return finish(&call);
+    float *pooled = array(&call, 3, windows.words * windows.filters);
+    if (!PyErr_Occurred()) pool_responses(windows, call.views[2].buf, pooled);
+    return finish(&call);
+}
+
+static PyObject *layer(PyObject *module, PyObject *arguments) {
+    Call call = {0};
+    if (!begin(&call, arguments, "ffff")) return finish(&call);
+    Size depth = call.width, width = length(&call, 0), rows = length(&call, 2) / depth;
+    if (!require(width <= INT32_MAX && rows <= INT32_MAX)) return finish(&call);
+    Packed right = {array(&call, 1, depth * rounded_up(width, PLAIN_STRIP)), depth, width};
+    float *left = array(&call, 2, rows * depth), *out = array(&call, 3, rows * width);
+    if (!PyErr_Occurred()) apply_layer(left, rows, right, call.views[0].buf, out);
+    return finish(&call);
+}
+
+/* The first array has the sentences' lengths. */
+static int read_sentences(Call *call, Sentences *to) {
+    *to = (Sentences){call->views[0].buf, length(call, 0)};
+    if (!(to->starts = room(call, to->count * sizeof(Size)))) return 0;
+    for (Size s = 0; s < to->count; to->words += to->lengths[s++]) {
+        if (!require(0 < to->lengths[s] && to->lengths[s] < INT32_MAX - to->words)) return 0;
+        if (to->lengths[s] > to->longest) to->longest = to->lengths[s];
+        to->starts[s] = to->words;
+    }
+    return 1;
+}
+
+static PyObject *lstm_outputs(PyObject *module, PyObject *arguments) {
+    Call call = {0};
+    Lstm lstm;
+    if (!begin(&call, arguments, "qqfff") || !read_sentences(&call, &lstm.sentences))
+        return finish(&call);
+    Sentences sentences = lstm.sentences;
+    lstm.hidden = call.width, lstm.strips = rounded_up(call.width, UNITS) / UNITS;
+    Size width = 2 * lstm.strips * GATE_STRIP, known = length(&call, 2) / width;
+    lstm.rows = array(&call, 1, sentences.words);
+    lstm.input_gates = array(&call, 2, known * width);
+    lstm.recurrent = array(&call, 3, lstm.hidden * width);
+    lstm.outputs = array(&call, 4, sentences.words * 2 * lstm.hidden);
+    int fits = 1;
+    for (Size s = 1; s < sentences.count; s++)
+        fits &= sentences.lengths[s] <= sentences.lengths[s - 1];
+    for (Size at = 0; lstm.rows && at < sentences.words; at++)
+        fits &= (uint64_t)lstm.rows[at] < (uint64_t)known;
+    require(fits);
+    lstm.cells = room(&call, lstm.strips * sentences.count * UNITS * sizeof(float));
+    if (!PyErr_Occurred()) run_lstm(&lstm);
+    return finish(&call);
+}
+
+static Table room_for_table(Call *call, Size tags) {
+    return (Table){room(call, tags * sizeof(Size)), room(call, tags * sizeof(Size)),
+                   room(call, tags * rounded_up(tags, TARGETS) * sizeof(double)),
+                   room(call, tags * tags * sizeof(Link))};
+}
+
+/* After the lengths come the emissions, the three arrays of the chain, and the moves. */
+static int read_crf(Call *call, Sentences sentences, Crf *crf, Rows *rows) {
+    Size tags = call->width, stride = rounded_up(tags, DOUBLES);
+    Size size = sentences.longest * stride * sizeof(double);
+    *rows = (Rows){array(call, 1, sentences.words * tags), 0, room(call, size), room(call, size),
+                   room(call, size), room(call, size)};
+    *crf = (Crf){tags, stride, array(call, 2, tags), array(call, 3, tags),
+                 array(call, 4, tags * tags), array(call, 5, tags * tags),
+                 room_for_table(call, tags), room_for_table(call, tags), room_for_table(call, tags)};
+    if (PyErr_Occurred()) return 0;
+    fill_table(&crf->adding, tags, crf->transitions, tags, 1, BARRED, NONE);
+    fill_table(&crf->onward, tags, crf->moves, tags, 1, 0, 0);
+    fill_table(&crf->backward, tags, crf->moves, 1, tags, 0, 0);
+    return 1;
+}
+
+static Rows rows_of(Rows all, Size tags, Sentences sentences, Size sentence) {
+    all.emissions += sentences.starts[sentence] * tags;
+    all.length = sentences.lengths[sentence];
+    return all;
+}
+
+static PyObject *crf_tags(PyObject *module, PyObject *arguments) {
+    Call call = {0};
+    Sentences sentences;
+    Crf crf;
+    Rows all;
+    if (!begin(&call, arguments, "qfdddd?dqdd?") || !read_sentences(&call, &sentences) ||
+        !read_crf(&call, sentences, &crf, &all))
+        return finish(&call);
+    _Bool *continues = array(&call, 6, crf.tags * crf.tags);
+    double *recall = array(&call, 7, 1);
+    Found found = {array(&call, 8, sentences.words), array(&call, 9, sentences.words),
+                   array(&call, 10, sentences.words), array(&call, 11, sentences.words)};
+    if (PyErr_Occurred()) return finish(&call);
+    for (Size s = 0; s < sentences.count; s++) {
+        Size at = sentences.starts[s];
+        Found own = {found.tags + at, found.factors + at, found.inside + at, found.is_doubtful + at};
+        Rows rows = rows_of(all, crf.tags, sentences, s);
+        (IS_WIDE ? decode_wide : decode_narrow)(&crf, rows, continues, *recall, own);
+    }
+    return finish(&call);
+}
+
+static PyObject *crf_marginals(PyObject *module, PyObject *arguments) {
+    Call call = {0};
+    Sentences sentences;
+    Crf crf;
+    Rows all;
+    if (!begin(&call, arguments, "qfddddqf") || !read_sentences(&call, &sentences) ||
+        !read_crf(&call, sentences, &crf, &all))
+        return finish(&call);
+    const int64_t *places = call.views[6].buf;
+    Size count = length(&call, 6);
+    float *found = array(&call, 7, count * crf.tags);
+    int fits = 1;
+    for (Size at = 0; at < count; at++)
+        fits &= (at ? places[at - 1] : 0) <= places[at] && places[at] < sentences.words;
+    if (!require(fits) || PyErr_Occurred()) return finish(&call);
+    for (Size s = 0, at = 0; at < count; s++) {
+        Rows rows = rows_of(all, crf.tags, sentences, s);
+        Size start = sentences.starts[s], end = start + rows.length;
+        if (places[at] < end) (IS_WIDE ? pass_wide : pass_narrow)(&crf, rows);
+        for (; at < count && places[at] < end; at++)
+            copy_chances(&crf, rows, places[at] - start, found + at * crf.tags);
+    }
     return finish(&call);
 }
 
@@ -186,7 +313,11 @@ static PyMethodDef methods[] = {
     {"lstm_forward", lstm_forward, METH_VARARGS, NULL},
     {"lstm_backward", lstm_backward, METH_VARARGS, NULL},
     {"crf_passes", crf_passes, METH_VARARGS, NULL},
-    {"best_paths", best_paths, METH_VARARGS, NULL},
+    {"best_responses", best_responses, METH_VARARGS, NULL},
+    {"layer", layer, METH_VARARGS, NULL},
+    {"lstm_outputs", lstm_outputs, METH_VARARGS, NULL},
+    {"crf_tags", crf_tags, METH_VARARGS, NULL},
+    {"crf_marginals", crf_marginals, METH_VARARGS, NULL},
     {NULL},
 };
 

@@ -11,7 +11,9 @@
 #define KERNEL static __attribute__((target("avx2,fma")))
 /* The same sums in the same order, and so the same bits, with twice the lanes. */
 #define WIDE_KERNEL static __attribute__((target("avx2,fma,avx512f")))
+#ifndef IS_WIDE /* -DIS_WIDE=0 tries the other loops on a CPU that has both. */
 #define IS_WIDE __builtin_cpu_supports("avx512f")
+#endif
 #else
 #define KERNEL static
 #define WIDE_KERNEL static
@@ -207,7 +209,6 @@ KERNEL void backward_lstm(Steps steps, Packed transposed, float *gates, const fl
 }
 
 typedef double Quad __attribute__((vector_size(32), aligned(8), may_alias));
-typedef int64_t Mask __attribute__((vector_size(32)));
 enum { SENTENCES = 8 };
 
 typedef struct {
@@ -222,39 +223,28 @@ typedef struct {
     double *lanes; /* (tags, SENTENCES), to work in */
 } Moves;
 
-static void list_moves(Moves to, const double *matrix, double barred) {
+static void list_moves(Moves to, const double *matrix) {
     for (Size j = 0, count = 0; j < to.tags; to.ends[j++] = count)
         for (Size i = 0; i < to.tags; i++)
-            if (!(matrix[i * to.tags + j] <= barred))
+            if (!(matrix[i * to.tags + j] <= 0))
                 to.moves[count++] = (Move){matrix[i * to.tags + j], i};
 }
 
-INLINE Quad larger(Quad a, Quad b) {
-    Mask is_first = a > b;
-    return (Quad)(((Mask)a & is_first) | ((Mask)b & ~is_first));
-}
-
-/* out = rows @ matrix. For Viterbi, the best of row + matrix is added to `out` instead. */
-INLINE void follow(Moves by, const double *rows, Size count, double *out, int is_viterbi) {
+/* out = rows @ matrix */
+INLINE void follow(Moves by, const double *rows, Size count, double *out) {
     for (; count > 0; count -= SENTENCES, rows += SENTENCES * by.tags, out += SENTENCES * by.tags) {
         Size used = least(count, SENTENCES);
         for (Size r = 0; r < used; r++)
             for (Size i = 0; i < by.tags; i++) by.lanes[i * SENTENCES + r] = rows[r * by.tags + i];
         for (Size j = 0, k = 0; j < by.tags; j++) {
-            Quad low = (Quad){0} + (is_viterbi ? -__builtin_inf() : 0), high = low;
+            Quad low = {0}, high = {0};
             for (; k < by.ends[j]; k++) {
                 const Quad *from = (const Quad *)(by.lanes + by.moves[k].from * SENTENCES);
                 double value = by.moves[k].value;
-                if (is_viterbi)
-                    low = larger(from[0] + value, low), high = larger(from[1] + value, high);
-                else
-                    low += from[0] * value, high += from[1] * value;
+                low += from[0] * value, high += from[1] * value;
             }
             Quad sums[2] = {low, high};
-            for (Size r = 0; r < used; r++) {
-                double *to = out + r * by.tags + j, sum = ((double *)sums)[r];
-                *to = is_viterbi ? *to + sum : sum;
-            }
+            for (Size r = 0; r < used; r++) out[r * by.tags + j] = ((double *)sums)[r];
         }
     }
 }
@@ -262,9 +252,9 @@ INLINE void follow(Moves by, const double *rows, Size count, double *out, int is
 KERNEL void pass_crf(Steps steps, Moves listed, const double *moves, const double *moves_back,
                      double *forward, double *totals, double *backward, double *arriving) {
     Size tags = listed.tags;
-    list_moves(listed, moves, 0);
+    list_moves(listed, moves);
     for (Size t = 0, at = 0, before = 0; t < steps.count; before = at, at += steps.sizes[t++]) {
-        if (t) follow(listed, forward + before * tags, steps.sizes[t], forward + at * tags, 0);
+        if (t) follow(listed, forward + before * tags, steps.sizes[t], forward + at * tags);
         for (Size row = 0; row < steps.sizes[t]; row++) {
             double *here = forward + (at + row) * tags, *likelihood = arriving + (at + row) * tags;
             double total = 0;
@@ -273,22 +263,14 @@ KERNEL void pass_crf(Steps steps, Moves listed, const double *moves, const doubl
             totals[at + row] = total;
         }
     }
-    list_moves(listed, moves_back, 0);
+    list_moves(listed, moves_back);
     for (Size j = 0; j < steps.words * tags; j++) backward[j] = 1;
     for (Size t = steps.count - 1, at = steps.words; t > 0; t--) {
         at -= steps.sizes[t];
         for (Size j = at * tags; j < (at + steps.sizes[t]) * tags; j++) arriving[j] *= backward[j];
         follow(listed, arriving + at * tags, steps.sizes[t],
-               backward + (at - steps.sizes[t - 1]) * tags, 0);
+               backward + (at - steps.sizes[t - 1]) * tags);
     }
-}
-
-/* Viterbi's forward pass: add to each word's scores the best way to arrive at each tag. */
-KERNEL void add_best_paths(Steps steps, Moves listed, const double *transitions, double *best) {
-    list_moves(listed, transitions, -5e3); /* half of the tagset's FORBIDDEN */
-    for (Size t = 1, before = 0; t < steps.count; before += steps.sizes[t++ - 1])
-        follow(listed, best + before * listed.tags, steps.sizes[t],
-               best + (before + steps.sizes[t - 1]) * listed.tags, 1);
 }
 
 typedef struct {

@@ -1,6 +1,6 @@
 """Ways to run the network's inner loops. They differ in speed and in rounding alone.
 
-FAST is for training and tagging. EVEN is for clipping: it gives each row the same bits, wherever
+FAST is for training. EVEN is for clipping: it gives each row the same bits, wherever
 the row stands and however many there are.
 """
 
@@ -27,7 +27,6 @@ class Arithmetic(NamedTuple):
     lstm_forward: Callable[[Tensor, Tensor, Tensor, Packing], lstm.LstmTrace]
     lstm_backward: Callable[[Tensor, lstm.LstmTrace, Tensor, Packing], Tensor]
     crf_passes: crf.RunPasses
-    add_best_paths: crf.AddPaths
 
 
 @contextmanager
@@ -56,7 +55,6 @@ PORTABLE = Arithmetic(
     lstm.forward,
     lstm.backward,
     crf.passes,
-    crf.add_best_paths,
 )
 PORTABLE_EVEN = PORTABLE._replace(
     lstm_forward=partial(lstm.forward, sigmoid=_even_sigmoid),
@@ -74,7 +72,6 @@ else:
         compiled.lstm_forward,
         compiled.lstm_backward,
         compiled.crf_passes,
-        compiled.add_best_paths,
     )
     # These loops treat every row alike. The character tables would let a weight that is not finite
     # reach the sum through a byte that no sentence has, and so past the check on each sentence.

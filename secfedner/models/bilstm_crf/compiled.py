@@ -56,7 +56,3 @@ def crf_passes(likelihood: Scores, moves: Scores, packing: Packing) -> Passes:
     passes = Passes(forward, np.empty((len(likelihood), 1)), backward, likelihood)
     _kernels.crf_passes(len(moves), packing.size_array, moves, moves.T.copy(), *passes)
     return passes
-
-
-def add_best_paths(best: Scores, transitions: Scores, packing: Packing) -> None:
-    _kernels.best_paths(len(transitions), packing.size_array, transitions, best)

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from secfedner.models import crf
 from secfedner.models.local_model import Weights
+from secfedner.models.tagset import Tagset
 from secfedner.vocab.words import BYTE_SYMBOLS, WINDOW
 
 
@@ -85,6 +87,13 @@ class ParameterLayout:
             views[name] = weights[offset : offset + math.prod(shape)].reshape(shape)
             offset += math.prod(shape)
         return views
+
+    def chain(self, parts: dict[str, Weights], tagset: Tagset) -> crf.Chain:
+        """The CRF's scores, with ill-formed paths ruled out."""
+        start, end = tagset.start, tagset.end
+        if self.end_scores:
+            start, end = start + parts["start"], end + parts["end"]
+        return crf.Chain(start, end, parts["transitions"] + tagset.transitions)
 
     def initial_weights(self, seed: int, input_scale: float = 1.0) -> Weights:
         """Bit-identical on every CPU: raw draws and element-wise arithmetic only."""

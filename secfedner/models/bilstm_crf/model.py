@@ -1,4 +1,4 @@
-"""The Bi-LSTM-CRF as a `LocalModel`. Only training, clipping and tagging import torch."""
+"""The Bi-LSTM-CRF as a `LocalModel`. Only training and clipping import torch."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 from secfedner.data.document import Sentence
 from secfedner.models.bilstm_crf.layout import ParameterLayout
+from secfedner.models.bilstm_crf.prediction import NetworkPredictor
 from secfedner.models.local_model import Clipper, LocalTrainer, ModelSpec, Predictor, Seed
 from secfedner.models.tagset import Tagset
 from secfedner.plan.sections import NetworkConfig, TrainingConfig
@@ -85,6 +86,4 @@ class BiLstmCrf(ParameterLayout):
         return UnitClipper(self, self.tagset(spec), sentences, unit_sizes, spec.vocabulary())
 
     def predictor(self, spec: ModelSpec) -> Predictor:
-        from secfedner.models.bilstm_crf.prediction import NetworkPredictor
-
         return NetworkPredictor(self, self.tagset(spec), spec.vocabulary(), spec.memory)

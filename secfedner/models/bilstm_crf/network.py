@@ -62,7 +62,7 @@ class Network:
         self.tagset = tagset
         # torch aligns its memory, and the rounding of a matrix product can depend on alignment.
         self.weights: Weights = torch.zeros(layout.size).numpy()
-        self._parts = self._tensors(self.weights)
+        self._views, self._parts = layout.split(self.weights), self._tensors(self.weights)
         self._encoder = self._parts["byte_embedding"], self._parts["char_filters"]
         gradient = torch.zeros(layout.size).numpy()
         self._gradients = self._tensors(gradient)
@@ -77,27 +77,7 @@ class Network:
         return one_thread()
 
     def chain(self) -> crf.Chain:
-        """The CRF's scores, with ill-formed paths ruled out."""
-        parts, tagset = self._parts, self.tagset
-        start, end = tagset.start, tagset.end
-        if self.layout.end_scores:
-            start, end = start + parts["start"].numpy(), end + parts["end"].numpy()
-        return crf.Chain(start, end, parts["transitions"].numpy() + tagset.transitions)
-
-    def input_gates(self, words: Words) -> Tensor:
-        """Each word's share of the gates, (2, words, 4 * hidden). It does not depend on context."""
-        inputs = torch.empty(len(words.flags), self.layout.inputs)
-        self._embed(words, inputs)
-        return torch.bmm(inputs.expand(2, -1, -1), self._parts["lstm_input"])
-
-    def emissions(
-        self, input_gates: Tensor, rows: NDArray[np.int64], packing: Packing
-    ) -> NDArray[np.float32]:
-        """Shape (words, tags), for the packed words that have these `rows` of `input_gates`."""
-        gates = torch.empty(2, len(rows), 4 * self.layout.hidden)
-        for way, order in enumerate((rows, rows[packing.mirror])):
-            torch.index_select(input_gates[way], 0, torch.from_numpy(order), out=gates[way])
-        return self._emit(self._recur(gates, packing)[1]).numpy()
+        return self.layout.chain(self._views, self.tagset)
 
     def backpropagate(
         self, batch: WordBatch, tags: NDArray[np.int16], dropout: Dropout | None

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from secfedner.data.document import Text
-from secfedner.models.bilstm_crf.arithmetic import one_thread
 from secfedner.models.bilstm_crf.batch import look_up, words_at
 from secfedner.models.bilstm_crf.layout import ParameterLayout
-from secfedner.models.bilstm_crf.network import Network
+from secfedner.models.bilstm_crf.loops import LOOPS, SCORER
+from secfedner.models.bilstm_crf.scorer import Scorer
 from secfedner.models.decoding import decode
 from secfedner.models.local_model import Prediction, Weights
 from secfedner.models.memory import with_memory
-from secfedner.models.packing import Packing, length_groups, word_breaks
+from secfedner.models.packing import length_groups, word_breaks
 from secfedner.models.tagset import Tagset
 from secfedner.vocab.words import Features, Vocabulary
 
@@ -29,37 +29,36 @@ class NetworkPredictor:
     def __init__(
         self, layout: ParameterLayout, tagset: Tagset, vocabulary: Vocabulary, memory: float = 0.0
     ) -> None:
-        self._network, self._vocabulary, self._memory = Network(layout, tagset), vocabulary, memory
+        self._scorer, self._vocabulary, self._memory = SCORER(layout, tagset), vocabulary, memory
 
     def load(self, weights: Weights) -> None:
-        self._network.weights[:] = weights
+        self._scorer.load(weights)
 
     def prepare(
         self, text: Text, votes: Callable[[], Weights] | None = None
     ) -> Callable[[float | None], Prediction]:
         """`votes` gives another model's share of each word's scores."""
         features = Features.of(text, self._vocabulary)
-        return partial(predict, self._network, features, memory=self._memory, votes=votes)
+        return partial(predict, self._scorer, features, memory=self._memory, votes=votes)
 
 
 def predict(
-    network: Network,
+    scorer: Scorer,
     features: Features,
     recall: float | None = None,
     memory: float = 0.0,
     votes: Callable[[], Weights] | None = None,
 ) -> Prediction:
-    with one_thread(), np.errstate(all="ignore"):
-        emissions, chain = emissions_of(network, features), network.chain()
-        tagset, loops = network.tagset, network.arithmetic
+    with np.errstate(all="ignore"):
+        emissions, chain = emissions_of(scorer, features), scorer.chain()
         if votes:
             emissions += votes()
-        emissions = with_memory(emissions, features, chain, tagset, memory, loops)
-        return decode(emissions, features.lengths, chain, tagset, recall, loops)
+        emissions = with_memory(emissions, features, chain, scorer.tagset, memory, LOOPS)
+        return decode(emissions, features.lengths, chain, scorer.tagset, recall, LOOPS)
 
 
-def emissions_of(network: Network, features: Features) -> NDArray[np.float32]:
-    """Shape (words, tags). Call it under `one_thread`."""
+def emissions_of(scorer: Scorer, features: Features) -> NDArray[np.float32]:
+    """Shape (words, tags)."""
     windows = [
         (max(first - _CONTEXT, start), first, min(first + _WINDOW + _CONTEXT, start + length))
         for start, length in zip(features.starts.tolist(), features.lengths.tolist(), strict=True)
@@ -67,7 +66,7 @@ def emissions_of(network: Network, features: Features) -> NDArray[np.float32]:
     ]
     starts, firsts, ends = np.array(windows, np.int64).reshape(-1, 3).T
     lengths = ends - starts
-    emissions = np.empty((len(features.words), network.layout.tags), np.float32)
+    emissions = np.empty((len(features.words), scorer.layout.tags), np.float32)
     # A word's share of the gates is the larger part of the work, so each distinct word's is
     # computed once, unless an encoder makes it depend on context. Taking a run of the text at a
     # time bounds the memory that they need.
@@ -77,16 +76,17 @@ def emissions_of(network: Network, features: Features) -> NDArray[np.float32]:
         begin = int(starts[run[0]])
         distinct, rows = np.unique(features.words[begin : ends[run[-1]]], return_inverse=True)
         if not features.context:
-            input_gates = network.input_gates(look_up(features, distinct))
+            input_gates = scorer.input_gates(look_up(features, distinct))
         for group in (run[indices] for indices in length_groups(lengths[run])):
-            packing = Packing(lengths[group])
-            places = packing.gather(starts[group])
-            distance = places - firsts[group][packing.sentence]
+            sizes = lengths[group]
+            places = np.repeat(starts[group] - (np.cumsum(sizes) - sizes), sizes)
+            places += np.arange(len(places))
+            distance = places - np.repeat(firsts[group], sizes)
             owned = (distance >= 0) & (distance < _WINDOW)
             own_rows = rows[places - begin]
             if features.context:
-                input_gates = network.input_gates(words_at(features, places))
+                input_gates = scorer.input_gates(words_at(features, places))
                 own_rows = np.arange(len(places))
-            found = network.emissions(input_gates, own_rows, packing)
-            emissions[places[owned]] = found[owned]
+            found = scorer.emissions(input_gates, own_rows, sizes)
+            emissions[places[owned]] = found if owned.all() else found[owned]
     return emissions

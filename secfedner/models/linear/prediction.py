@@ -8,7 +8,7 @@ import numpy as np
 from secfedner.data.document import Text
 from secfedner.models import crf
 from secfedner.models.bilstm_crf.loops import LOOPS
-from secfedner.models.decoding import decode, marginals
+from secfedner.models.decoding import decode
 from secfedner.models.linear.features import ENCODER_LENGTH, LinearFeatures, hasher_of, tagset_of
 from secfedner.models.linear.layout import WINDOW, LinearLayout
 from secfedner.models.local_model import ModelSpec, Prediction, Weights
@@ -54,8 +54,9 @@ class LinearPredictor:
         return decode(self.emissions(inputs), lengths, self._chain(), self._tagset, recall, LOOPS)
 
     def _probabilities(self, inputs: LinearFeatures) -> Weights:
-        starts, lengths = inputs.features.starts, inputs.features.lengths
-        return marginals(self.emissions(inputs), starts, lengths, self._chain(), LOOPS)
+        lengths, places = inputs.features.lengths, np.arange(len(inputs.rows))
+        with np.errstate(all="ignore"):
+            return LOOPS.marginals(self.emissions(inputs), lengths, self._chain(), places)
 
     def _chain(self) -> crf.Chain:
         tagset = self._tagset
