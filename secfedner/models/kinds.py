@@ -1,6 +1,7 @@
 """The kinds of model, and the one that a plan asks for."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,11 +9,13 @@ from secfedner.models.bilstm_crf.model import BiLstmCrf
 from secfedner.models.combined import Combined
 from secfedner.models.linear.model import LinearCrf
 from secfedner.models.local_model import LocalModel, ModelSpec, Weights
-from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.sections import NetworkConfig
 from secfedner.vocab.census import word_count
 from secfedner.vocab.encoder.encoder import Encoder
 from secfedner.vocab.vectors import Vectors
+
+if TYPE_CHECKING:
+    from secfedner.plan.resolved import ResolvedPlan
 
 MODEL_KINDS: dict[str, type[LocalModel]] = {
     kind.kind: kind for kind in (BiLstmCrf, LinearCrf, Combined)
@@ -24,7 +27,7 @@ def model_for(config: NetworkConfig, census_words: int = 0) -> LocalModel:
 
 
 def spec_for(
-    plan: ResolvedPlan,
+    plan: "ResolvedPlan",
     vectors: Vectors | None,
     key: bytes,
     census: bytes | None,

@@ -8,7 +8,7 @@ import hmac
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,10 +22,12 @@ from secfedner.plan.sections import NetworkConfig, TrainingConfig
 from secfedner.vocab.census import CensusTable
 from secfedner.vocab.encoder.encoder import Encoder
 from secfedner.vocab.hashing import HashedTable, WordHasher
-from secfedner.vocab.stand_ins.drawing import StandIns
 from secfedner.vocab.vectors import Vectors
 from secfedner.vocab.word_classes import WordClasses
 from secfedner.vocab.words import Table, Vocabulary
+
+if TYPE_CHECKING:
+    from secfedner.vocab.stand_ins.drawing import StandIns
 
 Weights = NDArray[np.float32]
 # What local training's randomness follows from: a site's secret, or in a simulation public numbers.
@@ -153,7 +155,7 @@ class ModelSpec:
     encoder: Encoder | None = None
     # These two are for the site that trains with it, and are no part of a saved model.
     unannotated: tuple[str, ...] = ()
-    stand_ins: StandIns | None = None
+    stand_ins: "StandIns | None" = None
     lineage: Lineage = (None,)  # of a stored model: the runs that trained it
     # Whether it was trained on varied case and wrapping. It then takes the reading view.
     is_varied: bool = False

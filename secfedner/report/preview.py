@@ -15,7 +15,6 @@ from secfedner.redact.model import LoadedModel
 from secfedner.redact.profile import Profile
 from secfedner.redact.recognisers import Recognisers
 from secfedner.redact.spans import Detection, Record, Scan, outside
-from secfedner.report.pages import rendered
 from secfedner.report.passages import Passage, marks_in, passages_of
 from secfedner.report.released_columns import Cell, ReleasedColumns
 from secfedner.report.terminal import printable
@@ -125,7 +124,7 @@ class Preview:
         suspects = _Suspects(self._model, self._options.profile)
         # The names that stay as they are come first, since only they can give somebody away.
         listed = sorted(names, key=lambda name: name.is_changed)[:_LISTED_FILES]
-        return rendered(
+        return _rendered(
             "preview.html",
             title="Redaction preview",
             warnings=list(map(printable, warnings)),
@@ -169,4 +168,11 @@ def notebook_tables(
     heading: str, tables: Sequence[Sequence[Sequence[object]]], warnings: Sequence[str]
 ) -> str:
     """Escaped HTML for a notebook. A table's first row has its headings."""
-    return rendered("notebook.html", heading=heading, tables=tables, warnings=warnings).decode()
+    return _rendered("notebook.html", heading=heading, tables=tables, warnings=warnings).decode()
+
+
+def _rendered(name: str, **values: object) -> bytes:
+    """A run's pages need SciPy and much else, which redaction without a page should not await."""
+    from secfedner.report.pages import rendered
+
+    return rendered(name, **values)

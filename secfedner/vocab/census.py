@@ -7,6 +7,7 @@ securely, and the coordinator, which has no key, peels the hashes and their coun
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import mmh3
 import numpy as np
@@ -15,8 +16,10 @@ from numpy.typing import NDArray
 from secfedner._arguments import wrong_type
 from secfedner.errors import InputError, ProtocolError
 from secfedner.plan.fields import MAX_CENSUS_WORDS
-from secfedner.secagg import Round
 from secfedner.vocab.hashing import HASH_BYTES, WordHasher, checked_words, normal_form, spread
+
+if TYPE_CHECKING:
+    from secfedner.secagg import Round
 
 # With fewer, a site would learn exactly which of its words another site uses.
 _FEWEST_SITES = 3
@@ -166,8 +169,10 @@ class WordCensus:
                 f"{MAX_CENSUS_WORDS:,}."
             )
 
-    def round(self, number: int) -> Round:
+    def round(self, number: int) -> "Round":
         """The coordinator reads this sum, and the sites do not: they could test words on it."""
+        from secfedner.secagg import Round
+
         return Round(number, table_length(self.max_words), everyone=True, blind=False)
 
     def vector(self, words: Iterable[str], hasher: WordHasher) -> NDArray[np.int64]:

@@ -15,13 +15,13 @@ from secfedner._environment import require_extra
 from secfedner._progress import Progress
 from secfedner.data.document import Text
 from secfedner.errors import RunError
-from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.sections import EncoderConfig
-from secfedner.vocab.encoder.cache import FeatureCache
 from secfedner.vocab.encoder.files import EncoderFiles, Passage
 from secfedner.vocab.words import Context
 
 if TYPE_CHECKING:
+    from secfedner.plan.resolved import ResolvedPlan
+    from secfedner.vocab.encoder.cache import FeatureCache
     from secfedner.vocab.encoder.transformer import EncoderPass
 
 # With a kept cache, an interruption loses at most about this much work.
@@ -55,7 +55,7 @@ class Encoder:
 
     @classmethod
     def of(
-        cls, plan: ResolvedPlan, files: EncoderFiles | None = None, cache: Path | None = None
+        cls, plan: "ResolvedPlan", files: EncoderFiles | None = None, cache: Path | None = None
     ) -> "Encoder | None":
         if plan.encoder is None:
             return None
@@ -137,7 +137,7 @@ class Encoder:
         return np.array([firsts[key] for key in keys], np.int64)
 
     @cached_property
-    def _cache(self) -> FeatureCache:
+    def _cache(self) -> "FeatureCache":
         config = self.config
         name = "-".join(map(str, (config.digest[:32], *config.layers, config.precision)))
         if config.version > 1:
@@ -146,6 +146,8 @@ class Encoder:
             name += "-singly"
         if self._folder is None:
             raise RunError("This encoder has no cache. This is a bug.")
+        from secfedner.vocab.encoder.cache import FeatureCache
+
         return FeatureCache(self._folder, name, config.dimension)
 
     @cached_property
