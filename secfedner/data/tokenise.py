@@ -7,6 +7,7 @@ wherever an annotated span might begin or end.
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Literal
 
 import regex
@@ -37,6 +38,7 @@ _WORD = regex.compile(
 )
 # Most stretches between spaces are one plain word or mark. The first group takes those.
 _STRETCH = re.compile(r"([A-Za-z0-9]++|[!-~])(?![^ \t\r\n])|[^ \t\r\n]++")
+_LONGEST_REMEMBERED = 40
 _FINE_WORD = regex.compile(
     r"""
       [A-Z]*+[a-z]++ (?![^\x00-\x7f])
@@ -66,17 +68,22 @@ _CLOSERS = frozenset("\"')]\u2019\u201d")
 
 def _words(text: str, start: int, end: int) -> Iterator[Offsets]:
     """The matches of `_WORD`, which is too slow to try at every place."""
-    known: dict[str, list[Offsets]] = {}
     for stretch in _STRETCH.finditer(text, start, end):
         if stretch.lastindex:
             yield stretch.span()
             continue
-        part = stretch[0]
-        if part not in known:
-            known[part] = [match.span() for match in _WORD.finditer(part)]
-        offset = stretch.start()
-        for first, after in known[part]:
+        part, offset = stretch[0], stretch.start()
+        cut = _remembered_words if len(part) <= _LONGEST_REMEMBERED else _words_of_a_stretch
+        for first, after in cut(part):
             yield offset + first, offset + after
+
+
+def _words_of_a_stretch(stretch: str) -> tuple[Offsets, ...]:
+    return tuple(match.span() for match in _WORD.finditer(stretch))
+
+
+# A word with its comma or its accent recurs from text to text.
+_remembered_words = lru_cache(2**15)(_words_of_a_stretch)
 
 
 def words_in(text: str, start: int, end: int, tokeniser: Tokeniser) -> Iterator[Offsets]:

@@ -20,6 +20,7 @@ typedef struct {
     Size *sources, *targets;
     double *block; /* in strips of TARGETS columns */
     Link *links;
+    double *highest, lowest; /* each source's best move in the block, and the first source's worst */
     Size source_count, target_count, link_count;
 } Table;
 
@@ -27,6 +28,7 @@ typedef struct {
     Size tags, stride;
     const double *start, *end, *transitions;
     double *moves; /* the transitions as factors */
+    double *into;  /* a row of the transitions into each tag, and then one for the end */
     Table adding, onward, backward;
 } Crf;
 
@@ -53,6 +55,8 @@ static void fill_table(Table *table, Size tags, const double *matrix, Size down,
         }
     }
     double *next = table->block;
+    for (Size s = 0; s < table->source_count; s++) table->highest[s] = NONE;
+    table->lowest = -NONE;
     for (Size first = 0; first < table->target_count; first += TARGETS)
         for (Size s = 0; s < table->source_count; s++)
             for (Size j = first; j < first + TARGETS; j++, next++) {
@@ -60,7 +64,21 @@ static void fill_table(Table *table, Size tags, const double *matrix, Size down,
                 if (j >= table->target_count) continue;
                 double value = matrix[table->sources[s] * down + table->targets[j] * across];
                 if (!(value <= barred)) *next = value;
+                if (*next > table->highest[s]) table->highest[s] = *next;
+                if (!s && *next < table->lowest) table->lowest = *next;
             }
+}
+
+static void fill_tables(Crf *crf) {
+    Size tags = crf->tags;
+    fill_table(&crf->adding, tags, crf->transitions, tags, 1, BARRED, NONE);
+    fill_table(&crf->onward, tags, crf->moves, tags, 1, 0, 0);
+    fill_table(&crf->backward, tags, crf->moves, 1, tags, 0, 0);
+    memset(crf->into, 0, (tags + 1) * crf->stride * sizeof(double));
+    for (Size to = 0; to < tags; to++)
+        for (Size from = 0; from < tags; from++)
+            crf->into[to * crf->stride + from] = crf->transitions[from * tags + to];
+    memcpy(crf->into + tags * crf->stride, crf->end, tags * sizeof(double));
 }
 
 INLINE double greater(double a, double b) { return a > b ? a : b; }
@@ -69,13 +87,15 @@ INLINE double greater(double a, double b) { return a > b ? a : b; }
 INLINE void move_on(const Table *table, Size stride, const double *restrict row,
                     double *restrict out, int is_viterbi) {
     const double *restrict block = table->block;
+    /* Viterbi passes over a source that can nowhere beat the first, which is O. Most cannot. */
+    double assured = table->source_count ? row[table->sources[0]] + table->lowest : NONE;
     for (Size j = 0; j < stride; j++) out[j] = is_viterbi ? NONE : 0;
     for (Size first = 0; first < table->target_count; first += TARGETS) {
         double sums[TARGETS];
         for (Size j = 0; j < TARGETS; j++) sums[j] = is_viterbi ? NONE : 0;
         for (Size s = 0; s < table->source_count; s++, block += TARGETS) {
             double from = row[table->sources[s]];
-            if (from == (is_viterbi ? NONE : 0)) continue;
+            if (is_viterbi ? from + table->highest[s] < assured : from == 0) continue;
             for (Size j = 0; j < TARGETS; j++)
                 sums[j] = is_viterbi ? greater(sums[j], from + block[j]) : sums[j] + from * block[j];
         }
@@ -145,14 +165,13 @@ typedef struct {
     _Bool *is_doubtful;
 } Found;
 
-/* The tag whose score is highest with these values added, which lie `step` apart. */
-INLINE Size best_with(const double *scores, const double *added, Size step, Size tags) {
-    Size best = 0;
-    double highest = scores[0] + added[0];
-    for (Size j = 1; j < tags; j++)
-        if (__builtin_expect(scores[j] + added[j * step] > highest, 0))
-            best = j, highest = scores[j] + added[j * step];
-    return best;
+/* The first tag whose score is highest with these values added. It overwrites the scores. */
+INLINE Size best_with(const Crf *crf, double *restrict scores, const double *restrict added) {
+    for (Size j = 0; j < crf->stride; j++) scores[j] += added[j];
+    double highest = reduced(scores, crf->stride, 1);
+    for (Size j = 0; j < crf->tags; j++)
+        if (scores[j] == highest) return j;
+    return 0;
 }
 
 /* Viterbi. With `recall`, the path's entities stay, and its words in doubt make new ones. */
@@ -162,7 +181,7 @@ INLINE void find_path(const Crf *crf, Rows rows, const _Bool *continues, double 
     for (Size t = 0; t <= last; t++) {
         double *restrict here = rows.best + t * stride;
         if (t) move_on(&crf->adding, stride, rows.best + (t - 1) * stride, here, 1);
-        else memcpy(here, crf->start, tags * sizeof *here);
+        else for (Size j = 0; j < stride; j++) here[j] = j < tags ? crf->start[j] : NONE;
         for (Size j = 0; j < tags; j++) here[j] += rows.emissions[t * tags + j];
         if (!recall) continue;
         int is_open = !path[t] && !(chance(crf, rows, t, 0) >= recall);
@@ -170,9 +189,9 @@ INLINE void find_path(const Crf *crf, Rows rows, const _Bool *continues, double 
             if (is_open ? !j || (t && continues[path[t - 1] * tags + j]) : j != path[t])
                 here[j] = NONE;
     }
-    path[last] = best_with(rows.best + last * stride, crf->end, 1, tags);
+    path[last] = best_with(crf, rows.best + last * stride, crf->into + tags * stride);
     for (Size t = last; t > 0; t--)
-        path[t - 1] = best_with(rows.best + (t - 1) * stride, crf->transitions + path[t], tags, tags);
+        path[t - 1] = best_with(crf, rows.best + (t - 1) * stride, crf->into + path[t] * stride);
 }
 
 /* Over an entity, these multiply to its probability. See `Posterior.factors` in crf.py. */

@@ -7,7 +7,7 @@
 #include "_scoring.h"
 #include "_decoding.h"
 
-enum { MOST_ARRAYS = 12, MOST_ROOMS = 20, MOST_WIDTH = 1 << 14 };
+enum { MOST_ARRAYS = 12, MOST_ROOMS = 24, MOST_WIDTH = 1 << 14 };
 
 typedef struct {
     Py_buffer views[MOST_ARRAYS];
@@ -235,7 +235,7 @@ static PyObject *lstm_outputs(PyObject *module, PyObject *arguments) {
 static Table room_for_table(Call *call, Size tags) {
     return (Table){room(call, tags * sizeof(Size)), room(call, tags * sizeof(Size)),
                    room(call, tags * rounded_up(tags, TARGETS) * sizeof(double)),
-                   room(call, tags * tags * sizeof(Link))};
+                   room(call, tags * tags * sizeof(Link)), room(call, tags * sizeof(double))};
 }
 
 /* After the lengths come the emissions, the three arrays of the chain, and the moves. */
@@ -246,11 +246,10 @@ static int read_crf(Call *call, Sentences sentences, Crf *crf, Rows *rows) {
                    room(call, size), room(call, size)};
     *crf = (Crf){tags, stride, array(call, 2, tags), array(call, 3, tags),
                  array(call, 4, tags * tags), array(call, 5, tags * tags),
+                 room(call, (tags + 1) * stride * sizeof(double)),
                  room_for_table(call, tags), room_for_table(call, tags), room_for_table(call, tags)};
     if (PyErr_Occurred()) return 0;
-    fill_table(&crf->adding, tags, crf->transitions, tags, 1, BARRED, NONE);
-    fill_table(&crf->onward, tags, crf->moves, tags, 1, 0, 0);
-    fill_table(&crf->backward, tags, crf->moves, 1, tags, 0, 0);
+    fill_tables(crf);
     return 1;
 }
 
