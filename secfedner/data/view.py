@@ -16,7 +16,7 @@ from secfedner.data.document import Entity
 Edit = tuple[int, int, str]
 
 INVISIBLE = regex.compile(r"[\p{Cf}\p{Default_Ignorable_Code_Point}]+")
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
+_ASCII = bytes(range(128))
 # White space with a line end in it. Quoted mail has ">" there too.
 _BREAK = re.compile(r"(?:\r\n|[\n\r\v\f\x85\u2028\u2029])\s*+(?:>[ >]*+(?=\w))?")
 _HYPHENS = "-\u2010\u2011\u00ad"
@@ -71,9 +71,18 @@ def _moved(start: int, end: int, old: list[int], new: list[int]) -> tuple[int, i
     return start - old[first] + new[first], end - old[last] + new[last]
 
 
+def non_ascii(text: str) -> str:
+    """Its other characters, in order. They are mostly few, and so quick to search."""
+    return (
+        text.encode("utf-8", "surrogatepass")
+        .translate(None, _ASCII)
+        .decode("utf-8", "surrogatepass")
+    )
+
+
 def visible(text: str) -> View:
     """A soft hyphen at the end of a line is shown, and so stays."""
-    if text.isascii() or not INVISIBLE.search("".join(set(_NOT_ASCII.findall(text)))):
+    if text.isascii() or not INVISIBLE.search(non_ascii(text)):
         return View(text)
     return View(text, (_hidden(text, *match.span()) for match in INVISIBLE.finditer(text)))
 
@@ -84,6 +93,8 @@ def _hidden(text: str, start: int, end: int) -> Edit:
 
 def reading_view(text: str) -> View:
     shown = visible(text)
+    if not _BREAK.search(shown.text):
+        return shown
     edits, doubts = [], []
     for start, end, is_wrap in _line_ends(shown.text):
         if is_wrap:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import regex
 
+from secfedner.data.view import non_ascii
 from secfedner.redact.lexicon import Words, fold
 from secfedner.redact.measurements import is_in_clinical_clause, is_measurement
 from secfedner.redact.text_tables import cells_under
@@ -33,9 +34,8 @@ _CHINESE = re.compile("(?:九十|一?百零?)[一二三四五六七八九]?(?=[�
 _HEADING = regex.compile(r"(?i)[\s*]*(?:age|âge|edad|alter|età)(?: ?\(\w+\)| at \w+)?[\s*:]*")
 _WORDS = re.compile(rf"(?i)\b(?:({_IN_WORDS})|(?:his|her|their) ({_DECADE})\b|({_NOUN})\b)")
 # Only a text with one of these is searched for those words, which is slow.
-_WORD_SIGNS = re.split(
-    " ", "ninet hund noventa cien neunzig quatre-vingt enari naire 90s 90's decade"
-)
+_WORD_SIGNS = re.split(" ", "ninet hund noventa neunzig quatre-vingt enari naire 90s 90's decade")
+_CIEN = re.compile(r"cien(?<!\w....)")  # not as in "paciente"
 _YEARS_FOLLOW = re.compile(
     r"(?i)[ -]{0,3}(?:(?:years?|yrs?|y/?o[mfw]?|y\.o|y[mf]?|años|anos|ans|anni|jahren?|jaar|lat"
     r"|år|лет|года?|enne)\b|(?:y|yrs?)\d\d?m|j(?:ä|ae)hrig|jarig|årig|летн|[歳岁歲才세])"
@@ -102,10 +102,11 @@ def old_ages(text: str) -> Iterator[OldAge]:
     for _, cell in cells_under(_HEADING, text):
         if _OLD_AGE.fullmatch(text, *cell):
             yield OldAge(*cell, True)
-    if not text.isascii():
+    if _CHINESE.search(non_ascii(text)):
         yield from (OldAge(*match.span(), False) for match in _CHINESE.finditer(text))
     lower = text.lower()
-    for match in _WORDS.finditer(text) if any(sign in lower for sign in _WORD_SIGNS) else ():
+    has_words = any(sign in lower for sign in _WORD_SIGNS) or _CIEN.search(lower)
+    for match in _WORDS.finditer(text) if has_words else ():
         if match[1]:
             numbers.append(match.span())
         else:

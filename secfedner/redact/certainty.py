@@ -5,13 +5,12 @@ changed", nor a dose another dose. So a span that may be something else is marke
 """
 
 import re
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 import regex
 
-from secfedner.redact.dates.calendar import calendar_for
+from secfedner.redact.dates.calendar import DatesOnDemand, calendar_for
 from secfedner.redact.dates.expressions import Expression
 from secfedner.redact.draws import Draws
 from secfedner.redact.lexicon import PARTICLES, TITLES, Words, is_common, word_before
@@ -27,6 +26,7 @@ _FIELD = regex.compile(r"\p{L} ?:[ \t]*\Z", regex.REVERSE)
 _NO_VALUE = re.compile(r"\D*(?:(?:19|20)(?!00)\d\d\D*)?")
 _NUMBER_FOLLOWS = re.compile(r"[ :=]{1,3}\d")
 _FEWEST_DIGITS = 5
+_NAMELESS = TITLES | PARTICLES
 
 
 class Certainty:
@@ -39,18 +39,20 @@ class Certainty:
         """In order and apart. A part of a date is widened to all of it, since all must move."""
         if not self._profile.is_keyed and not self._profile.changes_dates:
             return merged(text, spans)
-        dates = _Dates(text, self._profile)
+        dates = DatesOnDemand(calendar_for(self._profile.locale), text)
         wider = [
             span._replace(start=date.start, end=date.end)
             for span in spans
             if self._is_date(span)
-            for date in dates.overlapping(span)
+            for date in dates.overlapping(span.start, span.end)
         ]
         sure = ranges_of(span for span in spans if self.stands_alone(text, span))
         weighed = []
         for span in merged(text, [*spans, *wider]):
             if self._is_date(span):
-                span = _marked(span, _is_a_date(text, span, dates.overlapping(span)))
+                span = _marked(
+                    span, _is_a_date(text, span, dates.overlapping(span.start, span.end))
+                )
             elif self._is_invented(span):
                 rest = " ".join(text[part.start : part.end] for part in outside(text, span, sure))
                 span = _marked(span, not _names_in(rest) and not self._may_be_clinical(text, span))
@@ -101,23 +103,7 @@ class Certainty:
         return is_common(names[0]) and bool(stands_first or value.islower())
 
 
-class _Dates:
-    """A text's dates, as the grammar reads them in their sentences."""
-
-    def __init__(self, text: str, profile: Profile) -> None:
-        calendar = calendar_for(profile.locale)
-        self._found = calendar.find(text, takes_parts=True) if profile.changes_dates else []
-        self._ends = [date.end for date in self._found]
-
-    def overlapping(self, span: Detection) -> Iterator[Expression]:
-        for at in range(bisect_left(self._ends, span.start + 1), len(self._found)):
-            if self._found[at].start >= span.end:
-                return
-            yield self._found[at]
-
-
-def _is_a_date(text: str, span: Detection, overlapping: Iterator[Expression]) -> bool:
-    dates = list(overlapping)
+def _is_a_date(text: str, span: Detection, dates: list[Expression]) -> bool:
     if dates:
         return all(date.is_sure for date in dates)
     if span.source == "known":
@@ -135,7 +121,7 @@ def _marked(span: Detection, is_sure: bool) -> Detection:
 def _names_in(text: str) -> list[str]:
     """Its words, but for titles, particles and initials."""
     words = Words.of(text).folded
-    return [word for word in words if word not in TITLES | PARTICLES and not _is_initial(word)]
+    return [word for word in words if word not in _NAMELESS and not _is_initial(word)]
 
 
 def _is_initial(word: str) -> bool:

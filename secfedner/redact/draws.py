@@ -4,8 +4,6 @@ import string
 from collections import Counter
 from functools import cached_property
 
-from faker import Faker
-
 from secfedner.data.generated.kinds import faker_locale
 from secfedner.redact.lexicon import cased_like, fold
 from secfedner.redact.originals import SYLLABLES, words_of
@@ -21,6 +19,8 @@ class Draws:
     """Draws the candidates for a surrogate."""
 
     def __init__(self, locale: str) -> None:
+        from faker import Faker
+
         self._faker, self._region = Faker(faker_locale(locale)), locale[-2:]
         self._usual_words: dict[str, frozenset[str]] = {}
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import regex
 
 from secfedner.data.common_words import common_words
-from secfedner.data.view import INVISIBLE
+from secfedner.data.view import INVISIBLE, non_ascii
 from secfedner.redact.spans import UNSURE, Detection
 from secfedner.redact.word_lists import word_list
 
@@ -49,6 +49,7 @@ PARTICLES = GIVEN_NAMES | frozenset(
 _LOCALES = ("en_US", "es_ES", "de_DE", "fr_FR")
 # A name this long is inside no other word by chance.
 _LONG_NAME = 7
+_LONGEST_REMEMBERED = 80
 
 
 class Entry(NamedTuple):
@@ -81,8 +82,18 @@ class Words(NamedTuple):
 
     @classmethod
     def of(cls, text: str) -> "Words":
-        pieces = _WORD.split(text) if _NOT_LATIN.search(text) else _LATIN_WORD.split(text)
-        return cls(text, pieces, list(map(fold, pieces[1::2])))
+        """The lists may be shared, and must not be changed."""
+        return _remembered_words(text) if len(text) <= _LONGEST_REMEMBERED else _words(text)
+
+
+def _words(text: str) -> Words:
+    is_latin = text.isascii() or not _NOT_LATIN.search(non_ascii(text))
+    pieces = _LATIN_WORD.split(text) if is_latin else _WORD.split(text)
+    return Words(text, pieces, list(map(fold, pieces[1::2])))
+
+
+# Each step cuts a found value into words again.
+_remembered_words = lru_cache(maxsize=2**12)(_words)
 
 
 @lru_cache(maxsize=2**16)
@@ -155,8 +166,12 @@ class Lexicon:
 
     def find(self, words: Words) -> Iterator[Detection]:
         """A match begins and ends where a word does."""
+        if not self._entries:
+            return
         distinct = set(words.folded)
-        firsts = {word for word in distinct if self._may_begin(word)}
+        openings = self._openings
+        likely = [word for word in distinct if word[:3] in openings or word[0] == "0"]
+        firsts = set(filter(self._may_begin, likely))
         inflected = self._inflected(distinct) if self._names else {}
         wanted = firsts.union(inflected)
         ends = list(accumulate(map(len, words.pieces))) if wanted else []
@@ -171,7 +186,7 @@ class Lexicon:
                     yield entry._replace(is_sure=False).at(start, end)
 
     def _may_begin(self, word: str) -> bool:
-        if word[:3] in self._openings and self._begins_any(word):
+        if self._begins_any(word):
             return True
         # One system writes an id with leading zeros, and another without.
         return word[0] == "0" and bool(word.strip("0")) and self._begins_any(word.lstrip("0"))
@@ -205,10 +220,12 @@ class Lexicon:
         return index < len(self._sorted) and self._sorted[index].startswith(letters)
 
     def _may_bridge(self, gap: str, letters: str) -> bool:
+        is_between_words = letters in self._joints or letters[-1:].isdigit()
+        if gap == " ":
+            return is_between_words
         shown = gap if gap.isascii() else INVISIBLE.sub("", gap)
         if _NO_SPACE.fullmatch(gap) or _NO_SPACE.fullmatch(shown):
             return True
-        is_between_words = letters in self._joints or letters[-1:].isdigit()
         return is_between_words and bool(_PUNCTUATION.fullmatch("".join(shown.split())))
 
 

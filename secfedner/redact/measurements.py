@@ -62,13 +62,14 @@ def is_measurement(text: str, start: int, end: int) -> bool:
     if len(values) > 2 and _COUNTRY_CODE.search(text, max(first - 5, 0), first):
         return False
     unit = _unit_after(text, last, values, written)
+    if any(map(str.isalpha, text[unit.end() if unit else last : end])):
+        return False
     name = _NAME.search(text, max(first - _REACH, 0), first)
     if name and not _suits(name, values, written):
         name = None
     if not (unit or name or _PRESSURES.fullmatch(written) or _SCHEDULE.fullmatch(written)):
         return False
-    rest = text[start : name.start() if name else first] + text[unit.end() if unit else last : end]
-    return not any(map(str.isalpha, rest))
+    return not any(map(str.isalpha, text[start : name.start() if name else first]))
 
 
 def has_a_unit(text: str, end: int) -> bool:
@@ -77,9 +78,9 @@ def has_a_unit(text: str, end: int) -> bool:
 
 def is_a_unit(text: str, start: int, end: int) -> bool:
     """Whether the stretch is the unit of the number before it, as a Mr Ng's name is in "5 ng"."""
-    unit = _UNIT.match(text, start)
     follows_a_number = text[max(start - 2, 0) : start].rstrip()[-1:].isdigit()
-    return follows_a_number and unit is not None and unit.end() == end and unit[0].islower()
+    unit = _UNIT.match(text, start) if follows_a_number else None
+    return unit is not None and unit.end() == end and unit[0].islower()
 
 
 def is_in_clinical_clause(text: str, start: int, end: int) -> bool:

@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import regex
-from faker.decode import unidecode
 
 from secfedner.data.view import reading_view
 from secfedner.redact.decoding import decoded
@@ -66,6 +65,8 @@ def words_of(text: str) -> frozenset[str]:
     text = unicodedata.normalize("NFC", text)
     words = {*_RUN.findall(text), *(word for word in Words.of(text).pieces[1::2] if word[1:])}
     if not text.isascii():
+        from faker.decode import unidecode
+
         for run in SYLLABLES.findall(text):
             words.update(run[at : at + 2] for at in range(len(run) - 1))
         words |= set(map(spelt_out, words))

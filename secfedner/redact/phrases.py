@@ -37,6 +37,7 @@ _NO_VALUE = re.compile(
 _PLACES = ("place", "country", "organisation", "street", "postcode", "url", "profession")
 _APOSTROPHE = regex.compile(r"(?<=\b\p{L})['\u2019](\p{L}{3,})")
 _COUNTRY_CODE = re.compile(r"\s*(?:\+|00)")
+_NAMELESS = TITLES | PARTICLES
 
 
 def is_filler(value: str) -> bool:
@@ -111,7 +112,7 @@ def _of_a_name(value: str, label: str) -> Iterator[Entry]:
     remarks = {fold(part) for part in parts if _is_a_remark(part, value)} - {fold(value)}
     yield from (each for each in _with_parts(value, label, "known") if each.phrase not in remarks)
     names = [part for part in parts if part.isalpha() and len(part) > 1]
-    names = [name for name in names if fold(name) not in TITLES | PARTICLES | remarks]
+    names = [name for name in names if fold(name) not in _NAMELESS | remarks]
     # Only the first and the last names make a login, and a long list would make thousands.
     names = list(dict.fromkeys(map(fold, names[:2] + names[-2:])))
     for one, other in itertools.permutations(names, 2):
@@ -175,7 +176,7 @@ def _with_parts(value: str, label: str, source: str) -> Iterator[Entry]:
 def _is_telling(part: str, letters: str, value: str, source: str) -> bool:
     if letters.isdigit():
         return len(letters) >= (3 if part == value else 5)
-    if letters in TITLES | PARTICLES:
+    if letters in _NAMELESS:
         is_name = _stands_as_surname(part, value) or letters in GIVEN_NAMES
         is_written_as_one = value.islower() or not part.islower()
         is_title = source != "known" and letters in TITLES
@@ -190,10 +191,10 @@ def _match_of(entry: Entry, part: str, value: str) -> str:
     if not word.isalpha():
         return "any"
     if entry.source == "known":
-        is_particle = word in TITLES | PARTICLES and not _stands_as_surname(part, value)
+        is_particle = word in _NAMELESS and not _stands_as_surname(part, value)
         is_ordinary = is_particle or word in word_list("ordinary_names")
         return "ordinary name" if is_ordinary else "name"
-    is_ordinary = word in TITLES | PARTICLES or (len(word) == 2 and word.isascii())
+    is_ordinary = word in _NAMELESS or (len(word) == 2 and word.isascii())
     return "ordinary name" if is_ordinary and not value.islower() else "name"
 
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Sequence
 from typing import IO, Any, BinaryIO
-from xml.sax.saxutils import quoteattr
 
 from secfedner.redact.profile import UNSURE_LABEL, Profile
 from secfedner.redact.spans import Detection, Record, Scan
@@ -91,6 +90,8 @@ def region_id(kind: str, start: int, end: int) -> str:
 def labelling_config(labels: Iterable[str]) -> bytes:
     """UNSURE is always offered, since a later import into the same project may need it."""
     offered = sorted({*labels, UNSURE_LABEL})
+    from xml.sax.saxutils import quoteattr
+
     choices = "".join(f"    <Label value={quoteattr(label)}/>\n" for label in offered)
     return (
         f'<View>\n  <Labels name="label" toName="text">\n{choices}  </Labels>\n'

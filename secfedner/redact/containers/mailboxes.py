@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from functools import cache
 from itertools import pairwise
 
-from faker.providers.person.en import Provider
-
 from secfedner.data.common_words import common_words, folded
 from secfedner.redact.lexicon import TITLES
 
@@ -61,6 +59,8 @@ def _is_common(word: str, locale: str | None) -> bool:
 
 @cache
 def _given_names() -> frozenset[str]:
+    from faker.providers.person.en import Provider
+
     return frozenset(name.lower() for name in Provider.first_names)
 
 

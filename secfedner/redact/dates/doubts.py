@@ -1,5 +1,7 @@
 """Whether what has the form of a date is one, and is read rightly."""
 
+from collections.abc import Iterable
+
 from secfedner.redact.dates.expressions import Expression
 from secfedner.redact.dates.forms import WrittenDate
 from secfedner.redact.dates.in_numbers import of_day_and_month, of_numbers
@@ -61,10 +63,11 @@ def _is_read_rightly(expression: Expression, sentence: Sentence) -> bool:
     return True
 
 
-def doubt_the_order(found: list[Expression]) -> None:
+def is_in_other_order(found: Iterable[Expression]) -> bool:
     """A note with 03/14/2021 may not mean by 03/04/2021 what its locale does."""
-    dates = [(each, date) for each in found for date in each.dates]
-    if any(date.is_in_other_order and len(date.fields) == 3 for _, date in dates):
-        for expression, date in dates:
-            if len({tuple(sorted(each.items())) for each in date.readings}) > 1:
-                expression.is_sure = False
+    dates = (date for expression in found for date in expression.dates)
+    return any(date.is_in_other_order and len(date.fields) == 3 for date in dates)
+
+
+def depends_on_the_order(expression: Expression) -> bool:
+    return any(each != date.readings[0] for date in expression.dates for each in date.readings)

@@ -10,6 +10,7 @@ from secfedner.redact.dates.tokens import Token
 
 _LONGEST_LIFE = 115
 _JOINT = re.compile(r"\.? ?(?:[-,/]|,? ?j(?: j)?)(?: ?f)? ?")
+_LONGEST_JOINT = 10
 
 
 @dataclass
@@ -54,7 +55,7 @@ def expressions(dates: Sequence[WrittenDate], tokens: Sequence[Token]) -> Iterat
     for date in dates:
         if current:
             last = current.dates[-1]
-            between = tokens[last.first + len(last.tokens) : date.first]
+            between = tokens[last.first + len(last.tokens) : date.first][: _LONGEST_JOINT + 1]
             joint = "".join(token.kind for token in between)
             if _JOINT.fullmatch(joint) and _goes_on(current, joint, date):
                 current.dates.append(date)
@@ -91,6 +92,9 @@ def _may_be_part(date: WrittenDate) -> bool:
 def _settled(expression: Expression) -> Iterator[Expression]:
     """Each date takes what it lacks from the next one that has it, or else from the one before."""
     dates = expression.dates
+    if len(dates) == 1:
+        yield expression
+        return
     if not any("month" in date.fields and len(date.fields) > 1 for date in dates):
         yield from (Expression([date], []) for date in dates)
         return

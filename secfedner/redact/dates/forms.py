@@ -11,6 +11,7 @@ from secfedner.redact.dates.names import DateNames
 from secfedner.redact.dates.tokens import ROMAN, YEARS, Token
 
 FIELDS = ("year", "month", "day")
+_WRITTEN = (*FIELDS, "ending", "weekday")
 # A year in which 29 February exists, for a date that has none.
 ANY_YEAR = 2000
 _YEARS_AHEAD = 15
@@ -90,6 +91,8 @@ class WrittenDate:
     # The fields that it leaves to a neighbour, as 14 does in "14-17 March".
     borrowed: dict[str, "WrittenDate"] = field(default_factory=dict)
     is_in_other_order: bool = False
+    # Those that it writes itself, in the order of the text.
+    fields: list[str] = field(default_factory=list)
 
     @property
     def values(self) -> dict[str, int]:
@@ -102,12 +105,6 @@ class WrittenDate:
     @property
     def end(self) -> int:
         return self.tokens[-1].end
-
-    @property
-    def fields(self) -> list[str]:
-        """Those that it writes itself, in the order of the text."""
-        own = [name for name in FIELDS if name in self.written]
-        return sorted(own, key=lambda name: self.written[name].start)
 
     @property
     def kinds(self) -> str:
@@ -128,9 +125,8 @@ class WrittenDate:
 
 
 def written_dates(tokens: Sequence[Token], names: DateNames) -> Iterator[WrittenDate]:
-    for match in _DATE.finditer("".join(token.kind for token in tokens)):
-        named = (name for name in (*FIELDS, "ending", "weekday") if match[name])
-        written = {name: tokens[match.start(name)] for name in named}
+    for match in _DATE.finditer("".join([token.kind for token in tokens])):
+        written = {name: tokens[match.start(name)] for name in _WRITTEN if match[name]}
         date = WrittenDate(
             tokens=tokens[match.start() : match.end()],
             first=match.start(),
@@ -145,9 +141,15 @@ def written_dates(tokens: Sequence[Token], names: DateNames) -> Iterator[Written
         elif match["part"]:
             _read_parts(date, [tokens[at] for at in match.starts("part")], names.order)
         else:
-            values = {name: _value(name, written[name], names) for name in date.fields}
+            values = {name: _value(name, written[name], names) for name in _fields(written)}
             date.readings = [values] if day_of(values) else []
+        date.fields = _fields(date.written)
         yield date
+
+
+def _fields(written: dict[str, Token]) -> list[str]:
+    own = [name for name in FIELDS if name in written]
+    return sorted(own, key=lambda name: written[name].start) if len(own) > 1 else own
 
 
 def day_of(values: dict[str, int], usual_year: int = ANY_YEAR) -> datetime.date | None:

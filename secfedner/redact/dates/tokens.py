@@ -9,9 +9,9 @@ x  anything else       White space and punctuation stand for themselves.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 import regex
 
@@ -26,6 +26,7 @@ _OTHER_YEARS = {"th": range(2400, 2700), "fa": range(1300, 1500), "ar": range(13
 # Arabic writes these invisible marks inside a date.
 DIRECTION_MARKS = "\u200e\u200f"
 NUMBERED_MONTH = r"(?<!\d)\d\d? ?[月월]|(?i:tháng|thg) ?\d\d?(?!\d)"
+NUMBERED_MONTH_SIGNS = ("月", "월", "tháng", "thg")
 COMPACT = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:[0-2]\d[0-5]\d(?:[0-5]\d)?)?"
 _TIME = (
     r"(?:T|(?<!\d))(?:[01]?\d|2[0-4]):[0-5]\d(?::[0-5]\d(?:\.\d+)?)?(?!\d)(?: ?(?i:[ap]m)\b)?"
@@ -41,6 +42,8 @@ _DAY_IN_WORDS = (
     r"|(?:ers|zwei|drit|vier|fünf|sechs|sieb|ach|neun|elf|zwölf|\w*zehn|\w*(?:zwanz|drei[ßs]+)igs)"
     r"te[nr]?)\b"
 )
+# Trying those at every word is slow. Each of them ends so, or has "de" or a second word after it.
+_MAY_BE_A_DAY = r"(?=\w++(?i:(?<=st|[nr]d|t[hye]|te[nr]|ier|nta)| de ))"
 # In other scripts, words may have no spaces between them, or take a prefix.
 _SPACED_WORD = regex.compile(r"[[\p{Latin}\p{Cyrillic}\p{Greek}\p{Inherited}]--[ºª]]+", regex.V1)
 _MARKS = {mark: mark for mark in ".,/\\|_:()-'"} | dict.fromkeys(
@@ -50,7 +53,8 @@ _MARKS |= {"\u2212": "-", "\u2019": "'", "\u2018": "'", "\u060c": ",", "\u3001":
 _MARKS |= {"~": "j", "\u301c": "j", "年": "Y", "년": "Y"}
 
 
-class Token(NamedTuple):
+@dataclass(slots=True)
+class Token:
     """A number, a word or a mark, and where it lies in the text."""
 
     kind: str
@@ -70,24 +74,27 @@ class Tokeniser:
         self._fillers = names.fillers | word_list("date_fillers")
         words = [*names.months, *names.weekdays, *self._fillers, *word_list("date_joiners")]
         self._token = regex.compile(
-            rf"(?<t>{_TIME})|(?<u>{_LENGTH_OF_TIME})|(?<M>{NUMBERED_MONTH})|(?<y>(?<![\d.])(?:1\.9|2\.0)\d\d(?!\d|\.\d))"
-            rf"|\d+|\s+|(?<w>{_DAY_IN_WORDS})|{odd_words(words)}|{_SPACED_WORD.pattern}|.",
+            rf"\s+|(?<t>{_TIME})|(?<u>{_LENGTH_OF_TIME})|(?<M>{NUMBERED_MONTH})"
+            r"|(?<y>(?<![\d.])(?:1\.9|2\.0)\d\d(?!\d|\.\d))|\d+"
+            rf"|{_MAY_BE_A_DAY}(?<w>{_DAY_IN_WORDS})|{odd_words(words)}|{_SPACED_WORD.pattern}|.",
             regex.V1,
         )
         self._kind = lru_cache(2**14)(self._kind_of)
 
-    def tokens(self, text: str, start: int, end: int) -> Iterator[Token]:
-        endings, follows_a_day = word_list("ordinal_endings"), False
-        for match in self._token.finditer(text, start, end):
-            if match[0] in DIRECTION_MARKS:
+    def tokens(self, text: str, start: int, end: int) -> list[Token]:
+        endings, units, kind = word_list("ordinal_endings"), word_list("units"), "x"
+        tokens = []
+        for match in self._token.finditer(text, start, end, concurrent=False):
+            word = match[0]
+            if word in DIRECTION_MARKS:
                 continue
-            is_ending = follows_a_day and match[0].lower() in endings
-            kind = "o" if is_ending else match.lastgroup or self._kind(match[0])
-            if kind == "u" and match[0] in word_list("units"):
+            is_ending = kind in "dD" and word.lower() in endings
+            kind = "o" if is_ending else match.lastgroup or self._kind(word)
+            if kind == "u" and word in units:
                 # In "2021 platelets 140" it names what was measured.
                 kind = "u" if has_a_unit(text, match.start()) else "x"
-            follows_a_day = kind in "dD"
-            yield Token(kind, match[0], match.start())
+            tokens.append(Token(kind, word, match.start()))
+        return tokens
 
     def _kind_of(self, text: str) -> str:
         if text.isdecimal():
@@ -123,8 +130,13 @@ class Tokeniser:
         return "c" if re.fullmatch(COMPACT, digits) else "n"
 
 
+def is_odd(word: str) -> bool:
+    """Whether it is anything but one run of a spaced script's letters."""
+    return not _SPACED_WORD.fullmatch(word)
+
+
 def odd_words(words: Iterable[str]) -> str:
-    """An expression for those that are not one run of a spaced script's letters."""
-    odd = sorted({word for word in words if not _SPACED_WORD.fullmatch(word)})
+    """An expression for those that are odd."""
+    odd = sorted(set(filter(is_odd, words)))
     odd.sort(key=len, reverse=True)
     return f"(?i:{'|'.join(map(regex.escape, odd))})" if odd else "(?!)"

@@ -39,7 +39,7 @@ def unread_dates(text: str, names: DateNames, takes_parts: bool) -> Iterator[Off
             is_unread = not (match["month"] and names.month(match["month"]))
         if is_unread:
             yield match.span()
-    if not text.isascii():
+    if "月" in text or "年" in text:
         yield from (match.span() for match in _EAST_ASIAN.finditer(text))
     if takes_parts:
         yield from (match.span() for match in _FEAST.finditer(text))

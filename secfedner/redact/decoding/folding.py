@@ -1,17 +1,15 @@
 """Characters that only look different from the usual ones: full-width forms, ligatures, digits."""
 
-import re
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
 
 import regex
 
-from secfedner.data.view import Edit
+from secfedner.data.view import Edit, non_ascii
 from secfedner.redact.decoding.elements import PERHAPS_APART
 from secfedner.redact.decoding.layer import Layer
 
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 # NFKC would also make "102" of "10²", "1" of "①" and "No" of "Nº", which mean something else.
 _FOLDED_FORMS = (
     *("<wide>", "<narrow>", "<small>", "<font>", "<noBreak>", "<square>"),
@@ -24,7 +22,7 @@ _CANDIDATE = regex.compile(r"\u2063\n|[^\p{M}\s\u2063][\p{M}\uff9e\uff9f]{1,8}|[
 
 
 def may_fold(text: str) -> bool:
-    return not text.isascii() and any(map(_may_change, set(_NOT_ASCII.findall(text))))
+    return not text.isascii() and any(map(_may_change, set(non_ascii(text))))
 
 
 def folded(text: str, *, is_second: bool) -> Layer | None:

@@ -18,7 +18,7 @@ _DISGUISED = regex.compile(
     rf"(?:(?<marked>{_MARKED_AT})| (?:{_AT_WORD}) ){_PIECE}"
     rf"(?:(?:(?<dot>{_MARKED_DOT})|\.)(?<last>{_PIECE})){{1,4}}"
 )
-_DISGUISE = re.compile(r"(?i)@|(?:at|ät|arroba|arobase|[\[(]a)[\])}>_ -]")
+_DISGUISE = re.compile(r"(?=[@aAäÄ\[(])(?i:@|(?:at|ät|arroba|arobase|[\[(]a)[\])}>_ -])")
 _DOT = re.compile(rf"(?i){_MARKED_DOT}|\w\.(?:com|org|net|edu|gov|info|nhs|co|ac|[a-z]{{2}}\b)")
 _TOP_LEVEL = re.compile(r"(?i)com|org|net|edu|gov|info|biz|health|[a-z]{2}")
 _REACH = 120
@@ -57,8 +57,8 @@ _NOT_BRITISH = re.compile(r"(?i).*(?:1st|2nd|3rd|\dth|\d[hy]r|\dbd)|(?:sp)?o2.*|
 
 
 def disguised_emails(text: str) -> Iterator[Offsets]:
-    done = 0
-    for dot in _DOT.finditer(text):
+    done, first = 0, _DISGUISE.search(text)
+    for dot in _DOT.finditer(text, max(first.start() - _REACH, 0)) if first else ():
         start, end = max(dot.start() - _REACH, done), dot.end() + _REACH
         if dot.start() < done or not _DISGUISE.search(text, start, dot.start()):
             continue

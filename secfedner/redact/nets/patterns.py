@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import regex
 
 from secfedner.data.tokenise import Offsets
+from secfedner.data.view import non_ascii
 from secfedner.errors import InputError
 from secfedner.redact.ages import old_ages
 from secfedner.redact.dates.calendar import calendar_for
@@ -45,7 +46,9 @@ class Patterns:
 
     def find(self, text: str, place: str) -> list[Detection]:
         found = list(self._own_matches(text, place))
-        plain = _TYPESET.sub(lambda mark: _PLAIN.get(mark[0], "-"), text)
+        plain = text
+        if _TYPESET.search(non_ascii(text)):
+            plain = _TYPESET.sub(lambda mark: _PLAIN.get(mark[0], "-"), text)
         for net, (start, end), is_sure in self._matches(plain):
             label = self._profile.nets.label(net)
             if label:
@@ -61,7 +64,8 @@ class Patterns:
         dates = self._calendar.find(text, takes_parts=self._profile.changes_dates)
         dates = [date for date in dates if self._is_removed(date)]
         taken = [(each.start, each.end) for each in dates if each.dates[0].form != "run"]
-        numbers = list(self._numbers(text if text.isascii() else _SPACELESS.sub(" ", text), taken))
+        spaced = _SPACELESS.sub(" ", text) if _SPACELESS.search(non_ascii(text)) else text
+        numbers = list(self._numbers(spaced, taken))
         yield from numbers
         # A run such as 06-12-03-19-78 is a date only if it is nothing else.
         others = {at for _, at, _ in numbers}
