@@ -1,4 +1,4 @@
-"""The time and the peak memory of `secfedner redact` on a CSV of notes, by rows and by workers."""
+"""The time and the peak memory of `secfedner redact` on one note, and on CSVs of many."""
 
 import argparse
 import csv
@@ -38,11 +38,25 @@ def timed(model: Path, table: Path, workers: int, commands: int = 1) -> tuple[fl
         return time.perf_counter() - began, max(peaks)
 
 
+def one_note(model: Path, note: Path, repeats: int) -> dict[str, float]:
+    """The whole command, most of which is its start. The best of the repeats."""
+    command, usages = [sys.executable, "-m", "secfedner", "redact", model, note], []
+    for _ in range(repeats):
+        _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+        if status:
+            sys.exit("The redaction failed.")
+        usages.append(usage)
+    return {
+        "cpu_seconds": round(min(usage.ru_utime + usage.ru_stime for usage in usages), 2),
+        "peak_megabytes": round(min(map(megabytes, usages))),
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("notes", type=Path, help="a folder of UTF-8 .txt files, which are repeated")
-    parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 100_000])
+    parser.add_argument("--rows", type=int, nargs="*", default=[10_000, 100_000])
     parser.add_argument("--workers", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument(
@@ -53,7 +67,9 @@ def main() -> None:
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
 
-    notes, figures = [p.read_text("utf-8-sig") for p in sorted(arguments.notes.glob("*.txt"))], {}
+    paths = sorted(arguments.notes.glob("*.txt"))
+    notes = [path.read_text("utf-8-sig") for path in paths]
+    figures = {"one_note": one_note(arguments.model, paths[0], max(arguments.repeats, 3))}
     for rows in arguments.rows:
         with tempfile.TemporaryDirectory() as folder:
             write_table(table := Path(folder, "notes.csv"), notes, rows)

@@ -69,7 +69,9 @@ def sync_file(file: BinaryIO) -> None:
 
 def _sync(descriptor: int) -> None:
     """On macOS, fsync leaves the data in the drive's own cache."""
-    # Windows lacks it, and must get as far as our own message.
+    if sys.platform == "win32":
+        os.fsync(descriptor)
+        return
     import fcntl  # noqa: PLC0415
 
     if (full_sync := getattr(fcntl, "F_FULLFSYNC", None)) is not None:
@@ -84,7 +86,9 @@ def _sync(descriptor: int) -> None:
 
 
 def _sync_folder(folder: Path) -> None:
-    # The protocol relies on a rename outliving a power cut.
+    # The protocol relies on a rename outliving a power cut. Windows cannot open a folder.
+    if sys.platform == "win32":
+        return
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         _sync(descriptor)

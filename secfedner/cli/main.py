@@ -3,6 +3,7 @@
 import argparse
 import codecs
 import errno
+import gc
 import io
 import os
 import pkgutil
@@ -123,6 +124,19 @@ def _drop_stdout() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def _imported(command: str) -> Callable[[argparse.Namespace], None]:
+    """What imports make is never garbage, and searching it would slow every command."""
+    gc.disable()
+    try:
+        function: Callable[[argparse.Namespace], None]
+        function = pkgutil.resolve_name(f"secfedner.cli.{command}")
+    finally:
+        gc.enable()
+    if not gc.get_freeze_count():
+        gc.freeze()
+    return function
+
+
 @command_line()
 def main() -> None:
     codecs.register_error("secfedner", _spell_out)
@@ -137,7 +151,7 @@ def main() -> None:
         if arguments.command.startswith("service:"):
             require_extra("serve", "fastapi_offline", "The service")
         with interrupted_by_signals():
-            pkgutil.resolve_name(f"secfedner.cli.{arguments.command}")(arguments)
+            _imported(arguments.command)(arguments)
             sys.stdout.flush()
     except KeyboardInterrupt:
         sys.exit(130)

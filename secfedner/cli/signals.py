@@ -22,7 +22,7 @@ def interrupted_by_signals() -> Iterator[None]:
     taken = []
     if threading.current_thread() is threading.main_thread():
         # One that is ignored, as under nohup, stays so.
-        endings = signal.SIGTERM, signal.SIGHUP
+        endings = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
         taken = [each for each in endings if signal.getsignal(each) == signal.SIG_DFL]
     try:
         for number in taken:

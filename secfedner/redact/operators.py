@@ -9,6 +9,7 @@ from secfedner.data.view import Edit, reading_view
 from secfedner.models.tagging import CASELESS
 from secfedner.redact.ages import capped_age
 from secfedner.redact.dates.calendar import calendar_for
+from secfedner.redact.dates.expressions import Expression
 from secfedner.redact.dates.shifting import Shift, only_year, shift_for, tells_an_old_age, years_of
 from secfedner.redact.decoding import Decoded, decoded
 from secfedner.redact.key import Key
@@ -32,6 +33,7 @@ class Operators:
         self._calendar = calendar_for(profile.locale)
         self._surrogates = Surrogates(profile, profile.locale, key) if profile.locale else None
         self._numbers: dict[str, dict[frozenset[str], int]] = {}
+        self._read: dict[str, list[Expression]] = {}
         self._subject = ""
         self._latest_year: int | None = None
 
@@ -75,16 +77,22 @@ class Operators:
         self._subject = f"subject {record.subject}" if record.subject else f"text {record.texts}"
         if self._profile.is_keyed:
             self._subject = f"{self._key.number('subject', self._subject):x}"
-        self._numbers = {}
+        self._numbers, self._read = {}, {}
         years = (
             year
             for text, own in zip(shown, spans, strict=True)
             for span in own
             if self._profile.operator(span.label) == "shift" and not span.is_unsure
-            for year in years_of(self._calendar.read(text.shown(span.start, span.end)))
+            for year in years_of(self._dates_in(text.shown(span.start, span.end)))
         )
         # Not a birth date's: dates with no year are recent ones.
         self._latest_year = max(years, default=None)
+
+    def _dates_in(self, value: str) -> list[Expression]:
+        """Each is asked for twice: for the record's latest year, and to be replaced."""
+        if value not in self._read:
+            self._read[value] = self._calendar.read(value)
+        return self._read[value]
 
     def _stand_in(self, value: str, label: str, place: str) -> str:
         """For a known column. A surrogate for "unknown" would make up a fact."""
@@ -121,7 +129,7 @@ class Operators:
         if operator.startswith("surrogate:"):
             kind = operator.partition(":")[2]
             return self._surrogates.of(old, kind) if self._surrogates else None
-        dates = self._calendar.read(old)
+        dates = self._dates_in(old)
         if _BIRTH.search(label) and any(each.may_be_a_century_old for each in dates):
             return None
         if operator == "year":

@@ -15,6 +15,8 @@ from rules_alone import by_rules, shifting
 
 from secfedner import InputError, Profile
 from secfedner.data.generated.kinds import known_locale
+from secfedner.redact.dates import tokens
+from secfedner.redact.dates.calendar import Calendar, DatesOnDemand, calendar_for
 from secfedner.redact.dates.shifting import is_whole_years, shift_for
 from secfedner.redact.decoding import decoded
 from secfedner.redact.key import Key
@@ -183,3 +185,26 @@ def test_whole_years_are_those_that_leave_some_date_its_day():
 )
 def test_no_true_part_of_a_date_stays(locale, text, right):
     assert by_rules(text, shifting(locale)) == right
+
+
+@pytest.mark.parametrize("last", ["14/03/2021", "03/14/2021", "03 - 14 - 21", "3/14"])
+def test_dates_on_demand_are_those_of_the_whole_text(last):
+    parts = ["Seen on 03/04/2021", "from 3-5 March", "Hb 12.5 in 2019", f"again on {last}"]
+    text, calendar = (". " + "It is all well. " * 10).join(parts), calendar_for("en_GB")
+    whole = calendar.find(text, takes_parts=True)
+    assert whole[0].is_sure == (last in ("14/03/2021", "3/14"))
+    for start in range(0, len(text), 7):
+        expected = [each for each in whole if each.start < start + 9 and each.end > start]
+        assert DatesOnDemand(calendar, text).overlapping(start, start + 9) == expected
+
+
+def test_the_quick_sign_of_a_day_in_words_passes_each_of_them(monkeypatch):
+    days = (
+        "First second third fourth TWENTIETH twenty-first twenty second thirtyfirst primero de "
+        "dos de dieciséis de treinta y uno de premier erste zweiten dreizehnter einundzwanzigsten"
+    )
+    monkeypatch.setattr(tokens, "_MAY_BE_A_DAY", "")
+    plain = Calendar("es_ES")._tokeniser.tokens(days, 0, len(days))
+    monkeypatch.undo()
+    assert Calendar("es_ES")._tokeniser.tokens(days, 0, len(days)) == plain
+    assert [token.kind for token in plain].count("w") == 17

@@ -1,0 +1,46 @@
+"""Tagging and redaction import nothing that only training needs, with or without the C loops."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from secfedner import Tagger
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+MODELS = ["v1/finished", "v1/census-model", "v2/fine-model", "v9/combined", "v6/model"]
+NOTE = "Ada Norberg left Kelbury on 3 March 2021, and Ada went to Dr Lind."
+UNWANTED = {"torch", "scipy", "sklearn", "opacus", "dp_accounting", "faker", "jinja2"}
+SCRIPT = """
+import json, sys
+note, out, has_kernels, *models = sys.argv[1:]
+if has_kernels == "False":
+    sys.modules["secfedner.models.bilstm_crf._kernels"] = None
+import secfedner.cli.redact
+from secfedner import Redactor, Tagger, redact_files
+
+found = []
+for model in models:
+    tagger = Tagger.load(model)
+    found.append([[each.start, each.end, each.label] for each in tagger.tag(open(note).read())])
+    assert "March" not in Redactor(tagger).redact(open(note).read())
+redact_files(models[-1], note, out=out)
+print(json.dumps([found, list(sys.modules)]))
+"""
+
+
+@pytest.mark.parametrize("has_kernels", [True, False])
+def test_every_kind_of_model_tags_and_redacts_without_them(has_kernels, tmp_path, monkeypatch):
+    monkeypatch.chdir(FIXTURES / "v1")
+    (note := tmp_path / "note.txt").write_text(NOTE)
+    models = [FIXTURES / name for name in MODELS]
+    command = [sys.executable, "-c", SCRIPT, note, tmp_path / "out.txt", str(has_kernels), *models]
+    found, modules = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    taggers = list(map(Tagger.load, models))
+    assert {each.loaded.spec.model.kind for each in taggers} == {"bilstm", "linear", "combined"}
+    assert any(each.loaded.spec.vectors for each in taggers)
+    expected = [[[e.start, e.end, e.label] for e in each.tag(NOTE)] for each in taggers]
+    assert found == expected and any(found)
+    assert not UNWANTED.intersection(modules)
