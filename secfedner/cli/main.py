@@ -28,6 +28,7 @@ from secfedner.cli.signals import interrupted_by_signals
 from secfedner.errors import InputError, SecfednerError
 
 _Parser = argparse.ArgumentParser
+_Command = Callable[[argparse.Namespace], None]
 _SPELLINGS = {"ε": "epsilon", "δ": "delta", "≤": "<=", "±": "+/-"}
 _GROUPS = {
     "data": "Check, convert or download data, and get from raw notes to training data.",
@@ -124,12 +125,11 @@ def _drop_stdout() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _imported(command: str) -> Callable[[argparse.Namespace], None]:
+def _imported(command: str) -> _Command:
     """What imports make is never garbage, and searching it would slow every command."""
     gc.disable()
     try:
-        function: Callable[[argparse.Namespace], None]
-        function = pkgutil.resolve_name(f"secfedner.cli.{command}")
+        function: _Command = pkgutil.resolve_name(f"secfedner.cli.{command}")
     finally:
         gc.enable()
     if not gc.get_freeze_count():

@@ -3,9 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
+import secfedner.models.bilstm_crf._kernels as _kernels
 from secfedner.models import crf
-from secfedner.models.bilstm_crf._kernels import crf_marginals, crf_tags
 from secfedner.models.decoding import Tags
+
+if not hasattr(_kernels, "crf_tags"):
+    raise ImportError("This checkout's kernels were built from older source.")
 
 
 def best_tags(
@@ -18,7 +21,9 @@ def best_tags(
     count = len(emissions)
     found = Tags(np.empty(count, np.int64), np.empty(count), np.empty(count), np.empty(count, bool))
     wanted = np.array([recall or 0], np.float64)
-    crf_tags(len(continues), lengths, emissions, *_arrays(chain), continues, wanted, *found)
+    _kernels.crf_tags(
+        len(continues), lengths, emissions, *_arrays(chain), continues, wanted, *found
+    )
     return found
 
 
@@ -29,7 +34,7 @@ def marginals(
     places: NDArray[np.int64],
 ) -> NDArray[np.float32]:
     found = np.empty((len(places), len(chain.start)), np.float32)
-    crf_marginals(len(chain.start), lengths, emissions, *_arrays(chain), places, found)
+    _kernels.crf_marginals(len(chain.start), lengths, emissions, *_arrays(chain), places, found)
     return found
 
 

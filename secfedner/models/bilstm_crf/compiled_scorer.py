@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from secfedner.models.bilstm_crf._kernels import best_responses, layer, lstm_outputs
+import secfedner.models.bilstm_crf._kernels as _kernels
 from secfedner.models.bilstm_crf.batch import Words
 from secfedner.models.bilstm_crf.scorer import Scorer
 from secfedner.models.local_model import Weights
@@ -26,7 +26,7 @@ class _Layer:
 
     def __call__(self, rows: Weights) -> Weights:
         out = _aligned((len(rows), len(self._bias)))
-        layer(rows.shape[1], self._bias, self._strips, rows, out)
+        _kernels.layer(rows.shape[1], self._bias, self._strips, rows, out)
         return out
 
 
@@ -51,12 +51,16 @@ class CompiledScorer(Scorer):
         self, input_gates: Weights, rows: NDArray[np.int64], lengths: NDArray[np.int64]
     ) -> Weights:
         outputs = np.empty((len(rows), 2 * self.layout.hidden), np.float32)
-        lstm_outputs(self.layout.hidden, lengths, rows, input_gates, self._recurrent, outputs)
+        _kernels.lstm_outputs(
+            self.layout.hidden, lengths, rows, input_gates, self._recurrent, outputs
+        )
         return self._output_layer(outputs)
 
     def _pooled(self, words: Words) -> Weights:
         pooled = np.empty((len(words.flags), self.layout.char_filters), np.float32)
-        best_responses(pooled.shape[1], words.windows, words.window_offsets, self._terms, pooled)
+        _kernels.best_responses(
+            pooled.shape[1], words.windows, words.window_offsets, self._terms, pooled
+        )
         return pooled
 
 

@@ -71,4 +71,5 @@ def _recur(gates: Weights, recurrent: Weights, packing: Packing) -> Weights:
 
 
 def _sigmoid(values: Weights) -> Weights:
-    return 0.5 + 0.5 * np.tanh(0.5 * values)
+    squashed: Weights = np.tanh(0.5 * values)
+    return (squashed + 1) / np.float32(2)
