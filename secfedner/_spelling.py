@@ -15,7 +15,7 @@ _ARGUMENTS = {
         switch: f"{switch.replace('-', '_')}=True"
         for switch in (
             *("alone", "keep-features", "measure", "no-dp", "resume", "skip-unreadable"),
-            "unseen",
+            *("allow-misfit", "unseen"),
         )
     },
 }

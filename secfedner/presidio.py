@@ -11,6 +11,7 @@ from presidio_analyzer import AnalysisExplanation, EntityRecognizer, RecognizerR
 
 from secfedner._arguments import wrong_type
 from secfedner.errors import InputError
+from secfedner.models.rules import require_labels
 from secfedner.models.tagging import check_recall
 from secfedner.tagger import Tagger
 
@@ -41,6 +42,7 @@ class SecfednerRecognizer(EntityRecognizer):
     ) -> None:
         if not isinstance(tagger, Tagger):
             raise wrong_type("tagger", tagger, "a Tagger, from `Tagger.load`")
+        require_labels(tagger.loaded.spec)
         if not isinstance(labels, Mapping | None):
             raise wrong_type("labels", labels, 'a mapping like {"PATIENT": "PERSON"}')
         if not set(labels or ()) <= set(tagger.labels):

@@ -28,6 +28,7 @@ from secfedner.redact.arguments import key_of, names_in, options_of
 from secfedner.redact.containers.columns import refuse_contradictions
 from secfedner.redact.containers.walk import Remarks
 from secfedner.redact.files import Redaction, SpanLines, scratch_file
+from secfedner.redact.fit.checks import JobCheck
 from secfedner.redact.model import LoadedModel
 from secfedner.redact.paths import Paths, check_folder
 from secfedner.redact.profile import ProfileLike, as_profile
@@ -140,6 +141,7 @@ def redact_files(
     drop: str | Sequence[str] = (),
     encoding: str | None = None,
     skip_unreadable: bool = False,
+    allow_misfit: bool = False,
     spans: PathLike | None = None,
     review: PathLike | None = None,
     apply: PathLike | None = None,
@@ -154,7 +156,7 @@ def redact_files(
     """Redact text, tables, HTML, e-mail and Word files, as `secfedner redact` does.
 
     Args:
-        model: A run folder, its model folder, or a `Tagger`.
+        model: A run folder, its model folder, `"starter:LOCALE"`, `"rules"`, or a `Tagger`.
         files: A file or a folder, or a list of them. `"-"` is stdin.
         out: A new file, or a folder for several files. `"-"` is stdout. It may be left out beside
             `review` or `preview`.
@@ -170,6 +172,7 @@ def redact_files(
         drop: The columns to leave out. Every column must be named somewhere, or in the profile.
         encoding: The files' text encoding, if it is not UTF-8.
         skip_unreadable: Leave out files that cannot be read, and raise no error.
+        allow_misfit: Release the text even if the model clearly does not fit it.
         spans: A new JSONL file for the place and label of all that was replaced.
         review: A new file for Label Studio's tasks. It holds the unredacted text.
         apply: A Label Studio export, whose corrections are applied.
@@ -182,9 +185,11 @@ def redact_files(
         progress: Show progress and warnings on stderr.
 
     Raises:
+        InputError: The model does not fit the text, among other causes. Nothing was written.
         RunError: Some files were left out. The error's `result` says what was written.
     """
     check_switches(skip_unreadable=skip_unreadable, shareable=shareable, progress=progress)
+    check_switches(allow_misfit=allow_misfit)
     check_inputs(files=files, apply=apply or None)
     check_recall(recall)
     listed = files if isinstance(files, list | tuple) and files else [files]
@@ -247,10 +252,15 @@ def redact_files(
         paths = Paths(named, options)
         usual = min(usable_cores(), 1 + job.characters // _WORKER_CHARACTERS)
         count = worker_count(workers, loaded, usual)
+        fit = JobCheck(loaded.spec, options.profile)
         with spread_over(count, loaded, options.profile, recall) as spread:
             if corrections:
                 corrections.require_nothing_unseen(scanning(spread))
-            job.find(spread, shown, paths)
+            job.find(spread, shown, paths, fit)
+        if job.is_release and not allow_misfit:
+            fit.refuse()
+        for warning in *fit.warnings(), *loaded.caveats:
+            remarks.notices.say(warning)
         targets = [place] if place else []
         if outputs.has_file_names:
             paths.refuse_if_kept()

@@ -23,20 +23,23 @@ from secfedner.data.subject_reader import subject_id
 from secfedner.data.subjects import spelt
 from secfedner.data.text import notes_in
 from secfedner.errors import InputError
+from secfedner.models.rules import require_labels
 from secfedner.models.scoring import Scores
 from secfedner.models.tagging import CASELESS, check_recall
 from secfedner.redact.arguments import checked_label, column_values, key_of, value_and_label
 from secfedner.redact.finder import Finder
+from secfedner.redact.fit.checks import StreamCheck
 from secfedner.redact.model import LoadedModel
 from secfedner.redact.operators import Operators
 from secfedner.redact.profile import ProfileLike, as_profile, is_label
-from secfedner.redact.recognisers import Recognisers, with_scans
+from secfedner.redact.recognisers import Recognisers, in_batches, with_scans
 from secfedner.redact.spans import Record, RedactedText, Replacement, Scan
 from secfedner.redact.workers import settled_scans
 
 Series = TypeVar("Series")
 _Subject = str | int | None
 _Known = Mapping[str, str] | None
+_Found = list[tuple[Record, list[Scan]]]
 # Threads take turns at a redactor's memory of names, and at its source of surrogates.
 _TURN = threading.Lock()
 
@@ -64,7 +67,10 @@ class Tagger:
 
         Give `vectors` or `encoder` if they have moved. An encoder runs on `device`.
         """
-        return cls(LoadedModel(path, vectors, encoder, device, Progress(), argument="path"))
+        model = LoadedModel(path, vectors, encoder, device, Progress(), argument="path")
+        for caveat in model.caveats:
+            warnings.warn(caveat, stacklevel=2)
+        return cls(model)
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -79,6 +85,7 @@ class Tagger:
         """
         _check_text(text)
         check_recall(recall)
+        require_labels(self.loaded.spec)
         return self._pipeline.tag(text, recall, "the text")
 
     def pipe(
@@ -91,17 +98,19 @@ class Tagger:
         """
         ahead, behind = itertools.tee(_documents(texts))
         check_recall(recall)
+        require_labels(self.loaded.spec)
         pairs = zip(self._pipeline.pipe(ahead, recall), behind, strict=True)
         return (replace(tagged, id=given.id) for tagged, given in pairs)
 
-    def redact(self, text: str, *, recall: float | None = None) -> str:
+    def redact(self, text: str, *, recall: float | None = None, allow_misfit: bool = False) -> str:
         """The text with `[LABEL]` in place of all that a `Redactor` with no profile finds."""
-        return Redactor(self, recall=recall).redact(text)
+        return Redactor(self, recall=recall, allow_misfit=allow_misfit).redact(text)
 
     def evaluate(self, data: Source, *, recall: float | None = None) -> Scores:
         """Score the tagger on annotated files, or on documents."""
         check_recall(recall)
         check_inputs(data=data)
+        require_labels(self.loaded.spec)
         notices = ReadWarnings()
         documents = read_source(data, ReadOptions(), notices, checks_ids=False)
         scores, _ = self._pipeline.evaluate(documents, recall, notices)
@@ -114,7 +123,8 @@ class Redactor:
     """Removes what the tagger and the safety nets find, as `secfedner redact` does.
 
     It remembers each subject's names for as long as it lives. Threads may share it, and then share
-    that memory too.
+    that memory too. Once the texts that it has seen show that the model does not fit them, it
+    raises `InputError` for each further one like them.
 
     Args:
         tagger: The model, from `Tagger.load`.
@@ -122,6 +132,7 @@ class Redactor:
         key: A key file's path, or the key's bytes. With none, surrogates and date shifts hold only
             for this redactor.
         recall: As in `Tagger.tag`.
+        allow_misfit: Redact even if the model clearly does not fit the text.
     """
 
     def __init__(
@@ -130,15 +141,19 @@ class Redactor:
         profile: ProfileLike = None,
         key: PathLike | bytes | None = None,
         recall: float | None = None,
+        *,
+        allow_misfit: bool = False,
     ) -> None:
         if not isinstance(tagger, Tagger):
             raise wrong_type("tagger", tagger, "a Tagger, from `Tagger.load`")
         check_recall(recall)
+        check_switches(allow_misfit=allow_misfit)
         settings = self._profile = as_profile(profile)
         self._labels, self._notices = {*tagger.labels, *settings.operators}, ReadWarnings()
         self._finder = Finder(tagger.loaded.pipeline, settings, recall)
         self._recognisers = Recognisers(settings)
         self._operators = Operators(settings, key_of(key), self._notices)
+        self._fit = None if allow_misfit else StreamCheck(tagger.loaded.spec, settings)
 
     @overload
     def redact(self, text: str, subject: _Subject = None, known: _Known = None) -> str: ...
@@ -230,22 +245,34 @@ class Redactor:
         return is_label(label) and (label in self._labels or self._profile.is_person(label))
 
     def _redacted(self, records: Iterable[Record], spans: bool) -> Iterator[str | RedactedText]:
-        found = with_scans(records, partial(map, self._finder.find))
-        for first in found:
-            held = [first]
-            if first[0].subject:
-                held.extend(found)
-            with _TURN:
+        batches = in_batches(records)
+        for batch in batches:
+            found = self._found(batch)
+            first = next((at for at, record in enumerate(batch) if record.subject), len(batch))
+            if first < len(batch):
+                found += self._found(itertools.chain.from_iterable(batches))
+            settled = self._settled(found)
+            if self._fit:
+                self._fit.refuse(settled)
+            # From the first subject on, a later note may hold a value that no surrogate may equal.
+            for held in *([each] for each in settled[:first]), settled[first:]:
+                with _TURN:
+                    for record, scans in held:
+                        self._operators.learn(record, scans)
                 for record, scans in held:
-                    self._recognisers.learn(record, scans)
-            held = [(record, self._settled(record, scans)) for record, scans in held]
-            for record, scans in held:
-                yield self._finished(record, scans, spans)
+                    yield self._finished(record, scans, spans)
 
-    def _settled(self, record: Record, scans: list[Scan]) -> list[Scan]:
+    def _found(self, records: Iterable[Record]) -> _Found:
+        return list(with_scans(records, partial(map, self._finder.find)))
+
+    def _settled(self, found: _Found) -> _Found:
         with _TURN:
-            settled = settled_scans(self._recognisers, record, scans)
-            self._operators.learn(record, settled)
+            for record, scans in found:
+                self._recognisers.learn(record, scans)
+        settled = []
+        for record, scans in found:
+            with _TURN:
+                settled.append((record, settled_scans(self._recognisers, record, scans)))
         return settled
 
     def _finished(self, record: Record, scans: Sequence[Scan], spans: bool) -> str | RedactedText:
@@ -288,6 +315,7 @@ def tag_files(
             "names included. To remove them, use `secfedner redact`."
         )
     check_recall(recall)
+    require_labels(model.spec)
     read_options({"encoding": encoding})
     notices = ReadWarnings()
     notes = notes_in(files, notices)
@@ -303,7 +331,7 @@ def tag_files(
             # Escapes keep control codes from the terminal, and a document on one line.
             file.write(json.dumps(row).encode() + b"\n")
             file.flush()
-    return notices.warnings()
+    return notices.warnings() + model.caveats
 
 
 def _check_text(text: object) -> None:

@@ -33,6 +33,7 @@ def redact(arguments: Namespace) -> None:
             drop=drop,
             encoding=arguments.encoding,
             skip_unreadable=arguments.skip_unreadable,
+            allow_misfit=arguments.allow_misfit,
             spans=arguments.spans,
             review=arguments.review,
             apply=arguments.apply,

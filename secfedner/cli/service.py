@@ -24,6 +24,7 @@ def serve(arguments: Namespace) -> None:
         key=arguments.key,
         new_key=arguments.new_key,
         recall=arguments.recall,
+        allow_misfit=arguments.allow_misfit,
         vectors=arguments.vectors,
         encoder=arguments.encoder,
         device=arguments.device or "cpu",

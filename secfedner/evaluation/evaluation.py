@@ -230,6 +230,7 @@ def evaluate(
             "what is left of those types."
         )
     warnings = list(map(for_the_caller, notices.warnings() + redaction_notices.warnings()))
+    warnings += loaded.caveats
     for warning in warnings:
         shown.warn(warning)
     return Evaluation(

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgpack
 
 from secfedner._files import damaged, read_bytes, stored_json, write_bytes, write_json
+from secfedner.models.rules import require_labels
 from secfedner.models.storage import last_vectors_path, save_model
 from secfedner.tagger import Tagger
 
@@ -25,8 +26,10 @@ class Model:
     def __init__(self, settings: Settings, device: str) -> None:
         path, vectors, encoder = str(settings["model"]), settings["vectors"], settings["encoder"]
         self.tagger = Tagger.load(path, vectors=vectors, encoder=encoder, device=device)
+        require_labels(self.tagger.loaded.spec)
         paths = self.tagger.loaded.paths
-        self._vectors = Path(paths.vectors) if paths.vectors else last_vectors_path(Path(path))
+        folder = Path(paths.model)
+        self._vectors = Path(paths.vectors) if paths.vectors else last_vectors_path(folder)
 
     def to_disk(self, folder: Path, settings: Settings) -> None:
         loaded = self.tagger.loaded

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from secfedner.errors import InputError
 from secfedner.models.linear.model import LinearCrf
 from secfedner.models.local_model import ModelSpec, Weights
 from secfedner.models.tagging import Guesses, Pipeline
@@ -12,6 +13,10 @@ RULES = "rules"
 NO_MODEL = (
     "`rules` has no model, so a name or a place is removed only if it is a known value or on a "
     "list. To find the others, name a model such as starter:en_GB."
+)
+_CANNOT_TAG = (
+    "Tagging gives what a model finds, and `rules` has no model, so it would find nothing. Name "
+    "one, such as starter:en_GB. To apply the rules alone, redact the text."
 )
 
 
@@ -30,6 +35,12 @@ def no_model() -> tuple[ModelSpec, Weights]:
         is_varied=True,
     )
     return spec, np.zeros(model.size, np.float32)
+
+
+def require_labels(spec: ModelSpec) -> None:
+    """For all that gives a model's own entities, and applies no rule."""
+    if not spec.labels:
+        raise InputError(_CANNOT_TAG)
 
 
 class IdlePipeline(Pipeline):

@@ -25,6 +25,7 @@ from secfedner.errors import InputError, RunError
 from secfedner.redact.containers.columns import bare, refuse_unnamed, typed
 from secfedner.redact.containers.kinds import is_table, walk_for
 from secfedner.redact.containers.walk import Options, Remarks, UsageError, Walk
+from secfedner.redact.fit.checks import JobCheck
 from secfedner.redact.kept import KeptColumns, LinkedRows, shifts_apart
 from secfedner.redact.operators import Operators
 from secfedner.redact.paths import Paths
@@ -157,7 +158,7 @@ class Redaction:
     def _reviewed(self, text: str) -> Scan | None:
         return self.corrections.of(text) if self.corrections else None
 
-    def find(self, spread: Spread, progress: Progress, paths: Paths) -> None:
+    def find(self, spread: Spread, progress: Progress, paths: Paths, fit: JobCheck) -> None:
         """Settle every span, and refuse to release what would give one back."""
         recognisers = Recognisers(self.options.profile)
         kept = KeptColumns(self.options) if self.is_release and self.remarks.kept else None
@@ -175,6 +176,7 @@ class Redaction:
                 _spool(self.spool, record, scans)
                 self._operators.learn(record, scans)
                 paths.learn(record, scans)
+                fit.add(record, scans)
                 if kept:
                     kept.learn(record, scans)
         if kept:

@@ -40,6 +40,7 @@ class LoadedModel:
         file = named_vectors.file_for(optional_path("vectors", name_or_path("vectors", vectors)))
         # What the user must be told of the model itself, each time that it is used.
         self.caveats: list[str] = []
+        self.is_cached = False  # its folder is in the cache, which no other machine has
         path = self._folder_of(model, argument, progress)
         spec, self.weights = load_model(path, file, name, progress) if path else no_model()
         if spec.encoder:
@@ -63,6 +64,7 @@ class LoadedModel:
         if name == RULES:
             self.caveats.append(NO_MODEL)
             return None
+        self.is_cached = True
         return cached_starter(starter_locale(name.removeprefix(PREFIX)), progress)
 
     @cached_property

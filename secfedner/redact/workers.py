@@ -16,6 +16,7 @@ from secfedner._progress import Progress
 from secfedner.data.document import Document
 from secfedner.data.formats.writers import entity_fields
 from secfedner.errors import InputError, RunError
+from secfedner.models.rules import require_labels
 from secfedner.models.tagging import Pipeline
 from secfedner.redact.finder import Finder, PlacedTexts
 from secfedner.redact.memory import FEW_ROWS
@@ -53,6 +54,7 @@ class Search:
 
     def tag(self, groups: Sequence[Sequence[str]]) -> list[list[tuple[list[Any], bool]]]:
         """For each text, its entities, and whether the model cannot read its letter case."""
+        require_labels(self._pipeline.spec)
         documents = (Document(text=text) for texts in groups for text in texts)
         found = [
             (list(map(entity_fields, each.entities)), self._pipeline.cannot_read_case(each.text))

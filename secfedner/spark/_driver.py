@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pyspark.sql import Column, DataFrame, functions, types
 
-from secfedner._arguments import as_path, wrong_type
+from secfedner._arguments import as_path, check_switches, wrong_type
 from secfedner._files import PathLike
 from secfedner._progress import Progress
 from secfedner.errors import InputError
@@ -24,6 +24,7 @@ from secfedner.redact.kept import date_problem, shifts_apart
 from secfedner.redact.model import LoadedModel
 from secfedner.redact.profile import ProfileLike, as_profile
 from secfedner.spark._executor import FLAGS, GROUP, WARNINGS, SparkJob, digest_of
+from secfedner.spark._starter import packed
 
 _IDS = types.StringType, types.IntegralType, types.DoubleType, types.NullType
 _DATES = types.DateType, types.TimestampType, types.TimestampNTZType
@@ -41,6 +42,7 @@ def redact(
     profile: ProfileLike = None,
     key: PathLike | None = None,
     recall: float | None = None,
+    allow_misfit: bool = False,
     vectors: PathLike | None = None,
     encoder: PathLike | None = None,
 ) -> DataFrame:
@@ -52,7 +54,8 @@ def redact(
     Args:
         frame: The notes, one in each row.
         text_fields: The name of the column to redact, or several names.
-        model: A run folder, or its model folder.
+        model: A run folder, its model folder, `"rules"`, or `"starter:LOCALE"`. A starter is
+            built on the driver, and travels through Spark.
         subject: The column that says whom a row is about. A name that is found in one of a
             subject's rows is removed from all of them. The column gets pseudonyms, and the rows
             come out in another order. `none` says that no two rows are about one person.
@@ -65,6 +68,8 @@ def redact(
             through Spark, with its lists of words.
         key: The path of a key file. Pseudonyms, surrogates and date shifts need one.
         recall: As in `Tagger.tag`.
+        allow_misfit: Go on even if the model clearly does not fit the text. Otherwise the job
+            fails.
         vectors: The model's public vectors, if their file has moved.
         encoder: The model's encoder, if it has moved.
 
@@ -75,6 +80,7 @@ def redact(
     if not hasattr(frame, "mapInArrow"):
         raise wrong_type("frame", frame, "a Spark DataFrame")
     check_recall(recall)
+    check_switches(allow_misfit=allow_misfit)
     key = _key_file(key)
     options = options_of(
         profile=as_profile(profile),
@@ -98,7 +104,7 @@ def redact(
     frame = _with_plain_ids(frame, columns)
     _check_fates(frame, options, columns)
     labels = [*loaded.spec.labels, *(label for _, label in options.known)]
-    for warning in options.profile.misspellings(labels):
+    for warning in loaded.caveats + options.profile.misspellings(labels):
         warnings.warn(warning, stacklevel=2)
     job = SparkJob(
         text_fields=tuple(options.text_fields),
@@ -107,9 +113,11 @@ def redact(
         keep=tuple(options.keep),
         drop=tuple(options.drop),
         model=loaded.paths,
+        starter=packed(Path(loaded.paths.model)) if loaded.is_cached else None,
         profile=_travelling(profile, options),
         key=key,
         recall=recall,
+        allow_misfit=allow_misfit,
         digest=digest_of(loaded, options),
     )
     schema = _redacted_schema(frame.schema, columns)

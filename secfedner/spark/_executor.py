@@ -19,6 +19,7 @@ from secfedner.errors import InputError, RunError, SecfednerError
 from secfedner.redact.containers.columns import Columns, Flags
 from secfedner.redact.containers.parquet import UNREADABLE, redacted_schema, rewritten, values_of
 from secfedner.redact.containers.walk import Options, Remarks
+from secfedner.redact.fit.checks import StreamCheck
 from secfedner.redact.kept import KeptColumns
 from secfedner.redact.key import Key
 from secfedner.redact.model import LoadedModel, ModelPaths
@@ -26,6 +27,7 @@ from secfedner.redact.operators import Operators
 from secfedner.redact.profile import Profile
 from secfedner.redact.spans import Record, Scan
 from secfedner.redact.workers import Search
+from secfedner.spark._starter import unpacked
 
 GROUP, WARNINGS = "secfedner_group", "secfedner_warnings"
 FLAGS = Flags("`text_fields`", "`subject`", "`known`", "`keep`", "`drop`", 'subject="none"')
@@ -44,10 +46,13 @@ class SparkJob:
     keep: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     model: ModelPaths
+    # A starter's files, which take the place of its path. `digest` stands for them in comparisons.
+    starter: bytes | None = field(default=None, repr=False, compare=False)
     # Its file, or else its settings as JSON.
     profile: Path | str = field(repr=False)
     key: Path | None
     recall: float | None = None
+    allow_misfit: bool = False
     digest: str = ""
 
     def load(self) -> "LoadedJob":
@@ -65,8 +70,11 @@ class SparkJob:
             drop=self.drop,
         )
         paths = self.model
-        model = LoadedModel(paths.model, paths.vectors, paths.encoder, "cpu", Progress())
-        return LoadedJob(model, options, self.recall)
+        if self.starter:
+            model = unpacked(self.starter)
+        else:
+            model = LoadedModel(paths.model, paths.vectors, paths.encoder, "cpu", Progress())
+        return LoadedJob(model, options, self.recall, self.allow_misfit)
 
     def with_groups(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Spark would part `4711` from ` 4711.0`, and put all rows with no subject in one task."""
@@ -134,7 +142,9 @@ def digest_of(model: LoadedModel, options: Options) -> str:
 class LoadedJob:
     """A job's model, profile and key, as one process has read them."""
 
-    def __init__(self, model: LoadedModel, options: Options, recall: float | None) -> None:
+    def __init__(
+        self, model: LoadedModel, options: Options, recall: float | None, allow_misfit: bool
+    ) -> None:
         self.options, self._remarks = options, Remarks()
         self._operators = Operators(options.profile, options.key, self._remarks.notices)
         self.digest = digest_of(model, options)
@@ -142,6 +152,7 @@ class LoadedJob:
             # Spark gives each core a process of its own.
             model.spec.encoder.threads = 1
         self._search = Search(model.pipeline, options.profile, recall)
+        self._fit = None if allow_misfit else StreamCheck(model.spec, options.profile)
 
     def redact(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """It must hold all the rows of each of its subjects."""
@@ -155,6 +166,8 @@ class LoadedJob:
             records.append(columns.record(row, _PLACE))
             said.append(notices.take())
         found, causes = self._scans(records)
+        if self._fit:
+            self._fit.refuse(zip(records, found, strict=True))
         if columns.kept:
             self._check_kept(records, found)
         causes |= dict.fromkeys(undecoded, UNREADABLE)

@@ -32,6 +32,8 @@ _REDACTION_FLAGS: list[tuple[str, Any, str]] = [
         "kept or dropped"),
     ("--drop FIELD", str, "columns to leave out"),
     ("--skip-unreadable", None, "leave out files that cannot be read, and still exit with 0"),
+    ("--allow-misfit", None, "redact even if the model clearly does not fit the text, as when it "
+        "was trained on another language; names are then likely to be left"),
     ("--spans FILE", Path, "write the position and label of everything that was replaced to this "
         "JSONL file, without the original text"),
     ("--review FILE", Path, "write Label Studio tasks for a person to review, with the most "
@@ -100,7 +102,7 @@ def add_service_options(parser: ArgumentParser) -> None:
     help = "serve plain HTTP beyond loopback, because something else encrypts the connection"
     add_flag(parser, "--no-tls", help)
     for usage, kind, help in _REDACTION_FLAGS:
-        if usage.startswith(("--profile", "--key", "--new-key")):
+        if usage.startswith(("--profile", "--key", "--new-key", "--allow-misfit")):
             add_flag(parser, usage, help, kind)
     help = "the number of processes that run the model, each with its own copy (default: one "
     help += "for each core, up to 4; with an encoder, 1)"

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, Request, Response
@@ -30,6 +31,7 @@ from secfedner.integrations.service.guard import (
 )
 from secfedner.models.tagging import CASELESS
 from secfedner.redact.arguments import checked_label
+from secfedner.redact.fit.checks import StreamCheck
 from secfedner.redact.key import Key
 from secfedner.redact.operators import Operators
 from secfedner.redact.profile import Profile
@@ -131,14 +133,23 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
         413: f"The request has over {BODY_BYTES:,} bytes, {TEXTS:,} texts, {CHARACTERS:,} "
         f"characters or {KNOWN_VALUES:,} known values.",
         415: "The request is not marked as JSON.",
-        422: "A field is missing, unknown or wrong, or a text cannot be read.",
+        422: "A field is missing, unknown or wrong, a text cannot be read, or the model does not "
+        "fit the text.",
         431: f"The headers have over {HEADER_BYTES:,} bytes or {HEADER_LINES} lines.",
         503: f"{REQUESTS_AT_ONCE} requests are under way, or the service is stopping.",
     }.items()
 }
 
 
-def build_app(batcher: Batcher, profile: Profile, key: Key, has_token: bool) -> FastAPI:
+def build_app(
+    batcher: Batcher,
+    profile: Profile,
+    key: Key,
+    has_token: bool,
+    *,
+    fit: StreamCheck | None = None,
+    caveats: Sequence[str] = (),
+) -> FastAPI:
     app: FastAPI = FastAPIOffline(
         title="secfedner",
         version=VERSION,
@@ -160,7 +171,7 @@ def build_app(batcher: Batcher, profile: Profile, key: Key, has_token: bool) -> 
         },
     )
     _add_openapi_page(app)
-    finisher = _Finisher(profile, key)
+    finisher = _Finisher(profile, key, fit, caveats)
     # This only tells the OpenAPI page to ask for the token. The guard checks it.
     route: dict[str, Any] = {
         "dependencies": [Depends(HTTPBearer(auto_error=False))] if has_token else [],
@@ -179,14 +190,17 @@ def build_app(batcher: Batcher, profile: Profile, key: Key, has_token: bool) -> 
         notices = ReadWarnings()
         for number, (_, is_caseless) in enumerate(found, start=1):
             notices.add(CASELESS, f"text {number}", is_caseless)
-        return answer({"entities": [entities for entities, _ in found]} | _warnings(notices))
+        return answer(
+            {"entities": [entities for entities, _ in found]} | _warnings(notices, caveats)
+        )
 
     @app.post("/redact", response_model=RedactAnswer, **route)
     async def redact(request: RedactRequest) -> Response:
         """Each text with its identifiers replaced, as `secfedner redact` gives it.
 
         A name that is found in one text is also removed from this request's other texts of the
-        same subject. Nothing is remembered from one request to the next.
+        same subject. No text is remembered from one request to the next, only the counts that
+        show whether the model fits.
         """
         values = [each.value for own in request.known or () for each in own]
         characters, records = _checked_size(request.texts, values), _records(request)
@@ -218,24 +232,29 @@ def _add_openapi_page(app: FastAPI) -> None:
 class _Finisher:
     """It applies the operators. The key stays here, and never reaches a worker."""
 
-    def __init__(self, profile: Profile, key: Key) -> None:
+    def __init__(
+        self, profile: Profile, key: Key, fit: StreamCheck | None, caveats: Sequence[str]
+    ) -> None:
+        self._fit, self._caveats = fit, caveats
         self._notices, self._turn = ReadWarnings(), threading.Lock()
         self._operators = Operators(profile, key, self._notices)
 
     def finish(self, records: list[Record], found: list[Any], with_spans: bool) -> Response:
         scans = [own for each in found for own in scans_from(each)]
+        if self._fit:
+            self._fit.refuse(zip(records, ([own] for own in scans), strict=True))
         with self._turn, self._operators.knowing(records, ([own] for own in scans)):
             self._notices.clear()
             for record, own in zip(records, scans, strict=True):
                 self._operators.finish(record, [own])
-            content: dict[str, Any] = _warnings(self._notices)
+            content: dict[str, Any] = _warnings(self._notices, self._caveats)
         if with_spans:
             content["spans"] = [[span.fields() for span in own.spans] for own in scans]
         return answer({"texts": [record.redacted()[0] for record in records]} | content)
 
 
-def _warnings(notices: ReadWarnings) -> dict[str, Any]:
-    warnings = notices.warnings()
+def _warnings(notices: ReadWarnings, caveats: Sequence[str]) -> dict[str, Any]:
+    warnings = [*notices.warnings(), *caveats]
     return {"warnings": warnings} if warnings else {}
 
 

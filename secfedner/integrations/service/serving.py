@@ -21,6 +21,7 @@ from secfedner.integrations.service.connections import CONNECTIONS, Listener, Pr
 from secfedner.integrations.service.guard import Guard
 from secfedner.models.tagging import check_recall
 from secfedner.redact.arguments import key_of
+from secfedner.redact.fit.checks import StreamCheck
 from secfedner.redact.model import LoadedModel
 from secfedner.redact.profile import ProfileLike, as_profile
 from secfedner.redact.workers import spread_over, worker_count
@@ -45,6 +46,7 @@ def serve(
     key: Path | None,
     new_key: Path | None,
     recall: float | None,
+    allow_misfit: bool,
     vectors: Path | None,
     encoder: str | None,
     device: str,
@@ -72,7 +74,7 @@ def serve(
     loaded = LoadedModel(model, vectors, encoder, device, progress)
     workers = worker_count(workers, loaded, min(usable_cores(), _USUAL_WORKERS))
     token = _token(token_file, progress) if token_file else None
-    for warning in profile.misspellings(loaded.spec.labels):
+    for warning in loaded.caveats + profile.misspellings(loaded.spec.labels):
         progress.warn(warning)
     if secret.is_fresh and profile.is_keyed:
         progress.warn("There is no --key, so surrogates and shifts will differ after a restart.")
@@ -81,7 +83,8 @@ def serve(
         spread_over(workers, loaded, profile, recall) as spread,
     ):
         batcher = Batcher(spread, workers, lambda: setattr(server, "should_exit", True))
-        app = build_app(batcher, profile, secret, bool(token))
+        fit = None if allow_misfit else StreamCheck(loaded.spec, profile)
+        app = build_app(batcher, profile, secret, bool(token), fit=fit, caveats=loaded.caveats)
         guard = Guard(app, token, {host, address[0], "localhost"}, listener)
         server: uvicorn.Server = uvicorn.Server(_config(guard, tls_certificate, tls_key))
         if new_key:

@@ -1,0 +1,119 @@
+"""The signs of a misfit, on spans that are made by hand."""
+
+import re
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from secfedner import InputError, Profile
+from secfedner.redact.fit.checks import JobCheck, StreamCheck
+from secfedner.redact.fit.names import vouched_names
+from secfedner.redact.spans import Detection, Record, Scan
+
+ENGLISH = "She was seen by Dr {} in the clinic, and it is clear that the wound has healed well."
+GERMAN = "Sie wurde von Frau {} in der Klinik gesehen, und die Wunde ist nicht mehr zu sehen."
+NAMES = [f"Zy{a}{b}{c}ow" for a in "bcdfg" for b in "aeiou" for c in "klmnprst"]
+
+
+def spec(labels=("PER",), starter=None):
+    return SimpleNamespace(labels=labels, lineage=[SimpleNamespace(starter=starter)])
+
+
+def notes(sentence, count, removed=r"Zy\w+", doubt=0.0, confidence=1.0, source="model"):
+    found = []
+    for number in range(count):
+        text = sentence.format(NAMES[number % len(NAMES)])
+        places = [each.span() for each in re.finditer(removed, text)] if removed else []
+        spans = [Detection(*place, "PER", source, confidence) for place in places]
+        found.append((Record([text], f"row {number + 1}"), [Scan(spans, doubt)]))
+    return found
+
+
+def job(found, model=None, profile=None):
+    check = JobCheck(model or spec(), profile or Profile())
+    for each in found:
+        check.add(*each)
+    return check
+
+
+def signs(*arguments):
+    misfit = job(*arguments).misfit()
+    return set(misfit.signs) if misfit else set()
+
+
+def test_rules_vouch_only_for_clear_names():
+    text = "Dr Okafor, mrs oyelaran and Susan Miller met. MS Contin, MR scan, Dr said, Mr Will."
+    names = [text[start:end] for start, end in vouched_names(text, "en_US")]
+    assert names == ["Okafor", "oyelaran", "Miller"]
+
+
+def test_each_sign_fires_alone():
+    assert signs(notes(ENGLISH, 30)) == set()
+    assert signs(notes(ENGLISH, 30, removed=None)) == {"names"}
+    assert signs(notes(ENGLISH, 30, r"Zy\w+ in the|that the", doubt=2)) == {"words"}
+    assert signs(notes(ENGLISH, 30, doubt=4, confidence=0.3)) == {"doubt"}
+    assert signs(notes(GERMAN, 30), spec(starter="en_GB")) == {"language"}
+    assert signs(notes(GERMAN, 30), spec(starter="de_AT")) == set()
+
+
+def test_little_evidence_never_refuses():
+    assert not signs(notes(ENGLISH, 10, removed=None, doubt=9))
+    assert not signs(notes(ENGLISH, 200)[40:] + notes(ENGLISH, 40, removed=None))
+    assert not signs(notes(ENGLISH.format("Zyxow"), 200, removed=None))
+
+
+def test_doubt_about_figures_is_no_sign():
+    assert not signs(notes("{} " + "7.4 " * 30, 30, doubt=40, confidence=0.3))
+
+
+def test_a_model_that_is_sure_may_remove_common_words():
+    assert not signs(notes(ENGLISH, 30, r"Zy\w+ in the|that the"))
+
+
+def test_names_that_the_user_knows_keeps_or_has_reviewed_are_no_sign():
+    missed = notes(ENGLISH, 30, removed=None)
+    assert not signs(notes(ENGLISH, 30, source="known"))
+    assert not signs(missed, spec(), Profile(operators={"PER": "keep"}))
+    assert not signs([(record, [Scan([], is_reviewed=True)]) for record, _ in missed])
+
+
+@pytest.mark.parametrize("labels", [(), ("Disease",)])
+def test_a_model_with_no_label_for_people_is_not_judged(labels):
+    assert not signs(notes(ENGLISH, 30, removed=None, doubt=9), spec(labels))
+
+
+def test_a_late_part_in_another_language_is_noticed_and_placed():
+    found = notes(ENGLISH, 5000)
+    found[4000::2] = notes(GERMAN, 5000, removed=None)[4000::2]
+    (warning,) = job(found).warnings()
+    assert re.search(r"in German \(first in row 4\d\d\d\).* Use starter:de_DE,", warning)
+    assert "Zy" not in warning
+
+
+def test_a_long_text_is_judged_by_its_own_passages():
+    text = " ".join(ENGLISH.format(name) for name in NAMES)
+    spans = [Detection(*each.span(), "PER", "model") for each in re.finditer(r"Zy\w+", text)]
+    record = Record([text], "a file")
+    assert not signs([(record, [Scan(spans)])])
+    assert signs([(record, [Scan(spans[:50])])]) == {"names"}
+    assert not signs([(replace(record, own=(0, spans[49].end)), [Scan(spans[:50])])])
+
+
+def test_a_stream_is_refused_once_its_texts_add_up_and_only_in_that_language():
+    check, german = StreamCheck(spec(), Profile()), notes(GERMAN, 20, removed=None)
+    for each in german[:10]:
+        check.refuse([each])
+    with pytest.raises(InputError, match="starter:de_DE"):
+        for each in german[10:]:
+            check.refuse([each])
+    check.refuse(notes(ENGLISH, 1))
+    with pytest.raises(InputError, match="allow_misfit=True"):
+        check.refuse(german[:1])
+
+
+def test_texts_that_fail_alone_fail_no_others():
+    check = StreamCheck(spec(), Profile())
+    with pytest.raises(InputError, match="does not fit"):
+        check.refuse(notes(ENGLISH, 100, removed=None))
+    check.refuse(notes(ENGLISH, 1))
