@@ -30,7 +30,7 @@ def texts_in(path: Path) -> list[str]:
 
 
 def checked(model: LoadedModel, found: Found) -> JobCheck:
-    check = JobCheck(model.spec, Profile())
+    check = JobCheck(model, Profile())
     for record, scans in found:
         check.add(record, scans)
     return check
@@ -38,7 +38,7 @@ def checked(model: LoadedModel, found: Found) -> JobCheck:
 
 def first_refusal(model: LoadedModel, found: Found) -> str:
     """When the texts come one at a time."""
-    check = StreamCheck(model.spec, Profile())
+    check = StreamCheck(model, Profile())
     for number, each in enumerate(found, start=1):
         try:
             check.refuse([each])

@@ -252,7 +252,7 @@ def redact_files(
         paths = Paths(named, options)
         usual = min(usable_cores(), 1 + job.characters // _WORKER_CHARACTERS)
         count = worker_count(workers, loaded, usual)
-        fit = JobCheck(loaded.spec, options.profile)
+        fit = JobCheck(loaded, options.profile)
         with spread_over(count, loaded, options.profile, recall) as spread:
             if corrections:
                 corrections.require_nothing_unseen(scanning(spread))

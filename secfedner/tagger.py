@@ -153,7 +153,7 @@ class Redactor:
         self._finder = Finder(tagger.loaded.pipeline, settings, recall)
         self._recognisers = Recognisers(settings)
         self._operators = Operators(settings, key_of(key), self._notices)
-        self._fit = None if allow_misfit else StreamCheck(tagger.loaded.spec, settings)
+        self._fit = None if allow_misfit else StreamCheck(tagger.loaded, settings)
 
     @overload
     def redact(self, text: str, subject: _Subject = None, known: _Known = None) -> str: ...

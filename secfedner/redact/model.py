@@ -1,18 +1,25 @@
 """A stored model as one process has read it, and where another process can find it."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from secfedner._arguments import input_path, name_or_path, optional_path
 from secfedner._progress import Progress
+from secfedner.data.generated.kinds import known_locale
+from secfedner.errors import InputError
 from secfedner.models.local_model import on_device
 from secfedner.models.rules import NO_MODEL, RULES, IdlePipeline, no_model
-from secfedner.models.storage import holds_a_model, load_model, weights_digest
+from secfedner.models.storage import holds_a_model, load_model, model_folder, weights_digest
 from secfedner.models.tagging import Pipeline
+from secfedner.plan.files import written_plan
 from secfedner.starter.cache import PREFIX, cached_starter, lacking_a_language, starter_locale
 from secfedner.vocab import named_vectors
+
+# A plan may have this one by default, whatever the language of its notes.
+_DEFAULT_LOCALE = "en_US"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +79,16 @@ class LoadedModel:
         """Made late, since a process may leave the tagging to others."""
         kind = Pipeline if self.spec.labels else IdlePipeline
         return kind(self.spec, self.weights)
+
+    @cached_property
+    def planned_locale(self) -> str | None:
+        """That of the plan in the model's run folder, if it is there and is not the default."""
+        with suppress(InputError, ValueError):
+            run = model_folder(Path(self.paths.model)).parent
+            locale = written_plan(run / "plan.toml").get("locale", _DEFAULT_LOCALE)
+            if locale != _DEFAULT_LOCALE:
+                return known_locale(str(locale))
+        return None
 
     @cached_property
     def digest(self) -> str:

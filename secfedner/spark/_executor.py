@@ -152,7 +152,7 @@ class LoadedJob:
             # Spark gives each core a process of its own.
             model.spec.encoder.threads = 1
         self._search = Search(model.pipeline, options.profile, recall)
-        self._fit = None if allow_misfit else StreamCheck(model.spec, options.profile)
+        self._fit = None if allow_misfit else StreamCheck(model, options.profile)
 
     def redact(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """It must hold all the rows of each of its subjects."""

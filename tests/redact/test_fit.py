@@ -1,12 +1,14 @@
 """The signs of a misfit, on spans that are made by hand."""
 
 import re
+import shutil
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from secfedner import InputError, Profile
+from secfedner import InputError, Profile, Tagger
 from secfedner.redact.fit.checks import JobCheck, StreamCheck
 from secfedner.redact.fit.names import vouched_names
 from secfedner.redact.spans import Detection, Record, Scan
@@ -16,8 +18,9 @@ GERMAN = "Sie wurde von Frau {} in der Klinik gesehen, und die Wunde ist nicht m
 NAMES = [f"Zy{a}{b}{c}ow" for a in "bcdfg" for b in "aeiou" for c in "klmnprst"]
 
 
-def spec(labels=("PER",), starter=None):
-    return SimpleNamespace(labels=labels, lineage=[SimpleNamespace(starter=starter)])
+def model_with(labels=("PER",), starter=None, planned=None):
+    spec = SimpleNamespace(labels=labels, lineage=[SimpleNamespace(starter=starter)])
+    return SimpleNamespace(spec=spec, planned_locale=planned)
 
 
 def notes(sentence, count, removed=r"Zy\w+", doubt=0.0, confidence=1.0, source="model"):
@@ -31,7 +34,7 @@ def notes(sentence, count, removed=r"Zy\w+", doubt=0.0, confidence=1.0, source="
 
 
 def job(found, model=None, profile=None):
-    check = JobCheck(model or spec(), profile or Profile())
+    check = JobCheck(model or model_with(), profile or Profile())
     for each in found:
         check.add(*each)
     return check
@@ -53,8 +56,24 @@ def test_each_sign_fires_alone():
     assert signs(notes(ENGLISH, 30, removed=None)) == {"names"}
     assert signs(notes(ENGLISH, 30, r"Zy\w+ in the|that the", doubt=2)) == {"words"}
     assert signs(notes(ENGLISH, 30, doubt=4, confidence=0.3)) == {"doubt"}
-    assert signs(notes(GERMAN, 30), spec(starter="en_GB")) == {"language"}
-    assert signs(notes(GERMAN, 30), spec(starter="de_AT")) == set()
+    assert signs(notes(GERMAN, 30), model_with(starter="en_GB")) == {"language"}
+    assert signs(notes(GERMAN, 30), model_with(starter="de_AT")) == set()
+
+
+def test_a_plans_language_counts_only_with_some_doubt():
+    assert signs(notes(GERMAN, 30, doubt=1), model_with(planned="es_ES")) == {"language"}
+    assert not signs(notes(GERMAN, 30), model_with(planned="es_ES"))
+    assert not signs(notes(GERMAN, 30, doubt=1), model_with(planned="de_DE"))
+
+
+@pytest.mark.parametrize(
+    ("written", "locale"), [("es_ES", "es_ES"), ("en_US", None), ("nowhere", None), (None, None)]
+)
+def test_a_stored_model_has_the_locale_that_was_chosen_for_its_plan(written, locale, tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "fixtures/v2/fine-model", tmp_path / "model")
+    if written:
+        (tmp_path / "plan.toml").write_text(f'locale = "{written}"')
+    assert Tagger.load(tmp_path).loaded.planned_locale == locale
 
 
 def test_little_evidence_never_refuses():
@@ -74,13 +93,13 @@ def test_a_model_that_is_sure_may_remove_common_words():
 def test_names_that_the_user_knows_keeps_or_has_reviewed_are_no_sign():
     missed = notes(ENGLISH, 30, removed=None)
     assert not signs(notes(ENGLISH, 30, source="known"))
-    assert not signs(missed, spec(), Profile(operators={"PER": "keep"}))
+    assert not signs(missed, model_with(), Profile(operators={"PER": "keep"}))
     assert not signs([(record, [Scan([], is_reviewed=True)]) for record, _ in missed])
 
 
 @pytest.mark.parametrize("labels", [(), ("Disease",)])
 def test_a_model_with_no_label_for_people_is_not_judged(labels):
-    assert not signs(notes(ENGLISH, 30, removed=None, doubt=9), spec(labels))
+    assert not signs(notes(ENGLISH, 30, removed=None, doubt=9), model_with(labels))
 
 
 def test_a_late_part_in_another_language_is_noticed_and_placed():
@@ -101,7 +120,7 @@ def test_a_long_text_is_judged_by_its_own_passages():
 
 
 def test_a_stream_is_refused_once_its_texts_add_up_and_only_in_that_language():
-    check, german = StreamCheck(spec(), Profile()), notes(GERMAN, 20, removed=None)
+    check, german = StreamCheck(model_with(), Profile()), notes(GERMAN, 20, removed=None)
     for each in german[:10]:
         check.refuse([each])
     with pytest.raises(InputError, match="starter:de_DE"):
@@ -113,7 +132,7 @@ def test_a_stream_is_refused_once_its_texts_add_up_and_only_in_that_language():
 
 
 def test_texts_that_fail_alone_fail_no_others():
-    check = StreamCheck(spec(), Profile())
+    check = StreamCheck(model_with(), Profile())
     with pytest.raises(InputError, match="does not fit"):
         check.refuse(notes(ENGLISH, 100, removed=None))
     check.refuse(notes(ENGLISH, 1))

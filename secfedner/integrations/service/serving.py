@@ -83,7 +83,7 @@ def serve(
         spread_over(workers, loaded, profile, recall) as spread,
     ):
         batcher = Batcher(spread, workers, lambda: setattr(server, "should_exit", True))
-        fit = None if allow_misfit else StreamCheck(loaded.spec, profile)
+        fit = None if allow_misfit else StreamCheck(loaded, profile)
         app = build_app(batcher, profile, secret, bool(token), fit=fit, caveats=loaded.caveats)
         guard = Guard(app, token, {host, address[0], "localhost"}, listener)
         server: uvicorn.Server = uvicorn.Server(_config(guard, tls_certificate, tls_key))

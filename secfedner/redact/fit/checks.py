@@ -4,7 +4,6 @@ import threading
 from collections.abc import Iterable, Sequence
 
 from secfedner.errors import InputError
-from secfedner.models.local_model import ModelSpec
 from secfedner.redact.fit.evidence import (
     PASSAGE_CHARACTERS,
     WHOLE_CHARACTERS,
@@ -14,6 +13,7 @@ from secfedner.redact.fit.evidence import (
 )
 from secfedner.redact.fit.languages import language_name
 from secfedner.redact.fit.signs import Judge, Misfit
+from secfedner.redact.model import LoadedModel
 from secfedner.redact.profile import Profile
 from secfedner.redact.spans import Record, Scan
 from secfedner.starter.cache import PREFIX, lacking_a_language
@@ -25,14 +25,15 @@ _REMEMBERED_WORDS = 30_000
 class _Check:
     """What both checks share. A model with no label for people is not meant to find names."""
 
-    def __init__(self, spec: ModelSpec, profile: Profile) -> None:
+    def __init__(self, model: LoadedModel, profile: Profile) -> None:
+        spec = model.spec
         origin = spec.lineage[-1] if spec.lineage else None
         self._own = origin.starter if origin else None
         people = list(filter(profile.is_person, spec.labels))
         self._applies = bool(people)
         keeps_names = any(profile.operator(label) == "keep" for label in people)
-        self._examiner = Examiner(self._own or profile.locale)
-        self._judge = Judge(self._own, counts_names=not keeps_names)
+        self._examiner = Examiner(self._own or model.planned_locale or profile.locale)
+        self._judge = Judge(self._own, model.planned_locale, counts_names=not keeps_names)
 
     def _described(self, misfit: Misfit, place: str | None) -> str:
         text = f"the text in {language_name(misfit.locale)}" if misfit.locale else "the text"
@@ -50,8 +51,8 @@ class _Check:
 class JobCheck(_Check):
     """For a job that sees all of its text before it writes any."""
 
-    def __init__(self, spec: ModelSpec, profile: Profile) -> None:
-        super().__init__(spec, profile)
+    def __init__(self, model: LoadedModel, profile: Profile) -> None:
+        super().__init__(model, profile)
         self.evidence: Evidence = {}
 
     def add(self, record: Record, scans: Sequence[Scan]) -> None:
@@ -76,8 +77,8 @@ class JobCheck(_Check):
 class StreamCheck(_Check):
     """For texts that come a few at a time, too few to be judged alone. Threads may share it."""
 
-    def __init__(self, spec: ModelSpec, profile: Profile) -> None:
-        super().__init__(spec, profile)
+    def __init__(self, model: LoadedModel, profile: Profile) -> None:
+        super().__init__(model, profile)
         self._earlier: Evidence = {}
         self._latest: Evidence = {}
         self._turn = threading.Lock()

@@ -16,7 +16,7 @@ _LEAST_NAMES_LEFT, _MOST_NAMES_LEFT = 10, 0.3
 _MOST_DOUBT, _MOST_UNLIKELY = 0.12, 0.5
 # A list of addresses rightly loses its "of" and "the", but the model is then sure of itself.
 _MOST_COMMONEST_REMOVED, _SOME_DOUBT = 0.1, 0.05
-_LEAST_FOREIGN_WORDS = 50
+_LEAST_FOREIGN_WORDS, _SLIGHT_DOUBT = 20, 0.02
 # A smaller part of the text counts only if names are seen to be left in it.
 _LEAST_PART = 0.05
 
@@ -32,8 +32,11 @@ class Misfit(NamedTuple):
 class Judge:
     """Reads the signs in the evidence."""
 
-    def __init__(self, own_locale: str | None, counts_names: bool) -> None:
-        """Only a starter records its locale."""
+    def __init__(
+        self, own_locale: str | None, planned_locale: str | None, counts_names: bool
+    ) -> None:
+        """A starter has a locale of its own. Another model may have its plan's."""
+        self._planned = planned_locale
         self._own, self._counts_names = own_locale, counts_names
 
     def misfits(self, evidence: Evidence) -> Iterator[Misfit]:
@@ -55,11 +58,12 @@ class Judge:
 
     def _others(self, locale: str | None, tally: Tally) -> Iterator[tuple[str, str]]:
         is_own = bool(self._own and locale and language_of(self._own) == language_of(locale))
-        # With no list of its words, a starter's own language would pass for a neighbour's.
-        is_foreign = not is_own and tally.commonest >= _LEAST_FOREIGN_WORDS
-        if self._own and is_foreign and commonest_words(self._own):
-            yield "language", f"it is the starter for {language_name(self._own)}"
         doubt = lower_bound(tally.doubt, tally.words)
+        if self._own and _is_foreign(locale, tally, self._own):
+            yield "language", f"it is the starter for {language_name(self._own)}"
+        # A plan names one language, but its sites may have had others.
+        elif self._planned and _is_foreign(locale, tally, self._planned) and doubt > _SLIGHT_DOUBT:
+            yield "language", f"its plan is for {language_name(self._planned)}"
         removed = lower_bound(tally.commonest_removed, tally.commonest)
         # A starter with no sentences in its own language says itself that it removes much.
         if not is_own and removed > _MOST_COMMONEST_REMOVED and doubt > _SOME_DOUBT:
@@ -68,6 +72,13 @@ class Judge:
         if doubt > _MOST_DOUBT and tally.unlikely_spans > _MOST_UNLIKELY * tally.spans:
             mistakes = 100 * tally.doubt / tally.words
             yield "doubt", f"by its own estimate, it makes {mistakes:.0f} mistakes in 100 words"
+
+
+def _is_foreign(locale: str | None, tally: Tally, own: str) -> bool:
+    # With no list of its words, the model's own language would pass for a neighbour's.
+    if not (locale and commonest_words(own)):
+        return False
+    return language_of(locale) != language_of(own) and tally.commonest >= _LEAST_FOREIGN_WORDS
 
 
 def _parts(evidence: Evidence) -> Iterator[tuple[str | None, Tally]]:
