@@ -16,7 +16,7 @@ _LEAST_NAMES_LEFT, _MOST_NAMES_LEFT = 10, 0.3
 _MOST_DOUBT, _MOST_UNLIKELY = 0.12, 0.5
 # A list of addresses rightly loses its "of" and "the", but the model is then sure of itself.
 _MOST_COMMONEST_REMOVED, _SOME_DOUBT = 0.1, 0.05
-_LEAST_FOREIGN_WORDS, _SLIGHT_DOUBT = 20, 0.02
+_LEAST_FOREIGN_WORDS, _SLIGHT_DOUBT = 30, 0.02
 # A smaller part of the text counts only if names are seen to be left in it.
 _LEAST_PART = 0.05
 
