@@ -17,6 +17,7 @@ from secfedner.data.common_words import folded
 from secfedner.data.generated.kinds import faker_locale
 from secfedner.vocab.stand_ins.lists import lists_for
 from secfedner.vocab.stand_ins.sources import sources_for
+from secfedner.vocab.word_classes import word_classes_for
 
 # The values that are Faker's own methods.
 _FAKERS = {
@@ -82,8 +83,12 @@ class Values:
         return self._faker.first_name() if is_local else _capital(self._lists.given(self._random))
 
     def family(self) -> str:
-        is_local = self._random.random() < 0.4
-        return self._faker.last_name() if is_local else _capital(self._lists.surname(self._random))
+        draw, unlisted = self._random.random(), self._sorted_words[1]
+        if draw < 0.08 and unlisted:
+            return _capital(self._pick(unlisted))
+        return (
+            self._faker.last_name() if draw < 0.45 else _capital(self._lists.surname(self._random))
+        )
 
     def foreign_name(self) -> str:
         faker = self._pick(self._abroad)
@@ -182,10 +187,23 @@ class Values:
 
     @cached_property
     def _words(self) -> list[str]:
-        towns = self._sources.towns
-        names = self._lists.people | set(map(folded, [*towns.own, *towns.elsewhere]))
-        names |= set(map(folded, [*self._sources.months, *self._sources.short_months]))
-        return [word for word in self._sources.words if folded(word) not in names]
+        return self._sorted_words[0]
+
+    @cached_property
+    def _sorted_words(self) -> tuple[list[str], list[str]]:
+        """The ordinary ones, and those that no list has but that are mostly names all the same.
+
+        These are rare, and hardly rarer in other languages.
+        """
+        words = self._sources.words
+        classes = word_classes_for(self._locale).of(words)
+        months = set(map(folded, [*self._sources.months, *self._sources.short_months]))
+        ordinary, foreign = [], []
+        for rank, word in enumerate(words):
+            if not (classes.listed[rank] or folded(word) in months):
+                is_foreign = rank > _COMMON and classes.spread[rank] in (1, 2)
+                (foreign if is_foreign else ordinary).append(word)
+        return ordinary, foreign
 
     @cached_property
     def _languages(self) -> list[str]:

@@ -142,12 +142,20 @@ def _first_words(names: Iterable[str]) -> list[str]:
 
 
 def _faker_lists(part: str) -> Iterator[str]:
+    for module, names in faker_names(part).items():
+        is_long = len(names) > _NAMES_A_LOCALE and not module.endswith(".en")
+        yield from Random(0).sample(names, _NAMES_A_LOCALE) if is_long else names
+
+
+def faker_names(part: str) -> dict[str, list[str]]:
     """The names of every locale. Some have a list for each sex, or for each region."""
     from faker.providers import person
 
+    found = {}
     for module in pkgutil.iter_modules(person.__path__, f"{person.__name__}."):
         attributes = vars(import_module(module.name).Provider).items()
         lists = [v for n, v in attributes if part in n and isinstance(v, Collection)]
-        names = sorted({name for each in lists for name in each if isinstance(name, str)})
-        is_long = len(names) > _NAMES_A_LOCALE and not module.name.endswith(".en")
-        yield from Random(0).sample(names, _NAMES_A_LOCALE) if is_long else names
+        found[module.name] = sorted(
+            {name for each in lists for name in each if isinstance(name, str)}
+        )
+    return found
