@@ -117,6 +117,7 @@ def main() -> None:
         paper = ParameterLayout(len(TAGSET), HIDDEN, vector_dimension=DIMENSION)
         steps["paper"], steps["paper_plain"] = our_steps(paper, TAGSET, even, vocabulary)
         common = {"labels": ("LOC", "MISC", "ORG", "PER"), "vectors_dimension": DIMENSION}
+        common["locale"] = "en_US"
         plans = {
             "every_layer": Plan.draft(vocab="hybrid", **common),
             "dp_recipe": Plan.draft(vocab="public", epsilon=3.0, **common),

@@ -27,6 +27,7 @@ def main() -> None:
     data = ["--dev", dev] if arguments.tune else ["--train", dev, "--test", test]
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-m", "secfedner", "run", "--train", train, *data, *flags]
+        command += ["--locale", "en_US"]
         # Public data needs no lasting ledger.
         environment = os.environ | {"SECFEDNER_LEDGERS": f"{out}/ledgers"}
         command += ["--out", f"{out}/run", "--json"]

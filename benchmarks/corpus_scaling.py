@@ -21,7 +21,7 @@ from rounds import round_seconds
 
 from secfedner import Plan
 
-PLAN = Plan(clients=8, rounds=4)
+PLAN = Plan(model="bilstm", clients=8, rounds=4)
 TINY = 200
 
 

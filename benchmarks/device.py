@@ -47,7 +47,10 @@ def runs(name: str, train: list[secfedner.Document], dev: Path, device: str) -> 
         for place in ("cpu", device):
             with tempfile.TemporaryDirectory() as scratch:
                 os.environ["SECFEDNER_FEATURES"] = f"{scratch}/features"
-                plan, began = secfedner.Plan(clients=4, rounds=60), time.perf_counter()
+                plan, began = (
+                    secfedner.Plan(model="bilstm", clients=4, rounds=60),
+                    time.perf_counter(),
+                )
                 given = {"encoder": encoder, "device": place, "workers": 1}
                 result = secfedner.run(plan, train=train, dev=dev, out=f"{scratch}/run", **given)
                 print(

@@ -44,7 +44,9 @@ def read(path: Path) -> list:
 def measure(sites: list[list], test: Path, fault: str, settings: dict) -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
-        Consortium(folder, len(sites), **dict.fromkeys(SMALL) | settings) as federation,
+        Consortium(
+            folder, len(sites), **dict.fromkeys(SMALL.keys() - {"locale"}) | settings
+        ) as federation,
     ):
         usual, first, began = federation.join_words, federation.names[0], time.monotonic()
         for name, documents in zip(federation.names, sites, strict=True):

@@ -48,7 +48,7 @@ def main() -> None:
             return sys.exit(done.returncode) if done.returncode else json.loads(done.stdout)
 
         unit = ["--dp-unit", "document"] if "--epsilon" in flags else []
-        data = ["--train", train, "--test", test, "--clients", 5]
+        data = ["--train", train, "--test", test, "--clients", 5, "--locale", "es_ES"]
         result = secfedner("run", *data, *unit, *flags, "--out", out)
         used = resource.getrusage(resource.RUSAGE_CHILDREN)
         figures = {name: result[name] for name in ("precision", "recall", "f1")}

@@ -37,7 +37,7 @@ def round_seconds(plan: Plan, train: Source, vectors: Path, workers: int) -> lis
 
 
 def measure(sentences: list[Sentence], vectors: Path, repeats: int) -> dict[str, float]:
-    plan, train = Plan(clients=8, rounds=8), [join_sentences(sentences)]
+    plan, train = Plan(model="bilstm", clients=8, rounds=8), [join_sentences(sentences)]
     sides = {"one": (plan, 1), "two": (plan, 2), "clear": (plan.replace(secure_agg=False), 2)}
     seconds: dict[str, list[float]] = {name: [] for name in sides}
     for _ in range(repeats):

@@ -56,12 +56,15 @@ def main() -> None:
     parser.add_argument("--clients", type=int, default=8)
     parser.add_argument("--vectors", type=Path)
     parser.add_argument("--epsilon", type=float, help="for each document")
+    parser.add_argument("--locale", help="the text's, which --epsilon needs")
     parser.add_argument("--repeats", type=int, default=25)
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
 
     unit = "document" if arguments.epsilon else None
-    plan = Plan(clients=arguments.clients, epsilon=arguments.epsilon, dp_unit=unit)
+    plan = Plan(
+        clients=arguments.clients, epsilon=arguments.epsilon, dp_unit=unit, locale=arguments.locale
+    )
     # This pays for the imports that both sides need.
     Side(plan.replace(stand_ins="off"), arguments.train, arguments.vectors)
     sides = {

@@ -58,7 +58,7 @@ class BucketedReferenceTagger(ReferenceTagger):
 def measure(sentences: list[Sentence], vectors: Vectors, repeats: int) -> dict[str, float]:
     pinned = {"vectors_digest": vectors.digest, "vectors_dimension": vectors.dimension}
     plan, _ = resolve_simulation(
-        Plan.draft(labels=LABELS, local_epochs=0.25), DataSummary(8), pinned
+        Plan.draft(labels=LABELS, local_epochs=0.25), DataSummary(8, locale="en_US"), pinned
     )
     spec = spec_for(plan, vectors, b"", None)
     # A little training makes it find about as many entities as a real model would.

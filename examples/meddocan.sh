@@ -19,7 +19,7 @@ echo "1. See what the export holds, and whether the test set repeats any of it."
 secfedner data check "$data/train" "$data/dev" --test "$data/test"
 
 echo "2. Train at five simulated sites. Real ones would each be a --site."
-secfedner run --train "$data/train" "$data/dev" --test "$data/test" --clients 5 \
+secfedner run --train "$data/train" "$data/dev" --test "$data/test" --clients 5 --locale es_ES \
   --out "$out/run" --resume "$@"
 
 echo "3. See what redaction would leave, when the model passes over only what it is 99.3% sure of."

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 NAMES = ["Ada Norberg", "Bao Halson", "Chidi Osman", "Dara Velez", "Elif Calini"]
-QUICK = ["--rounds", 2, "--workers", 1, "--min-subjects", 1]
+QUICK = ["--rounds", 2, "--workers", 1, "--min-subjects", 1, "--locale", "en_US", "--warm-start", 0]
 
 
 def note(patient, visit=0, field="patient_id"):

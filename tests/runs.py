@@ -22,6 +22,8 @@ LABELS = ("DATE", "LOC", "ORG", "PER")
 SMALL = {"hidden": 12, "char_filters": 8, "table_rows": 512, "table_dimension": 4}
 # SITES have too few subjects for the usual floor.
 SMALL["min_subjects"] = 1
+# A private or a deployed plan must name it, and a few notes would not show it.
+SMALL["locale"] = "en_US"
 
 
 def small_plan(**settings):
@@ -36,18 +38,23 @@ def resolved(plan, identities=None):
     """The plan as it stands, noise and all, with made-up sites and labels where it has none."""
     identities = identities or {f"s{number:04}": Identity() for number in range(plan.clients)}
     roster = {name: identity.public_key.hex() for name, identity in identities.items()}
-    return ResolvedPlan.of(plan.completed({"labels": LABELS}), roster=roster).checked()
+    usual = {"labels": LABELS, "locale": "en_US"}
+    return ResolvedPlan.of(plan.completed(usual), roster=roster).checked()
+
+
+def in_english(plan):
+    return plan.replace(locale=plan.locale or "en_US")
 
 
 def job_for(plan, data, **assets):
     return new_job(
-        RunRequest(plan, data, AssetPaths.named(**{"vectors": None} | assets)),
+        RunRequest(in_english(plan), data, AssetPaths.named(**{"vectors": None} | assets)),
         Progress(),
     )[0]
 
 
 def corpus_for(plan, data):
-    return preview(plan, data, {})[1]
+    return preview(in_english(plan), data, {})[1]
 
 
 def site_of(plan, name, identity, sentences, memory=None, state=None, sizes=(), steps=0):

@@ -18,7 +18,7 @@ def test_a_short_run_on_conll_reaches_its_floor_and_variation_holds_up_lower_cas
     train, dev = (read(corpora / "conll2003" / name) for name in ("eng.train", "eng.testa"))
 
     def scores(name, **settings):
-        plan = Plan(clients=4, rounds=40, local_epochs=0.25, **settings)
+        plan = Plan(model="bilstm", clients=4, rounds=40, local_epochs=0.25, **settings)
         with fixed_vocabulary_key():
             result = run(plan, train=train[:300], out=tmp_path / name, workers=1)
         tagger = Tagger.load(result.folder)

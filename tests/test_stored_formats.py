@@ -40,7 +40,7 @@ def test_a_version_1_model_tags_as_it_did(stored, model):
 def test_a_version_1_result_and_plan_open(stored):
     result = run(out="finished", resume=True, train=stored, test=stored)
     assert result_json(result) == json.loads(Path("finished/result.json").read_text())
-    plan = Plan.load("finished/plan.toml").replace(rounds=1)
+    plan = Plan.load("finished/plan.toml").replace(rounds=1, locale="en_US")
     assert run(plan, train=stored, vectors="vectors.txt", out="again", workers=1).rounds == 1
 
 
@@ -53,7 +53,9 @@ def test_a_version_1_run_goes_on_with_its_keys(stored):
 def test_a_version_1_private_run_goes_on_and_its_ledgers_limit_holds(stored):
     privacy = run(out="stopped-private", resume=True, train=stored, workers=1).privacy
     assert privacy["steps"] == 4 and privacy["dataset"]["epsilon"] == pytest.approx(4, rel=0.01)
-    plan = Plan(clients=3, rounds=1, epsilon=4.0, dp_unit="subject", sample_rate=1.0)
+    plan = Plan(
+        clients=3, rounds=1, epsilon=4.0, dp_unit="subject", sample_rate=1.0, locale="en_US"
+    )
     with pytest.raises(InputError, match=r"its limit of ε ≤ 4\.5 "):
         run(plan, train=stored, dataset="notes", out="again")
 

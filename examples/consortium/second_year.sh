@@ -73,7 +73,7 @@ found() {
   echo "silence_seconds = 8" >plan.toml
   # Real sites confirm each digest with each other. They never just take it from the coordinator.
   digest=$(secfedner coordinator init ./*/card.json --advertise "127.0.0.1:$port" \
-    --plan plan.toml --max-dropouts 1 "${flags[@]}" 2>init.log)
+    --plan plan.toml --locale en_US --max-dropouts 1 "${flags[@]}" 2>init.log)
   rounds=$(secfedner coordinator status --json | field '["rounds"]')
   serve
 }

@@ -73,7 +73,8 @@ def measure_peer(
 
 def _as_stored(plan: ResolvedPlan) -> Plan:
     """The sites obey the stored kinds of stand-in, which a new run would choose afresh."""
-    asked = plan.as_request()
+    # A run that had no warm start must not get one by default.
+    asked = plan.as_request().replace(warm_start=plan.warm_start or 0)
     if not plan.has_stand_ins:
         return asked
     chosen = parse_stand_ins(plan.stand_ins).chosen | plan.label_kinds

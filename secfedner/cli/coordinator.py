@@ -36,6 +36,7 @@ def init(arguments: Namespace) -> None:
         listen=arguments.listen,
         vectors=arguments.vectors,
         encoder=arguments.encoder,
+        initial_model=getattr(arguments, "from"),
         public_examples=arguments.public_examples,
         dir=arguments.dir,
         progress=True,

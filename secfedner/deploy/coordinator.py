@@ -60,6 +60,7 @@ def init(
     listen: str | None = None,
     vectors: PathLike | None = None,
     encoder: PathLike | None = None,
+    initial_model: PathLike | None = None,
     public_examples: PathLike | None = None,
     dir: PathLike = "coordinator",
     progress: bool = False,
@@ -73,6 +74,7 @@ def init(
         plan: The settings, with `labels`. The cards decide `clients`.
         advertise: The `HOST[:PORT]` that the sites dial, or one for each server of a cluster.
         listen: Where the server listens. By default, on the advertised port.
+        initial_model: `"starter:LOCALE"` or a starter's folder, like `--from`.
     """
     check_switches(progress=progress)
     if not isinstance(plan, Plan):
@@ -81,10 +83,10 @@ def init(
     servers, own = addresses(advertised, listen and as_text("listen", listen))
     sites, folder = as_cards("cards", cards), _folder(dir)
     asked = plan.replace(clients=len(sites))
-    assets = AssetPaths.named(vectors, encoder=encoder, examples=public_examples)
+    assets = AssetPaths.named(vectors, initial_model, encoder, public_examples)
     with display(progress) as shown:
         made = found(folder, asked, sites, assets, servers, own, shown)
-    return _proposal(folder, made, *stand_in_notes(made, asked))
+    return _proposal(folder, made, *stand_in_notes(made))
 
 
 def amend(

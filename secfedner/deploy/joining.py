@@ -136,6 +136,9 @@ def _checked_job(
     if not member.has_begun:
         # The policy, and not a flag, says which risks this site takes.
         check_data(plan, job.facts, corpus.overlaps.places)
+        # The others see whether a site joins, so under DP one person's notes must not decide it.
+        if not plan.privacy:
+            corpus.require_plans_language()
     for warning in job.warnings:
         progress.warn(warning)
     # After the warnings, which may show why so few subjects were read.

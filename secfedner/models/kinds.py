@@ -12,7 +12,9 @@ from secfedner.models.local_model import LocalModel, ModelSpec, Weights
 from secfedner.plan.sections import NetworkConfig
 from secfedner.vocab.census import word_count
 from secfedner.vocab.encoder.encoder import Encoder
+from secfedner.vocab.pinned_classes import find_word_classes
 from secfedner.vocab.vectors import Vectors
+from secfedner.vocab.word_classes import WordClasses
 
 if TYPE_CHECKING:
     from secfedner.plan.resolved import ResolvedPlan
@@ -46,7 +48,15 @@ def spec_for(
         encoder=encoder,
         is_varied=bool(plan.data.variation),
         memory=plan.data.memory,
+        word_classes=word_classes_of(plan),
     )
+
+
+def word_classes_of(plan: "ResolvedPlan") -> WordClasses | None:
+    """Those that the plan pins. A machine that has others is refused."""
+    if not (plan.network.has_word_classes and plan.word_classes_digest):
+        return None
+    return find_word_classes(plan.word_classes_digest, plan.locale)
 
 
 def relabelled(

@@ -28,8 +28,9 @@ ONLY_BILSTM = (
 )
 PRIVACY_SETTINGS = (
     *("delta", "dp_unit", "dp_noise", "dp_units", "sample_rate", "clip_norm", "noise_multiplier"),
-    *("warm_start", "warm_labels", "examples_digest"),
+    "examples_digest",
 )
+WARM_START = ("warm_start", "warm_labels")
 ONLY_SIMULATED = ("clients", "split", "simulate_dropout", "preset", "secure_agg", "min_subjects")
 
 # The usual floor on each site's subjects, in a simulation and in a site's policy.
@@ -105,9 +106,8 @@ class Fields(ReadOptions):
         "a kind for some labels, as in WHO=person,DRUG=none",
         flag="MODE", group=VOCABULARY)
     locale: Annotated[str, AfterValidator(known_locale)] | None = setting(
-        None, "the text's language and country, such as en_GB, for stand-ins and generated notes "
-        "(default: told from the text; with --epsilon or in a deployment, es_ES if the labels "
-        "have Spanish names, otherwise en_US)",
+        None, "the text's language and country, such as en_GB, for stand-ins, word lists and "
+        "generated notes (default: told from the text; with --epsilon or in a deployment, give it)",
         flag="NAME", group=VOCABULARY)
     min_documents: int = setting(
         1, "protect rare words: a word trains its own rows of the hashed table only if M of a "
@@ -141,7 +141,7 @@ class Fields(ReadOptions):
 
     model: Literal["bilstm", "linear", "combined"] = setting(
         "bilstm", "the kind of model: bilstm (default), linear (a linear CRF, and the usual "
-        "default with --epsilon), or combined, which trains both",
+        "default with --epsilon or few notes), or combined, which trains both",
         flag="KIND", group=TRAINING)
     preset: Literal["paper", "paper-summed"] | None = setting(
         None, "use the settings of the paper Federated Named Entity Recognition: paper, or "
@@ -233,9 +233,9 @@ class Fields(ReadOptions):
         flag="RATE", group=PRIVACY, ge=1e-6, le=1)
     clip_norm: float | None = setting(None, "the cap on a unit's gradient", ge=1e-6, le=10**6)
     warm_start: int | None = setting(
-        None, "the number of generated notes to train on first, which costs no ε (default for the "
-        "linear model: 4000; 1500 with --vectors; 400 with --encoder)",
-        flag="N", group=PRIVACY, ge=0, le=100_000)
+        None, "the number of generated notes to train on first, as the starter does, which costs "
+        "no ε (default with --epsilon or few notes: 2000; 1500 with --vectors; 400 with --encoder)",
+        flag="N", group=TRAINING, ge=0, le=100_000)
     warm_labels: dict[str, str] | None = setting(None, "the label of each generated kind")
 
     silence_seconds: int | None = setting(None, "when a silent site is away", ge=1, le=10**6)
@@ -254,6 +254,7 @@ class Fields(ReadOptions):
     examples_digest: _Digest | None = None
     stand_in_kinds: dict[str, str] | None = None  # by label
     common_words_digest: _Digest | None = None
+    word_classes_digest: _Digest | None = None
     noise_multiplier: float | None = Field(None, gt=0)
     roster: dict[str, _Digest] | None = None
     authority: _Digest | None = None

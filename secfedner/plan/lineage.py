@@ -38,7 +38,7 @@ def starter_of(lineage: Lineage) -> str | None:
 
 def ancestors_of(plan: Settings, recorded: Lineage) -> Lineage:
     """A run that started or learnt from a model, and has no record of it, has unknown ancestors."""
-    known = recorded
+    known = _of_private_text(recorded)
     if not recorded and (plan.initial_model or plan.teacher):
         known = (None,)
     if plan.continues and plan.continues.had_rare_words:
@@ -52,9 +52,16 @@ def ancestors_of(plan: Settings, recorded: Lineage) -> Lineage:
 
 
 def is_private(ancestors: Lineage) -> bool:
-    return all(each and each.epsilon is not None and not each.is_exposed for each in ancestors)
+    runs = _of_private_text(ancestors)
+    return all(each and each.epsilon is not None and not each.is_exposed for each in runs)
 
 
 def adds_up(ancestors: Lineage, unit: str | None) -> bool:
     """Whether each has an ε for this unit. One for a sentence says nothing of a subject."""
-    return all(origin and origin.unit == unit and not origin.is_exposed for origin in ancestors)
+    runs = _of_private_text(ancestors)
+    return all(origin and origin.unit == unit and not origin.is_exposed for origin in runs)
+
+
+def _of_private_text(lineage: Lineage) -> Lineage:
+    """A starter read nobody's text, so it needs no ε and no stand-ins."""
+    return tuple(origin for origin in lineage if not (origin and origin.starter))

@@ -13,9 +13,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from secfedner.data.generated.kinds import usual_labels, usual_locale
+from secfedner.data.generated.kinds import usual_labels
+from secfedner.plan.fields import ONLY_BILSTM, Fields
 
-_MANY_WORDS, _WORDS_A_ROUND = 150_000, 45_000
+_FEW_WORDS, _MANY_WORDS, _WORDS_A_ROUND = 60_000, 150_000, 45_000
 _ONE_SITE_ROUNDS, _ONE_SITE_EPOCHS, _ONE_SITE_RATE = 800, 0.049, 0.004
 _SENTENCES_A_ROUND, _FEWEST_ROUNDS = 10, 150
 # The linear table's rows, by the most labels that they suit. An upload then stays near 3 MB.
@@ -36,7 +37,6 @@ LINEAR_TRAINING: dict[str, Any] = {
     "max_gradient_norm": 0.1,
     "dropout": 0.15,
 }
-LINEAR_WITH_VECTORS: dict[str, Any] = {"learning_rate": 0.3}
 
 
 class Case:
@@ -103,6 +103,29 @@ class Case:
     def has_much_text(self) -> bool:
         is_large: bool = self.values.get("words", 0) >= _MANY_WORDS
         return is_large and self.is_plain and self.is_from_scratch and not self.is_one_site
+
+    @property
+    def has_few_notes(self) -> bool:
+        """Whether a new model without noise has so little text that the starter is worth more."""
+        is_small: bool = self.values.get("words", math.inf) < _FEW_WORDS
+        has_other_help = self.has_vectors or self.has_encoder or "teacher" in self.values
+        is_new = self.is_from_scratch and not (self.is_private or has_other_help)
+        knows_most = 2 * len(set(self.warm_labels.values())) > len(self.labels)
+        return is_small and is_new and knows_most and "locale" in self.values
+
+    @property
+    def shapes_a_bilstm(self) -> bool:
+        """Whether a setting has a value that only the Bi-LSTM could use."""
+        return any(
+            self.values[name] != Fields.model_fields[name].default
+            for name in ONLY_BILSTM
+            if name in self.values
+        )
+
+    @property
+    def warm_labels(self) -> Mapping[str, str]:
+        labels: Mapping[str, str] = self.values.get("warm_labels", usual_labels(self.labels))
+        return labels
 
     @property
     def can_fine_tune(self) -> bool:
@@ -178,16 +201,26 @@ def _bilstm_sample_rate(case: Case) -> float:
     return min(_rounded(16 / math.sqrt(case.values["dp_units"])), 0.12)
 
 
-def _generated_notes(case: Case) -> int:
+def generated_notes(*, has_vectors: bool, has_encoder: bool) -> int:
     """With vectors or an encoder, a few notes teach all that they can, and more mislead."""
-    if case.has_encoder:
+    if has_encoder:
         return 400
-    return 1500 if case.has_vectors else 4000
+    return 1500 if has_vectors else 2000
+
+
+def _generated_notes(case: Case) -> int:
+    return generated_notes(has_vectors=case.has_vectors, has_encoder=case.has_encoder)
+
+
+def _starts_from_starter(case: Case) -> bool:
+    """Without noise. The starter is a linear model, so this chooses the model too."""
+    is_wanted = case.values.get("warm_start", case.has_few_notes)
+    return bool(is_wanted) and case.is_hashed and not (case.is_private or case.shapes_a_bilstm)
 
 
 def _can_start_warm(case: Case) -> bool:
-    has_labels = bool(case.values.get("warm_labels", usual_labels(case.labels)))
-    return case.is_private and case.is_linear and case.is_from_scratch and has_labels
+    is_helped = case.is_private or case.has_few_notes
+    return is_helped and case.is_linear and case.is_from_scratch and bool(case.warm_labels)
 
 
 def _is_spelt_only(case: Case) -> bool:
@@ -209,14 +242,14 @@ RECIPES = (
     Recipe("private model",
            lambda case: case.samples_units and case.is_hashed and not case.is_preset,
            {"model": "linear"}),
+    Recipe("few notes", _starts_from_starter,
+           {"model": "linear"}),
     Recipe("vocabulary", lambda case: True,
            {"vocab": _vocabulary}),
     Recipe("census", lambda case: case.values["vocab"] == "census",
            {"census_min_sites": 3, "census_max_words": 100_000, "table_dimension": 48}),
     Recipe("paper's text", lambda case: case.is_preset,
            {"stand_ins": "off"}),
-    Recipe("stand-ins", lambda case: case.labels and case.has_stand_ins,
-           {"locale": lambda case: usual_locale(case.labels)}),
     # Real names need rows of their own to be learnt well, so without stand-ins the bar is low.
     Recipe("rare words", lambda case: case.is_hashed and not case.samples_units,
            {"min_documents": lambda case: 10 if case.has_stand_ins else 2}),
@@ -249,7 +282,7 @@ RECIPES = (
            LINEAR_TRAINING),
     Recipe("linear with vectors",
            lambda case: case.is_linear and case.has_vectors and not case.samples_units,
-           LINEAR_WITH_VECTORS),
+           {"learning_rate": 0.3}),
 
     Recipe("privacy", lambda case: case.is_private,
            {"delta": lambda case: usual_delta(case.values.get("dp_units", 1)),
@@ -272,8 +305,7 @@ RECIPES = (
     Recipe("warm start", _can_start_warm,
            {"warm_start": _generated_notes}),
     Recipe("generated notes", lambda case: case.labels and case.values.get("warm_start"),
-           {"locale": lambda case: usual_locale(case.labels),
-            "warm_labels": lambda case: usual_labels(case.labels)}),
+           {"warm_labels": lambda case: usual_labels(case.labels)}),
 
     Recipe("encoder", lambda case: case.has_encoder,
            {"encoder_precision": "int8", "encoder_context": _encoder_context,

@@ -32,6 +32,7 @@ class DataSummary:
     sentences: int | None = None
     words: int | None = None
     locale: str | None = None  # of the text's language, if that is clear
+    is_generated: bool = False  # by the starter's own generator, as the demo's notes are
 
 
 def resolve(
@@ -85,15 +86,29 @@ def complete(asked: Plan, data: DataSummary, pins: Pins) -> Plan:
     if plan.encoder_digest and data.has_documents is False and not (plan.epsilon or plan.authority):
         found["encoder_context"] = "sentence"
     # Under differential privacy, one unit must not choose the others' stand-ins.
-    if plan.has_stand_ins and not plan.epsilon:
-        found["locale"] = data.locale
+    locale = None if plan.epsilon else data.locale
     if plan.sampled_unit and data.units:
         found["dp_units"] = max(rough(data.units), 10)
-    # Every party sees the plan, so it has the count only where that changes a default.
-    words = {"words": rough(data.words or 0)}
-    if Case(plan.model_dump(exclude_none=True) | words, None).has_much_text:
-        found |= words
+    # Every party sees the plan, so it has these only where they change something.
+    if data.words and _count_matters(plan, found | {"locale": locale}, data):
+        found["words"] = _rough_words(data)
+    if plan.has_stand_ins or plan.completed(found | {"locale": locale}).model == "linear":
+        found["locale"] = locale
     return plan.completed(found, data.sentences)
+
+
+def _count_matters(plan: Plan, found: Mapping[str, Any], data: DataSummary) -> bool:
+    words = {"words": _rough_words(data)}
+    if Case(plan.model_dump(exclude_none=True) | words, None).has_much_text:
+        return True
+    # The starter knows generated notes already, so a run from it would show nothing on them.
+    if plan.epsilon or plan.warm_start == 0 or data.is_generated:
+        return False
+    return bool(plan.replace(warm_start=None).completed({**found, **words}).warm_start)
+
+
+def _rough_words(data: DataSummary) -> int:
+    return max(rough(data.words or 0), 10)
 
 
 def inferred_settings(asked: Plan, data: DataSummary, pins: Pins) -> tuple[str, ...]:

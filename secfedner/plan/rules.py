@@ -118,6 +118,12 @@ def _privacy_refusals(plan: Settings) -> Iterator[Finding]:
                 f"The setting {stray[0]} does nothing without differential privacy.",
                 "Switch that on with --epsilon, or leave the setting out.",
             )
+        if plan.warm_start and plan.model != "linear":
+            yield high(
+                "dp-setting-without-dp",
+                "Without differential privacy, only the linear model has a warm start.",
+                "Use --model linear, or leave out --warm-start.",
+            )
         if not plan.roster and (plan.census_min_sites or MIN_SUM) < MIN_SUM:
             yield high(
                 "low-census-threshold",

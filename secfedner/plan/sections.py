@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from secfedner.data.subjects import parse_subject
 from secfedner.data.tokenise import Tokeniser
 from secfedner.errors import InputError
-from secfedner.plan.recipes import BILSTM_TRAINING, LINEAR_TRAINING, LINEAR_WITH_VECTORS
+from secfedner.plan.recipes import LINEAR_TRAINING
 from secfedner.plan.settings import Settings
 
 Section = TypeVar("Section")
@@ -41,6 +41,7 @@ class DataConfig:
     variation: float  # with any, raw text is read through the reading view
     is_varied_once: bool  # and not anew each time that local training takes a sentence
     memory: float
+    locale: str | None
     stand_ins: StandInConfig | None
 
     @classmethod
@@ -48,6 +49,7 @@ class DataConfig:
         unannotated = {name: site.unannotated or () for name, site in (plan.sites or {}).items()}
         if not plan.labels:
             raise lacks("labels")
+        _require_locale(plan)
         return section_of(
             cls,
             plan,
@@ -57,6 +59,21 @@ class DataConfig:
             is_varied_once=bool(plan.sampled_unit or plan.encoder_digest),
             stand_ins=section_of(StandInConfig, plan) if plan.has_stand_ins else None,
         )
+
+
+def _require_locale(plan: Settings) -> None:
+    if plan.locale or not (plan.has_stand_ins or plan.warm_start):
+        return
+    need = "stand-ins" if plan.has_stand_ins else "generated notes"
+    cause = "This text does not show them"
+    if plan.authority:
+        cause = "A coordinator has no text to tell them from"
+    elif plan.epsilon:
+        cause = "Under differential privacy, the text must not choose them"
+    raise InputError(
+        f"The {need} need the text's language and country. {cause}, so give them with --locale, "
+        "such as en_GB or es_ES."
+    )
 
 
 @dataclass(frozen=True)
@@ -77,6 +94,7 @@ class NetworkConfig:
     encoder_dimension: int
     initial_input_scale: float
     initial_census_words: int
+    has_word_classes: bool
 
     @classmethod
     def of(cls, plan: Settings) -> Self:
@@ -87,6 +105,7 @@ class NetworkConfig:
             vectors_dimension=plan.vectors_dimension or 0,
             encoder_dimension=plan.encoder_dimension or 0,
             initial_census_words=plan.initial_census_words or 0,
+            has_word_classes=plan.model == "linear" and bool(plan.word_classes_digest),
         )
 
 
@@ -145,25 +164,19 @@ class TrainingConfig:
 
 @dataclass(frozen=True)
 class WarmStartConfig:
-    """The public text that a private model learns from first."""
+    """The public text that a model learns from first."""
 
     notes: int  # to generate
     locale: str
     labels: dict[str, str]  # for each kind of generated entity
     examples_digest: str | None
-    training: TrainingConfig
 
     @classmethod
     def of(cls, plan: Settings) -> Self:
-        usual = BILSTM_TRAINING
-        if plan.model == "linear":
-            usual = LINEAR_TRAINING | {"word_dropout": 0.0}
-            if plan.uses_vectors:
-                usual |= LINEAR_WITH_VECTORS
         generated: dict[str, Any] = {"notes": plan.warm_start, "labels": plan.warm_labels}
         if not plan.warm_start:
             generated = {"notes": 0, "locale": "", "labels": {}}
-        return section_of(cls, plan, **generated, training=TrainingConfig(**usual))
+        return section_of(cls, plan, **generated)
 
 
 @dataclass(frozen=True)

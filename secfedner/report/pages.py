@@ -46,6 +46,7 @@ _UNLISTED = {
     "encoder_digest",
     "examples_digest",
     "common_words_digest",
+    "word_classes_digest",
     "authority",
     "continues",
 }

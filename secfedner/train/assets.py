@@ -9,23 +9,32 @@ from secfedner._arguments import check_inputs, name_or_path, optional_path
 from secfedner._progress import Progress
 from secfedner.data.document import Tokenised
 from secfedner.errors import InputError
-from secfedner.models.kinds import model_for, relabelled
+from secfedner.models.kinds import model_for, relabelled, word_classes_of
 from secfedner.models.local_model import ModelSpec
 from secfedner.models.storage import load_model, weights_digest
 from secfedner.plan.lineage import Lineage, ancestors_of
 from secfedner.plan.plan import Plan
 from secfedner.plan.resolve import Pins
 from secfedner.plan.resolved import ResolvedPlan
-from secfedner.plan.sections import NetworkConfig
+from secfedner.plan.sections import EncoderConfig, NetworkConfig
 from secfedner.plan.settings import Settings
 from secfedner.runs.folder import RunFolder
 from secfedner.runs.inputs import Inputs
 from secfedner.runs.state import GlobalModel, SharedState
+from secfedner.train.from_starter import (
+    check_starter,
+    locale_of_starter,
+    names_a_starter,
+    refuse_public_key,
+    starter_pins,
+)
 from secfedner.train.warm_start import read_examples
 from secfedner.vocab import named_vectors
 from secfedner.vocab.census import word_count
 from secfedner.vocab.encoder.files import EncoderFiles, find_encoder, open_encoder
+from secfedner.vocab.pinned_classes import pin_word_classes
 from secfedner.vocab.vectors import Vectors, find_vectors, open_vectors
+from secfedner.vocab.word_classes import word_classes_for
 
 
 @dataclass(frozen=True)
@@ -47,7 +56,9 @@ class AssetPaths:
         examples: object = None,
         teacher: object = None,
     ) -> Self:
-        check_inputs(initial_model=initial_model, public_examples=examples, teacher=teacher)
+        if not names_a_starter(initial_model):
+            check_inputs(initial_model=initial_model)
+        check_inputs(public_examples=examples, teacher=teacher)
         return cls(
             vectors=optional_path("vectors", name_or_path("vectors", vectors)),
             initial_model=optional_path("initial_model", initial_model),
@@ -75,6 +86,7 @@ class Assets:
     examples: Sequence[Tokenised] = ()
     examples_path: Path | None = None
     teacher_path: Path | None = None
+    is_from_starter: bool = False
 
 
 def open_assets(plan: Plan, paths: AssetPaths, progress: Progress) -> Assets:
@@ -139,6 +151,9 @@ def reopen_assets(
             raise InputError(f"{plan.giver} hands this run's model over. Leave out --from.")
     elif paths.initial_model or not folder.has_run:
         start = open_initial_model(plan, paths, progress, is_final=True)
+    if not folder.result_path.exists():
+        # A machine with other word classes is refused now, and not in the middle of a step.
+        word_classes_of(plan)
     if paths.encoder and not plan.encoder:
         raise InputError("The plan has no encoder. Leave out --encoder, or start a new run.")
     assets = Assets(
@@ -173,6 +188,15 @@ def open_plan_vectors(plan: Plan, path: Path | None, progress: Progress) -> Vect
 def vector_pins(vectors: Vectors | None) -> dict[str, Any]:
     digest, dimension = (vectors.digest, vectors.dimension) if vectors else (None, None)
     return {"vectors_digest": digest, "vectors_dimension": dimension}
+
+
+def word_class_pins(plan: Settings) -> dict[str, Any]:
+    """For a complete plan. One that starts from a model has that model's table, or none."""
+    if plan.initial_model:
+        return {}
+    if plan.model != "linear" or not plan.locale:
+        return {"word_classes_digest": None}
+    return {"word_classes_digest": pin_word_classes(word_classes_for(plan.locale))}
 
 
 def open_plan_encoder(
@@ -225,7 +249,10 @@ def open_initial_model(
                 "Give its folder with --from."
             )
         return Assets()
+    if locale := locale_of_starter(path):
+        return _open_starter(plan, path, locale, paths, progress, is_final)
     spec, weights = load_model(path, paths.vectors_file, paths.encoder, progress)
+    refuse_public_key(spec.key)
     pins = {"initial_model": weights_digest(weights), **model_pins(spec)}
     if plan.labels and set(plan.labels) >= set(spec.labels):
         pins["labels"] = plan.labels
@@ -258,14 +285,40 @@ def open_initial_model(
     return Assets(encoder=files, initial=initial, pins=pins, ancestors=spec.lineage)
 
 
+def _open_starter(
+    plan: Settings, path: Path, locale: str, paths: AssetPaths, progress: Progress, is_final: bool
+) -> Assets:
+    """A run inherits only a starter's locale, and any vectors or encoder that it has."""
+    pins: dict[str, Any] = {}
+    files = None
+    if not names_a_starter(path):
+        spec, _ = load_model(path, paths.vectors_file, paths.encoder, progress)
+        if spec.vectors:
+            pins |= vector_pins(spec.vectors)
+        if spec.encoder:
+            pins |= _pins_of_encoder(spec.encoder.config)
+            files = spec.encoder.files
+    if is_final:
+        check_starter(plan, locale, pins)
+        return Assets(encoder=files)
+    has_vectors = bool(paths.vectors or plan.vectors_digest or "vectors_digest" in pins)
+    has_encoder = bool(paths.encoder or plan.encoder_digest or files)
+    pins |= starter_pins(plan, locale, has_vectors=has_vectors, has_encoder=has_encoder)
+    return Assets(encoder=files, pins=pins, is_from_starter=True)
+
+
+def _pins_of_encoder(config: EncoderConfig) -> dict[str, Any]:
+    """The network can learn to do with more context, or with less."""
+    return {f"encoder_{name}": value for name, value in vars(config).items() if name != "context"}
+
+
 def model_pins(spec: ModelSpec) -> dict[str, Any]:
     pins: dict[str, Any] = {"labels": spec.labels, "vocab": spec.vocab, "tokeniser": spec.tokeniser}
     pins |= spec.model.settings() | vector_pins(spec.vectors) | {"encoder_digest": None}
     pins["initial_census_words"] = None if spec.census is None else word_count(spec.census)
     if spec.encoder:
-        pins |= {f"encoder_{name}": value for name, value in vars(spec.encoder.config).items()}
-        # The network can learn to do with more context, or with less.
-        del pins["encoder_context"]
+        pins |= _pins_of_encoder(spec.encoder.config)
+    pins["word_classes_digest"] = spec.word_classes and pin_word_classes(spec.word_classes)
     if spec.model.table_size and spec.census is None:
         pins["table_rows"] = spec.model.table_size
     return pins

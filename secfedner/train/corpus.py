@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
-from secfedner.data.common_words import language_of
 from secfedner.data.document import (
     Sentence,
     Tokenised,
@@ -23,6 +22,7 @@ from secfedner.plan.rules import Facts
 from secfedner.plan.sections import DataConfig
 from secfedner.plan.settings import Settings
 from secfedner.train.dataset import Dataset
+from secfedner.train.language import other_language
 from secfedner.train.overlaps import Overlaps, find_overlaps
 from secfedner.vocab.stand_ins.drawing import Seed, StandIns
 from secfedner.vocab.stand_ins.sources import sources_for
@@ -69,6 +69,11 @@ class Corpus:
     groups: list[list[Tokenised]]  # the same, as the data set groups them
     subjects: list[int]  # or else documents: how many each group of the data set has
     overlaps: Overlaps
+    other_language: str | None  # what to say, if the text is plainly not in the plan's
+
+    def require_plans_language(self) -> None:
+        if self.other_language:
+            raise InputError(self.other_language)
 
     @property
     def holdings(self) -> list[Holding]:
@@ -106,8 +111,10 @@ def partition(data: Dataset, config: DataConfig) -> Corpus:
     held_out = [*dev, *test, *chain(*data.site_devs, *data.site_tests)]
     overlaps = find_overlaps(groups, held_out, config.sampled_unit)
     warnings = data.warnings(config)
-    if config.stand_ins:
-        warnings += _other_language(data, config.stand_ins.locale)
+    mismatch = other_language(data, config.locale) if config.locale else None
+    if mismatch:
+        # For a run that may not be refused for it.
+        warnings.append(mismatch)
     if has_context and not data.has_documents:
         warnings.append(_NO_CONTEXT)
     facts = Facts(
@@ -140,17 +147,8 @@ def partition(data: Dataset, config: DataConfig) -> Corpus:
         groups=groups,
         subjects=[len({sentence.owner for sentence in sentences_of(group)}) for group in groups],
         overlaps=overlaps,
+        other_language=mismatch,
     )
-
-
-def _other_language(data: Dataset, locale: str) -> list[str]:
-    likely = data.likely_locale
-    if likely is None or language_of(likely) == language_of(locale):
-        return []
-    return [
-        f"The stand-ins and the common words are those of {locale}, but the text reads like "
-        f"{likely}, which costs accuracy. Give the plan the text's --locale."
-    ]
 
 
 def _owned(documents: list[Tokenised], config: DataConfig) -> list[Tokenised]:

@@ -21,14 +21,14 @@ from secfedner.models.scoring import CountTable, Scorer, resampled_f1
 from secfedner.models.storage import load_model
 from secfedner.plan.fields import LOCAL_TRAINING, ONLY_BILSTM, PRIVACY_SETTINGS
 from secfedner.plan.plan import Plan
-from secfedner.plan.resolve import resolve_simulation
+from secfedner.plan.resolve import complete, resolve_simulation
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.stand_ins import parse_stand_ins
 from secfedner.runs.digests import is_digest_of, keyed
 from secfedner.runs.folder import RunFolder
 from secfedner.runs.gains import Estimate, Gain, load_gains, save_gains
 from secfedner.runs.state import GlobalModel
-from secfedner.train.assets import model_pins, reopen_assets
+from secfedner.train.assets import model_pins, reopen_assets, word_class_pins
 from secfedner.train.compute import ComputeOptions
 from secfedner.train.corpus import Corpus, digest_of, partition
 from secfedner.train.dataset import Dataset, read_own_dataset
@@ -36,6 +36,7 @@ from secfedner.train.job import Job
 from secfedner.train.request import RunRequest
 from secfedner.train.server_optimizer import global_step
 from secfedner.train.updates import trainer_for
+from secfedner.train.warm_start import public_sentences, warm_change
 from secfedner.vocab.encoder.encoder import Encoder
 
 # With fewer subjects or documents than this, their spread says little, so sentences are resampled.
@@ -100,11 +101,29 @@ class Federated:
         return weights, False
 
     def _from_scratch(self, site: Dataset) -> tuple[ModelSpec, Weights]:
-        plan, corpus = self._alone(site, _settings_for_one(self.plan))
+        plan, corpus = self._alone(site, _settings_for_one(self.plan) | self._warm_start(site))
         key = secrets.token_bytes()
         spec = spec_for(plan, self.spec.vectors, key, None, self.spec.encoder)
         start = spec.model.initial_weights(plan.seed, plan.network.initial_input_scale)
+        # A lone site has the starter too, so what that teaches is no gain from joining.
+        if public := public_sentences(plan, ()):
+            if spec.encoder:
+                compute = self.compute
+                spec.encoder.prepare(
+                    [text_of(public)], compute.threads, compute.device, self.progress
+                )
+            start += warm_change(plan, spec, start, public)
         return spec, self._trained(plan, spec, corpus, start, f"Training alone: {site.shown[0]}")
+
+    def _warm_start(self, site: Dataset) -> dict[str, Any]:
+        """The federation's, for this site's labels. With noise, a lone site has its default."""
+        plan, labels = self.plan, site.labels()
+        if plan.epsilon:
+            return {"warm_start": 0} if plan.warm_start == 0 else {}
+        own = {kind: label for kind, label in (plan.warm_labels or {}).items() if label in labels}
+        if not (plan.warm_start and own):
+            return {"warm_start": 0}
+        return {"warm_start": plan.warm_start, "warm_labels": own}
 
     def _alone(self, site: Dataset, own: dict[str, Any]) -> tuple[ResolvedPlan, Corpus]:
         """The plan of a run at this one site, with the federation's public inputs."""
@@ -113,7 +132,9 @@ class Federated:
         # The plan's `stand_ins` may name a label that this site lacks, or one that is mapped to O.
         public |= {"variation": self.plan.data.variation, "stand_ins": self._stand_ins(site)}
         draft = Plan.draft(**public | own)
-        plan, _ = resolve_simulation(draft, site.summary(draft, {}), {})
+        summary = replace(site.summary(draft, {}), is_generated=site.synthetic)
+        pins = word_class_pins(complete(draft, summary, {}))
+        plan, _ = resolve_simulation(draft, summary, pins)
         return plan, partition(site, plan.data)
 
     def _stand_ins(self, site: Dataset) -> str:
@@ -187,7 +208,7 @@ def gain_in_deployment(
 def _settings_for_one(plan: ResolvedPlan) -> dict[str, Any]:
     """A lone site's defaults, but for what the plan's author chose. It needs no noise or census."""
     kinds = ["vocab", "clients", "labels", "model", "preset", "words", "epsilon", *PRIVACY_SETTINGS]
-    kinds += ["stand_ins", "label_map", "sites"]
+    kinds += ["stand_ins", "label_map", "sites", "warm_start"]
     stored = plan.model_dump(exclude_none=True)
     public = {n: v for n, v in stored.items() if n in kinds or n.startswith(("vectors", "encoder"))}
     usual = Plan.draft(**public)

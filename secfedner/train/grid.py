@@ -9,9 +9,10 @@ from typing import Any
 
 from secfedner.data.options import ReadOptions
 from secfedner.errors import InputError
-from secfedner.plan.fields import LOCAL_TRAINING, PRIVACY_SETTINGS
+from secfedner.plan.fields import LOCAL_TRAINING, PRIVACY_SETTINGS, WARM_START
 from secfedner.plan.files import checked_singly
 from secfedner.plan.plan import Plan
+from secfedner.plan.recipes import Case
 from secfedner.plan.settings import Settings
 from secfedner.plan.stand_ins import parse_stand_ins, spelt_stand_ins
 from secfedner.vocab import named_vectors
@@ -97,14 +98,21 @@ def _unused(cell: Cell) -> Iterator[str]:
         yield "simulate_dropout"
     if cell.get("epsilon") is None:
         yield from PRIVACY_SETTINGS
-        if cell.get("stand_ins") == "off":
-            yield "locale"
+        if not _may_be_linear(cell):
+            yield from WARM_START
+            if cell.get("stand_ins") == "off":
+                yield "locale"
     elif cell.get("dp_unit") == "site":
         yield from ("dp_units", "sample_rate")
     else:
         yield from (*LOCAL_TRAINING, "min_documents")
     if cell.get("vocab") in ("public", "encoder"):
         yield "min_documents"
+
+
+def _may_be_linear(cell: Cell) -> bool:
+    case = Case({name: value for name, value in cell.items() if value is not None}, None)
+    return case.is_hashed and not case.shapes_a_bilstm and cell.get("model") in (None, "linear")
 
 
 def vectors_of(cell: Cell) -> Path | None:

@@ -9,6 +9,7 @@ from secfedner.models.storage import read_lineage
 from secfedner.plan.settings import Settings
 from secfedner.privacy.account import Account
 from secfedner.privacy.ledger import dataset_of
+from secfedner.train.from_starter import names_a_starter
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Inheritance:
 
     @classmethod
     def of(cls, model: Path | None) -> "Inheritance":
-        if model is None:
+        if model is None or names_a_starter(model):
             return cls()
         lineage = read_lineage(model)
         private = [origin for origin in reversed(lineage) if origin and origin.epsilon is not None]

@@ -9,6 +9,7 @@ from secfedner.privacy.accountant import statement
 from secfedner.privacy.noise import DPConfig
 from secfedner.report.statements.stand_ins import replacements
 from secfedner.runs.folder import RunFolder
+from secfedner.starter.cache import lacking_a_language
 from secfedner.train.compute import ComputeOptions
 from secfedner.train.floor import COUNTS_SENTENCES, is_simulated_with_floor
 from secfedner.train.job import Job
@@ -54,6 +55,10 @@ def introduce(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Pr
         progress.warn(
             f"With this run, the total ε of the data set {job.account.dataset} is {UNBOUNDED}."
         )
+    if plan.warm_up:
+        progress.notice(_warm_start_in_words(plan.warm_up, is_private=bool(plan.privacy)))
+    if plan.warm_up and plan.warm_up.notes and (caveat := lacking_a_language(plan.warm_up.locale)):
+        progress.notice(caveat)
     for finding in risks(plan, job.facts):
         if finding.id == "no-dp":
             # The verdict says so, at the end.
@@ -86,9 +91,11 @@ def _introduce_privacy(job: Job, privacy: DPConfig, progress: Progress) -> None:
             f"There are only {units:,} units of privacy. Expect the noise to leave a weak model. "
             "More data would help, and `secfedner audit` with these flags says how much."
         )
-    if plan.warm_up:
-        progress.notice(_warm_start_in_words(plan.warm_up))
-    elif plan.model == "linear" and plan.warm_start is None and not plan.initial_model:
+    if (
+        plan.model == "linear"
+        and plan.warm_start is None
+        and not (plan.initial_model or plan.warm_up)
+    ):
         progress.notice(
             "There is no warm start on generated notes, since these labels have unusual names. "
             "It would spend no ε. To get one, map the generated entity types to your labels with "
@@ -98,13 +105,14 @@ def _introduce_privacy(job: Job, privacy: DPConfig, progress: Progress) -> None:
         progress.notice(line)
 
 
-def _warm_start_in_words(config: WarmStartConfig) -> str:
+def _warm_start_in_words(config: WarmStartConfig, *, is_private: bool) -> str:
     sources = []
     if config.notes:
         sources.append(f"{config.notes:,} generated notes (--locale {config.locale})")
     if config.examples_digest:
         sources.append("the public examples")
-    start = f"Warm start: the model first learns from {' and '.join(sources)}, which spends no ε."
+    cost = ", which spends no ε" if is_private else ", as the starter does"
+    start = f"Warm start: the model first learns from {' and '.join(sources)}{cost}."
     kinds: dict[str, list[str]] = {}
     for kind, label in config.labels.items():
         kinds.setdefault(label, []).append(kind)

@@ -12,7 +12,13 @@ from secfedner.data.alignment import unaided_text
 from secfedner.data.document import Sentence, text_of
 from secfedner.errors import InputError
 from secfedner.plan.plan import Plan
-from secfedner.plan.resolve import Pins, complete, inferred_settings, resolve_simulation
+from secfedner.plan.resolve import (
+    DataSummary,
+    Pins,
+    complete,
+    inferred_settings,
+    resolve_simulation,
+)
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.rules import Facts, refuse
 from secfedner.plan.sections import DataConfig
@@ -31,11 +37,12 @@ from secfedner.runs.digests import DataDigests
 from secfedner.runs.folder import RunFolder
 from secfedner.runs.inputs import Inputs
 from secfedner.secagg._terms import MAX_LENGTH
-from secfedner.train.assets import Assets, open_assets
+from secfedner.train.assets import Assets, open_assets, word_class_pins
 from secfedner.train.compute import ComputeOptions
 from secfedner.train.corpus import Corpus, partition
-from secfedner.train.dataset import read_dataset
+from secfedner.train.dataset import Dataset, read_dataset
 from secfedner.train.distil import Teacher
+from secfedner.train.from_starter import with_own_labels
 from secfedner.train.request import RunRequest, check_account, check_site_tests
 from secfedner.train.schedule import Schedule
 from secfedner.train.sources import DataPaths
@@ -185,8 +192,11 @@ def new_job(
         dataset.require_one_kind_of_text()
     dataset = dataset.tokenised(tokeniser, bool(asked.variation))
     with request.explaining_subject():
-        summary = dataset.summary(asked, assets.pins)
-    plan, identities = resolve_simulation(asked, summary, assets.pins)
+        asked, summary = _summarised(dataset, asked, assets.pins)
+    if assets.is_from_starter and summary.labels:
+        summary = replace(summary, labels=with_own_labels(summary.labels))
+    pins = {**assets.pins, **word_class_pins(complete(asked, summary, assets.pins))}
+    plan, identities = resolve_simulation(asked, summary, pins)
     check_sizes(plan)
     check_examples(assets.examples, plan.data.labels, [*chain(*dataset.groups)])
     with request.explaining_subject():
@@ -195,6 +205,13 @@ def new_job(
     job = Job(plan, corpus, assets, request.account, inferred, features=compute.features)
     check_start(plan, job.facts, asked, job.corpus.overlaps.places)
     return job, identities
+
+
+def _summarised(dataset: Dataset, asked: Plan, pins: Pins) -> tuple[Plan, DataSummary]:
+    """Generated notes are public, so they give the plan their locale under any privacy."""
+    if dataset.synthetic and not asked.locale:
+        asked = asked.replace(locale=dataset.likely_locale)
+    return asked, replace(dataset.summary(asked, pins), is_generated=dataset.synthetic)
 
 
 def _students_plan(asked: Plan, request: RunRequest, teacher: Teacher) -> Plan:
@@ -221,7 +238,7 @@ def preview(asked: Plan, data: DataPaths, pins: Pins) -> tuple[Plan, Corpus, Fac
     """The settings, the corpus and the facts of a new job, with no noise, key or refusal."""
     tokeniser = pins.get("tokeniser", asked.tokeniser)
     dataset = read_dataset(data, asked).tokenised(tokeniser, bool(asked.variation))
-    summary = dataset.summary(asked, pins)
+    asked, summary = _summarised(dataset, asked, pins)
     plan = complete(asked, summary, pins)
     corpus = partition(dataset, DataConfig.of(plan))
     return plan, corpus, replace(corpus.facts, inferred=inferred_settings(asked, summary, pins))

@@ -23,7 +23,13 @@ from secfedner.train.warm_start import check_examples
 
 _WAY_OUT = "or start a new run."
 # So their values in a plan file were never used.
-_SET_BY_A_NEW_RUN = ("roster", "authority", "noise_multiplier", "stand_in_kinds")
+_SET_BY_A_NEW_RUN = (
+    "roster",
+    "authority",
+    "noise_multiplier",
+    "stand_in_kinds",
+    "word_classes_digest",
+)
 
 
 def resumed_job(

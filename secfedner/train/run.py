@@ -71,7 +71,7 @@ def run(
         site_devs: Each site's own dev data, which decides whether its fine-tuned model is kept.
         vectors: A file of public word vectors.
         encoder: A frozen transformer: a folder, or a name on the Hugging Face hub.
-        initial_model: A finished model to start from, like `--from`.
+        initial_model: A finished model to start from, or `"starter:LOCALE"`, like `--from`.
         public_examples: Labelled text that anyone may read, which a private run learns from first.
         teacher: A model that labels unlabelled text, as in `secfedner distil`.
         unlabelled: Text for the teacher to label.
@@ -154,6 +154,7 @@ def run_in(
                 )
             job, identities = new_job(request, progress, compute)
             check_floor(job.plan, job.corpus)
+            job.corpus.require_plans_language()
             if job.encoder:
                 job.encoder.check(compute.device)
             if resume:

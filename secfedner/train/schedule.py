@@ -2,7 +2,7 @@
 
     number  step        the secure sum holds             it is taken
     1       Sizes       each site's number of sentences  without differential privacy
-    1       WarmStart   the first site's public start    with it, if the plan has one
+    1       WarmStart   the first site's public start    in place of that, if the plan has one
     2       Census      keyed hashes of words            if the plan has a census
     2       Handover    the state of the run before      in a successor, once there is one
     3...    Training    the updates of one round         until the rounds or the budget end
@@ -39,7 +39,10 @@ class Sizes:
 
 @dataclass(frozen=True)
 class WarmStart:
-    """The first site gives what public text taught it, and the others zeros. It costs no ε."""
+    """The first site gives what public text taught it, and the others zeros. It costs no ε.
+
+    Without differential privacy it stands for `Sizes` too, and each site's size comes last.
+    """
 
     number: ClassVar[int] = 1
 
@@ -107,10 +110,10 @@ class Schedule:
     def after(self, number: int, is_spent: bool = False) -> RunStep:
         """The step that follows this one. Once the privacy budget `is_spent`, no round does."""
         plan = self._plan
-        if number < Sizes.number and not plan.privacy:
-            return Sizes()
         if number < WarmStart.number and plan.warm_up:
             return WarmStart()
+        if number < Sizes.number and not plan.privacy:
+            return Sizes()
         if number < Census.number and plan.census:
             return Census(plan.census.min_sites, plan.census.max_words)
         if number < Handover.number and plan.giver:
@@ -143,7 +146,8 @@ class Schedule:
             case Sizes():
                 return Round(step.number, 1, everyone=True)
             case WarmStart():
-                return Round(step.number, self.model_size(census_words) + 1, everyone=True)
+                size = 0 if self._plan.privacy else 1
+                return Round(step.number, self.model_size(census_words) + 1 + size, everyone=True)
             case Census():
                 return Round(step.number, table_length(step.max_words), everyone=True, blind=False)
             case Handover():

@@ -23,6 +23,7 @@ from secfedner.models.scoring import Counts, Scorer
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.runs.state import GlobalModel, SharedState
 from secfedner.train.corpus import Holding
+from secfedner.train.from_starter import refuse_public_key
 from secfedner.train.gate import Gate, History, Measure, with_another
 from secfedner.train.handover import Carried, check_handover, packed, unpacked
 from secfedner.train.schedule import (
@@ -224,14 +225,16 @@ class FederatedSite:
         return packed(own.state, own.state.model)
 
     def _warm_part(self) -> ArrayLike:
-        """It has no noise, so it must never read the site's own text."""
-        config, start = self._plan.warm_up, self._initial_weights()
-        if config is None:
+        """It has no noise, so under differential privacy it must not read the site's own text."""
+        plan, start = self._plan, self._initial_weights()
+        if plan.warm_up is None:
             raise RunError("This plan has no warm start, so the site gives none.")
-        if self.setup.name != self._plan.names[0]:
-            return np.zeros(len(start) + 1, np.int32)
-        change = warm_change(self.spec(), start, self.setup.public, config, self._plan.seed)
-        return quantise(change, 1, 1)[0]
+        part = np.zeros(len(start) + 1, np.int32)
+        if self.setup.name == plan.names[0]:
+            part = quantise(warm_change(plan, self.spec(), start, self.setup.public), 1, 1)[0]
+        if plan.privacy:
+            return part
+        return np.append(part, np.int32(len(self._holding.sentences)))
 
     def _held_out_counts(self) -> Counts:
         labels, held_out = self._plan.data.labels, self.setup.held_out
@@ -252,15 +255,13 @@ class FederatedSite:
         total = outcome.total
         match step:
             case Sizes():
-                total_size = 0 if total is None else int(total[0])
-                if total_size < len(self._holding.sentences):
-                    raise ProtocolError(
-                        "total-size", "the sites' sizes add up to less than this one's"
-                    )
-                self.state.total_size = total_size
+                self._take_total_size(0 if total is None else int(total[0]))
             case WarmStart():
                 if total is None:
                     raise ProtocolError("order", "the warm start was skipped")
+                if not self._plan.privacy:
+                    self._take_total_size(int(total[-1]))
+                    total = total[:-1]
                 # The next sum opens only if every site has these same weights.
                 self.state.model = GlobalModel.initial(self._initial_weights() + average(total, 1))
             case Census():
@@ -278,12 +279,18 @@ class FederatedSite:
                 self.pooled_sites = len(outcome.sites)
         return None
 
+    def _take_total_size(self, total_size: int) -> None:
+        if total_size < len(self._holding.sentences):
+            raise ProtocolError("total-size", "the sites' sizes add up to less than this one's")
+        self.state.total_size = total_size
+
     def _take_over(self, total: Integers) -> str | None:
         plan, state, warm = self._plan, self.state, self.state.model
         if not (plan.continues and plan.continues.giver):
             raise RunError("This plan has no handover.")
         warning = check_handover(total, self.setup.carried, plan, self.setup.name)
         model, key, census = unpacked(total, plan)
+        refuse_public_key(key)
         state.model, state.inherited_key, state.census = model, key, census
         # The rounds that the earlier run closed are over, whether or not the giver had their sums.
         model.round, model.steps = plan.continues.round, min(model.steps, plan.continues.round)

@@ -215,6 +215,7 @@ class Trials:
         plan, corpus, facts = preview(asked, trial.sources, pins)
         refuse(plan)
         check_floor(plan, corpus)
+        corpus.require_plans_language()
         check_start(plan, facts, asked.as_from_file(self.request.from_file), corpus.overlaps.places)
         return plan, corpus
 

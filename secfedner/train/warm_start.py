@@ -1,7 +1,8 @@
 """What the model knows before it reads any private text, and so at no cost in ε.
 
 One site trains it: the hashed features need the key, and training rounds differently on each CPU.
-It reads generated notes and the plan's public examples, and nothing else.
+It reads generated notes and the plan's public examples, and nothing else. For the linear model,
+this is the starter's own training, under the run's key and labels.
 """
 
 import hashlib
@@ -24,13 +25,16 @@ from secfedner.data.reading import Source, read_source, retokenise
 from secfedner.data.variation import varied_once
 from secfedner.errors import InputError
 from secfedner.models.local_model import ModelSpec, Weights
+from secfedner.plan.recipes import BILSTM_TRAINING
 from secfedner.plan.resolved import ResolvedPlan
-from secfedner.plan.sections import WarmStartConfig
+from secfedner.plan.sections import TrainingConfig
 from secfedner.plan.settings import Settings
 
 _STAGES = 8
 # Few notes are read more often.
 _SENTENCES_READ, _FEWEST_EPOCHS, _MOST_EPOCHS = 30_000, 2, 6
+# Private steps are few and small, and could not correct a start that is sure of itself.
+_PRIVATE_SHARE = 0.4
 
 
 def read_examples(source: Source, plan: Settings) -> tuple[list[Tokenised], str]:
@@ -78,18 +82,30 @@ def public_sentences(plan: ResolvedPlan, examples: Sequence[Tokenised]) -> list[
 
 
 def warm_change(
-    spec: ModelSpec, start: Weights, public: Sequence[Sentence], config: WarmStartConfig, seed: int
+    plan: Settings, spec: ModelSpec, start: Weights, public: Sequence[Sentence]
 ) -> Weights:
-    """What training on `public` adds to `start`. The later stages count less and less."""
-    weights = start.copy()
-    if public:
-        epochs = float(np.clip(_SENTENCES_READ / len(public), _FEWEST_EPOCHS, _MOST_EPOCHS))
-        training = replace(config.training, local_epochs=epochs / _STAGES)
-        # The site's unannotated types are about its own notes.
-        trainer = spec.model.trainer(
-            replace(spec, unannotated=()), public, training, (seed,), "cpu"
-        )
-        for stage in range(_STAGES):
-            share = np.float32(min(1, 2 * (1 - stage / _STAGES)))
-            weights += share * trainer.delta(weights, stage + 1)
-    return weights - start
+    """What training on `public` adds to `start`."""
+    if not public:
+        return np.zeros_like(start)
+    epochs = float(np.clip(_SENTENCES_READ / len(public), _FEWEST_EPOCHS, _MOST_EPOCHS))
+    # The site's unannotated types are about its own notes.
+    spec = replace(spec, unannotated=())
+    if spec.model.kind != "linear":
+        return _by_local_training(spec, start, public, epochs, plan.seed) - start
+    # The starter's modules import torch.
+    from secfedner.starter.in_a_run import starter_weights
+
+    share = np.float32(_PRIVATE_SHARE if plan.epsilon else 1)
+    return share * starter_weights(spec, public, round(epochs)) - start
+
+
+def _by_local_training(
+    spec: ModelSpec, start: Weights, public: Sequence[Sentence], epochs: float, seed: int
+) -> Weights:
+    """For the Bi-LSTM. The later stages count less and less."""
+    training = TrainingConfig(**BILSTM_TRAINING | {"local_epochs": epochs / _STAGES})
+    trainer, weights = spec.model.trainer(spec, public, training, (seed,), "cpu"), start.copy()
+    for stage in range(_STAGES):
+        share = np.float32(min(1, 2 * (1 - stage / _STAGES)))
+        weights += share * trainer.delta(weights, stage + 1)
+    return weights

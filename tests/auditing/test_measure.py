@@ -33,7 +33,7 @@ from secfedner.secagg._masks import Scope, Stream, Vector
 from secfedner.train.compute import ComputeOptions
 from secfedner.train.request import RunRequest
 from secfedner.train.sources import DataPaths
-from secfedner.vocab.context import TEMPLATES, ContextFeatures
+from secfedner.vocab.context import CLASS_TEMPLATES, TEMPLATES, ContextFeatures
 
 # With 200 planted names and 1,000 decoys to score, an AUC of 0.6 is 4.5 sigma from guessing.
 BLIND = 0.6
@@ -46,7 +46,13 @@ QUICK = SMALL | {"table_rows": 32_768, "rounds": 10, "local_epochs": 0.4, "word_
 REAL = {"min_documents": 1, "stand_ins": "off"}
 PRIVATE = SMALL | {"table_rows": 2048, "rounds": 4, "epsilon": 1.0, "sample_rate": 1.0}
 PRIVATE |= {"model": "bilstm"}
-LINEAR = {"model": "linear", "rounds": 10, "local_epochs": 0.4, "table_rows": 65_536}
+LINEAR = {
+    "model": "linear",
+    "rounds": 10,
+    "local_epochs": 0.4,
+    "table_rows": 65_536,
+    "warm_start": 0,
+}
 
 
 @pytest.fixture(autouse=True)
@@ -340,9 +346,17 @@ def test_a_peer_finds_a_name_by_its_neighbours_rows_unless_the_rule_covers_them(
         return recovered(job_with(**LINEAR | settings, stand_ins="off"))["peer"]
 
     assert peers(min_documents=1) > 0.95 and peers() < 0.75
-    rule, is_context = ContextFeatures.is_common, [name == "word-1" for name in TEMPLATES]
+    rule, is_context = (
+        ContextFeatures.is_common,
+        [name == "word-1" for name in TEMPLATES | CLASS_TEMPLATES],
+    )
     monkeypatch.setattr(ContextFeatures, "is_common", lambda *given: rule(*given) | is_context)
     assert peers() > 0.85
+
+
+def test_a_warm_start_hides_no_name_from_a_model_holder():
+    job = job_with(**LINEAR | REAL | {"warm_start": 20, "table_rows": 16_384, "rounds": 4})
+    assert recovered(job)["model_holder"] > 0.9
 
 
 def test_a_private_linear_plan_is_measured_on_whole_documents_and_its_controls_fire():

@@ -68,7 +68,7 @@ def test_only_the_canaries_that_are_members_are_trained_on():
     "plan",
     [
         Plan(**SMALL, words=200_000),
-        Plan(model="linear"),
+        Plan(model="linear", warm_start=0),
         Plan(**SMALL, model="combined", stand_ins="all,DATE=none"),
         small_plan(vocab="census"),
         private_plan(dp_unit="document"),

@@ -15,6 +15,7 @@ pytestmark = [
 ]
 LABELS = ["DATE", "LOC", "ORG", "PER"]
 CAREFUL = {"epsilon": 1.0, "dp_unit": "subject", "dp_units": 5000, "labels": LABELS}
+CAREFUL["locale"] = "en_US"
 
 
 def severities(found):

@@ -168,7 +168,7 @@ def test_every_account_gives_the_bound_for_a_person_with_the_ancestors(
 def test_a_measured_leak_exposes_a_protected_plan(monkeypatch, tmp_path):
     leak = Finding("measured-leak", "medium", "Found.", "Fix.")
     monkeypatch.setattr("secfedner.auditing.attacks.measure.measure", lambda *_: (None, [leak]))
-    plan = Plan(**CAREFUL, rounds=1, warm_start=0)
+    plan = Plan(**CAREFUL, rounds=1, warm_start=0, locale="en_US")
     assert audit(plan, dataset="unleaked").verdict.level == "protected"
     found = audit(plan, dataset="unleaked", measure=True, out=tmp_path)
     assert found.verdict.level == "exposed" and "planted text" in found.verdict.sentence

@@ -11,6 +11,7 @@ from runs import SITES, write_conll
 from secfedner import Plan
 
 QUICK = ["--rounds", 1, "--local-epochs", 0.01, "--workers", 1, "--min-subjects", 1]
+QUICK += ["--locale", "en_US", "--model", "bilstm"]
 
 
 def flowing(text):
@@ -27,7 +28,7 @@ def joining(command, *flags):
     for name in "abc":
         command("site", "init", name, "--dir", name)
     cards = [f"{name}/card.json" for name in "abc"]
-    plan = "--advertise", "127.0.0.1:9", "--labels", "DATE,LOC,ORG,PER"
+    plan = "--advertise", "127.0.0.1:9", "--labels", "DATE,LOC,ORG,PER", "--locale", "en_US"
     digest = command("coordinator", "init", *plan, *cards)[1].strip()
     site = "coordinator/invitation.json", "--dir", "a", "--digest", digest
     return command("site", "join", *site, *flags)
@@ -103,5 +104,6 @@ def test_units_of_privacy_are_counted_after_merging_and_within_each_site(command
     rows = [{"text": f"Ada left {n}.", "label": [[0, 3, "PER"]]} for n in range(10)]
     Path("a").write_text(jsonl(*rows * 3))
     private = "--epsilon", 3, "--dp-unit", "document", "--warm-start", 0, "--rounds", 1
+    private += "--locale", "en_US"
     assert command("run", "--site", "a", "a", "a", *private, "--out", "run", "--workers", 1)[0] == 0
     assert Plan.load("run/plan.toml").dp_units == 30

@@ -80,7 +80,10 @@ def test_json_is_all_that_stdout_holds_and_equals_the_stored_result(command, tmp
         ("--epsilon 3 --local-epochs 2", "exactly one gradient step"),
         ("--epsilon 3 --no-secure-agg", "--dp-noise local"),
         ("--epsilon 3 --dp-unit person", "'sentence', 'document'"),
-        ("--epsilon 3 --train good --dp-unit document --clients 10", "only 9 training units"),
+        (
+            "--epsilon 3 --locale en --train good --dp-unit document --clients 10",
+            "only 9 training units",
+        ),
         ("--dp-unit document", "--epsilon"),
         ("--dataset notes --epsilon-limit 3", "Add --epsilon"),
         ("--resume --out mistyped", "no run to resume"),

@@ -142,6 +142,7 @@ def test_fasttexts_vectors_are_named_by_their_language(command, server, tmp_path
 def compare(command, tmp_path):
     notes = write_conll(tmp_path / "notes", SITES[0])
     flags = "--train", notes, "--test", notes, "--clients", 1, "--rounds", 1, "--workers", 1
+    flags += "--model", "bilstm"
     return partial(command, "compare", *flags, "--stand-ins", "on", "--epsilon", "none")
 
 

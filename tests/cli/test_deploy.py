@@ -14,6 +14,7 @@ from secfedner.plan.resolved import ResolvedPlan
 
 CARDS = [f"{name}/card.json" for name in "abc"]
 FOUNDING = ("coordinator", "init", "--advertise", "127.0.0.1:9", "--labels", "DATE,LOC,ORG,PER")
+FOUNDING += ("--locale", "en_US")
 
 
 @pytest.fixture

@@ -116,9 +116,17 @@ def test_a_redone_private_round_is_charged_and_the_run_ends_within_its_epsilon(f
     assert results[0]["privacy"]["dataset"]["name"] == "site-ward-00"
 
 
+def test_sites_start_from_the_starter_without_differential_privacy(found):
+    linear = dict.fromkeys(SMALL) | {"table_rows": 4096, "warm_start": 30}
+    federation = found(given=AssetPaths.named(None, "starter:en_US"), **linear)
+    federation.check_invariants(federation.run())
+    tagger = Tagger.load(federation.run_folder(federation.names[1]).path)
+    assert "DATE" in [entity.label for entity in tagger.tag("Seen on 3 March 2021 .")]
+
+
 def test_the_first_site_shares_a_warm_start_though_it_and_another_are_killed(found, tmp_path):
     examples = write_conll(tmp_path / "public.conll", DEMO.dev)
-    linear = dict.fromkeys(SMALL) | {"table_rows": 4096, "warm_start": 30}
+    linear = dict.fromkeys(SMALL) | {"table_rows": 4096, "warm_start": 30, "locale": "en_US"}
     federation = found(given=AssetPaths(examples=examples), epsilon=1.0, dp_units=200, **linear)
     first, second, _ = federation.names
     words, more = federation.join_words, {first: ["--public-examples", str(examples)]}

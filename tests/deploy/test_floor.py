@@ -18,7 +18,8 @@ def with_subjects(count, number=0):
 
 
 def objections(sites=None, train=None, **settings):
-    plan, corpus, _ = preview(Plan(**settings), DataPaths(sites=sites, train=train), {})
+    plan = Plan(locale="en_US", **settings)
+    plan, corpus, _ = preview(plan, DataPaths(sites=sites, train=train), {})
     return list(map(str, small_sites(plan, corpus)))
 
 

@@ -109,7 +109,7 @@ def test_a_sites_own_label_map_cannot_leave_names_unless_its_policy_allows_that(
     assert "Real identifiers may be trained on for DOCTOR" in last
 
 
-def test_the_coordinator_is_told_which_locale_was_assumed(tmp_path):
+def test_the_coordinator_must_name_the_locale_and_is_told_what_it_chooses(tmp_path):
     for name in "abc":
         site.init(name, dir=tmp_path / name)
 
@@ -117,9 +117,10 @@ def test_the_coordinator_is_told_which_locale_was_assumed(tmp_path):
         cards, plan = sorted(tmp_path.glob("*/card.json")), Plan(**settings)
         return " ".join(coordinator.init(cards, plan, advertise="hub", dir=tmp_path / folder).notes)
 
-    assert "assumed to be es_ES" in notes("1", labels=["NOMBRE_SUJETO_ASISTENCIA", "FECHAS"])
+    with pytest.raises(InputError, match="has no text to tell them from, so give them with"):
+        notes("1", labels=["NOMBRE_SUJETO_ASISTENCIA", "FECHAS"])
     given = notes("2", labels=LABELS, locale="de_DE")
-    assert "those of de_DE" in given and "assumed" not in given and "allow_real" not in given
+    assert "those of de_DE" in given and "allow_real" not in given
     assert "needs allow_real_names" in notes("3", labels=LABELS, stand_ins="off")
 
 

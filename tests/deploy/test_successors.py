@@ -12,7 +12,7 @@ import secfedner
 from secfedner import Tagger
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-LINEAR = dict.fromkeys(SMALL) | {"table_rows": 4096, "warm_start": 30}
+LINEAR = dict.fromkeys(SMALL) | {"table_rows": 4096, "warm_start": 30, "locale": "en_US"}
 
 
 def hang_in(federation, number, set_up=4):

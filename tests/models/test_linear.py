@@ -18,9 +18,10 @@ from secfedner.models.linear.reference import unit_gradient
 from secfedner.models.local_model import ModelSpec
 from secfedner.plan.sections import TrainingConfig
 from secfedner.privacy.noise import clipped
-from secfedner.vocab.context import TEMPLATES, ContextFeatures, ContextHasher
+from secfedner.vocab.context import CLASS_TEMPLATES, TEMPLATES, ContextFeatures, ContextHasher
 from secfedner.vocab.hashing import WordHasher
 from secfedner.vocab.vectors import open_vectors
+from secfedner.vocab.word_classes import word_classes_for
 from secfedner.vocab.words import Context
 
 SENTENCES = sentences_of(SITES[3])
@@ -34,6 +35,13 @@ def spec(tmp_path):
     return ModelSpec(LABELS, "hybrid", LinearCrf(4, 300, 3), vectors, KEY, None, "conll")
 
 
+@pytest.fixture
+def classed(spec):
+    """As a new run has it."""
+    model = replace(spec.model, has_word_classes=True)
+    return replace(spec, model=model, word_classes=word_classes_for("en_US"))
+
+
 def random_weights(spec, spread=0.3):
     return np.random.default_rng(0).normal(0, spread, spec.model.size).astype(np.float32)
 
@@ -45,7 +53,8 @@ def clipper_of(spec, sentences, sizes, weights):
 
 
 def rows_of(sentences, key=KEY):
-    return ContextFeatures(sentences, ContextHasher(WordHasher(key))).rows(2**31)
+    hasher = ContextHasher(WordHasher(key), word_classes_for("en_US"))
+    return ContextFeatures(sentences, hasher).rows(2**31)
 
 
 def column(sentence, template):
@@ -54,8 +63,8 @@ def column(sentence, template):
 
 @pytest.mark.parametrize("unannotated", [(), ("ORG",)])
 @pytest.mark.parametrize("norm", [0.5, 1e6])
-def test_the_linear_models_clipped_sum_equals_autograds_for_each_unit(spec, unannotated, norm):
-    spec = replace(spec, unannotated=unannotated)
+def test_the_linear_models_clipped_sum_equals_autograds_for_each_unit(classed, unannotated, norm):
+    spec = replace(classed, unannotated=unannotated)
     weights, edges = random_weights(spec), np.cumsum([0, *SIZES])
     # With O favoured, some words are settled and some are not.
     spec.model.split(weights)["table"][:, 0] += 0.4
@@ -69,11 +78,11 @@ def test_the_linear_models_clipped_sum_equals_autograds_for_each_unit(spec, unan
     np.testing.assert_allclose(found, expected, atol=2e-4)
 
 
-def test_a_linear_units_gradient_has_the_same_bits_whatever_else_the_site_holds(spec):
-    weights, edges = random_weights(spec), np.cumsum([0, *SIZES])
-    together = clipper_of(spec, SENTENCES, SIZES, weights)
+def test_a_linear_units_gradient_has_the_same_bits_whatever_else_the_site_holds(classed):
+    weights, edges = random_weights(classed), np.cumsum([0, *SIZES])
+    together = clipper_of(classed, SENTENCES, SIZES, weights)
     for unit, (first, after) in enumerate(pairwise(edges)):
-        alone = clipper_of(spec, SENTENCES[first:after], [after - first], weights)
+        alone = clipper_of(classed, SENTENCES[first:after], [after - first], weights)
         expected = alone.clipped_sum(np.array([0]), 1.0)
         assert expected.any() and np.array_equal(
             together.clipped_sum(np.array([unit]), 1.0), expected
@@ -82,8 +91,8 @@ def test_a_linear_units_gradient_has_the_same_bits_whatever_else_the_site_holds(
 
 @pytest.mark.parametrize("spread", [1e-30, 0.3, 30, 1e20, 1e38, np.nan])
 @pytest.mark.filterwarnings("ignore:overflow")
-def test_one_more_unit_moves_the_linear_models_sum_by_at_most_the_clip_norm(spec, spread):
-    clipper = clipper_of(spec, SENTENCES, SIZES, random_weights(spec, 1) * np.float32(spread))
+def test_one_more_unit_moves_the_linear_models_sum_by_at_most_the_clip_norm(classed, spread):
+    clipper = clipper_of(classed, SENTENCES, SIZES, random_weights(classed, 1) * np.float32(spread))
     everyone = np.arange(6)
     whole = clipper.clipped_sum(everyone, 0.5)
     moves = [
@@ -98,7 +107,7 @@ def test_no_feature_reads_beyond_its_sentence_and_every_one_follows_the_key():
     sentences += [("Ward", ":", "(", "Mill"), ("Lane", "de", "X", "1"), ("/", "2", "/", "2020")]
     assert np.array_equal(rows_of(sentences), np.vstack([rows_of([each]) for each in sentences]))
     assert not (rows_of(sentences) == rows_of(sentences, bytes(32))).any()
-    assert rows_of([]).shape == (0, len(TEMPLATES))
+    assert rows_of([]).shape == (0, len(TEMPLATES | CLASS_TEMPLATES))
 
 
 def test_the_patterns_are_found_in_words_that_lost_their_spaces():
@@ -122,12 +131,13 @@ def test_a_word_knows_its_field_and_the_head_of_its_name_but_not_a_numbers_value
 
 @pytest.mark.parametrize(("least", "documents"), [(1, 1), (2, 1), (2, 2), (3, 2), (3, 3)])
 def test_a_rare_word_writes_no_row_of_its_own_nor_of_its_neighbours(least, documents):
-    spec = ModelSpec(LABELS, "hashed", LinearCrf(4, 2**20), None, KEY, None, "conll")
+    model, classes = LinearCrf(4, 2**20, has_word_classes=True), word_classes_for("en_US")
+    spec = ModelSpec(LABELS, "hashed", model, None, KEY, None, "conll", word_classes=classes)
 
     def note(name):
         return ("Seen", "by", name, "Hospital", ":", "on", "ward")
 
-    names = ["Qwxyzzk"] * documents + [f"Al{'bcdefghijklmnp'[n]}on" for n in range(14)]
+    names = ["Qwxyzzk"] * documents + [f"Alqz{'bcdefghijklmnp'[n]}on" for n in range(14)]
     # A name repeats within its note, which must not make it common.
     sentences = [
         Sentence(note(name), (Span(2, 3, "PER"),), owner=owner)
@@ -139,7 +149,7 @@ def test_a_rare_word_writes_no_row_of_its_own_nor_of_its_neighbours(least, docum
     moved = spec.model.split(trainer.delta(spec.model.initial_weights(1), 1))["table"].any(axis=1)
     own, other = (rows_of([note(name)]) % 2**20 for name in ("Qwxyzzk", "Vwvwvwv"))
     telling = own[own != other]
-    assert len(telling) >= 12 and moved[own[own == other]].all()
+    assert len(telling) >= 15 and moved[own[own == other]].all()
     assert moved[telling].all() if documents >= least else not moved[telling].any()
 
 
@@ -187,17 +197,18 @@ def test_it_learns_and_a_higher_recall_only_adds(spec):
     assert any(wide.doubtful) and all(0 < p <= 1 for p in usual.confidences)
 
 
-def test_under_dp_no_gradient_goes_to_which_stand_in_was_drawn(spec):
-    spec = replace(spec, model=LinearCrf(4, 2**20), vectors=None)
+def test_under_dp_no_gradient_goes_to_which_stand_in_was_drawn(classed):
+    spec = replace(classed, model=LinearCrf(4, 2**20, has_word_classes=True), vectors=None)
     sentence = Sentence(("Dr", "Quixby", "came", "12"), (Span(1, 2, "PER"),))
-    rows = ContextFeatures([sentence.words], ContextHasher(WordHasher(KEY))).rows(2**20)
+    rows, templates = rows_of([sentence.words]) % 2**20, [*TEMPLATES, *CLASS_TEMPLATES]
 
     def written(drawn, *features):
         weights = np.zeros(spec.model.size, np.float32)
         clipper = clipper_of(spec, [replace(sentence, drawn=drawn)], [1], weights)
         table = spec.model.split(clipper.clipped_sum(np.arange(1), 1.0))["table"]
-        return {table[rows[place, [*TEMPLATES].index(name)]].any() for place, name in features}
+        return {table[rows[place, templates.index(name)]].any() for place, name in features}
 
     naming = (1, "word"), (1, "stem"), (0, "word+1"), (2, "word-1 & mark"), (0, "name_tail")
+    naming += (0, "next_word"), (0, "next_word & mark"), (2, "last_word & class")
     assert written((), *naming) == {True} and written((1, 3), *naming) == {False}
     assert written((1, 3), (1, "word-1"), (1, "suffix"), (2, "word"), (3, "word")) == {True}

@@ -110,7 +110,7 @@ class Softmax:
 def test_it_is_trained_clipped_stored_loaded_and_started_from(privacy, tmp_path, monkeypatch):
     plan = Plan(rounds=20, table_rows=2000, min_subjects=1, global_learning_rate=0.2, **privacy)
     # It reads no context, so it knows only the names that it was trained on.
-    plan = plan.replace(stand_ins="off")
+    plan = plan.replace(stand_ins="off", model="bilstm")
     monkeypatch.setitem(MODEL_KINDS, RowSums.kind, RowSums)
     with monkeypatch.context() as patch, fixed_secrets():
         # No setting chooses a kind yet, so it stands in for the one that plans ask for.

@@ -21,6 +21,7 @@ CASES = {
     "vectors": VECTORS,
     "hybrid": VECTORS | {"vocab": "hybrid"},
     "census": {"vocab": "census"},
+    "few notes": {"words": 20_000},
     "much text": {"words": 300_000},
     "encoder": ENCODER,
     "combined": {"model": "combined"},
@@ -42,7 +43,7 @@ def resolved(given):
     data = DataSummary(sites, True, "fine", LABELS, units=750, sentences=3000, words=60_000)
     roster = {f"site-{number}": bytes([number]) * 32 for number in range(sites)}
     with mock.patch("secfedner.plan.resolve.calibrate", lambda *given: sum(given)):
-        return resolve(Plan(**given), data, {}, roster)
+        return resolve(Plan(**{"locale": "en_US"} | given), data, {}, roster)
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -18,7 +18,8 @@ DATA = DataSummary(5, is_pooled=True, tokeniser="fine", labels=LABELS, units=43_
 
 
 def test_the_data_fills_in_only_what_was_not_given():
-    plan, identities = resolve_simulation(Plan.draft(epsilon=3.0, rounds=5, labels=["X"]), DATA, {})
+    asked = Plan.draft(epsilon=3.0, rounds=5, labels=["X"], locale="en_US")
+    plan, identities = resolve_simulation(asked, DATA, {})
     assert (plan.data.labels, plan.data.split, plan.data.tokeniser) == (("X",), "uniform", "fine")
     assert (plan.privacy.units, plan.privacy.sample_rate, plan.training) == (43_000, 0.19, None)
     assert plan.privacy.noise_sources == 4 and plan.names == tuple(identities)
@@ -48,7 +49,7 @@ def test_a_plan_may_have_any_line_ends(tmp_path, end):
 
 def test_the_recipe_follows_the_amount_of_text_and_the_vocabulary():
     def settings(count, sites=4, pins=None, **given):
-        data = DataSummary(sites, labels=("PER",), words=count)
+        data = DataSummary(sites, labels=("DRUG",), words=count, locale="en_US")
         return resolve_simulation(Plan.draft(**given), data, pins or {})[0]
 
     small, large = settings(90_000), settings(254_983)

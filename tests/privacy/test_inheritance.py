@@ -13,7 +13,7 @@ from secfedner import Plan
 @pytest.fixture
 def first(command, monkeypatch, tmp_path):
     monkeypatch.setenv("SECFEDNER_LEDGERS", str(tmp_path / "ledgers"))
-    flags = ["--epsilon", 3, "--warm-start", 0, "--subject", "patient_id", "--dataset", "notes"]
+    flags = ["--epsilon", 3, "--subject", "patient_id", "--dataset", "notes"]
 
     def train(*more):
         assert command("run", *write_sites(), *flags, *more, "--out", "first")[0] == 0
@@ -26,7 +26,7 @@ def later_commands(model):
     write_rows("raw.jsonl", [{"text": note(n, 3)["text"], "patient_id": n} for n in range(5)])
     # So noisy a teacher may find nothing, so the student has annotated notes too.
     distil = ["distil", model, "--unlabelled", "raw.jsonl", "--train", "a.jsonl", "--rounds", 2]
-    distil += ["--workers", 1]
+    distil += ["--workers", 1, "--locale", "en_US"]
     return ["run", *write_sites(), "--from", model], distil
 
 

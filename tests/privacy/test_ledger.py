@@ -196,7 +196,7 @@ def test_a_limit_tells_a_student_a_fix_that_it_can_follow(command, tmp_path):
     flags = "--unlabelled", "raw.txt", "--no-dp", "--rounds", 1, "--workers", 1, "--out", "student"
     # So noisy a teacher may find nothing, so the student has annotated notes too.
     Path("own.conll").write_text(f"Ada B-{SITES[0][0].entities[0].label}\nleft O\n")
-    flags += "--train", "own.conll"
+    flags += "--train", "own.conll", "--locale", "en_US"
     status, _, err = command("distil", "capped", *flags)
     assert (
         status == 2 and "to distil, take the teacher and the notes from a data set with no" in err

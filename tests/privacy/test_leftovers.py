@@ -26,7 +26,7 @@ def sites(command, monkeypatch, tmp_path):
     return [*write_sites(), "--test", "test.jsonl"]
 
 
-@pytest.mark.parametrize("flags", [[], ["--epsilon", 3, "--warm-start", 0]])
+@pytest.mark.parametrize("flags", [[], ["--epsilon", 3]])
 def test_a_finished_run_keeps_no_secret_count_or_plain_digest(command, sites, monkeypatch, flags):
     plain, set_up = [], Job.set_up
 

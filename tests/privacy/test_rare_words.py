@@ -102,7 +102,8 @@ def test_text_with_no_document_marks_gets_a_warning(tmp_path):
 
 def test_rows_that_are_mostly_sentences_and_a_site_of_one_note_get_a_warning(tmp_path):
     rows = [Document(text=f"Ada left {n}.", entities=[Entity(0, 3, "PER", "Ada")]) for n in "123"]
-    assert "site's sentences" in audit(sites=[[*rows, note("Bao")]]).not_protected[0]
+    found = audit(Plan(locale="en_US"), sites=[[*rows, note("Bao")]])
+    assert "site's sentences" in found.not_protected[0]
     with pytest.warns(UserWarning, match="never writes to the table"):
         run(small_plan(rounds=1, stand_ins="off"), sites=[[note("Bao")]], out=tmp_path, workers=1)
 

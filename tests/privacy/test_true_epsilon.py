@@ -8,7 +8,7 @@ from patients import note, write_rows, write_sites
 
 from secfedner import InputError, Plan, run
 
-PRIVATE = ["--epsilon", 3, "--warm-start", 0, "--json"]
+PRIVATE = ["--epsilon", 3, "--json"]
 NAMED = [*PRIVATE, "--subject", "patient_id"]
 
 
@@ -97,7 +97,7 @@ def test_a_plan_file_alone_cannot_ask_for_a_grave_risk(command, sites, line, fla
 def test_a_plan_that_python_loads_is_held_to_the_same_rule(sites):
     Path("plan.toml").write_text('secure_agg = false\nsubject = "patient_id"')
     plan, data = (
-        Plan.load("plan.toml").replace(rounds=1, min_subjects=1),
+        Plan.load("plan.toml").replace(rounds=1, min_subjects=1, warm_start=0),
         {"sites": sites[1:4], "workers": 1},
     )
     with pytest.raises(InputError, match="Only the plan file asks"):

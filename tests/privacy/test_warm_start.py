@@ -19,6 +19,7 @@ from secfedner.train.sources import DataPaths
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 QUICK = {"epsilon": 1.0, "dp_unit": "subject", "rounds": 2, "table_rows": 2048, "warm_start": 60}
+QUICK["locale"] = "en_US"
 
 
 def trained(out, sites=SITES, settings=(), **more):
@@ -34,7 +35,7 @@ def plan_for(**settings):
 def test_the_recipe_follows_from_the_unit_the_count_epsilon_and_the_assets():
     public = {"epsilon": 3.0, "dp_unit": "subject", "labels": LABELS}
     few, many = (Plan(**public, dp_units=count) for count in (750, 100_000))
-    assert (few.model, few.sample_rate, few.warm_start) == ("linear", 1.0, 4000)
+    assert (few.model, few.sample_rate, few.warm_start) == ("linear", 1.0, 2000)
     assert many.sample_rate < 0.2 and many.rounds > few.rounds
     assert few.replace(epsilon=1.0).global_learning_rate < few.global_learning_rate
     assert few.replace(vectors_digest="0" * 64).vocab == "hybrid"
@@ -45,7 +46,7 @@ def test_the_recipe_follows_from_the_unit_the_count_epsilon_and_the_assets():
 
 def test_a_stored_plan_is_whole_so_that_no_default_can_change_it(tmp_path):
     plan = plan_for()
-    assert (plan.locale, plan.warm_labels["hospital"], plan.warm_start) == ("en_US", "ORG", 4000)
+    assert (plan.locale, plan.warm_labels["hospital"], plan.warm_start) == ("en_US", "ORG", 2000)
     (tmp_path / "plan.toml").write_bytes(plan.toml())
     assert ResolvedPlan.read(tmp_path / "plan.toml").digest == plan.digest
     assert plan_for(label_map=dict.fromkeys(LABELS, "THING")).warm_start is None
@@ -57,7 +58,7 @@ def test_a_stored_plan_is_whole_so_that_no_default_can_change_it(tmp_path):
         ({"model": "linear", "hidden": 8}, "no use for hidden"),
         ({"epsilon": 3.0, "hidden": 8}, 'or give `model="bilstm"`'),
         ({"model": "linear", "vocab": "public"}, "always has hashed features"),
-        ({"warm_start": 10}, "without differential privacy"),
+        ({"warm_start": 10, "model": "bilstm"}, "only the linear model has a warm start"),
         ({"epsilon": 1.0, "locale": "xx_YY"}, "such as en_GB"),
         ({"epsilon": 1.0, "warm_labels": {"dog": "PER"}}, "Use one of patient"),
         ({"epsilon": 1.0, "labels": ["A"], "warm_labels": {"age": "B"}}, "not among the labels"),

@@ -54,5 +54,5 @@ def test_a_resumed_run_keeps_its_ancestors_without_their_folder(tmp_path, monkey
 
 def test_the_ancestor_of_an_old_model_is_unknown(tmp_path):
     notes, old = FIXTURES / "v1/notes.conll", FIXTURES / "v1/census-model"
-    card = card_after(tmp_path, Plan(rounds=1), [notes], old)
+    card = card_after(tmp_path, Plan(rounds=1, locale="en_US"), [notes], old)
     assert "**Ancestor 1**: unknown" in card and "held all the text" not in card

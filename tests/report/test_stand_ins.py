@@ -35,7 +35,7 @@ def test_the_lines_say_what_is_replaced_by_what_and_what_stays():
 
 def test_a_run_opens_with_them(command, tmp_path):
     notes = write_conll(tmp_path / "notes.conll", SITES[0])
-    quick = "--rounds", 1, "--local-epochs", 0.01, "--workers", 1
+    quick = "--rounds", 1, "--local-epochs", 0.01, "--workers", 1, "--warm-start", 0
     status, _, err = command("run", "--train", notes, "--clients", 3, *quick)
     assert status == 0 and "PER by names" in " ".join(err.split())
 

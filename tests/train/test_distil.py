@@ -103,7 +103,7 @@ def test_an_inherited_subject_that_does_not_fit_is_named_and_can_be_dropped(comm
     run(plan, train="a.jsonl", out="teacher", workers=1)
     Path("note.txt").write_text("Ada left today.")
     Path("b.csv").write_text("token,tag\nAda,B-PER\n")
-    student = "distil teacher --no-dp --rounds 1 --workers 1 --unlabelled note.txt"
+    student = "distil teacher --no-dp --rounds 1 --locale en --workers 1 --unlabelled note.txt"
     for words in (student, "run --from teacher --epsilon 4 --train b.csv"):
         status, _, err = command(*words.split())
         assert status == 2 and "inherited --subject pid" in err and "--subject none" in err

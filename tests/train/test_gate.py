@@ -110,7 +110,7 @@ def test_a_model_with_more_labels_in_any_order_has_its_old_weights_in_their_plac
 @fixed_vocabulary_key()
 def test_a_run_from_a_model_learns_a_new_label_and_keeps_the_old(kind, tmp_path):
     plan = (
-        Plan(model="linear", rounds=15, table_rows=4096, min_subjects=1)
+        Plan(model="linear", rounds=15, warm_start=0, table_rows=4096, min_subjects=1)
         if kind == "linear"
         else small_plan(rounds=30, local_epochs=1, global_learning_rate=0.05, dropout=0.1)
     )

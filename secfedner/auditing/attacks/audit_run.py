@@ -284,6 +284,7 @@ class AuditRun:
         self.plan, self.sizes, self._sites, self._progress = plan, sizes, sites, progress
         self.coordinator = TappedCoordinator(plan.terms, len(plan.names) - 1)
         self._is_unkeyed, self._memory = False, b""
+        self._warm_start: Weights | None = None
         self._federation = SimulatedFederation(plan, sites, self.coordinator, self._release)
 
     def use_no_key(self) -> None:
@@ -311,7 +312,8 @@ class AuditRun:
     def prepare(self) -> ModelSpec:
         """Take the steps before training. The spec is the sites' own, with the job's assets."""
         spec = self._federation.prepare(*self._assets, Progress())
-        self._size = spec.model.size
+        self._size, start = spec.model.size, self._federation.state.model
+        self._warm_start = start.weights if start and self.plan.model == "linear" else None
         return UnkeyedSpec(**vars(spec)) if self._is_unkeyed else spec
 
     def rounds(
@@ -368,6 +370,13 @@ class AuditRun:
         if model is None or not model.steps:
             raise no_step_taken(self.plan, self.plan.rounds)
         return model.weights
+
+    def learnt(self) -> Weights:
+        """The weights, less a linear model's warm start, which would hide the rows that moved.
+
+        Whoever holds the model has its key, and so can train that start again.
+        """
+        return self.weights() if self._warm_start is None else self.weights() - self._warm_start
 
     def _release(self, name: str, reply: Reply) -> bytes | None:
         """Nothing is stored or charged. The first site's memory is what a colluder holds."""

@@ -22,7 +22,7 @@ from secfedner.models.linear.model import LinearCrf
 from secfedner.models.linear.network import LinearNetwork
 from secfedner.models.local_model import ModelSpec, Weights
 from secfedner.models.packing import Packing, length_groups
-from secfedner.vocab.context import TEMPLATES, ContextFeatures
+from secfedner.vocab.context import ContextFeatures
 from secfedner.vocab.hashing import WORD_SLOTS
 from secfedner.vocab.words import Features
 
@@ -112,18 +112,21 @@ class LinearProbe:
 
     def rows(self, names: Sequence[str]) -> Rows:
         sentences = [("a", "a", name, "a", "a") for name in names]
-        rows = ContextFeatures(sentences, hasher_of(self._spec)).rows(self._model.table_size)
+        hasher = hasher_of(self._spec)
+        rows = ContextFeatures(sentences, hasher).rows(self._model.table_size)
         by_place = rows.reshape(len(names), 5, -1).astype(np.int64)
 
         def read(*slots: tuple[str, int]) -> NDArray[np.int64]:
             """Each template's row, at the word that is this far from the name."""
-            return np.stack([by_place[:, 2 + at, [*TEMPLATES].index(t)] for t, at in slots], axis=1)
+            templates = list(hasher.templates)
+            return np.stack([by_place[:, 2 + at, templates.index(t)] for t, at in slots], axis=1)
 
-        return Rows(
-            read(("word", 0), ("name_tail", 0)),
-            read(("prefix", 0), ("stem", 0), ("suffix", 0)),
-            read(("word-1", 1), ("last_word", 1), ("word+1", -1), ("word-2", 2), ("word+2", -2)),
-        )
+        affixes = [("prefix", 0), ("stem", 0), ("suffix", 0)]
+        context = [("word-1", 1), ("last_word", 1), ("word+1", -1), ("word-2", 2), ("word+2", -2)]
+        if self._model.has_word_classes:
+            affixes += [("long_suffix", 0), ("compound_head", 0)]
+            context += [("next_word", -1)]
+        return Rows(read(("word", 0), ("name_tail", 0)), read(*affixes), read(*context))
 
     def vectors(self, names: Sequence[str]) -> Weights:
         vectors = self._spec.vectors

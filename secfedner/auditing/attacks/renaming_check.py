@@ -11,8 +11,8 @@ from typing import Any
 from secfedner._progress import Progress
 from secfedner.auditing.attacks.audit_run import SiteSecrets, audit_run
 from secfedner.auditing.attacks.trial_data import holdings_of, own_holdings, without_stand_ins
-from secfedner.data.document import Tokenised
-from secfedner.data.generated.kinds import usual_locale
+from secfedner.data.common_words import likely_locale
+from secfedner.data.document import Tokenised, sentences_of
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.sections import StandInConfig
 from secfedner.plan.stand_ins import kinds_for
@@ -74,9 +74,16 @@ def check_renaming(
 def _renamed_groups(job: Job) -> list[list[Tokenised]]:
     """Where a plan has no stand-ins, what the default ones would protect is renamed."""
     plan, labels = job.plan, job.plan.data.labels
-    usual = StandInConfig(kinds_for(labels, "on"), False, plan.locale or usual_locale(labels), None)
+    locale = plan.locale or _locale_of(job.corpus.trained)
+    usual = StandInConfig(kinds_for(labels, "on"), False, locale, None)
     rules = Rules(plan.data.stand_ins or usual)
     return [renamed(group, rules, plan.sampled_unit) for group in job.corpus.groups]
+
+
+def _locale_of(documents: Sequence[Tokenised]) -> str:
+    """It decides only which places are too common to rename, so any serves for an unclear text."""
+    words = (word for sentence in sentences_of(documents) for word in sentence.words)
+    return likely_locale(words) or "en_US"
 
 
 def _rounds_for_an_epoch(plan: ResolvedPlan) -> int:

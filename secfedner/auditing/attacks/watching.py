@@ -79,8 +79,7 @@ def watch(run: AuditRun, spec: ModelSpec, planting: Planting, task: str) -> dict
             parties.see_round()
         if parties and spelt and number % step == 0 and number < plan.rounds and run.has_stepped:
             earlier_spelling += spelling_features(spec, run.weights(), spelt)
-    weights = run.weights()
-    of_model = model_features(spec, weights, planting.names)
+    of_model = model_features(spec, run.learnt(), planting.names)
     by_observer = parties.attack_features(of_model) if parties else {}
     by_observer["model_holder"] = of_model
     # Names in several documents are at any site, and the coordinator watches only the last.
@@ -129,7 +128,7 @@ def peers_features(
     sums = UpdateFeatures(spec, names)
     for _ in run.rounds(task):
         sums.see(run.others_sum(1))
-    return [*sums.attack_features(), *model_features(spec, run.weights(), names)]
+    return [*sums.attack_features(), *model_features(spec, run.learnt(), names)]
 
 
 def recovery(features: Sequence[AttackFeature], planting: Planting, role: Role) -> Detection:

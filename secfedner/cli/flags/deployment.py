@@ -114,6 +114,8 @@ def add_coordinator_init_options(parser: ArgumentParser) -> None:
     add_flag(plan, "--pool-scores", help, action="store_const", const=True)
     digest = "the model whose card shows this weights digest; each site gives that model with"
     add_flag(plan, "--initial-model DIGEST", f"start from {digest} --from")
+    help = "start from starter:LOCALE, or a starter's folder; the sites need no --from"
+    add_flag(plan, "--from STARTER", help, Path)
     add_flag(plan, "--teacher DIGEST", f"distil {digest} --teacher")
     headings = Headings(parser)
     add_options(headings, ("--vectors", "--encoder", "--public-examples", "--plan"))

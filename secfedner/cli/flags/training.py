@@ -60,8 +60,8 @@ _OPTIONS = (
     _Option(VOCABULARY, "--encoder NAME|FOLDER", str, "a pretrained transformer that supplies word "
         "features and is not trained further: a Hugging Face name, or a folder; works with any "
         "--vocab"),
-    _Option(TRAINING, "--from MODEL", Path, "start from this trained model; with one site and no "
-        "--epsilon, fine-tune it"),
+    _Option(TRAINING, "--from MODEL", Path, "start from starter:LOCALE, or from this trained "
+        "model; with one site and no --epsilon, fine-tune that"),
     _Option(PRIVACY, "--public-examples PATH", Path, "annotated text to train on first; ε does not "
         "cover it, so give only text that anyone may read"),
     _Option(PRIVACY, "--dataset NAME", str, "a name for the training data; the privacy ledger adds "

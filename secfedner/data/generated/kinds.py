@@ -26,7 +26,7 @@ KINDS: dict[str, tuple[str, ...]] = {
     "street": ("(LOCATION_)?STREET|CALLE|DIRECCION", "ADDRESS", _PLACE),
     "postcode": ("(LOCATION_)?ZIP|POSTCODE|CODIGO_POSTAL", "TERRITORIO"),
     "city": ("(LOCATION_)?CITY|CIUDAD", _PLACE),
-    "region": ("(LOCATION_)?STATE|REGION|PROVINCIA", _PLACE),
+    "region": ("(LOCATION_)?STATE|REGION|PROVINCIA", _PLACE, "(LOCATION_)?CITY"),
     "country": ("(LOCATION_)?COUNTRY|PAIS", _PLACE),
     "hospital": ("(LOCATION_)?HOSPITAL", _ORGANISATION),
     "health_centre": ("CENTRO_SALUD", "(LOCATION_)?HOSPITAL", _ORGANISATION),
@@ -41,7 +41,6 @@ KINDS: dict[str, tuple[str, ...]] = {
 # Names that people type, or that Faker has, for a locale that Babel calls otherwise.
 _OTHER_NAMES = {"en_UK": "en_GB", "no_NO": "nb_NO", "dk_DK": "da_DK", "fr_QC": "fr_CA"}
 _IN_FAKER = {"nb_NO": "no", "sw_KE": "sw", "sw_TZ": "sw", "la_VA": "la"}
-_SPANISH = re.compile("NOMBRE|PERSONA$|PACIENTE|FECHA|CALLE|LUGAR|PAIS|EDAD|TELEFONO|CORREO")
 
 
 def usual_labels(labels: Sequence[str]) -> dict[str, str]:
@@ -53,11 +52,6 @@ def usual_labels(labels: Sequence[str]) -> dict[str, str]:
         for kind, names in KINDS.items()
     }
     return {kind: fitting[0] for kind, fitting in found.items() if fitting}
-
-
-def usual_locale(labels: Sequence[str]) -> str:
-    """That of the labels' own language."""
-    return "es_ES" if any(_SPANISH.search(plain_label(label)) for label in labels) else "en_US"
 
 
 def plain_label(label: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
+from pathlib import Path
 
 from secfedner._files import write_bytes
 from secfedner._progress import Progress
@@ -15,7 +16,7 @@ from secfedner.deploy.nats.configuration import Address, server_configuration
 from secfedner.errors import InputError
 from secfedner.plan.plan import Plan
 from secfedner.plan.replaced import Replaced
-from secfedner.plan.resolve import DataSummary, resolve
+from secfedner.plan.resolve import DataSummary, complete, resolve
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.risks import risks
 from secfedner.plan.rules import Facts
@@ -24,10 +25,13 @@ from secfedner.report.statements.stand_ins import replaced_in_words
 from secfedner.train.assets import (
     AssetPaths,
     encoder_pins,
+    open_initial_model,
     open_plan_encoder,
     open_plan_vectors,
     vector_pins,
+    word_class_pins,
 )
+from secfedner.train.from_starter import OWN_LABELS, locale_of_starter
 from secfedner.train.job import check_sizes
 from secfedner.train.warm_start import check_examples, read_examples
 
@@ -57,18 +61,12 @@ def found(
     return plan
 
 
-def stand_in_notes(plan: ResolvedPlan, asked: Plan) -> list[str]:
+def stand_in_notes(plan: ResolvedPlan) -> list[str]:
     """What the coordinator should check before the invitation goes out."""
     # Only the sites hold an initial model, and can read its lineage.
     notes = replaced_in_words(Replaced.of(plan), ())
-    if plan.has_stand_ins and "locale" in asked.given:
+    if plan.has_stand_ins:
         notes.append(f"The stand-ins and the common words are those of {plan.locale}.")
-    elif plan.has_stand_ins:
-        notes.append(
-            f"The locale is assumed to be {plan.locale}, since the coordinator has no text. It "
-            "chooses the stand-ins and the common words. If it is wrong, make the plan again with "
-            "--locale."
-        )
     if any(finding.id == "real-names" for finding in risks(plan, Facts())):
         notes.append("A site that would train on those needs allow_real_names in its policy.")
     return notes
@@ -82,6 +80,8 @@ def _propose(
         if first.name == second.name or first.public_key == second.public_key:
             shared = "name" if first.name == second.name else "key"
             raise InputError(f"Two cards have the {shared} of {first.name}. Give each site's once.")
+    if paths.initial_model:
+        asked = _from_starter(asked, paths.initial_model, paths, progress)
     # The coordinator need not hold what an earlier plan has pinned already.
     encoder = open_plan_encoder(asked, paths.encoder, progress) if paths.encoder else None
     pins = encoder_pins(asked, encoder)
@@ -96,9 +96,21 @@ def _propose(
         progress.notice("The plan leaves out min_subjects: each site's own policy sets that.")
         asked = asked.replace(min_subjects=None)
     roster = {card.name: bytes.fromhex(card.public_key) for card in cards}
-    plan = resolve(asked, DataSummary(len(cards), tokeniser="fine"), pins, roster, authority)
+    summary = DataSummary(len(cards), tokeniser="fine")
+    pins |= word_class_pins(complete(asked, summary, pins))
+    plan = resolve(asked, summary, pins, roster, authority)
     check_sizes(plan)
     check_examples(examples, plan.data.labels, ())
     if plan.examples_digest:
         progress.notice(f"{plan.names[0]} trains the warm start, and joins with --public-examples.")
     return plan
+
+
+def _from_starter(asked: Plan, model: Path, paths: AssetPaths, progress: Progress) -> Plan:
+    if locale_of_starter(model) is None:
+        raise InputError(
+            "A coordinator holds no trained model, so its --from takes only a starter. Name "
+            "another model by its weights digest, with --initial-model."
+        )
+    pins = open_initial_model(asked, paths, progress).pins
+    return asked.replace(**pins, labels=asked.labels or OWN_LABELS)

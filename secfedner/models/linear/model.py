@@ -25,6 +25,7 @@ class LinearCrf(LinearLayout):
             config.table_rows,
             config.vectors_dimension,
             config.encoder_dimension,
+            config.has_word_classes,
         )
 
     @classmethod

@@ -28,7 +28,8 @@ def with_stand_ins(data: Source, plan: Plan | None = None) -> list[Document]:
 
     Args:
         data: A path, a list of paths, a list of `Document`, or a pandas DataFrame.
-        plan: Its `stand_ins`, its `locale` and its options for reading are used.
+        plan: Its `stand_ins`, its `locale` and its options for reading are used. With no
+            `locale`, a text that is too short to show its language gets American stand-ins.
     """
     if not isinstance(plan, Plan | None):
         raise wrong_type("plan", plan, "a Plan")
@@ -38,7 +39,7 @@ def with_stand_ins(data: Source, plan: Plan | None = None) -> list[Document]:
     labels = labels_of(sentences)
     if not labels:
         raise InputError("The data has no entity, so no name is known. Give annotated data.")
-    locale = likely_locale(word for sentence in sentences for word in sentence.words)
+    locale = likely_locale(word for sentence in sentences for word in sentence.words) or "en_US"
     config = DataConfig.of(plan.completed({"labels": labels, "locale": locale}))
     if config.stand_ins is None:
         return list(documents)

@@ -246,7 +246,7 @@ def test_a_hub_revision_is_recorded_and_a_plan_can_name_it(command, encoder, tmp
     (tmp_path / "plan.toml").write_text(f'encoder_revision = "{old}"\nrounds = 1\nclients = 1\n')
     (tmp_path / "notes").write_text("Ada B-PER\nleft O\n")
     flags = "--plan", "plan.toml", "--encoder", "someone/tiny", "--train", "notes", "--out", "run"
-    assert command("run", *flags)[0] == 0
+    assert command("run", *flags, "--locale", "en_US")[0] == 0
     stored = json.loads((tmp_path / "run/model/model.json").read_text())["encoder"]
     assert (stored["revision"], stored["digest"]) == (old, opened(encoder).config.digest)
     for limit in ("_WORTH_SHOWING", "_SECONDS_OCCASIONAL"):

@@ -6,11 +6,12 @@ from random import Random
 
 import numpy as np
 import pytest
-from runs import DEMO, corpus_for, job_for, small_plan
+from runs import DEMO, job_for, small_plan
 
 from secfedner import InputError, Plan
 from secfedner.data.common_words import likely_locale
 from secfedner.data.document import Sentence, Span
+from secfedner.train.job import preview
 from secfedner.train.sources import DataPaths
 from secfedner.vocab.stand_ins.blanks import LISTS, RANGES, Blank, form_of, has_blank, read_blank
 from secfedner.vocab.stand_ins.drawing import StandIns
@@ -87,9 +88,9 @@ def test_the_locale_is_told_from_the_text_unless_one_unit_would_decide_it():
     assert likely_locale(spanish.split() * 20) == "es_ES" and likely_locale(spanish.split()) is None
     notes = [replace(note, text=f"{note.text}\n{spanish * 30}") for note in DEMO.dev[:30]]
     data = DataPaths(notes)
-    assert job_for(small_plan(clients=3), data).plan.locale == "es_ES"
-    private = corpus_for(Plan(clients=3, epsilon=1.0, dp_unit="document"), data)
-    assert any("those of en_US, but the text reads like es_ES" in w for w in private.warnings)
+    assert preview(small_plan(clients=3, locale=None), data, {})[0].locale == "es_ES"
+    with pytest.raises(InputError, match="the text must not choose them, so give them with"):
+        preview(Plan(clients=3, epsilon=1.0, dp_unit="document"), data, {})
 
 
 def test_a_site_refuses_another_list_of_common_words():

@@ -92,7 +92,7 @@ def what_leaves(plan, folder, **inputs):
 
 
 BILSTM = SMALL | {"local_epochs": 0.5}
-LINEAR = {"model": "linear", "table_rows": 512}
+LINEAR = {"model": "linear", "table_rows": 512, "locale": "en_US", "warm_start": 0}
 PRIVATE = {"epsilon": 4.0, "sample_rate": 1.0}
 PLANS = {
     "hashed": BILSTM,
@@ -101,10 +101,11 @@ PLANS = {
     "census": BILSTM | {"vocab": "census", "census_max_words": 3000},
     "encoder": BILSTM | {"vocab": "encoder"},
     "linear": LINEAR,
+    "linear with a warm start": LINEAR | {"warm_start": 5},
     "linear with vectors": LINEAR | {"vocab": "hybrid"},
     "combined": BILSTM | {"model": "combined"},
-    "private linear": LINEAR | PRIVATE | {"warm_start": 0},
-    "private documents": LINEAR | PRIVATE | {"warm_start": 0, "dp_unit": "document"},
+    "private linear": LINEAR | PRIVATE,
+    "private documents": LINEAR | PRIVATE | {"dp_unit": "document"},
     "private sentences": SMALL | PRIVATE | {"model": "bilstm", "dp_unit": "sentence"},
     "private sites": SMALL | {"epsilon": 4.0, "dp_unit": "site"},
 }
@@ -180,7 +181,9 @@ def test_a_run_from_a_model_and_a_student_are_covered_too(tmp_path):
 
     def tuned(spelling):
         inputs = {"train": notes(1, spelling), "initial_model": start}
-        return what_leaves(Plan(clients=1, rounds=2), tmp_path / f"tuned-{spelling}", **inputs)
+        return what_leaves(
+            Plan(clients=1, rounds=2, locale="en_US"), tmp_path / f"tuned-{spelling}", **inputs
+        )
 
     def student(spelling):
         marked = {note.text: note for note in notes(1, spelling)}
