@@ -1,7 +1,6 @@
 """Build a starter: the linear CRF, trained on generated notes and public word lists alone."""
 
 import hashlib
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -23,19 +22,18 @@ from secfedner.vocab.encoder.encoder import Encoder
 from secfedner.vocab.vectors import Vectors
 from secfedner.vocab.word_classes import word_classes_for
 
-K = lambda n, d: float(os.environ.get(n, d))
 # A starter has no private word to hide. No run may go on with this key.
 PUBLIC_KEY = hashlib.sha256(b"secfedner's starter has a public key").digest()
 NOTES = 6000
 _TABLE_ROWS = 2**18
-_EPOCHS = int(K("EPOCHS", 2))
+_EPOCHS = 2
 _ENCODED_NOTES, _ENCODER_EPOCHS = 600, 5
 _ENCODER_DROPOUT, _ENCODERS_SHARE = 0.8, np.float32(0.5)
 # The share of sentences that come in lower case, in capitals, or with their lines broken anew.
-_VARIATION = K("VAR", 0.15)
+_VARIATION = 0.15
 # Real notes are less like the generated ones than those are like each other. So the model is
 # too sure that an unfamiliar word is in no entity, and this much is taken off that score.
-_CAUTION = K("CAUTION", 0)
+_CAUTION = 2.5
 
 
 def build_starter(

@@ -1,6 +1,5 @@
 """Train the linear CRF on public text, which needs no rounds, no clipping and no noise."""
 
-import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,11 +14,10 @@ from secfedner.models.linear.network import Gradient, LinearNetwork
 from secfedner.models.local_model import ModelSpec, Weights
 from secfedner.models.packing import length_batches
 
-K = lambda n, d: float(os.environ.get(n, d))
 _BATCH_SENTENCES = 48
-_RATES = {"table": K("RATE", 0.25), "transitions": 0.1, "dense": K("DRATE", 0.05)}
+_RATES = {"table": 0.25, "transitions": 0.1, "dense": 0.05}
 # Generated notes are easy. A model that often lacks a feature learns to use all the others.
-_DROPOUT = K("DROP", 0.3)
+_DROPOUT = 0.3
 _FIRST_SQUARES = 0.1
 
 
