@@ -9,7 +9,6 @@ from secfedner.models.storage import save_model, weights_digest
 from secfedner.plan.sections import EncoderConfig
 from secfedner.report.model_card import ModelCard
 from secfedner.report.terminal import display, printable
-from secfedner.starter.building import build_starter
 from secfedner.starter.cache import lacking_a_language, starter_locale
 from secfedner.vocab import named_vectors
 from secfedner.vocab.encoder.encoder import Encoder
@@ -38,6 +37,9 @@ def make_starter(
         device: Where an encoder runs: `cpu`, `cuda` or `cuda:N`.
         progress: Show progress and warnings on stderr.
     """
+    # Only training needs torch.
+    from secfedner.starter.building import build_starter
+
     check_switches(progress=progress)
     locale, folder = starter_locale(locale), as_path("out", out)
     if not (folder.is_dir() and not any(folder.iterdir())):

@@ -25,7 +25,8 @@ def add_model_options(parser: ArgumentParser) -> None:
     add_flag(
         parser,
         "model MODEL",
-        f"{MODEL_HELP}; or starter:LOCALE, as in starter:en_GB, which needs no training; or rules, for no model",
+        f"{MODEL_HELP}; or starter:LOCALE, as in starter:en_GB, which needs no training; "
+        "or rules, for no model",
         Path,
     )
     help = "where to find the model's word vectors, if they are not on this machine or have moved"
