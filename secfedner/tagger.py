@@ -53,6 +53,7 @@ class Tagger:
     def __init__(self, model: LoadedModel) -> None:
         # `loaded` is for the rest of the package, and no part of the public interface.
         self.loaded, self._pipeline = model, model.pipeline
+        self._redactors: dict[tuple[float | None, bool], Redactor] = {}
 
     @classmethod
     def load(
@@ -104,7 +105,14 @@ class Tagger:
 
     def redact(self, text: str, *, recall: float | None = None, allow_misfit: bool = False) -> str:
         """The text with `[LABEL]` in place of all that a `Redactor` with no profile finds."""
-        return Redactor(self, recall=recall, allow_misfit=allow_misfit).redact(text)
+        check_recall(recall)
+        check_switches(allow_misfit=allow_misfit)
+        # A misfit shows only over many short texts, so the latest redactor is kept.
+        redactor = self._redactors.get((recall, allow_misfit))
+        if redactor is None:
+            redactor = Redactor(self, recall=recall, allow_misfit=allow_misfit)
+            self._redactors = {(recall, allow_misfit): redactor}
+        return redactor.redact(text)
 
     def evaluate(self, data: Source, *, recall: float | None = None) -> Scores:
         """Score the tagger on annotated files, or on documents."""

@@ -1,6 +1,7 @@
 """`split_data`: divide annotated notes so that no subject and no text is in two parts."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from secfedner.annotating.subjects import (
     without_texts_of,
 )
 from secfedner.data.document import Tokenised
+from secfedner.data.formats.label_studio import SAMPLE_PART
 from secfedner.data.formats.writers import WRITERS
 from secfedner.data.options import ReadWarnings
 from secfedner.data.reading import Source, read_source
@@ -82,8 +84,8 @@ def split_data(
     sampled = sampled_notes(paths, reading)
     if sampled and test_share is not None:
         raise InputError(
-            "`secfedner data sample` has set a test part aside in these notes. The others were "
-            "chosen by a model, so they would be no fair test. Leave out --test-share."
+            "`secfedner data sample` or an earlier split has set a test part aside in these notes. "
+            "The others would be no fair test. Leave out --test-share."
         )
     if sampled:
         test, groups = as_set_aside(documents, sampled)
@@ -103,7 +105,7 @@ def split_data(
     with output_files(files.values(), folder) as staged:
         for name, path in files.items():
             with atomic_file(staged(path), path) as file:
-                file.writelines(line.encode() for line in WRITERS["jsonl"](parts[name], notices))
+                file.writelines(_lines(name, parts[name], notices))
     _warn_of_untrained(notes_of(groups), [*test, *dev], notices)
     if not documents[0].subject and not reading.subject:
         notices.say("The notes name no subject, so each counts as a patient of its own.")
@@ -112,6 +114,14 @@ def split_data(
         was_set_aside=bool(sampled and test),
         warnings=list(map(for_the_caller, notices.warnings())),
     )
+
+
+def _lines(part: str, notes: Sequence[Tokenised], notices: ReadWarnings) -> Iterator[bytes]:
+    """A test note says that it is one, so that it stays one when it is split with newer notes."""
+    for line in WRITERS["jsonl"](notes, notices):
+        if part == TEST:
+            line = json.dumps(json.loads(line) | {SAMPLE_PART: TEST}) + "\n"
+        yield line.encode()
 
 
 def _first(share: float, groups: list[Group]) -> tuple[list[Tokenised], list[Group]]:

@@ -120,7 +120,7 @@ def export_run(
     home.record().add("exported", plan.digest, round=model.round, model_digest=digest)
     about = TrainingRun(plan, folder.facts(), model.round)
     write_card(out, ModelCard(spec.labels, digest, about, is_co_signed=False))
-    spec = replace(spec, lineage=lineage, is_co_signed=False)
+    spec = replace(spec, lineage=lineage, is_co_signed=False, locale=plan.locale)
     save_model(out, spec, model.weights, assets.vectors_path)
     return Exported(out, model.round, plan.rounds, is_co_signed=False)
 

@@ -20,7 +20,7 @@ def upgrade_manifest(manifest: _Manifest, plan: Mapping[str, Any]) -> _Manifest:
         6: lambda old: old | {"co_signed": True},
         7: _with_encoder_version,
         8: lambda old: old | {"memory": 0.0},
-        9: lambda old: _with_subject_and_first_plan(old, plan),
+        9: lambda old: _with_subject_and_first_plan(old, plan) | {"locale": plan.get("locale")},
     }
     for version in range(manifest["version"], MODEL_VERSION):
         manifest = steps[version](manifest)

@@ -162,6 +162,7 @@ class ModelSpec:
     is_co_signed: bool = True  # False for one site's export of an unfinished run
     memory: float = 0.0  # the weight of a word's other mentions in its document
     word_classes: WordClasses | None = None
+    locale: str | None = None  # of a stored model: that of its run's plan
 
     @property
     def reads_documents(self) -> bool:

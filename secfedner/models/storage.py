@@ -59,6 +59,7 @@ def save_model(folder: Path, spec: ModelSpec, weights: Weights, vectors_path: Pa
         "tokeniser": spec.tokeniser,
         "varied": spec.is_varied,
         "memory": spec.memory,
+        "locale": spec.locale,
         "co_signed": spec.is_co_signed,
         "kind": spec.model.kind,
         "layout": spec.model.manifest(),
@@ -177,6 +178,7 @@ def load_model(
             is_varied=manifest["varied"],
             is_co_signed=is_co_signed,
             memory=manifest["memory"],
+            locale=manifest.get("locale"),
             word_classes=WordClasses(checked(_WORD_CLASSES)) if has_word_classes else None,
         )
     return spec, weights

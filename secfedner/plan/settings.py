@@ -208,6 +208,6 @@ class Settings(Fields):
         mapped = usual_labels(self.labels or ()) if self.warm_labels is None else self.warm_labels
         if self.warm_start and self.labels and not mapped:
             raise InputError(
-                "--warm-start knows none of these labels. Map its kinds to them in a --plan file, "
-                'like: warm_labels = {patient = "WHO", date = "WHEN"}'
+                "The starter, which is the --warm-start, knows none of these labels. Map its kinds "
+                'to them in a --plan file, like: warm_labels = {patient = "WHO", date = "WHEN"}'
             )

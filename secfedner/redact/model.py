@@ -9,12 +9,10 @@ from pathlib import Path
 from secfedner._arguments import input_path, name_or_path, optional_path
 from secfedner._progress import Progress
 from secfedner.data.generated.kinds import known_locale
-from secfedner.errors import InputError
 from secfedner.models.local_model import on_device
 from secfedner.models.rules import NO_MODEL, RULES, IdlePipeline, no_model
-from secfedner.models.storage import holds_a_model, load_model, model_folder, weights_digest
+from secfedner.models.storage import holds_a_model, load_model, weights_digest
 from secfedner.models.tagging import Pipeline
-from secfedner.plan.files import written_plan
 from secfedner.starter.cache import PREFIX, cached_starter, lacking_a_language, starter_locale
 from secfedner.vocab import named_vectors
 
@@ -82,12 +80,10 @@ class LoadedModel:
 
     @cached_property
     def planned_locale(self) -> str | None:
-        """That of the plan in the model's run folder, if it is there and is not the default."""
-        with suppress(InputError, ValueError):
-            run = model_folder(Path(self.paths.model)).parent
-            locale = written_plan(run / "plan.toml").get("locale", _DEFAULT_LOCALE)
-            if locale != _DEFAULT_LOCALE:
-                return known_locale(str(locale))
+        """That of the plan that trained the model, unless it is the default."""
+        if self.spec.locale not in (None, _DEFAULT_LOCALE):
+            with suppress(ValueError):
+                return known_locale(str(self.spec.locale))
         return None
 
     @cached_property

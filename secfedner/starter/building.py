@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from secfedner._progress import Progress
+from secfedner.data.common_words import language_of
 from secfedner.data.document import Sentence, in_context, sentences_of
 from secfedner.data.options import ReadOptions, ReadWarnings
 from secfedner.data.reading import read_source, retokenise
@@ -34,6 +35,8 @@ _VARIATION = 0.15
 # Real notes are less like the generated ones than those are like each other. So the model is
 # too sure that an unfamiliar word is in no entity, and this much is taken off that score.
 _CAUTION = 2.5
+# On French dev text, the usual caution removed a tenth of all that is no identifier.
+_CAUTION_BY_LANGUAGE = {"fr": -2.0}
 
 
 def build_starter(
@@ -68,7 +71,8 @@ def build_starter(
     else:
         weights = trained(model, spec, _sentences(locale, notes, spec), _EPOCHS, progress)
     bias = ContextFeatures([["."]], hasher_of(spec)).row_of("bias", _TABLE_ROWS)
-    model.split(weights)["table"][bias, 0] -= np.float32(_CAUTION)
+    caution = _CAUTION_BY_LANGUAGE.get(language_of(locale), _CAUTION)
+    model.split(weights)["table"][bias, 0] -= np.float32(caution)
     digest = hashlib.sha256(weights.tobytes()).hexdigest()
     origin = Origin(plan_digest=digest, sites=0, min_documents=None, starter=locale)
     return replace(spec, lineage=(origin,)), weights

@@ -8,10 +8,10 @@ from pathlib import Path
 from filelock import FileLock
 
 from secfedner._environment import VERSION
-from secfedner._files import cache_folder, writing
+from secfedner._files import cache_folder
 from secfedner._progress import Progress
 from secfedner.data.generated.kinds import known_locale
-from secfedner.errors import InputError
+from secfedner.errors import InputError, RunError
 from secfedner.starter.grammar import languages
 
 PREFIX = "starter:"
@@ -39,13 +39,17 @@ def lacking_a_language(locale: str) -> str | None:
 def cached_starter(locale: str, progress: Progress) -> Path:
     """Its folder. Several processes may ask at once, and one of them builds it."""
     folder = cache_folder() / "starters" / f"{locale}-{_recipe_digest()}"
-    with writing(folder):
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder.with_suffix(".lock"))
-        # The manifest is written last, so a folder that has one is whole.
-        if not (folder / "model.json").is_file():
-            with lock:
+    # The manifest is written last, so a folder that has one is whole.
+    if not (folder / "model.json").is_file():
+        try:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(folder.with_suffix(".lock")):
                 _build(locale, folder, progress)
+        except OSError as error:
+            raise RunError(
+                f"{folder.parent}: cannot keep the starter here ({error.strerror}). Set "
+                "SECFEDNER_CACHE to another folder, or build one with `secfedner starter`."
+            ) from None
     return folder
 
 

@@ -198,7 +198,7 @@ class Values:
         words = self._sources.words
         classes = word_classes_for(self._locale).of(words)
         months = set(map(folded, [*self._sources.months, *self._sources.short_months]))
-        ordinary, foreign = [], []
+        ordinary, foreign = list[str](), list[str]()
         for rank, word in enumerate(words):
             if not (classes.listed[rank] or folded(word) in months):
                 is_foreign = rank > _COMMON and classes.spread[rank] in (1, 2)

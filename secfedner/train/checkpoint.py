@@ -176,7 +176,7 @@ class Checkpointer:
             raise no_step_taken(self._plan, state.round)
         privacy = self._budget.report() | {"inferred": list(job.inferred)} if self._budget else None
         lineage = *job.facts.ancestors, origin_of(self._plan, job.facts, privacy, job.subject_field)
-        spec = replace(spec, encoder=job.encoder, lineage=lineage)
+        spec = replace(spec, encoder=job.encoder, lineage=lineage, locale=self._plan.locale)
         weights, start = self._final_weights(spec, model.weights)
         save_model(self._folder.model_path, spec, weights, job.assets.vectors_path)
         table = self._evaluator.table(on, spec, weights) if on else None

@@ -15,8 +15,10 @@ from secfedner.models.storage import load_model, weights_digest
 from secfedner.models.tagging import Pipeline
 from secfedner.plan.lineage import Lineage
 from secfedner.plan.plan import Plan
+from secfedner.starter.cache import PREFIX, cached_starter, starter_locale
 from secfedner.train.assets import AssetPaths
 from secfedner.train.compute import ComputeOptions
+from secfedner.train.from_starter import names_a_starter
 from secfedner.vocab.encoder.encoder import Encoder
 
 # About this much text is labelled between two reports of progress.
@@ -31,6 +33,8 @@ class Teacher:
     ) -> None:
         """The vectors in `assets` are the student's, and are tried if the teacher's are lost."""
         vectors = assets.vectors_file
+        if names_a_starter(path):
+            path = cached_starter(starter_locale(str(path).removeprefix(PREFIX)), progress)
         try:
             spec, weights = load_model(path, None, assets.encoder, progress)
         except InputError:

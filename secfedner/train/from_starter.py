@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from secfedner._progress import Progress
 from secfedner.errors import InputError
 from secfedner.models.storage import holds_a_model, read_lineage
 from secfedner.plan.recipes import generated_notes
@@ -76,14 +77,21 @@ def _by_digest() -> InputError:
     )
 
 
-def with_own_labels(found: Sequence[str]) -> tuple[str, ...]:
-    """Data that is mostly in the starter's labels keeps the rest of them too.
+def with_own_labels(found: Sequence[str], progress: Progress) -> tuple[str, ...]:
+    """Data that has most of the starter's labels keeps the rest of them too.
 
-    A few notes may well have no e-mail address, and the model should still know one.
+    A few notes may well have no e-mail address, and the model should still know one. Data with
+    fewer labels leaves the others unmarked, which would teach the model to pass them over.
     """
-    if 2 * len(set(found) & set(OWN_LABELS)) > len(found):
-        return tuple(sorted({*found, *OWN_LABELS}))
-    return tuple(found)
+    lacking = sorted(set(OWN_LABELS) - set(found))
+    if 2 * len(lacking) > len(OWN_LABELS):
+        return tuple(found)
+    if lacking:
+        progress.warn(
+            f"No note has {', '.join(lacking)}, so the model keeps what the starter knows of them. "
+            "If your notes hold any, annotate them: they would be trained on as written."
+        )
+    return tuple(sorted({*found, *lacking}))
 
 
 def refuse_public_key(key: bytes | None) -> None:

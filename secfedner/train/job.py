@@ -194,7 +194,7 @@ def new_job(
     with request.explaining_subject():
         asked, summary = _summarised(dataset, asked, assets.pins)
     if assets.is_from_starter and summary.labels:
-        summary = replace(summary, labels=with_own_labels(summary.labels))
+        summary = replace(summary, labels=with_own_labels(summary.labels, progress))
     pins = {**assets.pins, **word_class_pins(complete(asked, summary, assets.pins))}
     plan, identities = resolve_simulation(asked, summary, pins)
     check_sizes(plan)

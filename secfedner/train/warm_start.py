@@ -103,7 +103,7 @@ def _by_local_training(
     spec: ModelSpec, start: Weights, public: Sequence[Sentence], epochs: float, seed: int
 ) -> Weights:
     """For the Bi-LSTM. The later stages count less and less."""
-    training = TrainingConfig(**BILSTM_TRAINING | {"local_epochs": epochs / _STAGES})
+    training = replace(TrainingConfig(**BILSTM_TRAINING), local_epochs=epochs / _STAGES)
     trainer, weights = spec.model.trainer(spec, public, training, (seed,), "cpu"), start.copy()
     for stage in range(_STAGES):
         share = np.float32(min(1, 2 * (1 - stage / _STAGES)))

@@ -154,8 +154,8 @@ def _listed(locale: str) -> dict[str, int]:
                 listed[word] = listed.get(word, 0) | flags
     # Stand-ins are drawn from only a sample of a long list.
     for part, flag in ("first_", GIVEN), ("last_", SURNAME):
-        for names in faker_names(part).values():
-            for word in map(folded, names):
+        for of_a_locale in faker_names(part).values():
+            for word in map(folded, of_a_locale):
                 listed[word] = listed.get(word, 0) | flag
     return listed
 

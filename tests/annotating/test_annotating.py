@@ -216,6 +216,13 @@ def test_an_export_is_read_with_its_subjects_and_split_as_it_was_sampled(tagger,
         secfedner.split_data(export(tasks, exported), tmp_path / "other")
 
 
+def test_the_test_part_stays_when_the_parts_are_split_again(tmp_path):
+    secfedner.split_data(named_notes(20), tmp_path / "first")
+    parts = [tmp_path / "first" / name for name in ("train.jsonl", "test.jsonl")]
+    secfedner.split_data([*parts, *named_notes(40)[20:]], tmp_path / "second")
+    assert (tmp_path / "second/test.jsonl").read_text() == parts[1].read_text()
+
+
 def test_no_subject_and_no_text_is_in_two_parts(tmp_path):
     notes = named_notes(30)
     notes += [note(f"Letter {n // 2} about Ben.", f"p{n}", ("Ben", "PER")) for n in range(20)]

@@ -14,7 +14,7 @@ from secfedner.redact.fit.names import vouched_names
 from secfedner.redact.spans import Detection, Record, Scan
 
 ENGLISH = "She was seen by Dr {} in the clinic, and it is clear that the wound has healed well."
-GERMAN = "Sie wurde von Frau {} in der Klinik gesehen, und die Wunde ist nicht mehr zu sehen."
+GERMAN = "Sie wurde von Frau {} in der Klinik gesehen, und die Wunde ist auch nicht mehr zu sehen."
 NAMES = [f"Zy{a}{b}{c}ow" for a in "bcdfg" for b in "aeiou" for c in "klmnprst"]
 
 
@@ -58,6 +58,24 @@ def test_each_sign_fires_alone():
     assert signs(notes(ENGLISH, 30, doubt=4, confidence=0.3)) == {"doubt"}
     assert signs(notes(GERMAN, 30), model_with(starter="en_GB")) == {"language"}
     assert signs(notes(GERMAN, 30), model_with(starter="de_AT")) == set()
+
+
+def test_shorthand_is_no_foreign_language_and_another_script_is():
+    english = model_with(starter="en_GB")
+    shorthand = "{} abd soft non tender non distended, heparin per protocol, per ED denies SI"
+    assert not signs(notes(shorthand, 40), english)
+    korean = "{} 환자는 어제 저녁부터 열이 나서 응급실로 왔고 오늘 퇴원했습니다"
+    assert signs(notes(korean, 40), english) == {"language"}
+    assert not signs(notes(korean, 40), model_with(starter="ko_KR"))
+
+
+def test_a_tagger_adds_up_its_short_texts(tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "fixtures/v2/fine-model", tmp_path / "model")
+    (tmp_path / "plan.toml").write_text('locale = "es_ES"')
+    tagger = Tagger.load(tmp_path)
+    with pytest.raises(InputError, match="in Latin letters"):
+        for number in range(40):
+            tagger.redact(f"환자는 어제 저녁부터 열이 나서 응급실로 왔고 {number}일에 퇴원했습니다")
 
 
 def test_a_plans_language_counts_only_with_some_doubt():

@@ -1,5 +1,6 @@
 """A run that starts from the starter, its word classes, and the locale that both need."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from secfedner.plan.resolved import ResolvedPlan
 from secfedner.runs.folder import RunFolder
 from secfedner.starter.building import PUBLIC_KEY, build_starter
 from secfedner.train.assets import AssetPaths, reopen_assets
-from secfedner.train.from_starter import OWN_LABELS
+from secfedner.train.from_starter import OWN_LABELS, with_own_labels
 from secfedner.train.job import preview
 from secfedner.train.sources import DataPaths
 from secfedner.vocab.word_classes import WordClasses, word_classes_for
@@ -87,10 +88,17 @@ def test_what_does_not_fit_a_starter_is_refused(settings, name, hint):
         job_for(Plan(**settings), DATA, initial_model=name)
 
 
-def test_data_in_the_starters_labels_keeps_the_rest_of_them():
+def test_only_data_with_most_of_the_starters_labels_keeps_the_rest_of_them():
+    most = [*OWN_LABELS[2:], "FIRM"]
+    assert set(with_own_labels(most, Progress())) == {*OWN_LABELS, "FIRM"}
     own = {"PER": "PATIENT", "LOC": "CITY", "ORG": "FIRM"}
     plan = job_for(Plan(label_map=own), DATA, initial_model="starter:en_US").plan
-    assert set(plan.labels) == {*OWN_LABELS, "FIRM"} and plan.warm_labels["email"] == "EMAIL"
+    assert set(plan.labels) == set(own.values())
+
+
+def test_a_model_has_its_locale_without_its_run_folder(trained, tmp_path):
+    shutil.copytree(trained / "model", tmp_path / "copy")
+    assert load_model(tmp_path / "copy", None, None, Progress())[0].locale == "en_US"
 
 
 def test_a_coordinator_starts_from_a_starter_and_from_no_other_model(tmp_path, trained):

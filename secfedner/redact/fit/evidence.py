@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from random import Random
 
+import regex
+
 from secfedner.redact.fit.languages import candidates, commonest_words, locale_of
 from secfedner.redact.fit.names import vouched_names
 from secfedner.redact.spans import UNSURE, Detection, Record, Scan
@@ -18,13 +20,14 @@ WHOLE_CHARACTERS, _SAMPLED_SHARE = 100_000, 0.1
 # A passage with a smaller share of different words is figures or filler, which any model doubts.
 _LEAST_VARIETY = 0.1
 _WORD = re.compile(r"[^\W_]+")
+_NOT_LATIN = regex.compile(r"(?!\p{Latin})\p{L}")
 # What the user's own values and rules remove says nothing of the model.
 _NOT_THE_MODEL = ("known", "list", "pattern")
 
 
 @dataclass(kw_only=True)
 class Tally:
-    """The counts of some passages. It holds no text."""
+    """The counts of some passages. It holds no text but a language's commonest words."""
 
     place: str = ""  # of the first passage
     words: int = 0
@@ -33,6 +36,8 @@ class Tally:
     unlikely_spans: int = 0  # those that the model takes to be more likely wrong than right
     commonest: int = 0
     commonest_removed: int = 0
+    commonest_seen: set[str] = field(default_factory=set)
+    other_script: int = 0  # the words that begin with a letter that is not Latin
     # A name counts once, however often it comes. It is kept as 16 bits, which identify nobody.
     names: set[int] = field(default_factory=set)
     names_left: set[int] = field(default_factory=set)
@@ -45,6 +50,8 @@ class Tally:
         self.unlikely_spans += other.unlikely_spans
         self.commonest += other.commonest
         self.commonest_removed += other.commonest_removed
+        self.commonest_seen |= other.commonest_seen
+        self.other_script += other.other_script
         self.names |= other.names
         self.names_left |= other.names_left
 
@@ -96,10 +103,13 @@ class Examiner:
         )
         if sum(map(str.isalpha, words)) >= _LEAST_VARIETY * words.total():
             tally.doubt = doubt
+        if not text.isascii():
+            tally.other_script = sum(words[word] for word in words if _NOT_LATIN.match(word))
         if locale:
             commonest = commonest_words(locale)
             removed = " ".join(text[span.start : span.end] for span in guessed).lower()
-            tally.commonest = sum(words[word] for word in commonest.intersection(words))
+            tally.commonest_seen = words.keys() & commonest
+            tally.commonest = sum(words[word] for word in tally.commonest_seen)
             tally.commonest_removed = sum(word in commonest for word in _WORD.findall(removed))
         for start, end in vouched_names(text, locale or self._locales[0]):
             over = _within(spans, start, end)

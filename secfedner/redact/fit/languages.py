@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import chain, islice
 
+import regex
+
 from secfedner.data.common_words import language_of
 
 # Each with its usual locale. All of them put spaces between their words.
@@ -54,3 +56,10 @@ def language_name(locale: str) -> str:
     import babel
 
     return str(babel.Locale.parse(locale).get_language_name("en"))
+
+
+def uses_latin_letters(locale: str) -> bool:
+    import babel
+
+    own_name = str(babel.Locale.parse(locale).language_name)
+    return bool(regex.match(r"\p{Latin}", own_name))

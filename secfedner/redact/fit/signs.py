@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from secfedner.data.common_words import language_of
 from secfedner.redact.fit.evidence import Evidence, Tally
-from secfedner.redact.fit.languages import commonest_words, language_name
+from secfedner.redact.fit.languages import commonest_words, language_name, uses_latin_letters
 
 # Less text than this is never judged.
 LEAST_WORDS = 200
@@ -17,6 +17,8 @@ _MOST_DOUBT, _MOST_UNLIKELY = 0.12, 0.5
 # A list of addresses rightly loses its "of" and "the", but the model is then sure of itself.
 _MOST_COMMONEST_REMOVED, _SOME_DOUBT = 0.1, 0.05
 _LEAST_FOREIGN_WORDS, _SLIGHT_DOUBT = 30, 0.02
+# English shorthand has Italian's "per" and "non" again and again, but few of its other words.
+_LEAST_DIFFERENT_WORDS, _MOST_OTHER_SCRIPT = 12, 0.5
 # A smaller part of the text counts only if names are seen to be left in it.
 _LEAST_PART = 0.05
 
@@ -36,7 +38,7 @@ class Judge:
         self, own_locale: str | None, planned_locale: str | None, counts_names: bool
     ) -> None:
         """A starter has a locale of its own. Another model may have its plan's."""
-        self._planned = planned_locale
+        self._planned, self._expected = planned_locale, own_locale or planned_locale
         self._own, self._counts_names = own_locale, counts_names
 
     def misfits(self, evidence: Evidence) -> Iterator[Misfit]:
@@ -64,6 +66,8 @@ class Judge:
         # A plan names one language, but its sites may have had others.
         elif self._planned and _is_foreign(locale, tally, self._planned) and doubt > _SLIGHT_DOUBT:
             yield "language", f"its plan is for {language_name(self._planned)}"
+        elif self._expected and _is_in_another_script(tally, self._expected):
+            yield "language", f"it is for {language_name(self._expected)}, in Latin letters"
         removed = lower_bound(tally.commonest_removed, tally.commonest)
         # A starter with no sentences in its own language says itself that it removes much.
         if not is_own and removed > _MOST_COMMONEST_REMOVED and doubt > _SOME_DOUBT:
@@ -78,7 +82,15 @@ def _is_foreign(locale: str | None, tally: Tally, own: str) -> bool:
     # With no list of its words, the model's own language would pass for a neighbour's.
     if not (locale and commonest_words(own)):
         return False
-    return language_of(locale) != language_of(own) and tally.commonest >= _LEAST_FOREIGN_WORDS
+    is_enough = tally.commonest >= _LEAST_FOREIGN_WORDS
+    is_varied = len(tally.commonest_seen) >= _LEAST_DIFFERENT_WORDS
+    return language_of(locale) != language_of(own) and is_enough and is_varied
+
+
+def _is_in_another_script(tally: Tally, own: str) -> bool:
+    """This also tells the languages that have no list here."""
+    is_mostly = lower_bound(tally.other_script, tally.words) > _MOST_OTHER_SCRIPT
+    return is_mostly and uses_latin_letters(own)
 
 
 def _parts(evidence: Evidence) -> Iterator[tuple[str | None, Tally]]:
