@@ -33,10 +33,12 @@ _ENCODER_DROPOUT, _ENCODERS_SHARE = 0.8, np.float32(0.5)
 # The share of sentences that come in lower case, in capitals, or with their lines broken anew.
 _VARIATION = 0.15
 # Real notes are less like the generated ones than those are like each other. So the model is
-# too sure that an unfamiliar word is in no entity, and this much is taken off that score.
-_CAUTION = 2.5
+# too sure that an unfamiliar word is in no entity. These are added to the scores of people's
+# names, and of the other labels.
+_CAUTION = 2.5, 2.5
 # On French dev text, the usual caution removed a tenth of all that is no identifier.
-_CAUTION_BY_LANGUAGE = {"fr": -2.0}
+_CAUTION_BY_LANGUAGE = {"fr": (0.0, -4.0)}
+_PEOPLE = ("PATIENT", "DOCTOR")
 
 
 def build_starter(
@@ -70,12 +72,18 @@ def build_starter(
         weights = _with_an_encoder(locale, notes, model, spec, progress)
     else:
         weights = trained(model, spec, _sentences(locale, notes, spec), _EPOCHS, progress)
-    bias = ContextFeatures([["."]], hasher_of(spec)).row_of("bias", _TABLE_ROWS)
-    caution = _CAUTION_BY_LANGUAGE.get(language_of(locale), _CAUTION)
-    model.split(weights)["table"][bias, 0] -= np.float32(caution)
+    _add_caution(locale, spec, model.split(weights)["table"])
     digest = hashlib.sha256(weights.tobytes()).hexdigest()
     origin = Origin(plan_digest=digest, sites=0, min_documents=None, starter=locale)
     return replace(spec, lineage=(origin,)), weights
+
+
+def _add_caution(locale: str, spec: ModelSpec, table: Weights) -> None:
+    for_people, for_others = _CAUTION_BY_LANGUAGE.get(language_of(locale), _CAUTION)
+    bias = ContextFeatures([["."]], hasher_of(spec)).row_of("bias", _TABLE_ROWS)
+    # The first column is that of words in no entity.
+    for column, label in enumerate(spec.labels, start=1):
+        table[bias, column] += np.float32(for_people if label in _PEOPLE else for_others)
 
 
 def _with_an_encoder(
