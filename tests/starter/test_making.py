@@ -47,7 +47,7 @@ def test_bad_arguments_are_refused_before_any_work(tmp_path):
         make_starter("english", tmp_path / "new")
     with pytest.raises(InputError, match="exists"):
         make_starter("en_GB", tmp_path)
-    with pytest.raises(InputError, match="--encoder"):
+    with pytest.raises(InputError, match="Only an encoder"):
         make_starter("en_GB", tmp_path / "new", device="cuda")
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
