@@ -1,6 +1,7 @@
 """The limits on nesting, which keep every later walk over a value within Python's stack."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -16,10 +17,10 @@ def too_deep(place: object, what: str, limit: int = NESTING) -> InputError:
     )
 
 
-def load_json(text: str, place: object) -> Any:
+def load_json(text: str, place: object, parse_float: Callable[[str], Any] | None = None) -> Any:
     """Raises ValueError for text that is no JSON, and InputError for JSON that is too deep."""
     try:
-        value = json.loads(text, strict=False)
+        value = json.loads(text, strict=False, parse_float=parse_float)
     except RecursionError:
         raise too_deep(place, "the JSON") from None
     if text.count("[") + text.count("{") > NESTING and _is_too_deep(value):

@@ -141,6 +141,13 @@ class ReadWarnings:
             self._counts[what] += count
             self._firsts.setdefault(what, place)
 
+    def pass_on(self, other: "ReadWarnings", place: object) -> None:
+        """What was counted in a part of a file that has no name, such as an attachment."""
+        for what, count in self._counts.items():
+            other.add(what, place, count)
+        for sentence in self._sentences:
+            other.say(sentence)
+
     def say(self, warning: str) -> None:
         """One that has its own counts and place."""
         self._sentences[warning] = None

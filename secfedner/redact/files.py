@@ -99,6 +99,7 @@ class Redaction:
                 else:
                     problems.append(str(error))
         _refuse(problems)
+        self.options.register.close()
         if not self.inputs:
             raise InputError(
                 f"{self.left_out[0].name} is left out, and nothing else can be read. Redaction "

@@ -76,7 +76,7 @@ class Operators:
         # A note with no subject stands for itself, so that notes do not all share one shift.
         self._subject = f"subject {record.subject}" if record.subject else f"text {record.texts}"
         if self._profile.is_keyed:
-            self._subject = f"{self._key.number('subject', self._subject):x}"
+            self._subject = _disguised(self._subject, self._key)
         self._numbers, self._read = {}, {}
         years = (
             year
@@ -147,6 +147,15 @@ class Operators:
             if len(owners) == 1:
                 return owners.pop()
         return numbers.setdefault(words, len(numbers) + 1)
+
+
+def _disguised(subject: str, key: Key) -> str:
+    return f"{key.number('subject', subject):x}"
+
+
+def days_shifted(subject: str, profile: Profile, key: Key) -> int:
+    """By how much the dates in a subject's notes move, for dates that stand outside any text."""
+    return shift_for(_disguised(f"subject {subject}", key), key, *profile.shift_days)
 
 
 def shown_as_it_is(value: str, label: str, profile: Profile) -> bool:

@@ -2,6 +2,7 @@
 
 import pkgutil
 import re
+from functools import partial
 
 from secfedner._environment import require_extra
 from secfedner.data.delimited import splits
@@ -9,6 +10,7 @@ from secfedner.data.formats.json_rows import looks_like_json
 from secfedner.data.text import BOM, NOT_TEXT, Note, detect_encoding
 from secfedner.redact.containers.columns import is_header
 from secfedner.redact.containers.docx import walk_docx
+from secfedner.redact.containers.fhir import is_fhir, walk_resources
 from secfedner.redact.containers.mail import walk_mail
 from secfedner.redact.containers.markup import walk_html
 from secfedner.redact.containers.plain import walk_text
@@ -52,11 +54,21 @@ _OTHER_MARKUP = re.compile(
 _MAIL = re.compile(
     r"(?im)\A(?:[\w-]+:.*\r?\n(?:[ \t].*\r?\n)*+)*?(?:MIME-Version|Content-Transfer-Encoding):"
 )
+_JSON_OBJECT = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"')
 _HEADING = re.compile(r"[^\W\d][\w.-]{0,39}")
 
 
+def _walk_for_attachment(note: Note, options: Options) -> Walk | None:
+    """Nobody could name a table's columns, and resources inside resources have no end."""
+    walk = walk_for(note, options)
+    return None if walk is None or walk is walk_fhir or is_table(walk) else walk
+
+
+walk_fhir: Walk = partial(walk_resources, walk_for=_walk_for_attachment)
+
+
 def is_table(walk: Walk) -> bool:
-    return walk not in (walk_text, walk_html, walk_mail, walk_docx)
+    return walk not in (walk_text, walk_html, walk_mail, walk_docx, walk_fhir)
 
 
 def walk_for(note: Note, options: Options) -> Walk | None:
@@ -70,6 +82,8 @@ def walk_for(note: Note, options: Options) -> Walk | None:
         return walk
     if suffix == ".docx":
         return walk_docx
+    if _JSON_OBJECT.match(head) and is_fhir(note, options):
+        return walk_fhir
     if head.startswith(_BINARY) or NOT_TEXT.fullmatch(suffix) or _STRUCTURED.fullmatch(suffix):
         return None
     if suffix in _BY_SUFFIX:

@@ -10,6 +10,7 @@ from secfedner.data.text import Note
 from secfedner.errors import InputError
 from secfedner.redact.key import Key
 from secfedner.redact.profile import Profile
+from secfedner.redact.register import Register
 from secfedner.redact.spans import Record
 
 
@@ -30,6 +31,7 @@ class Options:
     known: Sequence[tuple[str, str]] = ()  # each field, and its label
     keep: Sequence[str] = ()
     drop: Sequence[str] = ()
+    register: Register = field(default_factory=Register, repr=False, compare=False)
 
     @property
     def source(self) -> SubjectSource:
