@@ -5,6 +5,7 @@ people it refers to. Everybody else is sought in one pass over its words, howeve
 """
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 
 from secfedner.redact.decoding import decoded
@@ -20,7 +21,7 @@ from secfedner.redact.lexicon import (
     word_before,
 )
 from secfedner.redact.phrases import is_filler
-from secfedner.redact.profile import AUTHOR_LABEL
+from secfedner.redact.profile import AUTHOR_LABEL, SUBJECT_LABEL
 from secfedner.redact.word_lists import word_list
 
 Known = tuple[str, str]  # a value, and its label
@@ -47,7 +48,8 @@ class Register:
         own = self._values.setdefault(key, {})
         for value, label in values:
             if (value, label) not in own and not is_filler(value):
-                own[value, label] = None
+                if not _is_a_token(value, label):
+                    own[value, label] = None
                 self._entries.update(_sought_everywhere(value, label, is_staff))
 
     def add_alias(self, alias: str, key: str) -> None:
@@ -87,10 +89,16 @@ class Register:
                     yield text[span.start : span.end], span.label
 
 
+def _is_a_token(value: str, label: str) -> bool:
+    """It is sought only whole. The parts of "e7bd41ef" would take "5 mg bd" and "EF 55%" too."""
+    is_mixed = any(map(str.isdigit, value)) and len(re.findall(r"[^\W\d_]{2,}", value)) > 1
+    return label == SUBJECT_LABEL and is_mixed and sum(map(str.isalnum, value)) >= _LEAST_DIGITS
+
+
 def _sought_everywhere(value: str, label: str, is_staff: bool) -> Iterator[Entry]:
     """Staff appear in anybody's notes by one name. Other patients would need two."""
     if label != AUTHOR_LABEL:
-        is_code = "@" in value or (" " not in value.strip() and not value.isalpha())
+        is_code = "@" in value or (label == SUBJECT_LABEL and not value.isalpha())
         is_number = not any(map(str.isalpha, value))
         if (is_code or is_number) and sum(map(str.isalnum, value)) >= _LEAST_DIGITS:
             yield from whole(value, label, "known")

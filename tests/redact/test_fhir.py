@@ -174,6 +174,17 @@ def test_other_patients_practitioners_erase_no_ordinary_word(released):
     assert text_of(named) == "Dr [NAME], [NAME] and [NAME] agree."
 
 
+def test_a_laboratory_and_the_parts_of_an_id_are_no_names(released):
+    patient = PATIENT | {"id": "visit-4711", "identifier": [{"value": "7bd41ef9"}]}
+    given = result(
+        subject={"reference": "Patient/visit-4711"},
+        performer=[{"display": "Acme Laboratory"}],
+        note=[{"authorString": "Vexley", "text": "vexley: laboratory visit, low EF, aspirin bd"}],
+    )
+    new, _ = released(given, patient)
+    assert new["note"] == [{"text": "[NAME]: laboratory visit, low EF, aspirin bd"}]
+
+
 def test_each_attachment_goes_through_the_container_for_its_type(released):
     document, word = docx.Document(), io.BytesIO()
     document.add_paragraph("Norberg is well.")

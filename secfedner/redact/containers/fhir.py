@@ -115,8 +115,8 @@ def walk_resources(
             enrol(resource, options)
         new = yield from walker.release(resource)
         if out and new:
-            # JSON can spell half of a character, and this spells it again.
-            out.write(_as_json(new).encode(errors="backslashreplace") + b"\n")
+            # JSON can spell half of a character, which UTF-8 cannot.
+            out.write(_as_json(new).encode(errors="replace") + b"\n")
             is_empty = False
     if out and is_empty and note.path.suffix.lower() not in (".ndjson", ".jsonl"):
         out.write(b'{"resourceType":"Bundle","type":"collection"}\n')

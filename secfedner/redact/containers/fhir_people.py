@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 from secfedner.redact.containers.walk import Options, UsageError
 from secfedner.redact.dates.shifting import tells_an_old_age
+from secfedner.redact.lexicon import TITLES, Words
 from secfedner.redact.profile import AUTHOR_LABEL, SUBJECT_LABEL, Profile
 from secfedner.redact.register import Known
 
@@ -31,6 +32,10 @@ _CONDITIONAL = re.compile(r"(?:[^?]*/)?([A-Z][A-Za-z]+)\?(?:.*&)?(identifier|_id
 _TYPE = re.compile(r"[A-Z][A-Za-z]+(?=[/?])")
 _UUID = re.compile(r"(?i)(?:urn:uuid:)?[\da-f]{8}(?:-?[\da-f]{4}){3}-?[\da-f]{12}")
 _NAME_IN_EXTENSION = re.compile(r"(?i)name|family")
+_INSTITUTION = re.compile(
+    r"(?i)\b(?:labs?|laborato\w+|hospital|h[oô]pital|cl[ií]nica?|clinique|klinik\w*|cent(?:er|re|ro)"
+    r"|department|services?|servicio|team|unit|system|\w+olog(?:y|ie|[ií]a))\b"
+)
 _BIRTH = re.compile("(?i)dob|birth|nacim|geb|naiss")
 # A shorter id would match doses and ordinary words.
 _LEAST_LETTERS = 4
@@ -146,12 +151,22 @@ class Resource(NamedTuple):
     def people(self) -> Iterator[tuple[str, str, Json]]:
         """For each reference to a person, its target, the target's type, and the reference."""
         for element, value in _parts(self.json):
+            if string(value, "authorString"):
+                element, value = "author", {"display": string(value, "authorString")}
             is_reference = "reference" in value or element in _USUAL_TYPES or "type" in value
             if is_reference and "resourceType" not in value:
                 key = self.target(value, element)
                 kind = type_in(key) or _USUAL_TYPES.get(element, "")
+                if value.keys() == {"display"} and _is_an_institution(string(value, "display")):
+                    continue
                 if key and kind in _PEOPLE:
                     yield key, kind, value
+
+
+def _is_an_institution(display: str) -> bool:
+    """A performer may be either. "Dr Rao, Radiology" names a person."""
+    has_a_person = "," in display or not TITLES.isdisjoint(Words.of(display).folded)
+    return bool(_INSTITUTION.search(display)) and not has_a_person
 
 
 def _alias(kind: str, system: str, value: str) -> str:
@@ -207,8 +222,6 @@ def enrol(resource: Resource, options: Options, is_contained: bool = False) -> N
             _refuse_a_second_server(resource, options)
             for alias in filter(None, [resource.url, *resource.aliases()]):
                 register.add_alias(alias, resource.key)
-            if any(map(str.isdigit, string(resource.json, "id"))):
-                values += _ids({"value": string(resource.json, "id")})
         register.add(resource.key, values, is_staff=resource.type in _STAFF)
 
 
