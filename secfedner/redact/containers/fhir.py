@@ -555,11 +555,11 @@ def _still_holds(given: Json, new: Json, kind: str) -> bool:
 
 def _tells_an_old_age(result: Json, name: str) -> bool:
     """Ninety years or more; or a bare number of ninety or more, in a result that is an age."""
-    if name not in result or name in ("valueDateTime", "valuePeriod", "valueCodeableConcept"):
+    if name not in result or name in ("valueDateTime", "valuePeriod"):
         return False
     is_an_age = bool(re.search(_allowed()["ages"], str(result.get("code"))))
     value = result[name]
-    if not isinstance(value, dict):
+    if name == "valueCodeableConcept" or not isinstance(value, dict):
         numbers = re.findall(r"(?<![\d.,])\d{2,4}", str(value)) if is_an_age else []
         return any(int(number) > OLDEST_AGE for number in numbers)
     for quantity in [value, *objects(value.get("low")), *objects(value.get("high"))]:
