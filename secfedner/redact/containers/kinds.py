@@ -3,6 +3,7 @@
 import pkgutil
 import re
 from functools import partial
+from typing import NamedTuple
 
 from secfedner._environment import require_extra
 from secfedner.data.delimited import splits
@@ -17,7 +18,44 @@ from secfedner.redact.containers.plain import walk_text
 from secfedner.redact.containers.tables import walk_csv, walk_jsonl
 from secfedner.redact.containers.walk import Options, Walk
 
+
+class LateContainer(NamedTuple):
+    """A container that is imported only when one of its files comes."""
+
+    walk: str
+    suffixes: tuple[str, ...]
+    start: bytes  # a pattern for the file's first bytes
+    what: str
+    extra: str | None = None
+    library: str = ""
+
+
 _HEAD_BYTES = 1 << 16
+_LATE = (
+    LateContainer(
+        "parquet:walk_parquet", (".parquet",), rb"PAR1\x15", "A Parquet file", "parquet", "pyarrow"
+    ),
+    LateContainer("excel:walk_workbook", (".xlsx", ".xlsm"), rb"(?!)", "A workbook", "excel", "openpyxl"),
+    LateContainer("pdf:walk_pdf", (".pdf",), rb"%PDF-", "A PDF", "pdf", "pypdfium2"),
+    LateContainer(
+        "scans:walk_scan",
+        (".png", ".jpg", ".jpeg", ".tif", ".tiff"),
+        rb"\x89PNG|\xff\xd8\xff|II\*\0|MM\0\*",
+        "A scan",
+        "pdf",
+        "pytesseract",
+    ),
+    LateContainer("rtf:walk_rtf", (".rtf",), rb"(?:\xef\xbb\xbf)?\s*\{\\rtf", "RTF"),
+    LateContainer(
+        "hl7:walk_hl7",
+        (".hl7",),
+        rb"(?:\xef\xbb\xbf)?\s*(?:MSH|FHS|BHS)([^\w\s])[^\w\s]{3,5}?\1",
+        "An HL7 message",
+        "hl7",
+        "hl7",
+    ),
+)
+_TABLES = ("walk_csv", "walk_jsonl", "walk_parquet", "walk_workbook")
 _BY_SUFFIX: dict[str, Walk] = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".psv"), walk_csv),
     **dict.fromkeys((".jsonl", ".ndjson"), walk_jsonl),
@@ -25,7 +63,7 @@ _BY_SUFFIX: dict[str, Walk] = {
     ".eml": walk_mail,
     ".docx": walk_docx,
 }
-SUFFIXES = (*_BY_SUFFIX, ".parquet", ".json", ".txt", ".md")
+SUFFIXES = (*_BY_SUFFIX, *(s for each in _LATE for s in each.suffixes), ".json", ".txt", ".md")
 _STRUCTURED = re.compile(
     r"\.(xm[il]|hl7|cda|fhir|msg|mbox|mht(ml)?|vcf|ics|ya?ml|toml|sql|conllu?|tex|svg|pptx?"
     r"|emlx|pst|key|pem|bmp|webp|hei[cf]|7z|tar|tgz|rar|bz2|xz|zst|mp[34]|m4a|wav|mov|avi|db|sqlite)"
@@ -68,7 +106,7 @@ walk_fhir: Walk = partial(walk_resources, walk_for=_walk_for_attachment)
 
 
 def is_table(walk: Walk) -> bool:
-    return walk not in (walk_text, walk_html, walk_mail, walk_docx, walk_fhir)
+    return getattr(walk, "__name__", None) in _TABLES
 
 
 def walk_for(note: Note, options: Options) -> Walk | None:
@@ -76,10 +114,10 @@ def walk_for(note: Note, options: Options) -> Walk | None:
     suffix = note.path.suffix.lower()
     with note.binary() as file:
         head = file.read(_HEAD_BYTES)
-    if suffix == ".parquet" or head.startswith(b"PAR1\x15"):
-        require_extra("parquet", "pyarrow", "A Parquet file")
-        walk: Walk = pkgutil.resolve_name("secfedner.redact.containers.parquet:walk_parquet")
-        return walk
+    by_start = (each for each in _LATE if re.match(each.start, head))
+    by_name = (each for each in _LATE if suffix in each.suffixes)
+    if late := next(by_start, None) or next(by_name, None):
+        return _imported(late)
     if suffix == ".docx":
         return walk_docx
     if _JSON_OBJECT.match(head) and is_fhir(note, options):
@@ -90,6 +128,13 @@ def walk_for(note: Note, options: Options) -> Walk | None:
         return _BY_SUFFIX[suffix]
     encoding = options.encoding or detect_encoding(head)
     return _by_content(head.decode(encoding, "replace").removeprefix(BOM), suffix, options)
+
+
+def _imported(container: LateContainer) -> Walk:
+    if container.extra:
+        require_extra(container.extra, container.library, container.what)
+    walk: Walk = pkgutil.resolve_name(f"{__package__}.{container.walk}")
+    return walk
 
 
 def _by_content(head: str, suffix: str, options: Options) -> Walk | None:
