@@ -96,13 +96,15 @@ _JSON_OBJECT = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"')
 _HEADING = re.compile(r"[^\W\d][\w.-]{0,39}")
 
 
-def _walk_for_attachment(note: Note, options: Options) -> Walk | None:
-    """Nobody could name a table's columns, and resources inside resources have no end."""
+def walk_for_attachment(note: Note, options: Options) -> Walk | None:
+    """Nobody could name a table's columns, and a resource or a message has its own patient."""
     walk = walk_for(note, options)
-    return None if walk is None or walk is walk_fhir or is_table(walk) else walk
+    if walk is None or walk is walk_fhir or is_table(walk) or walk.__name__ == "walk_hl7":
+        return None
+    return walk
 
 
-walk_fhir: Walk = partial(walk_resources, walk_for=_walk_for_attachment)
+walk_fhir: Walk = partial(walk_resources, walk_for=walk_for_attachment)
 
 
 def is_table(walk: Walk) -> bool:
