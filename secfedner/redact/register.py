@@ -36,6 +36,8 @@ class Register:
     def __init__(self) -> None:
         self.is_open = True
         self.servers: dict[str, str] = {}  # that gave out each patient's key
+        self.holders: dict[str, tuple[str, ...]] = {}  # who first came with each record number
+        self.left_out = set[str]()  # the keys of resources that are left out for a modifier
         self._values: dict[str, dict[Known, None]] = {}
         self._owners: dict[str, dict[str, None]] = {}  # of each alias
         self._aliases: dict[str, dict[str, None]] = {}
@@ -75,6 +77,10 @@ class Register:
         relatives = [other for each in own for other in self._relatives.get(each, ())]
         keys = own + [each for other in relatives for each in self._keys(other)]
         return list(dict.fromkeys(value for each in keys for value in self._values.get(each, ())))
+
+    def own_values(self, key: str) -> list[Known]:
+        """Without those of relatives."""
+        return list(self._values.get(key, ()))
 
     def _keys(self, key: str) -> list[str]:
         owners = [key, *self._owners.get(key, ())]

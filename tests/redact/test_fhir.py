@@ -281,6 +281,7 @@ def test_dates_follow_the_profile_and_no_old_age_shows(released, operator, born,
         ("Age", {"valueInteger": 89}, True),
         ("Gestational age", {"valueQuantity": {"value": 200, "unit": "days"}}, True),
         ("Pulse", {"valueInteger": 93}, True),
+        ("Telephone", {"valueInteger": 5550123}, False),
         ("Dose", {"valueQuantity": {"value": 5, "comparator": "ad", "unit": "mg"}}, False),
         ("Dose", {"valueQuantity": {"value": 5, "unit": "Norberg"}}, False),
     ],
@@ -310,8 +311,11 @@ def test_codes_and_precision_stay_and_nothing_else_does(released):
 
 
 def test_a_modified_resource_is_left_out(released):
-    (new,) = released(bundle(result(modifierExtension=[{"url": "not", "valueBoolean": True}])))
+    report = result(resourceType="DiagnosticReport", result=[{"reference": "Observation/o1"}])
+    modified = result(modifierExtension=[{"url": "not", "valueBoolean": True}])
+    report, new = released(report, bundle(modified))
     assert "entry" not in new
+    assert report["result"][0].keys() == {"identifier"}
 
 
 def nested(depth):
@@ -369,6 +373,11 @@ def test_the_samples_lose_every_name_id_and_birth_date(corpora, tmp_path, folder
     after = "".join(file.read_text() for file in (tmp_path / "out").iterdir())
     assert len([valid(line) for line in after.splitlines()]) == len(before)
     assert after.count('"data"') == json.dumps(before).count('"data"')
+    if any(each["resourceType"] == "Patient" for each in before):
+        keys = re.findall(r'"resourceType":"(\w+)","id":"(\w+)"', after)
+        references = re.findall(r'"reference":"(\w+)/(\w+)"', after)
+        assert {kind for kind, _ in references} == {"Patient", "Practitioner"}
+        assert set(references) <= set(keys)
     words = with_base64_decoded(after).casefold()
     secrets = {each.casefold() for each in identifiers_in(before)}
     assert secrets

@@ -4,52 +4,48 @@ New resources are made of what fhir.toml allows. No address in them is ever open
 """
 
 import base64
-import datetime
-import email.message
-import io
 import json
 import re
 import tomllib
 from collections import ChainMap, Counter
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import replace
+from collections.abc import Generator, Iterator
 from decimal import Decimal
 from functools import cache
 from importlib.resources import files
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import lxml.html
 from lxml import etree
-from w3lib.encoding import resolve_encoding
 
 from secfedner.data.nesting import load_json
 from secfedner.data.rewriting import edited
 from secfedner.data.text import BOM, Note, decode_text
 from secfedner.data.view import Edit
 from secfedner.errors import InputError
-from secfedner.redact.ages import OLDEST_AGE
+from secfedner.redact.containers.attachments import Attachment, Chooser, walk_attachment
 from secfedner.redact.containers.columns import bare
-from secfedner.redact.containers.docx import walk_docx
 from secfedner.redact.containers.fhir_people import (
     Json,
     Resource,
-    date_label,
     enrol,
     listed,
     objects,
     own_ids,
     string,
+    strings,
     type_in,
 )
-from secfedner.redact.containers.mail import walk_mail
-from secfedner.redact.containers.markup import Page, is_charset, walk_html
-from secfedner.redact.containers.walk import Options, Remarks, Walk
-from secfedner.redact.dates.shifting import tells_an_old_age
-from secfedner.redact.lexicon import fold, is_common
-from secfedner.redact.operators import days_shifted
-from secfedner.redact.originals import letters_of
-from secfedner.redact.profile import AUTHOR_LABEL
+from secfedner.redact.containers.markup import Page
+from secfedner.redact.containers.patients import (
+    Introductions,
+    Secrets,
+    has_an_old_age,
+    is_an_old_age,
+    new_id,
+    released_date,
+    subject_for,
+)
+from secfedner.redact.containers.walk import Options, Remarks
 from secfedner.redact.spans import Record
 
 RESOURCE_BYTES = 100_000_000
@@ -61,14 +57,6 @@ _UNKNOWN = {"extension": [{"url": _ABSENT, "valueCode": "unknown"}]}
 _DATES = ("date", "birth", "dateTime", "instant")
 _DATE = re.compile(r"\d{4}(-\d\d(-\d\d(T\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]\d\d:\d\d))?)?)?", re.A)
 _PUBLIC_CODE = re.compile(r"[!-~]{1,64}")
-_MEDIA_TYPES: dict[Walk, str] = {
-    walk_html: "text/html",
-    walk_mail: "message/rfc822",
-    walk_docx: "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
-}
-# The most pairs of a subject and a person that a walk remembers having given known values for.
-_REMEMBERED = 100_000
-_LEAST_LETTERS = 4
 
 _OTHER_RESOURCES = "FHIR resources that were left out, for their type or for a modifier extension"
 _OTHER_ELEMENTS = "FHIR elements that were dropped, such as names, narratives and extensions"
@@ -78,7 +66,6 @@ _LINKED = "FHIR attachments that were dropped, since they have no data and no UR
 _UNREADABLE = "FHIR attachments that were dropped, since they cannot be read"
 _NO_PATIENT = "FHIR notes and results whose patient is named nowhere in the input"
 
-Chooser = Callable[[Note, Options], Walk | None]
 # It yields the records, and returns what is released.
 Release = Generator[Record, None, Json | None]
 
@@ -173,26 +160,15 @@ def _is_kept(resource: Resource) -> bool:
     return resource.type in _allowed()["resources"] and not is_modified
 
 
-def _new_id(key: str, options: Options) -> str:
-    """A patient gets the pseudonym that a table's --subject would give the same id."""
-    return options.key.pseudonym(key.removeprefix("Patient/"))
-
-
-def _subject_for(key: str) -> str:
-    """A subject is sought in its notes, and an id may be a word such as "example"."""
-    own = key.removeprefix("Patient/")
-    return key if own.isalpha() and is_common(fold(own)) else own
-
-
 class _Walker:
     """Turns one file's resources into records, and then into the resources that are released."""
 
     def __init__(
         self, note: Note, options: Options, remarks: Remarks, walk_for: Chooser, *, is_written: bool
     ) -> None:
-        self._note, self._options, self._remarks = note, options, remarks
+        self._options, self._remarks = options, remarks
         self._walk_for, self._is_written = walk_for, is_written
-        self._introduced = set[tuple[str, str]]()
+        self._introductions = Introductions(options.register, note.name)
 
     def release(self, resource: Resource, bystander: str = "") -> Release:
         """`bystander` is the one patient in its Bundle, whom a note with no subject may name."""
@@ -200,6 +176,8 @@ class _Walker:
             return (yield from self._bundle(resource, bystander))
         if not _is_kept(resource):
             self._remarks.notices.add(_OTHER_RESOURCES, resource.place)
+            if resource.type in _allowed()["resources"]:
+                self._options.register.left_out.add(resource.key)
             return None
         resource, contained = resource.opened()
         kept = {reference: each for reference, each in contained.items() if _is_kept(each)}
@@ -242,7 +220,7 @@ class _Walker:
         others = len(bundle.json.keys() - {"resourceType", "id", "type", "entry"})
         others += sum("resource" not in entry for entry in objects(bundle.json.get("entry")))
         self._remarks.notices.add(_OTHER_ELEMENTS, bundle.place, others)
-        new = {"resourceType": "Bundle", "id": _new_id(bundle.key, self._options), "type": kind}
+        new = {"resourceType": "Bundle", "id": new_id(bundle.key, self._options), "type": kind}
         return new | {"entry": entries} if entries else new
 
     def _resource(
@@ -258,10 +236,11 @@ class _Walker:
         copier = _Copier(resource, contained, self._options, self._remarks)
         new = copier.copy()
         wanted |= copier.wanted
-        subject = _subject_for(owner)
+        subject = subject_for(owner)
         record = Record(list(copier.edits), resource.place, subject)
-        self._introduce(record, [owner, *others, *(key for key, _, _ in resource.people())])
-        self._add_mentions(record, resource)
+        people = [owner, *others, *(key for key, _, _ in resource.people())]
+        self._introductions.add_people(record, people)
+        self._introductions.add_mentions(record, own_ids(resource))
         is_a_note = resource.type not in ("Patient", "RelatedPerson", "Practitioner")
         if is_a_note and not register.is_open and not register.values(owner):
             notices.add(_NO_PATIENT, resource.place)
@@ -278,67 +257,35 @@ class _Walker:
             notices.add(what, resource.place, count)
         return new
 
-    def _introduce(self, record: Record, people: list[str]) -> None:
-        """A subject's notes share their known values, so giving them once saves much time."""
-        register = self._options.register
-        if len(self._introduced) > _REMEMBERED:
-            self._introduced.clear()
-        for key in () if register.is_open else map(register.resolve, people):
-            pair = record.subject or "", key
-            if pair not in self._introduced and (values := register.values(key)):
-                self._introduced.add(pair)
-                record.known += values
-
-    def _add_mentions(self, record: Record, resource: Resource) -> None:
-        """Only what is there, since each known value takes memory until the job ends."""
-        found = [each for text in record.texts for each in self._options.register.found_in(text)]
-        for value, label in own_ids(resource):
-            if any(value in text for text in (self._note.name, *record.texts)):
-                found.append((value, label))
-        record.known = list(dict.fromkeys(record.known + found))
-
     def _attachment(self, attachment: Json, place: str, subject: str, owner: Resource) -> Release:
         """Its type and its data. Its hash and its size would identify the original."""
         if not string(attachment, "data"):
             self._remarks.notices.add(_LINKED, place)
             return None
-        out = io.BytesIO() if self._is_written else None
+
+        def adopt(record: Record) -> None:
+            record.subject = subject
+            self._introductions.add_mentions(record, own_ids(owner))
+
         try:
-            note, options = _as_a_file(attachment, self._options)
-            walk = self._walk_for(note, options)
-            if walk is None:
-                raise InputError(place)
-            remarks = Remarks()
-            for record in walk(note, options, remarks, out):
-                record.place, record.subject = place, subject
-                self._add_mentions(record, owner)
-                yield record
-        except InputError:
+            content = base64.b64decode("".join(string(attachment, "data").split()), validate=True)
+        except ValueError:
+            new = None
+        else:
+            new = yield from walk_attachment(
+                Attachment(content, string(attachment, "contentType")),
+                place,
+                self._options,
+                self._remarks,
+                walk_for=self._walk_for,
+                adopt=adopt,
+                is_written=self._is_written,
+            )
+        if new is None:
             self._remarks.notices.add(_UNREADABLE, place)
+        if new is None or not new.content:
             return None
-        remarks.notices.pass_on(self._remarks.notices, place)
-        data = base64.b64encode(out.getvalue() if out else b"").decode()
-        media_type = _MEDIA_TYPES.get(walk, "text/plain; charset=utf-8")
-        return {"contentType": media_type, "data": data} if data else None
-
-
-def _as_a_file(attachment: Json, options: Options) -> tuple[Note, Options]:
-    header = email.message.Message()
-    header["Content-Type"] = " ".join(string(attachment, "contentType").split())
-    suffix = _allowed()["attachments"].get(header.get_content_type())
-    label = header.get_content_charset()
-    encoding = (resolve_encoding(label) or label) if label else options.encoding
-    if suffix is None or (encoding and not is_charset(encoding)):
-        raise InputError("The attachment is of an unknown type.")
-    try:
-        content = base64.b64decode("".join(string(attachment, "data").split()), validate=True)
-    except ValueError:
-        raise InputError("The attachment is not in Base64.") from None
-    if suffix == ".txt":
-        # Plain text is written as it was read, and its new type says UTF-8.
-        content, encoding = decode_text(content, "attachment", encoding).encode(), "utf-8"
-    note = Note(Path(f"attachment{suffix}"), None, io.BytesIO(content))
-    return note, replace(options, encoding=encoding, text_fields=())
+        return {"contentType": new.media_type, "data": base64.b64encode(new.content).decode()}
 
 
 class _Copier:
@@ -358,22 +305,20 @@ class _Copier:
         self._is_final = False
         self._released: dict[int, Json | None] = {}
         self._subject = ""
-        self._secrets = set[str]()
+        self._secrets = Secrets()
 
     def copy(self) -> Json:
         self.removed.clear()
         resource, own = self._resource, ("resourceType", "id", "contained")
         given = {name: value for name, value in resource.json.items() if name not in own}
         new = self._elements(given, _allowed()["resources"][resource.type])
-        return {"resourceType": resource.type, "id": _new_id(resource.key, self._options), **new}
+        return {"resourceType": resource.type, "id": new_id(resource.key, self._options), **new}
 
     def finish(self, record: Record, released: dict[int, Json | None], owner: str) -> Json:
         self._is_final, self._released = True, released
         self._subject = record.subject or ""
         self.edits = dict(zip(record.texts, record.edits, strict=True))
-        for value, label in self._options.register.values(owner):
-            parts = [value, *value.split()] if label == AUTHOR_LABEL else [value]
-            self._secrets.update(p for p in map(letters_of, parts) if len(p) >= _LEAST_LETTERS)
+        self._secrets = Secrets(self._options.register.values(owner))
         return self.copy()
 
     def _edits_of(self, text: str) -> list[Edit]:
@@ -428,8 +373,8 @@ class _Copier:
             return value if isinstance(value, bool) else None
         if kind in ("integer", "decimal"):
             is_number = type(value) is int or (kind == "decimal" and isinstance(value, Decimal))
-            # A postcode or a record number may be stored as a result, but never with a unit.
-            is_secret = str(value) in self._secrets and not holder.keys() & {"unit", "system"}
+            has_unit = kind == "decimal" and holder.keys() & {"unit", "code"}
+            is_secret = not has_unit and self._secrets.may_hold(str(value))
             return value if is_number and not is_secret else None
         if not isinstance(value, str) or not value.strip():
             return None
@@ -443,35 +388,21 @@ class _Copier:
         if kind in ("code", "exact"):
             is_code = value == holder.get("code") and _PUBLIC_CODE.fullmatch(value)
             if is_code and _is_public(string(holder, "system")):
-                return None if letters_of(value) in self._secrets else value
+                return None if value in self._secrets else value
             is_unchanged = edited(value, self._edits_of(value)) == value
             return value.strip() if is_unchanged else None
         return value if value in kind.split("|") else None
 
     def _date(self, value: str, kind: str) -> str | None:
         """None if the profile leaves nothing that is true and fits the element's type."""
-        profile = self._options.profile
-        operator = profile.operator(date_label(profile, is_birth=kind == "birth"))
         if kind in ("date", "birth"):
             value = value[:10]
-        if not _DATE.fullmatch(value) or tells_an_old_age(int(value[:4]), None):
+        if not _DATE.fullmatch(value):
             return None
-        has_time = "T" in value
-        if kind == "instant" and (operator == "year" or not has_time):
-            return None
-        if operator in ("keep", "year"):
-            return value if operator == "keep" else value[:4]
-        if operator != "shift":
-            return None
-        days = datetime.timedelta(days_shifted(self._subject, profile, self._options.key))
-        try:
-            if not has_time:
-                return (datetime.date.fromisoformat(value) + days).isoformat()
-            # In UTC, since summer time would tell the true season.
-            moment = datetime.datetime.fromisoformat(value).astimezone(datetime.UTC) + days
-        except (ValueError, OverflowError):
-            return None
-        return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+        # A birth date may also stand as a result, or as the day of a newborn's note.
+        is_birth = kind == "birth" or value[:10] in self._secrets
+        new = released_date(value, self._subject, self._options, is_birth=is_birth)
+        return None if kind == "instant" and "T" not in (new or "") else new
 
     def _reference(self, given: Json, name: str) -> Json | None:
         """What is not released gets an identifier, which still groups notes and cannot dangle."""
@@ -479,17 +410,18 @@ class _Copier:
         address, target = string(given, "reference"), self._resource.target(given, name)
         if address in self._contained:
             self.wanted[address] = None
-            return {"reference": f"#{_new_id(target, self._options)}"}
+            return {"reference": f"#{new_id(target, self._options)}"}
         if address == "#" and address in self._resource.nearby:
             return {"reference": address}
         if not target:
             return None
-        key = self._options.register.resolve(target)
-        kind, new_id = type_in(key), _new_id(key, self._options)
+        register = self._options.register
+        key = register.resolve(target)
+        kind, pseudonym = type_in(key), new_id(key, self._options)
         is_released = kind in _allowed()["resources"] and not address.startswith("#")
-        if is_released and key.startswith(f"{kind}/"):
-            return {"reference": f"{kind}/{new_id}"}
-        return {"identifier": {"value": new_id}}
+        if is_released and key.startswith(f"{kind}/") and key not in register.left_out:
+            return {"reference": f"{kind}/{pseudonym}"}
+        return {"identifier": {"value": pseudonym}}
 
     def _attachment(self, given: Json) -> Json | None:
         if not self._is_final:
@@ -554,25 +486,13 @@ def _still_holds(given: Json, new: Json, kind: str) -> bool:
 
 
 def _tells_an_old_age(result: Json, name: str) -> bool:
-    """Ninety years or more; or a bare number of ninety or more, in a result that is an age."""
     if name not in result or name in ("valueDateTime", "valuePeriod"):
         return False
-    is_an_age = bool(re.search(_allowed()["ages"], str(result.get("code"))))
-    value = result[name]
+    value, code = result[name], str(result.get("code"))
     if name == "valueCodeableConcept" or not isinstance(value, dict):
-        numbers = re.findall(r"(?<![\d.,])\d{2,4}", str(value)) if is_an_age else []
-        return any(int(number) > OLDEST_AGE for number in numbers)
+        return has_an_old_age(str(value), (), code)
     for quantity in [value, *objects(value.get("low")), *objects(value.get("high"))]:
-        units = [unit for unit in (string(quantity, "code"), string(quantity, "unit")) if unit]
-        in_a_year = [
-            count
-            for pattern, count in _allowed()["units_in_a_year"].items()
-            if any(re.fullmatch(f"(?i)(?:{pattern})(?: old)?", unit) for unit in units)
-        ]
-        if is_an_age and not in_a_year:
-            in_a_year = [1]
-        number = quantity.get("value")
-        limit = (OLDEST_AGE + 1) * in_a_year[0] if in_a_year else None
-        if limit and isinstance(number, int | Decimal) and number >= limit:
+        number, units = quantity.get("value"), strings(quantity, "code", "unit")
+        if isinstance(number, int | Decimal) and is_an_old_age(number, units, code):
             return True
     return False

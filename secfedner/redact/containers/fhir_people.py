@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from secfedner.redact.containers.patients import alias_of, known_birth, known_contact, known_ids
 from secfedner.redact.containers.walk import Options, UsageError
-from secfedner.redact.dates.shifting import tells_an_old_age
 from secfedner.redact.lexicon import TITLES, Words
-from secfedner.redact.profile import AUTHOR_LABEL, SUBJECT_LABEL, Profile
+from secfedner.redact.profile import AUTHOR_LABEL, Profile
 from secfedner.redact.register import Known
 
 Json = dict[str, Any]
@@ -30,15 +30,11 @@ _USUAL_TYPES = {
 _LITERAL = re.compile(r"([^?]*/)?([A-Z][A-Za-z]+/[^/?]+)(?:/_history/[^/]*)?")
 _CONDITIONAL = re.compile(r"(?:[^?]*/)?([A-Z][A-Za-z]+)\?(?:.*&)?(identifier|_id)=([^&]+).*")
 _TYPE = re.compile(r"[A-Z][A-Za-z]+(?=[/?])")
-_UUID = re.compile(r"(?i)(?:urn:uuid:)?[\da-f]{8}(?:-?[\da-f]{4}){3}-?[\da-f]{12}")
 _NAME_IN_EXTENSION = re.compile(r"(?i)name|family")
 _INSTITUTION = re.compile(
     r"(?i)\b(?:labs?|laborato\w+|hospital|h[oô]pital|cl[ií]nica?|clinique|klinik\w*|cent(?:er|re|ro)"
     r"|department|services?|servicio|team|unit|system|\w+olog(?:y|ie|[ií]a))\b"
 )
-_BIRTH = re.compile("(?i)dob|birth|nacim|geb|naiss")
-# A shorter id would match doses and ordinary words.
-_LEAST_LETTERS = 4
 
 
 def listed(value: Any) -> list[Any]:
@@ -90,7 +86,7 @@ class Resource(NamedTuple):
         identifiers = objects(self.json.get("identifier"))
         identifiers += objects(self.json.get("masterIdentifier"))
         return [
-            _alias(self.type, system, string(each, "value"))
+            alias_of(self.type, system, string(each, "value"))
             for each in identifiers
             for system in (string(each, "system"), "")
             if string(each, "value")
@@ -136,7 +132,7 @@ class Resource(NamedTuple):
             return self.nearby.get(key, key)
         for identifier in objects(reference.get("identifier")):
             if string(identifier, "value"):
-                return _alias(kind, string(identifier, "system"), string(identifier, "value"))
+                return alias_of(kind, string(identifier, "system"), string(identifier, "value"))
         display = string(reference, "display")
         return f"{kind}?display={display}" if display else ""
 
@@ -169,16 +165,12 @@ def _is_an_institution(display: str) -> bool:
     return bool(_INSTITUTION.search(display)) and not has_a_person
 
 
-def _alias(kind: str, system: str, value: str) -> str:
-    return f"{kind}?identifier={system}|{value}"
-
-
 def _key_in(address: str) -> str:
     conditional, literal = _CONDITIONAL.fullmatch(address), _LITERAL.fullmatch(address)
     if conditional:
         kind, parameter, wanted = conditional.groups()
         system, _, value = unquote(wanted).rpartition("|")
-        return f"{kind}/{value}" if parameter == "_id" else _alias(kind, system, value)
+        return f"{kind}/{value}" if parameter == "_id" else alias_of(kind, system, value)
     return literal[2] if literal else address
 
 
@@ -236,18 +228,11 @@ def _refuse_a_second_server(resource: Resource, options: Options) -> None:
             )
 
 
-def date_label(profile: Profile, *, is_birth: bool = False) -> str:
-    """A profile may treat birth dates apart from others."""
-    births = filter(_BIRTH.search, profile.operators if is_birth else ())
-    return next(births, profile.nets.label("date") or "DATE")
-
-
 def _values_of(person: Json, profile: Profile) -> Iterator[Known]:
     """A contact and an extension hold names and addresses too."""
     for day in strings(person, "birthDate"):
         if re.match(r"\d{4}-\d\d-\d\d", day):
-            is_old = tells_an_old_age(int(day[:4]), None)
-            yield day[:10], "DOB" if is_old else date_label(profile, is_birth=True)
+            yield known_birth(day[:10], profile)
     yield from ((name, AUTHOR_LABEL) for name in strings(person, "name"))
     for element, value in _parts(person):
         if element in ("name", "valueHumanName"):
@@ -257,8 +242,7 @@ def _values_of(person: Json, profile: Profile) -> Iterator[Known]:
             yield from _ids(value)
         elif element in ("telecom", "valueContactPoint"):
             for address in strings(value, "value"):
-                net = "email" if "@" in address else "phone"
-                yield address, profile.nets.label(net) or net.upper()
+                yield known_contact(address, profile)
         elif element in ("address", "valueAddress"):
             lines = [", ".join(strings(value, "line", "city", "district")), *strings(value, "text")]
             yield from ((line, "ADDRESS") for line in lines if line)
@@ -269,13 +253,7 @@ def _values_of(person: Json, profile: Profile) -> Iterator[Known]:
 
 
 def _ids(identifiers: Any) -> list[Known]:
-    """A net finds any UUID. As a known value, its letters would be sought too: "bd", or "ef"."""
-    return [
-        (value, SUBJECT_LABEL)
-        for each in objects(identifiers)
-        for value in strings(each, "value")
-        if sum(map(str.isalnum, value)) >= _LEAST_LETTERS and not _UUID.fullmatch(value)
-    ]
+    return known_ids(value for each in objects(identifiers) for value in strings(each, "value"))
 
 
 def own_ids(resource: Resource) -> list[Known]:
