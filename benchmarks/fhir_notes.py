@@ -1,4 +1,4 @@
-"""What redaction leaves of annotated notes in FHIR beside plain text, and what an export costs.
+"""What redaction leaves of notes in FHIR and HL7 beside plain text, and what an export costs.
 
 With --load, each size has a process of its own, and start-up is not in the time.
 """
@@ -13,16 +13,18 @@ import tempfile
 import time
 import warnings
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from fnmatch import fnmatchcase
 from html import escape
 from pathlib import Path
 
+import hl7
 import lxml.html
 from common import peak_megabytes, report
 from faker import Faker
 from fhir.resources.R4B import get_fhir_model_class
+from hl7apy.parser import parse_message
 
 from secfedner import Document, Tagger, read, redact_files
 
@@ -64,6 +66,33 @@ def text_in(line: str) -> str:
     return resource.content[0].attachment.data.decode()
 
 
+def hl7_message(number: int, values: list[str]) -> str:
+    """A document with an OBX for each value. Its patient has a number, and no name."""
+    segments = [
+        f"MSH|^~\\&|||||202103040900||MDM^T02^MDM_T02|m{number}|P|2.5||||||UNICODE UTF-8",
+        f"PID|1||patient-{number}",
+        *(f"OBX|{n}|FT|NOTE||{value}||||||F" for n, value in enumerate(values, start=1)),
+    ]
+    return "".join(f"{segment}\r" for segment in segments)
+
+
+def hl7_lines(text: str) -> list[str]:
+    escapes = {"|": "\\F\\", "^": "\\S\\", "&": "\\T\\", "~": "\\R\\", "\\": "\\E\\"}
+    return text.translate(str.maketrans(escapes)).splitlines()
+
+
+def hl7_one_field(text: str) -> list[str]:
+    return ["\\.br\\".join(hl7_lines(text))]
+
+
+def hl7_texts(content: str) -> Iterator[str]:
+    """After another library has parsed each message."""
+    for each in hl7.split_file(content):
+        parse_message(each)
+        message = hl7.parse(each)
+        yield "\n".join(message.unescape(str(obx[5])) for obx in message.segments("OBX"))
+
+
 def write_lines(path: Path, resources: Iterable[dict]) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.writelines(json.dumps(each) + "\n" for each in resources)
@@ -78,7 +107,7 @@ def leaks(note: Document, release: str, labels: list[str]) -> list[bool]:
     return [any(left[word] > 0 for word in WORD.findall(entity.text)) for entity in direct]
 
 
-def leak_figures(model: Path, notes: list[Document], labels: list[str], folder: Path) -> dict:
+def leak_figures(model: str, notes: list[Document], labels: list[str], folder: Path) -> dict:
     """No Patient is given, so the model has no help that plain text lacks."""
     tagger, releases = Tagger.load(model), {}
     (folder / "plain").mkdir()
@@ -93,6 +122,12 @@ def leak_figures(model: Path, notes: list[Document], labels: list[str], folder: 
         write_lines(given, (form(n, note.text, n) for n, note in enumerate(notes)))
         redact_files(tagger, given, out, **options)
         releases[form.__name__] = [text_in(line.decode()) for line in out.read_bytes().splitlines()]
+    for values in hl7_lines, hl7_one_field:
+        given, out = folder / f"{values.__name__}.hl7", folder / f"{values.__name__}-out.hl7"
+        messages = (hl7_message(n, values(note.text)) for n, note in enumerate(notes))
+        given.write_bytes("".join(messages).encode())
+        redact_files(tagger, given, out, **options)
+        releases[values.__name__] = list(hl7_texts(out.read_bytes().decode()))
     figures = {}
     for name, texts in releases.items():
         found = [leak for pair in zip(notes, texts, strict=True) for leak in leaks(*pair, labels)]
@@ -146,9 +181,10 @@ def load_figures(notes: int, patients: int, practitioners: int) -> dict:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path, nargs="?")
+    parser.add_argument("model", nargs="?", help="a folder, or starter:LOCALE")
     parser.add_argument("notes", type=Path, nargs="?", help="annotated notes, new to the model")
     parser.add_argument("--direct", default=DIRECT, help="the labels of direct identifiers")
+    parser.add_argument("--first", type=int, metavar="NOTES", help="take only so many notes")
     parser.add_argument("--load", type=int, nargs="+", metavar="NOTES", help="sizes of export")
     parser.add_argument("--patients", type=int, default=1000)
     parser.add_argument("--practitioners", type=int, default=1000)
@@ -162,7 +198,7 @@ def main() -> None:
                 job = pool.submit(load_figures, size, arguments.patients, arguments.practitioners)
                 figures[f"{size}_notes"] = job.result()
     elif arguments.notes:
-        notes, labels = list(read(arguments.notes)), arguments.direct.split(",")
+        notes, labels = list(read(arguments.notes))[: arguments.first], arguments.direct.split(",")
         with tempfile.TemporaryDirectory() as folder:
             figures = leak_figures(arguments.model, notes, labels, Path(folder))
     else:
