@@ -167,6 +167,14 @@ def test_no_kept_field_lets_a_known_value_through(released):
     assert not re.search("(?i)norberg|7731|19710314", new)
 
 
+def test_a_false_alarm_takes_no_unit_and_no_short_code(released):
+    result = obx("60", "NM", "beats/min", "02585^Pulse")
+    new = released(
+        message(result), profile={"words": [{"label": "X", "values": ["beats", "02585"]}]}
+    )
+    assert new.endswith(f"{result}\r")
+
+
 def test_a_dose_stays_whole_or_goes(released):
     order = "RXE|1&tab^Q6H^D7|0182-1061-05^Aspirin^NDC|0.50|1|{}"
     whole, lost = released(message(order.format("mg"), order.format("Norberg"))).split("\r")[3:5]
@@ -251,7 +259,8 @@ def test_a_patient_has_one_pseudonym_and_shift_with_fhir(released, tmp_path, ids
         ("", "no HL7 message"),
         ("Norberg\r" + message(), "outside the HL7 messages"),
         ("MSH|^~\\&|Norberg", "MSH-9"),
-        (message().replace("^~\\&", "^^\\&"), "one separator twice"),
+        (message().replace("^~\\&", "^^\\&"), "MSH-2"),
+        ("MSH|^~\\", "MSH-2"),
         (message(obx("Nörberg")).encode("latin-1"), "not UTF-8"),
         (message(obx("Nörberg"), msh=f"{MSH}||||||Norberg"), "MSH-18"),
         (message(obx("\\M2442\\Norberg")), "changes the charset"),
@@ -259,7 +268,7 @@ def test_a_patient_has_one_pseudonym_and_shift_with_fhir(released, tmp_path, ids
         (message(obx("^" * 300)), "held whole"),
         (message() + message(pid="PID|1||QX7731^^^X||Varga||19800101"), "another authority"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_bad_input_is_refused_by_its_cause(released, monkeypatch, caplog, content, cause):
     monkeypatch.setattr(hl7, "MESSAGE_CHARACTERS", 1000)

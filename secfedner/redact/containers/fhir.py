@@ -40,6 +40,7 @@ from secfedner.redact.containers.patients import (
     Introductions,
     Secrets,
     has_an_old_age,
+    is_a_plain_unit,
     is_an_old_age,
     new_id,
     released_date,
@@ -385,7 +386,9 @@ class _Copier:
         if kind == "system":
             local = f"{_SERVER}/CodeSystem/{self._options.key.pseudonym(value)}"
             return value if _is_public(value) else local
-        if kind in ("code", "exact"):
+        if kind == "unit" and is_a_plain_unit(value) and value not in self._secrets:
+            return value
+        if kind in ("code", "exact", "unit"):
             is_code = value == holder.get("code") and _PUBLIC_CODE.fullmatch(value)
             if is_code and _is_public(string(holder, "system")):
                 return None if value in self._secrets else value

@@ -28,6 +28,7 @@ from secfedner.redact.containers.patients import (
     Secrets,
     alias_of,
     has_an_old_age,
+    is_a_plain_unit,
     known_birth,
     known_contact,
     known_ids,
@@ -67,8 +68,8 @@ _RESULT = re.compile(rf"(?:[<>]=? ?)?{_AMOUNT}", re.A)
 _RANGE = re.compile(rf"{_RESULT.pattern}(?: ?- ?{_AMOUNT})?", re.A)
 _FLAG = re.compile(r"[A-Z][A-Z\d]{0,2}|[<>+*-]{1,3}|\d{1,2}", re.A)
 _PUBLIC_CODE = re.compile(r"[A-Z]{0,3}\d[A-Z\d.-]{0,17}|[A-Z]{1,3}", re.A)
-# Such as mmol/L, 10*9/L, mm[Hg] and Q6H. A longer word or number is shown to the recognisers.
-_SHORT_UNIT = re.compile(r"(?!.*(?:[^\W\d]{5}|[A-Z]{4}|\b[A-Z][a-z]{2}|\d\d\D?\d\d|\s|@)).{0,20}")
+# Such as 02585 and K63.3. By itself, a model takes it for a postcode or an id.
+_SHORT_CODE = re.compile(r"[A-Z]{0,3}\d{1,6}(?:[.-]\d\d?)?[A-Z]?", re.A)
 _MEASURES = ("number", "unit", "comparator", "separator", "quantity")
 # So many lines of one length were cut there, and not wrapped between words.
 _LEAST_CUT_LINES = 3
@@ -194,7 +195,7 @@ def _messages(lines: Iterable[str], place: str) -> Iterator[list[str]]:
         start = line.lstrip(f"{BOM} \t\v")
         is_header = bool(_HEADER.match(start))
         # A line of a note may begin with "BTS" too.
-        is_trailer = start[:3] in ("BTS", "FTS") and (not message or start[3:4] in message[0][3])
+        is_trailer = _ENVELOPE.match(start) and (not message or start[3:4] in message[0][3])
         if is_header or is_trailer:
             if message:
                 yield message
@@ -222,8 +223,9 @@ def _segments(lines: list[str], encoding: str | None, place: str) -> list[_Segme
     bar = lines[0][3]
     signs = lines[0].split(bar)[1]
     text = _rejoined(lines, bar)
-    if len(set(signs)) < len(signs) or (len(signs) < 4 and "&" in bar + signs):
-        raise InputError(f"{place}: MSH-2 gives one separator twice. Export the message again.")
+    own = bar + signs.ljust(4, "&")
+    if len(set(own)) < len(own) or not own.isascii() or lines[0].count(bar) < 2:
+        raise InputError(f"{place}: MSH-2 is no valid set of separators. Export the message again.")
     if sum(map(text.count, bar + signs[:2] + signs[3:4])) > MESSAGE_SEPARATORS:
         raise _too_large(place)
     if not encoding:
@@ -259,10 +261,11 @@ def _rejoined(lines: list[str], bar: str) -> str:
 
 def _charset(header: hl7.Segment, text: str, place: str) -> str:
     name = str(header[18][0]).strip().upper() if len(header) > 18 else ""
-    encoding: str | None = _allowed()["charsets"].get(name) or resolve_encoding(name)
+    encoding = str(_allowed()["charsets"].get(name) or resolve_encoding(name) or "")
     # ISO 2022 spells any letter in ASCII, after an escape character.
-    if "\x1b" in text or not (encoding or text.isascii()):
+    if re.search(r"\x1b[$(]", text) or not (encoding or text.isascii()):
         raise InputError(f"{place}: the charset in MSH-18 is not known. Name it with --encoding.")
+    # A message whose header could be read without a byte-order mark is in neither of these.
     return "utf-8" if not encoding or encoding.startswith(("utf-16", "utf-32")) else encoding
 
 
@@ -271,7 +274,8 @@ class _Escapes:
 
     def __init__(self, message: hl7.Message, encoding: str, place: str) -> None:
         self._encoding, self._place = encoding, place
-        self._signs = dict(zip("FRSTE", message.separators[1:] + message.esc, strict=True))
+        signs: str = message.separators[1:] + message.esc
+        self._signs = dict(zip("FRSTE", signs, strict=True))
         sign = re.escape(message.esc)
         # One character's bytes may each have an escape of their own.
         self._between_bytes = re.compile(rf"(?<={sign}X[89A-Fa-f][0-9A-Fa-f]){sign}{sign}X")
@@ -643,8 +647,8 @@ class _Copier:
                 new[number] = self._field(segment.fields[number], kind, segment)
                 is_incomplete |= kind in ("number", "unit") and not new[number]
         for number, kind in kinds.items():
-            # "5 mg to 10 mg" is neither 5 mg nor 5. A note needs no unit.
-            is_a_result = kind == "value" and new[2] not in ("TX", "FT", "ED")
+            # "5 mg to 10 mg" is neither 5 mg nor 5.
+            is_a_result = kind == "value" and new[2] in ("NM", "SN", "NR", "ST")
             if is_incomplete and (is_a_result or kind in ("number", "range")) and new.get(number):
                 new[number] = ""
                 self.removed[_DROPPED_VALUES] += 1
@@ -705,8 +709,8 @@ class _Copier:
         match kind:
             case "text":
                 return self._text(value.text)
-            case "coded":
-                return self._coded(value)
+            case "coded" | "finding":
+                return self._coded(value, is_result=kind == "finding")
             case "unit":
                 return self._unit(value)
             case "range":
@@ -750,7 +754,7 @@ class _Copier:
         new = self._text(text)
         return new if new == text.translate(_ESCAPED) and text not in self._secrets else None
 
-    def _coded(self, value: _Value) -> str | None:
+    def _coded(self, value: _Value, *, is_result: bool) -> str | None:
         new: list[str | None] = []
         for at in 1, 4:
             code, text, system = map(value.part, range(at, at + 3))
@@ -758,7 +762,8 @@ class _Copier:
                 text = text or value.part(9)
             is_public = _is_public(system) and system != "L" and _PUBLIC_CODE.fullmatch(code)
             new_text = self._exact(text) if code else self._text(text)
-            new_code = code if is_public else self._exact(code)
+            is_short = not is_result and _SHORT_CODE.fullmatch(code)
+            new_code = code if is_public or is_short else self._exact(code)
             if code in self._secrets or (code.isalpha() and fold(code) in self._names):
                 new_code = None
             if system and not _is_public(system):
@@ -779,7 +784,7 @@ class _Copier:
     def _unit_part(self, text: str) -> str | None:
         if _is_public(text):
             return text
-        if not _SHORT_UNIT.fullmatch(text):
+        if not is_a_plain_unit(text):
             return self._exact(text)
         is_a_name = len(text) > 2 and fold(text) in self._names
         return None if is_a_name or text in self._secrets else text.translate(_ESCAPED)

@@ -34,6 +34,17 @@ _UNITS_IN_A_YEAR = {
     "wk|weeks?|semanas?|semaines?|wochen?": 52,
     "d|days?|días?|jours?|tage?": 365,
 }
+_UNIT_WORDS = re.compile(
+    r"(?i)\b(?:beat|breath|cell|copie|unit|drop|tablet|capsule|puff|dose|second|minute|hour|day|week"
+    r"|month|year|percent|ratio|titer|titre|index|degree|million|thou|giga|tera)s?\b"
+)
+# Such as mmol/L, 10*9/L, mm[Hg] and Q6H: with no longer word or number, and nothing like a name.
+_SHORT_UNIT = re.compile(r"(?!.*(?:[^\W\d]{5}|[A-Z]{4}|\b[A-Z][a-z]{2}|\d\d\D?\d\d|\s|@)).{0,20}")
+
+
+def is_a_plain_unit(text: str) -> bool:
+    """A model that sees "beats/min" by itself may take it for a name, and the result would go."""
+    return bool(_SHORT_UNIT.fullmatch(_UNIT_WORDS.sub("u", text)))
 
 
 def new_id(key: str, options: Options) -> str:
