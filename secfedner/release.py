@@ -153,7 +153,7 @@ def redact_files(
     workers: int | None = None,
     progress: bool = False,
 ) -> RedactedFiles:
-    """Redact text, tables, HTML, e-mail and Word files, as `secfedner redact` does.
+    """Redact text, tables, workbooks, letters, scans, HL7 and FHIR, as `secfedner redact` does.
 
     Args:
         model: A run folder, its model folder, `"starter:LOCALE"`, `"rules"`, or a `Tagger`.
@@ -165,7 +165,8 @@ def redact_files(
             pseudonyms differ in each call.
         new_key: A new file in which to make a key, in place of `key`.
         recall: As in `Tagger.tag`.
-        text_field: A table's column to redact, or several.
+        text_field: A table's column to redact, or several. In JSON, any column may be a path
+            with dots, such as `visits.note`.
         subject: The column that says whom a row is about, or `folder`, `folder:LEVEL` or `none`.
         known: A label for each column whose value must leave the text, as in `{"name": "PER"}`.
         keep: The columns to copy unchanged.
@@ -194,7 +195,7 @@ def redact_files(
     check_recall(recall)
     listed = files if isinstance(files, list | tuple) and files else [files]
     given = [as_path("files", each) for each in listed]
-    notes = notes_in(given, ReadWarnings(), any_kind=True)
+    notes = notes_in(given, ReadWarnings())
     is_many = len(notes) > 1 or bool(notes[0].in_folder)
     if is_many and out == STDOUT:
         raise InputError("Several files need a place to go. Name a folder with --out.")

@@ -1,31 +1,27 @@
 """`Tagger` and `Redactor`: the public face of a trained model. They check what a program gives."""
 
 import itertools
-import json
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from pathlib import Path
 from typing import Any, Literal, TypeVar, overload
 
 from secfedner._arguments import check_inputs, check_switches, is_list_like, wrong_type
-from secfedner._files import PathLike, output_file
+from secfedner._files import PathLike
 from secfedner._progress import Progress
 from secfedner._spelling import for_the_caller
 from secfedner.data.document import Document, Entity
-from secfedner.data.formats.writers import entity_fields
-from secfedner.data.options import ReadOptions, ReadWarnings, read_options
+from secfedner.data.options import ReadOptions, ReadWarnings
 from secfedner.data.reading import Source, read_source
 from secfedner.data.subject_reader import subject_id
 from secfedner.data.subjects import spelt
-from secfedner.data.text import notes_in
 from secfedner.errors import InputError
 from secfedner.models.rules import require_labels
 from secfedner.models.scoring import Scores
-from secfedner.models.tagging import CASELESS, check_recall
+from secfedner.models.tagging import check_recall
 from secfedner.redact.arguments import checked_label, column_values, key_of, value_and_label
 from secfedner.redact.finder import Finder
 from secfedner.redact.fit.checks import StreamCheck
@@ -307,39 +303,6 @@ def model_of(
     if vectors or encoder or device != "cpu":
         raise InputError("Give `vectors`, `encoder` and `device` to `Tagger.load` instead.")
     return model.loaded
-
-
-def tag_files(
-    model: LoadedModel,
-    files: Sequence[Path],
-    out: str | None,
-    encoding: str | None,
-    recall: float | None,
-) -> list[str]:
-    """Write a line of JSON for each plain text file, to `out` or stdout. Returns the warnings."""
-    if out and (out.endswith("/") or Path(out).is_dir()):
-        raise InputError(
-            "--out names a folder, but `tag` writes one file of JSON that holds all the text, "
-            "names included. To remove them, use `secfedner redact`."
-        )
-    check_recall(recall)
-    require_labels(model.spec)
-    read_options({"encoding": encoding})
-    notices = ReadWarnings()
-    notes = notes_in(files, notices)
-    with output_file(Path(out) if out else None, [note.path for note in notes]) as file:
-        for note in notes:
-            with note.rereadable() as own:
-                text = "".join(own.open(encoding)[1])
-            notices.add(CASELESS, note.name, model.pipeline.cannot_read_case(text))
-            entities = model.pipeline.tag(text, recall, note.path)
-            row = {"text": text, "entities": list(map(entity_fields, entities))}
-            if note.in_folder:
-                row["file"] = str(note.path)
-            # Escapes keep control codes from the terminal, and a document on one line.
-            file.write(json.dumps(row).encode() + b"\n")
-            file.flush()
-    return notices.warnings() + model.caveats
 
 
 def _check_text(text: object) -> None:

@@ -30,6 +30,7 @@ from secfedner.redact.arguments import key_of, names_in, options_of
 from secfedner.redact.containers.walk import Options, Remarks
 from secfedner.redact.files import Redaction, scratch_file
 from secfedner.redact.profile import ProfileLike, as_profile
+from secfedner.redact.raw_notes import notes_of
 from secfedner.redact.spans import Record, Scan
 from secfedner.redact.workers import Search
 from secfedner.report.terminal import Occasional, display
@@ -113,7 +114,7 @@ def sample_data(
         drop=(),
     )
     earlier = read_done(path_list("done", done), options.text_fields, options.source.field)
-    given = notes_in(path_list("files", files or [files]), ReadWarnings(), any_kind=True)
+    given = notes_in(path_list("files", files or [files]), ReadWarnings())
     loaded = model_of(model, vectors, encoder, device, Occasional() if progress else Progress())
     notices = ReadWarnings()
     with ExitStack() as stack:
@@ -128,6 +129,8 @@ def sample_data(
         )
         job.check([stack.enter_context(note.rereadable()) for note in given])
         _refuse_unused_ids(job.remarks, options)
+        for reason in job.damage:
+            notices.say(reason)
         for note in job.left_out:
             notices.add("Files left out, since redaction cannot read them", note.name)
         pools = Pools(patients_in(_records(job, notices)), earlier)
@@ -157,7 +160,7 @@ def sample_data(
         notices.say(
             "Nobody who is set aside for testing is left, so all of these are for training."
         )
-    if subject is None:
+    if subject is None and not all(each.subject for each in (*chosen[TRAIN], *chosen[TEST])):
         notices.say("There is no --subject, so each note counts as a patient of its own.")
     return Sample(
         parts={
@@ -195,7 +198,8 @@ def _nobody_left(pools: Pools) -> InputError:
 
 def _records(job: Redaction, notices: ReadWarnings) -> Iterator[Record]:
     for given in job.inputs:
-        for record in given.records(job.options, Remarks()):
+        for record in given.records(job.options, Remarks(notices=notices)):
+            record.texts = notes_of(given, record, notices)
             if record.subject or not job.options.subject:
                 yield record
             else:

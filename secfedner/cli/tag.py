@@ -6,14 +6,23 @@ from pathlib import Path
 
 from secfedner.data.text import STDIN
 from secfedner.report.terminal import Occasional
-from secfedner.tagger import model_of, tag_files
+from secfedner.tagged_files import tag_files
+from secfedner.tagger import model_of
 
 
 def tag(arguments: Namespace) -> None:
     progress, device = Occasional(), arguments.device or "cpu"
     model = model_of(arguments.model, arguments.vectors, arguments.encoder, device, progress)
-    files = files_or_stdin(arguments)
-    for warning in tag_files(model, files, arguments.out, arguments.encoding, arguments.recall):
+    warnings = tag_files(
+        model,
+        files_or_stdin(arguments),
+        arguments.out,
+        encoding=arguments.encoding,
+        recall=arguments.recall,
+        text_fields=arguments.text_field or (),
+        subject=arguments.subject,
+    )
+    for warning in warnings:
         progress.warn(warning)
 
 

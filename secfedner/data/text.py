@@ -36,7 +36,7 @@ _NOT_DECODED = (
 _HAS_NUL = "Save the file as UTF-8, or name its --encoding, such as --encoding utf-16-le."
 _LINE = re.compile(r"([^\r\n]*+)(?:\r{0,8}\n|\r|\Z)")
 STDIN = Path("-")
-LEFT_OUT = "Files left out, since they are not plain text"
+LEFT_OUT = "Files left out, since they are of a kind that is not read"
 _PIPE_BYTES = 64 << 20
 _PIECE_BYTES = 1 << 20
 # A tagger cannot read these, and brat's .ann files quote the very names that are to be removed.
@@ -189,7 +189,7 @@ class Note(NamedTuple):
                 raise unreadable(self.path, error) from None
 
 
-def notes_in(paths: Sequence[Path], notices: ReadWarnings, any_kind: bool = False) -> list[Note]:
+def notes_in(paths: Sequence[Path], notices: ReadWarnings) -> list[Note]:
     notes = []
     for path in paths:
         if path == STDIN or not path.is_dir():
@@ -197,11 +197,10 @@ def notes_in(paths: Sequence[Path], notices: ReadWarnings, any_kind: bool = Fals
             continue
         count = len(notes)
         for file in files_in(path):
-            is_text = any_kind or not NOT_TEXT.fullmatch(file.suffix.lower())
-            if not is_text or (file.exists() and not file.is_file()):
+            if file.exists() and not file.is_file():
                 notices.add(LEFT_OUT, file)
             else:
                 notes.append(Note(file, file.relative_to(path)))
         if len(notes) == count:
-            raise InputError(f"{path}: the folder has no plain text files. Check the path.")
+            raise InputError(f"{path}: the folder has no files. Check the path.")
     return notes

@@ -10,16 +10,17 @@ from secfedner.data.document import Document, Tokenised, bare_text
 from secfedner.data.options import ReadOptions, ReadWarnings, read_options
 from secfedner.data.reading import read_source
 from secfedner.data.subjects import parse_subject, spelt
-from secfedner.data.unlabelled import read_unlabelled
 from secfedner.errors import InputError
 from secfedner.plan.resolve import site_names
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.settings import Settings
+from secfedner.redact.model import stored_locale
 from secfedner.runs.folder import RunFolder
 from secfedner.runs.result import Result, load_result
 from secfedner.train.corpus import partition
 from secfedner.train.dataset import read_dataset
 from secfedner.train.sources import DataPaths
+from secfedner.train.unlabelled import read_unlabelled
 
 _READ = ("train", "sites", "dev")
 _NO_RUN = "the model is not in the folder of the finished run that trained it"
@@ -163,10 +164,11 @@ class _Rereading:
     def _read_path(self, path: Path, source: _Source) -> Sequence[Document]:
         """In the first way that names every subject, or else in the first that works at all."""
         first: Sequence[Document] = []
+        locale = stored_locale(Path(self._stored.teacher)) if self._stored.teacher else None
+        read = read_source if source.is_labelled else partial(read_unlabelled, locale=locale)
         for options in self._ways_to_read(source):
-            read = partial(read_source if source.is_labelled else read_unlabelled, checks_ids=False)
             try:
-                documents = read([path], options, ReadWarnings())
+                documents = read([path], options, ReadWarnings(), checks_ids=False)
             except InputError:
                 continue
             if all(document.subject for document in documents):

@@ -111,6 +111,11 @@ def read_lineage(path: Path) -> Lineage:
         return _lineage_of(manifest)
 
 
+def read_locale(path: Path) -> str | None:
+    with _manifest_in(model_folder(path)) as manifest:
+        return manifest.get("locale")
+
+
 def last_vectors_path(path: Path) -> Path | None:
     """Where the model's public vectors were when it was saved."""
     with _manifest_in(model_folder(path)) as manifest:

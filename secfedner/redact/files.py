@@ -23,7 +23,7 @@ from secfedner.data.subjects import folder_subjects
 from secfedner.data.text import STDIN, Note
 from secfedner.errors import InputError, RunError
 from secfedner.redact.containers.columns import bare, refuse_unnamed, typed
-from secfedner.redact.containers.kinds import is_table, walk_for
+from secfedner.redact.containers.kinds import ADVICE, READ_FORMATS, is_table, walk_for
 from secfedner.redact.containers.walk import Options, Remarks, UsageError, Walk
 from secfedner.redact.fit.checks import JobCheck
 from secfedner.redact.kept import KeptColumns, LinkedRows, shifts_apart
@@ -88,6 +88,9 @@ class Redaction:
                     self._admit(Input(note, walk))
                 else:
                     self.left_out.append(note)
+                    advice = ADVICE.get(note.path.suffix.lower())
+                    if advice:
+                        self.damage.append(f"{note.name}: {advice}.")
             except InputError as error:
                 # A path that was mistyped is no file to skip.
                 is_in_file = not isinstance(error, UsageError) and bool(
@@ -101,11 +104,11 @@ class Redaction:
         _refuse(problems)
         self.options.register.close()
         if not self.inputs:
-            raise InputError(
+            refusal = (
                 f"{self.left_out[0].name} is left out, and nothing else can be read. Redaction "
-                "reads plain text, CSV, TSV, JSON Lines, Parquet, HTML, mail and DOCX. Save it as "
-                "one of those."
+                f"reads {READ_FORMATS}. Save it as one of those."
             )
+            raise InputError("\n".join([refusal, *self.damage[:_LISTED_FILES]]))
         self._refuse_unmatched_columns()
         if self.options.source.is_folder:
             self._take_subjects_from_folders()
@@ -144,7 +147,7 @@ class Redaction:
                 if bare(name) not in present:
                     raise InputError(
                         f"There is no column {typed(name)}, which {flag} names. Give whole "
-                        "columns, with spaces between them. A nested key goes with its outer key."
+                        "columns, with spaces between them, and a nested JSON key as outer.inner."
                     )
 
     def _take_subjects_from_folders(self) -> None:

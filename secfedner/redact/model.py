@@ -9,10 +9,18 @@ from pathlib import Path
 from secfedner._arguments import input_path, name_or_path, optional_path
 from secfedner._progress import Progress
 from secfedner.data.generated.kinds import known_locale
+from secfedner.errors import InputError
 from secfedner.models.local_model import on_device
 from secfedner.models.rules import NO_MODEL, RULES, IdlePipeline, no_model
-from secfedner.models.storage import holds_a_model, load_model, weights_digest
+from secfedner.models.storage import (
+    holds_a_model,
+    load_model,
+    read_lineage,
+    read_locale,
+    weights_digest,
+)
 from secfedner.models.tagging import Pipeline
+from secfedner.plan.lineage import Lineage, starter_of
 from secfedner.starter.cache import PREFIX, cached_starter, lacking_a_language, starter_locale
 from secfedner.vocab import named_vectors
 
@@ -80,12 +88,32 @@ class LoadedModel:
 
     @cached_property
     def planned_locale(self) -> str | None:
-        """That of the plan that trained the model, unless it is the default."""
-        if self.spec.locale not in (None, _DEFAULT_LOCALE):
-            with suppress(ValueError):
-                return known_locale(str(self.spec.locale))
-        return None
+        return _chosen(self.spec.locale)
+
+    @property
+    def locale(self) -> str | None:
+        return _locale_of(self.spec.locale, self.spec.lineage)
 
     @cached_property
     def digest(self) -> str:
         return weights_digest(self.weights)
+
+
+def stored_locale(model: Path) -> str | None:
+    """`LoadedModel.locale`, without loading the model. None for one that is gone."""
+    with suppress(InputError):
+        return _locale_of(read_locale(model), read_lineage(model))
+    return None
+
+
+def _locale_of(planned: str | None, lineage: Lineage) -> str | None:
+    """The language in which scans are read for a model, where no profile gives one."""
+    return _chosen(planned) or starter_of(lineage)
+
+
+def _chosen(planned: str | None) -> str | None:
+    """The locale of the plan that trained a model, unless it is the default."""
+    if planned and planned != _DEFAULT_LOCALE:
+        with suppress(ValueError):
+            return known_locale(str(planned))
+    return None

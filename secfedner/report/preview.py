@@ -13,6 +13,7 @@ from secfedner.redact.files import Input, Redaction
 from secfedner.redact.finder import Finder
 from secfedner.redact.model import LoadedModel
 from secfedner.redact.profile import Profile
+from secfedner.redact.raw_notes import is_title
 from secfedner.redact.recognisers import Recognisers
 from secfedner.redact.spans import Detection, Record, Scan, outside
 from secfedner.report.passages import Passage, marks_in, passages_of
@@ -99,8 +100,7 @@ class Preview:
     def add(
         self, record: Record, scans: Sequence[Scan], spans: Sequence[Sequence[Detection]]
     ) -> None:
-        # A row's place has its line or number, and a title's is the file alone.
-        if is_table(self._given.walk) and record.place == self._given.note.name:
+        if is_title(self._given, record):
             self._title_count += 1
             if len(self._titles) < _LISTED_TITLES:
                 self._titles.append(_Sampled(0, self._title_count, self._given, record, scans))

@@ -9,16 +9,17 @@ from secfedner._progress import Progress
 from secfedner.data.document import Tokenised
 from secfedner.data.options import ReadOptions, ReadWarnings
 from secfedner.data.reading import Source, read_source
-from secfedner.data.unlabelled import read_unlabelled
 from secfedner.errors import InputError
 from secfedner.models.storage import load_model, weights_digest
 from secfedner.models.tagging import Pipeline
 from secfedner.plan.lineage import Lineage
 from secfedner.plan.plan import Plan
+from secfedner.redact.model import stored_locale
 from secfedner.starter.cache import PREFIX, cached_starter, starter_locale
 from secfedner.train.assets import AssetPaths
 from secfedner.train.compute import ComputeOptions
 from secfedner.train.from_starter import names_a_starter
+from secfedner.train.unlabelled import read_unlabelled
 from secfedner.vocab.encoder.encoder import Encoder
 
 # About this much text is labelled between two reports of progress.
@@ -74,7 +75,8 @@ class Teacher:
         annotated: list[Tokenised],
         checks_ids: bool,
     ) -> list[Tokenised]:
-        documents = read_unlabelled(source, options, notices, annotated, checks_ids=checks_ids)
+        locale = stored_locale(self.path)
+        documents = read_unlabelled(source, options, notices, annotated, checks_ids, locale)
         labelled, total = [], len(documents)
         for first, end in _portions([len(document.text) for document in documents]):
             labelled += list(self._pipeline.pipe(documents[first:end], None))

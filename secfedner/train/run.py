@@ -121,7 +121,7 @@ def distil(
     Args:
         teacher: A finished model, or its run folder.
         plan: The student's settings. By default, it has one site and its teacher's labels.
-        unlabelled: Text for the teacher to label: .txt files, folders, JSONL, or documents.
+        unlabelled: Text for the teacher to label: files that `redact_files` reads, or documents.
         site_unlabelled: Each site's own such text, in place of `unlabelled`.
         **options: Any other argument of `run`. `train` or `sites` add annotated data, and
             `encoder` says where the teacher's encoder is, if it has moved. A student has no ε, so

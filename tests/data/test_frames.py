@@ -10,7 +10,7 @@ from annotated import found, jsonl, read_content, with_warnings
 from secfedner import InputError, read
 from secfedner.data.options import ReadOptions, ReadWarnings
 from secfedner.data.reading import paths_of, read_source
-from secfedner.data.unlabelled import read_unlabelled
+from secfedner.train.unlabelled import read_unlabelled
 
 pytestmark = pytest.mark.usefixtures("flags_in_messages")
 

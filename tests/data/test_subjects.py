@@ -10,7 +10,7 @@ from secfedner.data.id_fields import looks_like_an_id
 from secfedner.data.options import ReadOptions, ReadWarnings
 from secfedner.data.reading import read_source
 from secfedner.data.subjects import folder_subjects, parse_subject
-from secfedner.data.unlabelled import read_unlabelled
+from secfedner.train.unlabelled import read_unlabelled
 
 ROW = {"text": "Ada left", "label": [[0, 3, "PER"]]}
 OWN = {"text": "Ada left", "entities": [[0, 3, "PER"]]}

@@ -21,8 +21,8 @@ _REDACTION_FLAGS: list[tuple[str, Any, str]] = [
         "same from run to run (default: a temporary key)"),
     ("--new-key FILE", Path, "make a key in this new file, and use it; give it as --key from "
         "then on"),
-    ("--text-field NAME", str, "the column to redact, which is required for a table; can be "
-        "repeated"),
+    ("--text-field NAME", str, "the column to redact, which is required for a table or a "
+        "workbook; in JSON, any column may be a path like visits.note; can be repeated"),
     ("--subject FIELD", str, "the column that identifies the person whom a row is about, such as "
         "patient_id; or folder, if each person's files are in a folder of their own; or "
         "folder:LEVEL for nested folders, where 1 is those directly in the given one; or none"),
@@ -56,15 +56,22 @@ _REPEATED: dict[str, dict[str, str]] = {
 
 
 def add_tag_options(parser: ArgumentParser) -> None:
-    """Find the entities in plain text, and print one line of JSON for each document."""
+    """Find the entities in notes, and print one line of JSON for each text."""
     out = "write the JSON to this new file (default: stdout)"
-    _add_text_options(parser, "plain text files, or folders of them", out)
+    _add_text_options(parser, "plain text, any other files that redact reads, or folders", out)
+    help = "the column to tag, which is required for a table; can be repeated"
+    add_flag(parser, "--text-field NAME", help, action="append")
+    add_redaction_flags(parser, "--subject")
 
 
 def add_redact_options(parser: ArgumentParser) -> None:
-    """Remove names and other identifiers from text, tables, HTML, e-mail and Word files."""
+    """Remove names and other identifiers from text, tables, letters, scans, HL7 and FHIR."""
+    files = (
+        "the files or folders to redact: text, CSV, JSON rows, Parquet, Excel, HTML, e-mail, Word, "
+        "RTF, PDF, PNG, JPEG, TIFF, HL7 v2 or FHIR"
+    )
     out = "a new file for the redacted text, or a folder for several files (default: stdout)"
-    _add_text_options(parser, "the files or folders to redact", out)
+    _add_text_options(parser, files, out)
     for usage, kind, help in _REDACTION_FLAGS:
         add_flag(parser, usage, help, kind, **_REPEATED.get(usage.split()[0], {}))
 

@@ -18,7 +18,7 @@ from secfedner.cli.flags.settings import (
 from secfedner.data.options import READING
 from secfedner.plan.fields import DATA, PRIVACY, TRAINING, VOCABULARY
 
-UNLABELLED_HELP = "text for the teacher to label: .txt files, folders of them, or JSONL"
+UNLABELLED_HELP = "text for the teacher to label: any files or folders that redact reads"
 RUNNING = "running"
 _USUAL = (
     *("--train", "--site", "--dev", "--test", "--subject", "--epsilon", "--dataset", "--vectors"),

@@ -39,6 +39,19 @@ def bare(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold()
 
 
+def kept_or_dropped(options: Options) -> set[str]:
+    by_profile = (name for name, fate in options.profile.columns.items() if fate != "pseudonymise")
+    return set(map(bare, (*options.keep, *options.drop, *by_profile)))
+
+
+def named_columns(options: Options) -> set[str]:
+    """All that a flag or the profile gives a fate."""
+    names = [*options.text_fields, *options.profile.columns, *(name for name, _ in options.known)]
+    if options.subject:
+        names.append(options.subject)
+    return set(map(bare, names)) | kept_or_dropped(options)
+
+
 def is_header(names: Sequence[str]) -> bool:
     """Whether a CSV's first row is surely not a note, or a name such as "Norberg,Ada"."""
     if any(name.strip()[:1].isdigit() or len(name) > _NAME_CHARACTERS for name in names):

@@ -12,10 +12,11 @@ from secfedner.data.text import BOM, NOT_TEXT, Note, detect_encoding
 from secfedner.redact.containers.columns import is_header
 from secfedner.redact.containers.docx import walk_docx
 from secfedner.redact.containers.fhir import is_fhir, walk_resources
+from secfedner.redact.containers.json_rows import walk_json, walk_jsonl
 from secfedner.redact.containers.mail import walk_mail
 from secfedner.redact.containers.markup import walk_html
 from secfedner.redact.containers.plain import walk_text
-from secfedner.redact.containers.tables import walk_csv, walk_jsonl
+from secfedner.redact.containers.tables import walk_csv
 from secfedner.redact.containers.walk import Options, Walk
 
 
@@ -35,7 +36,9 @@ _LATE = (
     LateContainer(
         "parquet:walk_parquet", (".parquet",), rb"PAR1\x15", "A Parquet file", "parquet", "pyarrow"
     ),
-    LateContainer("excel:walk_workbook", (".xlsx", ".xlsm"), rb"(?!)", "A workbook", "excel", "openpyxl"),
+    LateContainer(
+        "excel:walk_workbook", (".xlsx", ".xlsm"), rb"(?!)", "A workbook", "excel", "openpyxl"
+    ),
     LateContainer("pdf:walk_pdf", (".pdf",), rb"%PDF-", "A PDF", "pdf", "pypdfium2"),
     LateContainer(
         "scans:walk_scan",
@@ -55,7 +58,7 @@ _LATE = (
         "hl7",
     ),
 )
-_TABLES = ("walk_csv", "walk_jsonl", "walk_parquet", "walk_workbook")
+_TABLES = ("walk_csv", "walk_json", "walk_jsonl", "walk_parquet", "walk_workbook")
 _BY_SUFFIX: dict[str, Walk] = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".psv"), walk_csv),
     **dict.fromkeys((".jsonl", ".ndjson"), walk_jsonl),
@@ -64,8 +67,18 @@ _BY_SUFFIX: dict[str, Walk] = {
     ".docx": walk_docx,
 }
 SUFFIXES = (*_BY_SUFFIX, *(s for each in _LATE for s in each.suffixes), ".json", ".txt", ".md")
+READ_FORMATS = (
+    "plain text, CSV, TSV, JSON rows, Parquet, Excel workbooks (.xlsx), HTML, mail, DOCX, RTF, "
+    "PDF, scans (PNG, JPEG, TIFF), HL7 v2 and FHIR in JSON"
+)
+OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods")
+# What a user can do about a file that no container reads, by its suffix.
+ADVICE = {
+    **dict.fromkeys(OTHER_SPREADSHEETS, "this kind of spreadsheet is not read. Save it as .xlsx"),
+    ".json": "if it holds rows, name the key of their text with --text-field",
+}
 _STRUCTURED = re.compile(
-    r"\.(xm[il]|hl7|cda|fhir|msg|mbox|mht(ml)?|vcf|ics|ya?ml|toml|sql|conllu?|tex|svg|pptx?"
+    r"\.(xm[il]|hl7|cda|fhir|msg|mbox|mht(ml)?|vcf|ics|ya?ml|toml|sql|conllu?|tex|svg|pptx?|xlsb"
     r"|emlx|pst|key|pem|bmp|webp|hei[cf]|7z|tar|tgz|rar|bz2|xz|zst|mp[34]|m4a|wav|mov|avi|db|sqlite)"
 )
 _BINARY = (
@@ -111,6 +124,11 @@ def is_table(walk: Walk) -> bool:
     return getattr(walk, "__name__", None) in _TABLES
 
 
+def has_coded_fields(walk: Walk) -> bool:
+    """Whether the names of codes and units stand among its texts."""
+    return walk is walk_fhir or getattr(walk, "__name__", None) == "walk_hl7"
+
+
 def walk_for(note: Note, options: Options) -> Walk | None:
     """None for a structured file that no container reads."""
     suffix = note.path.suffix.lower()
@@ -142,7 +160,9 @@ def _imported(container: LateContainer) -> Walk:
 def _by_content(head: str, suffix: str, options: Options) -> Walk | None:
     if looks_like_json(head) or suffix == ".json":
         # A row on each line, and not one value over many lines.
-        return walk_jsonl if re.match(r'\s*\{ *"[^\r\n]*(\}\s*[\r\n]|\Z)', head) else None
+        if re.match(r'\s*\{ *"[^\r\n]*(\}\s*[\r\n]|\Z)', head):
+            return walk_jsonl
+        return walk_json if _has_a_text_key(head, options) else None
     if _HTML.match(head):
         return walk_html
     if _OTHER_MARKUP.match(head) and not _INLINE_HTML.match(head):
@@ -150,6 +170,12 @@ def _by_content(head: str, suffix: str, options: Options) -> Walk | None:
     if _MAIL.match(head):
         return walk_mail
     return walk_csv if _has_a_header(head, options) else walk_text
+
+
+def _has_a_text_key(head: str, options: Options) -> bool:
+    """Other JSON, such as a program's settings, is no table."""
+    keys = {key for name in options.text_fields for key in (name, name.partition(".")[0])}
+    return any(re.search(rf'(?i)"{re.escape(key)}"\s*:', head) for key in keys)
 
 
 def _has_a_header(head: str, options: Options) -> bool:
