@@ -117,6 +117,10 @@ class _Outputs:
                     f"{flag} leads into {self.out}, and must never be shared with the redacted "
                     "files. Name a place outside it."
                 )
+        if self.out and not self.is_folder:
+            suffix = given[0].suffix.lower()
+            if {suffix, self.out.suffix.lower()} == {".xlsx", ".xlsm"}:
+                raise InputError(f"Excel would not open {self.out}. End its name in {suffix}.")
         for path in given:
             if _lies_in(key, path):
                 raise InputError(

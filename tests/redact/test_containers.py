@@ -249,12 +249,12 @@ def test_a_word_file_opens_with_its_formatting_and_no_name_in_any_part(redact):
 STRUCTURED = {
     "a.ann": "T1\tPER 0 3\tAda",
     "b.xml": "<name>Ada</name>",
-    "c.txt": "MSH|^~\\&|Ada",
-    "d.txt": "{\\rtf1 Ada}",
+    "c.txt": "BEGIN:VCARD\nFN:Ada",
+    "d.xls": "Ada",
     "g.dat": '<!-- export --><patient family="Ada"/>',
     "h.emlx": "Ada",
     "i.bmp": "BM\0\0Ada",
-    "e": "%PDF-1.7 Ada",
+    "e": "GIF89a Ada",
     "f.json": '[\n{"name": "Ada"}\n]',
 }
 

@@ -218,6 +218,15 @@ def test_a_workbook_past_a_limit_is_refused(monkeypatch, limit):
         released(workbook([HEADER, ROW], [HEADER]), **FLAGS)
 
 
+def test_an_xlsm_keeps_the_type_that_its_name_promises():
+    workbook([HEADER, ROW]).save("in.xlsm")
+    with pytest.raises(InputError, match=r"End its name in \.xlsm"):
+        redact_files("rules", "in.xlsm", "out.xlsx", **FLAGS)
+    redact_files("rules", "in.xlsm", "out.xlsm", **FLAGS)
+    with zipfile.ZipFile("out.xlsm") as parts:
+        assert b"macroEnabled" in parts.read("[Content_Types].xml")
+
+
 def test_an_entity_is_never_expanded():
     entity = rb"\A(?=<worksheet)", b'<!DOCTYPE a [<!ENTITY e "Ada">]>'
     with pytest.raises(InputError, match="damaged"):

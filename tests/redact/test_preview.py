@@ -65,7 +65,7 @@ def test_a_rare_kept_value_and_the_title_are_shown_whatever_the_sample_holds(pre
 
 
 def test_file_names_and_warnings_are_those_of_the_release(preview):
-    files = {"in/Ada Norberg.txt": NOTE, "in/2.txt": PLAIN, "in/3.pdf": "%PDF"}
+    files = {"in/Ada Norberg.txt": NOTE, "in/2.txt": PLAIN, "in/3.dcm": "DICM"}
     page, _ = preview(files, skip_unreadable=True)
     _, result = preview(files, "out", "again.html", skip_unreadable=True)
     names = [row[1] for row in rows_in(page.find_class("names")[0])[1:]]
@@ -124,7 +124,7 @@ def test_a_word_that_stays_in_doubt_is_shown_before_any_number_of_sure_ones():
 def test_the_users_text_stays_text_wherever_it_is_shown(preview):
     markup = "<img src=x onerror=alert(1)>"
     table = f"{markup}\nnote,{markup}\n{PLAIN} 1 {markup},{markup}\n"
-    files = {f"in/{markup}.csv": table, f"in/{markup}.pdf": "%PDF"}
+    files = {f"in/{markup}.csv": table, f"in/{markup}.dcm": "DICM"}
     page, _ = preview(files, text_field="note", keep=markup, skip_unreadable=True)
     assert not page.xpath("//img | //*[@onerror]")
     assert [markup, markup, markup] in rows_in(page)

@@ -89,14 +89,14 @@ def test_redact_files_gives_what_the_command_gives(command, files, model, tagger
 def test_files_that_are_left_out_raise_an_error_that_has_the_result(command, tagger):
     Path("notes").mkdir()
     Path("notes/a.txt").write_text(NOTE)
-    Path("notes/<script>.pdf").write_text("%PDF")
+    Path("notes/<script>.dcm").write_text("DICM")
     with pytest.warns(UserWarning, match="left out"), pytest.raises(RunError) as failed:
         redact_files(tagger, "notes", "clean")
     result = failed.value.result
-    assert (result.files, result.left_out) == (1, ["notes/<script>.pdf"])
+    assert (result.files, result.left_out) == (1, ["notes/<script>.dcm"])
     page = result._repr_html_()
     assert "Files left out: 1." in page and "<td>PER</td>" in page
-    assert ".pdf" not in page + repr(result)
+    assert ".dcm" not in page + repr(result)
 
 
 @pytest.mark.parametrize(

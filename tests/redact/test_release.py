@@ -339,12 +339,12 @@ def test_names_that_the_profile_keeps_may_hold_no_removed_value(redact):
 
 
 def test_the_summary_and_the_spans_hold_no_name_from_a_path(redact):
-    write({"notes/Norberg.pdf": "%PDF", "notes/scan.pdf": "%PDF", "notes/Norberg.docx": "broken"})
+    write({"notes/Norberg.dcm": "DICM", "notes/scan.dcm": "DICM", "notes/Norberg.docx": "broken"})
     write({"notes/Ada Norberg.html": f"<p>{NOTE}</p><!-- a comment gives a warning -->"})
     out = redact("notes --out clean --json --spans spans --skip-unreadable")
     assert "Norberg" not in out + Path("spans").read_text()
     summary = json.loads(out)
-    assert len(summary["left_out"]) == 3 and "notes/scan.pdf" in summary["left_out"]
+    assert len(summary["left_out"]) == 3 and "notes/scan.dcm" in summary["left_out"]
     assert next(Path("clean").iterdir()).name in summary["warnings"][0]
 
 

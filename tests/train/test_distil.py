@@ -28,7 +28,7 @@ def test_a_student_learns_from_unlabelled_text_alone(command, model):
     Path("notes").mkdir()
     for number, note in enumerate(TEXTS[0]):
         Path(f"notes/{number}.txt").write_text(note.text, "utf-8")
-    Path("notes/scan.pdf").write_bytes(b"%PDF")
+    Path("notes/scan.dcm").write_bytes(b"DICM")
     Path("more.jsonl").write_text(jsonl(*({"text": n.text} for n in TEXTS[0] + TEXTS[1])), "utf-8")
     Path("plan").write_text(tomli_w.dumps(SMALL | LEARNS))
     flags = "--test", write_conll(Path("test"), DEMO.test[:30]), "--plan", "plan", "--out", "run"
@@ -37,7 +37,7 @@ def test_a_student_learns_from_unlabelled_text_alone(command, model):
         "distil", model, "--unlabelled", "notes", "more.jsonl", *flags, "--json"
     )
     assert status == 0 and json.loads(out)["f1"] > 0.8 * Tagger.load(model).evaluate("test").f1
-    assert "among the annotated: 30" in err and "they cannot be read: 1" in err
+    assert "among the annotated: 30" in err and "or need --text-field: 1" in err
     assert Plan.load("run/plan.toml").clients == 1
     own = write_conll(Path("own"), DEMO.sites[0][40:70])
     assert "was trained on 30 of these" in command("evaluate", "run", own, "--max-leak", 0.5)[2]

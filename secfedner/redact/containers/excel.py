@@ -26,6 +26,7 @@ from openpyxl.utils.datetime import from_excel
 from openpyxl.utils.escape import unescape
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 from openpyxl.worksheet.worksheet import Worksheet
+from openpyxl.xml.constants import XLSM
 from openpyxl.xml.functions import iterparse
 
 from secfedner._environment import require_extra
@@ -115,7 +116,7 @@ def walk_workbook(
     if out:
         for what, count in (reader.removed + Counter({_RENAMED: len(released)})).items():
             remarks.notices.add(what, note.name, count)
-        _write(released, out)
+        _write(released, out, is_xlsm=note.path.suffix.lower() == ".xlsm")
 
 
 class _Reader:
@@ -429,8 +430,14 @@ def _is_plain(number_format: str) -> bool:
     return all(word in units or f"/{word}" in units for word in words)
 
 
-def _write(sheets: dict[str, list[list[_Cell]]], out: BinaryIO) -> None:
-    book = Workbook(write_only=True)
+class _Xlsm(Workbook):  # type: ignore[misc]
+    """It has no macros, but Excel opens no file whose type is not that of its suffix."""
+
+    mime_type = XLSM
+
+
+def _write(sheets: dict[str, list[list[_Cell]]], out: BinaryIO, *, is_xlsm: bool) -> None:
+    book = _Xlsm(write_only=True) if is_xlsm else Workbook(write_only=True)
     book.properties.creator = None
     for name, rows in sheets.items():
         sheet = book.create_sheet(name)

@@ -124,11 +124,6 @@ def is_table(walk: Walk) -> bool:
     return getattr(walk, "__name__", None) in _TABLES
 
 
-def has_coded_fields(walk: Walk) -> bool:
-    """Whether the names of codes and units stand among its texts."""
-    return walk is walk_fhir or getattr(walk, "__name__", None) == "walk_hl7"
-
-
 def walk_for(note: Note, options: Options) -> Walk | None:
     """None for a structured file that no container reads."""
     suffix = note.path.suffix.lower()
@@ -148,6 +143,11 @@ def walk_for(note: Note, options: Options) -> Walk | None:
         return _BY_SUFFIX[suffix]
     encoding = options.encoding or detect_encoding(head)
     return _by_content(head.decode(encoding, "replace").removeprefix(BOM), suffix, options)
+
+
+def has_coded_fields(walk: Walk) -> bool:
+    """Whether the names of codes and units stand among its texts."""
+    return walk is walk_fhir or getattr(walk, "__name__", None) == "walk_hl7"
 
 
 def _imported(container: LateContainer) -> Walk:
