@@ -30,7 +30,7 @@ from secfedner.redact.arguments import key_of, names_in, options_of
 from secfedner.redact.containers.walk import Options, Remarks
 from secfedner.redact.files import Redaction, scratch_file
 from secfedner.redact.profile import ProfileLike, as_profile
-from secfedner.redact.raw_notes import notes_of
+from secfedner.redact.raw_notes import ReadingNotices, notes_of
 from secfedner.redact.spans import Record, Scan
 from secfedner.redact.workers import Search
 from secfedner.report.terminal import Occasional, display
@@ -198,7 +198,7 @@ def _nobody_left(pools: Pools) -> InputError:
 
 def _records(job: Redaction, notices: ReadWarnings) -> Iterator[Record]:
     for given in job.inputs:
-        for record in given.records(job.options, Remarks(notices=notices)):
+        for record in given.records(job.options, Remarks(ReadingNotices(notices))):
             record.texts = notes_of(given, record, notices)
             if record.subject or not job.options.subject:
                 yield record

@@ -34,6 +34,22 @@ _NO_NOTES = f"Fields of HL7 or FHIR that were left out, since they have under {N
 _UNREADABLE = "Files left out, since they cannot be read"
 _EXPLAINED = 20
 _ATTACHMENT = re.compile(r", attachment \d+\Z")
+_ABOUT_READING = re.compile(r"(?i)left out|\b(?:attachments|pages)\b")
+
+
+class ReadingNotices(ReadWarnings):
+    """Passes on what a container says of text that it could not read, and nothing else.
+
+    "Dates that were masked" would be untrue of an output that is not redacted.
+    """
+
+    def __init__(self, shown: ReadWarnings) -> None:
+        super().__init__()
+        self._shown = shown
+
+    def add(self, what: str, place: object, count: int = 1) -> None:
+        if _ABOUT_READING.search(what):
+            self._shown.add(what, place, count)
 
 
 class RawNotes:
@@ -101,7 +117,7 @@ class RawNotes:
         if self._options.register.is_open:
             self._options.register.close()
         options = replace(self._options, keep=self._id_columns[given.note])
-        for record in given.records(options, Remarks(notices=self._notices)):
+        for record in given.records(options, Remarks(ReadingNotices(self._notices))):
             if record.own:
                 # The parts of a long text overlap.
                 record = replace(record, texts=[record.texts[0][slice(*record.own)]], own=None)

@@ -65,6 +65,7 @@ def test_tag_gives_each_text_with_its_place_and_its_subject(command, model):
         first = rows[text]["entities"][0]
         assert rows[text]["text"][first["start"] : first["end"]] == "Ada Norberg"
     assert "broken.docx: this is not a Word file" in err
+    assert not any(claim in err for claim in ("masked", "dropped", "removed"))
     assert command("tag", model, "in/broken.docx")[0] == 2
     assert "--text-field" in command("tag", model, "t.xlsx")[2]
 
