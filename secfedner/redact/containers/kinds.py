@@ -46,7 +46,7 @@ _LATE = (
         rb"\x89PNG|\xff\xd8\xff|II\*\0|MM\0\*",
         "A scan",
         "pdf",
-        "pytesseract",
+        "PIL",
     ),
     LateContainer("rtf:walk_rtf", (".rtf",), rb"(?:\xef\xbb\xbf)?\s*\{\\rtf", "RTF"),
     LateContainer(
@@ -122,6 +122,10 @@ walk_fhir: Walk = partial(walk_resources, walk_for=walk_for_attachment)
 
 def is_table(walk: Walk) -> bool:
     return getattr(walk, "__name__", None) in _TABLES
+
+
+def becomes_text(walk: Walk) -> bool:
+    return getattr(walk, "__name__", None) in ("walk_pdf", "walk_scan", "walk_rtf")
 
 
 def walk_for(note: Note, options: Options) -> Walk | None:

@@ -8,6 +8,7 @@ from secfedner.data.options import ReadWarnings
 from secfedner.data.subjects import SubjectSource, parse_subject
 from secfedner.data.text import Note
 from secfedner.errors import InputError
+from secfedner.redact.containers.readings import Readings
 from secfedner.redact.key import Key
 from secfedner.redact.profile import Profile
 from secfedner.redact.register import Register
@@ -32,6 +33,7 @@ class Options:
     keep: Sequence[str] = ()
     drop: Sequence[str] = ()
     register: Register = field(default_factory=Register, repr=False, compare=False)
+    readings: Readings = field(default_factory=Readings, repr=False, compare=False)
 
     @property
     def source(self) -> SubjectSource:
