@@ -8,7 +8,7 @@ import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import accumulate, compress, count
+from itertools import accumulate, chain, compress, count
 from typing import NamedTuple
 
 import regex
@@ -164,6 +164,10 @@ class Lexicon:
     def __bool__(self) -> bool:
         return bool(self._entries)
 
+    def entries(self) -> Iterator[Entry]:
+        """All but the dates."""
+        return chain.from_iterable(self._entries.values())
+
     def find(self, words: Words) -> Iterator[Detection]:
         """A match begins and ends where a word does."""
         if not self._entries:
@@ -208,7 +212,7 @@ class Lexicon:
         last, start = first, ends[2 * first]
         while self._begins_any(letters):
             for entry in self._entries.get(letters, ()):
-                if _is_written_as(entry, words.text, start):
+                if is_written_as(entry, words.text, start):
                     yield entry.at(start, ends[2 * last + 1])
             last += 1
             if last == len(words.folded) or not self._may_bridge(words.pieces[2 * last], letters):
@@ -229,7 +233,7 @@ class Lexicon:
         return is_between_words and bool(_PUNCTUATION.fullmatch("".join(shown.split())))
 
 
-def _is_written_as(entry: Entry, text: str, start: int) -> bool:
+def is_written_as(entry: Entry, text: str, start: int) -> bool:
     has_capital = not text[start].islower()
     match entry.match:
         case "capital":

@@ -7,6 +7,7 @@ and a subject, and the profile's lists. docs/redacting.md gives the order of pre
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 
 from secfedner.redact.certainty import Certainty
 from secfedner.redact.dates.calendar import calendar_for
@@ -17,6 +18,7 @@ from secfedner.redact.measurements import is_a_unit, is_measurement
 from secfedner.redact.memory import PhraseMemory
 from secfedner.redact.phrases import id_entries, known_entries, repeats_of
 from secfedner.redact.profile import UNREADABLE_LABEL, Profile
+from secfedner.redact.slips import SlipLexicon, with_misread
 from secfedner.redact.spans import (
     Detection,
     Record,
@@ -75,7 +77,23 @@ class Recognisers:
             lexicon = self.memory.lexicon(record.scope)
         else:
             lexicon = Lexicon(sorted(set(self._entries(record, scans))))
-        return [self._of_text(*each, lexicon) for each in zip(record.texts, scans, strict=True)]
+        if record.is_ocr:
+            scans = [self._with_slips(record.texts[0], scans[0], lexicon)]
+        spans = [self._of_text(*each, lexicon) for each in zip(record.texts, scans, strict=True)]
+        if record.misread:
+            return [with_misread(record.texts[0], spans[0], record.misread)]
+        return spans
+
+    def _with_slips(self, text: str, scan: Scan, lexicon: Lexicon) -> Scan:
+        if scan.is_reviewed:
+            return scan
+        found = [*SlipLexicon(lexicon.entries()).find(text), *self._slipped_lists.find(text)]
+        slips = [span for span in found if not is_measurement(text, *span[:2])]
+        return scan._replace(spans=[*scan.spans, *slips])
+
+    @cached_property
+    def _slipped_lists(self) -> SlipLexicon:
+        return SlipLexicon(self._lists.entries())
 
     def _of_text(self, stored: str, scan: Scan, lexicon: Lexicon) -> list[Detection]:
         shown = decoded(stored)

@@ -62,6 +62,9 @@ class Record:
     # A long file comes in parts that overlap. This one answers for `own`, and begins at `offset`.
     own: Offsets | None = None
     offset: int = 0
+    # Of a PDF or a scan, which has one text: whether OCR read any, and the words that may be wrong.
+    is_ocr: bool = False
+    misread: list[Offsets] = field(default_factory=list)
     # Redaction fills these in: the edits of each text, and what stands for each known value.
     edits: list[list[Edit]] = field(default_factory=list)
     stand_ins: list[str] = field(default_factory=list)
