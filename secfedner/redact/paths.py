@@ -24,7 +24,9 @@ _PHRASE_WORDS = 8
 class Paths:
     """Decides each output's name: `learn` from every record, `search`, and then ask `of` each."""
 
-    def __init__(self, notes: Sequence[Note], options: Options) -> None:
+    def __init__(self, notes: Sequence[Note], options: Options, as_text: Sequence[Note]) -> None:
+        """`as_text` are those that are released as plain text, whatever they were."""
+        self._endings = _text_endings(notes, as_text)
         self._options, self._dates = options, Dates(options.profile.locale)
         self._notes = [note for note in notes if note.path != STDIN]
         choice = options.profile.file_names
@@ -87,6 +89,14 @@ class Paths:
 
     def of(self, note: Note) -> Path:
         """Its path below the output folder."""
+        path, ending = self._anonymous(note), self._endings.get(note.path)
+        if not ending:
+            return path
+        if path.name == _parts(note)[-1]:
+            return path.with_name(path.name + ending)
+        return path.with_suffix(".txt")
+
+    def _anonymous(self, note: Note) -> Path:
         *folders, name = _parts(note)
         pseudonym = self._options.key.pseudonym
         if self.renames_all or name in self.telling:
@@ -104,8 +114,8 @@ class Paths:
 
     def shown(self, note: Note) -> str:
         """Its path for a summary: as in the release, if it may identify somebody."""
-        new = self.of(note)
-        return note.name if new.parts == _parts(note) else str(new)
+        is_unchanged = self._anonymous(note).parts == _parts(note)
+        return note.name if is_unchanged else str(self.of(note))
 
     def in_report(self, text: str) -> str:
         quoted = (note for note in self._notes if note.name in text)
@@ -113,6 +123,31 @@ class Paths:
             whole = rf"(?<!\S){re.escape(note.name)}(?!\w)"
             text = self.shown(note).join(re.split(whole, text))
         return text
+
+
+def _text_endings(notes: Sequence[Note], as_text: Sequence[Note]) -> dict[Path, str]:
+    """ "a.pdf" becomes "a.pdf.txt", since "a.rtf" and "a.txt" often lie beside it."""
+    if not as_text:
+        return {}
+    # Some file systems take "A.txt" and "a.txt" for one name.
+    paths = [tuple(map(str.casefold, _parts(note))) for note in notes]
+    taken = {path[:depth] for path in paths for depth in range(1, len(path) + 1)}
+    endings = {}
+    for note in as_text:
+        *folders, name = map(str.casefold, _parts(note))
+        if not name.endswith(".txt"):
+            ending = ".txt"
+            while (*folders, name + ending) in taken:
+                ending += ".txt"
+            endings[note.path] = ending
+    return endings
+
+
+def check_file(as_text: Sequence[Note], out: Path) -> None:
+    if as_text and _suffix(out.name) not in ("", ".txt", ".md"):
+        raise InputError(
+            f"{as_text[0].name} is released as plain text. Give --out a name that ends in .txt."
+        )
 
 
 def check_folder(notes: Sequence[Note], given: Sequence[Path], out: Path) -> None:

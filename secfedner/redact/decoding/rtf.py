@@ -98,7 +98,7 @@ class RtfLayer(Layer):
             self.copy(done, start)
             if start:
                 self.separate(start, start + 1, "\n")
-            done = _Document(self, start, self._bare_ends).read()
+            done = RtfDocument(self, start, self._bare_ends).read()
         self.copy(done, len(source))
         self.finish()
 
@@ -129,7 +129,7 @@ def end_of_group(text: str, start: int) -> int:
     return len(text)
 
 
-class _Document:
+class RtfDocument:
     """Reads one document into a layer."""
 
     def __init__(self, layer: Layer, start: int, bare_ends: set[int]) -> None:
