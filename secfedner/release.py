@@ -26,11 +26,12 @@ from secfedner.errors import InputError, RunError
 from secfedner.models.tagging import check_recall
 from secfedner.redact.arguments import key_of, names_in, options_of
 from secfedner.redact.containers.columns import refuse_contradictions
+from secfedner.redact.containers.kinds import becomes_text
 from secfedner.redact.containers.walk import Remarks
 from secfedner.redact.files import Redaction, SpanLines, scratch_file
 from secfedner.redact.fit.checks import JobCheck
 from secfedner.redact.model import LoadedModel
-from secfedner.redact.paths import Paths, check_folder
+from secfedner.redact.paths import Paths, check_file, check_folder
 from secfedner.redact.profile import ProfileLike, as_profile
 from secfedner.redact.review import Corrections
 from secfedner.redact.review_tasks import Tasks, labelling_config
@@ -248,13 +249,15 @@ def redact_files(
         )
         job.check(notes)
         read = [each.note for each in job.inputs]
+        as_text = [each.note for each in job.inputs if becomes_text(each.walk)]
         if place and outputs.is_folder:
             check_folder(read, given, place)
         elif place:
+            check_file(as_text, place)
             refuse_existing(place)
         # Names leave with a folder, and in a result that is passed on.
         named = [*read, *job.left_out] if outputs.has_file_names or shareable else []
-        paths = Paths(named, options)
+        paths = Paths(named, options, as_text)
         usual = min(usable_cores(), 1 + job.characters // _WORKER_CHARACTERS)
         count = worker_count(workers, loaded, usual)
         fit = JobCheck(loaded, options.profile)
