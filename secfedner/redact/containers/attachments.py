@@ -14,7 +14,7 @@ from secfedner.errors import InputError
 from secfedner.redact.containers.docx import walk_docx
 from secfedner.redact.containers.mail import walk_mail
 from secfedner.redact.containers.markup import is_charset, walk_html
-from secfedner.redact.containers.walk import Options, Remarks, Walk
+from secfedner.redact.containers.walk import Options, Remarks, UsageError, Walk
 from secfedner.redact.spans import Record
 
 Chooser = Callable[[Note, Options], Walk | None]
@@ -72,6 +72,8 @@ def walk_attachment(
             record.place = place
             adopt(record)
             yield record
+    except UsageError:
+        raise
     except InputError:
         return None
     own.notices.pass_on(remarks.notices, place)
