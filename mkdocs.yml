@@ -53,6 +53,7 @@ nav:
   - Start here:
       - docs/install.md
       - docs/tutorial.md
+      - docs/starter.md
       - docs/concepts.md
       - docs/how-to/troubleshoot.md
   - Train:
@@ -69,6 +70,7 @@ nav:
   - Use the model:
       - docs/tagging.md
       - docs/redacting.md
+      - docs/files.md
       - docs/profiles.md
       - docs/python.md
       - docs/service.md
