@@ -20,7 +20,7 @@ def upgrade_manifest(manifest: _Manifest, plan: Mapping[str, Any]) -> _Manifest:
         6: lambda old: old | {"co_signed": True},
         7: _with_encoder_version,
         8: lambda old: old | {"memory": 0.0},
-        9: lambda old: _with_subject_and_first_plan(old, plan) | {"locale": plan.get("locale")},
+        9: lambda old: _with_locale(_with_subject_and_first_plan(old, plan), plan),
     }
     for version in range(manifest["version"], MODEL_VERSION):
         manifest = steps[version](manifest)
@@ -53,3 +53,9 @@ def _with_subject_and_first_plan(old: _Manifest, plan: Mapping[str, Any]) -> _Ma
             origin = origin | {"subject": plan.get("subject"), "first_plan_digest": first}
         lineage.append(origin)
     return old | {"lineage": lineage}
+
+
+def _with_locale(old: _Manifest, plan: Mapping[str, Any]) -> _Manifest:
+    """A plan then had en_US by default, whatever the language of its notes."""
+    locale = plan.get("locale")
+    return old | {"locale": None if locale == "en_US" else locale}

@@ -24,9 +24,6 @@ from secfedner.plan.lineage import Lineage, starter_of
 from secfedner.starter.cache import PREFIX, cached_starter, lacking_a_language, starter_locale
 from secfedner.vocab import named_vectors
 
-# A plan may have this one by default, whatever the language of its notes.
-_DEFAULT_LOCALE = "en_US"
-
 
 @dataclass(frozen=True, kw_only=True)
 class ModelPaths:
@@ -88,7 +85,7 @@ class LoadedModel:
 
     @cached_property
     def planned_locale(self) -> str | None:
-        return _chosen(self.spec.locale)
+        return _known(self.spec.locale)
 
     @property
     def locale(self) -> str | None:
@@ -108,12 +105,12 @@ def stored_locale(model: Path) -> str | None:
 
 def _locale_of(planned: str | None, lineage: Lineage) -> str | None:
     """The language in which scans are read for a model, where no profile gives one."""
-    return _chosen(planned) or starter_of(lineage)
+    return _known(planned) or starter_of(lineage)
 
 
-def _chosen(planned: str | None) -> str | None:
-    """The locale of the plan that trained a model, unless it is the default."""
-    if planned and planned != _DEFAULT_LOCALE:
+def _known(planned: str | None) -> str | None:
+    """The locale of the plan that trained a model, if this machine knows it."""
+    if planned:
         with suppress(ValueError):
             return known_locale(str(planned))
     return None
