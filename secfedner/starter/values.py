@@ -83,7 +83,7 @@ class Values:
         return self._faker.first_name() if is_local else _capital(self._lists.given(self._random))
 
     def family(self) -> str:
-        draw, unlisted = self._random.random(), self._sorted_words[1]
+        draw, unlisted = self._random.random(), _sorted_words(self._locale)[1]
         if draw < 0.08 and unlisted:
             return _capital(self._pick(unlisted))
         return (
@@ -187,23 +187,7 @@ class Values:
 
     @cached_property
     def _words(self) -> list[str]:
-        return self._sorted_words[0]
-
-    @cached_property
-    def _sorted_words(self) -> tuple[list[str], list[str]]:
-        """The ordinary ones, and those that no list has but that are mostly names all the same.
-
-        These are rare, and hardly rarer in other languages.
-        """
-        words = self._sources.words
-        classes = word_classes_for(self._locale).of(words)
-        months = set(map(folded, [*self._sources.months, *self._sources.short_months]))
-        ordinary, foreign = list[str](), list[str]()
-        for rank, word in enumerate(words):
-            if not (classes.listed[rank] or folded(word) in months):
-                is_foreign = rank > _COMMON and classes.spread[rank] in (1, 2)
-                (foreign if is_foreign else ordinary).append(word)
-        return ordinary, foreign
+        return _sorted_words(self._locale)[0]
 
     @cached_property
     def _languages(self) -> list[str]:
@@ -224,6 +208,24 @@ class Values:
             faker = Faker(locale, use_weighting=False)
         faker.seed_instance(self._between(0, 2**32))
         return faker
+
+
+@cache
+def _sorted_words(locale: str) -> tuple[list[str], list[str]]:
+    """The ordinary words, and those that no list has but that are mostly names all the same.
+
+    These are rare, and hardly rarer in other languages.
+    """
+    sources = sources_for(locale)
+    words = sources.words
+    classes = word_classes_for(locale).of(words)
+    months = set(map(folded, [*sources.months, *sources.short_months]))
+    ordinary, foreign = list[str](), list[str]()
+    for rank, word in enumerate(words):
+        if not (classes.listed[rank] or folded(word) in months):
+            is_foreign = rank > _COMMON and classes.spread[rank] in (1, 2)
+            (foreign if is_foreign else ordinary).append(word)
+    return ordinary, foreign
 
 
 @cache
