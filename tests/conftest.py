@@ -60,10 +60,21 @@ def model(tmp_path_factory):
     plan = small_plan(rounds=40, local_epochs=1, global_learning_rate=0.04, dropout=0.1)
     # So that it is the same model on a CPU with bfloat16 and on one without.
     plan = plan.replace(precision="float32")
-    # A model this small finds the demo's names only if it has met them, and tests count on that.
+    # A model this small finds the toy names only if it has met them, and tests count on that.
     plan = plan.replace(stand_ins="off")
     with fixed_vocabulary_key():
         return secfedner.run(plan, sites=SITES, out=tmp_path_factory.mktemp("m"), workers=1).folder
+
+
+@pytest.fixture
+def toy_demo(monkeypatch):
+    """For runs with no data that do not test the demo's own notes, which are slow to learn."""
+    from toy_corpus import generate_toy_corpus
+
+    for module in ("dataset", "trials"):
+        monkeypatch.setattr(
+            f"secfedner.train.{module}.generate_demo", lambda sites, *_: generate_toy_corpus(sites)
+        )
 
 
 @pytest.fixture

@@ -2,9 +2,10 @@
 
 from unittest import mock
 
+from toy_corpus import generate_toy_corpus
+
 from secfedner import Plan, run
 from secfedner._progress import Progress
-from secfedner.data.demo import generate_demo
 from secfedner.data.document import sentences_of
 from secfedner.models.tagset import Tagset
 from secfedner.plan.resolved import ResolvedPlan
@@ -16,7 +17,7 @@ from secfedner.train.job import new_job, preview
 from secfedner.train.request import RunRequest
 from secfedner.train.site import FederatedSite, SiteSetup
 
-DEMO = generate_demo(4)
+DEMO = generate_toy_corpus(4)
 SITES = [site[: 9 + 4 * index] for index, site in enumerate(DEMO.sites)]
 LABELS = ("DATE", "LOC", "ORG", "PER")
 SMALL = {"hidden": 12, "char_filters": 8, "table_rows": 512, "table_dimension": 4}

@@ -198,3 +198,13 @@ def test_pooled_scores_that_name_no_number_of_sites_are_of_all_sites(stored):
     path = Path("finished/result.json")
     path.write_text(json.dumps(json.loads(path.read_text()) | {"pooled": {"f1": 0.5}}))
     assert load_result(path).pooled == {"f1": 0.5, "sites": 3}
+
+
+def test_a_demo_run_on_earlier_notes_finishes_and_opens(stored, monkeypatch):
+    monkeypatch.setattr("secfedner.starter.demo._TRAINING_NOTES", 96)
+    monkeypatch.setattr("secfedner.starter.demo._TEST_NOTES", 56)
+    folder = shutil.copytree(FIXTURES / "v10/stopped-demo", Path("demo"))
+    result = run(out=folder, resume=True, workers=1)
+    assert (result.rounds, result.synthetic) == (4, True)
+    assert Tagger.load(folder).labels == ("DATE", "LOC", "ORG", "PER")
+    assert result_json(run(out=folder, resume=True, workers=1)) == result_json(result)

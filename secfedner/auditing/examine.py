@@ -7,7 +7,6 @@ from secfedner._progress import Progress
 from secfedner.auditing.outcome import Audit
 from secfedner.auditing.review import review, worst_first
 from secfedner.auditing.targets import proposed, stored_run
-from secfedner.data.demo import DEMO_LABELS
 from secfedner.data.options import ReadOptions
 from secfedner.errors import InputError
 from secfedner.plan.plan import Plan
@@ -16,9 +15,9 @@ from secfedner.plan.settings import Settings
 from secfedner.plan.stand_ins import parse_stand_ins
 from secfedner.report.statements.verdict import verdicts_on_findings, worst
 from secfedner.runs.folder import RunFolder
+from secfedner.starter.demo import DEMO_LABELS, DEMO_SITES
 from secfedner.train.assets import AssetPaths, Assets, open_initial_model, reopen_assets
 from secfedner.train.compute import ComputeOptions
-from secfedner.train.dataset import DEMO_SITES
 from secfedner.train.job import new_job
 from secfedner.train.request import RunRequest
 
@@ -44,6 +43,9 @@ def examine(
         raise InputError("--measure cannot train a student. Measure its teacher's run instead.")
     if isinstance(target.plan, ResolvedPlan):
         asked = _as_stored(target.plan)
+    elif request.data.is_demo:
+        # The demo has a default of its own, and the attacks must be on the model that is audited.
+        asked = asked.replace(model=target.plan.model)
     folder = stored if isinstance(stored, RunFolder) else None
     trial = _trial(replace(request, plan=asked), folder, progress)
     # The attacks import torch, which the rules should not wait for.

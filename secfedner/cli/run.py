@@ -11,11 +11,11 @@ from typing import Any
 from secfedner import comparing
 from secfedner.cli.common import plan_of, say, settings_of
 from secfedner.cli.flags.settings import Values
-from secfedner.data.demo import EXAMPLE
 from secfedner.errors import RunError
 from secfedner.report.summary import print_comparison, print_summary, print_tagged
 from secfedner.runs.folder import RunFolder
 from secfedner.runs.result import Result, result_json
+from secfedner.starter.demo import EXAMPLE
 from secfedner.tagger import Tagger
 from secfedner.train import run as running
 from secfedner.train.compare import choose_folder, has_comparison

@@ -21,6 +21,10 @@ _MEANING = (
     "Gain is the federated model, fine-tuned at the site, less the site's own. Its interval covers "
     "the choice of held-out notes, and not the spread between trainings."
 )
+_IN_THE_DEMO = (
+    "Each of the demo's sites trains on its own kinds of note, such as letters or ward "
+    "shorthand, and is tested on all kinds. Sites that write alike gain less."
+)
 
 
 def cells(gain: Gain) -> list[str]:
@@ -35,9 +39,9 @@ def cells(gain: Gain) -> list[str]:
     ]
 
 
-def notes(gains: Sequence[Gain], is_private: bool) -> list[str]:
+def notes(gains: Sequence[Gain], is_private: bool, is_demo: bool) -> list[str]:
     kept = ", ".join(printable(gain.name) for gain in gains if gain.kept_federated)
-    said = [_MEANING]
+    said = [_MEANING, _IN_THE_DEMO] if is_demo else [_MEANING]
     if kept:
         said.append(
             f"Fine-tuning did not raise the dev score, so the federated model stays for: {kept}."
@@ -45,8 +49,10 @@ def notes(gains: Sequence[Gain], is_private: bool) -> list[str]:
     return [*said, LOCAL_MODELS] if is_private else said
 
 
-def print_gains(gains: Sequence[Gain], is_private: bool, run: str = "") -> None:
+def print_gains(
+    gains: Sequence[Gain], is_private: bool, run: str = "", *, is_demo: bool = False
+) -> None:
     console = plain_console()
     console.print(f"\n{TITLE} ({run})" if run else f"\n{TITLE}", style="bold")
     print_table(console, HEADINGS, list(map(cells, gains)), texts=(0, len(HEADINGS) - 1))
-    console.print(*notes(gains, is_private), sep="\n")
+    console.print(*notes(gains, is_private, is_demo), sep="\n")

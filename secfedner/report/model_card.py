@@ -171,7 +171,7 @@ class ModelCard:
             said.append(
                 "**This run's data was synthetic, but the weights carry its ancestors' text.**"
                 if self._ancestors()
-                else "**Its data was synthetic: it is of no use on real text.**"
+                else "**Its data was synthetic: measure it on your own notes before any use.**"
             )
         if not held_out:
             return [*said, "**This card has no scores**, so it does not say what the model misses."]

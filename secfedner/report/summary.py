@@ -102,7 +102,7 @@ def print_summary(result: Result) -> None:
         kept = " That is no gain, so the starting model was kept." if start["kept"] else ""
         console.print(f"\nThe starting model had {scores}.{kept}")
     if result.gains:
-        print_gains(load_gains(folder.gains_path)[0], bool(plan.epsilon))
+        print_gains(load_gains(folder.gains_path)[0], bool(plan.epsilon), is_demo=result.synthetic)
     if result.pooled:
         pooled = (percent(result.pooled[name]) for name in ("precision", "recall", "f1"))
         sites = result.pooled["sites"]
@@ -152,7 +152,7 @@ def print_comparison(
         console.width = _UNBOUNDED_WIDTH
     print_table(console, headings, table, texts=(0, len(headings) - 1))
     for name, run in with_gains(rows):
-        print_gains(run.gains, bool(run.plan.epsilon), name)
+        print_gains(run.gains, bool(run.plan.epsilon), name, is_demo=run.result.synthetic)
     notes = [row.gain_from_joining() for row in rows if row.alone]
     notes += caveats
     notes += [f"Not run: {name}. {reason}" for name, reason in by_reason(not_run).items()]

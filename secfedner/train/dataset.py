@@ -8,7 +8,6 @@ from typing import Self
 
 from secfedner.data.checks import Part, own_names, refusals, warnings_for
 from secfedner.data.common_words import likely_locale
-from secfedner.data.demo import generate_demo
 from secfedner.data.document import Tokenised, iob2, labels_of, sentences_of
 from secfedner.data.options import ReadOptions, ReadWarnings, read_options
 from secfedner.data.partition import units_of
@@ -19,11 +18,11 @@ from secfedner.plan.plan import Plan
 from secfedner.plan.resolve import DataSummary, Pins, complete, site_names
 from secfedner.plan.sections import DataConfig, StandInConfig
 from secfedner.plan.settings import Settings
+from secfedner.starter.demo import DEMO_LOCALE, DEMO_SITES, generate_demo
 from secfedner.train.sources import DataPaths
 from secfedner.vocab.stand_ins.blanking import blanked
 from secfedner.vocab.stand_ins.rules import Rules
 
-DEMO_SITES = 4
 _SAMPLED_SENTENCES = 5000
 # Gives the unlabelled text that is not among these documents, with a teacher's entities.
 Label = Callable[[Source, ReadOptions, ReadWarnings, list[Tokenised], bool], list[Tokenised]]
@@ -55,11 +54,13 @@ class Dataset:
         def cut(documents: list[Tokenised], notices: ReadWarnings) -> list[Tokenised]:
             return retokenise(documents, tokeniser or "conll", is_viewed, notices)
 
+        # Nobody can mend the demo's notes.
+        notices = ReadWarnings() if self.synthetic else self.notices
         return replace(
             self,
-            groups=[cut(group, self.notices) for group in self.groups],
-            dev=cut(self.dev, self.notices),
-            test=cut(self.test, self.notices),
+            groups=[cut(group, notices) for group in self.groups],
+            dev=cut(self.dev, notices),
+            test=cut(self.test, notices),
             site_tests=[cut(each, ReadWarnings()) for each in self.site_tests],
             site_devs=[cut(each, ReadWarnings()) for each in self.site_devs],
             tokeniser=tokeniser,
@@ -111,6 +112,8 @@ class Dataset:
     @cached_property
     def likely_locale(self) -> str | None:
         """Told from the words outside the entities."""
+        if self.synthetic:
+            return DEMO_LOCALE
         sentences = sentences_of(chain(*self.groups))
         sample = sentences[:: len(sentences) // _SAMPLED_SENTENCES + 1]
         tagged = (zip(s.words, iob2(len(s.words), s.spans), strict=True) for s in sample)
@@ -194,6 +197,7 @@ def read_dataset(paths: DataPaths, plan: Settings, label: Label | None = None) -
         return [reader.annotated(source, options_of(name)) for source, name in named]
 
     dev, test = reader.annotated(paths.dev, plan), reader.annotated(paths.test, plan)
+    site_tests: list[list[Tokenised]] = []
     if paths.is_pooled:
         names, pooled = site_names(plan, plan.clients), reader.annotated(paths.train, plan)
         if plan.preset:
@@ -208,10 +212,13 @@ def read_dataset(paths: DataPaths, plan: Settings, label: Label | None = None) -
         raise InputError("There is held-out data but none to train on. Add --train or --site.")
     else:
         names = site_names(plan, plan.given.get("clients", DEMO_SITES))
-        demo = generate_demo(len(names))
-        groups = read_each(demo.sites)
-        dev, test = reader.annotated(demo.dev, plan), reader.annotated(demo.test, plan)
-    site_tests = read_each(paths.site_tests)
+        # A plan lists its labels as they are after the map.
+        demo = generate_demo(len(names), plan.labels and [*plan.labels, *(plan.label_map or ())])
+        groups, dev = read_each(demo.sites), reader.annotated(demo.dev, plan)
+        if len(names) == DEMO_SITES and not plan.sites:
+            site_tests = read_each(demo.site_tests)
+        test = [*chain(*site_tests)] or reader.annotated(demo.test, plan)
+    site_tests += read_each(paths.site_tests)
     if not test and paths.pools_tests:
         test = list(chain(*site_tests))
     return Dataset(

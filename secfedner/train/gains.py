@@ -161,7 +161,10 @@ def gains_in_simulation(
     job: Job, folder: RunFolder, compute: ComputeOptions, progress: Progress
 ) -> list[Gain]:
     """They are stored, and measured again only if the sites' held-out data has changed."""
-    sites = job.corpus.by_site
+    sites, plan = job.corpus.by_site, job.plan
+    # On the demo's notes, a Bi-LSTM for each site is slow, and a warm start has seen their like.
+    if job.corpus.synthetic and (plan.model != "linear" or plan.warm_start or plan.epsilon):
+        sites = ()
     gains, scored_on = load_gains(folder.gains_path)
     digest = digest_of([sentences_of(each) for site in sites for each in (site.dev, site.test)])
     if sites and not is_digest_of(scored_on, digest):

@@ -211,7 +211,11 @@ def _summarised(dataset: Dataset, asked: Plan, pins: Pins) -> tuple[Plan, DataSu
     """Generated notes are public, so they give the plan their locale under any privacy."""
     if dataset.synthetic and not asked.locale:
         asked = asked.replace(locale=dataset.likely_locale)
-    return asked, replace(dataset.summary(asked, pins), is_generated=dataset.synthetic)
+    summary = dataset.summary(asked, pins)
+    if dataset.synthetic:
+        # The demo takes the model that few notes get, which it trains in a minute.
+        asked = asked.replace(model=complete(asked, replace(summary, words=1), pins).model)
+    return asked, replace(summary, is_generated=dataset.synthetic)
 
 
 def _students_plan(asked: Plan, request: RunRequest, teacher: Teacher) -> Plan:

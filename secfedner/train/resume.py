@@ -52,8 +52,9 @@ def resumed_job(
     if dataset.is_pooled and not plan.data.split:
         raise _other_data(folder, "training")
     corpus = partition(dataset.tokenised(plan.data.tokeniser, bool(plan.data.variation)), plan.data)
-    # These very files may read differently today. Any others must give the stored digests.
-    if stored.has_other_reading and has_same_files(stored, sources):
+    # These very files may read differently today, and the demo's notes change with the generator.
+    # Any others must give the stored digests.
+    if dataset.synthetic or (stored.has_other_reading and has_same_files(stored, sources)):
         _require_same_dataset(folder, account.dataset)
     else:
         require_same_data(folder, plan, corpus, account.dataset)

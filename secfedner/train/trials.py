@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from secfedner._progress import Progress
-from secfedner.data.demo import generate_demo
 from secfedner.data.document import Sentence, Tokenised, join_sentences, labels_of, passages_of
 from secfedner.errors import InputError
 from secfedner.plan.plan import Plan
@@ -18,10 +17,10 @@ from secfedner.privacy.account import Account, require_leave_for_no_dp
 from secfedner.report.rows import by_reason, describe
 from secfedner.runs.digests import keyed
 from secfedner.runs.folder import RunFolder
+from secfedner.starter.demo import DEMO_SITES, generate_demo
 from secfedner.train.assets import AssetPaths, encoder_pins, open_plan_encoder
 from secfedner.train.compute import ComputeOptions
 from secfedner.train.corpus import Corpus, digest_of
-from secfedner.train.dataset import DEMO_SITES
 from secfedner.train.floor import check_floor
 from secfedner.train.grid import (
     USUAL_EPSILON,

@@ -165,7 +165,7 @@ def test_every_account_gives_the_bound_for_a_person_with_the_ancestors(
     assert all(f"at most {found} in 100" in pages[name] for name in _PAGES[1:])
 
 
-def test_a_measured_leak_exposes_a_protected_plan(monkeypatch, tmp_path):
+def test_a_measured_leak_exposes_a_protected_plan(monkeypatch, tmp_path, toy_demo):
     leak = Finding("measured-leak", "medium", "Found.", "Fix.")
     monkeypatch.setattr("secfedner.auditing.attacks.measure.measure", lambda *_: (None, [leak]))
     plan = Plan(**CAREFUL, rounds=1, warm_start=0, locale="en_US")

@@ -47,7 +47,7 @@ def test_bad_input_is_not_a_finding(command, words, cause):
     assert (status, out) == (2, "") and cause in err
 
 
-def test_the_page_stands_alone_and_leaves_the_folder_free_for_the_run(command):
+def test_the_page_stands_alone_and_leaves_the_folder_free_for_the_run(command, toy_demo):
     Path("plan.toml").write_text(
         'labels = ["<script>", "DATE", "LOC", "ORG", "PER"]\nrounds = 1\nwarm_start = 0'
     )
@@ -76,7 +76,9 @@ def test_a_measured_audit_is_kept_and_never_replaced(command, monkeypatch):
     assert status == 2 and "measured audit" in err
 
 
-def test_measuring_on_the_demo_corpus_drops_no_finding_about_the_plan(command, monkeypatch):
+def test_measuring_on_the_demo_corpus_drops_no_finding_about_the_plan(
+    command, monkeypatch, toy_demo
+):
     monkeypatch.setattr("secfedner.auditing.attacks.measure.measure", lambda job, *_: (None, []))
     Path("plan.toml").write_text(
         'labels = ["DRUG"]\nepsilon = 1.0\ndp_units = 1000000\ndelta = 1e-5'
@@ -98,10 +100,17 @@ def trials(monkeypatch):
     return plans
 
 
-def test_a_trial_on_the_demo_corpus_keeps_only_the_stand_ins_of_its_own_labels(command, trials):
+def test_a_trial_on_the_demo_corpus_keeps_only_the_stand_ins_of_its_own_labels(
+    command, trials, toy_demo
+):
     Path("plan.toml").write_text('stand_ins = "all,WHO=person,DATE=none"\nmodel = "combined"')
     assert command("audit", "plan.toml", "--measure", "--json")[0] == 0
     assert (trials[0].stand_ins, trials[0].model) == ("all,DATE=none", "combined")
+
+
+def test_a_trial_on_the_demo_corpus_has_the_model_that_is_audited(command, trials, toy_demo):
+    assert command("audit", "--measure", "--json")[0] == 0
+    assert trials[0].model == "bilstm"
 
 
 def test_a_trial_has_the_kinds_that_the_sites_of_a_stored_plan_obey(command, trials):

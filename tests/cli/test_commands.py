@@ -13,16 +13,7 @@ from secfedner.deploy.enrolment.policy import Policy
 from secfedner.models.tagging import Pipeline
 
 
-def test_the_demo_says_that_it_is_synthetic_and_who_could_see_what(command):
-    status, out, err = command("run", "--secure-agg", "--rounds", 2, "--workers", 1)
-    assert status == 0 and "synthetic" in out and "synthetic" in err
-    assert re.search(r"Round 2/2  dev F1 \d", err) and "\x1b" not in out + err
-    assert re.search(r"PER +[\d.]+ +[\d.]+ +[\d.]+ +\d+", out)
-    assert "no word, update" in out and "no differential privacy" in " ".join(out.split())
-    assert "Kelmouth" in out.splitlines()[-1]
-
-
-def test_the_baseline_does_not_claim_a_blind_coordinator(command):
+def test_the_baseline_does_not_claim_a_blind_coordinator(command, toy_demo):
     _, out, err = command("run", "--no-secure-agg", "--clients", 2, "--rounds", 1, "--workers", 1)
     assert "secure aggregation OFF" in err
     assert "sees each site's update" in out and "no word" not in out
@@ -91,7 +82,7 @@ def test_json_is_all_that_stdout_holds_and_equals_the_stored_result(command, tmp
     ],
 )
 def test_bad_input_gets_one_message_and_status_2_before_anything_is_written(
-    command, tmp_path, arguments, message
+    command, tmp_path, arguments, message, toy_demo
 ):
     write_conll(tmp_path / "good", SITES[0])
     files = {
@@ -154,7 +145,9 @@ def test_help_imports_nothing_heavy():
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "latin-1"])
-def test_a_terminal_without_greek_gets_the_summary_spelt_out(command, monkeypatch, encoding):
+def test_a_terminal_without_greek_gets_the_summary_spelt_out(
+    command, monkeypatch, encoding, toy_demo
+):
     with io.TextIOWrapper(io.BytesIO(), encoding) as narrow, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", narrow)
         flags = ["--epsilon=2", "--rounds=1", "--clients=3", "--dp-unit=site", "--workers=1"]

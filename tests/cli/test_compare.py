@@ -294,7 +294,7 @@ def test_a_census_that_overflows_does_not_cost_the_other_runs(compare, tmp_path)
     assert status == 1 and "vocab=hashed" in out and "vocab=census seed=1. It failed" in out
 
 
-def test_every_row_of_the_demo_gets_the_same_text(compare):
+def test_every_row_of_the_demo_gets_the_same_text(compare, toy_demo):
     _, out, err = compare("--clients 1,7 --rounds 1 --local-epochs 0.01", data="")
     assert "synthetic" in out and err.count("Training on 2,400 sentences") == 2
     digests = [

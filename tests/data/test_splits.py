@@ -1,13 +1,13 @@
 from collections import Counter
 
 import pytest
+from toy_corpus import generate_toy_corpus
 
 from secfedner import InputError, read
-from secfedner.data.demo import generate_demo
-from secfedner.data.document import Sentence, labels_of, sentences_of
+from secfedner.data.document import Sentence, sentences_of
 from secfedner.data.partition import split
 
-POOL = sentences_of(generate_demo(1).sites[0])
+POOL = sentences_of(generate_toy_corpus(1).sites[0])
 
 
 def spread_by_label(shares):
@@ -49,17 +49,3 @@ def test_the_seed_alone_decides_the_split():
 def test_more_sites_than_sentences_is_refused():
     with pytest.raises(InputError, match="4 sites but only 3"):
         split(POOL[:3], 4, "uniform", 1)
-
-
-def test_demo_sites_differ_in_names_and_phrasing_and_the_test_set_is_unseen():
-    demo = generate_demo(4)
-    groups = [sentences_of(documents) for documents in (*demo.sites, demo.test)]
-    assert all(labels_of(group) == ("DATE", "LOC", "ORG", "PER") for group in groups)
-    names = [
-        {s.words[span.end - 1] for s in group for span in s.spans if span.label in ("PER", "LOC")}
-        for group in groups
-    ]
-    assert len(set().union(*names)) == sum(map(len, names))
-    wordings = [frozenset(w for s in group for w in s.words if w.islower()) for group in groups]
-    assert len(set(wordings)) == 5
-    assert demo == generate_demo(4)

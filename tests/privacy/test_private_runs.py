@@ -20,7 +20,7 @@ from secfedner.secagg._wire import decode
 pytestmark = pytest.mark.filterwarnings("ignore:There are only")
 
 
-def test_a_private_run_learns_and_reports_its_guarantee(tmp_path, capsys):
+def test_a_private_run_learns_and_reports_its_guarantee(tmp_path, capsys, toy_demo):
     plan = private_plan(epsilon=8.0, rounds=30, sample_rate=0.05, global_learning_rate=0.05)
     plan = plan.replace(dp_unit="sentence")
     with fixed_secrets():

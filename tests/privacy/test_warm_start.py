@@ -72,7 +72,9 @@ def test_settings_that_cannot_work_are_refused_with_the_fix(settings, hint):
 
 
 @pytest.mark.parametrize("unit", ["sentence", "subject"])
-def test_the_summary_and_the_card_open_with_it_if_no_person_is_protected(command, tmp_path, unit):
+def test_the_summary_and_the_card_open_with_it_if_no_person_is_protected(
+    command, tmp_path, unit, toy_demo
+):
     flags = "--epsilon", 1, "--rounds", 1, "--warm-start", 0, "--workers", 1, "--out", "run"
     status, out, err = command("run", *flags, "--dp-unit", unit)
     card = (tmp_path / "run/model/MODEL_CARD.md").read_text("utf-8")

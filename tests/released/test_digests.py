@@ -38,7 +38,7 @@ VECTORS, ENCODER = {"vectors": "vectors.txt"}, {"encoder": FIXTURES / "v3/encode
 MAPPED = {"site-2": {"label_map": {"LOC": "O"}, "unannotated": ["LOC"]}}
 KINDS = {
     "hashed": (SHORT, SITES),
-    "demo": (SHORT | {"local_epochs": 0.02}, {"test": None}),
+    "demo": (SHORT | {"model": "bilstm", "local_epochs": 0.02}, {"test": None}),
     "public": (SHORT, SITES | VECTORS),
     "hybrid": (SHORT | {"vocab": "hybrid"}, SITES | VECTORS),
     "census": (SHORT | {"vocab": "census", "census_max_words": 100}, SITES),
@@ -77,7 +77,7 @@ def observe(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_run_gives_what_the_released_commit_gave(kind, tmp_path, monkeypatch):
+def test_a_run_gives_what_the_released_commit_gave(kind, tmp_path, monkeypatch, toy_demo):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SECFEDNER_LEDGERS", str(tmp_path / "ledgers"))
     write_notes(tmp_path)

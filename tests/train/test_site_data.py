@@ -110,7 +110,7 @@ def test_rows_that_may_be_mere_sentences_are_no_documents_for_privacy(tmp_path):
         ({"site-1": {"format": "xml"}}, DataPaths(), "sites.site-1.format is wrong"),
     ],
 )
-def test_wrong_settings_for_a_site_are_refused(sites, sources, message):
+def test_wrong_settings_for_a_site_are_refused(sites, sources, message, toy_demo):
     with pytest.raises(InputError, match=message):
         corpus_for(Plan(sites=sites), sources)
 

@@ -1,4 +1,4 @@
-"""A generated corpus of clinic notes. It shows the product at work, and measures nothing real."""
+"""Clinic notes from a few templates, which a tiny model learns in seconds."""
 
 import itertools
 import random
@@ -6,11 +6,6 @@ from dataclasses import dataclass
 
 from secfedner.data.document import Sentence, Span, Tokenised, join_sentences
 
-EXAMPLE = (
-    "Dr. Amara Velkinson saw the patient at Norbury General Hospital in Kelmouth on 4 May 2021."
-)
-
-DEMO_LABELS = ("DATE", "LOC", "ORG", "PER")
 _TRAINING_NOTES, _HELD_OUT_NOTES, _SENTENCES_A_NOTE, _NOTES_A_PATIENT = 400, 50, 6, 2
 
 
@@ -62,15 +57,16 @@ _PHRASES = _choices(
 
 
 @dataclass(frozen=True)
-class DemoCorpus:
+class ToyCorpus:
     """Each site's notes, and the held-out ones."""
 
     sites: list[list[Tokenised]]
     dev: list[Tokenised]
     test: list[Tokenised]
+    site_tests = ()
 
 
-def generate_demo(sites: int) -> DemoCorpus:
+def generate_toy_corpus(sites: int) -> ToyCorpus:
     """No two sites share a family name or a place, and the held-out sets have their own."""
     rng = random.Random(2003)
     stems = ["".join(parts) for parts in itertools.product(_ONSETS, _MIDDLES)]
@@ -85,7 +81,7 @@ def generate_demo(sites: int) -> DemoCorpus:
         _Writer(rng, names["family"][i :: sites + 2], names["place"][i :: sites + 2], i < sites)
         for i in range(sites + 2)
     ]
-    return DemoCorpus(
+    return ToyCorpus(
         [writer.notes(max(_TRAINING_NOTES // sites, 1)) for writer in writers[:sites]],
         writers[-2].notes(_HELD_OUT_NOTES),
         writers[-1].notes(_HELD_OUT_NOTES),
