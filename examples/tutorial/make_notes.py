@@ -1,6 +1,7 @@
 """Write the tutorial's invented notes into the current folder.
 
-Three hospitals get a doccano export each. A fourth export is held out, and notes.csv has no labels.
+North has a table of raw notes, and South and Valley have annotated exports. Each hospital has
+habits that the starter never saw, and some of its staff bring a neighbour's habits with them.
 """
 
 import csv
@@ -20,18 +21,48 @@ FINDINGS = [
     "<first> reports less pain today.",
     "Started <drug> 20 mg daily.",
     "Blood pressure and pulse were normal.",
-    "The patient lives in <town> with a friend, <friend>.",
     "No sign of Crohn's disease.",
     "Call <phone> with the results.",
-    "<drug> was stopped on <date>.",
+    "Seen by <title> <doctor>.",
 ]
-CLOSINGS = ["Seen by Dr <doctor>.", "Review in two weeks with Dr <doctor>.", "Signed, <doctor>."]
-LABELS = dict.fromkeys(("name", "first", "friend", "doctor"), "PER")
-LABELS |= {"town": "LOC", "date": "DATE", "phone": "PHONE"}
-PATIENTS = {"north": 300, "south": 250, "valley": 200, "held-out": 100}
+HABITS = {
+    "north": [
+        "Obs stable, lodged <ward> overnight.",
+        "Chart ack <login> and filed.",
+        "Next bloods wc <short_date> please.",
+    ],
+    "south": [
+        "Script cosig <login> as per policy.",
+        "Stepdown via <ward> once eating.",
+        "Sample bagged under <tag> for the lab.",
+    ],
+    "valley": [
+        "Outreach run <village> will visit.",
+        "Dressing due <short_date> at home.",
+        "Kit loan <tag> to be returned.",
+    ],
+}
+OWN_HABITS = 0.6  # the share of a hospital's habits that are surely its own
+LABELS = {
+    "name": "PATIENT",
+    "first": "PATIENT",
+    "title": "TITLE",
+    "doctor": "DOCTOR",
+    "login": "DOCTOR",
+    "date": "DATE",
+    "short_date": "DATE",
+    "town": "CITY",
+    "village": "CITY",
+    "ward": "HOSPITAL",
+    "phone": "PHONE",
+    "tag": "ID",
+}
+WARDS = ["kestrel", "heron", "puffin", "linnet", "curlew", "osprey", "plover", "swift", "wren"]
+MONTHS = ["i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x", "xi", "xii"]
 
 fake = Faker("en_GB")
 fake.seed_instance(1)
+pick = fake.random
 
 
 def new_patient() -> dict[str, str]:
@@ -44,38 +75,51 @@ def new_patient() -> dict[str, str]:
     }
 
 
-def new_note(patient: dict[str, str]) -> tuple[str, list[tuple[int, int, str]]]:
+def new_habit(hospital: str) -> str:
+    source = hospital if pick.random() < OWN_HABITS else pick.choice(list(HABITS))
+    return pick.choice(HABITS[source])
+
+
+def new_note(patient: dict[str, str], hospital: str) -> dict[str, object]:
     values = patient | {
-        "friend": f"{fake.first_name()} {fake.last_name()}",
+        "title": "Dr",
         "doctor": f"{fake.first_name()} {fake.last_name()}",
+        "login": f"{fake.first_name()[0]}{fake.last_name()[:5]}".lower(),
         "date": f"{fake.random_int(1, 28)} {fake.month_name()} {fake.random_int(2019, 2024)}",
+        "short_date": f"{fake.random_int(1, 28)}{pick.choice(MONTHS)}",
+        "village": fake.city().split()[-1].lower(),
+        "ward": pick.choice(WARDS),
         "phone": fake.numerify("07700 900###"),
-        "illness": fake.random_element(["chest pain", "a dry cough", "fever", "a rash"]),
-        "drug": fake.random_element(["Ramipril", "Metformin", "Warfarin", "Naproxen"]),
+        "tag": fake.bothify("??#?").lower(),
+        "illness": pick.choice(["chest pain", "a dry cough", "fever", "a rash"]),
+        "drug": pick.choice(["Ramipril", "Metformin", "Warfarin", "Naproxen"]),
     }
-    pick, text, spans = fake.random, "", []
-    template = " ".join([pick.choice(OPENINGS), *pick.sample(FINDINGS, 2), pick.choice(CLOSINGS)])
+    template = " ".join([pick.choice(OPENINGS), new_habit(hospital), pick.choice(FINDINGS)])
+    text, spans = "", []
     for plain, slot in re.findall(r"([^<]*)(?:<(\w+)>)?", template):
         text += plain + values.get(slot, "")
         if slot in LABELS:
             spans.append((len(text) - len(values[slot]), len(text), LABELS[slot]))
-    return text, spans
+    return {"subject": patient["id"], "text": text, "label": spans}
 
 
-for export, count in PATIENTS.items():
-    with Path(f"{export}.jsonl").open("w", encoding="utf-8") as file:
-        for patient in (new_patient() for _ in range(count)):
-            for text, spans in (new_note(patient), new_note(patient)):
-                print(
-                    json.dumps({"patient_id": patient["id"], "text": text, "label": spans}),
-                    file=file,
-                )
+def write_export(name: str, notes: list[dict[str, object]]) -> None:
+    Path(name).write_text("".join(json.dumps(note) + "\n" for note in notes), encoding="utf-8")
 
+
+answers = []
 with Path("notes.csv").open("w", encoding="utf-8", newline="") as file:
     table = csv.writer(file)
-    table.writerow(["patient_id", "name", "ward", "note"])
-    for patient in (new_patient() for _ in range(50)):
-        for _ in range(2):
-            table.writerow([patient["id"], patient["name"], "B2", new_note(patient)[0]])
+    table.writerow(["patient_id", "name", "clinic", "note"])
+    for number in range(160):
+        patient = new_patient()
+        for _ in range(1 if number % 4 else 2):
+            answers.append(new_note(patient, "north"))
+            table.writerow([patient["id"], patient["name"], "general", answers[-1]["text"]])
+write_export("answers.jsonl", answers)
 
-print(f"Wrote {', '.join(f'{export}.jsonl' for export in PATIENTS)} and notes.csv.")
+for hospital, count in (("south", 400), ("valley", 300)):
+    patients = [new_patient() for _ in range(count)]
+    write_export(f"{hospital}.jsonl", [new_note(p, hospital) for p in patients for _ in range(2)])
+
+print("Wrote notes.csv, answers.jsonl, south.jsonl and valley.jsonl.")
