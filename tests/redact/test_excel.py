@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 from openpyxl import Workbook
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 from openpyxl.comments import Comment
 from openpyxl.styles import Font
 from openpyxl.workbook.defined_name import DefinedName
@@ -231,3 +233,23 @@ def test_an_entity_is_never_expanded():
     entity = rb"\A(?=<worksheet)", b'<!DOCTYPE a [<!ENTITY e "Ada">]>'
     with pytest.raises(InputError, match="damaged"):
         released(workbook([HEADER, ROW]), entity, (b"Ada Norberg", b"&e;"), **FLAGS)
+
+
+def test_the_look_of_a_part_of_a_cell_changes_no_dose():
+    def struck(text):
+        return TextBlock(InlineFont(strike=True), text)
+
+    power = TextBlock(InlineFont(vertAlign="superscript"), "9")
+    note = CellRichText("Halson takes ", struck("5"), "3 mg. WBC 4 x 10", power, "/L")
+    book = workbook([HEADER, [1, CellRichText("Ada ", struck("Halson"), "Norberg"), note]])
+    sheets, warnings = released(book, **FLAGS)
+    assert sheets["Sheet 1"][1][2] == "[PER] takes 3 mg. WBC 4 x 10^9/L"
+    assert "struck out, which was left out: 2" in warnings
+    by_row, _ = released(book, text_field="note", known={"name": "PER"}, drop="mrn")
+    assert by_row["Sheet 1"][1] == sheets["Sheet 1"][1][1:]
+
+
+def test_a_number_among_the_notes_keeps_its_unit():
+    book = workbook([["note"], [0.07], [2.5], [4]])
+    book.active["A2"].number_format, book.active["A3"].number_format = "0%", '0.0 "mg/dl"'
+    assert released(book, text_field="note")[0]["Sheet 1"][1:] == [["7%"], ["2.5 mg/dl"], ["4"]]

@@ -4,6 +4,7 @@ A new workbook is made of the values that a reader sees, so nothing else of the 
 """
 
 import datetime
+import itertools
 import re
 import zipfile
 from bisect import bisect_left, bisect_right
@@ -17,6 +18,7 @@ from typing import IO, Any, BinaryIO, NamedTuple
 from openpyxl import Workbook
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.cell.text import Text
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.styles import Font
 from openpyxl.styles.numbers import is_date_format, is_timedelta_format
@@ -24,9 +26,9 @@ from openpyxl.styles.stylesheet import apply_stylesheet
 from openpyxl.utils import get_column_letter, range_boundaries
 from openpyxl.utils.datetime import from_excel
 from openpyxl.utils.escape import unescape
-from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
+from openpyxl.worksheet._reader import FORMULA_TAG, INLINE_STRING, WorkSheetParser
 from openpyxl.worksheet.worksheet import Worksheet
-from openpyxl.xml.constants import XLSM
+from openpyxl.xml.constants import SHARED_STRINGS, XLSM
 from openpyxl.xml.functions import iterparse
 
 from secfedner._environment import require_extra
@@ -65,6 +67,7 @@ _RENAMED = "Sheets whose names were replaced by their numbers, since a name may 
 _FORMULAS = "Formulas that were replaced by their values"
 _EXTRAS = "Links, defined names, headers and footers that were removed from workbooks"
 _PARTS = "Parts of workbooks that were removed, such as comments, pictures, properties and macros"
+_STRUCK = "Cells with a part that is struck out, which was left out"
 _FORMATS = "Kept numbers that lost their format, since it has words other than units"
 
 
@@ -75,6 +78,15 @@ class _Cell(NamedTuple):
     number_format: str = "General"
     is_struck: bool = False
     is_uncalculated: bool = False
+    struck_part: str = ""  # it is not in the value
+
+
+class _Run(NamedTuple):
+    """A part of a cell's text. One with no font of its own has the cell's."""
+
+    text: str
+    is_struck: bool | None = None
+    is_raised: bool = False
 
 
 _Row = dict[int, _Cell]  # by the column's number
@@ -135,7 +147,7 @@ class _Reader:
         self._archive = self._package.archive
         self._check_size()
         self._package.read_manifest()
-        self._package.read_strings()
+        self._strings = list(self._shared_strings())
         self._package.read_workbook()
         self._book = self._package.wb
         apply_stylesheet(self._archive, self._book)
@@ -149,6 +161,15 @@ class _Reader:
             not _ORDINARY_PART.fullmatch(n) for n in self._archive.namelist()
         )
         self.removed[_EXTRAS] = len(re.findall(rb"<(?:\w+:)?definedName\s", index))
+
+    def _shared_strings(self) -> Iterator[str | list[_Run]]:
+        listed = self._package.package.find(SHARED_STRINGS)
+        if listed is not None:
+            with self._archive.open(listed.PartName[1:]) as part:
+                for _, element in iterparse(part):
+                    if element.tag.endswith("main}si"):
+                        yield _text_or_runs(element)
+                        element.clear()
 
     def _check_size(self) -> None:
         """Before anything is parsed, so that a file past a limit is never held."""
@@ -193,7 +214,7 @@ class _Reader:
             yield sheet
 
     def _read(self, part: IO[bytes], sheet: _Sheet) -> None:
-        parser = WorkSheetParser(part, self._package.shared_strings, data_only=True)
+        parser = WorkSheetParser(part, self._strings, data_only=True)
         hidden, merged = set[int](), []
         for _, element in iterparse(part):
             match element.tag.rpartition("}")[2]:
@@ -228,11 +249,17 @@ class _Reader:
                 self.removed[_FORMULAS] += 1
                 is_missing = value is None and element.get("t") != "str"
                 is_uncalculated = is_missing or (value == 0 and self._zeros_may_be_false)
+            if element.get("t") == "inlineStr" and value:
+                value = _text_or_runs(element.find(INLINE_STRING))
             if value in (None, "") and not is_uncalculated:
                 continue
             number_format, is_struck, is_date = self._look(cell["style_id"] or 0)
+            struck_part = ""
+            if isinstance(value, list):
+                value, is_struck, struck_part = _as_meant(value, is_struck)
+                self.removed[_STRUCK] += bool(struck_part)
             if isinstance(value, str):
-                self._characters += len(value)
+                self._characters += len(value) + len(struck_part)
                 if self._characters > WORKBOOK_BYTES:
                     raise _too_large(self._place, f"{WORKBOOK_BYTES:,} characters")
                 value = unescape(value)
@@ -242,7 +269,10 @@ class _Reader:
             if isinstance(value, datetime.datetime) and value.time() == datetime.time():
                 value = value.date()
             self._count_cells(1)
-            yield cell["column"], _Cell(value, number_format, is_struck, is_uncalculated)
+            yield (
+                cell["column"],
+                _Cell(value, number_format, is_struck, is_uncalculated, struck_part),
+            )
 
     def _look_of(self, style: int) -> tuple[str, bool, bool]:
         """A style's number format, whether it is struck through, and whether it shows a date."""
@@ -264,6 +294,45 @@ class _Reader:
                     row[left] = shown
 
 
+def _text_or_runs(element: Any) -> str | list[_Run]:
+    text = Text.from_tree(element)
+    if not text.formatted or not text.content:
+        return str(text.content)
+    runs = [_Run(text.plain or "")]
+    for run in text.formatted:
+        look = (bool(run.font.strike), run.font.vertAlign == "superscript") if run.font else ()
+        runs.append(_Run(run.text or "", *look))
+    return runs
+
+
+def _as_meant(runs: list[_Run], is_cell_struck: bool) -> tuple[str, bool, str]:
+    """The text, whether all of it is struck out, and else the part that is.
+
+    Joined as they stand, a cancelled 5 and a new 3 would be 53, and ten to the ninth 109.
+    """
+    live, struck = list[_Run](), list[_Run]()
+    for run in filter(lambda run: run.text, runs):
+        is_struck = is_cell_struck if run.is_struck is None else run.is_struck
+        (struck if is_struck else live).append(run)
+        if is_struck and any(map(str.isspace, run.text)):
+            live.append(_Run(" "))
+    if not any(run.text.strip() for run in live) and struck:
+        return _joined(runs), True, ""
+    return _joined(live), False, _joined(struck)
+
+
+def _joined(runs: list[_Run]) -> str:
+    parts = [runs[0].text] if runs else []
+    for before, run in itertools.pairwise(runs):
+        if before.text[-1:].isdigit() and before.is_raised != run.is_raised:
+            if run.is_raised and not run.text[:1].isalpha():
+                parts.append("^")
+            elif run.text[:1].isdigit():
+                parts.append(" ")
+        parts.append(run.text)
+    return "".join(parts)
+
+
 def _is_hidden(element: Any, size: str) -> bool:
     return element.get("hidden") in _TRUE or float(element.get(size, 1)) == 0
 
@@ -282,6 +351,17 @@ def _text(cell: _Cell) -> str:
     text = spelt(cell.value)
     is_padded = text.isdigit() and not cell.number_format.strip("0")
     return text.zfill(len(cell.number_format)) if is_padded else text
+
+
+def _with_unit(cell: _Cell) -> str:
+    """A number in a column of notes becomes text, where no format can make 0.25 read as 25%."""
+    if type(cell.value) not in (int, float) or not _is_plain(cell.number_format):
+        return _text(cell)
+    first = cell.number_format.partition(";")[0]
+    if "%" in re.sub(r'"[^"]*"|\\.', "", first):
+        return f"{cell.value * 100:.12g}%"
+    unit = re.search(r"(?:[^\W\d]|%).*", _FORMAT_CODE.sub("", first))
+    return f"{_text(cell)} {unit[0].strip()}" if unit else _text(cell)
 
 
 def _tables(sheets: list[_Sheet], note: Note, options: Options, remarks: Remarks) -> list[_Table]:
@@ -379,9 +459,17 @@ def _rows(
                     "stored value. Open the workbook in Excel, recalculate it, and save it."
                 )
         values = list(map(_text, cells))
+        for at in columns.texts:
+            values[at] = _with_unit(cells[at])
         record = columns.record(values, place)
+        current = len(record.known)
+        if any(cell.struck_part for cell in cells):
+            # A former name still identifies, but its stand-in has no cell to go to.
+            former = columns.record([cell.struck_part or _text(cell) for cell in cells], place)
+            record.known += [each for each in former.known if each not in record.known]
         yield record
         if is_written:
+            record.stand_ins = record.stand_ins[:current]
             for at, new in columns.changes(values, record).items():
                 cells[at] = _fitting(new, place)._replace(is_struck=cells[at].is_struck)
             released.append([_with_plain_format(cells[at], place, remarks) for at in shown])
