@@ -247,7 +247,7 @@ def redact_files(
             remarks=remarks,
             left_out=_special_files(given, notes),
         )
-        job.check(notes)
+        job.check(notes, shown)
         read = [each.note for each in job.inputs]
         as_text = [each.note for each in job.inputs if becomes_text(each.walk)]
         if place and outputs.is_folder:

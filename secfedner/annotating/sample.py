@@ -127,7 +127,7 @@ def sample_data(
             skips_unreadable=skip_unreadable,
             remarks=Remarks(),
         )
-        job.check([stack.enter_context(note.rereadable()) for note in given])
+        job.check([stack.enter_context(note.rereadable()) for note in given], shown)
         _refuse_unused_ids(job.remarks, options)
         for reason in job.damage:
             notices.say(reason)

@@ -7,6 +7,7 @@ and memory does not grow with the notes.
 
 import json
 import tempfile
+import time
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -37,6 +38,7 @@ from secfedner.redact.workers import Spread, scanning, scans_from, settling
 _LISTED_FILES = 100
 # Less text than this is done before a progress bar is of any use.
 _QUICK = 200_000
+_QUICK_SECONDS = 5
 _UNREVIEWED = "Texts that nobody reviewed, which got the model's spans"
 Watcher = Callable[[Record, Sequence[Scan], Sequence[Sequence[Detection]]], None]
 
@@ -78,10 +80,10 @@ class Redaction:
         self._operators = Operators(self.options.profile, self.options.key, self.remarks.notices)
         self._settled: Iterator[Any] = iter(())
 
-    def check(self, notes: Sequence[Note]) -> None:
+    def check(self, notes: Sequence[Note], progress: Progress) -> None:
         """Read every file to its end, and name all that cannot be, before any work is done."""
         problems = []
-        for note in notes:
+        for note in _with_progress(notes, progress):
             try:
                 walk = walk_for(note, self.options)
                 if walk:
@@ -217,6 +219,15 @@ class Redaction:
                         self.remarks.notices.add(_UNREVIEWED, record.place)
             for watcher in self.watchers:
                 watcher(record, scans, spans)
+
+
+def _with_progress(notes: Sequence[Note], progress: Progress) -> Iterator[Note]:
+    """OCR takes seconds for each page, and a file's size does not tell how many it has."""
+    start = time.monotonic()
+    for done, note in enumerate(notes, start=1):
+        yield note
+        if time.monotonic() - start >= _QUICK_SECONDS:
+            progress.advance("Reading files", done, len(notes))
 
 
 def _refuse(problems: list[str]) -> None:
