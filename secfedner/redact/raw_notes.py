@@ -34,7 +34,7 @@ _NO_NOTES = f"Fields of HL7 or FHIR that were left out, since they have under {N
 _UNREADABLE = "Files left out, since they cannot be read"
 _EXPLAINED = 20
 _ATTACHMENT = re.compile(r", attachment \d+\Z")
-_ABOUT_READING = re.compile(r"(?i)left out|\b(?:attachments|pages)\b")
+_ABOUT_READING = re.compile(r"(?i)left out|\b(?:attachments|pages|struck)\b")
 
 
 class ReadingNotices(ReadWarnings):

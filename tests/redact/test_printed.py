@@ -136,6 +136,103 @@ def test_a_text_layer_is_released_in_reading_order(pages, expected):
     assert "OCR" not in warnings
 
 
+@pytest.mark.parametrize(
+    ("line", "notes", "expected"),
+    [
+        ("50 153 m 63 153 l S", "", "Take 10 mg"),
+        ("50 153 13 0.6 re f", "", "Take 10 mg"),
+        ("", "<</Subtype/StrikeOut/QuadPoints[50 160 63 160 50 147 63 147]>>", "Take 10 mg"),
+        ("50 148.5 m 63 148.5 l S", "", "Take 2510 mg"),
+        ("63 153 m 76 153 l S", "", "Take [UNREADABLE] mg"),
+        ("0 153 m 300 153 l S", "", "[UNREADABLE] [UNREADABLE] [UNREADABLE]"),
+    ],
+)
+def test_a_cancelled_dose_is_not_released(line, notes, expected):
+    released, warnings = release(pdf(text("Take 2510 mg") + line, page_keys=f"/Annots[{notes}]"))
+    assert released == f"{expected}\n"
+    assert "Struck texts" in warnings or expected != "Take 10 mg"
+
+
+def test_a_page_that_is_all_struck_out_does_not_come_back_through_ocr():
+    page = text("Take 25 mg") + "20 153 m 83 153 l S"
+    assert release(pdf(text(LETTER), page))[0] == RELEASED
+
+
+def test_a_name_that_is_spaced_out_is_found():
+    assert release(pdf("4 Tc " + text("DR GRIFFITH"), "4 Tc " + text("1010")))[0].split() == [
+        *("D", "R", "[NAME]"),
+        *"1010",
+    ]
+
+
+def ruled(rows, edges=(10, 100, 160, 220, 280)):
+    page = ""
+    for number, row in enumerate(rows):
+        y = 150 - 20 * number
+        for words, left, right in zip(row, edges, edges[1:], strict=False):
+            page += text(words, left + 5, y) + f"0.5 w {left} {y - 6} {right - left} 20 re S\n"
+    return page
+
+
+CHART = [("Drug", "Morning", "Noon", "Night"), ("Insulin", "10", "", "24"), ("Senna", "", "75", "")]
+CHART_AS_TEXT = "Drug\tMorning\tNoon\tNight\nInsulin\t10\t\t24\nSenna\t\t75\n"
+
+
+def test_a_dose_stays_in_its_column():
+    assert release(pdf(ruled(CHART)))[0] == CHART_AS_TEXT
+
+
+def test_cells_that_nearly_touch_make_no_number_together():
+    assert release(pdf(ruled([("2", "100")], edges=(10, 25, 60))))[0] == "2\t100\n"
+
+
+@needs_ocr
+@pytest.mark.parametrize("slant", [0, 2])
+def test_a_scanned_table_keeps_its_numbers(slant):
+    image = pypdfium2.PdfDocument(pdf(ruled(CHART)))[0].render(200 / 72).to_pil().convert("L")
+    image = image.rotate(slant, Image.Resampling.BICUBIC, fillcolor=255)
+    assert release(saved(image, "PNG"), "a.png")[0].replace("\n\n", "\n").endswith(CHART_AS_TEXT)
+
+
+@needs_ocr
+def test_what_ocr_passes_over_is_marked(monkeypatch):
+    words = ocr._words
+    monkeypatch.setattr(ocr, "_words", lambda *given: [w for w in words(*given) if w.text != "25"])
+    released, _ = release(saved(scan(), "PNG"), "a.png")
+    assert released == OCR_HEADING + RELEASED.replace("25", "[UNREADABLE]")
+
+
+def test_slow_reading_shows_progress(monkeypatch, capsys):
+    monkeypatch.setattr("secfedner.redact.files._QUICK_SECONDS", 0)
+    for name in "a.rtf", "b.rtf":
+        Path(name).write_text(r"{\rtf1 Well.}")
+    redact_files("rules", ["a.rtf", "b.rtf"], "out", progress=True)
+    assert "Reading files 1/2" in capsys.readouterr().err
+
+
+def test_ticks_and_choices_stand_beside_their_labels():
+    box = "<</Subtype/Widget/FT/Btn/T({})/V/{}/AS/{}/AP<</N<</Yes 3 0 R>>>>/Rect[{} 148 {} 158]>>"
+    notes = (
+        box.format("a", "Yes", "Yes", 80, 90)
+        + box.format("b", "Off", "Off", 130, 140)
+        + "<</Subtype/Widget/FT/Ch/Ff 131072/T(c)/Opt[[(1)(5 mg)][(2)(10 mg)]]/V(2)"
+        "/Rect[80 106 130 122]>>"
+    )
+    page = text("Allergy:") + text("Yes", 93) + text("No", 143) + text("Dose:", y=110)
+    form = pdf(page, page_keys=f"/Annots[{notes}]", catalog="/AcroForm<</Fields[]>>")
+    assert " ".join(release(form)[0].split()) == "Allergy: ☒ Yes ☐ No Dose: 10 mg"
+
+
+def test_a_value_that_is_typed_into_a_gap_stays_in_its_sentence():
+    notes = (
+        "<</Subtype/Widget/FT/Tx/T(a)/V(25)/Rect[50 146 76 162]>>"
+        "<</Subtype/Widget/FT/Tx/T(b)/V(7)/Rect[117 146 136 162]>>"
+    )
+    page = text("Take ____ mg for ___ days")
+    form = pdf(page, page_keys=f"/Annots[{notes}]", catalog="/AcroForm<</Fields[]>>")
+    assert release(form)[0].replace("_", " ").split() == ["Take", "25", "mg", "for", "7", "days"]
+
+
 def test_a_turned_page_keeps_its_lines():
     turned = "0 1 -1 0 200 0 cm " + text("Seen by") + text("Griffith.", y=136)
     assert release(pdf(turned, page_keys="/Rotate 90"))[0] == "Seen by\n[NAME].\n"
@@ -270,7 +367,12 @@ def test_a_file_is_refused_by_name(name, content, cause):
         (r"{\info{\author Orlock}}{\pict\bin6 }Orloc}{\*\atnauthor Orlock}Well.", "Well."),
         (r"Well{\v Orlock}{\*\annotation\plain Orlock}\v Orlock\v0 .", "Well."),
         (r"Take {\deleted 5}{\revised 10} mg", "Take 10 mg"),
-        (r"Take {\strike 5}10 mg", "Take ~~ 5 ~~ 10 mg"),
+        (r"Take {\strike 5}10 mg", "Take 10 mg"),
+        (
+            r"On 3 {\strike April }May 2021, tel 020 7946 {\strike 0001}0958",
+            "On [DATE], tel [PHONE]",
+        ),
+        (r"Born 14/03/{\strike 1951}", "Born [UNREADABLE]"),
         (r"4 x 10{\super 9}/L, 2{\super nd}", "4 x 10^9/L, 2nd"),
         (r"50 {\f1 m}g {\f1\'b3} 5 {\f1\u-3987\'6d}g", "50 µg ≥ 5 µg"),
         (r'5 {\field{\*\fldinst SYMBOL 109 \\f "Symbol" \\s 10}{\fldrslt\f1\fs20}}g', "5 µg"),

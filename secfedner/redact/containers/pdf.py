@@ -19,10 +19,11 @@ from secfedner.data.common_words import common_words, folded
 from secfedner.data.text import Note
 from secfedner.redact.containers.printed import ocr
 from secfedner.redact.containers.printed.forms import typed_lines
-from secfedner.redact.containers.printed.layout import Line, reading_of
+from secfedner.redact.containers.printed.layout import DOUBT, Line, reading_of
 from secfedner.redact.containers.printed.reading import Reading, Refusal, check_pages, walk_reading
+from secfedner.redact.containers.printed.strokes import bounds_on_page
 from secfedner.redact.containers.printed.symbols import UNKNOWN
-from secfedner.redact.containers.printed.text_layer import lines_of
+from secfedner.redact.containers.printed.text_layer import STRUCK_TEXTS, lines_of
 from secfedner.redact.containers.walk import Options, Remarks
 from secfedner.redact.lexicon import is_common
 from secfedner.redact.spans import Record
@@ -97,16 +98,18 @@ class _PageReader:
         objects = list(page.get_objects())
         pictures = [each for each in objects if each.type == pdfium.FPDF_PAGEOBJ_IMAGE]
         self.notices[_PICTURES] += len(pictures)
-        lines = lines_of(page)
-        if _is_covered(objects, page) or _is_garbage(lines, page, number, self._locale):
-            lines = []
         typed = list(typed_lines(page, self.notices))
+        struck_before = self.notices[STRUCK_TEXTS]
+        lines = lines_of(page, typed, self.notices)
+        has_text = bool(lines) or self.notices[STRUCK_TEXTS] > struck_before
+        if _is_covered(objects, page) or _is_garbage(lines, page, number, self._locale):
+            lines, has_text = [], False
         share = sum(_share_of(page, picture) for picture in pictures)
         is_short = sum(len(line.text) for line in lines) < _LEAST_CHARACTERS
         shapes = sum(each.type == pdfium.FPDF_PAGEOBJ_PATH for each in objects)
-        if lines and share < _LARGE and not (is_short and shapes > _MANY_SHAPES):
+        if has_text and share < _LARGE and not (is_short and shapes > _MANY_SHAPES):
             return lines + typed
-        if lines:
+        if has_text:
             _hide_text(objects)
         scanned = ocr.read_page(_rendered(page, number), self._locale, self.notices)
         if scanned is None:
@@ -121,11 +124,7 @@ class _PageReader:
 
 
 def _share_of(page: Any, picture: Any) -> float:
-    """A picture inside a group is measured in the group's own units."""
-    box, group = picture.get_bounds(), picture.container
-    while group:
-        box, group = group.get_matrix().on_rect(*box), group.container
-    left, bottom, right, top = box
+    left, bottom, right, top = bounds_on_page(picture, picture.get_bounds())
     return float((right - left) * (top - bottom) / (page.get_width() * page.get_height()))
 
 
@@ -143,7 +142,7 @@ def _is_garbage(lines: list[Line], page: Any, number: int, locale: str | None) -
 
     Such text is a simple cipher, in which no name would be found and anybody could read it.
     """
-    text = " ".join(line.text for line in lines)
+    text = " ".join(line.text for line in lines).replace(DOUBT, "")
     if text.count(UNKNOWN) > _MOST_UNKNOWN * len(text):
         return True
     words = [word for word in text.split() if len(word) > 2 and not _FIGURE.fullmatch(word)]

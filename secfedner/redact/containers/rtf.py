@@ -8,7 +8,7 @@ from typing import IO, BinaryIO
 
 from secfedner.data.text import BOM, Note
 from secfedner.redact.containers.markup import DOCUMENT_BYTES
-from secfedner.redact.containers.printed.layout import DOUBT, unmarked
+from secfedner.redact.containers.printed.layout import DOUBT, STRUCK, unmarked
 from secfedner.redact.containers.printed.reading import Reading, Refusal, walk_reading
 from secfedner.redact.containers.printed.symbols import UNKNOWN, drawn, is_private, is_symbol_font
 from secfedner.redact.containers.walk import Options, Remarks
@@ -18,11 +18,12 @@ from secfedner.redact.decoding.rtf import OPENING, RtfDocument
 from secfedner.redact.spans import Record
 
 NESTING = 1000
-_UNSHOWN = frozenset(("v", "deleted", "annotation"))
-# What stands around text whose look changes its meaning, as with a power or a cancelled dose.
-_STRUCK, _RAISED = frozenset(("strike", "striked")), frozenset(("super", "up"))
-_LOOKS = _UNSHOWN | _STRUCK | _RAISED
-_HIDDEN = "Hidden texts, tracked deletions and comments in RTF files that were dropped"
+# Struck text goes as a deletion does. Marks around it would cut a name or a date in two.
+_STRUCK = frozenset(("strike", "striked"))
+_UNSHOWN = _STRUCK | {"v", "deleted", "annotation"}
+_RAISED = frozenset(("super", "up"))
+_LOOKS = _UNSHOWN | _RAISED
+_HIDDEN = "Hidden or struck texts, tracked deletions and comments in RTF files that were dropped"
 _PICTURES = "Pictures and embedded objects in RTF files that were dropped"
 _FONT = re.compile(
     r"\\f(\d{1,9})(?=\\)(?:\\[a-z]+-?\d*+ ?|\{[^{}]*+\}|\s)*+([^\\{};]++)(?:\{[^{}]*+\}\s*)*+;"
@@ -167,6 +168,9 @@ class _ShownText(RtfDocument):
         self._change_look(words, text)
         if not words & _UNSHOWN:
             self._shown.append(text)
+        elif words & _STRUCK:
+            # Its first word may be the end of a word that stays, and a space still parts two.
+            self._shown.append(re.sub(r"\S+", STRUCK, text))
 
     def _change_look(self, words: frozenset[str], text: str) -> None:
         if words & _UNSHOWN:
@@ -175,12 +179,8 @@ class _ShownText(RtfDocument):
             return
         began, ended = words - self._last, self._last - words
         follows_digit = bool(self._shown) and self._shown[-1][-1].isdigit()
-        if ended & _STRUCK:
-            self._shown.append(" ~~ ")
-        elif ended & _RAISED and follows_digit and text[:1].isdigit():
+        if ended & _RAISED and follows_digit and text[:1].isdigit():
             self._shown.append(" ")
-        if began & _STRUCK:
-            self._shown.append("~~ ")
-        elif began & _RAISED and follows_digit and not text[:1].isalpha():
+        if began & _RAISED and follows_digit and not text[:1].isalpha():
             self._shown.append("^")
         self._last = words

@@ -4,9 +4,11 @@ The order in which a PDF draws its lines, or in which OCR finds them, already fo
 a value may come long after its label, and a footer may stand in the middle of a name.
 """
 
+import itertools
+import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from secfedner.redact.containers.printed.reading import Reading
@@ -14,6 +16,8 @@ from secfedner.redact.containers.printed.symbols import UNKNOWN
 
 # In a line, this stands before a word that may be misread. It is no character, so no text has it.
 DOUBT = "\uffff"
+# And this where struck text was left out.
+STRUCK = "\ufffe"
 # A wider gap than this many letter heights is between the cells of a table.
 CELL_GAP = 1.5
 _PARAGRAPH_GAP = 1.9
@@ -23,6 +27,8 @@ _SENTENCE_LINES = 8
 _MOST_LINES = 2000
 _RESULT = re.compile(r"[<>≤≥]? ?\d[\d.,/-]*(?: ?[^\s\d]\S{0,9})?(?<![.,])(?:\t.*)?|[☒☐]")
 _ENDED = re.compile(r"(?:[^\W\d_]{3}|[\d)])[.!?]\Z")
+# What is left of a name or a date whose end is struck out would not be found.
+_STRUCK_END = re.compile(rf"(?<=[\w/-]){STRUCK}++(?!\w)")
 _WORD = re.compile(r"\S+")
 
 
@@ -36,9 +42,21 @@ class Line:
     baseline: float
     size: float
     is_field: bool = False  # it was typed into a form, or onto the page
+    rules: Sequence[float] = ()  # where a table's upright rules cross its row
 
     def is_level_with(self, other: "Line") -> bool:
         return abs(self.baseline - other.baseline) < 0.6 * max(self.size, other.size)
+
+
+def tabs_between(right: float, left: float, rules: Sequence[float]) -> str:
+    """One for each rule, so that an empty cell moves no dose into another column."""
+    return "\t" * sum(right <= rule <= left for rule in rules)
+
+
+def single_rules(places: Iterable[float], size: float) -> list[float]:
+    """A rule may be double, or be drawn once for the cell on each side."""
+    pairs = itertools.pairwise([-math.inf, *sorted(places)])
+    return [place for before, place in pairs if place - before > size / 2]
 
 
 def reading_of(pages: list[list[Line]], notices: Counter[str], *, is_ocr: bool) -> Reading:
@@ -48,6 +66,7 @@ def reading_of(pages: list[list[Line]], notices: Counter[str], *, is_ocr: bool) 
 
 def unmarked(marked: str, notices: Counter[str], *, is_ocr: bool) -> Reading:
     """A word is misread if it has a `DOUBT`, or a character that is unknown."""
+    marked = _STRUCK_END.sub(DOUBT, marked).replace(STRUCK, "")
     misread, marks = [], 0
     for word in _WORD.finditer(marked):
         start = word.start() - marks
@@ -94,8 +113,9 @@ def _place_field(field: Line, placed: list[list[Line]]) -> None:
 
 def _joined(row: list[Line]) -> str:
     text = row[0].text
-    for cell in row[1:]:
-        text += (" " if text.endswith(":") else "\t") + cell.text
+    for before, cell in itertools.pairwise(row):
+        tabs = tabs_between(before.right, cell.left, before.rules or cell.rules) or "\t"
+        text += (" " if text.endswith(":") and tabs == "\t" else tabs) + cell.text
     return text
 
 
