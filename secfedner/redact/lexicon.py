@@ -212,7 +212,9 @@ class Lexicon:
         last, start = first, ends[2 * first]
         while self._begins_any(letters):
             for entry in self._entries.get(letters, ()):
-                if is_written_as(entry, words.text, start):
+                # Ada Norberg's login may be "adano", but "Ada. No fever" must keep its "No".
+                is_no_login = entry.match == "login" and _are_apart(words, first, last)
+                if is_written_as(entry, words.text, start) and not is_no_login:
                     yield entry.at(start, ends[2 * last + 1])
             last += 1
             if last == len(words.folded) or not self._may_bridge(words.pieces[2 * last], letters):
@@ -231,6 +233,12 @@ class Lexicon:
         if _NO_SPACE.fullmatch(gap) or _NO_SPACE.fullmatch(shown):
             return True
         return is_between_words and bool(_PUNCTUATION.fullmatch("".join(shown.split())))
+
+
+def _are_apart(words: Words, first: int, last: int) -> bool:
+    """Whether white space stands between these words, and neither end is an initial."""
+    gaps = "".join(words.pieces[2 * first + 2 : 2 * last + 1 : 2])
+    return any(map(str.isspace, gaps)) and min(map(len, words.folded[first : last + 1])) > 1
 
 
 def is_written_as(entry: Entry, text: str, start: int) -> bool:
