@@ -42,6 +42,7 @@ class Register:
         self._owners: dict[str, dict[str, None]] = {}  # of each alias
         self._aliases: dict[str, dict[str, None]] = {}
         self._relatives: dict[str, dict[str, None]] = {}
+        self._case_numbers: dict[str, dict[Known, None]] = {}
         self._entries = set[Entry]()
         self._everybody = Lexicon(())
 
@@ -53,6 +54,13 @@ class Register:
                 if not _is_a_token(value, label):
                     own[value, label] = None
                 self._entries.update(_sought_everywhere(value, label, is_staff))
+
+    def add_case_numbers(self, key: str, values: Iterable[Known]) -> None:
+        """Those of a patient's visits and orders, which are too many to seek in others' notes."""
+        self._case_numbers.setdefault(key, {}).update(dict.fromkeys(values))
+
+    def case_numbers(self, key: str) -> list[Known]:
+        return [value for each in self._keys(key) for value in self._case_numbers.get(each, ())]
 
     def add_alias(self, alias: str, key: str) -> None:
         self._owners.setdefault(alias, {})[key] = None
@@ -75,6 +83,9 @@ class Register:
     def values(self, key: str) -> list[Known]:
         own = self._keys(key)
         relatives = [other for each in own for other in self._relatives.get(each, ())]
+        # A newborn's RelatedPerson may only be a link to the mother's own record.
+        links = [each for each in relatives if each.startswith("RelatedPerson")]
+        relatives += [other for each in links for other in self._relatives.get(each, ())]
         keys = own + [each for other in relatives for each in self._keys(other)]
         return list(dict.fromkeys(value for each in keys for value in self._values.get(each, ())))
 

@@ -318,6 +318,42 @@ def test_a_modified_resource_is_left_out(released):
     assert report["result"][0].keys() == {"identifier"}
 
 
+def test_a_unit_that_is_the_patients_name_goes_with_its_result(released):
+    patient = PATIENT | {"name": [{"family": "Weeks"}]}
+    new, _ = released(result(valueQuantity={"value": 38, "unit": "weeks"}), patient)
+    assert "valueQuantity" not in new and "codes and results" in released.warnings
+
+
+def test_a_false_alarm_takes_no_bare_result_and_a_range_goes_with_its_ages(released):
+    ranges = [{"low": {"value": 9}, "age": {"high": {"value": 2, "unit": "a"}}}]
+    profile = {"words": [{"label": "X", "values": ["120/80"]}]}
+    (new,) = released(result(valueString="120/80", referenceRange=ranges), profile=profile)
+    assert new["valueString"] == "120/80" and "referenceRange" not in new
+
+
+def test_two_patients_with_one_id_are_refused(released):
+    other = PATIENT | {"name": [{"family": "Varga"}], "birthDate": "1980-01-01"}
+    with pytest.raises(InputError, match="would become one"):
+        released(bundle(PATIENT), bundle(other))
+    married, _ = released(PATIENT | {"name": [{"family": "Varga"}]}, PATIENT)
+    assert married["resourceType"] == "Patient"
+
+
+def test_the_numbers_of_a_visit_and_of_insurance_are_known(released):
+    patient = {"reference": "Patient/pat-4711"}
+    visit = {"resourceType": "Encounter", "subject": patient, "identifier": [{"value": "V8812"}]}
+    cover = {"resourceType": "Coverage", "beneficiary": patient, "subscriberId": "KW551"}
+    letter, _ = released(note("At V8812, under KW551."), bundle(visit, cover))
+    assert text_of(letter) == "At [ID], under [ID]."
+
+
+def test_a_mother_is_known_in_her_newborns_notes(released):
+    kin = {"resourceType": "RelatedPerson", "id": "r1", "patient": {"reference": "Patient/b1"}}
+    mother = PATIENT | {"link": [{"other": {"reference": "RelatedPerson/r1"}, "type": "seealso"}]}
+    letter, _ = released(note("Fed by adalind.", "Patient/b1"), bundle(kin, mother))
+    assert text_of(letter) == "Fed by [NAME]."
+
+
 def nested(depth):
     return '{"resourceType":"Bundle","entry":[{"resource":' * depth + "{}" + "}]}" * depth
 

@@ -126,6 +126,7 @@ def test_a_note_is_read_across_its_segments(released, lines, expected):
         ("NM", "90210", "U/L", None),
         ("SN", "<^1^:^128", "", None),
         ("ST", "12.03", "", None),
+        ("NM", "20210704", "{yyyymmdd}", "NM|"),
         ("CWE", "27268008^Salmonella^SCT", "", None),
         ("NM", "<4,5", "mg", "ST|<4,5"),
         ("NM", "ask Norberg", "", "ST|ask [NAME]"),
@@ -195,6 +196,83 @@ def test_an_attachment_goes_through_its_container(released, data, subtype):
     kind, _, content = value.rpartition("^")
     assert kind == f"^TEXT^{subtype}^Base64"
     assert re.sub(rb"<.*?>", b"", base64.b64decode(content)).strip() == b"[NAME] is well"
+
+
+def attachments(text):
+    values = fields(text, "OBX-5")
+    return [base64.b64decode(each.rpartition("^")[2]).decode().strip() for each in values]
+
+
+def encoded(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+WHOLE = encoded("Mrs Norberg has 25 µg")
+RTF = encoded("{\\rtf1 Mrs Norberg}")
+TEXT = "^TEXT^^Base64^"
+
+
+@pytest.mark.parametrize(
+    ("pieces", "expected"),
+    [
+        ([TEXT + WHOLE[:10], TEXT + WHOLE[10:25], WHOLE[25:]], ["Mrs [NAME] has 25 µg", "", ""]),
+        ([TEXT + encoded("Mrs Nor"), TEXT + encoded("berg")], ["Mrs [NAME]", ""]),
+        ([TEXT + encoded("By NORBERG"), TEXT + encoded("NO PAIN")], ["By [NAME]\nNO PAIN", ""]),
+        ([f"^AP^^Base64^{x}" for x in (RTF[:19], RTF[19:], RTF)], ["Mrs [NAME]", "", "Mrs [NAME]"]),
+        ([TEXT + encoded("Dose: 5"), TEXT + encoded("10 mg")], ["Dose: 5\n10 mg", ""]),
+        (["^TEXT^^A^5 x10^9/L", "^TEXT^^A^no blasts"], ["5 x10^9/L\nno blasts", ""]),
+    ],
+    ids=range(6),
+)
+def test_an_attachment_in_pieces_is_read_whole(released, pieces, expected):
+    new = released(message(*(obx(piece, "ED") for piece in pieces)))
+    assert attachments(new) == expected
+
+
+def test_base64_in_a_text_field_leaves_nothing(released):
+    data = encoded("Seen on the ward today, and doing well with no fever at all. Ada Norberg")
+    new = released(message(obx(data[:76]), obx(data[76:])))
+    assert fields(new, "OBX-5") == ["[ENCODED]", ""]
+    assert attachments(released(message(obx(TEXT + encoded("Norberg"))))) == ["[NAME]"]
+
+
+def test_a_result_that_a_span_runs_into_does_not_seem_empty(released):
+    results = obx("Amber", "ST", code="A"), obx("Hazy", "ST", code="B")
+    profile = {"words": [{"label": "X", "values": ["Amber Hazy"]}]}
+    assert fields(released(message(*results), profile=profile), "OBX-5") == ["[X]", "[REDACTED]"]
+
+
+def test_a_word_that_makes_a_login_with_a_name_stays(released):
+    new = released(message(obx("Saw Adalind. No fever. adalindno wrote to Norberg A.")))
+    assert fields(new, "OBX-5") == ["Saw [NAME]. No fever. [NAME] wrote to [NAME]."]
+
+
+def test_a_mother_and_her_newborn_are_known_in_each_others_notes(released):
+    baby = "PID|2||BB9002||Tollefsen^Ysolde"
+    together = [MSH, "NTE|1||norberg", PID, obx("ysolde"), baby, obx("adalind")]
+    new = released("\r".join(together))
+    assert fields(new, "NTE-3") + fields(new, "OBX-5") == ["[NAME]"] * 3
+    new = released(message(obx("ysolde")) + message(obx("adalind"), pid=baby + "|" * 16 + "QX7731"))
+    assert fields(new, "OBX-5") == ["[NAME]"] * 2
+
+
+def test_a_route_stays_with_the_drug_that_was_dispensed(released):
+    lines = ["RXE||1^Morphine|2||mg", "RXR|IV", "RXD|1|2^Oxycodone||10|mg", "RXR|PO"]
+    assert re.findall("Morphine|IV|Oxycodone|PO", released(message(*lines))) == [
+        "Morphine",
+        "IV",
+        "Oxycodone",
+        "PO",
+    ]
+
+
+def test_a_segment_with_no_fields_spoils_no_status(released):
+    assert fields(released(message(obx("7.1", "NM"), "NTE")), "OBX-11") == ["F"]
+
+
+def test_times_keep_their_order_when_only_the_header_has_a_zone(released):
+    new = released(message("EVN||202107041200"), profile=SHIFT)
+    assert [fields(new, at)[0][8:] for at in ("EVN-2", "MSH-7")] == ["100000+0000", "103000+0000"]
 
 
 def test_a_batch_streams_and_shares_each_patients_values(released, monkeypatch):
@@ -267,8 +345,13 @@ def test_a_patient_has_one_pseudonym_and_shift_with_fhir(released, tmp_path, ids
         (message(obx("Norberg " * 200)), "held whole"),
         (message(obx("^" * 300)), "held whole"),
         (message() + message(pid="PID|1||QX7731^^^X||Varga||19800101"), "another authority"),
+        (
+            message(pid="PID|1||4711||Norberg||19710314")
+            + message(msh=MSH.replace("KELBURY", "X"), pid="PID|1||4711||Varga||19800101"),
+            "another authority",
+        ),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_bad_input_is_refused_by_its_cause(released, monkeypatch, caplog, content, cause):
     monkeypatch.setattr(hl7, "MESSAGE_CHARACTERS", 1000)

@@ -2,6 +2,7 @@
 
 import email.message
 import io
+import re
 from collections.abc import Callable, Generator
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,8 @@ from secfedner.redact.containers.walk import Options, Remarks, UsageError, Walk
 from secfedner.redact.spans import Record
 
 Chooser = Callable[[Note, Options], Walk | None]
+# PDF, RTF, PNG, JPEG and TIFF.
+FILE_START = re.compile(rb"%PDF-|\{\\rtf|\x89PNG|\xff\xd8\xff|II\*\0|MM\0\*")
 _WORD = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
 _SUFFIXES = {
     "text/plain": ".txt",
@@ -84,6 +87,9 @@ def _as_a_file(given: Attachment, options: Options) -> tuple[Note, Options]:
     header = email.message.Message()
     header["Content-Type"] = " ".join(given.media_type.split())
     suffix = _SUFFIXES.get(header.get_content_type())
+    if FILE_START.match(given.content):
+        # Senders often give no type, or a wrong one. The first bytes will choose the container.
+        suffix = ".pdf"
     label = header.get_content_charset()
     encoding = (resolve_encoding(label) or label) if label else options.encoding
     if suffix is None or (encoding and not is_charset(encoding)):

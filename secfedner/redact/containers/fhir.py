@@ -40,6 +40,8 @@ from secfedner.redact.containers.patients import (
     Introductions,
     Secrets,
     has_an_old_age,
+    is_a_bare_result,
+    is_a_day,
     is_a_plain_unit,
     is_an_old_age,
     new_id,
@@ -47,6 +49,7 @@ from secfedner.redact.containers.patients import (
     subject_for,
 )
 from secfedner.redact.containers.walk import Options, Remarks
+from secfedner.redact.register import Known
 from secfedner.redact.spans import Record
 
 RESOURCE_BYTES = 100_000_000
@@ -241,7 +244,8 @@ class _Walker:
         record = Record(list(copier.edits), resource.place, subject)
         people = [owner, *others, *(key for key, _, _ in resource.people())]
         self._introductions.add_people(record, people)
-        self._introductions.add_mentions(record, own_ids(resource))
+        ids = own_ids(resource) + register.case_numbers(owner)
+        self._introductions.add_mentions(record, ids)
         is_a_note = resource.type not in ("Patient", "RelatedPerson", "Practitioner")
         if is_a_note and not register.is_open and not register.values(owner):
             notices.add(_NO_PATIENT, resource.place)
@@ -249,16 +253,14 @@ class _Walker:
         released = {}
         for number, attachment in enumerate(copier.attachments, start=1):
             place = f"{resource.place}, attachment {number}"
-            released[id(attachment)] = yield from self._attachment(
-                attachment, place, subject, resource
-            )
+            released[id(attachment)] = yield from self._attachment(attachment, place, subject, ids)
         if self._is_written:
             new = copier.finish(record, released, owner)
         for what, count in copier.removed.items():
             notices.add(what, resource.place, count)
         return new
 
-    def _attachment(self, attachment: Json, place: str, subject: str, owner: Resource) -> Release:
+    def _attachment(self, attachment: Json, place: str, subject: str, ids: list[Known]) -> Release:
         """Its type and its data. Its hash and its size would identify the original."""
         if not string(attachment, "data"):
             self._remarks.notices.add(_LINKED, place)
@@ -266,7 +268,7 @@ class _Walker:
 
         def adopt(record: Record) -> None:
             record.subject = subject
-            self._introductions.add_mentions(record, own_ids(owner))
+            self._introductions.add_mentions(record, ids)
 
         try:
             content = base64.b64decode("".join(string(attachment, "data").split()), validate=True)
@@ -376,18 +378,20 @@ class _Copier:
             is_number = type(value) is int or (kind == "decimal" and isinstance(value, Decimal))
             has_unit = kind == "decimal" and holder.keys() & {"unit", "code"}
             is_secret = not has_unit and self._secrets.may_hold(str(value))
-            return value if is_number and not is_secret else None
+            return value if is_number and not (is_secret or is_a_day(str(value))) else None
         if not isinstance(value, str) or not value.strip():
             return None
         if kind in _DATES:
             return self._date(value, kind)
-        if kind == "text":
+        if kind == "result" and is_a_bare_result(value):
+            return None if self._secrets.may_hold(value.strip()) else value
+        if kind in ("text", "result"):
             return edited(value, self._edits_of(value)) or None
         if kind == "system":
             local = f"{_SERVER}/CodeSystem/{self._options.key.pseudonym(value)}"
             return value if _is_public(value) else local
-        if kind == "unit" and is_a_plain_unit(value) and value not in self._secrets:
-            return value
+        if kind == "unit" and is_a_plain_unit(value):
+            return None if value in self._secrets else value
         if kind in ("code", "exact", "unit"):
             is_code = value == holder.get("code") and _PUBLIC_CODE.fullmatch(value)
             if is_code and _is_public(string(holder, "system")):
@@ -482,7 +486,8 @@ def _still_holds(given: Json, new: Json, kind: str) -> bool:
         case "Range" | "Ratio":
             return not lost & {"low", "high", "numerator", "denominator"}
         case "ReferenceRange":
-            return bool(new.keys() & {"low", "high", "text"}) and not lost & {"low", "high"}
+            has_limits = bool(new.keys() & {"low", "high", "text"})
+            return has_limits and not lost & {"low", "high", "age"}
         case "Section":
             return bool(new.keys() & {"text", "entry", "section"})
     return True

@@ -12,13 +12,15 @@ from urllib.parse import unquote
 
 from secfedner.redact.containers.patients import alias_of, known_birth, known_contact, known_ids
 from secfedner.redact.containers.walk import Options, UsageError
-from secfedner.redact.lexicon import TITLES, Words
+from secfedner.redact.lexicon import TITLES, Words, fold
 from secfedner.redact.profile import AUTHOR_LABEL, Profile
 from secfedner.redact.register import Known
 
 Json = dict[str, Any]
 _STAFF = ("Practitioner", "PractitionerRole")
 _PEOPLE = ("Patient", "RelatedPerson", "Person", *_STAFF)
+# They are left out, but notes quote their numbers.
+_CASES = ("Encounter", "EpisodeOfCare", "Coverage", "ServiceRequest", "Specimen", "ImagingStudy")
 # What a reference points to if it does not say, by the element that holds it.
 _USUAL_TYPES = {
     **dict.fromkeys(("subject", "patient", "sourcePatientInfo", "beneficiary"), "Patient"),
@@ -140,6 +142,7 @@ class Resource(NamedTuple):
         if self.type == "Patient":
             return self.key
         references = objects(self.json.get("subject")) + objects(self.json.get("patient"))
+        references += objects(self.json.get("beneficiary"))
         for context in objects(self.json.get("context")):
             references += objects(context.get("sourcePatientInfo"))
         return next(filter(None, (self.target(each, "subject") for each in references)), "")
@@ -205,13 +208,19 @@ def enrol(resource: Resource, options: Options, is_contained: bool = False) -> N
             values += _ids({"value": key.rpartition("|")[2]})
         register.add(key, values, is_staff=kind in _STAFF)
         if resource.type in _PEOPLE:
-            if kind == "Patient":
+            if kind in ("Patient", "RelatedPerson"):
                 register.relate(key, resource.key)
             register.relate(resource.key, key)
+    if resource.type in _CASES and resource.patient():
+        json = resource.json
+        ids = _ids(json.get("identifier")) + _ids(json.get("accessionIdentifier"))
+        ids += known_ids(strings(json, "subscriberId"))
+        register.add_case_numbers(resource.patient(), (i for i in ids if not i[0].isalpha()))
     if resource.type in _PEOPLE:
         values = list(_values_of(resource.json, options.profile))
         if not is_contained:
             _refuse_a_second_server(resource, options)
+            _refuse_a_second_holder(resource, options)
             for alias in filter(None, [resource.url, *resource.aliases()]):
                 register.add_alias(alias, resource.key)
         register.add(resource.key, values, is_staff=resource.type in _STAFF)
@@ -225,6 +234,19 @@ def _refuse_a_second_server(resource: Resource, options: Options) -> None:
             raise UsageError(
                 f"{resource.place}: this patient has the id of one from another server, and the "
                 "two would become one. Redact each server's files apart, with its own key."
+            )
+
+
+def _refuse_a_second_holder(resource: Resource, options: Options) -> None:
+    """A program that writes a Bundle for each document may call every patient "patient-1"."""
+    names, born = objects(resource.json.get("name")), string(resource.json, "birthDate")
+    if resource.type == "Patient" and names and born:
+        holder = fold(" ".join(strings(names[0], "given", "family", "text"))), born
+        first = options.register.holders.setdefault(f"FHIR {resource.key}", holder)
+        if all(a != b for a, b in zip(first, holder, strict=True)):
+            raise UsageError(
+                f"{resource.place}: this patient has the id of one with another name and birth "
+                "date, and the two would become one. Give each patient an id of their own."
             )
 
 

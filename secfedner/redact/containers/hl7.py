@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from functools import cache
 from importlib.resources import files
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 from typing import Any, BinaryIO, NamedTuple
 
 import hl7
@@ -22,12 +22,16 @@ from secfedner.data.text import BOM, Note, decode_text, detect_encoding
 from secfedner.data.view import Edit
 from secfedner.errors import InputError
 from secfedner.redact.containers.attachments import Attachment, walk_attachment
+from secfedner.redact.containers.hl7_attachments import Piece, files_in
 from secfedner.redact.containers.kinds import walk_for_attachment
 from secfedner.redact.containers.patients import (
+    AMOUNT,
     Introductions,
     Secrets,
     alias_of,
     has_an_old_age,
+    is_a_bare_result,
+    is_a_day,
     is_a_plain_unit,
     known_birth,
     known_contact,
@@ -63,9 +67,8 @@ _DATE = re.compile(
     re.A,
 )
 _NUMBER = re.compile(r"[+-]?(?:\d{1,15}(?:\.\d{0,20})?|\.\d{1,20})", re.A)
-_AMOUNT = r"[+-]?\d{1,6}(?:[.,]\d{1,3}|\.0\d{1,8})?"
-_RESULT = re.compile(rf"(?:[<>]=? ?)?{_AMOUNT}", re.A)
-_RANGE = re.compile(rf"{_RESULT.pattern}(?: ?- ?{_AMOUNT})?", re.A)
+_RANGE = re.compile(rf"(?:[<>]=? ?)?{AMOUNT}(?: ?- ?{AMOUNT})?", re.A)
+_BASE64 = re.compile(r"[A-Za-z0-9+/]+=*")
 _FLAG = re.compile(r"[A-Z][A-Z\d]{0,2}|[<>+*-]{1,3}|\d{1,2}", re.A)
 _PUBLIC_CODE = re.compile(r"[A-Z]{0,3}\d[A-Z\d.-]{0,17}|[A-Z]{1,3}", re.A)
 # Such as 02585 and K63.3. By itself, a model takes it for a postcode or an id.
@@ -74,6 +77,9 @@ _MEASURES = ("number", "unit", "comparator", "separator", "quantity")
 # So many lines of one length were cut there, and not wrapped between words.
 _LEAST_CUT_LINES = 3
 _LONG_DIGITS = 7
+_ENCODED_LINE = 60  # the least that the net for Base64 finds
+# Up to so many patients in a message are a mother and her newborns. More are a query's answer.
+_FAMILY = 8
 _ID_CHARACTERS = 20  # the most that MSH-10 may have
 
 _OTHER_SEGMENTS = "HL7 segments that were dropped, such as Z-segments, next of kin and insurance"
@@ -245,6 +251,8 @@ def _rejoined(lines: list[str], bar: str) -> str:
     start = re.compile(rf"[ \t]*([A-Z][A-Z\d]{{2}}){re.escape(bar)}")
     parts, breaks = [lines[0]], 1
     for line in lines[1:]:
+        # A segment with no fields may have no separator either.
+        line = line + bar if line in _allowed()["segments"] else line
         found = start.match(line)
         if not line.strip(" \t"):
             breaks += 1
@@ -365,16 +373,21 @@ class _People:
         else:
             self.values += [each for each in _known_in(value, kind, profile) if each[0]]
 
-    def enrol(self, options: Options) -> None:
+    def enrol(self, options: Options, sender: str) -> None:
+        """The sending facility gave out a number that names no authority."""
         register = options.register
         register.add(self._key, self.values, is_staff=False)
         for key, values in self.staff.items():
             register.add(key, values, is_staff=True)
+        for mother in self._pid.fields.get(21, []):
+            if mother.part(1).strip("0"):
+                register.relate(self._key, f"Patient/{mother.part(1)}")
+                register.relate(f"Patient/{mother.part(1)}", self._key)
         if not self._id:
             return
         register.relate(alias_of("Patient", "", self._id.part(1)), self._key)
         family, born = self._pid.first(5).inner(1).part(1), self._pid.first(7).part(1)[:8]
-        holder = self._id.part(4), fold(family), born
+        holder = self._id.part(4) or sender, fold(family), born
         first = register.holders.setdefault(self._key, holder)
         if all(a and b and a != b for a, b in zip(first, holder, strict=True)):
             raise UsageError(
@@ -466,16 +479,19 @@ def _release(
     starts = [at for at, segment in enumerate(segments) if segment.name == "PID"]
     # What several patients share is nobody's, or its date would tell how their shifts differ.
     starts = [0, *starts] if len(starts) > 1 else [0]
-    new = []
-    for start, end in zip(starts, [*starts[1:], len(segments)], strict=True):
-        own = segments[start:end]
-        people = _People(own, place, options.profile)
+    parts = [segments[start:end] for start, end in pairwise([*starts, len(segments)])]
+    named = [_People(own, place, options.profile) for own in parts]
+    everybody = [key for people in named for key in people.keys(options)]
+    sent = _DATE.fullmatch(segments[0].first(7).part(1))
+    zone, new = (sent[7] or "") if sent else "", []
+    for start, own, people in zip(starts, parts, named, strict=True):
         if options.register.is_open:
-            people.enrol(options)
+            people.enrol(options, segments[0].first(4).part(1))
         remarks.notices.add(_NO_PATIENT, place, len(starts) == 1 and not people.is_named)
-        copier = _Copier(own, people, options, has_dates=start > 0 or len(starts) == 1)
+        copier = _Copier(own, people, options, zone, has_dates=start > 0 or len(starts) == 1)
         record = Record(copier.texts(), place, subject_for(copier.patient))
-        introductions.add_people(record, people.keys(options))
+        is_shared = start == 0 or len(parts) <= _FAMILY
+        introductions.add_people(record, everybody if is_shared else people.keys(options))
         introductions.add_mentions(record, people.own_ids)
         yield record
 
@@ -483,10 +499,10 @@ def _release(
             inner.subject = outer.subject
             introductions.add_mentions(inner, people.own_ids)
 
-        released = []
-        for number, value in enumerate(copier.attachments, start=1):
+        released = list[Attachment | None]()
+        attachments = files_in(copier.pieces, copier.known_words)
+        for number, (attachment, pieces) in enumerate(attachments, start=1):
             where = f"{place}, attachment {number}"
-            attachment = _attachment_in(value)
             if attachment:
                 attachment = yield from walk_attachment(
                     attachment,
@@ -498,7 +514,7 @@ def _release(
                     is_written=is_written,
                 )
             remarks.notices.add(_UNREADABLE, where, attachment is None)
-            released.append(attachment)
+            released += [attachment] + [None] * (pieces - 1)
         if is_written:
             new += copier.finish(record, released)
         for what, count in copier.removed.items():
@@ -508,25 +524,14 @@ def _release(
     return new
 
 
-def _attachment_in(value: _Value) -> Attachment | None:
-    types, data = _allowed()["attachments"], value.part(5)
+def _piece_in(value: _Value, observation: str) -> Piece:
+    if len(value.components) == 1:
+        return Piece(observation, "", "", value.text)
     subtype = value.part(3).lower().rpartition("/")[2] or value.part(2).lower()
-    media_type = types.get(subtype, f"{value.part(2)}/{subtype}")
-    if not data:
-        return None
-    try:
-        match value.part(4).lower():
-            case "base64":
-                return Attachment(
-                    base64.b64decode("".join(data.split()), validate=True), media_type
-                )
-            case "hex":
-                return Attachment(bytes.fromhex(data), media_type)
-            case "a":
-                return Attachment(data.encode(), f"{media_type}; charset=utf-8")
-    except ValueError:
-        pass
-    return None
+    media_type = subtype and _allowed()["attachments"].get(subtype, f"{value.part(2)}/{subtype}")
+    # Senders leave ^ and & unescaped in text.
+    data = _joined(map("&".join, value.components[4:]))
+    return Piece(observation, media_type, value.part(4).lower(), data)
 
 
 def _shaped(value: _Value, shape: str) -> str | None:
@@ -566,6 +571,8 @@ class _Lines:
             end, start = re.match(r"\w+", line[::-1]), re.match(r"\w+", after)
             if self._observations[at] != self._observations[at + 1]:
                 joint = "\n\n"
+            elif len(line) >= _ENCODED_LINE and _BASE64.fullmatch(line + after):
+                joint = ""
             elif end and start:
                 halves = fold(end[0][::-1]), fold(start[0])
                 is_known = "".join(halves) in known_words
@@ -578,15 +585,19 @@ class _Lines:
         return "".join(parts + self._lines[-1:])
 
     def redacted(self, edits: Sequence[Edit]) -> Iterator[str]:
-        """What replaces a span over several lines stands in the first of them."""
+        """What replaces a span over several lines stands in the first of them.
+
+        Another result that the span runs into says so, or it would seem to have been empty.
+        """
         waiting = list(reversed(edits))
-        for line, offset in zip(self._lines, self._starts, strict=False):
+        for at, (line, offset) in enumerate(zip(self._lines, self._starts, strict=False)):
             own = []
             while waiting and waiting[-1][0] < offset + len(line):
                 start, end, new = waiting.pop()
                 own.append((max(start - offset, 0), max(end - offset, 0), new))
                 if end > offset + len(line):
-                    waiting.append((offset + len(line), end, ""))
+                    is_another = len(set(self._observations[at : at + 2])) > 1
+                    waiting.append((offset + len(line), end, "[REDACTED]" if is_another else ""))
                     break
             yield edited(line, own)
 
@@ -595,16 +606,24 @@ class _Copier:
     """Copies what is allowed of one patient's segments: to list the texts, and with their edits."""
 
     def __init__(
-        self, segments: list[_Segment], people: _People, options: Options, *, has_dates: bool
+        self,
+        segments: list[_Segment],
+        people: _People,
+        options: Options,
+        zone: str,
+        *,
+        has_dates: bool,
     ) -> None:
+        """`zone` is that of MSH-7, which holds for every time that gives none."""
+        self._zone = zone
         self._segments, self._options, self._has_dates = segments, options, has_dates
         self.patient = people.patient(options)
         known = [each for key in people.keys(options) for each in options.register.values(key)]
         self._secrets = Secrets(known + people.own_ids)
         staff = [each for values in people.staff.values() for each in values]
-        self._known_words = _words(people.values + staff + people.own_ids)
+        self.known_words = _words(people.values + staff + people.own_ids)
         self._names = _words(each for each in known if each[1] == AUTHOR_LABEL)
-        self.attachments: list[_Value] = []
+        self.pieces: list[Piece] = []
         self.removed = Counter[str]()
         self._lines = _Lines()
         self._edits: dict[str, list[Edit]] = {}  # of each text but the note
@@ -617,7 +636,7 @@ class _Copier:
     def texts(self) -> list[str]:
         """The note comes first."""
         self._copy()
-        return [self._lines.text(self._known_words), *self._edits]
+        return [self._lines.text(self.known_words), *self._edits]
 
     def finish(self, record: Record, released: list[Attachment | None]) -> list[str]:
         self._is_final, self._subject = True, record.subject or ""
@@ -671,6 +690,8 @@ class _Copier:
     def _result(self, obx: _Segment) -> tuple[str, str]:
         """OBX-2 and OBX-5. What is not of its stated type is read as text."""
         values, stated = obx.fields.get(5, []), obx.first(2).part(1).upper()
+        if obx.first(5).part(4).lower() == "base64":
+            stated = "ED"
         kinds = (kind for kind, types in _allowed()["values"].items() if stated in types)
         kind = next(kinds, "nothing")
         if not values and kind != "note":
@@ -684,9 +705,8 @@ class _Copier:
             self.removed[_DROPPED_VALUES] += 1
             return ("ST" if kind == "nothing" else stated), ""
         if kind == "note" and stated == "ST" and len(values) == 1:
-            # By itself, no recogniser could tell a result from a date or a postcode.
             is_measured = 6 in obx.fields and _RANGE.fullmatch(values[0].text.strip())
-            if is_measured or _RESULT.fullmatch(values[0].text.strip()):
+            if is_measured or is_a_bare_result(values[0].text):
                 return stated, self._field(values, "range", obx)
         if kind == "note":
             return stated, self._note(values or [_Value([], "")], name if stated == "ST" else "")
@@ -731,7 +751,7 @@ class _Copier:
             case "staff":
                 return new_id(_member_of_staff(value, has_id=True)[0], self._options)
             case "attachment":
-                return self._attachment(value)
+                return self._attachment(value, segment)
         return None
 
     def _composite(self, value: _Value, name: str, segment: _Segment) -> str | None:
@@ -791,7 +811,7 @@ class _Copier:
 
     def _range(self, value: _Value) -> str | None:
         text = value.text.strip()
-        if _RANGE.fullmatch(text):
+        if _RANGE.fullmatch(text) or is_a_bare_result(text):
             return None if self._is_secret(text, has_unit=False) else text
         return self._unit_part(value.part(1) if value.part(1).isalpha() else text)
 
@@ -801,6 +821,8 @@ class _Copier:
 
     def _is_secret(self, number: str, *, has_unit: bool) -> bool:
         """A short result with a unit may equal a known number by chance."""
+        if is_a_day(number):
+            return True
         if sum(map(str.isdigit, number)) >= _LONG_DIGITS and number in self._secrets:
             return True
         return not has_unit and self._secrets.may_hold(number)
@@ -809,6 +831,8 @@ class _Copier:
         given = _as_iso(text[:8] if is_birth else text)
         if not given or not self._has_dates:
             return None
+        if "T" in given and not re.search(r"[+-]\d{4}$", given):
+            given += self._zone
         # A birth date may also stand as a result, or as the day of a newborn's note.
         is_birth = is_birth or given[:10] in self._secrets
         new = released_date(given, self._subject, self._options, is_birth=is_birth)
@@ -817,9 +841,9 @@ class _Copier:
         day, _, time = new.partition("T")
         return day.replace("-", "") + time.replace(":", "").replace("Z", "+0000")
 
-    def _attachment(self, value: _Value) -> str:
+    def _attachment(self, value: _Value, obx: _Segment) -> str:
         if not self._is_final:
-            self.attachments.append(value)
+            self.pieces.append(_piece_in(value, obx.first(3).part(1)))
             return ""
         new = next(self._released)
         if new is None or not new.content:

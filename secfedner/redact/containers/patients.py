@@ -21,6 +21,10 @@ _REMEMBERED = 100_000
 _LEAST_LETTERS = 4
 # With no unit, a number this long is a date, a telephone number or an id.
 _LONG_NUMBER = re.compile(r"(?<![\d.,])\d{7}")
+_DAY = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:\d{4}|\d{6})?")
+AMOUNT = r"[+-]?\d{1,6}(?:[.,]\d{1,3}|\.0\d{1,8})?"
+# A number, or a ratio that can be no date, as in a blood pressure or a titre.
+_BARE_RESULT = re.compile(rf"(?:[<>]=? ?)?(?:{AMOUNT}|\d{{3}}/\d{{2,3}}|1/\d{{3}})", re.A)
 _BIRTH = re.compile("(?i)dob|birth|nacim|geb|naiss")
 _UUID = re.compile(r"(?i)(?:urn:uuid:)?[\da-f]{8}(?:-?[\da-f]{4}){3}-?[\da-f]{12}")
 # What says that a result is an age: a word, or a code of LOINC or SNOMED CT.
@@ -45,6 +49,16 @@ _SHORT_UNIT = re.compile(r"(?!.*(?:[^\W\d]{5}|[A-Z]{4}|\b[A-Z][a-z]{2}|\d\d\D?\d
 def is_a_plain_unit(text: str) -> bool:
     """A model that sees "beats/min" by itself may take it for a name, and the result would go."""
     return bool(_SHORT_UNIT.fullmatch(_UNIT_WORDS.sub("u", text)))
+
+
+def is_a_bare_result(text: str) -> bool:
+    """By itself, no recogniser could tell it from a date or a postcode."""
+    return bool(_BARE_RESULT.fullmatch(text.strip()))
+
+
+def is_a_day(number: str) -> bool:
+    """Screening forms send a date as a number, with a unit such as {yyyymmdd}."""
+    return bool(_DAY.fullmatch(number))
 
 
 def new_id(key: str, options: Options) -> str:
