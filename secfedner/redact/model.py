@@ -1,6 +1,7 @@
 """A stored model as one process has read it, and where another process can find it."""
 
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +9,6 @@ from pathlib import Path
 
 from secfedner._arguments import input_path, name_or_path, optional_path
 from secfedner._progress import Progress
-from secfedner.data.generated.kinds import known_locale
 from secfedner.errors import InputError
 from secfedner.models.local_model import on_device
 from secfedner.models.rules import NO_MODEL, RULES, IdlePipeline, no_model
@@ -23,6 +23,8 @@ from secfedner.models.tagging import Pipeline
 from secfedner.plan.lineage import Lineage, starter_of
 from secfedner.starter.cache import PREFIX, cached_starter, lacking_a_language, starter_locale
 from secfedner.vocab import named_vectors
+
+_LOCALE = re.compile("[a-z]{2,3}_[A-Z]{2}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,8 +111,5 @@ def _locale_of(planned: str | None, lineage: Lineage) -> str | None:
 
 
 def _known(planned: str | None) -> str | None:
-    """The locale of the plan that trained a model, if this machine knows it."""
-    if planned:
-        with suppress(ValueError):
-            return known_locale(str(planned))
-    return None
+    """The locale of the plan that trained a model. Faker is too slow to import to check it."""
+    return planned if _LOCALE.fullmatch(str(planned)) else None

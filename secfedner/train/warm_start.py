@@ -35,6 +35,8 @@ _STAGES = 8
 _SENTENCES_READ, _FEWEST_EPOCHS, _MOST_EPOCHS = 30_000, 2, 6
 # Private steps are few and small, and could not correct a start that is sure of itself.
 _PRIVATE_SHARE = 0.4
+# The usual rate counts on the global step, and alone learns next to nothing from these notes.
+_BILSTM_RATE = 0.25
 
 
 def read_examples(source: Source, plan: Settings) -> tuple[list[Tokenised], str]:
@@ -103,7 +105,8 @@ def _by_local_training(
     spec: ModelSpec, start: Weights, public: Sequence[Sentence], epochs: float, seed: int
 ) -> Weights:
     """For the Bi-LSTM. The later stages count less and less."""
-    training = replace(TrainingConfig(**BILSTM_TRAINING), local_epochs=epochs / _STAGES)
+    usual = TrainingConfig(**BILSTM_TRAINING)
+    training = replace(usual, local_epochs=epochs / _STAGES, learning_rate=_BILSTM_RATE)
     trainer, weights = spec.model.trainer(spec, public, training, (seed,), "cpu"), start.copy()
     for stage in range(_STAGES):
         share = np.float32(min(1, 2 * (1 - stage / _STAGES)))

@@ -175,7 +175,7 @@ def test_the_example_goes_from_a_brat_export_to_redacted_notes(tmp_path):
     script = Path(__file__).parents[2] / "examples/meddocan.sh"
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     flags = ["--plan", plan, "--rounds", "40", "--local-epochs", "1", "--workers", "1"]
-    arguments = [script, tmp_path, tmp_path / "out", *flags]
+    arguments = [script, tmp_path, tmp_path / "out", *flags, "--locale", "en_US"]
     environment = os.environ | {"PATH": path, "DIRECT": "PER"}
     subprocess.run(arguments, env=environment, check=True, capture_output=True)
 

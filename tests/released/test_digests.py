@@ -70,7 +70,10 @@ def observe(kind):
     if "stand_ins" in Plan.model_fields:
         settings = settings | {"stand_ins": "off", "min_subjects": 1}
     # The vocabulary's key would follow the plan's digest.
-    with fixed_secrets(), mock.patch.object(Replay, "shared_key", lambda *_: bytes(range(32))):
+    one_key = mock.patch.object(Replay, "shared_key", lambda *_: bytes(range(32)))
+    # With a locale, few notes start from the starter, and a linear model reads word classes.
+    no_locale = mock.patch("secfedner.train.dataset.Dataset.likely_locale", None, create=True)
+    with fixed_secrets(), one_key, no_locale:
         result = run(Plan(**settings), **{"test": "test.conll"} | data, out=kind, workers=1)
     names = "rounds", "skipped_rounds", "epochs", "bytes_sent"
     return {name: getattr(result, name) for name in names}

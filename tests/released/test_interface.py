@@ -19,7 +19,7 @@ ADDED = {
     *(f"secfedner.Plan.{name}" for name in ("layer", "annotator", "fine_tune")),
     *(f"secfedner.Plan.{name}" for name in ("teacher", "memory", "precision", "words")),
     *(f"secfedner.Plan.{name}" for name in ("stand_ins", "stand_in_kinds", "common_words_digest")),
-    "secfedner.Plan.min_subjects",
+    *("secfedner.Plan.min_subjects", "secfedner.Plan.word_classes_digest"),
     *("secfedner.Plan.encoder_revision", "secfedner.Plan.encoder_version"),
     *("secfedner.Result.start", "secfedner.Result.gains", "secfedner.Result.masking"),
     *("secfedner.Plan.examples_digest", "secfedner.Audit.forecast", "secfedner.Audit.verdict"),

@@ -72,7 +72,7 @@ def test_labels_are_known_by_their_usual_names():
         **dict.fromkeys(("patient", "person"), "PATIENT"),
         "staff": "Doctor",
         "date": "DATE",
-        "city": "LOCATION-CITY",
+        **dict.fromkeys(("city", "region"), "LOCATION-CITY"),
         "id": "ID",
     }
     news = usual_labels(["LOC", "ORG", "PER"])
