@@ -54,7 +54,7 @@ def shares(documents: Sequence[Document], removed: Removed, show: bool = False) 
         print(f"Letters missed: {missed.most_common(6)}")
     found = counts[True, True] / max(counts[True, True] + counts[True, False], 1)
     other = counts[False, True] / (counts[False, True] + counts[False, False])
-    return f"{found:.1%} / {other:.2%}"
+    return f"{found:.2%} / {other:.2%}"
 
 
 def removed_by(tagger: Tagger, documents: Sequence[Document]) -> Removed:

@@ -6,7 +6,6 @@ from itertools import chain, cycle, islice
 
 from secfedner.data.document import Document
 from secfedner.data.generated.kinds import usual_labels
-from secfedner.starter.notes import generate_notes
 
 EXAMPLE = (
     "Dr. Amara Velkinson saw the patient at Norbury General Hospital in Kelmouth on 4 May 2021."
@@ -57,6 +56,9 @@ class _Writer:
         self._texts: set[str] = set()
 
     def notes(self, styles: Sequence[str], count: int) -> list[Document]:
+        # Faker is slow to import.
+        from secfedner.starter.notes import generate_notes
+
         notes = []
         for style in styles:
             self._seed += 1

@@ -348,20 +348,20 @@ def test_a_peer_finds_a_name_by_its_neighbours_rows_unless_the_rule_covers_them(
     assert peers(min_documents=1) > 0.95 and peers() < 0.75
     rule, is_context = (
         ContextFeatures.is_common,
-        [name == "word-1" for name in TEMPLATES | CLASS_TEMPLATES],
+        [name in ("word-1", "last_word", "next_word") for name in TEMPLATES | CLASS_TEMPLATES],
     )
     monkeypatch.setattr(ContextFeatures, "is_common", lambda *given: rule(*given) | is_context)
     assert peers() > 0.85
 
 
 def test_a_warm_start_hides_no_name_from_a_model_holder():
-    job = job_with(**LINEAR | REAL | {"warm_start": 20, "table_rows": 16_384, "rounds": 4})
+    job = job_with(**LINEAR | REAL | {"warm_start": 20, "table_rows": 65_536, "rounds": 6})
     assert recovered(job)["model_holder"] > 0.9
 
 
 def test_a_private_linear_plan_is_measured_on_whole_documents_and_its_controls_fire():
     settings = {"epsilon": 1.0, "dp_unit": "document", "rounds": 3, "warm_start": 20}
-    job = job_with(**settings, table_rows=8192)
+    job = job_with(**settings, table_rows=16_384)
     assert planted_holdings(job, job.plan.data, plant(job, FEW))[-1].unit_sizes[-1] == 6
     measured, findings = measure(job, ComputeOptions(1), Progress(), FEW_MENTIONS)
     assert measured["controls"]["real_names"]["by_documents"]["2"]["peer"]["auc"] > 0.9

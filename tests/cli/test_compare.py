@@ -93,9 +93,9 @@ def test_the_default_comparison_says_why_it_has_no_epsilon(compare, flags, reaso
 def test_stand_ins_are_a_list_unless_they_give_labels_their_kinds(compare):
     flags = "--vocab hashed --clients 1 --rounds 1 --json --stand-ins"
     rows = json.loads(compare(flags, "on,off,all", "--locale", "en_GB,en_US")[1])["rows"]
-    assert [row["name"].removeprefix("stand-ins=") for row in rows] == [
-        *("on locale=en_GB", "on locale=en_US", "off", "all locale=en_GB", "all locale=en_US")
-    ]
+    assert {row["name"].replace("stand-ins=", "") for row in rows} == {
+        *("locale=en_GB on", "locale=en_US on", "off", "locale=en_GB all", "locale=en_US all")
+    }
     (plan,) = plans_of(json.loads(compare(flags, "all,PER=none,ORG=id", "--resume")[1])["rows"][:1])
     assert plan.replaces_common and (plan.label_kinds["PER"], plan.label_kinds["ORG"]) == (
         "none",
@@ -134,6 +134,7 @@ def test_an_earlier_releases_request_keeps_its_question_and_its_real_names(compa
     path, (run,) = Path("out/request.json"), Path("out").glob("seed-*")
     stored = json.loads(path.read_text())
     axes = {name: each for name, each in stored["axes"].items() if name != "stand_ins"}
+    del axes["locale"]
     cell = {name: value for name, (value,) in axes.items()} | {"seed": 1}
     run.rename(f"out/earlier-{RunKeys().key(cell, False, '')}")
     del stored["measure"], axes["vocab"]

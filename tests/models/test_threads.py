@@ -48,7 +48,8 @@ def test_threads_that_share_a_redactor_get_what_one_thread_gets(model, pool, tmp
 def test_no_thread_loses_a_name_that_another_learns_of_the_same_subject(model, pool):
     redactor = Redactor(Tagger.load(model))
     # These are words that the model leaves alone.
-    text = "\n".join(NOTES).replace("pain", "ache")  # an everyday surname needs its capital
+    # An everyday surname needs its capital, and a role is no name.
+    text = re.sub("pain|patient", "", "\n".join(NOTES))
     names = sorted(set(re.findall(r"\b[a-z]{4,}\b", redactor.redact(text))))
     list(pool.map(lambda name: redactor.redact("", "one", {name: "PER"}), names))
     assert len(names) > 30 and not re.search(r"\b[a-z]{4,}\b", redactor.redact(text, "one"))

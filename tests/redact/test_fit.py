@@ -10,7 +10,7 @@ import pytest
 
 from secfedner import InputError, Profile, Tagger
 from secfedner.redact.fit.checks import JobCheck, StreamCheck
-from secfedner.redact.fit.names import vouched_names
+from secfedner.redact.fit.names import listed_names, titled_names
 from secfedner.redact.spans import Detection, Record, Scan
 
 ENGLISH = "She was seen by Dr {} in the clinic, and it is clear that the wound has healed well."
@@ -47,7 +47,8 @@ def signs(*arguments):
 
 def test_rules_vouch_only_for_clear_names():
     text = "Dr Okafor, mrs oyelaran and Susan Miller met. MS Contin, MR scan, Dr said, Mr Will."
-    names = [text[start:end] for start, end in vouched_names(text, "en_US")]
+    places = [*titled_names(text, "en_US"), *listed_names(text, "en_US")]
+    names = [text[start:end] for start, end in places]
     assert names == ["Okafor", "oyelaran", "Miller"]
 
 

@@ -4,14 +4,15 @@ import re
 import zlib
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from random import Random
 
 import regex
 
+from secfedner.data.tokenise import Offsets
 from secfedner.redact.fit.languages import candidates, commonest_words, locale_of
-from secfedner.redact.fit.names import vouched_names
+from secfedner.redact.fit.names import listed_names, titled_names
 from secfedner.redact.spans import UNSURE, Detection, Record, Scan
 
 PASSAGE_CHARACTERS = 2000
@@ -19,6 +20,8 @@ PASSAGE_CHARACTERS = 2000
 WHOLE_CHARACTERS, _SAMPLED_SHARE = 100_000, 0.1
 # A passage with a smaller share of different words is figures or filler, which any model doubts.
 _LEAST_VARIETY = 0.1
+# The lists of names are slow to load, and less text than this is never judged.
+_FEW_CHARACTERS = 500
 _WORD = re.compile(r"[^\W_]+")
 _NOT_LATIN = regex.compile(r"(?!\p{Latin})\p{L}")
 # What the user's own values and rules remove says nothing of the model.
@@ -72,6 +75,7 @@ class Examiner:
         self._locales = candidates(expected_locale)
         # A fixed step could pass over every second row. The seed makes a verdict repeatable.
         self._random, self._allowance = Random(0), WHOLE_CHARACTERS
+        self._characters = 0
 
     def read_whole(self, characters: int) -> None:
         """Pass over no passage of the next so many characters."""
@@ -111,7 +115,7 @@ class Examiner:
             tally.commonest_seen = words.keys() & commonest
             tally.commonest = sum(words[word] for word in tally.commonest_seen)
             tally.commonest_removed = sum(word in commonest for word in _WORD.findall(removed))
-        for start, end in vouched_names(text, locale or self._locales[0]):
+        for start, end in self._names_in(text, locale or self._locales[0]):
             over = _within(spans, start, end)
             if not any(span.source in _NOT_THE_MODEL for span in over):
                 name = zlib.crc32(text[start:end].lower().encode()) % 2**16
@@ -119,6 +123,12 @@ class Examiner:
                 if not over:
                     tally.names_left.add(name)
         return locale, tally
+
+    def _names_in(self, text: str, locale: str) -> Iterator[Offsets]:
+        yield from titled_names(text, locale)
+        self._characters += len(text)
+        if self._characters > _FEW_CHARACTERS:
+            yield from listed_names(text, locale)
 
 
 def _within(spans: Sequence[Detection], start: int, end: int) -> list[Detection]:

@@ -20,13 +20,17 @@ _TWO_CAPITALISED = regex.compile(rf"\b(?P<given>{_NAME})(?= (?P<name>{_NAME}))")
 _EVERYDAY_WORDS = 1000
 
 
-def vouched_names(text: str, locale: str) -> Iterator[Offsets]:
-    """One word of each: that after a title, or a listed surname after a listed given name."""
+def titled_names(text: str, locale: str) -> Iterator[Offsets]:
+    """The word after a title."""
     for found in _AFTER_A_TITLE.finditer(text):
         word = folded(found["name"])
         is_rare = word not in common_words(locale)
         if not _is_ordinary(word, locale) and (is_rare or found["name"].istitle()):
             yield found.span("name")
+
+
+def listed_names(text: str, locale: str) -> Iterator[Offsets]:
+    """A listed surname after a listed given name."""
     for found in _TWO_CAPITALISED.finditer(text):
         given, surname = folded(found["given"]), folded(found["name"])
         is_listed = given in _listed(locale, "first_") and surname in _listed(locale, "last_")
