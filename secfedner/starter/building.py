@@ -38,6 +38,8 @@ _VARIATION = 0.15
 _CAUTION = 2.5, 2.5
 # On French dev text, the usual caution removed a tenth of all that is no identifier.
 _CAUTION_BY_LANGUAGE = {"fr": (0.0, -4.0)}
+# With an encoder, this much more costs little harmless text.
+_ENCODERS_CAUTION = 1.0
 _PEOPLE = ("PATIENT", "DOCTOR")
 
 
@@ -80,10 +82,11 @@ def build_starter(
 
 def _add_caution(locale: str, spec: ModelSpec, table: Weights) -> None:
     for_people, for_others = _CAUTION_BY_LANGUAGE.get(language_of(locale), _CAUTION)
+    more = _ENCODERS_CAUTION if spec.encoder else 0.0
     bias = ContextFeatures([["."]], hasher_of(spec)).row_of("bias", _TABLE_ROWS)
     # The first column is that of words in no entity.
     for column, label in enumerate(spec.labels, start=1):
-        table[bias, column] += np.float32(for_people if label in _PEOPLE else for_others)
+        table[bias, column] += np.float32(more + (for_people if label in _PEOPLE else for_others))
 
 
 def _with_an_encoder(

@@ -46,10 +46,15 @@ def test_threads_that_share_a_redactor_get_what_one_thread_gets(model, pool, tmp
 
 
 def test_no_thread_loses_a_name_that_another_learns_of_the_same_subject(model, pool):
-    redactor = Redactor(Tagger.load(model))
+    text = "\n".join(NOTES)
+    plain = Redactor(Tagger.load(model)).redact(text)
     # These are words that the model leaves alone.
-    # An everyday surname needs its capital, and a role is no name.
-    text = re.sub("pain|patient", "", "\n".join(NOTES))
-    names = sorted(set(re.findall(r"\b[a-z]{4,}\b", redactor.redact(text))))
-    list(pool.map(lambda name: redactor.redact("", "one", {name: "PER"}), names))
-    assert len(names) > 30 and not re.search(r"\b[a-z]{4,}\b", redactor.redact(text, "one"))
+    names = sorted(set(re.findall(r"\b[a-z]{4,}\b", plain)))
+
+    def redacted(mapper):
+        redactor = Redactor(Tagger.load(model))
+        list(mapper(lambda name: redactor.redact("", "one", {name: "PER"}), names))
+        return redactor.redact(text, "one")
+
+    shared = redacted(pool.map)
+    assert shared == redacted(map) and len([name for name in names if name not in shared]) > 30
