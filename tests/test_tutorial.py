@@ -62,7 +62,9 @@ def is_printed(line, output, tolerance):
     numbers = [float(each.replace("\\", "")) for each in shown]
     wanted = pytest.approx(numbers, rel=tolerance / 100, abs=tolerance)
     found = re.finditer(pattern, " ".join(output.split()))
-    return any(list(map(float, match.groups())) == wanted for match in found)
+    return any(
+        [float(each.replace(",", "")) for each in match.groups()] == wanted for match in found
+    )
 
 
 def test_a_line_is_not_matched_by_any_number():

@@ -10,6 +10,7 @@ import pkgutil
 import re
 import sys
 from collections.abc import Callable
+from functools import cache
 
 from secfedner._environment import VERSION, require_extra, require_posix
 from secfedner._progress import describe_bug
@@ -84,6 +85,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
     sys.exit(2)
 
 
+@cache
 def build_parsers() -> tuple[_Parser, dict[str, _Parser], dict[tuple[str, ...], _Parser]]:
     """The whole program's, each group's, and each command's by its words."""
     parser = argparse.ArgumentParser(
@@ -132,9 +134,14 @@ def _imported(command: str) -> _Command:
         function: _Command = pkgutil.resolve_name(f"secfedner.cli.{command}")
     finally:
         gc.enable()
-    if not gc.get_freeze_count():
-        gc.freeze()
+    _freeze_once()
     return function
+
+
+@cache
+def _freeze_once() -> None:
+    """What a later call in the same process finds may well be garbage."""
+    gc.freeze()
 
 
 @command_line()

@@ -82,7 +82,7 @@ def serving(tls=None):
 
 
 @pytest.fixture
-def server(monkeypatch, tmp_path):
+def server(monkeypatch, tmp_path, toy_demo):
     with serving() as served:
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("SECFEDNER_CACHE", str(tmp_path / "cache"))

@@ -22,7 +22,9 @@ from secfedner.starter.building import build_starter
 STARTER = "starter:en_GB"
 NOTE = "Dr Susan Miller saw the patient. Write to zyx@example.org."
 BY_RULES = "Dr Susan Miller saw the patient. Write to [EMAIL]."
-GERMAN = "Sie wurde von Frau Zyxow in der Klinik gesehen, und die Wunde ist nicht mehr zu sehen.\n"
+GERMAN = (
+    "Sie wurde von Frau Zyxow in der Klinik gesehen, und die Wunde ist auch nicht mehr zu sehen.\n"
+)
 MISFIT = "does not fit the text in German.* it is the starter for English.* Use starter:de_DE,"
 
 

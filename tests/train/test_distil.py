@@ -87,7 +87,7 @@ def test_an_encoders_student_resumes_from_the_cache_and_tags_without_transformer
         ({"site_unlabelled": TEXTS[:3], "sites": SITES}, "one path for each `sites`"),
         ({"unlabelled": [Document(text=" ")]}, "no unlabelled text"),
         ({"unlabelled": [Document(text=SITES[0][0].text + "\n")], "train": SITES[0]}, "no unlab"),
-        ({"unlabelled": Path("notes.csv")}, r"must be in \.txt files"),
+        ({"unlabelled": Path("notes.csv")}, "must be plain text"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_written(tmp_path, model, given, message):

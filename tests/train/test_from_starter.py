@@ -93,7 +93,7 @@ def test_only_data_with_most_of_the_starters_labels_keeps_the_rest_of_them():
     assert set(with_own_labels(most, Progress())) == {*OWN_LABELS, "FIRM"}
     own = {"PER": "PATIENT", "LOC": "CITY", "ORG": "FIRM"}
     plan = job_for(Plan(label_map=own), DATA, initial_model="starter:en_US").plan
-    assert set(plan.labels) == set(own.values())
+    assert set(plan.labels) == {*own.values(), "DATE"}
 
 
 def test_a_model_has_its_locale_without_its_run_folder(trained, tmp_path):
