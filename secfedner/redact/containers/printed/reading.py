@@ -62,7 +62,7 @@ def walk_reading(
 def _read_once(note: Note, options: Options, read: Reader, what: str) -> Reading:
     """By the file's content, since attachments have no names, and a file may change."""
     with note.binary() as file:
-        digest = hashlib.file_digest(file, "sha256").digest()  # type: ignore[arg-type]
+        digest = hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
         if digest not in options.readings:
             file.seek(0)
             with through_a_library(note.path, what):
