@@ -95,7 +95,9 @@ def write_files(notes: list[Document], folder: Path) -> None:
     for note, file in zip(notes, files, strict=True):
         file.write_bytes(note.text.encode())
     for kind in "pdf", "rtf":
-        convert(files, kind, folder / kind)
+        # LibreOffice passes over the files after about its 250th argument.
+        for first in range(0, len(files), 100):
+            convert(files[first : first + 100], kind, folder / kind)
     chance = np.random.default_rng(0)
     for number in range(len(notes)):
         scan(folder / "pdf" / f"{number}.pdf", folder / "tif" / f"{number}.tif", chance)

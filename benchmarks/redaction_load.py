@@ -121,7 +121,8 @@ def measure(name: str, size: int, model: Path, cap: int) -> dict[str, Any]:
             if load.options is None:
                 secfedner.read(path)
             else:
-                secfedner.redact_files(tagger, path, f"{path}.out", workers=1, **load.options)
+                options = {"workers": 1, "allow_misfit": True, **load.options}
+                secfedner.redact_files(tagger, path, f"{path}.out", **options)
         except secfedner.InputError as error:
             return "refused: " + str(error).partition(": ")[2]
         except (MemoryError, RecursionError) as error:

@@ -58,7 +58,8 @@ def shares(documents: Sequence[Document], removed: Removed, show: bool = False) 
 
 
 def removed_by(tagger: Tagger, documents: Sequence[Document]) -> Removed:
-    for redacted in Redactor(tagger).pipe((each.text for each in documents), spans=True):
+    redactor = Redactor(tagger, allow_misfit=True)
+    for redacted in redactor.pipe((each.text for each in documents), spans=True):
         yield [(span.start, span.end, span.label) for span in redacted.spans]
 
 
