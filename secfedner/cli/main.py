@@ -30,6 +30,7 @@ from secfedner.errors import InputError, SecfednerError
 
 _Parser = argparse.ArgumentParser
 _Command = Callable[[argparse.Namespace], None]
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _SPELLINGS = {"ε": "epsilon", "δ": "delta", "≤": "<=", "±": "+/-"}
 _GROUPS = {
     "data": "Check, convert or download data, and get from raw notes to training data.",
@@ -142,6 +143,8 @@ def _imported(command: str) -> _Command:
 def _freeze_once() -> None:
     """What a later call in the same process finds may well be garbage."""
     gc.freeze()
+    # Text makes many small objects and few cycles. The usual 700 cost a twentieth of the time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 @command_line()

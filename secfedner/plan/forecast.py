@@ -39,9 +39,9 @@ _NONE, _VECTORS, _ENCODER = "no vectors", "vectors", "an encoder"
 _NOTES, _NEWS = "MEDDOCAN's clinical notes", "CoNLL's news"
 # For each corpus, unit, count, number of sites and assets: F1 by ε.
 _F1 = {
-    (_NOTES, "document", 100, 5, _NONE): {8: 92.3, 3: 86.6, 1: 69.6},
-    (_NOTES, "document", 250, 5, _NONE): {8: 93.5, 3: 92.6, 1: 83.9},
-    (_NOTES, "document", 750, 5, _NONE): {8: 95.2, 3: 94.3, 1: 92.4},
+    (_NOTES, "document", 100, 5, _NONE): {8: 93.9, 3: 94.0, 1: 85.7},
+    (_NOTES, "document", 250, 5, _NONE): {8: 95.0, 3: 94.0, 1: 93.9},
+    (_NOTES, "document", 750, 5, _NONE): {8: 95.7, 3: 95.2, 1: 94.1},
     (_NOTES, "document", 750, 5, _ENCODER): {8: 96.1, 3: 95.6},
     (_NEWS, "document", 1162, 8, _VECTORS): {8: 83.2, 3: 80.9, 1: 76.2},
     (_NEWS, "sentence", 17_291, 8, _NONE): {3: 76.7},
