@@ -55,7 +55,7 @@ def test_rules_vouch_only_for_clear_names():
 def test_each_sign_fires_alone():
     assert signs(notes(ENGLISH, 30)) == set()
     assert signs(notes(ENGLISH, 30, removed=None)) == {"names"}
-    assert signs(notes(ENGLISH, 30, r"Zy\w+ in the|that the", doubt=2)) == {"words"}
+    assert signs(notes(ENGLISH, 90, r"Zy\w+ in the|that the", doubt=1.4)) == {"words"}
     assert signs(notes(ENGLISH, 30, doubt=4, confidence=0.3)) == {"doubt"}
     assert signs(notes(GERMAN, 30), model_with(starter="en_GB")) == {"language"}
     assert signs(notes(GERMAN, 30), model_with(starter="de_AT")) == set()

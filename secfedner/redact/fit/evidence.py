@@ -13,7 +13,7 @@ import regex
 from secfedner.data.tokenise import Offsets
 from secfedner.redact.fit.languages import candidates, commonest_words, locale_of
 from secfedner.redact.fit.names import listed_names, titled_names
-from secfedner.redact.spans import UNSURE, Detection, Record, Scan
+from secfedner.redact.spans import Detection, Record, Scan
 
 PASSAGE_CHARACTERS = 2000
 # So much text is examined whole. Of the rest, a share of the passages is, to save time.
@@ -36,7 +36,6 @@ class Tally:
     words: int = 0
     doubt: float = 0.0  # the mistakes that the model expects of itself
     spans: int = 0
-    unlikely_spans: int = 0  # those that the model takes to be more likely wrong than right
     commonest: int = 0
     commonest_removed: int = 0
     commonest_seen: set[str] = field(default_factory=set)
@@ -50,7 +49,6 @@ class Tally:
         self.words += other.words
         self.doubt += other.doubt
         self.spans += other.spans
-        self.unlikely_spans += other.unlikely_spans
         self.commonest += other.commonest
         self.commonest_removed += other.commonest_removed
         self.commonest_seen |= other.commonest_seen
@@ -100,11 +98,7 @@ class Examiner:
         words = Counter(_WORD.findall(text.lower()))
         locale = locale_of(words, self._locales)
         guessed = [span for span in spans if span.source == "model"]
-        tally = Tally(
-            words=words.total(),
-            spans=len(guessed),
-            unlikely_spans=sum(span.confidence < UNSURE for span in guessed),
-        )
+        tally = Tally(words=words.total(), spans=len(guessed))
         if sum(map(str.isalpha, words)) >= _LEAST_VARIETY * words.total():
             tally.doubt = doubt
         if not text.isascii():

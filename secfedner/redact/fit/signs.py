@@ -13,7 +13,8 @@ LEAST_WORDS = 200
 # A rate must pass its limit by so many standard errors.
 _ERRORS = 2.5
 _LEAST_NAMES_LEFT, _MOST_NAMES_LEFT = 10, 0.3
-_MOST_DOUBT, _MOST_UNLIKELY = 0.12, 0.5
+# A list of names has many doubtful words, but many spans too.
+_MOST_MISTAKES_A_SPAN = 0.75
 # A list of addresses rightly loses its "of" and "the", but the model is then sure of itself.
 _MOST_COMMONEST_REMOVED, _SOME_DOUBT = 0.1, 0.05
 _LEAST_FOREIGN_WORDS, _SLIGHT_DOUBT = 30, 0.02
@@ -73,7 +74,7 @@ class Judge:
         if not is_own and removed > _MOST_COMMONEST_REMOVED and doubt > _SOME_DOUBT:
             share = tally.commonest_removed / tally.commonest
             yield "words", f"it removes {share:.0%} of the language's commonest words"
-        if doubt > _MOST_DOUBT and tally.unlikely_spans > _MOST_UNLIKELY * tally.spans:
+        if doubt > _SOME_DOUBT and tally.doubt > _MOST_MISTAKES_A_SPAN * tally.spans:
             mistakes = 100 * tally.doubt / tally.words
             yield "doubt", f"by its own estimate, it makes {mistakes:.0f} mistakes in 100 words"
 
