@@ -57,8 +57,10 @@ def shares(documents: Sequence[Document], removed: Removed, show: bool = False) 
     return f"{found:.2%} / {other:.2%}"
 
 
-def removed_by(tagger: Tagger, documents: Sequence[Document]) -> Removed:
-    redactor = Redactor(tagger, allow_misfit=True)
+def removed_by(
+    tagger: Tagger, documents: Sequence[Document], recall: float | None = None
+) -> Removed:
+    redactor = Redactor(tagger, recall=recall, allow_misfit=True)
     for redacted in redactor.pipe((each.text for each in documents), spans=True):
         yield [(span.start, span.end, span.label) for span in redacted.spans]
 

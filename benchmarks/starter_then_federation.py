@@ -15,7 +15,7 @@ from starter import removed_by, shares
 
 from secfedner import Document, Plan, Tagger, read, run
 
-LOCALE, SITES = "de_DE", 3
+LOCALE, SITES, RECALL = "de_DE", 3, 0.9
 LABELS = {
     **dict.fromkeys(("NAME_PATIENT", "NAME_RELATIVE", "NAME_EXT"), "PATIENT"),
     **dict.fromkeys(("CONTACT_PHONE", "CONTACT_FAX"), "PHONE"),
@@ -43,12 +43,14 @@ class Scores:
 
     letters: list[Document] = field(default_factory=list)
     removed: list[Sequence[tuple[int, int, str]]] = field(default_factory=list)
+    removed_at_recall: list[Sequence[tuple[int, int, str]]] = field(default_factory=list)
     right: int = 0
     spans: int = 0  # those found, and those annotated
 
     def add(self, tagger: Tagger, letters: Sequence[Document]) -> None:
         self.letters += letters
         self.removed += removed_by(tagger, letters)
+        self.removed_at_recall += removed_by(tagger, letters, RECALL)
         for letter in letters:
             found = {(each.start, each.end, each.label) for each in tagger.tag(letter.text)}
             gold = {(each.start, each.end, each.label) for each in letter.entities}
@@ -56,7 +58,10 @@ class Scores:
             self.spans += len(found) + len(gold)
 
     def __str__(self) -> str:
-        return f"{shares(self.letters, self.removed)}, F1 {200 * self.right / self.spans:.1f}"
+        return (
+            f"{shares(self.letters, self.removed)}, F1 {200 * self.right / self.spans:.1f}; "
+            f"with --recall {RECALL}, {shares(self.letters, self.removed_at_recall)}"
+        )
 
 
 def cross_validated(letters: list[Document], folds: int, plan: Plan, start: str | None) -> Scores:
