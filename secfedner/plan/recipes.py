@@ -201,15 +201,20 @@ def _bilstm_sample_rate(case: Case) -> float:
     return min(_rounded(16 / math.sqrt(case.values["dp_units"])), 0.12)
 
 
-def generated_notes(*, has_vectors: bool, has_encoder: bool) -> int:
+def generated_notes(*, has_vectors: bool, has_encoder: bool, is_private: bool) -> int:
     """With vectors or an encoder, a few notes teach all that they can, and more mislead."""
     if has_encoder:
         return 400
-    return 1500 if has_vectors else 2000
+    if has_vectors:
+        return 1500
+    # Without noise, the model must be no worse than the starter, which has read as many.
+    return 2000 if is_private else 6000
 
 
 def _generated_notes(case: Case) -> int:
-    return generated_notes(has_vectors=case.has_vectors, has_encoder=case.has_encoder)
+    return generated_notes(
+        has_vectors=case.has_vectors, has_encoder=case.has_encoder, is_private=case.is_private
+    )
 
 
 def _starts_from_starter(case: Case) -> bool:
@@ -304,6 +309,9 @@ RECIPES = (
            {"sample_rate": 1.0, "local_epochs": lambda case: 0.25 if case.is_linear else 0.15}),
     Recipe("warm start", _can_start_warm,
            {"warm_start": _generated_notes}),
+    # More rounds on a few notes unlearn what those notes happen to lack.
+    Recipe("near the starter", lambda case: case.has_few_notes and case.values.get("warm_start"),
+           {"rounds": 20}),
     Recipe("generated notes", lambda case: case.labels and case.values.get("warm_start"),
            {"warm_labels": lambda case: usual_labels(case.labels)}),
 

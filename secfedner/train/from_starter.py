@@ -51,7 +51,9 @@ def starter_pins(
             f"The starter is for {locale}, and the plan's locale is {plan.locale}. Make them the "
             "same, or leave out --locale."
         )
-    notes = generated_notes(has_vectors=has_vectors, has_encoder=has_encoder)
+    notes = generated_notes(
+        has_vectors=has_vectors, has_encoder=has_encoder, is_private=plan.epsilon is not None
+    )
     return {"model": "linear", "locale": locale, "warm_start": given.get("warm_start", notes)}
 
 
