@@ -51,6 +51,10 @@ class Tagger:
         self.loaded, self._pipeline = model, model.pipeline
         self._redactors: dict[tuple[float | None, bool], Redactor] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy leaves out the redactor, which holds locks."""
+        return self.__dict__ | {"_redactors": {}}
+
     @classmethod
     def load(
         cls,

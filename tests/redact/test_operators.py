@@ -147,4 +147,5 @@ def test_a_known_value_is_never_taken_for_its_label(redactor):
 
 def test_a_copy_of_a_tagger_tags_the_same(tagger):
     text = "The patient lives in Kelbury with Ada Norberg."
+    tagger.redact(text)
     assert copy.deepcopy(tagger).tag(text) == tagger.tag(text) != []
