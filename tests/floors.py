@@ -9,5 +9,5 @@ from pathlib import Path
 
 project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
 for group in (project["dependencies"], *project["optional-dependencies"].values()):
-    for name, floor in re.findall(r"([\w-]+)>=([\d.]+)", " ".join(group)):
+    for name, floor in re.findall(r"([\w.-]+)>=([\d.]+)", " ".join(group)):
         print(f"{name}=={floor}")
