@@ -42,10 +42,10 @@ _F1 = {
     (_NOTES, "document", 100, 5, _NONE): {8: 93.9, 3: 94.0, 1: 85.7},
     (_NOTES, "document", 250, 5, _NONE): {8: 95.0, 3: 94.0, 1: 93.9},
     (_NOTES, "document", 750, 5, _NONE): {8: 95.7, 3: 95.2, 1: 94.1},
-    (_NOTES, "document", 750, 5, _ENCODER): {8: 96.1, 3: 95.6},
+    (_NOTES, "document", 750, 5, _ENCODER): {8: 96.1, 3: 95.7},
     (_NEWS, "document", 1162, 8, _VECTORS): {8: 83.0, 3: 80.4, 1: 76.4},
-    (_NEWS, "sentence", 17_291, 8, _NONE): {3: 76.7},
-    (_NEWS, "sentence", 17_291, 8, _VECTORS): {8: 85.8, 3: 84.8, 1: 82.4},
+    (_NEWS, "sentence", 17_291, 8, _NONE): {3: 80.6},
+    (_NEWS, "sentence", 17_291, 8, _VECTORS): {8: 86.1, 3: 85.3, 1: 83.8},
 }
 MEASURED = [
     Measured(corpus, unit, units, sites, epsilon, assets, f1)
