@@ -21,7 +21,13 @@ from secfedner.models.storage import (
 )
 from secfedner.models.tagging import Pipeline
 from secfedner.plan.lineage import Lineage, starter_of
-from secfedner.starter.cache import PREFIX, cached_starter, lacking_a_language, starter_locale
+from secfedner.starter.cache import (
+    PREFIX,
+    cached_starter,
+    lacking_a_language,
+    names_a_starter,
+    starter_locale,
+)
 from secfedner.vocab import named_vectors
 
 _LOCALE = re.compile("[a-z]{2,3}_[A-Z]{2}")
@@ -70,12 +76,11 @@ class LoadedModel:
     def _folder_of(self, model: object, argument: str, progress: Progress) -> Path | None:
         """None for `rules`. A model's folder that has such a name is still that folder."""
         name = os.fspath(model) if isinstance(model, str | os.PathLike) else ""
-        is_named = name in (RULES, "starter") or name.startswith(PREFIX)
-        if not is_named or holds_a_model(Path(name)):
-            return input_path(argument, model)
-        if name == RULES:
+        if name == RULES and not holds_a_model(Path(name)):
             self.caveats.append(NO_MODEL)
             return None
+        if not names_a_starter(model):
+            return input_path(argument, model)
         self.is_cached = True
         return cached_starter(starter_locale(name.removeprefix(PREFIX)), progress)
 

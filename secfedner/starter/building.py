@@ -15,7 +15,7 @@ from secfedner.models.linear.features import hasher_of
 from secfedner.models.linear.model import LinearCrf
 from secfedner.models.local_model import ModelSpec, Weights
 from secfedner.plan.lineage import Origin
-from secfedner.starter.labels import STARTER_LABELS
+from secfedner.starter.labels import OWN_LABELS, STARTER_LABELS
 from secfedner.starter.notes import generate_notes
 from secfedner.starter.training import trained
 from secfedner.vocab.context import ContextFeatures
@@ -50,16 +50,15 @@ def build_starter(
     encoder: Encoder | None = None,
     notes: int = NOTES,
 ) -> tuple[ModelSpec, Weights]:
-    labels = tuple(sorted(set(STARTER_LABELS.values())))
     model = LinearCrf(
-        len(labels),
+        len(OWN_LABELS),
         _TABLE_ROWS,
         vectors.dimension if vectors else 0,
         encoder.config.dimension if encoder else 0,
         has_word_classes=True,
     )
     spec = ModelSpec(
-        labels=labels,
+        labels=OWN_LABELS,
         vocab="hybrid" if vectors else "hashed",
         model=model,
         vectors=vectors,

@@ -25,3 +25,4 @@ STARTER_LABELS = {
     "fax": "PHONE",
     "id": "ID",
 }
+OWN_LABELS = tuple(sorted(set(STARTER_LABELS.values())))

@@ -21,10 +21,10 @@ from secfedner.plan.settings import Settings
 from secfedner.runs.folder import RunFolder
 from secfedner.runs.inputs import Inputs
 from secfedner.runs.state import GlobalModel, SharedState
+from secfedner.starter.cache import names_a_starter
 from secfedner.train.from_starter import (
     check_starter,
     locale_of_starter,
-    names_a_starter,
     refuse_public_key,
     starter_pins,
 )

@@ -15,10 +15,9 @@ from secfedner.models.tagging import Pipeline
 from secfedner.plan.lineage import Lineage
 from secfedner.plan.plan import Plan
 from secfedner.redact.model import stored_locale
-from secfedner.starter.cache import PREFIX, cached_starter, starter_locale
+from secfedner.starter.cache import PREFIX, cached_starter, names_a_starter, starter_locale
 from secfedner.train.assets import AssetPaths
 from secfedner.train.compute import ComputeOptions
-from secfedner.train.from_starter import names_a_starter
 from secfedner.train.unlabelled import read_unlabelled
 from secfedner.vocab.encoder.encoder import Encoder
 

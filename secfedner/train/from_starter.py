@@ -4,26 +4,17 @@ A starter's vocabulary key is public. So its weights are never taken over: the f
 them anew, under the run's own key and labels.
 """
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from secfedner._progress import Progress
 from secfedner.errors import InputError
-from secfedner.models.storage import holds_a_model, read_lineage
+from secfedner.models.storage import read_lineage
 from secfedner.plan.recipes import generated_notes
 from secfedner.plan.settings import Settings
-from secfedner.starter.cache import PREFIX, starter_locale
-from secfedner.starter.labels import STARTER_LABELS
-
-OWN_LABELS = tuple(sorted(set(STARTER_LABELS.values())))
-
-
-def names_a_starter(model: object) -> bool:
-    """Whether it is `starter:LOCALE`. A model's folder that has such a name is that folder."""
-    name = os.fspath(model) if isinstance(model, str | os.PathLike) else ""
-    return (name == "starter" or name.startswith(PREFIX)) and not holds_a_model(Path(name))
+from secfedner.starter.cache import PREFIX, names_a_starter, starter_locale
+from secfedner.starter.labels import OWN_LABELS
 
 
 def locale_of_starter(model: Path) -> str | None:

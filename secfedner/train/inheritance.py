@@ -9,7 +9,7 @@ from secfedner.models.storage import read_lineage
 from secfedner.plan.settings import Settings
 from secfedner.privacy.account import Account
 from secfedner.privacy.ledger import dataset_of
-from secfedner.train.from_starter import names_a_starter
+from secfedner.starter.cache import names_a_starter
 
 
 @dataclass(frozen=True)

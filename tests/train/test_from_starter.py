@@ -16,8 +16,9 @@ from secfedner.plan.lineage import Origin, adds_up, ancestors_of, is_private
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.runs.folder import RunFolder
 from secfedner.starter.building import PUBLIC_KEY, build_starter
+from secfedner.starter.labels import OWN_LABELS
 from secfedner.train.assets import AssetPaths, reopen_assets
-from secfedner.train.from_starter import OWN_LABELS, with_own_labels
+from secfedner.train.from_starter import with_own_labels
 from secfedner.train.job import preview
 from secfedner.train.sources import DataPaths
 from secfedner.vocab.word_classes import WordClasses, word_classes_for

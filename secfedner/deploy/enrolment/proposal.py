@@ -22,6 +22,7 @@ from secfedner.plan.risks import risks
 from secfedner.plan.rules import Facts
 from secfedner.plan.starting import check_start
 from secfedner.report.statements.stand_ins import replaced_in_words
+from secfedner.starter.labels import OWN_LABELS
 from secfedner.train.assets import (
     AssetPaths,
     encoder_pins,
@@ -31,7 +32,7 @@ from secfedner.train.assets import (
     vector_pins,
     word_class_pins,
 )
-from secfedner.train.from_starter import OWN_LABELS, locale_of_starter
+from secfedner.train.from_starter import locale_of_starter
 from secfedner.train.job import check_sizes
 from secfedner.train.warm_start import check_examples, read_examples
 
