@@ -32,8 +32,8 @@ from secfedner.train.job import Job
 from secfedner.train.sources import DataPaths
 
 # Each party is forked from a process that has already spent seconds on these imports.
-_PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(
     [
         *("secfedner.cli.site", "secfedner.cli.coordinator", "secfedner.cli.main"),
         *("secfedner.deploy.joining", "secfedner.deploy.serving", "dp_accounting", "opacus"),
@@ -112,7 +112,7 @@ class Consortium:
     def start(self, name, fault=None, words=None):
         usual = ["coordinator", "serve"] if name == "coordinator" else self.join_words(name)
         arguments = self.folder, name, words or usual, fault, self.namespaces.get(name)
-        self._running[name] = _PROCESSES.Process(target=play, args=arguments)
+        self._running[name] = PROCESSES.Process(target=play, args=arguments)
         self._running[name].start()
         return self._running[name]
 

@@ -42,8 +42,10 @@ class Spoiling(NamedTuple):
     size: float = 1000.0  # of the noise or the scaling, against the site's own update
 
 
-def play(folder, name, words, fault, namespace):
+def play(folder, name, words, fault, namespace, terminal=None):
     os.chdir(folder)
+    if terminal:
+        sys.stdin = Path(terminal).open()  # noqa: SIM115
     if namespace:
         descriptor = os.open(f"/run/netns/{namespace}", os.O_RDONLY)
         if ctypes.CDLL(None).setns(descriptor, 0):

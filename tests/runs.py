@@ -71,7 +71,7 @@ def fixed_vocabulary_key():
 
 def killed_at_its_end(plan, **options):
     """The folder of a run that has its model and still its keys, and has not written its result."""
-    with mock.patch.object(RunFolder, "erase_simulation"):
+    with mock.patch.object(RunFolder, "erase_keys_and_state"):
         result = run(plan, **options)
     (result.folder / "result.json").unlink()
     return result

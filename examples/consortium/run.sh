@@ -27,7 +27,7 @@ done
 echo "2. The coordinator proposes a plan, and sends its invitation to every site."
 port=$("$python" -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
 # Real sites confirm this digest with each other. They never just take it from the coordinator.
-digest=$(secfedner coordinator init ./*/card.json --advertise "127.0.0.1:$port" \
+digest=$(secfedner coordinator init ./*/*.card.json --advertise "127.0.0.1:$port" \
   --locale en_US --labels DATE,LOC,ORG,PER --rounds "${ROUNDS:-60}" --pool-scores)
 
 echo "3. The coordinator serves, and each site joins."

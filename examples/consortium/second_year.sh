@@ -72,7 +72,7 @@ found() {
   port=$("$python" -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
   echo "silence_seconds = 8" >plan.toml
   # Real sites confirm each digest with each other. They never just take it from the coordinator.
-  digest=$(secfedner coordinator init ./*/card.json --advertise "127.0.0.1:$port" \
+  digest=$(secfedner coordinator init ./*/*.card.json --advertise "127.0.0.1:$port" \
     --plan plan.toml --locale en_US --max-dropouts 1 "${flags[@]}" 2>init.log)
   rounds=$(secfedner coordinator status --json | field '["rounds"]')
   serve
@@ -104,13 +104,15 @@ stop east
 after_round $(($(round) + 3))
 
 secfedner site init valley --dir valley &>/dev/null
-stop coordinator central north south west
-echo "4. valley joins, in a successor run, after round $(round)."
-digest=$(secfedner coordinator amend --remove east --add valley/card.json 2>amend.log)
+digest=$(secfedner coordinator amend --remove east --add valley/valley.card.json 2>amend.log)
+echo "4. valley joins, in a successor run. Nobody stops, and each site confirms the new plan."
 grep -h "hands the model\|still holds" amend.log | sed 's/^/   /'
 remaining=(central north south valley west)
-serve
-for site in "${remaining[@]}"; do join "$site"; done
+join valley
+for site in central north south west; do
+  until grep -q "site confirm" "$site.log"; do after_round 0 && sleep 0.2; done
+  secfedner site confirm --dir "$site" --digest "$digest" --yes 2>>confirm.log
+done
 
 after_round $(($(round) + 3))
 echo "5. west's certificate is revoked while it is connected, after round $(round)."
@@ -118,7 +120,7 @@ secfedner coordinator revoke west 2>/dev/null
 if wait "${running[west]}"; then exit 1; fi
 tail -n 1 west.log | sed 's/^/   /'
 secfedner site renew --dir west 2>/dev/null
-secfedner coordinator renew west/card.json 2>/dev/null
+secfedner coordinator renew west/west.card.json 2>/dev/null
 join west
 until [ "$(grep -c "Connected and up to date" west.log)" -eq 3 ]; do after_round 0 && sleep 0.2; done
 echo "   It is back with a new one, after round $(round)."
@@ -141,6 +143,7 @@ if epsilon=$(grep '^epsilon' coordinator/plan.toml); then
     "$python" -c "import sys; sys.exit($total > ${epsilon#*= })"
   done
 fi
+secfedner site leave --dir east --yes 2>&1 | sed -n '1s/^/   east: /p'
 secfedner site record --dir north | sed -n '1s/^/   north'"'"'s record: /p'
 
 if [ "${COMPARE:-1}" != 0 ]; then

@@ -84,7 +84,8 @@ def _total(
     if ledgers.units() - {plan.dp_unit}:
         return None, [_mixed_units(name, ledgers.units())]
     # A run that has begun, or its successor, goes on as far as a limit allows.
-    limit = None if target.facts.has_begun or plan.continues else _limit(target, claim, ledgers)
+    goes_on = target.facts.has_begun or (plan.continues and plan.continues.own_plans)
+    limit = None if goes_on else _limit(target, claim, ledgers)
     if ledgers.without_dp():
         return {"name": name, "epsilon": None}, [_unbounded(name, is_refused=bool(limit))]
     total, findings = alone, list[Finding]()

@@ -35,13 +35,13 @@ def say(*lines: str) -> None:
 
 
 @contextmanager
-def stoppable() -> Iterator[None]:
+def stoppable(way_on: str = "The same command goes on from here.") -> Iterator[None]:
     """A service manager's stop is taken like Ctrl-C."""
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
     except KeyboardInterrupt:
-        say("Stopped. The same command goes on from here.")
+        say(f"Stopped. {way_on}")
         raise
     finally:
         signal.signal(signal.SIGTERM, before)

@@ -3,6 +3,7 @@
 import json
 import shlex
 from argparse import Namespace
+from typing import Any
 
 from rich import box
 from rich.filesize import decimal
@@ -10,6 +11,7 @@ from rich.table import Table
 
 from secfedner.cli.common import plan_of, say, settings_of, stoppable
 from secfedner.deploy import coordinator
+from secfedner.deploy.enrolment.proposal import require_enough_cards
 from secfedner.deploy.status import Status
 from secfedner.errors import InputError
 from secfedner.plan.files import settings_in
@@ -29,6 +31,7 @@ _STATES = {
 
 
 def init(arguments: Namespace) -> None:
+    require_enough_cards(len(arguments.cards))
     proposal = coordinator.init(
         arguments.cards,
         plan_of(arguments, clients=len(arguments.cards)),
@@ -41,19 +44,34 @@ def init(arguments: Namespace) -> None:
         dir=arguments.dir,
         progress=True,
     )
-    _print_proposal(proposal, arguments)
+    _print_proposal(proposal, _what_follows(proposal, arguments))
 
 
 def amend(arguments: Namespace) -> None:
-    proposal = coordinator.amend(
-        add=arguments.add,
-        remove=arguments.remove,
-        fresh_key=arguments.fresh_key,
-        giver=arguments.giver,
-        dir=arguments.dir,
-        **settings_in(arguments.plan) | settings_of(arguments),
+    proposal = coordinator.amend(**_changes(arguments))
+    _print_proposal(proposal, _OWN_SERVER)
+    say(
+        f"A running `serve` goes on, and tells the sites that are running. Send "
+        f"{proposal.invitation} to the others. If none runs: {_serve_command(arguments)}"
     )
-    _print_proposal(proposal, arguments, _OWN_SERVER)
+
+
+def next_run(arguments: Namespace) -> None:
+    # As for a first run, a forgotten file must not weaken the privacy.
+    if settings_in(arguments.plan).keys() & {"epsilon", "delta"}:
+        raise InputError("A file cannot set a later run's ε or δ. Give --epsilon or --delta.")
+    proposal = coordinator.next_run(**_changes(arguments))
+    if arguments.no_serve:
+        _print_proposal(proposal, _OWN_SERVER, _what_follows(proposal, arguments))
+        return
+    _print_proposal(proposal, f"Send {proposal.invitation} to every site.")
+    serve(arguments)
+
+
+def _changes(arguments: Namespace) -> dict[str, Any]:
+    names = "add", "remove", "fresh_key", "giver", "dir"
+    own = {name: getattr(arguments, name) for name in names}
+    return settings_in(arguments.plan) | settings_of(arguments) | own
 
 
 def renew(arguments: Namespace) -> None:
@@ -80,7 +98,7 @@ def revoke(arguments: Namespace) -> None:
 
 
 def serve(arguments: Namespace) -> None:
-    with stoppable():
+    with stoppable(f"To go on from here, run: {_serve_command(arguments)}"):
         served = coordinator.serve(
             dir=arguments.dir,
             server=arguments.server,
@@ -130,15 +148,18 @@ def _print_status(run: Status) -> None:
     console.print(table)
 
 
-def _print_proposal(proposal: coordinator.Proposal, arguments: Namespace, *more: str) -> None:
+def _print_proposal(proposal: coordinator.Proposal, *more: str) -> None:
     print(proposal.digest, flush=True)
     say(
         "That is the plan's digest. The sites must confirm it with each other. They are:",
         *proposal.roster,
         *proposal.notes,
         *more,
-        f"Send {proposal.invitation} to every site, and then run: {_serve_command(arguments)}",
     )
+
+
+def _what_follows(proposal: coordinator.Proposal, arguments: Namespace) -> str:
+    return f"Send {proposal.invitation} to every site, and then run: {_serve_command(arguments)}"
 
 
 def _serve_command(arguments: Namespace) -> str:

@@ -62,6 +62,8 @@ _COMMANDS: dict[str, tuple[Callable[[argparse.ArgumentParser], None], str]] = {
     "ledger loosen": (ledger.add_loosen_options, "ledger:loosen"),
     "site init": (deployment.add_site_init_options, "site:init"),
     "site join": (deployment.add_join_options, "site:join"),
+    "site confirm": (deployment.add_confirm_options, "site:confirm"),
+    "site leave": (deployment.add_leave_options, "site:leave"),
     "site compare": (deployment.add_site_compare_options, "site:compare"),
     "site export": (deployment.add_export_options, "site:export"),
     "site renew": (deployment.add_site_renew_options, "site:renew"),
@@ -70,6 +72,7 @@ _COMMANDS: dict[str, tuple[Callable[[argparse.ArgumentParser], None], str]] = {
     "coordinator serve": (deployment.add_serve_options, "coordinator:serve"),
     "coordinator status": (deployment.add_status_options, "coordinator:status"),
     "coordinator amend": (deployment.add_amend_options, "coordinator:amend"),
+    "coordinator next": (deployment.add_next_options, "coordinator:next_run"),
     "coordinator renew": (deployment.add_coordinator_renew_options, "coordinator:renew"),
     "coordinator revoke": (deployment.add_revoke_options, "coordinator:revoke"),
 }

@@ -22,21 +22,21 @@ from secfedner.runs.result import result_json
 def init(arguments: Namespace) -> None:
     policy = {name: getattr(arguments, name, None) for name in Policy.model_fields}
     card = site.init(arguments.name, dir=arguments.dir, **policy)
-    card_path = SiteDir(arguments.dir).card_path
+    card_path = SiteDir(arguments.dir).card_to_send(card.name)
     print(card_path.read_text(), end="", flush=True)
     say(
         f"That is the public card of {card.name}. Send {card_path} to the coordinator.",
-        f"Its fingerprint, for the others to check: {card.fingerprint}",
+        f"Its fingerprint: {card.fingerprint}",
         f"All else in {arguments.dir} stays on this machine. Back it up.",
     )
 
 
 def renew(arguments: Namespace) -> None:
-    site.renew(dir=arguments.dir)
+    card = site.renew(dir=arguments.dir)
     say(
-        f"Send {SiteDir(arguments.dir).card_path} to the coordinator, for `secfedner coordinator "
-        "renew`. Then give the same `site join` again, with the invitation that you get back. The "
-        "digest stays."
+        f"Send {SiteDir(arguments.dir).card_to_send(card.name)} to the coordinator, for `secfedner "
+        "coordinator renew`. Then give the same `site join` again, with the invitation that you "
+        "get back. The digest stays."
     )
 
 
@@ -69,6 +69,18 @@ def join(arguments: Namespace) -> None:
         print(json.dumps(result_json(result)))
     else:
         print_summary(result)
+
+
+def confirm(arguments: Namespace) -> None:
+    site.confirm(digest=arguments.digest, dir=arguments.dir, yes=arguments.yes, progress=True)
+    say("Confirmed. The waiting `site join` goes on. If none is running, give its command again.")
+
+
+def leave(arguments: Namespace) -> None:
+    models = site.leave(dir=arguments.dir, run=arguments.run, yes=arguments.yes)
+    say(f"The secrets are erased. Delete your backups of {arguments.dir} too.")
+    if models:
+        say("These models stay, with their vocabulary keys:", *(f"  {each}" for each in models))
 
 
 def compare(arguments: Namespace) -> None:

@@ -1,59 +1,71 @@
 """What a site's operator is shown before anything is sent, and the record of their consent."""
 
 import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
-from secfedner.auditing.outcome import Audit
+from secfedner._files import write_bytes
+from secfedner.auditing.outcome import Audit, audit_html
 from secfedner.auditing.review import review
 from secfedner.auditing.targets import AuditTarget, readable_keys
-from secfedner.auditing.terminal import print_audit
-from secfedner.deploy.enrolment.amendment import successor_lines
 from secfedner.deploy.enrolment.invitation import roster_lines
-from secfedner.deploy.membership import CONFIRM, Membership
+from secfedner.deploy.enrolment.wording import CONFIRM, digest_lines, history_lines
+from secfedner.deploy.membership import Membership
 from secfedner.errors import InputError
 from secfedner.plan.risks import is_grave
-from secfedner.report.statements.stand_ins import replacements
-from secfedner.report.terminal import plain_console
-from secfedner.train.job import Job
+from secfedner.plan.rules import Facts
+from secfedner.report.pages import listed_settings
+from secfedner.report.statements.stand_ins import replacements, replacements_in_brief
+from secfedner.report.terminal import plain_console, printable
 
 # No successor can change these, so a site is held to them only when a chain begins.
 _SETTLED_AT_THE_START = ("no-dp", "real-names", "document-unit", "sentence-unit-on-documents")
 _UNCHECKED = (
-    "This site was in none of the earlier runs, so it cannot check that account of them, nor that "
-    "one ε covers them. If it was in one, the account is false: do not join."
+    "This site was in no earlier run, so it cannot check that account. If it was in one, the "
+    "account is false: do not join."
 )
 
 
-def require_consent(member: Membership, job: Job, agrees: bool, shows: bool) -> None:
-    """Unless the operator `agrees` beforehand, this shows the audit and asks at the terminal."""
+def can_ask() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty())
+
+
+def asked(question: str) -> bool:
+    plain_console(stderr=True).print(f"{question} [y/N] ", end="")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def require_consent(
+    member: Membership, facts: Facts, weakened_here: tuple[str, ...], *, agrees: bool, shows: bool
+) -> None:
+    """Unless the operator `agrees` beforehand, this shows the plan and asks at the terminal."""
     plan, policy = member.plan, member.policy
     keys = [*readable_keys(member.home.path), *readable_keys(member.folder.path)]
-    audit = review(AuditTarget(plan, job.facts, None, keys))
-    notes = [_UNCHECKED] if plan.continues and not member.earlier.folders else []
+    audit = review(AuditTarget(plan, facts, None, keys))
+    if shows or not agrees:
+        names = replacements(plan, facts.ancestors, weakened_here)
+        page = _write_page(member, audit, names)
+        brief = replacements_in_brief(plan, facts.ancestors, weakened_here)
+        console = plain_console(stderr=True)
+        console.print("", *_screen(member, audit, brief), sep="\n")
+        console.print(f"The whole audit: {printable(str(page))}", soft_wrap=True)
+        console.print("\nThe plan's words:", *digest_lines(plan.digest), sep="\n", style="bold")
+        console.print(CONFIRM)
     if member.has_begun:
         held_to = [each for each in audit.findings if each.id not in _SETTLED_AT_THE_START]
-        notes += [f"Note: {each}" for each in audit.findings if each not in held_to]
         audit = replace(audit, findings=held_to)
-    console = plain_console(stderr=True)
-    if shows or not agrees:
-        console.print("The sites", style="bold")
-        console.print(*roster_lines(plan), *successor_lines(plan), *notes, CONFIRM, "", sep="\n")
-        print_audit(audit, policy.fail_on, console)
-        # Last, so that it is still on the screen when the question is asked.
-        console.print("\nNames in this site's text", style="bold")
-        console.print(*replacements(plan, job.facts.ancestors, job.weakened_here), "", sep="\n")
     _obey_policy(member, audit)
     if not agrees:
-        if not sys.stdin or not sys.stdin.isatty():
+        if not can_ask():
             raise InputError("Joining needs consent. Run this at a terminal, or add --yes.")
-        console.print("Have you confirmed the digest, and does this site join? [y/N] ", end="")
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        if not asked("Does every site above see the same words, and does this site join?"):
             raise InputError("This site did not join, and nothing was sent.")
     member.record.add(
         "consented",
         plan.digest,
         by="--yes" if agrees else "terminal",
-        dataset=job.account.dataset,
+        dataset=facts.dataset,
         findings=[finding.id for finding in audit.findings],
         verdict=audit.verdict.level,
         policy=policy.model_dump(exclude_none=True),
@@ -61,11 +73,49 @@ def require_consent(member: Membership, job: Job, agrees: bool, shows: bool) -> 
     )
 
 
+def _screen(member: Membership, audit: Audit, names: Sequence[str]) -> Iterator[str]:
+    """Little enough for 24 lines of 80 columns, with the words and the question below it."""
+    plan = member.plan
+    yield f"The sites: {', '.join(plan.names)}."
+    yield " ".join(_history(member)) or f"They train a new model, for {plan.rounds} rounds."
+    yield audit.verdict.sentence
+    yield " ".join(names)
+    serious = dict.fromkeys(each.id for each in audit.findings if each.severity != "low")
+    if serious:
+        yield f"Findings: {', '.join(serious)}."
+
+
+def _history(member: Membership) -> list[str]:
+    plan = member.plan
+    lines = history_lines(plan)
+    if plan.initial_model and not lines:
+        lines = [f"They train the model {plan.initial_model[:12]} for {plan.rounds} more rounds."]
+    return [*lines, _UNCHECKED] if plan.continues and not member.earlier.folders else lines
+
+
+def _write_page(member: Membership, audit: Audit, names: Sequence[str]) -> Path:
+    plan = member.plan
+    path = member.home.path / "audits" / f"{plan.digest.hex()[:12]}.html"
+    content = audit_html(
+        "consent.html",
+        audit,
+        member.policy.fail_on,
+        title=f"What {member.name} is asked to join",
+        settings=listed_settings([plan]),
+        roster=roster_lines(plan),
+        history=_history(member),
+        names=names,
+        digest_words=digest_lines(plan.digest),
+    )
+    write_bytes(path, content)
+    return path
+
+
 def _obey_policy(member: Membership, audit: Audit) -> None:
     if not audit.passes(member.policy.fail_on):
         raise InputError(
             f"This site's policy refuses the plan: its audit finds {audit.findings[0].id}. "
-            f"Mend that, or change fail_on in {member.home.policy_path}."
+            f"{audit.findings[0]} Or change fail_on in {member.home.policy_path}."
         )
     if member.has_begun or not member.policy.demands_dp:
         return

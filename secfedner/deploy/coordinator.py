@@ -12,11 +12,13 @@ from secfedner._arguments import as_path, check_switches, wrong_type
 from secfedner._environment import require_extra
 from secfedner._files import PathLike
 from secfedner.deploy.arguments import as_cards, as_seconds, as_text, as_texts
-from secfedner.deploy.enrolment.access import AccessList
-from secfedner.deploy.enrolment.amendment import Amendment, successor_lines
+from secfedner.deploy.enrolment.access import AccessList, Proposer
+from secfedner.deploy.enrolment.amendment import Amendment, successor_of
 from secfedner.deploy.enrolment.coordinator_dir import CoordinatorDir
 from secfedner.deploy.enrolment.invitation import roster_lines
-from secfedner.deploy.enrolment.proposal import found, stand_in_notes
+from secfedner.deploy.enrolment.later_run import later_run_of
+from secfedner.deploy.enrolment.proposal import found, require_enough_cards, stand_in_notes
+from secfedner.deploy.enrolment.wording import history_lines
 from secfedner.deploy.log_size import disk_use
 from secfedner.deploy.nats.configuration import Address, addresses
 from secfedner.deploy.position import Served
@@ -28,7 +30,7 @@ from secfedner.plan.rules import Facts
 from secfedner.report.terminal import display
 from secfedner.train.assets import AssetPaths
 
-__all__ = ["amend", "init", "metrics", "renew", "revoke", "serve", "status"]
+__all__ = ["amend", "init", "metrics", "next_run", "renew", "revoke", "serve", "status"]
 _METRICS_PORT = 9464
 _RISKS_OF_A_SUCCESSOR = ("key-at-departed-site", "roster-change-without-dp")
 
@@ -70,7 +72,7 @@ def init(
     The vectors, the encoder and the public examples are given as to `secfedner.run`.
 
     Args:
-        cards: The card.json of each site.
+        cards: The card of each site.
         plan: The settings, with `labels`. The cards decide `clients`.
         advertise: The `HOST[:PORT]` that the sites dial, or one for each server of a cluster.
         listen: Where the server listens. By default, on the advertised port.
@@ -82,6 +84,7 @@ def init(
     advertised = as_texts("advertise", advertise)
     servers, own = addresses(advertised, listen and as_text("listen", listen))
     sites, folder = as_cards("cards", cards), _folder(dir)
+    require_enough_cards(len(sites))
     asked = plan.replace(clients=len(sites))
     assets = AssetPaths.named(vectors, initial_model, encoder, public_examples)
     with display(progress) as shown:
@@ -98,10 +101,10 @@ def amend(
     dir: PathLike = "coordinator",
     **settings: Any,
 ) -> Proposal:
-    """Continue a run that is not being served, in a successor with new keys.
+    """Continue a run in a successor with new keys. A running `serve` goes on with it.
 
     Args:
-        add: The card.json of each site to add.
+        add: The card of each site to add.
         remove: The name of each site to remove.
         fresh_key: Replace the vocabulary key, and train the hashed table again.
         giver: The site that hands the model over. By default, the one that is furthest ahead.
@@ -111,9 +114,25 @@ def amend(
     check_switches(fresh_key=fresh_key)
     folder = _folder(dir)
     asked = Amendment(as_cards("add", add), as_texts("remove", remove), settings, fresh_key, giver)
-    before = folder.invitation().plan
-    plan = AccessList(folder).amend(asked)
-    return _proposal(folder, plan, *successor_lines(plan), *_cautions(folder, before, plan))
+    return _next_proposal(folder, asked, successor_of)
+
+
+def next_run(
+    *,
+    add: Sequence[PathLike] = (),
+    remove: Sequence[str] = (),
+    fresh_key: bool = False,
+    giver: str | None = None,
+    dir: PathLike = "coordinator",
+    **settings: Any,
+) -> Proposal:
+    """Propose a later run, which starts from the finished model and spends a new ε. Then `serve`.
+
+    It takes the arguments of `amend`, and also `epsilon` and `delta`.
+    """
+    check_switches(fresh_key=fresh_key)
+    asked = Amendment(as_cards("add", add), as_texts("remove", remove), settings, fresh_key, giver)
+    return _next_proposal(_folder(dir), asked, later_run_of)
 
 
 def renew(cards: Sequence[PathLike] = (), *, dir: PathLike = "coordinator") -> AccessChange:
@@ -178,6 +197,12 @@ def _folder(dir: PathLike) -> CoordinatorDir:
 def _proposal(folder: CoordinatorDir, plan: ResolvedPlan, *notes: str) -> Proposal:
     roster = tuple(roster_lines(plan))
     return Proposal(plan.digest.hex(), folder.invitation_path, roster, (*notes, disk_use(plan)))
+
+
+def _next_proposal(folder: CoordinatorDir, asked: Amendment, propose: Proposer) -> Proposal:
+    before = folder.invitation().plan
+    plan = AccessList(folder).amend(asked, propose)
+    return _proposal(folder, plan, *history_lines(plan), *_cautions(folder, before, plan))
 
 
 def _cautions(folder: CoordinatorDir, before: ResolvedPlan, plan: ResolvedPlan) -> Iterator[str]:

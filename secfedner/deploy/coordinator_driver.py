@@ -29,6 +29,11 @@ _SECONDS_BEFORE_NAMING = 3
 _STEPS_BETWEEN_PRUNINGS, _STEPS_LEFT_OUT = 4, 10
 # Under differential privacy each try is a spend, and a site stops after four.
 _MOST_TRIES = 3
+_SECONDS_TO_CATCH_UP = 10
+
+
+class Paused(Exception):
+    """`coordinator amend` has asked for the folder. The position is on disk."""
 
 
 class _Restarted(Exception):
@@ -59,7 +64,9 @@ class CoordinatorDriver:
         self._failed: set[str] = set()  # whose answer to the open stage was refused
         self._left_out: dict[str, int] = {}  # of key epochs, each until this step
         self._faults, self._tries = Counter[str](), 0
+        self._pause_asked_at: float | None = None
         self._open_streams()
+        self._position.save(self._path)
 
     def run(self, seconds: float) -> Served:
         """If the model was signed before, the sites that lack it have `seconds` to come."""
@@ -67,6 +74,7 @@ class CoordinatorDriver:
         deadline = time.monotonic() + (seconds if is_signed else 0)
         while True:
             try:
+                self._pause_if_asked(0)
                 if self._position.step == self._schedule.signing.number:
                     self._wait(lambda: self._fetching(deadline), "to store the model")
                     lacking = tuple(name for name in self._names if name not in self._done)
@@ -176,6 +184,8 @@ class CoordinatorDriver:
                 self._leave_out(*waiting)
             if len(given_up) > spare and self._present() not in ({}, self._connection_ids):
                 raise _Restarted
+            # Under differential privacy, a round that is broken off has been paid for.
+            self._pause_if_asked(self._plan.deployed.silence_seconds if waiting - given_up else 0)
             purpose = "to answer, past the deadline" if is_overdue else "to answer"
             self._name_laggards(waiting, seconds, purpose)
 
@@ -292,7 +302,27 @@ class CoordinatorDriver:
             waiting = missing()
             if not waiting:
                 return
+            self._pause_if_asked(0)
             self._name_laggards(waiting, seconds, purpose)
+
+    def _pause_if_asked(self, grace: float) -> None:
+        """Once the request is `grace` seconds old."""
+        if not self._monitor.folder.is_asked_to_pause():
+            self._pause_asked_at = None
+            return
+        self._pause_asked_at = self._pause_asked_at or time.monotonic()
+        if time.monotonic() < self._pause_asked_at + grace:
+            return
+        # The sites are about to lose the log, and the giver should have its last sum.
+        position, checkpoints = self._position, self._heartbeats.checkpoints
+        here = set(self._names) - self._heartbeats.away()
+        deadline = time.monotonic() + _SECONDS_TO_CATCH_UP
+        while any(checkpoints[name] < position.log for name in here):
+            if time.monotonic() > deadline:
+                break
+            time.sleep(0.05)
+        position.checkpoints |= {name: place for name, place in checkpoints.items() if place}
+        raise Paused
 
     def _listening(self) -> Iterator[float]:
         """Read the mail, yield the seconds so far, and wait for a heartbeat."""

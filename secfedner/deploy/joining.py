@@ -10,7 +10,6 @@ from secfedner.deploy.consent import require_consent
 from secfedner.deploy.membership import Membership
 from secfedner.deploy.site_training import has_told, tell_done, train
 from secfedner.errors import InputError
-from secfedner.plan.lineage import ancestors_of
 from secfedner.plan.replaced import listed, weakened_by_map
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.risks import has_bound
@@ -85,12 +84,13 @@ def _take_part(
     with display(shows) as progress:
         job = _checked_job(member, request, compute, progress)
     member.obey_policy(job.facts.ancestors)
-    require_consent(member, job, agrees, shows)
+    require_consent(member, job.facts, job.weakened_here, agrees=agrees, shows=shows)
     with display(shows) as progress, job.budget([member.name]) as budget:
         if budget and not folder.has_run:
             budget.require_room()
             for earlier in member.earlier.folders:
-                budget.require_record(earlier.checkpoint()[1].get("charged", {}))
+                chain = ResolvedPlan.read(earlier.plan_path).first_digest
+                budget.require_record(earlier.checkpoint()[1].get("charged", {}), chain)
         with folder.locked(), member.refusal_is_final():
             if folder.has_run:
                 record_weaknesses(folder, job.facts)
@@ -120,8 +120,7 @@ def _checked_job(
     assets = reopen_assets(plan, request.assets, folder, progress, name == plan.names[0])
     assets = taught(assets, teacher)
     if plan.giver and member.earlier.folders and not folder.has_run:
-        known = member.earlier.folders[-1].facts().ancestors
-        assets = replace(assets, ancestors=ancestors_of(plan, known))
+        assets = replace(assets, ancestors=member.earlier.ancestors())
     check_examples(assets.examples, plan.data.labels, corpus.trained)
     job = Job(
         plan,
@@ -155,7 +154,7 @@ def _checked_corpus(
 ) -> Corpus:
     """Only the very subjects that the site has trained on are spared the checks on ids."""
     plan, folder = member.plan, member.folder
-    chain = [run.inputs() for run in (folder, *member.earlier.folders) if run.has_run]
+    chain = [run.inputs() for run in (folder, *member.earlier.in_chain) if run.has_run]
     level = None
     if parse_subject(options.subject).is_folder and any(
         inputs.has_other_reading and has_same_files(inputs, data) for inputs in chain
@@ -193,8 +192,8 @@ def _account_for(member: Membership, request: RunRequest, progress: Progress) ->
         chains = member.earlier.folders[0].inputs().dataset or usual
         if (given.dataset or chains).lower() != chains.lower():
             raise InputError(
-                f"The run that this plan continues is in the ledger of {chains}, and the whole "
-                "chain must be. Leave out --dataset."
+                f"The run that this plan continues is in the ledger of {chains}, and all "
+                "that builds on it must be. Leave out --dataset."
             )
         given = replace(given, dataset=chains)
     others = _enter_every_run(member, usual, progress) - {usual}

@@ -1,16 +1,15 @@
 """A site's place in one plan, and the checks on it that need no data."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from secfedner._files import write_bytes
-from secfedner.deploy.enrolment.amendment import successor_lines
 from secfedner.deploy.enrolment.certificates import expiry_of
 from secfedner.deploy.enrolment.invitation import Invitation, roster_lines
 from secfedner.deploy.enrolment.policy import Policy
 from secfedner.deploy.enrolment.site_dir import SiteDir
+from secfedner.deploy.enrolment.wording import CONFIRM, check_digest, digest_lines, history_lines
 from secfedner.deploy.stored_runs import Predecessors
 from secfedner.errors import InputError, ProtocolError
 from secfedner.migrations.deployments import require_live_protocol
@@ -23,10 +22,6 @@ from secfedner.train.floor import needs_floor, shortfall
 RENEW = (
     "Run `secfedner site renew`, send the coordinator the new card, and join again with the "
     "invitation that you get back."
-)
-CONFIRM = (
-    "Confirm the digest with every other site directly, by telephone or in person, and not "
-    "through the coordinator: whoever writes a roster could invent peers."
 )
 
 
@@ -48,15 +43,31 @@ class Membership:
 
     @property
     def has_begun(self) -> bool:
-        """Whether this site has trained under this plan, or under one that it continues."""
-        return self.folder.has_run or bool(self.earlier.folders)
+        """Whether this site has trained under this plan, or under one that shares its ε."""
+        return self.folder.has_run or bool(self.earlier.in_chain)
 
     @property
     def is_finished(self) -> bool:
         return self.folder.result_path.exists()
 
-    def check(self, digest: str | None) -> None:
-        self._check_roster(digest)
+    def check_digest(self, digest: str | None, will_ask: bool) -> None:
+        """No flag skips this. Without a `digest`, the consent screen asks about its words."""
+        self._check_roster()
+        if digest is not None:
+            check_digest(digest, self.plan.digest)
+        elif not will_ask:
+            lines = [
+                "--digest is required, unless you join at a terminal. The plan's sites are:",
+                *roster_lines(self.plan),
+                *history_lines(self.plan),
+                f"Its digest is {self.plan.digest.hex()}, or in words:",
+                *digest_lines(self.plan.digest),
+                f"{CONFIRM} Then give them with --digest.",
+            ]
+            raise InputError("\n".join(lines))
+
+    def check(self) -> None:
+        self._check_roster()
         self.obey_policy(())
         if not self.has_begun:
             refuse(ResolvedPlan.of(self.plan, roster=None))
@@ -97,28 +108,27 @@ class Membership:
             self.record.add("refused", self.plan.digest, warning=str(error))
             raise
 
-    def _check_roster(self, digest: str | None) -> None:
-        """No flag skips this. The digest covers the roster and the certificate authority."""
-        plan, actual = self.plan, self.plan.digest.hex()
-        if (plan.roster or {}).get(self.name) != self.identity.public_key.hex():
+    def _check_roster(self) -> None:
+        plan = self.plan
+        if (plan.roster or {}).get(self.name) == self.identity.public_key.hex():
+            return
+        if self.name not in plan.names and self.earlier.folders:
             raise InputError(
-                f"The plan's roster does not list {self.name} with this folder's key. Check --dir, "
-                "or send the coordinator this folder's card and get a new invitation."
+                f"{self.name} has been removed from the roster. To erase its secrets, run "
+                "`secfedner site leave`. To come back, send the coordinator its card."
             )
-        if digest is None:
-            lines = "\n".join([*roster_lines(plan), *successor_lines(plan)])
-            raise InputError(
-                f"--digest is required. This invitation's plan has the digest\n  {actual}\n"
-                f"and these sites:\n{lines}\n{CONFIRM} Then give it with --digest."
-            )
-        if re.sub(r"[\s:-]", "", digest.lower()) != actual:
-            raise InputError(
-                "This invitation holds a different plan from the one whose --digest you gave. "
-                "Check all 64 digits. If they are right, do not join: tell the other sites."
-            )
+        raise InputError(
+            f"The plan's roster does not list {self.name} with this folder's key. Check --dir, "
+            "or send the coordinator this folder's card and get a new invitation."
+        )
 
     def _check_folder(self) -> None:
         folder = self.folder
+        if folder.left_path.exists():
+            raise InputError(
+                "This site has left this run, and erased its secrets. To come back, ask the "
+                "coordinator to amend the run, with --remove and --add for this site."
+            )
         if folder.has_run and ResolvedPlan.read(folder.plan_path).digest != self.plan.digest:
             raise InputError(f"{folder.path} holds the run of a different plan. Ask for a new one.")
         if folder.superseded_path.exists() and not self.is_finished:

@@ -4,6 +4,7 @@ In each function, `dir` is the site's folder, and `progress` shows progress on s
 """
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from secfedner._arguments import as_path, check_inputs, check_switches, optional_path
@@ -11,7 +12,10 @@ from secfedner._environment import require_extra
 from secfedner._files import PathLike
 from secfedner.data.options import ReadOptions
 from secfedner.data.reading import Source
+from secfedner.deploy import leaving
 from secfedner.deploy.arguments import as_seconds, as_text
+from secfedner.deploy.confirming import confirm_successor
+from secfedner.deploy.consent import can_ask
 from secfedner.deploy.enrolment.invitation import Invitation
 from secfedner.deploy.enrolment.policy import Policy
 from secfedner.deploy.enrolment.site_dir import Card, SiteDir
@@ -30,7 +34,7 @@ from secfedner.train.gains import gain_in_deployment
 from secfedner.train.request import RunRequest
 from secfedner.train.sources import DataPaths
 
-__all__ = ["compare", "export", "init", "join", "record", "renew"]
+__all__ = ["compare", "confirm", "export", "init", "join", "leave", "record", "renew"]
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class SiteGain:
 
 
 def init(name: str, *, dir: PathLike = "site", **policy: Any) -> Card:
-    """Make a site's keys, its policy, and the card.json to send to the coordinator.
+    """Make a site's keys, its policy, and the NAME.card.json to send to the coordinator.
 
     Args:
         name: Up to 40 lower-case letters, digits, - or _.
@@ -56,7 +60,7 @@ def init(name: str, *, dir: PathLike = "site", **policy: Any) -> Card:
 
 
 def renew(*, dir: PathLike = "site") -> Card:
-    """Make a new TLS key, and a new card.json to send to the coordinator."""
+    """Make a new TLS key, and a new card to send to the coordinator."""
     return _home(dir).renew()
 
 
@@ -90,13 +94,14 @@ def join(
 
     Args:
         invitation: The invitation.json that the coordinator sent.
-        digest: The plan's digest, which you have confirmed directly with the other sites.
-        yes: Consent to the plan. Otherwise its audit is shown, and the terminal is asked.
+        digest: The plan's digest, as words or hex digits, confirmed directly with the other sites.
+        yes: Consent to this plan, and wait for `confirm` for a successor. Otherwise the plan is
+            shown, and the terminal is asked.
         wait: The seconds to wait for the first connection.
         **reading: Options for reading the data, such as `subject`.
     """
     require_extra("deploy", "nats", "A deployment")
-    from secfedner.deploy.joining import join_run
+    from secfedner.deploy.following import join_chain
 
     check_switches(yes=yes, no_dp=no_dp, keep_features=keep_features, progress=progress)
     check_inputs(invitation=invitation, train=train, dev=dev, test=test, unlabelled=unlabelled)
@@ -108,9 +113,36 @@ def join(
     )
     compute = ComputeOptions(device=device, keep_features=keep_features)
     member = Membership(_home(dir), Invitation.load(as_path("invitation", invitation)))
-    member.check(None if digest is None else as_text("digest", digest))
+    will_ask = not yes and can_ask() and request.data.is_pooled
+    member.check_digest(None if digest is None else as_text("digest", digest), will_ask)
     seconds = as_seconds("wait", wait)
-    return join_run(member, request, compute, agrees=yes, seconds=seconds, shows=progress)
+    return join_chain(member, request, compute, agrees=yes, seconds=seconds, shows=progress)
+
+
+def confirm(
+    *, digest: str | None = None, dir: PathLike = "site", yes: bool = False, progress: bool = False
+) -> str:
+    """Consent to the successor that a running `join` is waiting with. Returns its digest.
+
+    Args:
+        digest: The successor's digest, confirmed directly with the other sites.
+        yes: Consent to it. Otherwise it is shown, and the terminal is asked.
+    """
+    check_switches(yes=yes, progress=progress)
+    given = None if digest is None else as_text("digest", digest)
+    return confirm_successor(_home(dir), given, agrees=yes, shows=progress)
+
+
+def leave(*, dir: PathLike = "site", run: PathLike | None = None, yes: bool = False) -> list[Path]:
+    """Erase the site's keys and checkpoints for good. Returns the saved models, which stay.
+
+    Args:
+        run: A run folder. Only that federation's secrets go, and the site keeps its own keys.
+        yes: Do not ask at the terminal.
+    """
+    check_switches(yes=yes)
+    check_inputs(run=run)
+    return leaving.leave(_home(dir), optional_path("run", run), agrees=yes)
 
 
 def compare(

@@ -11,7 +11,7 @@ from secfedner.deploy.enrolment.certificates import ExpiryWatch, Watched
 from secfedner.deploy.membership import RENEW, Membership
 from secfedner.deploy.nats import streams
 from secfedner.deploy.nats.configuration import Subjects, user_of
-from secfedner.deploy.nats.connection import Credentials, NatsConnection
+from secfedner.deploy.nats.connection import Credentials, NatsConnection, NotAdmitted
 from secfedner.deploy.records import Answer
 from secfedner.deploy.site_driver import SiteDriver, check_plan
 from secfedner.errors import InputError, RunError
@@ -48,7 +48,7 @@ def train(
         if book.run.step >= Handover.number:
             member.earlier.retire(name)
 
-    with _connection(member, progress) as nats:
+    with connection_of(member, progress) as nats:
         news = threading.Event()
         nats.listen(Subjects(plan).news, lambda *_: news.set())
         progress.notice(f"Connecting to {' or '.join(map(str, member.invitation.servers))}.")
@@ -77,7 +77,7 @@ def has_told(member: Membership) -> bool:
 def tell_done(member: Membership, seconds: float, progress: Progress) -> None:
     if has_told(member):
         return
-    with _connection(member, Progress()) as nats, suppress(RunError, TimeoutError):
+    with connection_of(member, Progress()) as nats, suppress(RunError, NotAdmitted, TimeoutError):
         nats.connect(seconds)
         done = Answer(position=0, is_done=True).pack()
         streams.send(nats, Subjects(member.plan).mail_from(member.name), done, seconds)
@@ -89,7 +89,7 @@ def tell_done(member: Membership, seconds: float, progress: Progress) -> None:
     )
 
 
-def _connection(member: Membership, progress: Progress) -> NatsConnection:
+def connection_of(member: Membership, progress: Progress) -> NatsConnection:
     invitation, certificate = member.invitation, member.folder.certificate_path
     write_bytes(certificate, member.certificate.encode())
     key = member.home.tls_key_for(member.certificate)

@@ -9,14 +9,16 @@ from typing import Self
 
 from secfedner._files import read_bytes, refuse_existing, write_bytes, writing
 from secfedner._progress import Progress
-from secfedner.deploy.enrolment.amendment import check_successor, holds_key
+from secfedner.deploy.enrolment.amendment import check_successor, has_ended, holds_key
 from secfedner.deploy.enrolment.site_dir import SiteDir
 from secfedner.errors import InputError
 from secfedner.migrations.keys import protocol_1_vocabulary_key
 from secfedner.models.kinds import spec_for
-from secfedner.models.storage import save_model, weights_digest
+from secfedner.models.storage import read_lineage, save_model, weights_digest
 from secfedner.plan.fields import Continuation
+from secfedner.plan.lineage import Lineage, Origin, ancestors_of
 from secfedner.plan.resolved import ResolvedPlan
+from secfedner.plan.rules import Facts
 from secfedner.report.model_card import ModelCard, TrainingRun
 from secfedner.report.pages import write_card
 from secfedner.runs.folder import RunFolder
@@ -113,9 +115,7 @@ def export_run(
     assets = reopen_assets(plan, paths, folder, progress, is_first=False)
     encoder = Encoder.of(plan, assets.encoder)
     spec = spec_for(plan, assets.vectors, stored.key, stored.state.census, encoder)
-    # Other sites may have spent more than this one, but none more than the plan allows.
-    target = plan.target
-    lineage = *assets.ancestors, origin_of(plan, folder.facts(), target and target._asdict(), None)
+    lineage = *assets.ancestors, _unfinished_origin(plan, folder.facts())
     digest = weights_digest(model.weights)
     home.record().add("exported", plan.digest, round=model.round, model_digest=digest)
     about = TrainingRun(plan, folder.facts(), model.round)
@@ -125,6 +125,12 @@ def export_run(
     return Exported(out, model.round, plan.rounds, is_co_signed=False)
 
 
+def _unfinished_origin(plan: ResolvedPlan, facts: Facts) -> Origin:
+    """Other sites may have spent more than this one, but none more than the plan allows."""
+    target = plan.target
+    return origin_of(plan, facts, target and target._asdict(), None)
+
+
 def _candidates(home: SiteDir, run: Path | None) -> list[RunFolder]:
     home.open()
     folders = [RunFolder(run)] if run else _newest_first(home.runs())
@@ -132,11 +138,11 @@ def _candidates(home: SiteDir, run: Path | None) -> list[RunFolder]:
 
 
 def _newest_first(folders: list[RunFolder]) -> list[RunFolder]:
-    """A copy of the folders may have lost their times, so within a chain the plans decide."""
+    """A copy of the folders may have lost their times, so in a federation the plans decide."""
     plans = [ResolvedPlan.read(folder.plan_path) for folder in folders]
-    chains = [plan.first_digest for plan in plans]
+    founded = [plan.founding_digest for plan in plans]
     ranks = [
-        (chains.index(plan.first_digest), -len(plan.continues.plans) if plan.continues else 0)
+        (founded.index(plan.founding_digest), -len(plan.continues.plans) if plan.continues else 0)
         for plan in plans
     ]
     return [folders[place] for place in sorted(range(len(folders)), key=ranks.__getitem__)]
@@ -147,9 +153,23 @@ class Predecessors:
 
     def __init__(self, home: SiteDir, plan: ResolvedPlan) -> None:
         self._home, self._plan, self._is_retired = home, plan, False
-        digests = plan.continues.plans if plan.continues else ()
-        folders = (home.run_of(bytes.fromhex(digest)) for digest in reversed(digests))
-        self.folders = [folder for folder in folders if folder.has_run]  # newest first
+        self.folders = self._newest_first(plan.continues.plans if plan.continues else ())
+        # Those that share the plan's ε. To the others, it is a new run with all of its checks.
+        self.in_chain = self._newest_first(plan.continues.own_plans if plan.continues else ())
+
+    def _newest_first(self, digests: tuple[str, ...]) -> list[RunFolder]:
+        folders = (self._home.run_of(bytes.fromhex(digest)) for digest in reversed(digests))
+        return [folder for folder in folders if folder.has_run]
+
+    def ancestors(self) -> Lineage:
+        """Those of the plan's model. What this site has stored stands before the plan's account."""
+        if self.in_chain:
+            return ancestors_of(self._plan, self.in_chain[-1].facts().ancestors)
+        newest = self.folders[0]
+        if newest.result_path.exists():
+            return ancestors_of(self._plan, read_lineage(newest.model_path))
+        plan, facts = ResolvedPlan.read(newest.plan_path), newest.facts()
+        return ancestors_of(self._plan, (*facts.ancestors, _unfinished_origin(plan, facts)))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -182,7 +202,13 @@ class Predecessors:
             self._require_none_needed(chain, name)
             return None
         check_successor(stored.plan, plan, has_model=True)
-        if stored.model.round > chain.round + MOST_BEHIND:
+        model, is_outdated = stored.model, False
+        if has_ended(stored.plan, chain):
+            model = GlobalModel.initial(model.weights)
+            is_outdated = not _is_last_finished(stored, chain)
+        if name == chain.giver and is_outdated:
+            raise _no_giver("one that is not the finished model")
+        if model.round > chain.round + MOST_BEHIND:
             raise InputError(
                 f"This plan goes on after round {chain.round}, and this site has the model of "
                 f"round {stored.model.round}. Joining would lose that. Keep it with `site export`, "
@@ -192,13 +218,14 @@ class Predecessors:
         if name == chain.giver and stored.key and not (keeps_key or chain.fresh_key):
             raise _no_giver("one under a vocabulary key that is out of use")
         state = replace(stored.state, inherited_key=stored.key or None)
-        return carried_state(stored.plan, state, stored.model, plan, keeps_key)
+        carried = carried_state(stored.plan, state, model, plan, keeps_key)
+        return replace(carried, is_outdated=is_outdated)
 
     def _refuse_a_fork(self, chain: Continuation) -> None:
         """Whoever got the model in the other branch would be missing from this one's account."""
         known = {*chain.plans, self._plan.digest.hex()}
         begun = (ResolvedPlan.read(folder.plan_path) for folder in self._home.runs())
-        others = [plan.digest.hex() for plan in begun if plan.first_digest == chain.plans[0]]
+        others = [plan.digest.hex() for plan in begun if plan.founding_digest == chain.plans[0]]
         marks = (folder.superseded_path for folder in self.folders)
         others += [read_bytes(mark).decode().strip() for mark in marks if mark.exists()]
         missing = sorted(set(others) - known)
@@ -233,6 +260,11 @@ class Predecessors:
                 write_bytes(folder.superseded_path, f"{self._plan.digest.hex()}\n".encode())
             folder.erase_secrets(name)
         self._is_retired = True
+
+
+def _is_last_finished(stored: StoredRun, chain: Continuation) -> bool:
+    last = chain.plans[len(chain.plans) - len(chain.own_plans) - 1]
+    return stored.plan.digest.hex() == last and stored.folder.result_path.exists()
 
 
 def _no_giver(held: str) -> InputError:

@@ -41,3 +41,8 @@ def require_live_protocol(written_plan: Mapping[str, Any]) -> None:
             "more. It goes on from its last round, within its ε, in a successor: the coordinator "
             "runs `secfedner coordinator amend`, and each site joins with the new invitation."
         )
+
+
+def allows_subject(access_rules: bytes, subject: str) -> bool:
+    """An earlier release's rules have no subject for invitations, until they are next written."""
+    return f'"{subject}"'.encode() in access_rules

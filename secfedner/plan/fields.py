@@ -50,8 +50,21 @@ def _commit(name: str) -> str:
     return name
 
 
+class FinishedChain(BaseModel):
+    """A finished run with its successors, whose model a later run starts from."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
+
+    end: int = Field(ge=1)  # the place in `plans` just past its last plan
+    sites: int = Field(ge=1, le=10**6)
+    labels: tuple[str, ...] = Field(strict=False)
+    weakened: tuple[str, ...] = Field(strict=False)  # whose real identifiers may have been read
+    epsilon: float | None = Field(default=None, gt=0, le=10**6)
+    delta: float | None = Field(default=None, gt=0, lt=1)
+
+
 class Continuation(BaseModel):
-    """What a successor's plan says of the runs before it. `coordinator amend` writes it."""
+    """What a plan says of the runs before it. `coordinator amend` or `next` writes it."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
 
@@ -63,6 +76,13 @@ class Continuation(BaseModel):
     # The place in `plans` of the run whose vocabulary key is in use, or past them for this run.
     key_since: int = Field(default=0, ge=0)
     had_rare_words: bool = False  # an earlier run had no `min_documents`, and this one has
+    # The chains among `plans` that had an ε of their own, oldest first.
+    finished: tuple[FinishedChain, ...] | None = Field(default=None, strict=False, min_length=1)
+
+    @property
+    def own_plans(self) -> tuple[str, ...]:
+        """The earlier plans that share this one's ε, and its count of rounds."""
+        return self.plans[self.finished[-1].end :] if self.finished else self.plans
 
     @property
     def fresh_key(self) -> bool:

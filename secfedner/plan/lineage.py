@@ -1,6 +1,7 @@
 """Where a model came from: the runs that trained it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from secfedner.plan.replaced import Replaced
 from secfedner.plan.settings import Settings
@@ -41,6 +42,8 @@ def ancestors_of(plan: Settings, recorded: Lineage) -> Lineage:
     known = _of_private_text(recorded)
     if not recorded and (plan.initial_model or plan.teacher):
         known = (None,)
+    listed = {origin.first_plan_digest or origin.plan_digest for origin in known if origin}
+    known += tuple(each for each in _finished_chains(plan) if each.first_plan_digest not in listed)
     if plan.continues and plan.continues.had_rare_words:
         # The chain's first runs protected less than its plan now says.
         digest = plan.continues.plans[0]
@@ -49,6 +52,30 @@ def ancestors_of(plan: Settings, recorded: Lineage) -> Lineage:
         is_listed = any(origin and origin.plan_digest == first.plan_digest for origin in known)
         return known if is_listed else (*known, first)
     return known
+
+
+def _finished_chains(plan: Settings) -> Iterator[Origin]:
+    """By the plan's own account, which is all that a site that was not in them has."""
+    if not plan.continues:
+        return
+    plans, start = plan.continues.plans, 0
+    for chain in plan.continues.finished or ():
+        replaced = Replaced.of(plan)
+        if replaced:
+            kinds = {label: replaced.kinds.get(label, "none") for label in chain.labels}
+            replaced = replace(replaced, kinds=kinds, weakened=chain.weakened)
+        yield Origin(
+            plan_digest=plans[chain.end - 1],
+            sites=chain.sites,
+            min_documents=None if plan.vocab == "census" else plan.least_documents,
+            unit=plan.dp_unit,
+            epsilon=chain.epsilon,
+            delta=chain.delta,
+            subject=plan.subject,
+            first_plan_digest=plans[start],
+            stand_ins=replaced,
+        )
+        start = chain.end
 
 
 def is_private(ancestors: Lineage) -> bool:

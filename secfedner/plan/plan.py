@@ -9,10 +9,13 @@ from pydantic import PrivateAttr
 from secfedner._arguments import input_path
 from secfedner._files import PathLike
 from secfedner.errors import InputError
+from secfedner.plan.fields import WARM_START
 from secfedner.plan.files import checked_singly, settings_in
 from secfedner.plan.recipes import defaults_for
 from secfedner.plan.rules import refuse
 from secfedner.plan.settings import Settings
+
+_OF_A_WARM_START = {*WARM_START, "examples_digest"}
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,9 @@ class Plan(Settings):
         """Read a plan from a TOML file whose keys are settings. Those given here override it."""
         in_file = settings_in(input_path("path", path))
         given = {name: value for name, value in settings.items() if value is not None}
+        if "initial_model" in given and "roster" in in_file:
+            # The file is that of a run, whose model has had the warm start.
+            in_file = {name: in_file[name] for name in in_file.keys() - _OF_A_WARM_START}
         making = _Making(from_file=frozenset(in_file.keys() - given.keys()))
         try:
             return cls.__new__(cls)._make(in_file | given, making)

@@ -101,6 +101,12 @@ class ResolvedPlan(Settings):
     @property
     def first_digest(self) -> str:
         """That of the first plan in its chain. The whole chain is one run in the ledger."""
+        earlier = self.continues.own_plans if self.continues else ()
+        return earlier[0] if earlier else self.digest.hex()
+
+    @property
+    def founding_digest(self) -> str:
+        """That of the federation's first plan, which later runs share too."""
         return self.continues.plans[0] if self.continues else self.digest.hex()
 
     @property

@@ -231,6 +231,14 @@ def check_deployable(plan: Settings) -> None:
 
 def _fits(chain: Continuation, plan: Settings) -> bool:
     if chain.giver is None:
-        return chain.round == 0
+        return chain.round == 0 and not chain.finished
+    start = 0
+    for each in chain.finished or ():
+        has_same_privacy = bool(each.epsilon) == bool(each.delta) == bool(plan.epsilon)
+        if not (has_same_privacy and start < each.end <= len(chain.plans)):
+            return False
+        start = each.end
     stays = chain.giver in (plan.roster or {}) and chain.giver not in chain.joined
-    return stays and 0 < chain.round <= plan.rounds
+    # Only a later run is handed a model before its first round.
+    has_model = bool(chain.own_plans) if chain.round else bool(chain.finished)
+    return stays and has_model and chain.round <= plan.rounds

@@ -111,20 +111,18 @@ class Budget:
         start = self._planned._replace(steps=closed)
         self._ledgers.open_run(self._run, self._sites, self._privacy.unit, start)
 
-    def charged(self) -> dict[str, int]:
-        """The steps in each site's ledger for this run."""
-        ledgers = self._ledgers.by_site.items()
-        return {
-            site: book.runs[self._run].steps for site, book in ledgers if self._run in book.runs
-        }
+    def charged(self, run: str | None = None) -> dict[str, int]:
+        """The steps in each site's ledger for this run, or for another."""
+        run, ledgers = run or self._run, self._ledgers.by_site.items()
+        return {site: book.runs[run].steps for site, book in ledgers if run in book.runs}
 
-    def require_record(self, at_checkpoint: Mapping[str, int]) -> None:
-        """A ledger that is lost or out of date would let the run spend its ε a second time."""
-        charged = self.charged()
+    def require_record(self, at_checkpoint: Mapping[str, int], run: str | None = None) -> None:
+        """A ledger that is lost or out of date would let a run's ε be spent a second time."""
+        charged = self.charged(run)
         if any(charged.get(site, -1) < at_checkpoint.get(site, 0) for site in self._sites):
             raise InputError(
-                f"The ledgers in {self._ledgers.folder} lack what this run has spent, so it "
-                "cannot go on. Restore them, or set SECFEDNER_LEDGERS to where they are."
+                f"The ledgers in {self._ledgers.folder} lack what this site has spent, so the "
+                "run cannot go on. Restore them, or set SECFEDNER_LEDGERS to where they are."
             )
 
     def introduce(self, progress: Progress) -> None:

@@ -210,13 +210,13 @@ class ModelCard:
         if not plan.authority and plan.clients > 1:
             sites += ", simulated on one machine"
         lineage = []
-        if plan.initial_model:
+        if plan.initial_model or (plan.continues and plan.continues.finished):
             lineage.append("It started from an earlier model, whose runs are its ancestors.")
         if self.run.result and (self.run.result.start or {}).get("kept"):
             lineage.append(_KEPT)
         if plan.teacher:
             lineage.append(_TAUGHT)
-        if plan.continues:
+        if plan.continues and plan.continues.own_plans:
             lineage.append(_CHAINED)
         facts += [
             f"**Sites**: trained in {self.run.rounds:,} rounds at {sites}{names}.",
@@ -325,7 +325,7 @@ class ModelCard:
         }
         facts += [f"{name}: `{digest}`" for name, digest in digests.items() if digest]
         if plan.continues:
-            facts += [f"Earlier plan of this run: `{each}`" for each in plan.continues.plans]
+            facts += [f"Earlier plan of this run: `{each}`" for each in plan.continues.own_plans]
         return [bullets([*facts, weights])]
 
 

@@ -49,12 +49,14 @@ def choose_path(out: Path | None, resume: bool, marker: str, prefix: str = "") -
 
 
 @contextmanager
-def locked_folder(path: Path, marker: str, busy: str | None = None) -> Iterator[None]:
-    """`busy` is the error if the folder is in use, where waiting is not the fix."""
+def locked_folder(
+    path: Path, marker: str, busy: str | None = None, seconds: float = 0
+) -> Iterator[None]:
+    """`busy` is the error if the folder stays in use, where waiting is not the fix."""
     try:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         (path / marker).touch()
-        held = FileLock(path / ".lock", timeout=0).acquire()
+        held = FileLock(path / ".lock", timeout=seconds).acquire()
     except Timeout:
         raise InputError(busy or f"{path} is in use by another run. Wait for it to end.") from None
     except OSError as error:
@@ -86,6 +88,7 @@ class RunFolder:
         self.report_path = path / "report.html"
         self.model_path = path / "model"
         self.superseded_path = path / "superseded.txt"
+        self.left_path = path / "left.txt"
         self._inputs_path = path / "inputs.json"
         self._checkpoint_path = path / "checkpoint.safetensors"
         self._initial_path = path / "initial.safetensors"
@@ -180,8 +183,8 @@ class RunFolder:
             self.save_checkpoint(state, record)
         self._key_the_digests()
 
-    def erase_simulation(self) -> None:
-        """For a finished run. Every key goes but the model's own, and so does the last state."""
+    def erase_keys_and_state(self) -> None:
+        """For a finished simulation, or a site that leaves. Only a saved model keeps its key."""
         start = self._initial().state
         if start.inherited_key:
             start.inherited_key = None

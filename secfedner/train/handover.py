@@ -32,6 +32,7 @@ class Carried:
 
     state: SharedState
     old_key: bytes | None = None  # its vocabulary key, if the plan says that this is out of use
+    is_outdated: bool = False  # the site missed the end of the run whose model is handed over
 
 
 def carried_state(
@@ -93,6 +94,11 @@ def check_handover(
             found = f"is {lead} rounds behind this site's"
         elif census != own.state.census or (is_current and key != own.state.inherited_key):
             found = "has another vocabulary than this site's"
+        elif own.is_outdated:
+            return (
+                f"This site could not compare the model that {giver} handed over with its own, "
+                "since it missed the end of the run before."
+            )
         elif lead or not is_current:
             return (
                 f"This site could not compare the model that {giver} handed over, of round "

@@ -189,7 +189,7 @@ def _finish(
             upgrade_simulation(job, data, folder, progress)
         job.encode(folder, job.plan.names, compute, progress)
         result = simulate(job, folder, budget, compute, progress)
-    folder.erase_simulation()
+    folder.erase_keys_and_state()
     gains = gains_in_simulation(job, folder, compute, progress)
     return replace(result, gains=list(map(asdict, gains))) if gains else result
 

@@ -180,7 +180,7 @@ def test_a_plan_is_added_to_what_its_data_set_has_spent(private_run):
 @pytest.mark.parametrize("key", ["keys/site-1.identity", "keys/site-3.memory", "model/*.key"])
 def test_a_key_that_others_can_read_is_found(tmp_path, key, monkeypatch):
     # As in a run that has not finished.
-    monkeypatch.setattr("secfedner.runs.folder.RunFolder.erase_simulation", lambda _: None)
+    monkeypatch.setattr("secfedner.runs.folder.RunFolder.erase_keys_and_state", lambda _: None)
     run(small_plan(rounds=1), sites=SITES, out=tmp_path, workers=1)
     assert audit(tmp_path).passes()
     next(tmp_path.glob(key)).chmod(0o640)

@@ -32,6 +32,7 @@ def joining(command, *plan_flags):
 def test_a_card_is_public_and_a_sites_keys_are_its_own_for_good(command):
     status, out, err = command("site", "init", "st-anne", "--max-epsilon", 2)
     assert status == 0 and json.loads(out) == json.loads(Path("site/card.json").read_text())
+    assert Path("site/st-anne.card.json").read_text() == out and "st-anne.card.json" in err
     secret = json.loads(Path("site/identity.key").read_text())["ed25519"]
     assert secret not in out + err and "PRIVATE" not in out and "fingerprint" in err
     assert all(path.stat().st_mode & 0o077 == 0 for path in Path("site").iterdir())
@@ -63,9 +64,9 @@ def test_the_digest_covers_the_roster_and_the_authority(command, cards):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (CARDS[:2], "three sites or more"),
+        (CARDS[:2], "It would have 2. Add cards"),
         ([*CARDS, CARDS[0]], "Two cards"),
-        ([*CARDS[:2], "notes.conll"], "should be the card.json"),
+        ([*CARDS[:2], "notes.conll"], "should be the card"),
         ([*CARDS, "--epsilon", 3], "--dp-units"),
         ([*CARDS, "--vocab", "public"], "--vectors"),
         ([*CARDS, "--advertise", "0.0.0.0"], "--listen"),
@@ -90,10 +91,13 @@ def test_joining_needs_the_digest_the_data_and_consent(command, cards):
     words = joining(command)
     status, _, err = command(*words[:-2], "--train", "notes.conll", "--yes")
     assert status == 2 and "--digest is required" in err and "directly" in err
-    assert "different plan" in command(*words[:-1], words[-1][:16], "--yes")[2]
+    assert "all 16 words" in command(*words[:-1], words[-1][:16], "--yes")[2]
+    assert "different plan" in command(*words[:-1], "0" * 64, "--yes")[2]
     assert "--train" in command(*words, "--yes")[2]
     status, _, err = command(*words, "--train", "notes.conll")
-    assert status == 2 and "needs consent" in err and "What leaves a site" in err
+    assert status == 2 and "needs consent" in err and "Unprotected" in err
+    page = Path(f"a/audits/{words[-1][:12]}.html")
+    assert str(page) in err and "What leaves a site" in page.read_text("utf-8")
     assert not Path("a/runs").exists()
     status, _, err = command(*words, "--train", "notes.conll", "--yes", "--wait", 1)
     assert status == 1 and "Cannot reach 127.0.0.1:9" in err

@@ -237,4 +237,4 @@ def test_a_refusal_outlasts_a_restart(tmp_path):
     with pytest.raises(ProtocolError), Membership(home, invitation).refusal_is_final():
         raise ProtocolError("seal", "altered")
     with pytest.raises(InputError, match="has refused a message"):
-        Membership(home, invitation).check(federation.plan.digest.hex())
+        Membership(home, invitation).check()

@@ -104,9 +104,9 @@ def test_a_sites_own_label_map_cannot_leave_names_unless_its_policy_allows_that(
         pytest.raises(InputError, match="needs consent"),
     ):
         join(federation, label_map={"DOCTOR": "ORG"})
-    last = " ".join(capsys.readouterr().err.partition("Names in this site's text")[2].split())
-    assert "PER by names" in last and "LOC, ORG where all the words are common" in last
-    assert "Real identifiers may be trained on for DOCTOR" in last
+    assert "may be trained on for DOCTOR" in " ".join(capsys.readouterr().err.split())
+    page = next(tmp_path.glob("*/audits/*.html")).read_text("utf-8")
+    assert "PER by names" in page and "LOC, ORG where all the words are common" in page
 
 
 def test_the_coordinator_must_name_the_locale_and_is_told_what_it_chooses(tmp_path):

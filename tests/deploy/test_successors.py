@@ -33,7 +33,6 @@ def test_a_newcomer_gets_the_model_its_key_and_adams_state_and_the_coordinator_n
     earlier, invitation = federation.run_folder(giver), federation.hub.invitation_path
     old_words = [*federation.join_words(giver)]
     old_words[2] = shutil.copy(invitation, federation.folder / "old.json")
-    assert "Stop `coordinator serve` first" in federation.command("coordinator", "amend")[2]
     before = earlier.checkpoint()[0].model
     exported = federation.folder / federation.command("site", "export", "--dir", giver)[1].strip()
     key = (exported / "vocabulary.key").read_bytes()
@@ -82,7 +81,7 @@ def test_a_chain_of_private_runs_is_one_run_in_the_ledger_and_stays_within_its_e
     federation.amend("--remove", gone, "--fresh-key")
     federation.amend("--add", federation.add_site("new"))
     status, _, said = federation.command(*federation.join_words(stayed), "--dataset", "other")
-    assert status == 2 and "the whole chain must be" in said
+    assert status == 2 and "all that builds on it must be" in said
     # Other notes get the checks of a new run, and the same ones keep their subjects.
     row = {"label": [[0, 3, "PER"]], "patient_id": "p"}
     rows = [row | {"text": f"Ada left {n} .", "id": n} for n in (1, 2)]

@@ -34,7 +34,7 @@ def test_a_card_lists_each_ancestors_sites_unit_and_epsilon(tmp_path):
 
 def test_a_resumed_run_keeps_its_ancestors_without_their_folder(tmp_path, monkeypatch):
     # As in a run that was killed just before it finished.
-    monkeypatch.setattr("secfedner.runs.folder.RunFolder.erase_simulation", lambda _: None)
+    monkeypatch.setattr("secfedner.runs.folder.RunFolder.erase_keys_and_state", lambda _: None)
     card_after(tmp_path / "a", small_plan(rounds=1, min_documents=1), SITES[:3])
     card = card_after(out := tmp_path / "b", Plan(rounds=1), SITES[:1], tmp_path / "a")
     assert "occurred only once left a trace" in card

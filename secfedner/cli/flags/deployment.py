@@ -1,6 +1,6 @@
 """The flags of `site` and `coordinator`."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, _ArgumentGroup
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,12 @@ _SITE_FLAGS = (
     *("--dev", "--test", "--vectors", "--encoder", "--from", "--public-examples"),
     *("--dataset", "--epsilon-limit", "--no-dp", "--device", "--keep-features"),
 )
+
+_DIGEST_HELP = (
+    "the plan's 16 words in quotation marks, or its 64 hex digits, confirmed directly with the "
+    "other sites (default: show the words at the terminal, and ask)"
+)
+_YES_HELP = "consent to the plan of --digest without being asked, as in a script"
 
 # fmt: off
 _COORDINATOR_HELP = {
@@ -60,7 +66,7 @@ _POLICY_FLAGS: list[tuple[str, Any, str]] = [
 
 
 def add_site_init_options(parser: ArgumentParser) -> None:
-    """Create a site's keys and policy, and the public card.json to send to the coordinator."""
+    """Create a site's keys and policy, and the public card to send to the coordinator."""
     help = "the site's name, such as st-anne: up to 40 lower-case letters, digits, - or _"
     add_flag(parser, "name NAME", help)
     _add_folder(parser, "site")
@@ -74,11 +80,7 @@ def add_site_init_options(parser: ArgumentParser) -> None:
 def add_join_options(parser: ArgumentParser) -> None:
     """Check the coordinator's plan and this site's data, then train with the other sites."""
     add_flag(parser, "invitation INVITATION", "the invitation.json that the coordinator sent", Path)
-    help = (
-        "the plan's digest, which you have confirmed directly with the other sites; without it, "
-        "the command shows the digest and the list of sites, and does not join"
-    )
-    add_flag(parser, "--digest HEX", help)
+    add_flag(parser, "--digest WORDS", _DIGEST_HELP)
     help = "this site's annotated files or folders, to train on"
     add_flag(parser, "--train PATH", help, Path, nargs="+", action="extend")
     add_options(Headings(parser), _SITE_FLAGS, _SITE_HELP)
@@ -86,18 +88,31 @@ def add_join_options(parser: ArgumentParser) -> None:
     add_flag(parser, "--teacher MODEL", help, Path, dest="teacher_path")
     add_flag(parser, "--unlabelled PATH", UNLABELLED_HELP, Path, nargs="+", action="extend")
     _add_folder(parser, "site")
-    add_flag(parser, "--yes", "consent to the plan without being asked, as in a script")
+    add_flag(parser, "--yes", _YES_HELP)
     help = "how many seconds to wait for the first connection to the server (default 300)"
     add_flag(parser, "--wait S", help, _seconds, default=300)
     add_flag(parser, "--json", JSON_HELP)
     add_reading_options(parser)
 
 
+def add_confirm_options(parser: ArgumentParser) -> None:
+    """Consent to the amended plan that a running `site join --yes` is waiting with."""
+    add_flag(parser, "--digest WORDS", _DIGEST_HELP)
+    add_flag(parser, "--yes", _YES_HELP)
+    _add_folder(parser, "site")
+
+
+def add_leave_options(parser: ArgumentParser) -> None:
+    """Erase the site's keys and checkpoints for good. Its models, ledger and record stay."""
+    _add_folder(parser, "site")
+    help = "leave only the federation of this run folder, and keep the site's own keys"
+    add_flag(parser, "--run DIR", help, Path)
+    add_flag(parser, "--yes", "erase them without being asked")
+
+
 def add_coordinator_init_options(parser: ArgumentParser) -> None:
     """Set up a federation: write its plan, the server's configuration and the invitation."""
-    add_flag(
-        parser, "cards CARD", "the card.json of each site that will take part", Path, nargs="+"
-    )
+    add_flag(parser, "cards CARD", "the card of each site that will take part", Path, nargs="+")
     help = "the host name or IP address that sites connect to (required); repeat it for a cluster"
     add_flag(parser, "--advertise HOST[:PORT]", help, action="append", required=True)
     help = (
@@ -127,6 +142,10 @@ def add_coordinator_init_options(parser: ArgumentParser) -> None:
 def add_serve_options(parser: ArgumentParser) -> None:
     """Run the coordinator, which adds up the sites' masked updates until training ends."""
     _add_folder(parser, "coordinator")
+    _add_serving(parser)
+
+
+def _add_serving(parser: ArgumentParser) -> None:
     help = "use this running NATS server; repeat it for a cluster (default: start a server)"
     add_flag(parser, "--server URL", help, action="append", default=[])
     help = (
@@ -146,9 +165,23 @@ def add_status_options(parser: ArgumentParser) -> None:
 
 
 def add_amend_options(parser: ArgumentParser) -> None:
-    """Continue a run with other sites, more labels or more rounds. Stop `serve` first."""
+    """Continue a run with other sites, more labels or more rounds. `serve` may be running."""
+    rounds = "the total number of rounds, earlier runs included; fixed under differential privacy"
+    _add_changes(parser, rounds)
+
+
+def add_next_options(parser: ArgumentParser) -> None:
+    """Propose and serve a later run, which starts from the finished model and spends a new ε."""
+    plan = _add_changes(parser, "the number of rounds in the later run")
+    add_flag(plan, "--epsilon E", "the later run's own ε, which adds to the earlier runs'", float)
+    add_flag(plan, "--delta D", "the later run's own δ", float)
+    add_flag(parser, "--no-serve", "only write the plan and the invitation")
+    _add_serving(parser)
+
+
+def _add_changes(parser: ArgumentParser, rounds_help: str) -> _ArgumentGroup:
     many = {"nargs": "+", "action": "extend", "default": []}
-    add_flag(parser, "--add CARD", "the card.json of each site to add", Path, **many)
+    add_flag(parser, "--add CARD", "the card of each site to add", Path, **many)
     add_flag(parser, "--remove NAME", "the name of each site to remove", str, **many)
     help = (
         "replace the vocabulary key, which a site that has left still holds; the hashed table is "
@@ -162,8 +195,7 @@ def add_amend_options(parser: ArgumentParser) -> None:
     add_flag(
         plan, "--labels PER,LOC,...", "all the earlier entity types, and any new ones", split_names
     )
-    help = "the total number of rounds, earlier runs included; fixed under differential privacy"
-    add_flag(plan, "--rounds R", help, int)
+    add_flag(plan, "--rounds R", rounds_help, int)
     add_flag(plan, "--max-dropouts K", "the number of sites that may be missing from a round", int)
     help = "the number of sites that are assumed to collude with the coordinator; it cannot rise"
     add_flag(plan, "--colluders C", help, int)
@@ -171,13 +203,12 @@ def add_amend_options(parser: ArgumentParser) -> None:
     add_flag(plan, "--dp-units N", help, int)
     help = "read these settings from a TOML file, which may also set sites, gate and pool_scores"
     add_flag(plan, "--plan FILE", help, Path)
+    return plan
 
 
 def add_coordinator_renew_options(parser: ArgumentParser) -> None:
     """Renew the server's certificate for a year, and that of each site whose card is given."""
-    add_flag(
-        parser, "cards CARD", "the new card.json that a site's `site renew` made", Path, nargs="*"
-    )
+    add_flag(parser, "cards CARD", "the new card that a site's `site renew` made", Path, nargs="*")
     _add_folder(parser, "coordinator")
 
 
@@ -188,7 +219,7 @@ def add_revoke_options(parser: ArgumentParser) -> None:
 
 
 def add_site_renew_options(parser: ArgumentParser) -> None:
-    """Create a new TLS key, and a new card.json to send to the coordinator for a certificate."""
+    """Create a new TLS key, and a new card to send to the coordinator for a certificate."""
     _add_folder(parser, "site")
 
 

@@ -1,6 +1,6 @@
 """Whom the coordinator's server lets in: certificates are issued, renewed and revoked here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from filelock import FileLock
 
 from secfedner._files import read_bytes, write_bytes, writing
-from secfedner.deploy.enrolment.amendment import Amendment, successor_of
+from secfedner.deploy.enrolment.amendment import Amendment
 from secfedner.deploy.enrolment.certificates import (
     Authority,
     authority_digest,
@@ -26,8 +26,10 @@ from secfedner.deploy.nats.configuration import ACCESS, COORDINATOR, Address, Su
 from secfedner.deploy.nats.server import reload_server
 from secfedner.deploy.position import Position
 from secfedner.errors import InputError
-from secfedner.migrations.deployments import can_be_served
 from secfedner.plan.resolved import ResolvedPlan
+
+# From a plan, how far it has come, the changes and the authority's digest, to the next plan.
+Proposer = Callable[[ResolvedPlan, Position, Amendment, str], ResolvedPlan]
 
 
 class AccessList:
@@ -42,39 +44,37 @@ class AccessList:
         retired, certificates = self._folder.settings().retired, invitation.certificates.items()
         return {site: own for site, own in certificates if _fingerprint_in(own) not in retired}
 
-    def amend(self, asked: Amendment) -> ResolvedPlan:
-        """Put a successor in the plan's place. Without its key, the authority is made anew."""
+    def amend(self, asked: Amendment, propose: Proposer) -> ResolvedPlan:
+        """Put the next plan in this one's place. Without its key, the authority is made anew."""
         folder = self._folder
-        busy = (
-            "A successor starts where the run has stopped. Stop `coordinator serve` first: "
-            "the sites wait, and nothing is lost."
-        )
-        with self._changing() as old, folder.locked(busy):
-            is_unread = folder.log_path.exists() and not folder.position_path.exists()
-            if is_unread and can_be_served(old.plan.stored()):
-                raise InputError(
-                    f"{folder.position_path} is missing, so the round to go on from is unknown. "
-                    "Run `coordinator serve` for a moment: it reads that from the log."
-                )
-            kept, position = self._authority(old), Position.load(folder.position_path, old.plan)
-            authority = kept or Authority()
-            plan = successor_of(old.plan, position, asked, authority_digest(authority.certificate))
+        with self._changing() as old:
+            authority = self._authority(old) or Authority()
+            digest = authority_digest(authority.certificate)
             new_keys = {card.name: self._requested(card) for card in asked.added}
-            certificates = {}
-            for name in plan.names:
-                if kept and name not in new_keys:
-                    certificates[name] = old.certificates[name]
-                else:
+            # A request that is refused must not disturb a run that is being served.
+            propose(old.plan, folder.position(old.plan), asked, digest)
+            with folder.paused(old.plan):
+                plan = propose(old.plan, folder.position(old.plan), asked, digest)
+                certificates = {}
+                # The old ones may have run out by the time of a later run.
+                for name in plan.names:
                     key = new_keys.get(name) or certified_key(old.certificates[name])
                     certificates[name] = authority.for_site(name, key)
-            write_bytes(folder.path / f"plan-{old.plan.digest.hex()[:12]}.toml", old.plan.toml())
-            settings = folder.settings()
-            earlier = tuple(dict.fromkeys((*settings.earlier, Subjects(old.plan).run)))
-            self.certify_own(authority, old.servers)
-            folder.save_settings(replace(settings, earlier=earlier))
-            self.publish(Invitation(plan, authority.certificate, old.servers, certificates))
-            reload_server(folder.path)
+                self._keep_earlier(old.plan)
+                self.certify_own(authority, old.servers)
+                self.publish(
+                    replace(
+                        old, plan=plan, authority=authority.certificate, certificates=certificates
+                    )
+                )
+                reload_server(folder.path)
         return plan
+
+    def _keep_earlier(self, plan: ResolvedPlan) -> None:
+        folder, settings = self._folder, self._folder.settings()
+        write_bytes(folder.path / f"plan-{plan.digest.hex()[:12]}.toml", plan.toml())
+        earlier = tuple(dict.fromkeys((*settings.earlier, Subjects(plan).run)))
+        folder.save_settings(replace(settings, earlier=earlier))
 
     def renew(self, cards: Sequence[Card]) -> bool:
         """These sites' certificates, and its own. True if a running server has taken them."""

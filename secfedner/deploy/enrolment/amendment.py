@@ -11,11 +11,18 @@ from typing import Any
 from secfedner.deploy.enrolment.site_dir import Card
 from secfedner.deploy.position import Position
 from secfedner.errors import InputError
-from secfedner.plan.fields import Continuation
-from secfedner.plan.replaced import label_map_of, listed, weakened_by_kind, weakened_by_map
+from secfedner.plan.fields import Continuation, FinishedChain
+from secfedner.plan.replaced import (
+    label_map_of,
+    listed,
+    weakened,
+    weakened_by_kind,
+    weakened_by_map,
+)
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.settings import Settings
 from secfedner.plan.stand_ins import usual_kind
+from secfedner.secagg._terms import MIN_SUM
 from secfedner.train.job import check_sizes
 from secfedner.train.schedule import Handover, Schedule
 
@@ -30,6 +37,8 @@ AMENDABLE = (
     "gate",
     "pool_scores",
 )
+# A later run has an ε of its own, and these follow from that.
+OF_ONE_CHAIN = ("epsilon", "delta", "sample_rate", "global_learning_rate", "noise_multiplier")
 _DERIVED = (
     *("roster", "clients", "authority", "continues"),
     *("min_documents", "initial_census_words", "stand_in_kinds"),
@@ -53,9 +62,16 @@ def successor_of(
     fixed = sorted(asked.settings.keys() - set(AMENDABLE))
     if fixed:
         raise InputError(
-            f"A successor cannot change {fixed[0]}, only {', '.join(AMENDABLE)}. For more, start "
-            "a new federation with --initial-model."
+            f"A successor cannot change {fixed[0]}, only {', '.join(AMENDABLE)}. For a new ε, use "
+            "`coordinator next`. For more, start a new federation with --initial-model."
         )
+    return plan_after(earlier, position, asked, authority, is_later_run=False)
+
+
+def plan_after(
+    earlier: ResolvedPlan, position: Position, asked: Amendment, authority: str, is_later_run: bool
+) -> ResolvedPlan:
+    """A successor goes on within the earlier plan's ε. A later run begins again at round 0."""
     old, roster = earlier, _roster(earlier, asked)
     sites = {name: own for name, own in (old.sites or {}).items() if name in roster}
     settings = {"sites": sites or None, **asked.settings}
@@ -70,6 +86,9 @@ def successor_of(
     if old.takes_census and position.round:
         settings["initial_census_words"] = position.census_words
     chain = _continuation(earlier, position, roster, asked, counts or old.counts_documents)
+    if is_later_run:
+        finished = (*(chain.finished or ()), _as_finished(earlier))
+        chain = chain.model_copy(update={"round": 0, "finished": finished})
     plan = ResolvedPlan.of(old, **settings, continues=chain)
     if old.has_stand_ins:
         added = {label: usual_kind(label) for label in plan.labels or ()}
@@ -77,6 +96,18 @@ def successor_of(
     _check_changes(old, plan, chain)
     check_sizes(plan.checked())
     return plan
+
+
+def _as_finished(last: ResolvedPlan) -> FinishedChain:
+    before = last.continues
+    return FinishedChain(
+        end=len(before.plans) + 1 if before else 1,
+        sites=len({*last.names, *(before.left if before else ())}),
+        labels=last.data.labels,
+        weakened=tuple(sorted(weakened(last))) if last.has_stand_ins else (),
+        epsilon=last.epsilon,
+        delta=last.delta,
+    )
 
 
 def _roster(earlier: ResolvedPlan, asked: Amendment) -> dict[str, str]:
@@ -93,6 +124,10 @@ def _roster(earlier: ResolvedPlan, asked: Amendment) -> dict[str, str]:
                 "too."
             )
         roster[card.name] = card.public_key
+    if len(roster) < MIN_SUM:
+        raise InputError(
+            f"At least three sites must remain, and that leaves {len(roster)}. Add a site too."
+        )
     return roster
 
 
@@ -109,7 +144,8 @@ def _continuation(
 ) -> Continuation:
     before, members = earlier.continues, _members(earlier)
     plans = (*(before.plans if before else ()), earlier.digest.hex())
-    if not position.round:
+    finished = before.finished if before else None
+    if not (position.round or finished):
         return Continuation(plans=plans, round=0)
     # If the earlier plan's own handover never took place, what it meant to do still stands.
     undone = before if before and before.giver and position.step < Handover.number else None
@@ -134,6 +170,7 @@ def _continuation(
         left={name: had and keeps_key for name, had in sorted(left.items())},
         key_since=len(plans) if is_fresh else before.key_since if before else 0,
         had_rare_words=_had_rare_words(earlier) and counts,
+        finished=finished,
     )
 
 
@@ -142,7 +179,7 @@ def _had_rare_words(plan: ResolvedPlan) -> bool:
     return plan.least_documents == 1 or bool(plan.continues and plan.continues.had_rare_words)
 
 
-def _check_changes(old: Settings, new: Settings, chain: Continuation) -> None:
+def _check_changes(old: ResolvedPlan, new: Settings, chain: Continuation) -> None:
     missing = [label for label in old.labels or () if label not in (new.labels or ())]
     if missing:
         raise InputError(f"A successor can only add labels. List {', '.join(missing)} too.")
@@ -160,10 +197,10 @@ def _check_changes(old: Settings, new: Settings, chain: Continuation) -> None:
         )
     if new.pool_scores and not old.pool_scores:
         raise InputError("A successor cannot begin to pool scores. Leave pool_scores out.")
-    if old.epsilon and new.rounds != old.rounds:
+    if old.epsilon and new.rounds != old.rounds and not has_ended(old, chain):
         raise InputError(
             "The noise was set for the plan's rounds, so other --rounds would not keep its ε. For "
-            "more training, start a new federation with --initial-model."
+            "more training, let this run finish, and use `coordinator next`."
         )
     if new.rounds < chain.round:
         raise InputError(
@@ -175,7 +212,7 @@ def _check_changes(old: Settings, new: Settings, chain: Continuation) -> None:
         )
         raise InputError(f"This model cannot get a fresh key: {cause}. Leave out --fresh-key.")
     if new.rounds == chain.round and (chain.fresh_key or new.labels != old.labels):
-        more = "Start a new federation with --initial-model" if old.epsilon else "Raise --rounds"
+        more = "Use `coordinator next`" if old.epsilon else "Raise --rounds"
         raise InputError(f"No round is left to learn a new table or label in. {more}.")
 
 
@@ -195,16 +232,20 @@ def check_successor(earlier: ResolvedPlan, plan: ResolvedPlan, has_model: bool) 
 def _untruths(
     earlier: ResolvedPlan, plan: ResolvedPlan, chain: Continuation, has_model: bool
 ) -> Iterator[str]:
+    free = (*AMENDABLE, *_DERIVED, *(OF_ONE_CHAIN if has_ended(earlier, chain) else ()))
     for name in Settings.model_fields:
-        if name not in (*AMENDABLE, *_DERIVED) and getattr(earlier, name) != getattr(plan, name):
+        if name not in free and getattr(earlier, name) != getattr(plan, name):
             yield name
+    if not _has_true_finished_chains(earlier, chain):
+        yield "account of the finished runs"
     # An added label's usual kind may differ by release, but the label must not lose by it.
     has_same_kinds = earlier.label_kinds.items() <= plan.label_kinds.items()
     weakens = plan.has_stand_ins and weakened_by_kind(plan) - weakened_by_kind(earlier)
     if weakens or not has_same_kinds:
         yield "stand_in_kinds"
-    if earlier.first_digest != plan.first_digest:
-        yield "first plan"
+    before = earlier.continues.plans if earlier.continues else ()
+    if chain.plans[: len(before) + 1] != (*before, earlier.digest.hex()):
+        yield "list of earlier plans"
     if plan.min_documents not in (earlier.min_documents, max(earlier.min_documents, 2)):
         yield "min_documents"
     if not (chain.giver and has_model):
@@ -225,34 +266,27 @@ def _untruths(
         yield "account of rare words"
 
 
+def _has_true_finished_chains(earlier: ResolvedPlan, chain: Continuation) -> bool:
+    """A newcomer takes the model's ε from this account, so those who were there vouch for it."""
+    known = (earlier.continues.finished if earlier.continues else None) or ()
+    claimed = chain.finished or ()
+    if not has_ended(earlier, chain):
+        return claimed == known
+    if claimed[: len(known)] != known or len(claimed) == len(known):
+        return False
+    own, true = claimed[len(known)], _as_finished(earlier)
+    if own.end == true.end:
+        return own == true
+    # Successors came after this plan, and may have changed the rest.
+    return own.end > true.end and (own.epsilon, own.delta) == (true.epsilon, true.delta)
+
+
+def has_ended(earlier: ResolvedPlan, chain: Continuation) -> bool:
+    """Whether, by a later plan's account, this one is of a finished chain, with another ε."""
+    digest = earlier.digest.hex()
+    return digest in chain.plans and digest not in chain.own_plans
+
+
 def holds_key(earlier: ResolvedPlan, chain: Continuation) -> bool:
     """Whether this earlier run's vocabulary key is still in use, by the successor's account."""
     return earlier.digest.hex() in chain.plans[chain.key_since :]
-
-
-def successor_lines(plan: ResolvedPlan) -> list[str]:
-    """What a site consents to, beyond what any plan asks."""
-    chain = plan.continues
-    if chain is None:
-        return []
-    lines = [
-        f"It continues the plan {chain.plans[-1][:12]}, after round {chain.round} of {plan.rounds}."
-    ]
-    if chain.giver:
-        key = (
-            " and its vocabulary key" if plan.network.trains_a_table and not chain.fresh_key else ""
-        )
-        new = f", and so for the first time to {', '.join(chain.joined)}" if chain.joined else ""
-        lines.append(
-            f"{chain.giver} hands the model{key} to every site of this roster{new}. It holds all "
-            "that it has learnt from each site's text so far. The coordinator cannot read it."
-        )
-    if chain.left:
-        lines.append(
-            f"No longer on the roster, or there with a new identity: {', '.join(chain.left)}."
-        )
-    if chain.fresh_key:
-        lines.append("The vocabulary gets a fresh key, so the table is trained anew.")
-    if plan.privacy:
-        lines.append("The plan's ε covers all runs of the chain together.")
-    return lines

@@ -1,15 +1,27 @@
 """The coordinator's folder, and its own settings in coordinator.json."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from secfedner._files import read_bytes, stored_json, write_json
 from secfedner.deploy.enrolment.invitation import Invitation
 from secfedner.deploy.nats.configuration import Address
+from secfedner.deploy.position import Position
 from secfedner.errors import InputError
-from secfedner.migrations.deployments import SERVER_SETTINGS_VERSION, upgrade_server_settings
+from secfedner.migrations.deployments import (
+    SERVER_SETTINGS_VERSION,
+    can_be_served,
+    upgrade_server_settings,
+)
+from secfedner.plan.resolved import ResolvedPlan
 from secfedner.runs.folder import locked_folder
+
+_MARKER = ".secfedner-coordinator"
+_SECONDS_TO_PAUSE = 60
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,8 @@ class CoordinatorDir:
         self.status_path = path / "status.json"
         self.log_path = path / "log"
         self._settings_path = path / "coordinator.json"
+        # A lock, and not a file's presence, so that the request ends if `amend` is killed.
+        self._pause_path = path / ".pause.lock"
 
     def invitation(self) -> Invitation:
         self.require_federation()
@@ -59,8 +73,37 @@ class CoordinatorDir:
         content = vars(settings) | {"listen": str(settings.listen)}
         write_json(self._settings_path, {"version": SERVER_SETTINGS_VERSION, **content})
 
-    def locked(self, busy: str | None = None) -> AbstractContextManager[None]:
-        return locked_folder(self.path, ".secfedner-coordinator", busy)
+    def position(self, plan: ResolvedPlan) -> Position:
+        """For a command that cannot read the log."""
+        is_unread = self.log_path.exists() and not self.position_path.exists()
+        if is_unread and can_be_served(plan.stored()):
+            raise InputError(
+                f"{self.position_path} is missing, so the round to go on from is unknown. "
+                "Run `coordinator serve` for a moment: it reads that from the log."
+            )
+        return Position.load(self.position_path, plan)
+
+    def locked(self) -> AbstractContextManager[None]:
+        return locked_folder(self.path, _MARKER)
+
+    @contextmanager
+    def paused(self, plan: ResolvedPlan) -> Iterator[None]:
+        """Any `serve` ends its round, lets go of the folder, and goes on afterwards."""
+        busy = "`coordinator serve` did not pause. Stop it, and give this command again."
+        seconds = plan.deployed.silence_seconds + _SECONDS_TO_PAUSE
+        with FileLock(self._pause_path), locked_folder(self.path, _MARKER, busy, seconds):
+            yield
+
+    def is_asked_to_pause(self) -> bool:
+        try:
+            with FileLock(self._pause_path, timeout=0):
+                return False
+        except Timeout:
+            return True
+
+    def wait_out_pause(self) -> None:
+        with FileLock(self._pause_path):
+            return
 
     def server_certificate(self) -> str:
         return read_bytes(self.path / "server.crt").decode()

@@ -22,6 +22,7 @@ from secfedner.plan.risks import risks
 from secfedner.plan.rules import Facts
 from secfedner.plan.starting import check_start
 from secfedner.report.statements.stand_ins import replaced_in_words
+from secfedner.secagg._terms import MIN_SUM
 from secfedner.starter.labels import OWN_LABELS
 from secfedner.train.assets import (
     AssetPaths,
@@ -35,6 +36,15 @@ from secfedner.train.assets import (
 from secfedner.train.from_starter import locale_of_starter
 from secfedner.train.job import check_sizes
 from secfedner.train.warm_start import check_examples, read_examples
+
+
+def require_enough_cards(count: int) -> None:
+    """Before a plan is made, whose own rule would advise a simulation's --no-secure-agg."""
+    if count < MIN_SUM:
+        raise InputError(
+            "A deployment needs three sites or more, since with two, each could work out the "
+            f"other's update from their sum. It would have {count}. Add cards."
+        )
 
 
 def found(

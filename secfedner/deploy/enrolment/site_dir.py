@@ -7,7 +7,14 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from secfedner._files import read_bytes, refuse_existing, stored_json, write_bytes, write_json
+from secfedner._files import (
+    read_bytes,
+    refuse_existing,
+    stored_json,
+    write_bytes,
+    write_json,
+    writing,
+)
 from secfedner.deploy.enrolment.certificates import (
     certified_key,
     key_fingerprint,
@@ -43,7 +50,7 @@ class Card:
 
     @classmethod
     def load(cls, path: Path) -> "Card":
-        fix = "It should be the card.json that `secfedner site init` made. Ask the site for it."
+        fix = "It should be the card that `secfedner site init` made. Ask the site for it."
         with stored_json(path, _VERSION, fix) as stored:
             card = TypeAdapter(cls).validate_python(stored)
             key, signature = bytes.fromhex(card.public_key), bytes.fromhex(card.signature)
@@ -72,6 +79,7 @@ class SiteDir:
         self.tls_key_path = path / "tls.key"
         self.record_path = path / "record.jsonl"
         self._identity_path = path / "identity.key"
+        self._left_path = path / "left.txt"
 
     def create(self, name: str, policy: bytes) -> Card:
         """The card comes last, so a folder that has one is whole."""
@@ -103,10 +111,14 @@ class SiteDir:
         request = request_for(name, tls_key)
         signature = identity.sign(_signed(name, request)).hex()
         card = Card(name, identity.public_key.hex(), request, signature)
-        write_bytes(
-            self.card_path, json.dumps({"version": _VERSION, **asdict(card)}).encode() + b"\n"
-        )
+        content = json.dumps({"version": _VERSION, **asdict(card)}).encode() + b"\n"
+        write_bytes(self.card_to_send(name), content)
+        write_bytes(self.card_path, content)
         return card
+
+    def card_to_send(self, name: str) -> Path:
+        """A copy under the site's name, so that the coordinator can keep all in one folder."""
+        return self.path / f"{name}.card.json"
 
     def tls_key_for(self, certificate: str) -> Path:
         for path in self.path.glob("tls*.key"):
@@ -129,11 +141,30 @@ class SiteDir:
         found = [run for run in map(RunFolder, self.path.glob("runs/*")) if run.has_run]
         return sorted(found, key=lambda run: -run.plan_path.stat().st_mtime_ns)
 
-    def open(self) -> tuple[str, Identity]:
+    @property
+    def has_left(self) -> bool:
+        return self._left_path.exists()
+
+    def erase_keys(self) -> None:
+        write_bytes(self._left_path, b"This site has left, and erased its keys.\n")
+        with writing(self.path):
+            # With any copy that a crash left half written.
+            for path in (*self.path.glob("identity.key*"), *self.path.glob("tls*.key*")):
+                path.unlink()
+
+    def require_site(self) -> None:
         if not self.card_path.exists():
             raise InputError(
                 f"{self.path} holds no site. Name its folder with --dir, or make one with: "
                 "secfedner site init NAME"
+            )
+
+    def open(self) -> tuple[str, Identity]:
+        self.require_site()
+        if self.has_left:
+            raise InputError(
+                f"The site in {self.path} has left, and erased its keys. Its saved models are in "
+                f"{self.path / 'runs'}. To take part again, run `site init` with another --dir."
             )
         with stored_json(self._identity_path, _VERSION, "Restore it from a copy.") as stored:
             return Card.load(self.card_path).name, Identity(bytes.fromhex(stored["ed25519"]))

@@ -99,6 +99,8 @@ class Subjects:
         self.prefix = f"secfedner.{self.run}"
         self.log, self.mail = streams_of(self.run)
         self.news = f"{self.prefix}.news"
+        # The same for a run and its successors, so that a site can hear of a plan that it lacks.
+        self.invitation = f"secfedner.{plan.deployed.authority[:16]}.invitation"
 
     def mail_from(self, site: str) -> str:
         return f"{self.prefix}.mail.{site}"
@@ -132,17 +134,18 @@ include "{ACCESS}"
 def access_rules(plan: ResolvedPlan, admitted: Mapping[str, str], earlier: Iterable[str]) -> str:
     """`admitted` has the name on each site's certificate. The `earlier` runs' streams may go."""
     names = Subjects(plan)
-    publish = [names.log.subjects, names.news]
+    publish = [names.log.subjects, names.news, names.invitation]
     publish += [f"$JS.API.*.*.{stream.name}" for stream in (names.log, names.mail)]
     publish += [f"$JS.API.STREAM.DELETE.{each.name}" for run in earlier for each in streams_of(run)]
-    users = [_user(COORDINATOR, publish, names.heartbeat_of("*"), names.inbox_of(COORDINATOR))]
+    users = [_user(COORDINATOR, publish, [names.heartbeat_of("*")], names.inbox_of(COORDINATOR))]
     for site, common_name in admitted.items():
         publish = [names.mail_from(site), names.heartbeat_of(site), names.log.reading]
-        users.append(_user(common_name, publish, names.news, names.inbox_of(user_of(site))))
+        hears = [names.news, names.invitation]
+        users.append(_user(common_name, publish, hears, names.inbox_of(user_of(site))))
     lines = "".join(f"    {json.dumps(user)}\n" for user in users)
     return f"authorization {{\n  timeout: 20\n  users: [\n{lines}  ]\n}}\n"
 
 
-def _user(common_name: str, publish: list[str], hears: str, inbox: str) -> object:
-    permissions = {"publish": publish, "subscribe": [hears, f"{inbox}.>"]}
+def _user(common_name: str, publish: list[str], hears: list[str], inbox: str) -> object:
+    permissions = {"publish": publish, "subscribe": [*hears, f"{inbox}.>"]}
     return {"user": f"CN={common_name}", "permissions": permissions}

@@ -38,6 +38,10 @@ _NOT_ADMITTED = (
 )
 
 
+class NotAdmitted(InputError):
+    """The server does not let this party in, or not into this run."""
+
+
 def _is_news(record: logging.LogRecord) -> bool:
     """Some releases of Python warn of this whenever a server closes a TLS connection."""
     return "eof_received" not in str(record.msg)
@@ -284,7 +288,7 @@ class NatsConnection:
             self._trouble = str(getattr(error, "strerror", "")) if is_clear else "no answer"
 
     def _refuse(self, reason: str) -> None:
-        self._end(RunError(f"No access to the server at {self._where}: {reason}."))
+        self._end(NotAdmitted(f"No access to the server at {self._where}: {reason}."))
 
     def _end(self, error: RunError) -> None:
         self._refusal = self._refusal or error

@@ -14,20 +14,43 @@ _TAUGHT = "In unlabelled text, the teacher does the annotating, so a name that i
 def replacements(
     plan: Settings, ancestors: Lineage, weakened_here: tuple[str, ...] = ()
 ) -> list[str]:
-    """A few lines, for the start of a run, the consent screen and the card."""
-    replaced = Replaced.of(plan)
-    if replaced and weakened_here:
-        replaced = replace(replaced, weakened=tuple({*replaced.weakened, *weakened_here}))
+    """A few lines, for the start of a run, a site's audit and the card."""
+    replaced = _replaced_here(plan, weakened_here)
     lines = replaced_in_words(replaced, ancestors_of(plan, ancestors))
     if replaced and plan.locale:
         lines.insert(1, f"The stand-ins and the common words are those of --locale {plan.locale}.")
     return [*lines, _TAUGHT] if replaced and plan.teacher else lines
 
 
+def replacements_in_brief(
+    plan: Settings, ancestors: Lineage, weakened_here: tuple[str, ...]
+) -> list[str]:
+    """For the consent screen. It leaves out the lists of labels, but no weakness."""
+    replaced = _replaced_here(plan, weakened_here)
+    if replaced is None:
+        return [_OFF]
+    count = f"{len(replaced.labels)} of the {len(replaced.kinds)} labels"
+    stays = "Missed names" if replaced.replaces_common else "Missed names and common places"
+    summary = f"Stand-ins replace {count}. {stays} stay as written."
+    return [summary, *_weaknesses(replaced, ancestors_of(plan, ancestors))]
+
+
+def _replaced_here(plan: Settings, weakened_here: tuple[str, ...]) -> Replaced | None:
+    replaced = Replaced.of(plan)
+    if replaced and weakened_here:
+        return replace(replaced, weakened=tuple({*replaced.weakened, *weakened_here}))
+    return replaced
+
+
 def replaced_in_words(replaced: Replaced | None, ancestors: Lineage) -> list[str]:
     if replaced is None:
         return [_OFF]
     lines = [_replacing(replaced), f"These stay as written: {'; '.join(_staying(replaced))}."]
+    return [*lines, *_weaknesses(replaced, ancestors)]
+
+
+def _weaknesses(replaced: Replaced, ancestors: Lineage) -> list[str]:
+    lines = []
     if replaced.weakened:
         lines.append(f"Real identifiers may be trained on for {listed(replaced.weakened)}.")
     if earlier := real_names_behind(ancestors):
