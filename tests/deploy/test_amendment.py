@@ -68,7 +68,7 @@ def test_a_site_with_a_new_identity_has_left_and_joins(federation, tmp_path):
     [
         ({"seed": 2}, {}, "seed"),
         ({"min_documents": 3}, {}, "min_documents"),
-        ({}, {"plans": ("0" * 64,)}, "first plan"),
+        ({}, {"plans": ("0" * 64,)}, "list of earlier plans"),
         ({}, {"left": {}}, "who has left"),
         ({}, {"left": {"ward-04": False}}, "who has left"),
         ({}, {"joined": ()}, "who has left or joins"),
