@@ -1,10 +1,9 @@
 """The plain path: `nn.LSTM`, pytorch-crf and autograd.
 
-The fast path is held to it. It is also what trains on a GPU, where its LSTM is cuDNN's.
+The fast path is held to it. Its layers also train on a GPU, where the LSTM is cuDNN's.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -107,6 +106,11 @@ class ReferenceNetwork(nn.Module):
 
     def _emissions(self, batch: WordBatch, dropout: Dropout | None) -> tuple[Tensor, Tensor]:
         """Shape (time, sentences, tags), and the mask of real words."""
+        mask = _padded(self._here(np.ones(len(batch.places), bool)), batch)
+        return _padded(self.packed_emissions(batch, dropout), batch), mask
+
+    def packed_emissions(self, batch: WordBatch, dropout: Dropout | None) -> Tensor:
+        """Shape (words, tags)."""
         pieces = [self._here(batch.flags[:, : self.layout.flags]), self._here(batch.vectors)]
         if self.layout.char_filters:
             pieces.insert(0, self._characters(batch))
@@ -121,8 +125,8 @@ class ReferenceNetwork(nn.Module):
         outputs = self.lstm(_packed(inputs, batch))[0].data
         if dropout:
             outputs = outputs * self._here(dropout.outputs)
-        mask = _padded(self._here(np.ones(len(outputs), bool)), batch)
-        return _padded(self.output(outputs), batch), mask
+        emissions: Tensor = self.output(outputs)
+        return emissions
 
     def _characters(self, batch: WordBatch) -> Tensor:
         responses = self.byte_embedding[self._here(batch.windows)].flatten(1) @ self.char_filters
@@ -141,38 +145,3 @@ def _packed(rows: Tensor, batch: WordBatch) -> PackedSequence:
 
 def _padded(rows: Tensor, batch: WordBatch) -> Tensor:
     return pad_packed_sequence(_packed(rows, batch))[0]
-
-
-class DeviceNetwork:
-    """What `Trainer` needs of a `Network`. The weights are on the device only during `training`."""
-
-    def __init__(self, layout: ParameterLayout, tagset: Tagset, device: str) -> None:
-        self.layout = layout
-        self.tagset = tagset
-        self.weights: Weights = np.zeros(layout.size, np.float32)
-        self._network = ReferenceNetwork(layout, tagset, self.weights).to(device)
-
-    @contextmanager
-    def training(self) -> Iterator[None]:
-        self._network.load(self.weights)
-        yield
-        self._network.store(self.weights)
-
-    def backpropagate(
-        self, batch: WordBatch, tags: NDArray[np.int16], dropout: Dropout | None
-    ) -> float:
-        self._network.zero_grad()
-        loss = self._network.loss(batch, tags, dropout)
-        torch.autograd.backward(loss)
-        return loss.item()
-
-    def gradient_norm(self) -> float:
-        return float(torch.nn.utils.get_total_norm([gradient for _, gradient in self._moving()]))
-
-    def descend(self, step: float) -> None:
-        with torch.no_grad():
-            for parameter, gradient in self._moving():
-                parameter.sub_(gradient, alpha=step)
-
-    def _moving(self) -> list[tuple[torch.Tensor, torch.Tensor]]:
-        return [(p, p.grad) for p in self._network.parameters() if p.grad is not None]

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from secfedner.data.document import Sentence, text_of
 from secfedner.data.variation import form_shares, with_every_form
 from secfedner.models.bilstm_crf.batch import Dropout, WordBatch, words_at
+from secfedner.models.bilstm_crf.device import DeviceNetwork
 from secfedner.models.bilstm_crf.layout import ParameterLayout
 from secfedner.models.bilstm_crf.network import Network
 from secfedner.models.bilstm_crf.products import products_for
-from secfedner.models.bilstm_crf.reference import DeviceNetwork
 from secfedner.models.local_model import Seed, Weights, generator
 from secfedner.models.packing import Packing, round_batches
 from secfedner.models.tagset import Tagset

@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from tokenizers import BertWordPieceTokenizer, Tokenizer
 from torch import Tensor, nn
 
+from secfedner._gpu import computing_on
 from secfedner.errors import InputError
 from secfedner.vocab.encoder.files import (
     PIECES,
@@ -70,14 +71,15 @@ class Transformer:
         self.width = min(self._model.config.max_position_embeddings - 2, _WIDEST) - 2
         if device != "cpu":
             try:
-                self._model.to(device)
-                if precision == "int8":
-                    quantise(self._model, DeviceInt8Linear)
+                with computing_on(device):
+                    self._model.to(device)
+                    if precision == "int8":
+                        quantise(self._model, DeviceInt8Linear)
                 self.states(np.zeros((1, self.width), np.int64))
             except RuntimeError as error:
                 raise InputError(
-                    f"The encoder does not run on {device} ({type(error).__name__}). Free some of "
-                    "its memory, or use --device cpu."
+                    f"The encoder does not run on {device} ({type(error).__name__}). Install a "
+                    "build of torch that supports that GPU, or use --device cpu."
                 ) from None
         elif precision == "int8":
             quantise(self._model, Int8Linear if _has_integer_products() else DeviceInt8Linear)
@@ -86,7 +88,7 @@ class Transformer:
         """From (windows, subwords) to (windows, subwords, dimension). Nothing is padded."""
         marks = self.subwords.opening, self.subwords.closing
         marked = torch.from_numpy(np.pad(subwords, ((0, 0), (1, 1)), constant_values=marks))
-        with torch.inference_mode():
+        with computing_on(self._device), torch.inference_mode():
             hidden = self._model(
                 input_ids=marked.to(self._device), output_hidden_states=True
             ).hidden_states

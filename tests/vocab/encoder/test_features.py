@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from runs import SITES, resolved
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-from secfedner import InputError, Plan
+from secfedner import InputError, Plan, RunError
 from secfedner._progress import Progress
 from secfedner.data.document import sentences_of
 from secfedner.plan.sections import EncoderConfig
@@ -284,4 +284,13 @@ def test_an_encoder_stays_on_the_cpu_under_dp_and_a_device_that_fails_is_named(e
     private.check("meta")
     assert np.isfinite(features(private, SENTENCES[:2])).all()
     with pytest.raises(InputError, match="does not run on meta"):
+        opened(encoder).check("meta")
+
+
+def test_an_encoder_that_does_not_fit_on_its_gpu_says_so(encoder, monkeypatch):
+    def fail(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr("secfedner.vocab.encoder.transformer.quantise", fail)
+    with pytest.raises(RunError, match="GPU meta ran out of memory"):
         opened(encoder).check("meta")
