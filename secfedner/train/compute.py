@@ -8,6 +8,7 @@ from pathlib import Path
 from secfedner._environment import usable_cores
 from secfedner.errors import InputError
 from secfedner.models.local_model import check_device
+from secfedner.plan.resolved import ResolvedPlan
 from secfedner.vocab.encoder.cache import features_folder, passing_cache
 
 
@@ -37,10 +38,10 @@ class ComputeOptions:
             with passing_cache() as folder:
                 yield replace(self, features=folder)
 
-    @property
-    def processes(self) -> int:
-        """Each process takes its own share of a GPU's memory, so the default there is one."""
-        return self.workers or (usable_cores() if self.device == "cpu" else 1)
+    def processes(self, plan: ResolvedPlan) -> int:
+        """Each process that trains on a GPU takes its own share of the memory, so one is usual."""
+        is_on_cpu = self.device == "cpu" or plan.sampled_unit or plan.model == "linear"
+        return self.workers or (usable_cores() if is_on_cpu else 1)
 
     @property
     def threads(self) -> int:

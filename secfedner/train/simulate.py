@@ -49,7 +49,7 @@ def simulate(
         book.run.bytes_sent = sent_before + federation.bytes_sent
         book.checkpoint(federation.state, spec, is_over)
 
-    with SitePool(setups, compute.processes, WitnessSite).running() as sites:
+    with SitePool(setups, compute.processes(plan), WitnessSite).running() as sites:
         federation = SimulatedFederation(plan, sites, coordinator, book.release)
         spec = federation.prepare(job.assets.vectors, job.encoder, progress)
         book.announce_start(spec)

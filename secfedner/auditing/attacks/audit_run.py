@@ -265,7 +265,7 @@ def audit_run(
         ]
         texts = list(map(text_of, (*read, setups[0].public)))
         job.encoder.prepare(texts, compute.threads, compute.device, progress)
-    with SitePool(setups, compute.processes, InstrumentedSite).running() as sites:
+    with SitePool(setups, compute.processes(plan), InstrumentedSite).running() as sites:
         yield AuditRun(plan, sites, [len(own) for own, _ in holdings], progress, job)
 
 
