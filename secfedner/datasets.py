@@ -133,7 +133,8 @@ def get_data(
     """Download public word vectors or a public corpus, unless it is here already.
 
     Args:
-        name: `"glove"`, `"fasttext-"` and a language's code, or a corpus such as `"wnut17"`.
+        name: `"glove"`, `"glove-cased"`, `"fasttext-"` and a language's code, or a corpus such as
+            `"wnut17"`.
         url: A mirror: the address of the vectors' file, or of the corpus's folder.
         out: The folder for a corpus. The default is `data/NAME`. Vectors go into the cache.
         progress: Whether to show progress on stderr.
@@ -153,8 +154,8 @@ def get_data(
             return Download(path=folder, credit=corpus.credit, command=command)
         if not vectors:
             raise InputError(
-                "Name glove, fasttext- and a language's code, such as fasttext-es, or a corpus: "
-                f"{', '.join(CORPORA)}."
+                "Name glove, glove-cased, fasttext- and a language's code, such as fasttext-es, "
+                f"or a corpus: {', '.join(CORPORA)}."
             )
         if out:
             raise InputError("Vectors go into the cache. Leave out --out, and set SECFEDNER_CACHE.")

@@ -13,6 +13,7 @@ from secfedner.starter.cache import lacking_a_language
 from secfedner.train.compute import ComputeOptions
 from secfedner.train.floor import COUNTS_SENTENCES, is_simulated_with_floor
 from secfedner.train.job import Job
+from secfedner.train.letter_case import hides_case
 
 
 def introduce(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Progress) -> None:
@@ -33,6 +34,12 @@ def introduce(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Pr
         progress.notice(COUNTS_SENTENCES)
     for warning in job.warnings:
         progress.warn(warning)
+    if plan.preset and _cannot_see_case(job):
+        progress.warn(
+            "These vectors have no letter case, and the paper's network sees case only through "
+            "its vectors. Expect a score well below the paper's. For English, run `secfedner data "
+            "get glove-cased`, and use --vectors glove-cased."
+        )
     if plan.keeps_start and not corpus.dev:
         progress.warn(
             "With no --dev, nothing checks that fine-tuning helps. With it, the starting model is "
@@ -69,6 +76,14 @@ def introduce(job: Job, folder: RunFolder, compute: ComputeOptions, progress: Pr
             progress.warn(f"{finding} [{finding.id}]")
         elif finding.severity == "medium":
             progress.notice(f"Note: {finding} [{finding.id}]")
+
+
+def _cannot_see_case(job: Job) -> bool:
+    vectors = job.assets.vectors
+    if not vectors or job.encoder or job.plan.model != "bilstm" or job.plan.char_filters:
+        return False
+    words = (word for site in job.corpus.sites for sentence in site for word in sentence.words)
+    return hides_case(vectors, words)
 
 
 def _introduce_privacy(job: Job, privacy: DPConfig, progress: Progress) -> None:

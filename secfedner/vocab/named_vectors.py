@@ -16,7 +16,8 @@ from secfedner.vocab.vectors import Vectors, open_vectors
 
 GLOVE = Path("glove")
 _FASTTEXT = re.compile("fasttext-([a-z]{2,3})")
-_MOST_BYTES = 2**31
+# Cased GloVe is just over 2 GiB.
+_MOST_BYTES = 3 * 2**30
 
 
 class NamedVectors(NamedTuple):
@@ -42,6 +43,12 @@ _GLOVE = NamedVectors(
     "glove.6B.300d.txt",
     "617afb2fe6cbd085c235baf7a465b96f4112bd7f7ccb2b2cbd649fed9cbcf2fb",
 )
+_CASED_GLOVE = NamedVectors(
+    _GLOVE.credit,
+    "https://downloads.cs.stanford.edu/nlp/data/glove.840B.300d.zip",
+    "glove.840B.300d.txt",
+    "c06db255e65095393609f19a4cfca20bf3a71e20cc53e892aafa490347e3849f",
+)
 
 
 def named(name: str) -> NamedVectors | None:
@@ -51,7 +58,7 @@ def named(name: str) -> NamedVectors | None:
             "CC BY-SA 3.0.",
             f"https://dl.fbaipublicfiles.com/fasttext/vectors-crawl/cc.{language[1]}.300.vec.gz",
         )
-    return _GLOVE if name == GLOVE.name else None
+    return {GLOVE.name: _GLOVE, "glove-cased": _CASED_GLOVE}.get(name)
 
 
 def command_for(name: Path | None) -> str:

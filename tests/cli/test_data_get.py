@@ -120,6 +120,20 @@ def test_glove_is_downloaded_once_and_then_has_a_name(command, server, tmp_path)
     assert command("tag", "run", "--vectors", "glove", stdin=b"Ada")[0] == 0
 
 
+def test_cased_glove_fits_the_limit_and_may_have_spaces_in_a_word(command, monkeypatch, tmp_path):
+    monkeypatch.setenv("SECFEDNER_CACHE", str(tmp_path))
+    assert "data get glove-cased" in command("run", "--vectors", "glove-cased")[2]
+    archive = named_vectors.named("glove-cased").archive
+    archive.parent.mkdir()
+    with zipfile.ZipFile(archive, "w") as packed:
+        lines = "the 1 2\nThe 2 1\nto 1 1\n. . . 0 1\nat\xa0name@domain.com 1 0\n"
+        packed.writestr("glove.840B.300d.txt", lines)
+    status, out, _ = command("data", "get", "glove-cased")
+    assert status == 0 and "--vectors glove-cased" in out
+    assert load_vectors("glove-cased").rows(["the", "The", ". . ."]).tolist() == [0, 1, 3]
+    assert named_vectors._MOST_BYTES > 2_176_768_927
+
+
 def test_the_pin_binds_the_publishers_address_and_not_a_mirror(command, server, monkeypatch):
     monkeypatch.setattr(named_vectors, "_GLOVE", named_vectors._GLOVE._replace(sha256="0" * 64))
     status, _, err = command("data", "get", "glove")

@@ -7,7 +7,9 @@ from secfedner.data.document import sentences_of
 from secfedner.models.kinds import model_for
 from secfedner.models.storage import load_model
 from secfedner.plan.resolved import ResolvedPlan
+from secfedner.train.letter_case import hides_case
 from secfedner.train.sources import DataPaths
+from secfedner.vocab import load_vectors
 
 
 def test_it_has_the_papers_settings_and_count_of_parameters():
@@ -33,7 +35,8 @@ def test_it_trains_on_the_dev_set_too():
 def test_a_round_is_the_size_weighted_mean_of_the_sites_models(tmp_path):
     vectors = write_vectors(tmp_path / "v.txt")
     plan, out = Plan(preset="paper", rounds=1, hidden=8, min_subjects=1), tmp_path / "run"
-    result = run(plan, sites=SITES, test=DEMO.test, vectors=vectors, out=out, workers=1)
+    with pytest.warns(UserWarning, match="no letter case.*glove-cased"):
+        result = run(plan, sites=SITES, test=DEMO.test, vectors=vectors, out=out, workers=1)
     spec, weights = load_model(out, None, None, None)
     start, plan = spec.model.initial_weights(1990), ResolvedPlan.load(out / "plan.toml")
     sites = [sentences_of(site) for site in SITES]
@@ -54,3 +57,17 @@ def test_the_summed_reading_differs_only_in_the_scale_of_the_loss():
     assert summed.learning_rate == pytest.approx(paper.learning_rate * paper.batch_size)
     changed = {name for name, value in summed if value != getattr(paper, name)}
     assert changed == {"preset", "learning_rate", "precision"}
+
+
+@pytest.mark.parametrize(
+    ("table", "text", "is_hidden"),
+    [
+        ("köln 1 2\nin 2 1\n", "In Köln", True),
+        ("köln 1 2\nKöln 1 2\n", "In Köln", True),
+        ("köln 1 2\nKöln 2 1\n", "In Köln", False),
+        ("東京 1 2\n", "東京", False),
+    ],
+)
+def test_letter_case_is_judged_by_the_tables_own_words(table, text, is_hidden, tmp_path):
+    (tmp_path / "v.txt").write_text(table, encoding="utf-8")
+    assert hides_case(load_vectors(tmp_path / "v.txt"), text.split()) == is_hidden

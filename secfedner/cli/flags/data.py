@@ -46,8 +46,8 @@ def add_convert_options(parser: ArgumentParser) -> None:
 def add_get_options(parser: ArgumentParser) -> None:
     """Download public word vectors or a public annotated corpus."""
     help = (
-        "the word vectors to download (glove for English, or fasttext- and a language code, such "
-        f"as fasttext-es), or the corpus ({', '.join(CORPORA)})"
+        "the word vectors to download (glove or glove-cased for English, or fasttext- and a "
+        f"language code, such as fasttext-es), or the corpus ({', '.join(CORPORA)})"
     )
     add_flag(parser, "name NAME", help)
     help = "download from this mirror: the address of the vectors' file, or of the corpus's folder"
