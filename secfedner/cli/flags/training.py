@@ -180,5 +180,5 @@ def _encoder(text: str) -> str:
 
 def _vectors(text: str) -> str:
     """Absolute, so that --resume finds the file from any folder."""
-    is_a_name = text == "glove" or re.fullmatch("fasttext-[a-z]{2,3}", text)
+    is_a_name = re.fullmatch("glove|glove-cased|fasttext-[a-z]{2,3}", text)
     return text if is_a_name and not Path(text).is_file() else str(Path(text).absolute())
