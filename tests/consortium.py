@@ -88,6 +88,7 @@ class Consortium:
     def _settle_in(self, folder):
         self.folder, self.hub = Path(folder), CoordinatorDir(Path(folder, "coordinator"))
         self.extra_words, self.namespaces, self._running = [], {}, {}
+        self.environments = {}  # more variables, by party
         self.policy = {"min_subjects": 1}  # of each site that is added
 
     def __enter__(self):
@@ -112,6 +113,7 @@ class Consortium:
     def start(self, name, fault=None, words=None):
         usual = ["coordinator", "serve"] if name == "coordinator" else self.join_words(name)
         arguments = self.folder, name, words or usual, fault, self.namespaces.get(name)
+        arguments += (self.environments.get(name, {}),)
         self._running[name] = PROCESSES.Process(target=play, args=arguments)
         self._running[name].start()
         return self._running[name]

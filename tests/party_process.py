@@ -42,8 +42,9 @@ class Spoiling(NamedTuple):
     size: float = 1000.0  # of the noise or the scaling, against the site's own update
 
 
-def play(folder, name, words, fault, namespace, terminal=None):
+def play(folder, name, words, fault, namespace, environment, terminal=None):
     os.chdir(folder)
+    os.environ.update(environment)
     if terminal:
         sys.stdin = Path(terminal).open()  # noqa: SIM115
     if namespace:

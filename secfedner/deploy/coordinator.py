@@ -20,7 +20,8 @@ from secfedner.deploy.enrolment.later_run import later_run_of
 from secfedner.deploy.enrolment.proposal import found, require_enough_cards, stand_in_notes
 from secfedner.deploy.enrolment.wording import history_lines
 from secfedner.deploy.log_size import disk_use
-from secfedner.deploy.nats.configuration import Address, addresses
+from secfedner.deploy.nats import require_transport
+from secfedner.deploy.nats.configuration import Address, addresses, require_one_transport
 from secfedner.deploy.position import Served
 from secfedner.deploy.status import Status, status_of
 from secfedner.plan.plan import Plan
@@ -75,6 +76,7 @@ def init(
         cards: The card of each site.
         plan: The settings, with `labels`. The cards decide `clients`.
         advertise: The `HOST[:PORT]` that the sites dial, or one for each server of a cluster.
+            With `wss://HOST[:PORT][/PATH]`, they use WebSocket, which passes through web proxies.
         listen: Where the server listens. By default, on the advertised port.
         initial_model: `"starter:LOCALE"` or a starter's folder, like `--from`.
     """
@@ -164,12 +166,13 @@ def serve(
         metrics: A `HOST:PORT` at which to serve Prometheus metrics, with no login.
         wait: The seconds to wait for the first connection, or for a site that lacks the model.
     """
-    require_extra("deploy", "nats", "A deployment")
+    require_transport()
     require_extra("deploy", "prometheus_client", "A coordinator")
     from secfedner.deploy.serving import serve_folder
 
     check_switches(progress=progress)
-    servers = [Address.parse(url, "--server") for url in as_texts("server", server)]
+    servers = [Address.of_server(url, "--server") for url in as_texts("server", server)]
+    require_one_transport(servers, "--server")
     scraped = None
     if metrics:
         scraped = Address.parse(as_text("metrics", metrics), "--metrics", _METRICS_PORT)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from secfedner._arguments import as_path, check_inputs, check_switches, optional_path
-from secfedner._environment import require_extra
 from secfedner._files import PathLike
 from secfedner.data.options import ReadOptions
 from secfedner.data.reading import Source
@@ -20,6 +19,7 @@ from secfedner.deploy.enrolment.invitation import Invitation
 from secfedner.deploy.enrolment.policy import Policy
 from secfedner.deploy.enrolment.site_dir import Card, SiteDir
 from secfedner.deploy.membership import Membership
+from secfedner.deploy.nats import require_transport
 from secfedner.deploy.signed_record import RecordSummary, summary_of
 from secfedner.deploy.stored_runs import Exported, export_run, finished_run
 from secfedner.errors import InputError
@@ -100,7 +100,7 @@ def join(
         wait: The seconds to wait for the first connection.
         **reading: Options for reading the data, such as `subject`.
     """
-    require_extra("deploy", "nats", "A deployment")
+    require_transport()
     from secfedner.deploy.following import join_chain
 
     check_switches(yes=yes, no_dp=no_dp, keep_features=keep_features, progress=progress)

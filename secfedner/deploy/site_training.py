@@ -11,7 +11,8 @@ from secfedner.deploy.enrolment.certificates import ExpiryWatch, Watched
 from secfedner.deploy.membership import RENEW, Membership
 from secfedner.deploy.nats import streams
 from secfedner.deploy.nats.configuration import Subjects, user_of
-from secfedner.deploy.nats.connection import Credentials, NatsConnection, NotAdmitted
+from secfedner.deploy.nats.connection import Credentials, NatsConnection
+from secfedner.deploy.nats.proxies import proxies_for
 from secfedner.deploy.records import Answer
 from secfedner.deploy.site_driver import SiteDriver, check_plan
 from secfedner.errors import InputError, RunError
@@ -77,7 +78,7 @@ def has_told(member: Membership) -> bool:
 def tell_done(member: Membership, seconds: float, progress: Progress) -> None:
     if has_told(member):
         return
-    with connection_of(member, Progress()) as nats, suppress(RunError, NotAdmitted, TimeoutError):
+    with connection_of(member, Progress()) as nats, suppress(InputError, RunError, TimeoutError):
         nats.connect(seconds)
         done = Answer(position=0, is_done=True).pack()
         streams.send(nats, Subjects(member.plan).mail_from(member.name), done, seconds)
@@ -96,4 +97,5 @@ def connection_of(member: Membership, progress: Progress) -> NatsConnection:
     credentials = Credentials(invitation.authority, certificate, key)
     inbox = Subjects(member.plan).inbox_of(user_of(member.name))
     silence = member.plan.deployed.silence_seconds
-    return NatsConnection(invitation.servers, credentials, inbox, silence, progress)
+    proxies = proxies_for(invitation.servers)
+    return NatsConnection(invitation.servers, credentials, inbox, silence, progress, proxies)

@@ -8,14 +8,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from secfedner import RunError
 from secfedner._progress import Progress
 from secfedner.deploy.enrolment.certificates import Authority, requested_key
 from secfedner.deploy.enrolment.invitation import Invitation
 from secfedner.deploy.enrolment.site_dir import SiteDir
 from secfedner.deploy.nats import streams
 from secfedner.deploy.nats.configuration import Subjects, user_of
-from secfedner.deploy.nats.connection import Credentials, NatsConnection
+from secfedner.deploy.nats.connection import Credentials, NatsConnection, NotAdmitted
 from secfedner.deploy.nats.server import Server
 from secfedner.deploy.records import Answer
 from secfedner.plan.resolved import ResolvedPlan
@@ -53,14 +52,14 @@ def test_an_unknown_certificate_is_refused(served):
     request = json.loads((served.folder / name / "card.json").read_text())["request"]
     key = requested_key(request)
     forged = Authority().for_client(user_of(name), key)
-    with pytest.raises(RunError, match="does not know this certificate"):
+    with pytest.raises(NotAdmitted, match="does not know this certificate"):
         link_as(served, name, forged).__enter__()
 
 
 def test_a_site_may_publish_only_as_itself_and_read_only_the_log(served):
     (own, other, _), subjects = served.names, Subjects(served.plan)
     for subject in (subjects.mail_from(other), subjects.log.subjects, subjects.mail.reading):
-        with link_as(served, own) as link, pytest.raises(RunError, match="only as its own site"):
+        with link_as(served, own) as link, pytest.raises(NotAdmitted, match="only as its own site"):
             streams.send(link, subject, b"anything", 30)
     hello = Site(served.plan.terms, other, SiteDir(served.folder / other).open()[1]).hello()
     with link_as(served, own) as link:
@@ -84,7 +83,7 @@ def test_another_federations_server_is_refused(served, found):
     address = Invitation.load(served.hub.invitation_path).servers[0]
     stranger = found("stranger", advertise=str(address))
     status, log = refusal(stranger, stranger.names[0], None)
-    assert status == 1 and "not this federation's" in log
+    assert status == 2 and "not this federation's" in log
     status, log = refusal(stranger, "coordinator", None)
     assert status == 1 and "port may be taken" in log
 

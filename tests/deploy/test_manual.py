@@ -54,7 +54,7 @@ class Operators:
         if answer:
             self.type(who, answer)
         terminal = os.ttyname(self._terminal(who)[1])
-        arguments = home, who, [*words, *more], fault, None, terminal
+        arguments = home, who, [*words, *more], fault, None, {}, terminal
         self.processes.append(PROCESSES.Process(target=play, args=arguments))
         self.processes[-1].start()
         return self.processes[-1]

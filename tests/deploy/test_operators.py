@@ -36,7 +36,7 @@ def test_a_revoked_site_is_dropped_at_once_and_returns_with_a_new_certificate(fo
     shutil.copy(federation.hub.invitation_path, stolen)
 
     assert "has dropped" in federation.command("coordinator", "revoke", name)[2]
-    federation.wait_until(lambda: parties[name].exitcode == 1)
+    federation.wait_until(lambda: parties[name].exitcode == 2)
     assert "If it was revoked" in federation.log(name) and parties[other].is_alive()
 
     def scraped():
@@ -61,7 +61,7 @@ def test_a_revoked_site_is_dropped_at_once_and_returns_with_a_new_certificate(fo
     thief = [*federation.join_words(name), "--dir", "thief"]
     thief[2] = "thief/invitation.json"
     status, _, said = federation.command(*thief)
-    assert status == 1 and "not in its access rules" in said
+    assert status == 2 and "not in its access rules" in said
     federation.check_invariants(federation.run())
     assert "Lost the link" not in federation.log(other)
 
@@ -73,7 +73,7 @@ def test_a_renewal_in_mid_run_replaces_the_old_certificate_and_keeps_the_plan(fo
     federation.wait_until(lambda: federation.round_at(name) == 2)
     federation.command("site", "renew", "--dir", name)
     federation.command("coordinator", "renew", f"{name}/card.json")
-    federation.wait_until(lambda: parties[name].exitcode == 1)
+    federation.wait_until(lambda: parties[name].exitcode == 2)
     federation.stop(federation.names[1])
     results = federation.run()
     assert results[0]["model_digest"] == federation.simulated_digest()

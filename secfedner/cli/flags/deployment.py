@@ -113,7 +113,10 @@ def add_leave_options(parser: ArgumentParser) -> None:
 def add_coordinator_init_options(parser: ArgumentParser) -> None:
     """Set up a federation: write its plan, the server's configuration and the invitation."""
     add_flag(parser, "cards CARD", "the card of each site that will take part", Path, nargs="+")
-    help = "the host name or IP address that sites connect to (required); repeat it for a cluster"
+    help = (
+        "the host name or IP address that sites connect to (required); repeat it for a cluster; "
+        "with wss://HOST[:PORT][/PATH] they use WebSocket, on port 443 and through web proxies"
+    )
     add_flag(parser, "--advertise HOST[:PORT]", help, action="append", required=True)
     help = (
         "the address that the server listens on (default: the advertised port on every "

@@ -16,6 +16,7 @@ from secfedner.deploy.enrolment.certificates import (
     common_name,
     key_fingerprint,
     new_key,
+    nkeys_of,
     public_half,
     requested_key,
 )
@@ -126,10 +127,18 @@ class AccessList:
         """The invitation comes last, so a command that is cut short can be given again."""
         folder = self._folder
         names = {site: common_name(own) for site, own in self.admitted(invitation).items()}
-        rules = access_rules(invitation.plan, names, folder.settings().earlier)
+        rules = access_rules(
+            invitation.plan, names, folder.settings().earlier, self._nkeys(invitation)
+        )
         write_bytes(folder.path / ACCESS, rules.encode())
         write_bytes(folder.path / "plan.toml", invitation.plan.toml())
         invitation.save(folder.invitation_path)
+
+    def _nkeys(self, invitation: Invitation) -> dict[str, str]:
+        if not invitation.servers[0].is_websocket:
+            return {}
+        own = read_bytes(self._folder.certificate_path).decode()
+        return nkeys_of([own, *self.admitted(invitation).values()])
 
     @contextmanager
     def _changing(self) -> Iterator[Invitation]:

@@ -3,7 +3,7 @@
 import hashlib
 import ipaddress
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from secfedner._progress import Progress
-from secfedner.deploy.nats.configuration import user_of
+from secfedner.deploy.nats.configuration import nkey_of, user_of
 
 _PEM = serialization.Encoding.PEM
 _LIFETIME, _CLOCK_SKEW = timedelta(days=365), timedelta(days=1)
@@ -58,6 +58,17 @@ def certified_key(certificate: str) -> Ed25519PublicKey:
 
 def common_name(certificate: str) -> str:
     return _parsed(certificate).subject.rfc4514_string().removeprefix("CN=")
+
+
+def nkeys_of(certificates: Iterable[str]) -> dict[str, str]:
+    """The key in each certificate, as NATS spells it, by the certificate's name."""
+    return {
+        common_name(each): nkey_of(certified_key(each).public_bytes_raw()) for each in certificates
+    }
+
+
+def start_of(certificate: str) -> datetime:
+    return _parsed(certificate).not_valid_before_utc
 
 
 def expiry_of(certificate: str) -> datetime:

@@ -64,7 +64,7 @@ class CoordinatorDir:
         with stored_json(self._settings_path, SERVER_SETTINGS_VERSION) as written:
             stored = upgrade_server_settings(written)
             return ServerSettings(
-                listen=Address.parse(stored["listen"], "listen"),
+                listen=Address.of_server(stored["listen"], "listen"),
                 retired=tuple(map(str, stored["retired"])),
                 earlier=tuple(map(str, stored["earlier"])),
             )

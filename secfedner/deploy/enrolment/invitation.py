@@ -6,7 +6,7 @@ from pathlib import Path
 from secfedner._files import check_version, stored_json, write_json
 from secfedner.deploy.enrolment.certificates import authority_digest, certified_key
 from secfedner.deploy.enrolment.site_dir import fingerprint
-from secfedner.deploy.nats.configuration import Address
+from secfedner.deploy.nats.configuration import Address, require_one_transport
 from secfedner.errors import InputError
 from secfedner.migrations.plans import PLAN_VERSION
 from secfedner.plan.resolved import ResolvedPlan
@@ -42,7 +42,8 @@ class Invitation:
             try:
                 plan = ResolvedPlan(settings).checked()
                 expected = plan.deployed.authority
-                servers = [Address.parse(str(each), "A server") for each in stored["servers"]]
+                servers = [Address.of_server(str(each), "A server") for each in stored["servers"]]
+                require_one_transport(servers, "It")
             except InputError as error:
                 raise InputError(f"{path}: {error}") from None
             certificates = {name: str(stored["certificates"][name]) for name in plan.names}

@@ -5,24 +5,28 @@ It lives in a thread of its own, so that a party's heartbeat goes on while the p
 
 import asyncio
 import logging
-import ssl
+import math
 import threading
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import nats.errors
-from nats.aio.client import Client
+from nats.aio.client import Client, Srv
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext
 from nats.js import errors as stream_errors
 
 from secfedner._progress import Progress
 from secfedner.deploy.nats.configuration import Address
-from secfedner.errors import InputError, RunError
+from secfedner.deploy.nats.credentials import Credentials, UnsafeChallenge, is_safe_to_sign
+from secfedner.deploy.nats.obstacles import NO_ANSWER, OPEN_TO_ALL, Obstacle, obstacle_of
+from secfedner.deploy.nats.proxies import Proxy
+from secfedner.deploy.nats.websocket import Route, WebSocket
+from secfedner.errors import InputError, RunError, SecfednerError
+
+__all__ = ["Credentials", "NatsConnection", "NotAdmitted"]
 
 T = TypeVar("T")
 
@@ -32,14 +36,7 @@ _NO_STREAM = nats.errors.NoRespondersError, stream_errors.NoStreamResponseError
 # peers, not in clustered mode yet, not assigned, unavailable, not the leader, and stream offline.
 _PASSING = {10004, 10005, 10006, 10007, 10008, 10009, 10118}
 _LEAST_PATIENCE_WITH_A_CLUSTER = 60
-_NOT_ADMITTED = (
-    "this certificate is not in its access rules. If it was replaced, ask for the current "
-    "invitation. If it was revoked, run `secfedner site renew`"
-)
-
-
-class NotAdmitted(InputError):
-    """The server does not let this party in, or not into this run."""
+_SECONDS_TO_DIAL, _LONGEST_PAUSE_TO_DIAL = 20, 5
 
 
 def _is_news(record: logging.LogRecord) -> bool:
@@ -47,35 +44,46 @@ def _is_news(record: logging.LogRecord) -> bool:
     return "eof_received" not in str(record.msg)
 
 
-@dataclass(frozen=True)
-class Credentials:
-    """A party's TLS certificate and key, and the authority that it trusts."""
-
-    authority: str
-    certificate: Path
-    key: Path
-
-    def context(self) -> ssl.SSLContext:
-        """It trusts this federation's authority, and none of the system's."""
-        try:
-            context = ssl.create_default_context(cadata=self.authority)
-            context.minimum_version = ssl.TLSVersion.TLSv1_3
-            context.load_cert_chain(self.certificate, self.key)
-        except (OSError, ValueError):
-            raise InputError(
-                f"The invitation's certificate is not for the key in {self.key}. Check --dir, or "
-                "send the coordinator this folder's card and get a new invitation."
-            ) from None
-        return context
+class NotAdmitted(InputError):
+    """The server has dropped or refused this party's key, or what it did with it."""
 
 
 class _Client(Client):
-    """A client that can tell whether its server checks certificates."""
+    """A client that dials a WebSocket by our own route, and knows if its server checks keys."""
+
+    def __init__(self, routes: Mapping[str, Route]) -> None:
+        """`routes` has one for each WebSocket, by its URL."""
+        super().__init__()
+        self._routes = routes
+        self.route: Route | None = None  # the last that was tried
 
     @property
-    def server_demands_certificates(self) -> bool:
+    def server_demands_identity(self) -> bool:
         """nats-py has no public view of the server's greeting."""
-        return bool(self._server_info.get("tls_verify"))
+        proofs = ("auth_required", "nonce") if self._routes else ("tls_verify",)
+        return all(self._server_info.get(proof) for proof in proofs)
+
+    async def _connect_to_server(self, s: Srv) -> None:
+        """nats-py's own WebSocket knows no proxy."""
+        if not self._routes:
+            return await super()._connect_to_server(s)
+        # A server may name others, which the invitation does not.
+        self.route = self._routes.get(s.uri.geturl()) or next(iter(self._routes.values()))
+        if self._transport is not None:
+            self._transport.close()
+            await self._transport.wait_closed()
+        # Each try is a line in the proxy's log.
+        await asyncio.sleep(min(s.reconnects / 10, _LONGEST_PAUSE_TO_DIAL))
+        s.last_attempt = time.monotonic()
+        self._transport = WebSocket(self.route)
+        await self._transport.connect(s.uri, 0, _SECONDS_TO_DIAL)
+        self._transport_encrypted = True
+        return None
+
+    def _connect_command(self) -> bytes:
+        if self._routes and not is_safe_to_sign(self._server_info.get("nonce", "")):
+            raise UnsafeChallenge
+        return super()._connect_command()
 
 
 class NatsConnection:
@@ -88,17 +96,28 @@ class NatsConnection:
         inbox: str,
         patience: float,
         progress: Progress,
+        proxies: Mapping[Address, Proxy] | None = None,
     ) -> None:
         """After `patience` seconds with no answer, the connection counts as lost."""
-        self._servers, self._tls, self._inbox = servers, credentials.context(), inbox
+        self._servers, self._inbox = servers, inbox
+        self._routes: dict[str, Route] = {}
+        self._nkey_seed: str | None = None
+        if servers[0].is_websocket:
+            self._tls, self._nkey_seed = credentials.web_context(), credentials.nkey_seed()
+            for server in servers:
+                self._routes[str(server)] = Route(server, (proxies or {}).get(server), self._tls)
+        else:
+            self._tls = credentials.context()
         self._patience, self._progress = patience, progress
         self._loop = asyncio.new_event_loop()
         self._loop.set_exception_handler(lambda *_: None)
-        self._client, self._lost = _Client(), asyncio.Event()
+        self._client, self._lost = _Client(self._routes), asyncio.Event()
         self._listeners: dict[str, Callable[[str, bytes], None]] = {}
-        self._refusal: RunError | None = None
+        self._refusal: SecfednerError | None = None
         self._timeout = _SHORTEST_TIMEOUT
-        self._is_ready, self._trouble = False, "no answer"
+        self._is_ready = self._has_connected = self._tries_once = False
+        self._told: set[Obstacle] = set()
+        self.obstacle = NO_ANSWER  # the last that was met
         self._tasks: list[asyncio.Future[None]] = []
         self.connected_since = time.monotonic()
 
@@ -136,10 +155,31 @@ class NatsConnection:
         try:
             self._wait(self._connected(), seconds)
         except TimeoutError:
-            raise RunError(
-                f"Cannot reach {self._where} ({self._trouble}). Check that the coordinator is "
-                "serving, and that the firewall lets this machine dial out to that port."
-            ) from None
+            raise RunError(f"Cannot reach {self._where}: {self.obstacle}") from None
+
+    def try_once(self) -> Obstacle | None:
+        """Connect, or say what is in the way. From now on, a lost link is not waited for."""
+        self._tries_once = True
+        try:
+            self._wait(self._connected(), 3 * _SECONDS_TO_DIAL)
+        except (InputError, TimeoutError):
+            return self.obstacle
+        return None
+
+    def deliver(self, subject: str, content: bytes, seconds: float) -> bool:
+        """Like `tell`, but it waits to hear whether the server has read it."""
+
+        async def publish() -> None:
+            await self._client.publish(subject, content)
+            # The first ping may overtake what is waiting to be written.
+            for _ in range(2):
+                await self._client.flush(math.ceil(seconds))
+
+        try:
+            self._wait(publish(), seconds)
+        except (nats.errors.Error, OSError):
+            return False
+        return not self._refusal
 
     def call(
         self, request: Callable[[JetStreamContext], Awaitable[T]], seconds: float | None = None
@@ -147,7 +187,7 @@ class NatsConnection:
         """It is made again after a lost link, so it must be safe to repeat."""
         return self._wait(self._persist(request), seconds)
 
-    def fail(self, error: RunError) -> None:
+    def fail(self, error: SecfednerError) -> None:
         """From any thread: make the call that is waiting raise this, and every later one."""
         self._loop.call_soon_threadsafe(self._end, error)
 
@@ -229,7 +269,7 @@ class NatsConnection:
         """nats-py reconnects by itself. It gives up only when the server ends the connection."""
         while not self._refusal and not (self._is_ready and self._client.is_connected):
             if not self._tasks or self._client.is_closed:
-                self._client, self._is_ready = _Client(), False
+                self._client, self._is_ready = _Client(self._routes), False
                 self._tasks.append(asyncio.ensure_future(self._dial(self._client)))
             await asyncio.sleep(0.02)
         if self._refusal:
@@ -238,10 +278,11 @@ class NatsConnection:
 
     async def _dial(self, client: _Client) -> None:
         await client.connect(
-            [f"tls://{server}" for server in self._servers],
+            list(self._routes) or [f"tls://{server}" for server in self._servers],
             tls=self._tls,
+            nkeys_seed_str=self._nkey_seed,
             inbox_prefix=self._inbox,
-            connect_timeout=20,
+            connect_timeout=_SECONDS_TO_DIAL,
             reconnect_time_wait=0.5,  # type: ignore[arg-type]
             max_reconnect_attempts=-1,
             ping_interval=max(int(self._patience / 2), 1),
@@ -250,47 +291,32 @@ class NatsConnection:
             disconnected_cb=self._on_loss,
             reconnected_cb=self._on_return,
         )
-        if not client.server_demands_certificates:
-            self._refuse(
-                "it lets clients in without a certificate. Give it this federation's access rules"
-            )
+        if not client.server_demands_identity:
+            self._meet(OPEN_TO_ALL)
         for subject, hear in self._listeners.items():
 
             async def pass_on(message: Msg, hear: Callable[[str, bytes], None] = hear) -> None:
                 hear(message.subject, message.data)
 
             await client.subscribe(subject, cb=pass_on)
-        self.connected_since, self._is_ready = time.monotonic(), True
+        self.connected_since = time.monotonic()
+        self._is_ready = self._has_connected = True
 
     async def _on_error(self, error: Exception) -> None:
-        text = str(error).lower()
-        if isinstance(error, ssl.SSLCertVerificationError):
-            self._refuse(
-                f"its certificate is not this federation's ({error.verify_message}). It may be "
-                "serving another plan. Check the address, and ask for the current invitation"
-            )
-        elif isinstance(error, ssl.SSLError) and ("certificate" in text or "unknown ca" in text):
-            self._refuse(
-                "it does not know this certificate, or that has expired. Ask the coordinator for "
-                "the current invitation"
-            )
-        elif "authorization violation" in text:
-            self._refuse(_NOT_ADMITTED)
-        elif "permissions violation" in text:
-            self._refuse(
-                "this certificate may speak only as its own site, in the run that is served. If "
-                "the coordinator has amended the run, join with the new invitation"
-            )
-        elif isinstance(error, nats.errors.SecureConnWantedError):
-            self._refuse("it offers no TLS, and there is no unauthenticated mode")
-        else:
-            is_clear = isinstance(error, OSError) and error.strerror
-            self._trouble = str(getattr(error, "strerror", "")) if is_clear else "no answer"
+        self._meet(obstacle_of(error, self._client.route, self._has_connected))
 
-    def _refuse(self, reason: str) -> None:
-        self._end(NotAdmitted(f"No access to the server at {self._where}: {reason}."))
+    def _meet(self, obstacle: Obstacle) -> None:
+        if self._refusal:
+            return
+        self.obstacle = obstacle
+        if obstacle.is_final or self._tries_once:
+            kind = NotAdmitted if obstacle.is_about_this_party else InputError
+            self._end(kind(f"No access to the server at {self._where}: {obstacle}"))
+        elif self._routes and obstacle != NO_ANSWER and obstacle not in self._told:
+            self._told.add(obstacle)
+            self._progress.notice(f"No link to {self._where} yet: {obstacle}")
 
-    def _end(self, error: RunError) -> None:
+    def _end(self, error: SecfednerError) -> None:
         self._refusal = self._refusal or error
         self._lost.set()
 
@@ -301,6 +327,7 @@ class NatsConnection:
 
     async def _on_return(self) -> None:
         self.connected_since = time.monotonic()
+        self._told.clear()
         self._progress.notice("The link is back.")
 
     async def _close(self) -> None:

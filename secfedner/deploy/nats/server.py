@@ -51,7 +51,8 @@ class Server:
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(0.5)
                 raise RunError(
-                    f"nats-server stopped at once. Its port may be taken. See {self._folder / _LOG}"
+                    "nats-server stopped at once. Its port may be taken. A port below 1024 also "
+                    f"needs privileges. See {self._folder / _LOG}"
                 )
         self._keeper.start()
         return self
