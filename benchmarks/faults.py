@@ -1,6 +1,7 @@
 """Kill each kind of party, and cut a link, at every stage of a real federation.
 
-python benchmarks/faults.py [--only site coordinator nats link disk]
+python benchmarks/faults.py [--transport nats|websocket] [--only site coordinator nats link disk]
+                            [--every N]
 
 It needs the `dev` extra and nats-server. `link` and `disk` need root, for network namespaces and
 a small tmpfs. Each case is a federation of its own, and must end with one model, no mask used
@@ -9,6 +10,7 @@ twice, and no upload ahead of its ledger. Without noise, that model must be the 
 
 import argparse
 import contextlib
+import itertools
 import os
 import shutil
 import subprocess
@@ -22,6 +24,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from consortium import Consortium
 from party_process import Fault
+from ports import free_port
 
 # Between them they have every kind of message.
 PLANS = {
@@ -39,6 +42,7 @@ PLANS = {
     "newcomer": {"rounds": 1},
 }
 SITE, SILENCE = "ward-00", 2
+SCHEMES = {"nats": "tls", "websocket": "wss"}
 
 
 def shell(script: str) -> None:
@@ -60,6 +64,10 @@ def namespaces() -> Iterator[tuple[str, str]]:
         shell(f"ip netns delete {hub}; ip netns delete {far}")
 
 
+def address(transport: str, host: str = "127.0.0.1") -> str:
+    return f"{SCHEMES[transport]}://{host}:{free_port()}"
+
+
 def begin_successor(federation: Consortium, is_new: bool) -> None:
     federation.run()
     federation.first_key = (federation.run_folder(SITE).model_path / "vocabulary.key").read_bytes()
@@ -72,14 +80,14 @@ def begin_successor(federation: Consortium, is_new: bool) -> None:
         trace.unlink()
 
 
-def case(plan: str, party: str, fault: Fault | None) -> Consortium:
+def case(transport: str, plan: str, party: str, fault: Fault | None) -> Consortium:
     with contextlib.ExitStack() as stack:
-        folder, where = stack.enter_context(tempfile.TemporaryDirectory()), {}
+        folder, where = stack.enter_context(tempfile.TemporaryDirectory()), address(transport)
         if party == "link":
             hub, far = stack.enter_context(namespaces())
-            wire, where = f"ip -n {hub} link set wire", {"advertise": "192.0.2.1"}
+            wire, where = f"ip -n {hub} link set wire", address(transport, "192.0.2.1")
             fault = fault._replace(action=f"{wire} down; (sleep {2.5 * SILENCE}; {wire} up) &")
-        federation = Consortium(folder, **PLANS[plan], **where, silence_seconds=SILENCE)
+        federation = Consortium(folder, **PLANS[plan], advertise=where, silence_seconds=SILENCE)
         if party == "link":
             others = "coordinator", "new", *federation.names
             federation.namespaces = dict.fromkeys(others, hub) | {SITE: far}
@@ -106,14 +114,15 @@ def case(plan: str, party: str, fault: Fault | None) -> Consortium:
         return federation
 
 
-def full_disk(party: str) -> None:
+def full_disk(transport: str, party: str) -> None:
     """The party's folder is a tmpfs that fills up in mid-run, and is then made larger."""
     with tempfile.TemporaryDirectory() as folder:
         place = Path(folder, party)
         place.mkdir()
         shell(f"mount -t tmpfs -o size=64m,mode=700 tmpfs {place}")
         try:
-            with Consortium(folder, table_rows=100_000, rounds=6, silence_seconds=4) as federation:
+            plan = {"table_rows": 100_000, "rounds": 6, "silence_seconds": 4}
+            with Consortium(folder, advertise=address(transport), **plan) as federation:
                 filling = Fault(5, "before", f"cat /dev/zero >{place}/filler 2>/dev/null || true")
                 names = ["coordinator", *federation.names]
                 running = [federation.start(n, filling if n == names[-1] else None) for n in names]
@@ -135,10 +144,15 @@ def main() -> None:
     parties = ["site", "coordinator", "nats", "link", "disk"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parties, default=parties)
-    chosen, passed, failed = parser.parse_args().only, 0, 0
+    parser.add_argument("--transport", choices=SCHEMES, default="nats")
+    parser.add_argument("--every", type=int, default=1, help="run only each Nth case, as a sample")
+    arguments = parser.parse_args()
+    chosen, transport, passed, failed = arguments.only, arguments.transport, 0, 0
+    numbers = itertools.count()
+    os.environ["no_proxy"] = "127.0.0.1,192.0.2.1"
     warnings.simplefilter("ignore")
     for plan in PLANS if set(chosen) - {"disk"} else ():
-        sent = case(plan, "site", None).sent
+        sent = case(transport, plan, "site", None).sent
         for party in (party for party in chosen if party != "disk"):
             messages = sent["coordinator" if party == "coordinator" else SITE]
             for nth, message in enumerate(messages):
@@ -155,15 +169,17 @@ def main() -> None:
                 ends_step = message["kind"] == ("Release" if plan == "private" else "Upload")
                 stored = ["stored"] * (ends_step and (plan, message["round"]) != ("census", 2))
                 for when in ("before", "after", *stored) if party == "site" else ("after",):
+                    if next(numbers) % arguments.every:
+                        continue
                     fault = Fault(nth, when, "kill-nats" if party == "nats" else "die")
                     try:
-                        (outcome,) = case(plan, party, fault).struck
+                        (outcome,) = case(transport, plan, party, fault).struck
                         passed += 1
                     except AssertionError as error:
                         outcome, failed = f"FAILED {when} {message}: {error}", failed + 1
                     print(f"{plan:8} {party:12} {nth:2} {outcome}", flush=True)
     for party in ("coordinator", SITE) if "disk" in chosen else ():
-        full_disk(party)
+        full_disk(transport, party)
     print(f"{passed} passed, {failed} failed")
     sys.exit(bool(failed))
 

@@ -1,6 +1,5 @@
 """One party of a test federation: the real command, with a trace and perhaps one fault."""
 
-import ctypes
 import hashlib
 import json
 import os
@@ -14,11 +13,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from firewall import enter
 
 from secfedner.cli.main import main
 from secfedner.deploy.nats import streams
 from secfedner.deploy.records import Answer, Entry
 from secfedner.runs.folder import RunFolder
+from secfedner.secagg import _epoch, _recovery, _site
+from secfedner.secagg._keys import fresh_secret
 from secfedner.secagg._masks import Vector
 from secfedner.secagg._messages import Upload
 from secfedner.secagg._site import Site
@@ -48,14 +50,14 @@ def play(folder, name, words, fault, namespace, environment, terminal=None):
     if terminal:
         sys.stdin = Path(terminal).open()  # noqa: SIM115
     if namespace:
-        descriptor = os.open(f"/run/netns/{namespace}", os.O_RDONLY)
-        if ctypes.CDLL(None).setns(descriptor, 0):
-            sys.exit("cannot enter the network namespace")
+        enter(namespace)
     for stream, suffix in ((1, "out"), (2, "log")):
         os.dup2(os.open(f"{name}.{suffix}", os.O_WRONLY | os.O_CREAT | os.O_APPEND), stream)
     os.environ.update(SECFEDNER_LEDGERS="ledgers", SECFEDNER_FEATURES=f"{name}/features")
     _keep_secrets(name)
     _trace_masks(name)
+    if Path("keep-truth").exists():
+        _trace_truth(name)
     if isinstance(fault, Spoiling):
         _spoil(fault)
     _trace_messages(name, fault if isinstance(fault, Fault) else None)
@@ -114,6 +116,24 @@ def _keep_secrets(name):
         save(folder, site, memory)
 
     RunFolder.erase_secrets, RunFolder.save_protocol_memory = keeping, saving
+
+
+def _trace_truth(name):
+    """What a site puts into each round, and every secret that it draws."""
+
+    def begin(site, round, vector, state=b"", real=Site.begin):
+        np.save(f"{name}.{round.number}.npy", np.array(vector, "<i4"))
+        _note(name, true_state=state.hex())
+        return real(site, round, vector, state)
+
+    def drawing():
+        secret = fresh_secret()
+        _note(name, secret=secret.hex())
+        return secret
+
+    Site.begin = begin
+    for module in (_site, _epoch, _recovery):
+        module.fresh_secret = drawing
 
 
 def _trace_masks(name):

@@ -61,6 +61,7 @@ _COMMANDS: dict[str, tuple[Callable[[argparse.ArgumentParser], None], str]] = {
     "ledger show": (ledger.add_show_options, "ledger:show"),
     "ledger loosen": (ledger.add_loosen_options, "ledger:loosen"),
     "site init": (deployment.add_site_init_options, "site:init"),
+    "site check": (deployment.add_site_check_options, "site:check"),
     "site join": (deployment.add_join_options, "site:join"),
     "site confirm": (deployment.add_confirm_options, "site:confirm"),
     "site leave": (deployment.add_leave_options, "site:leave"),

@@ -12,6 +12,7 @@ from secfedner.cli.common import say, settings_of, stoppable
 from secfedner.deploy import site
 from secfedner.deploy.enrolment.policy import Policy
 from secfedner.deploy.enrolment.site_dir import SiteDir, fingerprint
+from secfedner.errors import RunError
 from secfedner.privacy.accountant import statement
 from secfedner.report.gains import print_gains
 from secfedner.report.summary import print_summary
@@ -38,6 +39,37 @@ def renew(arguments: Namespace) -> None:
         "coordinator renew`. Then give the same `site join` again, with the invitation that you "
         "get back. The digest stays."
     )
+
+
+def check(arguments: Namespace) -> None:
+    found = site.check(
+        arguments.invitation,
+        train=arguments.train,
+        dev=arguments.dev,
+        test=arguments.test,
+        unlabelled=arguments.unlabelled,
+        vectors=arguments.vectors,
+        encoder=arguments.encoder,
+        initial_model=getattr(arguments, "from"),
+        public_examples=arguments.public_examples,
+        teacher=arguments.teacher_path,
+        dataset=arguments.dataset,
+        no_dp=arguments.no_dp,
+        dir=arguments.dir,
+        device=arguments.device or "cpu",
+        progress=True,
+        **settings_of(arguments),
+    )
+    if arguments.json:
+        print(json.dumps({"passes": found.passes, **asdict(found)}), flush=True)
+    else:
+        lines = (f"{each.name:11} {each.outcome:12} {each.detail}" for each in found.results)
+        print(*map(printable, lines), sep="\n", flush=True)
+    if not found.passes:
+        raise RunError(
+            "This site cannot join yet. For the network team, docs/network.md says what is needed."
+        )
+    say("Nothing failed. Confirm the plan with the other sites, and run `secfedner site join`.")
 
 
 def join(arguments: Namespace) -> None:

@@ -41,8 +41,7 @@ def require_consent(
 ) -> None:
     """Unless the operator `agrees` beforehand, this shows the plan and asks at the terminal."""
     plan, policy = member.plan, member.policy
-    keys = [*readable_keys(member.home.path), *readable_keys(member.folder.path)]
-    audit = review(AuditTarget(plan, facts, None, keys))
+    audit = _audit(member, facts)
     if shows or not agrees:
         names = replacements(plan, facts.ancestors, weakened_here)
         page = _write_page(member, audit, names)
@@ -52,9 +51,6 @@ def require_consent(
         console.print(f"The whole audit: {printable(str(page))}", soft_wrap=True)
         console.print("\nThe plan's words:", *digest_lines(plan.digest), sep="\n", style="bold")
         console.print(CONFIRM)
-    if member.has_begun:
-        held_to = [each for each in audit.findings if each.id not in _SETTLED_AT_THE_START]
-        audit = replace(audit, findings=held_to)
     _obey_policy(member, audit)
     if not agrees:
         if not can_ask():
@@ -71,6 +67,16 @@ def require_consent(
         policy=policy.model_dump(exclude_none=True),
         settings=plan.stored(),
     )
+
+
+def obey_audit(member: Membership, facts: Facts) -> None:
+    """Raise what `require_consent` would, short of asking."""
+    _obey_policy(member, _audit(member, facts))
+
+
+def _audit(member: Membership, facts: Facts) -> Audit:
+    keys = [*readable_keys(member.home.path), *readable_keys(member.folder.path)]
+    return review(AuditTarget(member.plan, facts, None, keys))
 
 
 def _screen(member: Membership, audit: Audit, names: Sequence[str]) -> Iterator[str]:
@@ -112,6 +118,9 @@ def _write_page(member: Membership, audit: Audit, names: Sequence[str]) -> Path:
 
 
 def _obey_policy(member: Membership, audit: Audit) -> None:
+    if member.has_begun:
+        held_to = [each for each in audit.findings if each.id not in _SETTLED_AT_THE_START]
+        audit = replace(audit, findings=held_to)
     if not audit.passes(member.policy.fail_on):
         raise InputError(
             f"This site's policy refuses the plan: its audit finds {audit.findings[0].id}. "

@@ -82,7 +82,7 @@ def _take_part(
     carried = None if is_handed_over else member.earlier.carried(member.name)
     # Live bars must be gone before the operator is asked.
     with display(shows) as progress:
-        job = _checked_job(member, request, compute, progress)
+        job = checked_job(member, request, compute, progress)
     member.obey_policy(job.facts.ancestors)
     require_consent(member, job.facts, job.weakened_here, agrees=agrees, shows=shows)
     with display(shows) as progress, job.budget([member.name]) as budget:
@@ -98,13 +98,18 @@ def _take_part(
     return job
 
 
-def _checked_job(
-    member: Membership, request: RunRequest, compute: ComputeOptions, progress: Progress
+def checked_job(
+    member: Membership,
+    request: RunRequest,
+    compute: ComputeOptions,
+    progress: Progress,
+    is_trial: bool = False,
 ) -> Job:
+    """A trial changes no ledger."""
     plan, name, folder = member.plan, member.name, member.folder
     if not request.data.is_pooled:
         raise InputError("Give this site's annotated files or folders with --train.")
-    account = _account_for(member, request, progress)
+    account = _account_for(member, request, progress, is_trial)
     options = _reading_options(member, request, progress)
     weakened = _weakened_here(member, request, progress)
     last = folder.inputs().teacher if folder.has_run else None
@@ -183,7 +188,9 @@ def _checked_corpus(
     return checked_against(before, plan, corpus, is_doubted)
 
 
-def _account_for(member: Membership, request: RunRequest, progress: Progress) -> Account:
+def _account_for(
+    member: Membership, request: RunRequest, progress: Progress, is_trial: bool
+) -> Account:
     """A real site's runs always add up, by default under the site's own name."""
     given, usual = request.account, f"site-{member.name}"
     if not member.has_begun:
@@ -196,7 +203,7 @@ def _account_for(member: Membership, request: RunRequest, progress: Progress) ->
                 "that builds on it must be. Leave out --dataset."
             )
         given = replace(given, dataset=chains)
-    others = _enter_every_run(member, usual, progress) - {usual}
+    others = _enter_every_run(member, usual, progress, is_trial) - {usual}
     account = replace(given, dataset=given.dataset or usual)
     if member.plan.privacy:
         return account
@@ -213,13 +220,15 @@ def _account_for(member: Membership, request: RunRequest, progress: Progress) ->
     return account
 
 
-def _enter_every_run(member: Membership, usual: str, progress: Progress) -> set[str]:
+def _enter_every_run(
+    member: Membership, usual: str, progress: Progress, is_trial: bool
+) -> set[str]:
     """The data sets of the site's runs. A run that names none is put in the `usual` ledger."""
     datasets = set()
     for run in member.home.runs():
         dataset = run.inputs().dataset
         datasets.add((dataset or usual).lower())
-        if not dataset:
+        if not (dataset or is_trial):
             digest = ResolvedPlan.read(run.plan_path).digest.hex()
             record_without_dp(usual, digest, [member.name], has_begun=True)
             progress.warn(

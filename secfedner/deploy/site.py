@@ -13,6 +13,7 @@ from secfedner.data.options import ReadOptions
 from secfedner.data.reading import Source
 from secfedner.deploy import leaving
 from secfedner.deploy.arguments import as_seconds, as_text
+from secfedner.deploy.check_results import SiteCheck
 from secfedner.deploy.confirming import confirm_successor
 from secfedner.deploy.consent import can_ask
 from secfedner.deploy.enrolment.invitation import Invitation
@@ -34,7 +35,7 @@ from secfedner.train.gains import gain_in_deployment
 from secfedner.train.request import RunRequest
 from secfedner.train.sources import DataPaths
 
-__all__ = ["compare", "confirm", "export", "init", "join", "leave", "record", "renew"]
+__all__ = ["check", "compare", "confirm", "export", "init", "join", "leave", "record", "renew"]
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,45 @@ def init(name: str, *, dir: PathLike = "site", **policy: Any) -> Card:
 def renew(*, dir: PathLike = "site") -> Card:
     """Make a new TLS key, and a new card to send to the coordinator."""
     return _home(dir).renew()
+
+
+def check(
+    invitation: PathLike,
+    *,
+    train: Source | None = None,
+    dev: Source | None = None,
+    test: Source | None = None,
+    unlabelled: Source | None = None,
+    vectors: PathLike | None = None,
+    encoder: PathLike | None = None,
+    initial_model: PathLike | None = None,
+    public_examples: PathLike | None = None,
+    teacher: PathLike | None = None,
+    dataset: str | None = None,
+    no_dp: bool = False,
+    dir: PathLike = "site",
+    device: str = "cpu",
+    progress: bool = False,
+    **reading: Any,
+) -> SiteCheck:
+    """Try the way to the server, the data and the policy. It sends only random bytes.
+
+    The arguments are those of `join`. Without `train`, the data is not checked.
+    """
+    require_transport()
+    from secfedner.deploy.checking import check_site
+
+    check_switches(no_dp=no_dp, progress=progress)
+    check_inputs(invitation=invitation, train=train, dev=dev, test=test, unlabelled=unlabelled)
+    request = RunRequest(
+        _reading_plan(reading),
+        DataPaths(train=train, dev=dev, test=test, unlabelled=unlabelled),
+        AssetPaths.named(vectors, initial_model, encoder, public_examples, teacher),
+        Account(dataset, None, no_dp),
+    )
+    member = Membership(_home(dir), Invitation.load(as_path("invitation", invitation)))
+    with display(progress) as shown:
+        return check_site(member, request, ComputeOptions(device=device), shown)
 
 
 def join(

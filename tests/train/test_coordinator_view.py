@@ -5,19 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from leak_search import Truth, View, leaks_in, words_of
 from runs import SITES, killed_at_its_end, private_plan, small_plan
 
 from secfedner.data.document import sentences_of
 from secfedner.secagg import Coordinator, Site, _epoch, _recovery, _site
-from secfedner.secagg import _messages as m
 from secfedner.secagg._keys import GroupSecret, fresh_secret
 from secfedner.secagg._masks import Scope
-from secfedner.secagg._wire import decode
-from secfedner.vocab.hashing import WordHasher
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SIZES = [len(sentences_of(site)) for site in SITES]
-WORDS = {word for site in SITES for sentence in sentences_of(site) for word in sentence.words}
+WORDS = words_of(SITES)
 
 
 def leaks(tmp_path, monkeypatch, encoder=None, **settings):
@@ -54,39 +52,10 @@ def leaks(tmp_path, monkeypatch, encoder=None, **settings):
     identities = [
         json.loads(path.read_text())["ed25519"] for path in folder.glob("keys/*.identity")
     ]
-    hashes = [WordHasher(key).word(word)[:8] for word in WORDS]
-    needles = {
-        # Shorter words would turn up in random bytes by chance.
-        "word": [form.encode() for w in WORDS if len(w) >= 6 for form in (w, w.lower())],
-        # The census sends a hash in 16-bit limbs, each widened to 32 bits.
-        "word hash": [*hashes, *(np.frombuffer(h, "<u2").astype("<u4").tobytes() for h in hashes)],
-        "key": [key, group.secret, group.pad_key, *secrets, *map(bytes.fromhex, identities)],
-        "model digest": [state for state in states if state],
-    }
-    assert all(needles.values())
-    everything = b"".join(received)
-    found = {kind for kind, items in needles.items() if any(item in everything for item in items)}
-
-    bodies = [decode(message) for message in received]
-    uploads = [
-        np.frombuffer(b.body.vector[16:], "<i4") for b in bodies if isinstance(b.body, m.Upload)
-    ]
-    assert len(uploads) == len(vectors) >= 12
-    # One equal value in a run could be chance, about once in 10,000 runs; two could not.
-    if sum((up == plain).sum() for up, plain in zip(uploads, vectors, strict=True)) > 1:
-        found.add("unmasked value")
-    if any(upload[-1] in SIZES for upload in uploads):
-        found.add("site size")
-    traffic = [
-        sum(len(r) for r, b in zip(received, bodies, strict=True) if b.sender == s)
-        for s in range(4)
-    ]
-    if len(set(traffic)) > 1:
-        found.add("site size, by length")
-    plain_sums = [sum(vectors[first : first + 4]) for first in range(0, len(vectors), 4)]
-    if any(np.array_equal(held, plain) for held in sums for plain in plain_sums):
-        found.add("sum")
-    return found
+    keys = [group.secret, group.pad_key, *secrets, *map(bytes.fromhex, identities)]
+    assert len(vectors) >= 12
+    view = View(b"".join(received), received, sums)
+    return leaks_in(view, Truth(SITES, key, keys, states, vectors))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The flags of `site` and `coordinator`."""
 
 from argparse import ArgumentParser, _ArgumentGroup
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -77,16 +78,21 @@ def add_site_init_options(parser: ArgumentParser) -> None:
     add_flag(policy, "--allow-real-names", help)
 
 
+def add_site_check_options(parser: ArgumentParser) -> None:
+    """Test the network, this site's data and its policy before joining. No data is sent."""
+    add_flag(parser, "invitation INVITATION", "the invitation.json that the coordinator sent", Path)
+    only_to_train = ("--epsilon-limit", "--keep-features")
+    _add_site_data(parser, [flag for flag in _SITE_FLAGS if flag not in only_to_train])
+    _add_folder(parser, "site")
+    add_flag(parser, "--json", JSON_HELP)
+    add_reading_options(parser)
+
+
 def add_join_options(parser: ArgumentParser) -> None:
     """Check the coordinator's plan and this site's data, then train with the other sites."""
     add_flag(parser, "invitation INVITATION", "the invitation.json that the coordinator sent", Path)
     add_flag(parser, "--digest WORDS", _DIGEST_HELP)
-    help = "this site's annotated files or folders, to train on"
-    add_flag(parser, "--train PATH", help, Path, nargs="+", action="extend")
-    add_options(Headings(parser), _SITE_FLAGS, _SITE_HELP)
-    help = "this site's copy of the teacher model, if the plan distils one"
-    add_flag(parser, "--teacher MODEL", help, Path, dest="teacher_path")
-    add_flag(parser, "--unlabelled PATH", UNLABELLED_HELP, Path, nargs="+", action="extend")
+    _add_site_data(parser, _SITE_FLAGS)
     _add_folder(parser, "site")
     add_flag(parser, "--yes", _YES_HELP)
     help = "how many seconds to wait for the first connection to the server (default 300)"
@@ -270,6 +276,15 @@ def add_record_options(parser: ArgumentParser) -> None:
     add_flag(parser, "--head HEX", help)
     _add_folder(parser, "site")
     add_flag(parser, "--json", JSON_HELP)
+
+
+def _add_site_data(parser: ArgumentParser, flags: Sequence[str]) -> None:
+    help = "this site's annotated files or folders, to train on"
+    add_flag(parser, "--train PATH", help, Path, nargs="+", action="extend")
+    add_options(Headings(parser), flags, _SITE_HELP)
+    help = "this site's copy of the teacher model, if the plan distils one"
+    add_flag(parser, "--teacher MODEL", help, Path, dest="teacher_path")
+    add_flag(parser, "--unlabelled PATH", UNLABELLED_HELP, Path, nargs="+", action="extend")
 
 
 def _add_folder(parser: ArgumentParser, default: str) -> None:

@@ -169,15 +169,15 @@ class NatsConnection:
     def deliver(self, subject: str, content: bytes, seconds: float) -> bool:
         """Like `tell`, but it waits to hear whether the server has read it."""
 
-        async def publish() -> None:
+        async def publish(_: JetStreamContext) -> None:
             await self._client.publish(subject, content)
             # The first ping may overtake what is waiting to be written.
             for _ in range(2):
                 await self._client.flush(math.ceil(seconds))
 
         try:
-            self._wait(publish(), seconds)
-        except (nats.errors.Error, OSError):
+            self.call(publish, seconds)
+        except (InputError, TimeoutError):
             return False
         return not self._refusal
 
@@ -322,6 +322,8 @@ class NatsConnection:
 
     async def _on_loss(self) -> None:
         self._lost.set()
+        if self._tries_once:
+            self._meet(NO_ANSWER)
         if self._tasks and not self._refusal:
             self._progress.notice(f"Lost the link to {self._where}. Waiting for it.")
 
