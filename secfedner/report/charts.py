@@ -10,16 +10,19 @@ from typing import NamedTuple
 from secfedner.plan.fields import PRIVACY_SETTINGS
 from secfedner.report.peer import PLANTED
 from secfedner.report.rows import Row, percent
+from secfedner.runs.analysis import LabelCounts
 
 Point = tuple[float, float]
 
 WIDTH, HEIGHT = 520, 290
 LEFT, RIGHT, TOP, BOTTOM = 58, WIDTH - 16, 12, HEIGHT - 44
 _MOST_TICKS = 7
+_MOST_SITE_TICKS = 4
+_ALL_TYPES = "All types"
 
 
 class Series(NamedTuple):
-    """One line of a chart, or one entry in its legend."""
+    """One line of a chart."""
 
     name: str
     points: Sequence[Point]
@@ -33,17 +36,6 @@ class Series(NamedTuple):
         if self.is_level:
             return ()
         return self.points[1:2] if self.is_interval else self.points
-
-
-class Bar(NamedTuple):
-    """A rectangle on the page, and the text that pointing at it shows."""
-
-    x: float
-    y: float
-    width: float
-    height: float
-    style: int
-    title: str
 
 
 class Axis(NamedTuple):
@@ -61,7 +53,6 @@ class Chart:
     x: Axis
     y: Axis
     series: Sequence[Series]  # with their points as places on the page
-    bars: Sequence[Bar] = ()
 
 
 @dataclass(frozen=True)
@@ -117,32 +108,6 @@ def line_chart(
         ]
         placed.append(line._replace(points=points))
     return Chart(title, across.axis(x_title, LEFT, RIGHT), up.axis("F1", BOTTOM, TOP), placed)
-
-
-def bar_chart(
-    title: str, x_title: str, counts: Mapping[str, Sequence[int]], is_log: bool = False
-) -> Chart:
-    """Counts at 1, 2, 3 and so on. Labels are stacked, or side by side where they cannot be."""
-    columns = list(zip(*counts.values(), strict=True))
-    tallest = max(max(map(max if is_log else sum, columns)), 1)
-    up = Scale.logarithmic([1, tallest]) if is_log else Scale.linear([0, tallest], 1)
-    pitch, bars = (RIGHT - LEFT) / len(columns), []
-    width = 0.8 * pitch / (len(counts) if is_log else 1)
-    for index, column in enumerate(columns):
-        below = 0
-        for style, (label, count) in enumerate(zip(counts, column, strict=True)):
-            if count:
-                x = LEFT + pitch * (index + 0.1) + (width * style if is_log else 0)
-                foot, top = (up.place(v, BOTTOM, TOP) for v in (below or up.low, below + count))
-                x, height = round(x, 2), round(foot - top, 2)
-                words = f"{label}, {index + 1}: {count:,}"
-                bars.append(Bar(x, top, round(width, 2), height, style, words))
-                below += 0 if is_log else count
-    numbers = range(1, len(columns) + 1, math.ceil(len(columns) / 16))
-    across = Axis(x_title, [(round(LEFT + pitch * (n - 0.5), 1), str(n)) for n in numbers])
-    ticks = [tick for tick in up.ticks if tick >= 1 or not is_log]
-    y = Scale(up.low, up.high, ticks, is_log).axis("Entities", BOTTOM, TOP)
-    return Chart(title, across, y, [Series(name, (), i) for i, name in enumerate(counts)], bars)
 
 
 class TypeLine(NamedTuple):
@@ -247,13 +212,75 @@ def by_type(rows: Sequence[Row]) -> tuple[list[TypeLine], Scale]:
             ]
             support = sum(each[name].support for name in ([label] if label else each))
             bar = tuple(100 * v for v in (intervals.f1[0], scores.f1 or 0, intervals.f1[1]))
-            lines.append(TypeLine(label or "All types", row.name, style, texts, support, bar))
+            lines.append(TypeLine(label or _ALL_TYPES, row.name, style, texts, support, bar))
     return lines, Scale.linear([end for line in lines for end in line.bar] or [0, 100], 1)
 
 
-def by_split(rows: Sequence[Row]) -> dict[str, list[Chart]]:
-    """The charts of each distinct simulated split, by its description."""
-    charts: dict[str, list[Chart]] = {}
+class Bar(NamedTuple):
+    """The count at one `number`. Its measures are percentages of its strip."""
+
+    number: int
+    entities: int
+    x: float
+    width: float
+    height: float
+
+
+class Strip(NamedTuple):
+    """A small bar chart of one type's counts at 1, 2, 3 and so on, as high as its `tallest`."""
+
+    tallest: int
+    bars: Sequence[Bar]
+
+    @classmethod
+    def of(cls, counts: Sequence[int], is_log: bool = False) -> "Strip":
+        bend = math.log1p if is_log else float
+        pitch, tallest = 100 / len(counts), max(counts)
+        bars = [
+            Bar(
+                number=number,
+                entities=count,
+                x=round(pitch * (number - 0.9), 2),
+                width=round(0.8 * pitch, 2),
+                height=round(100 * bend(count) / bend(tallest), 1),
+            )
+            for number, count in enumerate(counts, 1)
+            if count
+        ]
+        return cls(tallest, bars)
+
+
+class SplitChart(NamedTuple):
+    """How the entities were split. Each type has a named row, since no colours tell 20 apart."""
+
+    rows: Sequence[tuple[str, Sequence[Strip]]]  # mentions, unique entities and shared ones
+    ticks: Sequence[tuple[float, int]]  # a percentage of a strip's width, and the number there
+
+
+def split_chart(split: Mapping[str, LabelCounts]) -> SplitChart:
+    """The first row adds up the types."""
+    total = LabelCounts(
+        mentions=_added([counts.mentions for counts in split.values()]),
+        unique=_added([counts.unique for counts in split.values()]),
+        shared_by=_added([counts.shared_by for counts in split.values()]),
+    )
+    rows = []
+    for label, counts in [(_ALL_TYPES, total), *split.items()]:
+        shared = Strip.of(counts.shared_by, is_log=True)
+        rows.append((label, [Strip.of(counts.mentions), Strip.of(counts.unique), shared]))
+    sites = len(total.mentions)
+    step = math.ceil(sites / _MOST_SITE_TICKS)
+    numbers = range(1, sites + 1, step)
+    return SplitChart(rows, [(round(100 * (n - 0.5) / sites, 2), n) for n in numbers])
+
+
+def _added(counts: Sequence[Sequence[int]]) -> list[int]:
+    return [sum(column) for column in zip(*counts, strict=True)]
+
+
+def by_split(rows: Sequence[Row]) -> dict[str, SplitChart]:
+    """The chart of each distinct simulated split, by its description."""
+    charts: dict[str, SplitChart] = {}
     if any(row.privacy for row in rows):
         return charts
     for run in (row.runs[0] for row in rows):
@@ -261,12 +288,5 @@ def by_split(rows: Sequence[Row]) -> dict[str, list[Chart]]:
         kind = f"{plan.split} split with seed {plan.seed}" if plan.split else "the demo corpus"
         name = f"{plan.clients} sites, {kind}" + (", dev set included" if plan.preset else "")
         if split and name not in charts:
-            mentions = {label: counts.mentions for label, counts in split.items()}
-            unique = {label: counts.unique for label, counts in split.items()}
-            shared_by = {label: counts.shared_by for label, counts in split.items()}
-            charts[name] = [
-                bar_chart("Mentions of entities at each site", "Site", mentions),
-                bar_chart("Distinct entities that no other site has", "Site", unique),
-                bar_chart("How many sites share an entity", "Sites", shared_by, is_log=True),
-            ]
+            charts[name] = split_chart(split)
     return charts

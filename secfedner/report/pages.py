@@ -39,6 +39,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.globals.update(
     frame=charts, resamples=RESAMPLES, spell=spell, gains=gains, masking=masking
 )
+_TEMPLATES.filters["gain_cells"] = gains.cells
 # These are long, and no help to a reader.
 _UNLISTED = {
     "roster",

@@ -11,7 +11,7 @@ from runs import DEMO, SITES, private_plan, small_plan
 import secfedner
 from secfedner.data.document import Sentence, Span, join_sentences, sentences_of
 from secfedner.models.scoring import CountTable
-from secfedner.report import charts
+from secfedner.report import charts, pages
 from secfedner.runs.analysis import LabelCounts, count_entities
 
 
@@ -44,6 +44,11 @@ def test_a_runs_page_has_its_figures_loads_nothing_and_holds_no_name(tmp_path):
     assert f"{100 * low:.1f} to {100 * high:.1f}" in page.text
     for part in ("against rounds", "no word, update", "at each site", "no other site", "share an"):
         assert part in page.text
+    # A phone shows each figure under the heading that its cell carries.
+    assert f'<td data-heading="F1">{100 * result.f1:.2f}<' in page.source
+    assert '<td data-heading="Privacy">masked, no DP<' in page.source
+    split = page.source.partition("How the entities were split")[2]
+    assert re.findall(r"<tr><td>(.*?)</td>", split) == ["All types", *analysis["split"]]
     assert not page.tags & {"script", "link", "img", "iframe"}
     assert not page.attributes & {"src", "href"} and not re.search(r"url\(|@import", page.source)
     names = {
@@ -126,11 +131,24 @@ def test_f1_is_plotted_against_what_a_peer_finds_with_one_marker_on_its_interval
     assert words.series[1].marked == [(x["40"], y["90"])] and not charts.by_peer([row(1, None)])
 
 
-def test_bars_stack_and_a_count_of_one_shows_on_the_log_scale():
-    chart = charts.bar_chart("", "", {"A": [2, 0], "B": [4, 0]})
-    y = {text: place for place, text in chart.y.ticks}
-    assert [(bar.y, round(bar.y + bar.height, 1)) for bar in chart.bars] == [
-        (y["2"], y["0"]),
-        (y["6"], y["2"]),
-    ]
-    assert all(bar.height > 5 for bar in charts.bar_chart("", "", {"A": [900, 1]}, True).bars)
+def test_each_of_many_types_has_a_named_row_of_bars_on_its_own_scale():
+    split = {f"T{n}": LabelCounts([4 * n, 0, n], [0, 0, 0], [900, 1, 0]) for n in range(1, 23)}
+    chart = charts.split_chart(split)
+    rows = dict(chart.rows)
+    assert list(rows) == ["All types", *split]
+    assert [bar.entities for bar in rows["All types"][0].bars] == [4 * 253, 253]
+    for label in split:
+        mentions, unique, shared = rows[label]
+        assert mentions.tallest == split[label].mentions[0] and not unique.bars
+        assert [(bar.number, bar.height) for bar in mentions.bars] == [(1, 100), (3, 25)]
+        assert shared.bars[1].height > 5  # one beside 900
+    middles = {number: x for x, number in chart.ticks}
+    for bar in mentions.bars:
+        assert bar.x + bar.width / 2 == pytest.approx(middles[bar.number], abs=0.02)
+
+
+def test_ten_lines_differ_without_their_colours():
+    series = [charts.Series("", [(1, 80)], style) for style in range(10)]
+    template = pages._TEMPLATES.get_template("charts.html").module
+    figure = template.figure(charts.line_chart("", "", series))
+    assert len(set(re.findall(r'<g class="c\d">(.*?)</g>', figure, re.DOTALL))) == 10
