@@ -67,6 +67,8 @@ nav:
       - docs/distilling.md
       - docs/deployment.md
       - docs/operating.md
+      - docs/network.md
+      - docs/containers.md
   - Use the model:
       - docs/tagging.md
       - docs/redacting.md
