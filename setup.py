@@ -1,5 +1,6 @@
 """Builds the optional C kernels. Everything else is in pyproject.toml."""
 
+import sys
 import sysconfig
 
 from setuptools import Extension, setup
@@ -13,8 +14,9 @@ kernels = Extension(
     py_limited_api=True,
     optional=True,
 )
-if sysconfig.get_config_var("Py_GIL_DISABLED"):
-    # Free-threaded Python has no limited API, so the loops in torch and NumPy do the work.
+if sysconfig.get_config_var("Py_GIL_DISABLED") or sys.platform == "win32":
+    # Free-threaded Python has no limited API, and Microsoft's compiler no vector types. The loops
+    # in torch and NumPy then do the work.
     setup()
 else:
     setup(ext_modules=[kernels], options={"bdist_wheel": {"py_limited_api": "cp311"}})

@@ -164,6 +164,11 @@ def files_of(paths: Iterable[Path]) -> list[Path]:
     return [file for path in paths for file in (files_in(path) if path.is_dir() else [path])]
 
 
+def names_a_folder(path: PathLike) -> bool:
+    """Whether it is one, or is spelt as one."""
+    return os.fspath(path).endswith(("/", os.sep)) or Path(path).is_dir()
+
+
 def refuse_existing(path: Path) -> None:
     if os.path.lexists(path):
         raise InputError(f"{path} exists, and is never replaced. Remove it, or name another.")

@@ -13,6 +13,7 @@ from secfedner._files import (
     PathLike,
     atomic_file,
     files_of,
+    names_a_folder,
     output_file,
     output_files,
     refuse_existing,
@@ -207,7 +208,7 @@ def redact_files(
     if not (out or review or preview):
         raise InputError("The text needs a place to go. Give --out, --review or --preview.")
     place = as_path("out", out) if out and out != STDOUT else None
-    is_folder = place is not None and (is_many or str(out).endswith("/") or place.is_dir())
+    is_folder = place is not None and (is_many or names_a_folder(str(out)))
     outputs = _Outputs(
         out=place,
         is_folder=is_folder,

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from secfedner._files import output_file
+from secfedner._files import names_a_folder, output_file
 from secfedner.data.formats.writers import entity_fields
 from secfedner.data.options import ReadWarnings, read_options
 from secfedner.data.subjects import folder_subjects, parse_subject
@@ -39,7 +39,7 @@ def tag_files(
     subject: str | None,
 ) -> list[str]:
     """Write a line of JSON for each text, to `out` or stdout. Returns the warnings."""
-    if out and (out.endswith("/") or Path(out).is_dir()):
+    if out and names_a_folder(out):
         raise InputError(
             "--out names a folder, but `tag` writes one file of JSON that holds all the text, "
             "names included. To remove them, use `secfedner redact`."

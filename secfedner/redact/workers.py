@@ -4,6 +4,7 @@ A worker gets texts and answers with offsets, as msgpack. It has no key, and wri
 """
 
 import itertools
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -150,11 +151,15 @@ def _worth_sending(batch: list[tuple[Record, Any]], recognisers: Recognisers) ->
 
 
 def worker_count(asked: object, model: LoadedModel, usual: int) -> int:
+    # A worker inherits its socket, which it cannot do on Windows.
+    is_windows = sys.platform == "win32"
     if asked is None:
         # An encoder spreads its own work over the cores.
-        return 1 if model.spec.encoder else usual
+        return 1 if model.spec.encoder or is_windows else usual
     if not isinstance(asked, int) or asked < 1:
         raise InputError("--workers must be a whole number, 1 or more.")
+    if is_windows and asked > 1:
+        raise InputError("On Windows, one process does the work. Leave out --workers.")
     if model.spec.encoder and asked > 1 and model.device != "cpu":
         raise InputError("One process feeds the GPU. Leave out --workers, or --device.")
     return asked
