@@ -12,6 +12,8 @@ from typing import Literal
 
 import regex
 
+from secfedner.data.latin import latin_words
+
 Offsets = tuple[int, int]
 Tokeniser = Literal["conll", "fine"]
 
@@ -59,6 +61,7 @@ _LATIN_FINE_WORD = re.compile(
     r"[a-zªµºß-öø-ÿ]++|[A-ZÀ-ÖØ-Þ]++[a-zªµºß-öø-ÿ]*+|[0-9]++|[^\x00-\x20\x7f-\xa0\xad\ufeff]"
 )
 _NOT_LATIN = re.compile(r"[^\x00-\xff\u2010-\u2027\ufeff]")
+_WORTH_AN_ARRAY = 400
 # A fine sentence that is this long ends at any stop. Before that, a stop may be an abbreviation's.
 _LONG_SENTENCE = 100
 _STOPS = frozenset(".!?\u3002\uff01\uff1f")
@@ -89,9 +92,11 @@ _remembered_words = lru_cache(2**15)(_words_of_a_stretch)
 def words_in(text: str, start: int, end: int, tokeniser: Tokeniser) -> Iterator[Offsets]:
     """Only white space and control codes are left out."""
     if tokeniser == "fine":
-        if not _NOT_LATIN.search(text, start, end):
-            return map(re.Match.span, _LATIN_FINE_WORD.finditer(text, start, end))
-        return (match.span() for match in _FINE_WORD.finditer(text, start, end))
+        if _NOT_LATIN.search(text, start, end):
+            return (match.span() for match in _FINE_WORD.finditer(text, start, end))
+        if end - start >= _WORTH_AN_ARRAY:
+            return iter(latin_words(text, start, end))
+        return map(re.Match.span, _LATIN_FINE_WORD.finditer(text, start, end))
     return _words(text, start, end)
 
 

@@ -56,7 +56,8 @@ class View:
 
     def original(self, start: int, end: int) -> tuple[int, int]:
         """The place of a stretch that begins and ends with a visible character."""
-        start, end = _moved(start, end, self._here, self._there)
+        if len(self._here) > 1:
+            start, end = _moved(start, end, self._here, self._there)
         return self._within.original(start, end) if self._within else (start, end)
 
     def place(self, start: int, end: int) -> tuple[int, int]:

@@ -71,7 +71,7 @@ def _of_all(readings: list[Decoded], scans: list[Scan]) -> Scan:
     spans: list[Detection] = []
     for reading, scan in zip(readings, scans, strict=True):
         spans += scan.spans if reading.is_plain else in_stored(scan.spans, reading)
-    return scans[0]._replace(spans=list(dict.fromkeys(spans)))
+    return scans[0]._replace(spans=list(dict.fromkeys(spans)), is_bare=readings[0].is_bare)
 
 
 def _detections(text: str, guesses: Sequence[Guess]) -> list[Detection]:

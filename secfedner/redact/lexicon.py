@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import regex
 
-from secfedner.data.common_words import common_words
 from secfedner.data.view import INVISIBLE, non_ascii
+from secfedner.redact.public_lists import common_words
 from secfedner.redact.spans import UNSURE, Detection
 from secfedner.redact.word_lists import word_list
 
@@ -35,6 +35,8 @@ _WORD_BEFORE = regex.compile(r"([\p{L}\p{M}]+)[\s.:,]{1,4}\Z", regex.REVERSE)
 _INSIDE_A_SENTENCE = regex.compile(r"[\p{L}\p{N},(] ?\Z", regex.REVERSE)
 _NO_SPACE = re.compile(r"[-'.\u2010\u2011\u2019]?|[-\u00ad\u2010\u2011][ \t]*+[\r\n]\s*+")
 _PUNCTUATION = re.compile(r"[\W_]{0,3}")
+# Each is `_PUNCTUATION` once its white space is gone, and none is `_NO_SPACE`.
+_USUAL_GAPS = frozenset([" ", ", ", ". ", ": ", ".\n", "\n", "/"])
 # These letters carry no mark that Unicode could take off.
 _BASE_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"})
 _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "å": "aa", "ø": "oe"})
@@ -89,7 +91,19 @@ class Words(NamedTuple):
 def _words(text: str) -> Words:
     is_latin = text.isascii() or not _NOT_LATIN.search(non_ascii(text))
     pieces = _LATIN_WORD.split(text) if is_latin else _WORD.split(text)
-    return Words(text, pieces, list(map(fold, pieces[1::2])))
+    words = pieces[1::2]
+    return Words(text, pieces, _folded_latin(words) if is_latin else list(map(fold, words)))
+
+
+def _folded_latin(words: list[str]) -> list[str]:
+    """`fold` for all of them at once. In Latin-1, it takes each letter by itself."""
+    text = " ".join(words)
+    if text.isascii():
+        return text.lower().split()
+    text = text.encode("latin-1").translate(_FOLDED_BYTES).decode("latin-1")
+    for letter in _NOT_TO_A_BYTE:
+        text = text.replace(letter, fold(letter))
+    return text.split()
 
 
 # Each step cuts a found value into words again.
@@ -102,6 +116,13 @@ def fold(word: str) -> str:
         return word.lower()
     letters = unicodedata.normalize("NFKD", word).casefold()
     return "".join(c for c in letters if not unicodedata.combining(c)).translate(_BASE_LETTERS)
+
+
+_NOT_TO_A_BYTE = "ßæÆµ"
+_FOLDED_BYTES = bytes(
+    ord(fold(each) if each.isalpha() and each not in _NOT_TO_A_BYTE else each)
+    for each in map(chr, range(256))
+)
 
 
 def whole(value: str, label: str, source: str) -> Iterator[Entry]:
@@ -150,16 +171,18 @@ class Lexicon:
         # By their month and their day.
         self.dates: dict[tuple[int | None, int | None], list[Entry]] = {}
         for entry in entries:
-            *leading, _ = words = entry.phrase.split(" ")
+            words = entry.phrase.split(" ")
             if entry.match == "date":
                 self.dates.setdefault((int(words[1]), int(words[2])), []).append(entry)
                 continue
             self._entries.setdefault("".join(words), []).append(entry)
-            self._joints.update(accumulate(leading))
+            if len(words) > 1:
+                self._joints.update(accumulate(words[:-1]))
             if entry.match in ("name", "ordinary name") and len(entry.phrase) >= 3:
                 self._names.setdefault(entry.phrase[:3], []).append(entry)
         self._sorted = sorted(self._entries)
-        self._openings = {key[:length] for key in self._entries for length in (1, 2, 3)}
+        firsts = {key[:3] for key in self._entries}
+        self._openings = {first[:length] for first in firsts for length in (1, 2, 3)}
 
     def __bool__(self) -> bool:
         return bool(self._entries)
@@ -178,16 +201,25 @@ class Lexicon:
         firsts = set(filter(self._may_begin, likely))
         inflected = self._inflected(distinct) if self._names else {}
         wanted = firsts.union(inflected)
+        # Most are such as "a" in a search for "Ada": with a space after them, they begin nothing.
+        fragments = set(filter(self._is_only_a_fragment, firsts)).difference(inflected)
         ends = list(accumulate(map(len, words.pieces))) if wanted else []
         for first in compress(count(), map(wanted.__contains__, words.folded)):
-            word, start, end = words.folded[first], ends[2 * first], ends[2 * first + 1]
+            word = words.folded[first]
+            if word in fragments and words.pieces[2 * first + 2] == " ":
+                continue
+            start, end = ends[2 * first], ends[2 * first + 1]
             if word in firsts:
-                for letters in {word, word.lstrip("0") or word}:
-                    yield from self._phrases_from(words, ends, first, letters)
+                yield from self._phrases_from(words, ends, first, word)
+                if word[0] == "0" and word.strip("0"):
+                    yield from self._phrases_from(words, ends, first, word.lstrip("0"))
             for entry in inflected.get(word, ()):
                 if _is_inflected(entry, word, words.text[start].isupper()):
                     # A surrogate could not take the ending.
                     yield entry._replace(is_sure=False).at(start, end)
+
+    def _is_only_a_fragment(self, word: str) -> bool:
+        return word.isalpha() and word not in self._entries and word not in self._joints
 
     def _may_begin(self, word: str) -> bool:
         if self._begins_any(word):
@@ -210,7 +242,7 @@ class Lexicon:
         self, words: Words, ends: list[int], first: int, letters: str
     ) -> Iterator[Detection]:
         last, start = first, ends[2 * first]
-        while self._begins_any(letters):
+        while letters in self._entries or self._begins_any(letters):
             for entry in self._entries.get(letters, ()):
                 # Ada Norberg's login may be "adano", but "Ada. No fever" must keep its "No".
                 is_no_login = entry.match == "login" and _are_apart(words, first, last)
@@ -227,7 +259,7 @@ class Lexicon:
 
     def _may_bridge(self, gap: str, letters: str) -> bool:
         is_between_words = letters in self._joints or letters[-1:].isdigit()
-        if gap == " ":
+        if gap in _USUAL_GAPS:
             return is_between_words
         shown = gap if gap.isascii() else INVISIBLE.sub("", gap)
         if _NO_SPACE.fullmatch(gap) or _NO_SPACE.fullmatch(shown):

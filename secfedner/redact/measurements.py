@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import regex
 
-from secfedner.redact.word_lists import any_of
+from secfedner.redact.word_lists import any_of, any_of_backwards
 
 _REACH = 80
 _NUMBER = r"(?:[1-9]\d{0,2}(?:[.,]\d{3})+|[1-9]\d*|0)(?:[.,]\d{1,3})?"
@@ -26,19 +26,21 @@ _UNIT = re.compile(
 _MORE_VALUES = re.compile(r"(?:,? +[1-9]\d{0,2}(?!\d))*")
 _EARLIER_VALUES = r"(?:[1-9]\d{0,2}(?:[./]\d{1,3})?(?:[,;]? {1,3}| (?:and|y|und|et) )){0,12}"
 _NAME = regex.compile(
-    rf"(?i)\b(?:(?<measure>{any_of('measures')})|(?<count>{any_of('counts')})"
-    rf"|(?<score>{any_of('scores')}))(?: {any_of('links')}){{0,3}}[ \t:=]{{1,4}}"
+    rf"(?i)\b(?:(?<measure>{any_of_backwards('measures')})|(?<count>{any_of_backwards('counts')})"
+    rf"|(?<score>{any_of_backwards('scores')}))(?: {any_of('links')}){{0,3}}[ \t:=]{{1,4}}"
     rf"{_EARLIER_VALUES}\Z",
     regex.REVERSE,
 )
 _CLINICAL_WORD = regex.compile(
-    rf"(?i)\b{any_of('measures', 'counts', 'scores', 'dosing')}\b[^.;\n]{{0,40}}\Z", regex.REVERSE
+    rf"(?i)\b{any_of_backwards('measures', 'counts', 'scores', 'dosing')}\b[^.;\n]{{0,40}}\Z",
+    regex.REVERSE,
 )
 _PRESSURES = re.compile(r"(?:(?:[12]\d\d|[7-9]\d)/(?:1[0-4]\d|[3-9]\d)(?:[,;]? +|\Z)){2,}")
 # No date has a bare 0, which a day's doses often do: 18-0-12.
 _SCHEDULE = re.compile(r"(?=(?:.*-)?0(?:-|\Z))\d\d?(?:-\d\d?){2,3}")
 _PRESSURE_NAME = re.compile(r"(?i)bp|ta|rr|.*(?:press|tensi|presi|druck).*")
 _LONG_NUMBER = re.compile(r"\d{6,}|\d+(?:[.,]\d{3}){2,}")
+_SHORT_DATE = re.compile(r"\d\d?/\d\d?/\d\d")
 _COUNTED = re.compile(r"(?i) ?(?:\w{0,6}/|[ck]opi|c[eé]l|cfu|ufc|leuc|pla|hemat|x10|steps)")
 _VITAL_SIGN = re.compile(r"(?i)bp|ta|rr|hr|fc|temp\w*|puls\w*")
 _HIGHEST_READING = 230
@@ -52,7 +54,7 @@ def is_measurement(text: str, start: int, end: int) -> bool:
     digits = _DIGITS.search(text, start, end) if end - start <= _REACH else None
     if digits is None:
         return False
-    before = _RUN_BEFORE.search(text, max(digits.start() - _REACH, 0), digits.start())
+    before = _RUN_BEFORE.match(text, max(digits.start() - _REACH, 0), digits.start())
     after = _RUN_AFTER.match(text, digits.end())
     first, last = before.start() if before else start, after.end() if after else end
     written = text[first:last]
@@ -98,6 +100,8 @@ def could_be_regimen(numbers: Sequence[int]) -> bool:
 
 def _has_a_year(values: Sequence[str], written: str) -> bool:
     """As in 3/2/2021. But 50/2000 and 1000-2000 are doses."""
+    if len(values) < 3:
+        return False
     is_short = [len(value) <= 2 and value.isdigit() for value in values]
     has_year = any(value.isdigit() and int(value) in _YEARS for value in values)
     return has_year and " " not in written and sum(is_short) >= 2
@@ -109,7 +113,7 @@ def _unit_after(text: str, end: int, values: Sequence[str], written: str) -> re.
             return None
         more = _MORE_VALUES.match(text, end)
         end = more.end() if more else end
-    is_short_date = re.fullmatch(r"\d\d?/\d\d?/\d\d", written)
+    is_short_date = _SHORT_DATE.fullmatch(written)
     if is_short_date and not could_be_regimen(list(map(int, values))):
         return None
     unit = _UNIT.match(text, end)

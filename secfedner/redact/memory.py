@@ -19,6 +19,8 @@ _RECENT_SCOPES = 64
 _MANY_OPENINGS = 3
 # The most rows that stay unpacked for such scopes.
 _OPEN_ROWS = 2_000_000
+# A subject's notes often come together, so the latest scope's rows may wait longer.
+_WAITING_BYTES = 50_000
 
 
 @dataclass(slots=True, repr=False)
@@ -32,7 +34,10 @@ class _Rows:
 
     def add(self, rows: Iterable[Row]) -> None:
         self.waiting += _serialised(rows)
-        if len(self.waiting) > len(self.packed):
+        self.settle(_WAITING_BYTES)
+
+    def settle(self, allowance: int = 0) -> None:
+        if len(self.waiting) > max(len(self.packed), allowance):
             self.pack()
 
     def pack(self) -> None:
@@ -62,6 +67,7 @@ class ScopeMemory(Generic[_Opened]):
     def __init__(self, opener: Callable[[list[Row]], _Opened]) -> None:
         self._opener = opener
         self._scopes: dict[str, _Rows] = {}
+        self._latest = _Rows()
         # In both, the scope that was used last comes last. The second gives each one's size too.
         self._recent = OrderedDict[str, _Opened]()
         self._spread = OrderedDict[str, tuple[_Opened, int]]()
@@ -73,6 +79,9 @@ class ScopeMemory(Generic[_Opened]):
     def add(self, scope: str, rows: Iterable[Row]) -> None:
         self._close(scope)
         own = self._scopes.setdefault(scope, _Rows())
+        if own is not self._latest:
+            self._latest.settle()
+            self._latest = own
         own.add(rows)
         own.openings = 0
 
@@ -124,7 +133,7 @@ class ScopeMemory(Generic[_Opened]):
         self._scopes.pop(scope, None)
 
     def forget(self) -> None:
-        self._scopes, self._spread_rows = {}, 0
+        self._scopes, self._latest, self._spread_rows = {}, _Rows(), 0
         self._recent.clear()
         self._spread.clear()
 

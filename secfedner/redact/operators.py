@@ -56,7 +56,7 @@ class Operators:
     def finish(self, record: Record, scans: Sequence[Scan]) -> None:
         """Fill in the record's edits and stand-ins, from its settled scans."""
         spans = [scan.spans for scan in scans]
-        shown = list(map(decoded, record.texts))
+        shown = [scan.shown(text) for text, scan in zip(record.texts, scans, strict=True)]
         if not record.offset:
             self._begin(record, shown, spans)
             if self._surrogates:

@@ -2,8 +2,9 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 
 import phonenumbers
 import regex
@@ -30,6 +31,7 @@ from secfedner.redact.word_lists import word_list
 # A shorter id or phrase would match measurements and ordinary words.
 _LEAST_LETTERS = 4
 _LEAST_LOGIN = 5
+_LONGEST_REMEMBERED = 80
 _PART = regex.compile(r"[\p{L}\p{M}]+|\p{Nd}+")
 _NO_VALUE = re.compile(
     r"[0 ]*|9[9 ]{3,}|(?:1899 12 30|1900 01 01|01 01 1900|9999 12 31|0001 01 01)[0t ]*"
@@ -86,8 +88,19 @@ def id_entries(subject: str) -> Iterator[Entry]:
         yield from _spellings_of_numbers(subject, SUBJECT_LABEL) if subject.isdigit() else ()
 
 
-def repeats_of(value: str, label: str, *, is_person: bool) -> Iterator[Entry]:
+def repeats_of(value: str, label: str, *, is_person: bool) -> Iterable[Entry]:
     """What is sought elsewhere, once this value has been found."""
+    find = _remembered_repeats if len(value) <= _LONGEST_REMEMBERED else _repeats
+    return find(value, label, is_person)
+
+
+@lru_cache(maxsize=2**12)
+def _remembered_repeats(value: str, label: str, is_person: bool) -> tuple[Entry, ...]:
+    """Towns, hospitals and staff recur from note to note."""
+    return tuple(_repeats(value, label, is_person))
+
+
+def _repeats(value: str, label: str, is_person: bool) -> Iterator[Entry]:
     if not value.isprintable():
         value = reading_view(value).text
     if is_person:
@@ -96,7 +109,7 @@ def repeats_of(value: str, label: str, *, is_person: bool) -> Iterator[Entry]:
         # "Reading" is a town, but "reading" is not.
         match = "capital" if value.isalpha() and value[0].isupper() else "any"
         for entry in whole(value, label, "repeat"):
-            yield entry._replace(match=match)
+            yield Entry(entry.phrase, label, "repeat", match)
 
 
 def _may_be_a_name(value: str, label: str) -> bool:

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from secfedner.redact.certainty import Certainty
 from secfedner.redact.dates.calendar import calendar_for
-from secfedner.redact.decoding import Decoded, decoded
+from secfedner.redact.decoding import Decoded
 from secfedner.redact.finder import PlacedTexts, is_full
 from secfedner.redact.lexicon import Entry, Lexicon, Words, whole
 from secfedner.redact.measurements import is_a_unit, is_measurement
@@ -65,6 +65,7 @@ class Recognisers:
         listed = ((v, each.label) for each in profile.words for v in each.values)
         self._lists = Lexicon(entry for pair in listed for entry in whole(*pair, "list"))
         self._allowed = Lexicon(e for value in profile.allow.values for e in whole(value, "", ""))
+        self._keeps_any = "keep" in (profile.default, *profile.operators.values())
         self.memory = PhraseMemory()
 
     def learn(self, record: Record, scans: Sequence[Scan]) -> None:
@@ -96,7 +97,7 @@ class Recognisers:
         return SlipLexicon(self._lists.entries())
 
     def _of_text(self, stored: str, scan: Scan, lexicon: Lexicon) -> list[Detection]:
-        shown = decoded(stored)
+        shown = scan.shown(stored)
         spans = _as_shown(scan.spans, shown)
         if scan.is_reviewed:
             found = self._certainty.merged(shown.text, list(filter(self._is_replaced, spans)))
@@ -124,11 +125,10 @@ class Recognisers:
 
     def _phrases(self, words: Words, lexicon: Lexicon) -> list[Detection]:
         text = words.text
-        found = [
-            span
-            for span in lexicon.find(words)
-            if not (is_measurement(text, *span[:2]) or is_a_unit(text, *span[:2]))
-        ]
+        found = list(lexicon.find(words))
+        places = {span[:2] for span in found}
+        values = {at for at in places if is_measurement(text, *at) or is_a_unit(text, *at)}
+        found = [span for span in found if span[:2] not in values]
         return [*found, *self._known_dates(text, lexicon), *self._lists.find(words)]
 
     def _known_dates(self, text: str, lexicon: Lexicon) -> Iterator[Detection]:
@@ -153,7 +153,7 @@ class Recognisers:
                 yield span
 
     def _is_replaced(self, span: Detection) -> bool:
-        return self._profile.operator(span.label) != "keep"
+        return not self._keeps_any or self._profile.operator(span.label) != "keep"
 
     def _entries(self, record: Record, scans: Sequence[Scan]) -> Iterator[Entry]:
         if self._profile.nets.known:
@@ -162,7 +162,7 @@ class Recognisers:
             yield from id_entries(record.subject or "")
         if self._profile.nets.repeats:
             for stored, scan in zip(record.texts, scans, strict=True):
-                shown = decoded(stored)
+                shown = scan.shown(stored)
                 yield from self._repeats(shown.text, _as_shown(scan.spans, shown))
 
     def _repeats(self, text: str, spans: list[Detection]) -> Iterator[Entry]:

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from secfedner.data.rewriting import edited
 from secfedner.data.tokenise import Offsets
 from secfedner.data.view import Edit, View
-from secfedner.redact.decoding import Decoded
+from secfedner.redact.decoding import Decoded, decoded
 
 # Where spans of one length overlap, the label comes from the earliest of these.
 SOURCES = ("review", "known", "model", "pattern", "list", "repeat", "doubt")
+_PRECEDENCE = {source: place for place, source in enumerate(SOURCES)}
 # The least confidence of a sure span, and the confidence that a rule gives one that is not.
 SURE, UNSURE = 0.9, 0.5
 
@@ -47,6 +48,11 @@ class Scan(NamedTuple):
     doubt: float = 0.0  # the mistakes that the model expects of itself
     is_unreadable_case: bool = False
     is_reviewed: bool = False
+    is_bare: bool = False  # the text is known to have nothing to decode
+
+    def shown(self, stored: str) -> Decoded:
+        """Its own text, as a reader is shown it."""
+        return Decoded(stored, []) if self.is_bare else decoded(stored)
 
 
 @dataclass(repr=False)
@@ -121,20 +127,20 @@ def merged(text: str, spans: Iterable[Detection]) -> list[Detection]:
     for span in sorted(spans):
         if groups and (span.start < lasts[-1].end or _goes_on(text, lasts[-1], span)):
             groups[-1].append(span)
-            lasts[-1] = min(lasts[-1], span, key=lambda each: (-each.end, _rank(each)))
+            last = lasts[-1]
+            if span.end > last.end or (span.end == last.end and _rank(span) < _rank(last)):
+                lasts[-1] = span
         else:
             groups.append([span])
             lasts.append(span)
     return [
-        min(group, key=_rank)._replace(start=group[0].start, end=last.end)
-        if len(group) > 1
-        else last
+        min(group, key=_rank).moved(group[0].start, last.end) if len(group) > 1 else last
         for group, last in zip(groups, lasts, strict=True)
     ]
 
 
 def _rank(span: Detection) -> tuple[int, int]:
-    return span.start - span.end, SOURCES.index(span.source)
+    return span.start - span.end, _PRECEDENCE[span.source]
 
 
 def _goes_on(text: str, last: Detection, span: Detection) -> bool:

@@ -1,6 +1,7 @@
 """Keyed word hashes, and the rows of the trained table that they pick."""
 
 import itertools
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -19,7 +20,7 @@ _FEWEST_KEY_BYTES = 32
 WORD_SLOTS = 3
 _AFFIX = 3
 _REMEMBERED = 2**15
-_KINDS = ("word", "prefix", "suffix", "shape")
+_PLAIN_WORD = re.compile("[A-Za-zÀ-ÖØ-öø-ÿ][a-zß-öø-ÿ]{2,}")
 
 
 def normal_form(word: str) -> str:
@@ -43,7 +44,7 @@ def utf8(word: str) -> bytes:
 
 def shape(word: str) -> str:
     """`McDonald-42` becomes `XxXxx-dd`."""
-    if len(word) > 2 and word.isascii() and word.isalpha() and word[1:].islower():
+    if _PLAIN_WORD.fullmatch(word):
         return "Xxx" if word[0].isupper() else "xx"
     marks = (
         "X" if char.isupper() else "x" if char.isalpha() else "d" if char.isdigit() else char
@@ -55,7 +56,7 @@ def shape(word: str) -> str:
 
 
 def _texts(word: str) -> tuple[str, ...]:
-    """One for each of `_KINDS`."""
+    """Its normal form, its prefix, its suffix and its shape."""
     form = normal_form(word)
     return form, form[:_AFFIX], form[-_AFFIX:], shape(word)
 
@@ -90,7 +91,7 @@ class WordHasher:
 
 def spread(keyed_hash: bytes, slot: int, size: int) -> int:
     """A place in range(size) for a hash that is already keyed. mmh3 itself hides nothing."""
-    return mmh3.hash(keyed_hash, slot, signed=False) % size
+    return mmh3.mmh3_32_uintdigest(keyed_hash, slot) % size
 
 
 class HashedTable:
@@ -126,10 +127,16 @@ class HashedTable:
         return np.fromiter(rows, np.int64).reshape(-1, self.slots)
 
     def _rows_of(self, word: str) -> tuple[int, ...]:
-        form, *parts = _texts(word)
-        whole = self._hasher.hash(_KINDS[0], form)
-        leading = [spread(whole, slot, self.size) for slot in range(WORD_SLOTS)]
-        return *leading, *map(self._of_part, itertools.count(WORD_SLOTS), _KINDS[1:], parts)
+        form, prefix, suffix, own_shape = _texts(word)
+        whole = self._hasher.hash("word", form)
+        return (
+            spread(whole, 0, self.size),
+            spread(whole, 1, self.size),
+            spread(whole, 2, self.size),
+            self._of_part(3, "prefix", prefix),
+            self._of_part(4, "suffix", suffix),
+            self._of_part(5, "shape", own_shape),
+        )
 
     def _row_of(self, slot: int, kind: str, text: str) -> int:
         return spread(self._hasher.hash(kind, text), slot, self.size)

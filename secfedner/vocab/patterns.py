@@ -88,8 +88,15 @@ _BASE64 = re.compile(
     r"[A-Za-z0-9+/]{60,}+(?:(?:\s++[A-Za-z0-9+/]{60,}+)++(?:\s++[A-Za-z0-9+/]++)?"
     r"|\s++[A-Za-z0-9+/]++(?==))?=*"
 )
+_BASE64_LINE = b"x" * 60
+_BASE64_AS_X = re.sub(rb"[A-Za-z0-9+/]", b"x", bytes(range(256)))
 _UUENCODED = re.compile(r"begin [0-7]{3} \S{1,100}+\s[\s!-`]{8,}+end\b")
 _MARGIN = 40
+# Every match of a net holds its sign, which begins with one rare character and so is quick to seek.
+_SCHEME_SIGNS = re.compile("://"), re.compile(r"\.(?<=[wW]{3}\.)")
+_IP_V4_SIGN = re.compile(r"\.\d{1,3}\.\d{1,3}\.\d")
+_IBAN_SIGN = re.compile(r"\d(?<=[A-Za-z]{2}\d)\d")
+_LONG_NUMBER_SIGN = re.compile(r"\d\d{6}")
 
 
 class PatternRecognisers:
@@ -119,8 +126,11 @@ class PatternRecognisers:
         self, text: str, start: int, end: int, dates: Sequence[Offsets]
     ) -> Iterator[tuple[str, Offsets]]:
         """What a stricter net has taken, or would take if it were on, is no telephone number."""
-        taken = [("ip", at) for at in _valid(_IP_V4, _is_address, text, start, end)]
-        taken += [("iban", at) for at in _ibans(text, start, end)]
+        taken = []
+        if _IP_V4_SIGN.search(text, start, end):
+            taken += [("ip", at) for at in _valid(_IP_V4, _is_address, text, start, end)]
+        if _IBAN_SIGN.search(text, start, end):
+            taken += [("iban", at) for at in _ibans(text, start, end)]
         if self._months:
             taken += [("date", m.span()) for m in _DATE.finditer(text, start, end) if _is_date(m)]
             taken += [("date", at) for at in self._spelt_dates(text, start, end)]
@@ -135,14 +145,13 @@ class PatternRecognisers:
         for pattern, is_valid in _IDS if _ANY_ID.search(text, start, end) else ():
             yield from (("id", at) for at in _valid(pattern, is_valid, text, start, end))
         for run in _GROUPED.finditer(left):
-            has_cue = len(run[0]) > 5 and PHONE_CUE.search(
-                left, max(run.start() - 20, 0), run.start()
-            )
+            if len(run[0]) <= 5:
+                continue
+            has_cue = PHONE_CUE.search(left, max(run.start() - 20, 0), run.start())
             for net, first, after in self._in_groups(run[0], bool(has_cue)):
                 yield net, (start + run.start() + first, start + run.start() + after)
-        yield from (
-            ("number", (start + m.start(), start + m.end())) for m in _LONG_NUMBER.finditer(left)
-        )
+        for match in _LONG_NUMBER.finditer(left) if _LONG_NUMBER_SIGN.search(left) else ():
+            yield "number", (start + match.start(), start + match.end())
 
     def _spelt_dates(self, text: str, start: int, end: int) -> Iterator[Offsets]:
         for year in _YEAR.finditer(text, start, end):
@@ -152,7 +161,7 @@ class PatternRecognisers:
 
     def _in_groups(self, run: str, has_cue: bool) -> Iterator[tuple[str, int, int]]:
         """Other numbers may stand beside a card's or a telephone's, so each stretch is tried."""
-        groups = list(_GROUP.finditer(run)) if len(run) > 5 else []
+        groups = list(_GROUP.finditer(run))
         first = 0
         while first < len(groups):
             for last in reversed(range(first, min(first + 7, len(groups)))):
@@ -169,7 +178,7 @@ def addresses(text: str) -> list[tuple[str, Offsets]]:
     """E-mail and web addresses, and encoded files."""
     matches = [("email", at) for at in _emails(text)] + [("url", at) for at in _urls(text)]
     matches += [("encoded", match.span()) for match in _UUENCODED.finditer(text)]
-    if max(map(len, text.split()), default=0) >= 60:
+    if _BASE64_LINE in text.encode("ascii", "replace").translate(_BASE64_AS_X):
         matches += [("encoded", match.span()) for match in _BASE64.finditer(text)]
     return matches
 
@@ -198,7 +207,9 @@ def _net_of(number: str, regions: tuple[str, ...], has_cue: bool) -> str | None:
     is_listed = ("." in number and " " in number) or sum(len(group) == 1 for group in groups) > 1
     if is_listed or _THOUSANDS.fullmatch(number) or len(digits) < (9 if regions[1:] else 8):
         return None
-    is_valid = any(_is_phone(number, region, phonenumbers.is_valid_number) for region in regions)
+    # Germany's plan has the most numbers by far, so trying it first saves trying the others.
+    ordered = sorted(regions, key=lambda region: region != "DE")
+    is_valid = any(_is_phone(number, region, phonenumbers.is_valid_number) for region in ordered)
     return "phone" if is_valid else None
 
 
@@ -271,7 +282,8 @@ def _emails(text: str) -> Iterator[Offsets]:
 
 
 def _urls(text: str) -> Iterator[Offsets]:
-    for pattern in (_SCHEME, _BARE_HOST):
+    has_a_scheme = any(sign.search(text) for sign in _SCHEME_SIGNS)
+    for pattern in (_SCHEME, _BARE_HOST) if has_a_scheme else (_BARE_HOST,):
         for match in pattern.finditer(text):
             lead = _HOST_OR_SCHEME.search(text, max(match.start() - 100, 0), match.start())
             start = lead.start() if lead else match.start()

@@ -1,9 +1,10 @@
 """What the network reads about each word."""
 
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain, count, pairwise
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -93,7 +94,7 @@ class Features:
         vectors, table = vocabulary.vectors, vocabulary.table
         self.vector_rows = vectors.rows(distinct) if vectors else np.full(len(distinct), -1)
         self.table_rows = table.rows(distinct) if table else np.empty((len(distinct), 0), np.int64)
-        flags = bytes(chain.from_iterable(map(_flags, distinct, (self.vector_rows >= 0).tolist())))
+        flags = b"".join(map(_packed_flags, distinct, (self.vector_rows >= 0).tolist()))
         self.flags = np.frombuffer(flags, np.uint8).astype(np.float32).reshape(-1, FLAGS)
         padded = list(map(_padded_bytes, distinct))
         sizes = np.fromiter(map(len, padded), np.int64)
@@ -120,7 +121,7 @@ class Features:
 
     def _forms(self) -> NDArray[np.int64]:
         """A number for each distinct word, which is the same in any letter case."""
-        return numbered([word.lower() for word in self._distinct])[1]
+        return numbered(list(map(str.lower, self._distinct)))[1]
 
     def repeated_names(self) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
         """The places of capitalised words that recur in their document, and two numbers for each.
@@ -174,8 +175,9 @@ class Features:
 
 def numbered(items: Sequence[_Item]) -> tuple[list[_Item], NDArray[np.int64]]:
     """The distinct items in the order in which they first come, and each item's place in that."""
-    places = {item: place for place, item in enumerate(dict.fromkeys(items))}
-    return list(places), np.fromiter(map(places.__getitem__, items), np.int64)
+    places: defaultdict[_Item, int] = defaultdict(count().__next__)
+    numbers = np.fromiter(map(places.__getitem__, items), np.int64, len(items))
+    return list(places), numbers
 
 
 def count_owners(numbers: NDArray[np.int64], owners: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -199,6 +201,12 @@ def _padded_bytes(word: str) -> bytes:
     return b" %b " % encoded
 
 
+def _packed_flags(word: str, has_vector: bool) -> bytes:
+    if len(word) > 1 and word.isalpha() and word.isascii() and word.islower():
+        return _PLAIN_FLAGS[has_vector]
+    return bytes(_flags(word, has_vector))
+
+
 def _flags(word: str, has_vector: bool) -> tuple[bool, ...]:
     # Most words are letters alone, with at most a leading capital, and then need no scan.
     has_digit = not word.isalpha() and any(map(str.isdigit, word))
@@ -217,3 +225,7 @@ def _flags(word: str, has_vector: bool) -> tuple[bool, ...]:
         len(word) == 1,
         has_vector,
     )
+
+
+# Most words are two or more small letters, and all of those have the same flags.
+_PLAIN_FLAGS = [bytes(_flags("word", has_vector)) for has_vector in (False, True)]

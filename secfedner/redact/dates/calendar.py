@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property, lru_cache
 from itertools import filterfalse
 from typing import TypeVar
@@ -10,6 +10,7 @@ from typing import TypeVar
 import regex
 
 from secfedner.data.tokenise import Offsets
+from secfedner.data.view import non_ascii
 from secfedner.redact.dates.doubts import depends_on_the_order, is_in_other_order, verdict_on
 from secfedner.redact.dates.expressions import Expression, expressions
 from secfedner.redact.dates.forms import WrittenDate, written_dates
@@ -34,8 +35,11 @@ _NUMERIC = re.compile(
 _WORDS_LIKE_WEEKDAYS = ("sat", "sun", "wed", "mar", "so", "do", "ma", "man", "min")
 _PARTS = re.compile(r"\d(?:[/.]\d|st|nd|rd|th|\d{3}\b)|day(?: the)? \d|d[ií]a \d|\d[日일]")
 _WORD = re.compile(r"[^\W\d_]{2,}")
+_LETTER_BEYOND_LATIN = re.compile(r"[^\W\d\x00-\xff]")
+_LETTERS_ALONE = re.sub(r"[\W\d_]", " ", "".join(map(chr, range(256)))).encode("latin-1")
 _WHITE_SPACE = re.compile(r"\s")
 _THREE_NUMBERS = re.compile(r"\d[\W_]++\d\d?[\W_]++\d")
+_LONE_DAY = re.compile(r"(?<![^x])[ .,:()fj/-]*+[dD][ .,:()fju/-]*+(?![^x])")
 _Item = TypeVar("_Item")
 
 
@@ -64,7 +68,8 @@ class Calendar:
     def find_in(self, text: str, stretch: Offsets, takes_parts: bool) -> list[Expression]:
         """Those of one of the `stretches`, whatever the order of the dates in the others."""
         found = []
-        for expression in self._expressions(self._tokeniser.tokens(text, *stretch)):
+        tokens = self._tokeniser.tokens(text, *stretch)
+        for expression in self._expressions(tokens if takes_parts else _without_lone_days(tokens)):
             verdict = verdict_on(text, expression, self.names, takes_parts)
             if verdict is not Verdict.NO_DATE:
                 expression.is_sure = verdict is Verdict.SURE
@@ -106,7 +111,7 @@ class Calendar:
         places = [match.span() for sign in signs for match in sign.finditer(text)]
         # No other letter becomes two in lower case, so offsets hold.
         lower = text.replace("\u0130", "i").lower()
-        for month in self._months & _words_of(lower):
+        for month in self._months.intersection(_words_of(lower)):
             places += [match.span() for match in _as_a_word(month).finditer(lower)]
         if not text.isascii() and any(map(lower.casefold().__contains__, self._odd_signs)):
             places += [match.span() for match in self._odd_months.finditer(text)]
@@ -151,6 +156,15 @@ class DatesOnDemand:
         return any(is_in_other_order(self._in(stretch)) for stretch in telling)
 
 
+def _without_lone_days(tokens: list[Token]) -> list[Token]:
+    """Most numbers stand alone between two ordinary words, and so are at most a date's part."""
+    kept, done = [], 0
+    for lone in _LONE_DAY.finditer("".join([token.kind for token in tokens])):
+        kept += tokens[done : lone.start()]
+        done = lone.end()
+    return kept + tokens[done:]
+
+
 def _overlapping(
     items: list[_Item], start: int, end: int, place: Callable[[_Item], Offsets]
 ) -> list[_Item]:
@@ -159,8 +173,11 @@ def _overlapping(
     return items[first : bisect_left(items, end, first, key=lambda item: place(item)[0])]
 
 
-def _words_of(text: str) -> set[str]:
+def _words_of(text: str) -> Iterable[str]:
     """Its runs of letters. Most stand between spaces, and need no search."""
+    if not _LETTER_BEYOND_LATIN.search(non_ascii(text)):
+        spaced = text.encode("latin-1", "replace").translate(_LETTERS_ALONE)
+        return spaced.decode("latin-1").split()
     pieces = set(text.split())
     others = " ".join(filterfalse(str.isalpha, pieces))
     return {*filter(str.isalpha, pieces), *_WORD.findall(others)}

@@ -126,7 +126,8 @@ class WrittenDate:
 
 def written_dates(tokens: Sequence[Token], names: DateNames) -> Iterator[WrittenDate]:
     for match in _DATE.finditer("".join([token.kind for token in tokens])):
-        written = {name: tokens[match.start(name)] for name in _WRITTEN if match[name]}
+        starts = zip(_WRITTEN, match.start(*_WRITTEN), strict=True)
+        written = {name: tokens[start] for name, start in starts if start >= 0}
         date = WrittenDate(
             tokens=tokens[match.start() : match.end()],
             first=match.start(),

@@ -51,6 +51,8 @@ _MARKS = {mark: mark for mark in ".,/\\|_:()-'"} | dict.fromkeys(
 )
 _MARKS |= {"\u2212": "-", "\u2019": "'", "\u2018": "'", "\u060c": ",", "\u3001": ",", "&": "j"}
 _MARKS |= {"~": "j", "\u301c": "j", "年": "Y", "년": "Y"}
+# No form looks past an x, and none begins with one of these. So after an x they are left out.
+_PROSE = "x fj:"
 
 
 @dataclass(slots=True)
@@ -83,17 +85,19 @@ class Tokeniser:
 
     def tokens(self, text: str, start: int, end: int) -> list[Token]:
         endings, units, kind = word_list("ordinal_endings"), word_list("units"), "x"
-        tokens = []
+        tokens, is_in_prose = [], False
         for match in self._token.finditer(text, start, end, concurrent=False):
             word = match[0]
-            if word in DIRECTION_MARKS:
+            if word in DIRECTION_MARKS or (is_in_prose and word == " "):
                 continue
             is_ending = kind in "dD" and word.lower() in endings
             kind = "o" if is_ending else match.lastgroup or self._kind(word)
             if kind == "u" and word in units:
                 # In "2021 platelets 140" it names what was measured.
                 kind = "u" if has_a_unit(text, match.start()) else "x"
-            tokens.append(Token(kind, word, match.start()))
+            if not (is_in_prose and kind in _PROSE):
+                tokens.append(Token(kind, word, match.start()))
+                is_in_prose = kind == "x"
         return tokens
 
     def _kind_of(self, text: str) -> str:

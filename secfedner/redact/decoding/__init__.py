@@ -40,6 +40,11 @@ class Decoded:
         """Whether every offset is the same in both texts."""
         return self.text == self._stored
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether no decoder found anything in it."""
+        return not self._layers
+
     @cached_property
     def second_reading(self) -> "Decoded | None":
         """Where the text can be read in two ways, the less likely one. Both must be searched."""

@@ -34,6 +34,7 @@ _MARKUP = re.compile(
     # In a note, "<?cause, ferritin >100" is a query and a result.
     r"|(?P<declaration><(?:\?xml|!(?i:doctype)|!\[(?:if|endif))[^<>]*+>|<\?[a-z][^<>]*\?>)"
 )
+_OPENS = re.compile("<")
 _USUAL_DECLARATION = re.compile(
     r"""(?i)<\?xml(\s+(version|encoding|standalone)=["'](1\.[01]|utf-\d+|iso-8859-\d+|yes|no)["'])+"""
     r"\s*\?>|<!doctype html>|<!\[(endif|if !\w{1,24})\]>"
@@ -52,7 +53,9 @@ _HTML_ATTRIBUTES = lxml.html.defs.safe_attrs | {"style", "face", "content", "htt
 
 
 def decoded_tags(text: str) -> "TagLayer | None":
-    if "<" not in text and "&" not in text:
+    # Most notes with these characters have only such as "p<0.05" and "U&E".
+    has_markup = any(_MARKUP.match(text, at.start()) for at in _OPENS.finditer(text))
+    if not (has_markup or _ENTITY.search(text)):
         return None
     layer = TagLayer(text)
     return layer if layer.text != text else None

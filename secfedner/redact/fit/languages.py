@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
 from itertools import chain, islice
 
 import regex
 
 from secfedner.data.common_words import language_of
+from secfedner.redact.public_lists import kept_in_the_cache
 
 # Each with its usual locale. All of them put spaces between their words.
 _LOCALES = (
@@ -20,7 +20,7 @@ _LEAST_WORDS, _LEAST_SHARE = 3, 0.15
 _SURE_SHARE = 0.3
 
 
-@cache
+@kept_in_the_cache
 def commonest_words(locale: str) -> frozenset[str]:
     """In lower case. One letter is no sign of a language, since shorthand is full of those."""
     import wordfreq

@@ -1,13 +1,13 @@
 """Names that rules can vouch for. They are a sample of a text's names, and far from all of them."""
 
 from collections.abc import Iterator, Mapping
-from functools import cache
 
 import regex
 
-from secfedner.data.common_words import common_words, folded, frequent_words
+from secfedner.data.common_words import folded, frequent_words
 from secfedner.data.generated.kinds import faker_locale
 from secfedner.data.tokenise import Offsets
+from secfedner.redact.public_lists import common_words, kept_in_the_cache
 from secfedner.redact.word_lists import word_list
 
 _NAME = r"\p{Lu}\p{Ll}{2,}+(?![\p{L}\p{N}])"
@@ -33,7 +33,7 @@ def listed_names(text: str, locale: str) -> Iterator[Offsets]:
     """A listed surname after a listed given name."""
     for found in _TWO_CAPITALISED.finditer(text):
         given, surname = folded(found["given"]), folded(found["name"])
-        is_listed = given in _listed(locale, "first_") and surname in _listed(locale, "last_")
+        is_listed = given in _given_names(locale) and surname in _surnames(locale)
         if is_listed and not (_is_ordinary(given, locale) or surname in word_list("eponyms")):
             yield found.span("name")
 
@@ -43,12 +43,21 @@ def _is_ordinary(word: str, locale: str) -> bool:
     return any(word in each for each in lists)
 
 
-@cache
+@kept_in_the_cache
 def _everyday_words(locale: str) -> frozenset[str]:
     return frozenset(map(folded, frequent_words(locale, _EVERYDAY_WORDS)))
 
 
-@cache
+@kept_in_the_cache
+def _given_names(locale: str) -> frozenset[str]:
+    return _listed(locale, "first_")
+
+
+@kept_in_the_cache
+def _surnames(locale: str) -> frozenset[str]:
+    return _listed(locale, "last_")
+
+
 def _listed(locale: str, part: str) -> frozenset[str]:
     """Faker's given names or surnames. Some locales have a list for each sex, or each region."""
     from faker.factory import Factory

@@ -19,6 +19,8 @@ _DISGUISED = regex.compile(
     rf"(?:(?:(?<dot>{_MARKED_DOT})|\.)(?<last>{_PIECE})){{1,4}}"
 )
 _DISGUISE = re.compile(r"(?=[@aAäÄ\[(])(?i:@|(?:at|ät|arroba|arobase|[\[(]a)[\])}>_ -])")
+# Each of those has such a character among its first five, and this is quicker to seek.
+_DISGUISE_SIGN = re.compile(r"[@tTbB\[(](?i:(?<=[@\[(])|(?<=[aä]t)[\])}>_ -]|(?<=rob)a)")
 _DOT = re.compile(rf"(?i){_MARKED_DOT}|\w\.(?:com|org|net|edu|gov|info|nhs|co|ac|[a-z]{{2}}\b)")
 _TOP_LEVEL = re.compile(r"(?i)com|org|net|edu|gov|info|biz|health|[a-z]{2}")
 _REACH = 120
@@ -27,7 +29,9 @@ _ACCOUNT = re.compile(
     r"(?i)\b(?:user ?name|user ?id|log-?in|handle|twitter|instagram|facebook|skype|telegram"
     r"|snapchat|tiktok|usuario|benutzername|identifiant) ?[:=][ \t]{0,4}([A-Za-z_][\w.-]{1,40}\w)"
 )
-_ACCOUNT_SIGN = re.compile(r"(?:me|[iI][dDnN]|le|er|am|ok|pe|at|io|nt|ME|ER) ?[:=]")
+_LAST_LETTERS = "me|[iI][dDnN]|le|er|am|ok|pe|at|io|nt|ME|ER"
+# It begins with the mark, which makes the search quick.
+_ACCOUNT_SIGN = re.compile(rf"[:=](?:(?<=({_LAST_LETTERS}).)|(?<=({_LAST_LETTERS}) .))")
 
 _STATES = (
     "A[LKZR]|C[AOT]|D[EC]|FL|GA|HI|I[DLNA]|K[SY]|LA|M[EDAINSOT]|N[EVHJMYCD]|O[HKR]|P[AR]|RI|S[CD]"
@@ -57,7 +61,8 @@ _NOT_BRITISH = re.compile(r"(?i).*(?:1st|2nd|3rd|\dth|\d[hy]r|\dbd)|(?:sp)?o2.*|
 
 
 def disguised_emails(text: str) -> Iterator[Offsets]:
-    done, first = 0, _DISGUISE.search(text)
+    sign = _DISGUISE_SIGN.search(text)
+    done, first = 0, sign and _DISGUISE.search(text, max(sign.start() - 4, 0))
     for dot in _DOT.finditer(text, max(first.start() - _REACH, 0)) if first else ():
         start, end = max(dot.start() - _REACH, done), dot.end() + _REACH
         if dot.start() < done or not _DISGUISE.search(text, start, dot.start()):
@@ -81,8 +86,9 @@ def handles(text: str) -> Iterator[Offsets]:
         if match[1].lower() not in word_list("not_handles"):
             yield match.span()
     for sign in _ACCOUNT_SIGN.finditer(text):
-        account = _ACCOUNT.search(text, max(sign.start() - 12, 0), sign.end() + 50)
-        if account and account.start() <= sign.start() < account.start(1):
+        at = max(sign.start(1), sign.start(2))
+        account = _ACCOUNT.search(text, max(at - 12, 0), sign.end() + 50)
+        if account and account.start() <= at < account.start(1):
             yield account.span(1)
 
 
@@ -96,7 +102,8 @@ def postcodes(text: str) -> Iterator[Offsets]:
         is_named = cue and not cue["state"]
         if is_named or not (may_be_a_dose or is_measurement(text, *match.span())):
             yield match.span()
-    yield from (match.span(1) for match in _MARKED.finditer(text))
+    if "〒" in text or " Box " in text:
+        yield from (match.span(1) for match in _MARKED.finditer(text))
     for end in _BRITISH_END.finditer(text):
         code = _BRITISH.search(text, max(end.start() - 6, 0), end.end() + 1)
         if code and code.end() == end.end() and not _NOT_BRITISH.fullmatch(code[0]):

@@ -73,7 +73,7 @@ def boxed_numbers(text: str) -> Iterator[Offsets]:
 
 
 def _code_after_a_cue(text: str, digit: int) -> Offsets | None:
-    word = _WORD_START.search(text, max(digit - 30, 0), digit)
+    word = _WORD_START.match(text, max(digit - 30, 0), digit)
     start = word.start() if word else digit
     prefix = _PREFIX.search(text, max(start - 6, 0), start)
     # The cue may be fused with its code, as in MRN48213, or letters may begin the code.

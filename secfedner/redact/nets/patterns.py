@@ -42,6 +42,7 @@ class Patterns:
         self._checked = PatternRecognisers(
             (profile.locale[-2:],) if profile.locale else REGIONS, ()
         )
+        self._takes_parts, self._shifts = profile.changes_dates, profile.shifts
         self._own = [(regex.compile(each.regex), each.label) for each in profile.patterns]
 
     def find(self, text: str, place: str) -> list[Detection]:
@@ -61,7 +62,7 @@ class Patterns:
                 yield net, (start, end), True
         yield from (("email", at, True) for at in (*disguised_emails(text), *handles(text)))
         yield from (("age", (age.start, age.end), age.is_sure) for age in old_ages(text))
-        dates = self._calendar.find(text, takes_parts=self._profile.changes_dates)
+        dates = self._calendar.find(text, takes_parts=self._takes_parts)
         dates = [date for date in dates if self._is_removed(date)]
         taken = [(each.start, each.end) for each in dates if each.dates[0].form != "run"]
         spaced = _SPACELESS.sub(" ", text) if _SPACELESS.search(non_ascii(text)) else text
@@ -72,7 +73,7 @@ class Patterns:
         for date in dates:
             if date.dates[0].form != "run" or (date.start, date.end) not in others:
                 yield "date", (date.start, date.end), date.is_sure
-        unread = unread_dates(text, self._calendar.names, takes_parts=self._profile.changes_dates)
+        unread = unread_dates(text, self._calendar.names, takes_parts=self._takes_parts)
         yield from (("date", at, False) for at in unread)
 
     def _numbers(self, text: str, dates: list[Offsets]) -> Iterator[_Match]:
@@ -96,7 +97,7 @@ class Patterns:
 
     def _is_removed(self, date: Expression) -> bool:
         """A year alone tells little, unless it is that of an old birth or belies a shift."""
-        if date.dates[0].fields != ["year"] or self._profile.shifts:
+        if date.dates[0].fields != ["year"] or self._shifts:
             return True
         return any(tells_an_old_age(year, None) for year in years_of([date]))
 
