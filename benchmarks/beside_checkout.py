@@ -1,10 +1,11 @@
 """`secfedner redact` beside another checkout's, in CPU time, with one model that both can open.
 
-It times one note and a table of all the notes, each of them once, with one worker. It also says
-how far the two agree on the spans.
+It times one note and a table of all the notes, each of them once, with one worker: first with
+no subjects, and then with four notes for each. It also says how far the two agree on the spans.
 """
 
 import argparse
+import csv
 import json
 import os
 import statistics
@@ -19,7 +20,7 @@ from common import megabytes, report
 from redaction import write_table
 
 HERE = Path(__file__).resolve().parent
-TABLE_FLAGS = ("--text-field", "note", "--subject", "patient", "--workers", "1")
+TABLE_FLAGS = ("--text-field", "note", "--workers", "1")
 
 
 class Checkout:
@@ -27,7 +28,8 @@ class Checkout:
 
     def __init__(self, folders: list[Path]) -> None:
         path = os.pathsep.join(str(folder.resolve()) for folder in folders)
-        self._environment = os.environ | {"PYTHONPATH": path}
+        # An installed package has its modules compiled.
+        self._environment = os.environ | {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": ""}
 
     def cost(self, *words: object) -> tuple[float, float]:
         """CPU seconds and peak megabytes."""
@@ -89,6 +91,9 @@ def main() -> None:
         nargs="+",
         help="the other checkout with its C loops built, and any folder of libraries that it needs",
     )
+    parser.add_argument(
+        "--presidio", metavar="LANGUAGE", help="also run beside_presidio.py, on NOTES/test"
+    )
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
@@ -98,7 +103,10 @@ def main() -> None:
     figures: dict[str, Any] = {"notes": len(paths)}
     with tempfile.TemporaryDirectory() as folder:
         table = Path(folder, "notes.csv")
-        write_table(table, [path.read_text("utf-8-sig") for path in paths], len(paths))
+        notes = [path.read_text("utf-8-sig") for path in paths]
+        with table.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([each] for each in ("note", *notes))
+        write_table(by_subject := Path(folder, "subjects.csv"), notes, len(notes))
         whole = "redact", model, table, *TABLE_FLAGS
         # These come first, since they also compile each side's modules.
         tagged = (side.spans("entities", "--out", "tag", model, *paths) for side in sides.values())
@@ -107,6 +115,13 @@ def main() -> None:
         figures["redacted_spans"] = compared(*redacted)
         figures["one_note"] = timed(sides, arguments.repeats, "redact", model, paths[0])
         figures["table"] = timed(sides, arguments.repeats, *whole)
+        grouped = "redact", model, by_subject, *TABLE_FLAGS, "--subject", "patient"
+        figures["table_with_subjects"] = timed(sides, arguments.repeats, *grouped)
+    if arguments.presidio:
+        command = [sys.executable, HERE / "beside_presidio.py", model, arguments.notes / "test"]
+        command += ["--language", arguments.presidio, f"--repeats={arguments.repeats}", "--json"]
+        done = subprocess.run(command, stdout=subprocess.PIPE, check=True)
+        figures["beside_presidio"] = json.loads(done.stdout)
     report(figures, arguments.json)
 
 

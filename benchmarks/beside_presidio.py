@@ -1,4 +1,4 @@
-"""Redaction beside Presidio's, on the same annotated notes and on one core.
+"""Redaction beside Presidio's, on the same annotated notes, in CPU time.
 
 It needs presidio-analyzer, presidio-anonymizer and the spaCy model. Presidio keeps its default
 recognisers and settings, and has not been trained on the corpus.
@@ -6,14 +6,17 @@ recognisers and settings, and has not been trained on the corpus.
 
 import argparse
 import gc
-import os
+import statistics
+import time
 from pathlib import Path
 
+import numpy as np
 import tldextract
-from common import median_seconds, report
+from common import report
 from presidio_analyzer import AnalyzerEngine, BatchAnalyzerEngine
 from presidio_analyzer.nlp_engine import NlpEngineProvider
 from presidio_anonymizer import AnonymizerEngine
+from threadpoolctl import threadpool_limits
 
 from secfedner import Redactor, Tagger, read
 from secfedner._progress import Progress
@@ -49,23 +52,31 @@ def main() -> None:
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
 
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    notes, taggers = read(arguments.notes), []
+    # Threads that wait for each other would add to the CPU time.
+    threadpool_limits(1)
+    notes = read(arguments.notes)
     texts, analyser = [note.text for note in notes], analyser_for(arguments.language)
     anonymiser, found = AnonymizerEngine(), []
 
-    def presidio() -> list:
-        found[:] = analyser.analyze_iterator(texts, arguments.language, batch_size=32)
-        return [anonymiser.anonymize(*each) for each in zip(texts, found, strict=True)]
+    def presidio(part: list[str]) -> list:
+        own = analyser.analyze_iterator(part, arguments.language, batch_size=32)
+        found.extend(own)
+        return [anonymiser.anonymize(*each) for each in zip(part, own, strict=True)]
 
-    def load_afresh() -> None:
-        """A tagger remembers words' hashes, which would make a second pass too quick."""
-        taggers[:] = [Tagger.load(arguments.model)]
-        # Neither side should pay for the garbage collector's walks over the other's model.
-        gc.freeze()
-
-    sides = {"secfedner": lambda: list(Redactor(*taggers).pipe(texts)), "presidio": presidio}
-    seconds = median_seconds(sides, arguments.repeats, load_afresh)
+    # Neither side should pay for the garbage collector's walks over the other's model.
+    gc.freeze()
+    redactor = Redactor(Tagger.load(arguments.model))
+    sides = {"secfedner": lambda part: list(redactor.pipe(part)), "presidio": presidio}
+    # Each note is read once, since both sides remember words. The first part warms them up.
+    parts = np.array_split(np.array(texts, object), arguments.repeats + 1)
+    speeds: dict[str, list[float]] = {name: [] for name in sides}
+    for part in map(list, parts):
+        for name, side in sides.items():
+            began = time.process_time()
+            side(part)
+            words = sum(len(text.split()) for text in part)
+            speeds[name].append(words / (time.process_time() - began))
+    speed = {name: statistics.median(own[1:]) for name, own in speeds.items()}
     pipeline = Pipeline.load(arguments.model, None, None, Progress())
     outcomes = {
         "secfedner": outcomes_of(notes, pipeline, Profile(), None, ReadWarnings()),
@@ -74,12 +85,12 @@ def main() -> None:
             for note, spans in zip(notes, found, strict=True)
         ],
     }
-    figures, words = {}, sum(len(text.split()) for text in texts)
+    figures = {}
     for side, own in outcomes.items():
         every = summary(own, subjects_of(notes), None)
         figures[side] = {name: round(every[name], 4) for name in FIGURES}
-        figures[side]["words_a_second"] = round(words / seconds[side])
-    report(figures | {"speedup": seconds["presidio"] / seconds["secfedner"]}, arguments.json)
+        figures[side]["words_a_second"] = round(speed[side])
+    report(figures | {"speedup": speed["secfedner"] / speed["presidio"]}, arguments.json)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Lists of public words, kept in the cache. Their libraries take longer to load than a note does."""
+"""Lists of public words, kept in the cache. Their libraries are slow to load."""
 
 import json
 from collections.abc import Callable

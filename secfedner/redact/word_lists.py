@@ -25,7 +25,7 @@ def any_of(*names: str) -> str:
 
 
 def any_of_backwards(*names: str) -> str:
-    """`any_of` for a search from the end. Words that end alike are tried together, or not at all."""
+    """`any_of` for a search from the end. Words that end alike are passed over together."""
     return _by_ending(set().union(*map(word_list, names)), _SHARED_LETTERS)
 
 

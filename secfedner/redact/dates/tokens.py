@@ -88,7 +88,7 @@ class Tokeniser:
         tokens, is_in_prose = [], False
         for match in self._token.finditer(text, start, end, concurrent=False):
             word = match[0]
-            if word in DIRECTION_MARKS or (is_in_prose and word == " "):
+            if word in DIRECTION_MARKS:
                 continue
             is_ending = kind in "dD" and word.lower() in endings
             kind = "o" if is_ending else match.lastgroup or self._kind(word)
