@@ -18,7 +18,7 @@ NOTE = "Ada Norberg left Kelbury on 3 March 2021, and Ada went to Dr Lind."
 UNWANTED = {"torch", "scipy", "sklearn", "opacus", "dp_accounting", "faker", "jinja2"}
 # The libraries that the manual's light install leaves out, each with its module.
 LEFT_OUT = {
-    **{name: name for name in ("bioc", "opacus", "pooch", "requests", "scipy", "torch", "urllib3")},
+    **{name: name for name in ("bioc", "opacus", "pooch", "requests", "torch", "urllib3")},
     "dkpro-cassis": "cassis",
     "dp-accounting": "dp_accounting",
     "pytorch-crf": "torchcrf",
