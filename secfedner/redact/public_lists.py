@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, wraps
 from importlib.metadata import version
+from urllib.parse import quote
 
 from secfedner._environment import VERSION
 from secfedner._files import cache_folder, write_bytes
@@ -22,7 +23,9 @@ def kept_in_the_cache(make: _Lister) -> _Lister:
     @cache
     @wraps(make)
     def words_of(locale: str) -> frozenset[str]:
-        path = cache_folder() / "word-lists" / _versions() / f"{make.__name__}-{locale}.json"
+        # A locale may come from a model's manifest, and must not lead to another folder.
+        name = f"{make.__name__}-{quote(locale, safe='')}.json"
+        path = cache_folder() / "word-lists" / _versions() / name
         with suppress(OSError, ValueError, TypeError):
             return frozenset(json.loads(path.read_bytes()))
         words = make(locale)

@@ -159,3 +159,10 @@ def test_a_list_from_the_cache_is_the_list_itself(state, tmp_path, monkeypatch):
     assert public_lists.kept_in_the_cache(listed)("de_DE") == first
     assert first == common_words.common_words("de_DE")
     assert len(made) == (1 if state == "whole" else 2)
+
+
+def test_no_locale_leads_out_of_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("SECFEDNER_CACHE", str(tmp_path / "cache"))
+    public_lists.common_words("x/../../../../y")
+    (path,) = tmp_path.rglob("*.json")
+    assert path.parent.parent == tmp_path / "cache/word-lists"
