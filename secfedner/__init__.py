@@ -113,12 +113,15 @@ _HOMES = {
     "train.compare": ["Comparison"],
     "train.run": ["distil", "run"],
 }
+# What tagging and redacting need.
+_ON_WINDOWS = ("data.document", "redact.profile", "redact.spans", "release", "tagger")
 
 
 def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
-            require_posix()
+            if home not in _ON_WINDOWS:
+                require_posix()
             return getattr(importlib.import_module(f"secfedner.{home}"), name)
     raise AttributeError(f"module 'secfedner' has no attribute {name!r}")
 

@@ -72,7 +72,7 @@ def as_path(name: str, value: object) -> Path:
 
 def _is_impossible(path: Path) -> bool:
     spelt = str(path).encode(errors="replace")
-    longest = max(map(len, spelt.split(b"/")))
+    longest = max(map(len, spelt.split(os.sep.encode())))
     return longest > _LONGEST_NAME or len(spelt) > _LONGEST_PATH or b"\0" in spelt
 
 

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from secfedner.errors import InputError
 
 VERSION = "0.2.0"
+_POSIX_EXTRAS = ("deploy", "encoder", "serve", "spark")
 
 
 def usable_cores() -> int:
@@ -18,13 +19,14 @@ def usable_cores() -> int:
 def require_posix() -> None:
     if sys.platform == "win32":
         raise InputError(
-            "secfedner does not run on Windows, since it guards its keys and ledgers with POSIX "
-            "permissions and locks. Install it in WSL 2, or on Linux or macOS."
+            "On Windows, secfedner only tags and redacts, with no encoder. The rest guards its "
+            "keys and ledgers with POSIX permissions and locks. Run it in WSL 2, Linux or macOS."
         )
 
 
 def require_extra(extra: str, module: str, user: str) -> None:
-    require_posix()
+    if extra in _POSIX_EXTRAS:
+        require_posix()
     if find_spec(module):
         return
     message = (

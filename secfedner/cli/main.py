@@ -30,7 +30,8 @@ from secfedner.errors import InputError, SecfednerError
 
 _Parser = argparse.ArgumentParser
 _Command = Callable[[argparse.Namespace], None]
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_ON_WINDOWS = ("tag:tag", "redact:redact")
 _SPELLINGS = {"ε": "epsilon", "δ": "delta", "≤": "<=", "±": "+/-"}
 _GROUPS = {
     "data": "Check, convert or download data, and get from raw notes to training data.",
@@ -161,7 +162,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     arguments = _parse(sys.argv[1:])
     try:
-        require_posix()
+        if arguments.command not in _ON_WINDOWS:
+            require_posix()
         if arguments.command.startswith("service:"):
             require_extra("serve", "fastapi_offline", "The service")
         with interrupted_by_signals():

@@ -29,5 +29,6 @@ def tag(arguments: Namespace) -> None:
 def files_or_stdin(arguments: Namespace) -> list[Path]:
     files = arguments.files or [STDIN]
     if STDIN in files and sys.stdin.isatty():
-        print("Type the text, and then press Ctrl-D.", file=sys.stderr)
+        keys = "Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"
+        print(f"Type the text, and then press {keys}.", file=sys.stderr)
     return files

@@ -4,6 +4,7 @@ import hashlib
 import os
 from importlib.metadata import version
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 
 from filelock import FileLock
@@ -62,6 +63,12 @@ def cached_starter(locale: str, progress: Progress) -> Path:
 
 
 def _build(locale: str, folder: Path, progress: Progress) -> None:
+    if not find_spec("torch"):
+        raise InputError(
+            "The starter is trained on first use, which needs torch. Install all of secfedner's "
+            f"libraries, or copy the folder from `secfedner starter {locale} --out DIR` on a "
+            "machine that has them."
+        )
     # Only training needs torch.
     from secfedner.starter.building import build_starter
 
