@@ -29,18 +29,26 @@ def processor_seconds(pids):
 def sums(run):
     return [note["at"] for note in run.trace("coordinator", "kind") if note["kind"] == "Sum"]
 
+def wait_for_sums(run, count, parties):
+    def has_come():
+        assert not any(party.exitcode for party in parties), run.log("coordinator")
+        return len(sums(run)) > count
+
+    run.wait_until(has_come, 900)
+
 if __name__ == "__main__":
     plan = {"sites": int(sys.argv[1]), "table_rows": 92_000, "rounds": 60, "silence_seconds": 120}
     plan["advertise"] = f"{sys.argv[2]}://127.0.0.1:{free_port()}"
     with tempfile.TemporaryDirectory() as folder, Consortium(folder, **plan) as run:
-        pids = [run.start("coordinator").pid]
+        parties = [run.start("coordinator")]
         for name in run.names:
             words = run.join_words(name)
-            pids.append(run.start(name, words=words[: words.index("--test")]).pid)
-        run.wait_until(lambda: len(sums(run)) > 5, 900)
+            parties.append(run.start(name, words=words[: words.index("--test")]))
+        wait_for_sums(run, 5, parties)
+        pids = [party.pid for party in parties]
         pids.append(int(Path(folder, "coordinator/nats.pid").read_text()))
         first, began = len(sums(run)), processor_seconds(pids)
-        run.wait_until(lambda: len(sums(run)) > 50, 900)
+        wait_for_sums(run, 45, parties)
         work = (processor_seconds(pids) - began) / (len(sums(run)) - first)
         run.run(seconds=900)
         ends = sums(run)[5:]

@@ -58,6 +58,8 @@ servers+=($!)
 
 echo "2. The hospitals' proxy, which lets out nothing but HTTPS to that name."
 echo "127.0.0.1 hub.example.org" >hosts
+# If it is started as root, Squid reads that as another user.
+chmod 711 . && chmod 644 hosts
 cat >squid.conf <<END
 http_port 127.0.0.1:$proxy_port
 acl hub dstdomain -n hub.example.org
@@ -86,7 +88,7 @@ digest=$(secfedner coordinator init ./*/card.json --listen "127.0.0.1:$nats_port
 secfedner coordinator serve 2>coordinator.log &
 parties+=($!)
 until grep -qs Serving coordinator.log; do
-  kill -0 "${parties[0]}" "${servers[@]}" || { tail -n 3 ./*.log >&2; exit 1; }
+  kill -0 "${parties[0]}" || { tail -n 3 ./*.log >&2; exit 1; }
   sleep 0.2
 done
 

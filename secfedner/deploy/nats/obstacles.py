@@ -141,7 +141,10 @@ def _on_the_web(error: BaseException, route: Route, has_connected: bool) -> Obst
     if isinstance(error, aiohttp.ClientProxyConnectionError):
         return Obstacle(Hop.PROXY, f"the proxy {route.proxy} takes no connection", fix)
     if isinstance(error, aiohttp.ClientError | TimeoutError):
-        fix = f"Ask the network team whether it is up, and lets WebSocket through to {place}"
+        fix = (
+            f"Ask the network team whether it can resolve and reach {place}, and lets WebSocket "
+            "through"
+        )
         return Obstacle(Hop.PROXY, f"no answer came through the proxy {route.proxy}", fix)
     return None
 
