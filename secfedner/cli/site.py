@@ -66,9 +66,7 @@ def check(arguments: Namespace) -> None:
         lines = (f"{each.name:11} {each.outcome:12} {each.detail}" for each in found.results)
         print(*map(printable, lines), sep="\n", flush=True)
     if not found.passes:
-        raise RunError(
-            "This site cannot join yet. For the network team, docs/network.md says what is needed."
-        )
+        raise RunError("A check failed. For the network team, docs/network.md says what is needed.")
     say("Nothing failed. Confirm the plan with the other sites, and run `secfedner site join`.")
 
 

@@ -23,11 +23,18 @@ from secfedner._progress import Progress
 from secfedner.deploy import coordinator, site, way_out
 from secfedner.deploy.enrolment.certificates import nkeys_of
 from secfedner.deploy.nats import streams
-from secfedner.deploy.nats.configuration import COORDINATOR, Address, Subjects, addresses, user_of
+from secfedner.deploy.nats.configuration import (
+    ACCESS,
+    COORDINATOR,
+    Address,
+    Subjects,
+    addresses,
+    user_of,
+)
 from secfedner.deploy.nats.connection import NatsConnection, NotAdmitted
 from secfedner.deploy.nats.credentials import Credentials
 from secfedner.deploy.nats.proxies import Proxy, proxies_for
-from secfedner.deploy.nats.server import Server
+from secfedner.deploy.nats.server import Server, reload_server
 from secfedner.privacy.ledger import Ledgers, Limit, folder_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -163,6 +170,11 @@ def test_a_key_has_only_its_sites_rights_and_a_certificates_name_has_none(served
 
     with pytest.raises(nats_py.errors.Error, match="Authorization Violation"):
         asyncio.run(log_in_by_name())
+    # Only this rule stands in the way.
+    rules = served.hub.path / ACCESS
+    rules.write_text(rules.read_text().replace(', "allowed_connection_types": ["STANDARD"]', ""))
+    assert reload_server(served.hub.path)
+    asyncio.run(log_in_by_name())
 
 
 def test_revoking_drops_a_live_site_and_renewing_admits_only_its_new_key(served):
