@@ -103,7 +103,10 @@ def join(arguments: Namespace) -> None:
 
 def confirm(arguments: Namespace) -> None:
     site.confirm(digest=arguments.digest, dir=arguments.dir, yes=arguments.yes, progress=True)
-    say("Confirmed. The waiting `site join` goes on. If none is running, give its command again.")
+    say(
+        "Confirmed. A waiting `site join --yes` goes on. One that asks at a terminal must be "
+        "answered there. If none is running, give its command again."
+    )
 
 
 def leave(arguments: Namespace) -> None:
@@ -182,6 +185,8 @@ def _in_words(run: dict[str, Any]) -> Iterator[str]:
         yield f"The audit's findings, as shown: {', '.join(consent['findings']) or 'none'}."
         if run["epsilon"] is not None:
             chain = ", with the runs that it continues" if "continues" in plan else ""
+            if "finished" in plan.get("continues", ()):
+                chain = " of this later run, besides what the finished runs spent"
             spent = statement(run["epsilon"], delta, unit)
             yield f"Spent: {run['steps_spent']} of {plan['rounds']} steps{chain}: {spent}."
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in run["messages"].items())

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from secfedner._progress import Progress
 from secfedner.deploy.check_results import CheckResult, SiteCheck, failed, not_checked, passed
 from secfedner.deploy.consent import obey_audit
-from secfedner.deploy.joining import checked_job
+from secfedner.deploy.joining import checked_job, require_room
 from secfedner.deploy.membership import Membership
 from secfedner.deploy.way_out import check_way_out
 from secfedner.errors import InputError
@@ -32,6 +32,8 @@ def _check_plan_and_data(
 ) -> Iterator[CheckResult]:
     try:
         member.check()
+        if not member.folder.has_run:
+            member.earlier.carried(member.name)
     except InputError as error:
         yield not_checked("data", "The plan is refused.")
         yield failed("policy", str(error))
@@ -64,4 +66,5 @@ def _require_room(member: Membership, job: Job) -> None:
     check_account(plan, account)
     if plan.privacy and not member.folder.has_run:
         ledgers = Ledgers(folder_for(account.dataset, plan.first_digest))
-        Budget(plan.privacy, plan.first_digest, [member.name], account, ledgers).require_room()
+        budget = Budget(plan.privacy, plan.first_digest, [member.name], account, ledgers)
+        require_room(member, budget)

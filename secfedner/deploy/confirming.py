@@ -1,12 +1,10 @@
 """`site confirm`: consent to a successor that an unattended `site join` is waiting with."""
 
-from contextlib import suppress
-
 from secfedner.deploy.consent import can_ask, require_consent
 from secfedner.deploy.enrolment.invitation import Invitation
 from secfedner.deploy.enrolment.received import Received
 from secfedner.deploy.enrolment.site_dir import SiteDir
-from secfedner.deploy.enrolment.wording import check_digest
+from secfedner.deploy.enrolment.wording import is_digest
 from secfedner.deploy.membership import Membership
 from secfedner.errors import InputError
 from secfedner.plan.rules import Facts
@@ -34,8 +32,5 @@ def _waiting(invitations: list[Invitation], digest: str | None) -> Invitation:
             "No plan is waiting to be confirmed. A running `site join` gets one after "
             "`coordinator amend`. If none is running, join with the new invitation."
         )
-    for invitation in invitations if digest else ():
-        with suppress(InputError):
-            check_digest(str(digest), invitation.plan.digest)
-            return invitation
-    return invitations[0]
+    named = [each for each in invitations if digest and is_digest(digest, each.plan.digest)]
+    return (named or invitations)[0]

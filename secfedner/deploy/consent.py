@@ -1,6 +1,7 @@
 """What a site's operator is shown before anything is sent, and the record of their consent."""
 
 import sys
+import termios
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -32,6 +33,8 @@ def can_ask() -> bool:
 
 
 def asked(question: str) -> bool:
+    # A second "y" for an earlier question may have waited in the terminal for days.
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
     plain_console(stderr=True).print(f"{question} [y/N] ", end="")
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
@@ -122,9 +125,13 @@ def _obey_policy(member: Membership, audit: Audit) -> None:
         held_to = [each for each in audit.findings if each.id not in _SETTLED_AT_THE_START]
         audit = replace(audit, findings=held_to)
     if not audit.passes(member.policy.fail_on):
+        worst = audit.findings[0]
+        # No policy lets through what the ledger refuses.
+        way_on = f" Or change fail_on in {member.home.policy_path}."
+        if audit.verdict.level == "refused":
+            way_on = ""
         raise InputError(
-            f"This site's policy refuses the plan: its audit finds {audit.findings[0].id}. "
-            f"{audit.findings[0]} Or change fail_on in {member.home.policy_path}."
+            f"This site's policy refuses the plan: its audit finds {worst.id}. {worst}{way_on}"
         )
     if member.has_begun or not member.policy.demands_dp:
         return

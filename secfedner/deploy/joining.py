@@ -15,6 +15,7 @@ from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.risks import has_bound
 from secfedner.plan.starting import check_data
 from secfedner.privacy.account import Account, record_without_dp, require_leave_for_no_dp
+from secfedner.privacy.budget import Budget
 from secfedner.report.pages import write_run_page
 from secfedner.report.terminal import display, printable
 from secfedner.runs.result import Result, load_result
@@ -87,15 +88,20 @@ def _take_part(
     require_consent(member, job.facts, job.weakened_here, agrees=agrees, shows=shows)
     with display(shows) as progress, job.budget([member.name]) as budget:
         if budget and not folder.has_run:
-            budget.require_room()
-            for earlier in member.earlier.folders:
-                chain = ResolvedPlan.read(earlier.plan_path).first_digest
-                budget.require_record(earlier.checkpoint()[1].get("charged", {}), chain)
+            require_room(member, budget)
         with folder.locked(), member.refusal_is_final():
             if folder.has_run:
                 record_weaknesses(folder, job.facts)
             train(member, job, request.data, carried, budget, compute, seconds, progress)
     return job
+
+
+def require_room(member: Membership, budget: Budget) -> None:
+    """Before a run begins, in a ledger that must still hold all that the earlier ones spent."""
+    budget.require_room()
+    for earlier in member.earlier.folders:
+        chain = ResolvedPlan.read(earlier.plan_path).first_digest
+        budget.require_record(earlier.checkpoint().record.get("charged", {}), chain)
 
 
 def checked_job(

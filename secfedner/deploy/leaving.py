@@ -10,6 +10,7 @@ from secfedner.errors import InputError
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.report.terminal import plain_console
 from secfedner.runs.folder import RunFolder
+from secfedner.vocab.encoder.cache import sweep_caches
 
 
 def leave(home: SiteDir, run: Path | None, agrees: bool) -> list[Path]:
@@ -29,8 +30,10 @@ def leave(home: SiteDir, run: Path | None, agrees: bool) -> list[Path]:
                 home.record().add("left", plan.digest, warning="The run's secrets are erased.")
             write_bytes(folder.left_path, b"This site has left, and erased the run's secrets.\n")
             folder.erase_keys_and_state()
+            folder.erase_initial_model()
         if not run:
             home.erase_keys()
+    sweep_caches()
     return sorted(card.parent for each in folders for card in each.path.glob("model*/model.json"))
 
 

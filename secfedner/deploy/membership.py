@@ -8,8 +8,15 @@ from secfedner._files import write_bytes
 from secfedner.deploy.enrolment.certificates import expiry_of
 from secfedner.deploy.enrolment.invitation import Invitation, roster_lines
 from secfedner.deploy.enrolment.policy import Policy
+from secfedner.deploy.enrolment.received import Received
 from secfedner.deploy.enrolment.site_dir import SiteDir
-from secfedner.deploy.enrolment.wording import CONFIRM, check_digest, digest_lines, history_lines
+from secfedner.deploy.enrolment.wording import (
+    CONFIRM,
+    check_digest,
+    digest_lines,
+    history_lines,
+    is_digest,
+)
 from secfedner.deploy.stored_runs import Predecessors
 from secfedner.errors import InputError, ProtocolError
 from secfedner.migrations.deployments import require_live_protocol
@@ -54,7 +61,8 @@ class Membership:
         """No flag skips this. Without a `digest`, the consent screen asks about its words."""
         self._check_roster()
         if digest is not None:
-            check_digest(digest, self.plan.digest)
+            if not self._follows_confirmed(digest):
+                check_digest(digest, self.plan.digest)
         elif not will_ask:
             lines = [
                 "--digest is required, unless you join at a terminal. The plan's sites are:",
@@ -107,6 +115,12 @@ class Membership:
             write_bytes(self._refusal_path, f"{error}\n".encode())
             self.record.add("refused", self.plan.digest, warning=str(error))
             raise
+
+    def _follows_confirmed(self, digest: str) -> bool:
+        """A service keeps the first digest, and a renewal brings it a successor's invitation."""
+        earlier = self.plan.continues.own_plans if self.plan.continues else ()
+        is_earlier = any(is_digest(digest, bytes.fromhex(each)) for each in earlier)
+        return is_earlier and Received(self.home).is_confirmed(self.plan)
 
     def _check_roster(self) -> None:
         plan = self.plan

@@ -10,6 +10,7 @@ from typing import Self
 from secfedner._files import read_bytes, refuse_existing, write_bytes, writing
 from secfedner._progress import Progress
 from secfedner.deploy.enrolment.amendment import check_successor, has_ended, holds_key
+from secfedner.deploy.enrolment.later_run import is_new_later_run
 from secfedner.deploy.enrolment.site_dir import SiteDir
 from secfedner.errors import InputError
 from secfedner.migrations.keys import protocol_1_vocabulary_key
@@ -189,6 +190,12 @@ class Predecessors:
             return None
         self._refuse_a_fork(chain)
         for folder in self.folders:
+            if folder.result_path.exists() and not folder.model_path.exists():
+                raise InputError(
+                    f"This plan builds on the model in {folder.model_path}, which is gone. Copy it "
+                    "back. If it is lost, move that run's folder away, and ask the coordinator to "
+                    "amend the plan, with --remove and --add for this site."
+                )
             check_successor(ResolvedPlan.load(folder.plan_path), plan, has_model=False)
             if plan.pool_scores and folder.checkpoint()[1].get("has_given_counts"):
                 raise InputError(
@@ -224,8 +231,12 @@ class Predecessors:
     def _refuse_a_fork(self, chain: Continuation) -> None:
         """Whoever got the model in the other branch would be missing from this one's account."""
         known = {*chain.plans, self._plan.digest.hex()}
-        begun = (ResolvedPlan.read(folder.plan_path) for folder in self._home.runs())
-        others = [plan.digest.hex() for plan in begun if plan.founding_digest == chain.plans[0]]
+        begun = {folder: ResolvedPlan.read(folder.plan_path) for folder in self._home.runs()}
+        others = [
+            plan.digest.hex()
+            for folder, plan in begun.items()
+            if plan.founding_digest == chain.plans[0] and not self._replaces(folder, plan, chain)
+        ]
         marks = (folder.superseded_path for folder in self.folders)
         others += [read_bytes(mark).decode().strip() for mark in marks if mark.exists()]
         missing = sorted(set(others) - known)
@@ -235,6 +246,13 @@ class Predecessors:
                 "plan leaves out. Ask for the newest invitation. If this is it, do not join: tell "
                 "the other sites."
             )
+
+    def _replaces(self, folder: RunFolder, other: ResolvedPlan, chain: Continuation) -> bool:
+        """A later run that did not get to its handover here, with none of its sites left out."""
+        members = (self._plan.roster or {}).items()
+        gone = {name for name, _ in (other.roster or {}).items() - members}
+        is_unused = folder.checkpoint().record.get("step", 0) < Handover.number
+        return is_new_later_run(other) and is_unused and gone <= chain.left.keys()
 
     def _require_none_needed(self, chain: Continuation, name: str) -> None:
         if name == chain.giver:

@@ -59,6 +59,7 @@ class FinishedChain(BaseModel):
     sites: int = Field(ge=1, le=10**6)
     labels: tuple[str, ...] = Field(strict=False)
     weakened: tuple[str, ...] = Field(strict=False)  # whose real identifiers may have been read
+    min_documents: int = Field(ge=1)
     epsilon: float | None = Field(default=None, gt=0, le=10**6)
     delta: float | None = Field(default=None, gt=0, lt=1)
 
@@ -76,6 +77,8 @@ class Continuation(BaseModel):
     # The place in `plans` of the run whose vocabulary key is in use, or past them for this run.
     key_since: int = Field(default=0, ge=0)
     had_rare_words: bool = False  # an earlier run had no `min_documents`, and this one has
+    # The labels whose real identifiers may have been read under `own_plans`.
+    weakened: tuple[str, ...] | None = Field(default=None, strict=False)
     # The chains among `plans` that had an ε of their own, oldest first.
     finished: tuple[FinishedChain, ...] | None = Field(default=None, strict=False, min_length=1)
 

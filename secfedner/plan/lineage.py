@@ -59,6 +59,7 @@ def _finished_chains(plan: Settings) -> Iterator[Origin]:
     if not plan.continues:
         return
     plans, start = plan.continues.plans, 0
+    counts_documents = plan.vocab != "census" and plan.least_documents is not None
     for chain in plan.continues.finished or ():
         replaced = Replaced.of(plan)
         if replaced:
@@ -67,7 +68,7 @@ def _finished_chains(plan: Settings) -> Iterator[Origin]:
         yield Origin(
             plan_digest=plans[chain.end - 1],
             sites=chain.sites,
-            min_documents=None if plan.vocab == "census" else plan.least_documents,
+            min_documents=chain.min_documents if counts_documents else None,
             unit=plan.dp_unit,
             epsilon=chain.epsilon,
             delta=chain.delta,

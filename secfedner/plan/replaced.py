@@ -23,7 +23,10 @@ class Replaced:
         """None for a plan that has no stand-ins."""
         if not plan.has_stand_ins:
             return None
-        return cls(plan.label_kinds, plan.replaces_common, tuple(sorted(weakened(plan))))
+        # A site that trained on real names may have left since, and the model still holds them.
+        earlier = plan.continues.weakened if plan.continues else None
+        labels = weakened(plan).union(earlier or ())
+        return cls(plan.label_kinds, plan.replaces_common, tuple(sorted(labels)))
 
     @property
     def labels(self) -> list[str]:

@@ -198,6 +198,10 @@ class RunFolder:
                 shutil.rmtree(keys)
         self._key_the_digests()
 
+    def erase_initial_model(self) -> None:
+        with writing(self.path):
+            self._initial_path.unlink(missing_ok=True)
+
     def _key_the_digests(self) -> None:
         inputs = self.inputs()
         digests = inputs.digests.keyed()

@@ -10,6 +10,7 @@ from secfedner.deploy import coordinator, site
 from secfedner.deploy.enrolment.received import Received
 from secfedner.deploy.enrolment.site_dir import SiteDir
 from secfedner.deploy.enrolment.wording import check_digest, digest_words
+from secfedner.deploy.membership import Membership
 from secfedner.deploy.nats.configuration import Address
 
 DIGEST = bytes([0x7F] * 32)
@@ -67,5 +68,8 @@ def test_an_announced_successor_counts_only_once_its_own_digest_is_confirmed(tmp
             site.confirm(dir=home.path, digest=digest, yes=True)
     assert received.newest_confirmed(held) == held
     assert site.confirm(dir=home.path, digest=newest, yes=True) == newest
+    Membership(home, hub.invitation()).check_digest(held.plan.digest.hex(), will_ask=False)
     announce(rounds=7)
+    with pytest.raises(InputError, match="a different plan"):
+        Membership(home, hub.invitation()).check_digest(held.plan.digest.hex(), will_ask=False)
     assert received.newest_confirmed(held).plan.digest.hex() == newest

@@ -37,7 +37,7 @@ class Operators:
 
     def __init__(self, folder):
         self.folder, self.unused, self.processes = folder, set(shown_commands()), []
-        self._terminals, self._host = {}, f"127.0.0.1:{free_port()}"
+        self._terminals, self._answers, self._host = {}, {}, f"127.0.0.1:{free_port()}"
         (folder / "hub/cards").mkdir(parents=True)
         (folder / "hub/small.toml").write_text(SMALL)
 
@@ -52,7 +52,7 @@ class Operators:
         for word in command.split():
             words += sorted(map(str, home.glob(word))) if "*" in word else [word]
         if answer:
-            self.type(who, answer)
+            self._answers[who] = self.questions_to(who), answer
         terminal = os.ttyname(self._terminal(who)[1])
         arguments = home, who, [*words, *more], fault, None, {}, terminal
         self.processes.append(PROCESSES.Process(target=play, args=arguments))
@@ -77,9 +77,16 @@ class Operators:
     def said(self, who):
         return (self.folder / who / f"{who}.log").read_text("utf-8")
 
+    def questions_to(self, who):
+        return self.said(who).count("[y/N]")
+
     def wait_until(self, condition):
         deadline = time.monotonic() + 150
         while not condition():
+            for who, (asked, answer) in list(self._answers.items()):
+                if self.questions_to(who) > asked:
+                    self.type(who, answer)
+                    del self._answers[who]
             if time.monotonic() > deadline:
                 logs = self.folder.glob("*/*.log")
                 pytest.fail("".join(f"\n{log.name}: {log.read_text()[-700:]}" for log in logs))
@@ -166,13 +173,15 @@ def change_of_roster(people, running, unattended):
     people.run("east", "site export")
     people.found_site("valley", 3)
     left = people.run_folder("east")
+    people.type("south", "y")
     people.run("hub", "coordinator amend")
     people.wait_until(lambda: "site confirm" in people.said("north"))
-    people.wait_until(lambda: people.said("south").count("[y/N]") == 2)
+    people.wait_until(lambda: people.questions_to("south") == 2)
     assert "4 of 6 rounds are left" in people.last_screen("south")
-    # --yes was for the first plan alone.
+    # --yes was for the first plan alone, and so was what south typed before it was asked.
     assert not people.run_folder("north").has_run
     people.run("north", "site confirm", answer="y")
+    assert people.said("south").endswith("[y/N] ")
     people.type("south", "y")
     people.wait_until(lambda: people.run_folder("north").has_run)
     people.wait_until(lambda: people.run_folder("south").has_run)
@@ -258,5 +267,6 @@ def test_every_command_of_the_deployment_pages_works(people):
     for name in ("record.jsonl", "north.card.json"):
         shutil.copy(people.folder / "north/site" / name, people.folder / "hub")
     people.run("hub", "site record")
+    assert "besides what the finished runs spent" in (people.folder / "hub/hub.out").read_text()
     new_federation(people)
     assert people.unused == set()

@@ -4,7 +4,7 @@ A live roster never changes, since every key is bound to it. A successor is a ne
 group secret, that the sites confirm like any other.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,9 +13,9 @@ from secfedner.deploy.position import Position
 from secfedner.errors import InputError
 from secfedner.plan.fields import Continuation, FinishedChain
 from secfedner.plan.replaced import (
+    Replaced,
     label_map_of,
     listed,
-    weakened,
     weakened_by_kind,
     weakened_by_map,
 )
@@ -65,13 +65,17 @@ def successor_of(
             f"A successor cannot change {fixed[0]}, only {', '.join(AMENDABLE)}. For a new ε, use "
             "`coordinator next`. For more, start a new federation with --initial-model."
         )
-    return plan_after(earlier, position, asked, authority, is_later_run=False)
+    return plan_after(earlier, position, asked, authority, lambda chain: chain)
 
 
 def plan_after(
-    earlier: ResolvedPlan, position: Position, asked: Amendment, authority: str, is_later_run: bool
+    earlier: ResolvedPlan,
+    position: Position,
+    asked: Amendment,
+    authority: str,
+    recast: Callable[[Continuation], Continuation],
 ) -> ResolvedPlan:
-    """A successor goes on within the earlier plan's ε. A later run begins again at round 0."""
+    """`recast` may turn a successor's account of the past into a later run's."""
     old, roster = earlier, _roster(earlier, asked)
     sites = {name: own for name, own in (old.sites or {}).items() if name in roster}
     settings = {"sites": sites or None, **asked.settings}
@@ -86,9 +90,7 @@ def plan_after(
     if old.takes_census and position.round:
         settings["initial_census_words"] = position.census_words
     chain = _continuation(earlier, position, roster, asked, counts or old.counts_documents)
-    if is_later_run:
-        finished = (*(chain.finished or ()), _as_finished(earlier))
-        chain = chain.model_copy(update={"round": 0, "finished": finished})
+    chain = recast(chain)
     plan = ResolvedPlan.of(old, **settings, continues=chain)
     if old.has_stand_ins:
         added = {label: usual_kind(label) for label in plan.labels or ()}
@@ -98,16 +100,22 @@ def plan_after(
     return plan
 
 
-def _as_finished(last: ResolvedPlan) -> FinishedChain:
+def as_finished(last: ResolvedPlan) -> FinishedChain:
     before = last.continues
     return FinishedChain(
         end=len(before.plans) + 1 if before else 1,
         sites=len({*last.names, *(before.left if before else ())}),
         labels=last.data.labels,
-        weakened=tuple(sorted(weakened(last))) if last.has_stand_ins else (),
+        weakened=_weakened(last),
+        min_documents=1 if _had_rare_words(last) else last.min_documents,
         epsilon=last.epsilon,
         delta=last.delta,
     )
+
+
+def _weakened(plan: ResolvedPlan) -> tuple[str, ...]:
+    replaced = Replaced.of(plan)
+    return replaced.weakened if replaced else ()
 
 
 def _roster(earlier: ResolvedPlan, asked: Amendment) -> dict[str, str]:
@@ -170,6 +178,7 @@ def _continuation(
         left={name: had and keeps_key for name, had in sorted(left.items())},
         key_since=len(plans) if is_fresh else before.key_since if before else 0,
         had_rare_words=_had_rare_words(earlier) and counts,
+        weakened=_weakened(earlier) or None,
         finished=finished,
     )
 
@@ -197,7 +206,7 @@ def _check_changes(old: ResolvedPlan, new: Settings, chain: Continuation) -> Non
         )
     if new.pool_scores and not old.pool_scores:
         raise InputError("A successor cannot begin to pool scores. Leave pool_scores out.")
-    if old.epsilon and new.rounds != old.rounds and not has_ended(old, chain):
+    if old.epsilon and new.rounds != old.rounds and old.digest.hex() in chain.own_plans:
         raise InputError(
             "The noise was set for the plan's rounds, so other --rounds would not keep its ε. For "
             "more training, let this run finish, and use `coordinator next`."
@@ -262,6 +271,8 @@ def _untruths(
     hides_a_newcomer = chain.plans[-1] == earlier.digest.hex() and not come <= set(chain.joined)
     if hides_a_leaver or hides_a_newcomer:
         yield "account of who has left or joins"
+    if not has_ended(earlier, chain) and not set(_weakened(earlier)) <= set(_weakened(plan)):
+        yield "account of real names"
     if _had_rare_words(earlier) and plan.counts_documents and not chain.had_rare_words:
         yield "account of rare words"
 
@@ -274,11 +285,13 @@ def _has_true_finished_chains(earlier: ResolvedPlan, chain: Continuation) -> boo
         return claimed == known
     if claimed[: len(known)] != known or len(claimed) == len(known):
         return False
-    own, true = claimed[len(known)], _as_finished(earlier)
+    own, true = claimed[len(known)], as_finished(earlier)
     if own.end == true.end:
         return own == true
     # Successors came after this plan, and may have changed the rest.
-    return own.end > true.end and (own.epsilon, own.delta) == (true.epsilon, true.delta)
+    has_same_bound = (own.epsilon, own.delta) == (true.epsilon, true.delta)
+    hides_more = set(true.weakened) - set(own.weakened) or own.min_documents > true.min_documents
+    return own.end > true.end and has_same_bound and not hides_more
 
 
 def has_ended(earlier: ResolvedPlan, chain: Continuation) -> bool:

@@ -48,7 +48,6 @@ class Received:
         return invitation
 
     def confirm(self, invitation: Invitation) -> None:
-        invitation.save(self._path(invitation.plan))
         write_bytes(self._path(invitation.plan).with_suffix(".confirmed"), b"")
 
     def is_confirmed(self, plan: ResolvedPlan) -> bool:

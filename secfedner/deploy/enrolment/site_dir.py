@@ -148,9 +148,10 @@ class SiteDir:
     def erase_keys(self) -> None:
         write_bytes(self._left_path, b"This site has left, and erased its keys.\n")
         with writing(self.path):
-            # With any copy that a crash left half written.
-            for path in (*self.path.glob("identity.key*"), *self.path.glob("tls*.key*")):
-                path.unlink()
+            # With whatever a crash left half written, or in a run folder that it cut short.
+            for pattern in ("identity.key*", "tls*.key*", "runs/*/keys/*", "runs/*/*.partial"):
+                for path in self.path.glob(pattern):
+                    path.unlink()
 
     def require_site(self) -> None:
         if not self.card_path.exists():

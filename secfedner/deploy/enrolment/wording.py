@@ -30,12 +30,25 @@ def digest_lines(digest: bytes) -> list[str]:
     return ["  " + " ".join(words[start : start + _WORDS_IN_A_LINE]) for start in starts]
 
 
-def check_digest(given: str, digest: bytes) -> None:
+def is_digest(given: str, digest: bytes) -> bool:
     """`given` has all of the words, or all of the hex digits."""
-    digits, words = re.sub(r"[\s:-]", "", given.lower()), re.findall("[a-z]+", given.lower())
-    if digits == digest.hex() or words == digest_words(digest):
+    return _digits_in(given) == digest.hex() or _words_in(given) == digest_words(digest)
+
+
+def _digits_in(given: str) -> str:
+    return re.sub(r"[\s:-]", "", given.lower())
+
+
+def _words_in(given: str) -> list[str]:
+    return re.findall("[a-z]+", given.lower())
+
+
+def check_digest(given: str, digest: bytes) -> None:
+    """A slip of the hand is told apart from another plan, which is cause for alarm."""
+    if is_digest(given, digest):
         return
-    if not re.fullmatch("[0-9a-f]{64}", digits):
+    if not re.fullmatch("[0-9a-f]{64}", _digits_in(given)):
+        words = _words_in(given)
         if len(words) != _WORDS:
             raise InputError(
                 f"--digest takes all {_WORDS} words, in quotation marks, or all 64 hex digits."
@@ -58,6 +71,9 @@ def history_lines(plan: ResolvedPlan) -> list[str]:
     earlier, left = chain.plans[-1][:12], plan.rounds - chain.round
     if chain.own_plans:
         budget = ", within the same ε" if plan.privacy else ""
+        if plan.privacy and chain.finished:
+            # A site may see this before it has seen the later run's first plan.
+            budget = ", a later run that spends a new ε"
         lines = [
             f"It continues the plan {earlier}{budget}: {left} of {plan.rounds} rounds are left."
         ]

@@ -80,7 +80,7 @@ def _refusal(error: BaseException) -> Obstacle | None:
         return _not_admitted(
             "this certificate is not in its access rules",
             "If it was replaced, ask for the current invitation. If it was revoked, run "
-            "`secfedner site renew`",
+            "`secfedner site renew`. A site that was removed erases its secrets with `site leave`",
         )
     if "permissions violation" in text:
         return _not_admitted(

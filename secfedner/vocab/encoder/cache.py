@@ -35,7 +35,7 @@ def features_folder() -> Path:
 @contextmanager
 def passing_cache() -> Iterator[Path]:
     """A folder that is made only if an encoder needs it, and is removed however the work ends."""
-    _sweep()
+    sweep_caches()
     folder = features_folder() / f"{_PASSING}{uuid.uuid4().hex}"
     lock = _HELD[folder] = FileLock(folder.with_suffix(".lock"), mode=0o600, thread_local=False)
     try:
@@ -47,7 +47,7 @@ def passing_cache() -> Iterator[Path]:
             lock.release(force=True)
 
 
-def _sweep() -> None:
+def sweep_caches() -> None:
     """A process that was killed has left its cache, and has let go of its lock."""
     for path in features_folder().glob(f"{_PASSING}*.lock"):
         with suppress(Timeout, OSError), FileLock(path, timeout=0):
