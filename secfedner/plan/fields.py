@@ -220,6 +220,7 @@ class Fields(ReadOptions):
         True, "secure aggregation, which masks each site's update before it is sent (default: on)",
         flag="on,off", group=MASKING)
     gate: float = setting(4.0, "skip a sum this many times the usual size", ge=0, le=10**6)
+    ring_bits: Literal[16, 32] = setting(32, "the bits of each value in a round's upload")
     max_dropouts: int = setting(
         0, "the number of sites that may be missing from a round without stopping it (default 0)",
         flag="K", group=MASKING, ge=0)

@@ -19,6 +19,7 @@ from secfedner.plan.fields import ONLY_BILSTM, Fields
 _FEW_WORDS, _MANY_WORDS, _WORDS_A_ROUND = 60_000, 150_000, 45_000
 _ONE_SITE_ROUNDS, _ONE_SITE_EPOCHS, _ONE_SITE_RATE = 800, 0.049, 0.004
 _SENTENCES_A_ROUND, _FEWEST_ROUNDS = 10, 150
+_MOST_SITES_IN_16_BITS = 32
 # The linear table's rows, by the most labels that they suit. An upload then stays near 3 MB.
 _LINEAR_ROWS = {9: 65_536, 21: 32_768, 45: 16_384, math.inf: 8_192}
 
@@ -233,6 +234,18 @@ def _is_spelt_only(case: Case) -> bool:
     return is_alone and case.values["min_documents"] > 1
 
 
+def _suits_16_bits(case: Case) -> bool:
+    """Rounding grows with the sites, and with the cap on a step, which sets the scale."""
+    if case.is_private or case.is_preset:
+        return False
+    sites: int = case.values.get("clients", Fields.model_fields["clients"].default)
+    cap, rate = case.values["max_gradient_norm"], case.values["learning_rate"]
+    usual = LINEAR_TRAINING if case.is_linear else BILSTM_TRAINING
+    has_usual_steps: bool = cap <= usual["max_gradient_norm"] and cap * rate <= 1
+    # One site sends nothing.
+    return 1 < sites <= _MOST_SITES_IN_16_BITS and has_usual_steps
+
+
 def _encoder_context(case: Case) -> str:
     return "sentence" if case.values.get("dp_unit") == "sentence" else "document"
 
@@ -337,6 +350,9 @@ RECIPES = (
     Recipe("linear fine-tuning",
            lambda case: case.can_fine_tune and case.values["fine_tune"] and case.is_linear,
            {"rounds": 30, "global_learning_rate": 0.02}),
+
+    Recipe("small uploads", _suits_16_bits,
+           {"ring_bits": 16}),
 
     # The rest of the paper's protocol is in `BiLstmCrf.of` and `read_dataset`.
     Recipe("paper", lambda case: case.is_preset and not case.is_linear,
