@@ -67,7 +67,7 @@ def measure(sites: list[list], test: Path, fault: str, settings: dict) -> None:
         ended.set()
         federation.check_invariants(results)
         alarms = [name for name in federation.names if ": its own update" in federation.log(name)]
-        result, one_round = results[0], 4 * Schedule(federation.plan).model_size(0)
+        result, one_round = results[0], 4 * Schedule(federation.plan).update_words(0)
     print(
         f"{fault}: F1 {100 * result['f1']:.2f}, {result['skipped_rounds']} of {result['rounds']} "
         f"rounds skipped, own alarms at {alarms}. The server's store peaked at "

@@ -45,14 +45,14 @@ def flower_round(python: Path, *numbers: int) -> dict[str, float]:
     return json.loads(done.stdout)
 
 
-def bare_aes_seconds(streams: int, values: int) -> float:
-    """Making this many AES-256-CTR streams in the quickest way that we know, and nothing else."""
+def bare_aes_seconds(streams: int, length: int) -> float:
+    """Making AES-256-CTR streams of `length` bytes in the quickest way that we know."""
     output, size = memoryview(bytearray((1 << 17) + 16)), 1 << 17
     began = time.process_time()
     for _ in range(streams):
         stream = _Keystream(os.urandom(32))
-        for first in range(0, 4 * values, size):
-            stream.write(min(size, 4 * values - first), output)
+        for first in range(0, length, size):
+            stream.write(min(size, length - first), output)
     return time.process_time() - began
 
 
@@ -61,13 +61,16 @@ def main() -> None:
     parser.add_argument("--sites", type=int, default=32)
     parser.add_argument("--values", type=int, default=322_690)
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--ring-bits", type=int, choices=[16, 32], default=16)
+    parser.add_argument("--flower-python", type=Path, help=f"that of an environment with {FLOWER}")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
-    sites, values, python = arguments.sites, arguments.values, flower_python()
+    sites, values, bits = arguments.sites, arguments.values, arguments.ring_bits
+    python = arguments.flower_python or flower_python()
 
     updates = np.random.default_rng(0).normal(0, 0.01, (sites, values)).astype(np.float32)
     allowed = sites // 4
-    fixed, recovery = TimedFederation(sites, 0), TimedFederation(sites, allowed)
+    fixed, recovery = TimedFederation(sites, 0, bits), TimedFederation(sites, allowed, bits)
     set_up = fixed.seconds.total()
     rounds = {"fixed": (fixed, 0), "dropouts": (recovery, sites // 10), "recovery": (recovery, 0)}
     samples = {name: [] for name in (*rounds, "flower", "aes")}
@@ -86,7 +89,7 @@ def main() -> None:
         samples["flower"].append(flower["seconds"])
         for name, (federation, dropouts) in rounds.items():
             samples[name].append(statistics.median(timed(federation, dropouts) for _ in range(3)))
-        samples["aes"].append(bare_aes_seconds(sites * (sites - 1), values))
+        samples["aes"].append(bare_aes_seconds(sites * (sites - 1), values * bits // 8))
     seconds = {name: statistics.median(times) for name, times in samples.items()}
     # Each site also makes four pad streams, and seal streams as long as eight masks.
     every_stream = seconds["aes"] * (sites - 1 + 12) / (sites - 1)
@@ -94,6 +97,7 @@ def main() -> None:
     figures = {
         "sites": sites,
         "values": values,
+        "ring_bits": bits,
         "flower_seconds": seconds["flower"],
         "fixed_seconds": seconds["fixed"],
         "recovery_seconds": seconds["recovery"],

@@ -12,6 +12,7 @@ from common import report
 from secure_round import TimedFederation
 
 from secfedner.secagg import Round
+from secfedner.train.rings import words_for
 
 PAPER_MODEL = 322_690
 
@@ -28,7 +29,8 @@ def site_milliseconds(federation: TimedFederation, values: int) -> float:
 
 def coordinator_peak_megabytes(federation: TimedFederation, values: int) -> float:
     """The most that the coordinator holds in a round. Uploads are made one at a time."""
-    round, zeros = Round(federation.rounds + 1, values), np.zeros(values, np.int32)
+    words = words_for(values, 16)
+    round, zeros = Round(federation.rounds + 1, words), np.zeros(words, np.int32)
     tracemalloc.start()
     federation.coordinator.begin(round)
     peak = 0

@@ -18,7 +18,7 @@ _ABSENT_IN_VERSION_1 = {
 
 def upgrade(written: Mapping[str, Any]) -> dict[str, Any]:
     """The settings with which a stored plan's own run goes on."""
-    settings = {"stand_ins": "off"} | _settings_of(written)
+    settings = {"stand_ins": "off", "ring_bits": 32} | _settings_of(written)
     if written.get("version") == 1:
         settings = _ABSENT_IN_VERSION_1 | settings
         if "encoder_digest" in settings:

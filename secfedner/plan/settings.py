@@ -132,6 +132,9 @@ class Settings(Fields):
             raise InputError(
                 "A gate below 2 would skip honest rounds. Raise it, or give 0 for none."
             )
+        if self.ring_bits == 16 and (self.epsilon or not self.max_gradient_norm):
+            need = "differential privacy" if self.epsilon else "a run with no max_gradient_norm"
+            raise InputError(f"16 bits are too few for {need}. Leave out ring_bits.")
         first, last = self.encoder_layers or (0, 1)
         if first > last or not last:
             raise InputError("encoder_layers: give the first and the last layer, such as [6, 10].")

@@ -14,7 +14,7 @@ from secfedner.models.kinds import model_for, relabelled
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.runs.state import GlobalModel, SharedState
 from secfedner.secagg._keys import KEY_BYTES
-from secfedner.train.updates import Integers
+from secfedner.train.rings import Integers
 from secfedner.vocab.census import word_count
 
 _COUNTS, _KEY, _HASH = 2, KEY_BYTES // 4, 4

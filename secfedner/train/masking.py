@@ -14,9 +14,9 @@ from secfedner.plan.resolved import ResolvedPlan
 from secfedner.secagg._masks import Vector
 from secfedner.secagg._messages import Sum, Upload
 from secfedner.secagg._wire import decode
+from secfedner.train.rings import Integers
 from secfedner.train.schedule import RunStep, SumStep, rounds_done
 from secfedner.train.site import FederatedSite, Reply
-from secfedner.train.updates import Integers
 
 _MOST_VALUES = 2**20
 # Random bytes break each of these limits less than once in a hundred million tests.

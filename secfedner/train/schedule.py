@@ -25,6 +25,7 @@ from secfedner.plan.resolved import ResolvedPlan
 from secfedner.runs.state import SharedState
 from secfedner.secagg import Coordinator, Round
 from secfedner.train.handover import handover_length
+from secfedner.train.rings import words_for
 from secfedner.vocab.census import common_hashes, table_length
 
 START = 0  # in place of a step's number, before any has ended
@@ -155,7 +156,7 @@ class Schedule:
             case Training():
                 # Without differential privacy, the site's FedAvg weight follows its update.
                 weight = 0 if self._plan.privacy else 1
-                return Round(step.number, self.model_size(census_words) + weight)
+                return Round(step.number, self.update_words(census_words) + weight)
             case PoolScores():
                 everyone = self._plan.terms.fewest_present == self._plan.terms.size
                 return Round(step.number, 3 * len(self._plan.data.labels), everyone)
@@ -172,6 +173,10 @@ class Schedule:
 
     def handover_length(self) -> int:
         return handover_length(self.model_size(0), self._plan.network.initial_census_words)
+
+    def update_words(self, census_words: int) -> int:
+        """The 32-bit words that hold a training round's change in weights."""
+        return words_for(self.model_size(census_words), self._plan.ring_bits)
 
     def model_size(self, census_words: int) -> int:
         """All that the coordinator knows of the model."""

@@ -26,6 +26,7 @@ from secfedner.train.corpus import Holding
 from secfedner.train.from_starter import refuse_public_key
 from secfedner.train.gate import Gate, History, Measure, with_another
 from secfedner.train.handover import Carried, check_handover, packed, unpacked
+from secfedner.train.rings import Integers, Ring32, average
 from secfedner.train.schedule import (
     Census,
     Handover,
@@ -40,7 +41,7 @@ from secfedner.train.schedule import (
     WarmStart,
 )
 from secfedner.train.server_optimizer import global_step
-from secfedner.train.updates import Integers, Updates, average, public_seed, quantise, updates_for
+from secfedner.train.updates import Updates, public_seed, updates_for
 from secfedner.train.warm_start import warm_change
 from secfedner.vocab.census import check_announcement, site_table, word_count
 from secfedner.vocab.encoder.encoder import Encoder
@@ -203,7 +204,7 @@ class FederatedSite:
         if not self._plan.gate:
             return None
         size = len(self._holding.sentences)
-        gate = Gate.of(self._plan, self._kind().size, size, 1)
+        gate = Gate.of_own(self._plan, self._kind().size, size, self.state.total_size)
         found = gate.measure(vector, True)
         if found and gate.total_size:
             # The vector was scaled by the site's share.
@@ -231,7 +232,8 @@ class FederatedSite:
             raise RunError("This plan has no warm start, so the site gives none.")
         part = np.zeros(len(start) + 1, np.int32)
         if self.setup.name == plan.names[0]:
-            part = quantise(warm_change(plan, self.spec(), start, self.setup.public), 1, 1)[0]
+            change = warm_change(plan, self.spec(), start, self.setup.public)
+            part = Ring32().vector(change, 1, 1)[0]
         if plan.privacy:
             return part
         return np.append(part, np.int32(len(self._holding.sentences)))
@@ -263,7 +265,8 @@ class FederatedSite:
                     self._take_total_size(int(total[-1]))
                     total = total[:-1]
                 # The next sum opens only if every site has these same weights.
-                self.state.model = GlobalModel.initial(self._initial_weights() + average(total, 1))
+                start = self._initial_weights() + average(Ring32(), total, 1)
+                self.state.model = GlobalModel.initial(start)
             case Census():
                 census = outcome.announcement or b""
                 check_announcement(census, step.max_words)

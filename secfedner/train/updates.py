@@ -3,67 +3,49 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from secfedner.errors import ProtocolError, RunError
-from secfedner.models.local_model import Clipper, LocalTrainer, ModelSpec, Seed, Weights
+from secfedner.errors import RunError
+from secfedner.models.local_model import Clipper, LocalTrainer, ModelSpec, Seed, Weights, generator
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.privacy.noise import DPConfig, Mechanism, SecretRandom, clipped
 from secfedner.runs.state import GlobalModel
 from secfedner.train.corpus import Holding
+from secfedner.train.rings import Integers, Ring, Ring16, average, ring_for
 from secfedner.vocab.stand_ins.drawing import StandIns
 
-Integers = NDArray[np.int32]
-
-SCALE = 2**24
-# The sites' shares add up to one, so with every change within this limit the sum cannot overflow.
-LIMIT = 127.0
 # A vector, and perhaps a warning for the site's own operator.
 Update = tuple[Integers, str | None]
-
-
-def quantise(delta: Weights, size: int, total_size: int) -> tuple[Integers, int]:
-    """A site's vector, and the number of values that had to be clipped. Overwrites `delta`."""
-    low, high = float(delta.min()), float(delta.max())
-    if not (np.isfinite(low) and np.isfinite(high)):
-        raise RunError("Training diverged: a weight is not finite. Lower --learning-rate.")
-    clipped = 0
-    if max(-low, high) > LIMIT:
-        clipped = int(np.count_nonzero(np.abs(delta) > LIMIT))
-        np.clip(delta, -LIMIT, LIMIT, out=delta)
-    delta *= np.float32(SCALE * size / total_size)
-    vector = np.empty(len(delta) + 1, np.int32)
-    vector[:-1] = np.rint(delta, out=delta)
-    vector[-1] = size
-    return vector, clipped
-
-
-def average(total: Integers, total_size: int) -> Weights:
-    """The weighted mean over the sites that are in the sum."""
-    if not 0 < total[-1] <= total_size:
-        raise ProtocolError("weight", "a sum's weight is not between one and the sites' total")
-    mean = total[:-1].astype(np.float32)
-    mean *= np.float32(total_size / (SCALE * int(total[-1])))
-    return mean
+# Local training has the seed's purposes 0 and 1.
+_ROUNDING = 2
 
 
 class WeightedUpdates:
-    """FedAvg: the delta times the site's share of the data, and then the site's size."""
+    """FedAvg: the delta times the site's share of the data, and then the site's size.
 
-    def __init__(self, trainer: LocalTrainer, size: int, total_size: int) -> None:
-        self._trainer, self._size, self._total_size = trainer, size, total_size
+    The rounding's error is not carried into later rounds. So a vector depends only on the model,
+    the seed and the round, and a round that is redone after a crash gives the same one.
+    """
+
+    def __init__(
+        self, trainer: LocalTrainer, ring: Ring, seed: Seed, size: int, total_size: int
+    ) -> None:
+        self._trainer, self._ring, self._seed = trainer, ring, seed
+        self._size, self._total_size = size, total_size
 
     def make(self, model: GlobalModel) -> Update:
         delta = self._trainer.delta(model.weights, model.round + 1)
-        vector, count = quantise(delta, self._size, self._total_size)
-        warning = (
-            f"{count} changes to weights were beyond ±{LIMIT:g} and were clipped. "
-            "Lower --learning-rate."
-        )
-        return vector, warning if count else None
+        rng = generator(self._seed, _ROUNDING, model.round + 1)
+        vector, count = self._ring.vector(delta, self._size, self._total_size, rng)
+        if not count:
+            return vector, None
+        fix = "Lower --learning-rate."
+        if isinstance(self._ring, Ring16):
+            fix = "If that recurs, set ring_bits = 32 in a --plan file, in a new run."
+        found = f"{count} changes to weights were beyond ±{self._ring.limit:.3g} and were clipped."
+        return vector, f"{found} {fix}"
 
     def mean(self, total: Integers) -> Weights:
-        return average(total, self._total_size)
+        return average(self._ring, total, self._total_size)
 
 
 class SampledUnits:
@@ -131,7 +113,8 @@ def updates_for(
         units = units_for(plan, plan.privacy, spec, seed, holding, device)
         return PrivateUpdates(Mechanism.of(plan.privacy, spec.model.size), units)
     trainer = trainer_for(plan, spec, seed, holding, device)
-    return WeightedUpdates(trainer, len(holding.sentences), total_size)
+    ring = ring_for(plan, spec.model.size, total_size)
+    return WeightedUpdates(trainer, ring, seed, len(holding.sentences), total_size)
 
 
 def units_for(

@@ -273,8 +273,8 @@ def test_colluders_would_read_an_upload_that_had_only_its_pad(monkeypatch):
     with audit_run(job.plan, job.corpus.holdings, ComputeOptions(1), Progress()) as run:
         run.prepare()
         list(run.rounds(""))
-        assert np.array_equal(run.upload_without_pad(), run.others_sum(3))
-        assert not np.array_equal(run.upload(), run.others_sum(3))
+        assert np.array_equal(run.values(run.upload_without_pad()), run.others_sum(3))
+        assert not np.array_equal(run.values(run.upload()), run.others_sum(3))
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def test_the_log_is_pruned_and_a_coordinator_that_lost_its_position_goes_on(foun
     watch = "du -sb coordinator/log | cut -f1 >size; rm coordinator/position.json; kill -9 $PPID"
     results = federation.run({"coordinator": Fault(110, "after", watch)})
     assert federation.trace("coordinator", "fault") and results[0]["rounds"] == 60
-    one_round = 4 * Schedule(federation.plan).model_size(0)
+    one_round = 4 * Schedule(federation.plan).update_words(0)
     assert int((federation.folder / "size").read_text()) < 20 * one_round
     assert results[0]["model_digest"] == federation.simulated_digest()
 

@@ -68,7 +68,7 @@ def observe(kind):
     """Run in the working folder, and return all that is the same on every machine."""
     settings, data = KINDS[kind]
     if "stand_ins" in Plan.model_fields:
-        settings = settings | {"stand_ins": "off", "min_subjects": 1}
+        settings = settings | {"stand_ins": "off", "min_subjects": 1, "ring_bits": 32}
     # The vocabulary's key would follow the plan's digest.
     one_key = mock.patch.object(Replay, "shared_key", lambda *_: bytes(range(32)))
     # With a locale, few notes start from the starter, and a linear model reads word classes.

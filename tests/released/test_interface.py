@@ -15,7 +15,7 @@ ADDED = {
     *("secfedner.Plan.given", "secfedner.plan.Plan.given", "secfedner.Tagger.pipe"),
     *("secfedner.Plan.min_documents", "secfedner.Audit.not_protected", "secfedner.Plan.variation"),
     *(f"secfedner.Plan.{name}" for name in ("model", "warm_start", "locale", "warm_labels")),
-    *(f"secfedner.Plan.{name}" for name in ("gate", "continues")),
+    *(f"secfedner.Plan.{name}" for name in ("gate", "continues", "ring_bits")),
     *(f"secfedner.Plan.{name}" for name in ("layer", "annotator", "fine_tune")),
     *(f"secfedner.Plan.{name}" for name in ("teacher", "memory", "precision", "words")),
     *(f"secfedner.Plan.{name}" for name in ("stand_ins", "stand_in_kinds", "common_words_digest")),

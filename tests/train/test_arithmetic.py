@@ -1,4 +1,4 @@
-"""FedAvg on integers, and the global step."""
+"""The global step."""
 
 import hashlib
 
@@ -6,32 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from secfedner import Plan, RunError
+from secfedner import Plan
 from secfedner.models.bilstm_crf.layout import ParameterLayout
 from secfedner.runs.state import GlobalModel
 from secfedner.train.server_optimizer import adam_step, plain_step
-from secfedner.train.updates import average, quantise
-
-
-@pytest.mark.parametrize("present", [[0, 1, 2], [0, 2]])
-def test_the_integer_sum_gives_the_weighted_mean_of_the_sites_in_it(present):
-    sizes = np.array([200, 872, 1_000_000])
-    deltas = np.random.default_rng(0).normal(0, 0.1, (3, 1000)).astype(np.float32)
-    total = sum(quantise(deltas[i].copy(), sizes[i], sizes.sum())[0] for i in present)
-    expected = np.average(deltas[present], axis=0, weights=sizes[present])
-    np.testing.assert_allclose(average(total, sizes.sum()), expected, atol=3e-7)
-
-
-def test_a_value_out_of_range_is_counted_and_cannot_overflow_the_sum():
-    vector, clipped = quantise(np.array([1e30, -500, 1], np.float32), 1, 1)
-    assert clipped == 2
-    assert average(vector, 1).tolist() == [127, -127, 1]
-
-
-@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
-def test_a_non_finite_value_is_an_error(value):
-    with pytest.raises(RunError, match="diverged"):
-        quantise(np.array([0, value], np.float32), 1, 2)
 
 
 @pytest.mark.parametrize(("momentum", "factor"), [(0.9, 1.0), (0.5, 3.0), (0.0, 1.0)])

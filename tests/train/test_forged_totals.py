@@ -9,8 +9,8 @@ from secfedner.data.document import sentences_of
 from secfedner.secagg import Coordinator, Identity
 from secfedner.secagg import _messages as m
 from secfedner.secagg._masks import Vector
+from secfedner.train.rings import Ring32, average
 from secfedner.train.schedule import Schedule, Sizes, Training
-from secfedner.train.updates import average
 
 IDENTITIES = {name: Identity() for name in "abcd"}
 PLAN = resolved(small_plan(clients=4), IDENTITIES)
@@ -65,4 +65,4 @@ def test_an_impossible_total_is_refused_for_good(total):
 @pytest.mark.parametrize("weight", [-5, 0, 101])
 def test_an_impossible_weight_is_refused(weight):
     with refused("weight"):
-        average(np.array([1, weight], np.int32), 100)
+        average(Ring32(), np.array([1, weight], np.int32), 100)

@@ -69,7 +69,7 @@ def test_a_skipped_sum_leaves_the_model_and_adam_as_they_were(tmp_path, monkeypa
 
     def making(updates, model):
         vector, warning = make(updates, model)
-        vector[:-1] = 2**27 if model.round == 3 else vector[:-1]
+        vector[:-1] = 2**28 + 2**12 if model.round == 3 else vector[:-1]
         return vector, warning
 
     monkeypatch.setattr(WeightedUpdates, "make", making)
@@ -79,7 +79,7 @@ def test_a_skipped_sum_leaves_the_model_and_adam_as_they_were(tmp_path, monkeypa
             small_plan(gate=gate), sites=SITES, out=tmp_path / str(gate), workers=1
         )
         model = RunFolder(result.folder).checkpoint()[0].model
-        stepped.append((result.skipped_rounds, bool(model.variance.min() > 1)))
+        stepped.append((result.skipped_rounds, bool(model.variance.min() > 1e-3)))
     assert stepped == [(1, False), (0, True)]
 
 

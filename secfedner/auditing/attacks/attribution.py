@@ -18,7 +18,8 @@ from secfedner.auditing.attacks.probes import Probe, probes_for
 from secfedner.models.local_model import ModelSpec
 from secfedner.models.packing import pools
 from secfedner.plan.sections import TrainingConfig
-from secfedner.train.updates import Integers, public_seed
+from secfedner.train.rings import Integers
+from secfedner.train.updates import public_seed
 
 
 class Attribution:

@@ -36,11 +36,11 @@ from secfedner.train.checkpoint import no_step_taken
 from secfedner.train.compute import ComputeOptions
 from secfedner.train.corpus import Holding
 from secfedner.train.job import Job
+from secfedner.train.rings import Integers, ring_for
 from secfedner.train.schedule import RunStep, SumStep, Training
 from secfedner.train.simulate import SimulatedFederation, simulated_dropouts
 from secfedner.train.site import FederatedSite, Reply, SiteSetup
 from secfedner.train.updates import (
-    Integers,
     PrivateUpdates,
     SampledUnits,
     Update,
@@ -336,17 +336,23 @@ class AuditRun:
             return None
         parts = self._sites.run(call(InstrumentedSite.own_part, self.plan.names[:insiders]))
         rest: Integers = total - sum(part for _, part in parts if part is not None)
-        return rest[: self._size]
+        return self.values(rest)
+
+    def values(self, words: Integers | None) -> Integers | None:
+        """What an upload or a sum says of each weight."""
+        if words is None or self.plan.privacy:
+            return words
+        ring = ring_for(self.plan, self._size, self._federation.state.total_size)
+        return ring.values(words).astype(np.int32, copy=False)
 
     def watched_part(self) -> Integers | None:
-        """What the watched site really gave, which no observer is told."""
-        part = self._sites.ask(InstrumentedSite.own_part, self.plan.names[-1])
-        return None if part is None else part[: self._size]
+        """The words that the watched site really gave, which no observer is told."""
+        return self._sites.ask(InstrumentedSite.own_part, self.plan.names[-1])
 
     def upload(self) -> Integers | None:
-        """The watched site's last upload, as the coordinator got it."""
+        """The words of the watched site's last upload, as the coordinator got them."""
         vector = self.coordinator.upload()
-        return None if vector is None else vector.signed[: self._size]
+        return None if vector is None else vector.signed
 
     def upload_without_pad(self) -> Integers | None:
         """What the first site's stored group secret makes of that upload."""
@@ -358,7 +364,7 @@ class AuditRun:
             keys = group.of_round(self.coordinator.round_number)
             pads = self.coordinator.scope().pads(keys.pad_key, [terms.size - 1])
             vector.add_streams(negated(pads))
-        return vector.signed[: self._size]
+        return vector.signed
 
     @property
     def has_stepped(self) -> bool:

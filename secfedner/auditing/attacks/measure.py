@@ -128,6 +128,7 @@ def _naive(
         labels=job.plan.data.labels,
         clients=len(holdings),
         secure_agg=False,
+        ring_bits=job.plan.ring_bits,
         rounds=rounds,
         min_documents=1,
         stand_ins="off",

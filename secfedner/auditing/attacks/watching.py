@@ -12,7 +12,7 @@ from secfedner.auditing.attacks.membership import loss_features, spelling_featur
 from secfedner.auditing.attacks.planting import Canaries, Planting, Role
 from secfedner.auditing.attacks.word_recovery import UpdateFeatures, census_features, model_features
 from secfedner.models.local_model import ModelSpec
-from secfedner.train.updates import Integers
+from secfedner.train.rings import Integers
 
 # A site has the model of every round, and tests the spelling in about this many of them.
 _MODELS_TESTED = 4
@@ -47,8 +47,8 @@ class _Parties:
     def see_round(self) -> None:
         run = self._run
         bare, others = run.upload_without_pad(), run.others_sum(1)
-        self._upload.see(run.upload())
-        self._bare_upload.see(bare)
+        self._upload.see(run.values(run.upload()))
+        self._bare_upload.see(run.values(bare))
         self.masks.see(bare, run.watched_part())
         self._peer_sum.see(others)
         if self.attribution:

@@ -12,7 +12,7 @@ from secfedner.auditing.attacks.audit_run import AuditRun
 from secfedner.auditing.attacks.detection import AttackFeature
 from secfedner.auditing.attacks.probes import Probe, probes_for
 from secfedner.models.local_model import ModelSpec, Weights
-from secfedner.train.updates import Integers
+from secfedner.train.rings import Integers
 from secfedner.vocab.census import peel
 
 _TINY = 1e-12
