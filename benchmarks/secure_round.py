@@ -14,7 +14,7 @@ from secfedner.train.rings import Ring, Ring16, Ring32, average, words_for
 
 SITE_SIZE = 540
 # About what the default plan has at 32 sites.
-LIMIT = 0.6
+LIMIT = 0.15
 Steps = Iterator[tuple[str, Step]]
 
 

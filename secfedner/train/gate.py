@@ -13,7 +13,7 @@ import numpy as np
 
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.privacy.noise import Mechanism
-from secfedner.train.rings import Integers, Ring, Ring32, Values, largest_step, ring_for
+from secfedner.train.rings import Integers, Ring, Ring32, largest_step, ring_for
 
 _WINDOW = 10
 # The squares of a piece add up to less than 2**53, so float64 gives their exact sum in any order.
@@ -31,7 +31,7 @@ class Measure(NamedTuple):
     weight: int
 
 
-def norm_of(values: Values) -> int:
+def norm_of(values: Integers) -> int:
     """The Euclidean norm, from each value's leading bits."""
     peak = max(int(values.max()), -int(values.min()))
     shift = max(peak.bit_length() - _BITS, 0)
@@ -65,15 +65,16 @@ class Gate:
         if isinstance(ring, Ring32):
             return cls._of_steps(plan, ring, weights, total_size, sites * math.sqrt(weights))
         # The sites round independently, so this is twice the most that their errors come to.
-        return cls._of_steps(plan, ring, weights, total_size, math.sqrt(sites * weights))
+        return cls._of_steps(plan, ring, weights, total_size, math.sqrt(sites) * ring.rounding)
 
     @classmethod
     def of_own(cls, plan: ResolvedPlan, weights: int, size: int, total_size: int) -> Self:
         """For one site's vector, once its norm is divided by the site's share."""
         if plan.privacy:
             return cls.of(plan, weights, size, 1)
-        rounding = math.sqrt(weights) * total_size / max(size, 1)
-        return cls._of_steps(plan, ring_for(plan, weights, total_size), weights, size, rounding)
+        ring = ring_for(plan, weights, total_size)
+        rounding = math.sqrt(weights) if isinstance(ring, Ring32) else ring.rounding
+        return cls._of_steps(plan, ring, weights, size, rounding * total_size / max(size, 1))
 
     @classmethod
     def _of_steps(

@@ -5,21 +5,23 @@ in the 16-bit ring two. The protocol sees only words, so its masks and seals are
 """
 
 import math
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from secfedner.errors import ProtocolError, RunError
+from secfedner.models.kinds import model_for
 from secfedner.models.local_model import Weights
 from secfedner.plan.resolved import ResolvedPlan
 
 Integers = NDArray[np.int32]
-Values = NDArray[np.signedinteger[Any]]
 
 # Rounding adds less than one for each site, and the rest of the range has room for all of them.
 _MOST_IN_16_BITS = 2**15 - 2**11
+# In its first rounds, a Bi-LSTM's head moves about this many times as far as any other weight.
+_HEAD_RANGE = 4
 _FRACTION_BITS = 16
 _LOW_SIGN = np.int32(2**15)
 # A piece stays in the CPU's cache.
@@ -45,7 +47,7 @@ class Ring32:
         vector[-1] = size
         return vector, clipped
 
-    def values(self, vector: Integers) -> Values:
+    def values(self, vector: Integers) -> Integers:
         return vector[:-1]
 
 
@@ -59,10 +61,18 @@ class Ring16:
 
     weights: int
     limit: float
+    # These weights get a wider range, in larger steps.
+    head: slice = field(default_factory=lambda: slice(0, 0))
 
     @property
     def scale(self) -> float:
         return _MOST_IN_16_BITS / self.limit
+
+    @property
+    def rounding(self) -> float:
+        """The most that one site's rounding can add to a norm, in steps."""
+        in_head = len(range(self.weights)[self.head])
+        return math.sqrt(self.weights + (_HEAD_RANGE**2 - 1) * in_head)
 
     def vector(
         self, delta: Weights, size: int, total_size: int, rng: np.random.Generator
@@ -71,6 +81,7 @@ class Ring16:
         factor = self.scale * size / total_size
         # In a row that no other site has changed, the limit itself would show this site's size.
         rough_limit = 2 ** (math.frexp(factor * self.limit)[1] - 1) / factor if size else 0.0
+        delta[self.head] /= _HEAD_RANGE
         clipped = _clip(delta, self.limit, rough_limit)
         vector = np.zeros(words_for(len(delta), 16) + 1, "<i4")
         words = vector[:-1]
@@ -84,10 +95,13 @@ class Ring16:
         vector[-1] = size
         return vector, clipped
 
-    def values(self, vector: Integers) -> Values:
+    def values(self, vector: Integers) -> Integers:
+        """One for each weight, all in steps of the same size."""
         words = vector[:-1] + _LOW_SIGN
         words ^= _LOW_SIGN
-        return words.astype("<i4", copy=False).view("<i2")[: self.weights]
+        values = words.astype("<i4", copy=False).view("<i2")[: self.weights].astype(np.int32)
+        values[self.head] *= _HEAD_RANGE
+        return values
 
 
 Ring = Ring32 | Ring16
@@ -102,7 +116,10 @@ def ring_for(plan: ResolvedPlan, weights: int, total_size: int) -> Ring:
         raise RunError("A plan with 16 bits has no cap on its local steps. This is a bug.")
     steps = training.sentences_per_round(total_size) / training.batch_size / plan.clients
     # Steps point in unlike directions, so a weight strays by about the root of their number.
-    return Ring16(weights, step * math.sqrt(steps + 1))
+    limit = step * math.sqrt(steps + 1)
+    if plan.network.kind == "linear":
+        return Ring16(weights, limit)
+    return Ring16(weights, limit / _HEAD_RANGE, model_for(plan.network).head)
 
 
 def words_for(weights: int, bits: int) -> int:

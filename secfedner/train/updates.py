@@ -10,13 +10,15 @@ from secfedner.plan.resolved import ResolvedPlan
 from secfedner.privacy.noise import DPConfig, Mechanism, SecretRandom, clipped
 from secfedner.runs.state import GlobalModel
 from secfedner.train.corpus import Holding
-from secfedner.train.rings import Integers, Ring, Ring16, average, ring_for
+from secfedner.train.rings import Integers, Ring, Ring32, average, ring_for
 from secfedner.vocab.stand_ins.drawing import StandIns
 
 # A vector, and perhaps a warning for the site's own operator.
 Update = tuple[Integers, str | None]
 # Local training has the seed's purposes 0 and 1.
 _ROUNDING = 2
+# The range of 16 bits is tight, so a large site or a hard batch may pass it at a few weights.
+_FEW_CLIPPED = 100
 
 
 class WeightedUpdates:
@@ -36,13 +38,11 @@ class WeightedUpdates:
         delta = self._trainer.delta(model.weights, model.round + 1)
         rng = generator(self._seed, _ROUNDING, model.round + 1)
         vector, count = self._ring.vector(delta, self._size, self._total_size, rng)
-        if not count:
-            return vector, None
-        fix = "Lower --learning-rate."
-        if isinstance(self._ring, Ring16):
-            fix = "If that recurs, set ring_bits = 32 in a --plan file, in a new run."
-        found = f"{count} changes to weights were beyond ±{self._ring.limit:.3g} and were clipped."
-        return vector, f"{found} {fix}"
+        found = f"{count} changes to weights were too large for the sum, and were clipped."
+        if isinstance(self._ring, Ring32):
+            return vector, f"{found} Lower --learning-rate." if count else None
+        fix = "If that recurs, check this machine, or start a run with ring_bits = 32 in a --plan."
+        return vector, f"{found} {fix}" if count > _FEW_CLIPPED else None
 
     def mean(self, total: Integers) -> Weights:
         return average(self._ring, total, self._total_size)

@@ -79,7 +79,7 @@ def test_a_skipped_sum_leaves_the_model_and_adam_as_they_were(tmp_path, monkeypa
             small_plan(gate=gate), sites=SITES, out=tmp_path / str(gate), workers=1
         )
         model = RunFolder(result.folder).checkpoint()[0].model
-        stepped.append((result.skipped_rounds, bool(model.variance.min() > 1e-3)))
+        stepped.append((result.skipped_rounds, bool(model.variance.min() > 1e-5)))
     assert stepped == [(1, False), (0, True)]
 
 

@@ -61,6 +61,21 @@ def test_a_word_is_its_low_value_plus_65536_times_its_high_value():
     assert ring.values(vector).tolist() == values
 
 
+def test_the_head_has_four_times_the_range_of_the_other_weights():
+    ring, delta = Ring16(4, 1.0, slice(1, 3)), [0.9, -3.9, 3.9, -0.9]
+    vector, clipped = ring.vector(np.array(delta, np.float32), 1, 1, np.random.default_rng(0))
+    assert not clipped
+    np.testing.assert_allclose(average(ring, vector, 1), delta, atol=4 / 30_720)
+
+
+@pytest.mark.parametrize(("count", "is_told"), [(100, False), (101, True)])
+def test_the_operator_is_told_when_more_than_a_few_values_were_clipped(count, is_told):
+    trainer = mock.Mock(delta=lambda *_: np.full(count, 2, np.float32))
+    updates = WeightedUpdates(trainer, Ring16(count, 1.0), b"secret", 1, 1)
+    _, warning = updates.make(GlobalModel(None, None, None))
+    assert ("101 changes" in (warning or "")) == is_told
+
+
 def assert_no_overflow(sizes, limit):
     """Each pair of signs, at the limit and beyond it, with every value rounded up or down."""
     signs = np.array([1, 1, 1, -1, -1, 1, -1, -1], np.float32)
@@ -166,7 +181,7 @@ def test_a_tiny_sites_rounding_does_not_alarm_it():
     vector, _ = ring.vector(delta, 20, total_size, np.random.default_rng(0))
     gate = Gate.of_own(plan, weights, 20, total_size)
     norm = gate.measure(vector, True).norm * total_size // 20
-    assert 5 * ring.scale * step < norm and gate.objection((norm, 20), ()) is None
+    assert 3 * ring.scale * step < norm and gate.objection((norm, 20), ()) is None
 
 
 @pytest.mark.parametrize("bits", [16, 32])

@@ -343,7 +343,7 @@ class AuditRun:
         if words is None or self.plan.privacy:
             return words
         ring = ring_for(self.plan, self._size, self._federation.state.total_size)
-        return ring.values(words).astype(np.int32, copy=False)
+        return ring.values(words)
 
     def watched_part(self) -> Integers | None:
         """The words that the watched site really gave, which no observer is told."""
