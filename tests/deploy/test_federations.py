@@ -28,7 +28,7 @@ SECOND_ROUND = 5
 
 def test_every_site_ends_with_the_simulations_model_and_the_coordinator_with_nothing(found):
     # An upload of this model takes three NATS messages.
-    federation = found(table_rows=150_000, pool_scores=True)
+    federation = found(table_rows=300_000, pool_scores=True)
     results = federation.run()
     federation.check_invariants(results)
     assert results[0]["model_digest"] == federation.simulated_digest()
@@ -49,7 +49,7 @@ def test_every_site_ends_with_the_simulations_model_and_the_coordinator_with_not
     secrets += [folder.checkpoint()[0].model.weights[:4].tobytes(), bytes(256)]
     files = [path for path in federation.hub.path.rglob("*") if path.is_file()]
     held = b"".join(path.read_bytes() for path in files) + federation.log("coordinator").encode()
-    assert len(held) > 3 * 4 * 600_000 and not [secret for secret in secrets if secret in held]
+    assert len(held) > 3 * 2 * 1_200_000 and not [secret for secret in secrets if secret in held]
     # Most of this table never moves, so a readable sum or model would be mostly zeros.
     assert np.bincount(np.frombuffer(held, np.uint8))[0] < 0.01 * len(held)
 
