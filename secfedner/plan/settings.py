@@ -10,8 +10,10 @@ from secfedner.data.generated.kinds import KINDS, usual_labels
 from secfedner.data.options import SiteSettings, explain
 from secfedner.errors import InputError
 from secfedner.plan.fields import ONLY_BILSTM, Fields
-from secfedner.plan.recipes import Case
+from secfedner.plan.recipes import BILSTM_TRAINING, LINEAR_TRAINING, Case
 from secfedner.plan.stand_ins import kinds_for, parse_stand_ins
+
+_LOOSEST_CAP = 4  # in 16 bits, against the usual one
 
 
 class DPTarget(NamedTuple):
@@ -132,9 +134,6 @@ class Settings(Fields):
             raise InputError(
                 "A gate below 2 would skip honest rounds. Raise it, or give 0 for none."
             )
-        if self.ring_bits == 16 and (self.epsilon or not self.max_gradient_norm):
-            need = "differential privacy" if self.epsilon else "a run with no max_gradient_norm"
-            raise InputError(f"16 bits are too few for {need}. Leave out ring_bits.")
         first, last = self.encoder_layers or (0, 1)
         if first > last or not last:
             raise InputError("encoder_layers: give the first and the last layer, such as [6, 10].")
@@ -143,6 +142,7 @@ class Settings(Fields):
         if self.teacher and (self.initial_model or self.encoder_digest):
             raise InputError("A student has no initial model and no encoder. Leave those out.")
         self._check_model()
+        self._check_ring()
         self._check_stand_ins()
         self._check_warm_start()
         # Until the number of sites is given, the data may still decide it.
@@ -181,6 +181,19 @@ class Settings(Fields):
                     f"The linear model has no use for {name}, which is the Bi-LSTM's. Leave it "
                     "out, or give --model bilstm."
                 )
+
+    def _check_ring(self) -> None:
+        if self.ring_bits == 32:
+            return
+        if self.epsilon:
+            raise InputError("16 bits are too few for differential privacy. Leave out ring_bits.")
+        # The cap sets the scale, so under one that no step comes near, all would round to zero.
+        usual = LINEAR_TRAINING if self.model == "linear" else BILSTM_TRAINING
+        most = _LOOSEST_CAP * usual["max_gradient_norm"]
+        if not self.max_gradient_norm or self.max_gradient_norm > most:
+            raise InputError(
+                f"16 bits need a max_gradient_norm of at most {most:g}. Leave out ring_bits."
+            )
 
     def _check_stand_ins(self) -> None:
         maps = [self.label_map, *(site.label_map for site in (self.sites or {}).values())]

@@ -88,7 +88,7 @@ def test_a_site_asks_of_its_own_notes_whether_joining_helped(found):
 
 
 def test_a_killed_site_coordinator_and_server_each_go_on_to_the_same_model(found):
-    federation = found(table_rows=100_000, rounds=6)
+    federation = found(table_rows=200_000, rounds=6)
     faults = {
         federation.names[0]: Fault(SECOND_ROUND, "within"),
         federation.names[1]: Fault(1, "after", "kill-nats"),
@@ -226,7 +226,7 @@ def test_each_site_lets_the_teacher_label_its_own_notes(found, model, tmp_path):
 
 
 def test_a_full_log_is_a_clear_error_and_the_run_goes_on_when_there_is_room(found):
-    federation = found(table_rows=100_000)
+    federation = found(table_rows=200_000)
     path = federation.hub.configuration_path
     roomy = path.read_text()
     path.write_text(roomy.replace("1048576GB", "7MB"))

@@ -138,6 +138,8 @@ def test_the_rounding_follows_the_sites_secret_and_the_round_and_nothing_before(
         ({"model": "linear", "clients": 32}, 16),
         ({"clients": 33}, 32),
         ({"clients": 1}, 32),
+        ({"max_gradient_norm": 1e9}, 32),
+        ({"learning_rate": 10.0}, 32),
         ({"epsilon": 3.0}, 32),
         ({"epsilon": 3.0, "dp_unit": "site"}, 32),
         ({"preset": "paper"}, 32),
@@ -148,7 +150,9 @@ def test_16_bits_are_the_default_only_where_they_are_enough(asked, bits):
     assert Plan(**asked).ring_bits == bits
 
 
-@pytest.mark.parametrize("asked", [{"epsilon": 3.0, "dp_unit": "site"}, {"preset": "paper"}])
+@pytest.mark.parametrize(
+    "asked", [{"epsilon": 3.0, "dp_unit": "site"}, {"preset": "paper"}, {"max_gradient_norm": 1e9}]
+)
 def test_16_bits_are_refused_with_noise_or_with_no_cap_on_a_step(asked):
     with pytest.raises(InputError, match="Leave out ring_bits"):
         Plan(**asked, ring_bits=16)
