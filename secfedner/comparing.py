@@ -27,6 +27,7 @@ from secfedner.train.grid import values_of
 from secfedner.train.grid_request import GridRequest
 from secfedner.train.sources import DataPaths
 from secfedner.train.trials import Trials
+from secfedner.vocab.vector_files import VectorsLike, as_vector_files, each_file
 
 
 def compare(
@@ -38,7 +39,7 @@ def compare(
     test: Source | None = None,
     site_tests: Sequence[Source] | None = None,
     site_devs: Sequence[Source] | None = None,
-    vectors: PathLike | Sequence[PathLike | None] | None = None,
+    vectors: PathLike | Sequence[VectorsLike | None] | None = None,
     encoder: PathLike | Sequence[PathLike | None] | None = None,
     alone: bool = False,
     measure: bool = False,
@@ -69,7 +70,8 @@ def compare(
         test: Held-out data that is scored at the end.
         site_tests: Each site's own test data, to measure whether joining helped it.
         site_devs: Each site's own dev data, which decides whether its fine-tuned model is kept.
-        vectors: A file of public word vectors, or a list of them.
+        vectors: A file of public word vectors, or a list of them to compare. The tables of a list
+            within that list go side by side.
         encoder: A frozen transformer, or a list of them, in which None is no encoder.
         alone: Also train on each site's data alone, and score that on the same held-out data.
         measure: Also train each row with planted names, and measure what another site finds.
@@ -156,13 +158,16 @@ def _download(name: str, is_shown: bool) -> None:
         progress.notice(credit)
 
 
-def _places(name: str, given: object) -> list[str | None]:
+def _places(name: str, given: object) -> list[Any]:
     """A file that is here gets its absolute path, so that `resume` finds it from any folder."""
     listed = given if isinstance(given, list | tuple) and given else [given]
-    places: list[str | None] = []
+    places: list[Any] = []
     for each in listed:
         if each is None:
             places.append(None)
+        elif name == "vectors" and isinstance(each, list | tuple):
+            files = _places(name, each_file(as_vector_files(each)))
+            places.append(files if len(files) > 1 else files[0])
         else:
             path = as_path(name, each)
             places.append(str(path.absolute()) if path.exists() else name_or_path(name, each))

@@ -40,6 +40,7 @@ from secfedner.redact.workers import scanning, spread_over, worker_count
 from secfedner.report.preview import FileName, Preview, notebook_tables
 from secfedner.report.terminal import Occasional, display, printable
 from secfedner.tagger import Tagger, model_of
+from secfedner.vocab.vector_files import VectorsLike
 
 STDOUT = "-"
 # With less text than this for each, workers would end before they have loaded the model.
@@ -153,7 +154,7 @@ def redact_files(
     apply: PathLike | None = None,
     preview: PathLike | None = None,
     shareable: bool = False,
-    vectors: PathLike | None = None,
+    vectors: VectorsLike | None = None,
     encoder: PathLike | None = None,
     device: str = "cpu",
     workers: int | None = None,

@@ -1,6 +1,6 @@
 """`make_starter`: build a starter into a folder, perhaps with a public encoder or vectors."""
 
-from secfedner._arguments import as_path, check_switches, name_or_path, optional_path
+from secfedner._arguments import as_path, check_switches, name_or_path
 from secfedner._environment import usable_cores
 from secfedner._files import PathLike, refuse_existing, write_bytes
 from secfedner.errors import InputError
@@ -13,6 +13,7 @@ from secfedner.starter.cache import lacking_a_language, starter_locale
 from secfedner.vocab import named_vectors
 from secfedner.vocab.encoder.encoder import Encoder
 from secfedner.vocab.encoder.files import EncoderFiles, open_encoder
+from secfedner.vocab.vector_files import VectorsLike, absolute, as_vector_files
 from secfedner.vocab.vectors import open_vectors
 
 _CARD = "model_card.md"
@@ -23,7 +24,7 @@ def make_starter(
     out: PathLike,
     *,
     encoder: PathLike | None = None,
-    vectors: PathLike | None = None,
+    vectors: VectorsLike | None = None,
     device: str = "cpu",
     progress: bool = False,
 ) -> None:
@@ -33,7 +34,7 @@ def make_starter(
         locale: The language and country of your notes, such as `en_GB`.
         out: A new folder for the model and its card.
         encoder: A public encoder's name on the hub, or its folder.
-        vectors: A file of public word vectors, or a name such as `glove`.
+        vectors: A file of public word vectors, or a name such as `glove`, or a list of those.
         device: Where an encoder runs: `cpu`, `cuda` or `cuda:N`.
         progress: Show progress and warnings on stderr.
     """
@@ -45,7 +46,7 @@ def make_starter(
     if not (folder.is_dir() and not any(folder.iterdir())):
         refuse_existing(folder)
     name = name_or_path("encoder", encoder)
-    file = named_vectors.file_for(optional_path("vectors", name_or_path("vectors", vectors)))
+    file = named_vectors.file_for(as_vector_files(vectors))
     if device != "cpu":
         if not name:
             raise InputError("Only an encoder runs on --device. Add --encoder, or leave it out.")
@@ -62,7 +63,7 @@ def make_starter(
         spec, weights = build_starter(locale, shown, table, reader)
         card = ModelCard(spec.labels, weights_digest(weights), None, lineage=spec.lineage)
         write_bytes(folder / _CARD, card.markdown().encode())
-        save_model(folder, spec, weights, file and file.absolute())
+        save_model(folder, spec, weights, absolute(file))
         shown.notice(
             printable(f"Wrote {folder}. Measure it on your own notes before you rely on it.")
         )

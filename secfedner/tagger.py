@@ -31,6 +31,7 @@ from secfedner.redact.profile import ProfileLike, as_profile, is_label
 from secfedner.redact.recognisers import Recognisers, in_batches, with_scans
 from secfedner.redact.spans import Record, RedactedText, Replacement, Scan
 from secfedner.redact.workers import settled_scans
+from secfedner.vocab.vector_files import VectorsLike
 
 Series = TypeVar("Series")
 _Subject = str | int | None
@@ -60,7 +61,7 @@ class Tagger:
         cls,
         path: PathLike,
         *,
-        vectors: PathLike | None = None,
+        vectors: VectorsLike | None = None,
         encoder: PathLike | None = None,
         device: str = "cpu",
     ) -> "Tagger":

@@ -36,6 +36,7 @@ from secfedner.redact.workers import Search
 from secfedner.report.terminal import Occasional, display
 from secfedner.starter.labels import STARTER_LABELS
 from secfedner.tagger import Tagger, model_of
+from secfedner.vocab.vector_files import VectorsLike
 
 # Each text by its digest, with its record and what was found in it.
 _Found = dict[str, tuple[Record, str, Scan]]
@@ -75,7 +76,7 @@ def sample_data(
     known: Mapping[str, str] | Sequence[tuple[str, str]] | None = None,
     encoding: str | None = None,
     skip_unreadable: bool = False,
-    vectors: PathLike | None = None,
+    vectors: VectorsLike | None = None,
     encoder: PathLike | None = None,
     device: str = "cpu",
     progress: bool = False,

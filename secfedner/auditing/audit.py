@@ -38,6 +38,7 @@ from secfedner.train.compute import ComputeOptions
 from secfedner.train.grid import Axes, cells, plan_of, shown_settings
 from secfedner.train.request import RunRequest
 from secfedner.train.sources import DataPaths
+from secfedner.vocab.vector_files import VectorsLike
 
 _INVITATION_VERSION = 1
 
@@ -49,7 +50,7 @@ def audit(
     sites: Sequence[Source] | None = None,
     dev: Source | None = None,
     test: Source | None = None,
-    vectors: PathLike | None = None,
+    vectors: VectorsLike | None = None,
     encoder: PathLike | None = None,
     initial_model: PathLike | None = None,
     public_examples: PathLike | None = None,

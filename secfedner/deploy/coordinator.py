@@ -30,6 +30,7 @@ from secfedner.plan.risks import risks
 from secfedner.plan.rules import Facts
 from secfedner.report.terminal import display
 from secfedner.train.assets import AssetPaths
+from secfedner.vocab.vector_files import VectorsLike
 
 __all__ = ["amend", "init", "metrics", "next_run", "renew", "revoke", "serve", "status"]
 _METRICS_PORT = 9464
@@ -61,7 +62,7 @@ def init(
     *,
     advertise: str | Sequence[str],
     listen: str | None = None,
-    vectors: PathLike | None = None,
+    vectors: VectorsLike | None = None,
     encoder: PathLike | None = None,
     initial_model: PathLike | None = None,
     public_examples: PathLike | None = None,

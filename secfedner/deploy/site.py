@@ -34,6 +34,7 @@ from secfedner.train.compute import ComputeOptions
 from secfedner.train.gains import gain_in_deployment
 from secfedner.train.request import RunRequest
 from secfedner.train.sources import DataPaths
+from secfedner.vocab.vector_files import VectorsLike
 
 __all__ = ["check", "compare", "confirm", "export", "init", "join", "leave", "record", "renew"]
 
@@ -112,7 +113,7 @@ def join(
     dev: Source | None = None,
     test: Source | None = None,
     unlabelled: Source | None = None,
-    vectors: PathLike | None = None,
+    vectors: VectorsLike | None = None,
     encoder: PathLike | None = None,
     initial_model: PathLike | None = None,
     public_examples: PathLike | None = None,
@@ -192,7 +193,7 @@ def compare(
     train: Source | None = None,
     dev: Source | None = None,
     test: Source | None = None,
-    vectors: PathLike | None = None,
+    vectors: VectorsLike | None = None,
     encoder: PathLike | None = None,
     device: str = "cpu",
     progress: bool = False,
@@ -223,7 +224,7 @@ def export(
     dir: PathLike = "site",
     run: PathLike | None = None,
     out: PathLike | None = None,
-    vectors: PathLike | None = None,
+    vectors: VectorsLike | None = None,
     encoder: PathLike | None = None,
     progress: bool = False,
 ) -> Exported:

@@ -46,6 +46,7 @@ from secfedner.report.pages import card_page
 from secfedner.report.preview import notebook_tables
 from secfedner.report.terminal import Occasional, printable
 from secfedner.tagger import Tagger, model_of
+from secfedner.vocab.vector_files import VectorsLike
 
 _STATED_UNSEEN = (
     "Whoever made this card stated that the held-out notes and their subjects are new to the "
@@ -105,7 +106,7 @@ def evaluate(
     card: PathLike | None = None,
     intended_use: str | None = None,
     language: str | None = None,
-    vectors: PathLike | None = None,
+    vectors: VectorsLike | None = None,
     encoder: PathLike | None = None,
     device: str = "cpu",
     progress: bool = False,

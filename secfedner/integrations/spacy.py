@@ -36,7 +36,7 @@ def make_component(
     model: str,
     recall: float | None,
     spans_key: str,
-    vectors: str | None,
+    vectors: str | list[str] | None,
     encoder: str | None,
     device: str,
 ) -> "Component":

@@ -6,6 +6,7 @@ It is written from memory. So the original may be gone, and nothing that lay bes
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import msgpack
 
@@ -13,11 +14,12 @@ from secfedner._files import damaged, read_bytes, stored_json, write_bytes, writ
 from secfedner.models.rules import require_labels
 from secfedner.models.storage import last_vectors_path, save_model
 from secfedner.tagger import Tagger
+from secfedner.vocab.vector_files import from_stored
 
 _RECORD, _VERSION = "component.json", 1
 _SAVE_AGAIN = "Save the pipeline again."
 # The component's `model`, `vectors` and `encoder`, as its config has them.
-Settings = Mapping[str, str | None]
+Settings = Mapping[str, Any]
 
 
 class Model:
@@ -29,7 +31,7 @@ class Model:
         require_labels(self.tagger.loaded.spec)
         paths = self.tagger.loaded.paths
         folder = Path(paths.model)
-        self._vectors = Path(paths.vectors) if paths.vectors else last_vectors_path(folder)
+        self._vectors = from_stored(paths.vectors) or last_vectors_path(folder)
 
     def to_disk(self, folder: Path, settings: Settings) -> None:
         loaded = self.tagger.loaded

@@ -24,6 +24,7 @@ from secfedner.plan.lineage import Lineage
 from secfedner.plan.sections import EncoderConfig
 from secfedner.vocab.encoder.encoder import Encoder
 from secfedner.vocab.encoder.files import find_encoder
+from secfedner.vocab.vector_files import VectorFiles, from_stored, spelt
 from secfedner.vocab.vectors import find_vectors
 from secfedner.vocab.word_classes import WordClasses
 
@@ -36,7 +37,9 @@ def weights_digest(weights: Weights) -> str:
     return hashlib.sha256(weights.tobytes()).hexdigest()
 
 
-def save_model(folder: Path, spec: ModelSpec, weights: Weights, vectors_path: Path | None) -> None:
+def save_model(
+    folder: Path, spec: ModelSpec, weights: Weights, vectors_path: VectorFiles | None
+) -> None:
     files = {_WEIGHTS: safetensors.numpy.save(spec.model.split(weights))}
     if spec.key:
         files[_KEY] = spec.key
@@ -48,7 +51,7 @@ def save_model(folder: Path, spec: ModelSpec, weights: Weights, vectors_path: Pa
         write_bytes(folder / name, content)
     vectors = encoder = None
     if spec.vectors:
-        vectors = {"digest": spec.vectors.digest, "path": str(vectors_path)}
+        vectors = {"digest": spec.vectors.digest, "path": spelt(vectors_path)}
     if spec.encoder and spec.encoder.files:
         encoder = asdict(spec.encoder.config) | {"name": spec.encoder.files.name}
     # The manifest comes last, so that a folder that has one is whole.
@@ -116,10 +119,10 @@ def read_locale(path: Path) -> str | None:
         return manifest.get("locale")
 
 
-def last_vectors_path(path: Path) -> Path | None:
+def last_vectors_path(path: Path) -> VectorFiles | None:
     """Where the model's public vectors were when it was saved."""
     with _manifest_in(model_folder(path)) as manifest:
-        return Path(manifest["vectors"]["path"]) if manifest["vectors"] else None
+        return from_stored(manifest["vectors"]["path"]) if manifest["vectors"] else None
 
 
 def _lineage_of(manifest: dict[str, Any]) -> Lineage:
@@ -130,7 +133,7 @@ def _lineage_of(manifest: dict[str, Any]) -> Lineage:
 
 
 def load_model(
-    path: Path, vectors_path: Path | None, encoder: Encoder | str | None, progress: Progress
+    path: Path, vectors_path: VectorFiles | None, encoder: Encoder | str | None, progress: Progress
 ) -> tuple[ModelSpec, Weights]:
     """`path` is a model folder, or the run folder that holds one. An encoder may be named."""
     folder = model_folder(path)
@@ -156,7 +159,10 @@ def load_model(
             )
         vectors = None
         if model.vector_dimension:
-            digest, last_path = manifest["vectors"]["digest"], Path(manifest["vectors"]["path"])
+            digest, last_path = (
+                manifest["vectors"]["digest"],
+                from_stored(manifest["vectors"]["path"]),
+            )
             vectors = find_vectors(digest, vectors_path, last_path, progress)
         if not model.encoder_dimension:
             if encoder:

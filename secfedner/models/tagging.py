@@ -26,6 +26,7 @@ from secfedner.models.scoring import CountTable, Miss, Scores, misses
 from secfedner.models.storage import load_model
 from secfedner.vocab import named_vectors
 from secfedner.vocab.encoder.encoder import Encoder
+from secfedner.vocab.vector_files import VectorFiles
 
 CHUNK_CHARACTERS = 400_000
 CHUNK_WORDS = 120_000
@@ -74,7 +75,11 @@ class Pipeline:
 
     @classmethod
     def load(
-        cls, path: Path, vectors: Path | None, encoder: Encoder | str | None, progress: Progress
+        cls,
+        path: Path,
+        vectors: VectorFiles | None,
+        encoder: Encoder | str | None,
+        progress: Progress,
     ) -> Self:
         spec, weights = load_model(path, named_vectors.file_for(vectors), encoder, progress)
         return cls(spec, weights)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from secfedner._arguments import input_path, name_or_path, optional_path
+from secfedner._arguments import input_path, name_or_path
 from secfedner._progress import Progress
 from secfedner.errors import InputError
 from secfedner.models.local_model import on_device
@@ -29,6 +29,7 @@ from secfedner.starter.cache import (
     starter_locale,
 )
 from secfedner.vocab import named_vectors
+from secfedner.vocab.vector_files import absolute, as_vector_files, spelt
 
 _LOCALE = re.compile("[a-z]{2,3}_[A-Z]{2}")
 
@@ -38,7 +39,7 @@ class ModelPaths:
     """They are absolute, since an executor, or this process later, may work in another folder."""
 
     model: str
-    vectors: str | None
+    vectors: str | tuple[str, ...] | None
     encoder: str | None  # or a name on the hub
 
 
@@ -55,7 +56,7 @@ class LoadedModel:
         argument: str = "model",
     ) -> None:
         name = name_or_path("encoder", encoder)
-        file = named_vectors.file_for(optional_path("vectors", name_or_path("vectors", vectors)))
+        file = named_vectors.file_for(as_vector_files(vectors))
         # What the user must be told of the model itself, each time that it is used.
         self.caveats: list[str] = []
         self.is_cached = False  # its folder is in the cache, which no other machine has
@@ -69,7 +70,7 @@ class LoadedModel:
             self.caveats += filter(None, [lacking_a_language(origin.starter)])
         self.paths = ModelPaths(
             model=str(path.absolute()) if path else RULES,
-            vectors=str(file.absolute()) if file else None,
+            vectors=spelt(absolute(file)),
             encoder=str(Path(name).absolute()) if name and Path(name).is_dir() else name,
         )
 

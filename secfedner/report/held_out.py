@@ -23,6 +23,7 @@ from secfedner.redact.budget import (
 from secfedner.redact.profile import Profile
 from secfedner.report.markdown import codes
 from secfedner.vocab.encoder.encoder import Encoder
+from secfedner.vocab.vector_files import VectorFiles
 
 _LEFT_OUT = (
     "The model was trained on {:,} of the held-out documents, or on their subjects. This card "
@@ -135,7 +136,7 @@ class RunNotes:
     scored: Sequence[Tokenised]
     is_test_set: bool  # otherwise `scored` is the dev set
     trained: Sequence[Tokenised]
-    vectors_path: Path | None
+    vectors_path: VectorFiles | None
     encoder: Encoder | None
 
 

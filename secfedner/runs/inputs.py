@@ -22,7 +22,7 @@ class Inputs:
     sources: dict[str, Any] = field(default_factory=dict)
     reading: int = READING_VERSION
     digests: DataDigests = field(default_factory=DataDigests)
-    vectors: str | None = None
+    vectors: str | tuple[str, ...] | None = None
     encoder: str | None = None
     examples: str | None = None
     examples_digest: str | None = None  # as `reading` gives it, if the plan has another

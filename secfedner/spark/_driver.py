@@ -25,6 +25,7 @@ from secfedner.redact.model import LoadedModel
 from secfedner.redact.profile import ProfileLike, as_profile
 from secfedner.spark._executor import FLAGS, GROUP, WARNINGS, SparkJob, digest_of
 from secfedner.spark._starter import packed
+from secfedner.vocab.vector_files import VectorsLike
 
 _IDS = types.StringType, types.IntegralType, types.DoubleType, types.NullType
 _DATES = types.DateType, types.TimestampType, types.TimestampNTZType
@@ -43,7 +44,7 @@ def redact(
     key: PathLike | None = None,
     recall: float | None = None,
     allow_misfit: bool = False,
-    vectors: PathLike | None = None,
+    vectors: VectorsLike | None = None,
     encoder: PathLike | None = None,
 ) -> DataFrame:
     """Redact a DataFrame's rows, just as `secfedner redact` redacts those of a table.

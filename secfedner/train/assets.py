@@ -33,6 +33,7 @@ from secfedner.vocab import named_vectors
 from secfedner.vocab.census import word_count
 from secfedner.vocab.encoder.files import EncoderFiles, find_encoder, open_encoder
 from secfedner.vocab.pinned_classes import pin_word_classes
+from secfedner.vocab.vector_files import VectorFiles, absolute, as_vector_files, from_stored
 from secfedner.vocab.vectors import Vectors, find_vectors, open_vectors
 from secfedner.vocab.word_classes import word_classes_for
 
@@ -41,7 +42,7 @@ from secfedner.vocab.word_classes import word_classes_for
 class AssetPaths:
     """Where the things are that a plan knows only by their digests."""
 
-    vectors: Path | None = None
+    vectors: VectorFiles | None = None
     initial_model: Path | None = None
     encoder: str | None = None  # a folder, or a name on the hub
     examples: Path | None = None
@@ -60,7 +61,7 @@ class AssetPaths:
             check_inputs(initial_model=initial_model)
         check_inputs(public_examples=examples, teacher=teacher)
         return cls(
-            vectors=optional_path("vectors", name_or_path("vectors", vectors)),
+            vectors=as_vector_files(vectors),
             initial_model=optional_path("initial_model", initial_model),
             encoder=name_or_path("encoder", encoder),
             examples=optional_path("public_examples", examples),
@@ -68,7 +69,7 @@ class AssetPaths:
         )
 
     @property
-    def vectors_file(self) -> Path | None:
+    def vectors_file(self) -> VectorFiles | None:
         """With a name such as `glove` resolved."""
         return named_vectors.file_for(self.vectors)
 
@@ -78,7 +79,7 @@ class Assets:
     """What `AssetPaths` names, opened and checked against the plan."""
 
     vectors: Vectors | None = None
-    vectors_path: Path | None = None
+    vectors_path: VectorFiles | None = None
     encoder: EncoderFiles | None = None
     initial: SharedState | None = None  # before the first round
     pins: Pins = field(default_factory=dict)
@@ -100,7 +101,7 @@ def open_assets(plan: Plan, paths: AssetPaths, progress: Progress) -> Assets:
     assets = replace(
         start,
         vectors=vectors,
-        vectors_path=path and path.absolute(),
+        vectors_path=absolute(path),
         encoder=encoder,
         pins=pins | vector_pins(vectors),
     )
@@ -141,7 +142,7 @@ def reopen_assets(
     Only the machine of the plan's first site needs the examples, and only until it has a model.
     """
     stored = folder.inputs() if folder.has_run else Inputs()
-    last_vectors = optional_path("vectors", stored.vectors)
+    last_vectors = from_stored(stored.vectors)
     vectors = None
     if plan.vectors_digest:
         vectors = find_vectors(plan.vectors_digest, paths.vectors_file, last_vectors, progress)
@@ -158,7 +159,7 @@ def reopen_assets(
         raise InputError("The plan has no encoder. Leave out --encoder, or start a new run.")
     assets = Assets(
         vectors=vectors,
-        vectors_path=paths.vectors_file.absolute() if paths.vectors_file else last_vectors,
+        vectors_path=absolute(paths.vectors_file) or last_vectors,
         encoder=start.encoder or open_plan_encoder(plan, paths.encoder, progress, stored.encoder),
         initial=start.initial,
         ancestors=ancestors_of(plan, stored.facts.ancestors if folder.has_run else start.ancestors),
@@ -169,7 +170,7 @@ def reopen_assets(
     return assets
 
 
-def open_plan_vectors(plan: Plan, path: Path | None, progress: Progress) -> Vectors | None:
+def open_plan_vectors(plan: Plan, path: VectorFiles | None, progress: Progress) -> Vectors | None:
     if "vocab" in plan.given and not plan.uses_vectors:
         if path:
             progress.warn(f"--vocab {plan.vocab} uses no public vectors, so --vectors is ignored.")

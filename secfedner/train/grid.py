@@ -16,6 +16,7 @@ from secfedner.plan.recipes import Case
 from secfedner.plan.settings import Settings
 from secfedner.plan.stand_ins import parse_stand_ins, spelt_stand_ins
 from secfedner.vocab import named_vectors
+from secfedner.vocab.vector_files import VectorFiles, from_stored
 
 Cell = dict[str, Any]
 Axes = Mapping[str, list[Any]]
@@ -115,10 +116,10 @@ def _may_be_linear(cell: Cell) -> bool:
     return case.is_hashed and not case.shapes_a_bilstm and cell.get("model") in (None, "linear")
 
 
-def vectors_of(cell: Cell) -> Path | None:
+def vectors_of(cell: Cell) -> VectorFiles | None:
     """The downloaded GloVe stands in where a run needs vectors and names none."""
     if cell.get("vectors"):
-        return Path(cell["vectors"])
+        return from_stored(cell["vectors"])
     vocab = cell.get("vocab") or ("public" if cell.get("preset") else None)
     needs_vectors = vocab in ("public", "hybrid") and "vectors_digest" not in cell
     return named_vectors.GLOVE if needs_vectors else None
@@ -147,9 +148,14 @@ def shown_settings(cell: Cell, axes: Axes) -> Cell:
     """The settings that tell this cell's row from the others."""
     varied = {name: cell[name] for name in cell if len(axes[name]) > 1 and name != "seed"}
     for axis in (axis for axis in ("vectors", "encoder") if varied.get(axis)):
-        names = [Path(path).name for path in axes[axis] if path]
-        if len(set(names)) == len(names):
-            varied[axis] = Path(varied[axis]).name
+        names = [_named(value, is_short=True) for value in axes[axis] if value]
+        varied[axis] = _named(varied[axis], is_short=len(set(names)) == len(names))
     if varied.get("vectors", True) is None and vectors_of(cell):
         varied["vectors"] = str(named_vectors.GLOVE)
     return varied
+
+
+def _named(value: Any, *, is_short: bool) -> str:
+    """A file, or several that go side by side."""
+    paths = value if isinstance(value, list | tuple) else [value]
+    return "+".join(Path(path).name if is_short else str(path) for path in paths)

@@ -49,6 +49,7 @@ from secfedner.train.sources import DataPaths
 from secfedner.train.updates import public_seed
 from secfedner.train.warm_start import check_examples, public_sentences
 from secfedner.vocab.encoder.encoder import Encoder
+from secfedner.vocab.vector_files import spelt
 
 _USUAL = ComputeOptions()
 
@@ -157,7 +158,7 @@ class Job:
         inputs = Inputs(
             sources=paths.paths(),
             digests=DataDigests(self.corpus.digests(self.plan)),
-            vectors=str(assets.vectors_path) if assets.vectors else None,
+            vectors=spelt(assets.vectors_path) if assets.vectors else None,
             encoder=assets.encoder.name if assets.encoder else None,
             examples=str(assets.examples_path) if assets.examples_path else None,
             teacher=str(assets.teacher_path) if assets.teacher_path else None,

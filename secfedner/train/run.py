@@ -28,6 +28,7 @@ from secfedner.train.resume import changed_part, resumed_job
 from secfedner.train.simulate import simulate
 from secfedner.train.sources import DataPaths
 from secfedner.train.upgrade import upgrade_simulation
+from secfedner.vocab.vector_files import VectorsLike
 
 
 def run(
@@ -39,7 +40,7 @@ def run(
     test: Source | None = None,
     site_tests: Sequence[Source] | None = None,
     site_devs: Sequence[Source] | None = None,
-    vectors: PathLike | None = None,
+    vectors: VectorsLike | None = None,
     encoder: PathLike | None = None,
     initial_model: PathLike | None = None,
     public_examples: PathLike | None = None,
@@ -69,7 +70,7 @@ def run(
         test: Held-out data that is scored at the end.
         site_tests: Each site's own test data. The result's `gains` then say whether joining helped.
         site_devs: Each site's own dev data, which decides whether its fine-tuned model is kept.
-        vectors: A file of public word vectors.
+        vectors: A file of public word vectors, or a list of files whose tables go side by side.
         encoder: A frozen transformer: a folder, or a name on the Hugging Face hub.
         initial_model: A finished model to start from, or `"starter:LOCALE"`, like `--from`.
         public_examples: Labelled text that anyone may read, which a private run learns from first.

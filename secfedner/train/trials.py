@@ -42,6 +42,7 @@ from secfedner.train.resume import resumed_job
 from secfedner.train.sources import DataPaths
 from secfedner.vocab import named_vectors
 from secfedner.vocab.encoder.files import EncoderFiles
+from secfedner.vocab.vector_files import VectorFiles, each_file
 from secfedner.vocab.vectors import open_vectors
 
 _FOLDER_NAME_LENGTH = 80
@@ -69,8 +70,13 @@ class Trial:
         return plan_of(used(self.cell))
 
     @property
-    def vectors(self) -> Path | None:
+    def vectors(self) -> VectorFiles | None:
         return vectors_of(used(self.cell))
+
+    @property
+    def missing_vectors(self) -> list[Path]:
+        """The names of those that it needs, and that are yet to be downloaded."""
+        return list(filter(named_vectors.is_missing, each_file(self.vectors)))
 
     def request(self, account: Account) -> RunRequest:
         assets = AssetPaths.named(self.vectors, encoder=self.cell.get("encoder"))
@@ -124,15 +130,15 @@ class Trials:
 
     def missing_vectors(self) -> list[str]:
         """The names of those that some runs need, and that are yet to be downloaded."""
-        needed = dict.fromkeys(trial.vectors for trial in self.ready)
-        return [str(path) for path in needed if named_vectors.is_missing(path)]
+        names = (str(name) for trial in self.ready for name in trial.missing_vectors)
+        return list(dict.fromkeys(names))
 
     def require_vectors(self, progress: Progress) -> None:
         """The runs whose vectors are still missing are left out."""
-        waiting = [trial for trial in self.ready if named_vectors.is_missing(trial.vectors)]
-        self.ready = [trial for trial in self.ready if not named_vectors.is_missing(trial.vectors)]
+        waiting = [trial for trial in self.ready if trial.missing_vectors]
+        self.ready = [trial for trial in self.ready if not trial.missing_vectors]
         for trial in waiting:
-            command = named_vectors.command_for(trial.vectors)
+            command = named_vectors.command_for(trial.missing_vectors[0])
             if not self.ready:
                 raise InputError(
                     f"Every run needs public vectors. Give --vectors, or run: {command}"

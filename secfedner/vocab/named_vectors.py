@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from secfedner._arguments import as_path, name_or_path
+from secfedner._arguments import wrong_type
 from secfedner._download import download
-from secfedner._files import PathLike, cache_folder, writing
+from secfedner._files import cache_folder, writing
 from secfedner._progress import Progress
 from secfedner.errors import InputError, RunError
+from secfedner.vocab.vector_files import VectorFiles, VectorsLike, as_vector_files, mapped
 from secfedner.vocab.vectors import Vectors, open_vectors
 
 GLOVE = Path("glove")
@@ -76,23 +77,30 @@ def is_missing(path: Path | None) -> bool:
     return vectors is not None and not vectors.is_downloaded
 
 
-def file_for(path: Path | None) -> Path | None:
-    """The file that `--vectors` names."""
+def file_for(given: VectorFiles | None) -> VectorFiles | None:
+    """The file that `--vectors` names, or the files."""
+    return mapped(_file_for, given)
+
+
+def _file_for(path: Path) -> Path:
     if is_missing(path):
         raise InputError(f"Those vectors are not here yet. Download them with: {command_for(path)}")
     vectors = _meant_by(path)
     return vectors.archive / vectors.member if vectors else path
 
 
-def load_vectors(path: PathLike) -> Vectors:
+def load_vectors(path: VectorsLike) -> Vectors:
     """Open public word vectors. The first time, they are converted into the cache.
 
     Args:
         path: A file in GloVe's or word2vec's text form, plain, gzip or zip. Or the name of vectors
-            that were downloaded, such as `"glove"`. This function downloads nothing.
+            that were downloaded, such as `"glove"`. Or a list of those, whose tables then go side
+            by side. This function downloads nothing.
     """
-    given = as_path("path", name_or_path("path", path))
-    return open_vectors(file_for(given) or given, Progress())
+    files = file_for(as_vector_files(path, "path"))
+    if files is None:
+        raise wrong_type("path", path, "a path")
+    return open_vectors(files, Progress())
 
 
 def get(vectors: NamedVectors, mirror: str | None, progress: Progress) -> Path:

@@ -7,11 +7,13 @@ import codecs
 import gzip
 import hashlib
 import itertools
+import math
 import re
 import shutil
 import unicodedata
 import zipfile
 import zlib
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -37,6 +39,7 @@ from secfedner._files import (
 from secfedner._progress import Progress
 from secfedner.errors import InputError
 from secfedner.vocab.hashing import checked_words, normal_form, utf8
+from secfedner.vocab.vector_files import VectorFiles, each_file
 
 _VERSION = 1
 _DIGEST = re.compile("[0-9a-f]{64}")
@@ -52,30 +55,51 @@ Block = tuple[list[bytes], NDArray[np.float32]]
 _Line = tuple[int, bytes]
 
 
-class Vectors:
-    """A whole public table. It is never pruned: the pruned list would be a private vocabulary.
+class Vectors(ABC):
+    """Public word vectors. They are never pruned: the pruned list would be a private vocabulary.
 
     Attributes:
         dimension: The length of a vector.
         digest: The same for the same words and values, however they were packed.
     """
 
-    def __init__(self, folder: Path) -> None:
-        with stored_json(folder / "vectors.json", _VERSION) as stored:
-            self.digest: str = stored["digest"]
-            self.dimension: int = stored["dimension"]
-            self._scale = np.float32(_TARGET_RMS / stored["rms"])
-            shape = (stored["words"], self.dimension)
-            self._table = np.asarray(np.memmap(folder / "table.f32", "<f4", "r", shape=shape))
-            index = np.memmap(folder / "index.u64", "<u8", "r", shape=(2, shape[0]))
-        self._hashes, self._rows = np.asarray(index)
+    dimension: int
+    digest: str
 
     def embed(self, words: Sequence[str]) -> NDArray[np.float32]:
         """Shape (words, dimension), with zeros for a word that the table lacks."""
         return self.take(self.rows(words))
 
+    @abstractmethod
     def rows(self, words: Sequence[str]) -> NDArray[np.int64]:
         """Each word's row as it is spelt, or else in lower case, or else -1."""
+
+    @abstractmethod
+    def take(self, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+        """Shape (rows, dimension), with zeros for row -1."""
+
+    @abstractmethod
+    def whitened(self, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+        """Like `take`, but centred, half whitened and of length 1, so that few steps suffice.
+
+        A row has the same bits whatever is taken with it, which a library's product would not give.
+        """
+
+
+class _Table(Vectors):
+    """One file's table, as the cache has it."""
+
+    def __init__(self, folder: Path) -> None:
+        with stored_json(folder / "vectors.json", _VERSION) as stored:
+            self.digest, self.dimension = stored["digest"], stored["dimension"]
+            self.words: int = stored["words"]
+            self._scale = np.float32(_TARGET_RMS / stored["rms"])
+            shape = (self.words, self.dimension)
+            self._table = np.asarray(np.memmap(folder / "table.f32", "<f4", "r", shape=shape))
+            index = np.memmap(folder / "index.u64", "<u8", "r", shape=(2, shape[0]))
+        self._hashes, self._rows = np.asarray(index)
+
+    def rows(self, words: Sequence[str]) -> NDArray[np.int64]:
         words = checked_words(words)
         rows = self._find([unicodedata.normalize("NFC", word) for word in words])
         missing = np.flatnonzero(rows < 0)
@@ -83,16 +107,11 @@ class Vectors:
         return rows
 
     def take(self, rows: NDArray[np.int64]) -> NDArray[np.float32]:
-        """Shape (rows, dimension), with zeros for row -1."""
         vectors = self._table[rows]
         vectors *= np.where(rows >= 0, self._scale, np.float32(0))[:, None]
         return vectors
 
     def whitened(self, rows: NDArray[np.int64]) -> NDArray[np.float32]:
-        """Like `take`, but centred, half whitened and of length 1, so that few steps suffice.
-
-        A row has the same bits whatever is taken with it, which a library's product would not give.
-        """
         centre, whitening = self._whitening
         vectors = _unit(np.einsum("nd,de->ne", _unit(self.take(rows)) - centre, whitening))
         vectors[rows < 0] = 0
@@ -115,6 +134,52 @@ class Vectors:
         return np.where(self._hashes[places] == hashes, self._rows[places].astype(np.int64), -1)
 
 
+class _SideBySide(Vectors):
+    """Several tables as one. A row here is a number whose digits are the rows in each of them."""
+
+    def __init__(self, tables: Iterable[_Table]) -> None:
+        # Neither the order of the files nor their names may matter, since sites differ in both.
+        self._tables = sorted(tables, key=lambda table: table.digest)
+        self.digests = [table.digest for table in self._tables]
+        self.digest = hashlib.sha256(" ".join(["side by side", *self.digests]).encode()).hexdigest()
+        self.dimension = sum(table.dimension for table in self._tables)
+        # The digit 0 says that a table lacks the word.
+        self._bases = [table.words + 1 for table in self._tables]
+        if math.prod(self._bases) >= 2**63:
+            raise InputError(
+                "These tables are too many, or too large, to be read side by side. Give --vectors "
+                "at most three, of up to two million words each."
+            )
+        # With equal values, a narrow table would be drowned by a wide one. This goes half of the
+        # way to vectors of equal length.
+        widest = max(table.dimension for table in self._tables)
+        ratios = [widest / table.dimension for table in self._tables]
+        self._weights = np.sqrt(np.sqrt(ratios)).astype(np.float32)
+
+    def rows(self, words: Sequence[str]) -> NDArray[np.int64]:
+        words = checked_words(words)
+        rows = np.zeros(len(words), np.int64)
+        for table, base in zip(self._tables, self._bases, strict=True):
+            rows = rows * base + table.rows(words) + 1
+        return rows - 1
+
+    def take(self, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+        parts = zip(self._tables, self._own_rows(rows), self._weights, strict=True)
+        return np.hstack([table.take(own) * weight for table, own, weight in parts])
+
+    def whitened(self, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+        parts = zip(self._tables, self._own_rows(rows), strict=True)
+        return _unit(np.hstack([table.whitened(own) for table, own in parts]))
+
+    def _own_rows(self, rows: NDArray[np.int64]) -> list[NDArray[np.int64]]:
+        rest = rows + 1
+        own: list[NDArray[np.int64]] = []
+        for base in reversed(self._bases):
+            rest, digit = np.divmod(rest, base)
+            own.insert(0, digit - 1)
+        return own
+
+
 def _unit(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
     lengths: NDArray[np.float32] = np.linalg.norm(vectors, axis=1, keepdims=True)
     return (vectors / np.maximum(lengths, np.float32(1e-9))).astype(np.float32, copy=False)
@@ -129,14 +194,46 @@ def _cache() -> Path:
 
 
 def cached_vectors(digest: str) -> Vectors | None:
-    """The table with this digest, unless the cache lacks it or holds only a damaged copy."""
+    """Those with this digest, unless the cache lacks them or holds only a damaged copy."""
+    return _cached_table(digest) or _cached_side_by_side(digest)
+
+
+def _cached_table(digest: str) -> _Table | None:
     try:
-        return Vectors(_cache() / digest) if _DIGEST.fullmatch(digest) else None
+        return _Table(_cache() / digest) if _DIGEST.fullmatch(digest) else None
     except (InputError, OSError):
         return None
 
 
-def open_vectors(path: Path, progress: Progress) -> Vectors:
+def _cached_side_by_side(digest: str) -> _SideBySide | None:
+    if not _DIGEST.fullmatch(digest):
+        return None
+    try:
+        listed = read_bytes(_list_of_tables(digest)).decode("latin-1").split()
+        tables = list(filter(None, map(_cached_table, listed)))
+        vectors = _SideBySide(tables) if tables else None
+    except InputError:
+        return None
+    return vectors if vectors and vectors.digest == digest else None
+
+
+def _list_of_tables(digest: str) -> Path:
+    return _cache() / "side-by-side" / digest
+
+
+def open_vectors(files: VectorFiles, progress: Progress) -> Vectors:
+    """A table that is given twice counts once."""
+    opened = [_open_table(path, progress) for path in each_file(files)]
+    tables = list({table.digest: table for table in opened}.values())
+    if len(tables) == 1:
+        return tables[0]
+    vectors = _SideBySide(tables)
+    if not cached_vectors(vectors.digest):
+        write_bytes(_list_of_tables(vectors.digest), " ".join(vectors.digests).encode())
+    return vectors
+
+
+def _open_table(path: Path, progress: Progress) -> _Table:
     on_disk, member = locate(path)
     try:
         stat = on_disk.stat()
@@ -145,8 +242,8 @@ def open_vectors(path: Path, progress: Progress) -> Vectors:
     stamp = (str(on_disk.resolve()), member, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
     pointer = _cache() / "sources" / hashlib.sha256(ascii(stamp).encode()).hexdigest()
 
-    def known() -> Vectors | None:
-        return cached_vectors(read_bytes(pointer).decode("latin-1")) if pointer.exists() else None
+    def known() -> _Table | None:
+        return _cached_table(read_bytes(pointer).decode("latin-1")) if pointer.exists() else None
 
     if vectors := known():
         return vectors
@@ -157,7 +254,7 @@ def open_vectors(path: Path, progress: Progress) -> Vectors:
                 return vectors
             digest = _convert(path, progress)
             write_bytes(pointer, digest.encode())
-    return Vectors(_cache() / digest)
+    return _Table(_cache() / digest)
 
 
 def _convert(path: Path, progress: Progress) -> str:
@@ -185,7 +282,7 @@ def _convert(path: Path, progress: Progress) -> str:
     rms = float(f"{(squares / (words_found * dimension)) ** 0.5:.3g}")
     facts = {"digest": digest, "words": words_found, "dimension": dimension, "rms": rms}
     write_json(work / "vectors.json", {"version": _VERSION, **facts})
-    if cached_vectors(digest):
+    if _cached_table(digest):
         shutil.rmtree(work)
     else:
         shutil.rmtree(_cache() / digest, ignore_errors=True)
@@ -200,22 +297,29 @@ def _nfc(word: bytes) -> bytes:
 
 
 def find_vectors(
-    digest: str, given: Path | None, last_path: Path | None, progress: Progress
+    digest: str, given: VectorFiles | None, last: VectorFiles | None, progress: Progress
 ) -> Vectors:
-    """The table with this digest: from the given file, the cache, or where the file last was."""
+    """Those with this digest: from the given files, the cache, or where the files last were."""
     cached = cached_vectors(digest) if given is None else None
     if cached:
         return cached
-    path = given or (last_path if last_path and locate(last_path)[0].is_file() else None)
-    if path is None:
-        was = f" They were last at {last_path}." if last_path else ""
-        raise InputError(f"The public vectors are missing.{was} Give their file with --vectors.")
-    vectors = open_vectors(path, progress)
+    is_still_there = all(locate(path)[0].is_file() for path in each_file(last))
+    files = given or (last if is_still_there else None)
+    if files is None:
+        was = f" They were last at {_listed(last)}." if last else ""
+        what = "each file with a" if len(each_file(last)) > 1 else "their file with"
+        raise InputError(f"The public vectors are missing.{was} Give {what} --vectors.")
+    vectors = open_vectors(files, progress)
     if vectors.digest != digest:
         raise InputError(
-            f"{path}: these are not the vectors that training used. Give those with --vectors."
+            f"{_listed(files)}: these are not the vectors that training used. Give those with "
+            "--vectors, once for each table that it had."
         )
     return vectors
+
+
+def _listed(files: VectorFiles) -> str:
+    return " and ".join(map(str, each_file(files)))
 
 
 def locate(path: Path) -> tuple[Path, str | None]:

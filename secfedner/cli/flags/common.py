@@ -30,7 +30,7 @@ def add_model_options(parser: ArgumentParser) -> None:
         Path,
     )
     help = "where to find the model's word vectors, if they are not on this machine or have moved"
-    add_flag(parser, "--vectors FILE", help, Path)
+    add_flag(parser, "--vectors FILE", help, Path, action="append")
     help = "where to find the model's encoder, if it is not on this machine or has moved"
     add_flag(parser, "--encoder NAME|FOLDER", help)
     add_flag(parser, "--device D", "where the model's encoder runs: cpu (default), cuda or cuda:N")

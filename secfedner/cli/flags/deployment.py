@@ -293,9 +293,8 @@ def _add_folder(parser: ArgumentParser, default: str) -> None:
 
 
 def _add_moved_assets(parser: ArgumentParser) -> None:
-    add_flag(
-        parser, "--vectors FILE", "where to find the run's word vectors, if they have moved", Path
-    )
+    help = "where to find the run's word vectors, if they have moved"
+    add_flag(parser, "--vectors FILE", help, Path, action="append")
     add_flag(
         parser, "--encoder NAME|FOLDER", "where to find the run's encoder, if it has moved", str
     )

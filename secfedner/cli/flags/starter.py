@@ -15,6 +15,7 @@ def add_starter_options(parser: ArgumentParser) -> None:
         "model better and much slower"
     )
     add_flag(parser, "--encoder NAME|FOLDER", help)
-    add_flag(parser, "--vectors FILE", "public word vectors: a file, or a name such as glove")
+    help = "public word vectors: a file, or a name such as glove; repeat it for several tables"
+    add_flag(parser, "--vectors FILE", help, action="append")
     help = "where the encoder runs: cpu (default), cuda or cuda:N"
     add_flag(parser, "--device D", help, default="cpu")

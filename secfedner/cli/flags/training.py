@@ -1,10 +1,11 @@
 """The flags of `run`, `compare` and `distil`."""
 
+import itertools
 import re
-from argparse import ArgumentParser
+from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from secfedner.cli.flags.common import JSON_HELP, MODEL_HELP, add_flag
 from secfedner.cli.flags.settings import (
@@ -56,7 +57,7 @@ _OPTIONS = (
         "scored"),
     _Option(VOCABULARY, "--vectors FILE", Path, "public word vectors: a GloVe or word2vec text "
         "file (plain, gzip or zip), or a name that `data get` has downloaded, such as glove or "
-        "fasttext-es"),
+        "fasttext-es; repeat the flag to read several tables side by side"),
     _Option(VOCABULARY, "--encoder NAME|FOLDER", str, "a pretrained transformer that supplies word "
         "features and is not trained further: a Hugging Face name, or a folder; works with any "
         "--vocab"),
@@ -125,7 +126,11 @@ def add_options(
         flag = option.usage.split()[0]
         if flag in flags:
             help = (own_help or {}).get(flag, option.help)
-            headings.add(option.group, option.usage, help, list_parsers.get(flag, option.parse))
+            more: dict[str, Any] = {}
+            if flag == "--vectors":
+                more["action"] = _BesideEach if listed else "append"
+            parse = list_parsers.get(flag, option.parse)
+            headings.add(option.group, option.usage, help, parse, **more)
 
 
 def add_compare_options(parser: ArgumentParser) -> None:
@@ -163,6 +168,18 @@ def add_distil_options(parser: ArgumentParser) -> None:
     add_options(headings, _STUDENT_OPTIONS, _STUDENT_HELP)
     own = [f for f in SETTING_FLAGS if f.name in _STUDENT_SETTINGS or f.group == READING]
     add_settings(headings, own, own_help=_STUDENT_HELP)
+
+
+class _BesideEach(Action):
+    """Where --vectors takes a list, a repeat puts each of its tables beside each earlier choice."""
+
+    def __call__(self, _: ArgumentParser, given: Namespace, values: Any, __: Any = None) -> None:
+        choices = Values()
+        for earlier, table in itertools.product(given.vectors or [None], values):
+            tables = [*earlier, table] if isinstance(earlier, list) else [earlier, table]
+            tables = list(filter(None, tables))
+            choices.append(tables if len(tables) > 1 else earlier or table)
+        given.vectors = choices
 
 
 def _vectors_list(text: str) -> Values:

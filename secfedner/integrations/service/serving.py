@@ -26,6 +26,7 @@ from secfedner.redact.model import LoadedModel
 from secfedner.redact.profile import ProfileLike, as_profile
 from secfedner.redact.workers import spread_over, worker_count
 from secfedner.report.terminal import printable
+from secfedner.vocab.vector_files import VectorsLike
 
 # Each worker holds a copy of the model and of torch, so a large machine must ask for more.
 _USUAL_WORKERS = 4
@@ -47,7 +48,7 @@ def serve(
     new_key: Path | None,
     recall: float | None,
     allow_misfit: bool,
-    vectors: Path | None,
+    vectors: VectorsLike | None,
     encoder: str | None,
     device: str,
     workers: int | None,
