@@ -106,6 +106,12 @@ class Case:
         return is_large and self.is_plain and self.is_from_scratch and not self.is_one_site
 
     @property
+    def reads_word_classes(self) -> bool:
+        """Whether a new model does, if the plan has a locale."""
+        is_a_bilstm = self.values.get("model", "bilstm") == "bilstm"
+        return self.is_linear or (is_a_bilstm and self.has_much_text and not self.has_vectors)
+
+    @property
     def has_few_notes(self) -> bool:
         """Whether a new model without noise has so little text that the starter is worth more."""
         is_small: bool = self.values.get("words", math.inf) < _FEW_WORDS

@@ -14,6 +14,7 @@ from secfedner.models.local_model import ModelSpec
 from secfedner.models.storage import load_model, weights_digest
 from secfedner.plan.lineage import Lineage, ancestors_of
 from secfedner.plan.plan import Plan
+from secfedner.plan.recipes import Case
 from secfedner.plan.resolve import Pins
 from secfedner.plan.resolved import ResolvedPlan
 from secfedner.plan.sections import EncoderConfig, NetworkConfig
@@ -195,7 +196,12 @@ def word_class_pins(plan: Settings) -> dict[str, Any]:
     """For a complete plan. One that starts from a model has that model's table, or none."""
     if plan.initial_model:
         return {}
-    if plan.model != "linear" or not plan.locale:
+    case = Case(plan.model_dump(exclude_none=True), None)
+    is_wanted = case.reads_word_classes
+    if plan.roster and plan.model == "bilstm":
+        # A stored plan that is run again, or audited, keeps its network.
+        is_wanted = case.is_plain and bool(plan.word_classes_digest)
+    if not (plan.locale and is_wanted):
         return {"word_classes_digest": None}
     return {"word_classes_digest": pin_word_classes(word_classes_for(plan.locale))}
 

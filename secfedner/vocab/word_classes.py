@@ -33,6 +33,12 @@ _ABROAD = ("en", "de", "es", "fr", "it", "nl")
 _COMPOUND, _LEAST_PART = len(_RARITIES) + 2, 5
 _NUMBERS = (0, 6, 7, 10, 12, 31, 51, 52, 99, 1899, 2099)
 GIVEN, SURNAME, TOWN, LOCAL = 1, 2, 4, 8
+# What the Bi-LSTM has a flag for. A number's frequency has none, since its bytes say as much.
+_FLAGGED_FREQUENCIES = np.arange(_COMPOUND + 1)
+_FLAGGED_SPREADS = np.arange(1, len(_SPREADS) + 2)
+_FLAGGED_LISTS = np.array([GIVEN, SURNAME, TOWN, LOCAL])
+CLASS_FLAGS = len(_FLAGGED_FREQUENCIES) + len(_FLAGGED_SPREADS) + len(_FLAGGED_LISTS)
+_UNLISTED_SHARE, _UNKNOWN_SHARE = 0.4, 0.2
 
 
 class WordClass(NamedTuple):
@@ -72,6 +78,16 @@ class WordClasses:
                 rows["frequency"][at] = _class_of_number(word)
         return WordClass(rows["frequency"], rows["spread"], rows["listed"])
 
+    def flags(self, words: Sequence[str]) -> NDArray[np.float32]:
+        """Shape (words, CLASS_FLAGS): the same, as zeros and ones. Stored networks rest on it."""
+        frequency, spread, listed = (each[:, None] for each in self.of(words))
+        parts = [
+            frequency == _FLAGGED_FREQUENCIES,
+            spread == _FLAGGED_SPREADS,
+            listed & _FLAGGED_LISTS > 0,
+        ]
+        return np.concatenate(parts, axis=1, dtype=np.float32)
+
     def _rows_of(self, words: Sequence[str]) -> NDArray[np.void]:
         hashes = _hashed(words)
         rows = np.zeros(len(words), _ROW)
@@ -80,6 +96,21 @@ class WordClasses:
             is_found = self._hashes[places] == hashes
             rows[is_found] = self._rows[places[is_found]]
         return rows
+
+
+def hide_lists(
+    flags: NDArray[np.float32], is_drawn: NDArray[np.bool_], rng: np.random.Generator
+) -> None:
+    """Make some stand-ins look unlisted, and some of those unknown, as many real names are.
+
+    Stand-ins come from the very lists, so a network would learn that no other word is a name.
+    """
+    draws = np.where(is_drawn, rng.random(len(flags)), 1)
+    flags[draws < _UNLISTED_SHARE, -len(_FLAGGED_LISTS) :] = 0
+    is_no_number = flags[:, : len(_FLAGGED_FREQUENCIES)].any(axis=1)
+    unknown = np.flatnonzero((draws < _UNKNOWN_SHARE) & is_no_number)
+    flags[unknown] = 0
+    flags[unknown, 0] = 1
 
 
 def _class_of_number(digits: str) -> int:

@@ -34,6 +34,7 @@ class ParameterLayout:
     table_dimension: int = 0
     end_scores: bool = True  # whether the CRF scores a sentence's first and last tag
     encoder_dimension: int = 0
+    has_word_classes: bool = False  # if so, the last of the flags are theirs
 
     @property
     def public_inputs(self) -> int:

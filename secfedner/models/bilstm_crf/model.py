@@ -12,6 +12,7 @@ from secfedner.models.tagset import Tagset
 from secfedner.plan.sections import NetworkConfig, TrainingConfig
 from secfedner.vocab.census import CensusTable
 from secfedner.vocab.hashing import HashedTable
+from secfedner.vocab.word_classes import CLASS_FLAGS
 from secfedner.vocab.words import FLAGS
 
 
@@ -28,11 +29,12 @@ class BiLstmCrf(ParameterLayout):
             size, slots = census_words + 1, CensusTable.slots
         # The paper's count of parameters leaves room for no flag, no E or S tag and no end score.
         is_bare = config.preset is not None
+        flags = FLAGS + CLASS_FLAGS if config.has_word_classes else FLAGS
         return cls(
             tags=1 + len("BI" if is_bare else "BIES") * len(config.labels),
             hidden=config.hidden,
             vector_dimension=config.vectors_dimension,
-            flags=0 if is_bare else FLAGS,
+            flags=0 if is_bare else flags,
             char_filters=config.char_filters,
             char_dimension=0 if is_bare and not config.char_filters else config.char_dimension,
             table_size=size,
@@ -40,12 +42,15 @@ class BiLstmCrf(ParameterLayout):
             table_dimension=config.table_dimension,
             end_scores=not is_bare,
             encoder_dimension=config.encoder_dimension,
+            has_word_classes=config.has_word_classes,
         )
 
     @classmethod
     def from_manifest(cls, stored: dict[str, Any], labels: Sequence[str]) -> Self:
         model = cls(**stored)
         if model.tags != len(Tagset.of_size(labels, model.tags)):
+            raise ValueError
+        if model.has_word_classes != (model.flags > FLAGS):
             raise ValueError
         return model
 
