@@ -174,7 +174,7 @@ class ModelSpec:
             table = CensusTable(self.hasher(self.key), self.census)
         elif self.key:
             table = HashedTable(self.hasher(self.key), self.model.table_size)
-        return Vocabulary(self.vectors, table, self.encoder)
+        return Vocabulary(self.vectors, table, self.encoder, self.word_classes)
 
     def hasher(self, key: bytes) -> WordHasher:
         """The audit's control overrides this."""

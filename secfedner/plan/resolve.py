@@ -92,7 +92,8 @@ def complete(asked: Plan, data: DataSummary, pins: Pins) -> Plan:
     # Every party sees the plan, so it has these only where they change something.
     if data.words and _count_matters(plan, found | {"locale": locale}, data):
         found["words"] = _rough_words(data)
-    if plan.has_stand_ins or plan.completed(found | {"locale": locale}).model == "linear":
+    with_locale = plan.completed(found | {"locale": locale}).model_dump(exclude_none=True)
+    if plan.has_stand_ins or Case(with_locale, None).reads_word_classes:
         found["locale"] = locale
     return plan.completed(found, data.sentences)
 

@@ -105,7 +105,7 @@ class NetworkConfig:
             vectors_dimension=plan.vectors_dimension or 0,
             encoder_dimension=plan.encoder_dimension or 0,
             initial_census_words=plan.initial_census_words or 0,
-            has_word_classes=plan.model == "linear" and bool(plan.word_classes_digest),
+            has_word_classes=plan.model != "combined" and bool(plan.word_classes_digest),
         )
 
 

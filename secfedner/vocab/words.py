@@ -60,13 +60,20 @@ class Reader(Protocol):
     ) -> Context: ...
 
 
+class Classes(Protocol):
+    """What gives words more flags: the word classes."""
+
+    def flags(self, words: Sequence[str]) -> NDArray[np.float32]: ...
+
+
 @dataclass(frozen=True)
 class Vocabulary:
-    """All that a model may know of a word. A model has some of the three."""
+    """All that a model may know of a word. A model has some of these."""
 
     vectors: Vectors | None
     table: Table | None
     encoder: Reader | None = None
+    classes: Classes | None = None
 
 
 class Features:
@@ -96,6 +103,8 @@ class Features:
         self.table_rows = table.rows(distinct) if table else np.empty((len(distinct), 0), np.int64)
         flags = b"".join(map(_packed_flags, distinct, (self.vector_rows >= 0).tolist()))
         self.flags = np.frombuffer(flags, np.uint8).astype(np.float32).reshape(-1, FLAGS)
+        if vocabulary.classes:
+            self.flags = np.hstack([self.flags, vocabulary.classes.flags(distinct)])
         padded = list(map(_padded_bytes, distinct))
         sizes = np.fromiter(map(len, padded), np.int64)
         self._symbols = np.frombuffer(b"".join(padded), np.uint8).astype(np.int16)

@@ -18,7 +18,8 @@ from secfedner.models.tagset import Tagset
 from secfedner.plan.sections import TrainingConfig
 from secfedner.vocab.stand_ins.drawing import StandIns
 from secfedner.vocab.stand_ins.pool import Pool
-from secfedner.vocab.words import Features, Vocabulary
+from secfedner.vocab.word_classes import hide_lists
+from secfedner.vocab.words import FLAGS, Features, Vocabulary
 
 
 def network_on(
@@ -97,6 +98,8 @@ class Trainer:
         return WordBatch(**vars(words_at(features, places)), packing=packing, places=places)
 
     def _hide_words(self, batch: WordBatch, rng: np.random.Generator) -> None:
+        if self._pool and self._features.vocabulary.classes:
+            hide_lists(batch.flags[:, FLAGS:], self._pool.is_blank[batch.places], rng)
         table = self._features.vocabulary.table
         if table:
             rates = self._hide_rate[self._features.words[batch.places]]

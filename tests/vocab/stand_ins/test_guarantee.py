@@ -96,6 +96,7 @@ LINEAR = {"model": "linear", "table_rows": 512, "locale": "en_US", "warm_start":
 PRIVATE = {"epsilon": 4.0, "sample_rate": 1.0}
 PLANS = {
     "hashed": BILSTM,
+    "word classes": BILSTM | {"words": 200_000},
     "public": BILSTM | {"vocab": "public"},
     "hybrid": BILSTM | {"vocab": "hybrid"},
     "census": BILSTM | {"vocab": "census", "census_max_words": 3000},
