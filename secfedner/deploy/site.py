@@ -73,7 +73,7 @@ def check(
     dev: Source | None = None,
     test: Source | None = None,
     unlabelled: Source | None = None,
-    vectors: PathLike | None = None,
+    vectors: VectorsLike | None = None,
     encoder: PathLike | None = None,
     initial_model: PathLike | None = None,
     public_examples: PathLike | None = None,

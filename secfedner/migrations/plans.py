@@ -32,6 +32,9 @@ def upgrade_request(written: Mapping[str, Any]) -> dict[str, Any]:
     if written.get("version") == 1 and "roster" in settings:
         # Its sizes are a Bi-LSTM's, though it does not name the model.
         settings.setdefault("model", "bilstm")
+    if "roster" in settings and settings.get("ring_bits") == 16:
+        # The new run may have more sites, or an ε, so the recipe must choose again.
+        del settings["ring_bits"]
     return settings
 
 

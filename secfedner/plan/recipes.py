@@ -244,6 +244,12 @@ def _suits_16_bits(case: Case) -> bool:
     """Rounding grows with the sites, and with the cap on a step, which sets the scale."""
     if case.is_private or case.is_preset:
         return False
+    # A round without a large site would be mostly rounding, and only Adam makes up for clipping.
+    if case.values.get("max_dropouts") or case.values.get("global_step") == "plain":
+        return False
+    # A linear model's dense weights get clipped, and a clipped value hints at a site's size.
+    if case.has_vectors and case.values.get("model") in ("linear", "combined"):
+        return False
     sites: int = case.values.get("clients", Fields.model_fields["clients"].default)
     cap, rate = case.values["max_gradient_norm"], case.values["learning_rate"]
     usual = LINEAR_TRAINING if case.is_linear else BILSTM_TRAINING

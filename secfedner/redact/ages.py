@@ -43,6 +43,11 @@ _YEARS_FOLLOW = re.compile(
     r"|(?<=\b9\d)(?-i:-?j\b| ?[Ja]\.(?!\w))"
     r"|(?:st|nd|rd|th|\.)? (?:birthday|cumpleaños|geburtstag|lebensjahr)"
 )
+# In "GOT 110 y GPT", the y is Spanish for "and". In "90 y 95 años", both are ages.
+_MAY_BE_AND = re.compile(
+    r"(?i) +y\s+(?!(?:old|o|[mf]|(?:fe)?male|(?:wo)?man|lady|gent\w*|\d+ a[ñn]os)\b)\S"
+)
+_SPANISH = re.compile(r"\b(?:de|del|el|la|los|las|con|en|que|por|para|una)\b")
 _SEX_FOLLOWS = re.compile(
     r"[ /,-]{0,2}(?:([MF])\b(?![/.]\w)|[♂♀]|(?i:(?:fe)?male|(?:wo)?man|lady|gent(?:leman)?)\b)"
 )
@@ -70,6 +75,9 @@ _CLAUSE_ENDS = re.compile(
     r"(?i)\s*(?:[.,;)\n]|\Z|(?:and|now|next|this|in|with|but|when|of|from)\b)"
 )
 _LETTERS_FOLLOW = re.compile(r"(?!a\b)[^\W\d]")
+_SPANISH_PERSON = regex.compile(
+    r"(?i)\b(?:paciente|hombre|madre|padre|abuel[oa]|ancian[oa]|señora?) de \Z", regex.REVERSE
+)
 _FIRST_IN_SENTENCE = regex.compile(r"(?:\A|[\n.:;] ?|\b(?i:an?|this|pt) )\Z", regex.REVERSE)
 _FEVER = regex.compile(
     r"(?i)\b(?:t|tm|tmax|temp\w*|fevers?|febrile|afebrile)\b[^\n]{0,25}\Z", regex.REVERSE
@@ -120,7 +128,13 @@ def _as_an_age(text: str, start: int, end: int) -> Iterator[OldAge]:
         return bool(cue.search(text, max(start - _REACH, 0), start))
 
     sex = _SEX_FOLLOWS.match(text, end)
-    if years := _YEARS_FOLLOW.match(text, end):
+    years = _YEARS_FOLLOW.match(text, end)
+    if _MAY_BE_AND.match(text, end) and not follows(_AGE_CUE):
+        is_spanish = _SPANISH.search(text, max(start - 3 * _REACH, 0), end + 3 * _REACH)
+        is_value = is_spanish and not follows(_SPANISH_PERSON)
+        if not (is_value or is_measurement(text, start, end)):
+            yield OldAge(start, end, False)
+    elif years:
         # "Born 95 years ago" gives an age, and "100 years ago" may give none.
         yield OldAge(start, end, not text.startswith(" ago", years.end()))
     elif _NOT_YEARS.match(text, end) or is_measurement(text, start, end):

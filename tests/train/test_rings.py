@@ -137,6 +137,9 @@ def test_the_rounding_follows_the_sites_secret_and_the_round_and_nothing_before(
         ({}, 16),
         ({"model": "linear", "clients": 32}, 16),
         ({"clients": 33}, 32),
+        ({"max_dropouts": 1}, 32),
+        ({"global_step": "plain"}, 32),
+        ({"model": "linear", "vectors_digest": "0" * 64, "vectors_dimension": 50}, 32),
         ({"clients": 1}, 32),
         ({"max_gradient_norm": 1e9}, 32),
         ({"learning_rate": 10.0}, 32),
@@ -148,6 +151,12 @@ def test_the_rounding_follows_the_sites_secret_and_the_round_and_nothing_before(
 )
 def test_16_bits_are_the_default_only_where_they_are_enough(asked, bits):
     assert Plan(**asked).ring_bits == bits
+
+
+def test_a_new_run_from_a_stored_plan_chooses_its_ring_again(tmp_path):
+    (tmp_path / "plan.toml").write_bytes(resolved(small_plan()).toml())
+    assert Plan.load(tmp_path / "plan.toml").ring_bits == 16
+    assert Plan.load(tmp_path / "plan.toml", clients=500).ring_bits == 32
 
 
 @pytest.mark.parametrize(
