@@ -62,6 +62,8 @@ def model(tmp_path_factory):
     plan = plan.replace(precision="float32")
     # A model this small finds the toy names only if it has met them, and tests count on that.
     plan = plan.replace(stand_ins="off")
+    # Tests also count on the plain sentences that it leaves alone, which other rounding changes.
+    plan = plan.replace(ring_bits=32)
     with fixed_vocabulary_key():
         return secfedner.run(plan, sites=SITES, out=tmp_path_factory.mktemp("m"), workers=1).folder
 

@@ -55,10 +55,8 @@ def test_the_digest_covers_the_roster_and_the_authority(command, cards):
         "coordinator.key",
         "server.key",
     ]
-    assert Invitation.load(Path("coordinator/invitation.json")).servers[1] == (
-        "hub.example.org",
-        4222,
-    )
+    servers = Invitation.load(Path("coordinator/invitation.json")).servers
+    assert str(servers[1]) == "hub.example.org:4222"
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,8 @@ def test_a_newcomer_gets_the_model_its_key_and_adams_state_and_the_coordinator_n
     results = federation.run()
     federation.check_invariants(results)
     assert (results[0]["rounds"], results[0]["skipped_rounds"]) == (6, 0)
-    assert all(f"{giver} hands the model" in federation.log(n) for n in federation.names)
+    screens = (" ".join(federation.log(name).split()) for name in federation.names)
+    assert all(f"{giver} hands the model" in screen for screen in screens)
     assert [path.name for path in earlier.path.glob("keys/*")] == ["inherited.key"]
     assert not earlier.checkpoint()[0].model.variance.any()
     assert "A successor has taken this run over" in federation.command(*old_words)[2]

@@ -20,6 +20,7 @@ UNWANTED = {"torch", "scipy", "sklearn", "opacus", "dp_accounting", "faker", "ji
 LEFT_OUT = {
     **{name: name for name in ("bioc", "opacus", "pooch", "requests", "torch", "urllib3")},
     "dkpro-cassis": "cassis",
+    "mnemonic": "mnemonic",
     "dp-accounting": "dp_accounting",
     "pytorch-crf": "torchcrf",
     "scikit-learn": "sklearn",

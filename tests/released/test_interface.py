@@ -95,5 +95,8 @@ def test_every_released_command_still_takes_its_flags():
     for command, released in RELEASED["flags"].items():
         # In `audit`, this switch may also take a value.
         kept = {"--secure-agg"} if "--secure-agg [on,off]" in now[command] else set()
+        # It takes the words too.
+        if "--digest WORDS" in now[command]:
+            kept.add("--digest HEX")
         removed = REMOVED_FLAGS.get(command, set())
         assert set(released) - removed <= set(now[command]) | kept, command

@@ -44,7 +44,7 @@ def test_neither_the_workers_nor_the_masks_change_the_model(tmp_path, vectors):
     expected = digest("one", 1)
     assert digest("two", 2) == expected
     assert digest("plain", 1, secure_agg=False) == expected
-    assert digest("recovery", 1, max_dropouts=1) == expected
+    assert digest("recovery", 1, max_dropouts=1, ring_bits=16) == expected
     assert digest("seed", 1, seed=2) != expected
 
 
