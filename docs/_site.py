@@ -14,7 +14,7 @@ from secfedner.cli.main import build_parsers
 
 ROOT = Path(__file__).parents[1]
 PUBLISHED = (
-    *("*.md", "LICENSE", "examples/**/*.*", "spec/*"),
+    *("*.md", "LICENSE", "Containerfile", "examples/**/*.*", "spec/*"),
     *("docs/**/*.md", "docs/**/*.png", "docs/search.js"),
 )
 MODULES = {

@@ -299,7 +299,7 @@ def test_a_refused_password_is_tried_once_and_a_failing_proxy_is_no_refusal(serv
 
 
 def test_a_check_says_what_to_ask_of_the_network_team(found, monkeypatch):
-    federation = found(advertise=f"wss://127.0.0.1:{free_port()}", table_rows=150_000)
+    federation = found(advertise=f"wss://127.0.0.1:{free_port()}", table_rows=300_000)
     assert "set HTTPS_PROXY" in failures(check(federation))["connection"]
     with serving(federation):
         with proxied(federation, monkeypatch, refusals=[403, 503, 407]) as proxy:
@@ -308,7 +308,7 @@ def test_a_check_says_what_to_ask_of_the_network_team(found, monkeypatch):
             assert "Basic authentication" in failures(check(federation))["proxy"]
             assert len(proxy.requests) == 3
             results = check(federation)
-            assert failures(results) == {} and "1.2 MB of random bytes" in results["upload"].detail
+            assert failures(results) == {} and "2.4 MB of random bytes" in results["upload"].detail
             assert "w@rd" not in str(results)
             with mock.patch.object(way_out, "datetime") as clock:
                 clock.now.return_value = datetime.now(UTC) + timedelta(minutes=10)

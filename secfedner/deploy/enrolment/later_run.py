@@ -1,6 +1,6 @@
 """The plan of a later run, which starts from a finished one's model and spends an ε of its own."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -24,7 +24,7 @@ def later_run_of(
     earlier: ResolvedPlan, position: Position, asked: Amendment, authority: str
 ) -> ResolvedPlan:
     """If `earlier` is itself a later run that has taken no step, this one replaces it."""
-    recast = partial(_after_the_end, earlier)
+    recast: Callable[[Continuation], Continuation] = partial(_after_the_end, earlier)
     if is_new_later_run(earlier) and not position.step:
         recast = _without_the_last_plan
     elif position.step != Schedule(earlier).signing.number:

@@ -70,8 +70,8 @@ class _Client(Client):
         # A server may name others, which the invitation does not.
         self.route = self._routes.get(s.uri.geturl()) or next(iter(self._routes.values()))
         if self._transport is not None:
-            self._transport.close()
-            await self._transport.wait_closed()
+            self._transport.close()  # type: ignore[no-untyped-call]
+            await self._transport.wait_closed()  # type: ignore[no-untyped-call]
         # Each try is a line in the proxy's log.
         await asyncio.sleep(min(s.reconnects / 10, _LONGEST_PAUSE_TO_DIAL))
         s.last_attempt = time.monotonic()
@@ -169,7 +169,7 @@ class NatsConnection:
     def deliver(self, subject: str, content: bytes, seconds: float) -> bool:
         """Like `tell`, but it waits to hear whether the server has read it."""
 
-        async def publish(_: JetStreamContext) -> None:
+        async def publish(unused: JetStreamContext) -> None:
             await self._client.publish(subject, content)
             # The first ping may overtake what is waiting to be written.
             for _ in range(2):
