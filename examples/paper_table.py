@@ -1,10 +1,10 @@
 """Make Table 1 of "Federated Named Entity Recognition", beside the paper's own scores.
 
-    python examples/paper_table.py FOLDER --vectors glove
+    python examples/paper_table.py FOLDER --vectors glove-cased --preset paper-summed
 
 FOLDER holds CoNLL-2003's eng.train, eng.testa and eng.testb. Other flags go to `secfedner compare`:
-add --seed 1,2,3 for a mean, --stand-ins off to train on real names as the paper did, or --preset
-paper for its whole protocol. If it is stopped, the same command goes on where it was.
+add --seed 1,2,3 for a mean. Without the preset, --stand-ins off trains on real names as the paper
+did. If it is stopped, the same command goes on where it was.
 """
 
 import argparse
