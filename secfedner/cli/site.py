@@ -42,24 +42,7 @@ def renew(arguments: Namespace) -> None:
 
 
 def check(arguments: Namespace) -> None:
-    found = site.check(
-        arguments.invitation,
-        train=arguments.train,
-        dev=arguments.dev,
-        test=arguments.test,
-        unlabelled=arguments.unlabelled,
-        vectors=arguments.vectors,
-        encoder=arguments.encoder,
-        initial_model=getattr(arguments, "from"),
-        public_examples=arguments.public_examples,
-        teacher=arguments.teacher_path,
-        dataset=arguments.dataset,
-        no_dp=arguments.no_dp,
-        dir=arguments.dir,
-        device=arguments.device or "cpu",
-        progress=True,
-        **settings_of(arguments),
-    )
+    found = site.check(arguments.invitation, **_inputs(arguments))
     if arguments.json:
         print(json.dumps({"passes": found.passes, **asdict(found)}), flush=True)
     else:
@@ -75,30 +58,37 @@ def join(arguments: Namespace) -> None:
         result = site.join(
             arguments.invitation,
             digest=arguments.digest,
-            train=arguments.train,
-            dev=arguments.dev,
-            test=arguments.test,
-            unlabelled=arguments.unlabelled,
-            vectors=arguments.vectors,
-            encoder=arguments.encoder,
-            initial_model=getattr(arguments, "from"),
-            public_examples=arguments.public_examples,
-            teacher=arguments.teacher_path,
-            dataset=arguments.dataset,
             epsilon_limit=arguments.epsilon_limit,
-            no_dp=arguments.no_dp,
-            dir=arguments.dir,
             yes=arguments.yes,
             wait=arguments.wait,
-            device=arguments.device or "cpu",
             keep_features=arguments.keep_features,
-            progress=True,
-            **settings_of(arguments),
+            **_inputs(arguments),
         )
     if arguments.json:
         print(json.dumps(result_json(result)))
     else:
         print_summary(result)
+
+
+def _inputs(arguments: Namespace) -> dict[str, Any]:
+    """What `check` and `join` share, so that a check reads just what joining will."""
+    return {
+        "train": arguments.train,
+        "dev": arguments.dev,
+        "test": arguments.test,
+        "unlabelled": arguments.unlabelled,
+        "vectors": arguments.vectors,
+        "encoder": arguments.encoder,
+        "initial_model": getattr(arguments, "from"),
+        "public_examples": arguments.public_examples,
+        "teacher": arguments.teacher_path,
+        "dataset": arguments.dataset,
+        "no_dp": arguments.no_dp,
+        "dir": arguments.dir,
+        "device": arguments.device or "cpu",
+        "progress": True,
+        **settings_of(arguments),
+    }
 
 
 def confirm(arguments: Namespace) -> None:
