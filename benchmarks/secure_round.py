@@ -44,7 +44,7 @@ class TimedFederation:
         self.seconds.clear()
         self.bytes_sent, self.rounds = 0, self.rounds + 1
         weights, total_size = updates.shape[1], SITE_SIZE * len(updates)
-        ring = Ring16(weights, LIMIT) if self._bits == 16 else Ring32()
+        ring = Ring16(weights, LIMIT, len(updates)) if self._bits == 16 else Ring32()
         round = Round(self.rounds, words_for(weights, self._bits) + 1)
         self._timed("coordinator", self.coordinator.begin, round)
 

@@ -247,7 +247,7 @@ def _suits_16_bits(case: Case) -> bool:
     # A round without a large site would be mostly rounding, and only Adam makes up for clipping.
     if case.values.get("max_dropouts") or case.values.get("global_step") == "plain":
         return False
-    # A linear model's dense weights get clipped, and a clipped value hints at a site's size.
+    # A linear model's dense weights would often be clipped.
     if case.has_vectors and case.values.get("model") in ("linear", "combined"):
         return False
     sites: int = case.values.get("clients", Fields.model_fields["clients"].default)

@@ -1,15 +1,17 @@
-"""Identities, key exchange, key derivation and boxes, all on `cryptography`'s primitives."""
+"""Identities, key exchange, key derivation and boxes, on `cryptography` and libsodium."""
 
 import hashlib
 import hmac
 import secrets
 
-from cryptography.exceptions import InvalidSignature, InvalidTag
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from nacl.exceptions import CryptoError
+from nacl.signing import VerifyKey
 
 from secfedner.errors import InputError, ProtocolError
 
@@ -70,9 +72,10 @@ class Identity:
 
 
 def is_signed(public_key: bytes, signature: bytes, message_digest: bytes) -> bool:
+    """Checks are the largest cost of a round with dropouts, and libsodium's beat OpenSSL's."""
     try:
-        Ed25519PublicKey.from_public_bytes(public_key).verify(signature, message_digest)
-    except InvalidSignature:
+        VerifyKey(public_key).verify(message_digest, signature)
+    except CryptoError:
         return False
     return True
 

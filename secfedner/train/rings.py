@@ -18,8 +18,9 @@ from secfedner.plan.resolved import ResolvedPlan
 
 Integers = NDArray[np.int32]
 
-# Rounding adds less than one for each site, and the rest of the range has room for all of them.
-_MOST_IN_16_BITS = 2**15 - 2**11
+# The sites divide the first by their sizes. They divide the spare range evenly, for what rounding
+# adds, which is less than one each, and for their clipped values.
+_MOST_IN_16_BITS, _SPARE_IN_16_BITS = 2**15 - 2**11, 2**11 - 1
 # In its first rounds, a Bi-LSTM's head moves about this many times as far as any other weight.
 _HEAD_RANGE = 4
 _FRACTION_BITS = 16
@@ -40,12 +41,13 @@ class Ring32:
         self, delta: Weights, size: int, total_size: int, rng: np.random.Generator | None = None
     ) -> tuple[Integers, int]:
         """A site's vector, and the number of values that had to be clipped. Overwrites `delta`."""
-        clipped = _clip(delta, self.limit, self.limit)
+        beyond = _beyond(delta, self.limit)
+        delta[beyond] = np.copysign(np.float32(self.limit), delta[beyond])
         delta *= np.float32(self.scale * size / total_size)
         vector = np.empty(len(delta) + 1, np.int32)
         vector[:-1] = np.rint(delta, out=delta)
         vector[-1] = size
-        return vector, clipped
+        return vector, len(beyond)
 
     def values(self, vector: Integers) -> Integers:
         return vector[:-1]
@@ -61,6 +63,7 @@ class Ring16:
 
     weights: int
     limit: float
+    sites: int
     # These weights get a wider range, in larger steps.
     head: slice = field(default_factory=lambda: slice(0, 0))
 
@@ -79,21 +82,24 @@ class Ring16:
     ) -> tuple[Integers, int]:
         """A site's vector, and the number of values that had to be clipped. Overwrites `delta`."""
         factor = self.scale * size / total_size
-        # In a row that no other site has changed, the limit itself would show this site's size.
-        rough_limit = 2 ** (math.frexp(factor * self.limit)[1] - 1) / factor if size else 0.0
         delta[self.head] /= _HEAD_RANGE
-        clipped = _clip(delta, self.limit, rough_limit)
+        beyond = _beyond(delta, self.limit)
+        signs = np.sign(delta[beyond])
+        delta[beyond] = 0
         vector = np.zeros(words_for(len(delta), 16) + 1, "<i4")
         words = vector[:-1]
         values = words.view("<i2")[: len(delta)]
         for first in range(0, len(delta), _PIECE):
             piece = slice(first, first + _PIECE)
             values[piece] = _rounded_at_random(delta[piece], factor, rng)
+        # In a row that no other site has changed, the limit itself would show this site's share.
+        # So every site sends the same. Adam needs little more than the sign.
+        values[beyond] = signs * (_SPARE_IN_16_BITS // self.sites)
         # A negative low value borrows one from the high value.
         words ^= _LOW_SIGN
         words -= _LOW_SIGN
         vector[-1] = size
-        return vector, clipped
+        return vector, len(beyond)
 
     def values(self, vector: Integers) -> Integers:
         """One for each weight, all in steps of the same size."""
@@ -118,8 +124,8 @@ def ring_for(plan: ResolvedPlan, weights: int, total_size: int) -> Ring:
     # Steps point in unlike directions, so a weight strays by about the root of their number.
     limit = step * math.sqrt(steps + 1)
     if plan.network.kind == "linear":
-        return Ring16(weights, limit)
-    return Ring16(weights, limit / _HEAD_RANGE, model_for(plan.network).head)
+        return Ring16(weights, limit, plan.clients)
+    return Ring16(weights, limit / _HEAD_RANGE, plan.clients, model_for(plan.network).head)
 
 
 def words_for(weights: int, bits: int) -> int:
@@ -147,16 +153,14 @@ def average(ring: Ring, total: Integers, total_size: int) -> Weights:
     return mean
 
 
-def _clip(delta: Weights, limit: float, to: float) -> int:
-    """Each value beyond `limit` gets the size `to`. Returns their number."""
+def _beyond(delta: Weights, limit: float) -> NDArray[np.intp]:
+    """The places of the values that must be clipped."""
     low, high = float(delta.min()), float(delta.max())
     if not (np.isfinite(low) and np.isfinite(high)):
         raise RunError("Training diverged: a weight is not finite. Lower --learning-rate.")
     if max(-low, high) <= limit:
-        return 0
-    beyond = np.flatnonzero(np.abs(delta) > limit)
-    delta[beyond] = np.copysign(np.float32(to), delta[beyond])
-    return len(beyond)
+        return np.empty(0, np.intp)
+    return np.flatnonzero(np.abs(delta) > limit)
 
 
 def _rounded_at_random(delta: Weights, factor: float, rng: np.random.Generator) -> Integers:

@@ -29,7 +29,7 @@ def vectors_of(ring, deltas, sizes):
 
 
 @pytest.mark.parametrize("present", [[0, 1, 2], [0, 2]])
-@pytest.mark.parametrize(("ring", "error"), [(Ring32(), 3e-7), (Ring16(1001, 1.0), 1e-4)])
+@pytest.mark.parametrize(("ring", "error"), [(Ring32(), 3e-7), (Ring16(1001, 1.0, 4), 1e-4)])
 def test_the_integer_sum_gives_the_weighted_mean_of_the_sites_in_it(present, ring, error):
     sizes = np.array([200, 872, 1_000_000])
     deltas = np.random.default_rng(0).normal(0, 0.1, (3, 1001)).astype(np.float32)
@@ -45,7 +45,7 @@ def test_a_value_out_of_range_is_counted_and_cannot_overflow_the_sum():
     assert average(Ring32(), vector, 1).tolist() == [127, -127, 1]
 
 
-@pytest.mark.parametrize("ring", [Ring32(), Ring16(2, 1.0)])
+@pytest.mark.parametrize("ring", [Ring32(), Ring16(2, 1.0, 1)])
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 def test_a_non_finite_value_is_an_error(ring, value):
     with pytest.raises(RunError, match="diverged"):
@@ -53,7 +53,7 @@ def test_a_non_finite_value_is_an_error(ring, value):
 
 
 def test_a_word_is_its_low_value_plus_65536_times_its_high_value():
-    ring = Ring16(7, 30_720.0)
+    ring = Ring16(7, 30_720.0, 1)
     values = [-1, 1, 5, -30_720, -30_720, 30_720, -2]
     (vector,) = vectors_of(ring, [values], [70_000])
     pairs = zip(values[::2], [*values[1::2], 0], strict=True)
@@ -62,7 +62,7 @@ def test_a_word_is_its_low_value_plus_65536_times_its_high_value():
 
 
 def test_the_head_has_four_times_the_range_of_the_other_weights():
-    ring, delta = Ring16(4, 1.0, slice(1, 3)), [0.9, -3.9, 3.9, -0.9]
+    ring, delta = Ring16(4, 1.0, 1, slice(1, 3)), [0.9, -3.9, 3.9, -0.9]
     vector, clipped = ring.vector(np.array(delta, np.float32), 1, 1, np.random.default_rng(0))
     assert not clipped
     np.testing.assert_allclose(average(ring, vector, 1), delta, atol=4 / 30_720)
@@ -71,7 +71,7 @@ def test_the_head_has_four_times_the_range_of_the_other_weights():
 @pytest.mark.parametrize(("count", "is_told"), [(100, False), (101, True)])
 def test_the_operator_is_told_when_more_than_a_few_values_were_clipped(count, is_told):
     trainer = mock.Mock(delta=lambda *_: np.full(count, 2, np.float32))
-    updates = WeightedUpdates(trainer, Ring16(count, 1.0), b"secret", 1, 1)
+    updates = WeightedUpdates(trainer, Ring16(count, 1.0, 1), b"secret", 1, 1)
     _, warning = updates.make(GlobalModel(None, None, None))
     assert ("101 changes" in (warning or "")) == is_told
 
@@ -80,7 +80,7 @@ def assert_no_overflow(sizes, limit):
     """Each pair of signs, at the limit and beyond it, with every value rounded up or down."""
     signs = np.array([1, 1, 1, -1, -1, 1, -1, -1], np.float32)
     delta = np.concatenate([signs * np.nextafter(np.float32(limit), 0), signs * 1e30])
-    ring = Ring16(len(delta), limit)
+    ring = Ring16(len(delta), limit, len(sizes))
     for draw in (0, 2**64 - 1):
         rng = mock.Mock(**{"bit_generator.random_raw.return_value": np.full(5, draw, np.uint64)})
         vectors = [ring.vector(delta.copy(), size, sum(sizes), rng)[0] for size in sizes]
@@ -103,7 +103,7 @@ def test_nor_does_that_of_the_most_sites_that_a_roster_may_have():
 
 def test_rounding_has_no_bias_and_leaves_a_zero_alone():
     values, repeats = np.array([0, 0.01, -0.01, 0.5, -7.3, 20_000.25]), 50_000
-    ring = Ring16(len(values) * repeats, 30_720.0)
+    ring = Ring16(len(values) * repeats, 30_720.0, 1)
     (vector,) = vectors_of(ring, [np.tile(values, repeats)], [1])
     rounded = ring.values(vector).reshape(repeats, -1)
     assert (np.abs(rounded - values) < 1).all()
@@ -111,19 +111,18 @@ def test_rounding_has_no_bias_and_leaves_a_zero_alone():
     assert rounded.mean(axis=0)[1:3] == pytest.approx([0.01, -0.01], rel=0.2)
 
 
-def test_a_clipped_value_gives_a_sites_share_only_within_a_factor_of_two():
-    ring = Ring16(2, 1.0)
-    for size in (70, 100, 130):
-        delta = np.array([5, -5], np.float32)
-        vector, clipped = ring.vector(delta, size, 1000, np.random.default_rng(0))
-        assert (ring.values(vector).tolist(), clipped) == ([2048, -2048], 2)
+@pytest.mark.parametrize("size", [1, 70, 130, 900])
+def test_a_clipped_value_is_the_same_whatever_the_sites_share(size):
+    ring, delta = Ring16(2, 1.0, 8), np.array([5, -50], np.float32)
+    vector, clipped = ring.vector(delta, size, 1000, np.random.default_rng(0))
+    assert (ring.values(vector).tolist(), clipped) == ([255, -255], 2)
 
 
 def test_the_rounding_follows_the_sites_secret_and_the_round_and_nothing_before():
     trainer = mock.Mock(delta=lambda *_: np.full(200, 0.5, np.float32))
 
     def made(secret, *rounds):
-        updates = WeightedUpdates(trainer, Ring16(200, 30_720.0), secret, 1, 1)
+        updates = WeightedUpdates(trainer, Ring16(200, 30_720.0, 1), secret, 1, 1)
         return [updates.make(GlobalModel(None, None, None, r))[0].tobytes() for r in rounds]
 
     first, second = made(b"secret", 0, 1)
