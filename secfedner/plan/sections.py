@@ -23,6 +23,7 @@ class StandInConfig:
     replaces_common: bool
     locale: str
     common_words_digest: str | None  # None until the plan is resolved
+    is_private: bool  # then no unit's names may be sought in another's text
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,9 @@ class DataConfig:
         if not plan.labels:
             raise lacks("labels")
         _require_locale(plan)
+        stand_ins = None
+        if plan.has_stand_ins:
+            stand_ins = section_of(StandInConfig, plan, is_private=plan.epsilon is not None)
         return section_of(
             cls,
             plan,
@@ -57,7 +61,7 @@ class DataConfig:
             unannotated=unannotated,
             subject=None if parse_subject(plan.subject).is_none else plan.subject,
             is_varied_once=bool(plan.sampled_unit or plan.encoder_digest),
-            stand_ins=section_of(StandInConfig, plan) if plan.has_stand_ins else None,
+            stand_ins=stand_ins,
         )
 
 

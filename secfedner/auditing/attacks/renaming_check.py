@@ -75,7 +75,7 @@ def _renamed_groups(job: Job) -> list[list[Tokenised]]:
     """Where a plan has no stand-ins, what the default ones would protect is renamed."""
     plan, labels = job.plan, job.plan.data.labels
     locale = plan.locale or _locale_of(job.corpus.trained)
-    usual = StandInConfig(kinds_for(labels, "on"), False, locale, None)
+    usual = StandInConfig(kinds_for(labels, "on"), False, locale, None, plan.epsilon is not None)
     rules = Rules(plan.data.stand_ins or usual)
     return [renamed(group, rules, plan.sampled_unit) for group in job.corpus.groups]
 

@@ -1,5 +1,6 @@
 """Find the protected words of some documents: in annotated spans, in their repeats, by pattern."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -11,6 +12,7 @@ from secfedner.data.tokenise import Offsets, split_sentences
 from secfedner.data.view import View, reading_view
 from secfedner.vocab.patterns import REGIONS, PatternRecognisers
 from secfedner.vocab.stand_ins.blanks import AS_LATIN, has_blank
+from secfedner.vocab.stand_ins.full_names import FullNames
 from secfedner.vocab.stand_ins.repeats import Repeats
 from secfedner.vocab.stand_ins.rules import Rules
 from secfedner.vocab.stand_ins.search import Mention, Piece, Search
@@ -18,6 +20,9 @@ from secfedner.vocab.stand_ins.search import Mention, Piece, Search
 # The kind for each pattern. Dates are left to the annotation, since many are doses or scores.
 _NETS = {"email": "email", "url": "url", "phone": "phone"}
 _NETS |= dict.fromkeys(("ip", "iban", "card", "id", "number"), "id")
+# Once the annotated numbers are random, a real one stands out, and the model learns it by heart as
+# no identifier. So a long number goes too, with the groups of digits beside it.
+_GROUPS_OF_DIGITS, _LONG_NUMBER = re.compile(r"\d++(?:[ -]\d++)*+"), re.compile(r"\d{5}")
 
 
 def annotated_mentions(
@@ -25,9 +30,10 @@ def annotated_mentions(
 ) -> list[list[Mention]]:
     """For each document, its protected spans and their repeats.
 
-    Repeats are sought in all of a subject's documents. Under differential privacy they are sought
-    only within the `unit`, so that one unit's text never changes another's.
+    Repeats are sought in all of a subject's documents, and full names in every document. Under
+    differential privacy only repeats are, within the `unit`, so that no unit changes another.
     """
+    full_names = FullNames([] if rules.is_private else documents, rules)
     scopes = defaultdict[str | int, list[int]](list)
     for index, document in enumerate(documents):
         subject = None if unit in ("document", "sentence") else document.subject
@@ -35,12 +41,12 @@ def annotated_mentions(
     found: dict[int, list[Mention]] = {}
     for scope in scopes.values():
         own = [documents[index] for index in scope]
-        found.update(zip(scope, _mentions_in_scope(own, rules, unit), strict=True))
+        found.update(zip(scope, _mentions_in_scope(own, full_names, rules, unit), strict=True))
     return [found[index] for index in range(len(documents))]
 
 
 def _mentions_in_scope(
-    documents: Sequence[Tokenised], rules: Rules, unit: str | None
+    documents: Sequence[Tokenised], full_names: FullNames, rules: Rules, unit: str | None
 ) -> list[list[Mention]]:
     """A common span that holds a protected word, as Taylor Group may, is protected as a whole.
 
@@ -51,6 +57,8 @@ def _mentions_in_scope(
         searches = [Search(document, rules) for document in documents]
         spans = [search.protect_spans(own) for search, own in zip(searches, whole, strict=True)]
         _protect_repeats(searches, spans, rules, unit)
+        for search in searches:
+            full_names.protect_in(search)
         more = [search.partly_protected() for search in searches]
         if not any(more):
             return [search.mentions for search in searches]
@@ -78,11 +86,19 @@ def pattern_mentions(document: Tokenised, rules: Rules, unit: str | None) -> lis
     search, text = Search(document, rules), document.text.translate(AS_LATIN)
     view = reading_view(text) if search.is_raw else View(text)
     for first, after in _stretches(view.text, document, search.is_raw, unit):
-        for net, (start, end) in _recognisers(rules.locale).find(view.text[first:after]):
-            if net in _NETS:
-                search.protect(*view.original(first + start, first + end), _NETS[net])
+        for kind, (start, end) in _matches(view.text[first:after], rules.locale):
+            search.protect(*view.original(first + start, first + end), kind)
     left = [Mention(kind, list(filter(_is_real, pieces))) for kind, pieces in search.mentions]
     return [mention for mention in left if mention.pieces]
+
+
+def _matches(text: str, locale: str) -> Iterator[tuple[str, Offsets]]:
+    for net, place in _recognisers(locale).find(text):
+        if net in _NETS:
+            yield _NETS[net], place
+    for groups in _GROUPS_OF_DIGITS.finditer(text):
+        if _LONG_NUMBER.search(groups[0]):
+            yield "id", groups.span()
 
 
 def _stretches(text: str, document: Tokenised, is_raw: bool, unit: str | None) -> Iterator[Offsets]:

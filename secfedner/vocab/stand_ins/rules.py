@@ -37,6 +37,7 @@ class Rules:
                 "the version of wordfreq that the plan was made with, or start a new run."
             )
         self.locale, self._kinds = config.locale, dict(config.label_kinds)
+        self.is_private = config.is_private
         self._keeps_common, self._common = not config.replaces_common, common_words(config.locale)
 
     def kind_of(self, entity: Entity, may_be_common: bool = True) -> str | None:

@@ -65,6 +65,7 @@ def held(*notes, **settings):
         ("[PER Ada] and [MISC Ada Cup]", "_ and _ Cup"),
         ("[SEX F] at a.kel@bury.org or +44 20 7946 0958", "F at a . _ @ _ . org or + _ _ _ _"),
         ("[SEX F] takes 10-5-10 mg, id 12345678", "F takes 10 - 5 - 10 mg , id _"),
+        ("[SEX F] reg 28 28 49712, 5 mg, 1200 ml", "F reg _ _ _ , 5 mg , 1200 ml"),
         ("[PER 김철수] 철수가", "_ _ _ _ _ 가"),
         ("[PER 王小明]来了，王小明很小", "_ _ _ 来 了 ， _ _ _ 很 小"),
     ],
@@ -88,6 +89,28 @@ def test_a_repeat_is_sought_among_a_subjects_notes_and_never_beyond_the_unit():
     assert held(*notes, epsilon=1.0, dp_unit="document") == "_ came Norberg left Norberg too"
     marked = "[PER Norberg] is Norberg!\nNorberg left"
     assert held(marked, epsilon=1.0, dp_unit="sentence") == "_ is _ ! Norberg left"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Dr Mendieta Espinosa signed", "Dr _ _ signed"),
+        ("ESPINOSA, Mendieta signed", "_ , _ signed"),
+        ("Ana Mendieta-Espinosa signed", "_ _ - _ signed"),
+        ("Ana J. de Mendieta signed", "_ _ . de _ signed"),
+        ("Will Power will power on", "_ _ will power on"),
+        ("Espinosa left. Ana. Mendieta", "Espinosa left . Ana . Mendieta"),
+    ],
+)
+def test_without_noise_a_full_name_is_sought_in_other_subjects_notes(text, expected):
+    notes = [note("[PER Dr. Ana Mendieta Espinosa], [PER Will Power]", "a"), note(text, "b")]
+    assert held(*notes, variation=1e-9) == f"Dr . _ _ _ , _ _ {expected}"
+
+
+@pytest.mark.parametrize("unit", ["sentence", "document", "subject", "site"])
+def test_with_noise_a_full_name_is_not(unit):
+    notes = [note("[PER Ana Mendieta] came", "a"), note("Ana Mendieta left", "b")]
+    assert held(*notes, epsilon=1.0, dp_unit=unit) == "_ _ came Ana Mendieta left"
 
 
 def test_a_name_that_is_mapped_to_o_or_lost_in_an_overlap_is_still_replaced(tmp_path):
