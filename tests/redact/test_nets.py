@@ -122,6 +122,18 @@ def test_a_known_value_is_not_sought_inside_other_words():
     assert by_nets("Ana", known=known, nets={"known": False}) == "Ana"
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Ivo Lind NºCol: 41 41 30577.", "Ivo Lind NºCol: [ID]."),
+        ("CIPA: nhc-305771.\nNHC: 305771.", "CIPA: nhc-[ID].\nNHC: [ID]."),
+        ("MRN: KX-305771, DEA: SN305771", "MRN: [ID], DEA: [ID]"),
+    ],
+)
+def test_a_code_goes_and_its_cue_stays(text, expected):
+    assert by_rules(text) == expected
+
+
 def test_a_name_that_is_found_once_goes_everywhere():
     text, found = "HOPE came. Hope Lind left Reading. Lind is reading.", [("Hope Lind", "PER")]
     found.append(("Reading", "LOC"))

@@ -27,6 +27,7 @@ _CODE = re.compile(
     r"|(?:[A-Z]{1,4} (?=\d))?[A-Za-z0-9]++(?:[-/.][A-Za-z0-9]++)*+(?: \d{2,5}+(?![\w/:-]|[.,]\d))*"
 )
 _LONG_CODE = re.compile(r"(?=(?:[A-Z-]*\d){5})[A-Z\d]+(?:-[A-Z\d]+)*\b")
+_JOINED_CUE = re.compile(rf"(?i){any_of('id_cues')}[-/]")
 _PREFIX = regex.compile(r"\b[A-Z]{1,4} \Z", regex.REVERSE)
 _QUANTITY = re.compile(
     r"(?i)[\d./x-]+-?(?:m[gml]|mcg|[ck]m|k?g|iu|units?|yo[mf]?|y/o|years?.*|lead|day|hrs?|[ap]m)"
@@ -75,6 +76,9 @@ def boxed_numbers(text: str) -> Iterator[Offsets]:
 def _code_after_a_cue(text: str, digit: int) -> Offsets | None:
     word = _WORD_START.match(text, max(digit - 30, 0), digit)
     start = word.start() if word else digit
+    if _JOINED_CUE.fullmatch(text, start, digit):
+        # As a part of the code in "ID: MRN-48213", the cue would go wherever the number recurs.
+        start = digit
     prefix = _PREFIX.search(text, max(start - 6, 0), start)
     # The cue may be fused with its code, as in MRN48213, or letters may begin the code.
     for first in dict.fromkeys((start, digit, prefix.start() if prefix else start)):
