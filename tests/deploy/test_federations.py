@@ -190,7 +190,8 @@ def test_a_cut_link_heals(found, tmp_path):
 
 
 def test_a_model_seeds_a_run_with_another_roster(found, tmp_path):
-    vectors = write_vectors(tmp_path / "vectors.txt")
+    (tmp_path / "narrow.txt").write_text("the 1.5\nclinic -2.5\n")
+    vectors = write_vectors(tmp_path / "vectors.txt"), tmp_path / "narrow.txt"
     first = found("first", vocab="hybrid", given=AssetPaths(vectors))
     digest = first.run()[0]["model_digest"]
     model = first.run_folder(first.names[0]).model_path
