@@ -127,6 +127,10 @@ def test_a_known_value_is_not_sought_inside_other_words():
     [
         ("Ivo Lind NºCol: 41 41 30577.", "Ivo Lind NºCol: [ID]."),
         ("CIPA: nhc-305771.\nNHC: 305771.", "CIPA: nhc-[ID].\nNHC: [ID]."),
+        ("ID: MRN/48213, Serial: SN/305771", "ID: MRN/[ID], Serial: SN/[ID]"),
+        ("MRN: NI-305, MRN: FIN-2019", "MRN: [ID], MRN: [ID]"),
+        ("MRN 48213 500 mg, MRN 48214 500", "MRN [ID] 500 mg, MRN [ID]"),
+        ("RPPS 10003456789 500 mg", "RPPS [ID] 500 mg"),
         ("MRN: KX-305771, DEA: SN305771", "MRN: [ID], DEA: [ID]"),
     ],
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import regex
 
 from secfedner.data.tokenise import Offsets
-from secfedner.redact.measurements import is_measurement
+from secfedner.redact.measurements import has_a_unit, is_measurement
 from secfedner.redact.text_tables import cells_under
 from secfedner.redact.word_lists import any_of
 
@@ -27,7 +27,8 @@ _CODE = re.compile(
     r"|(?:[A-Z]{1,4} (?=\d))?[A-Za-z0-9]++(?:[-/.][A-Za-z0-9]++)*+(?: \d{2,5}+(?![\w/:-]|[.,]\d))*"
 )
 _LONG_CODE = re.compile(r"(?=(?:[A-Z-]*\d){5})[A-Z\d]+(?:-[A-Z\d]+)*\b")
-_JOINED_CUE = re.compile(rf"(?i){any_of('id_cues')}[-/]")
+_JOINED_CUE = re.compile(rf"(?i){any_of('id_cues')}[-/](?=\d{{5}})")
+_NUMBER_AFTER_A_CODE = re.compile(r"(?P<code>\S*\d{5}) [1-9]\d+")
 _PREFIX = regex.compile(r"\b[A-Z]{1,4} \Z", regex.REVERSE)
 _QUANTITY = re.compile(
     r"(?i)[\d./x-]+-?(?:m[gml]|mcg|[ck]m|k?g|iu|units?|yo[mf]?|y/o|years?.*|lead|day|hrs?|[ap]m)"
@@ -76,9 +77,6 @@ def boxed_numbers(text: str) -> Iterator[Offsets]:
 def _code_after_a_cue(text: str, digit: int) -> Offsets | None:
     word = _WORD_START.match(text, max(digit - 30, 0), digit)
     start = word.start() if word else digit
-    if _JOINED_CUE.fullmatch(text, start, digit):
-        # As a part of the code in "ID: MRN-48213", the cue would go wherever the number recurs.
-        start = digit
     prefix = _PREFIX.search(text, max(start - 6, 0), start)
     # The cue may be fused with its code, as in MRN48213, or letters may begin the code.
     for first in dict.fromkeys((start, digit, prefix.start() if prefix else start)):
@@ -87,8 +85,19 @@ def _code_after_a_cue(text: str, digit: int) -> Offsets | None:
         cue = _BEFORE.search(text, max(first - _REACH, 0), first)
         code = _CODE.match(text, first, first + 2 * _REACH) if cue else None
         if cue and code and _is_a_code(text, code, cue):
-            return code.span()
+            return _trimmed(text, *code.span())
     return None
+
+
+def _trimmed(text: str, start: int, end: int) -> Offsets:
+    """Without the second cue of "ID: MRN-48213", and without the dose of "MRN 48213 500 mg"."""
+    cue = _JOINED_CUE.match(text, start, end)
+    if cue:
+        start = cue.end()
+    last = _NUMBER_AFTER_A_CODE.fullmatch(text, start, end)
+    if last and has_a_unit(text, end):
+        end = last.end("code")
+    return start, end
 
 
 def _is_a_code(text: str, code: re.Match[str], cue: regex.Match[str]) -> bool:

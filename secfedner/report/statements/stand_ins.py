@@ -63,7 +63,7 @@ def _replacing(replaced: Replaced) -> str:
     for label in sorted(replaced.labels):
         by_list.setdefault(KINDS.get(replaced.kinds[label], KINDS["other"]), []).append(label)
     each = [f"{listed(labels)} by {what}" for what, labels in by_list.items()]
-    each.append("whatever the patterns for e-mail, URLs, telephones and ids find")
+    each.append("whatever the patterns for e-mail, URLs, telephones, ids and long numbers find")
     return f"Replaced by stand-ins before training: {'; '.join(each)}."
 
 

@@ -23,8 +23,8 @@ from secfedner.vocab.stand_ins.rules import Rules
 def with_stand_ins(data: Source, plan: Plan | None = None) -> list[Document]:
     """Annotated data as a site would train on it, with fresh stand-ins at every call.
 
-    This is no redaction: whatever nobody annotated stays, and a stand-in may be the real name by
-    chance. The documents keep their subjects and ids.
+    This is no redaction: most of what nobody annotated stays, and a stand-in may be the real name
+    by chance. The documents keep their subjects and ids.
 
     Args:
         data: A path, a list of paths, a list of `Document`, or a pandas DataFrame.

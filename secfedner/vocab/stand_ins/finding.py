@@ -22,7 +22,7 @@ _NETS = {"email": "email", "url": "url", "phone": "phone"}
 _NETS |= dict.fromkeys(("ip", "iban", "card", "id", "number"), "id")
 # Once the annotated numbers are random, a real one stands out, and the model learns it by heart as
 # no identifier. So a long number goes too, with the groups of digits beside it.
-_GROUPS_OF_DIGITS, _LONG_NUMBER = re.compile(r"\d++(?:[ -]\d++)*+"), re.compile(r"\d{5}")
+_GROUPS_OF_DIGITS, _LONG_NUMBER = re.compile(r"\d++(?:[ -]\d++)*+"), re.compile(r"\d{5,}")
 
 
 def annotated_mentions(
@@ -56,9 +56,10 @@ def _mentions_in_scope(
     while True:
         searches = [Search(document, rules) for document in documents]
         spans = [search.protect_spans(own) for search, own in zip(searches, whole, strict=True)]
-        _protect_repeats(searches, spans, rules, unit)
+        # First, since a repeat may take one word of a full name, and leave the other alone.
         for search in searches:
             full_names.protect_in(search)
+        _protect_repeats(searches, spans, rules, unit)
         more = [search.partly_protected() for search in searches]
         if not any(more):
             return [search.mentions for search in searches]
@@ -97,7 +98,7 @@ def _matches(text: str, locale: str) -> Iterator[tuple[str, Offsets]]:
         if net in _NETS:
             yield _NETS[net], place
     for groups in _GROUPS_OF_DIGITS.finditer(text):
-        if _LONG_NUMBER.search(groups[0]):
+        if not all(map(has_blank, _LONG_NUMBER.findall(groups[0]))):
             yield "id", groups.span()
 
 

@@ -91,6 +91,10 @@ class Search:
     def free_pieces(self, start: int, end: int) -> list[Piece]:
         return list(self._free(self._plain, start, end))
 
+    def free_words(self, start: int, end: int) -> list[Piece]:
+        """Cut as a span is, so a compound is one piece if the tokeniser leaves it whole."""
+        return list(self._free(self._in_spans, start, end))
+
     def sentence_around(self, entity: Entity) -> Offsets:
         """In raw text, as much as is surely in the entity's sentence."""
         edge = STOP_OR_BREAK.pattern if self.is_raw else "\n"

@@ -8,10 +8,16 @@ import pytest
 from runs import corpus_for
 
 from secfedner import Document, Entity, InputError, Plan, read
+from secfedner.data.options import ReadOptions, ReadWarnings
+from secfedner.data.reading import read_source, retokenise
+from secfedner.plan.sections import StandInConfig
 from secfedner.plan.stand_ins import usual_kind
 from secfedner.train.sources import DataPaths
 from secfedner.vocab import with_stand_ins
+from secfedner.vocab.stand_ins.blanking import blanked
 from secfedner.vocab.stand_ins.blanks import BLANK
+from secfedner.vocab.stand_ins.renaming import renamed
+from secfedner.vocab.stand_ins.rules import Rules
 
 pytestmark = pytest.mark.filterwarnings("ignore:Entities left out")
 
@@ -66,6 +72,7 @@ def held(*notes, **settings):
         ("[SEX F] at a.kel@bury.org or +44 20 7946 0958", "F at a . _ @ _ . org or + _ _ _ _"),
         ("[SEX F] takes 10-5-10 mg, id 12345678", "F takes 10 - 5 - 10 mg , id _"),
         ("[SEX F] reg 28 28 49712, 5 mg, 1200 ml", "F reg _ _ _ , 5 mg , 1200 ml"),
+        ("[ZIP 28001] 20 mg", "_ 20 mg"),
         ("[PER 김철수] 철수가", "_ _ _ _ _ 가"),
         ("[PER 王小明]来了，王小明很小", "_ _ _ 来 了 ， _ _ _ 很 小"),
     ],
@@ -98,6 +105,7 @@ def test_a_repeat_is_sought_among_a_subjects_notes_and_never_beyond_the_unit():
         ("ESPINOSA, Mendieta signed", "_ , _ signed"),
         ("Ana Mendieta-Espinosa signed", "_ _ - _ signed"),
         ("Ana J. de Mendieta signed", "_ _ . de _ signed"),
+        ("[PER Ana Lopez] saw Ana Mendieta", "_ _ saw _ _"),
         ("Will Power will power on", "_ _ will power on"),
         ("Espinosa left. Ana. Mendieta", "Espinosa left . Ana . Mendieta"),
     ],
@@ -105,6 +113,30 @@ def test_a_repeat_is_sought_among_a_subjects_notes_and_never_beyond_the_unit():
 def test_without_noise_a_full_name_is_sought_in_other_subjects_notes(text, expected):
     notes = [note("[PER Dr. Ana Mendieta Espinosa], [PER Will Power]", "a"), note(text, "b")]
     assert held(*notes, variation=1e-9) == f"Dr . _ _ _ , _ _ {expected}"
+
+
+def test_two_particles_are_no_full_name():
+    notes = [note("[PER JUAN DE LA CRUZ]", "a"), note("JUAN DE LA CRUZ, DE LA SALA", "b")]
+    assert held(*notes, variation=1e-9) == "_ _ _ _ _ _ _ _ , DE LA SALA"
+
+
+@pytest.mark.parametrize("tokeniser", ["fine", "conll"])
+@pytest.mark.parametrize(
+    ("name", "elsewhere"),
+    [
+        ("John Smith", "Seen by John Smith at [ORG John Radcliffex Hospital]"),
+        ("Ali al-Rashid", "Seen by Ali al-Rashid"),
+        ("Ana J. Mendieta", "Seen by Ana J. Mendieta, not Ana"),
+    ],
+)
+def test_what_a_full_name_takes_does_not_depend_on_its_spelling(name, elsewhere, tokeniser):
+    notes = [note(f"[PER {name}] came", "a"), note(elsewhere, "b")]
+    documents = read_source(notes, ReadOptions(), ReadWarnings())
+    documents = retokenise(documents, tokeniser, True, ReadWarnings())
+    rules = Rules(StandInConfig({}, False, "en_GB", None, is_private=False))
+    before = blanked(documents, rules, None)
+    after = blanked(renamed(documents, rules, None), rules, None)
+    assert [each.text for each in before] == [each.text for each in after]
 
 
 @pytest.mark.parametrize("unit", ["sentence", "document", "subject", "site"])
