@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import struct
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -20,6 +21,7 @@ _FEWEST_KEY_BYTES = 32
 WORD_SLOTS = 3
 _AFFIX = 3
 _REMEMBERED = 2**15
+_SIX_ROWS = struct.Struct("=6q")
 _PLAIN_WORD = re.compile("[A-Za-zÀ-ÖØ-öø-ÿ][a-zß-öø-ÿ]{2,}")
 
 
@@ -46,6 +48,8 @@ def shape(word: str) -> str:
     """`McDonald-42` becomes `XxXxx-dd`."""
     if _PLAIN_WORD.fullmatch(word):
         return "Xxx" if word[0].isupper() else "xx"
+    if word.isascii() and word.isdigit():
+        return "dddd"[: len(word)]
     marks = (
         "X" if char.isupper() else "x" if char.isalpha() else "d" if char.isdigit() else char
         for char in unicodedata.normalize("NFC", word)
@@ -123,13 +127,14 @@ class HashedTable:
 
     def rows(self, words: Sequence[str]) -> NDArray[np.int64]:
         """The rows of each word, in an array of shape (words, 6)."""
-        rows = itertools.chain.from_iterable(map(self._of_word, checked_words(words)))
-        return np.fromiter(rows, np.int64).reshape(-1, self.slots)
+        rows = bytearray().join(map(self._of_word, checked_words(words)))
+        return np.frombuffer(rows, np.int64).reshape(-1, self.slots)
 
-    def _rows_of(self, word: str) -> tuple[int, ...]:
+    def _rows_of(self, word: str) -> bytes:
+        """Packed, since so many are remembered."""
         form, prefix, suffix, own_shape = _texts(word)
         whole = self._hasher.hash("word", form)
-        return (
+        return _SIX_ROWS.pack(
             spread(whole, 0, self.size),
             spread(whole, 1, self.size),
             spread(whole, 2, self.size),

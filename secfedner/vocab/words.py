@@ -1,9 +1,11 @@
 """What the network reads about each word."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, count, pairwise
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -14,7 +16,7 @@ from secfedner.data.document import Text
 from secfedner.vocab.hashing import utf8
 from secfedner.vocab.vectors import Vectors
 
-FLAGS, _CAPITALISED = 12, 2
+FLAGS = 12
 WINDOW = 3
 _WORD_START, _WORD_END = 256, 257
 BYTE_SYMBOLS = 258
@@ -76,6 +78,14 @@ class Vocabulary:
     classes: Classes | None = None
 
 
+class _Bytes(NamedTuple):
+    """The symbols of some words in a row, and each word's first window and number of windows."""
+
+    symbols: NDArray[np.int16]
+    first_windows: NDArray[np.int64]
+    window_counts: NDArray[np.int64]
+
+
 class Features:
     """Encoded sentences. Each distinct word is encoded once, and `words` points at it."""
 
@@ -97,26 +107,46 @@ class Features:
         self.starts = np.cumsum(self.lengths) - self.lengths
         as_written, words = numbered([*chain.from_iterable(sentences), *spare])
         self.words, self.spare = np.split(words.astype(np.int32), [len(words) - len(spare)])
-        self._distinct = distinct = [unicodedata.normalize("NFC", word) for word in as_written]
-        vectors, table = vocabulary.vectors, vocabulary.table
-        self.vector_rows = vectors.rows(distinct) if vectors else np.full(len(distinct), -1)
-        self.table_rows = table.rows(distinct) if table else np.empty((len(distinct), 0), np.int64)
-        flags = b"".join(map(_packed_flags, distinct, (self.vector_rows >= 0).tolist()))
-        self.flags = np.frombuffer(flags, np.uint8).astype(np.float32).reshape(-1, FLAGS)
-        if vocabulary.classes:
-            self.flags = np.hstack([self.flags, vocabulary.classes.flags(distinct)])
-        padded = list(map(_padded_bytes, distinct))
-        sizes = np.fromiter(map(len, padded), np.int64)
-        self._symbols = np.frombuffer(b"".join(padded), np.uint8).astype(np.int16)
-        self._first_window = np.cumsum(sizes) - sizes
-        self._symbols[self._first_window] = _WORD_START
-        self._symbols[self._first_window + sizes - 1] = _WORD_END
-        self._window_counts = sizes - (WINDOW - 1)
+        self._distinct = [unicodedata.normalize("NFC", word) for word in as_written]
 
     @classmethod
     def of(cls, text: Text, vocabulary: Vocabulary) -> "Features":
         sentences, follows = text
         return cls(sentences, vocabulary, follows)
+
+    # These have a row for each distinct word. They are made late, since a tagger that has met a
+    # word before needs none of them.
+
+    @cached_property
+    def vector_rows(self) -> NDArray[np.int64]:
+        vectors = self.vocabulary.vectors
+        return vectors.rows(self._distinct) if vectors else np.full(len(self._distinct), -1)
+
+    @cached_property
+    def table_rows(self) -> NDArray[np.int64]:
+        table = self.vocabulary.table
+        return table.rows(self._distinct) if table else np.empty((len(self._distinct), 0), np.int64)
+
+    @cached_property
+    def flags(self) -> NDArray[np.float32]:
+        packed = b"".join(map(_packed_flags, self._distinct, (self.vector_rows >= 0).tolist()))
+        flags = np.frombuffer(packed, np.uint8).astype(np.float32).reshape(-1, FLAGS)
+        classes = self.vocabulary.classes
+        return np.hstack([flags, classes.flags(self._distinct)]) if classes else flags
+
+    @cached_property
+    def _bytes(self) -> _Bytes:
+        padded = list(map(_padded_bytes, self._distinct))
+        sizes = np.fromiter(map(len, padded), np.int64)
+        symbols = np.frombuffer(b"".join(padded), np.uint8).astype(np.int16)
+        firsts = np.cumsum(sizes) - sizes
+        symbols[firsts] = _WORD_START
+        symbols[firsts + sizes - 1] = _WORD_END
+        return _Bytes(symbols, firsts, sizes - (WINDOW - 1))
+
+    def spellings(self, words: NDArray[np.int32]) -> list[str]:
+        """All else that is known of a word, but for its context, follows from its spelling."""
+        return list(map(self._distinct.__getitem__, words.tolist()))
 
     def counts(
         self, sentences: int, any_case: bool, of_spare: ArrayLike = ()
@@ -137,9 +167,10 @@ class Features:
 
         The first is for the word in its document, and the second for that in its run of such words.
         """
-        places = np.flatnonzero(self.flags[self.words, _CAPITALISED])
+        is_capitalised = np.array([word[:1].isupper() for word in self._distinct], bool)
+        places = np.flatnonzero(is_capitalised[self.words])
         documents = np.repeat(np.cumsum(np.logical_not(self._follows)), self.lengths)[places]
-        forms = self._forms()[self.words[places]]
+        _, forms = numbered(list(map(str.lower, self.spellings(self.words[places]))))
         keys = documents * len(self._distinct) + forms
         _, words, counts = np.unique(keys, return_inverse=True, return_counts=True)
         opens_a_run = (np.diff(places, prepend=-2) > 1) | np.isin(places, self.starts)
@@ -176,10 +207,11 @@ class Features:
 
     def windows(self, words: NDArray[np.int32]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The byte windows of these words, shape (windows, WINDOW), and each word's first."""
-        counts = self._window_counts[words]
+        counts = self._bytes.window_counts[words]
         offsets = np.cumsum(counts) - counts
-        firsts = np.repeat(self._first_window[words] - offsets, counts) + np.arange(counts.sum())
-        return self._symbols[firsts[:, None] + np.arange(WINDOW)].astype(np.int64), offsets
+        firsts = np.repeat(self._bytes.first_windows[words] - offsets, counts)
+        firsts += np.arange(counts.sum())
+        return self._bytes.symbols[firsts[:, None] + np.arange(WINDOW)].astype(np.int64), offsets
 
 
 def numbered(items: Sequence[_Item]) -> tuple[list[_Item], NDArray[np.int64]]:
@@ -211,8 +243,10 @@ def _padded_bytes(word: str) -> bytes:
 
 
 def _packed_flags(word: str, has_vector: bool) -> bytes:
-    if len(word) > 1 and word.isalpha() and word.isascii() and word.islower():
-        return _PLAIN_FLAGS[has_vector]
+    if _SMALL_WORD.fullmatch(word):
+        return _SMALL_FLAGS[has_vector]
+    if _CAPITALISED_WORD.fullmatch(word):
+        return _CAPITALISED_FLAGS[has_vector]
     return bytes(_flags(word, has_vector))
 
 
@@ -236,5 +270,8 @@ def _flags(word: str, has_vector: bool) -> tuple[bool, ...]:
     )
 
 
-# Most words are two or more small letters, and all of those have the same flags.
-_PLAIN_FLAGS = [bytes(_flags("word", has_vector)) for has_vector in (False, True)]
+# Most words have one of two forms, and all of a form have the same flags.
+_SMALL_WORD = re.compile("[a-zß-öø-ÿ]{2,}")
+_CAPITALISED_WORD = re.compile("[A-ZÀ-ÖØ-Þ][a-zß-öø-ÿ]+")
+_SMALL_FLAGS = [bytes(_flags("word", has_vector)) for has_vector in (False, True)]
+_CAPITALISED_FLAGS = [bytes(_flags("Word", has_vector)) for has_vector in (False, True)]

@@ -1,12 +1,15 @@
 """The C loops of tagging, against their twins in NumPy."""
 
+import copy
+
 import numpy as np
 import pytest
 from networks import TAGSET, build, scorer_of
 
 from secfedner.models import crf
+from secfedner.models.bilstm_crf import recent_gates
 from secfedner.models.bilstm_crf.loops import LOOPS, SCORER
-from secfedner.models.bilstm_crf.prediction import emissions_of
+from secfedner.models.bilstm_crf.prediction import NetworkPredictor, emissions_of
 from secfedner.models.bilstm_crf.scorer import Scorer
 from secfedner.models.decoding import IN_NUMPY, decode
 from secfedner.models.tagset import Tagset
@@ -48,6 +51,34 @@ def test_a_sentences_scores_do_not_depend_on_what_is_tagged_with_it(tmp_path):
     scorer = scorer_of(network)
     alone = [emissions_of(scorer, Features([s.words], features.vocabulary)) for s in sentences]
     assert np.array_equal(emissions_of(scorer, features), np.concatenate(alone))
+
+
+@pytest.mark.parametrize("kind", [SCORER, Scorer])
+@pytest.mark.parametrize("rows", [1, 7, 1000])
+def test_words_that_were_tagged_before_change_no_bit_of_a_score(rows, kind, tmp_path, monkeypatch):
+    network, features, sentences = build([*range(1, 9)] * 3, "hybrid", tmp_path, hidden=16)
+    monkeypatch.setattr(recent_gates, "_MOST_BYTES", rows * 4 * 8 * 16)
+    monkeypatch.setattr(recent_gates, "_WORDS_AT_ONCE", 3)
+    scorer = scorer_of(network, kind)
+    recent = recent_gates.RecentGates(scorer)
+    for words in [*(s.words for s in sentences), ["Jose\u0301", "Jos\xe9", ""]] * 2:
+        own = Features([words], features.vocabulary)
+        assert np.array_equal(emissions_of(scorer, own, recent), emissions_of(scorer, own))
+        assert len(recent._row_of) <= rows
+    assert bool(recent._row_of) == (kind is SCORER)
+    assert not copy.deepcopy(recent)._row_of
+
+
+def test_new_weights_leave_nothing_of_the_old_ones(tmp_path):
+    network, features, sentences = build([9, 5], "hashed", tmp_path)
+    text = [sentence.words for sentence in sentences], [False, False]
+    used, fresh = (NetworkPredictor(network.layout, TAGSET, features.vocabulary) for _ in "ab")
+    used.load(network.weights)
+    before = used.prepare(text)(None)
+    assert used.prepare(text)(None) == before
+    for each in used, fresh:
+        each.load(network.weights * 2)
+    assert used.prepare(text)(None) == fresh.prepare(text)(None) != before
 
 
 @pytest.mark.parametrize("prefixes", ["BI", "BIES"])

@@ -22,11 +22,11 @@ class _Layer:
     def __init__(self, matrix: Weights, bias: Weights) -> None:
         padded = np.pad(matrix, ((0, 0), (0, -len(bias) % _PLAIN_STRIP)))
         self._strips = _aligned_copy(padded.reshape(len(matrix), -1, _PLAIN_STRIP).swapaxes(0, 1))
-        self._bias = bias.copy()
+        self.bias = bias.copy()
 
     def __call__(self, rows: Weights) -> Weights:
-        out = _aligned((len(rows), len(self._bias)))
-        _kernels.layer(rows.shape[1], self._bias, self._strips, rows, out)
+        out = _aligned((len(rows), len(self.bias)))
+        _kernels.layer(rows.shape[1], self.bias, self._strips, rows, out)
         return out
 
 
@@ -46,6 +46,10 @@ class CompiledScorer(Scorer):
 
     def input_gates(self, words: Words) -> Weights:
         return self._input_layer(self._inputs(words))
+
+    def room_for_gates(self, most_bytes: int) -> Weights:
+        row = self._input_layer.bias
+        return _aligned((most_bytes // row.nbytes, len(row)))
 
     def emissions(
         self, input_gates: Weights, rows: NDArray[np.int64], lengths: NDArray[np.int64]

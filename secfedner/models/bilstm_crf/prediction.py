@@ -10,6 +10,7 @@ from secfedner.data.document import Text
 from secfedner.models.bilstm_crf.batch import look_up, words_at
 from secfedner.models.bilstm_crf.layout import ParameterLayout
 from secfedner.models.bilstm_crf.loops import LOOPS, SCORER
+from secfedner.models.bilstm_crf.recent_gates import RecentGates
 from secfedner.models.bilstm_crf.scorer import Scorer
 from secfedner.models.decoding import decode
 from secfedner.models.local_model import Prediction, Weights
@@ -30,16 +31,27 @@ class NetworkPredictor:
         self, layout: ParameterLayout, tagset: Tagset, vocabulary: Vocabulary, memory: float = 0.0
     ) -> None:
         self._scorer, self._vocabulary, self._memory = SCORER(layout, tagset), vocabulary, memory
+        self._recent: RecentGates | None = None
+        self._has_had_a_text = False
 
     def load(self, weights: Weights) -> None:
+        self._recent = None
         self._scorer.load(weights)
 
     def prepare(
         self, text: Text, votes: Callable[[], Weights] | None = None
     ) -> Callable[[float | None], Prediction]:
         """`votes` gives another model's share of each word's scores."""
-        features = Features.of(text, self._vocabulary)
-        return partial(predict, self._scorer, features, memory=self._memory, votes=votes)
+        # One text alone, such as a site's dev set, is not worth the memory.
+        if self._has_had_a_text and not self._recent:
+            self._recent = RecentGates(self._scorer)
+        self._has_had_a_text = True
+        return partial(self._predict, Features.of(text, self._vocabulary), votes)
+
+    def _predict(
+        self, features: Features, votes: Callable[[], Weights] | None, recall: float | None
+    ) -> Prediction:
+        return predict(self._scorer, features, recall, self._memory, votes, self._recent)
 
 
 def predict(
@@ -48,16 +60,19 @@ def predict(
     recall: float | None = None,
     memory: float = 0.0,
     votes: Callable[[], Weights] | None = None,
+    recent: RecentGates | None = None,
 ) -> Prediction:
     with np.errstate(all="ignore"):
-        emissions, chain = emissions_of(scorer, features), scorer.chain()
+        emissions, chain = emissions_of(scorer, features, recent), scorer.chain()
         if votes:
             emissions += votes()
         emissions = with_memory(emissions, features, chain, scorer.tagset, memory, LOOPS)
         return decode(emissions, features.lengths, chain, scorer.tagset, recall, LOOPS)
 
 
-def emissions_of(scorer: Scorer, features: Features) -> NDArray[np.float32]:
+def emissions_of(
+    scorer: Scorer, features: Features, recent: RecentGates | None = None
+) -> NDArray[np.float32]:
     """Shape (words, tags)."""
     windows = [
         (max(first - _CONTEXT, start), first, min(first + _WINDOW + _CONTEXT, start + length))
@@ -74,19 +89,33 @@ def emissions_of(scorer: Scorer, features: Features) -> NDArray[np.float32]:
         if not len(run):
             continue
         begin = int(starts[run[0]])
-        distinct, rows = np.unique(features.words[begin : ends[run[-1]]], return_inverse=True)
         if not features.context:
-            input_gates = scorer.input_gates(look_up(features, distinct))
+            words = features.words[begin : ends[run[-1]]]
+            input_gates, rows = _gates_of(words, scorer, features, recent)
         for group in (run[indices] for indices in length_groups(lengths[run])):
             sizes = lengths[group]
             places = np.repeat(starts[group] - (np.cumsum(sizes) - sizes), sizes)
             places += np.arange(len(places))
             distance = places - np.repeat(firsts[group], sizes)
             owned = (distance >= 0) & (distance < _WINDOW)
-            own_rows = rows[places - begin]
             if features.context:
                 input_gates = scorer.input_gates(words_at(features, places))
                 own_rows = np.arange(len(places))
+            else:
+                own_rows = rows[places - begin]
             found = scorer.emissions(input_gates, own_rows, sizes)
             emissions[places[owned]] = found if owned.all() else found[owned]
     return emissions
+
+
+def _gates_of(
+    words: NDArray[np.int32], scorer: Scorer, features: Features, recent: RecentGates | None
+) -> tuple[Weights, NDArray[np.int64]]:
+    """The input gates of the distinct words, and each word's row of them."""
+    is_present = np.bincount(words) > 0
+    distinct = np.flatnonzero(is_present).astype(np.int32)
+    among_distinct = (np.cumsum(is_present) - 1)[words]
+    if not recent:
+        return scorer.input_gates(look_up(features, distinct)), among_distinct
+    input_gates, rows = recent.of(features, distinct)
+    return input_gates, rows[among_distinct]

@@ -29,6 +29,10 @@ class Scorer:
         """Each word's share of the gates. It does not depend on context."""
         return self._inputs(words) @ self._parts["lstm_input"] + self._parts["lstm_bias"]
 
+    def room_for_gates(self, most_bytes: int) -> Weights:
+        """Rows in which to keep words' gates. There are none, since BLAS rounds by the batch."""
+        return np.empty((0, 0), np.float32)
+
     def emissions(
         self, input_gates: Weights, rows: NDArray[np.int64], lengths: NDArray[np.int64]
     ) -> Weights:
