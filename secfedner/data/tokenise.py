@@ -6,13 +6,13 @@ wherever an annotated span might begin or end.
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import regex
 
-from secfedner.data.latin import latin_words
+from secfedner.data.latin import WORTH_AN_ARRAY, latin_words
 
 Offsets = tuple[int, int]
 Tokeniser = Literal["conll", "fine"]
@@ -61,7 +61,6 @@ _LATIN_FINE_WORD = re.compile(
     r"[a-zªµºß-öø-ÿ]++|[A-ZÀ-ÖØ-Þ]++[a-zªµºß-öø-ÿ]*+|[0-9]++|[^\x00-\x20\x7f-\xa0\xad\ufeff]"
 )
 _NOT_LATIN = re.compile(r"[^\x00-\xff\u2010-\u2027\ufeff]")
-_WORTH_AN_ARRAY = 400
 # A fine sentence that is this long ends at any stop. Before that, a stop may be an abbreviation's.
 _LONG_SENTENCE = 100
 _STOPS = frozenset(".!?\u3002\uff01\uff1f")
@@ -94,36 +93,62 @@ def words_in(text: str, start: int, end: int, tokeniser: Tokeniser) -> Iterator[
     if tokeniser == "fine":
         if _NOT_LATIN.search(text, start, end):
             return (match.span() for match in _FINE_WORD.finditer(text, start, end))
-        if end - start >= _WORTH_AN_ARRAY:
-            return iter(latin_words(text, start, end))
         return map(re.Match.span, _LATIN_FINE_WORD.finditer(text, start, end))
     return _words(text, start, end)
 
 
+class CutText(NamedTuple):
+    """A text's words, where each begins and ends, and which of them make each sentence."""
+
+    words: list[str]
+    starts: Sequence[int]
+    ends: Sequence[int]
+    sentences: list[range]
+
+
+def cut_text(text: str, tokeniser: Tokeniser) -> CutText:
+    if tokeniser == "fine" and len(text) >= WORTH_AN_ARRAY and not _NOT_LATIN.search(text):
+        latin = latin_words(text, with_marks=True)
+        words, starts, ends = latin.as_written(text), latin.starts, latin.ends
+    else:
+        places = list(words_in(text, 0, len(text), tokeniser))
+        words = [text[start:end] for start, end in places]
+        starts, ends = [start for start, _ in places], [end for _, end in places]
+    return CutText(words, starts, ends, list(_sentences(text, words, starts, ends, tokeniser)))
+
+
 def split_sentences(text: str, tokeniser: Tokeniser = "conll") -> Iterator[list[Offsets]]:
     """Yield the word offsets of each sentence."""
-    words = list(words_in(text, 0, len(text), tokeniser))
+    cut = cut_text(text, tokeniser)
+    places = list(zip(cut.starts, cut.ends, strict=True))
+    for sentence in cut.sentences:
+        yield places[sentence.start : sentence.stop]
+
+
+def _sentences(
+    text: str, words: list[str], starts: Sequence[int], ends: Sequence[int], tokeniser: Tokeniser
+) -> Iterator[range]:
+    first, at, stopped, count = 0, 0, False, len(words)
     # Most words neither end a sentence nor could begin one, and are passed over.
-    marks = (bisect_left(words, (mark.start(),)) for mark in STOP_OR_BREAK.finditer(text))
-    first, at, stopped, count = 0, -1, False, len(words)
-    while True:
-        at = at + 1 if stopped else next((mark for mark in marks if mark > at), count)
-        if at >= count:
-            break
-        start, end = words[at]
-        word, gap = text[start:end], text[words[at - 1][1] : start] if at else ""
-        closes = word in _STOPS or (stopped and not gap and word in _CLOSERS)
-        if closes and word == "." and tokeniser == "fine" and not stopped:
-            last = text[slice(*words[at - 1])] if at else ""
-            closes = at - first >= _LONG_SENTENCE or _ends_a_plain_word(last, text[end : end + 1])
-        # One line break before lower case is wrapped text, not a new sentence.
-        breaks = 0 if gap == " " else len((gap + ".").splitlines()) - 1
-        if breaks > 1 or ((breaks or (stopped and not closes)) and not word[0].islower()):
-            yield words[first:at]
-            first = at
-        stopped = closes
+    for mark in STOP_OR_BREAK.finditer(text):
+        if at and mark.start() <= starts[at - 1]:
+            continue
+        is_due, at = True, bisect_left(starts, mark.start(), at)
+        while is_due and at < count:
+            word, gap = words[at], text[ends[at - 1] : starts[at]] if at else ""
+            closes = word in _STOPS or (stopped and not gap and word in _CLOSERS)
+            if closes and word == "." and tokeniser == "fine" and not stopped:
+                last, following = words[at - 1] if at else "", text[ends[at] : ends[at] + 1]
+                closes = at - first >= _LONG_SENTENCE or _ends_a_plain_word(last, following)
+            # One line break before lower case is wrapped text, not a new sentence.
+            breaks = len((gap + ".").splitlines()) - 1 if gap.strip(" ") else 0
+            if breaks > 1 or ((breaks or (stopped and not closes)) and not word[0].islower()):
+                yield range(first, at)
+                first = at
+            is_due = stopped = closes
+            at += 1
     if words:
-        yield words[first:]
+        yield range(first, count)
 
 
 def _ends_a_plain_word(last: str, following: str) -> bool:

@@ -18,7 +18,7 @@ from secfedner.data.document import Document, Entity, Text, Tokenised, in_contex
 from secfedner.data.options import ReadWarnings
 from secfedner.data.reading import retokenise
 from secfedner.data.text import check_word
-from secfedner.data.tokenise import Offsets, Tokeniser, split_sentences
+from secfedner.data.tokenise import CutText, Tokeniser, cut_text
 from secfedner.data.view import View, reading_view
 from secfedner.errors import InputError
 from secfedner.models.local_model import ModelSpec, Prediction, Weights
@@ -45,7 +45,7 @@ CASELESS = (
 _TURN = threading.Lock()
 
 Predict = Callable[[Text], Prediction]
-_Sentences = list[list[Offsets]]
+_Cutter = Callable[[str], CutText]
 
 
 class Guess(NamedTuple):
@@ -87,21 +87,21 @@ class Pipeline:
     def guesses(self, texts: Iterable[tuple[str, str]], recall: float | None) -> Iterator[Guesses]:
         """For each text, given with its place, and read just as it is."""
         predict = partial(self._predict, recall=recall)
-        batch: list[tuple[str, _Sentences]] = []
+        batch: list[CutText] = []
         characters = words = 0
         for text, source in texts:
-            cut = partial(_cut, tokeniser=self.spec.tokeniser, source=source)
-            window, sentences = _window(text, 0, cut)
-            own = sum(map(len, sentences))
+            cutter = partial(_cut, tokeniser=self.spec.tokeniser, source=source)
+            window, cut = _window(text, 0, cutter)
+            own = sum(map(len, cut.sentences))
             characters, words = characters + len(text), words + own
             is_full = characters > CHUNK_CHARACTERS or words > CHUNK_WORDS
             if batch and (is_full or len(window) < len(text) or len(batch) == _BATCH_DOCUMENTS):
                 yield from _guesses_of_each(batch, predict)
                 batch, characters, words = [], len(text), own
             if len(window) < len(text):
-                yield _in_chunks(text, cut, predict)
+                yield _in_chunks(text, cutter, predict)
             else:
-                batch.append((text, sentences))
+                batch.append(cut)
         if batch:
             yield from _guesses_of_each(batch, predict)
 
@@ -175,41 +175,43 @@ def _entities(text: str, view: View, found: Guesses) -> list[Entity]:
     ]
 
 
-def _window(text: str, start: int, cut: Callable[[str], _Sentences]) -> tuple[str, _Sentences]:
+def _window(text: str, start: int, cutter: _Cutter) -> tuple[str, CutText]:
     """As much of the text from `start` on as the model may get at once."""
     window = text[start : start + CHUNK_CHARACTERS]
-    sentences, room = cut(window), CHUNK_WORDS
-    for number, words in enumerate(sentences):
+    cut, room = cutter(window), CHUNK_WORDS
+    if len(cut.words) <= min(room, SENTENCE_WORDS):
+        return window, cut
+    for number, words in enumerate(cut.sentences):
         most = min(room, SENTENCE_WORDS)
         if len(words) > most:
-            part = [words[:most]] if most else []
-            return window[: words[most][0]], sentences[:number] + part
+            sentences = cut.sentences[:number] + ([words[:most]] if most else [])
+            return window[: cut.starts[words[most]]], cut._replace(sentences=sentences)
         room -= len(words)
-    return window, sentences
+    return window, cut
 
 
-def _in_chunks(text: str, cut: Callable[[str], _Sentences], predict: Predict) -> Guesses:
+def _in_chunks(text: str, cutter: _Cutter, predict: Predict) -> Guesses:
     spans: list[Guess] = []
     start, expected = 0, 0.0
     while start < len(text):
-        window, sentences = _window(text, start, cut)
+        window, cut = _window(text, start, cutter)
         if start + len(window) == len(text):
-            length, (found,) = len(window), _guesses_of_each([(window, sentences)], predict)
+            length, (found,) = len(window), _guesses_of_each([cut], predict)
         else:
-            length, found = _leading(window, sentences, predict)
+            length, found = _leading(window, cut, predict)
         spans += [g._replace(start=start + g.start, end=start + g.end) for g in found.spans]
         start, expected = start + length, expected + found.misses
     return Guesses(spans, expected)
 
 
-def _leading(text: str, sentences: _Sentences, predict: Predict) -> tuple[int, Guesses]:
+def _leading(text: str, cut: CutText, predict: Predict) -> tuple[int, Guesses]:
     """The length and the entities of as much of the window as what follows cannot change."""
     # The window may end inside a word, and so hide whether the last sentence is one of its own.
-    end = sentences[-2][0][0] if len(sentences) > 2 else 0
+    end = cut.starts[cut.sentences[-2].start] if len(cut.sentences) > 2 else 0
     if end > len(text) // 2:
-        return end, _guesses_of_each([(text, sentences[:-2])], predict)[0]
-    (found,), end = _guesses_of_each([(text, sentences)], predict), len(text) - _LOOKAHEAD
-    end = next((a for words in sentences for a, b in words if a < end < b), end) or end
+        return end, _guesses_of_each([cut._replace(sentences=cut.sentences[:-2])], predict)[0]
+    (found,), end = _guesses_of_each([cut], predict), len(text) - _LOOKAHEAD
+    end = next((a for a, b in zip(cut.starts, cut.ends, strict=True) if a < end < b), end) or end
     split = next((g for g in found.spans if g.start < end < g.end), None)
     if split and split.start > len(text) // 2:
         end = split.start
@@ -217,31 +219,29 @@ def _leading(text: str, sentences: _Sentences, predict: Predict) -> tuple[int, G
     return end, found._replace(spans=spans)
 
 
-def _cut(text: str, tokeniser: Tokeniser, source: object) -> _Sentences:
-    sentences = list(split_sentences(text, tokeniser))
-    for words in sentences:
-        if words[-1][1] - words[0][0] > _LOOKAHEAD:
-            check_word(max(end - start for start, end in words), source)
-    return sentences
+def _cut(text: str, tokeniser: Tokeniser, source: object) -> CutText:
+    cut = cut_text(text, tokeniser)
+    for words in cut.sentences:
+        if cut.ends[words[-1]] - cut.starts[words[0]] > _LOOKAHEAD:
+            check_word(max(map(len, cut.words[words.start : words.stop])), source)
+    return cut
 
 
-def _guesses_of_each(texts: Sequence[tuple[str, _Sentences]], predict: Predict) -> list[Guesses]:
-    words = [[text[a:b] for a, b in each] for text, sentences in texts for each in sentences]
+def _guesses_of_each(texts: Sequence[CutText], predict: Predict) -> list[Guesses]:
+    words = [cut.words[each.start : each.stop] for cut in texts for each in cut.sentences]
     # A document's context never runs from one text into the next.
-    follows = [number > 0 for _, sentences in texts for number in range(len(sentences))]
+    follows = [number > 0 for cut in texts for number in range(len(cut.sentences))]
     prediction = predict((words, follows))
     spans, expected = iter(prediction.spans), iter(prediction.misses)
     confidences, doubts = iter(prediction.confidences), iter(prediction.doubtful)
     return [
         Guesses(
             [
-                Guess(
-                    places[first][0], places[after - 1][1], label, next(confidences), next(doubts)
-                )
-                for places in sentences
-                for first, after, label in next(spans)
+                Guess(starts[own[a]], ends[own[b - 1]], label, next(confidences), next(doubts))
+                for own in sentences
+                for a, b, label in next(spans)
             ],
             sum(itertools.islice(expected, len(sentences))),
         )
-        for _, sentences in texts
+        for _, starts, ends, sentences in texts
     ]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import regex
 
+from secfedner.data.digits import at_numbers
 from secfedner.data.view import non_ascii
 from secfedner.redact.lexicon import Words, fold
 from secfedner.redact.measurements import is_in_clinical_clause, is_measurement
@@ -104,7 +105,7 @@ class OldAge(NamedTuple):
 
 
 def old_ages(text: str) -> Iterator[OldAge]:
-    numbers = [match.span() for match in _DIGITS.finditer(text) if _OLD_AGE.fullmatch(match[0])]
+    numbers = [each.span() for each in at_numbers(_DIGITS, text) if _OLD_AGE.fullmatch(each[0])]
     for match in _AFTER_SEX.finditer(text):
         yield OldAge(*match.span(1 if match[1] else 2), False)
     for _, cell in cells_under(_HEADING, text):

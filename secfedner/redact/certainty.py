@@ -34,10 +34,11 @@ class Certainty:
 
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
+        self._is_keyed, self._changes_dates = profile.is_keyed, profile.changes_dates
 
     def merged(self, text: str, spans: Sequence[Detection]) -> list[Detection]:
         """In order and apart. A part of a date is widened to all of it, since all must move."""
-        if not self._profile.is_keyed and not self._profile.changes_dates:
+        if not self._is_keyed and not self._changes_dates:
             return merged(text, spans)
         dates = DatesOnDemand(calendar_for(self._profile.locale), text)
         wider = [
@@ -74,7 +75,7 @@ class Certainty:
         return self._profile.operator(span.label) in ("shift", "year")
 
     def _is_invented(self, span: Detection) -> bool:
-        return self._profile.operator(span.label).startswith("surrogate:")
+        return self._is_keyed and self._profile.operator(span.label).startswith("surrogate:")
 
     def _is_listed(self, name: str) -> bool:
         return bool(self._profile.locale and _draws(self._profile.locale).has_name(name))

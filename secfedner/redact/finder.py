@@ -38,14 +38,16 @@ class Finder:
     def _find(self, batch: PlacedTexts) -> list[Scan]:
         views = [reading_view(text) for text, _ in batch]
         rejoined = [[_Pair(view.text, *doubt) for doubt in view.doubts] for view in views]
-        readings: list[tuple[str, str]] = []
+        readings, in_views = list[tuple[str, str]](), list[tuple[str, str]]()
         for (text, place), view, pairs in zip(batch, views, rejoined, strict=True):
             texts = [view.text, text] if self._reads_twice(text, view) else [view.text]
             readings += [(each, place) for each in (*texts, *(pair.text for pair in pairs))]
+            in_views += [(view.text, place), *((pair.text, place) for pair in pairs)]
         guesses = self._pipeline.guesses(readings, self._recall)
+        matches = self._patterns.find_in_each(in_views)
         return [
-            self._scan(*given, view, pairs, guesses)
-            for given, view, pairs in zip(batch, views, rejoined, strict=True)
+            self._scan(text, view, pairs, guesses, matches)
+            for (text, _), view, pairs in zip(batch, views, rejoined, strict=True)
         ]
 
     def _reads_twice(self, text: str, view: View) -> bool:
@@ -53,14 +55,19 @@ class Finder:
         return not self._pipeline.spec.is_varied and view.text != text
 
     def _scan(
-        self, text: str, place: str, view: View, pairs: list["_Pair"], guesses: Iterator[Guesses]
+        self,
+        text: str,
+        view: View,
+        pairs: list["_Pair"],
+        guesses: Iterator[Guesses],
+        matches: Iterator[list[Detection]],
     ) -> Scan:
         own = next(guesses)
-        in_view = _detections(view.text, own.spans) + self._patterns.find(view.text, place)
+        in_view = _detections(view.text, own.spans) + next(matches)
         spans = _detections(text, next(guesses).spans) if self._reads_twice(text, view) else []
         for pair in pairs:
             across = _detections(pair.text, [g for g in next(guesses).spans if not g.is_doubtful])
-            in_view += pair.split_across(across + self._patterns.find(pair.text, place))
+            in_view += pair.split_across(across + next(matches))
         spans += in_stored(in_view, view)
         unsure = sum(1 - guess.confidence for guess in own.spans if not guess.is_doubtful)
         return Scan(spans, own.misses + unsure, self._pipeline.cannot_read_case(text))
@@ -79,10 +86,10 @@ def _detections(text: str, guesses: Sequence[Guess]) -> list[Detection]:
     found = []
     for start, end, label, confidence, is_doubtful in guesses:
         # A name may run on into a table's next cell, which must not vanish inside it.
-        for cell in _CELL.finditer(text, start, end):
-            if not is_measurement(text, *cell.span()):
+        for cell in map(re.Match.span, _CELL.finditer(text, start, end)):
+            if not is_measurement(text, *cell):
                 source = "doubt" if is_doubtful else "model"
-                found.append(Detection(*cell.span(), label, source, confidence))
+                found.append(Detection(*cell, label, source, confidence))
             confidence = min(confidence, UNSURE)
     return found
 

@@ -6,13 +6,14 @@ The record's known values, the repeats of found names, and the profile's lists a
 import re
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate, chain, compress, count
 from typing import NamedTuple
 
 import regex
 
+from secfedner.data.latin import WORTH_AN_ARRAY, latin_words
 from secfedner.data.view import INVISIBLE, non_ascii
 from secfedner.redact.public_lists import common_words
 from secfedner.redact.spans import UNSURE, Detection
@@ -40,6 +41,7 @@ _USUAL_GAPS = frozenset([" ", ", ", ". ", ": ", ".\n", "\n", "/"])
 # These letters carry no mark that Unicode could take off.
 _BASE_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"})
 _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "å": "aa", "ø": "oe"})
+_UMLAUT = re.compile(f"[{''.join(map(chr, _UMLAUTS))}]")
 # Before a name, these name nobody. But Anita Das and Thanh Le are people too.
 TITLES = frozenset(
     re.split(" ", "mr mrs ms miss dr dra prof sr sra srta jr sir doctor doctora herr frau mme")
@@ -52,6 +54,8 @@ _LOCALES = ("en_US", "es_ES", "de_DE", "fr_FR")
 # A name this long is inside no other word by chance.
 _LONG_NAME = 7
 _LONGEST_REMEMBERED = 80
+# So few strings are sought in a text sooner than each of its words is looked at.
+_FEW_PARTS = 30
 
 
 class Entry(NamedTuple):
@@ -79,28 +83,40 @@ class Words(NamedTuple):
     """A text's words, cut once for all lexicons."""
 
     text: str
-    pieces: list[str]  # what stands before the first word, that word, what follows it, and so on
     folded: list[str]
+    starts: Sequence[int]
+    ends: Sequence[int]
 
     @classmethod
     def of(cls, text: str) -> "Words":
         """The lists may be shared, and must not be changed."""
         return _remembered_words(text) if len(text) <= _LONGEST_REMEMBERED else _words(text)
 
+    @property
+    def written(self) -> list[str]:
+        return [self.text[start:end] for start, end in zip(self.starts, self.ends, strict=True)]
+
+    def gap_before(self, word: int) -> str:
+        return self.text[self.ends[word - 1] : self.starts[word]]
+
 
 def _words(text: str) -> Words:
     is_latin = text.isascii() or not _NOT_LATIN.search(non_ascii(text))
+    if is_latin and len(text) >= WORTH_AN_ARRAY:
+        latin = latin_words(text, with_marks=False)
+        return Words(text, _folded_latin(latin.spaced), latin.starts, latin.ends)
+    # What stands before the first word, that word, what follows it, and so on.
     pieces = _LATIN_WORD.split(text) if is_latin else _WORD.split(text)
-    words = pieces[1::2]
-    return Words(text, pieces, _folded_latin(words) if is_latin else list(map(fold, words)))
+    words, edges = pieces[1::2], list(accumulate(map(len, pieces)))
+    folded = _folded_latin(" ".join(words).encode("latin-1")) if is_latin else map(fold, words)
+    return Words(text, list(folded), edges[:-1:2], edges[1::2])
 
 
-def _folded_latin(words: list[str]) -> list[str]:
-    """`fold` for all of them at once. In Latin-1, it takes each letter by itself."""
-    text = " ".join(words)
+def _folded_latin(spaced: bytes) -> list[str]:
+    """`fold` for all the words at once. In Latin-1, it takes each letter by itself."""
+    text = spaced.translate(_FOLDED_BYTES).decode("latin-1")
     if text.isascii():
-        return text.lower().split()
-    text = text.encode("latin-1").translate(_FOLDED_BYTES).decode("latin-1")
+        return text.split()
     for letter in _NOT_TO_A_BYTE:
         text = text.replace(letter, fold(letter))
     return text.split()
@@ -126,17 +142,27 @@ _FOLDED_BYTES = bytes(
 
 
 def whole(value: str, label: str, source: str) -> Iterator[Entry]:
+    return (Entry(phrase, label, source) for phrase in phrases_of(value))
+
+
+def phrases_of(value: str) -> list[str]:
     """The value as one phrase, and as it is typed without umlauts."""
     spellings = [value]
     if not value.isascii():
         value = unicodedata.normalize("NFC", INVISIBLE.sub("", value))
-        spellings, spelt_out = [value], value.lower().translate(_UMLAUTS)
-        if spelt_out != value.lower():
-            spellings.append(spelt_out)
-    for spelling in spellings if len(value) <= PHRASE_CHARACTERS else ():
-        phrase = " ".join(Words.of(spelling).folded)
-        if phrase:
-            yield Entry(phrase, label, source)
+        spellings = [value]
+        if _UMLAUT.search(value.lower()):
+            spellings.append(value.lower().translate(_UMLAUTS))
+    return list(filter(None, map(_phrase, spellings))) if len(value) <= PHRASE_CHARACTERS else []
+
+
+def _phrase(text: str) -> str:
+    """Its folded words, with a space between them."""
+    if text.isascii():
+        return " ".join(_LATIN_WORD.findall(text)).lower()
+    if _NOT_LATIN.search(text):
+        return " ".join(Words.of(text).folded)
+    return " ".join(_folded_latin(" ".join(_LATIN_WORD.findall(text)).encode("latin-1")))
 
 
 def is_too_short(value: str) -> bool:
@@ -195,28 +221,28 @@ class Lexicon:
         """A match begins and ends where a word does."""
         if not self._entries:
             return
-        distinct = set(words.folded)
-        openings = self._openings
-        likely = [word for word in distinct if word[:3] in openings or word[0] == "0"]
+        distinct, openings = set(words.folded), self._openings
+        likely = [word for word in distinct if word[:3] in openings or word.startswith("0")]
         firsts = set(filter(self._may_begin, likely))
-        inflected = self._inflected(distinct) if self._names else {}
+        inflected = self._inflected(_holding(self._names, distinct)) if self._names else {}
         wanted = firsts.union(inflected)
         # Most are such as "a" in a search for "Ada": with a space after them, they begin nothing.
         fragments = set(filter(self._is_only_a_fragment, firsts)).difference(inflected)
-        ends = list(accumulate(map(len, words.pieces))) if wanted else []
-        for first in compress(count(), map(wanted.__contains__, words.folded)):
-            word = words.folded[first]
-            if word in fragments and words.pieces[2 * first + 2] == " ":
-                continue
-            start, end = ends[2 * first], ends[2 * first + 1]
+        text, folded, starts, ends = words
+        for first in compress(count(), map(wanted.__contains__, folded)):
+            word, end = folded[first], ends[first]
+            if word in fragments and text[end : end + 1] == " ":
+                is_last = first + 1 == len(folded)
+                if is_last or starts[first + 1] == end + 1:
+                    continue
             if word in firsts:
-                yield from self._phrases_from(words, ends, first, word)
+                yield from self._phrases_from(words, first, word)
                 if word[0] == "0" and word.strip("0"):
-                    yield from self._phrases_from(words, ends, first, word.lstrip("0"))
+                    yield from self._phrases_from(words, first, word.lstrip("0"))
             for entry in inflected.get(word, ()):
-                if _is_inflected(entry, word, words.text[start].isupper()):
+                if _is_inflected(entry, word, text[starts[first]].isupper()):
                     # A surrogate could not take the ending.
-                    yield entry._replace(is_sure=False).at(start, end)
+                    yield entry._replace(is_sure=False).at(starts[first], end)
 
     def _is_only_a_fragment(self, word: str) -> bool:
         return word.isalpha() and word not in self._entries and word not in self._joints
@@ -238,18 +264,16 @@ class Lexicon:
                     found[word] = held
         return found
 
-    def _phrases_from(
-        self, words: Words, ends: list[int], first: int, letters: str
-    ) -> Iterator[Detection]:
-        last, start = first, ends[2 * first]
-        while letters in self._entries or self._begins_any(letters):
-            for entry in self._entries.get(letters, ()):
+    def _phrases_from(self, words: Words, first: int, letters: str) -> Iterator[Detection]:
+        last, start = first, words.starts[first]
+        while (entries := self._entries.get(letters, ())) or self._begins_any(letters):
+            for entry in entries:
                 # Ada Norberg's login may be "adano", but "Ada. No fever" must keep its "No".
                 is_no_login = entry.match == "login" and _are_apart(words, first, last)
                 if is_written_as(entry, words.text, start) and not is_no_login:
-                    yield entry.at(start, ends[2 * last + 1])
+                    yield entry.at(start, words.ends[last])
             last += 1
-            if last == len(words.folded) or not self._may_bridge(words.pieces[2 * last], letters):
+            if last == len(words.folded) or not self._may_bridge(words.gap_before(last), letters):
                 break
             letters += words.folded[last]
 
@@ -267,9 +291,24 @@ class Lexicon:
         return is_between_words and bool(_PUNCTUATION.fullmatch("".join(shown.split())))
 
 
+def _holding(parts: Collection[str], words: set[str]) -> set[str]:
+    """At least the words that hold one of the parts, none of which is empty."""
+    if len(parts) > _FEW_PARTS:
+        return words
+    # No word has a line end, though folding may give it a space.
+    joined, found = "\n".join(words) + "\n", set()
+    for part in parts:
+        at = joined.find(part)
+        while at >= 0:
+            end = joined.find("\n", at)
+            found.add(joined[joined.rfind("\n", 0, at) + 1 : end])
+            at = joined.find(part, end + 1)
+    return found
+
+
 def _are_apart(words: Words, first: int, last: int) -> bool:
     """Whether white space stands between these words, and neither end is an initial."""
-    gaps = "".join(words.pieces[2 * first + 2 : 2 * last + 1 : 2])
+    gaps = "".join(map(words.gap_before, range(first + 1, last + 1)))
     return any(map(str.isspace, gaps)) and min(map(len, words.folded[first : last + 1])) > 1
 
 

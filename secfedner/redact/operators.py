@@ -34,7 +34,8 @@ class Operators:
         self._surrogates = Surrogates(profile, profile.locale, key) if profile.locale else None
         self._numbers: dict[str, dict[frozenset[str], int]] = {}
         self._read: dict[str, list[Expression]] = {}
-        self._subject = ""
+        # Only a shift or a surrogate depends on the subject.
+        self._is_keyed, self._subject = profile.is_keyed, ""
         self._latest_year: int | None = None
 
     def learn(self, record: Record, scans: Sequence[Scan]) -> None:
@@ -74,9 +75,9 @@ class Operators:
         self, record: Record, shown: Sequence[Decoded], spans: Sequence[Sequence[Detection]]
     ) -> None:
         # A note with no subject stands for itself, so that notes do not all share one shift.
-        self._subject = f"subject {record.subject}" if record.subject else f"text {record.texts}"
-        if self._profile.is_keyed:
-            self._subject = _disguised(self._subject, self._key)
+        if self._is_keyed:
+            subject = f"subject {record.subject}" if record.subject else f"text {record.texts}"
+            self._subject = _disguised(subject, self._key)
         self._numbers, self._read = {}, {}
         years = (
             year

@@ -63,7 +63,7 @@ def letters_of(text: str) -> str:
 def words_of(text: str) -> frozenset[str]:
     """Folded, in each way in which they may be cut and spelt: "McDonald" also gives "donald"."""
     text = unicodedata.normalize("NFC", text)
-    words = {*_RUN.findall(text), *(word for word in Words.of(text).pieces[1::2] if word[1:])}
+    words = {*_RUN.findall(text), *(word for word in Words.of(text).written if word[1:])}
     if not text.isascii():
         from faker.decode import unidecode
 

@@ -190,12 +190,12 @@ def _phrases(text: str) -> Iterator[str]:
 
 def _readings(name: str) -> list[str]:
     """As it is typed, for the patterns; and as words, for the model."""
-    return [_stem(name), " ".join(Words.of(_stem(name)).pieces[1::2])]
+    return [_stem(name), " ".join(Words.of(_stem(name)).written)]
 
 
 def _has_a_title(name: str) -> bool:
     """As in "Mr Orlock", which a model may miss outside a sentence."""
-    pairs = itertools.pairwise(Words.of(_stem(name)).pieces[1::2])
+    pairs = itertools.pairwise(Words.of(_stem(name)).written)
     return any(title.lower() in TITLES and word.istitle() for title, word in pairs)
 
 

@@ -23,6 +23,7 @@ from secfedner.redact.lexicon import (
     fold,
     is_common,
     is_too_short,
+    phrases_of,
     whole,
 )
 from secfedner.redact.profile import SUBJECT_LABEL, Profile
@@ -33,6 +34,7 @@ _LEAST_LETTERS = 4
 _LEAST_LOGIN = 5
 _LONGEST_REMEMBERED = 80
 _PART = regex.compile(r"[\p{L}\p{M}]+|\p{Nd}+")
+_TWO_IN_A_WORD = re.compile("[A-Z][A-Za-z]|[a-z][a-z]|[0-9][0-9]")
 _NO_VALUE = re.compile(
     r"[0 ]*|9[9 ]{3,}|(?:1899 12 30|1900 01 01|01 01 1900|9999 12 31|0001 01 01)[0t ]*"
 )
@@ -108,8 +110,8 @@ def _repeats(value: str, label: str, is_person: bool) -> Iterator[Entry]:
     elif sum(map(str.isalnum, value)) >= _LEAST_LETTERS:
         # "Reading" is a town, but "reading" is not.
         match = "capital" if value.isalpha() and value[0].isupper() else "any"
-        for entry in whole(value, label, "repeat"):
-            yield Entry(entry.phrase, label, "repeat", match)
+        for phrase in phrases_of(value):
+            yield Entry(phrase, label, "repeat", match)
 
 
 def _may_be_a_name(value: str, label: str) -> bool:
@@ -176,14 +178,14 @@ def _with_parts(value: str, label: str, source: str) -> Iterator[Entry]:
     """The value, and each part that could name somebody by itself."""
     value = INVISIBLE.sub("", value)
     for part in {value, *value.split(), *_PART.findall(value)}:
-        for entry in whole(part, label, source):
-            letters = entry.phrase.replace(" ", "")
+        for phrase in phrases_of(part):
+            letters = phrase.replace(" ", "")
             if part == value and source == "known":
                 is_telling = not is_too_short(value)
             else:
                 is_telling = _is_telling(part, letters, value, source)
             if is_telling:
-                yield entry._replace(match=_match_of(entry, part, value))
+                yield Entry(phrase, label, source, _match_of(phrase, source, part, value))
 
 
 def _is_telling(part: str, letters: str, value: str, source: str) -> bool:
@@ -194,16 +196,15 @@ def _is_telling(part: str, letters: str, value: str, source: str) -> bool:
         is_written_as_one = value.islower() or not part.islower()
         is_title = source != "known" and letters in TITLES
         return is_name and is_written_as_one and len(letters) > 1 and not is_title
-    is_initials = part.isascii() and all(len(word) == 1 for word in Words.of(part).folded)
+    is_initials = part.isascii() and not _TWO_IN_A_WORD.search(part)
     return len(letters) > 1 and not is_initials
 
 
-def _match_of(entry: Entry, part: str, value: str) -> str:
+def _match_of(word: str, source: str, part: str, value: str) -> str:
     """Will and He are names too, but "will" and "he" are everywhere."""
-    word = entry.phrase
     if not word.isalpha():
         return "any"
-    if entry.source == "known":
+    if source == "known":
         is_particle = word in _NAMELESS and not _stands_as_surname(part, value)
         is_ordinary = is_particle or word in word_list("ordinary_names")
         return "ordinary name" if is_ordinary else "name"

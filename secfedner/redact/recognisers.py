@@ -7,7 +7,7 @@ and a subject, and the profile's lists. docs/redacting.md gives the order of pre
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from secfedner.redact.certainty import Certainty
 from secfedner.redact.dates.calendar import calendar_for
@@ -66,6 +66,7 @@ class Recognisers:
         self._lists = Lexicon(entry for pair in listed for entry in whole(*pair, "list"))
         self._allowed = Lexicon(e for value in profile.allow.values for e in whole(value, "", ""))
         self._keeps_any = "keep" in (profile.default, *profile.operators.values())
+        self._is_person = lru_cache(maxsize=256)(profile.is_person)
         self.memory = PhraseMemory()
 
     def learn(self, record: Record, scans: Sequence[Scan]) -> None:
@@ -173,7 +174,7 @@ class Recognisers:
             if self._is_worth_seeking(text, span)
         }
         for value, label, is_sure in sorted(seeds):
-            for entry in repeats_of(value, label, is_person=self._profile.is_person(label)):
+            for entry in repeats_of(value, label, is_person=self._is_person(label)):
                 yield entry if is_sure else entry._replace(is_sure=False)
 
     def _is_worth_seeking(self, text: str, span: Detection) -> bool:

@@ -134,7 +134,7 @@ def _sought_everywhere(value: str, label: str, is_staff: bool) -> Iterator[Entry
 
 def _is_a_name(text: str, start: int, end: int) -> bool:
     """With a thousand staff, "long", "Long" and "will long" are somebody's name."""
-    words = [word for word in Words.of(text[start:end]).pieces[1::2] if word.isalpha()]
+    words = [word for word in Words.of(text[start:end]).written if word.isalpha()]
     has_capitals = not any(word.islower() and word not in PARTICLES for word in words)
     is_rare = any(len(word) >= _LEAST_LETTERS and not is_common(fold(word)) for word in words)
     before = word_before(text, start)

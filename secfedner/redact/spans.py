@@ -122,25 +122,22 @@ class RedactedText:
 
 def merged(text: str, spans: Iterable[Detection]) -> list[Detection]:
     """Spans that overlap become one, which covers them all and takes the longest one's label."""
-    groups: list[list[Detection]] = []
-    lasts: list[Detection] = []  # of each group, the best of the spans that reach furthest
+    found: list[Detection] = []
+    # Of the spans in the latest group: the best, and the best of those that reach furthest.
+    last, last_rank, best_rank = None, (0, 0), (0, 0)
     for span in sorted(spans):
-        if groups and (span.start < lasts[-1].end or _goes_on(text, lasts[-1], span)):
-            groups[-1].append(span)
-            last = lasts[-1]
-            if span.end > last.end or (span.end == last.end and _rank(span) < _rank(last)):
-                lasts[-1] = span
-        else:
-            groups.append([span])
-            lasts.append(span)
-    return [
-        min(group, key=_rank).moved(group[0].start, last.end) if len(group) > 1 else last
-        for group, last in zip(groups, lasts, strict=True)
-    ]
-
-
-def _rank(span: Detection) -> tuple[int, int]:
-    return span.start - span.end, _PRECEDENCE[span.source]
+        rank = span.start - span.end, _PRECEDENCE[span.source]
+        if last is None or not (span.start < last.end or _goes_on(text, last, span)):
+            found.append(span)
+            last, last_rank, best_rank = span, rank, rank
+            continue
+        if span.end > last.end or (span.end == last.end and rank < last_rank):
+            last, last_rank = span, rank
+        if rank < best_rank:
+            found[-1], best_rank = span.moved(found[-1].start, last.end), rank
+        elif last.end > found[-1].end:
+            found[-1] = found[-1].moved(found[-1].start, last.end)
+    return found
 
 
 def _goes_on(text: str, last: Detection, span: Detection) -> bool:

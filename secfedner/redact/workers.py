@@ -36,7 +36,12 @@ _CHARACTERS_A_PHRASE = 30
 
 
 def scans_from(packed: Any) -> list[Scan]:
-    return [Scan._make([list(map(Detection._make, spans)), *rest]) for spans, *rest in packed]
+    """What was found in this process was never packed."""
+    return [each if isinstance(each, Scan) else _unpacked(*each) for each in packed]
+
+
+def _unpacked(spans: Any, *rest: Any) -> Scan:
+    return Scan(list(itertools.starmap(Detection, spans)), *rest)
 
 
 def settled_scans(recognisers: Recognisers, record: Record, scans: list[Scan]) -> list[Scan]:

@@ -11,12 +11,15 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
 from importlib import import_module
+from itertools import islice
+from typing import NamedTuple
 
 import babel
 import phonenumbers
 import regex
 from stdnum import iban, luhn
 
+from secfedner.data.digits import at_numbers
 from secfedner.data.tokenise import Offsets
 
 # With no locale, a number without a country code is tried in each of these.
@@ -47,7 +50,10 @@ _IDS = [
     (re.compile(rf"(?<![^\W_])(?:{shape})(?![^\W_])"), import_module(f"stdnum.{name}").is_valid)
     for name, shape in _NATIONAL_IDS.items()
 ]
-_ANY_ID = re.compile(rf"(?<![^\W_])(?:{'|'.join(_NATIONAL_IDS.values())})(?![^\W_])")
+# Those that begin with a digit are passed over together.
+_FROM_A_DIGIT = "|".join(shape for shape in _NATIONAL_IDS.values() if shape.startswith(r"\d"))
+_OTHER_IDS = "|".join(shape for shape in _NATIONAL_IDS.values() if not shape.startswith(r"\d"))
+_ANY_ID = re.compile(rf"(?<![^\W_])(?=\S)(?:(?=\d)(?:{_FROM_A_DIGIT})|{_OTHER_IDS})(?![^\W_])")
 # Typeset text has other spaces and dashes. Each stands for one character, so offsets hold.
 _PLAIN = str.maketrans(
     dict.fromkeys("\xa0\u2007\u2009\u202f", " ")
@@ -75,7 +81,7 @@ _BEFORE_A_YEAR = regex.compile(
 )
 # Digits with little between them. Only such places are tried, which keeps the nets quick.
 _DIGITS = re.compile(r"\d(?:[^\d\n]{0,3}+\d){3,}+")
-_GROUPED = re.compile(r"(?:\(?\+ ?|\()?\d++(?:(?:\)? ?[-/] ?|\)? {1,2}\(?|[.()])\d++)*+")
+_GROUPED = re.compile(r"(?=[(+\d])(?:\(?\+ ?|\()?\d++(?:(?:\)? ?[-/] ?|\)? {1,2}\(?|[.()])\d++)*+")
 _GROUP = re.compile(r"(?:\(?\+ ?|\()?(\d+)")
 _THOUSANDS = re.compile(r"\d{1,3}(?:\.\d{3})*\.\d00")
 PHONE_CUE = re.compile(
@@ -97,6 +103,14 @@ _SCHEME_SIGNS = re.compile("://"), re.compile(r"\.(?<=[wW]{3}\.)")
 _IP_V4_SIGN = re.compile(r"\.\d{1,3}\.\d{1,3}\.\d")
 _IBAN_SIGN = re.compile(r"\d(?<=[A-Za-z]{2}\d)\d")
 _LONG_NUMBER_SIGN = re.compile(r"\d\d{6}")
+
+
+class _NumberingPlan(NamedTuple):
+    """What libphonenumber says of the numbers that are dialled in one region."""
+
+    country_code: int
+    prefix: re.Pattern[str]  # what parsing may take off the digits
+    general_form: re.Pattern[str]  # of every valid number with this country code
 
 
 class PatternRecognisers:
@@ -135,12 +149,9 @@ class PatternRecognisers:
             taken += [("date", m.span()) for m in _DATE.finditer(text, start, end) if _is_date(m)]
             taken += [("date", at) for at in self._spelt_dates(text, start, end)]
         yield from taken
-        rest = list(text[start:end])
         inside = [(max(a, start), min(b, end)) for a, b in dates if b > start]
-        for first, after in [*(at for _, at in taken), *inside]:
-            rest[first - start : after - start] = "\0" * (after - first)
-        left = "".join(rest)
-        if sum(map(str.isdigit, left)) < 6:
+        left = _blanked(text, start, end, [*(at for _, at in taken), *inside])
+        if len(list(islice(filter(str.isdigit, left), 6))) < 6:
             return
         for pattern, is_valid in _IDS if _ANY_ID.search(text, start, end) else ():
             yield from (("id", at) for at in _valid(pattern, is_valid, text, start, end))
@@ -209,8 +220,33 @@ def _net_of(number: str, regions: tuple[str, ...], has_cue: bool) -> str | None:
         return None
     # Germany's plan has the most numbers by far, so trying it first saves trying the others.
     ordered = sorted(regions, key=lambda region: region != "DE")
-    is_valid = any(_is_phone(number, region, phonenumbers.is_valid_number) for region in ordered)
-    return "phone" if is_valid else None
+    return "phone" if any(_is_valid_in(region, number, digits) for region in ordered) else None
+
+
+def _is_valid_in(region: str, number: str, digits: str) -> bool:
+    """Parsing is slow, and leaves plain digits as they are unless they begin with a prefix."""
+    plan = _plan_of(region)
+    if not plan or "+" in number or not digits.isascii() or plan.prefix.match(digits):
+        return _is_phone(number, region, phonenumbers.is_valid_number)
+    if not plan.general_form.fullmatch(digits):
+        return False
+    return phonenumbers.is_valid_number(phonenumbers.PhoneNumber(plan.country_code, int(digits)))
+
+
+@cache
+def _plan_of(region: str) -> _NumberingPlan | None:
+    own = phonenumbers.PhoneMetadata.metadata_for_region(region)
+    if own is None or own.country_code is None:
+        return None
+    prefixes = ["0", own.international_prefix, own.national_prefix_for_parsing, own.country_code]
+    sharing = phonenumbers.region_codes_for_country_code(own.country_code)
+    plans = filter(None, map(phonenumbers.PhoneMetadata.metadata_for_region, sharing))
+    forms = [plan.general_desc.national_number_pattern for plan in plans if plan.general_desc]
+    return _NumberingPlan(
+        country_code=own.country_code,
+        prefix=re.compile("|".join(str(prefix) for prefix in prefixes if prefix)),
+        general_form=re.compile("|".join(filter(None, forms))),
+    )
 
 
 def _is_phone(number: str, region: str | None, check: Callable[..., bool]) -> bool:
@@ -222,12 +258,22 @@ def _is_phone(number: str, region: str | None, check: Callable[..., bool]) -> bo
 
 def _numeric_stretches(text: str) -> list[Offsets]:
     stretches: list[Offsets] = []
-    for match in _DIGITS.finditer(text):
+    for match in at_numbers(_DIGITS, text):
         start, end = max(match.start() - _MARGIN, 0), min(match.end() + _MARGIN, len(text))
         if stretches and start <= stretches[-1][1]:
             start = stretches.pop()[0]
         stretches.append((start, end))
     return stretches
+
+
+def _blanked(text: str, start: int, end: int, places: list[Offsets]) -> str:
+    """The stretch with a NUL for each character of these places, which lie in it."""
+    parts, done = [], start
+    for first, after in sorted(places):
+        if after > done:
+            parts += [text[done:first], "\0" * (after - max(first, done))]
+            done = after
+    return "".join([*parts, text[done:end]])
 
 
 def _valid(

@@ -3,19 +3,22 @@
 import random
 import re
 
+import phonenumbers
 import pytest
 import regex
 
-from secfedner.data import common_words, tokenise
+from secfedner.data import common_words, digits, tokenise
 from secfedner.data.latin import latin_words
-from secfedner.redact import lexicon, public_lists
-from secfedner.redact.dates import calendar, tokens
+from secfedner.redact import lexicon, phrases, public_lists
+from secfedner.redact.dates import calendar, forms, tokens
 from secfedner.redact.decoding import decoded, tags
 from secfedner.redact.finder import Finder
 from secfedner.redact.lexicon import Entry, Lexicon, Words
 from secfedner.redact.memory import ScopeMemory
-from secfedner.redact.nets import addresses
+from secfedner.redact.nets import addresses, codes
+from secfedner.redact.nets.patterns import Patterns
 from secfedner.redact.profile import Profile
+from secfedner.redact.spans import SOURCES, Detection, _goes_on, merged
 from secfedner.redact.word_lists import any_of, any_of_backwards, word_list
 from secfedner.vocab import hashing, patterns, words
 
@@ -31,21 +34,121 @@ def texts(pieces, count=1500, longest=12):
 
 
 def test_latin_text_is_cut_as_any_other():
-    for text in texts(LATIN):
-        expected = [match.span() for match in tokenise._FINE_WORD.finditer(text, 1)]
-        assert latin_words(text, 1, len(text)) == expected
+    for text in texts([*LATIN, *"???"]):
+        expected = list(tokenise._FINE_WORD.finditer(text))
+        found = latin_words(text, with_marks=True)
+        assert list(zip(found.starts, found.ends, strict=True)) == [m.span() for m in expected]
+        assert found.as_written(text) == [match[0] for match in expected]
+
+
+@pytest.mark.parametrize("shortest_array", [0, 400])
+def test_a_lexicon_gets_the_same_words_from_latin_text_as_from_any(shortest_array, monkeypatch):
+    monkeypatch.setattr(lexicon, "WORTH_AN_ARRAY", shortest_array)
+    for text in texts([*LATIN, *"ßæµ\u200b\u2028β"]):
+        expected, found = list(lexicon._WORD.finditer(text)), lexicon._words(text)
+        assert list(zip(found.starts, found.ends, strict=True)) == [m.span() for m in expected]
+        assert found.folded == [lexicon.fold(match[0]) for match in expected]
+        assert lexicon._phrase(text) == " ".join(found.folded)
+
+
+def test_initials_are_told_without_cutting_them_into_words():
+    for text in texts("a|b|A|B|1|2|.|-| |_", longest=5):
+        is_initials = all(len(word) == 1 for word in Words.of(text).folded)
+        assert is_initials == (not phrases._TWO_IN_A_WORD.search(text))
 
 
 def test_latin_words_are_folded_shaped_and_flagged_as_any_others(monkeypatch):
     samples = texts(LATIN) + texts([each for each in LATIN if each.isalpha()], longest=4)
     for text in samples:
         found = Words.of(text)
-        assert found.folded == [lexicon.fold(word) for word in found.pieces[1::2]]
+        assert found.folded == [lexicon.fold(word) for word in found.written]
         assert {w for w in calendar._words_of(text) if w[1:]} == set(calendar._WORD.findall(text))
         assert words._packed_flags(text, True) == bytes(words._flags(text, True))
     shapes = list(map(hashing.shape, samples))
     monkeypatch.setattr(hashing, "_PLAIN_WORD", NEVER)
     assert list(map(hashing.shape, samples)) == shapes
+    for number in "7", "07", "2021", "28035":
+        assert f"{hashing.shape(number)}-" == hashing.shape(f"{number}-")
+
+
+NUMBERS = (
+    "0|1|9|12|92|03|345|2021|10115|0207 946 0958|(020) 7946 0958|(617) 555-0142|617-555-0142"
+    "|1 2 3 4 "
+    "|123-45-6789|2021-W05|3 Febuary 2021|SW1A 1AA|K1A 0B1|NY |MRN |dob |aged |(|)|-|/|.|,|:| | | "
+    "|a|B|é|\u2013|\n| seen and so on "
+)
+
+
+def test_a_pattern_tried_at_digits_alone_finds_all_that_a_search_does(monkeypatch):
+    samples = texts(NUMBERS, count=2500, longest=7) + texts(f"{NUMBERS}|٣|７|²", count=300)
+    used, at_places = set(), digits._matches
+
+    def checked(pattern, text, places):
+        found = list(at_places(pattern, text, places))
+        assert [m.span() for m in found] == [m.span() for m in pattern.finditer(text)]
+        used.update(match.re for match in found)
+        return iter(found)
+
+    monkeypatch.setattr(digits, "_matches", checked)
+    monkeypatch.setattr(digits, "_SPARSE", 0)
+    nets = Patterns(Profile(locale="en_GB"))
+    together = list(nets.find_in_each([(text, "here") for text in samples]))
+    assert len(used) == 10 and not digits._LOCATED.get({})
+    monkeypatch.setattr(digits, "_places", lambda _: None)
+    assert [nets.find(text, "here") for text in samples] == together
+
+
+@pytest.mark.parametrize("region", [*patterns.REGIONS, "AR", "KZ", "JP", "XX"])
+def test_a_number_is_valid_without_parsing_just_if_it_is_with_it(region):
+    draws, code = random.Random(region), str(phonenumbers.country_code_for_region(region))
+    valid = 0
+    for other in phonenumbers.region_codes_for_country_code(int(code)) * 8:
+        example = phonenumbers.example_number_for_type(other, draws.randrange(4))
+        own = phonenumbers.national_significant_number(example) if example else "912345678"
+        for prefix in "", "", "0", "1", "8", code, f"00{code}", f"011{code}", f"+{code}", "(٣":
+            number = list(prefix + own)
+            at = draws.randrange(1, len(number))
+            number[at : at + draws.randrange(2)] = draws.choice(["", "7", "0", " ", ") ", "/"])
+            number = "".join(number)
+            expected = patterns._is_phone(number, region, phonenumbers.is_valid_number)
+            assert patterns._is_valid_in(region, number, re.sub(r"\D", "", number)) == expected
+            valid += expected
+    assert valid or region == "XX"
+    assert not patterns._is_valid_in("XX", "912345678", "912345678")
+
+
+def test_the_cue_of_a_code_is_the_same_when_its_words_are_grouped_by_their_endings():
+    grouped = codes._BEFORE
+    source = grouped.pattern.replace(codes._cue(any_of_backwards), codes._cue(any_of))
+    plain = regex.compile(source, regex.REVERSE)
+    listed = sorted(word_list("id_cues") | word_list("weak_id_cues"))
+    others = texts([*listed, *[" ", ": ", "s", " no", " ID"] * 20], count=500, longest=4)
+    for text in *listed, *map(str.upper, listed), *others:
+        expected, found = plain.search(text), grouped.search(text)
+        assert (found and found.capturesdict()) == (expected and expected.capturesdict())
+
+
+def test_spans_are_merged_as_by_ranking_each_whole_group():
+    def rank(span):
+        return span.start - span.end, SOURCES.index(span.source)
+
+    def reach(span):
+        return -span.end, rank(span)
+
+    draws, text = random.Random(0), "a b-c d.e f g h i j"
+    for _ in range(2000):
+        spans = [
+            Detection(at, at + draws.randint(1, 4), draws.choice("AB"), draws.choice(SOURCES))
+            for at in draws.choices(range(14), k=draws.randrange(7))
+        ]
+        groups = []
+        for span in sorted(spans):
+            last = min(groups[-1], key=reach) if groups else None
+            if not (last and (span.start < last.end or _goes_on(text, last, span))):
+                groups.append([])
+            groups[-1].append(span)
+        expected = [min(g, key=rank).moved(g[0].start, max(s.end for s in g)) for g in groups]
+        assert merged(text, spans) == expected
 
 
 def test_no_sign_hides_a_number_or_an_address(monkeypatch):
@@ -81,6 +184,7 @@ def test_an_account_is_sought_after_each_word_that_may_name_one():
 def test_leaving_out_prose_and_lone_numbers_changes_no_date(takes_parts, monkeypatch):
     samples = texts(
         "3|14|2021|03/02/21|March|Mon|third|rd| | | |of|to|seen|seen | mg|:|.|,|-|/|(|)|\n|10:15"
+        "|3/14|14.3.|20210203|II|1-2-3-4| and "
     )
     finder = calendar.calendar_for("en_GB")
 
@@ -90,7 +194,9 @@ def test_leaving_out_prose_and_lone_numbers_changes_no_date(takes_parts, monkeyp
 
     found = dates()
     monkeypatch.setattr(tokens, "_PROSE", "")
-    monkeypatch.setattr(calendar, "_LONE_DAY", NEVER)
+    monkeypatch.setattr(
+        forms, "_forms_in", lambda kinds, _: ((0, match) for match in forms._DATE.finditer(kinds))
+    )
     assert dates() == found and sum(map(bool, found)) > 300
 
 
@@ -110,9 +216,12 @@ def test_words_that_are_grouped_by_their_endings_match_as_a_plain_list_does(name
 def test_passing_over_fragments_and_usual_gaps_changes_no_repeat(monkeypatch):
     phrases = ("ada", "ada norberg", "de la rosa", "a 12", "12 034", "dela")
     known = Lexicon(Entry(phrase, "PER", "known", "name") for phrase in phrases)
-    samples = texts("A|a|da|Ada|Norberg|nor|berg|de|la|Rosa|0|12|034| | | |, |. |: |.\n|\n|/|-")
+    samples = texts(
+        "A|a|da|Ada|Norberg|nor|berg|s|dela|de|la|Rosa|0|12|034| | | |, |. |: |.\n|\n|/|-"
+    )
     found = [list(known.find(Words.of(text))) for text in samples]
     monkeypatch.setattr(lexicon, "_USUAL_GAPS", ())
+    monkeypatch.setattr(lexicon, "_FEW_PARTS", 0)
     monkeypatch.setattr(Lexicon, "_is_only_a_fragment", lambda *_: False)
     assert [list(known.find(Words.of(text))) for text in samples] == found
     assert sum(map(bool, found)) > 300

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import regex
 
+from secfedner.data.digits import at_digits
 from secfedner.data.tokenise import Offsets
 from secfedner.data.view import non_ascii
 from secfedner.redact.dates.doubts import depends_on_the_order, is_in_other_order, verdict_on
@@ -39,7 +40,6 @@ _LETTER_BEYOND_LATIN = re.compile(r"[^\W\d\x00-\xff]")
 _LETTERS_ALONE = re.sub(r"[\W\d_]", " ", "".join(map(chr, range(256)))).encode("latin-1")
 _WHITE_SPACE = re.compile(r"\s")
 _THREE_NUMBERS = re.compile(r"\d[\W_]++\d\d?[\W_]++\d")
-_LONE_DAY = re.compile(r"(?<![^x])[ .,:()fj/-]*+[dD][ .,:()fju/-]*+(?![^x])")
 _Item = TypeVar("_Item")
 
 
@@ -69,7 +69,7 @@ class Calendar:
         """Those of one of the `stretches`, whatever the order of the dates in the others."""
         found = []
         tokens = self._tokeniser.tokens(text, *stretch)
-        for expression in self._expressions(tokens if takes_parts else _without_lone_days(tokens)):
+        for expression in self._expressions(tokens, takes_parts):
             verdict = verdict_on(text, expression, self.names, takes_parts)
             if verdict is not Verdict.NO_DATE:
                 expression.is_sure = verdict is Verdict.SURE
@@ -79,15 +79,15 @@ class Calendar:
     def read(self, text: str) -> list[Expression]:
         """The dates of a text that is known to be dates. Empty if any word is not understood."""
         tokens = self._tokeniser.tokens(text, 0, len(text))
-        found = list(self._expressions(tokens))
+        found = list(self._expressions(tokens, takes_parts=True))
         for token in tokens:
             is_read = any(each.start <= token.start < each.end for each in found)
             if not is_read and token.kind not in "ftjY .,-/:()":
                 return []
         return found
 
-    def _expressions(self, tokens: list[Token]) -> Iterator[Expression]:
-        dates = list(written_dates(tokens, self.names))
+    def _expressions(self, tokens: list[Token], takes_parts: bool) -> Iterator[Expression]:
+        dates = list(written_dates(tokens, self.names, takes_parts))
         for date in dates:
             self._drop_a_false_weekday(date)
         return expressions(dates, tokens)
@@ -107,8 +107,9 @@ class Calendar:
 
     def stretches(self, text: str, takes_parts: bool) -> list[Offsets]:
         """Where a date may be, in order and apart."""
-        signs = [_NUMERIC, _PARTS] if takes_parts else [_NUMERIC]
-        places = [match.span() for sign in signs for match in sign.finditer(text)]
+        places = [match.span() for match in at_digits(_NUMERIC, text)]
+        if takes_parts:
+            places += [match.span() for match in _PARTS.finditer(text)]
         # No other letter becomes two in lower case, so offsets hold.
         lower = text.replace("\u0130", "i").lower()
         for month in self._months.intersection(_words_of(lower)):
@@ -154,15 +155,6 @@ class DatesOnDemand:
     def _is_in_other_order(self) -> bool:
         telling = (each for each in self._stretches if _THREE_NUMBERS.search(self._text, *each))
         return any(is_in_other_order(self._in(stretch)) for stretch in telling)
-
-
-def _without_lone_days(tokens: list[Token]) -> list[Token]:
-    """Most numbers stand alone between two ordinary words, and so are at most a date's part."""
-    kept, done = [], 0
-    for lone in _LONE_DAY.finditer("".join([token.kind for token in tokens])):
-        kept += tokens[done : lone.start()]
-        done = lone.end()
-    return kept + tokens[done:]
 
 
 def _overlapping(

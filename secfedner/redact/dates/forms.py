@@ -4,6 +4,7 @@ import datetime
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import regex
 
@@ -15,6 +16,7 @@ _WRITTEN = (*FIELDS, "ending", "weekday")
 # A year in which 29 February exists, for a date that has none.
 ANY_YEAR = 2000
 _YEARS_AHEAD = 15
+_LONGEST_REMEMBERED = 40
 _ORDERS = (("day", "month", "year"), ("month", "day", "year"), FIELDS)
 
 _DAY = r"(?<day>[dDw])(?<ending>o)?"
@@ -124,28 +126,58 @@ class WrittenDate:
         return any(day and day.weekday() == weekday for day in days)
 
 
-def written_dates(tokens: Sequence[Token], names: DateNames) -> Iterator[WrittenDate]:
-    for match in _DATE.finditer("".join([token.kind for token in tokens])):
+def written_dates(
+    tokens: Sequence[Token], names: DateNames, takes_parts: bool
+) -> Iterator[WrittenDate]:
+    """Without `takes_parts`, it may leave out a part that no fuller date stands beside."""
+    for offset, match in _forms_in("".join([token.kind for token in tokens]), takes_parts):
         starts = zip(_WRITTEN, match.start(*_WRITTEN), strict=True)
-        written = {name: tokens[start] for name, start in starts if start >= 0}
+        written = {name: tokens[offset + start] for name, start in starts if start >= 0}
         date = WrittenDate(
-            tokens=tokens[match.start() : match.end()],
-            first=match.start(),
+            tokens=tokens[offset + match.start() : offset + match.end()],
+            first=offset + match.start(),
             written=written,
             readings=[],
             form="named" if "month" in written and written["month"].kind in "MAR" else "numeric",
         )
         if match["compact"]:
-            _read_compact(date, tokens[match.start("compact")])
+            _read_compact(date, tokens[offset + match.start("compact")])
         elif match["run"]:
             _read_run(date)
         elif match["part"]:
-            _read_parts(date, [tokens[at] for at in match.starts("part")], names.order)
+            _read_parts(date, [tokens[offset + at] for at in match.starts("part")], names.order)
         else:
             values = {name: _value(name, written[name], names) for name in _fields(written)}
             date.readings = [values] if day_of(values) else []
         date.fields = _fields(date.written)
         yield date
+
+
+def _forms_in(kinds: str, takes_parts: bool) -> Iterator[tuple[int, regex.Match[str]]]:
+    """Each match, after the place from which it counts. No form takes an x, or looks past one."""
+    offset = 0
+    for piece in kinds.split("x"):
+        find = _remembered_forms if len(piece) <= _LONGEST_REMEMBERED else _forms_of
+        for match in find(piece, takes_parts):
+            yield offset, match
+        offset += len(piece) + 1
+
+
+def _forms_of(kinds: str, takes_parts: bool) -> tuple[regex.Match[str], ...]:
+    matches = tuple(_DATE.finditer(kinds))
+    return matches if takes_parts or not all(map(_is_a_part, matches)) else ()
+
+
+# Dates differ in their digits, and seldom in their kinds.
+_remembered_forms = lru_cache(maxsize=2**12)(_forms_of)
+
+
+def _is_a_part(match: regex.Match[str]) -> bool:
+    """A day, a month or a year alone, or 3/14: what `verdict_on` takes only with `takes_parts`."""
+    if match["part"]:
+        return len(match.starts("part")) == 2 and not match["year"]
+    has_more_than_a_month = match["month"] and (match["day"] or match["year"])
+    return not (has_more_than_a_month or match["compact"] or match["run"])
 
 
 def _fields(written: dict[str, Token]) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from secfedner.data.digits import at_numbers
 from secfedner.data.tokenise import Offsets
 from secfedner.redact.dates.names import DateNames
 from secfedner.redact.dates.sentence import Sentence, cue
@@ -31,7 +32,7 @@ _FEAST = re.compile(
 
 def unread_dates(text: str, names: DateNames, takes_parts: bool) -> Iterator[Offsets]:
     """With `takes_parts`, also a feast that gives a day of the year."""
-    for match in _IN_DIGITS.finditer(text):
+    for match in at_numbers(_IN_DIGITS, text):
         if match["packed"]:
             is_unread = Sentence(text, *match.span()).follows(_PACKED_CUE)
         else:

@@ -6,6 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from random import Random
 
 import regex
@@ -102,7 +103,8 @@ class Examiner:
         if sum(map(str.isalpha, words)) >= _LEAST_VARIETY * words.total():
             tally.doubt = doubt
         if not text.isascii():
-            tally.other_script = sum(words[word] for word in words if _NOT_LATIN.match(word))
+            others = filter(_NOT_LATIN.match, filterfalse(str.isascii, words))
+            tally.other_script = sum(words[word] for word in others)
         if locale:
             commonest = commonest_words(locale)
             removed = " ".join(text[span.start : span.end] for span in guessed).lower()

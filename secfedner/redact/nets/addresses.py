@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import regex
 
+from secfedner.data.digits import at_digits, at_numbers
 from secfedner.data.tokenise import Offsets
 from secfedner.redact.measurements import is_measurement
 from secfedner.redact.word_lists import word_list
@@ -93,7 +94,7 @@ def handles(text: str) -> Iterator[Offsets]:
 
 
 def postcodes(text: str) -> Iterator[Offsets]:
-    for match in _ZIP.finditer(text):
+    for match in at_numbers(_ZIP, text):
         cue = _BEFORE_ZIP.search(text, max(match.start() - 30, 0), match.start())
         if not (cue or match[1] or _BEFORE_TOWN.match(text, match.start())):
             continue
@@ -104,7 +105,7 @@ def postcodes(text: str) -> Iterator[Offsets]:
             yield match.span()
     if "〒" in text or " Box " in text:
         yield from (match.span(1) for match in _MARKED.finditer(text))
-    for end in _BRITISH_END.finditer(text):
+    for end in at_digits(_BRITISH_END, text):
         code = _BRITISH.search(text, max(end.start() - 6, 0), end.end() + 1)
         if code and code.end() == end.end() and not _NOT_BRITISH.fullmatch(code[0]):
             yield code.span()

@@ -1,24 +1,31 @@
 """Record, plan and device numbers: by the word before them, their heading, or their form."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import regex
 
+from secfedner.data.digits import at_digits, at_numbers
 from secfedner.data.tokenise import Offsets
 from secfedner.redact.measurements import is_measurement
 from secfedner.redact.text_tables import cells_under
-from secfedner.redact.word_lists import any_of
+from secfedner.redact.word_lists import any_of, any_of_backwards
 
 _NUMBER_WORD = r"(?:number|num|nbr|no|nr|n[º°]|nummer|numéro|número|code|id|identifier|\#)"
-_CUE = (
-    rf"\b(?:(?<strong>{any_of('id_cues')})|{any_of('weak_id_cues')})"
-    rf"(?<numbered>[ ._-]{{0,2}}{_NUMBER_WORD}){{0,2}}\.?"
-)
+
+
+def _cue(any_word: Callable[[str], str]) -> str:
+    return (
+        rf"\b(?:(?<strong>{any_word('id_cues')})|{any_word('weak_id_cues')})"
+        rf"(?<numbered>[ ._-]{{0,2}}{_NUMBER_WORD}){{0,2}}\.?"
+    )
+
+
 _BEFORE = regex.compile(
-    rf"(?i){_CUE}(?: (?:is|was|of))?(?<gap>[\s:=#|*\"'(\[-]{{0,12}})\Z", regex.REVERSE
+    rf"(?i){_cue(any_of_backwards)}(?: (?:is|was|of))?(?<gap>[\s:=#|*\"'(\[-]{{0,12}})\Z",
+    regex.REVERSE,
 )
-_HEADING = regex.compile(rf"(?i)[\s*]*(?:[\p{{L}}'.]+ ){{0,2}}{_CUE}[\s*:]*")
+_HEADING = regex.compile(rf"(?i)[\s*]*(?:[\p{{L}}'.]+ ){{0,2}}{_cue(any_of)}[\s*:]*")
 # It takes one digit only, or the 3 of "bed 3 MRN 48213" would hide the code.
 _THREE_DIGITS = re.compile(r"\d(?<!\d.)(?<!\d[./-].)(?=(?:(?:\.|[A-Za-z /-]{0,6}+)\d){2})")
 _WORD_START = regex.compile(r"[A-Za-z0-9/(-]{0,30}\Z", regex.REVERSE)
@@ -50,26 +57,26 @@ _REACH = 60
 
 def codes(text: str) -> Iterator[Offsets]:
     done = 0
-    for digits in _THREE_DIGITS.finditer(text):
+    for digits in at_numbers(_THREE_DIGITS, text):
         if digits.start() >= done:
             code = _code_after_a_cue(text, digits.start())
             if code:
                 done = code[1]
                 yield code
     done = 0
-    for sign in _SHAPE_SIGN.finditer(text):
+    for sign in at_digits(_SHAPE_SIGN, text):
         for shape in _SHAPE.finditer(text, max(sign.start() - 36, done), sign.end() + _REACH):
             done = shape.end()
             yield shape.span()
     for heading, cell in cells_under(_HEADING, text):
         value = _CODE.fullmatch(text, *cell)
-        if value and _is_a_code(text, value, heading):
+        if value and _may_be_a_code(value[0]) and _is_a_code(text, value, heading):
             yield cell
 
 
 def boxed_numbers(text: str) -> Iterator[Offsets]:
     """A form has a box for each digit of a date or an id."""
-    return (match.span() for match in _BOXED.finditer(text))
+    return (match.span() for match in at_numbers(_BOXED, text))
 
 
 def _code_after_a_cue(text: str, digit: int) -> Offsets | None:
@@ -80,17 +87,21 @@ def _code_after_a_cue(text: str, digit: int) -> Offsets | None:
     for first in dict.fromkeys((start, digit, prefix.start() if prefix else start)):
         if text[first - 1 : first] == "#" and (code := _LONG_CODE.match(text, first)):
             return code.span()
-        cue = _BEFORE.search(text, max(first - _REACH, 0), first)
-        code = _CODE.match(text, first, first + 2 * _REACH) if cue else None
-        if cue and code and _is_a_code(text, code, cue):
-            return code.span()
+        code = _CODE.match(text, first, first + 2 * _REACH)
+        if code and _may_be_a_code(code[0]):
+            cue = _BEFORE.search(text, max(first - _REACH, 0), first)
+            if cue and _is_a_code(text, code, cue):
+                return code.span()
     return None
 
 
+def _may_be_a_code(code: str) -> bool:
+    return not _QUANTITY.fullmatch(code.partition(" ")[0]) and sum(map(str.isdigit, code)) >= 3
+
+
 def _is_a_code(text: str, code: re.Match[str], cue: regex.Match[str]) -> bool:
+    """For what may be one."""
     digits, word = sum(map(str.isdigit, code[0])), code[0].partition(" ")[0]
-    if digits < 3 or _QUANTITY.fullmatch(word):
-        return False
     # "ID 50000 units" is a dose, but in "MRN 48213 cc Dr Lind" the letters are no unit.
     is_plainly_one = (cue["strong"] or cue["numbered"]) and digits >= 5 and word[-2:] != "00"
     if not is_plainly_one and is_measurement(text, code.start(), code.start() + len(word)):

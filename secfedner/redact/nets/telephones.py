@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from secfedner.data.digits import at_numbers
 from secfedner.data.tokenise import Offsets
 
 _FORM = re.compile(
@@ -19,7 +20,7 @@ _FEWEST_DIGITS, _LONG_ROW, _REACH = 9, 12, 60
 
 
 def telephones(text: str) -> Iterator[Offsets]:
-    for match in _FORM.finditer(text):
+    for match in at_numbers(_FORM, text):
         if sum(map(str.isdigit, match[0])) >= _FEWEST_DIGITS:
             yield match.span()
 
