@@ -15,7 +15,7 @@ from secfedner.redact.decoding import decoded, tags
 from secfedner.redact.finder import Finder
 from secfedner.redact.lexicon import Entry, Lexicon, Words
 from secfedner.redact.memory import ScopeMemory
-from secfedner.redact.nets import addresses, codes
+from secfedner.redact.nets import addresses
 from secfedner.redact.nets.patterns import Patterns
 from secfedner.redact.profile import Profile
 from secfedner.redact.spans import SOURCES, Detection, _goes_on, merged
@@ -115,17 +115,6 @@ def test_a_number_is_valid_without_parsing_just_if_it_is_with_it(region):
             valid += expected
     assert valid or region == "XX"
     assert not patterns._is_valid_in("XX", "912345678", "912345678")
-
-
-def test_the_cue_of_a_code_is_the_same_when_its_words_are_grouped_by_their_endings():
-    grouped = codes._BEFORE
-    source = grouped.pattern.replace(codes._cue(any_of_backwards), codes._cue(any_of))
-    plain = regex.compile(source, regex.REVERSE)
-    listed = sorted(word_list("id_cues") | word_list("weak_id_cues"))
-    others = texts([*listed, *[" ", ": ", "s", " no", " ID"] * 20], count=500, longest=4)
-    for text in *listed, *map(str.upper, listed), *others:
-        expected, found = plain.search(text), grouped.search(text)
-        assert (found and found.capturesdict()) == (expected and expected.capturesdict())
 
 
 def test_spans_are_merged_as_by_ranking_each_whole_group():

@@ -1,7 +1,7 @@
 """Record, plan and device numbers: by the word before them, their heading, or their form."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import regex
 
@@ -9,23 +9,17 @@ from secfedner.data.digits import at_digits, at_numbers
 from secfedner.data.tokenise import Offsets
 from secfedner.redact.measurements import is_measurement
 from secfedner.redact.text_tables import cells_under
-from secfedner.redact.word_lists import any_of, any_of_backwards
+from secfedner.redact.word_lists import any_of
 
 _NUMBER_WORD = r"(?:number|num|nbr|no|nr|n[º°]|nummer|numéro|número|code|id|identifier|\#)"
-
-
-def _cue(any_word: Callable[[str], str]) -> str:
-    return (
-        rf"\b(?:(?<strong>{any_word('id_cues')})|{any_word('weak_id_cues')})"
-        rf"(?<numbered>[ ._-]{{0,2}}{_NUMBER_WORD}){{0,2}}\.?"
-    )
-
-
-_BEFORE = regex.compile(
-    rf"(?i){_cue(any_of_backwards)}(?: (?:is|was|of))?(?<gap>[\s:=#|*\"'(\[-]{{0,12}})\Z",
-    regex.REVERSE,
+_CUE = (
+    rf"\b(?:(?<strong>{any_of('id_cues')})|{any_of('weak_id_cues')})"
+    rf"(?<numbered>[ ._-]{{0,2}}{_NUMBER_WORD}){{0,2}}\.?"
 )
-_HEADING = regex.compile(rf"(?i)[\s*]*(?:[\p{{L}}'.]+ ){{0,2}}{_cue(any_of)}[\s*:]*")
+_BEFORE = regex.compile(
+    rf"(?i){_CUE}(?: (?:is|was|of))?(?<gap>[\s:=#|*\"'(\[-]{{0,12}})\Z", regex.REVERSE
+)
+_HEADING = regex.compile(rf"(?i)[\s*]*(?:[\p{{L}}'.]+ ){{0,2}}{_CUE}[\s*:]*")
 # It takes one digit only, or the 3 of "bed 3 MRN 48213" would hide the code.
 _THREE_DIGITS = re.compile(r"\d(?<!\d.)(?<!\d[./-].)(?=(?:(?:\.|[A-Za-z /-]{0,6}+)\d){2})")
 _WORD_START = regex.compile(r"[A-Za-z0-9/(-]{0,30}\Z", regex.REVERSE)
