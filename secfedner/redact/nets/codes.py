@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import regex
 
+from secfedner.data.digits import at_digits, at_numbers
 from secfedner.data.tokenise import Offsets
 from secfedner.redact.measurements import has_a_unit, is_measurement
 from secfedner.redact.text_tables import cells_under
@@ -52,26 +53,26 @@ _REACH = 60
 
 def codes(text: str) -> Iterator[Offsets]:
     done = 0
-    for digits in _THREE_DIGITS.finditer(text):
+    for digits in at_numbers(_THREE_DIGITS, text):
         if digits.start() >= done:
             code = _code_after_a_cue(text, digits.start())
             if code:
                 done = code[1]
                 yield code
     done = 0
-    for sign in _SHAPE_SIGN.finditer(text):
+    for sign in at_digits(_SHAPE_SIGN, text):
         for shape in _SHAPE.finditer(text, max(sign.start() - 36, done), sign.end() + _REACH):
             done = shape.end()
             yield shape.span()
     for heading, cell in cells_under(_HEADING, text):
         value = _CODE.fullmatch(text, *cell)
-        if value and _is_a_code(text, value, heading):
+        if value and _may_be_a_code(value[0]) and _is_a_code(text, value, heading):
             yield cell
 
 
 def boxed_numbers(text: str) -> Iterator[Offsets]:
     """A form has a box for each digit of a date or an id."""
-    return (match.span() for match in _BOXED.finditer(text))
+    return (match.span() for match in at_numbers(_BOXED, text))
 
 
 def _code_after_a_cue(text: str, digit: int) -> Offsets | None:
@@ -82,10 +83,11 @@ def _code_after_a_cue(text: str, digit: int) -> Offsets | None:
     for first in dict.fromkeys((start, digit, prefix.start() if prefix else start)):
         if text[first - 1 : first] == "#" and (code := _LONG_CODE.match(text, first)):
             return code.span()
-        cue = _BEFORE.search(text, max(first - _REACH, 0), first)
-        code = _CODE.match(text, first, first + 2 * _REACH) if cue else None
-        if cue and code and _is_a_code(text, code, cue):
-            return _trimmed(text, *code.span())
+        code = _CODE.match(text, first, first + 2 * _REACH)
+        if code and _may_be_a_code(code[0]):
+            cue = _BEFORE.search(text, max(first - _REACH, 0), first)
+            if cue and _is_a_code(text, code, cue):
+                return _trimmed(text, *code.span())
     return None
 
 
@@ -100,10 +102,13 @@ def _trimmed(text: str, start: int, end: int) -> Offsets:
     return start, end
 
 
+def _may_be_a_code(code: str) -> bool:
+    return not _QUANTITY.fullmatch(code.partition(" ")[0]) and sum(map(str.isdigit, code)) >= 3
+
+
 def _is_a_code(text: str, code: re.Match[str], cue: regex.Match[str]) -> bool:
+    """For what may be one."""
     digits, word = sum(map(str.isdigit, code[0])), code[0].partition(" ")[0]
-    if digits < 3 or _QUANTITY.fullmatch(word):
-        return False
     # "ID 50000 units" is a dose, but in "MRN 48213 cc Dr Lind" the letters are no unit.
     is_plainly_one = (cue["strong"] or cue["numbered"]) and digits >= 5 and word[-2:] != "00"
     if not is_plainly_one and is_measurement(text, code.start(), code.start() + len(word)):
