@@ -258,6 +258,7 @@ def _is_phone(number: str, region: str | None, check: Callable[..., bool]) -> bo
 
 def _numeric_stretches(text: str) -> list[Offsets]:
     stretches: list[Offsets] = []
+    # A match takes every digit of a run, so none begins inside one.
     for match in at_numbers(_DIGITS, text):
         start, end = max(match.start() - _MARGIN, 0), min(match.end() + _MARGIN, len(text))
         if stretches and start <= stretches[-1][1]:

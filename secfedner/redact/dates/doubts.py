@@ -13,7 +13,8 @@ from secfedner.redact.dates.sentence import BIRTH_CUE, Sentence, Verdict, sure_i
 def verdict_on(text: str, expression: Expression, names: DateNames, takes_parts: bool) -> Verdict:
     """With `takes_parts`, 3/14 may be a date, and so may a month, a day or a year alone."""
     sentence = Sentence(text, expression.start, expression.end)
-    # The fullest date says whether there is one at all.
+    # The fullest date says whether there is one at all. `_is_a_part` in forms.py passes over
+    # what is no date here without `takes_parts`, so the two must change together.
     main = max(expression.dates, key=lambda date: (len(date.fields), "month" in date.fields))
     if main.form != "run" and (len(main.fields) == 1 or "month" not in main.fields):
         verdict = of_part(main, sentence, names) if takes_parts else Verdict.NO_DATE

@@ -29,7 +29,9 @@ _CODE = re.compile(
 )
 _LONG_CODE = re.compile(r"(?=(?:[A-Z-]*\d){5})[A-Z\d]+(?:-[A-Z\d]+)*\b")
 _JOINED_CUE = re.compile(rf"(?i){any_of('id_cues')}[-/](?=\d{{5}})")
-_NUMBER_AFTER_A_CODE = re.compile(r"(?P<code>\S*\d{5}) [1-9]\d+")
+_DOSE_AFTER_A_CODE = re.compile(r"(?P<code>\S*\d{5}) [1-9](?:\d\d?|\d+00)")
+# As in "cc Dr Lind" and "E Ward".
+_UNIT_OR_WORD = re.compile(r" ?(?:cc|[A-Za-z])\b")
 _PREFIX = regex.compile(r"\b[A-Z]{1,4} \Z", regex.REVERSE)
 _QUANTITY = re.compile(
     r"(?i)[\d./x-]+-?(?:m[gml]|mcg|[ck]m|k?g|iu|units?|yo[mf]?|y/o|years?.*|lead|day|hrs?|[ap]m)"
@@ -96,8 +98,8 @@ def _trimmed(text: str, start: int, end: int) -> Offsets:
     cue = _JOINED_CUE.match(text, start, end)
     if cue:
         start = cue.end()
-    last = _NUMBER_AFTER_A_CODE.fullmatch(text, start, end)
-    if last and has_a_unit(text, end):
+    last = _DOSE_AFTER_A_CODE.fullmatch(text, start, end)
+    if last and has_a_unit(text, end) and not _UNIT_OR_WORD.match(text, end):
         end = last.end("code")
     return start, end
 
