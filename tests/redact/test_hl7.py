@@ -11,7 +11,7 @@ from hl7apy.parser import parse_message, parse_segment
 
 from secfedner import InputError, redact_files
 from secfedner.data import text as reading
-from secfedner.redact.containers import hl7
+from secfedner.redact.containers import hl7_reading
 
 pytestmark = pytest.mark.filterwarnings("ignore:HL7|FHIR|`rules`|Scripts|Hidden")
 KEY = b"k" * 32
@@ -161,7 +161,7 @@ def test_a_person_in_a_result_is_dropped_and_known(released):
 
 
 def test_no_kept_field_lets_a_known_value_through(released):
-    names = [name for name in hl7._allowed()["segments"] if name not in ("MSH", "PID")]
+    names = [name for name in hl7_reading.allow_list()["segments"] if name not in ("MSH", "PID")]
     values = ["Norberg", "NORBERG^NORBERG^NORBERG&NORBERG", "QX7731", "19710314", "^^^^19710314"]
     new = released(message(*(name + f"|{value}" * 45 for name in names for value in values)))
     assert len(new.split("\r")) > len(names) * len(values)
@@ -277,7 +277,7 @@ def test_times_keep_their_order_when_only_the_header_has_a_zone(released):
 
 def test_a_batch_streams_and_shares_each_patients_values(released, monkeypatch):
     monkeypatch.setattr(reading, "_PIECE_BYTES", 7)
-    monkeypatch.setattr(hl7, "MESSAGE_CHARACTERS", 400)
+    monkeypatch.setattr(hl7_reading, "MESSAGE_CHARACTERS", 400)
     other = message(obx("Next to Adalind Norberg."), pid="PID|1||ZZ9001||Varga^Ida")
     first = message(obx("with tollefsen"), pid="PID|1||77^^^X^PI~QX7731^^^^MR")
     # The second has no line end and the third has a mark, as when files are joined.
@@ -354,8 +354,8 @@ def test_a_patient_has_one_pseudonym_and_shift_with_fhir(released, tmp_path, ids
     ids=range(12),
 )
 def test_bad_input_is_refused_by_its_cause(released, monkeypatch, caplog, content, cause):
-    monkeypatch.setattr(hl7, "MESSAGE_CHARACTERS", 1000)
-    monkeypatch.setattr(hl7, "MESSAGE_SEPARATORS", 200)
+    monkeypatch.setattr(hl7_reading, "MESSAGE_CHARACTERS", 1000)
+    monkeypatch.setattr(hl7_reading, "MESSAGE_SEPARATORS", 200)
     with pytest.raises(InputError, match=cause) as refusal:
         released(content)
     assert "rberg" not in str(refusal.value) + caplog.text
