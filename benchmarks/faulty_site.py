@@ -31,7 +31,6 @@ ROUNDS = tuple(range(5, 10**4, 10))
 FAULTS = {
     "none": None,
     "noise": Spoiling("noise", ROUNDS, 1000),
-    "faint-noise": Spoiling("noise", ROUNDS, 6),
     "scaled": Spoiling("scaled", ROUNDS, -100),
     "weight": Spoiling("weight", ROUNDS),
 }
