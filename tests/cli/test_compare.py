@@ -287,7 +287,7 @@ def test_a_refused_resume_trains_nothing_and_an_interrupted_one_is_kept(compare,
 
 def test_a_census_that_overflows_does_not_cost_the_other_runs(compare, tmp_path):
     (tmp_path / "many").write_text(
-        "".join(f"w{n} O\n" if n % 9 else f"\nAda B-PER\nw{n} O\n" for n in range(13_000))
+        "".join(f"w{n:x} O\n" if n % 9 else f"\nAda B-PER\nw{n:x} O\n" for n in range(13_000))
     )
     flags = "--clients 3 --vocab census,hashed --census-max-words 10 --rounds 1 --variation 0"
     flags += " --local-epochs 0.01"
