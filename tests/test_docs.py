@@ -115,7 +115,7 @@ def test_every_finding_is_listed():
 
 def test_the_audit_quotes_only_figures_that_the_results_have():
     table = PAGES[ROOT / "docs/results.md"].partition("## Privacy for each patient")[2]
-    rows = table.partition("## Encoders")[0].replace("*", "").splitlines()
+    rows = table.partition("## Leakage")[0].replace("*", "").splitlines()
     for run in MEASURED:
         assert any(f"| {run.units:,} " in row and f"| {run.f1} |" in row for row in rows), run
 

@@ -39,13 +39,13 @@ _NONE, _VECTORS, _ENCODER = "no vectors", "vectors", "an encoder"
 _NOTES, _NEWS = "MEDDOCAN's clinical notes", "CoNLL's news"
 # For each corpus, unit, count, number of sites and assets: F1 by ε.
 _F1 = {
-    (_NOTES, "document", 100, 5, _NONE): {8: 93.9, 3: 94.0, 1: 85.7},
-    (_NOTES, "document", 250, 5, _NONE): {8: 95.0, 3: 94.0, 1: 93.9},
-    (_NOTES, "document", 750, 5, _NONE): {8: 95.7, 3: 95.2, 1: 94.1},
-    (_NOTES, "document", 750, 5, _ENCODER): {8: 96.1, 3: 95.7},
-    (_NEWS, "document", 1162, 8, _VECTORS): {8: 83.0, 3: 80.4, 1: 76.4},
-    (_NEWS, "sentence", 17_291, 8, _NONE): {3: 80.6},
-    (_NEWS, "sentence", 17_291, 8, _VECTORS): {8: 86.1, 3: 85.3, 1: 83.8},
+    (_NOTES, "document", 100, 5, _NONE): {8: 94.1, 3: 93.7, 1: 85.5},
+    (_NOTES, "document", 100, 5, _ENCODER): {3: 93.9},
+    (_NOTES, "document", 250, 5, _NONE): {3: 94.2},
+    (_NOTES, "document", 750, 5, _NONE): {8: 95.4, 3: 95.1, 1: 94.2},
+    (_NEWS, "document", 1162, 8, _VECTORS): {8: 81.1, 3: 79.0, 1: 74.0},
+    (_NEWS, "sentence", 17_291, 8, _NONE): {3: 79.0},
+    (_NEWS, "sentence", 17_291, 8, _VECTORS): {3: 83.7},
 }
 MEASURED = [
     Measured(corpus, unit, units, sites, epsilon, assets, f1)
@@ -86,7 +86,7 @@ def forecast(plan: Settings) -> list[str]:
     lines += [f"For comparison, our benchmark {run}." for run in nearest(plan, noise)]
     return [
         *lines,
-        "We measured on public data with its real names, with the linear model and its warm start. "
+        "We measured on public data, with stand-ins, the linear model and its warm start. "
         "Your own text will score differently.",
         *assets_advice(plan),
     ]
@@ -130,7 +130,7 @@ def assets_advice(plan: Settings) -> list[str]:
     return [
         "Public word vectors or an encoder can raise F1 without raising ε, and this plan has "
         "neither. In our benchmarks at ε = 3, an encoder "
-        f"took F1 from {f1[750, 3, _NONE]} to {f1[750, 3, _ENCODER]} on {_NOTES}, and "
+        f"took F1 from {f1[100, 3, _NONE]} to {f1[100, 3, _ENCODER]} on {_NOTES}, and "
         f"vectors from {f1[17_291, 3, _NONE]} to {f1[17_291, 3, _VECTORS]} on {_NEWS}. {GET_ASSETS}"
     ]
 
