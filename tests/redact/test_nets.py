@@ -9,6 +9,8 @@ from rules_alone import by_rules, shifting
 from secfedner import Document, InputError, Redactor, Tagger
 from secfedner.data.rewriting import edited
 from secfedner.data.subjects import spelt
+from secfedner.models.tagging import Guess
+from secfedner.redact.finder import _detections
 from secfedner.redact.nets.patterns import Patterns
 from secfedner.redact.profile import Profile
 from secfedner.redact.recognisers import Recognisers
@@ -133,12 +135,19 @@ def test_a_known_value_is_not_sought_inside_other_words():
         ("MRN 48213 678 cc Dr Lind", "MRN [ID] cc Dr Lind"),
         ("Fallnummer 123456 89 u. a.", "Fallnummer [ID] u. a."),
         ("Acct 55123 6789 mg", "Acct [ID] mg"),
+        ("MRN 7741903 250 mg", "MRN [ID] 250 mg"),
         ("RPPS 10003456789 500 mg", "RPPS [ID] 500 mg"),
         ("MRN: KX-305771, DEA: SN305771", "MRN: [ID], DEA: [ID]"),
     ],
 )
 def test_a_code_goes_and_its_cue_stays(text, expected):
     assert by_rules(text) == expected
+
+
+@pytest.mark.parametrize(("text", "taken"), [("7741903 250 mg", 7), ("7741903 250 cc Dr", 11)])
+def test_a_model_that_runs_on_from_a_code_into_a_dose_leaves_the_dose(text, taken):
+    (found,) = _detections(text, [Guess(0, 11, "ID", 1.0, False)])
+    assert (found.start, found.end) == (0, taken)
 
 
 def test_a_name_that_is_found_once_goes_everywhere():

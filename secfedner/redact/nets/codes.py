@@ -29,7 +29,7 @@ _CODE = re.compile(
 )
 _LONG_CODE = re.compile(r"(?=(?:[A-Z-]*\d){5})[A-Z\d]+(?:-[A-Z\d]+)*\b")
 _JOINED_CUE = re.compile(rf"(?i){any_of('id_cues')}[-/](?=\d{{5}})")
-_DOSE_AFTER_A_CODE = re.compile(r"(?P<code>\S*\d{5}) [1-9](?:\d\d?|\d+00)")
+_DOSE_AFTER_A_CODE = re.compile(r"\S*\d{5} [1-9](?:\d\d?|\d+00)")
 # As in "cc Dr Lind" and "E Ward".
 _UNIT_OR_WORD = re.compile(r" ?(?:cc|[A-Za-z])\b")
 _PREFIX = regex.compile(r"\b[A-Z]{1,4} \Z", regex.REVERSE)
@@ -77,6 +77,13 @@ def boxed_numbers(text: str) -> Iterator[Offsets]:
     return (match.span() for match in at_numbers(_BOXED, text))
 
 
+def is_code_and_dose(text: str, start: int, end: int) -> bool:
+    """Whether the stretch is one long code, and then a number that plainly has a unit."""
+    if not _DOSE_AFTER_A_CODE.fullmatch(text, start, end):
+        return False
+    return has_a_unit(text, end) and not _UNIT_OR_WORD.match(text, end)
+
+
 def _code_after_a_cue(text: str, digit: int) -> Offsets | None:
     word = _WORD_START.match(text, max(digit - 30, 0), digit)
     start = word.start() if word else digit
@@ -98,9 +105,8 @@ def _trimmed(text: str, start: int, end: int) -> Offsets:
     cue = _JOINED_CUE.match(text, start, end)
     if cue:
         start = cue.end()
-    last = _DOSE_AFTER_A_CODE.fullmatch(text, start, end)
-    if last and has_a_unit(text, end) and not _UNIT_OR_WORD.match(text, end):
-        end = last.end("code")
+    if is_code_and_dose(text, start, end):
+        end = text.rindex(" ", start, end)
     return start, end
 
 
