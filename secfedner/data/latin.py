@@ -50,8 +50,8 @@ def latin_words(text: str, *, with_marks: bool) -> LatinWords:
     is_last = is_cut & is_inside
     # Each character gets two bytes: itself, and a space if it ends a word. The zeros then go.
     pairs = np.empty((len(before), 2), np.uint8)
-    pairs[:, 0] = np.frombuffer(padded, np.uint8)[:-1] * is_inside
-    pairs[:, 1] = is_last * np.uint8(ord(" "))
+    pairs[:, 0] = np.where(is_inside, np.frombuffer(padded, np.uint8)[:-1], 0)
+    pairs[:, 1] = np.where(is_last, ord(" "), 0)
     return LatinWords(
         starts=(is_cut & (after != _GAP)).nonzero()[0].data,
         ends=is_last.nonzero()[0].data,

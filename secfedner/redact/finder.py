@@ -8,7 +8,7 @@ from secfedner.data.view import View, reading_view
 from secfedner.models.tagging import Guess, Guesses, Pipeline
 from secfedner.redact.decoding import Decoded, decoded
 from secfedner.redact.measurements import is_measurement
-from secfedner.redact.nets.codes import is_code_and_dose
+from secfedner.redact.nets.codes import without_dose
 from secfedner.redact.nets.patterns import Patterns
 from secfedner.redact.profile import Profile
 from secfedner.redact.spans import UNSURE, Detection, Scan, in_stored
@@ -87,9 +87,8 @@ def _detections(text: str, guesses: Sequence[Guess]) -> list[Detection]:
     found = []
     for start, end, label, confidence, is_doubtful in guesses:
         # A name may run on into a table's next cell, which must not vanish inside it.
-        for cell in map(re.Match.span, _CELL.finditer(text, start, end)):
-            if is_code_and_dose(text, *cell):
-                cell = cell[0], text.rindex(" ", *cell)
+        for match in _CELL.finditer(text, start, end):
+            cell = without_dose(text, *match.span())
             if not is_measurement(text, *cell):
                 source = "doubt" if is_doubtful else "model"
                 found.append(Detection(*cell, label, source, confidence))

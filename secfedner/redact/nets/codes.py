@@ -77,11 +77,12 @@ def boxed_numbers(text: str) -> Iterator[Offsets]:
     return (match.span() for match in at_numbers(_BOXED, text))
 
 
-def is_code_and_dose(text: str, start: int, end: int) -> bool:
-    """Whether the stretch is one long code, and then a number that plainly has a unit."""
-    if not _DOSE_AFTER_A_CODE.fullmatch(text, start, end):
-        return False
-    return has_a_unit(text, end) and not _UNIT_OR_WORD.match(text, end)
+def without_dose(text: str, start: int, end: int) -> Offsets:
+    """The code alone, if the stretch is one long code and then a number that plainly has a unit."""
+    may_have_one = _DOSE_AFTER_A_CODE.fullmatch(text, start, end)
+    if may_have_one and has_a_unit(text, end) and not _UNIT_OR_WORD.match(text, end):
+        return start, text.rindex(" ", start, end)
+    return start, end
 
 
 def _code_after_a_cue(text: str, digit: int) -> Offsets | None:
@@ -103,11 +104,7 @@ def _code_after_a_cue(text: str, digit: int) -> Offsets | None:
 def _trimmed(text: str, start: int, end: int) -> Offsets:
     """Without the second cue of "ID: MRN-48213", and without the dose of "MRN 48213 500 mg"."""
     cue = _JOINED_CUE.match(text, start, end)
-    if cue:
-        start = cue.end()
-    if is_code_and_dose(text, start, end):
-        end = text.rindex(" ", start, end)
-    return start, end
+    return without_dose(text, cue.end() if cue else start, end)
 
 
 def _may_be_a_code(code: str) -> bool:

@@ -17,7 +17,7 @@ from secfedner.redact.dates.shifting import tells_an_old_age, years_of
 from secfedner.redact.dates.unread import unread_dates
 from secfedner.redact.measurements import is_in_clinical_clause, is_measurement
 from secfedner.redact.nets.addresses import disguised_emails, handles, postcodes
-from secfedner.redact.nets.codes import boxed_numbers, codes, is_code_and_dose
+from secfedner.redact.nets.codes import boxed_numbers, codes, without_dose
 from secfedner.redact.nets.telephones import is_no_telephone, telephones
 from secfedner.redact.profile import Profile
 from secfedner.redact.spans import UNSURE, Detection
@@ -155,11 +155,11 @@ def _weighed_numbers(
     # 02115-1234 is no telephone number.
     found = [each for each in found if each[1] not in places]
     found += [("postcode", at) for at in sorted(places)]
-    code_ends = dict(cued)
+    code_starts = {start for start, _ in cued}
     for net, (start, end) in found:
         # The digits of "MRN 7741903 250 mg" make a valid telephone number.
-        if net == "phone" and start in code_ends and is_code_and_dose(text, start, end):
-            end = code_ends[start]
+        if net == "phone" and start in code_starts:
+            start, end = without_dose(text, start, end)
         has_cue = net == "phone" and PHONE_CUE.search(text, max(start - 20, 0), start)
         if has_cue or net not in ("phone", "number", "id"):
             yield net, (start, end), True
